@@ -1,0 +1,110 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "opweave/descriptor.hpp"
+#include "opweave/storage.hpp"
+
+namespace opweave {
+
+/// Python's `start:stop:step`: negative ends count from the back, and ends are clamped.
+struct Slice {
+  std::optional<std::int64_t> start = {};
+  std::optional<std::int64_t> stop = {};
+  std::int64_t step = 1;
+};
+
+/// A cheap handle to elements in a Storage. Copies and views share the elements, and `const`
+/// applies to the handle. Nothing ever changes an array's address or layout.
+class Array {
+ public:
+  /// No array: an optional operand left out, or a skipped output. Only `operator bool` may be
+  /// asked of it; operators and views give an error.
+  Array() = default;
+  /// Elements whose data handle is `offset` bytes into `storage`. They must lie inside it.
+  Array(Storage storage, Descriptor descriptor, std::int64_t offset = 0);
+
+  /// New memory. The elements are uninitialized and any padding is zero.
+  static Array empty(const Descriptor& descriptor, Device device = {});
+  static Array zeros(const Descriptor& descriptor, Device device = {});
+  /// The caller's memory, with the element of index zero at `data`; see Storage::borrow.
+  /// The padding of a blocked layout must be zero.
+  static Array borrow(void* data, const Descriptor& descriptor, Device device = {},
+                      std::function<void()> release = {});
+  /// As above, read-only.
+  static Array borrow(const void* data, const Descriptor& descriptor, Device device = {},
+                      std::function<void()> release = {});
+  /// A row-major copy of `values`.
+  template <class T = float>
+  static Array from_values(const Shape& shape, const std::vector<T>& values) {
+    return from_bytes({dtype_of<T>(), shape}, values.data(), std::ssize(values));
+  }
+
+  explicit operator bool() const { return static_cast<bool>(descriptor_); }
+
+  const Descriptor& descriptor() const { return descriptor_; }
+  DType dtype() const { return descriptor_.dtype(); }
+  const Shape& shape() const { return descriptor_.shape(); }
+  int rank() const { return descriptor_.rank(); }
+  std::int64_t size() const { return descriptor_.size(); }
+  std::string layout() const { return descriptor_.layout(); }
+  Device device() const { return storage_.device(); }
+  const Storage& storage() const { return storage_; }
+  bool is_frozen() const { return storage_.snapshot_id() != 0; }
+  bool is_read_only() const { return read_only_; }
+
+  /// The data handle: the address of the element of index zero.
+  const std::byte* data() const { return data_; }
+  /// The same, for writing. Throws if the array is read-only.
+  std::byte* mutable_data() const;
+
+  // Views. Each shares the elements where a layout can express the result exactly. Otherwise it
+  // is a read-only copy, counted as a reorder, so that a write through it fails instead of
+  // vanishing. Negative axes and indices count from the back.
+
+  /// Position `i` on `axis`, which the result lacks.
+  Array index(std::int64_t axis, std::int64_t i) const;
+  Array slice(std::int64_t axis, const Slice& range) const;
+  /// Axis `i` of the result is axis `axes[i]` of this array.
+  Array permute(const Dims& axes) const;
+  Array transpose(std::int64_t a = -2, std::int64_t b = -1) const;
+  /// The same elements in row-major order. One size may be -1.
+  Array reshape(const Shape& shape) const;
+  Array broadcast_to(const Shape& shape) const;
+  Array as_read_only() const;
+
+  // Conversions. Each is a new array, also when nothing has to change.
+
+  Array to_layout(std::string_view layout) const;
+  /// Keeps the axis order. See `copy` for rounding.
+  Array astype(DType dtype) const;
+  /// Any layout and dtype of the same shape.
+  Array to(const Descriptor& descriptor) const;
+  /// The elements in row-major order, converted to T.
+  template <class T = float>
+  std::vector<T> to_vector() const {
+    std::vector<T> values(*this ? size() : 0);
+    copy_out(values.data(), dtype_of<T>());
+    return values;
+  }
+
+ private:
+  static Array from_bytes(const Descriptor& descriptor, const void* values, std::int64_t count);
+  void copy_out(void* values, DType dtype) const;
+
+  Storage storage_;
+  Descriptor descriptor_;
+  std::byte* data_ = nullptr;
+  bool read_only_ = false;
+};
+
+/// An immutable snapshot of `array`. Kernels pack a frozen array once and keep the packed form
+/// (see caches.hpp); any other array is read afresh on every call. Views of it are frozen too.
+Array freeze(const Array& array);
+
+}  // namespace opweave

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <cstdint>
+
+/// The two caches that all threads share. Each drops what was least recently used when it is over
+/// its limit, and may be cleared at any time without changing an answer.
+namespace opweave {
+
+struct CacheUsage {
+  std::int64_t used = 0;
+  std::int64_t limit = 0;
+  std::int64_t evictions = 0;
+};
+
+/// Plans, counted in entries.
+namespace plan_cache {
+CacheUsage usage();
+void set_limit(std::int64_t entries);
+void clear();
+}  // namespace plan_cache
+
+/// Packed forms of frozen arrays, counted in bytes. A form also goes with its array.
+namespace packed_weights {
+CacheUsage usage();
+void set_limit(std::int64_t bytes);
+void clear();
+}  // namespace packed_weights
+
+}  // namespace opweave

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "opweave/policy.hpp"
+#include "opweave/storage.hpp"
+
+namespace opweave {
+
+/// What a context has done since it was made or reset.
+struct Stats {
+  // One of these four for each output that is neither skipped nor empty.
+  std::int64_t direct = 0;
+  std::int64_t in_place = 0;
+  std::int64_t copy_back = 0;
+  std::int64_t add_back = 0;
+
+  std::int64_t reorders = 0;      ///< Inputs converted for one call, and views that had to copy.
+  std::int64_t weight_packs = 0;  ///< Frozen inputs converted and kept.
+  std::int64_t plan_hits = 0;
+  std::int64_t plan_builds = 0;
+  std::int64_t tunings = 0;
+  std::int64_t disk_hits = 0;
+  std::int64_t reference_fallbacks = 0;  ///< Calls that no fast kernel took.
+  std::int64_t kernel_runs = 0;          ///< Operators' kernels, without the conversions.
+
+  /// Every counter with its name.
+  std::vector<std::pair<std::string_view, std::int64_t>> items() const;
+};
+
+struct ContextState;
+
+/// A policy, scratch memory, counters and a table of recently used plans, for one thread at a
+/// time. Every thread has a default context; a Scope puts another in its place.
+class Context {
+ public:
+  /// `allocator`, if given, supplies results and scratch memory.
+  explicit Context(const Policy& policy = {}, Allocator allocator = {});
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context();
+
+  /// The context that operators called from this thread use.
+  static Context& current();
+
+  /// Makes a context current on this thread for its lifetime. Scopes nest. It is an error if
+  /// another thread is using the context.
+  class Scope {
+   public:
+    explicit Scope(Context& context);
+    Scope(const Scope&) = delete;
+    Scope& operator=(const Scope&) = delete;
+    ~Scope();
+
+   private:
+    Context* context_;
+    Context* previous_;
+  };
+
+  /// The policy, with `threads` resolved.
+  const Policy& policy() const;
+  const Stats& stats() const;
+  void reset_stats();
+
+  /// The bytes of scratch memory held for reuse.
+  std::int64_t scratch_size() const;
+  /// Grows the scratch memory ahead of need and returns all of it. Any call may overwrite it.
+  std::span<std::byte> reserve_scratch(std::int64_t bytes);
+  /// Frees the scratch memory and the table of plans. Both come back on demand.
+  void trim();
+
+ private:
+  friend struct ContextState;
+
+  std::unique_ptr<ContextState> state_;
+};
+
+/// The current context's counters.
+inline Stats stats() { return Context::current().stats(); }
+
+}  // namespace opweave

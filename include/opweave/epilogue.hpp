@@ -1,0 +1,41 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <span>
+#include <string_view>
+
+#include "opweave/array.hpp"
+
+namespace opweave {
+
+/// Elementwise steps that an operator applies to its result before the result is written or
+/// accumulated: `Epilogue().add(shortcut).relu()`. Each computes what the operator of its name
+/// does.
+class Epilogue {
+ public:
+  enum class Function : std::uint8_t { add, mul, relu };
+
+  struct Step {
+    Function function = Function::relu;
+    /// For add and mul: an array of the result's dtype that broadcasts to the result's shape.
+    Array operand = {};
+  };
+
+  static constexpr int kMaxSteps = 4;
+
+  Epilogue& then(Step step);
+  Epilogue& add(const Array& operand) { return then({Function::add, operand}); }
+  Epilogue& mul(const Array& operand) { return then({Function::mul, operand}); }
+  Epilogue& relu() { return then({Function::relu}); }
+
+  std::span<const Step> steps() const { return {steps_.data(), size_}; }
+
+ private:
+  std::array<Step, kMaxSteps> steps_;
+  std::size_t size_ = 0;
+};
+
+std::span<const std::string_view> choices(Epilogue::Function);
+
+}  // namespace opweave

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <stdexcept>
+#include <string>
+#include <string_view>
+
+namespace opweave {
+
+enum class ErrorCode : std::uint8_t {
+  invalid_argument = 1,  ///< A bad option, axis, index, name or operand count.
+  shape,                 ///< An operand or destination of the wrong shape.
+  dtype,                 ///< An operand or destination of the wrong element type.
+  device,                ///< Operands on different devices, or on one that has no backend.
+  overflow,              ///< A size that does not fit in 64 bits.
+  read_only,             ///< A write to an array that cannot be written.
+  overlap,               ///< A destination that overlaps itself or another destination.
+  unsupported,           ///< A valid request that no kernel or format can serve.
+  out_of_memory,         ///< An allocation failed or would pass a limit.
+  strict,                ///< A copy or a fallback that the strict policy forbids.
+  internal,              ///< A kernel or a vendor library failed.
+};
+
+std::string_view to_string(ErrorCode code);
+
+/// The one exception type that opweave throws for bad input.
+class Error : public std::runtime_error {
+ public:
+  Error(ErrorCode code, const std::string& message) : std::runtime_error(message), code_(code) {}
+
+  ErrorCode code() const noexcept { return code_; }
+
+ private:
+  ErrorCode code_;
+};
+
+}  // namespace opweave

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <vector>
+
+#include "opweave/output.hpp"
+
+namespace opweave {
+
+/// What a call would do under the current context.
+struct Explanation {
+  struct Rejection {
+    std::string kernel;
+    std::string reason;
+  };
+  struct Conversion {
+    std::string operand;
+    Descriptor from;
+    Descriptor to;
+    bool kept = false;  ///< Packed once and reused, as opposed to converted on every call.
+  };
+  struct Delivery {
+    std::string operand;
+    Action action = Action::nothing;
+    std::string reason;
+  };
+
+  std::string problem;
+  std::string kernel;  ///< Empty if there is nothing to compute.
+  std::string detail;  ///< The kernel's own account, such as oneDNN's implementation.
+  std::vector<Rejection> rejections;
+  std::vector<Conversion> conversions;
+  std::vector<Delivery> outputs;
+  std::int64_t workspace = 0;  ///< Bytes that the kernel needs.
+  std::int64_t scratch = 0;    ///< Bytes for the workspace and all temporaries.
+  double flops = 0;
+};
+
+/// Explains the first operator that `body` calls, and leaves `body` at that point. The call is
+/// checked and planned, but nothing is run or written:
+///
+///     std::cout << to_string(explain([&] { conv(x, w, {}, {.padding = 1}, into(y)); }));
+Explanation explain(const std::function<void()>& body);
+
+/// A few lines for people.
+std::string to_string(const Explanation& explanation);
+
+}  // namespace opweave

@@ -1,0 +1,98 @@
+#pragma once
+
+#include <any>
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "opweave/extend/problem.hpp"
+#include "opweave/extend/text.hpp"
+
+namespace opweave {
+
+/// What a plan gets when it runs: data handles in the layouts that it asked for, null where an
+/// operand is absent or skipped. No output overlaps an input unless the plan allowed that.
+struct Arguments {
+  std::span<const void* const> inputs;
+  std::span<void* const> outputs;
+  /// Plan::workspace bytes of uninitialized memory, aligned to kStorageAlignment.
+  void* workspace;
+  /// The call's options, run-time fields included.
+  OptionsView options;
+  /// Empty at first, and kept by the context between runs: the place for mutable vendor objects.
+  std::any& state;
+
+  template <class T>
+  const T* input(int i) const {
+    return static_cast<const T*>(inputs[i]);
+  }
+  template <class T>
+  T* output(int i = 0) const {
+    return static_cast<T*>(outputs[i]);
+  }
+};
+
+/// How one kernel solves one Problem. It is immutable once built, holds no array's data and may
+/// run on many threads at once.
+///
+/// Its descriptors may differ from the problem's in layout and dtype. The dispatcher converts
+/// inputs, delivers outputs and zeroes the padding of blocked outputs.
+struct Plan {
+  struct Result {
+    Descriptor descriptor = {};  ///< Empty if the output is skipped.
+    /// The kernel adds to what the output holds. Only for an output that requests it.
+    bool accumulates = false;
+    /// Inputs that may have this output's data handle and layout.
+    std::vector<int> may_overwrite = {};
+  };
+
+  /// A plan that takes every input as it is and writes each output in its destination's layout,
+  /// or row-major. Kernels start from it and change what they need.
+  explicit Plan(const Problem& problem);
+
+  std::vector<Descriptor> inputs;
+  std::vector<Result> outputs;
+  std::int64_t workspace = 0;
+  /// Takes data handles that are not multiples of the element size.
+  bool takes_misaligned = false;
+  /// For `explain`.
+  std::string detail;
+  /// Throws only for bad data, such as an index out of range, and then before it writes.
+  std::function<void(const Arguments&)> run;
+};
+
+/// One implementation of one operator.
+struct Kernel {
+  /// "family.what", unique for the operator. A kernel whose variants change meaning takes a new
+  /// name.
+  std::string name;
+  std::string op;
+  /// Builds the plan for a variant, or calls `decline`.
+  std::function<Plan(const Problem&, const std::string& variant)> plan;
+  /// The variants worth trying, the best guess first. If unset there is one, named "".
+  std::function<std::vector<std::string>(const Problem&)> variants = {};
+  DeviceType device = DeviceType::cpu;
+  /// A last resort: running it counts as a fallback.
+  bool is_reference = false;
+};
+
+/// Leaves a kernel's planning function, giving the reason that `explain` shows.
+template <class... Parts>
+[[noreturn]] void decline(const Parts&... reason) {
+  fail(ErrorCode::unsupported, reason...);
+}
+
+/// A dense descriptor for an output in the axis order of `model`, which has the output's rank.
+/// It is blocked only if the model is and the result may be.
+Descriptor result_like(const Problem& problem, int output, const Descriptor& model);
+
+/// Adds a kernel ahead of those that its operator has, for the rest of the process, and clears the
+/// plan cache.
+void register_kernel(Kernel kernel);
+
+/// An operator's kernels, in the order in which they are asked.
+std::vector<const Kernel*> kernels_of(std::string_view op);
+
+}  // namespace opweave

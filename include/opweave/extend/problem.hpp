@@ -1,0 +1,90 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "opweave/descriptor.hpp"
+#include "opweave/epilogue.hpp"
+#include "opweave/extend/op_def.hpp"
+#include "opweave/output.hpp"
+#include "opweave/policy.hpp"
+
+namespace opweave {
+
+/// Addresses aligned to this or more are all alike to a plan.
+inline constexpr int kMaxAlignment = 16;
+
+/// The part of a Policy that planning may depend on: run-time fields hold their defaults.
+class PlanningPolicy {
+ public:
+  explicit PlanningPolicy(Policy policy);
+
+  const Policy& get() const { return policy_; }
+  const Key& key() const { return key_; }
+
+ private:
+  Policy policy_;
+  Key key_;
+};
+
+/// Everything that a kernel may know when it plans. Its encoding is the cache key, so a plan
+/// cannot depend on anything that the key lacks.
+struct Problem {
+  struct Input {
+    Descriptor descriptor = {};  ///< Empty for an optional input that was left out.
+    int alignment = kMaxAlignment;
+    bool frozen = false;  ///< Converting it costs nothing after the first call.
+  };
+  struct Result {
+    /// `skip` also stands for an output that is empty or does not apply.
+    Request request = Request::write;
+    Descriptor destination = {};  ///< Empty if the result is a new array.
+    int alignment = kMaxAlignment;
+    /// Inferred from the rest, and so not in the key.
+    std::optional<Spec> spec = {};
+  };
+  struct Step {
+    Epilogue::Function function = {};
+    int operand = -1;  ///< An index into `inputs`, or -1.
+  };
+
+  const OpDef* op = nullptr;
+  Options settings;
+  /// The operator's inputs, then the epilogue's operands.
+  std::vector<Input> inputs;
+  std::vector<Result> outputs;
+  std::vector<Step> epilogue;
+  Device device;
+  std::shared_ptr<const PlanningPolicy> planning;
+
+  /// The operator's options. Run-time fields hold their defaults.
+  template <class T>
+  const T& options() const {
+    return OptionsView(settings).as<T>();
+  }
+  const Policy& policy() const { return planning->get(); }
+  int threads() const { return static_cast<int>(policy().threads); }
+
+  /// The number of the operator's own inputs, absent ones included.
+  int input_count() const;
+  const Descriptor& input(int i) const { return inputs[i].descriptor; }
+  bool has(int i) const { return static_cast<bool>(inputs[i].descriptor); }
+
+  bool wants(int output) const { return outputs[output].request != Request::skip; }
+  bool accumulates(int output) const { return outputs[output].request == Request::accumulate; }
+  const Descriptor& destination(int output = 0) const { return outputs[output].destination; }
+  /// The dtype and shape of an output that applies.
+  const Spec& result(int output = 0) const;
+
+  /// Names for messages: "weights", "arrays[2]", "epilogue[0]".
+  std::string input_name(int i) const;
+  std::string output_name(int i) const;
+
+  void encode(Key& key) const;
+};
+
+/// "conv(x: f32[1, 3, 8, 8] nchw, weights: ..., stride=[2])".
+std::string to_string(const Problem& problem);
+
+}  // namespace opweave

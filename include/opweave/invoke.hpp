@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include "opweave/epilogue.hpp"
+#include "opweave/explain.hpp"
+#include "opweave/extend/op_def.hpp"
+#include "opweave/output.hpp"
+
+/// Operators by name, for bindings and frameworks. The typed functions in ops/ come through here.
+namespace opweave {
+
+/// Every operator, sorted by name. Definitions live as long as the process.
+std::vector<const OpDef*> operators();
+const OpDef& find_operator(std::string_view name);
+
+/// One call, as a view of the caller's values.
+struct Call {
+  const OpDef& op;
+  /// In the definition's order. Optional inputs may be empty arrays or, at the end, left out.
+  std::span<const Array> inputs;
+  OptionsView options;
+  /// One for each output of the operator.
+  std::span<const Output> outputs;
+  std::span<const Epilogue::Step> epilogue = {};
+};
+
+/// Runs the call under the current context. `results` has one place for each output, and gets the
+/// destination, a new array, or no array for an output that was skipped or does not apply.
+void invoke(const Call& call, std::span<Array> results);
+
+/// Checks and plans the call without running it.
+Explanation explain(const Call& call);
+
+/// Checks the call's inputs and options and gives each output's dtype and shape, or nothing for an
+/// output that does not apply. `call.outputs` is not used.
+std::vector<std::optional<Spec>> infer(const Call& call);
+
+}  // namespace opweave

@@ -1,0 +1,14 @@
+file(GLOB sources CONFIGURE_DEPENDS cpu/*.cpp)
+add_library(opweave_kernels OBJECT ${sources})
+target_compile_features(opweave_kernels PUBLIC cxx_std_20)
+target_include_directories(opweave_kernels PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(opweave_kernels PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
+# Integer operators wrap around.
+target_compile_options(opweave_kernels PRIVATE -O3 -fwrapv -fno-semantic-interposition)
+
+# Each kernel is compiled for the baseline (SSE2 or NEON), AVX2 and AVX-512, and chosen at run time.
+# The targets in between would only lengthen the build, and SVE's vectors have no fixed size.
+set(unused SSSE3 SSE4 AVX3_DL AVX3_ZEN4 AVX3_SPR AVX10_2 ALL_SVE)
+list(TRANSFORM unused PREPEND HWY_)
+list(JOIN unused "|" unused)
+target_compile_definitions(opweave_kernels PRIVATE "HWY_DISABLED_TARGETS=(${unused})")

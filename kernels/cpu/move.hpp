@@ -1,0 +1,19 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+namespace opweave::kernels {
+
+/// A matrix in memory, with strides in bytes. It may be misaligned.
+struct Tile {
+  std::byte* data;
+  std::int64_t down;
+  std::int64_t across;
+};
+
+/// Copies elements of 1, 2, 4 or 8 bytes bit for bit. The tiles are apart or exactly the same.
+void move_tile(std::int64_t element_size, std::int64_t rows, std::int64_t columns, Tile from,
+               Tile to);
+
+}  // namespace opweave::kernels

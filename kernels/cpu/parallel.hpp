@@ -1,0 +1,48 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+/// Threads come from OpenMP, so that opweave, oneDNN and the framework share one pool.
+namespace opweave::kernels {
+
+/// Waking a thread costs about as much as streaming this many elements.
+inline constexpr std::int64_t kElementsPerThread = 32768;
+
+/// How many of `threads` are worth using on about `elements` simple operations.
+inline int threads_for(std::int64_t elements, int threads) {
+  return static_cast<int>(std::clamp<std::int64_t>(elements / kElementsPerThread, 1, threads));
+}
+
+using RangeFunction = void (*)(const void* body, std::int64_t begin, std::int64_t end, int thread);
+void run_on_threads(std::int64_t count, int threads, RangeFunction function, const void* body);
+
+/// Cuts [0, count) into one range for each of at most `threads` threads and calls
+/// `body(begin, end, thread)`, which must not throw. One thread means the caller's, without OpenMP.
+template <class Body>
+void parallel_for(std::int64_t count, int threads, const Body& body) {
+  run_on_threads(
+      count, threads,
+      [](const void* erased, std::int64_t begin, std::int64_t end, int thread) {
+        (*static_cast<const Body*>(erased))(begin, end, thread);
+      },
+      &body);
+}
+
+/// OpenMP's thread count for the calling thread.
+int available_threads();
+
+/// Sets that count for its lifetime, for libraries that take no other.
+class ThreadCount {
+ public:
+  explicit ThreadCount(int threads);
+  ThreadCount(const ThreadCount&) = delete;
+  ThreadCount& operator=(const ThreadCount&) = delete;
+  ~ThreadCount();
+
+ private:
+  int previous_;
+  bool changed_;
+};
+
+}  // namespace opweave::kernels

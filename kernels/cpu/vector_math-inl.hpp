@@ -1,0 +1,70 @@
+// The words of common/scalar_math.hpp for a vector of floats, compiled for each instruction set.
+
+#if defined(OW_VECTOR_MATH_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef OW_VECTOR_MATH_INL
+#undef OW_VECTOR_MATH_INL
+#else
+#define OW_VECTOR_MATH_INL
+#endif
+
+#include <hwy/contrib/math/math-inl.h>
+#include <hwy/highway.h>
+
+#include <cstdint>
+
+HWY_BEFORE_NAMESPACE();
+namespace opweave::kernels::HWY_NAMESPACE {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+using Floats = hn::ScalableTag<float>;
+using Vector = hn::Vec<Floats>;
+using Mask = hn::Mask<Floats>;
+inline constexpr auto kLanes = static_cast<std::int64_t>(hn::MaxLanes(Floats()));
+
+HWY_INLINE Vector splat(float value) { return hn::Set(Floats(), value); }
+HWY_INLINE Vector constant(Vector /*like*/, double value) {
+  return splat(static_cast<float>(value));
+}
+HWY_INLINE Vector select(Mask condition, Vector yes, Vector no) {
+  return hn::IfThenElse(condition, yes, no);
+}
+
+/// The larger value, or NaN if either is NaN.
+HWY_INLINE Vector maximum(Vector a, Vector b) { return select(hn::Or(a > b, hn::IsNaN(a)), a, b); }
+
+/// Highway's Exp gives 0 for NaN and is undefined above 104, where the result is infinite anyway.
+HWY_INLINE Vector exp(Vector x) {
+  return select(hn::IsNaN(x), x, hn::Exp(Floats(), hn::Min(x, splat(104))));
+}
+
+/// Loads and stores of a whole vector.
+struct Whole {
+  HWY_INLINE Vector load(const float* from) const { return hn::LoadU(Floats(), from); }
+  HWY_INLINE Vector load_or(float /*filler*/, const float* from) const { return load(from); }
+  HWY_INLINE void store(Vector value, float* to) const { hn::StoreU(value, Floats(), to); }
+};
+
+/// The same for the first `count` lanes. They touch no other memory; the other lanes load as zero.
+struct Part {
+  std::size_t count;
+
+  HWY_INLINE Vector load(const float* from) const { return hn::LoadN(Floats(), from, count); }
+  HWY_INLINE Vector load_or(float filler, const float* from) const {
+    return hn::LoadNOr(splat(filler), Floats(), from, count);
+  }
+  HWY_INLINE void store(Vector value, float* to) const { hn::StoreN(value, Floats(), to, count); }
+};
+
+/// Calls `body(i, access)` for each vector of `count` floats, with a Whole or, at the end, a Part.
+template <class Body>
+HWY_INLINE void for_each_vector(std::int64_t count, const Body& body) {
+  std::int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) body(i, Whole{});
+  if (i < count) body(i, Part{static_cast<std::size_t>(count - i)});
+}
+
+}  // namespace opweave::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

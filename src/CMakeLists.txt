@@ -1,0 +1,16 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp plan/*.cpp runtime/*.cpp backends/*.cpp)
+add_library(opweave SHARED ${sources})
+add_library(opweave::opweave ALIAS opweave)
+target_compile_features(opweave PUBLIC cxx_std_20)
+target_include_directories(opweave
+  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(opweave PRIVATE
+  opweave_kernels dlpack::dlpack DNNL::dnnl Eigen3::Eigen Threads::Threads xxHash::header)
+# Calls inside the library are direct, which matters to the cost of a small call.
+target_compile_options(opweave PRIVATE -fno-semantic-interposition)
+target_link_options(opweave PRIVATE $<$<PLATFORM_ID:Linux>:-Wl,-Bsymbolic-functions>)
+
+# The reference's integer arithmetic wraps around too.
+file(GLOB reference_sources CONFIGURE_DEPENDS backends/reference/*.cpp)
+set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS -fwrapv)

@@ -1,0 +1,114 @@
+#include "backends/cpu/onednn/fused.hpp"
+
+#include <algorithm>
+#include <array>
+
+#include "backends/cpu/elementwise.hpp"
+
+namespace opweave::onednn {
+namespace {
+
+constexpr int kProductArguments = 4;
+
+/// An epilogue's operand as oneDNN's post-ops read it fast: laid out like the result, one value
+/// for each channel, or a single value.
+std::optional<Desc> post_op_operand(const Descriptor& operand, const Descriptor& result,
+                                    const Desc& result_desc, int channel_axis_from_back) {
+  if (operand.matches(result) && result.is_dense()) return result_desc;
+  Shape shape = Shape::filled(result_desc.get_ndims(), 1);
+  if (operand.size() > 1) {
+    const int axis = operand.rank() - 1 - channel_axis_from_back;
+    if (channel_axis_from_back < 0 || axis < 0 || operand.shape()[axis] != operand.size())
+      return std::nullopt;
+    shape[shape.size() - 1 - channel_axis_from_back] = operand.size();
+  }
+  if (!operand.is_row_major()) return std::nullopt;
+  return to_desc({operand.dtype(), shape});
+}
+
+/// The leading steps of the epilogue that oneDNN can do. Its ReLU turns NaN into 0, so that is not
+/// among them.
+dnnl::post_ops leading_steps(const Problem& problem, const Plan& plan, const Desc& result,
+                             const Product& product) {
+  dnnl::post_ops steps;
+  for (const auto& [function, operand] : problem.epilogue) {
+    if (operand < 0 || problem.inputs[operand].alignment < size_of(problem.input(operand).dtype()))
+      break;
+    const auto desc = post_op_operand(problem.input(operand), plan.outputs[0].descriptor, result,
+                                      product.channel_axis_from_back);
+    if (!desc) break;
+    steps.append_binary(function == Epilogue::Function::add ? dnnl::algorithm::binary_add
+                                                            : dnnl::algorithm::binary_mul,
+                        *desc);
+  }
+  return steps;
+}
+
+/// The product with these post-ops, unless they change its layouts or push it to another, slower
+/// implementation.
+std::optional<dnnl::primitive_desc> with_post_ops(const Problem& problem, const Product& product,
+                                                  const dnnl::primitive_desc& plain,
+                                                  const dnnl::post_ops& steps) {
+  if (steps.len() == 0) return std::nullopt;
+  dnnl::primitive_attr attr = attributes(problem);
+  attr.set_post_ops(steps);
+  try {
+    const dnnl::primitive_desc fused = product.describe(attr);
+    if (std::string_view(fused.impl_info_str()) == plain.impl_info_str() &&
+        fused.dst_desc() == plain.dst_desc()) {
+      return fused;
+    }
+  } catch (const dnnl::error& error) {
+    if (error.status != dnnl_unimplemented) throw;
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Plan plan_fused(const Problem& problem, const Product& product) {
+  Plan plan(problem);
+  const dnnl::primitive_desc plain = product.describe(attributes(problem));
+  product.set_layouts(plain, plan);
+
+  dnnl::post_ops steps = leading_steps(problem, plan, plain.dst_desc(), product);
+  const bool sums = problem.accumulates(0) && problem.epilogue.empty() &&
+                    plan.outputs[0].descriptor.matches(problem.destination());
+  if (sums) steps.append_sum();
+  const auto fused = with_post_ops(problem, product, plain, steps);
+  if (fused) product.set_layouts(*fused, plan);
+  plan.outputs[0].accumulates = sums && fused;
+
+  std::vector<int> arguments = {DNNL_ARG_DST, DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS};
+  std::vector<int> operands;
+  for (int i = 0; fused && !sums && i < steps.len(); ++i) {
+    arguments.push_back(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i) | DNNL_ARG_SRC_1);
+    operands.push_back(problem.epilogue[i].operand);
+  }
+  const auto rounds_again = [](const Problem::Step& step) {
+    return step.function != Epilogue::Function::relu;
+  };
+  if (is_half(problem.result().dtype) &&
+      std::ranges::any_of(std::span(problem.epilogue).subspan(operands.size()), rounds_again)) {
+    decline("the epilogue would work on a result already rounded to ", problem.result().dtype);
+  }
+  const Primitive primitive(fused.value_or(plain), arguments, problem.threads());
+  const cpu::EpiloguePasses passes(problem, plan, operands.size());
+  plan.workspace = primitive.workspace();
+  plan.detail = primitive.name();
+  if (!problem.epilogue.empty()) {
+    plan.detail +=
+        text(", ", operands.size(), " of ", problem.epilogue.size(), " epilogue steps as post-ops");
+  }
+  plan.run = [=, has_bias = problem.input_count() > 2](const Arguments& a) {
+    std::array<const void*, kProductArguments + Epilogue::kMaxSteps> data = {
+        a.outputs[0], a.inputs[0], a.inputs[1], has_bias ? a.inputs[2] : nullptr};
+    for (std::size_t i = 0; i < operands.size(); ++i)
+      data[kProductArguments + i] = a.inputs[operands[i]];
+    primitive.run(data, a.workspace, a.state);
+    passes.run(a);
+  };
+  return plan;
+}
+
+}  // namespace opweave::onednn

@@ -1,0 +1,17 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/cpu/isa.hpp"
+#include "opweave/extend/kernel.hpp"
+
+namespace opweave::onednn {
+
+void add_kernels(std::vector<Kernel>& kernels, kernels::IsaCap cap);
+
+void add_conv_kernels(std::vector<Kernel>& kernels);
+void add_matmul_kernels(std::vector<Kernel>& kernels);
+void add_norm_kernels(std::vector<Kernel>& kernels);
+void add_reorder_kernels(std::vector<Kernel>& kernels);
+
+}  // namespace opweave::onednn

@@ -1,0 +1,110 @@
+#include "backends/cpu/onednn/primitive.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/checked.hpp"
+#include "kernels/cpu/parallel.hpp"
+
+namespace opweave::onednn {
+
+Kernel kernel(const std::string& op, decltype(Kernel::plan) plan,
+              decltype(Kernel::variants) variants) {
+  const auto guarded = [plan = std::move(plan)](const Problem& problem,
+                                                const std::string& variant) {
+    const kernels::ThreadCount threads(problem.threads());
+    try {
+      return plan(problem, variant);
+    } catch (const dnnl::error& error) {
+      if (error.status == dnnl_unimplemented)
+        decline("oneDNN does not implement it on this processor");
+      fail(error.status == dnnl_out_of_memory ? ErrorCode::out_of_memory : ErrorCode::unsupported,
+           "oneDNN ", error.what());
+    }
+  };
+  return {.name = "onednn." + op, .op = op, .plan = guarded, .variants = std::move(variants)};
+}
+
+dnnl::primitive_attr attributes(const Problem& problem) {
+  dnnl::primitive_attr attr;
+  attr.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  // Always set, because the environment can change oneDNN's default.
+  const Precision precision = problem.policy().precision;
+  attr.set_fpmath_mode(precision == Precision::f32    ? dnnl::fpmath_mode::strict
+                       : precision == Precision::tf32 ? dnnl::fpmath_mode::tf32
+                                                      : dnnl::fpmath_mode::bf16);
+  return attr;
+}
+
+void require_ordinary_operands(const Problem& problem) {
+  for (int i = 0; i < std::ssize(problem.inputs); ++i) {
+    if (!problem.has(i)) continue;
+    const Descriptor& input = problem.input(i);
+    if (input.size() == 0) decline(problem.input_name(i), " is empty");
+    if (input.dtype() == DType::f64) decline("oneDNN has no f64 on the CPU");
+    for (const std::int64_t size : input.shape()) {
+      if (size > std::numeric_limits<std::int32_t>::max())
+        decline("an axis of ", problem.input_name(i), " is too long");
+    }
+  }
+}
+
+/// The mutable objects that one context needs to run a primitive.
+struct Primitive::Live {
+  const_dnnl_primitive_t primitive;
+  dnnl::stream stream;
+  std::vector<dnnl::memory> memories = {};
+  std::vector<dnnl_exec_arg_t> arguments = {};
+};
+
+Primitive::Primitive(const dnnl::primitive_desc_base& desc, std::vector<int> arguments, int threads,
+                     bool any_speed)
+    : desc_(desc),
+      arguments_(std::move(arguments)),
+      name_(desc.impl_info_str()),
+      workspace_(round_up(static_cast<std::int64_t>(desc.scratchpad_desc().get_size()),
+                          kStorageAlignment)),
+      threads_(threads) {
+  if (!any_speed && name_.starts_with("ref")) decline("oneDNN has only its reference code for it");
+  primitive_ = dnnl::primitive(desc.get());
+  arguments_.push_back(DNNL_ARG_SCRATCHPAD);
+}
+
+Primitive::Live& Primitive::live(std::any& state) const {
+  if (!state.has_value()) state = std::vector<Live>();
+  auto& all = std::any_cast<std::vector<Live>&>(state);
+  const auto found = std::ranges::find(all, primitive_.get(), &Live::primitive);
+  if (found != all.end()) return *found;
+  Live made{primitive_.get(), dnnl::stream(engine())};
+  for (const int argument : arguments_) {
+    const Desc desc = desc_.query_md(dnnl::query::exec_arg_md, argument);
+    // An operand that the primitive was built without has no memory object.
+    made.memories.push_back(desc.is_zero() ? dnnl::memory()
+                                           : dnnl::memory(desc, engine(), nullptr));
+    if (made.memories.back()) made.arguments.push_back({argument, made.memories.back().get()});
+  }
+  return all.emplace_back(std::move(made));
+}
+
+void Primitive::run(std::span<const void* const> data, void* workspace, std::any& state) const {
+  try {
+    Live& objects = live(state);
+    for (std::size_t i = 0; i < objects.memories.size(); ++i) {
+      const bool is_scratchpad = i + 1 == objects.memories.size();
+      if (objects.memories[i])
+        objects.memories[i].set_data_handle(is_scratchpad ? workspace : const_cast<void*>(data[i]));
+    }
+    const kernels::ThreadCount threads(threads_);
+    // The C call, because the C++ one builds a map of the arguments on the heap.
+    dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), objects.stream.get(),
+                                                   static_cast<int>(objects.arguments.size()),
+                                                   objects.arguments.data()),
+                            "could not execute a primitive");
+    objects.stream.wait();
+  } catch (const dnnl::error& error) {
+    fail(error.status == dnnl_out_of_memory ? ErrorCode::out_of_memory : ErrorCode::internal,
+         "oneDNN ", error.what(), " (", name_, ")");
+  }
+}
+
+}  // namespace opweave::onednn

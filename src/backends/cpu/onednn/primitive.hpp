@@ -1,0 +1,56 @@
+#pragma once
+
+#include <any>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "backends/cpu/onednn/descriptors.hpp"
+#include "backends/cpu/onednn/kernels.hpp"
+
+namespace opweave::onednn {
+
+/// The kernel "onednn.<op>". It plans under the problem's thread count, and declines what oneDNN
+/// rejects.
+Kernel kernel(const std::string& op, decltype(Kernel::plan) plan,
+              decltype(Kernel::variants) variants = {});
+
+/// A user scratchpad, which makes a primitive safe to share between threads, and the policy's
+/// precision.
+dnnl::primitive_attr attributes(const Problem& problem);
+
+/// Declines operands that oneDNN would mishandle or that no fast primitive takes: empty ones, f64
+/// and axes too long for its 32-bit counters.
+void require_ordinary_operands(const Problem& problem);
+
+/// A oneDNN primitive with its arguments in a fixed order. Immutable.
+class Primitive {
+ public:
+  /// `arguments` are DNNL_ARG_ values. Declines oneDNN's own slow reference code, unless
+  /// `any_speed`.
+  Primitive(const dnnl::primitive_desc_base& desc, std::vector<int> arguments, int threads,
+            bool any_speed = false);
+
+  const std::string& name() const { return name_; }
+  /// A multiple of kStorageAlignment.
+  std::int64_t workspace() const { return workspace_; }
+
+  /// `data` has an address for each argument. Primitives of one plan may share its `state`.
+  void run(std::span<const void* const> data, void* workspace, std::any& state) const;
+  void run(std::initializer_list<const void*> data, void* workspace, std::any& state) const {
+    run(std::span(data), workspace, state);
+  }
+
+ private:
+  struct Live;
+  Live& live(std::any& state) const;
+
+  dnnl::primitive_desc_base desc_;
+  dnnl::primitive primitive_;
+  std::vector<int> arguments_;
+  std::string name_;
+  std::int64_t workspace_;
+  int threads_;
+};
+
+}  // namespace opweave::onednn

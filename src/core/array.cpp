@@ -1,0 +1,81 @@
+// Making arrays. Views and conversions can run kernels, so they are in runtime/.
+
+#include "opweave/array.hpp"
+
+#include <cstring>
+
+#include "core/padding.hpp"
+#include "opweave/extend/text.hpp"
+
+namespace opweave {
+namespace {
+
+ByteRange extent_of(const Descriptor& descriptor) {
+  if (!descriptor) fail(ErrorCode::invalid_argument, "an array needs a descriptor, got none");
+  return descriptor.extent();
+}
+
+}  // namespace
+
+Array::Array(Storage storage, Descriptor descriptor, std::int64_t offset)
+    : storage_(std::move(storage)), descriptor_(std::move(descriptor)) {
+  const ByteRange extent = extent_of(descriptor_);
+  if (!storage_) fail(ErrorCode::invalid_argument, "an array needs storage, got none");
+  if (offset < -extent.begin || offset > storage_.size() - extent.end) {
+    fail(ErrorCode::shape, descriptor_, " at offset ", offset, " does not fit in a storage of ",
+         storage_.size(), " bytes");
+  }
+  data_ = storage_.data() + offset;
+  read_only_ = is_frozen();
+}
+
+Array Array::empty(const Descriptor& descriptor, Device device) {
+  const ByteRange extent = extent_of(descriptor);
+  Array array(Storage::allocate(extent.size(), device), descriptor, -extent.begin);
+  // Only the backend knows where an opaque layout's padding is.
+  if (descriptor.is_opaque()) std::memset(array.data_, 0, extent.size());
+  clear_padding(descriptor, array.data_);
+  return array;
+}
+
+Array Array::zeros(const Descriptor& descriptor, Device device) {
+  Array array = empty(descriptor, device);
+  std::memset(array.storage_.data(), 0, array.storage_.size());
+  return array;
+}
+
+Array Array::borrow(void* data, const Descriptor& descriptor, Device device,
+                    std::function<void()> release) {
+  const ByteRange extent = extent_of(descriptor);
+  void* first = data == nullptr ? nullptr : static_cast<std::byte*>(data) + extent.begin;
+  return {Storage::borrow(first, extent.size(), device, std::move(release)), descriptor,
+          -extent.begin};
+}
+
+Array Array::borrow(const void* data, const Descriptor& descriptor, Device device,
+                    std::function<void()> release) {
+  return borrow(const_cast<void*>(data), descriptor, device, std::move(release)).as_read_only();
+}
+
+Array Array::from_bytes(const Descriptor& descriptor, const void* values, std::int64_t count) {
+  if (count != descriptor.size()) {
+    fail(ErrorCode::shape, "from_values: got ", count, " values, expected ", descriptor.size(),
+         " for shape ", descriptor.shape());
+  }
+  Array array = empty(descriptor);
+  if (count > 0) std::memcpy(array.data_, values, descriptor.extent().size());
+  return array;
+}
+
+std::byte* Array::mutable_data() const {
+  if (read_only_) fail(ErrorCode::read_only, "cannot write to ", descriptor_, ": it is read-only");
+  return data_;
+}
+
+Array Array::as_read_only() const {
+  Array view = *this;
+  view.read_only_ = true;
+  return view;
+}
+
+}  // namespace opweave

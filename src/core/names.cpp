@@ -1,0 +1,62 @@
+// The names of core's enumerations, and numbers as text.
+
+#include "core/names.hpp"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "opweave/device.hpp"
+#include "opweave/dtype.hpp"
+#include "opweave/extend/text.hpp"
+
+namespace opweave {
+
+std::optional<std::size_t> find_name(std::span<const std::string_view> names,
+                                     std::string_view name) {
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (std::ranges::equal(names[i], name, {}, {}, lower)) return i;
+  }
+  return std::nullopt;
+}
+
+std::string shortest_text(double value) {
+  std::array<char, 32> buffer{};
+  return {buffer.data(), std::to_chars(buffer.data(), buffer.data() + buffer.size(), value).ptr};
+}
+
+std::string_view to_string(ErrorCode code) {
+  static constexpr std::string_view kNames[] = {
+      "invalid_argument", "shape",       "dtype",         "device", "overflow", "read_only",
+      "overlap",          "unsupported", "out_of_memory", "strict", "internal"};
+  return kNames[static_cast<int>(code) - 1];
+}
+
+std::span<const std::string_view> choices(DType) {
+  static constexpr std::string_view kNames[] = {"f32", "f16", "bf16", "f64", "s8",
+                                                "u8",  "i32", "i64",  "bool"};
+  return kNames;
+}
+
+std::string_view to_string(DType dtype) {
+  const auto index = static_cast<std::size_t>(dtype);
+  return index < choices(dtype).size() ? choices(dtype)[index] : "invalid";
+}
+
+DType parse_dtype(std::string_view name) {
+  static constexpr std::string_view kLongNames[] = {"float32", "float16", "bfloat16", "float64",
+                                                    "int8",    "uint8",   "int32",    "int64"};
+  auto index = find_name(choices(DType{}), name);
+  if (!index) index = find_name(kLongNames, name);
+  if (!index) {
+    fail(ErrorCode::dtype, "the dtype is '", name, "', expected one of ", join(choices(DType{})));
+  }
+  return static_cast<DType>(*index);
+}
+
+std::string to_string(Device device) {
+  return device.type == DeviceType::cpu ? "cpu" : text("cuda:", device.index);
+}
+
+}  // namespace opweave

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <optional>
+
+#include "opweave/array.hpp"
+
+/// The arithmetic of views. Each function checks its arguments, and gives nothing where no
+/// descriptor addresses exactly the view's elements.
+namespace opweave::views {
+
+struct View {
+  Descriptor descriptor;
+  std::int64_t offset = 0;  ///< In bytes, from the viewed array's data handle.
+};
+
+std::optional<View> index(const Descriptor& from, std::int64_t axis, std::int64_t i);
+std::optional<View> slice(const Descriptor& from, std::int64_t axis, const Slice& range);
+std::optional<View> permute(const Descriptor& from, const Dims& axes);
+std::optional<View> transpose(const Descriptor& from, std::int64_t a, std::int64_t b);
+std::optional<View> reshape(const Descriptor& from, const Shape& shape);
+std::optional<View> broadcast(const Descriptor& from, const Shape& shape);
+
+}  // namespace opweave::views

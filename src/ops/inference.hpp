@@ -1,0 +1,14 @@
+#pragma once
+
+#include "opweave/error.hpp"
+#include "opweave/extend/problem.hpp"
+
+namespace opweave {
+
+/// Checks the problem's options, inputs and epilogue, and gives the specs of its outputs.
+Specs infer_outputs(const Problem& problem);
+
+/// Gives the operator's name to an error from below it, such as an overflowing size.
+[[noreturn]] void rethrow_named(const OpDef& op, const Error& error);
+
+}  // namespace opweave

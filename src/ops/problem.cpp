@@ -1,0 +1,93 @@
+#include "opweave/extend/problem.hpp"
+
+#include <algorithm>
+
+#include "opweave/extend/text.hpp"
+
+namespace opweave {
+namespace {
+
+template <class Def>
+std::string operand_name(const std::vector<Def>& defs, int i) {
+  const int last = static_cast<int>(defs.size()) - 1;
+  if (i >= last && defs[last].arity == Arity::many)
+    return text(defs[last].name, "[", i - last, "]");
+  return defs[i].name;
+}
+
+std::uint64_t pack(int a, int b) {
+  return (static_cast<std::uint64_t>(a) << 32) | static_cast<std::uint32_t>(b);
+}
+
+void add_descriptor(Key& key, const Descriptor& descriptor) {
+  key.add(descriptor ? descriptor.encoding() : std::span<const std::uint64_t>());
+}
+
+}  // namespace
+
+int Problem::input_count() const {
+  return static_cast<int>(std::ssize(inputs) - std::ranges::count_if(epilogue, [](Step step) {
+                            return step.operand >= 0;
+                          }));
+}
+
+const Spec& Problem::result(int output) const {
+  const std::optional<Spec>& spec = outputs[output].spec;
+  if (!spec) fail(ErrorCode::internal, op->name, ": this call has no ", output_name(output));
+  return *spec;
+}
+
+std::string Problem::input_name(int i) const {
+  const auto step = std::ranges::find(epilogue, i, &Step::operand);
+  if (step != epilogue.end()) return text("epilogue[", step - epilogue.begin(), "]");
+  return operand_name(op->inputs, i);
+}
+
+std::string Problem::output_name(int i) const { return operand_name(op->outputs, i); }
+
+void Problem::encode(Key& key) const {
+  // Each binding names every member, so a new member does not compile until it is handled here.
+  const auto& [the_op, the_settings, the_inputs, the_outputs, steps, the_device, the_policy] =
+      *this;
+  key.add(the_op->name);
+  the_op->options.encode(the_settings.data(), key);
+  key.add(the_inputs.size());
+  for (const auto& [descriptor, alignment, frozen] : the_inputs) {
+    add_descriptor(key, descriptor);
+    key.add(pack(alignment, frozen ? 1 : 0));
+  }
+  key.add(the_outputs.size());
+  for (const auto& [request, destination, alignment, inferred] : the_outputs) {
+    add_descriptor(key, destination);
+    key.add(pack(alignment, static_cast<int>(request)));
+  }
+  key.add(steps.size());
+  for (const auto& [function, operand] : steps) key.add(pack(static_cast<int>(function), operand));
+  key.add(pack(static_cast<int>(the_device.type), the_device.index));
+  key.add(the_policy->key().words());
+}
+
+std::string to_string(const Problem& problem) {
+  std::vector<std::string> parts;
+  for (int i = 0; i < std::ssize(problem.inputs); ++i) {
+    if (!problem.has(i)) continue;
+    parts.push_back(text(problem.input_name(i), ": ", problem.input(i),
+                         problem.inputs[i].frozen ? " frozen" : ""));
+  }
+  for (const Field& field : problem.op->options.fields) {
+    const Value value = field.get(problem.settings.data());
+    if (value != field.default_value) parts.push_back(text(field.name, "=", to_string(value)));
+  }
+  std::string result = text(problem.op->name, "(", join(parts), ")");
+  for (const Problem::Step& step : problem.epilogue) {
+    result += text(" then ", choices(step.function)[static_cast<int>(step.function)]);
+  }
+  for (int i = 0; i < std::ssize(problem.outputs); ++i) {
+    if (!problem.destination(i)) continue;
+    result += text(problem.accumulates(i) ? " added to " : " into ", problem.output_name(i), ": ",
+                   problem.destination(i));
+  }
+  return result;
+}
+
+}  // namespace opweave

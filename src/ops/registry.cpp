@@ -1,0 +1,95 @@
+#include <map>
+#include <mutex>
+
+#include "ops/define.hpp"
+
+namespace opweave {
+namespace {
+
+template <class Def>
+bool only_last_is_many(const std::vector<Def>& defs) {
+  return defs.empty() || std::ranges::find(defs, Arity::many, &Def::arity) >= defs.end() - 1;
+}
+
+void check_definition(const OpDef& op) {
+  const auto require = [&](bool holds, std::string_view what) {
+    if (!holds)
+      fail(ErrorCode::invalid_argument, "register_operator: '", op.name, "' needs ", what);
+  };
+  require(!op.name.empty(), "a name");
+  require(!op.outputs.empty(), "an output");
+  require(op.infer != nullptr, "an infer function");
+  require(!op.options.defaults.empty(),
+          "no_options() or the schema of a trivially copyable aggregate");
+  require(only_last_is_many(op.inputs) && only_last_is_many(op.outputs),
+          "its list of many operands to come last");
+  for (const OutputDef& output : op.outputs) {
+    require(!output.updates || (*output.updates >= 0 && *output.updates < std::ssize(op.inputs)),
+            "an existing input for each output that updates one");
+  }
+}
+
+class Registry {
+ public:
+  /// Never destroyed, so that operators work in other static destructors.
+  static Registry& get() {
+    static auto* const registry = new Registry;
+    return *registry;
+  }
+
+  const OpDef& add(OpDef op) {
+    check_definition(op);
+    const std::scoped_lock lock(mutex_);
+    const std::string name = op.name;
+    const auto [place, added] = operators_.try_emplace(name, std::move(op));
+    if (!added) fail(ErrorCode::invalid_argument, "register_operator: '", name, "' already exists");
+    return place->second;
+  }
+
+  const OpDef& find(std::string_view name) {
+    const std::scoped_lock lock(mutex_);
+    const auto place = operators_.find(name);
+    if (place == operators_.end()) {
+      fail(ErrorCode::invalid_argument, "there is no operator '", name, "'");
+    }
+    return place->second;
+  }
+
+  std::vector<const OpDef*> all() {
+    const std::scoped_lock lock(mutex_);
+    std::vector<const OpDef*> result;
+    result.reserve(operators_.size());
+    for (const auto& [name, op] : operators_) result.push_back(&op);
+    return result;
+  }
+
+ private:
+  Registry() {
+    for (const auto family : {
+             conv_operators,
+             elementwise_operators,
+             matmul_operators,
+             movement_operators,
+             norm_operators,
+             pool_operators,
+             softmax_operators,
+         }) {
+      for (OpDef& op : family()) add(std::move(op));
+    }
+  }
+
+  std::mutex mutex_;
+  std::map<std::string, OpDef, std::less<>> operators_;
+};
+
+}  // namespace
+
+const OpDef& register_operator(OpDef definition) {
+  return Registry::get().add(std::move(definition));
+}
+
+const OpDef& find_operator(std::string_view name) { return Registry::get().find(name); }
+
+std::vector<const OpDef*> operators() { return Registry::get().all(); }
+
+}  // namespace opweave

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "opweave/extend/problem.hpp"
+
+/// When two computations of one output count as the same answer.
+namespace opweave {
+
+/// Two floating values agree if both are the same NaN or infinity, or if they differ by at most
+/// `rounding * |expected| + arithmetic * scale`, where scale is the output's largest finite
+/// magnitude and at least 1. Integers and bools have a tolerance of zero.
+struct Tolerance {
+  /// One unit in the last place of the output's dtype.
+  double rounding = 0;
+  /// The error of the arithmetic, which grows with the root of the reduction's length.
+  double arithmetic = 0;
+};
+
+Tolerance tolerance_for(const Problem& problem, int output);
+
+/// The first disagreement in words, if there is one. `actual` is expected to be `expected` plus
+/// `before`, which is empty unless the output accumulated.
+std::optional<std::string> disagreement(std::span<const double> actual,
+                                        std::span<const double> expected, Tolerance tolerance,
+                                        std::span<const double> before = {});
+
+}  // namespace opweave

@@ -1,0 +1,168 @@
+#include "plan/route.hpp"
+
+#include <algorithm>
+
+#include "core/padding.hpp"
+#include "opweave/invoke.hpp"
+#include "opweave/ops/movement.hpp"
+
+namespace opweave {
+namespace {
+
+bool is_listed(const std::vector<std::string>& names, const Candidate& candidate) {
+  const std::string& kernel = candidate.kernel->name;
+  return std::ranges::any_of(names, [&](const std::string& name) {
+    return kernel == name || kernel.starts_with(name + ".") || to_string(candidate) == name;
+  });
+}
+
+bool can_use(const Plan& plan, const Descriptor& wanted, const Descriptor& given, int alignment) {
+  return wanted.matches(given) &&
+         (plan.takes_misaligned || given.size() == 0 || alignment >= size_of(given.dtype()));
+}
+
+/// Holds a kernel to what it promised the dispatcher, whoever wrote it.
+Plan checked_plan(const Problem& problem, const Candidate& candidate) {
+  Plan plan = candidate.kernel->plan(problem, candidate.variant);
+  bool sound = plan.run && plan.workspace >= 0 && plan.inputs.size() == problem.inputs.size() &&
+               plan.outputs.size() == problem.outputs.size();
+  for (int i = 0; sound && i < std::ssize(plan.inputs); ++i) {
+    // A plan that has no use for an input leaves it as it is.
+    sound = problem.has(i) ? plan.inputs[i] && plan.inputs[i].shape() == problem.input(i).shape()
+                           : !plan.inputs[i];
+  }
+  for (int i = 0; sound && i < std::ssize(plan.outputs); ++i) {
+    const Plan::Result& output = plan.outputs[i];
+    sound = problem.wants(i)
+                ? output.descriptor && output.descriptor.shape() == problem.result(i).shape &&
+                      (!output.accumulates || problem.accumulates(i))
+                : !output.descriptor;
+  }
+  if (!sound) fail(ErrorCode::internal, "its plan does not fit the problem");
+  return plan;
+}
+
+/// A conversion is a plan of `copy` that needs no conversions of its own. The lists of kernels
+/// in the caller's policy are about operators, and do not apply.
+Plan plan_conversion(const Problem& parent, const Problem::Input& from, Problem::Result to) {
+  Problem problem;
+  problem.op = &find_operator("copy");
+  problem.settings.assign(*problem.op, CopyOptions{to.destination.dtype()});
+  to.spec = Spec{to.destination.dtype(), to.destination.shape()};
+  problem.inputs = {from};
+  problem.outputs = {to};
+  problem.device = parent.device;
+  problem.planning = parent.planning;
+  std::vector<std::string> reasons;
+  for (const Kernel* kernel : kernels_of("copy")) {
+    if (kernel->device != problem.device.type) continue;
+    try {
+      Plan plan = checked_plan(problem, {kernel, ""});
+      if (can_use(plan, plan.inputs[0], from.descriptor, from.alignment) &&
+          can_use(plan, plan.outputs[0].descriptor, to.destination, to.alignment) &&
+          plan.outputs[0].accumulates == problem.accumulates(0)) {
+        return plan;
+      }
+    } catch (const Error& error) {
+      reasons.push_back(text(kernel->name, ": ", error.what()));
+    }
+  }
+  decline("no kernel converts ", from.descriptor, " to ", to.destination, " (", join(reasons, "; "),
+          ")");
+}
+
+Route::Delivery plan_delivery(const Problem& problem, const Plan& plan, int output) {
+  Route::Delivery delivery;
+  if (!problem.wants(output)) return delivery;
+  const Descriptor& written = plan.outputs[output].descriptor;
+  Problem::Result target = problem.outputs[output];
+  if (!target.destination) {
+    const bool deliverable = written.dtype() == problem.result(output).dtype &&
+                             (written.is_strided() || problem.policy().allow_opaque);
+    delivery.fresh = deliverable ? written : result_like(problem, output, written);
+    delivery.usable = deliverable;
+    if (deliverable) return delivery;
+    target.destination = delivery.fresh;
+  } else {
+    delivery.usable = can_use(plan, written, target.destination, target.alignment);
+  }
+  // Whether the destination overlaps an input is not known until the call.
+  delivery.commit = plan_conversion(problem, {written}, target);
+  return delivery;
+}
+
+}  // namespace
+
+std::string to_string(const Candidate& candidate) {
+  return text(candidate.kernel->name, candidate.variant.empty() ? "" : "/", candidate.variant);
+}
+
+std::vector<Candidate> rank_candidates(const Problem& problem, Rejections& rejections) {
+  const Policy& policy = problem.policy();
+  std::vector<Candidate> candidates;
+  for (const Kernel* kernel : kernels_of(problem.op->name)) {
+    if (kernel->device != problem.device.type) continue;
+    for (std::string& variant :
+         kernel->variants ? kernel->variants(problem) : std::vector<std::string>(1)) {
+      Candidate candidate{kernel, std::move(variant)};
+      if (is_listed(policy.deny, candidate) ||
+          (!policy.only.empty() && !is_listed(policy.only, candidate))) {
+        rejections.push_back({to_string(candidate), "the policy excludes it"});
+      } else {
+        candidates.push_back(std::move(candidate));
+      }
+    }
+  }
+  return candidates;
+}
+
+Route build_route(const Problem& problem, const Candidate& candidate) {
+  Route route{candidate, checked_plan(problem, candidate)};
+  for (int i = 0; i < std::ssize(problem.inputs); ++i) {
+    const Problem::Input& given = problem.inputs[i];
+    const Descriptor& wanted = route.plan.inputs[i];
+    std::optional<Plan>& staging = route.staging.emplace_back();
+    if (problem.has(i) && wanted.size() > 0 &&
+        !can_use(route.plan, wanted, given.descriptor, given.alignment)) {
+      staging = plan_conversion(problem, given, {.destination = wanted});
+    }
+  }
+  for (int i = 0; i < std::ssize(problem.outputs); ++i) {
+    route.deliveries.push_back(plan_delivery(problem, route.plan, i));
+  }
+  return route;
+}
+
+Route choose_route(const Problem& problem, Rejections& rejections) {
+  for (const Candidate& candidate : rank_candidates(problem, rejections)) {
+    try {
+      return build_route(problem, candidate);
+    } catch (const Error& error) {
+      rejections.push_back({to_string(candidate), error.what()});
+    }
+  }
+  if (rejections.empty()) {
+    fail(ErrorCode::device, problem.op->name, ": the operands are on ", problem.device,
+         ", for which this build has no kernel");
+  }
+  std::string reasons;
+  for (const auto& [kernel, reason] : rejections) reasons += text("\n  ", kernel, ": ", reason);
+  fail(ErrorCode::unsupported, problem.op->name, ": no kernel takes ", problem, reasons);
+}
+
+void run_plan(const Plan& plan, const Arguments& arguments) {
+  plan.run(arguments);
+  // A NaN times a padded weight of zero is NaN, so not even a careful kernel can be trusted.
+  for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
+    const Descriptor& written = plan.outputs[i].descriptor;
+    if (written && written.is_blocked()) clear_padding(written, arguments.outputs[i]);
+  }
+}
+
+void run_conversion(const Plan& plan, const void* from, void* to, void* workspace,
+                    std::any& state) {
+  const CopyOptions options{plan.outputs[0].descriptor.dtype()};
+  run_plan(plan, {{&from, 1}, {&to, 1}, workspace, options, state});
+}
+
+}  // namespace opweave

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "opweave/explain.hpp"
+#include "opweave/extend/kernel.hpp"
+
+namespace opweave {
+
+/// One way to solve a problem, by name.
+struct Candidate {
+  const Kernel* kernel = nullptr;
+  std::string variant;
+};
+
+/// "onednn.conv" or "onednn.conv/channels_last".
+std::string to_string(const Candidate& candidate);
+
+/// A candidate's plan with every conversion that a call may need around it. Immutable.
+struct Route {
+  struct Delivery {
+    /// The layout of the result when the caller gives no destination.
+    Descriptor fresh;
+    /// Whether the kernel can use the destination, or the fresh result, as it is.
+    bool usable = false;
+    /// From a temporary to the destination: a copy, or an addition if the output accumulates.
+    std::optional<Plan> commit;
+  };
+
+  Candidate candidate;
+  Plan plan;
+  /// For each input, the conversion to the plan's layout if one is needed.
+  std::vector<std::optional<Plan>> staging = {};
+  std::vector<Delivery> deliveries = {};
+};
+
+using Rejections = std::vector<Explanation::Rejection>;
+
+/// The candidates of every kernel that the policy admits, the best guess first.
+std::vector<Candidate> rank_candidates(const Problem& problem, Rejections& rejections);
+
+/// Throws an Error if the kernel declines.
+Route build_route(const Problem& problem, const Candidate& candidate);
+
+/// The route of the first candidate that builds. If none does, the error has each one's reason.
+Route choose_route(const Problem& problem, Rejections& rejections);
+
+/// Runs a plan and zeroes the padding of what it wrote.
+void run_plan(const Plan& plan, const Arguments& arguments);
+/// The same for one of a route's conversions.
+void run_conversion(const Plan& plan, const void* from, void* to, void* workspace, std::any& state);
+
+}  // namespace opweave

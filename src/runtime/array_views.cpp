@@ -1,0 +1,99 @@
+// The parts of Array that may have to run a copy: views, conversions and freeze.
+
+#include "core/views.hpp"
+#include "opweave/ops/movement.hpp"
+#include "runtime/context_state.hpp"
+
+namespace opweave {
+namespace {
+
+const Descriptor& described(const Array& array, std::string_view function) {
+  if (!array) fail(ErrorCode::invalid_argument, function, ": got no array");
+  return array.descriptor();
+}
+
+Array view_of(const Array& array, const views::View& view) {
+  const std::int64_t offset = array.data() - array.storage().data();
+  const Array result(array.storage(), view.descriptor,
+                     view.descriptor.size() == 0 ? 0 : offset + view.offset);
+  return array.is_read_only() ? result.as_read_only() : result;
+}
+
+/// The view that `make` gives, of a row-major copy if it cannot be had of the array itself.
+template <class Make>
+Array view_or_copy(const Array& array, std::string_view function, const Make& make) {
+  if (const auto view = make(described(array, function))) return view_of(array, *view);
+  ContextState& context = ContextState::current();
+  if (context.policy.strict) {
+    fail(ErrorCode::strict, function, ": the strict policy forbids a copy, and no view of ",
+         array.descriptor(), " gives this result");
+  }
+  const Array plain = array.to({array.dtype(), array.shape()});
+  ++context.stats.reorders;
+  const Array source = array.is_frozen() ? PackedWeights::snapshot(plain) : plain.as_read_only();
+  if (const auto view = make(source.descriptor())) return view_of(source, *view);
+  fail(ErrorCode::internal, function, ": a row-major array has every view");
+}
+
+}  // namespace
+
+Array Array::index(std::int64_t axis, std::int64_t i) const {
+  return view_or_copy(*this, "index",
+                      [&](const Descriptor& d) { return views::index(d, axis, i); });
+}
+
+Array Array::slice(std::int64_t axis, const Slice& range) const {
+  return view_or_copy(*this, "slice",
+                      [&](const Descriptor& d) { return views::slice(d, axis, range); });
+}
+
+Array Array::permute(const Dims& axes) const {
+  return view_or_copy(*this, "permute",
+                      [&](const Descriptor& d) { return views::permute(d, axes); });
+}
+
+Array Array::transpose(std::int64_t a, std::int64_t b) const {
+  return view_or_copy(*this, "transpose",
+                      [&](const Descriptor& d) { return views::transpose(d, a, b); });
+}
+
+Array Array::reshape(const Shape& shape) const {
+  return view_or_copy(*this, "reshape",
+                      [&](const Descriptor& d) { return views::reshape(d, shape); });
+}
+
+Array Array::broadcast_to(const Shape& shape) const {
+  return view_or_copy(*this, "broadcast_to",
+                      [&](const Descriptor& d) { return views::broadcast(d, shape); });
+}
+
+Array Array::to(const Descriptor& descriptor) const {
+  described(*this, "to");
+  if (!descriptor) fail(ErrorCode::invalid_argument, "to: got no descriptor");
+  return copy(*this, {descriptor.dtype()},
+              into(ContextState::current().memory.allocate(descriptor, device())));
+}
+
+Array Array::to_layout(std::string_view layout) const {
+  const Descriptor& from = described(*this, "to_layout");
+  return to({from.dtype(), from.shape(), layout});
+}
+
+Array Array::astype(DType dtype) const {
+  const Descriptor& from = described(*this, "astype");
+  return to(from.like(dtype, from.shape()));
+}
+
+void Array::copy_out(void* values, DType dtype) const {
+  const Descriptor& from = described(*this, "to_vector");
+  copy(*this, {dtype}, into(borrow(values, {dtype, from.shape()})));
+}
+
+Array freeze(const Array& array) {
+  const Descriptor& from = described(array, "freeze");
+  if (array.is_frozen()) return array;
+  return PackedWeights::snapshot(
+      array.to(from.is_dense() ? from : from.like(from.dtype(), from.shape())));
+}
+
+}  // namespace opweave

@@ -1,0 +1,118 @@
+#include "opweave/context.hpp"
+
+#include "opweave/extend/expect.hpp"
+#include "opweave/extend/fields.hpp"
+#include "plan/backends.hpp"
+#include "runtime/context_state.hpp"
+
+namespace opweave {
+namespace {
+
+constexpr std::int64_t kMaxThreads = 1024;
+
+thread_local Context* current_context = nullptr;
+
+/// A thread's default context. A call from a destructor that runs after this one's gets another,
+/// which is never freed.
+Context* make_default_context() {
+  thread_local bool ended = false;
+  struct Owner {
+    Context context;
+    ~Owner() {
+      ended = true;
+      current_context = nullptr;
+    }
+  };
+  if (ended) return new Context;
+  thread_local Owner owner;
+  return &owner.context;
+}
+
+Policy resolved(Policy policy) {
+  for (const Field& field : policy_schema().fields) field.get(&policy);
+  expect_option("Context", policy.threads >= 0 && policy.threads <= kMaxThreads, "threads",
+                policy.threads, text("0 to ", kMaxThreads));
+  const std::int64_t scratch_limit = policy.scratch_limit.value_or(0);
+  expect_option("Context", scratch_limit >= 0, "scratch_limit", scratch_limit, "at least 0");
+  if (policy.threads == 0) policy.threads = default_thread_count();
+  return policy;
+}
+
+}  // namespace
+
+std::vector<std::pair<std::string_view, std::int64_t>> Stats::items() const {
+  static_assert(detail::member_count<Stats>() == 12, "name the new counter here");
+  return {{"direct", direct},
+          {"in_place", in_place},
+          {"copy_back", copy_back},
+          {"add_back", add_back},
+          {"reorders", reorders},
+          {"weight_packs", weight_packs},
+          {"plan_hits", plan_hits},
+          {"plan_builds", plan_builds},
+          {"tunings", tunings},
+          {"disk_hits", disk_hits},
+          {"reference_fallbacks", reference_fallbacks},
+          {"kernel_runs", kernel_runs}};
+}
+
+ContextState::ContextState(Policy given, Allocator allocator)
+    : policy(resolved(std::move(given))),
+      planning(std::make_shared<PlanningPolicy>(policy)),
+      memory(std::move(allocator), policy.scratch_limit) {}
+
+ContextState& ContextState::current() { return *Context::current().state_; }
+
+Context::Context(const Policy& policy, Allocator allocator)
+    : state_(std::make_unique<ContextState>(policy, std::move(allocator))) {}
+
+Context::~Context() = default;
+
+Context& Context::current() {
+  if (current_context == nullptr) {
+    current_context = make_default_context();
+    // Its thread uses it without a Scope, and no other thread may.
+    current_context->state_->user = std::this_thread::get_id();
+    current_context->state_->scopes = 1;
+  }
+  return *current_context;
+}
+
+Context::Scope::Scope(Context& context) : context_(&context), previous_(current_context) {
+  ContextState& state = *context.state_;
+  std::thread::id user;
+  if (!state.user.compare_exchange_strong(user, std::this_thread::get_id()) &&
+      user != std::this_thread::get_id()) {
+    fail(ErrorCode::invalid_argument,
+         "Context: another thread is using this context, expected one context for each thread");
+  }
+  ++state.scopes;
+  current_context = &context;
+}
+
+Context::Scope::~Scope() {
+  current_context = previous_;
+  ContextState& state = *context_->state_;
+  if (--state.scopes == 0) state.user = std::thread::id();
+}
+
+const Policy& Context::policy() const { return state_->policy; }
+const Stats& Context::stats() const { return state_->stats; }
+void Context::reset_stats() { state_->stats = {}; }
+std::int64_t Context::scratch_size() const { return state_->memory.scratch_size(); }
+
+std::span<std::byte> Context::reserve_scratch(std::int64_t bytes) {
+  const Scope exclusive(*this);
+  const Storage scratch = state_->memory.take_scratch(bytes, {});
+  state_->memory.give_back(scratch);
+  return {scratch.data(), static_cast<std::size_t>(scratch.size())};
+}
+
+void Context::trim() {
+  const Scope exclusive(*this);
+  state_->memory.trim();
+  state_->plans.clear();
+  state_->packed.clear();
+}
+
+}  // namespace opweave

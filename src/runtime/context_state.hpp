@@ -1,0 +1,36 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <thread>
+
+#include "opweave/context.hpp"
+#include "runtime/frame.hpp"
+#include "runtime/memory.hpp"
+
+namespace opweave {
+
+/// The inside of a Context.
+struct ContextState {
+  ContextState(Policy given, Allocator allocator);
+
+  static ContextState& current();
+
+  Policy policy;
+  std::shared_ptr<const PlanningPolicy> planning;
+  Stats stats;
+  Memory memory;
+  PlanTable plans;
+  PackedTable packed;
+
+  /// One for each call in progress: a kernel may itself call operators.
+  std::deque<Frame> frames;
+  std::size_t depth = 0;
+  /// The next call is to be explained instead of run.
+  bool explaining = false;
+
+  std::atomic<std::thread::id> user;
+  int scopes = 0;
+};
+
+}  // namespace opweave

@@ -1,0 +1,119 @@
+// The way of a call: describe it, find its plan, decide about each operand, then run or explain it.
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "ops/inference.hpp"
+#include "runtime/execute.hpp"
+#include "runtime/report.hpp"
+
+namespace opweave {
+namespace {
+
+/// The context's next free frame, described for a call.
+class ActiveCall {
+ public:
+  explicit ActiveCall(ContextState& context) : context_(context), frame_(next_frame(context)) {
+    ++context.depth;
+  }
+  ActiveCall(const ActiveCall&) = delete;
+  ActiveCall& operator=(const ActiveCall&) = delete;
+  ~ActiveCall() {
+    frame_.inputs.clear();
+    frame_.binding.reset();
+    --context_.depth;
+  }
+
+  Frame& describe(const Call& call) {
+    frame_.describe(call, context_.planning);
+    return frame_;
+  }
+
+  Frame& plan(const Call& call) {
+    describe(call);
+    frame_.binding = context_.plans.bind(frame_.problem, frame_.key, context_.stats);
+    if (frame_.binding->entry) frame_.decide();
+    return frame_;
+  }
+
+ private:
+  static Frame& next_frame(ContextState& context) {
+    return context.depth < context.frames.size() ? context.frames[context.depth]
+                                                 : context.frames.emplace_back();
+  }
+
+  ContextState& context_;
+  Frame& frame_;
+};
+
+/// Carries an explanation out of the body that made the call. It is no std::exception, so that
+/// the body's own handlers let it pass.
+struct Explained {
+  Explanation explanation;
+};
+
+void run(ContextState& context, const Call& call, std::span<Array> results) {
+  ActiveCall active(context);
+  Frame& frame = active.plan(call);
+  if (frame.binding->entry && context.policy.strict) enforce_strict(frame);
+  place_results(context, frame, results);
+  if (frame.binding->entry) execute(context, frame, call.options, results);
+}
+
+}  // namespace
+
+void invoke(const Call& call, std::span<Array> results) {
+  ContextState& context = ContextState::current();
+  if (std::exchange(context.explaining, false)) throw Explained{explain(call)};
+  if (results.size() != call.outputs.size()) {
+    fail(ErrorCode::invalid_argument, call.op.name, ": got ", results.size(),
+         " places for results, expected one for each of the ", call.outputs.size(), " outputs");
+  }
+  const auto within = [&](const Array& array) {
+    return !call.inputs.empty() && std::less_equal()(&call.inputs.front(), &array) &&
+           std::less_equal()(&array, &call.inputs.back());
+  };
+  try {
+    if (std::ranges::any_of(results, within)) {
+      // A result's handle takes the place of an input's, which must last until the kernel is done.
+      std::vector<Array> separate(results.size());
+      run(context, call, separate);
+      std::ranges::move(separate, results.begin());
+    } else {
+      run(context, call, results);
+    }
+  } catch (const Error& error) {
+    rethrow_named(call.op, error);
+  } catch (const std::bad_alloc&) {
+    fail(ErrorCode::out_of_memory, call.op.name, ": out of memory");
+  }
+}
+
+Explanation explain(const Call& call) {
+  ActiveCall active(ContextState::current());
+  return explanation_of(active.plan(call));
+}
+
+Explanation explain(const std::function<void()>& body) {
+  bool& explaining = ContextState::current().explaining;
+  explaining = true;
+  try {
+    body();
+  } catch (Explained& explained) {
+    return std::move(explained.explanation);
+  } catch (...) {
+    explaining = false;
+    throw;
+  }
+  explaining = false;
+  fail(ErrorCode::invalid_argument, "explain: the body called no operator under this context");
+}
+
+std::vector<std::optional<Spec>> infer(const Call& call) {
+  ActiveCall active(ContextState::current());
+  return infer_outputs(
+      active.describe({call.op, call.inputs, call.options, {}, call.epilogue}).problem);
+}
+
+}  // namespace opweave

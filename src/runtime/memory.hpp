@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+
+#include "opweave/array.hpp"
+
+namespace opweave {
+
+/// Where a context's results, temporaries and workspace come from.
+class Memory {
+ public:
+  Memory(Allocator allocator, std::optional<std::int64_t> scratch_limit)
+      : allocator_(std::move(allocator)), scratch_limit_(scratch_limit) {}
+
+  /// A new array. Its elements and its padding are uninitialized.
+  Array allocate(const Descriptor& descriptor, Device device) const;
+
+  /// At least `bytes` of scratch memory, which is not handed out again until `give_back`.
+  /// A kernel that itself calls an operator therefore gets other memory for that call.
+  Storage take_scratch(std::int64_t bytes, Device device);
+  void give_back(Storage scratch) noexcept;
+
+  std::int64_t scratch_size() const { return scratch_ ? scratch_.size() : 0; }
+  void trim() { scratch_ = {}; }
+
+ private:
+  Storage allocate(std::int64_t bytes, Device device) const;
+
+  Allocator allocator_;
+  std::optional<std::int64_t> scratch_limit_;
+  Storage scratch_;
+};
+
+}  // namespace opweave
