@@ -1,0 +1,28 @@
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+  OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind 2.4 CONFIG REQUIRED)
+
+# The build tree holds an importable package: the module, its stub and links to the Python source.
+set(package ${CMAKE_CURRENT_BINARY_DIR}/opweave)
+file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
+nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+target_link_libraries(_native PRIVATE opweave::opweave dlpack::dlpack)
+target_compile_definitions(_native PRIVATE OPWEAVE_VERSION="${PROJECT_VERSION}")
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
+nanobind_add_stub(opweave_stub MODULE _native OUTPUT ${package}/_native.pyi PYTHON_PATH ${package}
+  DEPENDS _native opweave)
+add_custom_target(opweave_python DEPENDS opweave_stub)
+
+file(MAKE_DIRECTORY ${package})
+file(GLOB entries CONFIGURE_DEPENDS opweave/*.py opweave/py.typed)
+foreach(entry IN LISTS entries)
+  cmake_path(GET entry FILENAME name)
+  file(CREATE_LINK ${entry} ${package}/${name} SYMBOLIC)
+endforeach()
+
+if(SKBUILD)
+  set_target_properties(opweave _native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
+  install(TARGETS opweave _native LIBRARY DESTINATION opweave)
+  install(FILES ${package}/_native.pyi DESTINATION opweave)
+endif()

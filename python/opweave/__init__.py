@@ -1,0 +1,9 @@
+"""Deep-learning operators that are right under any aliasing.
+
+Operators take an `Array` or any DLPack object, and all take `out=` and `accumulate=`.
+`operators()` lists them.
+"""
+
+from opweave._native import *  # noqa: F403
+from opweave._native import __version__ as __version__
+from opweave.typing import ArrayLike as ArrayLike

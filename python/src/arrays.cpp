@@ -1,0 +1,211 @@
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include <algorithm>
+
+#include "bindings.hpp"
+#include "opweave/extend/text.hpp"
+#include "opweave/interop/dlpack.hpp"
+
+namespace opweave::python {
+namespace {
+
+using namespace nb::literals;
+
+/// Takes both `f(2, 3)` and `f((2, 3))`.
+Dims dims_from(const nb::args& args) {
+  return to_dims(args.size() == 1 ? args[0] : nb::handle(args));
+}
+
+Slice to_slice(nb::handle slice) {
+  Py_ssize_t start = 0;
+  Py_ssize_t stop = 0;
+  Py_ssize_t step = 0;
+  if (PySlice_Unpack(slice.ptr(), &start, &stop, &step) != 0) {
+    const nb::python_error error;
+    fail(ErrorCode::invalid_argument, "slice: ", nb::str(error.value()).c_str());
+  }
+  return {start, stop, step};
+}
+
+Array subscript(Array array, nb::handle key) {
+  const nb::tuple items =
+      PyTuple_Check(key.ptr()) ? nb::borrow<nb::tuple>(key) : nb::make_tuple(key);
+  int unnamed = array.rank();
+  int ellipses = 0;
+  for (const nb::handle item : items) {
+    ellipses += item.is(nb::ellipsis()) ? 1 : 0;
+    unnamed -= item.is_none() || item.is(nb::ellipsis()) ? 0 : 1;
+  }
+  if (unnamed < 0 || ellipses > 1) {
+    fail(ErrorCode::invalid_argument, "index: expected at most ", array.rank(),
+         " indices and one ellipsis for shape ", array.shape());
+  }
+  int axis = 0;
+  for (const nb::handle item : items) {
+    if (item.is(nb::ellipsis())) {
+      axis += unnamed;
+    } else if (item.is_none()) {
+      Shape shape = array.shape();
+      shape.insert(axis++, 1);
+      array = array.reshape(shape);
+    } else if (PySlice_Check(item.ptr())) {
+      array = array.slice(axis++, to_slice(item));
+    } else if (PyIndex_Check(item.ptr()) != 0 && !PyBool_Check(item.ptr()) &&
+               !nb::hasattr(item, "__len__")) {
+      array = array.index(axis, to_dims(item)[0]);
+    } else {
+      fail(ErrorCode::invalid_argument, "index: got ", class_of(item),
+           ", expected an integer, a slice, None or ...");
+    }
+  }
+  return array;
+}
+
+bool numpy_can_view(const Array& array) {
+  return array.descriptor().is_strided() && array.dtype() != DType::bf16;
+}
+
+nb::object to_numpy(const Array& array) {
+  const Array plain = numpy_can_view(array) ? array : without_gil([&] {
+    return array.to({array.dtype() == DType::bf16 ? DType::f32 : array.dtype(), array.shape()})
+        .as_read_only();
+  });
+  return nb::module_::import_("numpy").attr("from_dlpack")(plain);
+}
+
+nb::object array_protocol(const Array& array, nb::handle dtype, std::optional<bool> copy) {
+  if (copy == false && !numpy_can_view(array)) {
+    throw nb::value_error(
+        text("NumPy cannot view ", array.descriptor(), " without a copy").c_str());
+  }
+  return nb::module_::import_("numpy").attr("array")(to_numpy(array), "dtype"_a = dtype,
+                                                     "copy"_a = copy);
+}
+
+using IntPair = std::pair<int, int>;
+
+IntPair dlpack_device(const Array& array) {
+  const DLDevice device = to_dlpack(array.device());
+  return {device.device_type, device.device_id};
+}
+
+nb::object dlpack_protocol(const Array& array, nb::handle /*stream*/,
+                           std::optional<IntPair> max_version, std::optional<IntPair> device,
+                           std::optional<bool> copy) {
+  if (device && *device != dlpack_device(array)) {
+    throw nb::buffer_error("opweave does not export an array to another device");
+  }
+  const Array exported = copy != true ? array : without_gil([&] {
+    return array.to(array.descriptor().strided_like(array.dtype(), array.shape()));
+  });
+  return to_capsule(exported, max_version && max_version->first >= 1);
+}
+
+std::int64_t length(const Array& array) {
+  if (array.rank() == 0) throw nb::type_error("an array without axes has no length");
+  return array.shape()[0];
+}
+
+void bind_properties(nb::class_<Array>& array) {
+  using Sizes = nb::typed<nb::tuple, int, nb::ellipsis>;
+  array.def_prop_ro("shape", [](const Array& a) { return Sizes(to_tuple(a.shape())); })
+      .def_prop_ro(
+          "strides", [](const Array& a) { return Sizes(to_tuple(a.descriptor().strides())); },
+          "In elements. That of a blocked axis steps from block to block.")
+      .def_prop_ro("ndim", &Array::rank)
+      .def_prop_ro("size", &Array::size)
+      .def_prop_ro("dtype", [](const Array& a) { return to_string(a.dtype()); })
+      .def_prop_ro("layout", &Array::layout,
+                   "A tag such as 'nhwc' if dense, otherwise 'strided' or 'blocked'.")
+      .def_prop_ro("device", [](const Array& a) { return to_string(a.device()); })
+      .def_prop_ro("data_ptr",
+                   [](const Array& a) { return reinterpret_cast<std::uintptr_t>(a.data()); })
+      .def_prop_ro("frozen", &Array::is_frozen)
+      .def_prop_ro("read_only", &Array::is_read_only)
+      .def("__len__", length)
+      .def("__repr__", [](const Array& a) {
+        return text("Array(", a.descriptor(), a.is_frozen() ? ", frozen" : "", ")");
+      });
+}
+
+void bind_views(nb::class_<Array>& array) {
+  array.def("__getitem__", subscript, "key"_a.none())
+      .def(
+          "__iter__",
+          [](const Array& a) {
+            nb::list rows;
+            for (std::int64_t i = 0; i < length(a); ++i) rows.append(a.index(0, i));
+            return nb::iter(rows);
+          },
+          nb::sig("def __iter__(self) -> collections.abc.Iterator[Array]"))
+      .def(
+          "reshape",
+          [](const Array& a, const nb::args& shape) { return a.reshape(dims_from(shape)); },
+          nb::sig("def reshape(self, *shape: int | collections.abc.Sequence[int]) -> Array"),
+          "A view where the layout allows one, otherwise a read-only copy.")
+      .def(
+          "permute",
+          [](const Array& a, const nb::args& axes) { return a.permute(dims_from(axes)); },
+          nb::sig("def permute(self, *axes: int | collections.abc.Sequence[int]) -> Array"))
+      .def(
+          "broadcast_to",
+          [](const Array& a, const nb::args& shape) { return a.broadcast_to(dims_from(shape)); },
+          nb::sig("def broadcast_to(self, *shape: int | collections.abc.Sequence[int]) -> Array"))
+      .def("transpose", &Array::transpose, "a"_a = -2, "b"_a = -1, "A view with two axes swapped.");
+}
+
+void bind_conversions(nb::class_<Array>& array) {
+  array
+      .def("to_layout", &Array::to_layout, "layout"_a, nb::call_guard<nb::gil_scoped_release>(),
+           "A copy in a layout such as 'nchw', 'nhwc' or 'nChw16c'.")
+      .def(
+          "astype",
+          [](const Array& a, nb::handle dtype) {
+            const DType target = to_dtype(dtype);
+            return without_gil([&] { return a.astype(target); });
+          },
+          "dtype"_a, "A copy with another dtype and the same axis order.")
+      .def(
+          "numpy", to_numpy, nb::sig("def numpy(self) -> numpy.typing.NDArray[typing.Any]"),
+          "A view of the same memory. For a blocked layout or bf16 (as float32), a read-only copy.")
+      .def("__array__", array_protocol, "dtype"_a = nb::none(), "copy"_a = nb::none())
+      .def("__dlpack__", dlpack_protocol, nb::kw_only(), "stream"_a = nb::none(),
+           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
+      .def("__dlpack_device__", dlpack_device);
+}
+
+}  // namespace
+
+void bind_arrays(nb::module_& module) {
+  nb::class_<Array> array(module, "Array",
+                          "A handle to elements with a dtype, a shape and a layout.");
+  bind_properties(array);
+  bind_views(array);
+  bind_conversions(array);
+
+  module.def("from_dlpack", to_array,
+             nb::sig("def from_dlpack(source: opweave.typing.ArrayLike, /) -> Array"),
+             "An array over the same memory.");
+  module.def(
+      "freeze",
+      [](nb::handle source) {
+        const Array given = to_array(source);
+        return without_gil([&] { return freeze(given); });
+      },
+      nb::sig("def freeze(source: opweave.typing.ArrayLike, /) -> Array"),
+      "An immutable snapshot, which kernels pack once and then reuse.");
+  for (const auto& [name, make] :
+       {std::pair("empty", &Array::empty), std::pair("zeros", &Array::zeros)}) {
+    module.def(
+        name,
+        [make](nb::handle shape, nb::handle dtype, std::string_view layout) {
+          return make({to_dtype(dtype), to_dims(shape), layout}, {});
+        },
+        "shape"_a, "dtype"_a = "f32", "layout"_a = "row_major", "A new array.");
+  }
+}
+
+}  // namespace opweave::python

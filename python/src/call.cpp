@@ -1,0 +1,153 @@
+#include "call.hpp"
+
+#include <nanobind/stl/string_view.h>
+
+#include <algorithm>
+
+#include "opweave/extend/text.hpp"
+
+namespace opweave::python {
+namespace {
+
+bool is_list(nb::handle object) {
+  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+}
+bool is_given(nb::handle object) { return object.is_valid() && !object.is_none(); }
+bool is_number(nb::handle object) {
+  return object.is_valid() && (PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr()));
+}
+
+/// A Python number as an array without axes. It must be one of the dtype's values, up to a float's
+/// rounding.
+Array number_as(DType dtype, nb::handle number) {
+  if (is_floating(dtype))
+    return Array::from_values<double>({}, {nb::cast<double>(number)}).astype(dtype);
+  if (std::int64_t value = 0; PyLong_Check(number.ptr()) && nb::try_cast(nb::int_(number), value)) {
+    Array array = Array::from_values<std::int64_t>({}, {value}).astype(dtype);
+    if (array.to_vector<std::int64_t>()[0] == value) return array;
+  }
+  fail(ErrorCode::dtype, "got ", nb::repr(number).c_str(), ", expected a value of dtype ", dtype);
+}
+
+}  // namespace
+
+ParsedCall::ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& kwargs)
+    : op_(op), options_(op) {
+  const std::vector<Field>& fields = op.options.fields;
+  const std::size_t input_count = op.inputs.size();
+  const auto name_of = [&](std::size_t i) -> const std::string& {
+    return i < input_count ? op.inputs[i].name : fields[i - input_count].name;
+  };
+  std::vector<nb::handle> parameters(input_count + fields.size());
+  if (args.size() > parameters.size()) {
+    fail(ErrorCode::invalid_argument, op.name, ": got ", args.size(),
+         " positional arguments, expected at most ", parameters.size());
+  }
+  for (std::size_t i = 0; i < args.size(); ++i) parameters[i] = args[i];
+
+  nb::handle out;
+  nb::handle accumulate;
+  nb::handle epilogue;
+  for (const auto [key, value] : kwargs) {
+    const auto name = nb::cast<std::string_view>(key);
+    nb::handle* place = name == "out"          ? &out
+                        : name == "accumulate" ? &accumulate
+                        : name == "epilogue"   ? &epilogue
+                                               : nullptr;
+    for (std::size_t i = 0; place == nullptr && i < parameters.size(); ++i) {
+      if (name_of(i) == name) place = &parameters[i];
+    }
+    if (place == nullptr) {
+      // Fails with the list of options.
+      options_.set(name, {});
+    } else if (std::exchange(*place, value).is_valid()) {
+      fail(ErrorCode::invalid_argument, op.name, ": got ", name, " twice");
+    }
+  }
+
+  set_inputs(std::span(parameters).first(input_count));
+  for (std::size_t i = input_count; i < parameters.size(); ++i) {
+    if (parameters[i].is_valid())
+      options_.set(name_of(i), to_value(op.name, name_of(i), parameters[i]));
+  }
+  if (is_given(epilogue)) set_epilogue(epilogue);
+  set_outputs(out, accumulate);
+}
+
+/// A number takes the dtype of the last array among the inputs.
+Array ParsedCall::operand(std::string_view name, nb::handle object) const {
+  try {
+    if (!is_number(object)) return to_array(object);
+    const auto last = std::find_if(inputs_.rbegin(), inputs_.rend(),
+                                   [](const Array& a) { return static_cast<bool>(a); });
+    return last == inputs_.rend() ? to_array(object) : number_as(last->dtype(), object);
+  } catch (const Error& error) {
+    fail(error.code(), op_.name, ": ", name, ": ", error.what());
+  }
+}
+
+void ParsedCall::set_inputs(std::span<const nb::handle> given) {
+  inputs_.reserve(given.size());
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    const auto& [name, arity] = op_.inputs[i];
+    if (arity != Arity::many || !is_given(given[i])) {
+      inputs_.push_back(is_given(given[i]) && !is_number(given[i]) ? operand(name, given[i])
+                                                                   : Array());
+    } else if (is_list(given[i])) {
+      for (const nb::handle item : given[i]) inputs_.push_back(operand(name, item));
+    } else {
+      fail(ErrorCode::invalid_argument, op_.name, ": ", name, " is ", class_of(given[i]),
+           ", expected a list of arrays");
+    }
+  }
+  for (std::size_t i = 0; i < given.size(); ++i) {
+    if (is_number(given[i])) inputs_[i] = operand(op_.inputs[i].name, given[i]);
+  }
+}
+
+void ParsedCall::set_epilogue(nb::handle steps) {
+  const auto names = choices(Epilogue::Function{});
+  const auto reject = [&](nb::handle got) {
+    fail(ErrorCode::invalid_argument, op_.name, ": the epilogue has ", nb::repr(got).c_str(),
+         ", expected a list of steps such as 'relu' or ('add', array), from ", join(names));
+  };
+  if (!is_list(steps)) reject(steps);
+  for (const nb::handle step : steps) {
+    const bool has_operand = is_list(step) && nb::len(step) == 2;
+    std::string_view name;
+    const nb::object named = has_operand ? step[0] : nb::borrow(step);
+    const auto found = nb::try_cast(named, name) ? std::ranges::find(names, name) : names.end();
+    if (found == names.end()) reject(step);
+    epilogue_.then({static_cast<Epilogue::Function>(found - names.begin()),
+                    has_operand ? operand("epilogue", step[1]) : Array()});
+  }
+}
+
+void ParsedCall::set_outputs(nb::handle out, nb::handle accumulate) {
+  const bool several = has_several_outputs(op_);
+  outputs_.resize(op_.outputs.back().arity == Arity::many ? infer(view()).size()
+                                                          : op_.outputs.size());
+  // One value for each output; a flag may also stand for all of them.
+  const auto item = [&](std::string_view name, nb::handle given, std::size_t i) -> nb::object {
+    if (!is_given(given)) return nb::none();
+    if (!several || (name == "accumulate" && !is_list(given))) return nb::borrow(given);
+    if (!is_list(given) || nb::len(given) != outputs_.size()) {
+      fail(ErrorCode::invalid_argument, op_.name, ": expected ", name,
+           " to be a tuple with an item for each of the ", outputs_.size(), " outputs");
+    }
+    return given[i];
+  };
+  for (std::size_t i = 0; i < outputs_.size(); ++i) {
+    const nb::object destination = item("out", out, i);
+    if (nb::isinstance<Skip>(destination)) {
+      outputs_[i] = skip();
+      continue;
+    }
+    if (is_number(destination))
+      fail(ErrorCode::invalid_argument, op_.name, ": out is a number, expected an array");
+    if (!destination.is_none()) outputs_[i].destination = operand("out", destination);
+    if (nb::bool_(item("accumulate", accumulate, i))) outputs_[i].request = Request::accumulate;
+  }
+}
+
+}  // namespace opweave::python

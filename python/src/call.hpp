@@ -1,0 +1,38 @@
+#pragma once
+
+#include <vector>
+
+#include "bindings.hpp"
+#include "opweave/invoke.hpp"
+
+namespace opweave::python {
+
+/// The type of `opweave.SKIP`.
+struct Skip {};
+
+/// Python's arguments, sorted into the parts of a call. Positional arguments are the operator's
+/// inputs and then its options; `out`, `accumulate` and `epilogue` are keywords only.
+class ParsedCall {
+ public:
+  ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& kwargs);
+
+  Call view() const { return {op_, inputs_, options_, outputs_, epilogue_.steps()}; }
+
+ private:
+  void set_inputs(std::span<const nb::handle> given);
+  void set_outputs(nb::handle out, nb::handle accumulate);
+  void set_epilogue(nb::handle steps);
+  Array operand(std::string_view name, nb::handle object) const;
+
+  const OpDef& op_;
+  std::vector<Array> inputs_;
+  Options options_;
+  std::vector<Output> outputs_;
+  Epilogue epilogue_;
+};
+
+inline bool has_several_outputs(const OpDef& op) {
+  return op.outputs.size() > 1 || op.outputs[0].arity == Arity::many;
+}
+
+}  // namespace opweave::python

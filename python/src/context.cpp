@@ -1,0 +1,126 @@
+#include "opweave/context.hpp"
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+
+#include <list>
+
+#include "bindings.hpp"
+#include "opweave/caches.hpp"
+#include "opweave/extend/fields.hpp"
+#include "opweave/extend/text.hpp"
+
+namespace opweave::python {
+namespace {
+
+using namespace nb::literals;
+using Counters = nb::typed<nb::dict, nb::str, int>;
+
+/// A `with` block that has been entered. It holds a reference to its context by hand, because a
+/// thread that ends inside the block can no longer give one up.
+struct Entered {
+  explicit Entered(nb::handle self) : scope(nb::cast<Context&>(self)), context(self.inc_ref()) {}
+
+  Context::Scope scope;
+  nb::handle context;
+};
+
+std::list<Entered>& entered_blocks() {
+  struct Stack {
+    std::list<Entered> blocks;
+    ~Stack() {
+      while (!blocks.empty()) blocks.pop_back();
+    }
+  };
+  thread_local Stack stack;
+  return stack.blocks;
+}
+
+void exit_block(nb::handle self, const nb::args& /*exception*/) {
+  std::list<Entered>& blocks = entered_blocks();
+  if (blocks.empty() || !blocks.back().context.is(self)) {
+    fail(ErrorCode::invalid_argument,
+         "Context: blocks must end on their own thread, the innermost first");
+  }
+  blocks.pop_back();
+  self.dec_ref();
+}
+
+Policy policy_from(const nb::kwargs& settings) {
+  Policy policy;
+  for (const auto [key, value] : settings) {
+    const auto name = nb::cast<std::string_view>(key);
+    policy_schema().set("Context", &policy, name, to_value("Context", name, value));
+  }
+  return policy;
+}
+
+nb::dict policy_of(const Context& context) {
+  nb::dict settings;
+  for (const Field& field : policy_schema().fields)
+    settings[field.name.c_str()] = to_python(field.get(&context.policy()));
+  return settings;
+}
+
+Counters counters_of(const Context& context) {
+  nb::dict counters;
+  for (const auto& [name, count] : context.stats().items()) counters[nb::cast(name)] = count;
+  return Counters(counters);
+}
+
+struct Cache {
+  CacheUsage (*usage)();
+  void (*set_limit)(std::int64_t);
+  void (*clear)();
+};
+
+void bind_caches(nb::module_& module) {
+  nb::class_<Cache>(module, "Cache", "One of the caches that all threads share.")
+      .def_prop_ro("used", [](const Cache& c) { return c.usage().used; })
+      .def_prop_ro("evictions", [](const Cache& c) { return c.usage().evictions; })
+      .def_prop_rw(
+          "limit", [](const Cache& c) { return c.usage().limit; },
+          [](const Cache& c, std::int64_t limit) { c.set_limit(limit); },
+          "Entries for plan_cache, bytes for packed_weights.")
+      .def("clear", [](const Cache& c) { c.clear(); });
+  module.attr("plan_cache") = Cache{plan_cache::usage, plan_cache::set_limit, plan_cache::clear};
+  module.attr("packed_weights") =
+      Cache{packed_weights::usage, packed_weights::set_limit, packed_weights::clear};
+}
+
+}  // namespace
+
+void bind_context(nb::module_& module) {
+  std::vector<std::string> parameters;
+  for (const Field& field : policy_schema().fields) parameters.push_back(parameter_of(field));
+  const std::string signature = text("def __init__(self, *, ", join(parameters), ") -> None");
+
+  nb::class_<Context>(module, "Context",
+                      "A policy, scratch memory and counters for the calls in a `with` block.")
+      .def(
+          "__init__",
+          [](Context* self, const nb::kwargs& settings) {
+            new (self) Context(policy_from(settings));
+          },
+          nb::sig(signature.c_str()))
+      .def(
+          "__enter__",
+          [](nb::handle self) { return nb::borrow(entered_blocks().emplace_back(self).context); },
+          nb::sig("def __enter__(self) -> Context"))
+      .def("__exit__", exit_block, nb::sig("def __exit__(self, *exception: object) -> None"))
+      .def_prop_ro("policy", policy_of)
+      .def_prop_ro("scratch_size", &Context::scratch_size,
+                   "Bytes of scratch memory held for reuse.")
+      .def("stats", counters_of)
+      .def("reset_stats", &Context::reset_stats)
+      .def("trim", &Context::trim, "Frees the scratch memory and the table of plans.");
+
+  module.def(
+      "stats", [] { return counters_of(Context::current()); }, "The current context's counters.");
+  module.def("reset_stats", [] { Context::current().reset_stats(); });
+  module.def(
+      "trim", [] { Context::current().trim(); }, "Frees the current context's scratch memory.");
+  bind_caches(module);
+}
+
+}  // namespace opweave::python

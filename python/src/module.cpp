@@ -1,0 +1,41 @@
+#include "bindings.hpp"
+#include "opweave/error.hpp"
+
+namespace nb = nanobind;
+
+namespace {
+
+void translate_error(const std::exception_ptr& thrown, void* type) {
+  try {
+    std::rethrow_exception(thrown);
+  } catch (const opweave::Error& error) {
+    const nb::handle error_type(static_cast<PyObject*>(type));
+    const std::string_view message = error.what();
+    const nb::object value =
+        error_type(nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace")));
+    const std::string_view code = to_string(error.code());
+    value.attr("code") = nb::str(code.data(), code.size());
+    PyErr_SetObject(error_type.ptr(), value.ptr());
+  }
+}
+
+}  // namespace
+
+NB_MODULE(_native, module) {
+  // Arrays may rightly be alive at exit, inside another library's tensors.
+  nb::set_leak_warnings(false);
+  module.attr("__version__") = OPWEAVE_VERSION;
+
+  nb::dict members;
+  members["code"] = "";
+  const nb::handle error = PyErr_NewExceptionWithDoc(
+      "_native.Error", "Bad input, or a call that cannot be served. `code` names the kind.",
+      PyExc_RuntimeError, members.ptr());
+  error.attr("__module__") = module.attr("__name__");
+  module.attr("Error") = error;
+  nb::register_exception_translator(translate_error, error.ptr());
+
+  opweave::python::bind_arrays(module);
+  opweave::python::bind_context(module);
+  opweave::python::bind_operators(module);
+}

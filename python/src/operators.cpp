@@ -1,0 +1,157 @@
+// A function for each operator in the registry. Its signature, and from that its type stub, comes
+// from the operator's definition.
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include "call.hpp"
+#include "opweave/extend/text.hpp"
+
+namespace opweave::python {
+namespace {
+
+std::string signature_of(const OpDef& op) {
+  const std::string array = "opweave.typing.ArrayLike";
+  const auto sequence = [](const std::string& of) {
+    return text("collections.abc.Sequence[", of, "]");
+  };
+  std::vector<std::string> parameters;
+  for (const auto& [name, arity] : op.inputs) {
+    parameters.push_back(text(name, ": ",
+                              arity == Arity::many ? sequence(array) : array + " | float",
+                              arity == Arity::optional ? " | None = None" : ""));
+  }
+  for (const Field& field : op.options.fields) parameters.push_back(parameter_of(field));
+  const bool several = has_several_outputs(op);
+  parameters.push_back(
+      text("*, out: ", several ? sequence(array + " | Skip | None") : array, " | None = None"));
+  parameters.push_back(
+      text("accumulate: bool", several ? " | " + sequence("bool") : "", " = False"));
+  if (op.takes_epilogue) {
+    parameters.push_back(
+        text("epilogue: ", sequence(text("str | tuple[str, ", array, " | float]")), " = ()"));
+  }
+  // A skipped output is None, but most callers skip none and should not have to check.
+  return text("def ", op.name, "(", join(parameters), ") -> ",
+              several ? "tuple[Array | typing.Any, ...]" : "Array");
+}
+
+template <class Def>
+std::vector<std::string> names_of(const std::vector<Def>& defs) {
+  std::vector<std::string> names;
+  names.reserve(defs.size());
+  for (const Def& def : defs) names.push_back(def.name);
+  return names;
+}
+
+nb::object run(const OpDef& op, const nb::args& args, const nb::kwargs& kwargs) {
+  const ParsedCall parsed(op, args, kwargs);
+  const Call call = parsed.view();
+  std::vector<Array> results(call.outputs.size());
+  without_gil([&] { invoke(call, results); });
+  const auto to_object = [](Array& result) {
+    return result ? nb::cast(std::move(result)) : nb::none();
+  };
+  if (!has_several_outputs(op)) return to_object(results[0]);
+  nb::list objects;
+  for (Array& result : results) objects.append(to_object(result));
+  return nb::tuple(objects);
+}
+
+Explanation explain_call(nb::handle function, const nb::args& args, const nb::kwargs& kwargs) {
+  const nb::str name(nb::getattr(function, "__name__", function));
+  const ParsedCall parsed(find_operator(name.c_str()), args, kwargs);
+  return without_gil([&] { return explain(parsed.view()); });
+}
+
+void bind_explanation(nb::module_& module) {
+  using Texts = nb::typed<nb::dict, nb::str, nb::str>;
+  nb::class_<Explanation>(module, "Explanation",
+                          "What a call would do. Print it for an account in words.")
+      .def_ro("problem", &Explanation::problem)
+      .def_ro("kernel", &Explanation::kernel)
+      .def_ro("detail", &Explanation::detail)
+      .def_ro("workspace", &Explanation::workspace)
+      .def_ro("scratch", &Explanation::scratch)
+      .def_ro("flops", &Explanation::flops)
+      .def_prop_ro(
+          "rejections",
+          [](const Explanation& e) {
+            nb::dict items;
+            for (const auto& [kernel, reason] : e.rejections) items[kernel.c_str()] = reason;
+            return Texts(items);
+          },
+          "Why each kernel that ranks higher does not run.")
+      .def_prop_ro(
+          "conversions",
+          [](const Explanation& e) {
+            nb::dict items;
+            for (const auto& c : e.conversions)
+              items[c.operand.c_str()] = c.kept ? "packed" : "reordered";
+            return Texts(items);
+          },
+          "For each input that is converted, 'packed' (once) or 'reordered' (on every call).")
+      .def_prop_ro(
+          "actions",
+          [](const Explanation& e) {
+            nb::dict items;
+            for (const auto& output : e.outputs)
+              items[output.operand.c_str()] = to_string(output.action);
+            return Texts(items);
+          },
+          "How each output reaches its destination.")
+      .def("__repr__", [](const Explanation& e) { return to_string(e); });
+  module.def(
+      "explain", explain_call,
+      nb::sig(
+          "def explain(operator: collections.abc.Callable[..., object] | str, /, *args: object, "
+          "**kwargs: object) -> Explanation"),
+      "Checks and plans `operator(*args, **kwargs)` without running it.");
+}
+
+void bind_registry(nb::module_& module) {
+  nb::class_<OpDef>(module, "Operator", "An operator's definition.")
+      .def_ro("name", &OpDef::name)
+      .def_ro("summary", &OpDef::summary)
+      .def_prop_ro("inputs", [](const OpDef& op) { return names_of(op.inputs); })
+      .def_prop_ro(
+          "variadic",
+          [](const OpDef& op) {
+            return !op.inputs.empty() && op.inputs.back().arity == Arity::many;
+          },
+          "Whether the last input is a list of arrays.")
+      .def_prop_ro("outputs", [](const OpDef& op) { return names_of(op.outputs); })
+      .def_prop_ro(
+          "options",
+          [](const OpDef& op) {
+            nb::dict defaults;
+            for (const Field& field : op.options.fields)
+              defaults[field.name.c_str()] = to_python(field.default_value);
+            return defaults;
+          },
+          "Each option's default.")
+      .def("__repr__", [](const OpDef& op) { return text("Operator('", op.name, "')"); });
+  module.def("operators", operators, nb::rv_policy::reference, "Every operator, sorted by name.");
+}
+
+}  // namespace
+
+void bind_operators(nb::module_& module) {
+  nb::class_<Skip>(module, "Skip", "In `out=`, SKIP asks for an output not to be computed.")
+      .def("__repr__", [](Skip) { return "SKIP"; });
+  module.attr("SKIP") = Skip{};
+  bind_explanation(module);
+  bind_registry(module);
+  for (const OpDef* op : operators()) {
+    const std::string doc = has_several_outputs(*op) ? text(op->summary, "\n\nReturns (",
+                                                            join(names_of(op->outputs)), ").")
+                                                     : op->summary;
+    module.def(
+        op->name.c_str(),
+        [op](const nb::args& args, const nb::kwargs& kwargs) { return run(*op, args, kwargs); },
+        nb::sig(signature_of(*op).c_str()), doc.c_str());
+  }
+}
+
+}  // namespace opweave::python

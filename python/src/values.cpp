@@ -1,0 +1,113 @@
+// Python objects as option values, shapes and dtypes, and back.
+
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <cmath>
+
+#include "bindings.hpp"
+#include "opweave/extend/text.hpp"
+
+namespace opweave::python {
+namespace {
+
+std::int64_t to_integer(nb::handle object) {
+  const nb::object index = nb::steal(PyNumber_Index(object.ptr()));
+  if (!index.is_valid()) {
+    PyErr_Clear();
+    fail(ErrorCode::invalid_argument, "got ", class_of(object), ", expected an integer");
+  }
+  std::int64_t value = 0;
+  if (!nb::try_cast(index, value)) {
+    fail(ErrorCode::overflow, "got ", nb::str(index).c_str(),
+         ", expected an integer that fits in 64 bits");
+  }
+  return value;
+}
+
+bool is_list(nb::handle object) {
+  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+}
+
+Value convert(nb::handle object) {
+  if (object.is_none()) return {};
+  if (PyBool_Check(object.ptr())) return nb::cast<bool>(object);
+  if (PyFloat_Check(object.ptr())) return nb::cast<double>(object);
+  if (PyUnicode_Check(object.ptr())) return nb::cast<std::string>(object);
+  if (std::vector<std::string> texts;
+      is_list(object) && nb::len(object) > 0 && nb::try_cast(object, texts)) {
+    return texts;
+  }
+  if (is_list(object)) return to_dims(object);
+  if (PyLong_Check(object.ptr())) return to_integer(object);
+  if (nb::hasattr(object, "__fspath__")) return convert(object.attr("__fspath__")());
+  // NumPy's scalars and arrays.
+  if (!PyType_Check(object.ptr()) && nb::hasattr(object, "tolist"))
+    return convert(object.attr("tolist")());
+  if (PyType_Check(object.ptr()) || nb::hasattr(object, "itemsize")) return text(to_dtype(object));
+  return to_integer(object);
+}
+
+}  // namespace
+
+std::string class_of(nb::handle object) { return nb::inst_name(object).c_str(); }
+
+Dims to_dims(nb::handle object) {
+  if (!nb::hasattr(object, "__len__")) return to_integer(object);
+  Dims dims;
+  for (const nb::handle item : object) dims.push_back(to_integer(item));
+  return dims;
+}
+
+nb::tuple to_tuple(const Dims& dims) {
+  nb::list items;
+  for (const std::int64_t value : dims) items.append(value);
+  return nb::tuple(items);
+}
+
+DType to_dtype(nb::handle object) {
+  const std::string name =
+      nb::str(PyType_Check(object.ptr()) ? object.attr("__name__") : object).c_str();
+  return parse_dtype(name.starts_with("torch.") ? name.substr(6) : name);
+}
+
+Value to_value(std::string_view owner, std::string_view field, nb::handle object) {
+  try {
+    return convert(object);
+  } catch (const Error& error) {
+    fail(error.code(), owner, ": ", field, ": ", error.what());
+  }
+}
+
+nb::object to_python(const Value& value) {
+  return std::visit(
+      []<class T>(const T& held) -> nb::object {
+        if constexpr (std::is_same_v<T, std::monostate>) {
+          return nb::none();
+        } else if constexpr (std::is_same_v<T, Dims>) {
+          return to_tuple(held);
+        } else {
+          return nb::cast(held);
+        }
+      },
+      value);
+}
+
+std::string parameter_of(const Field& field) {
+  static constexpr std::string_view kTypes[] = {"bool",
+                                                "int",
+                                                "float",
+                                                "int | collections.abc.Sequence[int]",
+                                                "str",
+                                                "str",
+                                                "str | collections.abc.Sequence[str]"};
+  Value shown = field.default_value;
+  if (const auto* dims = std::get_if<Dims>(&shown); dims != nullptr && dims->size() == 1)
+    shown = Value((*dims)[0]);
+  const auto* real = std::get_if<double>(&shown);
+  return text(
+      field.name, ": ", kTypes[static_cast<int>(field.type)], field.optional ? " | None" : "",
+      " = ", real != nullptr && !std::isfinite(*real) ? "..." : nb::repr(to_python(shown)).c_str());
+}
+
+}  // namespace opweave::python

@@ -1,0 +1,27 @@
+conv:
+  same_size: {inputs: [[2, 8, 4, 4], [8, 8, 3, 3], [8]], options: {padding: 1}, aliasing: true}
+  tails: {inputs: [[1, 3, 7, 6], [19, 3, 3, 2], [19]], options: {stride: [2, 1], padding: [1, 0]}}
+  pointwise: {inputs: [[2, 20, 3, 3], [6, 20, 1, 1]], dtypes: [f32, bf16, f16, f64]}
+  strided_pointwise: {inputs: [[1, 16, 6, 5], [16, 16, 1, 1]], options: {stride: 2}}
+  one_pixel: {inputs: [[1, 1, 1, 1], [1, 1, 1, 1], [1]]}
+  dilated: {inputs: [[1, 4, 8, 8], [6, 4, 3, 3]], options: {dilation: [2, 3], padding: 2}}
+  grouped: {inputs: [[2, 6, 5, 5], [4, 3, 3, 3], [4]], options: {groups: 2, padding: 1}}
+  depthwise: {inputs: [[1, 10, 6, 6], [10, 1, 3, 3], [10]], options: {groups: 10, padding: 1}}
+  depthwise_multiplier: {inputs: [[1, 4, 5, 5], [8, 1, 3, 3]], options: {groups: 4, stride: 2}}
+  asymmetric: {inputs: [[1, 4, 5, 6], [4, 4, 2, 3]], options: {padding: [0, 2], padding_end: [1, 0]}}
+  padding_wider_than_kernel: {inputs: [[1, 2, 3, 3], [2, 2, 1, 1], [2]], options: {padding: 2}}
+  one_axis: {inputs: [[2, 5, 11], [6, 5, 4], [6]], options: {stride: 3, padding: 2}}
+  three_axes: {inputs: [[1, 3, 4, 5, 4], [4, 3, 2, 3, 3], [4]], options: {padding: [0, 1, 1]}}
+  f32_bias: {inputs: [[1, 4, 4, 4], [4, 4, 3, 3], {shape: [4], dtype: f32}], dtypes: [bf16]}
+  non_finite: {inputs: [{shape: [1, 3, 7, 7], special: true}, [5, 3, 2, 2]], smooth: false}
+  empty_batch: {inputs: [[0, 4, 4, 4], [4, 4, 3, 3], [4]], unusual: true}
+  no_channels: {inputs: [[1, 0, 4, 4], [4, 0, 3, 3], [4]], unusual: true, torch: false}
+  residual:
+    inputs: [[1, 8, 4, 4], [8, 8, 3, 3], [8]]
+    options: {padding: 1}
+    epilogue: [add: [1, 8, 4, 4], relu]
+    aliasing: true
+  channel_scale: {inputs: [[2, 4, 3, 3], [6, 4, 1, 1]], epilogue: [mul: [6, 1, 1], add: []]}
+  steps_after_relu: {inputs: [[2, 4, 3, 3], [6, 4, 1, 1]], epilogue: [relu, add: [3], mul: [2, 1, 3, 1]]}
+  relu_keeps_nan: {inputs: [{shape: [1, 2, 5, 5], special: true}, [4, 2, 1, 1]], epilogue: [relu]}
+  resnet_3x3: {inputs: [[1, 128, 28, 28], [128, 128, 3, 3], [128]], options: {padding: 1}, benchmark: true}

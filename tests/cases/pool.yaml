@@ -1,0 +1,29 @@
+max_pool avg_pool:
+  same_size: {inputs: [[2, 8, 4, 4]], options: {kernel: 3, stride: 1, padding: 1}, aliasing: true}
+  halving: {inputs: [[1, 19, 6, 9]], dtypes: [f32, bf16, f16, f64]}
+  ceil_mode: {inputs: [[1, 4, 6, 7]], options: {kernel: 3, stride: 2, padding: [1, 0], ceil_mode: true}}
+  ceil_mode_drops_a_window: {inputs: [[1, 2, 2, 2]], options: {kernel: 3, padding: 1, ceil_mode: true}}
+  one_axis: {inputs: [[2, 3, 21]], options: {kernel: 4, stride: 3, padding: 2}}
+  three_axes: {inputs: [[1, 4, 4, 5, 6]], options: {kernel: [2, 3, 2], stride: [2, 1, 2]}}
+  one_channel: {inputs: [[1, 1, 5, 20]], options: {kernel: [1, 3]}}
+  asymmetric: {inputs: [[1, 2, 4, 5]], options: {stride: 1, padding_end: 1}, torch: false}
+  non_finite: {inputs: [{shape: [1, 2, 6, 6], special: true}], options: {stride: 1}, smooth: false}
+  empty_batch: {inputs: [[0, 2, 4, 4]], unusual: true}
+  resnet: {inputs: [[1, 64, 112, 112]], options: {kernel: 3, stride: 2, padding: 1}, benchmark: true}
+
+max_pool:
+  dilated: {inputs: [[1, 4, 7, 8]], options: {kernel: 3, stride: 1, padding: 1, dilation: [2, 3]}}
+  all_minus_infinity: {inputs: [{shape: [1, 2, 4, 4], data: [-.inf]}], smooth: false}
+
+avg_pool:
+  without_padding:
+    inputs: [[1, 4, 6, 7]]
+    options: {kernel: 3, stride: 2, padding: 1, ceil_mode: true, count_include_pad: false}
+
+global_avg_pool global_max_pool:
+  image: {inputs: [[2, 8, 3, 4]], aliasing: true}
+  one_pixel: {inputs: [[2, 8, 1, 1]]}
+  tails: {inputs: [[1, 19, 37]]}
+  volume: {inputs: [[2, 3, 2, 3, 4]]}
+  non_finite: {inputs: [{shape: [2, 5, 2, 2], special: true}], smooth: false}
+  resnet: {inputs: [[8, 2048, 7, 7]], benchmark: true}

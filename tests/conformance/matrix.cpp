@@ -1,0 +1,136 @@
+// Every case, on every kernel that accepts it, in every dtype, layout, request and alias pattern,
+// against the reference. Tests are named <suite>.<op>/<case>.
+
+#include <algorithm>
+
+#include "opweave/extend/text.hpp"
+#include "support/arrays.hpp"
+#include "support/cells.hpp"
+
+namespace opweave::testing {
+namespace {
+
+using enum Placement;
+
+constexpr Placement kPlacements[] = {plain,        channels_last, blocked,  padded_blocked,
+                                     strided_view, offset_view,   reversed, misaligned};
+constexpr Request kRequests[] = {Request::write, Request::accumulate, Request::skip};
+
+/// The outputs that apply to the case.
+std::vector<int> outputs_of(const CellRunner& runner) {
+  std::vector<int> outputs;
+  for (int i = 0; i < std::ssize(runner.expected()); ++i) {
+    if (runner.expected()[i]) outputs.push_back(i);
+  }
+  return outputs;
+}
+
+void run_layouts(CellRunner& runner, Placement placement) {
+  runner.run({.inputs = placement});
+  for (const int output : outputs_of(runner)) {
+    for (const Request request : {Request::write, Request::accumulate}) {
+      runner.run(
+          {.inputs = placement, .output = output, .destination = placement, .request = request});
+    }
+  }
+}
+
+void conformance(const Case& c) {
+  for (const DType dtype : c.dtypes) {
+    CellRunner runner(c.instance(dtype));
+    for (const Placement placement : kPlacements) {
+      // What the rarer placements test does not depend on the case's dtype.
+      if (dtype == c.dtypes.front() || c.aliasing || placement <= channels_last)
+        run_layouts(runner, placement);
+    }
+    runner.run({.frozen = true});
+    for (const int output : outputs_of(runner)) {
+      runner.run({.output = output, .request = Request::skip});
+      if (runner.operands().empty()) continue;
+      runner.run({.inputs = channels_last,
+                  .output = output,
+                  .destination = channels_last,
+                  .alias = Alias::exact});
+    }
+  }
+}
+
+void in_place(const Case& c) {
+  CellRunner runner(c.instance(c.dtypes.front()));
+  for (const int output : outputs_of(runner)) {
+    for (const Placement placement : std::span(kPlacements).first(6)) {
+      for (const Request request : kRequests) {
+        // The other inputs are plain while the destination is alone, so that layouts also differ.
+        const bool exists =
+            runner.run({.output = output, .destination = placement, .request = request});
+        EXPECT_TRUE(exists || output > 0)
+            << "an aliasing case needs an even size on axis 1 of its result";
+        for (int input = 0; input < std::ssize(runner.operands()); ++input) {
+          if (!runner.operands()[input]) continue;
+          for (const Alias alias : {Alias::exact, Alias::shifted, Alias::other_layout}) {
+            runner.run({placement, false, output, placement, request, alias, input});
+          }
+        }
+      }
+    }
+  }
+}
+
+/// Only f64 falls to the reference on ordinary layouts.
+void fast_kernels(const Case& c) {
+  for (const DType dtype : c.dtypes) {
+    if (dtype == DType::f64) continue;
+    for (const char* layout : {"row_major", "channels_last"}) {
+      Instance instance = c.instance(dtype);
+      for (Array& input : instance.inputs) {
+        if (input) input = input.to_layout(layout);
+      }
+      const FreshContext context;
+      instance.results();
+      EXPECT_EQ(stats().reference_fallbacks, 0) << to_string(dtype) << ' ' << layout;
+    }
+  }
+}
+
+TEST(Cases, EveryOperatorHasAnAliasingCaseAndABenchmark) {
+  for (const OpDef* op : operators()) {
+    const auto has = [&](bool Case::* kind) {
+      return std::ranges::any_of(all_cases(), [&](const Case& c) { return c.op == op && c.*kind; });
+    };
+    EXPECT_TRUE(has(&Case::aliasing)) << op->name;
+    EXPECT_TRUE(has(&Case::benchmark)) << op->name;
+  }
+}
+
+class CaseTest : public ::testing::Test {
+ public:
+  CaseTest(void (*body)(const Case&), const Case& c) : body_(body), case_(c) {}
+  void TestBody() override { body_(case_); }
+
+ private:
+  void (*body_)(const Case&);
+  const Case& case_;
+};
+
+void add_test(const char* suite, void (*body)(const Case&), const Case& c) {
+  ::testing::RegisterTest(suite, text(c.op->name, "/", c.name).c_str(), nullptr, nullptr, __FILE__,
+                          __LINE__, [body, &c] { return new CaseTest(body, c); });
+}
+
+}  // namespace
+}  // namespace opweave::testing
+
+int main(int argc, char** argv) try {
+  using namespace opweave::testing;
+  ::testing::InitGoogleTest(&argc, argv);
+  for (const Case& c : all_cases()) {
+    if (c.benchmark) continue;
+    add_test("Conformance", conformance, c);
+    if (c.aliasing) add_test("InPlace", in_place, c);
+    if (!c.unusual) add_test("FastKernel", fast_kernels, c);
+  }
+  return RUN_ALL_TESTS();
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

@@ -1,0 +1,26 @@
+import torch.nn.functional as F
+
+from peers import per_axis
+
+
+def _pool(kind, x, kernel, stride, padding, padding_end, **options):
+    assert padding_end is None
+    rank = x.ndim - 2
+    window = (per_axis(values, rank) for values in (kernel, stride or kernel, padding))
+    return getattr(F, f"{kind}_pool{rank}d")(x, *window, **options)
+
+
+def max_pool(x, dilation, **options):
+    return _pool("max", x, dilation=per_axis(dilation, x.ndim - 2), **options)
+
+
+def avg_pool(x, **options):
+    return _pool("avg", x, **options)
+
+
+def global_avg_pool(x):
+    return x.mean(tuple(range(2, x.ndim)), keepdim=True)
+
+
+def global_max_pool(x):
+    return x.amax(tuple(range(2, x.ndim)), keepdim=True)

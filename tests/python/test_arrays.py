@@ -1,0 +1,105 @@
+import gc
+import weakref
+
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_array_equal
+
+import opweave as ow
+from peers.movement import DTYPES
+
+
+def counting(*shape):
+    return np.arange(np.prod(shape), dtype=np.float32).reshape(shape)
+
+
+@pytest.mark.parametrize(("name", "dtype"), DTYPES.items())
+def test_tensors_cross_both_ways_without_a_copy(name, dtype):
+    tensor = torch.arange(12).reshape(3, 4).to(dtype).t()[1:]
+    array = ow.from_dlpack(tensor)
+    assert (array.dtype, array.shape, array.strides) == (name, (3, 3), (1, 4))
+    back = torch.from_dlpack(array)
+    assert back.data_ptr() == tensor.data_ptr()
+    assert torch.equal(back, tensor)
+    assert array.astype(dtype).dtype == name
+
+
+def test_an_array_keeps_its_source_alive_and_no_longer():
+    source = counting(4)
+    watch = weakref.ref(source)
+    view = ow.from_dlpack(source)[::-1]
+    ow.relu(view)
+    view.__dlpack__()  # A capsule that nobody takes.
+    del source
+    assert_array_equal(view.numpy(), [3, 2, 1, 0])
+    del view
+    gc.collect()
+    assert watch() is None
+
+
+@pytest.mark.parametrize("layout", ["nchw", "nhwc", "nChw8c", "nChw16c"])
+@pytest.mark.parametrize(
+    "key",
+    [
+        1,
+        np.s_[:, 16:32],
+        np.s_[:, 3:21],
+        np.s_[..., ::-1],
+        np.s_[-1, None, 34, :, 1],
+        np.s_[:0],
+        (),
+    ],
+)
+def test_indexing_follows_numpy(layout, key):
+    values = counting(2, 35, 2, 3)
+    array = ow.from_dlpack(values).to_layout(layout)
+    assert array.layout == layout
+    assert_array_equal(array[key].numpy(), values[key], strict=True)
+    assert_array_equal(array.reshape(2, -1), values.reshape(2, -1))
+
+
+def test_iteration_is_over_the_first_axis():
+    assert [row.numpy().tolist() for row in ow.from_dlpack(counting(2, 2))] == [[0, 1], [2, 3]]
+
+
+@pytest.mark.parametrize("key", [5, (0, 0, 0), 1.5, [0], True, np.s_[::0], np.s_[..., ...], 2**70])
+def test_bad_indices_are_errors(key):
+    with pytest.raises(ow.Error):
+        ow.zeros((2, 3))[key]
+
+
+def test_read_only_memory_stays_so():
+    source = counting(3)
+    source.flags.writeable = False
+    with pytest.raises(ow.Error, match="read-only"):
+        ow.relu(source, out=source)
+    assert not ow.freeze(counting(3)).numpy().flags.writeable
+
+
+def test_a_blocked_array_leaves_only_by_conversion():
+    blocked = ow.zeros((1, 3, 2, 2), layout="nChw8c")
+    with pytest.raises(ow.Error, match="to_layout"):
+        np.from_dlpack(blocked)
+    assert np.asarray(blocked).shape == (1, 3, 2, 2)
+
+
+def test_misaligned_memory_is_read_and_written():
+    tensor = torch.frombuffer(bytearray(17), dtype=torch.float32, offset=1)
+    ow.add(tensor, 2, out=tensor)
+    assert ow.from_dlpack(tensor).numpy().tolist() == [2, 2, 2, 2]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ([1.0], "list"),
+        (np.zeros(2, np.int16), "int16"),
+        (np.zeros([1] * 9), "at most 8"),
+        (torch.ones(2, requires_grad=True), "detach"),
+        (torch.ones(2, dtype=torch.cfloat).conj().imag, "resolve_neg"),
+    ],
+)
+def test_what_cannot_be_imported_says_why(source, message):
+    with pytest.raises(ow.Error, match=f"relu: x: .*{message}"):
+        ow.relu(source)

@@ -1,0 +1,56 @@
+"""Includes run one way, and vendors' headers stay where they belong."""
+
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[2]
+BACKEND = ["core/", "ops/", "plan/", "opweave/"]
+
+# The prefixes of our headers that each folder may include. The first match counts.
+ALLOWED = {
+    "include/": ["opweave/"],
+    "kernels/": ["kernels/"],
+    "src/core/": ["core/", "opweave/"],
+    "src/ops/": ["core/", "ops/", "opweave/"],
+    "src/plan/": ["core/", "ops/", "plan/", "opweave/"],
+    "src/runtime/": ["core/", "ops/", "plan/", "runtime/", "opweave/"],
+    "src/backends/cpu/": [*BACKEND, "backends/cpu/", "kernels/common/", "kernels/cpu/"],
+    "src/backends/reference/": [*BACKEND, "backends/reference/"],
+    "src/backends/backends.cpp": ["plan/", "backends/"],
+    # Front ends are built on the public headers and their own.
+    "": ["opweave/"],
+}
+VENDORS = {
+    "oneapi/": ("src/backends/cpu/onednn/", "include/opweave/interop/"),
+    "Eigen/": ("src/backends/reference/",),
+    "hwy/": ("kernels/cpu/",),
+    "omp.h": ("kernels/cpu/parallel.cpp",),
+}
+
+
+def includes(opening):
+    for folder in ("include", "kernels", "src", "python", "examples"):
+        for path in (ROOT / folder).rglob("*.[chi]*"):
+            if path.suffix in {".cpp", ".hpp", ".h", ".c", ".inc"}:
+                for header in re.findall(f'^#include {opening}(.+?)[">]', path.read_text(), re.M):
+                    yield path.relative_to(ROOT).as_posix(), header
+
+
+def test_includes_run_one_way():
+    def is_allowed(path, header):
+        prefixes = next(value for folder, value in ALLOWED.items() if path.startswith(folder))
+        return header.startswith(tuple(prefixes)) or "/" not in header
+
+    found = list(includes('"'))
+    assert len(found) > 100
+    assert [pair for pair in found if not is_allowed(*pair)] == []
+
+
+def test_vendor_headers_stay_in_their_backends():
+    misplaced = [
+        (path, header)
+        for path, header in includes("<")
+        for vendor, places in VENDORS.items()
+        if header.startswith(vendor) and not path.startswith(places)
+    ]
+    assert misplaced == []

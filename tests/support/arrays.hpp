@@ -1,0 +1,49 @@
+#pragma once
+
+#include <gmock/gmock.h>
+
+#include <functional>
+#include <limits>
+#include <string>
+#include <vector>
+
+#include "opweave/opweave.hpp"
+
+namespace opweave {
+
+inline void PrintTo(const Dims& dims, std::ostream* out) { *out << to_string(dims); }
+inline void PrintTo(Action action, std::ostream* out) { *out << to_string(action); }
+
+}  // namespace opweave
+
+namespace opweave::testing {
+
+using Floats = std::vector<float>;
+
+inline constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
+inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+/// first, first + 1, ...
+Floats counting(std::int64_t count, float first = 0);
+Array iota(const Shape& shape, std::string_view layout = "row_major");
+Array full(const Shape& shape, float value, std::string_view layout = "row_major");
+
+/// The offset of every byte that belongs to an array, padding included, sorted, by brute force.
+std::vector<std::int64_t> bytes_of(const Descriptor& descriptor);
+
+/// The array holds exactly these values, with NaN equal to NaN.
+::testing::AssertionResult holds(const Array& array, const Floats& expected);
+
+/// `body` throws an Error with this code, and a message that has each of the fragments.
+::testing::AssertionResult fails(const std::function<void()>& body, ErrorCode code,
+                                 const std::vector<std::string>& fragments = {});
+
+/// A new context that is current for as long as it lives.
+struct FreshContext : Context {
+  explicit FreshContext(const Policy& policy = {}, Allocator allocator = {})
+      : Context(policy, std::move(allocator)), scope(*this) {}
+
+  Scope scope;
+};
+
+}  // namespace opweave::testing

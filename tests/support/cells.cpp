@@ -1,0 +1,336 @@
+#include "support/cells.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "core/layout_tag.hpp"
+#include "plan/agreement.hpp"
+#include "runtime/context_state.hpp"
+#include "support/arrays.hpp"
+
+namespace opweave::testing {
+namespace {
+
+constexpr std::int64_t kGuard = 256;
+/// Bytes of all ones are NaN in every floating type.
+constexpr int kPoison = 0xFF;
+
+/// Test data moves by the reference's copy, so that it does not rest on the kernels under test.
+Context& oracle() {
+  static auto* const context = new Context({.only = {"reference"}});
+  return *context;
+}
+
+template <class T>
+std::vector<T> values_of(const Array& array) {
+  const Context::Scope scope(oracle());
+  return array.to_vector<T>();
+}
+
+std::optional<Descriptor> describe(const Array& model, Placement placement) {
+  const DType dtype = model.dtype();
+  const Shape& shape = model.shape();
+  const int rank = shape.size();
+  if (rank == 0 || model.size() == 0) return Descriptor(dtype, shape);
+  const int channels = std::min(rank - 1, 1);
+  Shape wider = shape;
+  Dims strides = Descriptor(dtype, shape).strides();
+  switch (placement) {
+    case Placement::channels_last: return Descriptor(dtype, shape, "channels_last");
+    case Placement::blocked:
+      for (const std::int64_t block : {8, 4, 2}) {
+        if (shape[channels] % block == 0)
+          return Descriptor::dense(dtype, shape, Dims::iota(rank), {channels, block});
+      }
+      return std::nullopt;
+    case Placement::padded_blocked: {
+      std::int64_t block = 16;
+      while (shape[channels] % block == 0) block *= 2;
+      return Descriptor::dense(dtype, shape, Dims::iota(rank), {channels, block});
+    }
+    case Placement::strided_view:
+      for (std::int64_t& stride : strides) stride *= 2;
+      break;
+    case Placement::offset_view:
+      wider[channels] += 3;
+      strides = Descriptor(dtype, wider, "channels_last").strides();
+      break;
+    case Placement::reversed:
+      for (std::int64_t& stride : strides) stride = -stride;
+      break;
+    default: break;
+  }
+  return Descriptor::strided(dtype, shape, strides);
+}
+
+std::int64_t start_of(Placement placement, DType dtype) {
+  return placement == Placement::misaligned    ? 1
+         : placement == Placement::offset_view ? size_of(dtype)
+                                               : 0;
+}
+
+/// Poisoned memory with room for these extents and a guard on each side of a common data handle.
+struct Arena {
+  explicit Arena(std::int64_t reach)
+      : handle((reach + (2 * kGuard)) / kGuard * kGuard), storage(Storage::allocate(2 * handle)) {
+    std::memset(storage.data(), kPoison, storage.size());
+  }
+
+  Array put(const Descriptor& descriptor, std::int64_t offset, const Array& values) const {
+    const Array array(storage, descriptor, handle + offset);
+    const Context::Scope scope(oracle());
+    if (values) copy(values, {}, into(array));
+    return array;
+  }
+
+  std::int64_t handle;
+  Storage storage;
+};
+
+bool share_a_byte(const Array& a, const Array& b) {
+  if (a.storage().data() != b.storage().data()) return false;
+  const auto others = bytes_of(b.descriptor());
+  return std::ranges::any_of(bytes_of(a.descriptor()), [&](std::int64_t byte) {
+    return std::ranges::binary_search(others, byte + (a.data() - b.data()));
+  });
+}
+
+/// The table in docs/outputs.md, with overlap found by brute force.
+Action expected_action(const Route& route, int index, const Output& output,
+                       const std::vector<Array>& inputs) {
+  const Plan::Result& written = route.plan.outputs[index];
+  const Array& destination = output.destination;
+  if (!written.descriptor) return Action::nothing;
+  if (!destination)
+    return written.descriptor == route.deliveries[index].fresh ? Action::direct : Action::copy_back;
+  bool overlaps = false;
+  bool may_overwrite_all = true;
+  for (int i = 0; i < std::ssize(inputs); ++i) {
+    if (!inputs[i] || route.staging[i] || !share_a_byte(destination, inputs[i])) continue;
+    overlaps = true;
+    may_overwrite_all = may_overwrite_all && inputs[i].data() == destination.data() &&
+                        inputs[i].descriptor().matches(destination.descriptor()) &&
+                        std::ranges::count(written.may_overwrite, i) > 0;
+  }
+  const bool aligned =
+      reinterpret_cast<std::uintptr_t>(destination.data()) % size_of(destination.dtype()) == 0;
+  const bool fits = written.descriptor.matches(destination.descriptor()) &&
+                    (aligned || route.plan.takes_misaligned);
+  if (output.request == Request::accumulate) {
+    return fits && !overlaps && written.accumulates ? Action::direct : Action::add_back;
+  }
+  if (fits && !overlaps) return Action::direct;
+  return fits && may_overwrite_all ? Action::in_place : Action::copy_back;
+}
+
+std::optional<std::string> wrong_values(const Problem& problem, int index, const Array& actual,
+                                        const Array& expected, const Array& before) {
+  if (is_floating(expected.dtype())) {
+    return disagreement(values_of<double>(actual), values_of<double>(expected),
+                        tolerance_for(problem, index),
+                        before ? values_of<double>(before) : std::vector<double>());
+  }
+  const Context::Scope scope(oracle());
+  const auto wanted = (before ? add(before, expected) : expected).to_vector<std::int64_t>();
+  const auto got = actual.to_vector<std::int64_t>();
+  const auto [a, b] = std::ranges::mismatch(got, wanted);
+  if (a == got.end()) return std::nullopt;
+  return text("element ", a - got.begin(), " is ", *a, ", expected ", *b);
+}
+
+bool padding_is_zero(const Array& array) {
+  const Descriptor& d = array.descriptor();
+  if (!d.is_padded()) return true;
+  Shape padded = d.shape();
+  const auto [axis, block] = d.block();
+  padded[axis] += block - (padded[axis] % block);
+  const Array whole(array.storage(), Descriptor::strided(d.dtype(), padded, d.strides(), d.block()),
+                    array.data() - array.storage().data());
+  return std::ranges::all_of(values_of<double>(whole.slice(axis, {d.shape()[axis]})),
+                             [](double v) { return v == 0; });
+}
+
+}  // namespace
+
+std::string to_string(const Cell& cell) {
+  static constexpr std::string_view kPlacements[] = {
+      "plain",        "channels_last", "blocked",  "padded_blocked",
+      "strided_view", "offset_view",   "reversed", "misaligned"};
+  static constexpr std::string_view kAliases[] = {"none", "exact", "shifted", "other_layout"};
+  return text("inputs ", kPlacements[static_cast<int>(cell.inputs)], cell.frozen ? " frozen" : "",
+              ", output ", cell.output, " ",
+              cell.destination ? kPlacements[static_cast<int>(*cell.destination)] : "new", " ",
+              cell.request, ", alias ", kAliases[static_cast<int>(cell.alias)], " of input ",
+              cell.aliased_input);
+}
+
+struct CellRunner::Placed {
+  Instance instance;
+  std::vector<Array> operands = {};
+  std::vector<Output> outputs = {};
+  /// Each piece of memory, with the bytes that it held at first.
+  std::vector<std::pair<Storage, std::vector<std::byte>>> memory = {};
+};
+
+CellRunner::CellRunner(Instance instance)
+    : instance_(std::move(instance)), operands_(instance_.inputs) {
+  operands_.resize(std::max(operands_.size(), instance_.op->inputs.size()));
+  instance_.inputs = operands_;
+  for (const Epilogue::Step& step : instance_.epilogue) {
+    if (step.operand) operands_.push_back(step.operand);
+  }
+  const Context::Scope scope(oracle());
+  expected_ = instance_.results();
+}
+
+std::optional<CellRunner::Placed> CellRunner::place(const Cell& cell) const {
+  const Context::Scope scope(oracle());
+  Placed placed{instance_};
+  std::vector<Arena> arenas;
+  const auto alone = [&](const Array& model, Placement placement, const Array& values) {
+    const Descriptor d = describe(model, placement).value_or(model.descriptor());
+    return arenas.emplace_back(d.extent().size()).put(d, start_of(placement, d.dtype()), values);
+  };
+  for (const Array& operand : operands_) {
+    const Array input = operand ? alone(operand, cell.inputs, operand) : operand;
+    placed.operands.push_back(input && cell.frozen ? freeze(input) : input);
+  }
+  for (std::size_t i = 0; i < expected_.size(); ++i) {
+    const bool is_state = i < instance_.op->outputs.size() && instance_.op->outputs[i].updates;
+    const bool has_destination = expected_[i] && (cell.destination || is_state);
+    placed.outputs.push_back(
+        {has_destination ? alone(expected_[i], Placement::plain, {}) : Array()});
+  }
+
+  placed.outputs[cell.output].request = cell.request;
+  if (cell.destination) {
+    const Array& result = expected_[cell.output];
+    const std::optional<Descriptor> destination = describe(result, *cell.destination);
+    if (!destination) return std::nullopt;
+    Descriptor input = *destination;
+    if (cell.alias != Alias::none) {
+      const Array& model = operands_[cell.aliased_input];
+      Dims reversed = Dims::iota(model.rank());
+      std::ranges::reverse(reversed);
+      input = cell.alias == Alias::other_layout
+                  ? Descriptor::dense(model.dtype(), model.shape(), reversed)
+                  : describe(model, *cell.destination).value_or(model.descriptor());
+    }
+    const Arena& arena =
+        arenas.emplace_back(std::max(input.extent().size(), destination->extent().size()));
+    const std::int64_t start = start_of(*cell.destination, result.dtype());
+    Floats old = counting(result.size());
+    for (float& value : old) value = std::fmod(value, 3.0F);
+    placed.outputs[cell.output].destination =
+        arena.put(*destination, start,
+                  cell.request == Request::accumulate
+                      ? Array::from_values(result.shape(), old).astype(result.dtype())
+                      : Array());
+    if (cell.alias != Alias::none) {
+      placed.operands[cell.aliased_input] =
+          arena.put(input, start + (cell.alias == Alias::shifted ? 2 * size_of(input.dtype()) : 0),
+                    operands_[cell.aliased_input]);
+    }
+  }
+
+  auto next = placed.operands.begin();
+  for (Array& input : placed.instance.inputs) input = *next++;
+  for (Epilogue::Step& step : placed.instance.epilogue) {
+    if (step.operand) step.operand = *next++;
+  }
+  for (const Arena& arena : arenas) {
+    const std::byte* const bytes = arena.storage.data();
+    placed.memory.emplace_back(arena.storage, std::vector(bytes, bytes + arena.storage.size()));
+  }
+  return placed;
+}
+
+void CellRunner::check(const Cell& cell, const Placed& placed, const std::string& kernel) {
+  for (const auto& [storage, bytes] : placed.memory) std::ranges::copy(bytes, storage.data());
+  std::unique_ptr<Context>& context = contexts_[kernel];
+  if (!context) context = std::make_unique<Context>(Policy{.threads = 2, .only = {kernel}});
+  const Context::Scope scope(*context);
+  const Call call = placed.instance.call(placed.outputs);
+
+  ContextState& state = ContextState::current();
+  Frame frame;
+  frame.describe(call, state.planning);
+  try {
+    frame.binding = state.plans.bind(frame.problem, frame.key, state.stats);
+  } catch (const Error& error) {
+    const bool declined =
+        error.code() == ErrorCode::unsupported && !kernel.starts_with("reference");
+    if (!declined) ADD_FAILURE() << to_string(cell) << " on " << kernel << ": " << error.what();
+    return;
+  }
+  SCOPED_TRACE(text(cell, "\n", explain(call)));
+
+  std::map<Action, std::int64_t> actions;
+  for (int i = 0; frame.binding->entry && i < std::ssize(placed.outputs); ++i) {
+    ++actions[expected_action(frame.route(), i, placed.outputs[i], placed.operands)];
+  }
+  Array before;
+  if (const Output& output = placed.outputs[cell.output];
+      output.request == Request::accumulate && output.destination) {
+    const Context::Scope uncounted(oracle());
+    before = copy(output.destination);
+  }
+  std::ranges::fill(context->reserve_scratch(explain(call).scratch), std::byte{kPoison});
+  context->reset_stats();
+  std::vector<Array> results(placed.outputs.size());
+  invoke(call, results);
+
+  const Stats& counted = context->stats();
+  EXPECT_EQ(counted.direct, actions[Action::direct]);
+  EXPECT_EQ(counted.in_place, actions[Action::in_place]);
+  EXPECT_EQ(counted.copy_back, actions[Action::copy_back]);
+  EXPECT_EQ(counted.add_back, actions[Action::add_back]);
+
+  auto untouched = placed.memory;
+  for (int i = 0; i < std::ssize(results); ++i) {
+    const Array& destination = placed.outputs[i].destination;
+    if (placed.outputs[i].request == Request::skip || !expected_[i]) {
+      EXPECT_FALSE(results[i]);
+      continue;
+    }
+    ASSERT_EQ(results[i].shape(), expected_[i].shape());
+    ASSERT_EQ(results[i].dtype(), expected_[i].dtype());
+    EXPECT_TRUE(destination ? results[i].data() == destination.data()
+                            : results[i].descriptor().is_strided());
+    const auto wrong = wrong_values(frame.problem, i, results[i], expected_[i],
+                                    i == cell.output ? before : Array());
+    EXPECT_FALSE(wrong) << frame.problem.output_name(i) << ": " << wrong.value_or("");
+    EXPECT_TRUE(padding_is_zero(results[i]));
+    for (auto& [storage, bytes] : untouched) {
+      if (storage.data() != results[i].storage().data()) continue;
+      const std::int64_t handle = results[i].data() - storage.data();
+      for (const std::int64_t byte : bytes_of(results[i].descriptor()))
+        bytes[handle + byte] = storage.data()[handle + byte];
+    }
+  }
+  for (const auto& [storage, bytes] : untouched) {
+    EXPECT_EQ(std::memcmp(bytes.data(), storage.data(), bytes.size()), 0)
+        << "a byte outside the destinations changed";
+  }
+}
+
+bool CellRunner::run(const Cell& cell) {
+  const std::optional<Placed> placed = place(cell);
+  if (!placed) return false;
+
+  Frame frame;
+  frame.describe(placed->instance.call(placed->outputs),
+                 std::make_shared<PlanningPolicy>(Policy{.threads = 2}));
+  for (std::size_t i = 0; i < expected_.size(); ++i) {
+    if (expected_[i])
+      frame.problem.outputs[i].spec = Spec{expected_[i].dtype(), expected_[i].shape()};
+  }
+  Rejections unused;
+  for (const Candidate& candidate : rank_candidates(frame.problem, unused)) {
+    if (::testing::Test::HasFailure()) break;
+    check(cell, *placed, to_string(candidate));
+  }
+  return true;
+}
+
+}  // namespace opweave::testing

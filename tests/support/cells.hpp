@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+
+#include "opweave/context.hpp"
+#include "support/cases.hpp"
+
+/// One cell of the conformance matrix: a case, with its operands placed in memory in one way.
+namespace opweave::testing {
+
+enum class Placement : std::uint8_t {
+  plain,
+  channels_last,
+  blocked,
+  padded_blocked,
+  strided_view,  ///< Every other element of a wider array.
+  offset_view,   ///< A slice on axis 1 of a wider channels-last array.
+  reversed,      ///< Negative strides.
+  misaligned,    ///< At an odd address.
+};
+
+enum class Alias : std::uint8_t {
+  none,
+  exact,        ///< The input has the destination's data handle and placement.
+  shifted,      ///< The same, two elements further.
+  other_layout  ///< The same data handle, with the axes in reverse order.
+};
+
+struct Cell {
+  Placement inputs = Placement::plain;
+  bool frozen = false;
+  /// The output that the rest speaks of. The others are written to plain destinations.
+  int output = 0;
+  /// Without one, all results are new arrays.
+  std::optional<Placement> destination = {};
+  Request request = Request::write;
+  Alias alias = Alias::none;
+  int aliased_input = 0;
+};
+
+std::string to_string(const Cell& cell);
+
+/// Runs cells of one instance on every kernel that accepts them, and reports what is wrong to
+/// GoogleTest: values, the action taken, and any byte changed outside the destinations.
+class CellRunner {
+ public:
+  explicit CellRunner(Instance instance);
+
+  /// The operator's inputs and the epilogue's operands, some perhaps absent.
+  const std::vector<Array>& operands() const { return operands_; }
+  /// The reference's results, absent where an output does not apply.
+  const std::vector<Array>& expected() const { return expected_; }
+
+  /// False if the cell does not exist for these shapes, such as blocks without padding for three
+  /// channels.
+  bool run(const Cell& cell);
+
+ private:
+  struct Placed;
+
+  std::optional<Placed> place(const Cell& cell) const;
+  void check(const Cell& cell, const Placed& placed, const std::string& kernel);
+
+  Instance instance_;
+  std::vector<Array> operands_;
+  std::vector<Array> expected_;
+  std::map<std::string, std::unique_ptr<Context>> contexts_;
+};
+
+}  // namespace opweave::testing
