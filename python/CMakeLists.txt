@@ -10,7 +10,8 @@ nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(_native PRIVATE opweave::opweave dlpack::dlpack)
 target_compile_definitions(_native PRIVATE OPWEAVE_VERSION="${PROJECT_VERSION}")
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
-nanobind_add_stub(opweave_stub MODULE _native OUTPUT ${package}/_native.pyi PYTHON_PATH ${package}
+nanobind_add_stub(opweave_stub MODULE opweave._native OUTPUT ${package}/_native.pyi
+  PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR}
   DEPENDS _native opweave)
 add_custom_target(opweave_python DEPENDS opweave_stub)
 

@@ -23,7 +23,7 @@ struct Call {
   /// In the definition's order. Optional inputs may be empty arrays or, at the end, left out.
   std::span<const Array> inputs;
   OptionsView options;
-  /// One for each output of the operator.
+  /// One for each output of the operator. Saved outputs that are left out are skipped.
   std::span<const Output> outputs;
   std::span<const Epilogue::Step> epilogue = {};
 };

@@ -48,12 +48,14 @@ ParsedCall::ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& 
   nb::handle out;
   nb::handle accumulate;
   nb::handle epilogue;
+  nb::handle saved;
   for (const auto [key, value] : kwargs) {
     const auto name = nb::cast<std::string_view>(key);
-    nb::handle* place = name == "out"          ? &out
-                        : name == "accumulate" ? &accumulate
-                        : name == "epilogue"   ? &epilogue
-                                               : nullptr;
+    nb::handle* place = name == "out"                                ? &out
+                        : name == "accumulate"                       ? &accumulate
+                        : name == "epilogue"                         ? &epilogue
+                        : name == "saved" && op.outputs.back().saved ? &saved
+                                                                     : nullptr;
     for (std::size_t i = 0; place == nullptr && i < parameters.size(); ++i) {
       if (name_of(i) == name) place = &parameters[i];
     }
@@ -71,7 +73,7 @@ ParsedCall::ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& 
       options_.set(name_of(i), to_value(op.name, name_of(i), parameters[i]));
   }
   if (is_given(epilogue)) set_epilogue(epilogue);
-  set_outputs(out, accumulate);
+  set_outputs(out, accumulate, is_given(saved) && nb::bool_(saved));
 }
 
 /// A number takes the dtype of the last array among the inputs.
@@ -123,10 +125,12 @@ void ParsedCall::set_epilogue(nb::handle steps) {
   }
 }
 
-void ParsedCall::set_outputs(nb::handle out, nb::handle accumulate) {
-  const bool several = has_several_outputs(op_);
-  outputs_.resize(op_.outputs.back().arity == Arity::many ? infer(view()).size()
-                                                          : op_.outputs.size());
+void ParsedCall::set_outputs(nb::handle out, nb::handle accumulate, bool saved) {
+  const auto is_wanted = [&](const OutputDef& def) { return saved || !def.saved; };
+  outputs_.resize(op_.outputs.back().arity == Arity::many
+                      ? infer(view()).size()
+                      : std::ranges::count_if(op_.outputs, is_wanted));
+  const bool several = gives_tuple();
   // One value for each output; a flag may also stand for all of them.
   const auto item = [&](std::string_view name, nb::handle given, std::size_t i) -> nb::object {
     if (!is_given(given)) return nb::none();

@@ -11,16 +11,18 @@ namespace opweave::python {
 struct Skip {};
 
 /// Python's arguments, sorted into the parts of a call. Positional arguments are the operator's
-/// inputs and then its options; `out`, `accumulate` and `epilogue` are keywords only.
+/// inputs and then its options; `out`, `accumulate`, `epilogue` and `saved` are keywords only.
 class ParsedCall {
  public:
   ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& kwargs);
 
   Call view() const { return {op_, inputs_, options_, outputs_, epilogue_.steps()}; }
 
+  bool gives_tuple() const { return has_several_outputs(op_) || outputs_.size() > 1; }
+
  private:
   void set_inputs(std::span<const nb::handle> given);
-  void set_outputs(nb::handle out, nb::handle accumulate);
+  void set_outputs(nb::handle out, nb::handle accumulate, bool saved);
   void set_epilogue(nb::handle steps);
   Array operand(std::string_view name, nb::handle object) const;
 
@@ -31,8 +33,9 @@ class ParsedCall {
   Epilogue epilogue_;
 };
 
+/// Whether a call gives a tuple even when it asks for no saved outputs.
 inline bool has_several_outputs(const OpDef& op) {
-  return op.outputs.size() > 1 || op.outputs[0].arity == Arity::many;
+  return (op.outputs.size() > 1 && !op.outputs[1].saved) || op.outputs[0].arity == Arity::many;
 }
 
 }  // namespace opweave::python

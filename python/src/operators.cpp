@@ -11,7 +11,7 @@
 namespace opweave::python {
 namespace {
 
-std::string signature_of(const OpDef& op) {
+std::string signature_of(const OpDef& op, bool saved) {
   const std::string array = "opweave.typing.ArrayLike";
   const auto sequence = [](const std::string& of) {
     return text("collections.abc.Sequence[", of, "]");
@@ -23,7 +23,7 @@ std::string signature_of(const OpDef& op) {
                               arity == Arity::optional ? " | None = None" : ""));
   }
   for (const Field& field : op.options.fields) parameters.push_back(parameter_of(field));
-  const bool several = has_several_outputs(op);
+  const bool several = saved || has_several_outputs(op);
   parameters.push_back(
       text("*, out: ", several ? sequence(array + " | Skip | None") : array, " | None = None"));
   parameters.push_back(
@@ -31,6 +31,10 @@ std::string signature_of(const OpDef& op) {
   if (op.takes_epilogue) {
     parameters.push_back(
         text("epilogue: ", sequence(text("str | tuple[str, ", array, " | float]")), " = ()"));
+  }
+  if (op.outputs.back().saved) {
+    parameters.emplace_back(saved ? "saved: typing.Literal[True]"
+                                  : "saved: typing.Literal[False] = False");
   }
   // A skipped output is None, but most callers skip none and should not have to check.
   return text("def ", op.name, "(", join(parameters), ") -> ",
@@ -53,7 +57,7 @@ nb::object run(const OpDef& op, const nb::args& args, const nb::kwargs& kwargs) 
   const auto to_object = [](Array& result) {
     return result ? nb::cast(std::move(result)) : nb::none();
   };
-  if (!has_several_outputs(op)) return to_object(results[0]);
+  if (!parsed.gives_tuple()) return to_object(results[0]);
   nb::list objects;
   for (Array& result : results) objects.append(to_object(result));
   return nb::tuple(objects);
@@ -114,6 +118,9 @@ void bind_registry(nb::module_& module) {
   nb::class_<OpDef>(module, "Operator", "An operator's definition.")
       .def_ro("name", &OpDef::name)
       .def_ro("summary", &OpDef::summary)
+      .def_prop_ro(
+          "saves", [](const OpDef& op) { return op.outputs.back().saved; },
+          "Whether `saved=True` gives more outputs, for the backward operator.")
       .def_prop_ro("inputs", [](const OpDef& op) { return names_of(op.inputs); })
       .def_prop_ro(
           "variadic",
@@ -144,13 +151,14 @@ void bind_operators(nb::module_& module) {
   bind_explanation(module);
   bind_registry(module);
   for (const OpDef* op : operators()) {
-    const std::string doc = has_several_outputs(*op) ? text(op->summary, "\n\nReturns (",
-                                                            join(names_of(op->outputs)), ").")
-                                                     : op->summary;
-    module.def(
-        op->name.c_str(),
-        [op](const nb::args& args, const nb::kwargs& kwargs) { return run(*op, args, kwargs); },
-        nb::sig(signature_of(*op).c_str()), doc.c_str());
+    const auto function = [op](const nb::args& args, const nb::kwargs& kwargs) {
+      return run(*op, args, kwargs);
+    };
+    const std::string doc = text(op->summary, "\n\nOutputs: ", join(names_of(op->outputs)), ".");
+    module.def(op->name.c_str(), function, nb::sig(signature_of(*op, false).c_str()), doc.c_str());
+    // The first overload takes every call. This one tells type checkers what `saved=True` gives.
+    if (op->outputs.back().saved)
+      module.def(op->name.c_str(), function, nb::sig(signature_of(*op, true).c_str()));
   }
 }
 

@@ -10,13 +10,21 @@
 /// What the files that define operators share.
 namespace opweave {
 
+std::vector<OpDef> attention_operators();
 std::vector<OpDef> conv_operators();
+std::vector<OpDef> dropout_operators();
 std::vector<OpDef> elementwise_operators();
+std::vector<OpDef> indexing_operators();
+std::vector<OpDef> loss_operators();
 std::vector<OpDef> matmul_operators();
 std::vector<OpDef> movement_operators();
 std::vector<OpDef> norm_operators();
+std::vector<OpDef> optimizer_operators();
 std::vector<OpDef> pool_operators();
+std::vector<OpDef> reduce_operators();
+std::vector<OpDef> resize_operators();
 std::vector<OpDef> softmax_operators();
+std::vector<OpDef> unary_operators();
 
 /// An operator's name as a template argument, so that each function looks its operator up once.
 template <std::size_t N>
@@ -48,6 +56,8 @@ std::array<Array, N> call_for_all(std::initializer_list<Array> inputs, OptionsVi
   invoke({op_named<name>(), inputs, options, outputs}, results);
   return results;
 }
+
+inline OutputDef saved(std::string name) { return {.name = std::move(name), .saved = true}; }
 
 inline Spec spec_of(const Descriptor& descriptor) {
   return {descriptor.dtype(), descriptor.shape()};

@@ -66,13 +66,21 @@ class Registry {
  private:
   Registry() {
     for (const auto family : {
+             attention_operators,
              conv_operators,
+             dropout_operators,
              elementwise_operators,
+             indexing_operators,
+             loss_operators,
              matmul_operators,
              movement_operators,
              norm_operators,
+             optimizer_operators,
              pool_operators,
+             reduce_operators,
+             resize_operators,
              softmax_operators,
+             unary_operators,
          }) {
       for (OpDef& op : family()) add(std::move(op));
     }

@@ -49,10 +49,10 @@ const void* stage(ContextState& context, Frame& frame, int i, const ScratchLease
 }
 
 /// The address at which the kernel writes an output.
-void* target(const Frame& frame, int i, const Array& result, const ScratchLease& scratch) {
+void* target(const Frame& frame, int i, std::span<Array> results, const ScratchLease& scratch) {
   const Frame::Result& output = frame.outputs[i];
   if (output.decision.action == Action::nothing) return nullptr;
-  if (!output.decision.needs_temporary()) return result.mutable_data();
+  if (!output.decision.needs_temporary()) return results[i].mutable_data();
   std::byte* temporary = scratch.at(output.scratch_offset);
   if (const Plan::Result& written = frame.route().plan.outputs[i]; written.accumulates) {
     const ByteRange extent = written.descriptor.extent();
@@ -100,7 +100,7 @@ void execute(ContextState& context, Frame& frame, OptionsView options, std::span
   }
   frame.output_data.clear();
   for (int i = 0; i < std::ssize(frame.outputs); ++i) {
-    frame.output_data.push_back(target(frame, i, results[i], scratch));
+    frame.output_data.push_back(target(frame, i, results, scratch));
   }
 
   run_plan(route.plan,

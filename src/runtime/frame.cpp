@@ -74,6 +74,9 @@ void gather_outputs(const Call& call, Frame& frame) {
                                                   : nullptr;
     frame.outputs.push_back({skipped ? nullptr : destination, skipped});
   }
+  while (frame.outputs.size() < defs.size() && defs[frame.outputs.size()].saved) {
+    frame.outputs.push_back({nullptr, true});
+  }
 }
 
 /// Assigning a descriptor that is already there costs no reference counting.

@@ -10,6 +10,7 @@
 #include <cstring>
 #include <utility>
 
+#include "opweave/opweave.hpp"
 #include "support/arrays.hpp"
 #include "support/cases.hpp"
 

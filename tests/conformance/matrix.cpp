@@ -26,7 +26,7 @@ std::vector<int> outputs_of(const CellRunner& runner) {
 }
 
 void run_layouts(CellRunner& runner, Placement placement) {
-  runner.run({.inputs = placement});
+  runner.run({.inputs = placement, .state_in_place = true});
   for (const int output : outputs_of(runner)) {
     for (const Request request : {Request::write, Request::accumulate}) {
       runner.run(
@@ -46,6 +46,7 @@ void conformance(const Case& c) {
     runner.run({.frozen = true});
     for (const int output : outputs_of(runner)) {
       runner.run({.output = output, .request = Request::skip});
+      if (runner.expected().size() > 1) runner.run({.output = output, .others_skipped = true});
       if (runner.operands().empty()) continue;
       runner.run({.inputs = channels_last,
                   .output = output,

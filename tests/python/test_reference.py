@@ -25,7 +25,8 @@ def as_tuple(results):
 
 def run(op, arguments):
     """On copies, because some operators update their inputs."""
-    results = as_tuple(getattr(ow, op)(**copy.deepcopy(arguments)))
+    saved = {"saved": True} if OPERATORS[op].saves else {}
+    results = as_tuple(getattr(ow, op)(**copy.deepcopy(arguments), **saved))
     return [None if result is None else torch.from_dlpack(result) for result in results]
 
 

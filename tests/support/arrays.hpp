@@ -4,10 +4,13 @@
 
 #include <functional>
 #include <limits>
+#include <ostream>
 #include <string>
 #include <vector>
 
-#include "opweave/opweave.hpp"
+#include "opweave/context.hpp"
+#include "opweave/error.hpp"
+#include "opweave/output.hpp"
 
 namespace opweave {
 

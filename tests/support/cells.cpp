@@ -4,6 +4,8 @@
 #include <cstring>
 
 #include "core/layout_tag.hpp"
+#include "opweave/ops/elementwise.hpp"
+#include "opweave/ops/movement.hpp"
 #include "plan/agreement.hpp"
 #include "runtime/context_state.hpp"
 #include "support/arrays.hpp"
@@ -161,7 +163,8 @@ std::string to_string(const Cell& cell) {
               ", output ", cell.output, " ",
               cell.destination ? kPlacements[static_cast<int>(*cell.destination)] : "new", " ",
               cell.request, ", alias ", kAliases[static_cast<int>(cell.alias)], " of input ",
-              cell.aliased_input);
+              cell.aliased_input, cell.others_skipped ? ", others skipped" : "",
+              cell.state_in_place ? ", state in place" : "");
 }
 
 struct CellRunner::Placed {
@@ -200,6 +203,10 @@ std::optional<CellRunner::Placed> CellRunner::place(const Cell& cell) const {
     const bool has_destination = expected_[i] && (cell.destination || is_state);
     placed.outputs.push_back(
         {has_destination ? alone(expected_[i], Placement::plain, {}) : Array()});
+    if (is_state && expected_[i] && cell.state_in_place) {
+      placed.outputs[i] = into(placed.operands[*instance_.op->outputs[i].updates]);
+    }
+    if (cell.others_skipped) placed.outputs[i].request = Request::skip;
   }
 
   placed.outputs[cell.output].request = cell.request;

@@ -39,6 +39,9 @@ struct Cell {
   Request request = Request::write;
   Alias alias = Alias::none;
   int aliased_input = 0;
+  bool others_skipped = false;
+  /// Outputs that update an input go over that input, as they do by default.
+  bool state_in_place = false;
 };
 
 std::string to_string(const Cell& cell);

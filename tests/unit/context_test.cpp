@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "opweave/opweave.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {

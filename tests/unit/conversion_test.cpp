@@ -1,6 +1,7 @@
 #include <bit>
 #include <cmath>
 
+#include "opweave/opweave.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {

@@ -1,4 +1,5 @@
 #include "opweave/invoke.hpp"
+#include "opweave/opweave.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {

@@ -1,6 +1,7 @@
 #include <latch>
 #include <thread>
 
+#include "opweave/opweave.hpp"
 #include "resnet50.hpp"
 #include "support/arrays.hpp"
 

@@ -1,5 +1,6 @@
 #include "opweave/interop/dlpack.hpp"
 #include "opweave/interop/onednn.hpp"
+#include "opweave/opweave.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {

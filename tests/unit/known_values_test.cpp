@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "opweave/opweave.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {

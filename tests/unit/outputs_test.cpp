@@ -1,5 +1,6 @@
 // The output planner on calls whose right action is plain. The conformance matrix has the rest.
 
+#include "opweave/opweave.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {

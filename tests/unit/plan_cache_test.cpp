@@ -3,6 +3,7 @@
 #include <latch>
 #include <thread>
 
+#include "opweave/opweave.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {

@@ -1,5 +1,6 @@
 #include <random>
 
+#include "opweave/opweave.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {

@@ -37,6 +37,9 @@ struct OutputDef {
   Arity arity = Arity::one;
   /// For state such as a running mean: the input that is the destination unless another is given.
   std::optional<int> updates = {};
+  /// Saved for the backward operator, like a mean or indices, and only computed if asked for.
+  /// Such outputs come last.
+  bool saved = false;
 };
 
 /// All that the library knows of an operator, apart from its kernels.

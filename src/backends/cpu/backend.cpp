@@ -27,10 +27,21 @@ kernels::IsaCap isa_cap_from_environment() {
 void add_kernels(std::vector<Kernel>& kernels) {
   const kernels::IsaCap cap = isa_cap_from_environment();
   kernels::cap_isa(cap);
+  add_attention_kernels(kernels);
+  add_conv_kernels(kernels);
+  add_dropout_kernels(kernels);
   add_elementwise_kernels(kernels);
+  add_indexing_kernels(kernels);
+  add_loss_kernels(kernels);
+  add_matmul_kernels(kernels);
   add_movement_kernels(kernels);
+  add_norm_kernels(kernels);
+  add_optimizer_kernels(kernels);
   add_pool_kernels(kernels);
+  add_reduce_kernels(kernels);
+  add_resize_kernels(kernels);
   add_softmax_kernels(kernels);
+  add_unary_kernels(kernels);
   onednn::add_kernels(kernels, cap);
 }
 

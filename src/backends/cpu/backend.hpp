@@ -10,9 +10,20 @@ namespace opweave::cpu {
 void add_kernels(std::vector<Kernel>& kernels);
 int default_thread_count();
 
+void add_attention_kernels(std::vector<Kernel>& kernels);
+void add_conv_kernels(std::vector<Kernel>& kernels);
+void add_dropout_kernels(std::vector<Kernel>& kernels);
 void add_elementwise_kernels(std::vector<Kernel>& kernels);
+void add_indexing_kernels(std::vector<Kernel>& kernels);
+void add_loss_kernels(std::vector<Kernel>& kernels);
+void add_matmul_kernels(std::vector<Kernel>& kernels);
 void add_movement_kernels(std::vector<Kernel>& kernels);
+void add_norm_kernels(std::vector<Kernel>& kernels);
+void add_optimizer_kernels(std::vector<Kernel>& kernels);
 void add_pool_kernels(std::vector<Kernel>& kernels);
+void add_reduce_kernels(std::vector<Kernel>& kernels);
+void add_resize_kernels(std::vector<Kernel>& kernels);
 void add_softmax_kernels(std::vector<Kernel>& kernels);
+void add_unary_kernels(std::vector<Kernel>& kernels);
 
 }  // namespace opweave::cpu
