@@ -1,0 +1,50 @@
+#include "backends/cpu/totals.hpp"
+
+#include "backends/cpu/maps.hpp"
+#include "backends/cpu/planning.hpp"
+
+namespace opweave::cpu {
+namespace {
+
+Descriptor totals_of(const Descriptor& x, const Shape& kept) {
+  const kernels::Element total = kernels::Reduce::total_element(element_of(x.dtype()));
+  return x.strided_like(total == kernels::Element::i64 ? DType::i64 : DType::f64, kept);
+}
+
+std::vector<kernels::LoopNest> nests_of(kernels::Reducer reducer, const Descriptor& x,
+                                        const Descriptor& totals) {
+  if (x.is_opaque()) decline("it cannot address ", x);
+  std::vector<MapOperand> operands = {{x}, {totals}};
+  if (reducer == kernels::Reducer::first_match) {
+    // An offset into a row-major array of bytes is a position.
+    Shape reduced = x.shape();
+    for (int axis = 0; axis < x.rank(); ++axis) {
+      if (totals.shape()[axis] != 1) reduced[axis] = 1;
+    }
+    operands.push_back({Descriptor(DType::u8, reduced)});
+  }
+  return make_nests(x.shape(), operands);
+}
+
+}  // namespace
+
+Totals::Totals(kernels::Reducer reducer, const Descriptor& x, const Shape& kept, int threads)
+    : Totals(reducer, x, totals_of(x, kept), threads) {}
+
+Totals::Totals(kernels::Reducer reducer, const Descriptor& x, Descriptor totals, int threads)
+    : Reduce(reducer, element_of(x.dtype()), totals.size(), nests_of(reducer, x, totals), threads),
+      descriptor_(std::move(totals)) {}
+
+Descriptor with_unit_axes(const Descriptor& d, const Shape& shape) {
+  Dims strides = Dims::filled(shape.size(), 0);
+  Block block;
+  for (int axis = 0, own = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    while (d.shape()[own] == 1) ++own;
+    if (own == d.block().axis) block = {axis, d.block().size};
+    strides[axis] = d.strides()[own++];
+  }
+  return Descriptor::strided(d.dtype(), shape, strides, block);
+}
+
+}  // namespace opweave::cpu
