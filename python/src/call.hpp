@@ -10,6 +10,11 @@ namespace opweave::python {
 /// The type of `opweave.SKIP`.
 struct Skip {};
 
+/// Whether a call gives a tuple even when it asks for no saved outputs.
+inline bool has_several_outputs(const OpDef& op) {
+  return (op.outputs.size() > 1 && !op.outputs[1].saved) || op.outputs[0].arity == Arity::many;
+}
+
 /// Python's arguments, sorted into the parts of a call. Positional arguments are the operator's
 /// inputs and then its options; `out`, `accumulate`, `epilogue` and `saved` are keywords only.
 class ParsedCall {
@@ -32,10 +37,5 @@ class ParsedCall {
   std::vector<Output> outputs_;
   Epilogue epilogue_;
 };
-
-/// Whether a call gives a tuple even when it asks for no saved outputs.
-inline bool has_several_outputs(const OpDef& op) {
-  return (op.outputs.size() > 1 && !op.outputs[1].saved) || op.outputs[0].arity == Arity::many;
-}
 
 }  // namespace opweave::python
