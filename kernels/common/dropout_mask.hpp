@@ -1,0 +1,32 @@
+#pragma once
+
+#include "kernels/common/philox.hpp"
+
+namespace opweave::kernels {
+
+/// Which elements dropout keeps, by the rule that opweave::DropoutOptions states.
+struct DropoutMask {
+  OW_HOST_DEVICE DropoutMask(double probability, std::uint64_t seed, std::uint64_t offset)
+      : seed(seed),
+        offset(offset),
+        // The threshold of probability 1 does not fit in a word, so there the scale drops all.
+        threshold(probability < 1 ? static_cast<std::uint32_t>(probability * 0x1p32) : ~0U),
+        scale(probability < 1 ? static_cast<float>(1 / (1 - probability)) : 0) {}
+
+  OW_HOST_DEVICE bool drops_any() const { return threshold != 0; }
+
+  /// What the element at this row-major position is multiplied by.
+  OW_HOST_DEVICE float factor(std::int64_t position) const {
+    const std::uint64_t counter = offset + (position / 4);
+    const philox::Block block =
+        philox::generate({{philox::low(counter), philox::high(counter), 0, 0}}, seed);
+    return block.words[position % 4] < threshold ? 0 : scale;
+  }
+
+  std::uint64_t seed;
+  std::uint64_t offset;
+  std::uint32_t threshold;
+  float scale;
+};
+
+}  // namespace opweave::kernels
