@@ -1,1 +1,90 @@
 #pragma once
+
+#include "opweave/output.hpp"
+
+namespace opweave {
+
+/// Which corner of the L by S scores the causal diagonal passes through.
+enum class CausalAlignment : std::uint8_t {
+  top_left,      ///< Query `i` sees keys 0 to `i`, as in PyTorch.
+  bottom_right,  ///< It sees keys 0 to `i + S - L`: the queries are the end of a KV cache.
+};
+
+std::span<const std::string_view> choices(CausalAlignment);
+
+struct AttentionOptions {
+  bool causal = false;
+  /// Only matters if `causal`.
+  CausalAlignment alignment = CausalAlignment::top_left;
+  /// `1 / sqrt(E)` if not given.
+  std::optional<double> scale = {};
+  /// The probability, seed and offset of `dropout` on the weights [..., heads, L, S]. Hidden
+  /// weights count too, in positions and in `dropout_advance`. Changing these builds no new plan.
+  double dropout = 0;
+  std::int64_t seed = 0;
+  std::int64_t offset = 0;
+};
+
+/// `dropout(softmax(scale * query * key^T + mask)) * value`, in memory linear in L and S.
+///
+/// `query` is [..., heads, L, E], `key` is [..., key heads, S, E] and `value` is
+/// [..., key heads, S, V]. Each key head serves `heads / key heads` adjacent query heads. A new
+/// result [..., heads, L, V] has its axes in memory in the order of `query`'s.
+///
+/// `mask` broadcasts to [..., heads, L, S]. It has the dtype of `query`, or f32 beside a half type,
+/// or it is bool, where false stands for -inf and true for 0. A query whose scores are all -inf
+/// gives zeros. Since a mask is added, it does not hide a NaN in a key or value. Causality does:
+/// a query is never combined with a key or value that it cannot see.
+Array attention(const Array& query, const Array& key, const Array& value, const Array& mask = {},
+                const AttentionOptions& options = {}, const Output& out = {});
+
+template <class T>
+struct AttentionResults {
+  T result = {};
+  /// Of each query's scores: [..., heads, L], f32 for a half type, and -inf where all are hidden.
+  T log_sum_exp = {};
+};
+
+/// `attention`, with what `attention_backward` needs.
+AttentionResults<Array> attention_saving(const Array& query, const Array& key, const Array& value,
+                                         const Array& mask = {},
+                                         const AttentionOptions& options = {},
+                                         const AttentionResults<Output>& out = {});
+
+template <class T>
+struct AttentionGradients {
+  T query = {};
+  T key = {};
+  T value = {};
+  /// Only for an additive mask, and of its shape. Heads that share a mask then share a thread.
+  T mask = {};
+};
+
+/// The gradients of `attention`, given the gradient of its result and the forward call's operands,
+/// results and options. Skip the ones that are not needed.
+///
+/// The weights are made again as `exp(score - log_sum_exp)`. So hide a whole row with -inf or
+/// false: a huge finite mask value rounds the sum away, which spoils that row's gradients.
+AttentionGradients<Array> attention_backward(const Array& grad, const Array& query,
+                                             const Array& key, const Array& value,
+                                             const Array& result, const Array& log_sum_exp,
+                                             const Array& mask = {},
+                                             const AttentionOptions& options = {},
+                                             const AttentionGradients<Output>& out = {});
+
+struct RotaryOptions {
+  /// Pair `i` is elements `2i` and `2i + 1`, in place of `i` and `i + P`.
+  bool interleaved = false;
+};
+
+/// Turns P pairs `(a, b)` of the last axis of `x` into `(a cos - b sin, a sin + b cos)`. `cos` and
+/// `sin` are [..., P], of `x`'s dtype or, beside a half type, f32, and their other axes broadcast
+/// to those of `x`. Elements from `2P` on pass through.
+Array rotary_embedding(const Array& x, const Array& cos, const Array& sin,
+                       const RotaryOptions& options = {}, const Output& out = {});
+
+/// The gradient of `rotary_embedding` for `x`, which is the opposite rotation of `grad`.
+Array rotary_embedding_backward(const Array& grad, const Array& cos, const Array& sin,
+                                const RotaryOptions& options = {}, const Output& out = {});
+
+}  // namespace opweave

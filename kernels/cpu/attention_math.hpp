@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+
+/// The vector arithmetic on attention's tiles of floats.
+namespace opweave::kernels::attention {
+
+/// Products read and write whole vectors, so rows are padded to the widest one.
+inline constexpr std::int64_t kPadding = 16;
+
+constexpr std::int64_t padded(std::int64_t count) {
+  return (count + kPadding - 1) / kPadding * kPadding;
+}
+
+/// Contiguous rows, `stride` floats apart.
+struct Tile {
+  float* data = nullptr;
+  std::int64_t stride = 0;
+
+  float* operator[](std::int64_t row) const { return data + (row * stride); }
+};
+
+/// A product's left operand, which is read one value at a time and so has any strides.
+struct Factors {
+  Factors(Tile tile) : data(tile.data), row_stride(tile.stride) {}
+  static Factors transposed(Tile tile) { return {tile.data, 1, tile.stride}; }
+
+  const float* data;
+  std::int64_t row_stride;
+  std::int64_t column_stride = 1;
+
+ private:
+  Factors(const float* values, std::int64_t down, std::int64_t across)
+      : data(values), row_stride(down), column_stride(across) {}
+};
+
+/// The indices that causality leaves to one row. Neither end decreases from a row to the next.
+struct Span {
+  std::int64_t begin = 0;
+  std::int64_t end = 0;
+};
+
+/// `c = a b`. Row `i` of `c` gets at least the columns up to `columns[i].end`.
+void multiply(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t depth,
+              const Span* columns);
+
+/// The same for `c = a b^T`, for rows that are too few to pay for transposing `b`. Both operands'
+/// rows are padded with zeros.
+void multiply_by_rows(Tile a, Tile b, Tile c, std::int64_t rows, std::int64_t depth,
+                      const Span* columns);
+
+/// `c += a b`. Row `i` sums over exactly `depths[i]`, so a NaN outside it has no effect.
+void accumulate(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t columns,
+                const Span* depths);
+
+/// Both sizes are multiples of kPadding.
+void transpose(Tile from, std::int64_t rows, std::int64_t columns, Tile to);
+
+/// Scales products and adds the mask, if there is one, in which a bool is 0 or 1. Gives the largest
+/// score, which may overlook a NaN.
+float finish_scores(float* scores, std::int64_t count, float scale, const float* mask,
+                    bool bool_mask);
+
+/// Turns scores into `exp(score - shift)`, and gives their sum. A shift of -inf counts as 0.
+float exponentiate(float* scores, std::int64_t count, float shift);
+
+float dot(const float* a, const float* b, std::int64_t count);
+
+}  // namespace opweave::kernels::attention

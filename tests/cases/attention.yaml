@@ -1,0 +1,77 @@
+attention:
+  self:
+    inputs: [[1, 2, 4, 4], [1, 2, 4, 4], [1, 2, 4, 4], [1, 2, 4, 4]]
+    dtypes: [f32, bf16]
+    aliasing: true
+  grouped:
+    inputs: [[2, 4, 3, 5], [2, 2, 7, 5], [2, 2, 7, 19], [2, 1, 1, 7]]
+    options: {scale: 0.3}
+    dtypes: [f32, bf16, f16, f64]
+  two_batch_axes: {inputs: [[2, 2, 2, 2, 3], [2, 2, 1, 3, 3], [2, 2, 1, 3, 2], [2, 1, 2, 1]], dtypes: [f32]}
+  f32_mask: {inputs: [[2, 3, 4], [2, 5, 4], [2, 5, 4], {shape: [3, 5], dtype: f32}], dtypes: [bf16]}
+  causal: {inputs: [[1, 9, 4], [1, 11, 4], [1, 11, 3]], options: {causal: true}, dtypes: [f32, f16]}
+  more_queries_than_keys:
+    inputs: [[2, 9, 3], [1, 7, 3], [1, 7, 3]]
+    options: {causal: true, alignment: bottom_right}
+    dtypes: [f32]
+  decoding:
+    inputs: [[1, 2, 1, 16], [1, 1, 9, 16], [1, 1, 9, 16]]
+    options: {causal: true, alignment: bottom_right}
+    dtypes: [f32, bf16]
+  several_key_tiles:
+    inputs: [[1, 5, 2], [1, 261, 2], [1, 261, 1]]
+    options: {causal: true, alignment: bottom_right, dropout: 0.2}
+    dtypes: [f32]
+  several_row_tiles: {inputs: [[2, 75, 2], [1, 3, 2], [1, 3, 1]], dtypes: [f32]}
+  dropout:
+    inputs: [[2, 4, 3, 2], [2, 2, 5, 2], [2, 2, 5, 2], [4, 3, 5]]
+    options: {dropout: 0.4, seed: 5, offset: 9}
+    dtypes: [f32, f16]
+  drops_all: {inputs: [[1, 2, 2], [1, 3, 2], [1, 3, 2]], options: {dropout: 1}, dtypes: [f32]}
+  # A derived case expects a gradient for every input, so test_attention.py has this backward.
+  bool_mask:
+    inputs: [[2, 3, 4], [2, 3, 4], [2, 3, 4], {shape: [3, 3], dtype: bool, data: [1, 0, 1, 0, 0, 0, 0, 1, 1]}]
+    backward: false
+  hidden_row:
+    inputs: [[1, 2, 3], [1, 2, 3], [1, 2, 3], {shape: [2, 2], data: [1, -.inf, -.inf, -.inf]}]
+    dtypes: [f32]
+  large_scores:
+    inputs:
+      - {shape: [1, 2, 1], data: [1, -1]}
+      - {shape: [1, 3, 1], data: [1, 2, 0]}
+      - [1, 3, 2]
+      - {shape: [2, 3], data: [900, 900, 700, -900, -900, -900]}
+    dtypes: [f32]
+  non_finite_query: {inputs: [{shape: [4, 3, 2], special: true}, [4, 3, 2], [4, 3, 2]], dtypes: [f32], smooth: false}
+  non_finite_key: {inputs: [[4, 5, 2], {shape: [4, 3, 2], special: true}, [4, 3, 2]], dtypes: [f32], smooth: false}
+  non_finite_value: {inputs: [[4, 2, 2], [4, 3, 2], {shape: [4, 3, 2], special: true}], dtypes: [f32], smooth: false}
+  no_keys: {inputs: [[2, 3, 4], [2, 0, 4], [2, 0, 2]], dtypes: [f32]}
+  no_queries: {inputs: [[2, 0, 4], [2, 3, 4], [2, 3, 2], [3]], dtypes: [f32]}
+  no_features: {inputs: [[2, 3, 0], [2, 3, 0], [2, 3, 2]], dtypes: [f32]}
+  no_values: {inputs: [[2, 3, 2], [2, 3, 2], [2, 3, 0]], dtypes: [f32]}
+  no_batch: {inputs: [[0, 2, 3, 4], [0, 2, 3, 4], [0, 2, 3, 4], [3, 3]], dtypes: [f32]}
+  bert: {inputs: [[1, 12, 128, 64], [1, 12, 128, 64], [1, 12, 128, 64]], benchmark: true}
+  gpt:
+    inputs: [[1, 12, 1024, 64], [1, 12, 1024, 64], [1, 12, 1024, 64]]
+    options: {causal: true}
+    benchmark: true
+  llama_decoding:
+    inputs: [[1, 32, 1, 128], [1, 8, 1024, 128], [1, 8, 1024, 128]]
+    backward: false
+    benchmark: true
+
+rotary_embedding:
+  halves: {inputs: [[2, 2, 3, 8], [3, 4], [3, 4]], aliasing: true}
+  interleaved:
+    inputs: [[2, 3, 2, 38], [2, 1, 2, 19], [2, 1, 2, 19]]
+    options: {interleaved: true}
+    dtypes: [f32, bf16, f16, f64]
+  partial: {inputs: [[2, 3, 41], {shape: [3, 17], dtype: f32}, {shape: [3, 17], dtype: f32}]}
+  partial_interleaved: {inputs: [[3, 5], [1], [1]], options: {interleaved: true}}
+  long: {inputs: [[400], [131], [131]], dtypes: [f32, bf16]}
+  long_interleaved: {inputs: [[262], [131], [131]], options: {interleaved: true}, dtypes: [f32, bf16]}
+  no_pairs: {inputs: [[2, 3], [2, 0], [2, 0]], dtypes: [f32]}
+  non_finite: {inputs: [{shape: [3, 6], special: true}, [3, 2], [3, 2]], smooth: false}
+  empty: {inputs: [[2, 0, 4], [0, 2], [0, 2]], dtypes: [f32]}
+  llama: {inputs: [[1, 32, 256, 128], [256, 64], [256, 64]], benchmark: true}
+  gpt_j: {inputs: [[1, 16, 256, 256], [256, 32], [256, 32]], options: {interleaved: true}, benchmark: true}

@@ -1,0 +1,47 @@
+import torch
+import torch.nn.functional as F
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+from peers.dropout import dropout as drop
+
+
+def attention(
+    query,
+    key,
+    value,
+    mask=None,
+    causal=False,
+    alignment="top_left",
+    scale=None,
+    dropout=0,
+    seed=0,
+    offset=0,
+):
+    queries, keys = query.shape[-2], key.shape[-2]
+    bias = torch.zeros(queries, keys, dtype=query.dtype)
+    if causal:
+        diagonal = 0 if alignment == "top_left" else keys - queries
+        bias = torch.full_like(bias, -torch.inf).triu(diagonal + 1)
+    if mask is not None:
+        bias = bias + (torch.where(mask, 0, -torch.inf) if mask.dtype == torch.bool else mask)
+    key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))
+
+    factor = max(query.shape[-1], 1) ** -0.5 if scale is None else scale
+    scores = query @ key.mT * factor + bias
+    log_sum_exp = scores.logsumexp(-1).masked_fill(scores.isposinf().any(-1), torch.nan)
+    if dropout or scores.numel() == 0:
+        # PyTorch's attention takes no dropout mask, and leaves empty operands out of the graph.
+        return drop(torch._safe_softmax(scores, -1), dropout, seed, offset) @ value, log_sum_exp
+    with sdpa_kernel(SDPBackend.MATH):
+        return F.scaled_dot_product_attention(query, key, value, bias, scale=scale), log_sum_exp
+
+
+def rotary_embedding(x, cos, sin, interleaved=False):
+    pairs = cos.shape[-1]
+    turned, rest = x[..., : 2 * pairs], x[..., 2 * pairs :]
+    if interleaved:
+        a, b = turned[..., 0::2], turned[..., 1::2]
+    else:
+        a, b = turned[..., :pairs], turned[..., pairs:]
+    turned = torch.stack([a * cos - b * sin, a * sin + b * cos], -1 if interleaved else -2)
+    return torch.cat([turned.flatten(-2), rest], -1)
