@@ -1,4 +1,5 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS core/*.cpp ops/*.cpp plan/*.cpp runtime/*.cpp backends/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS
+  core/*.cpp ops/*.cpp plan/*.cpp runtime/*.cpp backends/*.cpp capi/*.cpp)
 add_library(opweave SHARED ${sources})
 add_library(opweave::opweave ALIAS opweave)
 target_compile_features(opweave PUBLIC cxx_std_20)
@@ -6,7 +7,9 @@ target_include_directories(opweave
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(opweave PRIVATE
-  opweave_kernels dlpack::dlpack DNNL::dnnl Eigen3::Eigen Threads::Threads xxHash::header)
+  opweave_kernels DNNL::dnnl Eigen3::Eigen Threads::Threads xxHash::header)
+# opweave.h includes DLPack's header.
+target_link_libraries(opweave PUBLIC dlpack::dlpack)
 # Calls inside the library are direct, which matters to the cost of a small call.
 target_compile_options(opweave PRIVATE -fno-semantic-interposition)
 target_link_options(opweave PRIVATE $<$<PLATFORM_ID:Linux>:-Wl,-Bsymbolic-functions>)

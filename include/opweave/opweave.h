@@ -1,0 +1,257 @@
+/* The C interface, for frameworks in other languages. examples/c_api.c is a whole program.
+ *
+ * These rules hold for every function, unless its comment says otherwise:
+ * - A null pointer, an index out of range or an unknown name or constant is an error.
+ * - A function that fails changes nothing, but sets the handle that it would have made to null.
+ * - A handle that a function makes is the caller's, to be freed once. Freeing null does nothing.
+ * - Arguments are copied or reference-counted, so handles may be freed in any order.
+ * - A string that a function gives lasts as long as the process.
+ * - Any number of threads may share an ow_array. Other handles are for one thread at a time.
+ * - A null ow_context stands for the calling thread's current context.
+ *
+ * Operators, options, policy fields, counters, dtypes and layouts go by name, so that new ones
+ * need no new function. Functions and constants are only ever added. */
+#ifndef OPWEAVE_OPWEAVE_H
+#define OPWEAVE_OPWEAVE_H
+
+#include <dlpack/dlpack.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/* NOLINTBEGIN(performance-enum-size, readability-identifier-naming): this is C. */
+
+typedef struct ow_array ow_array;
+typedef struct ow_fields ow_fields;
+typedef struct ow_policy ow_policy;
+typedef struct ow_context ow_context;
+typedef struct ow_call ow_call;
+
+/* ---- Errors ---- */
+
+/** OW_OK, or the opweave::ErrorCode of the same name. Treat an unknown value as a failure. */
+typedef int32_t ow_status;
+enum {
+  OW_OK = 0,
+  OW_ERROR_INVALID_ARGUMENT = 1,
+  OW_ERROR_SHAPE = 2,
+  OW_ERROR_DTYPE = 3,
+  OW_ERROR_DEVICE = 4,
+  OW_ERROR_OVERFLOW = 5,
+  OW_ERROR_READ_ONLY = 6,
+  OW_ERROR_OVERLAP = 7,
+  OW_ERROR_UNSUPPORTED = 8,
+  OW_ERROR_OUT_OF_MEMORY = 9,
+  OW_ERROR_STRICT = 10,
+  OW_ERROR_INTERNAL = 11
+};
+
+/** The message of this thread's latest failure, or "". It lasts until the thread's next failure,
+ * and is cut off at 4095 bytes. */
+const char* ow_error_message(void);
+
+/* ---- Arrays ---- */
+
+/** An array over the tensor's memory, read-only if the tensor is flagged so. On success the tensor
+ * is the library's, and its deleter runs once nothing uses the memory, on whichever thread lets go
+ * last. On failure it is still the caller's. */
+ow_status ow_array_from_dlpack(DLManagedTensorVersioned* tensor, ow_array** array);
+
+/** An array over the tensor's memory, which the caller keeps alive for as long as it is used.
+ * `tensor` itself, its shape and its strides need not last. */
+ow_status ow_array_borrow(const DLTensor* tensor, ow_array** array);
+
+/** A tensor over the memory of a strided array, which it keeps alive until the caller runs its
+ * deleter. A read-only or frozen array is flagged read-only. */
+ow_status ow_array_to_dlpack(const ow_array* array, DLManagedTensorVersioned** tensor);
+
+/** Uninitialized elements in the library's own memory. `dtype` is a name such as "f32" or "bf16".
+ * `layout` is "row_major", "channels_last" or a tag such as "nhwc" or "nChw16c". `shape` may be
+ * null if `rank` is 0. */
+ow_status ow_array_empty(const char* dtype, int32_t rank, const int64_t* shape, const char* layout,
+                         DLDevice device, ow_array** array);
+
+/** A copy in another layout, in memory from the context's allocator. */
+ow_status ow_array_to_layout(const ow_array* array, const char* layout, ow_context* context,
+                             ow_array** copy);
+
+/** An immutable snapshot in memory from the context's allocator. Kernels pack it once and keep the
+ * packed form; any other array is read afresh on every call. */
+ow_status ow_array_freeze(const ow_array* array, ow_context* context, ow_array** frozen);
+
+/** Frees the handle. The elements go with the last handle, call or tensor that holds them. */
+void ow_array_free(ow_array* array);
+
+/** The number of axes and their sizes, which last as long as the handle. */
+ow_status ow_array_shape(const ow_array* array, int32_t* rank, const int64_t** shape);
+/** One stride for each axis, in elements, lasting as long as the handle. It is null for a blocked
+ * or opaque layout. */
+ow_status ow_array_strides(const ow_array* array, const int64_t** strides);
+/** The dtype's name, such as "f32". */
+ow_status ow_array_dtype(const ow_array* array, const char** dtype);
+/** The layout's tag if it is dense, otherwise "strided" or "blocked". */
+ow_status ow_array_layout(const ow_array* array, const char** layout);
+/** Where the elements are. */
+ow_status ow_array_device(const ow_array* array, DLDevice* device);
+/** The address of the element of index zero. Do not write through it if the array is read-only. */
+ow_status ow_array_data(const ow_array* array, void** data);
+
+enum { OW_ARRAY_READ_ONLY = 1, OW_ARRAY_FROZEN = 2 };
+/** The OW_ARRAY_ bits that apply. */
+ow_status ow_array_flags(const ow_array* array, uint32_t* flags);
+
+/* ---- Fields: a call's options, or a policy ---- */
+
+enum {
+  OW_TYPE_BOOL = 0,   /* ow_set_int, with 0 or 1 */
+  OW_TYPE_INT = 1,    /* ow_set_int */
+  OW_TYPE_REAL = 2,   /* ow_set_real or ow_set_int */
+  OW_TYPE_INTS = 3,   /* ow_set_ints, or ow_set_int for a list of one */
+  OW_TYPE_CHOICE = 4, /* ow_set_string, with one of the field's choices */
+  OW_TYPE_STRING = 5, /* ow_set_string */
+  OW_TYPE_STRINGS = 6 /* ow_set_strings, or ow_set_string for a list of one */
+};
+
+/** Each sets the field `name`, which must be of a type that takes the value. Whether the value is
+ * in range is checked when it is used. `values` may be null if `count` is 0. */
+ow_status ow_set_int(ow_fields* fields, const char* name, int64_t value);
+ow_status ow_set_real(ow_fields* fields, const char* name, double value);
+ow_status ow_set_ints(ow_fields* fields, const char* name, int32_t count, const int64_t* values);
+ow_status ow_set_string(ow_fields* fields, const char* name, const char* value);
+ow_status ow_set_strings(ow_fields* fields, const char* name, int32_t count,
+                         const char* const* values);
+/** Takes the value from an optional field. */
+ow_status ow_set_none(ow_fields* fields, const char* name);
+
+/** The number of fields. */
+ow_status ow_field_count(const ow_fields* fields, int32_t* count);
+/** A field's name, its OW_TYPE_, whether it is optional (0 or 1), and its number of choices. Any of
+ * the four may be null. */
+ow_status ow_field_describe(const ow_fields* fields, int32_t index, const char** name,
+                            int32_t* type, int32_t* optional, int32_t* choices);
+/** The name of one of a field's choices. */
+ow_status ow_field_choice(const ow_fields* fields, int32_t index, int32_t choice,
+                          const char** name);
+/** A field's present value as text, such as "true", "0.5", "[1, 2]" or "none". The text lasts until
+ * this is next asked of `fields`, or their owner is freed. */
+ow_status ow_field_value(ow_fields* fields, int32_t index, const char** value);
+
+/* ---- Contexts ---- */
+
+/** The settings for a context, with their defaults. opweave/policy.hpp explains each. */
+ow_status ow_policy_create(ow_policy** policy);
+/** The policy's fields, which the policy owns. Null gives null. */
+ow_fields* ow_policy_fields(ow_policy* policy);
+/** Contexts that were made from the policy do not need it. */
+void ow_policy_free(ow_policy* policy);
+
+/** Gives `bytes` (never 0) at a multiple of `alignment`, or null if it cannot. */
+typedef void* (*ow_allocate_fn)(void* user, int64_t bytes, int64_t alignment, DLDevice device);
+/** Takes back one allocation. It may run on any thread, and after the context is freed: results
+ * last as long as they are held, and packed weights as long as their frozen array. */
+typedef void (*ow_release_fn)(void* user, void* data, int64_t bytes, DLDevice device);
+
+/** A policy, scratch memory, counters and a table of recent plans. A null `policy` gives the
+ * defaults. `allocate` and `release` supply results, packed weights and scratch memory, and get
+ * `user`; with both null the library uses its own memory. To use a context while another thread
+ * does is an error. */
+ow_status ow_context_create(const ow_policy* policy, ow_allocate_fn allocate, ow_release_fn release,
+                            void* user, ow_context** context);
+/** Frees the context and its scratch memory. Arrays that it made stay valid. */
+void ow_context_free(ow_context* context);
+
+/** The number of counters that every context has. */
+ow_status ow_counter_count(int32_t* count);
+/** A counter's name, such as "copy_back". opweave/context.hpp explains each. */
+ow_status ow_counter_name(int32_t index, const char** name);
+/** A counter's value since the context was made or its counters were reset. */
+ow_status ow_context_counter(ow_context* context, const char* name, int64_t* value);
+/** Sets every counter to 0. */
+ow_status ow_context_reset_counters(ow_context* context);
+
+/** The bytes of scratch memory held for reuse. */
+ow_status ow_context_scratch_size(ow_context* context, int64_t* bytes);
+/** Frees the scratch memory and the table of plans. Both come back on demand. */
+ow_status ow_context_trim(ow_context* context);
+
+/* ---- Operators ---- */
+
+/** The number of operators, with those that the process has registered. */
+ow_status ow_operator_count(int32_t* count);
+/** Operators are sorted by name, so registering one moves the indices of others. */
+ow_status ow_operator_name(int32_t index, const char** name);
+/** An operator's summary, the lengths of its lists of inputs and outputs, and whether it takes an
+ * epilogue (0 or 1). Any of the four may be null. For its options and their defaults, ask
+ * ow_call_options of a new call. */
+ow_status ow_operator_describe(const char* op, const char** summary, int32_t* inputs,
+                               int32_t* outputs, int32_t* takes_epilogue);
+
+enum {
+  OW_OPERAND_OPTIONAL = 1, /* An input that may be left out, or an output that some calls lack. */
+  OW_OPERAND_MANY = 2,     /* The last of its list, standing for one or more arrays. */
+  OW_OPERAND_SAVED = 4,    /* An output for the backward operator, skipped by default. */
+  OW_OPERAND_UPDATES = 8   /* An output that goes over an input unless it has a destination. */
+};
+/** An operand's name and the OW_OPERAND_ bits that apply. Either may be null. */
+ow_status ow_operator_input(const char* op, int32_t index, const char** name, uint32_t* flags);
+ow_status ow_operator_output(const char* op, int32_t index, const char** name, uint32_t* flags);
+
+/* ---- Calls ---- */
+
+/** A reusable call of the operator `op`. At first it has no inputs and default options, and writes
+ * each output but the saved ones to a new array. Once it has run, neither setting the same
+ * operands to like arrays nor running into given destinations allocates. */
+ow_status ow_call_create(const char* op, ow_call** call);
+/** Frees the call and lets go of its arrays. */
+void ow_call_free(ow_call* call);
+/** The call's options, which the call owns. Null gives null. */
+ow_fields* ow_call_options(ow_call* call);
+
+/** Sets an input; a null `array` leaves it out. A list of many inputs has consecutive indices, and
+ * grows when the index after its last is set. */
+ow_status ow_call_set_input(ow_call* call, int32_t index, const ow_array* array);
+
+enum { OW_WRITE = 0, OW_ACCUMULATE = 1, OW_SKIP = 2 };
+/** Says where an output goes. OW_WRITE overwrites `destination`, or makes a new array if that is
+ * null. OW_ACCUMULATE adds to `destination`, and OW_SKIP takes none. A destination may overlap the
+ * inputs in any way. Of a list of many outputs set either none, or all in order. */
+ow_status ow_call_set_output(ow_call* call, int32_t index, int32_t request,
+                             const ow_array* destination);
+
+/** Appends a step that is applied to the first output before it is written or accumulated: the
+ * name of an opweave::Epilogue::Function, such as "add" with an operand or "relu" with null. */
+ow_status ow_call_add_epilogue(ow_call* call, const char* function, const ow_array* operand);
+
+/** Lets go of the inputs, destinations, epilogue and results, and restores the default requests.
+ * The options stay. */
+ow_status ow_call_clear(ow_call* call);
+
+/** Checks the inputs and options, and gives the number of outputs, with each of a list of many. */
+ow_status ow_call_output_count(ow_call* call, int32_t* count);
+/** Checks the inputs and options, and gives an output's dtype and shape; `*dtype` is null if this
+ * call has no such result. Any of the three may be null. It reads no element. The shape lasts until
+ * this is next asked of the call, or the call is freed. */
+ow_status ow_call_infer(ow_call* call, int32_t index, const char** dtype, int32_t* rank,
+                        const int64_t** shape);
+/** Checks and plans the call without running it. `workspace` is the bytes that the kernel needs,
+ * `scratch` adds all temporaries to that, and `text` is an account for people. Any of the three may
+ * be null. The text lasts until this is next asked of the call, or the call is freed. */
+ow_status ow_call_explain(ow_call* call, ow_context* context, int64_t* workspace, int64_t* scratch,
+                          const char** text);
+
+/** Runs the call. An invalid one fails before anything is written. The call lets go of its earlier
+ * results first, and after a failure has none. */
+ow_status ow_call_run(ow_call* call, ow_context* context);
+/** A new handle to a result of the latest run: the destination or a new array. It is null for an
+ * output that was skipped or that this call does not have. */
+ow_status ow_call_result(const ow_call* call, int32_t index, ow_array** result);
+
+/* NOLINTEND(performance-enum-size, readability-identifier-naming) */
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

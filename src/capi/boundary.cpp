@@ -1,0 +1,50 @@
+#include "boundary.hpp"
+
+#include <array>
+#include <cstdio>
+#include <mutex>
+#include <new>
+#include <set>
+
+namespace opweave::capi {
+namespace {
+
+static_assert(OW_ERROR_INVALID_ARGUMENT == static_cast<int>(ErrorCode::invalid_argument) &&
+                  OW_ERROR_INTERNAL == static_cast<int>(ErrorCode::internal),
+              "status codes are fixed, so a new ErrorCode goes at the end");
+
+// A plain buffer can report a lack of memory, and still works while the thread or process ends.
+thread_local std::array<char, 4096> message;
+
+}  // namespace
+
+ow_status record_failure(const char* function) noexcept {
+  const auto record = [&](ErrorCode code, const char* what) {
+    std::snprintf(message.data(), message.size(), "%s: %s", function, what);
+    return static_cast<ow_status>(code);
+  };
+  try {
+    throw;
+  } catch (const Error& error) {
+    return record(error.code(), error.what());
+  } catch (const std::bad_alloc&) {
+    return record(ErrorCode::out_of_memory, "out of memory");
+  } catch (const std::exception& error) {
+    return record(ErrorCode::internal, error.what());
+  } catch (...) {
+    return record(ErrorCode::internal, "an exception of unknown type");
+  }
+}
+
+const char* permanent(std::string_view name) {
+  static struct Names {
+    std::mutex mutex;
+    std::set<std::string> known;
+  }* const names = new Names;
+  const std::scoped_lock lock(names->mutex);
+  return names->known.emplace(name).first->c_str();
+}
+
+}  // namespace opweave::capi
+
+const char* ow_error_message() { return opweave::capi::message.data(); }

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <cstdint>
+#include <iterator>
+#include <span>
+#include <string_view>
+#include <type_traits>
+
+#include "opweave/extend/text.hpp"
+#include "opweave/opweave.h"
+
+/// How errors, pointers, indices and strings pass between C and C++.
+namespace opweave::capi {
+
+/// Makes the exception being handled this thread's latest failure.
+ow_status record_failure(const char* function) noexcept;
+
+/// The body of every C function that can fail.
+template <class Body>
+ow_status guard(const char* function, const Body& body) noexcept {
+  try {
+    body();
+    return OW_OK;
+  } catch (...) {
+    return record_failure(function);
+  }
+}
+
+template <class T>
+T& required(T* pointer, std::string_view name) {
+  if (pointer == nullptr) fail(ErrorCode::invalid_argument, name, " is null");
+  return *pointer;
+}
+
+inline std::string_view required_text(const char* string, std::string_view name) {
+  return &required(string, name);
+}
+
+/// `guard` for a function whose body makes a handle.
+template <class Handle, class Make>
+ow_status create(const char* function, Handle** place, const Make& make) noexcept {
+  return guard(function, [&] {
+    required(place, "the place for the result") = nullptr;
+    *place = make();
+  });
+}
+
+/// Stores an answer that the caller may not want.
+template <class T>
+void offer(T* place, std::type_identity_t<T> value) {
+  if (place != nullptr) *place = value;
+}
+
+template <class T>
+std::span<const T> list_of(const T* items, std::int32_t count, std::string_view name) {
+  if (count < 0) {
+    fail(ErrorCode::invalid_argument, name, " has length ", count, ", expected at least 0");
+  }
+  return {count == 0 ? nullptr : &required(items, name), static_cast<std::size_t>(count)};
+}
+
+template <class List>
+auto& item_at(List& list, std::int32_t index, std::string_view items) {
+  if (index < 0 || index >= std::ssize(list)) {
+    fail(ErrorCode::invalid_argument, "the index is ", index, ", expected one of the ", list.size(),
+         " ", items);
+  }
+  return list[index];
+}
+
+/// A terminated copy that is never freed. Only for names, of which there are few.
+const char* permanent(std::string_view name);
+
+}  // namespace opweave::capi

@@ -1,0 +1,176 @@
+#include <algorithm>
+#include <memory>
+
+#include "boundary.hpp"
+#include "handles.hpp"
+#include "opweave/invoke.hpp"
+
+using namespace opweave;
+using namespace opweave::capi;
+
+/// The vectors keep their memory, which is why a warm call allocates nothing.
+struct ow_call {
+  const OpDef& op;
+  Options options{op};
+  ow_fields fields{op.options, op.name, options.data()};
+
+  /// A list of many operands has only as many places as the caller has set.
+  std::vector<Array> inputs = {};
+  std::vector<Output> outputs = {};
+  Epilogue epilogue = {};
+  std::vector<Array> results = {};
+
+  // What the latest answers point into.
+  Shape inferred_shape = {};
+  std::string account = {};
+};
+
+namespace {
+
+void clear(ow_call& call) {
+  call.inputs.clear();
+  for (const InputDef& def : call.op.inputs) {
+    if (def.arity != Arity::many) call.inputs.emplace_back();
+  }
+  call.outputs.clear();
+  for (const OutputDef& def : call.op.outputs) {
+    if (def.arity != Arity::many) call.outputs.push_back(def.saved ? skip() : Output());
+  }
+  call.epilogue = {};
+  call.results.clear();
+}
+
+/// The place of an operand. A list of many grows by one at a time, so that it has no gaps.
+template <class T, class Def>
+T& place_of(std::vector<T>& operands, const std::vector<Def>& defs, int32_t index,
+            std::string_view kind) {
+  const bool grows = !defs.empty() && defs.back().arity == Arity::many;
+  if (grows && index == std::ssize(operands)) operands.emplace_back();
+  return item_at(operands, index, kind);
+}
+
+Output output_for(int32_t request, const ow_array* destination) {
+  if (request == OW_WRITE) return into(array_or_none(destination));
+  if (request == OW_ACCUMULATE) return add_to(required(destination, "destination").array);
+  if (request != OW_SKIP) {
+    fail(ErrorCode::invalid_argument, "the request is ", request,
+         ", expected OW_WRITE, OW_ACCUMULATE or OW_SKIP");
+  }
+  if (destination != nullptr) {
+    fail(ErrorCode::invalid_argument, "got a destination, expected none for OW_SKIP");
+  }
+  return skip();
+}
+
+Specs specs_of(const ow_call& call) {
+  return infer({call.op, call.inputs, call.options, {}, call.epilogue.steps()});
+}
+
+/// If the caller has set none of a list of many outputs, `completed` gets as many new ones as
+/// inference finds.
+Call view_of(const ow_call& call, std::vector<Output>& completed) {
+  Call view{call.op, call.inputs, call.options, call.outputs, call.epilogue.steps()};
+  if (call.outputs.size() < call.op.outputs.size()) {
+    completed = call.outputs;
+    completed.resize(specs_of(call).size());
+    view.outputs = completed;
+  }
+  return view;
+}
+
+}  // namespace
+
+ow_status ow_call_create(const char* op, ow_call** call) {
+  return create(__func__, call, [&] {
+    std::unique_ptr<ow_call> made(new ow_call{find_operator(required_text(op, "op"))});
+    clear(*made);
+    return made.release();
+  });
+}
+
+void ow_call_free(ow_call* call) { delete call; }
+
+ow_fields* ow_call_options(ow_call* call) { return call != nullptr ? &call->fields : nullptr; }
+
+ow_status ow_call_set_input(ow_call* call, int32_t index, const ow_array* array) {
+  return guard(__func__, [&] {
+    ow_call& self = required(call, "call");
+    place_of(self.inputs, self.op.inputs, index, "inputs") = array_or_none(array);
+  });
+}
+
+ow_status ow_call_set_output(ow_call* call, int32_t index, int32_t request,
+                             const ow_array* destination) {
+  return guard(__func__, [&] {
+    ow_call& self = required(call, "call");
+    Output output = output_for(request, destination);
+    place_of(self.outputs, self.op.outputs, index, "outputs") = std::move(output);
+  });
+}
+
+ow_status ow_call_add_epilogue(ow_call* call, const char* function, const ow_array* operand) {
+  return guard(__func__, [&] {
+    const auto names = choices(Epilogue::Function{});
+    const auto found = std::ranges::find(names, required_text(function, "function"));
+    if (found == names.end()) {
+      fail(ErrorCode::invalid_argument, "the function is '", function, "', expected one of ",
+           join(names));
+    }
+    const auto step = static_cast<Epilogue::Function>(found - names.begin());
+    required(call, "call").epilogue.then({step, array_or_none(operand)});
+  });
+}
+
+ow_status ow_call_clear(ow_call* call) {
+  return guard(__func__, [&] { clear(required(call, "call")); });
+}
+
+ow_status ow_call_output_count(ow_call* call, int32_t* count) {
+  return guard(__func__,
+               [&] { required(count, "count") = specs_of(required(call, "call")).size(); });
+}
+
+ow_status ow_call_infer(ow_call* call, int32_t index, const char** dtype, int32_t* rank,
+                        const int64_t** shape) {
+  return guard(__func__, [&] {
+    const Specs specs = specs_of(required(call, "call"));
+    const std::optional<Spec>& spec = item_at(specs, index, "outputs");
+    offer(dtype, spec ? permanent(to_string(spec->dtype)) : nullptr);
+    call->inferred_shape = spec ? spec->shape : Shape();
+    offer(rank, call->inferred_shape.size());
+    offer(shape, call->inferred_shape.begin());
+  });
+}
+
+ow_status ow_call_explain(ow_call* call, ow_context* context, int64_t* workspace, int64_t* scratch,
+                          const char** text) {
+  return guard(__func__, [&] {
+    const Context::Scope scope(context_or_current(context));
+    std::vector<Output> completed;
+    const Explanation explanation = explain(view_of(required(call, "call"), completed));
+    call->account = to_string(explanation);
+    offer(workspace, explanation.workspace);
+    offer(scratch, explanation.scratch);
+    offer(text, call->account.c_str());
+  });
+}
+
+ow_status ow_call_run(ow_call* call, ow_context* context) {
+  const ow_status status = guard(__func__, [&] {
+    ow_call& self = required(call, "call");
+    const Context::Scope scope(context_or_current(context));
+    std::vector<Output> completed;
+    const Call view = view_of(self, completed);
+    self.results.assign(view.outputs.size(), {});
+    invoke(view, self.results);
+  });
+  if (status != OW_OK && call != nullptr) call->results.clear();
+  return status;
+}
+
+ow_status ow_call_result(const ow_call* call, int32_t index, ow_array** result) {
+  return create(__func__, result, [&] {
+    const Array& array = item_at(required(call, "call").results, index, "results that it holds");
+    return array ? new ow_array{array} : nullptr;
+  });
+}

@@ -1,0 +1,105 @@
+#include "boundary.hpp"
+#include "handles.hpp"
+#include "opweave/extend/fields.hpp"
+#include "opweave/interop/dlpack.hpp"
+
+using namespace opweave;
+using namespace opweave::capi;
+
+struct ow_policy {
+  Policy policy;
+  ow_fields fields{policy_schema(), "Context", &policy};
+};
+
+namespace {
+
+Allocator allocator_from(ow_allocate_fn allocate, ow_release_fn release, void* user) {
+  if (allocate == nullptr && release == nullptr) return {};
+  if (allocate == nullptr || release == nullptr) {
+    fail(ErrorCode::invalid_argument, "got one of allocate and release, expected both or neither");
+  }
+  return [=](std::int64_t bytes, Device device) -> Storage {
+    const DLDevice where = to_dlpack(device);
+    void* const data = allocate(user, bytes, kStorageAlignment, where);
+    if (data == nullptr) return {};
+    const auto give_back = [=] { release(user, data, bytes, where); };
+    try {
+      return Storage::borrow(data, bytes, device, give_back);
+    } catch (...) {
+      give_back();
+      throw;
+    }
+  };
+}
+
+/// The scope turns a race with another thread into an error.
+template <class Body>
+ow_status with_context(const char* function, ow_context* handle, const Body& body) {
+  return guard(function, [&] {
+    Context& context = context_or_current(handle);
+    const Context::Scope scope(context);
+    body(context);
+  });
+}
+
+}  // namespace
+
+ow_status ow_policy_create(ow_policy** policy) {
+  return create(__func__, policy, [] { return new ow_policy; });
+}
+
+ow_fields* ow_policy_fields(ow_policy* policy) {
+  return policy != nullptr ? &policy->fields : nullptr;
+}
+
+void ow_policy_free(ow_policy* policy) { delete policy; }
+
+ow_status ow_context_create(const ow_policy* policy, ow_allocate_fn allocate, ow_release_fn release,
+                            void* user, ow_context** context) {
+  return create(__func__, context, [&] {
+    return new ow_context{Context(policy != nullptr ? policy->policy : Policy(),
+                                  allocator_from(allocate, release, user))};
+  });
+}
+
+void ow_context_free(ow_context* context) { delete context; }
+
+ow_status ow_counter_count(int32_t* count) {
+  return guard(__func__, [&] { required(count, "count") = Stats().items().size(); });
+}
+
+ow_status ow_counter_name(int32_t index, const char** name) {
+  return guard(__func__, [&] {
+    const auto counters = Stats().items();
+    required(name, "name") = permanent(item_at(counters, index, "counters").first);
+  });
+}
+
+ow_status ow_context_counter(ow_context* context, const char* name, int64_t* value) {
+  return with_context(__func__, context, [&](const Context& held) {
+    const std::string_view wanted = required_text(name, "name");
+    std::vector<std::string_view> names;
+    for (const auto& [counter, count] : held.stats().items()) {
+      if (counter == wanted) {
+        required(value, "value") = count;
+        return;
+      }
+      names.push_back(counter);
+    }
+    fail(ErrorCode::invalid_argument, "there is no counter '", wanted, "', expected one of ",
+         join(names));
+  });
+}
+
+ow_status ow_context_reset_counters(ow_context* context) {
+  return with_context(__func__, context, [](Context& held) { held.reset_stats(); });
+}
+
+ow_status ow_context_scratch_size(ow_context* context, int64_t* bytes) {
+  return with_context(__func__, context,
+                      [&](const Context& held) { required(bytes, "bytes") = held.scratch_size(); });
+}
+
+ow_status ow_context_trim(ow_context* context) {
+  return with_context(__func__, context, [](Context& held) { held.trim(); });
+}

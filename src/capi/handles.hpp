@@ -1,0 +1,39 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+#include "opweave/array.hpp"
+#include "opweave/context.hpp"
+#include "opweave/extend/schema.hpp"
+#include "opweave/opweave.h"
+
+// What is behind the handles that several files use.
+
+struct ow_array {
+  opweave::Array array;
+};
+
+/// A view of the aggregate in a policy or a call.
+struct ow_fields {
+  const opweave::Schema& schema;
+  std::string_view owner;
+  void* object;
+  std::string shown = {};
+};
+
+struct ow_context {
+  opweave::Context context;
+};
+
+namespace opweave::capi {
+
+inline Array array_or_none(const ow_array* handle) {
+  return handle != nullptr ? handle->array : Array();
+}
+
+inline Context& context_or_current(ow_context* handle) {
+  return handle != nullptr ? handle->context : Context::current();
+}
+
+}  // namespace opweave::capi
