@@ -11,14 +11,19 @@ std::int64_t Window::span(int axis) const {
   return checked_add(checked_mul(kernel[axis] - 1, dilation[axis]), 1);
 }
 
+Dims per_spatial_axis(std::string_view op, std::string_view name, const Dims& values, int rank,
+                      std::int64_t least) {
+  expect_option(op, values.size() == 1 || values.size() == rank, name, values,
+                text("one value, or one for each of the ", rank, " spatial axes"));
+  expect_option(op, std::ranges::min(values) >= least, name, values, text("at least ", least));
+  return values.size() == 1 ? Dims::filled(rank, values[0]) : values;
+}
+
 Window resolve_window(const Problem& problem, Window options, bool ceil_mode) {
   const std::string& op = problem.op->name;
   Window w = options;
   const auto per_axis = [&](std::string_view name, Dims& values, std::int64_t least) {
-    expect_option(op, values.size() == 1 || values.size() == w.rank(), name, values,
-                  text("one value, or one for each of the ", w.rank(), " spatial axes"));
-    expect_option(op, std::ranges::min(values) >= least, name, values, text("at least ", least));
-    if (values.size() == 1) values = Dims::filled(w.rank(), values[0]);
+    values = per_spatial_axis(op, name, values, w.rank(), least);
   };
   per_axis("kernel", w.kernel, 1);
   per_axis("stride", w.stride, 1);

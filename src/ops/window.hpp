@@ -22,6 +22,10 @@ struct Window {
   std::int64_t span(int axis) const;
 };
 
+/// The option `values` with one value for each of `rank` spatial axes, none below `least`.
+Dims per_spatial_axis(std::string_view op, std::string_view name, const Dims& values, int rank,
+                      std::int64_t least);
+
 /// Gives each list of `options` one value for each axis of `options.input`, checks the values and
 /// works out `output`.
 Window resolve_window(const Problem& problem, Window options, bool ceil_mode = false);
@@ -31,15 +35,5 @@ Shape image_shape(std::int64_t batch, std::int64_t channels, const Dims& spatial
 
 /// The window of conv or conv_backward, whose x and weights are these.
 Window conv_window(const Problem& problem, const Shape& x, const Shape& weights);
-
-struct Pooling {
-  enum class Kind : std::uint8_t { max, average_with_padding, average };
-
-  Kind kind;
-  Window window;
-};
-
-/// What any of the pooling operators computes.
-Pooling pooling_of(const Problem& problem);
 
 }  // namespace opweave

@@ -3,8 +3,17 @@
 #include "opweave/output.hpp"
 
 /// Pooling over the one to three spatial axes of `x` [N, C, ...]. Windows follow PyTorch. Each list
-/// has one value for all spatial axes, or one for each.
+/// has one value for all spatial axes, or one for each. A backward function takes the gradient of
+/// the result and the shape of `x`, and gives the gradient of `x`.
 namespace opweave {
+
+/// The results of a max pool. Each index (i64) is the row-major position of a value among the
+/// spatial positions of its channel: that of the window's last NaN, or else of its first maximum.
+template <class T>
+struct Maxima {
+  T values = {};
+  T indices = {};
+};
 
 struct MaxPoolOptions {
   Dims kernel = 2;
@@ -19,8 +28,15 @@ struct MaxPoolOptions {
   std::optional<Dims> padding_end = {};
 };
 
-/// A window that holds a NaN gives NaN. Padding never wins.
+/// A window that holds a NaN gives NaN. Padding never wins: a dilated window that holds nothing
+/// else gives -inf, with the index -1.
 Array max_pool(const Array& x, const MaxPoolOptions& options = {}, const Output& out = {});
+Maxima<Array> max_pool_saving(const Array& x, const MaxPoolOptions& options = {},
+                              const Maxima<Output>& out = {});
+/// Adds each gradient at its index, or nowhere for -1. Any other index outside the image is an
+/// error, here and for the other max pools.
+Array max_pool_backward(const Array& grad, const Array& indices, const Shape& x_shape,
+                        const Output& out = {});
 
 struct AvgPoolOptions {
   Dims kernel = 2;
@@ -33,9 +49,34 @@ struct AvgPoolOptions {
 };
 
 Array avg_pool(const Array& x, const AvgPoolOptions& options = {}, const Output& out = {});
+Array avg_pool_backward(const Array& grad, const Shape& x_shape, const AvgPoolOptions& options = {},
+                        const Output& out = {});
+
+/// On an axis of size `n`, window `i` runs from `floor(i * n / size)` to `ceil((i + 1) * n /
+/// size)`.
+struct AdaptivePoolOptions {
+  /// The spatial size of the result.
+  Dims size = 1;
+};
+
+Array adaptive_avg_pool(const Array& x, const AdaptivePoolOptions& options = {},
+                        const Output& out = {});
+Array adaptive_avg_pool_backward(const Array& grad, const Shape& x_shape, const Output& out = {});
+
+Array adaptive_max_pool(const Array& x, const AdaptivePoolOptions& options = {},
+                        const Output& out = {});
+Maxima<Array> adaptive_max_pool_saving(const Array& x, const AdaptivePoolOptions& options = {},
+                                       const Maxima<Output>& out = {});
+Array adaptive_max_pool_backward(const Array& grad, const Array& indices, const Shape& x_shape,
+                                 const Output& out = {});
 
 /// One window over all spatial axes, which keep a size of 1.
 Array global_avg_pool(const Array& x, const Output& out = {});
+Array global_avg_pool_backward(const Array& grad, const Shape& x_shape, const Output& out = {});
+
 Array global_max_pool(const Array& x, const Output& out = {});
+Maxima<Array> global_max_pool_saving(const Array& x, const Maxima<Output>& out = {});
+Array global_max_pool_backward(const Array& grad, const Array& indices, const Shape& x_shape,
+                               const Output& out = {});
 
 }  // namespace opweave

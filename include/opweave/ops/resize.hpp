@@ -1,1 +1,55 @@
 #pragma once
+
+#include <optional>
+#include <span>
+#include <string_view>
+
+#include "opweave/output.hpp"
+
+namespace opweave {
+
+/// The defaults are those of PyTorch's `interpolate`, whose "nearest-exact" is `nearest` with
+/// `half_pixel`. The names of the choices are those of ONNX's Resize.
+struct ResizeOptions {
+  enum class Mode : std::uint8_t { nearest, linear, cubic };
+  /// Where position `i` of the result lies on an axis of `x`.
+  enum class Coordinates : std::uint8_t {
+    half_pixel,          ///< (i + 0.5) / scale - 0.5
+    pytorch_half_pixel,  ///< The same, but 0 if the result has one position.
+    align_corners,       ///< The first and the last positions coincide, whatever the scale.
+    asymmetric,          ///< i / scale
+  };
+  enum class Rounding : std::uint8_t { floor, ceil, round_prefer_floor, round_prefer_ceil };
+
+  /// The spatial size of the result: one value for all axes, or one for each. If it is not given,
+  /// it is the size of `x` times the scale, rounded down.
+  std::optional<Dims> size = {};
+  /// For every axis without a scale of its own. An axis with neither has the ratio of its sizes.
+  std::optional<double> scale = {};
+  /// For the last three axes. One spatial axis is a width.
+  std::optional<double> scale_depth = {};
+  std::optional<double> scale_height = {};
+  std::optional<double> scale_width = {};
+  Mode mode = Mode::nearest;
+  /// If not given, `asymmetric` for `nearest` and `half_pixel` for the other modes.
+  std::optional<Coordinates> coordinates = {};
+  /// For `nearest`. If not given, `floor` for `asymmetric` and otherwise `round_prefer_ceil`.
+  std::optional<Rounding> rounding = {};
+  double cubic_coefficient = -0.75;
+};
+
+std::span<const std::string_view> choices(ResizeOptions::Mode);
+std::span<const std::string_view> choices(ResizeOptions::Coordinates);
+std::span<const std::string_view> choices(ResizeOptions::Rounding);
+
+/// Resamples the one to three spatial axes of `x` [N, C, ...], without antialiasing. Positions
+/// beyond an edge read the edge. `nearest` takes every dtype and the other modes floating ones.
+/// As in PyTorch, `linear` does not resample an axis that keeps its size, and an infinity under a
+/// weight of zero gives NaN.
+Array resize(const Array& x, const ResizeOptions& options, const Output& out = {});
+
+/// The gradient of `x`, given that of the result and the options of the forward call.
+Array resize_backward(const Array& grad, const Shape& x_shape, const ResizeOptions& options,
+                      const Output& out = {});
+
+}  // namespace opweave

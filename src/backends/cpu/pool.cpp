@@ -1,34 +1,96 @@
 // oneDNN's max pooling drops NaN and gives -FLT_MAX for a window of -inf, so pooling is ours.
 
-#include "kernels/cpu/pool.hpp"
+#include "ops/pool.hpp"
 
-#include "backends/cpu/images.hpp"
+#include <limits>
+
 #include "backends/cpu/planning.hpp"
-#include "kernels/cpu/parallel.hpp"
-#include "ops/window.hpp"
+#include "backends/cpu/separable.hpp"
+#include "kernels/cpu/global_pool.hpp"
+#include "kernels/cpu/max_pool_backward.hpp"
 
 namespace opweave::cpu {
 namespace {
 
-Plan plan_pool(const Problem& problem) {
-  require_dtype(problem, 0, {DType::f32});
-  const Shape& shape = problem.input(0).shape();
-  const ImageLayout layout = ImageLayout::for_input(problem, 0);
-  const auto [kind, w] = pooling_of(problem);
-  kernels::Pool pool{.kind = static_cast<kernels::Pool::Kind>(kind),
-                     .images = layout.images(shape),
-                     .lanes = layout.lanes(shape),
-                     .threads = kernels::threads_for(shape.product(), problem.threads())};
-  for (int i = 0; i < w.rank(); ++i) {
-    pool.axes[3 - w.rank() + i] = {w.input[i],    w.output[i],  w.kernel[i],     w.stride[i],
-                                   w.dilation[i], w.padding[i], w.padding_end[i]};
-  }
-  Plan plan(problem);
-  plan.inputs[0] = layout.describe(DType::f32, shape);
-  plan.outputs[0].descriptor = layout.describe(DType::f32, problem.result().shape);
+using kernels::PoolKind;
+
+kernels::PoolAxis axis_of(const Pooling& pooling, int i) {
+  const Window& w = pooling.window;
+  return {.input = w.input[i],
+          .output = w.output[i],
+          .kernel = w.kernel[i],
+          .stride = w.stride[i],
+          .dilation = w.dilation[i],
+          .padding = w.padding[i],
+          .padding_end = w.padding_end[i],
+          .adaptive = pooling.adaptive,
+          .padding_counts = pooling.kind == Pooling::Kind::average_with_padding};
+}
+
+std::optional<kernels::GlobalPool> as_global(const ImagePlanner& planner, const Pooling& pooling,
+                                             PoolKind kind) {
+  if (!pooling.adaptive || pooling.window.output.product() != 1) return std::nullopt;
+  return kernels::GlobalPool{kind, planner.images(), pooling.window.input.product(),
+                             planner.lanes(), planner.threads()};
+}
+
+template <class Pool>
+Plan plan_running(const ImagePlanner& planner, const Pool& pool) {
+  Plan plan = planner.plan();
   plan.workspace = kernels::workspace_bytes(pool);
   plan.run = [pool](const Arguments& a) {
-    kernels::run(pool, a.input<float>(0), a.output<float>(), a.workspace);
+    const bool locates = pool.kind == PoolKind::max_with_indices;
+    kernels::run(pool, a.input<float>(0), a.output<float>(),
+                 locates ? a.output<std::int64_t>(1) : nullptr, a.workspace);
+  };
+  return plan;
+}
+
+Plan plan_pool(const Problem& problem) {
+  require_dtype(problem, 0, {DType::f32});
+  const Pooling pooling = pooling_of(problem);
+  const PoolKind kind = pooling.kind != Pooling::Kind::max ? PoolKind::average
+                        : problem.wants(1)                 ? PoolKind::max_with_indices
+                                                           : PoolKind::max;
+  if (kind == PoolKind::max_with_indices &&
+      pooling.window.input.product() > std::numeric_limits<std::int32_t>::max()) {
+    decline("it finds indices in images of fewer than 2^31 pixels");
+  }
+  const ImagePlanner planner(problem);
+  if (const auto global = as_global(planner, pooling, kind)) return plan_running(planner, *global);
+  return plan_running(
+      planner, kernels::Pool{kind, planner.separable([&](int i) { return axis_of(pooling, i); })});
+}
+
+Plan plan_average_backward(const Problem& problem) {
+  require_dtype(problem, 0, {DType::f32});
+  const Pooling pooling = pooling_of(problem);
+  const ImagePlanner planner(problem);
+  if (const auto global = as_global(planner, pooling, PoolKind::average)) {
+    Plan plan = planner.plan();
+    plan.run = [pool = *global](const Arguments& a) {
+      kernels::run_backward(pool, a.input<float>(0), a.output<float>());
+    };
+    return plan;
+  }
+  return planner.plan(
+      planner.separable([&](int i) { return kernels::backward_weights(axis_of(pooling, i)); }));
+}
+
+Plan plan_max_backward(const Problem& problem) {
+  require_dtype(problem, 0, {DType::f32});
+  const Window window = pooling_of(problem).window;
+  const ImagePlanner planner(problem);
+  const kernels::MaxPoolBackward pool{planner.images(), window.output.product(),
+                                      window.input.product(), planner.lanes(), planner.threads()};
+  Plan plan = planner.plan();
+  plan.workspace = kernels::workspace_bytes(pool);
+  plan.run = [pool, op = problem.op](const Arguments& a) {
+    const auto* indices = a.input<std::int64_t>(1);
+    if (const auto bad = kernels::find_bad_index(pool, indices, a.workspace)) {
+      reject_pool_index(op->name, *bad, pool.pixels);
+    }
+    kernels::run(pool, a.input<float>(0), indices, a.output<float>());
   };
   return plan;
 }
@@ -36,8 +98,11 @@ Plan plan_pool(const Problem& problem) {
 }  // namespace
 
 void add_pool_kernels(std::vector<Kernel>& kernels) {
-  for (const char* op : {"max_pool", "avg_pool", "global_avg_pool", "global_max_pool"}) {
-    add_with_halves(kernels, highway_kernel(op, plan_pool));
+  for (const std::string prefix : {"", "adaptive_", "global_"}) {
+    add_with_halves(kernels, highway_kernel(prefix + "max_pool", plan_pool));
+    add_with_halves(kernels, highway_kernel(prefix + "avg_pool", plan_pool));
+    add_with_halves(kernels, highway_kernel(prefix + "max_pool_backward", plan_max_backward));
+    add_with_halves(kernels, highway_kernel(prefix + "avg_pool_backward", plan_average_backward));
   }
 }
 

@@ -11,11 +11,21 @@ def _pool(kind, x, kernel, stride, padding, padding_end, **options):
 
 
 def max_pool(x, dilation, **options):
-    return _pool("max", x, dilation=per_axis(dilation, x.ndim - 2), **options)
+    return _pool("max", x, dilation=per_axis(dilation, x.ndim - 2), return_indices=True, **options)
 
 
 def avg_pool(x, **options):
     return _pool("avg", x, **options)
+
+
+def adaptive_max_pool(x, size):
+    rank = x.ndim - 2
+    return getattr(F, f"adaptive_max_pool{rank}d")(x, per_axis(size, rank), return_indices=True)
+
+
+def adaptive_avg_pool(x, size):
+    rank = x.ndim - 2
+    return getattr(F, f"adaptive_avg_pool{rank}d")(x, per_axis(size, rank))
 
 
 def global_avg_pool(x):
@@ -23,4 +33,4 @@ def global_avg_pool(x):
 
 
 def global_max_pool(x):
-    return x.amax(tuple(range(2, x.ndim)), keepdim=True)
+    return adaptive_max_pool(x, 1)

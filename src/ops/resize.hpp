@@ -1,0 +1,26 @@
+#pragma once
+
+#include <vector>
+
+#include "opweave/extend/problem.hpp"
+#include "opweave/ops/resize.hpp"
+
+namespace opweave {
+
+/// ResizeOptions, checked and with its defaults worked out. Each list has a value for each spatial
+/// axis.
+struct Resizing {
+  Dims input;
+  Dims output;
+  /// Empty where the scale is the ratio of the sizes.
+  std::vector<std::optional<double>> scales;
+  ResizeOptions::Mode mode;
+  ResizeOptions::Coordinates coordinates;
+  ResizeOptions::Rounding rounding;
+  double cubic_coefficient;
+};
+
+/// For resize and resize_backward.
+Resizing resizing_of(const Problem& problem);
+
+}  // namespace opweave

@@ -1,0 +1,19 @@
+import torch.nn.functional as F
+
+from peers import per_axis
+
+
+def resize(x, size, scale, mode, coordinates, rounding, cubic_coefficient, **own_scales):
+    assert rounding is None and cubic_coefficient == -0.75
+    assert coordinates in (None, "half_pixel" if mode == "nearest" else "align_corners")
+    rank = x.ndim - 2
+    if size is None:
+        axes = ("depth", "height", "width")[-rank:]
+        target = {"scale_factor": [own_scales[f"scale_{axis}"] or scale or 1 for axis in axes]}
+    else:
+        target = {"size": per_axis(size, rank)}
+    if mode == "nearest":
+        name = "nearest-exact" if coordinates else "nearest"
+        return F.interpolate(x.double(), **target, mode=name).to(x.dtype)
+    name = ("", "bi", "tri")[rank - 1] + mode
+    return F.interpolate(x, **target, mode=name, align_corners=coordinates == "align_corners")
