@@ -2,6 +2,7 @@
 
 #include <optional>
 #include <span>
+#include <vector>
 
 #include "opweave/output.hpp"
 
@@ -21,8 +22,69 @@ struct ConcatOptions {
   std::int64_t axis = 0;
 };
 
-/// Joins arrays of one dtype whose shapes differ only along the axis.
+/// Joins arrays of one dtype whose shapes differ only along the axis. Its backward is `split`.
 Array concat(std::span<const Array> arrays, const ConcatOptions& options = {},
              const Output& out = {});
+
+struct SplitOptions {
+  /// Sizes that add up to the axis's, or one size that repeats until a last, perhaps shorter piece.
+  Dims sizes = 1;
+  std::int64_t axis = 0;
+};
+
+/// Copies of consecutive slices of `x`. `out` is empty or has an item for each piece. Its backward
+/// is `concat`.
+std::vector<Array> split(const Array& x, const SplitOptions& options = {},
+                         std::span<const Output> out = {});
+
+/// What two more elements before 1 2 3 are.
+enum class PadMode : std::uint8_t {
+  constant,   ///< A value. Only here may an amount be negative, which crops.
+  reflect,    ///< 3 2. An amount must be less than the axis's size.
+  replicate,  ///< 1 1.
+  circular,   ///< 2 3. An amount must be at most the axis's size.
+};
+std::span<const std::string_view> choices(PadMode);
+
+struct PadOptions {
+  /// Each list has amounts for the last axes, in their order. The other axes get none.
+  Dims before = {};
+  Dims after = {};
+  PadMode mode = PadMode::constant;
+  /// The constant, as for `fill`.
+  double value = 0;
+  std::optional<std::int64_t> integer = {};
+};
+
+Array pad(const Array& x, const PadOptions& options, const Output& out = {});
+/// The gradient of `x`, given that of the result of `pad`.
+Array pad_backward(const Array& grad, const PadOptions& options, const Output& out = {});
+
+struct FillOptions {
+  Shape shape = {};
+  DType dtype = DType::f32;
+  /// A floating dtype rounds it. An integer dtype truncates it, and must then hold it.
+  double value = 0;
+  /// Takes the place of `value`, which i64 refuses from 2^53 on because it may have been rounded.
+  std::optional<std::int64_t> integer = {};
+};
+
+/// One value everywhere. A new value needs no new plan.
+Array fill(const FillOptions& options, const Output& out = {});
+
+struct RangeOptions {
+  /// For an integer dtype they must be whole, and below 2^53 in magnitude.
+  double start = 0;
+  double stop = 0;
+  double step = 1;
+  /// Any but bool. An integer dtype must hold every element.
+  DType dtype = DType::i64;
+  /// A start, a stop and a step of any magnitude, which take the place of those above.
+  std::optional<Dims> integers = {};
+};
+
+/// `start + i * step` for each `i` below `ceil((stop - start) / step)`. Integers are exact, and
+/// floats are computed in f64. A step that leads away from `stop` is an error.
+Array range(const RangeOptions& options, const Output& out = {});
 
 }  // namespace opweave
