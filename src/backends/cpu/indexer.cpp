@@ -1,0 +1,137 @@
+#include "backends/cpu/indexer.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+#include <utility>
+
+#include "backends/cpu/maps.hpp"
+#include "backends/cpu/planning.hpp"
+#include "core/checked.hpp"
+
+namespace opweave::cpu {
+namespace {
+
+using kernels::IndexedTransfer;
+using kernels::Transfer;
+
+/// Gives the offset of that many more bytes in the plan's workspace.
+std::int64_t reserve(Plan& plan, std::int64_t bytes) {
+  return std::exchange(plan.workspace,
+                       checked_add(plan.workspace, round_up(bytes, kStorageAlignment)));
+}
+
+/// Each broadcast axis with a size of 1, so that its one index is checked once.
+Descriptor without_repeats(const Descriptor& d) {
+  Shape shape = d.shape();
+  for (int axis = 0; axis < d.rank(); ++axis) {
+    if (d.strides()[axis] == 0 && shape[axis] > 1) shape[axis] = 1;
+  }
+  return Descriptor::strided(d.dtype(), shape, d.strides());
+}
+
+/// The stride of `d` on one of the `rank` axes that it broadcasts to.
+std::int64_t stride_on(const Descriptor& d, int axis, int rank) {
+  const int own = axis - (rank - d.rank());
+  return own < 0 || own >= d.rank() || d.shape()[own] == 1 ? 0 : d.strides()[own];
+}
+
+/// The axes of the items, in the memory order of what is written.
+std::vector<IndexedTransfer::Loop> loops_of(const Selection& s, Transfer transfer,
+                                            const Descriptor& table, const Descriptor& items,
+                                            const Descriptor& indices) {
+  const int rank = s.items.size();
+  const int after = s.axis + (s.per_element ? 1 : s.positions.size());
+  std::vector<IndexedTransfer::Loop> loops;
+  for (int axis = 0; axis < rank; ++axis) {
+    IndexedTransfer::Offsets strides{
+        .items = stride_on(items, axis, rank),
+        .indices = stride_on(indices, axis, s.per_element ? rank : after)};
+    if (axis < s.axis) strides.table = table.strides()[axis];
+    if (axis >= after) strides.table = stride_on(table, axis, rank);
+    loops.push_back({s.items[axis], strides});
+  }
+  // The loops along which indices can repeat share one key, and so keep their order.
+  const std::int64_t indexed = table.strides()[s.axis + s.inputs - 1];
+  std::ranges::stable_sort(loops, std::greater(), [&](const IndexedTransfer::Loop& loop) {
+    if (transfer == Transfer::gather) return std::abs(loop.strides.items);
+    return std::abs(loop.strides.table != 0 ? loop.strides.table : indexed);
+  });
+  return loops;
+}
+
+}  // namespace
+
+Descriptor as_strided(const Descriptor& d) {
+  return d.is_strided() ? d : d.strided_like(d.dtype(), d.shape());
+}
+
+IndexReader::IndexReader(const Problem& problem, Plan& plan, const Selection& selection,
+                         const Descriptor& table)
+    : selection_(selection), threads_(problem.threads()) {
+  const bool combines = selection.inputs > 1;
+  if (combines) {
+    descriptor_ = Descriptor(DType::i64, selection.positions);
+    workspace_offset_ = reserve(plan, descriptor_.extent().size());
+  }
+  for (int i = 0; i < selection.inputs; ++i) {
+    Descriptor& given = plan.inputs[selection.first_input + i];
+    given = as_strided(given);
+    const MapOperand indices{without_repeats(given)};
+    const int axis = selection.axis + i;
+    Input& input = inputs_.emplace_back(
+        problem.input_name(selection.first_input + i),
+        kernels::IndexedAxis{element_of(given.dtype()), table.shape()[axis], table.strides()[axis]},
+        make_nests(indices.descriptor.shape(), {&indices, 1}));
+    // Indices that broadcast to nothing pick nothing.
+    if (selection.positions.product() == 0) input.alone.clear();
+    if (combines) {
+      input.with_offsets =
+          make_nests(selection.positions, std::array{MapOperand{descriptor_}, indices});
+    } else {
+      descriptor_ = indices.descriptor;
+    }
+  }
+}
+
+kernels::IndexedAxis IndexReader::axis() const {
+  // An offset is its own place, also a negative one.
+  return inputs_.size() == 1 ? inputs_[0].axis : kernels::IndexedAxis{kernels::Element::i64, 0, 1};
+}
+
+const void* IndexReader::read(const Arguments& arguments) const {
+  const auto data = arguments.inputs.subspan(selection_.first_input);
+  for (int i = 0; i < selection_.inputs; ++i) {
+    const Input& input = inputs_[i];
+    if (const auto stray = find_stray_index(input.axis, input.alone, data[i], threads_)) {
+      index_out_of_range(selection_, i, input.name, text(*stray));
+    }
+  }
+  if (selection_.inputs == 1) return data[0];
+  auto* const offsets = reinterpret_cast<std::int64_t*>(
+      static_cast<std::byte*>(arguments.workspace) + workspace_offset_);
+  std::fill_n(offsets, descriptor_.size(), 0);
+  for (int i = 0; i < selection_.inputs; ++i) {
+    add_offsets(inputs_[i].axis, inputs_[i].with_offsets, data[i], offsets, threads_);
+  }
+  return offsets;
+}
+
+Indexer::Indexer(const Problem& problem, Plan& plan, const Selection& selection, Transfer transfer,
+                 const Descriptor& table, const Descriptor& items)
+    : reader_(problem, plan, selection, table),
+      transfer_(transfer, element_of(table.dtype()),
+                loops_of(selection, transfer, table, items, reader_.descriptor()), reader_.axis(),
+                selection.ignored, problem.threads()) {
+  if (transfer == Transfer::add && is_half(table.dtype())) {
+    sums_offset_ = reserve(plan, 2 * table.extent().size()) - (2 * table.extent().begin);
+  }
+}
+
+void Indexer::run(const Arguments& arguments, const void* indices, const void* table,
+                  const void* items) const {
+  auto* const workspace = static_cast<std::byte*>(arguments.workspace);
+  transfer_.run({const_cast<void*>(table), const_cast<void*>(items), indices,
+                 sums_offset_ ? reinterpret_cast<float*>(workspace + *sums_offset_) : nullptr});
+}
+
+}  // namespace opweave::cpu
