@@ -1,7 +1,88 @@
-#include "backends/cpu/backend.hpp"
+#include "kernels/cpu/optimizer.hpp"
+
+#include <cmath>
+#include <numeric>
+
+#include "backends/cpu/maps.hpp"
+#include "backends/cpu/planning.hpp"
+#include "core/checked.hpp"
+#include "ops/momentum.hpp"
 
 namespace opweave::cpu {
+namespace {
 
-void add_optimizer_kernels(std::vector<Kernel>&) {}
+/// One map over every operand in its own layout. `scalars_of` may reject the call's options.
+Plan plan_step(const Problem& problem, kernels::RowFunction function,
+               std::function<kernels::Scalars(OptionsView)> scalars_of) {
+  require_dtype(problem, 0, {DType::f32, DType::f16, DType::bf16});
+  Plan plan(problem);
+  // Only the last input can be absent, and then so is the last output.
+  const int inputs = problem.input_count() - (problem.has(problem.input_count() - 1) ? 0 : 1);
+  const int outputs = inputs - 1;
+  const Descriptor& parameter = plan.inputs[0] = addressable(plan.inputs[0]);
+
+  std::vector<MapOperand> operands;
+  std::vector<int> every_input(inputs);
+  std::iota(every_input.begin(), every_input.end(), 0);
+  // The function computes every output, so a skipped one goes to the workspace.
+  kernels::Steps discards = {};
+  for (int i = 0; i < outputs; ++i) {
+    Plan::Result& output = plan.outputs[i];
+    if (problem.wants(i)) {
+      output = {addressable(output.descriptor), problem.accumulates(i), every_input};
+      operands.push_back({output.descriptor, output.accumulates});
+    } else {
+      operands.push_back({parameter.like(DType::f32, parameter.shape())});
+      discards[i] = plan.workspace;
+      plan.workspace += round_up(operands.back().descriptor.extent().size(), kStorageAlignment);
+    }
+  }
+  for (int i = 0; i < inputs; ++i)
+    operands.push_back({plan.inputs[i] = addressable(plan.inputs[i])});
+
+  plan.run = [map = make_map(function, parameter.shape(), operands, outputs, problem.threads()),
+              scalars_of = std::move(scalars_of), inputs, outputs, discards](const Arguments& a) {
+    kernels::Pointers data = {};
+    for (int i = 0; i < outputs; ++i) {
+      data[i] = a.outputs[i] != nullptr ? a.output<std::byte>(i)
+                                        : static_cast<std::byte*>(a.workspace) + discards[i];
+    }
+    for (int i = 0; i < inputs; ++i) data[outputs + i] = pointers(a.inputs[i])[0];
+    map.run(data, scalars_of(a.options));
+  };
+  return plan;
+}
+
+Plan plan_sgd(const Problem& problem) {
+  const bool has_buffer = problem.has(2);
+  return plan_step(problem, kernels::sgd_row_function(has_buffer), [has_buffer](OptionsView view) {
+    const auto& o = view.as<SgdOptions>();
+    check_momentum(o, has_buffer);
+    return kernels::as_scalars(kernels::SgdStep{o.learning_rate, o.momentum, o.dampening,
+                                                o.weight_decay, o.nesterov, o.maximize,
+                                                o.first_step});
+  });
+}
+
+Plan plan_adamw(const Problem& problem) {
+  return plan_step(problem, kernels::adamw_row_function(), [](OptionsView view) {
+    const auto& o = view.as<AdamWOptions>();
+    return kernels::as_scalars(
+        kernels::AdamWStep{.shrink = 1 - (o.learning_rate * o.weight_decay),
+                           .step_size = o.learning_rate / (1 - std::pow(o.beta1, o.step)),
+                           .root_scale = 1 / std::sqrt(1 - std::pow(o.beta2, o.step)),
+                           .beta1 = o.beta1,
+                           .beta2 = o.beta2,
+                           .epsilon = o.epsilon,
+                           .maximize = o.maximize});
+  });
+}
+
+}  // namespace
+
+void add_optimizer_kernels(std::vector<Kernel>& kernels) {
+  kernels.push_back(highway_kernel("sgd_step", plan_sgd));
+  kernels.push_back(highway_kernel("adamw_step", plan_adamw));
+}
 
 }  // namespace opweave::cpu
