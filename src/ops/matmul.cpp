@@ -8,11 +8,12 @@ namespace {
 
 Shape batch_of(const Shape& shape) { return shape.first(std::max(shape.size() - 2, 0)); }
 
-Specs infer_matmul(const Problem& p) {
-  Expect(p, 0).floating().rank(1);
-  const Expect expect_b = Expect(p, 1).dtype_of(0).rank(1);
-  const Shape& a = p.input(0).shape();
-  const Shape& b = p.input(1).shape();
+/// Checks the factors, which are input `first` and the next, and gives the shape of their product.
+Shape matmul_shape(const Problem& p, int first) {
+  Expect(p, first).floating().rank(1);
+  const Expect expect_b = Expect(p, first + 1).dtype_of(first).rank(1);
+  const Shape& a = p.input(first).shape();
+  const Shape& b = p.input(first + 1).shape();
   const int inner = std::max(b.size() - 2, 0);
   if (b[inner] != a.back()) {
     expect_b.wrong_shape(a.back(), " on axis ", inner, ", to match the last axis of a ", a);
@@ -21,23 +22,48 @@ Specs infer_matmul(const Problem& p) {
   if (!shape) expect_b.wrong_shape("leading axes that broadcast with ", batch_of(a));
   if (a.size() > 1) shape->push_back(a[a.size() - 2]);
   if (b.size() > 1) shape->push_back(b.back());
-  return {Spec{p.input(0).dtype(), *shape}};
+  return *shape;
+}
+
+Shape linear_shape(const Problem& p, int first) {
+  Expect(p, first).floating().rank(1);
+  const Expect expect_weights = Expect(p, first + 1).dtype_of(first).rank(2, 2);
+  Shape shape = p.input(first).shape();
+  const std::int64_t features = p.input(first + 1).shape()[0];
+  expect_weights.shape({features, shape.back()});
+  shape.back() = features;
+  return shape;
+}
+
+Specs infer_matmul(const Problem& p) { return {Spec{p.input(0).dtype(), matmul_shape(p, 0)}}; }
+
+Specs infer_matmul_backward(const Problem& p) {
+  const Shape shape = matmul_shape(p, 1);
+  Expect(p, 0).dtype_of(1).shape(shape);
+  return {spec_of(p.input(1)), spec_of(p.input(2))};
 }
 
 Specs infer_linear(const Problem& p) {
-  Expect(p, 0).floating().rank(1);
-  Expect(p, 1).dtype_of(0).rank(2, 2);
-  Shape shape = p.input(0).shape();
-  const std::int64_t features = p.input(1).shape()[0];
-  Expect(p, 1).shape({features, shape.back()});
-  Expect(p, 2).parameter_of(0).shape({features});
-  shape.back() = features;
+  const Shape shape = linear_shape(p, 0);
+  Expect(p, 2).parameter_of(0).shape({shape.back()});
   return {Spec{p.input(0).dtype(), shape}};
 }
 
-double product_flops(const Problem& p) {
-  return 2.0 * static_cast<double>(p.result().shape.product()) *
-         static_cast<double>(p.input(0).shape().back());
+Specs infer_linear_backward(const Problem& p) {
+  const Shape shape = linear_shape(p, 1);
+  Expect(p, 0).dtype_of(1).shape(shape);
+  return {spec_of(p.input(1)), spec_of(p.input(2)), Spec{p.input(0).dtype(), {shape.back()}}};
+}
+
+double product_flops(const Shape& result, const Descriptor& a) {
+  return 2.0 * static_cast<double>(result.product()) * static_cast<double>(a.shape().back());
+}
+
+double forward_flops(const Problem& p) { return product_flops(p.result().shape, p.input(0)); }
+
+double backward_flops(const Problem& p) {
+  return product_flops(p.input(0).shape(), p.input(1)) *
+         ((p.wants(0) ? 1 : 0) + (p.wants(1) ? 1 : 0));
 }
 
 }  // namespace
@@ -51,16 +77,30 @@ std::vector<OpDef> matmul_operators() {
        .outputs = {{"out"}},
        .options = no_options(),
        .infer = infer_matmul,
-       .flops = product_flops,
+       .flops = forward_flops,
        .takes_epilogue = true},
+      {.name = "matmul_backward",
+       .summary = "The gradients of matmul for a and b.",
+       .inputs = {{"grad"}, {"a"}, {"b"}},
+       .outputs = {{"grad_a"}, {"grad_b"}},
+       .options = no_options(),
+       .infer = infer_matmul_backward,
+       .flops = backward_flops},
       {.name = "linear",
        .summary = "x [..., K] times the transpose of weights [M, K], plus bias [M].",
        .inputs = {{"x"}, {"weights"}, {"bias", Arity::optional}},
        .outputs = {{"out"}},
        .options = no_options(),
        .infer = infer_linear,
-       .flops = product_flops,
+       .flops = forward_flops,
        .takes_epilogue = true},
+      {.name = "linear_backward",
+       .summary = "The gradients of linear for x, the weights and the bias.",
+       .inputs = {{"grad"}, {"x"}, {"weights"}},
+       .outputs = {{"grad_x"}, {"grad_weights"}, {"grad_bias"}},
+       .options = no_options(),
+       .infer = infer_linear_backward,
+       .flops = backward_flops},
   };
 }
 
@@ -68,9 +108,22 @@ Array matmul(const Array& a, const Array& b, const Output& out, const Epilogue& 
   return call<"matmul">({a, b}, NoOptions{}, out, epilogue.steps());
 }
 
+MatmulGradients<Array> matmul_backward(const Array& grad, const Array& a, const Array& b,
+                                       const MatmulGradients<Output>& out) {
+  const auto [da, db] = call_for_all<"matmul_backward">({grad, a, b}, NoOptions{}, {out.a, out.b});
+  return {da, db};
+}
+
 Array linear(const Array& x, const Array& weights, const Array& bias, const Output& out,
              const Epilogue& epilogue) {
   return call<"linear">({x, weights, bias}, NoOptions{}, out, epilogue.steps());
+}
+
+LayerGradients<Array> linear_backward(const Array& grad, const Array& x, const Array& weights,
+                                      const LayerGradients<Output>& out) {
+  const auto [dx, dw, db] = call_for_all<"linear_backward">({grad, x, weights}, NoOptions{},
+                                                            {out.x, out.weights, out.bias});
+  return {dx, dw, db};
 }
 
 }  // namespace opweave

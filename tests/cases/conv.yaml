@@ -14,8 +14,8 @@ conv:
   three_axes: {inputs: [[1, 3, 4, 5, 4], [4, 3, 2, 3, 3], [4]], options: {padding: [0, 1, 1]}}
   f32_bias: {inputs: [[1, 4, 4, 4], [4, 4, 3, 3], {shape: [4], dtype: f32}], dtypes: [bf16]}
   non_finite: {inputs: [{shape: [1, 3, 7, 7], special: true}, [5, 3, 2, 2]], smooth: false}
-  empty_batch: {inputs: [[0, 4, 4, 4], [4, 4, 3, 3], [4]], unusual: true}
-  no_channels: {inputs: [[1, 0, 4, 4], [4, 0, 3, 3], [4]], unusual: true, torch: false}
+  empty_batch: {inputs: [[0, 4, 4, 4], [4, 4, 3, 3], [4]]}
+  no_channels: {inputs: [[1, 0, 4, 4], [4, 0, 3, 3], [4]], torch: false}
   residual:
     inputs: [[1, 8, 4, 4], [8, 8, 3, 3], [8]]
     options: {padding: 1}
@@ -25,3 +25,38 @@ conv:
   steps_after_relu: {inputs: [[2, 4, 3, 3], [6, 4, 1, 1]], epilogue: [relu, add: [3], mul: [2, 1, 3, 1]]}
   relu_keeps_nan: {inputs: [{shape: [1, 2, 5, 5], special: true}, [4, 2, 1, 1]], epilogue: [relu]}
   resnet_3x3: {inputs: [[1, 128, 28, 28], [128, 128, 3, 3], [128]], options: {padding: 1}, benchmark: true}
+
+conv_transpose:
+  same_size: {inputs: [[2, 8, 4, 4], [8, 8, 3, 3], [8]], options: {padding: 1}, aliasing: true}
+  tails:
+    inputs: [[1, 3, 4, 3], [3, 19, 3, 2], [19]]
+    options: {stride: [2, 3], padding: [1, 0], output_padding: [1, 2]}
+    dtypes: [f32, bf16, f16, f64]
+  one_pixel: {inputs: [[1, 1, 1, 1], [1, 1, 1, 1], [1]], dtypes: [f32]}
+  dilated:
+    inputs: [[1, 4, 4, 4], [4, 3, 3, 2]]
+    options: {dilation: [2, 3], padding: 2, output_padding: [1, 2]}
+    dtypes: [f32]
+  grouped: {inputs: [[2, 4, 3, 3], [4, 3, 2, 2], [6]], options: {groups: 2, stride: 2}, dtypes: [f32]}
+  depthwise:
+    inputs: [[1, 10, 3, 3], [10, 1, 4, 4], [10]]
+    options: {groups: 10, stride: 2, padding: 1}
+    dtypes: [f32]
+  asymmetric:
+    inputs: [[1, 4, 4, 4], [4, 2, 2, 3]]
+    options: {stride: 2, padding: [0, 3], padding_end: [1, 0], output_padding: 1}
+    dtypes: [f32]
+  spare_window:
+    inputs: [[1, 4, 5], [4, 3, 2], [3]]
+    options: {dilation: 3, output_padding: 2}
+    dtypes: [f32]
+  one_axis: {inputs: [[2, 5, 6], [5, 6, 2], [6]], options: {stride: 3}, dtypes: [f32]}
+  three_axes: {inputs: [[1, 3, 2, 3, 2], [3, 4, 2, 3, 2], [4]], options: {stride: [2, 1, 2]}, dtypes: [f32]}
+  f32_bias: {inputs: [[1, 4, 3], [4, 4, 3], {shape: [4], dtype: f32}], dtypes: [bf16], backward: false}
+  non_finite: {inputs: [{shape: [1, 3, 4, 4], special: true}, [3, 5, 2, 2]], dtypes: [f32], smooth: false}
+  empty_batch: {inputs: [[0, 4, 3, 3], [4, 2, 3, 3], [2]], dtypes: [f32]}
+  residual:
+    inputs: [[1, 4, 2, 2], [4, 6, 2, 2], [6]]
+    options: {stride: 2}
+    epilogue: [add: [1, 6, 4, 4], relu, mul: [6, 1, 1]]
+  unet_up: {inputs: [[1, 256, 28, 28], [256, 128, 2, 2], [128]], options: {stride: 2}, benchmark: true}

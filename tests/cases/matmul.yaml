@@ -5,14 +5,15 @@ matmul:
   broadcast: {inputs: [[2, 1, 3, 5], [4, 5, 2]]}
   stack_times_matrix: {inputs: [[2, 4, 5], [5, 6]]}
   matrix_times_stack: {inputs: [[4, 5], [2, 5, 6]]}
+  matrix_times_narrow_stack: {inputs: [[6, 7], [2, 3, 7, 2]], dtypes: [f32]}
   vector_on_the_left: {inputs: [[5], [2, 5, 4]]}
   vector_on_the_right: {inputs: [[2, 4, 5], [5]]}
   dot: {inputs: [[33], [33]]}
   outer: {inputs: [[4, 1], [1, 6]]}
   long: {inputs: [[2, 700], [700, 3]]}
   non_finite: {inputs: [{shape: [6, 4], special: true}, [4, 5]], smooth: false}
-  empty_sum: {inputs: [[3, 0], [0, 4]], unusual: true}
-  empty_result: {inputs: [[0, 3], [3, 4]], unusual: true}
+  empty_sum: {inputs: [[3, 0], [0, 4]]}
+  empty_result: {inputs: [[0, 3], [3, 4]]}
   residual: {inputs: [[2, 4, 5], [5, 4]], epilogue: [add: [2, 4, 4], mul: [4], relu]}
   scaled_vector: {inputs: [[4, 4], [4]], epilogue: [mul: [4]]}
   scaled_rows: {inputs: [[2, 4, 3], [3]], epilogue: [mul: [4]]}
@@ -24,6 +25,6 @@ linear:
   wide: {inputs: [[3, 70], [100, 70]]}
   vector: {inputs: [[5], [3, 5], [3]]}
   one_feature: {inputs: [[4, 5], [1, 5], [1]]}
-  empty_sum: {inputs: [[3, 0], [4, 0], [4]], unusual: true}
+  empty_sum: {inputs: [[3, 0], [4, 0], [4]]}
   residual: {inputs: [[2, 4, 5], [6, 5], [6]], epilogue: [add: [2, 4, 6], relu]}
   bert_base: {inputs: [[128, 768], [3072, 768], [3072]], benchmark: true}

@@ -60,7 +60,7 @@ TEST(Strict, ForbidsEachHiddenCopyAndSaysWhy) {
   const Array weights = iota({4, 4, 3, 3});
   const Array frozen = freeze(weights);
   const Array wide = a.astype(DType::f64);
-  const FreshContext context({.strict = true});
+  const FreshContext context({.strict = true, .deny = {"highway.conv"}});
   EXPECT_TRUE(
       fails([&] { matmul(a, a, into(a)); }, ErrorCode::strict, {"copy_back", "overlaps a"}));
   EXPECT_TRUE(
@@ -82,7 +82,7 @@ TEST(Strict, ForbidsEachHiddenCopyAndSaysWhy) {
 TEST(Explain, TellsTheKernelAndTheConversionsWithoutRunning) {
   const Array x = iota({1, 4, 3, 3});
   const Array weights = freeze(iota({4, 4, 3, 3}));
-  const FreshContext context;
+  const FreshContext context({.only = {"onednn"}});
   const Explanation e = explain([&] { conv(x, weights, {}, {.padding = 1}, into(x)); });
   EXPECT_EQ(e.kernel, "onednn.conv/channels_last");
   ASSERT_EQ(e.conversions.size(), 2);

@@ -18,7 +18,8 @@ class Frozen : public ::testing::Test {
 
   std::int64_t limit_ = packed_weights::usage().limit;
   Array x_ = full({1, 16, 3, 3}, 1, "nhwc");
-  FreshContext context_;
+  // The kernel for small convolutions packs nothing.
+  FreshContext context_{{.deny = {"highway.conv"}}};
 };
 
 TEST_F(Frozen, IsASnapshotThatIsPackedOnce) {
@@ -76,7 +77,7 @@ TEST_F(Frozen, ThreadsShareAFormWhileItIsCleared) {
   std::vector<std::jthread> threads(4);
   for (std::jthread& thread : threads) {
     thread = std::jthread([&] {
-      const FreshContext own({.threads = 1});
+      const FreshContext own({.threads = 1, .deny = {"highway.conv"}});
       start.arrive_and_wait();
       for (int i = 0; i < 50; ++i) {
         EXPECT_EQ(run(shared), 2);

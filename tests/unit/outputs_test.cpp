@@ -7,8 +7,8 @@ namespace opweave::testing {
 namespace {
 
 /// The action of a call with one output, by the counters, which `explain` must foretell.
-Action action_of(const std::function<void()>& call) {
-  const FreshContext context;
+Action action_of(const std::function<void()>& call, const Policy& policy = {}) {
+  const FreshContext context(policy);
   const Action foretold = explain(call).outputs.at(0).action;
   call();
   const Stats s = stats();
@@ -46,21 +46,25 @@ TEST(Outputs, AMatrixTimesItselfIntoItself) {
 TEST(Outputs, ProductsAccumulateWithoutATemporary) {
   const Array x = full({1, 8, 2, 2}, 1, "nhwc");
   const Array weights = full({8, 8, 1, 1}, 0.125);
-  const Array image = iota({1, 8, 2, 2}, "nhwc");
-  EXPECT_EQ(action_of([&] { conv(x, weights, {}, {}, add_to(image)); }), Action::direct);
-  EXPECT_TRUE(holds(image, counting(32, 1)));
-
   const Array ones = full({2, 2}, 1);
-  const Array sum = iota({2, 2});
-  EXPECT_EQ(action_of([&] { matmul(ones, ones, add_to(sum)); }), Action::direct);
-  EXPECT_TRUE(holds(sum, {2, 3, 4, 5}));
+  for (const char* family : {"highway", "onednn"}) {
+    const Policy policy{.only = {family}};
+    const Array image = iota({1, 8, 2, 2}, "nhwc");
+    EXPECT_EQ(action_of([&] { conv(x, weights, {}, {}, add_to(image)); }, policy), Action::direct);
+    EXPECT_TRUE(holds(image, counting(32, 1)));
+
+    const Array sum = iota({2, 2});
+    EXPECT_EQ(action_of([&] { matmul(ones, ones, add_to(sum)); }, policy), Action::direct);
+    EXPECT_TRUE(holds(sum, {2, 3, 4, 5}));
+  }
 }
 
 TEST(Outputs, ABlockedConvolutionIsAddedIntoAPlainArray) {
   const Array x = full({1, 8, 2, 2}, 1, "nChw8c");
   const Array weights = full({8, 8, 1, 1}, 0.125);
   const Array plain = iota({1, 8, 2, 2});
-  EXPECT_EQ(action_of([&] { conv(x, weights, {}, {}, add_to(plain)); }), Action::add_back);
+  EXPECT_EQ(action_of([&] { conv(x, weights, {}, {}, add_to(plain)); }, {.only = {"onednn"}}),
+            Action::add_back);
   EXPECT_TRUE(holds(plain, counting(32, 1)));
 }
 
@@ -100,9 +104,10 @@ TEST(Outputs, EachSubsetOfGradientsCanBeAskedFor) {
   const Array grad = full({1, 1, 1, 1}, 2);
   const Array x = full({1, 1, 1, 1}, 3);
   const Array weights = full({1, 1, 1, 1}, 5);
-  for (int wanted = 0; wanted < 8; ++wanted) {
+  for (int trial = 0; trial < 16; ++trial) {
+    const int wanted = trial % 8;
     const auto output = [&](int bit) { return (wanted & bit) != 0 ? Output() : skip(); };
-    const FreshContext context;
+    const FreshContext context({.only = {trial < 8 ? "highway" : "onednn"}});
     const auto [dx, dw, db] =
         conv_backward(grad, x, weights, {}, {output(1), output(2), output(4)});
     EXPECT_EQ(stats().kernel_runs, wanted == 0 ? 0 : 1);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "opweave/epilogue.hpp"
+#include "opweave/ops/gradients.hpp"
 #include "opweave/output.hpp"
 
 namespace opweave {
@@ -10,8 +11,24 @@ namespace opweave {
 /// axis.
 Array matmul(const Array& a, const Array& b, const Output& out = {}, const Epilogue& epilogue = {});
 
+/// One T for the gradient of each factor.
+template <class T>
+struct MatmulGradients {
+  T a = {};
+  T b = {};
+};
+
+/// The gradients of `matmul`, given the gradient of its result. Each is summed over the axes along
+/// which its factor was broadcast. Skip the one that is not needed.
+MatmulGradients<Array> matmul_backward(const Array& grad, const Array& a, const Array& b,
+                                       const MatmulGradients<Output>& out = {});
+
 /// `x` [..., K] times the transpose of `weights` [M, K], plus `bias` [M].
 Array linear(const Array& x, const Array& weights, const Array& bias = {}, const Output& out = {},
              const Epilogue& epilogue = {});
+
+/// The gradients of `linear`, given the gradient of its result. Skip the ones that are not needed.
+LayerGradients<Array> linear_backward(const Array& grad, const Array& x, const Array& weights,
+                                      const LayerGradients<Output>& out = {});
 
 }  // namespace opweave

@@ -1,32 +1,45 @@
 // For one image and one group, a convolution is the weights times the matrix of input patches.
 
-#include "opweave/ops/conv.hpp"
-
 #include "backends/reference/taps.hpp"
+#include "ops/convolution.hpp"
 
 namespace opweave::reference {
 namespace {
 
 class Geometry {
  public:
-  Geometry(const Problem& problem, const Shape& x, const Shape& weights)
-      : groups_(problem.options<ConvOptions>().groups),
-        slices_(x[0] * groups_),
-        channels_(weights[1]),
-        filters_(weights[0] / groups_),
-        pixels_(x.from(2).product()),
-        taps_(taps_of(conv_window(problem, x, weights))) {}
+  explicit Geometry(const Convolution& c)
+      : groups_(c.groups),
+        slices_(c.source[0] * groups_),
+        channels_(c.weights[1]),
+        filters_(c.weights[0] / groups_),
+        pixels_(c.window.input.product()),
+        taps_(taps_of(c.window)) {}
 
-  /// A slice is one group of one image.
-  std::int64_t slices() const { return slices_; }
+  void convolve(Tensor<double>& source, Tensor<double>& w, Tensor<double>& target) const {
+    for (std::int64_t s = 0; s < slices_; ++s)
+      output(target, s) = product(weights(w, s), patches(input(source, s)));
+  }
 
-  auto input(Tensor<double>& x, std::int64_t slice) const {
+  void spread(Tensor<double>& target, Tensor<double>& w, Tensor<double>& source) const {
+    for (std::int64_t s = 0; s < slices_; ++s)
+      add_patches(product(weights(w, s).transpose(), output(target, s)), input(source, s));
+  }
+
+  void correlate(Tensor<double>& source, Tensor<double>& target, Tensor<double>& w) const {
+    for (std::int64_t s = 0; s < slices_; ++s)
+      weights(w, s) += product(output(target, s), patches(input(source, s)).transpose());
+  }
+
+ private:
+  // A slice is one group of one image.
+  Eigen::Map<Matrix> input(Tensor<double>& x, std::int64_t slice) const {
     return matrix(x, slice, channels_, pixels_);
   }
-  auto output(Tensor<double>& y, std::int64_t slice) const {
+  Eigen::Map<Matrix> output(Tensor<double>& y, std::int64_t slice) const {
     return matrix(y, slice, filters_, taps_.cols());
   }
-  auto weights(Tensor<double>& w, std::int64_t slice) const {
+  Eigen::Map<Matrix> weights(Tensor<double>& w, std::int64_t slice) const {
     return matrix(w, slice % groups_, filters_, channels_ * taps_.rows());
   }
 
@@ -44,7 +57,6 @@ class Geometry {
     });
   }
 
- private:
   template <class Visit>
   void for_each_tap(const Visit& visit) const {
     for (std::int64_t row = 0; row < channels_ * taps_.rows(); ++row) {
@@ -65,12 +77,12 @@ class Geometry {
 };
 
 void forward(Real& call) {
-  Tensor<double>& x = call.in[0];
-  Tensor<double>& weights = call.in[1];
   Tensor<double>& y = call.out[0];
-  const Geometry g(call.problem, x.shape, weights.shape);
-  for (std::int64_t s = 0; s < g.slices(); ++s) {
-    g.output(y, s) = product(g.weights(weights, s), g.patches(g.input(x, s)));
+  const Convolution c = convolution_of(call.problem);
+  if (c.transposed) {
+    Geometry(c).spread(call.in[0], call.in[1], y);
+  } else {
+    Geometry(c).convolve(call.in[0], call.in[1], y);
   }
   if (const Tensor<double>& bias = call.in[2]) {
     for_each_index(y.shape, [&](const Dims& index) { y[index] += bias.values(index[1]); });
@@ -81,11 +93,14 @@ void backward(Real& call) {
   Tensor<double>& grad = call.in[0];
   Tensor<double>& x = call.in[1];
   Tensor<double>& weights = call.in[2];
-  const Geometry g(call.problem, x.shape, weights.shape);
-  for (std::int64_t s = 0; s < g.slices(); ++s) {
-    g.add_patches(product(g.weights(weights, s).transpose(), g.output(grad, s)),
-                  g.input(call.out[0], s));
-    g.weights(call.out[1], s) += product(g.output(grad, s), g.patches(g.input(x, s)).transpose());
+  const Convolution c = convolution_of(call.problem);
+  const Geometry g(c);
+  if (c.transposed) {
+    g.convolve(grad, weights, call.out[0]);
+    g.correlate(grad, x, call.out[1]);
+  } else {
+    g.spread(grad, weights, call.out[0]);
+    g.correlate(x, grad, call.out[1]);
   }
   for_each_index(grad.shape,
                  [&](const Dims& index) { call.out[2].values(index[1]) += grad[index]; });
@@ -96,6 +111,8 @@ void backward(Real& call) {
 void add_conv_kernels(std::vector<Kernel>& kernels) {
   kernels.push_back(kernel("conv", forward));
   kernels.push_back(kernel("conv_backward", backward));
+  kernels.push_back(kernel("conv_transpose", forward));
+  kernels.push_back(kernel("conv_transpose_backward", backward));
 }
 
 }  // namespace opweave::reference

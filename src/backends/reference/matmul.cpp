@@ -3,41 +3,75 @@
 namespace opweave::reference {
 namespace {
 
-void matmul(Real& call) {
-  Tensor<double>& a = call.in[0];
-  Tensor<double>& b = call.in[1];
-  const std::int64_t inner = a.shape.back();
-  if (a.shape.size() == 1) a.shape = {1, inner};
-  if (b.shape.size() == 1) b.shape = {inner, 1};
-  const std::int64_t rows = a.shape[a.shape.size() - 2];
-  const std::int64_t columns = b.shape.back();
+/// The matrices of `a`, `b` and their product that belong together.
+class Stacks {
+ public:
+  Stacks(const Shape& a, const Shape& b)
+      : rows_(a.size() > 1 ? a[a.size() - 2] : 1),
+        inner_(a.back()),
+        columns_(b.size() > 1 ? b.back() : 1),
+        a_(a.first(std::max(a.size() - 2, 0))),
+        b_(b.first(std::max(b.size() - 2, 0))) {}
+
+  template <class Visit>
+  void for_each(Tensor<double>& a, Tensor<double>& b, Tensor<double>& y, const Visit& visit) const {
+    std::int64_t next = 0;
+    for_each_index(*broadcast_shapes(a_.shape, b_.shape), [&](const Dims& index) {
+      visit(matrix(a, a_.position(index), rows_, inner_),
+            matrix(b, b_.position(index), inner_, columns_), matrix(y, next++, rows_, columns_));
+    });
+  }
+
+ private:
+  std::int64_t rows_;
+  std::int64_t inner_;
+  std::int64_t columns_;
   // Tensors of the batch axes alone tell which matrix of each stack an index means.
-  const Tensor<double> a_stack(a.shape.first(a.shape.size() - 2));
-  const Tensor<double> b_stack(b.shape.first(b.shape.size() - 2));
-  std::int64_t next = 0;
-  for_each_index(call.out[0].shape.first(std::max(a_stack.shape.size(), b_stack.shape.size())),
-                 [&](const Dims& index) {
-                   matrix(call.out[0], next++, rows, columns) =
-                       product(matrix(a, a_stack.position(index), rows, inner),
-                               matrix(b, b_stack.position(index), inner, columns));
-                 });
+  Tensor<double> a_;
+  Tensor<double> b_;
+};
+
+void matmul(Real& call) {
+  const Stacks stacks(call.in[0].shape, call.in[1].shape);
+  stacks.for_each(call.in[0], call.in[1], call.out[0],
+                  [](const auto& a, const auto& b, auto y) { y = product(a, b); });
+}
+
+void matmul_backward(Real& call) {
+  const Stacks stacks(call.in[1].shape, call.in[2].shape);
+  stacks.for_each(
+      call.out[0], call.in[2], call.in[0],
+      [](auto grad_a, const auto& b, const auto& grad) { grad_a += product(grad, b.transpose()); });
+  stacks.for_each(
+      call.in[1], call.out[1], call.in[0],
+      [](const auto& a, auto grad_b, const auto& grad) { grad_b += product(a.transpose(), grad); });
+}
+
+/// One row for each index of all axes but the last.
+Eigen::Map<Matrix> rows_of(Tensor<double>& t) {
+  return matrix(t, 0, t.shape.first(t.shape.size() - 1).product(), t.shape.back());
 }
 
 void linear(Real& call) {
-  const std::int64_t features = call.in[1].shape[0];
-  const std::int64_t inner = call.in[1].shape[1];
-  const std::int64_t rows = call.out[0].values.size() / features;
-  auto y = matrix(call.out[0], 0, rows, features);
-  y = product(matrix(call.in[0], 0, rows, inner),
-              matrix(call.in[1], 0, features, inner).transpose());
+  auto y = rows_of(call.out[0]);
+  y = product(rows_of(call.in[0]), rows_of(call.in[1]).transpose());
   if (call.in[2]) y.rowwise() += call.in[2].values.matrix().transpose();
+}
+
+void linear_backward(Real& call) {
+  const auto grad = rows_of(call.in[0]);
+  rows_of(call.out[0]) = product(grad, rows_of(call.in[2]));
+  rows_of(call.out[1]) = product(grad.transpose(), rows_of(call.in[1]));
+  rows_of(call.out[2]) = grad.colwise().sum();
 }
 
 }  // namespace
 
 void add_matmul_kernels(std::vector<Kernel>& kernels) {
   kernels.push_back(kernel("matmul", matmul));
+  kernels.push_back(kernel("matmul_backward", matmul_backward));
   kernels.push_back(kernel("linear", linear));
+  kernels.push_back(kernel("linear_backward", linear_backward));
 }
 
 }  // namespace opweave::reference

@@ -1,22 +1,26 @@
 // A variant names the layout of the activations: "channels_last", "given" (that of x) or
 // "preferred" (oneDNN's choice, often blocked). The weights are always in oneDNN's choice.
-
-#include "opweave/ops/conv.hpp"
+//
+// The transposed operators use the same three primitives, with the source and the target exchanged.
 
 #include <algorithm>
 #include <limits>
 
+#include "backends/cpu/elementwise.hpp"
 #include "backends/cpu/images.hpp"
 #include "backends/cpu/onednn/fused.hpp"
-#include "backends/cpu/planning.hpp"
-#include "ops/window.hpp"
+#include "backends/cpu/products.hpp"
+#include "ops/convolution.hpp"
 
 namespace opweave::onednn {
 namespace {
 
 constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
-std::vector<std::string> variants(const Problem& problem, const Descriptor& x) {
+const Descriptor& x_of(const Problem& problem) { return problem.input(cpu::first_factor(problem)); }
+
+std::vector<std::string> variants(const Problem& problem) {
+  const Descriptor& x = x_of(problem);
   const Descriptor& destination = problem.destination();
   const bool blocked_result =
       destination ? destination.is_blocked() : problem.policy().allow_opaque;
@@ -26,12 +30,12 @@ std::vector<std::string> variants(const Problem& problem, const Descriptor& x) {
   return {"channels_last", "preferred", "given"};
 }
 
-/// What the forward and both backward primitives are described with.
+/// What the three primitives are described with.
 struct Geometry {
-  Geometry(const Problem& problem, const std::string& variant, const Descriptor& data,
-           const Shape& filter) {
+  Geometry(const Problem& problem, const std::string& variant) : c(convolution_of(problem)) {
     require_ordinary_operands(problem);
-    const Window w = conv_window(problem, data.shape(), filter);
+    if (c.has_spare_windows()) decline("output_padding reaches a stride beyond the padding");
+    const Window& w = c.window;
     for (const Dims& values : {w.stride, w.dilation, w.padding, w.padding_end}) {
       if (std::ranges::max(values) > std::numeric_limits<std::int16_t>::max())
         decline("the window is too large");
@@ -41,40 +45,56 @@ struct Geometry {
     after = to_dims(w.padding_end);
     for (const std::int64_t dilation : w.dilation) gaps.push_back(dilation - 1);
 
+    const DType dtype = x_of(problem).dtype();
     const auto activation = [&](const Shape& shape) {
-      if (variant == "preferred") return any_layout(data.dtype(), shape);
+      if (variant == "preferred") return any_layout(dtype, shape);
       const auto layout =
-          variant == "given" ? cpu::ImageLayout(data) : cpu::ImageLayout::channels_last();
-      return to_desc(layout.describe(data.dtype(), shape));
+          variant == "given" ? cpu::ImageLayout(x_of(problem)) : cpu::ImageLayout::channels_last();
+      return to_desc(layout.describe(dtype, shape));
     };
-    x = activation(data.shape());
-    y = activation(image_shape(data.shape()[0], filter[0], w.output));
-    Shape grouped = filter;
-    if (const std::int64_t groups = problem.options<ConvOptions>().groups; groups > 1) {
-      grouped[0] /= groups;
-      grouped.insert(0, groups);
+    source = activation(c.source);
+    target = activation(c.target);
+    Shape grouped = c.weights;
+    if (c.groups > 1) {
+      grouped[0] /= c.groups;
+      grouped.insert(0, c.groups);
     }
-    weights = any_layout(data.dtype(), grouped);
+    weights = any_layout(dtype, grouped);
   }
 
-  dnnl::convolution_forward::primitive_desc forward(dnnl::prop_kind kind, const Desc& bias,
-                                                    const dnnl::primitive_attr& attr) const {
-    return {engine(), kind, kDirect, x, weights, bias, y, strides, gaps, before, after, attr};
+  dnnl::convolution_forward::primitive_desc forward(
+      const dnnl::primitive_attr& attr, const Desc& bias = {},
+      dnnl::prop_kind kind = dnnl::prop_kind::forward_training) const {
+    return {engine(), kind,    kDirect, source, weights, bias,
+            target,   strides, gaps,    before, after,   attr};
   }
 
-  Desc x, weights, y;
+  dnnl::convolution_backward_data::primitive_desc backward_data(
+      const dnnl::primitive_attr& attr) const {
+    return {engine(), kDirect, source, weights,       target, strides,
+            gaps,     before,  after,  forward(attr), attr};
+  }
+
+  dnnl::convolution_backward_weights::primitive_desc backward_weights(
+      const dnnl::primitive_attr& attr, const Desc& bias) const {
+    return {engine(), kDirect, source, weights, bias,          target,
+            strides,  gaps,    before, after,   forward(attr), attr};
+  }
+
+  Convolution c;
+  Desc source, weights, target;
   dnnl::memory::dims strides, gaps, before, after;
 };
 
 Plan plan_forward(const Problem& problem, const std::string& variant) {
-  const Shape& filter = problem.input(1).shape();
-  const Geometry g(problem, variant, problem.input(0), filter);
+  const Geometry g(problem, variant);
+  const Shape& filter = g.c.weights;
   const Descriptor bias =
       problem.has(2) ? Descriptor(problem.input(2).dtype(), {filter[0]}) : Descriptor();
   return plan_fused(problem, {.describe =
                                   [&](const dnnl::primitive_attr& attr) {
-                                    return g.forward(dnnl::prop_kind::forward_inference,
-                                                     bias ? to_desc(bias) : Desc(), attr);
+                                    return g.forward(attr, bias ? to_desc(bias) : Desc(),
+                                                     dnnl::prop_kind::forward_inference);
                                   },
                               .set_layouts =
                                   [&](const dnnl::primitive_desc& desc, Plan& plan) {
@@ -86,56 +106,89 @@ Plan plan_forward(const Problem& problem, const std::string& variant) {
                               .channel_axis_from_back = filter.size() - 2});
 }
 
-Plan plan_backward(const Problem& problem, const std::string& variant) {
-  const Shape& filter = problem.input(2).shape();
-  Geometry g(problem, variant, problem.input(1), filter);
-  const dnnl::primitive_attr attr = attributes(problem);
-  const auto hint = g.forward(dnnl::prop_kind::forward_training, {}, attr);
-  // Both primitives read the gradient, so they must agree on its layout.
-  g.x = hint.src_desc();
-  g.y = hint.dst_desc();
-
+/// The primitive takes no bias and no post-ops, so those are passes of ours.
+Plan plan_transposed(const Problem& problem, const std::string& variant) {
+  const Geometry g(problem, variant);
+  const auto desc = g.backward_data(attributes(problem));
+  const Primitive primitive(desc, {DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_SRC},
+                            problem.threads());
   Plan plan(problem);
-  plan.inputs[0] = from_desc(g.y);
+  plan.inputs[0] = from_desc(desc.diff_dst_desc());
+  plan.inputs[1] = from_desc(desc.weights_desc(), g.c.weights);
+  const Descriptor& y = plan.outputs[0].descriptor = from_desc(desc.diff_src_desc());
+  require_one_rounding(problem, plan, 0, problem.has(2));
+  std::optional<kernels::Map> add_bias;
+  if (problem.has(2)) {
+    const Descriptor bias = cpu::along_channels(plan.inputs[2], y.rank() - 2);
+    add_bias =
+        cpu::make_map("add", std::vector<cpu::MapOperand>{{y}, {y}, {bias}}, problem.threads());
+  }
+  const cpu::EpiloguePasses passes(problem, plan);
+  plan.workspace = primitive.workspace();
+  plan.detail = primitive.name();
+  plan.run = [primitive, add_bias, passes](const Arguments& a) {
+    primitive.run({a.inputs[0], a.inputs[1], a.outputs[0]}, a.workspace, a.state);
+    if (add_bias) add_bias->run(cpu::pointers(a.outputs[0], a.outputs[0], a.inputs[2]));
+    passes.run(a);
+  };
+  return plan;
+}
+
+Plan plan_backward(const Problem& problem, const std::string& variant) {
+  Geometry g(problem, variant);
+  const bool transposed = g.c.transposed;
+  const dnnl::primitive_attr attr = attributes(problem);
+  // Both primitives read the gradient, so they must agree on its layout.
+  const auto hint = g.forward(attr);
+  g.source = hint.src_desc();
+  g.target = hint.dst_desc();
+  const Descriptor x = from_desc(transposed ? g.target : g.source);
+  const Descriptor grad = from_desc(transposed ? g.source : g.target);
+  const int grad_argument = transposed ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST;
+
+  Plan plan = cpu::product_layouts(problem);
+  plan.inputs[0] = problem.wants(0) || problem.wants(1) ? grad : cpu::addressable(plan.inputs[0]);
+  const auto add_primitive = [&](const dnnl::primitive_desc& desc, std::vector<int> arguments) {
+    const Primitive primitive(desc, std::move(arguments), problem.threads());
+    plan.workspace = std::max(plan.workspace, primitive.workspace());
+    plan.detail += text(plan.detail.empty() ? "" : ", ", primitive.name());
+    return primitive;
+  };
+
   std::optional<Primitive> for_x;
   if (problem.wants(0)) {
-    const dnnl::convolution_backward_data::primitive_desc desc(
-        engine(), kDirect, g.x, g.weights, g.y, g.strides, g.gaps, g.before, g.after, hint, attr);
-    for_x = Primitive(desc, {DNNL_ARG_DIFF_DST, DNNL_ARG_WEIGHTS, DNNL_ARG_DIFF_SRC},
-                      problem.threads());
-    plan.inputs[2] = from_desc(desc.weights_desc(), filter);
-    plan.outputs[0].descriptor = from_desc(g.x);
-    plan.workspace = for_x->workspace();
-    plan.detail = for_x->name();
+    const auto desc =
+        transposed ? dnnl::primitive_desc(hint) : dnnl::primitive_desc(g.backward_data(attr));
+    for_x = add_primitive(
+        desc, {grad_argument, DNNL_ARG_WEIGHTS, transposed ? DNNL_ARG_DST : DNNL_ARG_DIFF_SRC});
+    plan.inputs[2] = from_desc(desc.weights_desc(), g.c.weights);
+    plan.outputs[0].descriptor = x;
   }
 
+  // oneDNN gives the bias's gradient only with the weights', and only as a sum over the target.
+  const bool sums_bias = problem.wants(2) && (transposed || !problem.wants(1));
   std::optional<Primitive> for_weights;
-  if (problem.wants(1) || problem.wants(2)) {
-    const Descriptor bias(problem.input(0).dtype(), {filter[0]});
-    const dnnl::convolution_backward_weights::primitive_desc desc(
-        engine(), kDirect, g.x, g.weights, problem.wants(2) ? to_desc(bias) : Desc(), g.y,
-        g.strides, g.gaps, g.before, g.after, hint, attr);
-    for_weights = Primitive(
-        desc, {DNNL_ARG_DIFF_DST, DNNL_ARG_SRC, DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_BIAS},
-        problem.threads());
-    const Descriptor gradient = from_desc(desc.diff_weights_desc(), filter);
-    plan.inputs[1] = from_desc(g.x);
-    if (problem.wants(1)) plan.outputs[1].descriptor = gradient;
-    if (problem.wants(2)) plan.outputs[2].descriptor = bias;
-    // oneDNN gives the bias's gradient only with the weights', which then goes to the workspace.
-    plan.workspace =
-        std::max(plan.workspace,
-                 for_weights->workspace() + (problem.wants(1) ? 0 : gradient.extent().size()));
-    plan.detail += text(for_x ? ", " : "", for_weights->name());
+  if (problem.wants(1)) {
+    Desc bias;
+    if (problem.wants(2) && !sums_bias)
+      bias = to_desc(plan.outputs[2].descriptor = {x.dtype(), problem.result(2).shape});
+    const auto desc = g.backward_weights(attr, bias);
+    for_weights = add_primitive(desc, {grad_argument, transposed ? DNNL_ARG_DIFF_DST : DNNL_ARG_SRC,
+                                       DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_BIAS});
+    plan.inputs[1] = x;
+    plan.outputs[1].descriptor = from_desc(desc.diff_weights_desc(), g.c.weights);
   }
 
-  plan.run = [for_x, for_weights](const Arguments& a) {
+  std::optional<cpu::SumToShape> for_bias;
+  if (sums_bias) for_bias = cpu::bias_gradient(problem, plan, grad.rank() - 2);
+  require_one_rounding(problem, plan);
+
+  plan.run = [for_x, for_weights, for_bias](const Arguments& a) {
     if (for_x) for_x->run({a.inputs[0], a.inputs[2], a.outputs[0]}, a.workspace, a.state);
-    if (!for_weights) return;
-    void* const gradient = a.outputs[1] != nullptr
-                               ? a.outputs[1]
-                               : static_cast<std::byte*>(a.workspace) + for_weights->workspace();
-    for_weights->run({a.inputs[0], a.inputs[1], gradient, a.outputs[2]}, a.workspace, a.state);
+    if (for_weights)
+      for_weights->run({a.inputs[0], a.inputs[1], a.outputs[1], a.outputs[2]}, a.workspace,
+                       a.state);
+    if (for_bias) for_bias->run(a.inputs[0], a.outputs[2], a.workspace);
   };
   return plan;
 }
@@ -143,10 +196,10 @@ Plan plan_backward(const Problem& problem, const std::string& variant) {
 }  // namespace
 
 void add_conv_kernels(std::vector<Kernel>& kernels) {
-  cpu::add_with_halves(kernels, kernel("conv", plan_forward,
-                                       [](const Problem& p) { return variants(p, p.input(0)); }));
-  cpu::add_with_halves(kernels, kernel("conv_backward", plan_backward,
-                                       [](const Problem& p) { return variants(p, p.input(1)); }));
+  cpu::add_with_halves(kernels, kernel("conv", plan_forward, variants));
+  cpu::add_with_halves(kernels, kernel("conv_transpose", plan_transposed, variants));
+  for (const char* op : {"conv_backward", "conv_transpose_backward"})
+    cpu::add_with_halves(kernels, kernel(op, plan_backward, variants));
 }
 
 }  // namespace opweave::onednn

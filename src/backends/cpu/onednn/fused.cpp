@@ -4,6 +4,7 @@
 #include <array>
 
 #include "backends/cpu/elementwise.hpp"
+#include "backends/cpu/products.hpp"
 
 namespace opweave::onednn {
 namespace {
@@ -31,6 +32,7 @@ std::optional<Desc> post_op_operand(const Descriptor& operand, const Descriptor&
 dnnl::post_ops leading_steps(const Problem& problem, const Plan& plan, const Desc& result,
                              const Product& product) {
   dnnl::post_ops steps;
+  if (!product.reads_operands) return steps;
   for (const auto& [function, operand] : problem.epilogue) {
     if (operand < 0 || problem.inputs[operand].alignment < size_of(problem.input(operand).dtype()))
       break;
@@ -44,16 +46,16 @@ dnnl::post_ops leading_steps(const Problem& problem, const Plan& plan, const Des
   return steps;
 }
 
-/// The product with these post-ops, unless they change its layouts or push it to another, slower
-/// implementation.
-std::optional<dnnl::primitive_desc> with_post_ops(const Problem& problem, const Product& product,
+}  // namespace
+
+std::optional<dnnl::primitive_desc> with_post_ops(const Problem& problem, const Describe& describe,
                                                   const dnnl::primitive_desc& plain,
                                                   const dnnl::post_ops& steps) {
   if (steps.len() == 0) return std::nullopt;
   dnnl::primitive_attr attr = attributes(problem);
   attr.set_post_ops(steps);
   try {
-    const dnnl::primitive_desc fused = product.describe(attr);
+    dnnl::primitive_desc fused = describe(attr);
     if (std::string_view(fused.impl_info_str()) == plain.impl_info_str() &&
         fused.dst_desc() == plain.dst_desc()) {
       return fused;
@@ -64,7 +66,18 @@ std::optional<dnnl::primitive_desc> with_post_ops(const Problem& problem, const 
   return std::nullopt;
 }
 
-}  // namespace
+void require_one_rounding(const Problem& problem, const Plan& plan, std::size_t fused,
+                          bool bias_pass) {
+  const bool passes_round =
+      bias_pass || std::ranges::any_of(std::span(problem.epilogue).subspan(fused), [](auto step) {
+        return step.function != Epilogue::Function::relu;
+      });
+  for (int i = 0; i < std::ssize(plan.outputs); ++i) {
+    const Descriptor& written = plan.outputs[i].descriptor;
+    if (written && is_half(written.dtype()) && (passes_round || problem.accumulates(i)))
+      decline(problem.output_name(i), " would be rounded to ", written.dtype(), " twice");
+  }
+}
 
 Plan plan_fused(const Problem& problem, const Product& product) {
   Plan plan(problem);
@@ -72,10 +85,9 @@ Plan plan_fused(const Problem& problem, const Product& product) {
   product.set_layouts(plain, plan);
 
   dnnl::post_ops steps = leading_steps(problem, plan, plain.dst_desc(), product);
-  const bool sums = problem.accumulates(0) && problem.epilogue.empty() &&
-                    plan.outputs[0].descriptor.matches(problem.destination());
+  const bool sums = problem.epilogue.empty() && cpu::may_accumulate(problem, plan, 0);
   if (sums) steps.append_sum();
-  const auto fused = with_post_ops(problem, product, plain, steps);
+  const auto fused = with_post_ops(problem, product.describe, plain, steps);
   if (fused) product.set_layouts(*fused, plan);
   plan.outputs[0].accumulates = sums && fused;
 
@@ -85,13 +97,7 @@ Plan plan_fused(const Problem& problem, const Product& product) {
     arguments.push_back(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i) | DNNL_ARG_SRC_1);
     operands.push_back(problem.epilogue[i].operand);
   }
-  const auto rounds_again = [](const Problem::Step& step) {
-    return step.function != Epilogue::Function::relu;
-  };
-  if (is_half(problem.result().dtype) &&
-      std::ranges::any_of(std::span(problem.epilogue).subspan(operands.size()), rounds_again)) {
-    decline("the epilogue would work on a result already rounded to ", problem.result().dtype);
-  }
+  require_one_rounding(problem, plan, operands.size());
   const Primitive primitive(fused.value_or(plain), arguments, problem.threads());
   const cpu::EpiloguePasses passes(problem, plan, operands.size());
   plan.workspace = primitive.workspace();

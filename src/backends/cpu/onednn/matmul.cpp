@@ -4,106 +4,64 @@
 #include <algorithm>
 
 #include "backends/cpu/onednn/fused.hpp"
-#include "backends/cpu/planning.hpp"
-#include "core/overlap.hpp"
-#include "core/views.hpp"
+#include "backends/cpu/onednn/stacks.hpp"
+#include "backends/cpu/products.hpp"
+#include "core/checked.hpp"
 
 namespace opweave::onednn {
 namespace {
 
-bool is_linear(const Problem& problem) { return problem.op->name == "linear"; }
-
-std::vector<std::string> variants(const Problem& problem) {
+std::vector<std::string> forward_variants(const Problem& problem) {
   if (problem.input(1).rank() != 2) return {"given", "row_major"};
   if (problem.inputs[1].frozen || problem.input(1).is_opaque())
     return {"packed", "given", "row_major"};
   return {"given", "row_major", "packed"};
 }
 
-/// The shapes of a, b and the result as stacks of matrices of one rank.
-struct Stacks {
-  explicit Stacks(const Problem& problem)
-      : a(problem.input(0).shape()), b(problem.input(1).shape()) {
-    if (is_linear(problem)) std::swap(b[0], b[1]);
-    if (a.size() == 1) a.insert(0, 1);
-    if (b.size() == 1) b.push_back(1);
-    while (a.size() < b.size()) a.insert(0, 1);
-    while (b.size() < a.size()) b.insert(0, 1);
-    y = a;
-    for (int axis = 0; axis < y.size() - 2; ++axis) y[axis] = std::max(a[axis], b[axis]);
-    y.back() = b.back();
+std::vector<std::string> backward_variants(const Problem& /*problem*/) {
+  return {"given", "row_major"};
+}
+
+/// Declines if both factors only repeat their matrices along an axis of the result.
+Describe describe_gemm(const Desc& left, const Desc& right, const Desc& bias, const Desc& result) {
+  for (int axis = 0; axis < result.get_ndims() - 2; ++axis) {
+    if (std::max(left.get_dims()[axis], right.get_dims()[axis]) != result.get_dims()[axis])
+      decline("both factors are broadcast along one axis");
   }
-
-  /// With one matrix on the right, the stack on the left is one tall matrix.
-  void flatten() {
-    const std::int64_t rows = a.first(a.size() - 1).product();
-    a = {rows, a.back()};
-    b = b.from(b.size() - 2);
-    y = {rows, b.back()};
-  }
-
-  Shape a, b, y;
-};
-
-/// `d` as a stack of matrices, if their rows or columns are contiguous as a GEMM needs.
-std::optional<Descriptor> as_stack(const Descriptor& d, const Shape& shape,
-                                   bool rows_only = false) {
-  if (!d.is_strided() || self_overlap(d) != Overlap::no) return std::nullopt;
-  const auto view = views::reshape(d, shape);
-  if (!view || view->descriptor.extent().begin < 0) return std::nullopt;
-  const auto is_contiguous = [&](int axis) {
-    return shape[axis] == 1 || view->descriptor.strides()[axis] == 1;
+  return [=](const dnnl::primitive_attr& attr) {
+    return dnnl::matmul::primitive_desc(engine(), left, right, bias, result, attr);
   };
-  const bool usable =
-      is_contiguous(shape.size() - 1) || (!rows_only && is_contiguous(shape.size() - 2));
-  return usable ? std::optional(view->descriptor) : std::nullopt;
 }
 
-Descriptor transposed(const Descriptor& d) {
-  const auto view = views::transpose(d, 0, 1);
-  return view ? view->descriptor : Descriptor(d.dtype(), {d.shape()[1], d.shape()[0]});
-}
-
-Plan plan_product(const Problem& problem, const std::string& variant) {
+Plan plan_forward(const Problem& problem, const std::string& variant) {
   require_ordinary_operands(problem);
-  const bool linear = is_linear(problem);
   const bool packed = variant == "packed";
-  const DType dtype = problem.result().dtype;
-  Stacks shapes(problem);
+  const bool keep = variant != "row_major";
   Descriptor a = problem.input(0);
   Descriptor b = problem.input(1);
-  Descriptor y = Plan(problem).outputs[0].descriptor;
-
-  // Makes the operand row-major unless it can be used as it is, and gives it as a stack.
-  const auto settle = [&](Descriptor& operand, const Shape& shape, bool rows_only) {
-    const auto stack = variant == "row_major" ? std::nullopt : as_stack(operand, shape, rows_only);
-    if (!stack) operand = {dtype, operand.shape()};
-    return to_desc(stack.value_or(Descriptor(dtype, shape)));
-  };
-  if (b.rank() <= 2) {
-    Stacks flat = shapes;
-    flat.flatten();
-    const bool costs_a_copy = (as_stack(a, shapes.a) && !as_stack(a, flat.a)) ||
-                              (as_stack(y, shapes.y, true) && !as_stack(y, flat.y, true));
-    if (variant != "given" || !costs_a_copy) shapes = flat;
+  Descriptor y = cpu::product_layouts(problem).outputs[0].descriptor;
+  Stacks shapes(problem);
+  if (const auto flat = shapes.flattened()) {
+    const bool copies = flattening_copies(a, shapes.a, flat->a) ||
+                        flattening_copies(y, shapes.y, flat->y, Order::rows);
+    if (variant != "given" || !copies) shapes = *flat;
   }
-  const Desc a_desc = settle(a, shapes.a, false);
-  const Desc y_desc = settle(y, shapes.y, true);
-  if (linear) b = transposed(b);
-  const Desc b_desc = packed ? any_layout(dtype, shapes.b) : settle(b, shapes.b, false);
-  if (linear) b = transposed(b);
+  const bool linear = shapes.linear;
+  const Descriptor left = settle(a, shapes.a, keep);
+  const Descriptor stored = settle(b, shapes.b, keep);
+  const Descriptor right = linear ? transposed(stored) : stored;
+  const Descriptor result = settle(y, shapes.y, keep, Order::rows);
 
   const bool has_bias = linear && problem.has(2);
   Shape bias_shape = Shape::filled(shapes.y.size(), 1);
   bias_shape.back() = shapes.y.back();
-  const Desc bias_desc = has_bias ? to_desc({problem.input(2).dtype(), bias_shape}) : Desc();
+  const Desc bias = has_bias ? to_desc({problem.input(2).dtype(), bias_shape}) : Desc();
 
   return plan_fused(
       problem,
-      {.describe =
-           [&](const dnnl::primitive_attr& attr) {
-             return dnnl::matmul::primitive_desc(engine(), a_desc, b_desc, bias_desc, y_desc, attr);
-           },
+      {.describe = describe_gemm(to_desc(left),
+                                 packed ? any_layout(right.dtype(), right.shape()) : to_desc(right),
+                                 bias, to_desc(result)),
        .set_layouts =
            [&](const dnnl::primitive_desc& desc, Plan& plan) {
              plan.inputs[0] = a;
@@ -114,14 +72,134 @@ Plan plan_product(const Problem& problem, const std::string& variant) {
              plan.outputs[0].descriptor = y;
            },
        // Against a vector, the result's last axis is not the columns.
-       .channel_axis_from_back = b.rank() == 1 ? -1 : 0});
+       .channel_axis_from_back = b.rank() == 1 ? -1 : 0,
+       // oneDNN reads outside an operand if the batch axes of the result are out of order.
+       .reads_operands = result.is_row_major()});
+}
+
+/// The gradient of one factor: a product of two inputs. If the factor was broadcast, the products
+/// go to the workspace in f32 and are summed from there.
+class Gradient {
+ public:
+  struct Factor {
+    Descriptor stack;
+    int input;
+  };
+
+  Gradient(const Problem& problem, Plan& plan, int output, const Shape& shape, const Shape& batch,
+           Factor left, Factor right, bool keep)
+      : output_(output) {
+    Plan::Result& result = plan.outputs[output];
+    const Descriptor target = settle(result.descriptor, shape, keep);
+    result.accumulates = cpu::may_accumulate(problem, plan, output);
+    Shape products = batch;
+    products.append(shape.from(batch.size()));
+    Descriptor written = products == shape ? target : Descriptor(DType::f32, products);
+    if (products != shape) {
+      sum_.emplace(written, target, result.accumulates, problem.threads());
+      scratch_offset_ = round_up(written.extent().size(), kStorageAlignment);
+    } else if (!as_stack(written, shape, Order::rows)) {
+      // A GEMM writes rows, so it computes the transposed product for a destination of columns.
+      std::swap(left, right);
+      for (Descriptor* stack : {&left.stack, &right.stack, &written}) *stack = transposed(*stack);
+    }
+    inputs_ = {left.input, right.input};
+
+    const Describe describe =
+        describe_gemm(to_desc(left.stack), to_desc(right.stack), {}, to_desc(written));
+    dnnl::primitive_desc desc = describe(attributes(problem));
+    if (!sum_ && result.accumulates) {
+      dnnl::post_ops steps;
+      steps.append_sum();
+      const auto summing = with_post_ops(problem, describe, desc, steps);
+      result.accumulates = summing.has_value();
+      desc = summing.value_or(desc);
+    }
+    primitive_ = Primitive(desc, {DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_DST}, problem.threads());
+    const std::int64_t scratch = std::max(primitive_->workspace(), sum_ ? sum_->workspace() : 0);
+    plan.workspace = std::max(plan.workspace, scratch_offset_ + scratch);
+    plan.detail += text(plan.detail.empty() ? "" : ", ", primitive_->name());
+  }
+
+  void run(const Arguments& a) const {
+    void* const scratch = static_cast<std::byte*>(a.workspace) + scratch_offset_;
+    void* const written = sum_ ? a.workspace : a.outputs[output_];
+    primitive_->run({a.inputs[inputs_[0]], a.inputs[inputs_[1]], written}, scratch, a.state);
+    if (sum_) sum_->run(written, a.outputs[output_], scratch);
+  }
+
+ private:
+  int output_;
+  std::array<int, 2> inputs_ = {};
+  std::optional<Primitive> primitive_;
+  std::optional<cpu::SumToShape> sum_;
+  std::int64_t scratch_offset_ = 0;
+};
+
+/// The gradient of one matrix that meets a whole stack is a single product, and needs no sum, once
+/// that stack is flattened. That is worth a copy if the products to be summed would be larger.
+bool is_worth_a_copy(const Shape& matrix, std::int64_t length) {
+  return matrix.product() > length * (matrix[matrix.size() - 2] + matrix.back());
+}
+
+Stacks backward_shapes(const Problem& problem, const Plan& plan, bool keep) {
+  const Stacks shapes(problem);
+  const auto flat = shapes.flattened();
+  if (!flat) return shapes;
+  const bool copies = flattening_copies(plan.inputs[0], shapes.y, flat->y) ||
+                      flattening_copies(plan.outputs[0].descriptor, shapes.a, flat->a) ||
+                      (problem.wants(1) && flattening_copies(plan.inputs[1], shapes.a, flat->a));
+  const std::int64_t rows = shapes.a[shapes.a.size() - 2];
+  const bool pays = problem.wants(1) && is_worth_a_copy(flat->b, rows);
+  return keep && copies && !pays ? shapes : *flat;
+}
+
+Plan plan_backward(const Problem& problem, const std::string& variant) {
+  require_ordinary_operands(problem);
+  const bool keep = variant == "given";
+  Plan plan = cpu::product_layouts(problem);
+  const Stacks shapes = backward_shapes(problem, plan, keep);
+  const Shape batch = shapes.y.first(shapes.y.size() - 2);
+  const auto factor = [&](int input, const Shape& shape, bool transpose) {
+    const Descriptor stack = settle(plan.inputs[input], shape, keep);
+    return Gradient::Factor{transpose ? transposed(stack) : stack, input};
+  };
+
+  std::vector<Gradient> gradients;
+  const Shape a_matrix = shapes.a.from(batch.size());
+  if (problem.wants(0) && keep && batch.product() > 1 && a_matrix.product() == shapes.a.product() &&
+      is_worth_a_copy(a_matrix, shapes.y.back())) {
+    gradients.emplace_back(problem, plan, 0, a_matrix, Shape(),
+                           Gradient::Factor{side_by_side(plan.inputs[0]), 0},
+                           Gradient::Factor{transposed(side_by_side(plan.inputs[2])), 2}, keep);
+  } else if (problem.wants(0)) {
+    gradients.emplace_back(problem, plan, 0, shapes.a, batch, factor(0, shapes.y, false),
+                           factor(2, shapes.b, !shapes.linear), keep);
+  }
+  if (problem.wants(1)) {
+    const auto grad = factor(0, shapes.y, shapes.linear);
+    const auto a = factor(1, shapes.a, !shapes.linear);
+    gradients.emplace_back(problem, plan, 1, shapes.b, batch, shapes.linear ? grad : a,
+                           shapes.linear ? a : grad, keep);
+  }
+  std::optional<cpu::SumToShape> for_bias;
+  plan.inputs[0] = cpu::addressable(plan.inputs[0]);
+  if (shapes.linear && problem.wants(2)) for_bias = cpu::bias_gradient(problem, plan, 0);
+
+  plan.run = [gradients, for_bias](const Arguments& a) {
+    for (const Gradient& gradient : gradients) gradient.run(a);
+    if (for_bias) for_bias->run(a.inputs[0], a.outputs[2], a.workspace);
+  };
+  return plan;
 }
 
 }  // namespace
 
 void add_matmul_kernels(std::vector<Kernel>& kernels) {
-  cpu::add_with_halves(kernels, kernel("matmul", plan_product, variants));
-  cpu::add_with_halves(kernels, kernel("linear", plan_product, variants));
+  for (const std::string op : {"matmul", "linear"}) {
+    cpu::add_with_halves(kernels, kernel(op, plan_forward, forward_variants));
+    cpu::add_with_halves(kernels, kernel(op + "_backward", plan_backward, backward_variants));
+  }
 }
 
 }  // namespace opweave::onednn

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+namespace opweave::kernels {
+
+/// A sum of products whose loops are spelled out as lists of offsets. For each place, term and
+/// lane, it adds a * b to out, each at the sum of the three offsets. Places may share elements of
+/// `out`.
+struct Contraction {
+  /// In elements.
+  struct Offsets {
+    std::int64_t a = 0;
+    std::int64_t b = 0;
+    std::int64_t out = 0;
+  };
+  /// The operands in which the lanes are adjacent elements. In the other, they are one element.
+  enum class Along : std::uint8_t { all, b_and_out, a_and_b };
+
+  Along along = Along::all;
+  std::int64_t lanes = 1;
+  std::vector<Offsets> places = {};
+  /// Their offsets in `out` are zero.
+  std::vector<Offsets> terms = {};
+};
+
+void run(const Contraction& contraction, const float* a, const float* b, float* out);
+
+}  // namespace opweave::kernels

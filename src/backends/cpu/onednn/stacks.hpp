@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "opweave/extend/problem.hpp"
+
+/// The operands of matmul, linear and their backwards as the stacks of matrices that a GEMM takes.
+namespace opweave::onednn {
+
+/// The shapes of a, b and their product y, in one rank.
+struct Stacks {
+  explicit Stacks(const Problem& problem);
+
+  /// If b is one matrix, the shapes in which a and y are one tall matrix each.
+  std::optional<Stacks> flattened() const;
+
+  /// Whether b is weights, whose matrix is transposed in the product.
+  bool linear;
+  Shape a, b, y;
+};
+
+/// Whether an operand may have contiguous columns in place of contiguous rows.
+enum class Order : std::uint8_t { rows, rows_or_columns };
+
+/// `d` as a stack of this shape, if a GEMM can address it. A stack that only repeats its matrices
+/// along an axis has size 1 there.
+std::optional<Descriptor> as_stack(const Descriptor& d, const Shape& shape,
+                                   Order order = Order::rows_or_columns);
+
+/// Whether `d` can be addressed as a stack, but not once that is flattened.
+bool flattening_copies(const Descriptor& d, const Shape& stack, const Shape& flat,
+                       Order order = Order::rows_or_columns);
+
+/// A plan's operand as a stack. It is made row-major unless `keep` and it can be used as it is.
+Descriptor settle(Descriptor& operand, const Shape& shape, bool keep,
+                  Order order = Order::rows_or_columns);
+
+/// Lays a plan's stack out with its matrices side by side, and gives it as that one wide matrix.
+Descriptor side_by_side(Descriptor& operand);
+
+/// A strided stack with each matrix transposed.
+Descriptor transposed(const Descriptor& stack);
+
+}  // namespace opweave::onednn

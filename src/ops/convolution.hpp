@@ -1,0 +1,26 @@
+#pragma once
+
+#include "ops/window.hpp"
+
+namespace opweave {
+
+/// The convolution behind conv, conv_transpose or the backward of either. Its window slides over
+/// `source` and gives `target`, so the transposed operators have x as the target.
+struct Convolution {
+  bool transposed;
+  std::int64_t groups;
+  Shape source;
+  Shape weights;
+  Shape target;
+  Window window;
+
+  const Shape& result() const { return transposed ? source : target; }
+  /// Whether more windows fit the source than the target has positions, which takes an
+  /// output_padding of at least the stride.
+  bool has_spare_windows() const;
+};
+
+/// Checks x, the weights and the options.
+Convolution convolution_of(const Problem& problem);
+
+}  // namespace opweave
