@@ -1,49 +1,40 @@
 // The elementwise functions, written once for single values (CPU and CUDA) and for Highway vectors.
-// Include this inside a namespace that supplies `constant`, `select` and the other words of
-// scalar_math.hpp for the value type. It has no guard, because vector code is compiled once for
-// each instruction set.
+// Include this inside a namespace that supplies the words of scalar_math.hpp for the value type.
+// It has no guard, because vector code is compiled once for each instruction set.
 //
-// `apply` takes the call's run-time scalars and one value of each input. kIntegers says whether it
-// also serves integers.
+// Each row of functor_table.inc becomes a type whose `apply` takes the call's run-time scalars and
+// one value of each input.
 
-struct Relu {
-  static constexpr const char* kName = "relu";
-  static constexpr int kInputs = 1;
-  static constexpr bool kIntegers = true;
+#include "kernels/common/formulas.inc"
 
-  // A comparison with NaN is false, so NaN passes, which it would not through a max instruction.
-  template <class V>
-  OW_HOST_DEVICE static V apply(const double* /*scalars*/, V x) {
-    return select(x < constant(x, 0), constant(x, 0), x);
-  }
-};
+/// The values that a functor takes.
+enum class Takes : std::uint8_t { floats, integers, numbers };
 
-struct Add {
-  static constexpr const char* kName = "add";
-  static constexpr int kInputs = 2;
-  static constexpr bool kIntegers = true;
+constexpr int count_inputs(const char* list) {
+  int count = 1;
+  for (; *list != 0; ++list) count += *list == ',' ? 1 : 0;
+  return count;
+}
 
-  template <class V>
-  OW_HOST_DEVICE static V apply(const double* /*scalars*/, V a, V b) {
-    return a + b;
-  }
-};
-
-struct Mul {
-  static constexpr const char* kName = "mul";
-  static constexpr int kInputs = 2;
-  static constexpr bool kIntegers = true;
-
-  template <class V>
-  OW_HOST_DEVICE static V apply(const double* /*scalars*/, V a, V b) {
-    return a * b;
-  }
-};
+#define OW_UNPARENTHESIZE(...) __VA_ARGS__
+#define OW_FUNCTOR(name, takes, inputs, ...)                                                    \
+  struct name##_functor {                                                                       \
+    static constexpr const char* kName = #name;                                                 \
+    static constexpr Takes kTakes = Takes::takes;                                               \
+    static constexpr int kInputs = count_inputs(#inputs);                                       \
+    template <class V>                                                                          \
+    OW_HOST_DEVICE static V apply([[maybe_unused]] const double* s, OW_UNPARENTHESIZE inputs) { \
+      return __VA_ARGS__;                                                                       \
+    }                                                                                           \
+  };
+#include "kernels/common/functor_table.inc"
+#undef OW_FUNCTOR
+#undef OW_UNPARENTHESIZE
 
 /// Calls `visit` with a value of each functor's type.
 template <class Visit>
 void for_each_functor(const Visit& visit) {
-  visit(Relu{});
-  visit(Add{});
-  visit(Mul{});
+#define OW_FUNCTOR(name, ...) visit(name##_functor{});
+#include "kernels/common/functor_table.inc"
+#undef OW_FUNCTOR
 }

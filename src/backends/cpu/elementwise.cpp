@@ -1,24 +1,41 @@
 #include "backends/cpu/elementwise.hpp"
 
-#include <algorithm>
-
+#include "backends/cpu/functor_plans.hpp"
 #include "backends/cpu/planning.hpp"
+#include "ops/define.hpp"
 
 namespace opweave::cpu {
 namespace {
 
-Plan plan_elementwise(const Problem& problem) {
+/// Up to four arrays are added in a pass. The workspace carries the sum from one pass to the next,
+/// so the result is rounded once, and is not written before the last inputs are read.
+Plan plan_add_n(const Problem& problem) {
+  static constexpr std::string_view kSumOf[] = {"", "add", "add3", "add4"};
   Plan plan = elementwise_layouts(problem);
-  std::vector<MapOperand> operands = {{plan.outputs[0].descriptor, plan.outputs[0].accumulates}};
-  for (const Descriptor& input : plan.inputs) operands.push_back({input});
-  plan.run =
-      [map = make_map(problem.op->name, operands, problem.threads())](const Arguments& arguments) {
-        kernels::Pointers data = pointers(arguments.outputs[0]);
-        std::ranges::transform(arguments.inputs, data.begin() + 1,
-                               [](const void* in) { return pointers(in)[0]; });
-        map.run(data);
-      };
+  const MapOperand result = {plan.outputs[0].descriptor, plan.outputs[0].accumulates};
+  const Descriptor partial = unrounded_like(result.descriptor);
+  std::vector<FunctorPass> passes;
+  std::vector<int> terms;
+  for (int i = 0; i < problem.input_count(); ++i) {
+    terms.push_back(i);
+    const bool last = i + 1 == problem.input_count();
+    if (!last && terms.size() < std::size(kSumOf)) continue;
+    passes.emplace_back(kSumOf[terms.size() - 1], last ? result : MapOperand{partial}, terms, plan,
+                        problem.threads(), partial);
+    terms = {FunctorPass::kWorkspace};
+  }
+  if (passes.size() > 1) plan.workspace = partial.extent().size();
+  plan.run = [passes = std::move(passes)](const Arguments& arguments) {
+    for (const FunctorPass& pass : passes) {
+      pass.run(arguments, &pass == &passes.back() ? arguments.outputs[0] : arguments.workspace);
+    }
+  };
   return plan;
+}
+
+Plan plan_elementwise(const Problem& problem) {
+  const std::string_view op = problem.op->name;
+  return op == "add_n" ? plan_add_n(problem) : plan_functor(problem, op == "cast" ? "" : op);
 }
 
 }  // namespace
@@ -57,8 +74,11 @@ void EpiloguePasses::run(const Arguments& arguments) const {
 }
 
 void add_elementwise_kernels(std::vector<Kernel>& kernels) {
-  for (const char* op : {"relu", "add", "mul"})
-    kernels.push_back(highway_kernel(op, plan_elementwise));
+  for (const OpDef& op : elementwise_operators()) {
+    if (!op.name.ends_with("_backward"))
+      kernels.push_back(highway_kernel(op.name, plan_elementwise));
+  }
+  add_broadcast_backward_kernels(kernels);
 }
 
 }  // namespace opweave::cpu

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <type_traits>
+
+#include "backends/reference/tensor.hpp"
+
+/// Elementwise kernels from lambdas that take one value of each input, after the options if the
+/// kernel names their type.
+namespace opweave::reference {
+
+template <class T>
+using Formula = T (*)(const Call<T>& call, const T* values);
+
+/// Has one formula for each output, and runs them over the shape that the inputs broadcast to.
+/// A smaller output gets sums over the axes along which it broadcasts. `exact` serves integers.
+Kernel from_formulas(const std::string& op, std::vector<Formula<double>> real,
+                     Formula<std::int64_t> exact = nullptr);
+
+template <class Function, class T, class Options = void>
+T evaluate(const Call<T>& call, const T* v) {
+  const auto with = [v]<class... First>(const First&... first) -> T {
+    if constexpr (std::is_invocable_v<Function, First..., T>) {
+      return Function()(first..., v[0]);
+    } else if constexpr (std::is_invocable_v<Function, First..., T, T>) {
+      return Function()(first..., v[0], v[1]);
+    } else {
+      return Function()(first..., v[0], v[1], v[2]);
+    }
+  };
+  if constexpr (std::is_void_v<Options>) {
+    return with();
+  } else {
+    return with(call.options.template as<Options>());
+  }
+}
+
+template <class Options = void, class... Functions>
+Kernel on_floats(const std::string& op, Functions...) {
+  return from_formulas(op, {evaluate<Functions, double, Options>...});
+}
+
+template <class Function>
+Kernel on_integers(const std::string& op, Function) {
+  return from_formulas(op, {}, evaluate<Function, std::int64_t>);
+}
+
+/// With one function, it serves both floats and integers.
+template <class OnFloats, class OnIntegers = OnFloats>
+Kernel on_numbers(const std::string& op, OnFloats, OnIntegers = {}) {
+  return from_formulas(op, {evaluate<OnFloats, double>}, evaluate<OnIntegers, std::int64_t>);
+}
+
+inline constexpr auto kRelu = []<class T>(T x) { return x < 0 ? T{0} : x; };
+
+}  // namespace opweave::reference
