@@ -179,4 +179,12 @@ void Reduce::run(const void* values, void* totals, const void* centres) const {
   });
 }
 
+void Reduce::divide(void* totals, double divisor) const {
+  parallel_for(totals_, threads_for(totals_, threads_),
+               [=](std::int64_t begin, std::int64_t end, int) {
+                 for (double& total : std::span(static_cast<double*>(totals) + begin, end - begin))
+                   total /= divisor;
+               });
+}
+
 }  // namespace opweave::kernels

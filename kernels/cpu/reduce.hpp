@@ -24,6 +24,8 @@ class Reduce {
 
   /// `centres` is laid out as the totals are, and only for the reducers that have them.
   void run(const void* values, void* totals, const void* centres = nullptr) const;
+  /// Divides finished f64 totals.
+  void divide(void* totals, double divisor) const;
 
  private:
   /// One thread's share of a nest.

@@ -1,18 +1,16 @@
 #pragma once
 
-#include <cstdint>
+#include "kernels/cpu/line_panels.hpp"
 
+/// The softmax family, on one panel of lines.
 namespace opweave::kernels {
 
-/// Softmax along the middle axis of a dense [outer][length][inner] array.
-struct Softmax {
-  std::int64_t outer = 1;
-  std::int64_t length = 1;
-  std::int64_t inner = 1;
-  int threads = 1;
-};
+/// The input is x.
+void softmax(const LinePanel& panel);
+void log_softmax(const LinePanel& panel);
 
-/// `y` may be `x`.
-void run(const Softmax& softmax, const float* x, float* y);
+/// The inputs are the gradient of the result, and the result.
+void softmax_backward(const LinePanel& panel);
+void log_softmax_backward(const LinePanel& panel);
 
 }  // namespace opweave::kernels

@@ -16,9 +16,11 @@ struct ReducedAxes {
   Shape result = {};
   /// The number of elements that make one result.
   std::int64_t count = 1;
+  /// `count` less a variance's correction, and at least 0.
+  double degrees_of_freedom = 1;
 };
 
-/// Checks the options of any reduction.
+/// For any reduction or its backward, after checking its options.
 ReducedAxes reduced_axes_of(const Problem& problem);
 
 }  // namespace opweave

@@ -1,1 +1,66 @@
 #pragma once
+
+#include "opweave/output.hpp"
+
+/// Losses. Those over classes take scores `x` [N, C, ...] or [C], i64 `targets` of that shape
+/// without the C axis, and optional `weights` [C], which may be f32 when `x` is a half type.
+/// A target that is neither a class nor `ignore_index` is an error, and then nothing is written.
+namespace opweave {
+
+/// `none` gives a loss for each target. The others give one value, with no axes.
+enum class Reduction : std::uint8_t { none, mean, sum };
+std::span<const std::string_view> choices(Reduction);
+
+struct CrossEntropyOptions {
+  /// `mean` divides by the summed weights of the targets that are not ignored, and is NaN if all
+  /// are.
+  Reduction reduction = Reduction::mean;
+  /// A target with this value has no loss.
+  std::int64_t ignore_index = -100;
+  /// From 0 to 1: the part of each target that is spread evenly over all classes.
+  double label_smoothing = 0;
+};
+
+/// `-weights[target] * log_softmax(x)[target]`, for logits `x`.
+Array cross_entropy(const Array& x, const Array& targets, const Array& weights = {},
+                    const CrossEntropyOptions& options = {}, const Output& out = {});
+Array cross_entropy_backward(const Array& grad, const Array& x, const Array& targets,
+                             const Array& weights = {}, const CrossEntropyOptions& options = {},
+                             const Output& grad_x = {});
+
+struct NllLossOptions {
+  Reduction reduction = Reduction::mean;
+  std::int64_t ignore_index = -100;
+};
+
+/// `-weights[target] * x[target]`, for log-probabilities `x`. The options are as for cross_entropy.
+Array nll_loss(const Array& x, const Array& targets, const Array& weights = {},
+               const NllLossOptions& options = {}, const Output& out = {});
+
+struct NllLossBackwardOptions {
+  Shape x_shape = {};
+  Reduction reduction = Reduction::mean;
+  std::int64_t ignore_index = -100;
+};
+
+Array nll_loss_backward(const Array& grad, const Array& targets, const Array& weights,
+                        const NllLossBackwardOptions& options, const Output& grad_x = {});
+
+struct MseLossOptions {
+  Reduction reduction = Reduction::mean;
+};
+
+/// `(x - targets)^2`, for operands of one shape and dtype.
+Array mse_loss(const Array& x, const Array& targets, const MseLossOptions& options = {},
+               const Output& out = {});
+
+struct MseGradients {
+  Array x;
+  Array targets;
+};
+
+MseGradients mse_loss_backward(const Array& grad, const Array& x, const Array& targets,
+                               const MseLossOptions& options = {}, const Output& grad_x = {},
+                               const Output& grad_targets = {});
+
+}  // namespace opweave

@@ -2,6 +2,8 @@
 
 #include "opweave/output.hpp"
 
+/// Reductions over any set of axes, and cumulative sums. A result has the dtype of `x` unless its
+/// function says otherwise, so sums and products of integers wrap around.
 namespace opweave {
 
 struct ReduceOptions {
@@ -11,7 +13,67 @@ struct ReduceOptions {
   bool keep_dims = false;
 };
 
-/// Integers keep their dtype and wrap around. The sum of no elements is 0.
+/// The sum of no elements is 0, their product 1 and their mean NaN. `mean` takes floats only.
 Array sum(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
+Array prod(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
+Array mean(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
+
+/// NaN if an element is. A reduced axis must not be empty.
+Array min(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
+Array max(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
+
+/// The i64 position of the first NaN, or else of the first extreme, counted in row-major order over
+/// the reduced axes. A reduced axis must not be empty.
+Array argmin(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
+Array argmax(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
+
+/// Whether all elements, or any, differ from zero, as NaN does. The result is bool.
+Array all(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
+Array any(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
+
+struct VarianceOptions {
+  std::optional<Dims> axes = {};
+  bool keep_dims = false;
+  /// 1 for a sample's variance, and 0 for a population's.
+  double correction = 1;
+};
+
+/// `sum((x - mean)^2) / max(count - correction, 0)`, for floats.
+Array variance(const Array& x, const VarianceOptions& options = {}, const Output& out = {});
+
+struct ReduceBackwardOptions {
+  Shape x_shape = {};
+  std::optional<Dims> axes = {};
+  bool keep_dims = false;
+};
+
+/// Each backward takes the gradient of the result and gives that of `x`.
+Array sum_backward(const Array& grad, const ReduceBackwardOptions& options,
+                   const Output& grad_x = {});
+Array mean_backward(const Array& grad, const ReduceBackwardOptions& options,
+                    const Output& grad_x = {});
+/// Right also where elements are zero. One that is infinite or NaN gets NaN.
+Array prod_backward(const Array& grad, const Array& x, const ReduceOptions& options = {},
+                    const Output& grad_x = {});
+/// Ties share the gradient equally. Where the result is NaN, all of its elements get NaN.
+Array min_backward(const Array& grad, const Array& x, const ReduceOptions& options = {},
+                   const Output& grad_x = {});
+Array max_backward(const Array& grad, const Array& x, const ReduceOptions& options = {},
+                   const Output& grad_x = {});
+Array variance_backward(const Array& grad, const Array& x, const VarianceOptions& options = {},
+                        const Output& grad_x = {});
+
+struct CumsumOptions {
+  std::int64_t axis = -1;
+  /// Leaves each element out of its own sum, so that the first sum is 0.
+  bool exclusive = false;
+  /// Sums from the end of the axis.
+  bool reverse = false;
+};
+
+/// The running sum along an axis.
+Array cumsum(const Array& x, const CumsumOptions& options = {}, const Output& out = {});
+Array cumsum_backward(const Array& grad, const CumsumOptions& options = {},
+                      const Output& grad_x = {});
 
 }  // namespace opweave

@@ -1,27 +1,22 @@
 #include "kernels/cpu/softmax.hpp"
 
+#include "backends/cpu/axis_lines.hpp"
 #include "backends/cpu/planning.hpp"
-#include "core/indices.hpp"
-#include "kernels/cpu/parallel.hpp"
 #include "opweave/ops/softmax.hpp"
 
 namespace opweave::cpu {
 namespace {
 
+template <void (*kFunction)(const kernels::LinePanel&)>
 Plan plan_softmax(const Problem& problem) {
-  require_dtype(problem, 0, {DType::f32});
-  const Descriptor x = problem.input(0).strided_like(DType::f32, problem.input(0).shape());
-  const int axis = wrap_axis(problem.options<SoftmaxOptions>().axis, x.rank());
-  const std::int64_t length = x.shape()[axis];
-  const std::int64_t inner = x.strides()[axis];
-  // An exponential costs about as much as streaming four elements.
-  const kernels::Softmax softmax{x.size() / (length * inner), length, inner,
-                                 kernels::threads_for(4 * x.size(), problem.threads())};
-  Plan plan(problem);
-  plan.inputs[0] = x;
-  plan.outputs[0] = {.descriptor = x, .may_overwrite = {0}};
-  plan.run = [softmax](const Arguments& a) {
-    kernels::run(softmax, a.input<float>(0), a.output<float>());
+  require_dtype(problem, 0, {DType::f32, DType::bf16, DType::f16});
+  const int inputs = problem.input_count();
+  Plan plan = plan_along_axis(problem, inputs - 1);
+  const kernels::LinePanels panels =
+      panels_of(plan.inputs[0], problem.options<SoftmaxOptions>().axis, inputs, problem);
+  plan.workspace = panels.workspace();
+  plan.run = [panels](const Arguments& a) {
+    panels.run({a.inputs.front(), a.inputs.back()}, a.outputs[0], a.workspace, kFunction);
   };
   return plan;
 }
@@ -29,7 +24,14 @@ Plan plan_softmax(const Problem& problem) {
 }  // namespace
 
 void add_softmax_kernels(std::vector<Kernel>& kernels) {
-  add_with_halves(kernels, highway_kernel("softmax", plan_softmax));
+  kernels.insert(
+      kernels.end(),
+      {
+          highway_kernel("softmax", plan_softmax<kernels::softmax>),
+          highway_kernel("log_softmax", plan_softmax<kernels::log_softmax>),
+          highway_kernel("softmax_backward", plan_softmax<kernels::softmax_backward>),
+          highway_kernel("log_softmax_backward", plan_softmax<kernels::log_softmax_backward>),
+      });
 }
 
 }  // namespace opweave::cpu

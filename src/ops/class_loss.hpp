@@ -1,0 +1,26 @@
+#pragma once
+
+#include "opweave/extend/problem.hpp"
+#include "opweave/ops/loss.hpp"
+
+namespace opweave {
+
+/// A call of cross_entropy, nll_loss or the backward of either.
+struct ClassLoss {
+  std::string op;
+  CrossEntropyOptions options;
+  Shape x_shape;
+  /// The numbers of the inputs.
+  int targets;
+  int weights;
+
+  int class_axis() const { return x_shape.size() > 1 ? 1 : 0; }
+  std::int64_t classes() const { return x_shape[class_axis()]; }
+
+  /// Throws for a target that is neither a class nor ignored.
+  [[noreturn]] void reject(std::int64_t target, std::int64_t position) const;
+};
+
+ClassLoss class_loss_of(const Problem& problem);
+
+}  // namespace opweave

@@ -1,0 +1,38 @@
+cross_entropy nll_loss:
+  pixels:
+    inputs: [[2, 6, 4, 5], {shape: [2, 4, 5], dtype: i64, range: [-1, 5]}, {shape: [6], range: [0.5, 2]}]
+    options: {reduction: none, ignore_index: -1}
+    aliasing: true
+  batch: {inputs: [[5, 19], {shape: [5], dtype: i64, range: [0, 18]}], dtypes: [f32, bf16, f16, f64]}
+  weighted_mean:
+    inputs: [[6, 3], {shape: [6], dtype: i64, data: [0, 1, 2]}, {shape: [3], dtype: f32, range: [0.5, 2]}]
+    options: {ignore_index: 1}
+  one_sample: {inputs: [[7], {shape: [], dtype: i64, data: [4]}], options: {reduction: sum}}
+  one_class: {inputs: [[3, 1], {shape: [3], dtype: i64, data: [0]}], dtypes: [f32]}
+  all_ignored: {inputs: [[2, 3], {shape: [2], dtype: i64, data: [-100]}], dtypes: [f32], smooth: false}
+  non_finite:
+    inputs:
+      - {shape: [6, 2], data: [-.inf, 1, 1, -.inf, .inf, 1, 1, .nan, .nan, 1, 900, 1000]}
+      - {shape: [6], dtype: i64, data: [0, 0, 0, 0, -100, 0]}
+    options: {reduction: none}
+    dtypes: [f32]
+    smooth: false
+  empty_batch: {inputs: [[0, 3], {shape: [0], dtype: i64}], dtypes: [f32], smooth: false}
+  vocabulary: {inputs: [[128, 8192], {shape: [128], dtype: i64, range: [0, 8191]}], benchmark: true}
+
+cross_entropy:
+  smoothed:
+    inputs: [[4, 11], {shape: [4], dtype: i64, data: [10, -100, 0, 3]}]
+    options: {label_smoothing: 0.2, reduction: sum}
+  smoothed_with_weights:
+    inputs: [[2, 11, 19], {shape: [2, 19], dtype: i64, range: [0, 10]}, {shape: [11], range: [0.5, 2]}]
+    options: {label_smoothing: 0.3, ignore_index: 2, reduction: none}
+
+mse_loss:
+  each: {inputs: [[2, 8, 3, 5], [2, 8, 3, 5]], options: {reduction: none}, aliasing: true}
+  mean: {inputs: [[3, 19], [3, 19]], dtypes: [f32, bf16, f16, f64]}
+  sum: {inputs: [[1, 5, 211], [1, 5, 211]], options: {reduction: sum}, dtypes: [f32, bf16]}
+  scalar: {inputs: [[], []], dtypes: [f32]}
+  non_finite: {inputs: [{shape: [3, 5], special: true}, [3, 5]], options: {reduction: none}, dtypes: [f32], smooth: false}
+  empty: {inputs: [[0, 3], [0, 3]], dtypes: [f32], smooth: false}
+  large: {inputs: [[1024, 1024], [1024, 1024]], benchmark: true}

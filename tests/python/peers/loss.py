@@ -1,0 +1,13 @@
+import torch.nn.functional as F
+
+
+def cross_entropy(x, targets, weights, **options):
+    return F.cross_entropy(x, targets, weights, **options)
+
+
+def nll_loss(x, targets, weights, **options):
+    return F.nll_loss(x, targets, weights, **options)
+
+
+def mse_loss(x, targets, reduction):
+    return F.mse_loss(x, targets, reduction=reduction)
