@@ -152,7 +152,7 @@ Plan plan_cumsum(const Problem& problem, bool mirrored) {
 }  // namespace
 
 void add_reduce_kernels(std::vector<Kernel>& kernels) {
-  const auto add = [&](const char* op, auto planner, auto... settings) {
+  const auto add = [&](const char* op, auto planner, const auto&... settings) {
     kernels.push_back(
         highway_kernel(op, [=](const Problem& problem) { return planner(problem, settings...); }));
   };
