@@ -14,3 +14,5 @@ dependencies:
   - libhwy=1.4.0
   - dlpack=1.3
   - xxhash=0.8.3
+  - nlohmann_json=3.12
+  - cli11=2.7

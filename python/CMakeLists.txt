@@ -8,7 +8,6 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/opweave)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(_native PRIVATE opweave::opweave dlpack::dlpack)
-target_compile_definitions(_native PRIVATE OPWEAVE_VERSION="${PROJECT_VERSION}")
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
 nanobind_add_stub(opweave_stub MODULE opweave._native OUTPUT ${package}/_native.pyi
   PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR}

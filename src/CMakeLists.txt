@@ -14,6 +14,10 @@ target_link_libraries(opweave PUBLIC dlpack::dlpack)
 target_compile_options(opweave PRIVATE -fno-semantic-interposition)
 target_link_options(opweave PRIVATE $<$<PLATFORM_ID:Linux>:-Wl,-Bsymbolic-functions>)
 
+target_link_libraries(opweave PRIVATE nlohmann_json::nlohmann_json)
+set_source_files_properties(backends/backends.cpp PROPERTIES
+  COMPILE_DEFINITIONS OPWEAVE_VERSION="${PROJECT_VERSION}")
+
 # The reference's integer arithmetic wraps around too.
 file(GLOB reference_sources CONFIGURE_DEPENDS backends/reference/*.cpp)
 set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS -fwrapv)

@@ -18,7 +18,10 @@ endfunction()
 
 add_test_folder(unit GTest::gtest_main rapidcheck DNNL::dnnl dlpack::dlpack)
 target_include_directories(test_unit PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+add_test_folder(cache GTest::gtest_main OpenMP::OpenMP_CXX)
 add_test_folder(conformance)
+target_compile_definitions(test_conformance PRIVATE
+  OPWEAVE_SUPPORT_TABLE="${PROJECT_SOURCE_DIR}/docs/operators.md")
 if(NOT OPWEAVE_SANITIZE)
   # It replaces operator new, as the sanitizers do.
   add_test_folder(allocation GTest::gtest_main ${CMAKE_DL_LIBS})

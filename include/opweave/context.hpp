@@ -34,14 +34,17 @@ struct Stats {
   std::vector<std::pair<std::string_view, std::int64_t>> items() const;
 };
 
+class Store;
 struct ContextState;
 
 /// A policy, scratch memory, counters and a table of recently used plans, for one thread at a
 /// time. Every thread has a default context; a Scope puts another in its place.
 class Context {
  public:
-  /// `allocator`, if given, supplies results and scratch memory.
-  explicit Context(const Policy& policy = {}, Allocator allocator = {});
+  /// `allocator`, if given, supplies results and scratch memory. `store`, if given, keeps tuned
+  /// decisions in place of the policy's `cache_dir`.
+  explicit Context(const Policy& policy = {}, Allocator allocator = {},
+                   std::shared_ptr<Store> store = {});
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context();
@@ -63,7 +66,7 @@ class Context {
     Context* previous_;
   };
 
-  /// The policy, with `threads` resolved.
+  /// The policy, with `threads` and the environment's settings filled in.
   const Policy& policy() const;
   const Stats& stats() const;
   void reset_stats();

@@ -19,6 +19,8 @@ enum class ErrorCode : std::uint8_t {
   out_of_memory,         ///< An allocation failed or would pass a limit.
   strict,                ///< A copy or a fallback that the strict policy forbids.
   internal,              ///< A kernel or a vendor library failed.
+  mismatch,              ///< In verify mode, a result that differs from the reference's.
+  store,                 ///< A store or one of its entries cannot be read or written.
 };
 
 std::string_view to_string(ErrorCode code);

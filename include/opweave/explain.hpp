@@ -15,6 +15,10 @@ struct Explanation {
     std::string kernel;
     std::string reason;
   };
+  struct Timing {
+    std::string kernel;
+    double seconds = 0;
+  };
   struct Conversion {
     std::string operand;
     Descriptor from;
@@ -31,6 +35,8 @@ struct Explanation {
   std::string kernel;  ///< Empty if there is nothing to compute.
   std::string detail;  ///< The kernel's own account, such as oneDNN's implementation.
   std::vector<Rejection> rejections;
+  /// What tuning measured, conversions included. Empty if the choice is a guess.
+  std::vector<Timing> timings;
   std::vector<Conversion> conversions;
   std::vector<Delivery> outputs;
   std::int64_t workspace = 0;  ///< Bytes that the kernel needs.
@@ -39,7 +45,7 @@ struct Explanation {
 };
 
 /// Explains the first operator that `body` calls, and leaves `body` at that point. The call is
-/// checked and planned, but nothing is run or written:
+/// checked and planned, but no array is written:
 ///
 ///     std::cout << to_string(explain([&] { conv(x, w, {}, {.padding = 1}, into(y)); }));
 Explanation explain(const std::function<void()>& body);

@@ -6,6 +6,7 @@
 #include "opweave/context.hpp"
 #include "opweave/error.hpp"
 #include "opweave/explain.hpp"
+#include "opweave/info.hpp"
 #include "opweave/ops/attention.hpp"
 #include "opweave/ops/conv.hpp"
 #include "opweave/ops/dropout.hpp"
@@ -21,3 +22,5 @@
 #include "opweave/ops/resize.hpp"
 #include "opweave/ops/softmax.hpp"
 #include "opweave/ops/unary.hpp"
+#include "opweave/store.hpp"
+#include "opweave/warnings.hpp"

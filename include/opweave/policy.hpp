@@ -25,13 +25,30 @@ struct Policy {
   /// Makes a hidden copy or a fall back to the reference an error that gives the reason.
   /// Packing a frozen array is allowed. The choice of kernel does not change.
   bool strict = false;
-  /// The most bytes of scratch memory that a call may use. A call that needs more fails.
+  /// The most bytes of scratch memory that a call may use. A plan that needs more gives way
+  /// to the next.
   std::optional<std::int64_t> scratch_limit = {};
   /// If not empty, only these kernels run. An entry is a kernel's name ("onednn.conv"), its
   /// family ("reference") or one of its variants ("onednn.conv/channels_last").
   std::vector<std::string> only = {};
   /// These kernels never run. Entries are as in `only`.
   std::vector<std::string> deny = {};
+  /// Kernels that need more bytes of workspace than this do not run.
+  std::optional<std::int64_t> workspace_limit = {};
+  /// The same bits on every run with the same machine, libraries and policy. Nothing that can vary
+  /// then chooses the kernel: there is no tuning, and lack of memory is an error.
+  bool deterministic = false;
+  /// Times the candidates for each new problem, in place of guessing.
+  bool tune = false;
+  /// Seconds after which the tuning of one problem starts nothing more.
+  double tune_budget = 0.5;
+  /// The folder that keeps tuned decisions. If not given, OPWEAVE_CACHE_DIR; if empty, none.
+  std::optional<std::string> cache_dir = {};
+  /// The most bytes that the folder's entries take.
+  std::int64_t cache_limit = std::int64_t{256} << 20;
+  /// Also computes each call with the reference, and throws if they differ. OPWEAVE_VERIFY=1 sets
+  /// it for every context.
+  bool verify = false;
 };
 
 }  // namespace opweave

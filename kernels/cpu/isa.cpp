@@ -11,6 +11,10 @@ void cap_isa(IsaCap cap) {
   hwy::DisableTargets(best - 1);
 }
 
+std::string highway_version() {
+  return std::to_string(HWY_MAJOR) + "." + std::to_string(HWY_MINOR);
+}
+
 std::string_view isa_name() {
   const std::int64_t usable = hwy::SupportedTargets() & HWY_TARGETS;
   return hwy::TargetName(usable & -usable);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <string>
 #include <string_view>
 
 namespace opweave::kernels {
@@ -13,5 +14,6 @@ void cap_isa(IsaCap cap);
 
 /// The instruction set that our kernels use, in Highway's spelling.
 std::string_view isa_name();
+std::string highway_version();
 
 }  // namespace opweave::kernels

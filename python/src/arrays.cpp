@@ -19,6 +19,11 @@ Dims dims_from(const nb::args& args) {
   return to_dims(args.size() == 1 ? args[0] : nb::handle(args));
 }
 
+template <Array (Array::*make)(const Dims&) const>
+Array view(const Array& array, const nb::args& args) {
+  return without_gil([&, dims = dims_from(args)] { return (array.*make)(dims); });
+}
+
 Slice to_slice(nb::handle slice) {
   Py_ssize_t start = 0;
   Py_ssize_t stop = 0;
@@ -50,12 +55,12 @@ Array subscript(Array array, nb::handle key) {
     } else if (item.is_none()) {
       Shape shape = array.shape();
       shape.insert(axis++, 1);
-      array = array.reshape(shape);
+      array = without_gil([&] { return array.reshape(shape); });
     } else if (PySlice_Check(item.ptr())) {
-      array = array.slice(axis++, to_slice(item));
+      array = without_gil([&, range = to_slice(item)] { return array.slice(axis++, range); });
     } else if (PyIndex_Check(item.ptr()) != 0 && !PyBool_Check(item.ptr()) &&
                !nb::hasattr(item, "__len__")) {
-      array = array.index(axis, to_dims(item)[0]);
+      array = without_gil([&, i = to_dims(item)[0]] { return array.index(axis, i); });
     } else {
       fail(ErrorCode::invalid_argument, "index: got ", class_of(item),
            ", expected an integer, a slice, None or ...");
@@ -137,24 +142,20 @@ void bind_views(nb::class_<Array>& array) {
           "__iter__",
           [](const Array& a) {
             nb::list rows;
-            for (std::int64_t i = 0; i < length(a); ++i) rows.append(a.index(0, i));
+            for (std::int64_t i = 0; i < length(a); ++i)
+              rows.append(without_gil([&] { return a.index(0, i); }));
             return nb::iter(rows);
           },
           nb::sig("def __iter__(self) -> collections.abc.Iterator[Array]"))
-      .def(
-          "reshape",
-          [](const Array& a, const nb::args& shape) { return a.reshape(dims_from(shape)); },
-          nb::sig("def reshape(self, *shape: int | collections.abc.Sequence[int]) -> Array"),
-          "A view where the layout allows one, otherwise a read-only copy.")
-      .def(
-          "permute",
-          [](const Array& a, const nb::args& axes) { return a.permute(dims_from(axes)); },
-          nb::sig("def permute(self, *axes: int | collections.abc.Sequence[int]) -> Array"))
-      .def(
-          "broadcast_to",
-          [](const Array& a, const nb::args& shape) { return a.broadcast_to(dims_from(shape)); },
-          nb::sig("def broadcast_to(self, *shape: int | collections.abc.Sequence[int]) -> Array"))
-      .def("transpose", &Array::transpose, "a"_a = -2, "b"_a = -1, "A view with two axes swapped.");
+      .def("reshape", view<&Array::reshape>,
+           nb::sig("def reshape(self, *shape: int | collections.abc.Sequence[int]) -> Array"),
+           "A view where the layout allows one, otherwise a read-only copy.")
+      .def("permute", view<&Array::permute>,
+           nb::sig("def permute(self, *axes: int | collections.abc.Sequence[int]) -> Array"))
+      .def("broadcast_to", view<&Array::broadcast_to>,
+           nb::sig("def broadcast_to(self, *shape: int | collections.abc.Sequence[int]) -> Array"))
+      .def("transpose", &Array::transpose, "a"_a = -2, "b"_a = -1,
+           nb::call_guard<nb::gil_scoped_release>(), "A view with two axes swapped.");
 }
 
 void bind_conversions(nb::class_<Array>& array) {

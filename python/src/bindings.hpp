@@ -6,6 +6,7 @@
 #include <string_view>
 
 #include "opweave/array.hpp"
+#include "opweave/context.hpp"
 #include "opweave/extend/schema.hpp"
 
 namespace opweave::python {
@@ -22,6 +23,12 @@ void bind_operators(nb::module_& module);
 Array to_array(nb::handle object);
 nb::object to_capsule(const Array& array, bool versioned);
 
+// store.cpp
+
+/// Null for None.
+std::shared_ptr<Store> to_store(nb::handle object);
+void route_warnings();
+
 // values.cpp
 
 std::string class_of(nb::handle object);
@@ -36,7 +43,8 @@ nb::object to_python(const Value& value);
 /// "stride: int | collections.abc.Sequence[int] = 1", for signatures.
 std::string parameter_of(const Field& field);
 
-/// Runs `body` while other Python threads run.
+/// Runs `body` while other Python threads run. Anything that may call an operator must: it may wait
+/// for a plan that another thread is loading from a store written in Python.
 template <class Body>
 auto without_gil(const Body& body) {
   const nb::gil_scoped_release released;

@@ -3,6 +3,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include "opweave/extend/text.hpp"
 
@@ -20,11 +21,19 @@ bool is_number(nb::handle object) {
 /// A Python number as an array without axes. It must be one of the dtype's values, up to a float's
 /// rounding.
 Array number_as(DType dtype, nb::handle number) {
+  // The conversions are the binding's own: they do not belong in the caller's counters or policy.
+  const auto converted = [](const Array& array, DType to) {
+    return without_gil([&] {
+      thread_local Context own({.threads = 1, .cache_dir = ""});
+      const Context::Scope scope(own);
+      return array.astype(to);
+    });
+  };
   if (is_floating(dtype))
-    return Array::from_values<double>({}, {nb::cast<double>(number)}).astype(dtype);
+    return converted(Array::from_values<double>({}, {nb::cast<double>(number)}), dtype);
   if (std::int64_t value = 0; PyLong_Check(number.ptr()) && nb::try_cast(nb::int_(number), value)) {
-    Array array = Array::from_values<std::int64_t>({}, {value}).astype(dtype);
-    if (array.to_vector<std::int64_t>()[0] == value) return array;
+    Array array = converted(Array::from_values<std::int64_t>({}, {value}), dtype);
+    if (std::memcmp(converted(array, DType::i64).data(), &value, sizeof value) == 0) return array;
   }
   fail(ErrorCode::dtype, "got ", nb::repr(number).c_str(), ", expected a value of dtype ", dtype);
 }

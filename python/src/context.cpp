@@ -50,7 +50,8 @@ Policy policy_from(const nb::kwargs& settings) {
   Policy policy;
   for (const auto [key, value] : settings) {
     const auto name = nb::cast<std::string_view>(key);
-    policy_schema().set("Context", &policy, name, to_value("Context", name, value));
+    if (name != "store")
+      policy_schema().set("Context", &policy, name, to_value("Context", name, value));
   }
   return policy;
 }
@@ -93,14 +94,15 @@ void bind_caches(nb::module_& module) {
 void bind_context(nb::module_& module) {
   std::vector<std::string> parameters;
   for (const Field& field : policy_schema().fields) parameters.push_back(parameter_of(field));
-  const std::string signature = text("def __init__(self, *, ", join(parameters), ") -> None");
+  const std::string signature = text("def __init__(self, *, ", join(parameters),
+                                     ", store: opweave.typing.Store | None = None) -> None");
 
   nb::class_<Context>(module, "Context",
                       "A policy, scratch memory and counters for the calls in a `with` block.")
       .def(
           "__init__",
           [](Context* self, const nb::kwargs& settings) {
-            new (self) Context(policy_from(settings));
+            new (self) Context(policy_from(settings), {}, to_store(settings.attr("get")("store")));
           },
           nb::sig(signature.c_str()))
       .def(

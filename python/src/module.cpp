@@ -1,5 +1,6 @@
 #include "bindings.hpp"
 #include "opweave/error.hpp"
+#include "opweave/info.hpp"
 
 namespace nb = nanobind;
 
@@ -24,7 +25,7 @@ void translate_error(const std::exception_ptr& thrown, void* type) {
 NB_MODULE(_native, module) {
   // Arrays may rightly be alive at exit, inside another library's tensors.
   nb::set_leak_warnings(false);
-  module.attr("__version__") = OPWEAVE_VERSION;
+  module.attr("__version__") = std::string(opweave::version()).c_str();
 
   nb::dict members;
   members["code"] = "";
@@ -35,6 +36,7 @@ NB_MODULE(_native, module) {
   module.attr("Error") = error;
   nb::register_exception_translator(translate_error, error.ptr());
 
+  opweave::python::route_warnings();
   opweave::python::bind_arrays(module);
   opweave::python::bind_context(module);
   opweave::python::bind_operators(module);

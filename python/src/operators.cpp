@@ -88,6 +88,14 @@ void bind_explanation(nb::module_& module) {
           },
           "Why each kernel that ranks higher does not run.")
       .def_prop_ro(
+          "timings",
+          [](const Explanation& e) {
+            nb::dict items;
+            for (const auto& [kernel, seconds] : e.timings) items[kernel.c_str()] = seconds;
+            return nb::typed<nb::dict, nb::str, float>(items);
+          },
+          "The seconds that tuning measured for each candidate. Empty if the choice is a guess.")
+      .def_prop_ro(
           "conversions",
           [](const Explanation& e) {
             nb::dict items;

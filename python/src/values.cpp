@@ -99,7 +99,7 @@ std::string parameter_of(const Field& field) {
                                                 "float",
                                                 "int | collections.abc.Sequence[int]",
                                                 "str",
-                                                "str",
+                                                "str | os.PathLike[str]",
                                                 "str | collections.abc.Sequence[str]"};
   Value shown = field.default_value;
   if (const auto* dims = std::get_if<Dims>(&shown); dims != nullptr && dims->size() == 1)

@@ -28,8 +28,8 @@ std::string shortest_text(double value) {
 
 std::string_view to_string(ErrorCode code) {
   static constexpr std::string_view kNames[] = {
-      "invalid_argument", "shape",       "dtype",         "device", "overflow", "read_only",
-      "overlap",          "unsupported", "out_of_memory", "strict", "internal"};
+      "invalid_argument", "shape",         "dtype",  "device",   "overflow", "read_only", "overlap",
+      "unsupported",      "out_of_memory", "strict", "internal", "mismatch", "store"};
   return kNames[static_cast<int>(code) - 1];
 }
 

@@ -11,11 +11,15 @@ std::span<const std::string_view> choices(Precision) {
 }
 
 const Schema& policy_schema() {
-  static const auto* const schema = new Schema(
-      schema_of(field("threads", &Policy::threads), field("precision", &Policy::precision),
-                field("allow_opaque", &Policy::allow_opaque), run_time("strict", &Policy::strict),
-                run_time("scratch_limit", &Policy::scratch_limit), field("only", &Policy::only),
-                field("deny", &Policy::deny)));
+  // A field is a run-time one if it says how to find or check a plan, not which plans are right.
+  static const auto* const schema = new Schema(schema_of(
+      field("threads", &Policy::threads), field("precision", &Policy::precision),
+      field("allow_opaque", &Policy::allow_opaque), run_time("strict", &Policy::strict),
+      field("scratch_limit", &Policy::scratch_limit), field("only", &Policy::only),
+      field("deny", &Policy::deny), field("workspace_limit", &Policy::workspace_limit),
+      field("deterministic", &Policy::deterministic), run_time("tune", &Policy::tune),
+      run_time("tune_budget", &Policy::tune_budget), run_time("cache_dir", &Policy::cache_dir),
+      run_time("cache_limit", &Policy::cache_limit), run_time("verify", &Policy::verify)));
   return *schema;
 }
 

@@ -101,9 +101,12 @@ void Schema::set(std::string_view owner, void* object, std::string_view name,
 }
 
 void Schema::encode(const void* object, Key& key) const {
+  std::uint64_t number = 0;
   for (const Field& field : fields) {
-    if (!field.run_time) field.encode(object, key);
+    ++number;
+    if (!field.run_time) field.encode(object, number, key);
   }
+  key.add(0);
 }
 
 void Schema::hide_run_time_fields(void* object) const {

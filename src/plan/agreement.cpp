@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "opweave/extend/text.hpp"
 
@@ -30,17 +31,30 @@ double arithmetic_epsilon(const Problem& problem, DType result) {
   }
 }
 
+/// What accumulating gives: integers wrap around, bools are or-ed and f16 overflows.
+double sum_in(DType dtype, double a, double b) {
+  const double sum = a + b;
+  if (dtype == DType::f16 && std::abs(sum) >= 65520)
+    return std::copysign(std::numeric_limits<double>::infinity(), sum);
+  if (is_floating(dtype)) return sum;
+  if (dtype == DType::boolean) return std::min(sum, 1.0);
+  const double count = std::ldexp(1.0, static_cast<int>(8 * size_of(dtype)));
+  const double lowest = dtype == DType::u8 ? 0 : -count / 2;
+  return sum < lowest ? sum + count : sum >= lowest + count ? sum - count : sum;
+}
+
 }  // namespace
 
 Tolerance tolerance_for(const Problem& problem, int output) {
   const auto& [dtype, shape] = problem.result(output);
-  if (!is_floating(dtype)) return {};
+  if (!is_floating(dtype)) return {.dtype = dtype};
   double terms = problem.op->flops ? problem.op->flops(problem) / 2 : 0;
   for (const Problem::Input& input : problem.inputs) {
     if (input.descriptor) terms = std::max(terms, static_cast<double>(input.descriptor.size()));
   }
   const double length = terms / std::max(static_cast<double>(shape.product()), 1.0);
-  return {epsilon_of(dtype), arithmetic_epsilon(problem, dtype) * (8 + (2 * std::sqrt(length)))};
+  return {epsilon_of(dtype), arithmetic_epsilon(problem, dtype) * (8 + (2 * std::sqrt(length))),
+          dtype};
 }
 
 std::optional<std::string> disagreement(std::span<const double> actual,
@@ -51,7 +65,8 @@ std::optional<std::string> disagreement(std::span<const double> actual,
     if (std::isfinite(value)) scale = std::max(scale, std::abs(value));
   }
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    const double wanted = before.empty() ? expected[i] : expected[i] + before[i];
+    const double wanted =
+        before.empty() ? expected[i] : sum_in(tolerance.dtype, expected[i], before[i]);
     const double magnitude = std::abs(expected[i]) + (before.empty() ? 0 : std::abs(wanted));
     const double allowed = (tolerance.rounding * magnitude) + (tolerance.arithmetic * scale);
     const bool agrees = std::isfinite(wanted) ? std::abs(actual[i] - wanted) <= allowed

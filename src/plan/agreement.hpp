@@ -17,6 +17,7 @@ struct Tolerance {
   double rounding = 0;
   /// The error of the arithmetic, which grows with the root of the reduction's length.
   double arithmetic = 0;
+  DType dtype = DType::f64;
 };
 
 Tolerance tolerance_for(const Problem& problem, int output);

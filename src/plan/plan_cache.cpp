@@ -1,8 +1,21 @@
 #include "plan/plan_cache.hpp"
 
+#include <pthread.h>
+
 #include <algorithm>
 
+#include "core/current_error.hpp"
+
 namespace opweave {
+
+PlanCache::PlanCache() {
+  // A forked child has none of the other threads: neither one that holds the lock nor a builder.
+  pthread_atfork([] { shared().mutex_.lock(); }, [] { shared().mutex_.unlock(); },
+                 [] {
+                   shared().building_.clear();
+                   shared().mutex_.unlock();
+                 });
+}
 
 PlanCache& PlanCache::shared() {
   // Never destroyed: vendor libraries may be gone by the time static destructors run.
@@ -10,61 +23,100 @@ PlanCache& PlanCache::shared() {
   return *cache;
 }
 
-PlanCache::Entry PlanCache::find_or_build(const Key& key, const std::function<Entry()>& build) {
-  std::vector<Entry> evicted;
-  std::unique_lock lock(mutex_);
-  if (const auto found = entries_.find(key); found != entries_.end()) {
-    touch(*found->second);
-    return found->second;
+PlanCache::Entry PlanCache::wait_for(const Build& build, std::unique_lock<std::mutex>& lock) {
+  if (build.builder == std::this_thread::get_id()) {
+    fail(ErrorCode::internal, "planning this problem calls for the same problem");
   }
-  if (const auto found = building_.find(key); found != building_.end()) {
-    const std::shared_future<Entry> pending = found->second;
-    lock.unlock();
-    return pending.get();
-  }
+  const std::shared_future<Outcome> pending = build.outcome;
+  lock.unlock();
+  ++waiting_;
+  const Outcome& outcome = pending.get();
+  --waiting_;
+  if (!outcome.entry) throw Error(outcome.code, outcome.message);
+  return outcome.entry;
+}
 
-  std::promise<Entry> promise;
-  building_.emplace(key, promise.get_future());
+PlanCache::Entry PlanCache::find_or_build(const Key& key,
+                                          const std::function<bool(const PlanEntry&)>& suffices,
+                                          const std::function<Entry(const Entry&)>& build) {
+  Removed removed;
+  Entry old;
+  std::unique_lock lock(mutex_);
+  while (true) {
+    if (const auto found = entries_.find(key); found != entries_.end()) {
+      touch(*found->second);
+      if (suffices(*found->second)) return found->second;
+    }
+    const auto running = building_.find(key);
+    if (running == building_.end()) break;
+    if (Entry built = wait_for(running->second, lock); suffices(*built)) return built;
+    lock.lock();
+  }
+  if (const auto found = entries_.find(key); found != entries_.end()) old = found->second;
+
+  std::promise<Outcome> promise;
+  building_.emplace(key, Build{std::this_thread::get_id(), promise.get_future()});
   const std::int64_t clears_before = clears_;
   lock.unlock();
-  try {
-    const Entry entry = build();
-    lock.lock();
-    if (clears_ == clears_before) {
-      clock_.insert(entry->last_used);
-      entries_.insert_or_assign(key, entry);
-      evicted = shrink_to(limit_);
-      evictions_ += std::ssize(evicted);
-    } else {
-      // It was chosen among the kernels of before the clearing.
-      entry->retired = true;
-      ++retirements_;
-    }
-    building_.erase(key);
-    promise.set_value(entry);
-    return entry;
-  } catch (...) {
+  const auto finish = [&](Outcome outcome) {
     if (!lock.owns_lock()) lock.lock();
     building_.erase(key);
-    promise.set_exception(std::current_exception());
+    promise.set_value(std::move(outcome));
+  };
+  try {
+    Entry entry = build(old);
+    lock.lock();
+    if (clears_ != clears_before) {
+      // It was chosen among the kernels of before the clearing.
+      retire(entry, removed);
+    } else if (entry != old) {
+      insert(key, entry, removed);
+    }
+    finish({entry});
+    return entry;
+  } catch (const std::exception&) {
+    const Error error = current_error();
+    finish({nullptr, error.code(), error.what()});
+    throw;
+  } catch (...) {
+    finish({nullptr, ErrorCode::internal, "planning was abandoned"});
     throw;
   }
 }
 
-std::vector<PlanCache::Entry> PlanCache::shrink_to(std::int64_t entries) {
-  std::vector<Entry> removed;
-  while (std::ssize(entries_) > entries) {
-    const auto oldest = entries == 0
-                            ? entries_.begin()
-                            : std::ranges::min_element(entries_, {}, [](const auto& item) {
-                                return item.second->last_used.load(std::memory_order_relaxed);
-                              });
-    removed.push_back(oldest->second);
-    oldest->second->retired = true;
-    ++retirements_;
+void PlanCache::replace(const Key& key, const Entry& old, const Entry& next) {
+  Removed removed;
+  const std::scoped_lock lock(mutex_);
+  const auto found = entries_.find(key);
+  if (found != entries_.end() && found->second == old) {
+    insert(key, next, removed);
+  } else {
+    retire(next, removed);
+  }
+}
+
+void PlanCache::retire(const Entry& entry, Removed& removed) {
+  removed.push_back(entry);
+  entry->retired = true;
+  ++retirements_;
+}
+
+void PlanCache::insert(const Key& key, const Entry& entry, Removed& removed) {
+  Entry& place = entries_[key];
+  if (place) retire(place, removed);
+  place = entry;
+  clock_.insert(entry->last_used);
+  shrink(removed);
+}
+
+void PlanCache::shrink(Removed& removed) {
+  for (; std::ssize(entries_) > limit_; ++evictions_) {
+    const auto oldest = std::ranges::min_element(entries_, {}, [](const auto& item) {
+      return item.second->last_used.load(std::memory_order_relaxed);
+    });
+    retire(oldest->second, removed);
     entries_.erase(oldest);
   }
-  return removed;
 }
 
 CacheUsage PlanCache::usage() {
@@ -77,18 +129,18 @@ void PlanCache::set_limit(std::int64_t entries) {
     fail(ErrorCode::invalid_argument, "the plan cache's limit is ", entries,
          ", expected at least 0");
   }
-  std::vector<Entry> evicted;
+  Removed removed;
   const std::scoped_lock lock(mutex_);
   limit_ = entries;
-  evicted = shrink_to(limit_);
-  evictions_ += std::ssize(evicted);
+  shrink(removed);
 }
 
 void PlanCache::clear() {
-  std::vector<Entry> removed;
+  Removed removed;
   const std::scoped_lock lock(mutex_);
   ++clears_;
-  removed = shrink_to(0);
+  for (const auto& [key, entry] : entries_) retire(entry, removed);
+  entries_.clear();
 }
 
 CacheUsage plan_cache::usage() { return PlanCache::shared().usage(); }

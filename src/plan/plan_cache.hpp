@@ -5,24 +5,13 @@
 #include <future>
 #include <memory>
 #include <mutex>
-#include <optional>
+#include <thread>
 #include <unordered_map>
 
 #include "opweave/caches.hpp"
-#include "plan/recency.hpp"
-#include "plan/route.hpp"
+#include "plan/plan_entry.hpp"
 
 namespace opweave {
-
-/// What was decided for one key.
-struct PlanEntry {
-  Route route;
-  /// Why the candidates that ranked higher do not run.
-  Rejections rejections = {};
-  /// Set once the cache has let go of the entry, so that contexts let go of it too.
-  std::atomic<bool> retired = false;
-  RecencyClock::Stamp last_used = 0;
-};
 
 /// The plans of all threads and backends, bounded in number.
 class PlanCache {
@@ -33,30 +22,56 @@ class PlanCache {
 
   static PlanCache& shared();
 
-  /// On a miss, `build` runs on this thread with no lock held, and other threads that want the same
-  /// key wait for it. If it throws they all get the error, and nothing is stored.
-  Entry find_or_build(const Key& key, const std::function<Entry()>& build);
+  /// The key's entry, if it `suffices`. Otherwise `build` gets that entry or null, and makes its
+  /// successor on this thread with no lock held. Threads that need the same wait for it. If it
+  /// throws they all get the error, and the cache stays as it was.
+  Entry find_or_build(const Key& key, const std::function<bool(const PlanEntry&)>& suffices,
+                      const std::function<Entry(const Entry&)>& build);
+
+  /// Puts `next` in the place of `old` for every thread, unless `old` has already lost its place.
+  void replace(const Key& key, const Entry& old, const Entry& next);
 
   /// Notes a use of an entry that a context holds. Takes no lock.
   void touch(PlanEntry& entry) { clock_.touch(entry.last_used); }
   /// Changes whenever an entry is retired.
-  std::int64_t retirements() const { return retirements_.load(std::memory_order_relaxed); }
+  std::int64_t retirements() const { return retirements_.load(std::memory_order_acquire); }
+  /// The threads that are waiting for another's build.
+  std::int64_t waiting() const { return waiting_; }
 
   CacheUsage usage();
   void set_limit(std::int64_t entries);
   void clear();
 
  private:
-  /// Gives back what it removed, to be destroyed once the lock is released.
-  std::vector<Entry> shrink_to(std::int64_t entries);
+  /// Entries are destroyed after the lock is released: that can take long, or run a user's code.
+  using Removed = std::vector<Entry>;
+  /// A failure travels by value, so that no two threads share an exception object.
+  struct Outcome {
+    Entry entry;
+    ErrorCode code = ErrorCode::internal;
+    std::string message = {};
+  };
+  struct Build {
+    std::thread::id builder;
+    std::shared_future<Outcome> outcome;
+  };
+
+  PlanCache();
+  Entry wait_for(const Build& build, std::unique_lock<std::mutex>& lock);
+  void retire(const Entry& entry, Removed& removed);
+  /// Always overwrites.
+  void insert(const Key& key, const Entry& entry, Removed& removed);
+  void shrink(Removed& removed);
 
   std::mutex mutex_;
   std::unordered_map<Key, Entry, Key::Hash> entries_;
-  std::unordered_map<Key, std::shared_future<Entry>, Key::Hash> building_;
+  std::unordered_map<Key, Build, Key::Hash> building_;
   std::int64_t limit_ = kDefaultLimit;
   std::int64_t evictions_ = 0;
   std::int64_t clears_ = 0;
-  std::atomic<std::int64_t> retirements_ = 0;
+  std::atomic<std::int64_t> waiting_ = 0;
+  /// Every warm call reads these, so they keep away from the lock's cache line.
+  alignas(64) std::atomic<std::int64_t> retirements_ = 0;
   RecencyClock clock_;
 };
 

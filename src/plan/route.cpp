@@ -1,20 +1,11 @@
 #include "plan/route.hpp"
 
-#include <algorithm>
-
 #include "core/padding.hpp"
 #include "opweave/invoke.hpp"
 #include "opweave/ops/movement.hpp"
 
 namespace opweave {
 namespace {
-
-bool is_listed(const std::vector<std::string>& names, const Candidate& candidate) {
-  const std::string& kernel = candidate.kernel->name;
-  return std::ranges::any_of(names, [&](const std::string& name) {
-    return kernel == name || kernel.starts_with(name + ".") || to_string(candidate) == name;
-  });
-}
 
 bool can_use(const Plan& plan, const Descriptor& wanted, const Descriptor& given, int alignment) {
   return wanted.matches(given) &&
@@ -42,33 +33,15 @@ Plan checked_plan(const Problem& problem, const Candidate& candidate) {
   return plan;
 }
 
-/// A conversion is a plan of `copy` that needs no conversions of its own. The lists of kernels
-/// in the caller's policy are about operators, and do not apply.
-Plan plan_conversion(const Problem& parent, const Problem::Input& from, Problem::Result to) {
-  Problem problem;
-  problem.op = &find_operator("copy");
-  problem.settings.assign(*problem.op, CopyOptions{to.destination.dtype()});
-  to.spec = Spec{to.destination.dtype(), to.destination.shape()};
-  problem.inputs = {from};
-  problem.outputs = {to};
-  problem.device = parent.device;
-  problem.planning = parent.planning;
-  std::vector<std::string> reasons;
-  for (const Kernel* kernel : kernels_of("copy")) {
-    if (kernel->device != problem.device.type) continue;
-    try {
-      Plan plan = checked_plan(problem, {kernel, ""});
-      if (can_use(plan, plan.inputs[0], from.descriptor, from.alignment) &&
-          can_use(plan, plan.outputs[0].descriptor, to.destination, to.alignment) &&
-          plan.outputs[0].accumulates == problem.accumulates(0)) {
-        return plan;
-      }
-    } catch (const Error& error) {
-      reasons.push_back(text(kernel->name, ": ", error.what()));
-    }
+void check_against_policy(const Plan& plan, const Policy& policy) {
+  if (policy.workspace_limit && plan.workspace > *policy.workspace_limit) {
+    decline("it needs ", plan.workspace, " bytes of workspace, over the limit of ",
+            *policy.workspace_limit);
   }
-  decline("no kernel converts ", from.descriptor, " to ", to.destination, " (", join(reasons, "; "),
-          ")");
+  if (policy.deterministic && !plan.deterministic) decline("it is not deterministic");
+  if (plan.precision > policy.precision) {
+    decline("it computes in ", choices(plan.precision)[static_cast<int>(plan.precision)]);
+  }
 }
 
 Route::Delivery plan_delivery(const Problem& problem, const Plan& plan, int output) {
@@ -97,27 +70,38 @@ std::string to_string(const Candidate& candidate) {
   return text(candidate.kernel->name, candidate.variant.empty() ? "" : "/", candidate.variant);
 }
 
-std::vector<Candidate> rank_candidates(const Problem& problem, Rejections& rejections) {
-  const Policy& policy = problem.policy();
-  std::vector<Candidate> candidates;
-  for (const Kernel* kernel : kernels_of(problem.op->name)) {
+// The lists of kernels in the caller's policy are about operators, and do not apply.
+Plan plan_conversion(const Problem& parent, const Problem::Input& from, Problem::Result to) {
+  Problem problem;
+  problem.op = &find_operator("copy");
+  problem.settings.assign(*problem.op, CopyOptions{to.destination.dtype()});
+  to.spec = Spec{to.destination.dtype(), to.destination.shape()};
+  problem.inputs = {from};
+  problem.outputs = {to};
+  problem.device = parent.device;
+  problem.planning = parent.planning;
+  std::vector<std::string> reasons;
+  for (const Kernel* kernel : kernels_of("copy")) {
     if (kernel->device != problem.device.type) continue;
-    for (std::string& variant :
-         kernel->variants ? kernel->variants(problem) : std::vector<std::string>(1)) {
-      Candidate candidate{kernel, std::move(variant)};
-      if (is_listed(policy.deny, candidate) ||
-          (!policy.only.empty() && !is_listed(policy.only, candidate))) {
-        rejections.push_back({to_string(candidate), "the policy excludes it"});
-      } else {
-        candidates.push_back(std::move(candidate));
+    try {
+      Plan plan = checked_plan(problem, {kernel, ""});
+      if (can_use(plan, plan.inputs[0], from.descriptor, from.alignment) &&
+          can_use(plan, plan.outputs[0].descriptor, to.destination, to.alignment) &&
+          plan.outputs[0].accumulates == problem.accumulates(0)) {
+        return plan;
       }
+    } catch (const Error& error) {
+      if (error.code() == ErrorCode::out_of_memory) throw;
+      reasons.push_back(text(kernel->name, ": ", error.what()));
     }
   }
-  return candidates;
+  decline("no kernel converts ", from.descriptor, " to ", to.destination, " (", join(reasons, "; "),
+          ")");
 }
 
 Route build_route(const Problem& problem, const Candidate& candidate) {
   Route route{candidate, checked_plan(problem, candidate)};
+  check_against_policy(route.plan, problem.policy());
   for (int i = 0; i < std::ssize(problem.inputs); ++i) {
     const Problem::Input& given = problem.inputs[i];
     const Descriptor& wanted = route.plan.inputs[i];
@@ -131,23 +115,6 @@ Route build_route(const Problem& problem, const Candidate& candidate) {
     route.deliveries.push_back(plan_delivery(problem, route.plan, i));
   }
   return route;
-}
-
-Route choose_route(const Problem& problem, Rejections& rejections) {
-  for (const Candidate& candidate : rank_candidates(problem, rejections)) {
-    try {
-      return build_route(problem, candidate);
-    } catch (const Error& error) {
-      rejections.push_back({to_string(candidate), error.what()});
-    }
-  }
-  if (rejections.empty()) {
-    fail(ErrorCode::device, problem.op->name, ": the operands are on ", problem.device,
-         ", for which this build has no kernel");
-  }
-  std::string reasons;
-  for (const auto& [kernel, reason] : rejections) reasons += text("\n  ", kernel, ": ", reason);
-  fail(ErrorCode::unsupported, problem.op->name, ": no kernel takes ", problem, reasons);
 }
 
 void run_plan(const Plan& plan, const Arguments& arguments) {

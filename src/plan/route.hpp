@@ -4,7 +4,6 @@
 #include <string>
 #include <vector>
 
-#include "opweave/explain.hpp"
 #include "opweave/extend/kernel.hpp"
 
 namespace opweave {
@@ -13,6 +12,8 @@ namespace opweave {
 struct Candidate {
   const Kernel* kernel = nullptr;
   std::string variant;
+
+  friend bool operator==(const Candidate&, const Candidate&) = default;
 };
 
 /// "onednn.conv" or "onednn.conv/channels_last".
@@ -36,16 +37,16 @@ struct Route {
   std::vector<Delivery> deliveries = {};
 };
 
-using Rejections = std::vector<Explanation::Rejection>;
-
-/// The candidates of every kernel that the policy admits, the best guess first.
-std::vector<Candidate> rank_candidates(const Problem& problem, Rejections& rejections);
-
-/// Throws an Error if the kernel declines.
+/// Throws an Error if the kernel declines, or if the policy rules its plan out.
 Route build_route(const Problem& problem, const Candidate& candidate);
 
-/// The route of the first candidate that builds. If none does, the error has each one's reason.
-Route choose_route(const Problem& problem, Rejections& rejections);
+/// A plan of `copy` that needs no conversions of its own, on `parent`'s device and threads.
+Plan plan_conversion(const Problem& parent, const Problem::Input& from, Problem::Result to);
+
+/// Whether another plan might succeed where one threw this. Bad data would fail them all.
+inline bool is_plan_failure(const Error& error) {
+  return error.code() == ErrorCode::internal || error.code() == ErrorCode::out_of_memory;
+}
 
 /// Runs a plan and zeroes the padding of what it wrote.
 void run_plan(const Plan& plan, const Arguments& arguments);

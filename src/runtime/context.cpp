@@ -1,7 +1,12 @@
 #include "opweave/context.hpp"
 
+#include <map>
+#include <mutex>
+
+#include "core/environment.hpp"
 #include "opweave/extend/expect.hpp"
 #include "opweave/extend/fields.hpp"
+#include "opweave/store.hpp"
 #include "plan/backends.hpp"
 #include "runtime/context_state.hpp"
 
@@ -28,14 +33,38 @@ Context* make_default_context() {
   return &owner.context;
 }
 
-Policy resolved(Policy policy) {
+void check(const Policy& policy) {
   for (const Field& field : policy_schema().fields) field.get(&policy);
   expect_option("Context", policy.threads >= 0 && policy.threads <= kMaxThreads, "threads",
                 policy.threads, text("0 to ", kMaxThreads));
-  const std::int64_t scratch_limit = policy.scratch_limit.value_or(0);
-  expect_option("Context", scratch_limit >= 0, "scratch_limit", scratch_limit, "at least 0");
+  const auto not_negative = [](std::string_view name, auto value) {
+    expect_option("Context", value >= 0, name, value, "at least 0");
+  };
+  not_negative("scratch_limit", policy.scratch_limit.value_or(0));
+  not_negative("workspace_limit", policy.workspace_limit.value_or(0));
+  not_negative("tune_budget", policy.tune_budget);
+  not_negative("cache_limit", policy.cache_limit);
+}
+
+Policy resolved(Policy policy) {
+  check(policy);
   if (policy.threads == 0) policy.threads = default_thread_count();
+  if (!policy.cache_dir) policy.cache_dir = environment("OPWEAVE_CACHE_DIR");
+  const std::string verify = environment("OPWEAVE_VERIFY").value_or("0");
+  expect_option("Context", parse_flag(verify).has_value(), "OPWEAVE_VERIFY", verify, "0 or 1");
+  policy.verify = policy.verify || parse_flag(verify) == true;
   return policy;
+}
+
+/// Contexts with the same folder share a store, so that it warns once and is asked once for a key.
+std::shared_ptr<Store> store_for(const Policy& policy) {
+  if (policy.cache_dir.value_or("").empty()) return nullptr;
+  static std::mutex mutex;
+  static auto* const stores =
+      new std::map<std::pair<std::string, std::int64_t>, std::shared_ptr<Store>>;
+  const auto store = std::make_shared<DiskStore>(*policy.cache_dir, policy.cache_limit);
+  const std::scoped_lock lock(mutex);
+  return stores->try_emplace({store->description(), policy.cache_limit}, store).first->second;
 }
 
 }  // namespace
@@ -56,15 +85,16 @@ std::vector<std::pair<std::string_view, std::int64_t>> Stats::items() const {
           {"kernel_runs", kernel_runs}};
 }
 
-ContextState::ContextState(Policy given, Allocator allocator)
+ContextState::ContextState(Policy given, Allocator allocator, std::shared_ptr<Store> own_store)
     : policy(resolved(std::move(given))),
       planning(std::make_shared<PlanningPolicy>(policy)),
-      memory(std::move(allocator), policy.scratch_limit) {}
+      memory(std::move(allocator), policy.scratch_limit),
+      store(own_store ? std::move(own_store) : store_for(policy)) {}
 
 ContextState& ContextState::current() { return *Context::current().state_; }
 
-Context::Context(const Policy& policy, Allocator allocator)
-    : state_(std::make_unique<ContextState>(policy, std::move(allocator))) {}
+Context::Context(const Policy& policy, Allocator allocator, std::shared_ptr<Store> store)
+    : state_(std::make_unique<ContextState>(policy, std::move(allocator), std::move(store))) {}
 
 Context::~Context() = default;
 

@@ -5,6 +5,7 @@
 #include <thread>
 
 #include "opweave/context.hpp"
+#include "runtime/call_log.hpp"
 #include "runtime/frame.hpp"
 #include "runtime/memory.hpp"
 
@@ -12,7 +13,7 @@ namespace opweave {
 
 /// The inside of a Context.
 struct ContextState {
-  ContextState(Policy given, Allocator allocator);
+  ContextState(Policy given, Allocator allocator, std::shared_ptr<Store> own_store);
 
   static ContextState& current();
 
@@ -22,6 +23,9 @@ struct ContextState {
   Memory memory;
   PlanTable plans;
   PackedTable packed;
+  /// Each may be null.
+  std::shared_ptr<Store> store;
+  CallLog* log = CallLog::shared();
 
   /// One for each call in progress: a kernel may itself call operators.
   std::deque<Frame> frames;

@@ -1,12 +1,15 @@
 // The way of a call: describe it, find its plan, decide about each operand, then run or explain it.
 
 #include <algorithm>
-#include <new>
 #include <utility>
 
+#include "core/current_error.hpp"
 #include "ops/inference.hpp"
+#include "runtime/bind.hpp"
 #include "runtime/execute.hpp"
+#include "runtime/recovery.hpp"
 #include "runtime/report.hpp"
+#include "runtime/verify.hpp"
 
 namespace opweave {
 namespace {
@@ -31,9 +34,7 @@ class ActiveCall {
   }
 
   Frame& plan(const Call& call) {
-    describe(call);
-    frame_.binding = context_.plans.bind(frame_.problem, frame_.key, context_.stats);
-    if (frame_.binding->entry) frame_.decide();
+    bind_plan(context_, describe(call), call.options);
     return frame_;
   }
 
@@ -53,12 +54,24 @@ struct Explained {
   Explanation explanation;
 };
 
+/// The slow way, for verify mode and logs.
+void run_observed(ContextState& context, Frame& frame, OptionsView options,
+                  std::span<Array> results) {
+  std::optional<Verification> verification;
+  if (context.policy.verify) verification.emplace(frame, sample_of(context, frame, options));
+  const auto start = CallLog::Clock::now();
+  execute_with_recovery(context, frame, options, results);
+  if (context.log != nullptr) context.log->add(frame, start, CallLog::Clock::now());
+  if (verification) verification->check(frame, results);
+}
+
 void run(ContextState& context, const Call& call, std::span<Array> results) {
   ActiveCall active(context);
   Frame& frame = active.plan(call);
-  if (frame.binding->entry && context.policy.strict) enforce_strict(frame);
-  place_results(context, frame, results);
-  if (frame.binding->entry) execute(context, frame, call.options, results);
+  if (!frame.binding->entry) return place_results(context, frame, results);
+  if (context.policy.verify || context.log != nullptr)
+    return run_observed(context, frame, call.options, results);
+  execute_with_recovery(context, frame, call.options, results);
 }
 
 }  // namespace
@@ -83,10 +96,8 @@ void invoke(const Call& call, std::span<Array> results) {
     } else {
       run(context, call, results);
     }
-  } catch (const Error& error) {
-    rethrow_named(call.op, error);
-  } catch (const std::bad_alloc&) {
-    fail(ErrorCode::out_of_memory, call.op.name, ": out of memory");
+  } catch (const std::exception&) {
+    rethrow_named(call.op, current_error());
   }
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/execute.hpp"
 
+#include <algorithm>
 #include <cstring>
 
 namespace opweave {
@@ -91,6 +92,7 @@ void place_results(ContextState& context, const Frame& frame, std::span<Array> r
 
 void execute(ContextState& context, Frame& frame, OptionsView options, std::span<Array> results) {
   const Route& route = frame.route();
+  frame.destination_touched = false;
   const ScratchLease scratch(context.memory, frame.scratch_bytes, frame.problem.device);
   void* const workspace = scratch.at(frame.workspace_offset);
 
@@ -103,6 +105,10 @@ void execute(ContextState& context, Frame& frame, OptionsView options, std::span
     frame.output_data.push_back(target(frame, i, results, scratch));
   }
 
+  frame.destination_touched = std::ranges::any_of(frame.outputs, [](const Frame::Result& output) {
+    return output.destination != nullptr && output.decision.action != Action::nothing &&
+           !output.decision.needs_temporary();
+  });
   run_plan(route.plan,
            {frame.input_data, frame.output_data, workspace, options, frame.binding->kernel_state});
   ++context.stats.kernel_runs;
@@ -111,6 +117,8 @@ void execute(ContextState& context, Frame& frame, OptionsView options, std::span
   for (int i = 0; i < std::ssize(frame.outputs); ++i) {
     const OutputDecision& decision = frame.outputs[i].decision;
     if (const auto& commit = route.deliveries[i].commit; commit && decision.needs_temporary()) {
+      frame.destination_touched =
+          frame.destination_touched || frame.outputs[i].destination != nullptr;
       run_conversion(*commit, frame.output_data[i], results[i].mutable_data(), workspace,
                      frame.binding->commit_states[i]);
     }

@@ -4,8 +4,8 @@
 #include <vector>
 
 #include "opweave/invoke.hpp"
+#include "plan/output_planner.hpp"
 #include "runtime/input_staging.hpp"
-#include "runtime/output_planner.hpp"
 #include "runtime/packed_weights.hpp"
 #include "runtime/plan_table.hpp"
 
@@ -33,7 +33,7 @@ struct Frame {
   /// Asks input staging and the output planner about each operand, and lays out scratch memory.
   void decide();
 
-  const Route& route() const { return binding->entry->route; }
+  const Route& route() const { return binding->entry->route(); }
 
   Problem problem;
   Key key;
@@ -44,6 +44,8 @@ struct Frame {
   /// use in turn.
   std::int64_t workspace_offset = 0;
   std::int64_t scratch_bytes = 0;
+  /// Whether execution has come so far that one of the caller's destinations may have changed.
+  bool destination_touched = false;
 
   std::vector<Region> input_regions;
   std::vector<Region> output_regions;

@@ -8,7 +8,12 @@ namespace opweave {
 
 Storage Memory::allocate(std::int64_t bytes, Device device) const {
   if (!allocator_ || bytes == 0) return Storage::allocate(bytes, device);
-  Storage storage = allocator_(bytes, device);
+  Storage storage;
+  try {
+    storage = allocator_(bytes, device);
+  } catch (const std::exception& error) {
+    fail(ErrorCode::out_of_memory, "the allocator has no ", bytes, " bytes: ", error.what());
+  }
   if (!storage) fail(ErrorCode::out_of_memory, "the allocator has no ", bytes, " bytes");
   if (storage.size() < bytes || storage.device() != device ||
       reinterpret_cast<std::uintptr_t>(storage.data()) % kStorageAlignment != 0) {

@@ -13,6 +13,7 @@ class Memory {
   Memory(Allocator allocator, std::optional<std::int64_t> scratch_limit)
       : allocator_(std::move(allocator)), scratch_limit_(scratch_limit) {}
 
+  Storage allocate(std::int64_t bytes, Device device) const;
   /// A new array. Its elements and its padding are uninitialized.
   Array allocate(const Descriptor& descriptor, Device device) const;
 
@@ -25,8 +26,6 @@ class Memory {
   void trim() { scratch_ = {}; }
 
  private:
-  Storage allocate(std::int64_t bytes, Device device) const;
-
   Allocator allocator_;
   std::optional<std::int64_t> scratch_limit_;
   Storage scratch_;

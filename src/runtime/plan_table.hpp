@@ -5,29 +5,33 @@
 #include <unordered_map>
 #include <vector>
 
-#include "opweave/context.hpp"
 #include "plan/plan_cache.hpp"
 
 namespace opweave {
 
 /// A shared entry as one context uses it.
 struct Binding {
+  /// `entry` is null if every output is skipped or empty.
+  Binding(const Problem& problem, PlanCache::Entry chosen);
+
+  /// Gives a problem with the same key what checking the first one found.
+  void complete(Problem& problem) const;
+
   Specs specs;
-  /// Null if every output is skipped or empty.
-  PlanCache::Entry entry = {};
+  PlanCache::Entry entry;
   /// Each plan's Arguments::state.
-  std::any kernel_state = {};
-  std::vector<std::any> staging_states = {};
-  std::vector<std::any> commit_states = {};
+  std::any kernel_state;
+  std::vector<std::any> staging_states;
+  std::vector<std::any> commit_states;
 };
 
 /// One context's first level of the plan cache. A hit takes no lock and allocates nothing. It holds
 /// only entries that the shared cache has, so the cache's limit bounds it too.
 class PlanTable {
  public:
-  /// Fills in the specs of the problem's outputs. On a miss, checks the problem and plans it.
-  std::shared_ptr<Binding> bind(Problem& problem, Key& key, Stats& stats);
-
+  /// Null on a miss.
+  std::shared_ptr<Binding> find(const Key& key);
+  void insert(const Key& key, const std::shared_ptr<Binding>& binding);
   void clear() { bindings_.clear(); }
 
  private:

@@ -1,5 +1,7 @@
 #include "runtime/report.hpp"
 
+#include <cmath>
+
 namespace opweave {
 
 Explanation explanation_of(const Frame& frame) {
@@ -11,7 +13,8 @@ Explanation explanation_of(const Frame& frame) {
   const Route& route = frame.route();
   result.kernel = to_string(route.candidate);
   result.detail = route.plan.detail;
-  result.rejections = frame.binding->entry->rejections;
+  result.rejections = frame.binding->entry->ranking().rejections();
+  result.timings = frame.binding->entry->ranking().timings();
   result.workspace = route.plan.workspace;
   result.scratch = frame.scratch_bytes;
   result.flops = problem.op->flops ? problem.op->flops(problem) : 0;
@@ -34,6 +37,9 @@ std::string to_string(const Explanation& e) {
   std::string result = text(e.problem, "\n");
   for (const auto& [kernel, reason] : e.rejections)
     result += text("  not ", kernel, ": ", reason, "\n");
+  for (const auto& [kernel, seconds] : e.timings) {
+    result += text("  timed ", kernel, ": ", std::round(1e7 * seconds) / 10, " us\n");
+  }
   result += text("  runs ", e.kernel, e.detail.empty() ? "" : text(" (", e.detail, ")"), "\n");
   for (const auto& [operand, from, to, kept] : e.conversions) {
     result += text("  ", operand, ": ", kept ? "packed once" : "reordered", " from ", from, " to ",
@@ -52,11 +58,8 @@ void enforce_strict(const Frame& frame) {
     fail(ErrorCode::strict, problem.op->name, ": the strict policy forbids ", what...);
   };
   if (route.candidate.kernel->is_reference) {
-    std::string reasons;
-    for (const auto& [kernel, reason] : frame.binding->entry->rejections) {
-      reasons += text("\n  ", kernel, ": ", reason);
-    }
-    forbid("falling back to the reference for ", problem, reasons);
+    forbid("falling back to the reference for ", problem,
+           frame.binding->entry->ranking().reasons());
   }
   for (int i = 0; i < std::ssize(frame.inputs); ++i) {
     if (frame.inputs[i].staging != Staging::reorder) continue;

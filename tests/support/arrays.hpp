@@ -43,8 +43,9 @@ std::vector<std::int64_t> bytes_of(const Descriptor& descriptor);
 
 /// A new context that is current for as long as it lives.
 struct FreshContext : Context {
-  explicit FreshContext(const Policy& policy = {}, Allocator allocator = {})
-      : Context(policy, std::move(allocator)), scope(*this) {}
+  explicit FreshContext(const Policy& policy = {}, Allocator allocator = {},
+                        std::shared_ptr<Store> store = {})
+      : Context(policy, std::move(allocator), std::move(store)), scope(*this) {}
 
   Scope scope;
 };

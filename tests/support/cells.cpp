@@ -7,7 +7,7 @@
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/movement.hpp"
 #include "plan/agreement.hpp"
-#include "runtime/context_state.hpp"
+#include "runtime/bind.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {
@@ -263,7 +263,7 @@ void CellRunner::check(const Cell& cell, const Placed& placed, const std::string
   Frame frame;
   frame.describe(call, state.planning);
   try {
-    frame.binding = state.plans.bind(frame.problem, frame.key, state.stats);
+    bind_plan(state, frame, call.options);
   } catch (const Error& error) {
     const bool declined =
         error.code() == ErrorCode::unsupported && !kernel.starts_with("reference");
@@ -332,10 +332,9 @@ bool CellRunner::run(const Cell& cell) {
     if (expected_[i])
       frame.problem.outputs[i].spec = Spec{expected_[i].dtype(), expected_[i].shape()};
   }
-  Rejections unused;
-  for (const Candidate& candidate : rank_candidates(frame.problem, unused)) {
+  for (const Ranking::Place& entry : Ranking::guess(frame.problem).places) {
     if (::testing::Test::HasFailure()) break;
-    check(cell, *placed, to_string(candidate));
+    check(cell, *placed, to_string(entry.candidate));
   }
   return true;
 }

@@ -95,6 +95,15 @@ struct Codec<std::optional<M>> {
   }
 };
 
+template <class M>
+bool is_same(const M& a, const M& b) {
+  if constexpr (std::is_same_v<M, double>) {
+    return std::bit_cast<std::uint64_t>(a) == std::bit_cast<std::uint64_t>(b);
+  } else {
+    return a == b;
+  }
+}
+
 }  // namespace detail
 
 template <class T>
@@ -116,8 +125,12 @@ FieldOf<T> field(std::string_view name, M T::* member) {
   result.put = [member](void* object, const Value& value) {
     static_cast<T*>(object)->*member = Codec::from(value);
   };
-  result.encode = [member](const void* object, Key& key) {
-    Codec::encode(static_cast<const T*>(object)->*member, key);
+  result.encode = [member, usual = T{}.*member](const void* object, std::uint64_t number,
+                                                Key& key) {
+    const M& value = static_cast<const T*>(object)->*member;
+    if (detail::is_same(value, usual)) return;
+    key.add(number);
+    Codec::encode(value, key);
   };
   return {std::move(result)};
 }

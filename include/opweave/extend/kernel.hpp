@@ -57,9 +57,15 @@ struct Plan {
   std::int64_t workspace = 0;
   /// Takes data handles that are not multiples of the element size.
   bool takes_misaligned = false;
+  /// Gives the same bits on every run.
+  bool deterministic = true;
+  /// The least precise arithmetic that it uses on f32 data.
+  Precision precision = Precision::f32;
   /// For `explain`.
   std::string detail;
-  /// Throws only for bad data, such as an index out of range, and then before it writes.
+  /// Throws for bad data, such as an index out of range, before it writes. An error with the code
+  /// `internal` or `out_of_memory`, or any other exception, makes the next candidate take its
+  /// place.
   std::function<void(const Arguments&)> run;
 };
 

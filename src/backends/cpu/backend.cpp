@@ -1,9 +1,9 @@
 #include "backends/cpu/backend.hpp"
 
-#include <cstdlib>
+#include <fstream>
 
 #include "backends/cpu/onednn/kernels.hpp"
-#include "core/names.hpp"
+#include "core/environment.hpp"
 #include "kernels/cpu/isa.hpp"
 #include "kernels/cpu/parallel.hpp"
 
@@ -12,8 +12,7 @@ namespace {
 
 kernels::IsaCap isa_cap_from_environment() {
   static constexpr std::string_view kNames[] = {"baseline", "avx2", "none"};
-  const char* value = std::getenv("OPWEAVE_MAX_ISA");
-  if (value == nullptr || *value == '\0') return kernels::IsaCap::none;
+  const std::string value = environment("OPWEAVE_MAX_ISA").value_or("none");
   const auto index = find_name(kNames, value);
   if (!index) {
     fail(ErrorCode::invalid_argument, "OPWEAVE_MAX_ISA is '", value, "', expected one of ",
@@ -22,11 +21,45 @@ kernels::IsaCap isa_cap_from_environment() {
   return static_cast<kernels::IsaCap>(*index);
 }
 
-}  // namespace
-
-void add_kernels(std::vector<Kernel>& kernels) {
+void cap_isa() {
   const kernels::IsaCap cap = isa_cap_from_environment();
   kernels::cap_isa(cap);
+  onednn::cap_isa(cap);
+}
+
+/// The first processor's name and model numbers, where the system tells them.
+std::string processor() {
+  static constexpr std::string_view kFields[] = {"model name", "cpu family", "model",
+                                                 "cpu implementer", "cpu part"};
+  std::vector<std::string> parts;
+  std::ifstream info("/proc/cpuinfo");
+  for (std::string line; std::getline(info, line) && !line.empty();) {
+    const std::string field = line.substr(0, line.find_first_of("\t:"));
+    const std::size_t colon = line.find(": ");
+    if (colon == std::string::npos || !find_name(kFields, field)) continue;
+    if (field == "model name") {
+      parts.insert(parts.begin(), line.substr(colon + 2));
+    } else {
+      parts.push_back(text(field, " ", line.substr(colon + 2)));
+    }
+  }
+  return parts.empty() ? "unknown" : join(parts);
+}
+
+}  // namespace
+
+BackendInfo describe() {
+  cap_isa();
+  return {"cpu",
+          "",
+          {{"processor", processor()},
+           {"instruction set", text(kernels::isa_name())},
+           {"oneDNN", onednn::version()},
+           {"Highway", kernels::highway_version()}}};
+}
+
+void add_kernels(std::vector<Kernel>& kernels) {
+  cap_isa();
   add_attention_kernels(kernels);
   add_conv_kernels(kernels);
   add_dropout_kernels(kernels);
@@ -42,7 +75,7 @@ void add_kernels(std::vector<Kernel>& kernels) {
   add_resize_kernels(kernels);
   add_softmax_kernels(kernels);
   add_unary_kernels(kernels);
-  onednn::add_kernels(kernels, cap);
+  onednn::add_kernels(kernels);
 }
 
 int default_thread_count() { return kernels::available_threads(); }

@@ -3,12 +3,14 @@
 #include <vector>
 
 #include "opweave/extend/kernel.hpp"
+#include "opweave/info.hpp"
 
 /// The CPU backend: oneDNN's primitives ("onednn.*") and our own kernels ("highway.*").
 namespace opweave::cpu {
 
 void add_kernels(std::vector<Kernel>& kernels);
 int default_thread_count();
+BackendInfo describe();
 
 void add_attention_kernels(std::vector<Kernel>& kernels);
 void add_conv_kernels(std::vector<Kernel>& kernels);

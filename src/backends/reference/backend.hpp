@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "opweave/extend/kernel.hpp"
+#include "opweave/info.hpp"
 
 /// Every operator in the plainest way, on Eigen in float64 (or int64 where all operands are
 /// integers). It is the oracle for tests and the last resort, and shares no code with the fast
@@ -10,6 +11,7 @@
 namespace opweave::reference {
 
 void add_kernels(std::vector<Kernel>& kernels);
+BackendInfo describe();
 
 void add_attention_kernels(std::vector<Kernel>& kernels);
 void add_conv_kernels(std::vector<Kernel>& kernels);

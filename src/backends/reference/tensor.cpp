@@ -166,4 +166,8 @@ Kernel kernel(const std::string& op, std::function<void(Real&)> real,
 
 Matrix product(const Matrix& a, const Matrix& b) { return a * b; }
 
+BackendInfo describe() {
+  return {"reference", "", {{"Eigen", text(EIGEN_MAJOR_VERSION, ".", EIGEN_MINOR_VERSION)}}};
+}
+
 }  // namespace opweave::reference

@@ -1,14 +1,22 @@
 #include "backends/cpu/onednn/kernels.hpp"
 
 #include <oneapi/dnnl/dnnl.h>
+#include <oneapi/dnnl/dnnl_debug.h>
 
 namespace opweave::onednn {
 
-void add_kernels(std::vector<Kernel>& kernels, kernels::IsaCap cap) {
-  // oneDNN ignores a cap once anything in the process has used it.
-  if (cap != kernels::IsaCap::none) {
-    dnnl_set_max_cpu_isa(cap == kernels::IsaCap::avx2 ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41);
-  }
+void cap_isa(kernels::IsaCap cap) {
+  if (cap == kernels::IsaCap::none) return;
+  dnnl_set_max_cpu_isa(cap == kernels::IsaCap::avx2 ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41);
+}
+
+std::string version() {
+  const dnnl_version_t& v = *dnnl_version();
+  return text(v.major, ".", v.minor, ".", v.patch, " (",
+              dnnl_cpu_isa2str(dnnl_get_effective_cpu_isa()), ")");
+}
+
+void add_kernels(std::vector<Kernel>& kernels) {
   add_conv_kernels(kernels);
   add_matmul_kernels(kernels);
   add_norm_kernels(kernels);

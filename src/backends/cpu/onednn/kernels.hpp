@@ -7,7 +7,11 @@
 
 namespace opweave::onednn {
 
-void add_kernels(std::vector<Kernel>& kernels, kernels::IsaCap cap);
+void add_kernels(std::vector<Kernel>& kernels);
+/// oneDNN ignores a cap once anything in the process has used it.
+void cap_isa(kernels::IsaCap cap);
+/// With the instruction set that it uses.
+std::string version();
 
 void add_conv_kernels(std::vector<Kernel>& kernels);
 void add_matmul_kernels(std::vector<Kernel>& kernels);

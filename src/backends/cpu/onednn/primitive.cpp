@@ -14,7 +14,9 @@ Kernel kernel(const std::string& op, decltype(Kernel::plan) plan,
                                                 const std::string& variant) {
     const kernels::ThreadCount threads(problem.threads());
     try {
-      return plan(problem, variant);
+      Plan result = plan(problem, variant);
+      result.precision = problem.op->flops ? problem.policy().precision : Precision::f32;
+      return result;
     } catch (const dnnl::error& error) {
       if (error.status == dnnl_unimplemented)
         decline("oneDNN does not implement it on this processor");
@@ -28,6 +30,7 @@ Kernel kernel(const std::string& op, decltype(Kernel::plan) plan,
 dnnl::primitive_attr attributes(const Problem& problem) {
   dnnl::primitive_attr attr;
   attr.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  attr.set_deterministic(problem.policy().deterministic);
   // Always set, because the environment can change oneDNN's default.
   const Precision precision = problem.policy().precision;
   attr.set_fpmath_mode(precision == Precision::f32    ? dnnl::fpmath_mode::strict

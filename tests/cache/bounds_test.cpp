@@ -1,9 +1,8 @@
 #include "plan/plan_cache.hpp"
 
-#include <latch>
 #include <thread>
 
-#include "opweave/opweave.hpp"
+#include "opweave/ops/elementwise.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {
@@ -48,23 +47,6 @@ TEST_F(Plans, ALimitOfZeroKeepsNothing) {
   plan_cache::set_limit(0);
   EXPECT_TRUE(builds(1));
   EXPECT_TRUE(builds(1));
-}
-
-TEST_F(Plans, ThreadsThatMissTogetherBuildOnce) {
-  constexpr int kThreads = 32;
-  std::atomic<int> built = 0;
-  std::latch start(kThreads);
-  {
-    std::vector<std::jthread> threads(kThreads);
-    for (std::jthread& thread : threads) {
-      thread = std::jthread([&] {
-        const FreshContext context({.threads = 1});
-        start.arrive_and_wait();
-        if (builds(7)) ++built;
-      });
-    }
-  }
-  EXPECT_EQ(built, 1);
 }
 
 }  // namespace

@@ -1,4 +1,4 @@
-#include "runtime/output_planner.hpp"
+#include "plan/output_planner.hpp"
 
 #include <algorithm>
 

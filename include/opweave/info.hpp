@@ -1,0 +1,22 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace opweave {
+
+std::string_view version();
+
+struct BackendInfo {
+  std::string name;
+  /// Empty if the backend can be used.
+  std::string why_absent;
+  /// Its devices, instruction sets and libraries' versions, each with a name.
+  std::vector<std::pair<std::string, std::string>> facts = {};
+};
+
+std::vector<BackendInfo> backends();
+
+}  // namespace opweave

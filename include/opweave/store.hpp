@@ -1,0 +1,88 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "opweave/explain.hpp"
+
+namespace opweave {
+
+/// Keeps tuned decisions beyond a process. Entries carry their own key and checksum, so a store may
+/// lose or damage them freely: that is a miss and a warning, and so is any exception that it
+/// throws. It is called from many threads, and never under a lock of ours.
+class Store {
+ public:
+  Store();
+  Store(const Store&) = delete;
+  Store& operator=(const Store&) = delete;
+  virtual ~Store() = default;
+
+  /// A name is 32 hexadecimal digits. Gives nothing if the store has no such entry.
+  virtual std::optional<std::string> load(const std::string& name) = 0;
+  /// Replaces any entry of that name.
+  virtual void save(const std::string& name, std::string_view bytes) = 0;
+  /// For warnings.
+  virtual std::string description() const { return "the store"; }
+
+ private:
+  friend class StoredPlans;
+
+  std::uint64_t id_;
+  std::atomic<bool> warned_of_loading_ = false;
+  std::atomic<bool> warned_of_saving_ = false;
+};
+
+/// A folder with a file for each entry, which processes may share. The first save creates it,
+/// private to the user. It touches only files with names of its own making.
+class DiskStore : public Store {
+ public:
+  struct Item {
+    std::string name;
+    std::int64_t bytes = 0;
+    std::filesystem::file_time_type last_used;
+  };
+
+  /// After each save, the least recently used entries go until the rest fit in `limit` bytes.
+  explicit DiskStore(const std::filesystem::path& folder, std::optional<std::int64_t> limit = {});
+
+  std::optional<std::string> load(const std::string& name) override;
+  void save(const std::string& name, std::string_view bytes) override;
+  std::string description() const override;
+
+  /// As `load`, without counting as a use.
+  std::optional<std::string> peek(const std::string& name) const;
+  /// The least recently used first.
+  std::vector<Item> list() const;
+  void remove(const std::string& name);
+  /// Removes entries down to `limit` bytes, and what killed writers left. Gives the number of
+  /// entries removed.
+  std::int64_t prune(std::int64_t limit);
+
+ private:
+  std::filesystem::path path_of(const std::string& name) const;
+
+  std::filesystem::path folder_;
+  std::optional<std::int64_t> limit_;
+};
+
+/// What an entry says.
+struct StoredPlan {
+  /// The name that it belongs under.
+  std::string name;
+  std::string problem;
+  std::string fingerprint;
+  /// Whether the fingerprint is that of this machine and these libraries.
+  bool applies_here = false;
+  /// The choice first.
+  std::vector<Explanation::Timing> timings;
+};
+
+/// Throws if the bytes are damaged, foreign or of another format version.
+StoredPlan inspect_entry(std::string_view bytes);
+
+}  // namespace opweave

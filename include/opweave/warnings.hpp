@@ -1,0 +1,15 @@
+#pragma once
+
+#include <functional>
+#include <string>
+
+namespace opweave {
+
+/// Gets the troubles that are not errors, such as a damaged cache entry, on the thread that met
+/// them.
+using WarningHandler = std::function<void(const std::string& message)>;
+
+/// An empty handler restores the default, which writes to standard error.
+void set_warning_handler(WarningHandler handler);
+
+}  // namespace opweave

@@ -1,0 +1,167 @@
+// An exported file is the line "opweave plans 1", then for each entry a line with its size and its
+// bytes, then the line "end".
+
+#include <algorithm>
+#include <cmath>
+#include <fstream>
+
+#include "commands.hpp"
+#include "opweave/extend/text.hpp"
+#include "opweave/store.hpp"
+
+namespace opweave::cli {
+namespace {
+
+constexpr std::string_view kExportHeading = "opweave plans 1";
+
+struct Entry {
+  std::string name;
+  std::string bytes = {};
+  /// Nothing if the entry is damaged.
+  std::optional<StoredPlan> plan = {};
+  std::string damage = {};
+};
+
+DiskStore existing_store(const std::string& folder) {
+  if (!std::filesystem::is_directory(folder)) fail(ErrorCode::store, "there is no folder ", folder);
+  return DiskStore(folder);
+}
+
+std::vector<Entry> read_entries(const DiskStore& store) {
+  std::vector<Entry> entries;
+  for (const DiskStore::Item& item : store.list()) {
+    // A file that cannot be read is an error, not damage: pruning must not take it for rubbish.
+    const std::optional<std::string> bytes = store.peek(item.name);
+    if (!bytes) continue;
+    Entry& entry = entries.emplace_back(item.name, *bytes);
+    try {
+      StoredPlan plan = inspect_entry(entry.bytes);
+      if (plan.name != entry.name) fail(ErrorCode::store, "it has another entry's name");
+      entry.plan = std::move(plan);
+    } catch (const Error& error) {
+      entry.damage = error.what();
+    }
+  }
+  return entries;
+}
+
+Report counted(std::string_view what, std::int64_t count) {
+  return {{{what, count}}, text(what, " ", count, count == 1 ? " entry\n" : " entries\n")};
+}
+
+std::vector<std::string> read_export(const std::string& file) {
+  std::ifstream in(file, std::ios::binary);
+  std::string line(kExportHeading.size() + 1, '\0');
+  if (!in.read(line.data(), std::ssize(line)) || line != text(kExportHeading, "\n")) {
+    fail(ErrorCode::store, file, " is not a file that `opweave cache export` wrote");
+  }
+  std::vector<std::string> entries;
+  const std::uintmax_t file_size = std::filesystem::file_size(file);
+  for (std::uintmax_t size = 0; in >> size && in.get() == '\n' && size < file_size;) {
+    in.read(entries.emplace_back(size, '\0').data(), static_cast<std::streamsize>(size));
+  }
+  in.clear();
+  if (!std::getline(in, line) || line != "end")
+    fail(ErrorCode::store, file, " is damaged or cut short");
+  return entries;
+}
+
+}  // namespace
+
+Report list_cache(const std::string& folder) {
+  Report report{Json::array()};
+  for (const auto& [name, bytes, plan, damage] : read_entries(existing_store(folder))) {
+    Json& item = report.json.emplace_back(Json{{"name", name}, {"bytes", bytes.size()}});
+    if (!plan) {
+      item["damage"] = damage;
+      report.text += text(name, " is damaged: ", damage, "\n");
+      continue;
+    }
+    item.update({{"problem", plan->problem},
+                 {"fingerprint", plan->fingerprint},
+                 {"applies_here", plan->applies_here}});
+    report.text += text(name, " ", printable(plan->problem), "\n");
+    if (!plan->applies_here)
+      report.text += text("  for another machine: ", printable(plan->fingerprint), "\n");
+    for (const auto& [kernel, seconds] : plan->timings) {
+      item["timings"].push_back({{"kernel", kernel}, {"seconds", seconds}});
+      report.text += text("  ", printable(kernel), ": ", std::round(1e7 * seconds) / 10, " us\n");
+    }
+  }
+  return report;
+}
+
+Report cache_stats(const std::string& folder) {
+  const std::vector<Entry> entries = read_entries(existing_store(folder));
+  std::size_t bytes = 0;
+  for (const Entry& entry : entries) bytes += entry.bytes.size();
+  const auto damaged = std::ranges::count_if(entries, [](const Entry& e) { return !e.plan; });
+  const auto here =
+      std::ranges::count_if(entries, [](const Entry& e) { return e.plan && e.plan->applies_here; });
+  const auto foreign = std::ssize(entries) - damaged - here;
+  return {{{"entries", entries.size()},
+           {"bytes", bytes},
+           {"for_this_machine", here},
+           {"foreign", foreign},
+           {"damaged", damaged}},
+          text(entries.size(), " entries in ", bytes, " bytes: ", here, " for this machine, ",
+               foreign, " for others, ", damaged, " damaged\n")};
+}
+
+Report verify_cache(const std::string& folder) {
+  const std::vector<Entry> entries = read_entries(existing_store(folder));
+  Report report = counted("checked", std::ssize(entries));
+  report.json["damaged"] = Json::object();
+  for (const Entry& entry : entries) {
+    if (entry.plan) continue;
+    report.json["damaged"][entry.name] = entry.damage;
+    report.text += text(entry.name, " is damaged: ", entry.damage, "\n");
+    report.succeeded = false;
+  }
+  return report;
+}
+
+Report prune_cache(const std::string& folder, std::int64_t limit, bool foreign) {
+  DiskStore store = existing_store(folder);
+  std::int64_t removed = 0;
+  for (const Entry& entry : read_entries(store)) {
+    if (entry.plan && (entry.plan->applies_here || !foreign)) continue;
+    store.remove(entry.name);
+    ++removed;
+  }
+  return counted("removed", removed + store.prune(limit));
+}
+
+Report clear_cache(const std::string& folder) {
+  return counted("removed", DiskStore(folder).prune(0));
+}
+
+Report export_cache(const std::string& folder, const std::string& file) {
+  std::vector<Entry> entries = read_entries(existing_store(folder));
+  std::erase_if(entries, [](const Entry& entry) { return !entry.plan; });
+  std::ofstream out(file, std::ios::binary);
+  out << kExportHeading << '\n';
+  for (const Entry& entry : entries) out << entry.bytes.size() << '\n' << entry.bytes;
+  out << "end\n";
+  out.close();
+  if (!out) fail(ErrorCode::store, "cannot write ", file);
+  return counted("exported", std::ssize(entries));
+}
+
+Report import_cache(const std::string& folder, const std::string& file) {
+  const std::vector<std::string> entries = read_export(file);
+  // Nothing is imported unless everything is sound.
+  std::vector<std::string> names;
+  for (const std::string& bytes : entries) {
+    try {
+      names.push_back(inspect_entry(bytes).name);
+    } catch (const Error& error) {
+      fail(error.code(), "entry ", names.size() + 1, " of ", file, " is damaged: ", error.what());
+    }
+  }
+  DiskStore store(folder);
+  for (std::size_t i = 0; i < entries.size(); ++i) store.save(names[i], entries[i]);
+  return counted("imported", std::ssize(entries));
+}
+
+}  // namespace opweave::cli

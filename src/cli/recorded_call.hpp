@@ -1,0 +1,28 @@
+#pragma once
+
+#include <vector>
+
+#include "commands.hpp"
+#include "opweave/invoke.hpp"
+#include "opweave/policy.hpp"
+
+namespace opweave::cli {
+
+/// A line of OPWEAVE_RECORD as a call with the same key, on arrays of random values.
+class RecordedCall {
+ public:
+  explicit RecordedCall(const Json& line);
+
+  Call view() const { return {op_, inputs_, options_, outputs_, epilogue_.steps()}; }
+
+  Policy policy;
+
+ private:
+  const OpDef& op_;
+  std::vector<Array> inputs_;
+  Options options_;
+  std::vector<Output> outputs_;
+  Epilogue epilogue_;
+};
+
+}  // namespace opweave::cli

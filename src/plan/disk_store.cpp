@@ -1,0 +1,209 @@
+// Processes share a folder without locks: a file is written under a name of its own and renamed
+// into place, and a file's modification time is its last use. There is no fsync, because an entry
+// torn by a power cut fails its checksum and is tuned again.
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cerrno>
+#include <chrono>
+#include <system_error>
+
+#include "opweave/extend/text.hpp"
+#include "opweave/store.hpp"
+
+namespace opweave {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::size_t kNameSize = 32;
+constexpr std::string_view kEntrySuffix = ".opweave";
+/// An unfinished file is "<name>.opweave-partial-XXXXXX".
+constexpr std::string_view kPartialSuffix = ".opweave-partial-";
+constexpr std::string_view kUniquePart = "XXXXXX";
+/// No writer that is still alive takes this long.
+constexpr std::chrono::hours kAbandonedAfter(1);
+constexpr std::int64_t kLargestEntry = std::int64_t{1} << 30;
+
+bool is_name(std::string_view name) {
+  return name.size() == kNameSize &&
+         name.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
+[[noreturn]] void fail_to(std::string_view what, const fs::path& path, int error = errno) {
+  fail(ErrorCode::store, "cannot ", what, " ", path.string(), ": ",
+       std::generic_category().message(error));
+}
+
+class File {
+ public:
+  explicit File(int descriptor) : descriptor_(descriptor) {}
+  File(const File&) = delete;
+  File& operator=(const File&) = delete;
+  ~File() {
+    if (descriptor_ >= 0) ::close(descriptor_);
+  }
+
+  int get() const { return descriptor_; }
+
+ private:
+  int descriptor_;
+};
+
+/// Calls `transfer(position)`, a read or a write, until `size` bytes have moved or it moves none.
+template <class Transfer>
+bool transfer_all(std::size_t size, const Transfer& transfer) {
+  for (std::size_t done = 0; done < size;) {
+    const ssize_t count = transfer(done);
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) return false;
+    done += count;
+  }
+  return true;
+}
+
+void create_private_folder(const fs::path& folder) {
+  if (::mkdir(folder.c_str(), S_IRWXU) == 0 || errno == EEXIST) return;
+  if (errno != ENOENT || folder.parent_path() == folder) fail_to("create", folder);
+  create_private_folder(folder.parent_path());
+  if (::mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) fail_to("create", folder);
+}
+
+/// The kernel's own timestamps are too coarse to order two uses. A read-only store refuses this.
+void mark_used(const fs::path& path) {
+  std::error_code ignored;
+  fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
+}
+
+/// Our regular files in the folder for which `has_suffix` holds of what follows the name.
+template <class Matches>
+std::vector<DiskStore::Item> own_files(const fs::path& folder, const Matches& has_suffix) {
+  std::vector<DiskStore::Item> items;
+  std::error_code error;
+  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
+       entry.increment(error)) {
+    const std::string name = entry->path().filename();
+    if (!is_name(name.substr(0, kNameSize)) ||
+        !has_suffix(std::string_view(name).substr(kNameSize)))
+      continue;
+    // Another process may remove the file at any moment.
+    std::error_code gone;
+    if (!fs::is_regular_file(entry->symlink_status(gone))) continue;
+    const auto bytes = static_cast<std::int64_t>(entry->file_size(gone));
+    if (gone) continue;
+    const auto last_used = entry->last_write_time(gone);
+    if (!gone) items.push_back({name, bytes, last_used});
+  }
+  if (error && error != std::errc::no_such_file_or_directory)
+    fail_to("list", folder, error.value());
+  return items;
+}
+
+}  // namespace
+
+DiskStore::DiskStore(const fs::path& folder, std::optional<std::int64_t> limit) : limit_(limit) {
+  if (folder.empty() || limit.value_or(0) < 0) {
+    fail(ErrorCode::invalid_argument, "DiskStore: expected a folder, and a limit of at least 0");
+  }
+  // The process may change its working folder later.
+  std::error_code error;
+  folder_ = fs::absolute(folder, error);
+  if (error) folder_ = folder;
+}
+
+std::string DiskStore::description() const { return folder_.string(); }
+
+fs::path DiskStore::path_of(const std::string& name) const {
+  if (!is_name(name)) {
+    fail(ErrorCode::invalid_argument, "DiskStore: the name is '", name, "', expected ", kNameSize,
+         " hexadecimal digits");
+  }
+  return folder_ / text(name, kEntrySuffix);
+}
+
+std::optional<std::string> DiskStore::peek(const std::string& name) const {
+  const fs::path path = path_of(name);
+  // Without O_NONBLOCK, a named pipe in the entry's place would stop the program.
+  const File file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  if (file.get() < 0 && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
+  struct stat status{};
+  if (file.get() < 0 || ::fstat(file.get(), &status) != 0) fail_to("read", path);
+  if (!S_ISREG(status.st_mode) || status.st_size > kLargestEntry)
+    fail(ErrorCode::store, path.string(), " is not an entry");
+  std::string bytes(status.st_size, '\0');
+  if (!transfer_all(bytes.size(), [&](std::size_t at) {
+        return ::read(file.get(), &bytes[at], bytes.size() - at);
+      })) {
+    fail_to("read", path);
+  }
+  return bytes;
+}
+
+std::optional<std::string> DiskStore::load(const std::string& name) {
+  std::optional<std::string> bytes = peek(name);
+  if (bytes) mark_used(path_of(name));
+  return bytes;
+}
+
+void DiskStore::save(const std::string& name, std::string_view bytes) {
+  const fs::path path = path_of(name);
+  if (const std::int64_t most = std::min(limit_.value_or(kLargestEntry), kLargestEntry);
+      std::ssize(bytes) > most) {
+    fail(ErrorCode::store, "an entry of ", bytes.size(), " bytes is over the limit of ", most);
+  }
+  create_private_folder(folder_);
+  std::string partial = folder_ / text(name, kPartialSuffix, kUniquePart);
+  const File file(::mkostemp(partial.data(), O_CLOEXEC));
+  if (file.get() < 0) fail_to("write to", folder_);
+  // The folder keeps entries private, and so one change to its mode shares them.
+  ::fchmod(file.get(), S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
+  const bool written = transfer_all(bytes.size(), [&](std::size_t at) {
+    return ::write(file.get(), &bytes[at], bytes.size() - at);
+  });
+  if (written) mark_used(partial);
+  if (!written || ::rename(partial.c_str(), path.c_str()) != 0) {
+    const int error = errno;
+    ::unlink(partial.c_str());
+    fail_to("write", path, error);
+  }
+  if (limit_) prune(*limit_);
+}
+
+std::vector<DiskStore::Item> DiskStore::list() const {
+  std::vector<Item> items =
+      own_files(folder_, [](std::string_view suffix) { return suffix == kEntrySuffix; });
+  for (Item& item : items) item.name.resize(kNameSize);
+  std::ranges::sort(items, {}, &Item::last_used);
+  return items;
+}
+
+void DiskStore::remove(const std::string& name) {
+  const fs::path path = path_of(name);
+  if (::unlink(path.c_str()) != 0 && errno != ENOENT) fail_to("remove", path);
+}
+
+std::int64_t DiskStore::prune(std::int64_t limit) {
+  const auto is_partial = [](std::string_view suffix) {
+    return suffix.starts_with(kPartialSuffix) &&
+           suffix.size() == kPartialSuffix.size() + kUniquePart.size();
+  };
+  for (const Item& partial : own_files(folder_, is_partial)) {
+    if (limit == 0 || fs::file_time_type::clock::now() - partial.last_used > kAbandonedAfter) {
+      ::unlink((folder_ / partial.name).c_str());
+    }
+  }
+  const std::vector<Item> items = list();
+  std::int64_t total = 0;
+  for (const Item& item : items) total += item.bytes;
+  std::int64_t removed = 0;
+  for (; removed < std::ssize(items) && (total > limit || limit == 0); ++removed) {
+    remove(items[removed].name);
+    total -= items[removed].bytes;
+  }
+  return removed;
+}
+
+}  // namespace opweave

@@ -1,0 +1,34 @@
+#include "plan/plan_entry.hpp"
+
+#include <algorithm>
+
+namespace opweave {
+
+PlanEntry::PlanEntry(const Problem& problem, Ranking candidates, std::int64_t wait)
+    : ranking_(std::move(candidates)),
+      route_(ranking_.build_best(problem)),
+      lacked_memory_(ranking_.lacked_memory()),
+      wait_(wait),
+      calls_left_(wait) {}
+
+std::shared_ptr<PlanEntry> PlanEntry::after_failure(const Problem& problem,
+                                                    const Error& error) const {
+  Ranking rest = ranking_;
+  rest.mark_failed(route_.candidate, error);
+  auto next = std::make_shared<PlanEntry>(problem, std::move(rest), wait_);
+  next->synchronized_store = synchronized_store.load();
+  return next;
+}
+
+std::shared_ptr<PlanEntry> PlanEntry::with_second_chance(const Problem& problem) {
+  // In case this throws, or the new entry never takes this one's place.
+  calls_left_ = wait_;
+  Ranking all = ranking_;
+  all.forgive_lack_of_memory();
+  auto next =
+      std::make_shared<PlanEntry>(problem, std::move(all), std::min(2 * wait_, kLongestWait));
+  next->synchronized_store = synchronized_store.load();
+  return next;
+}
+
+}  // namespace opweave

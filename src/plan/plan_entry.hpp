@@ -1,0 +1,49 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+
+#include "plan/ranking.hpp"
+#include "plan/recency.hpp"
+
+namespace opweave {
+
+/// What was decided for one key. The decision is immutable: a better one is a new entry.
+class PlanEntry {
+ public:
+  /// Calls before a plan that lacked memory is tried again. The wait doubles with each failure.
+  static constexpr std::int64_t kFirstWait = 16;
+  static constexpr std::int64_t kLongestWait = 4096;
+
+  /// Builds the best candidate that will build. If none will, the error gives every reason.
+  PlanEntry(const Problem& problem, Ranking candidates, std::int64_t wait = kFirstWait);
+
+  const Ranking& ranking() const { return ranking_; }
+  const Route& route() const { return route_; }
+
+  /// The entry that goes on to the next candidate, after this one's route has failed.
+  std::shared_ptr<PlanEntry> after_failure(const Problem& problem, const Error& error) const;
+
+  /// Counts a call. True once, for the caller who is to give a second chance to candidates that
+  /// only lacked memory.
+  bool second_chance_is_due() {
+    return lacked_memory_ && calls_left_.fetch_sub(1, std::memory_order_relaxed) == 1;
+  }
+  std::shared_ptr<PlanEntry> with_second_chance(const Problem& problem);
+
+  /// Set once the cache has let go of the entry, so that contexts let go of it too.
+  std::atomic<bool> retired = false;
+  RecencyClock::Stamp last_used = 0;
+  /// The store that last had this entry's ranking if it is measured, or lacked one if it is a
+  /// guess.
+  std::atomic<std::uint64_t> synchronized_store = 0;
+
+ private:
+  Ranking ranking_;
+  Route route_;
+  bool lacked_memory_;
+  std::int64_t wait_;
+  std::atomic<std::int64_t> calls_left_;
+};
+
+}  // namespace opweave

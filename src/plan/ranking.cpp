@@ -1,0 +1,105 @@
+#include "plan/ranking.hpp"
+
+#include <algorithm>
+
+#include "core/current_error.hpp"
+
+namespace opweave {
+namespace {
+
+bool is_listed(const std::vector<std::string>& names, const Candidate& candidate) {
+  const std::string& kernel = candidate.kernel->name;
+  return std::ranges::any_of(names, [&](const std::string& name) {
+    return kernel == name || kernel.starts_with(name + ".") || to_string(candidate) == name;
+  });
+}
+
+bool is_out_of_memory(const Ranking::Place& place) {
+  return place.failure && place.failure->code() == ErrorCode::out_of_memory;
+}
+
+}  // namespace
+
+Ranking Ranking::guess(const Problem& problem) {
+  const Policy& policy = problem.policy();
+  Ranking ranking;
+  for (const Kernel* kernel : kernels_of(problem.op->name)) {
+    if (kernel->device != problem.device.type) continue;
+    std::vector<std::string> variants(1);
+    try {
+      if (kernel->variants) variants = kernel->variants(problem);
+    } catch (const Error& error) {
+      ranking.places.push_back({.candidate = {kernel, ""}, .failure = error});
+      continue;
+    }
+    for (std::string& variant : variants) {
+      Place& place = ranking.places.emplace_back(Candidate{kernel, std::move(variant)});
+      if (is_listed(policy.deny, place.candidate) ||
+          (!policy.only.empty() && !is_listed(policy.only, place.candidate))) {
+        place.failure = Error(ErrorCode::unsupported, "the policy excludes it");
+      }
+    }
+  }
+  if (ranking.places.empty()) {
+    fail(ErrorCode::device, problem.op->name, ": the operands are on ", problem.device,
+         ", for which this build has no kernel");
+  }
+  return ranking;
+}
+
+Route Ranking::build_best(const Problem& problem) {
+  for (Place& place : places) {
+    if (!place.failure) {
+      try {
+        return build_route(problem, place.candidate);
+      } catch (const std::exception&) {
+        place.failure = current_error();
+      }
+    }
+    // Another kernel would give other bits, and only on some runs.
+    if (problem.policy().deterministic && is_out_of_memory(place)) break;
+  }
+  const bool broke = std::ranges::any_of(places, [](const Place& place) {
+    return place.failure && place.failure->code() == ErrorCode::internal;
+  });
+  fail(lacked_memory() ? ErrorCode::out_of_memory
+       : broke         ? ErrorCode::internal
+                       : ErrorCode::unsupported,
+       problem.op->name, ": no kernel can run ", problem, reasons());
+}
+
+void Ranking::mark_failed(const Candidate& candidate, const Error& error) {
+  std::ranges::find(places, candidate, &Place::candidate)->failure = error;
+}
+
+bool Ranking::lacked_memory() const { return std::ranges::any_of(places, is_out_of_memory); }
+
+void Ranking::forgive_lack_of_memory() {
+  for (Place& place : places) {
+    if (is_out_of_memory(place)) place.failure.reset();
+  }
+}
+
+std::vector<Explanation::Rejection> Ranking::rejections() const {
+  std::vector<Explanation::Rejection> result;
+  for (const Place& place : places) {
+    if (place.failure) result.push_back({to_string(place.candidate), place.failure->what()});
+  }
+  return result;
+}
+
+std::string Ranking::reasons() const {
+  std::string lines;
+  for (const auto& [kernel, reason] : rejections()) lines += text("\n  ", kernel, ": ", reason);
+  return lines;
+}
+
+std::vector<Explanation::Timing> Ranking::timings() const {
+  std::vector<Explanation::Timing> result;
+  for (const Place& place : places) {
+    if (place.seconds) result.push_back({to_string(place.candidate), *place.seconds});
+  }
+  return result;
+}
+
+}  // namespace opweave

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "opweave/explain.hpp"
+#include "plan/route.hpp"
+
+namespace opweave {
+
+/// A problem's candidates, the best first, with what is known of each.
+struct Ranking {
+  struct Place {
+    Candidate candidate;
+    std::optional<double> seconds = {};
+    /// Why it does not run. Only `out_of_memory` is forgiven later.
+    std::optional<Error> failure = {};
+  };
+
+  /// In the order of the kernels and their variants, with no timing.
+  static Ranking guess(const Problem& problem);
+
+  /// The route of the first candidate that has not failed and builds. Those that do not build get
+  /// their failure. If none is left, the error gives every reason.
+  Route build_best(const Problem& problem);
+
+  void mark_failed(const Candidate& candidate, const Error& error);
+  bool lacked_memory() const;
+  void forgive_lack_of_memory();
+
+  std::vector<Explanation::Rejection> rejections() const;
+  /// A line for each failure.
+  std::string reasons() const;
+  std::vector<Explanation::Timing> timings() const;
+
+  std::vector<Place> places;
+  /// Tuning has had its say, if only that there was nothing to choose from.
+  bool measured = false;
+};
+
+}  // namespace opweave

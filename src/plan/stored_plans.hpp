@@ -1,0 +1,26 @@
+#pragma once
+
+#include "opweave/store.hpp"
+#include "plan/ranking.hpp"
+
+namespace opweave {
+
+/// Measured rankings in a Store. Whatever goes wrong is a miss, and the store's first trouble with
+/// loading and its first with saving are warnings.
+class StoredPlans {
+ public:
+  explicit StoredPlans(Store& store) : store_(store) {}
+
+  /// Never 0, and never that of another store.
+  std::uint64_t id() const { return store_.id_; }
+
+  /// Puts `ranking` in the stored order, if there is one. Candidates that the entry does not know
+  /// come after those that it timed.
+  bool load(const Key& key, Ranking& ranking) const;
+  void save(const Key& key, const Problem& problem, const Ranking& ranking) const;
+
+ private:
+  Store& store_;
+};
+
+}  // namespace opweave

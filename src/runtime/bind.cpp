@@ -1,0 +1,84 @@
+#include "runtime/bind.hpp"
+
+#include <algorithm>
+
+#include "ops/inference.hpp"
+#include "plan/choose.hpp"
+
+namespace opweave {
+namespace {
+
+/// Fills in the outputs' specs, and marks as skipped those with nothing to compute.
+void check(Problem& problem) {
+  const Specs specs = infer_outputs(problem);
+  if (specs.size() != problem.outputs.size()) {
+    fail(ErrorCode::invalid_argument, problem.op->name, ": got ", problem.outputs.size(),
+         " outputs, expected ", specs.size());
+  }
+  for (int i = 0; i < std::ssize(specs); ++i) {
+    const std::optional<Spec>& spec = problem.outputs[i].spec = specs[i];
+    check_destination(problem, i);
+    if (!spec || spec->shape.product() == 0)
+      problem.outputs[i] = {.request = Request::skip, .spec = specs[i]};
+  }
+}
+
+void bind_anew(ContextState& context, Frame& frame, OptionsView options) {
+  Problem& problem = frame.problem;
+  check(problem);
+  PlanCache::Entry entry;
+  if (std::ranges::any_of(problem.outputs,
+                          [](const auto& output) { return output.request != Request::skip; })) {
+    if (context.log != nullptr) context.log->record(problem, frame.key);
+    entry = choose_plan(problem, frame.key, sample_of(context, frame, options),
+                        {context.policy, context.store.get(), context.stats});
+  }
+  frame.binding = std::make_shared<Binding>(problem, std::move(entry));
+  context.plans.insert(frame.key, frame.binding);
+}
+
+void give_second_chance(Frame& frame) {
+  const PlanCache::Entry stand_in = frame.binding->entry;
+  try {
+    const PlanCache::Entry next = stand_in->with_second_chance(frame.problem);
+    PlanCache::shared().replace(frame.key, stand_in, next);
+    rebind(frame, next);
+  } catch (const Error& error) {
+    // The stand-in is still good.
+    if (!is_plan_failure(error)) throw;
+  }
+}
+
+}  // namespace
+
+void bind_plan(ContextState& context, Frame& frame, OptionsView options) {
+  frame.key.clear();
+  frame.problem.encode(frame.key);
+  frame.binding = context.plans.find(frame.key);
+  if (frame.binding) {
+    ++context.stats.plan_hits;
+    frame.binding->complete(frame.problem);
+  } else {
+    bind_anew(context, frame, options);
+    if (!frame.binding->entry) return;
+  }
+  if (frame.binding->entry->second_chance_is_due()) give_second_chance(frame);
+  frame.decide();
+}
+
+void rebind(Frame& frame, PlanCache::Entry entry) {
+  frame.binding = std::make_shared<Binding>(frame.problem, std::move(entry));
+  frame.decide();
+}
+
+Sample sample_of(ContextState& context, Frame& frame, OptionsView options) {
+  frame.input_data.clear();
+  for (const Frame::Input& input : frame.inputs) {
+    frame.input_data.push_back(input.array == nullptr ? nullptr : input.array->data());
+  }
+  return {frame.input_data, options, [&context](std::int64_t bytes, Device device) {
+            return context.memory.allocate(bytes, device);
+          }};
+}
+
+}  // namespace opweave

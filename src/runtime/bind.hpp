@@ -1,0 +1,18 @@
+#pragma once
+
+#include "plan/trial.hpp"
+#include "runtime/context_state.hpp"
+
+namespace opweave {
+
+/// Gives a described frame its binding and, if there is anything to compute, its decisions.
+/// The first call with a key is also checked here.
+void bind_plan(ContextState& context, Frame& frame, OptionsView options);
+
+/// Moves the frame to another entry for the same problem.
+void rebind(Frame& frame, PlanCache::Entry entry);
+
+/// The frame's inputs for a trial run. It lasts until the frame is executed.
+Sample sample_of(ContextState& context, Frame& frame, OptionsView options);
+
+}  // namespace opweave

@@ -1,0 +1,163 @@
+#include "runtime/call_log.hpp"
+
+#include <unistd.h>
+
+#include <cerrno>
+#include <cmath>
+#include <nlohmann/json.hpp>
+#include <system_error>
+
+#include "core/environment.hpp"
+#include "core/warn.hpp"
+#include "opweave/extend/fields.hpp"
+#include "runtime/frame.hpp"
+
+namespace opweave {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// The trace ends like this after every event, so that it is whole however the process ends.
+constexpr std::string_view kTraceEnd = "\n]\n";
+
+/// Opens the file that a variable names. "%p" stands for the process's number.
+std::FILE* open_named_by(const char* variable, const char* mode) {
+  std::string path = environment(variable).value_or("");
+  if (path.empty()) return nullptr;
+  if (const std::size_t at = path.find("%p"); at != std::string::npos)
+    path.replace(at, 2, text(getpid()));
+  std::FILE* const file = std::fopen(path.c_str(), mode);
+  if (file == nullptr)
+    warn(text(variable, ": cannot write ", path, ": ", std::generic_category().message(errno)));
+  return file;
+}
+
+std::FILE* open_log() {
+  const std::optional<bool> wanted = parse_flag(environment("OPWEAVE_LOG").value_or("0"));
+  return !wanted ? open_named_by("OPWEAVE_LOG", "ae") : *wanted ? stderr : nullptr;
+}
+
+void write(std::FILE* file, const std::string& line) {
+  std::fwrite(line.data(), 1, line.size(), file);
+  std::fflush(file);
+}
+
+std::string dump(const Json& json) {
+  return json.dump(-1, ' ', false, Json::error_handler_t::replace);
+}
+
+Json to_json(const Dims& dims) { return std::vector(dims.begin(), dims.end()); }
+
+Json to_json(const Value& value) {
+  return std::visit(
+      []<class T>(const T& held) -> Json {
+        if constexpr (std::is_same_v<T, std::monostate>) {
+          return nullptr;
+        } else if constexpr (std::is_same_v<T, Dims>) {
+          return to_json(held);
+        } else if constexpr (std::is_same_v<T, double>) {
+          // JSON has no infinities.
+          return std::isfinite(held) ? Json(held) : Json(text(held));
+        } else {
+          return held;
+        }
+      },
+      value);
+}
+
+Json changed_fields(const Schema& schema, const void* object) {
+  Json fields = Json::object();
+  for (const Field& field : schema.fields) {
+    if (const Value value = field.get(object); value != field.default_value)
+      fields[field.name] = to_json(value);
+  }
+  return fields;
+}
+
+Json to_json(const Descriptor& d, int alignment) {
+  if (!d) return nullptr;
+  Json operand = {{"dtype", to_string(d.dtype())}, {"shape", to_json(d.shape())}};
+  if (d.is_dense()) {
+    operand["layout"] = d.layout();
+  } else {
+    operand["strides"] = to_json(d.strides());
+    if (d.is_blocked()) operand["block"] = {d.block().axis, d.block().size};
+  }
+  if (d.is_opaque()) operand["opaque"] = true;
+  if (alignment != kMaxAlignment) operand["alignment"] = alignment;
+  return operand;
+}
+
+Json to_json(const Problem& problem) {
+  const auto input = [&](int i) {
+    Json operand = to_json(problem.input(i), problem.inputs[i].alignment);
+    if (problem.inputs[i].frozen) operand["frozen"] = true;
+    return operand;
+  };
+  Json line = {{"op", problem.op->name}, {"inputs", Json::array()}};
+  for (int i = 0; i < problem.input_count(); ++i) line["inputs"].push_back(input(i));
+  line["options"] = changed_fields(problem.op->options, problem.settings.data());
+  for (const Problem::Result& output : problem.outputs) {
+    line["outputs"].push_back({{"request", to_string(output.request)},
+                               {"destination", to_json(output.destination, output.alignment)}});
+  }
+  for (const auto& [function, operand] : problem.epilogue) {
+    line["epilogue"].push_back({{"function", choices(function)[static_cast<int>(function)]},
+                                {"operand", operand >= 0 ? input(operand) : Json()}});
+  }
+  line["policy"] = changed_fields(policy_schema(), &problem.policy());
+  return line;
+}
+
+}  // namespace
+
+CallLog::CallLog()
+    : log_(open_log()),
+      trace_(open_named_by("OPWEAVE_TRACE", "we")),
+      problems_(open_named_by("OPWEAVE_RECORD", "ae")) {
+  if (trace_ != nullptr) write(trace_, text("[", kTraceEnd));
+}
+
+CallLog* CallLog::shared() {
+  static auto* const log = new CallLog;
+  return log->log_ != nullptr || log->trace_ != nullptr || log->problems_ != nullptr ? log
+                                                                                     : nullptr;
+}
+
+void CallLog::add(const Frame& frame, Clock::time_point start, Clock::time_point end) {
+  if (log_ == nullptr && trace_ == nullptr) return;
+  const auto microseconds = [](Clock::duration time) {
+    return static_cast<double>(std::chrono::nanoseconds(time).count()) / 1000;
+  };
+  std::vector<Action> actions;
+  actions.reserve(frame.outputs.size());
+  for (const Frame::Result& output : frame.outputs) actions.push_back(output.decision.action);
+  const std::string kernel = to_string(frame.route().candidate);
+  const std::string problem = to_string(frame.problem);
+
+  const std::scoped_lock lock(mutex_);
+  if (log_ != nullptr) {
+    write(log_, text("opweave: ", kernel, " ", join(actions, ","), " ", microseconds(end - start),
+                     " us ", problem, "\n"));
+  }
+  if (trace_ != nullptr && std::fseek(trace_, -std::ssize(kTraceEnd), SEEK_END) == 0) {
+    const Json event = {
+        {"name", frame.problem.op->name},
+        {"ph", "X"},
+        {"ts", microseconds(start.time_since_epoch())},
+        {"dur", microseconds(end - start)},
+        {"pid", getpid()},
+        {"tid", gettid()},
+        {"args", {{"kernel", kernel}, {"action", join(actions, ",")}, {"problem", problem}}}};
+    write(trace_,
+          text(std::exchange(trace_has_events_, true) ? ",\n" : "\n", dump(event), kTraceEnd));
+  }
+}
+
+void CallLog::record(const Problem& problem, const Key& key) {
+  if (problems_ == nullptr) return;
+  const std::scoped_lock lock(mutex_);
+  if (recorded_.insert(key.hash()).second) write(problems_, dump(to_json(problem)) + "\n");
+}
+
+}  // namespace opweave

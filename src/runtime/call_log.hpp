@@ -1,0 +1,39 @@
+#pragma once
+
+#include <chrono>
+#include <cstdio>
+#include <mutex>
+#include <unordered_set>
+
+#include "opweave/extend/problem.hpp"
+
+namespace opweave {
+
+struct Frame;
+
+/// The files that the environment asks calls to be written to: OPWEAVE_LOG, OPWEAVE_TRACE and
+/// OPWEAVE_RECORD. docs/program.md describes them.
+class CallLog {
+ public:
+  using Clock = std::chrono::steady_clock;
+
+  /// Null if the environment asks for none.
+  static CallLog* shared();
+
+  /// A call that has run, for the log and the trace.
+  void add(const Frame& frame, Clock::time_point start, Clock::time_point end);
+  /// A checked problem, for the list that `opweave tune` reads.
+  void record(const Problem& problem, const Key& key);
+
+ private:
+  CallLog();
+
+  std::mutex mutex_;
+  std::FILE* log_;
+  std::FILE* trace_;
+  std::FILE* problems_;
+  bool trace_has_events_ = false;
+  std::unordered_set<std::uint64_t> recorded_;
+};
+
+}  // namespace opweave

@@ -1,0 +1,135 @@
+"""The opweave program, and the environment variables that log, trace and record calls."""
+
+import json
+import os
+import pty
+import re
+import subprocess
+
+import pytest
+
+import opweave as ow
+from processes import PROGRAM, opweave, run
+
+# Layouts, views, frozen weights, an epilogue, accumulation and skipped outputs all shape the key.
+MODEL = """
+    def ones(*shape):
+        return ow.from_dlpack(np.ones(shape, np.float32))
+
+    weights = ow.freeze(ones(33, 32, 3, 3))[1:]
+    x = ones(1, 35, 12, 12).to_layout("nhwc")[:, 1:33]
+    y = ow.zeros((1, 32, 12, 12), layout="nChw8c")
+    with ow.Context(threads=1, tune={tune}):
+        for _ in range(2):
+            ow.conv(x, weights, padding=1, out=y, accumulate=True, epilogue=[("add", x), "relu"])
+        ow.conv_backward(y, x[..., ::-1], weights, padding=1, out=(None, ow.SKIP, None))
+        print(json.dumps(ow.stats()))
+"""
+
+
+@pytest.fixture
+def plans(tmp_path):
+    folder = tmp_path / "tuned plans é"
+    run("convolve(range(3), tune=True)", OPWEAVE_CACHE_DIR=folder)
+    return folder
+
+
+def cache(verb, folder, *arguments, status=0):
+    return opweave("cache", verb, "--cache-dir", folder, *arguments, status=status)
+
+
+def test_info_names_the_libraries_and_why_a_backend_is_absent():
+    info = opweave("info")
+    assert info["version"] == ow.__version__
+    assert info["backends"]["cpu"]["oneDNN"].startswith("3.")
+    assert info["backends"]["cuda"]["reason"]
+    assert "instruction set: " in subprocess.check_output([PROGRAM, "info"], text=True)
+
+
+def test_list_stats_verify_and_prune_agree_about_damage(plans):
+    entries = cache("list", plans)
+    assert [len(entry["timings"]) > 0 for entry in entries] == [True] * 3
+    assert entries[0]["problem"].startswith("conv(x: f32[1, 32, 12, 12]")
+    assert cache("list", plans) == entries, "looking is not a use"
+
+    (plans / f"{entries[1]['name']}.opweave").write_bytes(b"opweave\n")
+    assert cache("verify", plans, status=1)["damaged"] == {entries[1]["name"]: "it is cut short"}
+    assert cache("stats", plans)["for_this_machine"] == 2
+    assert cache("prune", plans) == {"removed": 1}
+    assert cache("prune", plans, "--limit", str(entries[2]["bytes"])) == {"removed": 1}
+    assert cache("list", plans) == entries[2:]
+
+
+def test_prune_can_remove_other_machines_entries(plans):
+    run("convolve([0], tune=True)", OPWEAVE_CACHE_DIR=plans, OPWEAVE_MAX_ISA="baseline")
+    assert cache("prune", plans, "--limit", "1mb") == {"removed": 0}
+    assert cache("prune", plans, "--foreign") == {"removed": 1}
+
+
+def test_clear_leaves_other_files(plans):
+    (plans / "notes.txt").write_text("mine")
+    assert cache("clear", plans) == {"removed": 3}
+    assert [path.name for path in plans.iterdir()] == ["notes.txt"]
+
+
+def test_export_and_import_move_a_cache_whole_or_not_at_all(plans, tmp_path):
+    file, target = tmp_path / "plans.bin", tmp_path / "target"
+    assert cache("export", plans, file) == {"exported": 3}
+    sound = file.read_bytes()
+    for damaged in (sound[:-30], sound[:-4], sound[:-20] + b"?" + sound[-19:], b"text"):
+        file.write_bytes(damaged)
+        assert "plans.bin" in cache("import", target, file, status=1)["error"]
+        assert not target.exists()
+    file.write_bytes(sound)
+    assert cache("import", target, file) == {"imported": 3}
+    assert run("convolve(range(3))", OPWEAVE_CACHE_DIR=target)[0]["disk_hits"] == 3
+
+
+def test_a_missing_folder_is_an_error(tmp_path):
+    assert "no folder" in cache("list", tmp_path / "typo", status=1)["error"]
+    environment = {name: value for name, value in os.environ.items() if name != "OPWEAVE_CACHE_DIR"}
+    done = subprocess.run(
+        [PROGRAM, "cache", "list"], env=environment, capture_output=True, text=True
+    )
+    assert (done.returncode, "--cache-dir" in done.stderr) == (2, True)
+
+
+def test_recorded_problems_are_tuned_ahead_under_the_same_keys(tmp_path):
+    problems, folder = tmp_path / "problems.jsonl", tmp_path / "plans"
+    run(MODEL.format(tune=False), OPWEAVE_RECORD=problems)
+    # As an editor on Windows might save it.
+    problems.write_bytes(b"\xef\xbb\xbf" + problems.read_bytes().replace(b"\n", b"\r\n\r\n"))
+    tune = ("tune", problems, "--cache-dir", folder, "--budget", "0.01")
+    assert opweave(*tune)["tuned"] == 2
+    assert opweave(*tune)["already_stored"] == 2
+    counters, _ = run(MODEL.format(tune=True), OPWEAVE_CACHE_DIR=folder)
+    assert (counters["disk_hits"], counters["tunings"]) == (2, 0)
+    assert (
+        "cannot" in opweave("tune", problems, "--cache-dir", problems / "below", status=1)["error"]
+    )
+
+
+def test_tune_shows_progress_and_reports_bad_lines_by_number(tmp_path):
+    operand = {"dtype": "f32", "shape": [64, 64]}
+    problems = tmp_path / "problems.jsonl"
+    problems.write_text(
+        f'{{"op": "reul"}}\n{json.dumps({"op": "matmul", "inputs": [operand] * 2})}\n[\n'
+    )
+    terminal, other_end = pty.openpty()
+    command = [PROGRAM, "tune", problems, "--cache-dir", tmp_path]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=other_end, text=True)
+    assert b"#] 3/3" in os.read(terminal, 4096)
+    assert done.returncode == 1
+    assert re.search(r":1: there is no operator 'reul'\n.*:3: .*\n3 problems: 1 tuned", done.stdout)
+
+
+def test_calls_are_logged_and_traced(tmp_path):
+    trace = tmp_path / "trace.json"
+    _, log = run("convolve(range(2))", OPWEAVE_LOG=1, OPWEAVE_TRACE=trace)
+    assert len(re.findall(r"^opweave: onednn.conv/\w+ direct [\d.]+ us conv\(x: ", log, re.M)) == 2
+    events = [event for event in json.loads(trace.read_text()) if event["name"] == "conv"]
+    assert [(event["ph"], event["args"]["action"]) for event in events] == [("X", "direct")] * 2
+
+
+def test_the_environment_turns_verify_mode_on():
+    assert run("print(json.dumps(ow.Context().policy['verify']))", OPWEAVE_VERIFY="On")[0]
