@@ -75,9 +75,8 @@ def main() -> None:
             guessed += count * seconds
             tuned += count * seconds * ratio
             shape = "x".join(map(str, layer[0]))
-            print(
-                f"{shape:>14} {layer[1]} {layer[2]:3} {count} {1e3 * seconds:6.2f} {ratio:5.2f}  {kernel}"
-            )
+            row = f"{shape:>14} {layer[1]} {layer[2]:3} {count} {1e3 * seconds:6.2f} {ratio:5.2f}"
+            print(row, kernel)
         print(f"all layers: {1e3 * guessed:.1f} ms guessed, tuned / guess {tuned / guessed:.3f}")
 
 

@@ -7,19 +7,21 @@
 namespace opweave {
 
 struct CacheUsage {
+  std::int64_t entries = 0;
+  /// These two are bytes.
   std::int64_t used = 0;
   std::int64_t limit = 0;
   std::int64_t evictions = 0;
 };
 
-/// Plans, counted in entries.
+/// Plans, whose sizes are estimates.
 namespace plan_cache {
 CacheUsage usage();
-void set_limit(std::int64_t entries);
+void set_limit(std::int64_t bytes);
 void clear();
 }  // namespace plan_cache
 
-/// Packed forms of frozen arrays, counted in bytes. A form also goes with its array.
+/// Packed forms of frozen arrays. A form also goes with its array.
 namespace packed_weights {
 CacheUsage usage();
 void set_limit(std::int64_t bytes);

@@ -103,6 +103,7 @@ void PlanCache::retire(const Entry& entry, Removed& removed) {
 
 void PlanCache::insert(const Key& key, const Entry& entry, Removed& removed) {
   Entry& place = entries_[key];
+  bytes_ += entry->bytes() - (place ? place->bytes() : 0);
   if (place) retire(place, removed);
   place = entry;
   clock_.insert(entry->last_used);
@@ -110,28 +111,29 @@ void PlanCache::insert(const Key& key, const Entry& entry, Removed& removed) {
 }
 
 void PlanCache::shrink(Removed& removed) {
-  for (; std::ssize(entries_) > limit_; ++evictions_) {
+  for (; bytes_ > limit_; ++evictions_) {
     const auto oldest = std::ranges::min_element(entries_, {}, [](const auto& item) {
       return item.second->last_used.load(std::memory_order_relaxed);
     });
     retire(oldest->second, removed);
+    bytes_ -= oldest->second->bytes();
     entries_.erase(oldest);
   }
 }
 
 CacheUsage PlanCache::usage() {
   const std::scoped_lock lock(mutex_);
-  return {std::ssize(entries_), limit_, evictions_};
+  return {std::ssize(entries_), bytes_, limit_, evictions_};
 }
 
-void PlanCache::set_limit(std::int64_t entries) {
-  if (entries < 0) {
-    fail(ErrorCode::invalid_argument, "the plan cache's limit is ", entries,
+void PlanCache::set_limit(std::int64_t bytes) {
+  if (bytes < 0) {
+    fail(ErrorCode::invalid_argument, "the plan cache's limit is ", bytes,
          ", expected at least 0");
   }
   Removed removed;
   const std::scoped_lock lock(mutex_);
-  limit_ = entries;
+  limit_ = bytes;
   shrink(removed);
 }
 
@@ -141,10 +143,11 @@ void PlanCache::clear() {
   ++clears_;
   for (const auto& [key, entry] : entries_) retire(entry, removed);
   entries_.clear();
+  bytes_ = 0;
 }
 
 CacheUsage plan_cache::usage() { return PlanCache::shared().usage(); }
-void plan_cache::set_limit(std::int64_t entries) { PlanCache::shared().set_limit(entries); }
+void plan_cache::set_limit(std::int64_t bytes) { PlanCache::shared().set_limit(bytes); }
 void plan_cache::clear() { PlanCache::shared().clear(); }
 
 }  // namespace opweave

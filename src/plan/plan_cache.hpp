@@ -13,12 +13,12 @@
 
 namespace opweave {
 
-/// The plans of all threads and backends, bounded in number.
+/// The plans of all threads and backends, bounded in bytes.
 class PlanCache {
  public:
   using Entry = std::shared_ptr<PlanEntry>;
 
-  static constexpr std::int64_t kDefaultLimit = 1024;
+  static constexpr std::int64_t kDefaultLimit = 256 << 20;
 
   static PlanCache& shared();
 
@@ -39,7 +39,7 @@ class PlanCache {
   std::int64_t waiting() const { return waiting_; }
 
   CacheUsage usage();
-  void set_limit(std::int64_t entries);
+  void set_limit(std::int64_t bytes);
   void clear();
 
  private:
@@ -67,6 +67,7 @@ class PlanCache {
   std::unordered_map<Key, Entry, Key::Hash> entries_;
   std::unordered_map<Key, Build, Key::Hash> building_;
   std::int64_t limit_ = kDefaultLimit;
+  std::int64_t bytes_ = 0;
   std::int64_t evictions_ = 0;
   std::int64_t clears_ = 0;
   std::atomic<std::int64_t> waiting_ = 0;

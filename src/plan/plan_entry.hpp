@@ -15,11 +15,15 @@ class PlanEntry {
   static constexpr std::int64_t kFirstWait = 16;
   static constexpr std::int64_t kLongestWait = 4096;
 
+  /// Covers the key, the route's own parts and the contexts' bindings.
+  static constexpr std::int64_t kLeastBytes = 32 << 10;
+
   /// Builds the best candidate that will build. If none will, the error gives every reason.
   PlanEntry(const Problem& problem, Ranking candidates, std::int64_t wait = kFirstWait);
 
   const Ranking& ranking() const { return ranking_; }
   const Route& route() const { return route_; }
+  std::int64_t bytes() const;
 
   /// The entry that goes on to the next candidate, after this one's route has failed.
   std::shared_ptr<PlanEntry> after_failure(const Problem& problem, const Error& error) const;

@@ -85,7 +85,7 @@ void PackedWeights::forget(std::uint64_t snapshot_id) {
 
 CacheUsage PackedWeights::usage() {
   const std::scoped_lock lock(mutex_);
-  return {bytes_, limit_, evictions_};
+  return {std::ssize(forms_), bytes_, limit_, evictions_};
 }
 
 void PackedWeights::set_limit(std::int64_t bytes) {

@@ -36,9 +36,9 @@ TEST_F(Plans, EachThreadCountHasItsOwnPlan) {
 }
 
 TEST_F(Plans, TheLeastRecentlyUsedGoesFirst) {
-  plan_cache::set_limit(3);
+  plan_cache::set_limit(3 * PlanEntry::kLeastBytes);
   for (const std::int64_t size : {1, 2, 3, 1, 4}) builds(size);
-  EXPECT_EQ(plan_cache::usage().used, 3);
+  EXPECT_EQ(plan_cache::usage().entries, 3);
   for (const std::int64_t size : {1, 3, 4}) EXPECT_FALSE(builds(size)) << size;
   EXPECT_TRUE(builds(2));
 }

@@ -5,6 +5,7 @@
 
 #include "fakes.hpp"
 #include "opweave/caches.hpp"
+#include "plan/plan_entry.hpp"
 
 namespace opweave::testing {
 namespace {
@@ -103,7 +104,7 @@ TEST_F(Threads, APlanOutlivesTheThreadThatBuiltIt) {
 
 TEST_F(Threads, CallsAreRightWhileEntriesAreUpgradedReplacedEvictedAndCleared) {
   const std::int64_t limit = plan_cache::usage().limit;
-  plan_cache::set_limit(4);
+  plan_cache::set_limit(4 * PlanEntry::kLeastBytes);
   b.seconds = 0.01;
   b.on_run = [&](const Arguments&) {
     if (b.runs % 50 == 0) throw std::bad_alloc();

@@ -128,8 +128,9 @@ def test_memory_levels_off_over_ten_thousand_shapes():
                     sizes.append(resident())
             print(json.dumps([sizes, ow.stats()["plan_builds"], ow.plan_cache.used]))
     """
-    (sizes, builds, entries), _ = run(script)
+    (sizes, builds, used), _ = run(script)
     print(sizes)
-    assert (builds, entries) == (10_000, ow.plan_cache.limit)
+    assert builds == 10_000
+    assert used <= ow.plan_cache.limit
     assert max(sizes) - sizes[0] < 512
     assert sizes[-1] - sizes[2] < 0.2 * (sizes[2] - sizes[0])

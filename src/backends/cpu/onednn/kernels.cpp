@@ -3,6 +3,8 @@
 #include <oneapi/dnnl/dnnl.h>
 #include <oneapi/dnnl/dnnl_debug.h>
 
+#include "core/environment.hpp"
+
 namespace opweave::onednn {
 
 void cap_isa(kernels::IsaCap cap) {
@@ -17,6 +19,14 @@ std::string version() {
 }
 
 void add_kernels(std::vector<Kernel>& kernels) {
+  // Its own cache would keep alive the primitives that ours has dropped: 640 MiB at its default size.
+  constexpr int kDefaultCapacity = 1024;
+  constexpr int kCapacity = 64;
+  int capacity = 0;
+  dnnl_get_primitive_cache_capacity(&capacity);
+  if (capacity == kDefaultCapacity && !environment("ONEDNN_PRIMITIVE_CACHE_CAPACITY")) {
+    dnnl_set_primitive_cache_capacity(kCapacity);
+  }
   add_conv_kernels(kernels);
   add_matmul_kernels(kernels);
   add_norm_kernels(kernels);

@@ -8,13 +8,28 @@
 
 namespace opweave::onednn {
 
+namespace {
+
+/// The footprint of the primitives that this thread has made for the plan that it is building.
+thread_local std::int64_t planned_bytes = 0;
+
+/// oneDNN does not tell a primitive's size. With version 3.13 on AVX2, a matmul holds about 640 KiB
+/// whatever its shape, and a convolution 100 KiB and more as its rows grow.
+std::int64_t footprint_of(const dnnl::primitive_desc_base& desc) {
+  return desc.get_kind() == dnnl::primitive::kind::matmul ? 768 << 10 : 192 << 10;
+}
+
+}  // namespace
+
 Kernel kernel(const std::string& op, decltype(Kernel::plan) plan,
               decltype(Kernel::variants) variants) {
   const auto guarded = [plan = std::move(plan)](const Problem& problem,
                                                 const std::string& variant) {
     const kernels::ThreadCount threads(problem.threads());
     try {
+      planned_bytes = 0;
       Plan result = plan(problem, variant);
+      result.footprint += planned_bytes;
       result.precision = problem.op->flops ? problem.policy().precision : Precision::f32;
       return result;
     } catch (const dnnl::error& error) {
@@ -70,6 +85,7 @@ Primitive::Primitive(const dnnl::primitive_desc_base& desc, std::vector<int> arg
       threads_(threads) {
   if (!any_speed && name_.starts_with("ref")) decline("oneDNN has only its reference code for it");
   primitive_ = dnnl::primitive(desc.get());
+  planned_bytes += footprint_of(desc);
   arguments_.push_back(DNNL_ARG_SCRATCHPAD);
 }
 
