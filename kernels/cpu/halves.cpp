@@ -10,14 +10,24 @@ HWY_BEFORE_NAMESPACE();
 namespace opweave::kernels::HWY_NAMESPACE {
 namespace {
 
+/// Without F16C, Highway widens f16's infinities and NaNs as if they were numbers from 2^16 up.
+template <class Half, class Halves>
+HWY_INLINE Vector promote(Halves halves) {
+  const Vector wide = hn::PromoteTo(Floats(), halves);
+  if constexpr (std::is_same_v<Half, hwy::float16_t>) {
+    return select(hn::Abs(wide) >= splat(0x1p16F), hn::Or(wide, hn::Inf(Floats())), wide);
+  }
+  return wide;
+}
+
 template <class Half>
 void widen_as(const Half* from, std::int64_t count, float* to) {
   const hn::Rebind<Half, Floats> halves;
   for_each_vector(count, [&]<class Access>(std::int64_t i, Access access) {
     if constexpr (std::is_same_v<Access, Whole>) {
-      access.store(hn::PromoteTo(Floats(), hn::LoadU(halves, from + i)), to + i);
+      access.store(promote<Half>(hn::LoadU(halves, from + i)), to + i);
     } else {
-      access.store(hn::PromoteTo(Floats(), hn::LoadN(halves, from + i, access.count)), to + i);
+      access.store(promote<Half>(hn::LoadN(halves, from + i, access.count)), to + i);
     }
   });
 }

@@ -1,5 +1,5 @@
 #include <bit>
-#include <cmath>
+#include <numeric>
 
 #include "opweave/opweave.hpp"
 #include "support/arrays.hpp"
@@ -37,6 +37,17 @@ TEST(Conversion, HalvesRoundAsTheReferenceDoes) {
     const Array fast = source.astype(half);
     const FreshContext oracle({.only = {"reference"}});
     EXPECT_TRUE(holds(fast, source.astype(half).to_vector())) << to_string(half);
+  }
+}
+
+TEST(Conversion, EveryHalfWidensAsTheReferenceDoes) {
+  std::vector<std::uint16_t> bits(1 << 16);
+  std::iota(bits.begin(), bits.end(), 0);
+  for (const DType half : {DType::bf16, DType::f16}) {
+    const Array source = Array::borrow(bits.data(), {half, {std::ssize(bits)}});
+    const Array fast = source.astype(DType::f32);
+    const FreshContext oracle({.only = {"reference"}});
+    EXPECT_TRUE(holds(fast, source.to_vector())) << to_string(half);
   }
 }
 
