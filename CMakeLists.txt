@@ -29,8 +29,12 @@ find_package(xxHash REQUIRED)
 
 add_compile_options(-Wall -Wextra $<$<BOOL:${OPWEAVE_WERROR}>:-Werror>)
 if(OPWEAVE_SANITIZE)
-  add_compile_options(-fsanitize=${OPWEAVE_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  set(sanitizer_options -fsanitize=${OPWEAVE_SANITIZE} -fno-sanitize-recover=all)
   add_link_options(-fsanitize=${OPWEAVE_SANITIZE})
+  # ThreadSanitizer cannot see OpenMP's barriers, so it gets only the code that threads share.
+  if(NOT OPWEAVE_SANITIZE STREQUAL thread)
+    add_compile_options(${sanitizer_options})
+  endif()
 endif()
 
 add_subdirectory(kernels)

@@ -1,8 +1,7 @@
-add_executable(resnet50 resnet50.cpp)
-target_link_libraries(resnet50 PRIVATE opweave::opweave)
-
-add_executable(custom_operator custom_operator.cpp)
-target_link_libraries(custom_operator PRIVATE opweave::opweave)
+foreach(example resnet50 autograd custom_operator)
+  add_executable(${example} ${example}.cpp)
+  target_link_libraries(${example} PRIVATE opweave::opweave)
+endforeach()
 
 enable_language(C)
 add_executable(c_api c_api.c)

@@ -4,7 +4,7 @@ target_compile_features(opweave_kernels PUBLIC cxx_std_20)
 target_include_directories(opweave_kernels PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(opweave_kernels PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
 # Integer operators wrap around.
-target_compile_options(opweave_kernels PRIVATE -O3 -fwrapv -fno-semantic-interposition)
+target_compile_options(opweave_kernels PRIVATE $<$<CONFIG:Release>:-O3> -fwrapv -fno-semantic-interposition)
 
 # Each kernel is compiled for the baseline (SSE2 or NEON), AVX2 and AVX-512, and chosen at run time.
 # The targets in between would only lengthen the build, and SVE's vectors have no fixed size.

@@ -21,3 +21,8 @@ set_source_files_properties(backends/backends.cpp PROPERTIES
 # The reference's integer arithmetic wraps around too.
 file(GLOB reference_sources CONFIGURE_DEPENDS backends/reference/*.cpp)
 set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS -fwrapv)
+
+if(OPWEAVE_SANITIZE STREQUAL thread)
+  file(GLOB shared_sources CONFIGURE_DEPENDS core/*.cpp plan/*.cpp runtime/*.cpp)
+  set_source_files_properties(${shared_sources} PROPERTIES COMPILE_OPTIONS "${sanitizer_options};-O1")
+endif()

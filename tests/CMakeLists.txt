@@ -7,34 +7,55 @@ target_link_libraries(opweave_test_support PUBLIC opweave_cases GTest::gmock)
 # Tests spend their time in the library, and compile twice as fast like this.
 target_compile_options(opweave_test_support INTERFACE -O0)
 
-# Each folder is one program and one label.
+# add_gtest(NAME PROGRAM [LABEL label] [FILTER pattern] [ENVIRONMENT name=value...])
+function(add_gtest name program)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "LABEL;FILTER" ENVIRONMENT)
+  add_test(NAME ${name} COMMAND ${program} --gtest_brief=1 "--gtest_filter=$<IF:$<BOOL:${arg_FILTER}>,${arg_FILTER},*>")
+  if(NOT arg_LABEL)
+    set(arg_LABEL ${name})
+  endif()
+  set_tests_properties(${name} PROPERTIES LABELS ${arg_LABEL} ENVIRONMENT "${arg_ENVIRONMENT}")
+endfunction()
+
+# Each folder is one program.
 function(add_test_folder name)
   file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
   add_executable(test_${name} ${sources})
   target_link_libraries(test_${name} PRIVATE opweave_test_support ${ARGN})
-  add_test(NAME ${name} COMMAND test_${name} --gtest_brief=1)
-  set_tests_properties(${name} PROPERTIES LABELS ${name})
 endfunction()
 
-add_test_folder(unit GTest::gtest_main rapidcheck DNNL::dnnl dlpack::dlpack)
-target_include_directories(test_unit PRIVATE ${PROJECT_SOURCE_DIR}/examples)
-add_test_folder(cache GTest::gtest_main OpenMP::OpenMP_CXX)
 add_test_folder(conformance)
-target_compile_definitions(test_conformance PRIVATE
-  OPWEAVE_SUPPORT_TABLE="${PROJECT_SOURCE_DIR}/docs/operators.md")
-if(NOT OPWEAVE_SANITIZE)
-  # It replaces operator new, as the sanitizers do.
-  add_test_folder(allocation GTest::gtest_main ${CMAKE_DL_LIBS})
+set_source_files_properties(conformance/support_table.cpp PROPERTIES
+  COMPILE_DEFINITIONS OPWEAVE_SUPPORT_TABLE="${PROJECT_SOURCE_DIR}/docs/operators.md")
+add_test_folder(cache GTest::gtest_main OpenMP::OpenMP_CXX)
+
+# A sanitizer's build has only its own tier.
+if(OPWEAVE_SANITIZE STREQUAL thread)
+  target_compile_options(test_cache PRIVATE ${sanitizer_options})
+  add_gtest(tsan test_cache FILTER Threads.*:Recovery.*:Plans.* ENVIRONMENT TSAN_OPTIONS=halt_on_error=1)
+  return()
+elseif(OPWEAVE_SANITIZE)
+  add_gtest(asan test_conformance FILTER Conformance.*)
+  return()
 endif()
 
+add_test_folder(unit GTest::gtest_main rapidcheck DNNL::dnnl)
+target_include_directories(test_unit PRIVATE ${PROJECT_SOURCE_DIR}/examples)
+add_test_folder(allocation GTest::gtest_main ${CMAKE_DL_LIBS})
 add_test_folder(capi GTest::gtest_main)
-if(OPWEAVE_SANITIZE)
-  set_source_files_properties(capi/allocation_test.cpp PROPERTIES HEADER_FILE_ONLY ON)
-endif()
-foreach(example c_api custom_operator)
-  add_dependencies(test_capi ${example})
+foreach(name unit conformance cache allocation capi)
+  add_gtest(${name} test_${name})
+endforeach()
+
+# The processor's best instruction set has run above.
+foreach(isa avx2 baseline)
+  add_gtest(${isa} test_conformance LABEL isa FILTER Conformance.*:FastKernel.* ENVIRONMENT OPWEAVE_MAX_ISA=${isa})
+endforeach()
+add_gtest(baseline_conversions test_unit LABEL isa FILTER Conversion.* ENVIRONMENT OPWEAVE_MAX_ISA=baseline)
+
+foreach(example autograd c_api custom_operator)
   add_test(NAME example_${example} COMMAND ${example})
-  set_tests_properties(example_${example} PROPERTIES LABELS capi)
+  set_tests_properties(example_${example} PROPERTIES LABELS examples)
 endforeach()
 
 if(OPWEAVE_PYTHON)

@@ -45,7 +45,9 @@ enum {
   OW_ERROR_UNSUPPORTED = 8,
   OW_ERROR_OUT_OF_MEMORY = 9,
   OW_ERROR_STRICT = 10,
-  OW_ERROR_INTERNAL = 11
+  OW_ERROR_INTERNAL = 11,
+  OW_ERROR_MISMATCH = 12,
+  OW_ERROR_STORE = 13
 };
 
 /** The message of this thread's latest failure, or "". It lasts until the thread's next failure,

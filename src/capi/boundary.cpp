@@ -10,7 +10,7 @@ namespace opweave::capi {
 namespace {
 
 static_assert(OW_ERROR_INVALID_ARGUMENT == static_cast<int>(ErrorCode::invalid_argument) &&
-                  OW_ERROR_INTERNAL == static_cast<int>(ErrorCode::internal),
+                  OW_ERROR_STORE == static_cast<int>(ErrorCode::store),
               "status codes are fixed, so a new ErrorCode goes at the end");
 
 // A plain buffer can report a lack of memory, and still works while the thread or process ends.

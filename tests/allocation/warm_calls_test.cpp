@@ -84,6 +84,7 @@ TEST(WarmCalls, PackedWeightsAndAnEpilogueDoNotAllocate) {
   const Array x = iota({1, 8, 4, 4});
   const Array weights = freeze(iota({8, 8, 3, 3}));
   const Array y = iota({1, 8, 4, 4});
+  const FreshContext context({.only = {"onednn"}});
   EXPECT_EQ(allocations_when_warm(
                 [&] { conv(x, weights, {}, {.padding = 1}, into(y), Epilogue().add(x).relu()); }),
             0);
@@ -91,7 +92,7 @@ TEST(WarmCalls, PackedWeightsAndAnEpilogueDoNotAllocate) {
 
 TEST(WarmCalls, NoOperatorAllocates) {
   for (const Case& c : all_cases()) {
-    if (!c.aliasing) continue;
+    if (!c.aliasing && !c.benchmark) continue;
     const Instance instance = c.instance(c.dtypes.front());
     std::vector<Array> results = instance.results();
     std::vector<Output> outputs(results.size());

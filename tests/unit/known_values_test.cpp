@@ -8,14 +8,15 @@
 namespace opweave::testing {
 namespace {
 
-class KnownValues : public ::testing::TestWithParam<std::vector<std::string>> {
+class KnownValues : public ::testing::TestWithParam<Policy> {
  protected:
-  FreshContext context_{{.only = GetParam()}};
+  FreshContext context_{GetParam()};
 };
 
 INSTANTIATE_TEST_SUITE_P(, KnownValues,
-                         ::testing::Values(std::vector<std::string>{"onednn", "highway"},
-                                           std::vector<std::string>{"reference"}));
+                         ::testing::Values(Policy{.only = {"onednn", "highway"}},
+Policy{.only = {"onednn", "highway"}, .deny = {"highway.conv", "highway.matmul"}},
+Policy{.only = {"reference"}}));
 
 TEST_P(KnownValues, ReluKeepsNaNAloneAndFused) {
   const Array x = Array::from_values({1, 1, 1, 3}, {kNaN, -1.0F, 2.0F});

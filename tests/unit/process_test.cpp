@@ -32,15 +32,15 @@ TEST(Process, ArraysAndCallsOutliveMain) {
   struct Late {
     Array weights;
     ~Late() {
-      if (weights) conv(full({1, 8, 1, 1}, 1), weights);
+      if (weights) conv(full({1, 64, 16, 16}, 1), weights);
     }
   };
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   EXPECT_EXIT(
       {
         static Late late;
-        late.weights = freeze(full({8, 8, 1, 1}, 1));
-        conv(full({1, 8, 1, 1}, 1), late.weights);
+        late.weights = freeze(full({64, 64, 1, 1}, 1));
+        conv(full({1, 64, 16, 16}, 1), late.weights);
         std::exit(0);
       },
       ::testing::ExitedWithCode(0), "");
