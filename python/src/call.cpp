@@ -85,13 +85,16 @@ ParsedCall::ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& 
   set_outputs(out, accumulate, is_given(saved) && nb::bool_(saved));
 }
 
-/// A number takes the dtype of the last array among the inputs.
+/// A number takes the dtype of the first input that is not a condition. Beside conditions alone, it
+/// is bool, i64 or f32.
 Array ParsedCall::operand(std::string_view name, nb::handle object) const {
   try {
     if (!is_number(object)) return to_array(object);
-    const auto last = std::find_if(inputs_.rbegin(), inputs_.rend(),
-                                   [](const Array& a) { return static_cast<bool>(a); });
-    return last == inputs_.rend() ? to_array(object) : number_as(last->dtype(), object);
+    const auto is_data = [](const Array& a) { return a && a.dtype() != DType::boolean; };
+    if (const auto data = std::ranges::find_if(inputs_, is_data); data != inputs_.end()) {
+      return number_as(data->dtype(), object);
+    }
+    return number_as(PyBool_Check(object.ptr()) ? DType::boolean : PyLong_Check(object.ptr()) ? DType::i64 : DType::f32, object);
   } catch (const Error& error) {
     fail(error.code(), op_.name, ": ", name, ": ", error.what());
   }

@@ -1,12 +1,37 @@
 #include "plan/plan_cache.hpp"
 
 #include <pthread.h>
+#if __has_include(<malloc.h>)
+#include <malloc.h>
+#endif
 
 #include <algorithm>
 
 #include "core/current_error.hpp"
 
 namespace opweave {
+
+namespace {
+
+/// Plans of many sizes, made among short-lived arrays, leave holes in glibc's heap that grew to
+/// twice the cache's own size in a test. This gives their pages back every so often.
+void return_free_pages([[maybe_unused]] std::int64_t bytes_dropped) {
+#ifdef __GLIBC__
+  constexpr std::int64_t kInterval = 32 << 20;
+  static std::atomic<std::int64_t> total = 0;
+  const std::int64_t before = total.fetch_add(bytes_dropped);
+  if (before / kInterval != (before + bytes_dropped) / kInterval) malloc_trim(0);
+#endif
+}
+
+}  // namespace
+
+PlanCache::Removed::~Removed() {
+  std::int64_t bytes = 0;
+  for (const Entry& entry : entries) bytes += entry->bytes();
+  entries.clear();
+  if (bytes > 0) return_free_pages(bytes);
+}
 
 PlanCache::PlanCache() {
   // A forked child has none of the other threads: neither one that holds the lock nor a builder.
@@ -96,7 +121,7 @@ void PlanCache::replace(const Key& key, const Entry& old, const Entry& next) {
 }
 
 void PlanCache::retire(const Entry& entry, Removed& removed) {
-  removed.push_back(entry);
+  removed.entries.push_back(entry);
   entry->retired = true;
   ++retirements_;
 }

@@ -128,7 +128,7 @@ TEST(Registration, APlanThatDoesNotFitItsProblemNeverRuns) {
     EXPECT_THAT(to_string(explain([&] { run(op, x); })),
                 HasSubstr("not test.unsound: its plan does not fit"));
     const FreshContext context({.deny = {"test.sound"}});
-    EXPECT_TRUE(fails([&] { run(op, x); }, ErrorCode::unsupported, {"does not fit"}));
+    EXPECT_TRUE(fails([&] { run(op, x); }, ErrorCode::internal, {"does not fit"}));
   }
 }
 

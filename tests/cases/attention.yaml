@@ -28,10 +28,8 @@ attention:
     options: {dropout: 0.4, seed: 5, offset: 9}
     dtypes: [f32, f16]
   drops_all: {inputs: [[1, 2, 2], [1, 3, 2], [1, 3, 2]], options: {dropout: 1}, dtypes: [f32]}
-  # A derived case expects a gradient for every input, so test_attention.py has this backward.
   bool_mask:
     inputs: [[2, 3, 4], [2, 3, 4], [2, 3, 4], {shape: [3, 3], dtype: bool, data: [1, 0, 1, 0, 0, 0, 0, 1, 1]}]
-    backward: false
   hidden_row:
     inputs: [[1, 2, 3], [1, 2, 3], [1, 2, 3], {shape: [2, 2], data: [1, -.inf, -.inf, -.inf]}]
     dtypes: [f32]

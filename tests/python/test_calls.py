@@ -56,6 +56,7 @@ def test_an_epilogue_is_a_list_of_steps():
 
 def test_a_number_takes_the_dtype_of_the_array():
     assert ow.mul(0.5, ones(2)).dtype == "f32"
+    assert ow.where(np.array([True, False]), 1.5, 0).numpy().tolist() == [1.5, 0]
     for number in (0.5, 300):
         with pytest.raises(ow.Error, match="dtype u8"):
             ow.add(np.zeros(2, np.uint8), number)

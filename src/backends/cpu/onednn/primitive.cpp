@@ -14,9 +14,11 @@ namespace {
 thread_local std::int64_t planned_bytes = 0;
 
 /// oneDNN does not tell a primitive's size. With version 3.13 on AVX2, a matmul holds about 640 KiB
-/// whatever its shape, and a convolution 100 KiB and more as its rows grow.
+/// whatever its shape, and a convolution 100 KiB plus 32 bytes for each column of its result.
 std::int64_t footprint_of(const dnnl::primitive_desc_base& desc) {
-  return desc.get_kind() == dnnl::primitive::kind::matmul ? 768 << 10 : 192 << 10;
+  if (desc.get_kind() == dnnl::primitive::kind::matmul) return 768 << 10;
+  const dnnl::memory::dims result = desc.dst_desc(0).get_dims();
+  return (192 << 10) + (result.empty() ? 0 : 32 * result.back());
 }
 
 }  // namespace
