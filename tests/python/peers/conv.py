@@ -3,7 +3,7 @@ import torch.nn.functional as F
 from peers import per_axis
 
 
-def pad(x, padding, padding_end, sign=1):
+def _pad(x, padding, padding_end, sign=1):
     before = per_axis(padding, x.ndim - 2)
     after = before if padding_end is None else per_axis(padding_end, x.ndim - 2)
     pairs = zip(before[::-1], after[::-1], strict=True)
@@ -12,7 +12,7 @@ def pad(x, padding, padding_end, sign=1):
 
 def conv(x, weights, bias, stride, padding, dilation, groups, padding_end):
     rank = x.ndim - 2
-    x = pad(x, padding, padding_end)
+    x = _pad(x, padding, padding_end)
     function = getattr(F, f"conv{rank}d")
     return function(x, weights, bias, per_axis(stride, rank), 0, per_axis(dilation, rank), groups)
 
@@ -23,6 +23,6 @@ def conv_transpose(
     rank = x.ndim - 2
     stride, extra, dilation = (per_axis(v, rank) for v in (stride, output_padding, dilation))
     function = getattr(F, f"conv_transpose{rank}d")
-    return pad(
+    return _pad(
         function(x, weights, bias, stride, 0, extra, groups, dilation), padding, padding_end, -1
     )
