@@ -37,6 +37,8 @@ Explanation explain(const Call& call);
 
 /// Checks the call's inputs and options and gives each output's dtype and shape, or nothing for an
 /// output that does not apply. `call.outputs` is not used.
-std::vector<std::optional<Spec>> infer(const Call& call);
+Specs infer(const Call& call);
+/// The same before there is any memory.
+Specs infer(const OpDef& op, std::span<const Descriptor> inputs, OptionsView options);
 
 }  // namespace opweave

@@ -78,7 +78,7 @@ nb::object to_numpy(const Array& array) {
     return array.to({array.dtype() == DType::bf16 ? DType::f32 : array.dtype(), array.shape()})
         .as_read_only();
   });
-  return nb::module_::import_("numpy").attr("from_dlpack")(plain);
+  return nb::module_::import_("numpy").attr("from_dlpack")(plain, "copy"_a = false);
 }
 
 nb::object array_protocol(const Array& array, nb::handle dtype, std::optional<bool> copy) {
@@ -103,8 +103,10 @@ nb::object dlpack_protocol(const Array& array, nb::handle /*stream*/,
   if (device && *device != dlpack_device(array)) {
     throw nb::buffer_error("opweave does not export an array to another device");
   }
-  const Array exported = copy != true ? array : without_gil([&] {
-    return array.to(array.descriptor().strided_like(array.dtype(), array.shape()));
+  // PyTorch ignores the read-only flag, and a write to a frozen array would leave stale packed forms.
+  const Array exported = !copy.value_or(array.is_frozen()) ? array : without_gil([&] {
+    const Array own = array.to(array.descriptor().strided_like(array.dtype(), array.shape()));
+    return copy || !max_version ? own : own.as_read_only();
   });
   return to_capsule(exported, max_version && max_version->first >= 1);
 }
@@ -131,6 +133,7 @@ void bind_properties(nb::class_<Array>& array) {
       .def_prop_ro("frozen", &Array::is_frozen)
       .def_prop_ro("read_only", &Array::is_read_only)
       .def("__len__", length)
+      .def("__bool__", [](const Array& a) { return static_cast<bool>(nb::bool_(to_numpy(a))); })
       .def("__repr__", [](const Array& a) {
         return text("Array(", a.descriptor(), a.is_frozen() ? ", frozen" : "", ")");
       });

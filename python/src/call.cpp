@@ -3,6 +3,7 @@
 #include <nanobind/stl/string_view.h>
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 
 #include "opweave/extend/text.hpp"
@@ -15,7 +16,10 @@ bool is_list(nb::handle object) {
 }
 bool is_given(nb::handle object) { return object.is_valid() && !object.is_none(); }
 bool is_number(nb::handle object) {
-  return object.is_valid() && (PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr()));
+  if (!object.is_valid() || nb::isinstance<Array>(object)) return false;
+  // NumPy's scalars have `item`, and unlike its arrays no DLPack.
+  return PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr()) ||
+         (!nb::hasattr(object, "__dlpack__") && nb::hasattr(object, "item"));
 }
 
 /// A Python number as an array without axes. It must be one of the dtype's values, up to a float's
@@ -29,9 +33,13 @@ Array number_as(DType dtype, nb::handle number) {
       return array.astype(to);
     });
   };
-  if (is_floating(dtype))
-    return converted(Array::from_values<double>({}, {nb::cast<double>(number)}), dtype);
-  if (std::int64_t value = 0; PyLong_Check(number.ptr()) && nb::try_cast(nb::int_(number), value)) {
+  if (double value = 0; is_floating(dtype) && nb::try_cast(number, value)) {
+    Array array = converted(Array::from_values<double>({}, {value}), dtype);
+    double rounded = 0;
+    std::memcpy(&rounded, converted(array, DType::f64).data(), sizeof rounded);
+    if (std::isfinite(rounded) || !std::isfinite(value)) return array;
+  }
+  if (std::int64_t value = 0; !is_floating(dtype) && PyLong_Check(number.ptr()) && nb::try_cast(nb::int_(number), value)) {
     Array array = converted(Array::from_values<std::int64_t>({}, {value}), dtype);
     if (std::memcmp(converted(array, DType::i64).data(), &value, sizeof value) == 0) return array;
   }
@@ -90,11 +98,12 @@ ParsedCall::ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& 
 Array ParsedCall::operand(std::string_view name, nb::handle object) const {
   try {
     if (!is_number(object)) return to_array(object);
+    const nb::object number = nb::hasattr(object, "item") ? object.attr("item")() : nb::borrow(object);
     const auto is_data = [](const Array& a) { return a && a.dtype() != DType::boolean; };
     if (const auto data = std::ranges::find_if(inputs_, is_data); data != inputs_.end()) {
-      return number_as(data->dtype(), object);
+      return number_as(data->dtype(), number);
     }
-    return number_as(PyBool_Check(object.ptr()) ? DType::boolean : PyLong_Check(object.ptr()) ? DType::i64 : DType::f32, object);
+    return number_as(PyBool_Check(number.ptr()) ? DType::boolean : PyLong_Check(number.ptr()) ? DType::i64 : DType::f32, number);
   } catch (const Error& error) {
     fail(error.code(), op_.name, ": ", name, ": ", error.what());
   }
@@ -162,7 +171,11 @@ void ParsedCall::set_outputs(nb::handle out, nb::handle accumulate, bool saved) 
     if (is_number(destination))
       fail(ErrorCode::invalid_argument, op_.name, ": out is a number, expected an array");
     if (!destination.is_none()) outputs_[i].destination = operand("out", destination);
-    if (nb::bool_(item("accumulate", accumulate, i))) outputs_[i].request = Request::accumulate;
+    const nb::object flag = item("accumulate", accumulate, i);
+    if (nb::hasattr(flag, "__len__")) {
+      fail(ErrorCode::invalid_argument, op_.name, ": accumulate is ", class_of(flag), ", expected a bool");
+    }
+    if (nb::bool_(flag)) outputs_[i].request = Request::accumulate;
   }
 }
 

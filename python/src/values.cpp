@@ -33,7 +33,12 @@ Value convert(nb::handle object) {
   if (object.is_none()) return {};
   if (PyBool_Check(object.ptr())) return nb::cast<bool>(object);
   if (PyFloat_Check(object.ptr())) return nb::cast<double>(object);
-  if (PyUnicode_Check(object.ptr())) return nb::cast<std::string>(object);
+  if (PyUnicode_Check(object.ptr())) {
+    // As a file name would be, so that any path can be given.
+    const auto bytes = nb::steal<nb::bytes>(PyUnicode_EncodeFSDefault(object.ptr()));
+    if (!bytes.is_valid()) throw nb::python_error();
+    return std::string(bytes.c_str(), bytes.size());
+  }
   if (std::vector<std::string> texts;
       is_list(object) && nb::len(object) > 0 && nb::try_cast(object, texts)) {
     return texts;
@@ -53,7 +58,7 @@ Value convert(nb::handle object) {
 std::string class_of(nb::handle object) { return nb::inst_name(object).c_str(); }
 
 Dims to_dims(nb::handle object) {
-  if (!nb::hasattr(object, "__len__")) return to_integer(object);
+  if (!nb::hasattr(object, "__len__") || nb::getattr(object, "ndim", nb::int_(1)).equal(nb::int_(0))) return to_integer(object);
   Dims dims;
   for (const nb::handle item : object) dims.push_back(to_integer(item));
   return dims;

@@ -89,9 +89,6 @@ bool has_order(const Descriptor& d, const Dims& order) {
 Dims axis_order(const Descriptor& d) {
   const Dims row_major = Dims::iota(d.rank());
   const Dims channels_last = channels_last_order(d.rank());
-  // Small shapes fit both usual orders, and then the unused strides tell which was meant.
-  if (d.strides() == dense_strides(d.shape(), row_major, d.block())) return row_major;
-  if (d.strides() == dense_strides(d.shape(), channels_last, d.block())) return channels_last;
   if (has_order(d, row_major)) return row_major;
   if (has_order(d, channels_last)) return channels_last;
 
@@ -206,7 +203,11 @@ bool Descriptor::is_channels_last() const {
 std::string Descriptor::layout() const {
   if (is_opaque()) return data_->opaque->name;
   if (!is_dense()) return is_blocked() ? "blocked" : "strided";
-  return to_string(LayoutTag{axis_order(*this), block()});
+  // Small shapes fit several orders, and the unused strides tell which was meant. They are not in
+  // any key, so nothing but this name may depend on them.
+  const auto has_exactly = [&](const Dims& order) { return strides() == dense_strides(shape(), order, block()); };
+  const bool meant_channels_last = has_exactly(channels_last_order(rank())) && !has_exactly(Dims::iota(rank()));
+  return to_string(LayoutTag{meant_channels_last ? channels_last_order(rank()) : axis_order(*this), block()});
 }
 
 std::int64_t Descriptor::offset_of(const Dims& index) const {

@@ -57,9 +57,9 @@ void Problem::encode(Key& key) const {
     key.add(pack(alignment, frozen ? 1 : 0));
   }
   key.add(the_outputs.size());
-  for (const auto& [request, destination, alignment, inferred] : the_outputs) {
+  for (const auto& [request, destination, alignment, inferred, compact] : the_outputs) {
     add_descriptor(key, destination);
-    key.add(pack(alignment, static_cast<int>(request)));
+    key.add(pack(alignment, static_cast<int>(request) + (compact ? 256 : 0)));
   }
   key.add(steps.size());
   for (const auto& [function, operand] : steps) key.add(pack(static_cast<int>(function), operand));

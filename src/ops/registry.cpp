@@ -1,5 +1,7 @@
+#include <algorithm>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "ops/define.hpp"
 
@@ -23,6 +25,12 @@ void check_definition(const OpDef& op) {
           "no_options() or the schema of a trivially copyable aggregate");
   require(only_last_is_many(op.inputs) && only_last_is_many(op.outputs),
           "its list of many operands to come last");
+  require(!op.outputs.front().saved && std::ranges::is_sorted(op.outputs, {}, &OutputDef::saved),
+          "its saved outputs to come after the others");
+  // Bindings take these as keywords.
+  std::set<std::string> names = {"out", "accumulate", "epilogue", "saved"};
+  for (const InputDef& input : op.inputs) require(names.insert(input.name).second, "another name for " + input.name);
+  for (const Field& option : op.options.fields) require(names.insert(option.name).second, "another name for " + option.name);
   for (const OutputDef& output : op.outputs) {
     require(!output.updates || (*output.updates >= 0 && *output.updates < std::ssize(op.inputs)),
             "an existing input for each output that updates one");

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "core/current_error.hpp"
+#include "core/warn.hpp"
+#include "opweave/invoke.hpp"
 
 namespace opweave {
 namespace {
@@ -20,8 +22,23 @@ bool is_out_of_memory(const Ranking::Place& place) {
 
 }  // namespace
 
+void warn_of_unknown_kernels(const Policy& policy) {
+  for (const auto* list : {&policy.only, &policy.deny}) {
+    for (const std::string& entry : *list) {
+      const std::vector<std::string> name = {entry.substr(0, entry.find('/'))};
+      const bool known = std::ranges::any_of(operators(), [&](const OpDef* op) {
+        return std::ranges::any_of(kernels_of(op->name), [&](const Kernel* kernel) { return is_listed(name, {kernel, ""}); });
+      });
+      if (!known) warn(text("the policy names '", entry, "', which is no kernel of this build"));
+    }
+  }
+}
+
 Ranking Ranking::guess(const Problem& problem) {
   const Policy& policy = problem.policy();
+  const auto is_preferred = [&](const Place& place) { return policy.only.empty() || is_listed(policy.only, place.candidate); };
+  // Views, freeze and conversions run `copy` unasked, so `only` merely orders its kernels.
+  const bool is_copy = problem.op->name == "copy";
   Ranking ranking;
   for (const Kernel* kernel : kernels_of(problem.op->name)) {
     if (kernel->device != problem.device.type) continue;
@@ -34,12 +51,13 @@ Ranking Ranking::guess(const Problem& problem) {
     }
     for (std::string& variant : variants) {
       Place& place = ranking.places.emplace_back(Candidate{kernel, std::move(variant)});
-      if (is_listed(policy.deny, place.candidate) ||
-          (!policy.only.empty() && !is_listed(policy.only, place.candidate))) {
+      if (is_listed(policy.deny, place.candidate) || (!is_preferred(place) && !is_copy)) {
         place.failure = Error(ErrorCode::unsupported, "the policy excludes it");
       }
     }
   }
+  if (is_copy) std::ranges::stable_partition(ranking.places, is_preferred);
+  if (ranking.places.empty() && kernels_of(problem.op->name).empty()) decline(problem.op->name, ": it has no kernel");
   if (ranking.places.empty()) {
     fail(ErrorCode::device, problem.op->name, ": the operands are on ", problem.device,
          ", for which this build has no kernel");

@@ -39,4 +39,7 @@ struct Ranking {
   bool measured = false;
 };
 
+/// A name in `only` or `deny` that matches nothing may be a slip, or a kernel of another build.
+void warn_of_unknown_kernels(const Policy& policy);
+
 }  // namespace opweave

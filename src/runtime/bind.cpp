@@ -49,9 +49,7 @@ void give_second_chance(Frame& frame) {
   }
 }
 
-}  // namespace
-
-void bind_plan(ContextState& context, Frame& frame, OptionsView options) {
+void bind_as_described(ContextState& context, Frame& frame, OptionsView options) {
   frame.key.clear();
   frame.problem.encode(frame.key);
   frame.binding = context.plans.find(frame.key);
@@ -64,6 +62,21 @@ void bind_plan(ContextState& context, Frame& frame, OptionsView options) {
   }
   if (frame.binding->entry->second_chance_is_due()) give_second_chance(frame);
   frame.decide();
+}
+
+}  // namespace
+
+void bind_plan(ContextState& context, Frame& frame, OptionsView options) {
+  bind_as_described(context, frame, options);
+  if (frame.scratch_bytes == 0 || !frame.binding->entry) return;
+  bool changed = false;
+  for (int i = 0; i < std::ssize(frame.outputs); ++i) {
+    Frame::Result& output = frame.outputs[i];
+    if (!wants_compact_temporary(output.decision, frame.route(), i)) continue;
+    changed = frame.problem.outputs[i].compact = true;
+    output.cause_of_compacting = output.decision;
+  }
+  if (changed) bind_as_described(context, frame, options);
 }
 
 void rebind(Frame& frame, PlanCache::Entry entry) {

@@ -44,6 +44,7 @@ void check(const Policy& policy) {
   not_negative("workspace_limit", policy.workspace_limit.value_or(0));
   not_negative("tune_budget", policy.tune_budget);
   not_negative("cache_limit", policy.cache_limit);
+  warn_of_unknown_kernels(policy);
 }
 
 Policy resolved(Policy policy) {
@@ -132,6 +133,7 @@ void Context::reset_stats() { state_->stats = {}; }
 std::int64_t Context::scratch_size() const { return state_->memory.scratch_size(); }
 
 std::span<std::byte> Context::reserve_scratch(std::int64_t bytes) {
+  expect_option("reserve_scratch", bytes >= 0, "bytes", bytes, "at least 0");
   const Scope exclusive(*this);
   const Storage scratch = state_->memory.take_scratch(bytes, {});
   state_->memory.give_back(scratch);

@@ -30,8 +30,6 @@ struct ContextState {
   /// One for each call in progress: a kernel may itself call operators.
   std::deque<Frame> frames;
   std::size_t depth = 0;
-  /// The next call is to be explained instead of run.
-  bool explaining = false;
 
   std::atomic<std::thread::id> user;
   int scopes = 0;

@@ -48,6 +48,9 @@ class ActiveCall {
   Frame& frame_;
 };
 
+/// This thread's next call is to be explained instead of run.
+thread_local bool explaining = false;
+
 /// Carries an explanation out of the body that made the call. It is no std::exception, so that
 /// the body's own handlers let it pass.
 struct Explained {
@@ -78,7 +81,7 @@ void run(ContextState& context, const Call& call, std::span<Array> results) {
 
 void invoke(const Call& call, std::span<Array> results) {
   ContextState& context = ContextState::current();
-  if (std::exchange(context.explaining, false)) throw Explained{explain(call)};
+  if (std::exchange(explaining, false)) throw Explained{explain(call)};
   if (results.size() != call.outputs.size()) {
     fail(ErrorCode::invalid_argument, call.op.name, ": got ", results.size(),
          " places for results, expected one for each of the ", call.outputs.size(), " outputs");
@@ -107,7 +110,6 @@ Explanation explain(const Call& call) {
 }
 
 Explanation explain(const std::function<void()>& body) {
-  bool& explaining = ContextState::current().explaining;
   explaining = true;
   try {
     body();
@@ -118,10 +120,20 @@ Explanation explain(const std::function<void()>& body) {
     throw;
   }
   explaining = false;
-  fail(ErrorCode::invalid_argument, "explain: the body called no operator under this context");
+  fail(ErrorCode::invalid_argument, "explain: the body called no operator ");
 }
 
-std::vector<std::optional<Spec>> infer(const Call& call) {
+Specs infer(const OpDef& op, std::span<const Descriptor> inputs, OptionsView options) {
+  // Inference reads no element, so any address will do.
+  alignas(kStorageAlignment) static const std::byte kNowhere{};
+  std::vector<Array> arrays;
+  for (const Descriptor& input : inputs) {
+    arrays.push_back(input ? Array::borrow(&kNowhere, Descriptor(input.dtype(), input.shape())) : Array());
+  }
+  return infer({op, arrays, options, {}});
+}
+
+Specs infer(const Call& call) {
   ActiveCall active(ContextState::current());
   return infer_outputs(
       active.describe({call.op, call.inputs, call.options, {}, call.epilogue}).problem);

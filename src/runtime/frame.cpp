@@ -68,6 +68,10 @@ void gather_outputs(const Call& call, Frame& frame) {
   frame.outputs.clear();
   for (const Output& output : call.outputs) {
     const OutputDef& def = defs[std::min(frame.outputs.size(), defs.size() - 1)];
+    if (output.request > Request::skip) {
+      fail(ErrorCode::invalid_argument, call.op.name, ": got request number ", static_cast<int>(output.request),
+           ", expected write, accumulate or skip");
+    }
     const bool skipped = output.request == Request::skip;
     const Array* destination = output.destination ? &output.destination
                                : def.updates      ? frame.inputs[*def.updates].array
@@ -119,6 +123,7 @@ void Frame::describe(const Call& call, const std::shared_ptr<const PlanningPolic
     assign(output.destination, array);
     output.alignment = array != nullptr ? alignment_of(*array) : kMaxAlignment;
     output.spec.reset();
+    output.compact = false;
     // Adding to nothing is writing.
     output.request = outputs[i].skipped ? Request::skip
                      : array != nullptr && call.outputs[i].request == Request::accumulate

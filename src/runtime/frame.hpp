@@ -24,6 +24,8 @@ struct Frame {
     const Array* destination = nullptr;  ///< Null if there is none.
     bool skipped = false;                ///< By the caller.
     OutputDecision decision = {};
+    /// For a compact output, the reason to give for its temporary.
+    std::optional<OutputDecision> cause_of_compacting = {};
     std::int64_t scratch_offset = 0;
   };
 

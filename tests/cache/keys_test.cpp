@@ -71,6 +71,7 @@ std::vector<Problem> variations_of(const Problem& original) {
     for (const Request request : {Request::accumulate, Request::skip})
       vary().outputs[i].request = request;
     vary().outputs[i].alignment = 4;
+    vary().outputs[i].compact = true;
   }
   for (const auto function : {Epilogue::Function::add, Epilogue::Function::mul})
     vary().epilogue.push_back({function, 0});

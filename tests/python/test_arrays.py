@@ -77,6 +77,12 @@ def test_read_only_memory_stays_so():
     assert not ow.freeze(counting(3)).numpy().flags.writeable
 
 
+def test_pytorch_cannot_change_a_frozen_array():
+    frozen = ow.freeze(counting(3))
+    torch.from_dlpack(frozen).zero_()
+    assert_array_equal(frozen, [0, 1, 2])
+
+
 def test_a_blocked_array_leaves_only_by_conversion():
     blocked = ow.zeros((1, 3, 2, 2), layout="nChw8c")
     with pytest.raises(ow.Error, match="to_layout"):

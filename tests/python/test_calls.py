@@ -75,6 +75,10 @@ def test_a_number_takes_the_dtype_of_the_array():
         (lambda: ow.softmax(ones(2), axis=2**70), "overflow", "64 bits"),
         (lambda: ow.concat(ones(2)), "invalid_argument", "a list of arrays"),
         (lambda: ow.relu(ones(2), epilogue=["relu"]), "invalid_argument", "no epilogue"),
+        (lambda: ow.relu(ones(2), accumulate=[False]), "invalid_argument", "expected a bool"),
+        (lambda: ow.mul(np.ones(2, np.float16), 1e5), "dtype", "a value of dtype f16"),
+        (lambda: ow.mul(ones(2), 10**400), "dtype", "a value of dtype f32"),
+        (lambda: ow.Context(precision="\udc80"), "invalid_argument", "precision"),
         (lambda: ow.empty((2**40, 2**40)), "overflow", "too large"),
         (lambda: ow.Context(precision="f8"), "invalid_argument", "f32, tf32, bf16"),
         (lambda: ow.Context(thread=1), "invalid_argument", "threads"),
@@ -84,6 +88,19 @@ def test_errors_have_a_code_and_a_message(call, code, message):
     with pytest.raises(ow.Error, match=message) as caught:
         call()
     assert caught.value.code == code
+
+
+def test_numpy_scalars_are_numbers_and_cost_no_kernel():
+    with ow.Context():
+        assert_array_equal(ow.mul(ones(2), np.float32(3)), [3, 3])
+        assert ow.stats()["kernel_runs"] == 1
+    assert ow.zeros(np.array(3)).shape == (3,)
+    assert not ow.zeros(1)
+
+
+def test_a_kernel_name_that_matches_nothing_is_a_warning():
+    with pytest.warns(RuntimeWarning, match="'onedn'"):
+        ow.Context(deny="onedn")
 
 
 def test_explain_and_strict_agree():

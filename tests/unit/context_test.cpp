@@ -1,5 +1,6 @@
 #include <thread>
 
+#include "opweave/invoke.hpp"
 #include "opweave/opweave.hpp"
 #include "support/arrays.hpp"
 
@@ -99,6 +100,26 @@ TEST(Explain, TellsWhyOtherKernelsDeclined) {
   const Explanation e = explain([&] { max_pool(x); });
   EXPECT_EQ(e.kernel, "reference.max_pool");
   EXPECT_THAT(to_string(e), HasSubstr("not highway.max_pool: x is f64"));
+}
+
+TEST(Explain, WritesNothingUnderAContextOfTheBodysOwn) {
+  const Array x = iota({2});
+  explain([&] {
+    const FreshContext inner;
+    add(x, x, into(x));
+  });
+  EXPECT_TRUE(holds(x, {0, 1}));
+}
+
+TEST(Context, AListOfKernelsDoesNotStopConversions) {
+  const FreshContext context({.only = {"highway.relu"}});
+  EXPECT_EQ(relu(freeze(iota({2, 2})).transpose().reshape({4})).to_vector(), Floats({0, 2, 1, 3}));
+}
+
+TEST(Infer, NeedsNoMemory) {
+  const std::array inputs = {Descriptor(DType::bf16, {1 << 20, 5}), Descriptor(DType::bf16, {5, 1 << 20})};
+  const OpDef& op = find_operator("matmul");
+  EXPECT_EQ(infer(op, inputs, Options(op)).at(0)->shape, Shape({1 << 20, 1 << 20}));
 }
 
 TEST(Explain, NeedsACall) {

@@ -81,6 +81,24 @@ TEST(Outputs, ChannelSlicesOfOneBufferDoNotOverlap) {
   EXPECT_TRUE(holds(buffer, {0, 1, 2, 3, 0, 1, 2, 3}));
 }
 
+TEST(Outputs, ATemporaryDoesNotHaveTheGapsOfItsDestination) {
+  const Array column = iota({100, 1000}).index(1, 0);
+  const auto shift = [&] { copy(column.slice(0, {1}), {}, into(column.slice(0, {0, -1}))); };
+  EXPECT_LT(explain(shift).scratch, 1000);
+  EXPECT_EQ(explain(shift).outputs[0].reason, "it overlaps x");
+  EXPECT_EQ(action_of(shift), Action::copy_back);
+  EXPECT_TRUE(holds(column.slice(0, {-3}), {98000, 99000, 99000}));
+}
+
+TEST(Outputs, ANewResultsLayoutDoesNotDependOnEarlierCalls) {
+  const auto layout_from = [](const char* layout) {
+    const Array x = iota({2, 1, 4, 4}, layout);
+    plan_cache::clear();
+    return concat(std::array{x, x}, {1}).layout();
+  };
+  EXPECT_EQ(layout_from("nchw"), layout_from("nhwc")) << "the two have one key";
+}
+
 TEST(Outputs, WritingNeverReadsTheDestination) {
   EXPECT_TRUE(holds(matmul(full({1, 1}, 2), full({1, 1}, 3), into(full({1, 1}, kNaN))), {6}));
 }

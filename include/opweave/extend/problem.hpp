@@ -43,6 +43,9 @@ struct Problem {
     int alignment = kMaxAlignment;
     /// Inferred from the rest, and so not in the key.
     std::optional<Spec> spec = {};
+    /// The destination is a view with wide gaps and needs a temporary, so the kernel is shown a
+    /// dense one in its place.
+    bool compact = false;
   };
   struct Step {
     Epilogue::Function function = {};
