@@ -103,7 +103,8 @@ nb::object dlpack_protocol(const Array& array, nb::handle /*stream*/,
   if (device && *device != dlpack_device(array)) {
     throw nb::buffer_error("opweave does not export an array to another device");
   }
-  // PyTorch ignores the read-only flag, and a write to a frozen array would leave stale packed forms.
+  // PyTorch ignores the read-only flag, and a write to a frozen array would leave stale packed
+  // forms.
   const Array exported = !copy.value_or(array.is_frozen()) ? array : without_gil([&] {
     const Array own = array.to(array.descriptor().strided_like(array.dtype(), array.shape()));
     return copy || !max_version ? own : own.as_read_only();

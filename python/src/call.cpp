@@ -39,7 +39,8 @@ Array number_as(DType dtype, nb::handle number) {
     std::memcpy(&rounded, converted(array, DType::f64).data(), sizeof rounded);
     if (std::isfinite(rounded) || !std::isfinite(value)) return array;
   }
-  if (std::int64_t value = 0; !is_floating(dtype) && PyLong_Check(number.ptr()) && nb::try_cast(nb::int_(number), value)) {
+  if (std::int64_t value = 0;
+      !is_floating(dtype) && PyLong_Check(number.ptr()) && nb::try_cast(nb::int_(number), value)) {
     Array array = converted(Array::from_values<std::int64_t>({}, {value}), dtype);
     if (std::memcmp(converted(array, DType::i64).data(), &value, sizeof value) == 0) return array;
   }
@@ -98,12 +99,16 @@ ParsedCall::ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& 
 Array ParsedCall::operand(std::string_view name, nb::handle object) const {
   try {
     if (!is_number(object)) return to_array(object);
-    const nb::object number = nb::hasattr(object, "item") ? object.attr("item")() : nb::borrow(object);
+    const nb::object number =
+        nb::hasattr(object, "item") ? object.attr("item")() : nb::borrow(object);
     const auto is_data = [](const Array& a) { return a && a.dtype() != DType::boolean; };
     if (const auto data = std::ranges::find_if(inputs_, is_data); data != inputs_.end()) {
       return number_as(data->dtype(), number);
     }
-    return number_as(PyBool_Check(number.ptr()) ? DType::boolean : PyLong_Check(number.ptr()) ? DType::i64 : DType::f32, number);
+    return number_as(PyBool_Check(number.ptr())   ? DType::boolean
+                     : PyLong_Check(number.ptr()) ? DType::i64
+                                                  : DType::f32,
+                     number);
   } catch (const Error& error) {
     fail(error.code(), op_.name, ": ", name, ": ", error.what());
   }
@@ -173,7 +178,8 @@ void ParsedCall::set_outputs(nb::handle out, nb::handle accumulate, bool saved) 
     if (!destination.is_none()) outputs_[i].destination = operand("out", destination);
     const nb::object flag = item("accumulate", accumulate, i);
     if (nb::hasattr(flag, "__len__")) {
-      fail(ErrorCode::invalid_argument, op_.name, ": accumulate is ", class_of(flag), ", expected a bool");
+      fail(ErrorCode::invalid_argument, op_.name, ": accumulate is ", class_of(flag),
+           ", expected a bool");
     }
     if (nb::bool_(flag)) outputs_[i].request = Request::accumulate;
   }

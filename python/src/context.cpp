@@ -78,12 +78,11 @@ struct Cache {
 void bind_caches(nb::module_& module) {
   nb::class_<Cache>(module, "Cache", "One of the caches that all threads share.")
       .def_prop_ro("entries", [](const Cache& c) { return c.usage().entries; })
-.def_prop_ro("used", [](const Cache& c) { return c.usage().used; })
+      .def_prop_ro("used", [](const Cache& c) { return c.usage().used; })
       .def_prop_ro("evictions", [](const Cache& c) { return c.usage().evictions; })
       .def_prop_rw(
           "limit", [](const Cache& c) { return c.usage().limit; },
-          [](const Cache& c, std::int64_t limit) { c.set_limit(limit); },
-          "In bytes, like `used`.")
+          [](const Cache& c, std::int64_t limit) { c.set_limit(limit); }, "In bytes, like `used`.")
       .def("clear", [](const Cache& c) { c.clear(); });
   module.attr("plan_cache") = Cache{plan_cache::usage, plan_cache::set_limit, plan_cache::clear};
   module.attr("packed_weights") =

@@ -58,7 +58,9 @@ Value convert(nb::handle object) {
 std::string class_of(nb::handle object) { return nb::inst_name(object).c_str(); }
 
 Dims to_dims(nb::handle object) {
-  if (!nb::hasattr(object, "__len__") || nb::getattr(object, "ndim", nb::int_(1)).equal(nb::int_(0))) return to_integer(object);
+  if (!nb::hasattr(object, "__len__") ||
+      nb::getattr(object, "ndim", nb::int_(1)).equal(nb::int_(0)))
+    return to_integer(object);
   Dims dims;
   for (const nb::handle item : object) dims.push_back(to_integer(item));
   return dims;

@@ -205,9 +205,13 @@ std::string Descriptor::layout() const {
   if (!is_dense()) return is_blocked() ? "blocked" : "strided";
   // Small shapes fit several orders, and the unused strides tell which was meant. They are not in
   // any key, so nothing but this name may depend on them.
-  const auto has_exactly = [&](const Dims& order) { return strides() == dense_strides(shape(), order, block()); };
-  const bool meant_channels_last = has_exactly(channels_last_order(rank())) && !has_exactly(Dims::iota(rank()));
-  return to_string(LayoutTag{meant_channels_last ? channels_last_order(rank()) : axis_order(*this), block()});
+  const auto has_exactly = [&](const Dims& order) {
+    return strides() == dense_strides(shape(), order, block());
+  };
+  const bool meant_channels_last =
+      has_exactly(channels_last_order(rank())) && !has_exactly(Dims::iota(rank()));
+  return to_string(
+      LayoutTag{meant_channels_last ? channels_last_order(rank()) : axis_order(*this), block()});
 }
 
 std::int64_t Descriptor::offset_of(const Dims& index) const {

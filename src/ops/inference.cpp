@@ -40,13 +40,16 @@ Specs infer_outputs(const Problem& problem) {
     // Reading a field rejects an enumeration that holds none of its values.
     for (const Field& field : op.options.fields) field.get(problem.settings.data());
     Specs specs = op.infer(problem);
-    if (op.outputs.back().arity == Arity::many ? specs.size() + 1 < op.outputs.size() : specs.size() != op.outputs.size()) {
-      fail(ErrorCode::internal, "its definition infers ", specs.size(), " outputs, expected ", op.outputs.size());
+    if (op.outputs.back().arity == Arity::many ? specs.size() + 1 < op.outputs.size()
+                                               : specs.size() != op.outputs.size()) {
+      fail(ErrorCode::internal, "its definition infers ", specs.size(), " outputs, expected ",
+           op.outputs.size());
     }
     for (const std::optional<Spec>& spec : specs) {
       if (spec) static_cast<void>(Descriptor(spec->dtype, spec->shape));
     }
-    if (!problem.epilogue.empty() && !specs.empty() && specs.front()) check_epilogue(problem, *specs.front());
+    if (!problem.epilogue.empty() && !specs.empty() && specs.front())
+      check_epilogue(problem, *specs.front());
     return specs;
   } catch (const Error& error) {
     rethrow_named(op, error);

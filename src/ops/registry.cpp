@@ -29,8 +29,10 @@ void check_definition(const OpDef& op) {
           "its saved outputs to come after the others");
   // Bindings take these as keywords.
   std::set<std::string> names = {"out", "accumulate", "epilogue", "saved"};
-  for (const InputDef& input : op.inputs) require(names.insert(input.name).second, "another name for " + input.name);
-  for (const Field& option : op.options.fields) require(names.insert(option.name).second, "another name for " + option.name);
+  for (const InputDef& input : op.inputs)
+    require(names.insert(input.name).second, "another name for " + input.name);
+  for (const Field& option : op.options.fields)
+    require(names.insert(option.name).second, "another name for " + option.name);
   for (const OutputDef& output : op.outputs) {
     require(!output.updates || (*output.updates >= 0 && *output.updates < std::ssize(op.inputs)),
             "an existing input for each output that updates one");

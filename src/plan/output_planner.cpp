@@ -67,7 +67,8 @@ OutputDecision plan_output(const Problem& problem, const Route& route, int outpu
 bool wants_compact_temporary(const OutputDecision& decision, const Route& route, int output) {
   if (!decision.needs_temporary()) return false;
   const Descriptor& written = route.plan.outputs[output].descriptor;
-  return written.extent().size() > 2 * written.size() * size_of(written.dtype()) && !written.is_dense();
+  return written.extent().size() > 2 * written.size() * size_of(written.dtype()) &&
+         !written.is_dense();
 }
 
 std::string reason_for(const OutputDecision& decision, const Problem& problem, const Route& route,

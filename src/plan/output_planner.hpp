@@ -39,7 +39,8 @@ void check_apart(const Problem& problem, std::span<const Region> destinations);
 OutputDecision plan_output(const Problem& problem, const Route& route, int output,
                            Region destination, std::span<const Region> inputs);
 
-/// Whether the decision's temporary would be mostly gaps, so that the output is better planned as `compact`.
+/// Whether the decision's temporary would be mostly gaps, so that the output is better planned as
+/// `compact`.
 bool wants_compact_temporary(const OutputDecision& decision, const Route& route, int output);
 
 /// The decision's reason, for `explain` and for strict errors.

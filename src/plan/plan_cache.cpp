@@ -153,8 +153,7 @@ CacheUsage PlanCache::usage() {
 
 void PlanCache::set_limit(std::int64_t bytes) {
   if (bytes < 0) {
-    fail(ErrorCode::invalid_argument, "the plan cache's limit is ", bytes,
-         ", expected at least 0");
+    fail(ErrorCode::invalid_argument, "the plan cache's limit is ", bytes, ", expected at least 0");
   }
   Removed removed;
   const std::scoped_lock lock(mutex_);

@@ -45,9 +45,9 @@ class PlanCache {
  private:
   /// Entries are destroyed after the lock is released: that can take long, or run a user's code.
   struct Removed {
- ~Removed();
- std::vector<Entry> entries;
-};
+    ~Removed();
+    std::vector<Entry> entries;
+  };
   /// A failure travels by value, so that no two threads share an exception object.
   struct Outcome {
     Entry entry;

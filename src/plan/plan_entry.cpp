@@ -14,7 +14,8 @@ PlanEntry::PlanEntry(const Problem& problem, Ranking candidates, std::int64_t wa
 std::int64_t PlanEntry::bytes() const {
   std::int64_t total = kLeastBytes + route_.plan.footprint;
   for (const auto& staging : route_.staging) total += staging ? staging->footprint : 0;
-  for (const auto& delivery : route_.deliveries) total += delivery.commit ? delivery.commit->footprint : 0;
+  for (const auto& delivery : route_.deliveries)
+    total += delivery.commit ? delivery.commit->footprint : 0;
   return total;
 }
 

@@ -27,7 +27,9 @@ void warn_of_unknown_kernels(const Policy& policy) {
     for (const std::string& entry : *list) {
       const std::vector<std::string> name = {entry.substr(0, entry.find('/'))};
       const bool known = std::ranges::any_of(operators(), [&](const OpDef* op) {
-        return std::ranges::any_of(kernels_of(op->name), [&](const Kernel* kernel) { return is_listed(name, {kernel, ""}); });
+        return std::ranges::any_of(kernels_of(op->name), [&](const Kernel* kernel) {
+          return is_listed(name, {kernel, ""});
+        });
       });
       if (!known) warn(text("the policy names '", entry, "', which is no kernel of this build"));
     }
@@ -36,7 +38,9 @@ void warn_of_unknown_kernels(const Policy& policy) {
 
 Ranking Ranking::guess(const Problem& problem) {
   const Policy& policy = problem.policy();
-  const auto is_preferred = [&](const Place& place) { return policy.only.empty() || is_listed(policy.only, place.candidate); };
+  const auto is_preferred = [&](const Place& place) {
+    return policy.only.empty() || is_listed(policy.only, place.candidate);
+  };
   // Views, freeze and conversions run `copy` unasked, so `only` merely orders its kernels.
   const bool is_copy = problem.op->name == "copy";
   Ranking ranking;
@@ -57,7 +61,8 @@ Ranking Ranking::guess(const Problem& problem) {
     }
   }
   if (is_copy) std::ranges::stable_partition(ranking.places, is_preferred);
-  if (ranking.places.empty() && kernels_of(problem.op->name).empty()) decline(problem.op->name, ": it has no kernel");
+  if (ranking.places.empty() && kernels_of(problem.op->name).empty())
+    decline(problem.op->name, ": it has no kernel");
   if (ranking.places.empty()) {
     fail(ErrorCode::device, problem.op->name, ": the operands are on ", problem.device,
          ", for which this build has no kernel");

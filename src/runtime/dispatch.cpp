@@ -128,7 +128,8 @@ Specs infer(const OpDef& op, std::span<const Descriptor> inputs, OptionsView opt
   alignas(kStorageAlignment) static const std::byte kNowhere{};
   std::vector<Array> arrays;
   for (const Descriptor& input : inputs) {
-    arrays.push_back(input ? Array::borrow(&kNowhere, Descriptor(input.dtype(), input.shape())) : Array());
+    arrays.push_back(input ? Array::borrow(&kNowhere, Descriptor(input.dtype(), input.shape()))
+                           : Array());
   }
   return infer({op, arrays, options, {}});
 }

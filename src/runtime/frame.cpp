@@ -69,8 +69,8 @@ void gather_outputs(const Call& call, Frame& frame) {
   for (const Output& output : call.outputs) {
     const OutputDef& def = defs[std::min(frame.outputs.size(), defs.size() - 1)];
     if (output.request > Request::skip) {
-      fail(ErrorCode::invalid_argument, call.op.name, ": got request number ", static_cast<int>(output.request),
-           ", expected write, accumulate or skip");
+      fail(ErrorCode::invalid_argument, call.op.name, ": got request number ",
+           static_cast<int>(output.request), ", expected write, accumulate or skip");
     }
     const bool skipped = output.request == Request::skip;
     const Array* destination = output.destination ? &output.destination

@@ -25,7 +25,8 @@ Explanation explanation_of(const Frame& frame) {
                                   staging == Staging::packed});
   }
   for (int i = 0; i < std::ssize(frame.outputs); ++i) {
-    const OutputDecision decision = frame.outputs[i].cause_of_compacting.value_or(frame.outputs[i].decision);
+    const OutputDecision decision =
+        frame.outputs[i].cause_of_compacting.value_or(frame.outputs[i].decision);
     result.outputs.push_back(
         {problem.output_name(i), decision.action, reason_for(decision, problem, route, i)});
   }
@@ -66,7 +67,8 @@ void enforce_strict(const Frame& frame) {
     forbid("reordering ", problem.input_name(i), ": ", reorder_reason(problem, route, i));
   }
   for (int i = 0; i < std::ssize(frame.outputs); ++i) {
-    const OutputDecision decision = frame.outputs[i].cause_of_compacting.value_or(frame.outputs[i].decision);
+    const OutputDecision decision =
+        frame.outputs[i].cause_of_compacting.value_or(frame.outputs[i].decision);
     if (!decision.needs_temporary()) continue;
     forbid("a temporary for ", problem.output_name(i), " (", decision.action,
            "): ", reason_for(decision, problem, route, i));

@@ -103,7 +103,8 @@ TEST(CContexts, AnAllocatorThatFailsOrMisalignsGivesAnError) {
   EXPECT_TRUE(gives(ow_call_run(call, context), OW_ERROR_OUT_OF_MEMORY, "8 bytes"));
   ledger.before_allocating = []() -> bool { throw std::bad_alloc(); };
   CArray frozen;
-  EXPECT_TRUE(gives(ow_array_freeze(to_c(iota({2})), context, frozen.place()), OW_ERROR_OUT_OF_MEMORY, "the allocator has no 8 bytes"));
+  EXPECT_TRUE(gives(ow_array_freeze(to_c(iota({2})), context, frozen.place()),
+                    OW_ERROR_OUT_OF_MEMORY, "the allocator has no 8 bytes"));
 }
 
 TEST(CContexts, AnAllocatorNeedsBothFunctions) {

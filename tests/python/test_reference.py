@@ -55,7 +55,11 @@ def gradients(case, inputs):
     }
     named = zip(backward.outputs, run(backward.name, arguments), strict=True)
     found = {name.removeprefix("grad_"): value for name, value in named}
-    return grad, {name: value for name, value in found.items() if inputs[name] is not None and value is not None}
+    return grad, {
+        name: value
+        for name, value in found.items()
+        if inputs[name] is not None and value is not None
+    }
 
 
 def test_every_forward_operator_has_a_case_for_pytorch():

@@ -117,7 +117,8 @@ TEST(Context, AListOfKernelsDoesNotStopConversions) {
 }
 
 TEST(Infer, NeedsNoMemory) {
-  const std::array inputs = {Descriptor(DType::bf16, {1 << 20, 5}), Descriptor(DType::bf16, {5, 1 << 20})};
+  const std::array inputs = {Descriptor(DType::bf16, {1 << 20, 5}),
+                             Descriptor(DType::bf16, {5, 1 << 20})};
   const OpDef& op = find_operator("matmul");
   EXPECT_EQ(infer(op, inputs, Options(op)).at(0)->shape, Shape({1 << 20, 1 << 20}));
 }

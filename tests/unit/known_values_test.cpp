@@ -15,8 +15,9 @@ class KnownValues : public ::testing::TestWithParam<Policy> {
 
 INSTANTIATE_TEST_SUITE_P(, KnownValues,
                          ::testing::Values(Policy{.only = {"onednn", "highway"}},
-Policy{.only = {"onednn", "highway"}, .deny = {"highway.conv", "highway.matmul"}},
-Policy{.only = {"reference"}}));
+                                           Policy{.only = {"onednn", "highway"},
+                                                  .deny = {"highway.conv", "highway.matmul"}},
+                                           Policy{.only = {"reference"}}));
 
 TEST_P(KnownValues, ReluKeepsNaNAloneAndFused) {
   const Array x = Array::from_values({1, 1, 1, 3}, {kNaN, -1.0F, 2.0F});

@@ -61,7 +61,8 @@ struct Plan {
   bool deterministic = true;
   /// The least precise arithmetic that it uses on f32 data.
   Precision precision = Precision::f32;
-  /// About how many bytes the plan keeps alive, if more than a few thousand. The cache's limit counts them.
+  /// About how many bytes the plan keeps alive, if more than a few thousand. The cache's limit
+  /// counts them.
   std::int64_t footprint = 0;
   /// For `explain`.
   std::string detail;

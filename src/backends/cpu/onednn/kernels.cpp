@@ -19,7 +19,8 @@ std::string version() {
 }
 
 void add_kernels(std::vector<Kernel>& kernels) {
-  // Its own cache would keep alive the primitives that ours has dropped: 640 MiB at its default size.
+  // Its own cache would keep alive the primitives that ours has dropped: 640 MiB at its default
+  // size.
   constexpr int kDefaultCapacity = 1024;
   constexpr int kCapacity = 64;
   int capacity = 0;
