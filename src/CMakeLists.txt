@@ -26,3 +26,7 @@ if(OPWEAVE_SANITIZE STREQUAL thread)
   file(GLOB shared_sources CONFIGURE_DEPENDS core/*.cpp plan/*.cpp runtime/*.cpp)
   set_source_files_properties(${shared_sources} PROPERTIES COMPILE_OPTIONS "${sanitizer_options};-O1")
 endif()
+
+# xxHash's forced inlining does not compile at -Og.
+set_property(SOURCE core/key.cpp plan/record.cpp APPEND PROPERTY
+  COMPILE_DEFINITIONS $<$<CONFIG:Debug>:XXH_NO_INLINE_HINTS=1>)

@@ -68,6 +68,8 @@ class DiskStore : public Store {
 
   std::filesystem::path folder_;
   std::optional<std::int64_t> limit_;
+  /// The bytes that may be saved before the folder is looked through again.
+  std::atomic<std::int64_t> allowance_ = 0;
 };
 
 /// What an entry says.
@@ -82,7 +84,7 @@ struct StoredPlan {
   std::vector<Explanation::Timing> timings;
 };
 
-/// Throws if the bytes are damaged, foreign or of another format version.
+/// Throws with the code `unsupported` for another format version, and `store` for damage.
 StoredPlan inspect_entry(std::string_view bytes);
 
 }  // namespace opweave

@@ -2,6 +2,8 @@
 
 #include "opweave/store.hpp"
 
+#include <map>
+
 #include "bindings.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/warnings.hpp"
@@ -9,9 +11,19 @@
 namespace opweave::python {
 namespace {
 
+/// The library treats any failure as a miss, which must not swallow Ctrl-C or sys.exit.
+void raise_later(const nb::python_error& error) {
+  const auto raise = [](void* pending) {
+    const nb::object value = nb::steal(static_cast<PyObject*>(pending));
+    PyErr_SetObject(value.type().ptr(), value.ptr());
+    return -1;
+  };
+  Py_AddPendingCall(raise, error.value().inc_ref().ptr());
+}
+
 class PythonStore : public Store {
  public:
-  explicit PythonStore(nb::handle object) : object_(nb::borrow(object)), name_(class_of(object)) {}
+  explicit PythonStore(nb::handle object) : object_(object), name_(class_of(object)) {}
 
   std::optional<std::string> load(const std::string& name) override {
     return with_gil([&]() -> std::optional<std::string> {
@@ -35,16 +47,32 @@ class PythonStore : public Store {
     try {
       return body();
     } catch (const nb::python_error& error) {
-      // The library treats any failure as a miss, which must not swallow Ctrl-C.
-      if (error.matches(PyExc_KeyboardInterrupt)) PyErr_SetInterrupt();
+      if (!error.matches(PyExc_Exception)) raise_later(error);
       fail(ErrorCode::store, nb::repr(error.value()).c_str());
     }
   }
 
-  /// Only Python objects own a context, so this is released under the GIL.
-  nb::object object_;
+  /// Kept alive by the contexts that use the store.
+  nb::handle object_;
   std::string name_;
 };
+
+/// The same store for as long as the object lives, so that it is asked and warns once for all
+/// contexts.
+std::shared_ptr<Store> store_of(nb::handle object) {
+  static auto* const stores = new std::map<PyObject*, std::shared_ptr<Store>>;
+  if (const auto found = stores->find(object.ptr()); found != stores->end()) return found->second;
+  const auto store = std::make_shared<PythonStore>(object);
+  try {
+    const auto forget = nb::cpp_function([key = object.ptr()] { stores->erase(key); });
+    nb::module_::import_("weakref").attr("finalize")(object, forget);
+    stores->emplace(object.ptr(), store);
+  } catch (const nb::python_error& error) {
+    // Without weak references there is no telling when the object goes.
+    if (!error.matches(PyExc_TypeError)) throw;
+  }
+  return store;
+}
 
 void warn_in_python(const std::string& message) {
   const nb::gil_scoped_acquire gil;
@@ -61,7 +89,10 @@ std::shared_ptr<Store> to_store(nb::handle object) {
     fail(ErrorCode::invalid_argument, "Context: store is ", class_of(object),
          ", expected an object with load and save methods");
   }
-  return std::make_shared<PythonStore>(object);
+  // Only Python objects own a context, so the last reference goes under the GIL.
+  const auto both = std::make_shared<std::pair<nb::object, std::shared_ptr<Store>>>(
+      nb::borrow(object), store_of(object));
+  return {both, both->second.get()};
 }
 
 void route_warnings() {

@@ -20,6 +20,7 @@ struct Entry {
   /// Nothing if the entry is damaged.
   std::optional<StoredPlan> plan = {};
   std::string damage = {};
+  bool of_another_version = false;
 };
 
 DiskStore existing_store(const std::string& folder) {
@@ -40,6 +41,7 @@ std::vector<Entry> read_entries(const DiskStore& store) {
       entry.plan = std::move(plan);
     } catch (const Error& error) {
       entry.damage = error.what();
+      entry.of_another_version = error.code() == ErrorCode::unsupported;
     }
   }
   return entries;
@@ -70,7 +72,8 @@ std::vector<std::string> read_export(const std::string& file) {
 
 Report list_cache(const std::string& folder) {
   Report report{Json::array()};
-  for (const auto& [name, bytes, plan, damage] : read_entries(existing_store(folder))) {
+  for (const auto& [name, bytes, plan, damage, of_another_version] :
+       read_entries(existing_store(folder))) {
     Json& item = report.json.emplace_back(Json{{"name", name}, {"bytes", bytes.size()}});
     if (!plan) {
       item["damage"] = damage;
@@ -125,7 +128,8 @@ Report prune_cache(const std::string& folder, std::int64_t limit, bool foreign) 
   DiskStore store = existing_store(folder);
   std::int64_t removed = 0;
   for (const Entry& entry : read_entries(store)) {
-    if (entry.plan && (entry.plan->applies_here || !foreign)) continue;
+    const bool is_foreign = entry.of_another_version || (entry.plan && !entry.plan->applies_here);
+    if (is_foreign ? !foreign : entry.plan.has_value()) continue;
     store.remove(entry.name);
     ++removed;
   }

@@ -39,7 +39,7 @@ std::vector<std::pair<int, std::string>> read_lines(const std::string& file) {
 /// The library only warns when it cannot save, but saving is this command's whole point.
 class WatchedStore : public DiskStore {
  public:
-  explicit WatchedStore(const std::string& folder) : DiskStore(folder, Policy().cache_limit) {}
+  using DiskStore::DiskStore;
 
   void save(const std::string& name, std::string_view bytes) override {
     try {
@@ -72,7 +72,7 @@ Report tune(const std::string& folder, const TuneSettings& settings) {
       const Context::Scope scope(context);
       const Explanation chosen = explain(call.view());
       tuned += context.stats().tunings;
-      stored += context.stats().disk_hits;
+      stored += context.stats().tunings == 0 ? context.stats().disk_hits : 0;
       report.json["problems"].push_back({{"problem", chosen.problem}, {"kernel", chosen.kernel}});
     } catch (const std::exception& error) {
       report.json["errors"].push_back({{"line", number}, {"error", error.what()}});

@@ -3,16 +3,20 @@
 #include <cstdio>
 #include <mutex>
 
+#include "core/fork_safety.hpp"
 #include "opweave/warnings.hpp"
 
 namespace opweave {
 namespace {
 
-std::mutex handler_mutex;
+struct Current {
+  ForkSafeMutex mutex;
+  WarningHandler handler;
+};
 
-WarningHandler& handler() {
-  static auto* const current = new WarningHandler;
-  return *current;
+Current& current() {
+  static auto* const only = new Current;
+  return *only;
 }
 
 void print(const std::string& message) {
@@ -22,16 +26,16 @@ void print(const std::string& message) {
 }  // namespace
 
 void set_warning_handler(WarningHandler replacement) {
-  const std::scoped_lock lock(handler_mutex);
-  handler().swap(replacement);
+  const std::scoped_lock lock(current().mutex);
+  current().handler.swap(replacement);
 }
 
 void warn(const std::string& message) noexcept {
   try {
-    std::unique_lock lock(handler_mutex);
-    const WarningHandler current = handler() ? handler() : print;
+    std::unique_lock lock(current().mutex);
+    const WarningHandler handler = current().handler ? current().handler : print;
     lock.unlock();
-    current(message);
+    handler(message);
   } catch (...) {
     print(message);
   }

@@ -14,7 +14,7 @@ const Schema& policy_schema() {
   // A field is a run-time one if it says how to find or check a plan, not which plans are right.
   static const auto* const schema = new Schema(schema_of(
       field("threads", &Policy::threads), field("precision", &Policy::precision),
-      field("allow_opaque", &Policy::allow_opaque), run_time("strict", &Policy::strict),
+      field("allow_opaque", &Policy::allow_opaque), field("strict", &Policy::strict),
       field("scratch_limit", &Policy::scratch_limit), field("only", &Policy::only),
       field("deny", &Policy::deny), field("workspace_limit", &Policy::workspace_limit),
       field("deterministic", &Policy::deterministic), run_time("tune", &Policy::tune),

@@ -3,6 +3,7 @@
 #include <mutex>
 #include <set>
 
+#include "core/fork_safety.hpp"
 #include "ops/define.hpp"
 
 namespace opweave {
@@ -96,7 +97,7 @@ class Registry {
     }
   }
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::map<std::string, OpDef, std::less<>> operators_;
 };
 

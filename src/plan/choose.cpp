@@ -13,33 +13,32 @@ PlanCache::Entry choose_plan(const Problem& problem, const Key& key, const Sampl
   std::optional<StoredPlans> store;
   if (effort.store != nullptr && !policy.deterministic) store.emplace(*effort.store);
 
+  const auto is_tuned_enough = [&](const Ranking& ranking) {
+    return !tunes || ranking.tuned_for >= policy.tune_budget;
+  };
   const auto suffices = [&](const PlanEntry& entry) {
-    return entry.ranking().measured ||
-           (!tunes && (!store || entry.synchronized_store == store->id()));
+    const bool store_may_know_more =
+        store && !entry.ranking().tuned_for && entry.synchronized_store != store->id();
+    return is_tuned_enough(entry.ranking()) && !store_may_know_more;
   };
   bool built = false;
   const auto build = [&](const PlanCache::Entry& old) {
     Ranking ranking = old ? old->ranking() : Ranking::guess(problem);
-    const bool loaded = store && store->load(key, ranking);
-    if (loaded) {
-      ++effort.stats.disk_hits;
-    } else if (tunes && tune(problem, sample, policy.tune_budget, ranking)) {
-      ++effort.stats.tunings;
-    }
-    const bool must_save = !loaded && ranking.measured;
-    built = !old || ranking.measured;
-    const PlanCache::Entry entry =
-        built ? std::make_shared<PlanEntry>(problem, std::move(ranking)) : old;
-    if (store && !must_save) entry->synchronized_store = store->id();
+    if (store && store->load(key, ranking)) ++effort.stats.disk_hits;
+    const bool timed =
+        !is_tuned_enough(ranking) && tune(problem, sample, policy.tune_budget, ranking);
+    if (timed) ++effort.stats.tunings;
+    built = !old || ranking.tuned_for != old->ranking().tuned_for;
+    PlanCache::Entry entry = built ? std::make_shared<PlanEntry>(problem, std::move(ranking)) : old;
+    if (store) entry->synchronized_store = timed ? 0 : store->id();
     return entry;
   };
   PlanCache::Entry entry = PlanCache::shared().find_or_build(key, suffices, build);
   ++(built ? effort.stats.plan_builds : effort.stats.plan_hits);
 
-  // Also for an entry that another context tuned. A ranking made while memory was short is not
-  // worth keeping.
+  // Also for an entry that another context tuned.
   const Ranking& ranking = entry->ranking();
-  if (store && !ranking.timings().empty() && !ranking.lacked_memory() &&
+  if (store && !ranking.timings().empty() &&
       entry->synchronized_store.exchange(store->id()) != store->id()) {
     store->save(key, problem, ranking);
   }

@@ -169,7 +169,7 @@ void DiskStore::save(const std::string& name, std::string_view bytes) {
     ::unlink(partial.c_str());
     fail_to("write", path, error);
   }
-  if (limit_) prune(*limit_);
+  if (limit_ && (allowance_ -= std::ssize(bytes)) < 0) prune(*limit_);
 }
 
 std::vector<DiskStore::Item> DiskStore::list() const {
@@ -203,6 +203,11 @@ std::int64_t DiskStore::prune(std::int64_t limit) {
     remove(items[removed].name);
     total -= items[removed].bytes;
   }
+  // Looking through a large folder takes longer than tuning, so it is not done for every save. The
+  // rest of the room is left for other processes.
+  constexpr std::size_t kLargeFolder = 1000;
+  constexpr std::int64_t kShareOfRoom = 64;
+  allowance_ = items.size() < kLargeFolder || !limit_ ? 0 : (*limit_ - total) / kShareOfRoom;
   return removed;
 }
 

@@ -7,6 +7,7 @@
 #include <map>
 #include <mutex>
 
+#include "core/fork_safety.hpp"
 #include "opweave/caches.hpp"
 #include "opweave/invoke.hpp"
 #include "plan/backends.hpp"
@@ -25,7 +26,8 @@ struct Registry {
     return *registry;
   }
 
-  std::mutex mutex;
+  /// Apart from the registry, whose construction may throw.
+  ForkSafeMutex& mutex = *new ForkSafeMutex;
   std::map<std::string, std::list<Kernel>, std::less<>> by_operator;
 };
 

@@ -64,6 +64,12 @@ OutputDecision plan_output(const Problem& problem, const Route& route, int outpu
   return decision;
 }
 
+bool needs_temporary_when_apart(const Problem& problem, const Route& route, int output) {
+  const Descriptor& destination = problem.destination(output);
+  return plan_output(problem, route, output, {nullptr, destination ? &destination : nullptr}, {})
+      .needs_temporary();
+}
+
 bool wants_compact_temporary(const OutputDecision& decision, const Route& route, int output) {
   if (!decision.needs_temporary()) return false;
   const Descriptor& written = route.plan.outputs[output].descriptor;

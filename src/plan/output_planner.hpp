@@ -39,6 +39,9 @@ void check_apart(const Problem& problem, std::span<const Region> destinations);
 OutputDecision plan_output(const Problem& problem, const Route& route, int output,
                            Region destination, std::span<const Region> inputs);
 
+/// Whether the output takes a temporary even if it overlaps no input.
+bool needs_temporary_when_apart(const Problem& problem, const Route& route, int output);
+
 /// Whether the decision's temporary would be mostly gaps, so that the output is better planned as
 /// `compact`.
 bool wants_compact_temporary(const OutputDecision& decision, const Route& route, int output);

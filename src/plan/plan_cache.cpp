@@ -28,18 +28,17 @@ void return_free_pages([[maybe_unused]] std::int64_t bytes_dropped) {
 
 PlanCache::Removed::~Removed() {
   std::int64_t bytes = 0;
-  for (const Entry& entry : entries) bytes += entry->bytes();
+  for (const Entry& entry : entries) {
+    bytes += entry->bytes();
+    entry->retire();
+  }
   entries.clear();
   if (bytes > 0) return_free_pages(bytes);
 }
 
 PlanCache::PlanCache() {
-  // A forked child has none of the other threads: neither one that holds the lock nor a builder.
-  pthread_atfork([] { shared().mutex_.lock(); }, [] { shared().mutex_.unlock(); },
-                 [] {
-                   shared().building_.clear();
-                   shared().mutex_.unlock();
-                 });
+  // A forked child has none of the threads that were building.
+  pthread_atfork(nullptr, nullptr, [] { shared().building_.clear(); });
 }
 
 PlanCache& PlanCache::shared() {
@@ -48,7 +47,7 @@ PlanCache& PlanCache::shared() {
   return *cache;
 }
 
-PlanCache::Entry PlanCache::wait_for(const Build& build, std::unique_lock<std::mutex>& lock) {
+PlanCache::Entry PlanCache::wait_for(const Build& build, std::unique_lock<ForkSafeMutex>& lock) {
   if (build.builder == std::this_thread::get_id()) {
     fail(ErrorCode::internal, "planning this problem calls for the same problem");
   }
@@ -93,7 +92,7 @@ PlanCache::Entry PlanCache::find_or_build(const Key& key,
     lock.lock();
     if (clears_ != clears_before) {
       // It was chosen among the kernels of before the clearing.
-      retire(entry, removed);
+      removed.entries.push_back(entry);
     } else if (entry != old) {
       insert(key, entry, removed);
     }
@@ -116,20 +115,14 @@ void PlanCache::replace(const Key& key, const Entry& old, const Entry& next) {
   if (found != entries_.end() && found->second == old) {
     insert(key, next, removed);
   } else {
-    retire(next, removed);
+    removed.entries.push_back(next);
   }
-}
-
-void PlanCache::retire(const Entry& entry, Removed& removed) {
-  removed.entries.push_back(entry);
-  entry->retired = true;
-  ++retirements_;
 }
 
 void PlanCache::insert(const Key& key, const Entry& entry, Removed& removed) {
   Entry& place = entries_[key];
   bytes_ += entry->bytes() - (place ? place->bytes() : 0);
-  if (place) retire(place, removed);
+  if (place) removed.entries.push_back(place);
   place = entry;
   clock_.insert(entry->last_used);
   shrink(removed);
@@ -140,7 +133,7 @@ void PlanCache::shrink(Removed& removed) {
     const auto oldest = std::ranges::min_element(entries_, {}, [](const auto& item) {
       return item.second->last_used.load(std::memory_order_relaxed);
     });
-    retire(oldest->second, removed);
+    removed.entries.push_back(oldest->second);
     bytes_ -= oldest->second->bytes();
     entries_.erase(oldest);
   }
@@ -165,7 +158,7 @@ void PlanCache::clear() {
   Removed removed;
   const std::scoped_lock lock(mutex_);
   ++clears_;
-  for (const auto& [key, entry] : entries_) retire(entry, removed);
+  for (const auto& [key, entry] : entries_) removed.entries.push_back(entry);
   entries_.clear();
   bytes_ = 0;
 }

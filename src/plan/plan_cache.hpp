@@ -8,6 +8,7 @@
 #include <thread>
 #include <unordered_map>
 
+#include "core/fork_safety.hpp"
 #include "opweave/caches.hpp"
 #include "plan/plan_entry.hpp"
 
@@ -33,8 +34,6 @@ class PlanCache {
 
   /// Notes a use of an entry that a context holds. Takes no lock.
   void touch(PlanEntry& entry) { clock_.touch(entry.last_used); }
-  /// Changes whenever an entry is retired.
-  std::int64_t retirements() const { return retirements_.load(std::memory_order_acquire); }
   /// The threads that are waiting for another's build.
   std::int64_t waiting() const { return waiting_; }
 
@@ -43,7 +42,7 @@ class PlanCache {
   void clear();
 
  private:
-  /// Entries are destroyed after the lock is released: that can take long, or run a user's code.
+  /// Entries are retired after the lock is released: that can take long, or run a user's code.
   struct Removed {
     ~Removed();
     std::vector<Entry> entries;
@@ -60,13 +59,12 @@ class PlanCache {
   };
 
   PlanCache();
-  Entry wait_for(const Build& build, std::unique_lock<std::mutex>& lock);
-  void retire(const Entry& entry, Removed& removed);
+  Entry wait_for(const Build& build, std::unique_lock<ForkSafeMutex>& lock);
   /// Always overwrites.
   void insert(const Key& key, const Entry& entry, Removed& removed);
   void shrink(Removed& removed);
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   std::unordered_map<Key, Entry, Key::Hash> entries_;
   std::unordered_map<Key, Build, Key::Hash> building_;
   std::int64_t limit_ = kDefaultLimit;
@@ -74,9 +72,8 @@ class PlanCache {
   std::int64_t evictions_ = 0;
   std::int64_t clears_ = 0;
   std::atomic<std::int64_t> waiting_ = 0;
-  /// Every warm call reads these, so they keep away from the lock's cache line.
-  alignas(64) std::atomic<std::int64_t> retirements_ = 0;
-  RecencyClock clock_;
+  /// Every warm call reads this, so it keeps away from the lock's cache line.
+  alignas(64) RecencyClock clock_;
 };
 
 }  // namespace opweave

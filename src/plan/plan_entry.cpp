@@ -2,7 +2,17 @@
 
 #include <algorithm>
 
+#include "core/fork_safety.hpp"
+
 namespace opweave {
+namespace {
+
+ForkSafeMutex& ownership_mutex() {
+  static auto* const mutex = new ForkSafeMutex;
+  return *mutex;
+}
+
+}  // namespace
 
 PlanEntry::PlanEntry(const Problem& problem, Ranking candidates, std::int64_t wait)
     : ranking_(std::move(candidates)),
@@ -10,6 +20,23 @@ PlanEntry::PlanEntry(const Problem& problem, Ranking candidates, std::int64_t wa
       lacked_memory_(ranking_.lacked_memory()),
       wait_(wait),
       calls_left_(wait) {}
+
+void PlanEntry::adopt(std::shared_ptr<void> owned) {
+  const std::scoped_lock lock(ownership_mutex());
+  if (!retired_) owned_.push_back(std::move(owned));
+}
+
+void PlanEntry::disown(const void* owned) {
+  const std::scoped_lock lock(ownership_mutex());
+  std::erase_if(owned_, [&](const auto& item) { return item.get() == owned; });
+}
+
+void PlanEntry::retire() {
+  std::vector<std::shared_ptr<void>> released;
+  const std::scoped_lock lock(ownership_mutex());
+  retired_ = true;
+  released.swap(owned_);
+}
 
 std::int64_t PlanEntry::bytes() const {
   std::int64_t total = kLeastBytes + route_.plan.footprint;

@@ -35,8 +35,11 @@ class PlanEntry {
   }
   std::shared_ptr<PlanEntry> with_second_chance(const Problem& problem);
 
-  /// Set once the cache has let go of the entry, so that contexts let go of it too.
-  std::atomic<bool> retired = false;
+  /// Contexts reach an entry only through things that it owns, so that even an idle context keeps
+  /// nothing that the cache has let go of. A retired entry adopts nothing.
+  void adopt(std::shared_ptr<void> owned);
+  void disown(const void* owned);
+  void retire();
   RecencyClock::Stamp last_used = 0;
   /// The store that last had this entry's ranking if it is measured, or lacked one if it is a
   /// guess.
@@ -48,6 +51,8 @@ class PlanEntry {
   bool lacked_memory_;
   std::int64_t wait_;
   std::atomic<std::int64_t> calls_left_;
+  std::vector<std::shared_ptr<void>> owned_;
+  bool retired_ = false;
 };
 
 }  // namespace opweave

@@ -49,8 +49,9 @@ Ranking Ranking::guess(const Problem& problem) {
     std::vector<std::string> variants(1);
     try {
       if (kernel->variants) variants = kernel->variants(problem);
-    } catch (const Error& error) {
-      ranking.places.push_back({.candidate = {kernel, ""}, .failure = error});
+    } catch (const std::exception& error) {
+      ranking.places.push_back(
+          {.candidate = {kernel, ""}, .failure = Error(ErrorCode::unsupported, error.what())});
       continue;
     }
     for (std::string& variant : variants) {

@@ -35,8 +35,9 @@ struct Ranking {
   std::vector<Explanation::Timing> timings() const;
 
   std::vector<Place> places;
-  /// Tuning has had its say, if only that there was nothing to choose from.
-  bool measured = false;
+  /// Nothing for a guess. Otherwise more tuning than this many seconds might change the order:
+  /// infinity if every candidate has had its turn.
+  std::optional<double> tuned_for = {};
 };
 
 /// A name in `only` or `deny` that matches nothing may be a slip, or a kernel of another build.

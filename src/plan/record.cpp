@@ -69,7 +69,7 @@ Record Record::decode(std::string_view bytes) {
   if (!bytes.starts_with(kMagic)) fail(ErrorCode::store, "it is not an opweave entry");
   ByteReader reader(bytes.substr(kMagic.size()));
   if (const std::uint64_t version = reader.number(); version != kRecordVersion) {
-    fail(ErrorCode::store, "it has format version ", version, ", expected ", kRecordVersion);
+    fail(ErrorCode::unsupported, "it has format version ", version, ", expected ", kRecordVersion);
   }
   Record record;
   for (std::string* part : {&record.kind, &record.fingerprint, &record.key, &record.payload})

@@ -12,7 +12,8 @@ namespace {
 
 constexpr std::string_view kKind = "plan";
 
-/// The payload: the problem in words, then each candidate that was timed or found wrong.
+/// The payload: the problem in words, how long it was tuned for, then each candidate that was timed
+/// or found wrong.
 struct Decision {
   struct Verdict {
     std::string candidate;
@@ -23,6 +24,7 @@ struct Decision {
   std::string encode() const {
     ByteWriter writer;
     writer.string(problem);
+    writer.number(std::bit_cast<std::uint64_t>(tuned_for));
     writer.number(verdicts.size());
     for (const auto& [candidate, seconds, why_wrong] : verdicts) {
       writer.string(candidate);
@@ -35,7 +37,7 @@ struct Decision {
   static Decision decode(const Record& record) {
     if (record.kind != kKind) fail(ErrorCode::store, "it is not a plan");
     ByteReader reader(record.payload);
-    Decision decision{std::string(reader.string())};
+    Decision decision{std::string(reader.string()), std::bit_cast<double>(reader.number())};
     for (std::uint64_t left = reader.number(); left > 0; --left) {
       decision.verdicts.push_back({std::string(reader.string()),
                                    std::bit_cast<double>(reader.number()),
@@ -45,6 +47,7 @@ struct Decision {
   }
 
   std::string problem;
+  double tuned_for;
   std::vector<Verdict> verdicts = {};
 };
 
@@ -55,7 +58,7 @@ Record record_for(const Key& key) {
 }
 
 bool apply(const Decision& decision, Ranking& ranking) {
-  Ranking ordered{.places = ranking.places, .measured = true};
+  Ranking ordered{.places = ranking.places, .tuned_for = decision.tuned_for};
   auto next = ordered.places.begin();
   for (const Decision::Verdict& verdict : decision.verdicts) {
     const auto place = std::find_if(next, ordered.places.end(), [&](const Ranking::Place& p) {
@@ -102,7 +105,7 @@ bool StoredPlans::load(const Key& key, Ranking& ranking) const {
 }
 
 void StoredPlans::save(const Key& key, const Problem& problem, const Ranking& ranking) const {
-  Decision decision{to_string(problem)};
+  Decision decision{to_string(problem), ranking.tuned_for.value_or(0)};
   for (const auto& [candidate, seconds, failure] : ranking.places) {
     const bool wrong = failure && failure->code() == ErrorCode::mismatch;
     if (seconds || wrong)

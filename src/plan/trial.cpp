@@ -40,9 +40,7 @@ Trial::Trial(const Problem& problem, const Route& route, const Sample& sample)
     const Plan::Result& written = route.plan.outputs[i];
     results_.push_back(written.descriptor ? zeros(result_of(problem, route, i)) : nullptr);
     outputs_.push_back(results_.back());
-    const Region destination =
-        problem.destination(i) ? Region{results_.back(), &problem.destination(i)} : Region{};
-    if (plan_output(problem, route, i, destination, {}).needs_temporary()) {
+    if (needs_temporary_when_apart(problem, route, i)) {
       outputs_.back() = zeros(written.descriptor);
       after_.push_back({&*route.deliveries[i].commit, outputs_.back(), results_.back()});
     }
@@ -51,6 +49,11 @@ Trial::Trial(const Problem& problem, const Route& route, const Sample& sample)
 
 void* Trial::zeros(const Descriptor& descriptor) {
   const ByteRange extent = descriptor.extent();
+  bytes_ += extent.size();
+  if (const auto limit = problem_.policy().scratch_limit; limit && bytes_ > *limit) {
+    fail(ErrorCode::out_of_memory, "a trial run needs more than the scratch_limit of ", *limit,
+         " bytes");
+  }
   const Storage& storage = memory_.emplace_back(sample_.allocate(extent.size(), problem_.device));
   std::memset(storage.data(), 0, extent.size());
   return storage.data() - extent.begin;

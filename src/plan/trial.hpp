@@ -40,6 +40,7 @@ class Trial {
   const Route& route_;
   const Sample& sample_;
   std::vector<Storage> memory_;
+  std::int64_t bytes_ = 0;
   void* workspace_ = nullptr;
   std::vector<const void*> inputs_;
   std::vector<void*> outputs_;

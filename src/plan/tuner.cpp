@@ -6,6 +6,7 @@
 
 #include "core/current_error.hpp"
 #include "plan/agreement.hpp"
+#include "plan/output_planner.hpp"
 
 namespace opweave {
 namespace {
@@ -62,22 +63,78 @@ struct Contender {
   Route route;
 };
 
+bool copies_on_every_call(const Problem& problem, const Route& route) {
+  for (int i = 0; i < std::ssize(problem.inputs); ++i) {
+    if (route.staging[i] && !problem.inputs[i].frozen) return true;
+  }
+  for (int i = 0; i < std::ssize(problem.outputs); ++i) {
+    if (needs_temporary_when_apart(problem, route, i)) return true;
+  }
+  return false;
+}
+
+/// Tuning changes a call's speed and nothing else. A result in another layout would also change the
+/// keys of the calls that follow.
+bool may_replace(const Problem& problem, const Route& guess, const Route& challenger) {
+  return std::ranges::equal(guess.deliveries, challenger.deliveries, {}, &Route::Delivery::fresh,
+                            &Route::Delivery::fresh) &&
+         !(problem.policy().strict && copies_on_every_call(problem, challenger));
+}
+
+/// Notes a candidate's own failure. Lack of memory or bad data says nothing of it, and is thrown
+/// on.
+void blame(Place& place) {
+  const Error error = current_error();
+  const bool own = error.code() == ErrorCode::internal || error.code() == ErrorCode::mismatch ||
+                   error.code() == ErrorCode::unsupported;
+  if (!own) throw Error(error);
+  place.failure = error;
+}
+
 std::vector<Contender> build_contenders(const Problem& problem, Ranking& ranking) {
   std::vector<Contender> contenders;
   for (Place& place : ranking.places) {
+    place.seconds.reset();
     if (place.failure || place.candidate.kernel->is_reference) continue;
     try {
-      contenders.push_back({&place, build_route(problem, place.candidate)});
+      Route route = build_route(problem, place.candidate);
+      if (contenders.empty() || may_replace(problem, contenders.front().route, route))
+        contenders.push_back({&place, std::move(route)});
     } catch (const std::exception&) {
-      place.failure = current_error();
+      blame(place);
     }
   }
   return contenders;
 }
 
-/// Whether the error is the candidate's, as opposed to the caller's data being bad for any kernel.
-bool is_candidates_fault(const Error& error) {
-  return is_plan_failure(error) || error.code() == ErrorCode::mismatch;
+/// Gives whether every contender had its turn.
+bool race(const Problem& problem, const Sample& sample, double budget_seconds,
+          const std::vector<Contender>& contenders) {
+  // Failing the reference, the judge is the first candidate: the one that runs without tuning.
+  std::optional<Values> expected =
+      reference_is_affordable(problem) ? reference_values(problem, sample) : std::nullopt;
+  const double budget_ends = tuning_clock() + budget_seconds;
+  bool timed_any = false;
+  auto left = static_cast<double>(contenders.size());
+  for (const auto& [place, route] : contenders) {
+    const double start = tuning_clock();
+    if (timed_any && start >= budget_ends) return false;
+    try {
+      Trial trial(problem, route, sample);
+      trial.run();
+      if (expected) {
+        check_numbers(problem, trial.values(), *expected);
+      } else {
+        expected = trial.values();
+      }
+      place->seconds = measure(trial, start + ((budget_ends - start) / left), budget_ends);
+      timed_any = true;
+    } catch (const std::exception&) {
+      blame(*place);
+    }
+    --left;
+  }
+  return true;
 }
 
 void put_fastest_first(Ranking& ranking) {
@@ -96,43 +153,23 @@ void put_fastest_first(Ranking& ranking) {
 thread_local double (*tuning_clock)() = steady_seconds;
 
 bool tune(const Problem& problem, const Sample& sample, double budget_seconds, Ranking& ranking) {
-  ranking.measured = true;
-  const std::vector<Contender> contenders = build_contenders(problem, ranking);
-  if (contenders.size() < 2) return false;
-
-  // Failing the reference, the judge is the first candidate: the one that runs without tuning.
-  std::optional<Values> expected =
-      reference_is_affordable(problem) ? reference_values(problem, sample) : std::nullopt;
-  const double budget_ends = tuning_clock() + budget_seconds;
-  bool timed_any = false;
-  auto left = static_cast<double>(contenders.size());
-  for (const auto& [place, route] : contenders) {
-    const double start = tuning_clock();
-    if (timed_any && start >= budget_ends) break;
-    try {
-      Trial trial(problem, route, sample);
-      trial.run();
-      if (expected) {
-        check_numbers(problem, trial.values(), *expected);
-      } else {
-        expected = trial.values();
-      }
-      place->seconds = measure(trial, start + ((budget_ends - start) / left), budget_ends);
-      timed_any = true;
-    } catch (const std::exception&) {
-      if (!is_candidates_fault(current_error())) throw;
-      place->failure = current_error();
+  Ranking tuned = ranking;
+  tuned.forgive_lack_of_memory();
+  tuned.tuned_for = std::numeric_limits<double>::infinity();
+  try {
+    const std::vector<Contender> contenders = build_contenders(problem, tuned);
+    if (contenders.size() > 1) {
+      if (!race(problem, sample, budget_seconds, contenders)) tuned.tuned_for = budget_seconds;
+      // If every candidate is off, the data is ill-conditioned.
+      if (tuned.timings().empty()) return false;
     }
-    --left;
+  } catch (const std::exception&) {
+    // The call itself needs less memory, and will report bad data to its own caller alone.
+    return false;
   }
-
-  // If every candidate is off, the data is ill-conditioned and says nothing of the kernels.
-  for (const auto& [place, route] : contenders) {
-    if (!timed_any && place->failure && place->failure->code() == ErrorCode::mismatch)
-      place->failure.reset();
-  }
-  put_fastest_first(ranking);
-  return true;
+  put_fastest_first(tuned);
+  ranking = std::move(tuned);
+  return !ranking.timings().empty();
 }
 
 }  // namespace opweave

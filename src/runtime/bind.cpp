@@ -25,11 +25,14 @@ void check(Problem& problem) {
 
 void bind_anew(ContextState& context, Frame& frame, OptionsView options) {
   Problem& problem = frame.problem;
+  // The key is of the problem as it was described, before checking skips any output.
+  const std::optional<Problem> described =
+      context.log != nullptr ? std::optional(problem) : std::nullopt;
   check(problem);
   PlanCache::Entry entry;
   if (std::ranges::any_of(problem.outputs,
                           [](const auto& output) { return output.request != Request::skip; })) {
-    if (context.log != nullptr) context.log->record(problem, frame.key);
+    if (described) context.log->record(*described, frame.key);
     entry = choose_plan(problem, frame.key, sample_of(context, frame, options),
                         {context.policy, context.store.get(), context.stats});
   }
@@ -60,7 +63,10 @@ void bind_as_described(ContextState& context, Frame& frame, OptionsView options)
     bind_anew(context, frame, options);
     if (!frame.binding->entry) return;
   }
-  if (frame.binding->entry->second_chance_is_due()) give_second_chance(frame);
+  if (frame.binding->entry->second_chance_is_due()) {
+    give_second_chance(frame);
+    ++context.stats.plan_builds;
+  }
   frame.decide();
 }
 

@@ -112,20 +112,35 @@ Json to_json(const Problem& problem) {
 }  // namespace
 
 CallLog::CallLog()
-    : log_(open_log()),
+    : process_(getpid()),
+      log_(open_log()),
       trace_(open_named_by("OPWEAVE_TRACE", "we")),
       problems_(open_named_by("OPWEAVE_RECORD", "ae")) {
   if (trace_ != nullptr) write(trace_, text("[", kTraceEnd));
 }
 
+void CallLog::follow_fork() {
+  if (process_ == getpid()) return;
+  process_ = getpid();
+  const auto is_per_process = [](const char* variable) {
+    return environment(variable).value_or("").find("%p") != std::string::npos;
+  };
+  if (is_per_process("OPWEAVE_LOG")) log_ = open_log();
+  if (is_per_process("OPWEAVE_RECORD")) problems_ = open_named_by("OPWEAVE_RECORD", "ae");
+  // Lines can be appended to a shared file, but a trace has one writer.
+  trace_ = is_per_process("OPWEAVE_TRACE") ? open_named_by("OPWEAVE_TRACE", "we") : nullptr;
+  trace_has_events_ = false;
+  if (trace_ != nullptr) write(trace_, text("[", kTraceEnd));
+}
+
 CallLog* CallLog::shared() {
   static auto* const log = new CallLog;
-  return log->log_ != nullptr || log->trace_ != nullptr || log->problems_ != nullptr ? log
-                                                                                     : nullptr;
+  static const bool wanted =
+      log->log_ != nullptr || log->trace_ != nullptr || log->problems_ != nullptr;
+  return wanted ? log : nullptr;
 }
 
 void CallLog::add(const Frame& frame, Clock::time_point start, Clock::time_point end) {
-  if (log_ == nullptr && trace_ == nullptr) return;
   const auto microseconds = [](Clock::duration time) {
     return static_cast<double>(std::chrono::nanoseconds(time).count()) / 1000;
   };
@@ -136,6 +151,7 @@ void CallLog::add(const Frame& frame, Clock::time_point start, Clock::time_point
   const std::string problem = to_string(frame.problem);
 
   const std::scoped_lock lock(mutex_);
+  follow_fork();
   if (log_ != nullptr) {
     write(log_, text("opweave: ", kernel, " ", join(actions, ","), " ", microseconds(end - start),
                      " us ", problem, "\n"));
@@ -155,9 +171,10 @@ void CallLog::add(const Frame& frame, Clock::time_point start, Clock::time_point
 }
 
 void CallLog::record(const Problem& problem, const Key& key) {
-  if (problems_ == nullptr) return;
   const std::scoped_lock lock(mutex_);
-  if (recorded_.insert(key.hash()).second) write(problems_, dump(to_json(problem)) + "\n");
+  follow_fork();
+  if (problems_ != nullptr && recorded_.insert(key.hash()).second)
+    write(problems_, dump(to_json(problem)) + "\n");
 }
 
 }  // namespace opweave

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <unordered_set>
 
+#include "core/fork_safety.hpp"
 #include "opweave/extend/problem.hpp"
 
 namespace opweave {
@@ -28,7 +29,10 @@ class CallLog {
  private:
   CallLog();
 
-  std::mutex mutex_;
+  void follow_fork();
+
+  ForkSafeMutex mutex_;
+  int process_;
   std::FILE* log_;
   std::FILE* trace_;
   std::FILE* problems_;

@@ -60,7 +60,7 @@ Policy resolved(Policy policy) {
 /// Contexts with the same folder share a store, so that it warns once and is asked once for a key.
 std::shared_ptr<Store> store_for(const Policy& policy) {
   if (policy.cache_dir.value_or("").empty()) return nullptr;
-  static std::mutex mutex;
+  static ForkSafeMutex& mutex = *new ForkSafeMutex;
   static auto* const stores =
       new std::map<std::pair<std::string, std::int64_t>, std::shared_ptr<Store>>;
   const auto store = std::make_shared<DiskStore>(*policy.cache_dir, policy.cache_limit);

@@ -6,6 +6,7 @@
 #include <mutex>
 #include <unordered_map>
 
+#include "core/fork_safety.hpp"
 #include "opweave/array.hpp"
 #include "opweave/caches.hpp"
 #include "plan/recency.hpp"
@@ -57,7 +58,7 @@ class PackedWeights {
   void shrink(Forms& removed);
   void forget(std::uint64_t snapshot_id);
 
-  std::mutex mutex_;
+  ForkSafeMutex mutex_;
   Forms forms_;
   std::int64_t bytes_ = 0;
   std::int64_t evictions_ = 0;

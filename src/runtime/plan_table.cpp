@@ -17,19 +17,27 @@ void Binding::complete(Problem& problem) const {
 }
 
 std::shared_ptr<Binding> PlanTable::find(const Key& key) {
-  PlanCache& cache = PlanCache::shared();
-  if (const std::int64_t retirements = cache.retirements(); retirements != retirements_seen_) {
-    retirements_seen_ = retirements;
-    std::erase_if(bindings_, [](const auto& item) { return item.second->entry->retired.load(); });
-  }
   const auto found = bindings_.find(key);
-  if (found == bindings_.end()) return nullptr;
-  cache.touch(*found->second->entry);
-  return found->second;
+  std::shared_ptr<Binding> binding = found == bindings_.end() ? nullptr : found->second.lock();
+  if (binding) PlanCache::shared().touch(*binding->entry);
+  return binding;
 }
 
 void PlanTable::insert(const Key& key, const std::shared_ptr<Binding>& binding) {
-  if (binding->entry && !binding->entry->retired) bindings_.insert_or_assign(key, binding);
+  if (!binding->entry) return;
+  if (bindings_.size() >= sweep_at_) {
+    std::erase_if(bindings_, [](const auto& item) { return item.second.expired(); });
+    sweep_at_ = (2 * bindings_.size()) + 64;
+  }
+  bindings_.insert_or_assign(key, binding);
+  binding->entry->adopt(binding);
+}
+
+void PlanTable::clear() {
+  for (const auto& [key, weak] : bindings_) {
+    if (const std::shared_ptr<Binding> binding = weak.lock()) binding->entry->disown(binding.get());
+  }
+  bindings_.clear();
 }
 
 }  // namespace opweave

@@ -25,18 +25,23 @@ struct Binding {
   std::vector<std::any> commit_states;
 };
 
-/// One context's first level of the plan cache. A hit takes no lock and allocates nothing. It holds
-/// only entries that the shared cache has, so the cache's limit bounds it too.
+/// One context's first level of the plan cache. A hit takes no lock, allocates nothing and writes
+/// nothing that other threads read. Entries own the bindings, so the cache's limit bounds them too.
 class PlanTable {
  public:
+  PlanTable() = default;
+  PlanTable(const PlanTable&) = delete;
+  PlanTable& operator=(const PlanTable&) = delete;
+  ~PlanTable() { clear(); }
+
   /// Null on a miss.
   std::shared_ptr<Binding> find(const Key& key);
   void insert(const Key& key, const std::shared_ptr<Binding>& binding);
-  void clear() { bindings_.clear(); }
+  void clear();
 
  private:
-  std::unordered_map<Key, std::shared_ptr<Binding>, Key::Hash> bindings_;
-  std::int64_t retirements_seen_ = 0;
+  std::unordered_map<Key, std::weak_ptr<Binding>, Key::Hash> bindings_;
+  std::size_t sweep_at_ = 0;
 };
 
 }  // namespace opweave

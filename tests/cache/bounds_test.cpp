@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "opweave/ops/elementwise.hpp"
+#include "runtime/context_state.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {
@@ -41,6 +42,18 @@ TEST_F(Plans, TheLeastRecentlyUsedGoesFirst) {
   EXPECT_EQ(plan_cache::usage().entries, 3);
   for (const std::int64_t size : {1, 3, 4}) EXPECT_FALSE(builds(size)) << size;
   EXPECT_TRUE(builds(2));
+}
+
+TEST_F(Plans, AnIdleContextKeepsNothingThatTheCacheHasDropped) {
+  FreshContext context;
+  builds(1);
+  const std::weak_ptr<PlanEntry> entry = [] {
+    const ContextState& state = ContextState::current();
+    return PlanCache::shared().find_or_build(state.frames.front().key,
+                                             [](const PlanEntry&) { return true; }, {});
+  }();
+  plan_cache::clear();
+  EXPECT_TRUE(entry.expired());
 }
 
 TEST_F(Plans, ALimitOfZeroKeepsNothing) {

@@ -115,8 +115,8 @@ TEST(Keys, EveryFieldOfEveryOperatorCountsUnlessItIsARunTimeScalar) {
 }
 
 TEST(Keys, EveryFieldOfThePolicyCountsUnlessPlanningCannotSeeIt) {
-  const std::set<std::string> about_the_search = {"strict",    "tune",        "tune_budget",
-                                                  "cache_dir", "cache_limit", "verify"};
+  const std::set<std::string> about_the_search = {"tune", "tune_budget", "cache_dir", "cache_limit",
+                                                  "verify"};
   const Array x = iota({2});
   const Output output;
   const NoOptions options;

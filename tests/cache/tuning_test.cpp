@@ -1,5 +1,6 @@
 #include <omp.h>
 
+#include <algorithm>
 #include <cstring>
 #include <thread>
 
@@ -89,8 +90,51 @@ TEST_F(Tuning, StopsAtItsBudget) {
   EXPECT_EQ(std::tuple(a.runs.load(), b.runs.load()), std::tuple(2, 0));
 }
 
+TEST_F(Tuning, ALargerBudgetFinishesWhatASmallerOneLeft) {
+  for (const auto& [budget, expected] :
+       {std::pair(0.0, "fake.a"), {1.0, "fake.c"}, {2.0, "fake.c"}}) {
+    const FreshContext context({.tune = true, .tune_budget = budget});
+    EXPECT_EQ(chosen(x), expected);
+    EXPECT_EQ(stats().tunings, budget < 2 ? 1 : 0);
+  }
+}
+
+TEST_F(Tuning, WithoutMemoryOrTellingDataLeavesTheGuessForAnotherTime) {
+  {
+    const FreshContext context({.tune = true}, [](std::int64_t, Device) { return Storage(); });
+    EXPECT_TRUE(holds(twice(x, into(Array::zeros(x.descriptor()))), doubled));
+  }
+  reference.error = 1;
+  {
+    const FreshContext context({.tune = true});
+    EXPECT_EQ(chosen(x), "fake.a");
+  }
+  reference.error = 0;
+  const FreshContext context({.tune = true});
+  EXPECT_EQ(chosen(x), "fake.c");
+}
+
+TEST_F(Tuning, NeverBreaksAStrictCall) {
+  c.reorders = true;
+  for (const bool strict : {false, true}) {
+    const FreshContext context({.strict = strict, .tune = true});
+    EXPECT_EQ(chosen(x), strict ? "fake.b" : "fake.c");
+  }
+}
+
+TEST(RealTuning, NeverChangesTheLayoutOfAResult) {
+  const Array image = full({1, 64, 32, 32}, 1);
+  const Array weights = freeze(full({8, 64, 1, 1}, 1));
+  const FreshContext context({.tune = true});
+  const Explanation tuned = explain([&] { conv(image, weights); });
+  EXPECT_EQ(std::ranges::count(tuned.timings, "onednn.conv/given", &Explanation::Timing::kernel),
+            0);
+  EXPECT_EQ(conv(image, weights).layout(), "nhwc");
+}
+
 TEST_F(Tuning, TimesConversionsWithTheirKernel) {
   static std::atomic<int> conversions = 0;
+  static double cost = 0.005;
   register_kernel({.name = "fake.reverse",
                    .op = "copy",
                    .plan = [](const Problem& problem, const std::string&) {
@@ -99,7 +143,7 @@ TEST_F(Tuning, TimesConversionsWithTheirKernel) {
                      Plan plan(problem);
                      plan.run = [](const Arguments& arguments) {
                        ++conversions;
-                       spend(0.005);
+                       spend(cost);
                        for (int i = 0; i < 3; ++i)
                          arguments.output<float>()[-i] = arguments.input<float>(0)[i];
                      };
@@ -111,6 +155,7 @@ TEST_F(Tuning, TimesConversionsWithTheirKernel) {
   EXPECT_EQ(chosen(x), "fake.b");
   EXPECT_EQ(conversions, c.runs);
   EXPECT_EQ(chosen(frozen), "fake.c") << "a frozen input is converted only once";
+  cost = 0;  // The kernel stays registered.
 }
 
 TEST_F(Tuning, ThePolicyFiltersTheCandidates) {

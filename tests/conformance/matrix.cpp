@@ -56,6 +56,20 @@ void conformance(const Case& c) {
   }
 }
 
+/// For the sanitizers and the capped instruction sets: each kernel's loops, tails and gaps, without
+/// the cells that differ only in what the planner does.
+void short_tier(const Case& c) {
+  for (const DType dtype : c.dtypes) {
+    CellRunner runner(c.instance(dtype));
+    runner.run({.destination = plain});
+    if (dtype != c.dtypes.front()) continue;
+    runner.run({.inputs = channels_last, .state_in_place = true});
+    if (!c.aliasing) continue;
+    for (const Placement placement : {padded_blocked, offset_view, reversed})
+      run_layouts(runner, placement);
+  }
+}
+
 void in_place(const Case& c) {
   CellRunner runner(c.instance(c.dtypes.front()));
   for (const int output : outputs_of(runner)) {
@@ -127,6 +141,7 @@ int main(int argc, char** argv) try {
   for (const Case& c : all_cases()) {
     if (c.benchmark) continue;
     add_test("Conformance", conformance, c);
+    add_test("Short", short_tier, c);
     if (c.aliasing) add_test("InPlace", in_place, c);
     if (!c.unusual) add_test("FastKernel", fast_kernels, c);
   }

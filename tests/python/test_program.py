@@ -99,7 +99,7 @@ def test_recorded_problems_are_tuned_ahead_under_the_same_keys(tmp_path):
     run(MODEL.format(tune=False), OPWEAVE_RECORD=problems)
     # As an editor on Windows might save it.
     problems.write_bytes(b"\xef\xbb\xbf" + problems.read_bytes().replace(b"\n", b"\r\n\r\n"))
-    tune = ("tune", problems, "--cache-dir", folder, "--budget", "0.01")
+    tune = ("tune", problems, "--cache-dir", folder, "--budget", "0.5")
     assert opweave(*tune)["tuned"] == 2
     assert opweave(*tune)["already_stored"] == 2
     counters, _ = run(MODEL.format(tune=True), OPWEAVE_CACHE_DIR=folder)
@@ -129,6 +129,20 @@ def test_calls_are_logged_and_traced(tmp_path):
     assert len(re.findall(r"^opweave: onednn.conv/\w+ direct [\d.]+ us conv\(x: ", log, re.M)) == 2
     events = [event for event in json.loads(trace.read_text()) if event["name"] == "conv"]
     assert [(event["ph"], event["args"]["action"]) for event in events] == [("X", "direct")] * 2
+
+
+def test_a_forked_child_has_its_own_trace(tmp_path):
+    script = """
+        import os
+        ow.relu(np.ones(1))
+        child = os.fork()
+        ow.relu(np.ones(1))
+        if child == 0:
+            os._exit(0)
+        print(os.wait()[1])
+    """
+    assert run(script, OPWEAVE_TRACE=tmp_path / "%p.json")[0] == 0
+    assert sorted(len(json.loads(path.read_text())) for path in tmp_path.iterdir()) == [1, 2]
 
 
 def test_the_environment_turns_verify_mode_on():

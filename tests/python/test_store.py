@@ -2,6 +2,7 @@
 
 import signal
 import tempfile
+import warnings
 from pathlib import Path
 
 import numpy as np
@@ -73,10 +74,11 @@ def test_a_read_only_store_serves_what_it_has():
             import os
             if os.getuid() == 0:  # Root may write anywhere.
                 os.setuid(65534)
-            convolve(range(2), tune=True)
+            convolve(range(4), tune=True)
         """
         counters, errors = run(script, OPWEAVE_CACHE_DIR=folder)
-    assert (counters["disk_hits"], counters["tunings"], errors) == (2, 0, "")
+    assert (counters["disk_hits"], counters["tunings"]) == (2, 2)
+    assert errors.count("not being saved") == 1
 
 
 class DictStore(dict):
@@ -109,6 +111,47 @@ def test_a_python_store_that_raises_is_a_miss():
         assert convolve_with(Offline()) == (1, 0)
     with pytest.raises(ow.Error, match="load and save"):
         ow.Context(store="plans")
+
+
+def test_contexts_share_a_python_store_and_it_can_end_the_program():
+    class Counting(DictStore):
+        saves = 0
+
+        def save(self, name, data):
+            self.saves += 1
+
+    store = Counting()
+    convolve_with(store)
+    with ow.Context(tune=True, tune_budget=0.002, store=store):
+        ow.conv(np.ones((1, 32, 12, 12), np.float32), np.ones((32, 32, 3, 3), np.float32))
+    assert store.saves == 1
+
+    class Exiting(DictStore):
+        def load(self, name):
+            raise SystemExit(3)
+
+    with pytest.raises(SystemExit), warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        convolve_with(Exiting())
+
+
+def test_processes_together_stay_under_the_limit(tmp_path):
+    scripts = [f"convolve(range({i}, 24, 4), tune=True, cache_limit=4000)" for i in range(4)]
+    for process in [start(script, OPWEAVE_CACHE_DIR=tmp_path) for script in scripts]:
+        assert finish(process)[1] == ""
+    assert 0 < sum(path.stat().st_size for path in tmp_path.iterdir()) <= 4000
+
+
+def test_deterministic_mode_gives_the_same_bits_in_another_process():
+    script = """
+        import hashlib
+        random = np.random.default_rng(0)
+        shapes = (8, 32, 20, 20), (8, 32, 22, 22), (32, 32, 3, 3)
+        with ow.Context(threads=2, deterministic=True, tune=True):
+            grads = ow.conv_backward(*(random.standard_normal(s, np.float32) for s in shapes))
+        print(json.dumps([hashlib.sha256(g.numpy().tobytes()).hexdigest() for g in grads]))
+    """
+    assert run(script)[0] == run(script)[0]
 
 
 def test_memory_levels_off_over_ten_thousand_shapes():

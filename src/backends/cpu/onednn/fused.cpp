@@ -52,6 +52,8 @@ std::optional<dnnl::primitive_desc> with_post_ops(const Problem& problem, const 
                                                   const dnnl::primitive_desc& plain,
                                                   const dnnl::post_ops& steps) {
   if (steps.len() == 0) return std::nullopt;
+  // oneDNN 3.13's SSE4.1 kernels read a post-op's memory as if it were aligned, and crash.
+  if (std::string_view(plain.impl_info_str()).ends_with("sse41")) return std::nullopt;
   dnnl::primitive_attr attr = attributes(problem);
   attr.set_post_ops(steps);
   try {

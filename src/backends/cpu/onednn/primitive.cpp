@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "core/checked.hpp"
+#include "core/fork_safety.hpp"
 #include "kernels/cpu/parallel.hpp"
 
 namespace opweave::onednn {
@@ -27,6 +28,7 @@ Kernel kernel(const std::string& op, decltype(Kernel::plan) plan,
               decltype(Kernel::variants) variants) {
   const auto guarded = [plan = std::move(plan)](const Problem& problem,
                                                 const std::string& variant) {
+    const auto no_forks = hold_off_forks();
     const kernels::ThreadCount threads(problem.threads());
     try {
       planned_bytes = 0;
