@@ -1,6 +1,7 @@
-file(GLOB_RECURSE sources CONFIGURE_DEPENDS
-  core/*.cpp ops/*.cpp plan/*.cpp runtime/*.cpp backends/*.cpp capi/*.cpp)
-add_library(opweave SHARED ${sources})
+file(GLOB shared_sources CONFIGURE_DEPENDS core/*.cpp plan/*.cpp runtime/*.cpp)
+file(GLOB_RECURSE other_sources CONFIGURE_DEPENDS ops/*.cpp backends/*.cpp capi/*.cpp)
+# The linker keeps the first copy of an inline function, which under TSan must be an instrumented one.
+add_library(opweave SHARED ${shared_sources} ${other_sources})
 add_library(opweave::opweave ALIAS opweave)
 target_compile_features(opweave PUBLIC cxx_std_20)
 target_include_directories(opweave
@@ -23,7 +24,6 @@ file(GLOB reference_sources CONFIGURE_DEPENDS backends/reference/*.cpp)
 set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS -fwrapv)
 
 if(OPWEAVE_SANITIZE STREQUAL thread)
-  file(GLOB shared_sources CONFIGURE_DEPENDS core/*.cpp plan/*.cpp runtime/*.cpp)
   set_source_files_properties(${shared_sources} PROPERTIES COMPILE_OPTIONS "${sanitizer_options};-O1")
 endif()
 

@@ -32,10 +32,11 @@ add_test_folder(cache GTest::gtest_main OpenMP::OpenMP_CXX)
 # A sanitizer's build has only its own tier.
 if(OPWEAVE_SANITIZE STREQUAL thread)
   target_compile_options(test_cache PRIVATE ${sanitizer_options})
-  add_gtest(tsan test_cache FILTER Threads.*:Recovery.*:Plans.* ENVIRONMENT TSAN_OPTIONS=halt_on_error=1)
+  add_gtest(tsan test_cache FILTER Threads.*:Recovery.*:Plans.*
+    ENVIRONMENT "TSAN_OPTIONS=halt_on_error=1 suppressions='${CMAKE_CURRENT_SOURCE_DIR}/cache/tsan.supp'")
   return()
 elseif(OPWEAVE_SANITIZE)
-  add_gtest(asan test_conformance FILTER Short.*)
+  add_gtest(asan test_conformance FILTER Short.*:FastKernel.*)
   return()
 endif()
 

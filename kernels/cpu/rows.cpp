@@ -40,7 +40,7 @@ void for_each_element(std::int64_t stride, std::int64_t count, const Body& body)
 template <class T, class Value>
 void load(const std::byte* from, std::int64_t stride, std::int64_t count, void* values) {
   auto* const to = static_cast<Value*>(values);
-  if (stride == 0) {
+  if (stride == 0 && count > 0) {
     std::fill_n(to, count, convert<Value>(read<T>(from)));
     return;
   }

@@ -11,7 +11,7 @@ void translate_error(const std::exception_ptr& thrown, void* type) {
     std::rethrow_exception(thrown);
   } catch (const opweave::Error& error) {
     const nb::handle error_type(static_cast<PyObject*>(type));
-    const std::string_view message = error.what();
+    const std::string message = error.what();
     const nb::object value =
         error_type(nb::steal(PyUnicode_DecodeUTF8(message.data(), std::ssize(message), "replace")));
     const std::string_view code = to_string(error.code());

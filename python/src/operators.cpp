@@ -17,6 +17,7 @@ std::string signature_of(const OpDef& op, bool saved) {
     return text("collections.abc.Sequence[", of, "]");
   };
   std::vector<std::string> parameters;
+  parameters.reserve(op.inputs.size());
   for (const auto& [name, arity] : op.inputs) {
     parameters.push_back(text(name, ": ",
                               arity == Arity::many ? sequence(array) : array + " | float",

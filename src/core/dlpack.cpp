@@ -73,7 +73,10 @@ Managed* lend(const Array& array) {
     Shape shape;
     Dims strides;
   };
-  auto* loan = new Loan{{}, array, array.shape(), array.descriptor().strides()};
+  auto* loan = new Loan();
+  loan->array = array;
+  loan->shape = array.shape();
+  loan->strides = array.descriptor().strides();
   loan->managed.manager_ctx = loan;
   loan->managed.deleter = [](Managed* self) { delete static_cast<Loan*>(self->manager_ctx); };
   loan->managed.dl_tensor = {

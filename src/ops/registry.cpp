@@ -48,7 +48,7 @@ class Registry {
     return *registry;
   }
 
-  const OpDef& add(OpDef op) {
+  const OpDef& add(OpDef&& op) {
     check_definition(op);
     const std::scoped_lock lock(mutex_);
     const std::string name = op.name;

@@ -169,7 +169,7 @@ void DiskStore::save(const std::string& name, std::string_view bytes) {
     ::unlink(partial.c_str());
     fail_to("write", path, error);
   }
-  if (limit_ && (allowance_ -= std::ssize(bytes)) < 0) prune(*limit_);
+  if (limit_ && allowance_.fetch_sub(std::ssize(bytes)) < std::ssize(bytes)) prune(*limit_);
 }
 
 std::vector<DiskStore::Item> DiskStore::list() const {

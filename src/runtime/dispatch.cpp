@@ -125,7 +125,7 @@ Explanation explain(const std::function<void()>& body) {
 
 Specs infer(const OpDef& op, std::span<const Descriptor> inputs, OptionsView options) {
   // Inference reads no element, so any address will do.
-  alignas(kStorageAlignment) static const std::byte kNowhere{};
+  alignas(kStorageAlignment) static constexpr std::byte kNowhere{};
   std::vector<Array> arrays;
   for (const Descriptor& input : inputs) {
     arrays.push_back(input ? Array::borrow(&kNowhere, Descriptor(input.dtype(), input.shape()))

@@ -23,7 +23,7 @@ class Plans : public ::testing::Test {
 };
 
 TEST_F(Plans, ContextsAndThreadsShareAPlan) {
-  std::jthread([] { EXPECT_TRUE(builds(5)); });
+  std::jthread([] { EXPECT_TRUE(builds(5)); }).join();
   const FreshContext context;
   EXPECT_FALSE(builds(5));
   EXPECT_EQ(stats().plan_hits, 1);

@@ -60,7 +60,10 @@ void conformance(const Case& c) {
 /// the cells that differ only in what the planner does.
 void short_tier(const Case& c) {
   for (const DType dtype : c.dtypes) {
-    CellRunner runner(c.instance(dtype));
+    const Instance instance = c.instance(dtype);
+    // Without guards around its operands, so that a sanitizer sees a read beyond them.
+    EXPECT_NO_THROW(instance.results());
+    CellRunner runner(instance);
     runner.run({.destination = plain});
     if (dtype != c.dtypes.front()) continue;
     runner.run({.inputs = channels_last, .state_in_place = true});

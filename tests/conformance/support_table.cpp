@@ -18,12 +18,14 @@ constexpr std::string_view kHeading =
 
 std::string signature_of(const OpDef& op) {
   std::vector<std::string> parameters;
+  parameters.reserve(op.inputs.size());
   for (const auto& [name, arity] : op.inputs) {
     parameters.push_back(name + (arity == Arity::optional ? "?"
                                  : arity == Arity::many   ? "..."
                                                           : ""));
   }
   std::vector<std::string> options;
+  options.reserve(op.options.fields.size());
   for (const Field& field : op.options.fields) options.push_back(field.name);
   return text("`", op.name, "(", join(parameters),
               parameters.empty() || options.empty() ? "" : "; ", join(options), ")`");
@@ -31,6 +33,7 @@ std::string signature_of(const OpDef& op) {
 
 std::string results_of(const OpDef& op) {
   std::vector<std::string> names;
+  names.reserve(op.outputs.size());
   for (const OutputDef& output : op.outputs) {
     names.push_back(output.saved ? text("(", output.name, ")")
                                  : output.name + (output.arity == Arity::many ? "..." : ""));

@@ -43,7 +43,7 @@ std::optional<Descriptor> transparent(const Desc& desc) {
     if (!std::has_single_bit(static_cast<std::uint64_t>(block.size))) return std::nullopt;
     padded[block.axis] = round_up(shape[block.axis], block.size);
   }
-  const Descriptor d =
+  Descriptor d =
       Descriptor::strided(to_dtype(desc.get_data_type()), shape, Dims(desc.get_strides()), block);
   // Packed integer weights may have sums stored after them.
   const bool has_more = d.is_blocked() && d.is_dense() && desc.get_submemory_offset() == 0 &&
