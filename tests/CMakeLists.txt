@@ -42,7 +42,7 @@ endif()
 
 add_test_folder(unit GTest::gtest_main rapidcheck DNNL::dnnl)
 target_include_directories(test_unit PRIVATE ${PROJECT_SOURCE_DIR}/examples)
-add_test_folder(allocation GTest::gtest_main ${CMAKE_DL_LIBS})
+add_test_folder(allocation GTest::gtest_main)
 add_test_folder(capi GTest::gtest_main)
 add_gtest(conformance test_conformance FILTER -Short.*)
 foreach(name unit cache allocation capi)

@@ -65,9 +65,9 @@ LayoutTag parse_layout_tag(std::string_view tag, int rank) {
 
 std::string to_string(const LayoutTag& tag) {
   const int rank = tag.order.size();
-  const std::string letters =
-      rank >= 3 && rank <= 5 ? image_letters("nc", rank) : plain_letters(rank);
   const bool blocked = tag.block.size > 1;
+  const bool is_image = rank >= 3 && rank <= 5 && (!blocked || tag.block.axis == 1);
+  const std::string letters = is_image ? image_letters("nc", rank) : plain_letters(rank);
   std::string result;
   for (const std::int64_t axis : tag.order) {
     const bool upper = blocked && axis == tag.block.axis;

@@ -15,7 +15,8 @@ struct LayoutTag {
 };
 
 LayoutTag parse_layout_tag(std::string_view tag, int rank);
-/// Uses n, c, d, h and w for ranks 3 to 5, and a, b, c, ... otherwise.
+/// Uses n, c, d, h and w for ranks 3 to 5 unless an axis other than c is blocked, and a, b, c, ...
+/// otherwise.
 std::string to_string(const LayoutTag& tag);
 
 Dims channels_last_order(int rank);

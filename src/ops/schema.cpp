@@ -95,7 +95,8 @@ void Schema::set(std::string_view owner, void* object, std::string_view name,
   const std::optional<Value> converted = convert(*field, value);
   if (!converted) {
     fail(ErrorCode::invalid_argument, owner, ": ", name, " is ", to_string(value), ", expected ",
-         expectation(*field));
+         expectation(*field),
+         std::holds_alternative<double>(value) ? " and not a real number" : "");
   }
   field->put(object, *converted);
 }

@@ -50,6 +50,8 @@ Ranking Ranking::guess(const Problem& problem) {
     try {
       if (kernel->variants) variants = kernel->variants(problem);
     } catch (const std::exception& error) {
+      // Without its variants, the kernel could not be given another chance.
+      if (current_error().code() == ErrorCode::out_of_memory) throw;
       ranking.places.push_back(
           {.candidate = {kernel, ""}, .failure = Error(ErrorCode::unsupported, error.what())});
       continue;

@@ -1,62 +1,16 @@
-// Counts the heap allocations that our code makes, by replacing operator new. oneDNN allocates a
-// little inside each primitive's execution; the call stack tells its allocations from ours.
-
-#include <dlfcn.h>
-#include <execinfo.h>
-
 #include <algorithm>
-#include <array>
-#include <cstdlib>
-#include <cstring>
-#include <utility>
 
+#include "heap.hpp"
 #include "opweave/opweave.hpp"
 #include "support/arrays.hpp"
 #include "support/cases.hpp"
-
-namespace {
-
-thread_local bool counting_allocations = false;
-thread_local int allocations = 0;
-
-bool called_from_onednn() {
-  std::array<void*, 32> frames{};
-  const int count = backtrace(frames.data(), frames.size());
-  for (int i = 0; i < count; ++i) {
-    Dl_info info{};
-    if (dladdr(frames[i], &info) != 0 && std::strstr(info.dli_fname, "libdnnl") != nullptr)
-      return true;
-  }
-  return false;
-}
-
-void* allocate(std::size_t size, std::size_t alignment) {
-  if (std::exchange(counting_allocations, false)) {
-    if (!called_from_onednn()) ++allocations;
-    counting_allocations = true;
-  }
-  void* memory = nullptr;
-  if (posix_memalign(&memory, alignment, size) != 0) throw std::bad_alloc();
-  return memory;
-}
-
-}  // namespace
-
-void* operator new(std::size_t size) { return allocate(size, alignof(std::max_align_t)); }
-void* operator new(std::size_t size, std::align_val_t alignment) {
-  return allocate(size, static_cast<std::size_t>(alignment));
-}
 
 namespace opweave::testing {
 namespace {
 
 int allocations_when_warm(const std::function<void()>& body) {
   body();
-  allocations = 0;
-  counting_allocations = true;
-  body();
-  counting_allocations = false;
-  return allocations;
+  return count_allocations(body);
 }
 
 TEST(WarmCalls, TheCounterSeesANewResult) {

@@ -15,6 +15,7 @@ TEST(Descriptor, TagsNameTheirLayouts) {
     EXPECT_EQ(Descriptor(f32, {2, 35, 4, 5, 6}, tag).layout(), tag);
   }
   EXPECT_EQ(Descriptor(f32, {2, 3, 4, 5}, "acdb").layout(), "nhwc");
+  EXPECT_EQ(Descriptor(f32, {35, 4, 5}, "Abc16a").layout(), "Abc16a");
   EXPECT_EQ(Descriptor(f32, {2, 3, 4, 5}, "hwio").strides(), Dims({1, 2, 30, 6}));
   EXPECT_EQ(Descriptor(f32, {1, 1, 4, 5}, "nhwc").layout(), "nhwc");
   EXPECT_EQ(Descriptor::strided(f32, {2, 3}, {8, 2}).layout(), "strided");
