@@ -53,6 +53,9 @@ endforeach()
 foreach(isa avx2 baseline)
   add_gtest(${isa} test_conformance LABEL isa FILTER Short.* ENVIRONMENT OPWEAVE_MAX_ISA=${isa})
 endforeach()
+# Accumulating in this case crashes oneDNN's SSE4.1 kernel if it gets a post-op.
+add_gtest(baseline_post_ops test_conformance LABEL isa FILTER Conformance.conv/depthwise
+  ENVIRONMENT OPWEAVE_MAX_ISA=baseline)
 add_gtest(baseline_conversions test_unit LABEL isa FILTER Conversion.* ENVIRONMENT OPWEAVE_MAX_ISA=baseline)
 
 foreach(example autograd c_api custom_operator)
