@@ -29,6 +29,10 @@ set_source_files_properties(conformance/support_table.cpp PROPERTIES
   COMPILE_DEFINITIONS OPWEAVE_SUPPORT_TABLE="${PROJECT_SOURCE_DIR}/docs/operators.md")
 add_test_folder(cache GTest::gtest_main OpenMP::OpenMP_CXX)
 
+if(opweave_has_cuda)
+  add_subdirectory(cuda)
+endif()
+
 # A sanitizer's build has only its own tier.
 if(OPWEAVE_SANITIZE STREQUAL thread)
   target_compile_options(test_cache PRIVATE ${sanitizer_options})

@@ -32,6 +32,8 @@ class Array {
   /// New memory. The elements are uninitialized and any padding is zero.
   static Array empty(const Descriptor& descriptor, Device device = {});
   static Array zeros(const Descriptor& descriptor, Device device = {});
+  /// As `empty`, in page-locked memory on the CPU; see `transfer`.
+  static Array pinned(const Descriptor& descriptor);
   /// The caller's memory, with the element of index zero at `data`; see Storage::borrow.
   /// The padding of a blocked layout must be zero.
   static Array borrow(void* data, const Descriptor& descriptor, Device device = {},
@@ -85,7 +87,9 @@ class Array {
   Array astype(DType dtype) const;
   /// Any layout and dtype of the same shape.
   Array to(const Descriptor& descriptor) const;
-  /// The elements in row-major order, converted to T.
+  /// Keeps a layout that has no gaps. A result on the CPU is ready when this returns.
+  Array to(Device device) const;
+  /// The elements in row-major order, converted to T, from any device.
   template <class T = float>
   std::vector<T> to_vector() const {
     std::vector<T> values(*this ? size() : 0);

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "opweave/device.hpp"
+
 /// The two caches that all threads share. Each drops what was least recently used when it is over
 /// its limit, and may be cleared at any time without changing an answer.
 namespace opweave {
@@ -27,5 +29,17 @@ CacheUsage usage();
 void set_limit(std::int64_t bytes);
 void clear();
 }  // namespace packed_weights
+
+/// A GPU's pool, which serves every allocation that no Allocator does and keeps what is freed.
+namespace device_pool {
+struct Usage {
+  /// Both are bytes.
+  std::int64_t used = 0;
+  std::int64_t reserved = 0;
+};
+Usage usage(Device device);
+/// Waits for the device, and gives the unused memory back to it.
+void trim(Device device);
+}  // namespace device_pool
 
 }  // namespace opweave

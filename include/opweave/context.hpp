@@ -37,8 +37,8 @@ struct Stats {
 class Store;
 struct ContextState;
 
-/// A policy, scratch memory, counters and a table of recently used plans, for one thread at a
-/// time. Every thread has a default context; a Scope puts another in its place.
+/// A policy, streams, scratch memory, counters and a table of recently used plans, for one thread
+/// at a time. Every thread has a default context; a Scope puts another in its place.
 class Context {
  public:
   /// `allocator`, if given, supplies results and scratch memory. `store`, if given, keeps tuned
@@ -71,10 +71,17 @@ class Context {
   const Stats& stats() const;
   void reset_stats();
 
+  /// The stream in which calls on a device run: its default one, until `set_stream` gives another.
+  /// Changing it does not make the new one wait for the old.
+  Stream stream(Device device);
+  void set_stream(const Stream& stream);
+  /// Waits for each of its streams. Throws if a replay of a captured call has met bad data.
+  void synchronize();
+
   /// The bytes of scratch memory held for reuse.
   std::int64_t scratch_size() const;
   /// Grows the scratch memory ahead of need and returns all of it. Any call may overwrite it.
-  std::span<std::byte> reserve_scratch(std::int64_t bytes);
+  std::span<std::byte> reserve_scratch(std::int64_t bytes, Device device = {});
   /// Frees the scratch memory and the table of plans. Both come back on demand.
   void trim();
 

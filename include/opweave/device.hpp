@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace opweave {
 
@@ -16,5 +17,7 @@ struct Device {
 
 /// "cpu" or "cuda:1".
 std::string to_string(Device device);
+/// The reverse, in any letter case. "cuda" is the first GPU.
+Device parse_device(std::string_view name);
 
 }  // namespace opweave

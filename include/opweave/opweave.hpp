@@ -23,4 +23,6 @@
 #include "opweave/ops/softmax.hpp"
 #include "opweave/ops/unary.hpp"
 #include "opweave/store.hpp"
+#include "opweave/stream.hpp"
+#include "opweave/transfer.hpp"
 #include "opweave/warnings.hpp"

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+#include "opweave/device.hpp"
+
 namespace opweave {
 
 /// The least precise arithmetic that a kernel may use on f32 data.
@@ -49,6 +51,9 @@ struct Policy {
   /// Also computes each call with the reference, and throws if they differ. OPWEAVE_VERIFY=1 sets
   /// it for every context.
   bool verify = false;
+  /// Where an operator without operands, such as `fill`, makes its result. Every other call runs
+  /// where its operands are.
+  Device device = {};
 };
 
 }  // namespace opweave

@@ -5,20 +5,25 @@
 #include <functional>
 #include <memory>
 
-#include "opweave/device.hpp"
+#include "opweave/stream.hpp"
 
 namespace opweave {
 
 /// Every allocation of ours starts at a multiple of this, and an Allocator's must too.
 inline constexpr std::int64_t kStorageAlignment = 64;
 
+class DriverMemory;
+
 /// Reference-counted bytes on a device. Copies share the bytes.
 class Storage {
  public:
   Storage() = default;
 
-  /// Uninitialized memory, freed with the last copy.
+  /// Uninitialized memory, freed with the last copy. On a GPU it comes from the device's pool, in
+  /// the order of the current context's stream.
   static Storage allocate(std::int64_t bytes, Device device = {});
+  /// Page-locked memory on the CPU, which a GPU can copy to and from while the host goes on.
+  static Storage allocate_pinned(std::int64_t bytes);
   /// The caller's memory. `release`, if given, runs once when the last copy goes; without it the
   /// caller keeps the memory alive. If this throws, the memory is still the caller's.
   static Storage borrow(void* data, std::int64_t bytes, Device device = {},
@@ -31,6 +36,13 @@ class Storage {
   /// Non-zero for the immutable bytes behind `freeze`, and never used twice in a process.
   std::uint64_t snapshot_id() const { return shared_->snapshot_id; }
 
+  /// Keeps memory from a device's pool until `stream` has done its work, and for the life of a
+  /// graph that it is capturing. Operators do this for their operands. Other memory is its owner's
+  /// care.
+  void note_use(const Stream& stream) const;
+  /// Makes `stream` wait for the current context's stream, and for those of `note_use`.
+  void order_before(const Stream& stream) const;
+
  private:
   friend class PackedWeights;
 
@@ -42,6 +54,8 @@ class Storage {
     Device device;
     std::uint64_t snapshot_id = 0;
     std::function<void()> release;
+    /// Null unless the bytes are from a device's pool.
+    std::shared_ptr<DriverMemory> pooled;
   };
 
   std::shared_ptr<Shared> shared_;

@@ -80,8 +80,10 @@ struct StoredPlan {
   std::string fingerprint;
   /// Whether the fingerprint is that of this machine and these libraries.
   bool applies_here = false;
-  /// The choice first.
+  /// The choice first. Empty for a guess.
   std::vector<Explanation::Timing> timings;
+  /// The kernel whose serialized plan the entry holds, if it holds one.
+  std::string serialized_kernel;
 };
 
 /// Throws with the code `unsupported` for another format version, and `store` for damage.

@@ -15,6 +15,9 @@ namespace opweave::kernels {
 /// An element type in memory, in the order of opweave::DType.
 enum class Element : std::uint8_t { f32, f16, bf16, f64, s8, u8, i32, i64, boolean };
 
+/// The type that arithmetic is done in: float, double or std::int64_t.
+enum class Domain : std::uint8_t { f32, f64, i64 };
+
 OW_HOST_DEVICE constexpr std::int64_t size_of(Element element) {
   using enum Element;
   if (element == f64 || element == i64) return 8;

@@ -13,26 +13,9 @@ namespace {
 constexpr std::int64_t kTileElements = 4096;
 constexpr std::int64_t kTransposedColumns = 32;
 
-bool continues(const Loop& outer, const Loop& inner) {
-  for (int i = 0; i < kMaxOperands; ++i) {
-    if (outer.strides[i] != inner.size * inner.strides[i]) return false;
-  }
-  return true;
-}
-
 std::vector<Loop> simplified(std::vector<Loop> loops) {
-  std::erase_if(loops, [](const Loop& loop) { return loop.size == 1; });
-  std::ranges::stable_sort(loops, std::greater(),
-                           [](const Loop& loop) { return std::abs(loop.strides[0]); });
-  std::vector<Loop> joined;
-  for (const Loop& loop : loops) {
-    if (!joined.empty() && continues(joined.back(), loop)) {
-      joined.back() = {joined.back().size * loop.size, loop.strides};
-    } else {
-      joined.push_back(loop);
-    }
-  }
-  return joined;
+  loops.resize(simplify(loops).size());
+  return loops;
 }
 
 Loop pop(std::vector<Loop>& loops, std::vector<Loop>::iterator which) {

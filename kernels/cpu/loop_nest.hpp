@@ -5,20 +5,10 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernels/common/loops.hpp"
 #include "kernels/cpu/parallel.hpp"
 
 namespace opweave::kernels {
-
-inline constexpr int kMaxOperands = 8;
-
-/// A number of bytes for each operand.
-using Steps = std::array<std::int64_t, kMaxOperands>;
-using Pointers = std::array<std::byte*, kMaxOperands>;
-
-struct Loop {
-  std::int64_t size = 1;
-  Steps strides = {};
-};
 
 /// Loops that walk several operands together, in any order. The two innermost, rows and columns,
 /// are cut into tiles, which are the units that threads share.

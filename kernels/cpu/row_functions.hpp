@@ -4,12 +4,10 @@
 #include <cstdint>
 #include <string_view>
 
+#include "kernels/common/loops.hpp"
 #include "kernels/cpu/rows.hpp"
 
 namespace opweave::kernels {
-
-/// The run-time scalars of an elementwise function, such as a slope or a bound.
-using Scalars = std::array<double, 8>;
 
 /// Computes `count` contiguous values in one domain. `rows` has the outputs and then the inputs.
 /// An output may be the very row of an input.

@@ -9,9 +9,6 @@
 /// is done in. Memory may be misaligned.
 namespace opweave::kernels {
 
-/// float, double or std::int64_t.
-enum class Domain : std::uint8_t { f32, f64, i64 };
-
 /// The element type whose rows are already in `domain`.
 constexpr Element element_of(Domain domain) {
   return domain == Domain::f32 ? Element::f32 : domain == Domain::f64 ? Element::f64 : Element::i64;

@@ -2,10 +2,28 @@
 
 #include "plan/backends.hpp"
 
+#include <algorithm>
+
 #include "backends/cpu/backend.hpp"
+#include "backends/cuda_library.hpp"
 #include "backends/reference/backend.hpp"
 
 namespace opweave {
+namespace {
+
+constexpr std::string_view kCudaFamilies[] = {"cuda", "cudnn", "cublaslt"};
+constexpr std::string_view kCudaFingerprint = "cuda: ";
+
+const std::string& cpu_fingerprint() {
+  static const auto* const joined = [] {
+    std::vector<std::string> facts;
+    for (const auto& [name, value] : cpu::describe().facts) facts.push_back(text(name, " ", value));
+    return new std::string(join(facts, "; "));
+  }();
+  return *joined;
+}
+
+}  // namespace
 
 std::vector<Kernel> builtin_kernels() {
   std::vector<Kernel> kernels;
@@ -14,19 +32,48 @@ std::vector<Kernel> builtin_kernels() {
   return kernels;
 }
 
-std::vector<BackendInfo> backends() {
-  return {cpu::describe(),
-          reference::describe(),
-          {"cuda", "this version of opweave has no CUDA backend"}};
+DeviceBackend& backend_of(Device device) {
+  if (device.type != DeviceType::cuda) {
+    fail(ErrorCode::device, "got device type number ", static_cast<int>(device.type),
+         ", expected cpu or cuda");
+  }
+  const CudaLibrary& library = CudaLibrary::load();
+  if (library.backend == nullptr)
+    fail(ErrorCode::device, "cannot use ", device, ": ", library.why_absent);
+  return *library.backend;
 }
 
-const std::string& fingerprint() {
-  static const auto* const joined = [] {
-    std::vector<std::string> facts;
-    for (const auto& [name, value] : cpu::describe().facts) facts.push_back(text(name, " ", value));
-    return new std::string(join(facts, "; "));
-  }();
-  return *joined;
+Driver& driver_of(Device device) { return backend_of(device); }
+
+void substitute_cuda_backend(DeviceBackend& backend) {
+  if (CudaLibrary::load(&backend).backend != &backend)
+    fail(ErrorCode::internal, "the CUDA backend was looked for before its substitute came");
+}
+
+bool awaits_its_backend(std::string_view name) {
+  return !CudaLibrary::is_loaded() &&
+         std::ranges::count(kCudaFamilies, name.substr(0, name.find('.'))) > 0;
+}
+
+std::vector<BackendInfo> backends() {
+  const CudaLibrary& cuda = CudaLibrary::load();
+  return {
+      cpu::describe(), reference::describe(),
+      cuda.backend != nullptr ? cuda.backend->describe() : BackendInfo{"cuda", cuda.why_absent}};
+}
+
+std::string fingerprint(Device device) {
+  if (device.type == DeviceType::cpu) return cpu_fingerprint();
+  return text(kCudaFingerprint, backend_of(device).fingerprint(device.index));
+}
+
+bool is_fingerprint_here(std::string_view stored) {
+  if (!stored.starts_with(kCudaFingerprint)) return stored == cpu_fingerprint();
+  DeviceBackend* const cuda = CudaLibrary::load().backend;
+  for (int i = 0; cuda != nullptr && i < cuda->device_count(); ++i) {
+    if (stored == fingerprint({DeviceType::cuda, i})) return true;
+  }
+  return false;
 }
 
 std::string_view version() { return OPWEAVE_VERSION; }

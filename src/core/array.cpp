@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "core/padding.hpp"
+#include "core/zeroing.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave {
@@ -13,6 +13,22 @@ namespace {
 ByteRange extent_of(const Descriptor& descriptor) {
   if (!descriptor) fail(ErrorCode::invalid_argument, "an array needs a descriptor, got none");
   return descriptor.extent();
+}
+
+/// The stream in which to write new memory.
+Stream stream_for(const Storage& storage) {
+  if (storage.device().type == DeviceType::cpu) return {};
+  Stream stream = current_stream(storage.device());
+  storage.note_use(stream);
+  return stream;
+}
+
+Array with_zero_padding(const Storage& storage, const Descriptor& descriptor) {
+  Array array(storage, descriptor, -descriptor.extent().begin);
+  // Only the backend knows where an opaque layout's padding is.
+  if (descriptor.is_opaque()) zero_extent(descriptor, array.mutable_data(), stream_for(storage));
+  if (descriptor.is_padded()) clear_padding(descriptor, array.mutable_data(), stream_for(storage));
+  return array;
 }
 
 }  // namespace
@@ -30,17 +46,16 @@ Array::Array(Storage storage, Descriptor descriptor, std::int64_t offset)
 }
 
 Array Array::empty(const Descriptor& descriptor, Device device) {
-  const ByteRange extent = extent_of(descriptor);
-  Array array(Storage::allocate(extent.size(), device), descriptor, -extent.begin);
-  // Only the backend knows where an opaque layout's padding is.
-  if (descriptor.is_opaque()) std::memset(array.data_, 0, extent.size());
-  clear_padding(descriptor, array.data_);
-  return array;
+  return with_zero_padding(Storage::allocate(extent_of(descriptor).size(), device), descriptor);
+}
+
+Array Array::pinned(const Descriptor& descriptor) {
+  return with_zero_padding(Storage::allocate_pinned(extent_of(descriptor).size()), descriptor);
 }
 
 Array Array::zeros(const Descriptor& descriptor, Device device) {
   Array array = empty(descriptor, device);
-  std::memset(array.storage_.data(), 0, array.storage_.size());
+  zero_extent(descriptor, array.data_, stream_for(array.storage_));
   return array;
 }
 

@@ -114,6 +114,14 @@ DLManagedTensorVersioned* to_dlpack(const Array& array) {
   return tensor;
 }
 
+DLManagedTensorVersioned* to_dlpack(const Array& array, const Stream& consumer) {
+  if (array) {
+    array.storage().order_before(consumer);
+    array.storage().note_use(consumer);
+  }
+  return to_dlpack(array);
+}
+
 DLManagedTensor* to_legacy_dlpack(const Array& array) {
   if (array.is_read_only()) {
     fail(ErrorCode::read_only,

@@ -55,6 +55,19 @@ DType parse_dtype(std::string_view name) {
   return static_cast<DType>(*index);
 }
 
+Device parse_device(std::string_view name) {
+  static constexpr std::string_view kTypes[] = {"cpu", "cuda"};
+  const std::size_t colon = name.find(':');
+  const auto type = find_name(kTypes, name.substr(0, colon));
+  const std::string_view digits = colon == std::string_view::npos ? "0" : name.substr(colon + 1);
+  const char* const end = digits.data() + digits.size();
+  int index = -1;
+  const bool is_number = std::from_chars(digits.begin(), end, index).ptr == end && index >= 0;
+  if (!type || !is_number || (*type == 0 && index > 0))
+    fail(ErrorCode::device, "the device is '", name, "', expected cpu, cuda or cuda:N");
+  return {static_cast<DeviceType>(*type), index};
+}
+
 std::string to_string(Device device) {
   return device.type == DeviceType::cpu ? "cpu" : text("cuda:", device.index);
 }

@@ -2,19 +2,33 @@
 
 #include <new>
 
+#include "core/driver.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave {
+
+namespace {
+
+void check_size(std::int64_t bytes) {
+  if (bytes < 0) fail(ErrorCode::invalid_argument, "cannot allocate ", bytes, " bytes");
+}
+
+}  // namespace
 
 Storage::Shared::~Shared() {
   if (release) release();
 }
 
 Storage Storage::allocate(std::int64_t bytes, Device device) {
+  check_size(bytes);
   if (device.type != DeviceType::cpu) {
-    fail(ErrorCode::device, "cannot allocate on ", device, ": this build has only a CPU backend");
+    const Stream stream = current_stream(device);
+    if (bytes == 0) return borrow(nullptr, 0, device);
+    std::shared_ptr<DriverMemory> memory = stream.driver()->allocate(bytes);
+    Storage storage = borrow(memory->data(), bytes, device);
+    storage.shared_->pooled = std::move(memory);
+    return storage;
   }
-  if (bytes < 0) fail(ErrorCode::invalid_argument, "cannot allocate ", bytes, " bytes");
   static constexpr std::align_val_t kAlignment{kStorageAlignment};
   Storage storage = borrow(nullptr, 0, device);
   void* data = ::operator new(bytes, kAlignment, std::nothrow);
@@ -23,6 +37,26 @@ Storage Storage::allocate(std::int64_t bytes, Device device) {
   storage.shared_->size = bytes;
   storage.shared_->release = [data] { ::operator delete(data, kAlignment); };
   return storage;
+}
+
+Storage Storage::allocate_pinned(std::int64_t bytes) {
+  check_size(bytes);
+  const std::shared_ptr<std::byte> memory = driver_of({DeviceType::cuda}).allocate_pinned(bytes);
+  return borrow(memory.get(), bytes, {}, [memory] {});
+}
+
+void Storage::note_use(const Stream& stream) const {
+  if (!shared_->pooled || stream.driver() == nullptr) return;
+  shared_->pooled->note_use(*stream.driver());
+  if (stream.is_capturing()) stream.driver()->keep_for_graph(shared_);
+}
+
+void Storage::order_before(const Stream& stream) const {
+  if (device().type == DeviceType::cpu) return;
+  const Stream waiting = stream.driver() != nullptr ? stream : current_stream(device());
+  waiting.wait(current_stream(device()));
+  if (shared_->pooled) shared_->pooled->order_before(*waiting.driver());
+  if (stream.driver() == nullptr) waiting.synchronize();
 }
 
 Storage Storage::borrow(void* data, std::int64_t bytes, Device device,

@@ -12,6 +12,7 @@ std::span<const std::string_view> choices(Precision) {
 
 const Schema& policy_schema() {
   // A field is a run-time one if it says how to find or check a plan, not which plans are right.
+  // The device is in the key as part of the problem.
   static const auto* const schema = new Schema(schema_of(
       field("threads", &Policy::threads), field("precision", &Policy::precision),
       field("allow_opaque", &Policy::allow_opaque), field("strict", &Policy::strict),
@@ -19,7 +20,8 @@ const Schema& policy_schema() {
       field("deny", &Policy::deny), field("workspace_limit", &Policy::workspace_limit),
       field("deterministic", &Policy::deterministic), run_time("tune", &Policy::tune),
       run_time("tune_budget", &Policy::tune_budget), run_time("cache_dir", &Policy::cache_dir),
-      run_time("cache_limit", &Policy::cache_limit), run_time("verify", &Policy::verify)));
+      run_time("cache_limit", &Policy::cache_limit), run_time("verify", &Policy::verify),
+      run_time("device", &Policy::device)));
   return *schema;
 }
 

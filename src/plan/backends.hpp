@@ -2,17 +2,42 @@
 
 #include <vector>
 
+#include "core/driver.hpp"
 #include "opweave/extend/kernel.hpp"
+#include "opweave/info.hpp"
 
 /// What the layers above need from the backends. backends/backends.cpp defines it.
 namespace opweave {
 
-/// Every backend's kernels. For each operator, an earlier kernel is asked first.
+/// A backend that is a library of its own. It lives as long as the process.
+class DeviceBackend : public Driver {
+ public:
+  virtual std::vector<Kernel> kernels() = 0;
+  virtual std::shared_ptr<Queue> make_queue(const Stream& stream) = 0;
+  virtual int device_count() = 0;
+  /// Its devices and its libraries' versions.
+  virtual BackendInfo describe() = 0;
+  virtual std::string fingerprint(int device) = 0;
+};
+
+/// The CPU's kernels. For each operator, an earlier kernel is asked first.
 std::vector<Kernel> builtin_kernels();
+
+/// Loads the device's backend on first use, and adds its kernels to the registry. If it cannot be
+/// used, the error names the cause.
+DeviceBackend& backend_of(Device device);
+/// Puts `backend` in the place of the CUDA library, which must not have been loaded. For tests.
+void substitute_cuda_backend(DeviceBackend& backend);
+/// Adds kernels behind those that their operators have. plan/kernel.cpp defines it.
+void add_backend_kernels(std::vector<Kernel> kernels);
+/// Whether a name in a policy's lists is of a family whose backend has not been loaded.
+bool awaits_its_backend(std::string_view name);
 
 /// The hardware and the vendor libraries' versions: all that a stored decision depends on beside
 /// its key.
-const std::string& fingerprint();
+std::string fingerprint(Device device);
+/// Whether it is the fingerprint of one of this machine's devices.
+bool is_fingerprint_here(std::string_view stored);
 
 /// The number of threads that a call from this thread uses unless a policy says otherwise.
 int default_thread_count();

@@ -24,24 +24,24 @@ PlanCache::Entry choose_plan(const Problem& problem, const Key& key, const Sampl
   bool built = false;
   const auto build = [&](const PlanCache::Entry& old) {
     Ranking ranking = old ? old->ranking() : Ranking::guess(problem);
-    if (store && store->load(key, ranking)) ++effort.stats.disk_hits;
+    const bool loaded = store && store->load(key, problem.device, ranking);
+    if (loaded) ++effort.stats.disk_hits;
     const bool timed =
         !is_tuned_enough(ranking) && tune(problem, sample, policy.tune_budget, ranking);
     if (timed) ++effort.stats.tunings;
     built = !old || ranking.tuned_for != old->ranking().tuned_for;
     PlanCache::Entry entry = built ? std::make_shared<PlanEntry>(problem, std::move(ranking)) : old;
-    if (store) entry->synchronized_store = timed ? 0 : store->id();
+    const bool is_news = timed || (!loaded && entry->route().plan.serialized);
+    if (store) entry->synchronized_store = is_news ? 0 : store->id();
     return entry;
   };
   PlanCache::Entry entry = PlanCache::shared().find_or_build(key, suffices, build);
   ++(built ? effort.stats.plan_builds : effort.stats.plan_hits);
 
   // Also for an entry that another context tuned.
-  const Ranking& ranking = entry->ranking();
-  if (store && !ranking.timings().empty() &&
-      entry->synchronized_store.exchange(store->id()) != store->id()) {
-    store->save(key, problem, ranking);
-  }
+  const bool was_costly = !entry->ranking().timings().empty() || entry->route().plan.serialized;
+  if (store && was_costly && entry->synchronized_store.exchange(store->id()) != store->id())
+    store->save(key, problem, *entry);
   return entry;
 }
 

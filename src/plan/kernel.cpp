@@ -16,8 +16,10 @@ namespace opweave {
 namespace {
 
 struct Registry {
-  Registry() {
-    for (Kernel& kernel : builtin_kernels()) by_operator[kernel.op].push_back(std::move(kernel));
+  Registry() { append(builtin_kernels()); }
+
+  void append(std::vector<Kernel> kernels) {
+    for (Kernel& kernel : kernels) by_operator[kernel.op].push_back(std::move(kernel));
   }
 
   /// Never destroyed, so that operators work in other static destructors.
@@ -65,6 +67,12 @@ void register_kernel(Kernel kernel) {
     kernels.push_front(std::move(kernel));
   }
   plan_cache::clear();
+}
+
+void add_backend_kernels(std::vector<Kernel> kernels) {
+  Registry& registry = Registry::get();
+  const std::scoped_lock lock(registry.mutex);
+  registry.append(std::move(kernels));
 }
 
 std::vector<const Kernel*> kernels_of(std::string_view op) {

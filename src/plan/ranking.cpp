@@ -5,6 +5,7 @@
 #include "core/current_error.hpp"
 #include "core/warn.hpp"
 #include "opweave/invoke.hpp"
+#include "plan/backends.hpp"
 
 namespace opweave {
 namespace {
@@ -31,7 +32,8 @@ void warn_of_unknown_kernels(const Policy& policy) {
           return is_listed(name, {kernel, ""});
         });
       });
-      if (!known) warn(text("the policy names '", entry, "', which is no kernel of this build"));
+      if (!known && !awaits_its_backend(name[0]))
+        warn(text("the policy names '", entry, "', which is no kernel of this build"));
     }
   }
 }
@@ -77,7 +79,7 @@ Route Ranking::build_best(const Problem& problem) {
   for (Place& place : places) {
     if (!place.failure) {
       try {
-        return build_route(problem, place.candidate);
+        return build_route(problem, place.candidate, place.serialized);
       } catch (const std::exception&) {
         place.failure = current_error();
       }

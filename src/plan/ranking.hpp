@@ -16,6 +16,8 @@ struct Ranking {
     std::optional<double> seconds = {};
     /// Why it does not run. Only `out_of_memory` is forgiven later.
     std::optional<Error> failure = {};
+    /// Its plan as the store had it.
+    std::shared_ptr<const std::string> serialized = {};
   };
 
   /// In the order of the kernels and their variants, with no timing.

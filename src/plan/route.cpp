@@ -1,6 +1,7 @@
 #include "plan/route.hpp"
 
-#include "core/padding.hpp"
+#include "core/driver.hpp"
+#include "core/zeroing.hpp"
 #include "opweave/invoke.hpp"
 #include "opweave/ops/movement.hpp"
 
@@ -12,9 +13,21 @@ bool can_use(const Plan& plan, const Descriptor& wanted, const Descriptor& given
          (plan.takes_misaligned || given.size() == 0 || alignment >= size_of(given.dtype()));
 }
 
+Plan restored_or_new(const Problem& problem, const Candidate& candidate,
+                     const std::shared_ptr<const std::string>& serialized) {
+  const auto& [kernel, variant] = candidate;
+  if (!serialized || !kernel->restore) return kernel->plan(problem, variant);
+  try {
+    return kernel->restore(problem, variant, serialized);
+  } catch (const std::exception&) {
+    return kernel->plan(problem, variant);
+  }
+}
+
 /// Holds a kernel to what it promised the dispatcher, whoever wrote it.
-Plan checked_plan(const Problem& problem, const Candidate& candidate) {
-  Plan plan = candidate.kernel->plan(problem, candidate.variant);
+Plan checked_plan(const Problem& problem, const Candidate& candidate,
+                  const std::shared_ptr<const std::string>& serialized = {}) {
+  Plan plan = restored_or_new(problem, candidate, serialized);
   bool sound = plan.run && plan.workspace >= 0 && plan.inputs.size() == problem.inputs.size() &&
                plan.outputs.size() == problem.outputs.size();
   for (int i = 0; sound && i < std::ssize(plan.inputs); ++i) {
@@ -81,6 +94,15 @@ Route::Delivery plan_delivery(const Problem& problem, const Plan& plan, int outp
   return delivery;
 }
 
+void run_and_clear_padding(const Plan& plan, const Arguments& arguments, const Stream& stream) {
+  plan.run(arguments);
+  // A NaN times a padded weight of zero is NaN, so not even a careful kernel can be trusted.
+  for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
+    const Descriptor& written = plan.outputs[i].descriptor;
+    if (written && written.is_blocked()) clear_padding(written, arguments.outputs[i], stream);
+  }
+}
+
 }  // namespace
 
 std::string to_string(const Candidate& candidate) {
@@ -116,8 +138,9 @@ Plan plan_conversion(const Problem& parent, const Problem::Input& from, Problem:
           ")");
 }
 
-Route build_route(const Problem& problem, const Candidate& candidate) {
-  Route route{candidate, checked_plan(without_gaps(problem), candidate)};
+Route build_route(const Problem& problem, const Candidate& candidate,
+                  const std::shared_ptr<const std::string>& serialized) {
+  Route route{candidate, checked_plan(without_gaps(problem), candidate, serialized)};
   check_against_policy(route.plan, problem.policy());
   for (int i = 0; i < std::ssize(problem.inputs); ++i) {
     const Problem::Input& given = problem.inputs[i];
@@ -135,18 +158,16 @@ Route build_route(const Problem& problem, const Candidate& candidate) {
 }
 
 void run_plan(const Plan& plan, const Arguments& arguments) {
-  plan.run(arguments);
-  // A NaN times a padded weight of zero is NaN, so not even a careful kernel can be trusted.
-  for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
-    const Descriptor& written = plan.outputs[i].descriptor;
-    if (written && written.is_blocked()) clear_padding(written, arguments.outputs[i]);
-  }
+  if (arguments.queue == nullptr) return run_and_clear_padding(plan, arguments, {});
+  const Stream& stream = arguments.queue->stream;
+  const CurrentDevice current(*stream.driver());
+  run_and_clear_padding(plan, arguments, stream);
 }
 
-void run_conversion(const Plan& plan, const void* from, void* to, void* workspace,
-                    std::any& state) {
+void run_conversion(const Plan& plan, const void* from, void* to, void* workspace, std::any& state,
+                    Queue* queue) {
   const CopyOptions options{plan.outputs[0].descriptor.dtype()};
-  run_plan(plan, {{&from, 1}, {&to, 1}, workspace, options, state});
+  run_plan(plan, {{&from, 1}, {&to, 1}, workspace, options, state, queue});
 }
 
 }  // namespace opweave

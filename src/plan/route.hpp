@@ -38,7 +38,8 @@ struct Route {
 };
 
 /// Throws an Error if the kernel declines, or if the policy rules its plan out.
-Route build_route(const Problem& problem, const Candidate& candidate);
+Route build_route(const Problem& problem, const Candidate& candidate,
+                  const std::shared_ptr<const std::string>& serialized = {});
 
 /// A plan of `copy` that needs no conversions of its own, on `parent`'s device and threads.
 Plan plan_conversion(const Problem& parent, const Problem::Input& from, Problem::Result to);
@@ -48,9 +49,13 @@ inline bool is_plan_failure(const Error& error) {
   return error.code() == ErrorCode::internal || error.code() == ErrorCode::out_of_memory;
 }
 
+/// The queue's stream, or the CPU's for none.
+inline Stream stream_of(const Queue* queue) { return queue != nullptr ? queue->stream : Stream(); }
+
 /// Runs a plan and zeroes the padding of what it wrote.
 void run_plan(const Plan& plan, const Arguments& arguments);
 /// The same for one of a route's conversions.
-void run_conversion(const Plan& plan, const void* from, void* to, void* workspace, std::any& state);
+void run_conversion(const Plan& plan, const void* from, void* to, void* workspace, std::any& state,
+                    Queue* queue);
 
 }  // namespace opweave

@@ -1,12 +1,12 @@
 #pragma once
 
 #include "opweave/store.hpp"
-#include "plan/ranking.hpp"
+#include "plan/plan_entry.hpp"
 
 namespace opweave {
 
-/// Measured rankings in a Store. Whatever goes wrong is a miss, and the store's first trouble with
-/// loading and its first with saving are warnings.
+/// Measured rankings and serialized plans in a Store. Whatever goes wrong is a miss, and the
+/// store's first trouble with loading and its first with saving are warnings.
 class StoredPlans {
  public:
   explicit StoredPlans(Store& store) : store_(store) {}
@@ -16,8 +16,8 @@ class StoredPlans {
 
   /// Puts `ranking` in the stored order, if there is one. Candidates that the entry does not know
   /// come after those that it timed.
-  bool load(const Key& key, Ranking& ranking) const;
-  void save(const Key& key, const Problem& problem, const Ranking& ranking) const;
+  bool load(const Key& key, Device device, Ranking& ranking) const;
+  void save(const Key& key, const Problem& problem, const PlanEntry& entry) const;
 
  private:
   Store& store_;

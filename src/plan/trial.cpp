@@ -1,8 +1,9 @@
 #include "plan/trial.hpp"
 
 #include <algorithm>
-#include <cstring>
 
+#include "core/driver.hpp"
+#include "core/zeroing.hpp"
 #include "plan/output_planner.hpp"
 
 namespace opweave {
@@ -10,6 +11,21 @@ namespace {
 
 const Descriptor& result_of(const Problem& problem, const Route& route, int output) {
   return problem.destination(output) ? problem.destination(output) : route.deliveries[output].fresh;
+}
+
+/// A copy on the CPU, with the same layout.
+Array download(const Descriptor& descriptor, const void* data, const Stream& stream) {
+  const ByteRange extent = descriptor.extent();
+  const Storage storage = Storage::allocate(extent.size());
+  stream.driver()->copy(storage.data(), {}, static_cast<const std::byte*>(data) + extent.begin,
+                        stream.device(), extent.size());
+  stream.synchronize();
+  return {storage, descriptor, -extent.begin};
+}
+
+Problem on_the_cpu(Problem problem) {
+  problem.device = {};
+  return problem;
 }
 
 }  // namespace
@@ -31,7 +47,7 @@ Trial::Trial(const Problem& problem, const Route& route, const Sample& sample)
     Step step{&*route.staging[i], inputs_[i], zeros(route.plan.inputs[i])};
     inputs_[i] = step.to;
     if (problem.inputs[i].frozen) {
-      run_conversion(*step.conversion, step.from, step.to, workspace_, step.state);
+      convert(step);
     } else {
       before_.push_back(step);
     }
@@ -55,39 +71,61 @@ void* Trial::zeros(const Descriptor& descriptor) {
          " bytes");
   }
   const Storage& storage = memory_.emplace_back(sample_.allocate(extent.size(), problem_.device));
-  std::memset(storage.data(), 0, extent.size());
-  return storage.data() - extent.begin;
+  void* const data = storage.data() - extent.begin;
+  zero_extent(descriptor, data, stream_of(sample_.queue));
+  return data;
 }
 
-void Trial::run() {
-  for (Step& step : before_)
-    run_conversion(*step.conversion, step.from, step.to, workspace_, step.state);
-  run_plan(route_.plan, {inputs_, outputs_, workspace_, sample_.options, state_});
-  for (Step& step : after_)
-    run_conversion(*step.conversion, step.from, step.to, workspace_, step.state);
+void Trial::convert(Step& step) {
+  run_conversion(*step.conversion, step.from, step.to, workspace_, step.state, sample_.queue);
+}
+
+std::optional<double> Trial::run() {
+  const Stream stream = stream_of(sample_.queue);
+  const Event start = stream.record();
+  for (Step& step : before_) convert(step);
+  run_plan(route_.plan, {inputs_, outputs_, workspace_, sample_.options, state_, sample_.queue});
+  for (Step& step : after_) convert(step);
+  if (sample_.queue == nullptr) return std::nullopt;
+  return stream.record().seconds_since(start);
 }
 
 std::vector<std::vector<double>> Trial::values() const {
   std::vector<std::vector<double>> all(results_.size());
   for (int i = 0; i < std::ssize(results_); ++i) {
     if (results_[i] != nullptr)
-      all[i] = read_values(problem_, result_of(problem_, route_, i), results_[i]);
+      all[i] = read_values(problem_, result_of(problem_, route_, i), results_[i], sample_.queue);
   }
   return all;
 }
 
 std::vector<double> read_values(const Problem& problem, const Descriptor& descriptor,
-                                const void* data) {
+                                const void* data, Queue* queue) {
+  if (queue != nullptr) {
+    return read_values(on_the_cpu(problem), descriptor,
+                       download(descriptor, data, queue->stream).data(), nullptr);
+  }
   const Plan plan = plan_conversion(problem, {.descriptor = descriptor, .alignment = 1},
                                     {.destination = {DType::f64, descriptor.shape()}});
   std::vector<double> values(descriptor.size());
   std::any state;
-  run_conversion(plan, data, values.data(), Storage::allocate(plan.workspace).data(), state);
+  run_conversion(plan, data, values.data(), Storage::allocate(plan.workspace).data(), state,
+                 nullptr);
   return values;
 }
 
 std::optional<std::vector<std::vector<double>>> reference_values(const Problem& problem,
                                                                  const Sample& sample) {
+  if (sample.queue != nullptr) {
+    std::vector<Array> copies(problem.inputs.size());
+    std::vector<const void*> inputs(copies.size());
+    for (int i = 0; i < std::ssize(copies); ++i) {
+      if (!problem.has(i)) continue;
+      copies[i] = download(problem.input(i), sample.inputs[i], sample.queue->stream);
+      inputs[i] = copies[i].data();
+    }
+    return reference_values(on_the_cpu(problem), {inputs, sample.options, Storage::allocate});
+  }
   const std::vector<const Kernel*> kernels = kernels_of(problem.op->name);
   const auto reference = std::ranges::find_if(kernels, &Kernel::is_reference);
   if (reference == kernels.end()) return std::nullopt;

@@ -13,6 +13,8 @@ struct Sample {
   std::span<const void* const> inputs;
   OptionsView options;
   Allocator allocate;
+  /// Null on the CPU.
+  Queue* queue = nullptr;
 };
 
 /// A route set up to run on the caller's inputs and on outputs of its own, which start as zeros.
@@ -22,7 +24,8 @@ class Trial {
   /// Frozen inputs are packed here, so `run` does what a warm call does.
   Trial(const Problem& problem, const Route& route, const Sample& sample);
 
-  void run();
+  /// On a GPU it waits, and gives the seconds between two events around the work.
+  std::optional<double> run();
   /// For each output, what it holds in row-major order; nothing if it is skipped.
   std::vector<std::vector<double>> values() const;
 
@@ -35,6 +38,7 @@ class Trial {
   };
 
   void* zeros(const Descriptor& descriptor);
+  void convert(Step& step);
 
   const Problem& problem_;
   const Route& route_;
@@ -50,11 +54,12 @@ class Trial {
   std::any state_;
 };
 
-/// The elements at `data` in row-major order. `problem` gives the device and threads.
+/// The elements at `data` in row-major order. `problem` gives the threads, and `queue` the device.
 std::vector<double> read_values(const Problem& problem, const Descriptor& descriptor,
-                                const void* data);
+                                const void* data, Queue* queue);
 
-/// What the reference gives for each output, or nothing if the operator has no reference.
+/// What the reference gives for each output, or nothing if the operator has no reference. It runs
+/// on the CPU, if need be on copies of the inputs.
 std::optional<std::vector<std::vector<double>>> reference_values(const Problem& problem,
                                                                  const Sample& sample);
 

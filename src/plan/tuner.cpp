@@ -50,9 +50,9 @@ double measure(Trial& trial, double share_ends, double budget_ends) {
   double best = std::numeric_limits<double>::infinity();
   for (int sample = 1; sample <= kMostSamples; ++sample) {
     const double start = tuning_clock();
-    trial.run();
+    const std::optional<double> on_device = trial.run();
     const double end = tuning_clock();
-    best = std::min(best, end - start);
+    best = std::min(best, on_device.value_or(end - start));
     if (end >= (sample < kLeastSamples ? budget_ends : share_ends)) break;
   }
   return best;
@@ -97,7 +97,7 @@ std::vector<Contender> build_contenders(const Problem& problem, Ranking& ranking
     place.seconds.reset();
     if (place.failure || place.candidate.kernel->is_reference) continue;
     try {
-      Route route = build_route(problem, place.candidate);
+      Route route = build_route(problem, place.candidate, place.serialized);
       if (contenders.empty() || may_replace(problem, contenders.front().route, route))
         contenders.push_back({&place, std::move(route)});
     } catch (const std::exception&) {

@@ -86,7 +86,8 @@ Array Array::astype(DType dtype) const {
 
 void Array::copy_out(void* values, DType dtype) const {
   const Descriptor& from = described(*this, "to_vector");
-  copy(*this, {dtype}, into(borrow(values, {dtype, from.shape()})));
+  copy(device() == Device{} ? *this : to(Device{}), {dtype},
+       into(borrow(values, {dtype, from.shape()})));
 }
 
 Array freeze(const Array& array) {

@@ -32,6 +32,7 @@ void bind_anew(ContextState& context, Frame& frame, OptionsView options) {
   PlanCache::Entry entry;
   if (std::ranges::any_of(problem.outputs,
                           [](const auto& output) { return output.request != Request::skip; })) {
+    if (frame.capturing) reject_cold_capture(problem);
     if (described) context.log->record(*described, frame.key);
     entry = choose_plan(problem, frame.key, sample_of(context, frame, options),
                         {context.policy, context.store.get(), context.stats});
@@ -63,7 +64,7 @@ void bind_as_described(ContextState& context, Frame& frame, OptionsView options)
     bind_anew(context, frame, options);
     if (!frame.binding->entry) return;
   }
-  if (frame.binding->entry->second_chance_is_due()) {
+  if (!frame.capturing && frame.binding->entry->second_chance_is_due()) {
     give_second_chance(frame);
     ++context.stats.plan_builds;
   }
@@ -73,6 +74,9 @@ void bind_as_described(ContextState& context, Frame& frame, OptionsView options)
 }  // namespace
 
 void bind_plan(ContextState& context, Frame& frame, OptionsView options) {
+  const Device device = frame.problem.device;
+  frame.queue = device.type == DeviceType::cpu ? nullptr : context.queues.of(device).get();
+  frame.capturing = frame.queue != nullptr && frame.queue->stream.is_capturing();
   bind_as_described(context, frame, options);
   if (frame.scratch_bytes == 0 || !frame.binding->entry) return;
   bool changed = false;
@@ -85,6 +89,11 @@ void bind_plan(ContextState& context, Frame& frame, OptionsView options) {
   if (changed) bind_as_described(context, frame, options);
 }
 
+void reject_cold_capture(const Problem& problem) {
+  fail(ErrorCode::invalid_argument, problem.op->name, ": the stream is being captured, and this ",
+       "context has not run ", problem, "; make the same call once before the capture");
+}
+
 void rebind(Frame& frame, PlanCache::Entry entry) {
   frame.binding = std::make_shared<Binding>(frame.problem, std::move(entry));
   frame.decide();
@@ -95,9 +104,11 @@ Sample sample_of(ContextState& context, Frame& frame, OptionsView options) {
   for (const Frame::Input& input : frame.inputs) {
     frame.input_data.push_back(input.array == nullptr ? nullptr : input.array->data());
   }
-  return {frame.input_data, options, [&context](std::int64_t bytes, Device device) {
+  return {frame.input_data, options,
+          [&context](std::int64_t bytes, Device device) {
             return context.memory.allocate(bytes, device);
-          }};
+          },
+          frame.queue};
 }
 
 }  // namespace opweave

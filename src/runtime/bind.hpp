@@ -9,6 +9,9 @@ namespace opweave {
 /// The first call with a key is also checked here.
 void bind_plan(ContextState& context, Frame& frame, OptionsView options);
 
+/// Building, timing or loading a plan would end the caller's capture with an error of the driver's.
+[[noreturn]] void reject_cold_capture(const Problem& problem);
+
 /// Moves the frame to another entry for the same problem.
 void rebind(Frame& frame, PlanCache::Entry entry);
 

@@ -132,10 +132,29 @@ const Stats& Context::stats() const { return state_->stats; }
 void Context::reset_stats() { state_->stats = {}; }
 std::int64_t Context::scratch_size() const { return state_->memory.scratch_size(); }
 
-std::span<std::byte> Context::reserve_scratch(std::int64_t bytes) {
+Stream Context::stream(Device device) {
+  if (device.type == DeviceType::cpu) return {};
+  const Scope exclusive(*this);
+  return state_->queues.of(device)->stream;
+}
+
+void Context::set_stream(const Stream& stream) {
+  if (stream.driver() == nullptr) return;
+  const Scope exclusive(*this);
+  state_->queues.of(stream.device())->stream = stream;
+}
+
+void Context::synchronize() {
+  const Scope exclusive(*this);
+  state_->queues.synchronize();
+}
+
+Stream current_stream(Device device) { return Context::current().stream(device); }
+
+std::span<std::byte> Context::reserve_scratch(std::int64_t bytes, Device device) {
   expect_option("reserve_scratch", bytes >= 0, "bytes", bytes, "at least 0");
   const Scope exclusive(*this);
-  const Storage scratch = state_->memory.take_scratch(bytes, {});
+  const Storage scratch = state_->memory.take_scratch(bytes, stream(device));
   state_->memory.give_back(scratch);
   return {scratch.data(), static_cast<std::size_t>(scratch.size())};
 }

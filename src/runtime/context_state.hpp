@@ -8,6 +8,7 @@
 #include "runtime/call_log.hpp"
 #include "runtime/frame.hpp"
 #include "runtime/memory.hpp"
+#include "runtime/queues.hpp"
 
 namespace opweave {
 
@@ -20,6 +21,7 @@ struct ContextState {
   Policy policy;
   std::shared_ptr<const PlanningPolicy> planning;
   Stats stats;
+  Queues queues;
   Memory memory;
   PlanTable plans;
   PackedTable packed;

@@ -29,7 +29,7 @@ class ActiveCall {
   }
 
   Frame& describe(const Call& call) {
-    frame_.describe(call, context_.planning);
+    frame_.describe(call, context_.planning, context_.policy.device);
     return frame_;
   }
 
@@ -61,6 +61,8 @@ struct Explained {
 void run_observed(ContextState& context, Frame& frame, OptionsView options,
                   std::span<Array> results) {
   std::optional<Verification> verification;
+  if (context.policy.verify && frame.capturing)
+    fail(ErrorCode::invalid_argument, "verify mode cannot check a call that is being captured");
   if (context.policy.verify) verification.emplace(frame, sample_of(context, frame, options));
   const auto start = CallLog::Clock::now();
   execute_with_recovery(context, frame, options, results);

@@ -1,15 +1,18 @@
 #include "runtime/execute.hpp"
 
 #include <algorithm>
-#include <cstring>
+
+#include "core/driver.hpp"
+#include "core/zeroing.hpp"
+#include "runtime/bind.hpp"
 
 namespace opweave {
 namespace {
 
 class ScratchLease {
  public:
-  ScratchLease(Memory& memory, std::int64_t bytes, Device device) : memory_(memory) {
-    if (bytes > 0) storage_ = memory.take_scratch(bytes, device);
+  ScratchLease(Memory& memory, std::int64_t bytes, const Queue* queue) : memory_(memory) {
+    if (bytes > 0) storage_ = memory.take_scratch(bytes, stream_of(queue));
   }
   ScratchLease(const ScratchLease&) = delete;
   ScratchLease& operator=(const ScratchLease&) = delete;
@@ -24,6 +27,24 @@ class ScratchLease {
   Storage storage_;
 };
 
+void keep_for_graph(const Frame& frame, std::shared_ptr<const void> object) {
+  frame.queue->stream.driver()->keep_for_graph(std::move(object));
+}
+
+/// Work on a device outlasts the call, and what it uses must last as long.
+void note_uses(ContextState& context, const Frame& frame, std::span<const Array> results) {
+  const Stream& stream = frame.queue->stream;
+  for (const Frame::Input& input : frame.inputs) {
+    if (input.array != nullptr) input.array->storage().note_use(stream);
+  }
+  for (const Array& result : results) {
+    if (result) result.storage().note_use(stream);
+  }
+  if (!frame.capturing) return;
+  keep_for_graph(frame, frame.binding);
+  keep_for_graph(frame, context.queues.of(stream.device()));
+}
+
 /// The address at which the kernel reads an input.
 const void* stage(ContextState& context, Frame& frame, int i, const ScratchLease& scratch) {
   Frame::Input& input = frame.inputs[i];
@@ -31,7 +52,7 @@ const void* stage(ContextState& context, Frame& frame, int i, const ScratchLease
   if (!conversion) return input.array == nullptr ? nullptr : input.array->data();
   const auto convert_into = [&](void* to) {
     run_conversion(*conversion, input.array->data(), to, scratch.at(frame.workspace_offset),
-                   frame.binding->staging_states[i]);
+                   frame.binding->staging_states[i], frame.queue);
   };
   if (input.staging == Staging::reorder) {
     convert_into(scratch.at(input.scratch_offset));
@@ -43,9 +64,19 @@ const void* stage(ContextState& context, Frame& frame, int i, const ScratchLease
   if (!input.packed) {
     Array packed = context.memory.allocate(wanted, frame.problem.device);
     convert_into(packed.mutable_data());
+    if (frame.capturing) {
+      // It is filled only when the graph runs, so no other call may find it.
+      keep_for_graph(frame, std::make_shared<Array>(packed));
+      ++context.stats.reorders;
+      return packed.data();
+    }
+    // Other streams will read it.
+    stream_of(frame.queue).synchronize();
     input.packed = context.packed.insert(*input.array, std::move(packed));
     ++context.stats.weight_packs;
   }
+  if (frame.queue != nullptr) input.packed->packed.storage().note_use(frame.queue->stream);
+  if (frame.capturing) keep_for_graph(frame, input.packed);
   return input.packed->packed.data();
 }
 
@@ -56,8 +87,7 @@ void* target(const Frame& frame, int i, std::span<Array> results, const ScratchL
   if (!output.decision.needs_temporary()) return results[i].mutable_data();
   std::byte* temporary = scratch.at(output.scratch_offset);
   if (const Plan::Result& written = frame.route().plan.outputs[i]; written.accumulates) {
-    const ByteRange extent = written.descriptor.extent();
-    std::memset(temporary + extent.begin, 0, extent.size());
+    zero_extent(written.descriptor, temporary, stream_of(frame.queue));
   }
   return temporary;
 }
@@ -93,7 +123,9 @@ void place_results(ContextState& context, const Frame& frame, std::span<Array> r
 void execute(ContextState& context, Frame& frame, OptionsView options, std::span<Array> results) {
   const Route& route = frame.route();
   frame.destination_touched = false;
-  const ScratchLease scratch(context.memory, frame.scratch_bytes, frame.problem.device);
+  if (frame.capturing && !frame.binding->is_warm) reject_cold_capture(frame.problem);
+  const ScratchLease scratch(context.memory, frame.scratch_bytes, frame.queue);
+  if (frame.queue != nullptr) note_uses(context, frame, results);
   void* const workspace = scratch.at(frame.workspace_offset);
 
   frame.input_data.clear();
@@ -109,8 +141,9 @@ void execute(ContextState& context, Frame& frame, OptionsView options, std::span
     return output.destination != nullptr && output.decision.action != Action::nothing &&
            !output.decision.needs_temporary();
   });
-  run_plan(route.plan,
-           {frame.input_data, frame.output_data, workspace, options, frame.binding->kernel_state});
+  run_plan(route.plan, {frame.input_data, frame.output_data, workspace, options,
+                        frame.binding->kernel_state, frame.queue});
+  frame.binding->is_warm = true;
   ++context.stats.kernel_runs;
   if (route.candidate.kernel->is_reference) ++context.stats.reference_fallbacks;
 
@@ -120,7 +153,7 @@ void execute(ContextState& context, Frame& frame, OptionsView options, std::span
       frame.destination_touched =
           frame.destination_touched || frame.outputs[i].destination != nullptr;
       run_conversion(*commit, frame.output_data[i], results[i].mutable_data(), workspace,
-                     frame.binding->commit_states[i]);
+                     frame.binding->commit_states[i], frame.queue);
     }
     count(context.stats, decision.action);
   }

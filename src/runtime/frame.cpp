@@ -19,7 +19,9 @@ Region region_of(const Array* array) {
 /// Holds every operand to the device of the first.
 class DeviceCheck {
  public:
-  explicit DeviceCheck(Problem& problem) : problem_(problem) { problem.device = {}; }
+  DeviceCheck(Problem& problem, Device without_operands) : problem_(problem) {
+    problem.device = without_operands;
+  }
 
   template <class Name>
   void add(const Array& array, const Name& name) {
@@ -94,7 +96,8 @@ void assign(Descriptor& place, const Array* array) {
 
 }  // namespace
 
-void Frame::describe(const Call& call, const std::shared_ptr<const PlanningPolicy>& policy) {
+void Frame::describe(const Call& call, const std::shared_ptr<const PlanningPolicy>& policy,
+                     Device device) {
   const OpDef& op = call.op;
   problem.op = &op;
   problem.planning = policy;
@@ -104,7 +107,7 @@ void Frame::describe(const Call& call, const std::shared_ptr<const PlanningPolic
   gather_inputs(call, *this);
   gather_outputs(call, *this);
 
-  DeviceCheck devices(problem);
+  DeviceCheck devices(problem, device);
   problem.inputs.resize(inputs.size());
   for (int i = 0; i < std::ssize(inputs); ++i) {
     const Array* array = inputs[i].array;

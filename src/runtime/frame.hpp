@@ -30,8 +30,9 @@ struct Frame {
   };
 
   /// Fills in the operands and the problem. Checks what is not in the key: counts, devices,
-  /// writability and run-time options.
-  void describe(const Call& call, const std::shared_ptr<const PlanningPolicy>& policy);
+  /// writability and run-time options. A call without operands is on `device`.
+  void describe(const Call& call, const std::shared_ptr<const PlanningPolicy>& policy,
+                Device device = {});
   /// Asks input staging and the output planner about each operand, and lays out scratch memory.
   void decide();
 
@@ -39,6 +40,9 @@ struct Frame {
 
   Problem problem;
   Key key;
+  /// Null on the CPU.
+  Queue* queue = nullptr;
+  bool capturing = false;
   std::shared_ptr<Binding> binding;
   std::vector<Input> inputs;
   std::vector<Result> outputs;

@@ -1,7 +1,9 @@
 #include "runtime/memory.hpp"
 
+#include <algorithm>
 #include <utility>
 
+#include "core/driver.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave {
@@ -28,20 +30,45 @@ Array Memory::allocate(const Descriptor& descriptor, Device device) const {
   return {allocate(extent.size(), device), descriptor, -extent.begin};
 }
 
-Storage Memory::take_scratch(std::int64_t bytes, Device device) {
+Memory::Scratch& Memory::scratch_on(Device device) {
+  if (device.type == DeviceType::cpu) return on_cpu_;
+  const auto found = std::ranges::find(on_devices_, device, &Scratch::device);
+  return found != on_devices_.end() ? *found : on_devices_.emplace_back(device);
+}
+
+Storage Memory::take_scratch(std::int64_t bytes, const Stream& stream) {
   if (scratch_limit_ && bytes > *scratch_limit_) {
     fail(ErrorCode::out_of_memory, "the call needs ", bytes,
          " bytes of scratch memory, expected at most the scratch_limit of ", *scratch_limit_);
   }
-  if (scratch_ && scratch_.size() >= bytes && scratch_.device() == device) {
-    return std::exchange(scratch_, {});
+  DriverStream* const driver = stream.driver();
+  Scratch& held = driver == nullptr ? on_cpu_ : scratch_on(driver->device);
+  if (driver != nullptr) {
+    const std::uint64_t capture = driver->capture_id();
+    if (held.stream != driver->handle || held.capture != capture)
+      held = {driver->device, driver->handle, capture};
   }
-  trim();
-  return allocate(bytes, device);
+  if (held.storage && held.storage.size() >= bytes) return std::exchange(held.storage, {});
+  held.storage = {};
+  Storage storage = allocate(bytes, held.device);
+  if (held.capture != 0) driver->keep_for_graph(std::make_shared<Storage>(storage));
+  return storage;
 }
 
 void Memory::give_back(Storage scratch) noexcept {
-  if (scratch.size() >= scratch_size()) scratch_ = std::move(scratch);
+  Storage& held = scratch_on(scratch.device()).storage;
+  if (!held || scratch.size() >= held.size()) held = std::move(scratch);
+}
+
+std::int64_t Memory::scratch_size() const {
+  std::int64_t bytes = on_cpu_.storage ? on_cpu_.storage.size() : 0;
+  for (const Scratch& held : on_devices_) bytes += held.storage ? held.storage.size() : 0;
+  return bytes;
+}
+
+void Memory::trim() {
+  on_cpu_.storage = {};
+  for (Scratch& held : on_devices_) held.storage = {};
 }
 
 }  // namespace opweave

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <optional>
+#include <vector>
 
 #include "opweave/array.hpp"
 
@@ -19,16 +20,28 @@ class Memory {
 
   /// At least `bytes` of scratch memory, which is not handed out again until `give_back`.
   /// A kernel that itself calls an operator therefore gets other memory for that call.
-  Storage take_scratch(std::int64_t bytes, Device device);
+  /// On a device, it is reused only within one stream and one capture, whose order keeps uses
+  /// apart.
+  Storage take_scratch(std::int64_t bytes, const Stream& stream);
   void give_back(Storage scratch) noexcept;
 
-  std::int64_t scratch_size() const { return scratch_ ? scratch_.size() : 0; }
-  void trim() { scratch_ = {}; }
+  std::int64_t scratch_size() const;
+  void trim();
 
  private:
+  struct Scratch {
+    Device device;
+    void* stream = nullptr;
+    std::uint64_t capture = 0;
+    Storage storage = {};
+  };
+
+  Scratch& scratch_on(Device device);
+
   Allocator allocator_;
   std::optional<std::int64_t> scratch_limit_;
-  Storage scratch_;
+  Scratch on_cpu_;
+  std::vector<Scratch> on_devices_;
 };
 
 }  // namespace opweave

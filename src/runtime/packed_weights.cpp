@@ -35,6 +35,10 @@ Array PackedWeights::snapshot(const Array& array) {
   const Storage storage = Storage::borrow(owner.data(), owner.size(), owner.device(),
                                           [owner, id] { shared().forget(id); });
   storage.shared_->snapshot_id = id;
+  storage.shared_->pooled = owner.shared_->pooled;
+  // Any stream may read a frozen array at once.
+  if (const Stream stream = current_stream(owner.device()); !stream.is_capturing())
+    stream.synchronize();
   return {storage, array.descriptor(), array.data() - owner.data()};
 }
 

@@ -23,6 +23,8 @@ struct Binding {
   std::any kernel_state;
   std::vector<std::any> staging_states;
   std::vector<std::any> commit_states;
+  /// Whether a run has made its states and handles.
+  bool is_warm = false;
 };
 
 /// One context's first level of the plan cache. A hit takes no lock, allocates nothing and writes

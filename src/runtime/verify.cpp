@@ -10,7 +10,8 @@ Verification::Verification(const Frame& frame, const Sample& sample)
   for (int i = 0; i < std::ssize(before_); ++i) {
     if (!frame.problem.accumulates(i)) continue;
     const Array& destination = *frame.outputs[i].destination;
-    before_[i] = read_values(frame.problem, destination.descriptor(), destination.data());
+    before_[i] =
+        read_values(frame.problem, destination.descriptor(), destination.data(), frame.queue);
   }
 }
 
@@ -19,7 +20,7 @@ void Verification::check(const Frame& frame, std::span<const Array> results) con
   for (int i = 0; expected_ && i < std::ssize(results); ++i) {
     if (!problem.wants(i)) continue;
     const std::vector<double> actual =
-        read_values(problem, results[i].descriptor(), results[i].data());
+        read_values(problem, results[i].descriptor(), results[i].data(), frame.queue);
     if (const auto wrong =
             disagreement(actual, (*expected_)[i], tolerance_for(problem, i), before_[i])) {
       fail(ErrorCode::mismatch, problem.op->name, ": ", frame.route().candidate,

@@ -62,7 +62,10 @@ void short_tier(const Case& c) {
   for (const DType dtype : c.dtypes) {
     const Instance instance = c.instance(dtype);
     // Without guards around its operands, so that a sanitizer sees a read beyond them.
-    EXPECT_NO_THROW(instance.results());
+    if (dtype != DType::f64 || test_device() == Device{}) {
+      const FreshContext context({.device = test_device()});
+      EXPECT_NO_THROW(instance.on(test_device()).results());
+    }
     CellRunner runner(instance);
     runner.run({.destination = plain});
     if (dtype != c.dtypes.front()) continue;
@@ -146,7 +149,7 @@ int main(int argc, char** argv) try {
     add_test("Conformance", conformance, c);
     add_test("Short", short_tier, c);
     if (c.aliasing) add_test("InPlace", in_place, c);
-    if (!c.unusual) add_test("FastKernel", fast_kernels, c);
+    if (!c.unusual && test_device() == opweave::Device{}) add_test("FastKernel", fast_kernels, c);
   }
   return RUN_ALL_TESTS();
 } catch (const std::exception& error) {

@@ -5,6 +5,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
 BACKEND = ["core/", "ops/", "plan/", "opweave/"]
+OWN_KERNELS = [*BACKEND, "backends/common/", "kernels/common/"]
 
 # The prefixes of our headers that each folder may include. The first match counts.
 ALLOWED = {
@@ -14,9 +15,11 @@ ALLOWED = {
     "src/ops/": ["core/", "ops/", "opweave/"],
     "src/plan/": ["core/", "ops/", "plan/", "opweave/"],
     "src/runtime/": ["core/", "ops/", "plan/", "runtime/", "opweave/"],
-    "src/backends/cpu/": [*BACKEND, "backends/cpu/", "kernels/common/", "kernels/cpu/"],
+    "src/backends/common/": OWN_KERNELS,
+    "src/backends/cpu/": [*OWN_KERNELS, "backends/cpu/", "kernels/cpu/"],
+    "src/backends/cuda/": [*OWN_KERNELS, "backends/cuda/", "kernels/cuda/"],
     "src/backends/reference/": [*BACKEND, "backends/reference/"],
-    "src/backends/backends.cpp": ["plan/", "backends/"],
+    "src/backends/": ["plan/", "backends/"],
     # Front ends are built on the public headers and their own.
     "": ["opweave/"],
 }
@@ -24,6 +27,9 @@ VENDORS = {
     "oneapi/": ("src/backends/cpu/onednn/", "include/opweave/interop/"),
     "Eigen/": ("src/backends/reference/",),
     "hwy/": ("kernels/cpu/",),
+    "cuda_": ("src/backends/cuda/", "kernels/cuda/"),
+    "cudnn": ("src/backends/cuda/cudnn/",),
+    "cublas": ("src/backends/cuda/cublaslt/",),
     "omp.h": ("kernels/cpu/parallel.cpp",),
 }
 
@@ -31,7 +37,7 @@ VENDORS = {
 def includes(opening):
     for folder in ("include", "kernels", "src", "python", "examples"):
         for path in (ROOT / folder).rglob("*.[chi]*"):
-            if path.suffix in {".cpp", ".hpp", ".h", ".c", ".inc"}:
+            if path.suffix in {".cpp", ".hpp", ".h", ".c", ".inc", ".cu", ".cuh"}:
                 for header in re.findall(f'^#include {opening}(.+?)[">]', path.read_text(), re.M):
                     yield path.relative_to(ROOT).as_posix(), header
 

@@ -5,9 +5,12 @@
 #include <numeric>
 
 #include "core/checked.hpp"
+#include "core/environment.hpp"
 #include "core/indices.hpp"
 
 namespace opweave::testing {
+
+Device test_device() { return parse_device(environment("OPWEAVE_TEST_DEVICE").value_or("cpu")); }
 
 Floats counting(std::int64_t count, float first) {
   Floats values(count);

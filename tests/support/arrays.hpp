@@ -26,6 +26,9 @@ using Floats = std::vector<float>;
 inline constexpr float kNaN = std::numeric_limits<float>::quiet_NaN();
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
+/// Where the conformance matrix runs: OPWEAVE_TEST_DEVICE, or the CPU.
+Device test_device();
+
 /// first, first + 1, ...
 Floats counting(std::int64_t count, float first = 0);
 Array iota(const Shape& shape, std::string_view layout = "row_major");

@@ -163,6 +163,16 @@ Instance backward_instance(const OpDef& op, const Instance& forward, std::mt1993
 
 }  // namespace
 
+Instance Instance::on(Device device) const {
+  Instance moved = *this;
+  const auto move = [&](Array& array) {
+    if (array && array.device() != device) array = array.to(device);
+  };
+  for (Array& input : moved.inputs) move(input);
+  for (Epilogue::Step& step : moved.epilogue) move(step.operand);
+  return moved;
+}
+
 std::vector<Array> Instance::results() const {
   const Specs specs = infer(call({}));
   std::vector<Output> outputs(specs.size());

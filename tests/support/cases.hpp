@@ -33,6 +33,8 @@ struct Instance {
   Call call(std::span<const Output> outputs) const {
     return {*op, inputs, options, outputs, epilogue};
   }
+  /// With copies of its operands on a device.
+  Instance on(Device device) const;
   /// Runs under the current context, into new arrays, leaving any state as it is.
   std::vector<Array> results() const;
 };

@@ -6,6 +6,7 @@
 #include "core/layout_tag.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/movement.hpp"
+#include "opweave/transfer.hpp"
 #include "plan/agreement.hpp"
 #include "runtime/bind.hpp"
 #include "support/arrays.hpp"
@@ -89,6 +90,42 @@ struct Arena {
   Storage storage;
 };
 
+Array bytes_in(const Storage& storage) { return {storage, {DType::u8, {storage.size()}}}; }
+
+/// The array at the same place in other memory.
+Array moved_to(const Storage& storage, const Array& array) {
+  return {storage, array.descriptor(), array.data() - array.storage().data()};
+}
+
+/// An array of any device, with its padding, where the test can read it.
+Array on_the_cpu(const Array& array) {
+  if (array.device() == Device{}) return array;
+  return moved_to(bytes_in(array.storage()).to(Device{}).storage(), array);
+}
+
+void overwrite(const Array& bytes, const Array& from) {
+  if (bytes.device() != Device{}) return transfer(from, bytes);
+  std::memcpy(bytes.mutable_data(), from.data(), from.size());
+}
+
+Array copy_of(const Array& bytes, Device device) {
+  const Array copied = Array::empty(bytes.descriptor(), device);
+  overwrite(copied, bytes);
+  return copied;
+}
+
+void poison(std::span<std::byte> memory) {
+  if (memory.empty()) return;
+  const Descriptor bytes(DType::u8, {std::ssize(memory)});
+  const Array ones = Array::empty(bytes);
+  std::memset(ones.mutable_data(), kPoison, memory.size());
+  overwrite(Array::borrow(memory.data(), bytes, test_device()), ones);
+}
+
+bool has_f64(const std::vector<Array>& arrays) {
+  return std::ranges::any_of(arrays, [](const Array& a) { return a && a.dtype() == DType::f64; });
+}
+
 bool share_a_byte(const Array& a, const Array& b) {
   if (a.storage().data() != b.storage().data()) return false;
   const auto others = bytes_of(b.descriptor());
@@ -171,8 +208,8 @@ struct CellRunner::Placed {
   Instance instance;
   std::vector<Array> operands = {};
   std::vector<Output> outputs = {};
-  /// Each piece of memory, with the bytes that it held at first.
-  std::vector<std::pair<Storage, std::vector<std::byte>>> memory = {};
+  /// Each piece of memory, with a copy on the CPU of the bytes that it held at first.
+  std::vector<std::pair<Array, Array>> memory = {};
 };
 
 CellRunner::CellRunner(Instance instance)
@@ -195,8 +232,7 @@ std::optional<CellRunner::Placed> CellRunner::place(const Cell& cell) const {
     return arenas.emplace_back(d.extent().size()).put(d, start_of(placement, d.dtype()), values);
   };
   for (const Array& operand : operands_) {
-    const Array input = operand ? alone(operand, cell.inputs, operand) : operand;
-    placed.operands.push_back(input && cell.frozen ? freeze(input) : input);
+    placed.operands.push_back(operand ? alone(operand, cell.inputs, operand) : operand);
   }
   for (std::size_t i = 0; i < expected_.size(); ++i) {
     const bool is_state = i < instance_.op->outputs.size() && instance_.op->outputs[i].updates;
@@ -240,35 +276,48 @@ std::optional<CellRunner::Placed> CellRunner::place(const Cell& cell) const {
     }
   }
 
+  // So far all is on the CPU. The cell runs on copies of the arenas.
+  for (const Arena& arena : arenas) {
+    const Array first = bytes_in(arena.storage);
+    const Array& copied = placed.memory.emplace_back(copy_of(first, test_device()), first).first;
+    const auto move = [&](Array& array) {
+      if (array && array.storage().data() == arena.storage.data())
+        array = moved_to(copied.storage(), array);
+    };
+    for (Array& operand : placed.operands) move(operand);
+    for (Output& output : placed.outputs) move(output.destination);
+  }
+  for (Array& operand : placed.operands) {
+    if (operand && cell.frozen) operand = freeze(operand);
+  }
   auto next = placed.operands.begin();
   for (Array& input : placed.instance.inputs) input = *next++;
   for (Epilogue::Step& step : placed.instance.epilogue) {
     if (step.operand) step.operand = *next++;
   }
-  for (const Arena& arena : arenas) {
-    const std::byte* const bytes = arena.storage.data();
-    placed.memory.emplace_back(arena.storage, std::vector(bytes, bytes + arena.storage.size()));
-  }
   return placed;
 }
 
-void CellRunner::check(const Cell& cell, const Placed& placed, const std::string& kernel) {
-  for (const auto& [storage, bytes] : placed.memory) std::ranges::copy(bytes, storage.data());
+bool CellRunner::check(const Cell& cell, const Placed& placed, const std::string& kernel) {
+  for (const auto& [bytes, first] : placed.memory) overwrite(bytes, first);
   std::unique_ptr<Context>& context = contexts_[kernel];
-  if (!context) context = std::make_unique<Context>(Policy{.threads = 2, .only = {kernel}});
+  if (!context) {
+    context =
+        std::make_unique<Context>(Policy{.threads = 2, .only = {kernel}, .device = test_device()});
+  }
   const Context::Scope scope(*context);
   const Call call = placed.instance.call(placed.outputs);
 
   ContextState& state = ContextState::current();
   Frame frame;
-  frame.describe(call, state.planning);
+  frame.describe(call, state.planning, test_device());
   try {
     bind_plan(state, frame, call.options);
   } catch (const Error& error) {
     const bool declined =
         error.code() == ErrorCode::unsupported && !kernel.starts_with("reference");
     if (!declined) ADD_FAILURE() << to_string(cell) << " on " << kernel << ": " << error.what();
-    return;
+    return false;
   }
   SCOPED_TRACE(text(cell, "\n", explain(call)));
 
@@ -280,9 +329,9 @@ void CellRunner::check(const Cell& cell, const Placed& placed, const std::string
   if (const Output& output = placed.outputs[cell.output];
       output.request == Request::accumulate && output.destination) {
     const Context::Scope uncounted(oracle());
-    before = copy(output.destination);
+    before = copy(on_the_cpu(output.destination));
   }
-  std::ranges::fill(context->reserve_scratch(explain(call).scratch), std::byte{kPoison});
+  poison(context->reserve_scratch(explain(call).scratch, test_device()));
   context->reset_stats();
   std::vector<Array> results(placed.outputs.size());
   invoke(call, results);
@@ -293,32 +342,41 @@ void CellRunner::check(const Cell& cell, const Placed& placed, const std::string
   EXPECT_EQ(counted.copy_back, actions[Action::copy_back]);
   EXPECT_EQ(counted.add_back, actions[Action::add_back]);
 
-  auto untouched = placed.memory;
+  // Each piece of memory as it is now, and as it should be outside the destinations.
+  std::vector<std::pair<Array, Array>> untouched;
+  untouched.reserve(placed.memory.size());
+  for (const auto& [bytes, first] : placed.memory)
+    untouched.emplace_back(on_the_cpu(bytes), copy_of(first, {}));
   for (int i = 0; i < std::ssize(results); ++i) {
     const Array& destination = placed.outputs[i].destination;
     if (placed.outputs[i].request == Request::skip || !expected_[i]) {
       EXPECT_FALSE(results[i]);
       continue;
     }
-    ASSERT_EQ(results[i].shape(), expected_[i].shape());
-    ASSERT_EQ(results[i].dtype(), expected_[i].dtype());
+    EXPECT_EQ(results[i].shape(), expected_[i].shape());
+    EXPECT_EQ(results[i].dtype(), expected_[i].dtype());
+    EXPECT_EQ(results[i].device(), test_device());
+    if (::testing::Test::HasFailure()) return true;
     EXPECT_TRUE(destination ? results[i].data() == destination.data()
                             : results[i].descriptor().is_strided());
-    const auto wrong = wrong_values(frame.problem, i, results[i], expected_[i],
-                                    i == cell.output ? before : Array());
+    const Array result = on_the_cpu(results[i]);
+    const auto wrong =
+        wrong_values(frame.problem, i, result, expected_[i], i == cell.output ? before : Array());
     EXPECT_FALSE(wrong) << frame.problem.output_name(i) << ": " << wrong.value_or("");
-    EXPECT_TRUE(padding_is_zero(results[i]));
-    for (auto& [storage, bytes] : untouched) {
-      if (storage.data() != results[i].storage().data()) continue;
-      const std::int64_t handle = results[i].data() - storage.data();
-      for (const std::int64_t byte : bytes_of(results[i].descriptor()))
-        bytes[handle + byte] = storage.data()[handle + byte];
+    EXPECT_TRUE(padding_is_zero(result));
+    for (std::size_t piece = 0; piece < untouched.size(); ++piece) {
+      if (placed.memory[piece].first.data() != results[i].storage().data()) continue;
+      const auto& [now, wanted] = untouched[piece];
+      const std::int64_t handle = result.data() - result.storage().data();
+      for (const std::int64_t byte : bytes_of(result.descriptor()))
+        wanted.mutable_data()[handle + byte] = now.data()[handle + byte];
     }
   }
-  for (const auto& [storage, bytes] : untouched) {
-    EXPECT_EQ(std::memcmp(bytes.data(), storage.data(), bytes.size()), 0)
+  for (const auto& [now, wanted] : untouched) {
+    EXPECT_EQ(std::memcmp(now.data(), wanted.data(), now.size()), 0)
         << "a byte outside the destinations changed";
   }
+  return true;
 }
 
 bool CellRunner::run(const Cell& cell) {
@@ -327,15 +385,20 @@ bool CellRunner::run(const Cell& cell) {
 
   Frame frame;
   frame.describe(placed->instance.call(placed->outputs),
-                 std::make_shared<PlanningPolicy>(Policy{.threads = 2}));
+                 std::make_shared<PlanningPolicy>(Policy{.threads = 2}), test_device());
   for (std::size_t i = 0; i < expected_.size(); ++i) {
     if (expected_[i])
       frame.problem.outputs[i].spec = Spec{expected_[i].dtype(), expected_[i].shape()};
   }
+  current_stream(test_device());  // Its kernels come with its first use.
+  bool taken = false;
   for (const Ranking::Place& entry : Ranking::guess(frame.problem).places) {
-    if (::testing::Test::HasFailure()) break;
-    check(cell, *placed, to_string(entry.candidate));
+    if (::testing::Test::HasFailure()) return true;
+    taken = check(cell, *placed, to_string(entry.candidate)) || taken;
   }
+  // A GPU has no reference to fall back on, and only f64 may find no kernel there.
+  EXPECT_TRUE(taken || has_f64(operands_) || has_f64(expected_))
+      << "no kernel takes " << to_string(cell);
   return true;
 }
 

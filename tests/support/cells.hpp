@@ -46,8 +46,9 @@ struct Cell {
 
 std::string to_string(const Cell& cell);
 
-/// Runs cells of one instance on every kernel that accepts them, and reports what is wrong to
-/// GoogleTest: values, the action taken, and any byte changed outside the destinations.
+/// Runs cells of one instance on every kernel of the test's device that accepts them, and reports
+/// what is wrong to GoogleTest: values, the action taken, and any byte changed outside the
+/// destinations.
 class CellRunner {
  public:
   explicit CellRunner(Instance instance);
@@ -65,7 +66,8 @@ class CellRunner {
   struct Placed;
 
   std::optional<Placed> place(const Cell& cell) const;
-  void check(const Cell& cell, const Placed& placed, const std::string& kernel);
+  /// False if the kernel declines.
+  bool check(const Cell& cell, const Placed& placed, const std::string& kernel);
 
   Instance instance_;
   std::vector<Array> operands_;

@@ -5,14 +5,15 @@
 #include <cstring>
 #include <type_traits>
 
+#include "opweave/device.hpp"
 #include "opweave/extend/schema.hpp"
 
 /// Builds the Schema of an aggregate:
 ///
 ///     schema_of(field("axis", &SoftmaxOptions::axis), run_time("seed", &SoftmaxOptions::seed))
 ///
-/// A member is a bool, std::int64_t, double, Dims, string, list of strings, an enumeration with a
-/// `choices` function, or a std::optional of one of them.
+/// A member is a bool, std::int64_t, double, Dims, Device, string, list of strings, an enumeration
+/// with a `choices` function, or a std::optional of one of them.
 namespace opweave {
 namespace detail {
 
@@ -74,6 +75,14 @@ struct Codec<M> {
     return static_cast<M>(std::ranges::find(names, std::get<std::string>(value)) - names.begin());
   }
   static void encode(M member, Key& key) { key.add(static_cast<std::uint64_t>(member)); }
+};
+
+template <>
+struct Codec<Device> {
+  static void describe(Field& field) { field.type = Field::Type::text; }
+  static Value get(Device member) { return to_string(member); }
+  static Device from(const Value& value) { return parse_device(std::get<std::string>(value)); }
+  static void encode(Device member, Key& key) { key.add(to_string(member)); }
 };
 
 template <class M>

@@ -3,6 +3,7 @@
 #include <any>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <span>
 #include <string>
 #include <vector>
@@ -11,6 +12,17 @@
 #include "opweave/extend/text.hpp"
 
 namespace opweave {
+
+/// One context's way to one device. Its backend keeps the vendor libraries' handles in it.
+class Queue {
+ public:
+  virtual ~Queue() = default;
+
+  /// Throws, once, if finished work met bad data that its call could not wait to report.
+  virtual void report_bad_data() = 0;
+
+  Stream stream;
+};
 
 /// What a plan gets when it runs: data handles in the layouts that it asked for, null where an
 /// operand is absent or skipped. No output overlaps an input unless the plan allowed that.
@@ -23,6 +35,8 @@ struct Arguments {
   OptionsView options;
   /// Empty at first, and kept by the context between runs: the place for mutable vendor objects.
   std::any& state;
+  /// Null on the CPU. Otherwise the device is current, and all work goes into the queue's stream.
+  Queue* queue = nullptr;
 
   template <class T>
   const T* input(int i) const {
@@ -66,6 +80,9 @@ struct Plan {
   std::int64_t footprint = 0;
   /// For `explain`.
   std::string detail;
+  /// The vendor's own form of a plan that is slow to build. The store keeps it for
+  /// `Kernel::restore`.
+  std::shared_ptr<const std::string> serialized;
   /// Throws for bad data, such as an index out of range, before it writes. An error with the code
   /// `internal` or `out_of_memory`, or any other exception, makes the next candidate take its
   /// place.
@@ -85,6 +102,10 @@ struct Kernel {
   DeviceType device = DeviceType::cpu;
   /// A last resort: running it counts as a fallback.
   bool is_reference = false;
+  /// Builds what `plan` would, from an earlier plan's serialized form. If it throws, `plan` runs.
+  std::function<Plan(const Problem&, const std::string& variant,
+                     const std::shared_ptr<const std::string>& serialized)>
+      restore = {};
 };
 
 /// Leaves a kernel's planning function, giving the reason that `explain` shows.
@@ -101,7 +122,7 @@ Descriptor result_like(const Problem& problem, int output, const Descriptor& mod
 /// plan cache.
 void register_kernel(Kernel kernel);
 
-/// An operator's kernels, in the order in which they are asked.
+/// An operator's kernels, in the order in which they are asked. A GPU's appear with its first use.
 std::vector<const Kernel*> kernels_of(std::string_view op);
 
 }  // namespace opweave

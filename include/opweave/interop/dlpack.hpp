@@ -16,6 +16,8 @@ Array from_dlpack(const DLTensor& tensor);
 
 /// The array must be strided. The tensor keeps the memory alive until its deleter is called.
 DLManagedTensorVersioned* to_dlpack(const Array& array);
+/// The same for a consumer that will use it in this stream, which is made to wait for the array.
+DLManagedTensorVersioned* to_dlpack(const Array& array, const Stream& consumer);
 /// For consumers older than DLPack 1.0. They have no read-only flag, so such arrays are refused.
 DLManagedTensor* to_legacy_dlpack(const Array& array);
 

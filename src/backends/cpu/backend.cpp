@@ -2,7 +2,9 @@
 
 #include <fstream>
 
+#include "backends/cpu/maps.hpp"
 #include "backends/cpu/onednn/kernels.hpp"
+#include "backends/cpu/planning.hpp"
 #include "core/environment.hpp"
 #include "kernels/cpu/isa.hpp"
 #include "kernels/cpu/parallel.hpp"
@@ -60,10 +62,11 @@ BackendInfo describe() {
 
 void add_kernels(std::vector<Kernel>& kernels) {
   cap_isa();
+  for (auto& [op, planner] : mapped_planners(mapper()))
+    kernels.push_back(highway_kernel(op, std::move(planner)));
   add_attention_kernels(kernels);
   add_conv_kernels(kernels);
   add_dropout_kernels(kernels);
-  add_elementwise_kernels(kernels);
   add_indexing_kernels(kernels);
   add_loss_kernels(kernels);
   add_matmul_kernels(kernels);
@@ -74,7 +77,6 @@ void add_kernels(std::vector<Kernel>& kernels) {
   add_reduce_kernels(kernels);
   add_resize_kernels(kernels);
   add_softmax_kernels(kernels);
-  add_unary_kernels(kernels);
   onednn::add_kernels(kernels);
 }
 

@@ -15,7 +15,6 @@ BackendInfo describe();
 void add_attention_kernels(std::vector<Kernel>& kernels);
 void add_conv_kernels(std::vector<Kernel>& kernels);
 void add_dropout_kernels(std::vector<Kernel>& kernels);
-void add_elementwise_kernels(std::vector<Kernel>& kernels);
 void add_indexing_kernels(std::vector<Kernel>& kernels);
 void add_loss_kernels(std::vector<Kernel>& kernels);
 void add_matmul_kernels(std::vector<Kernel>& kernels);
@@ -26,6 +25,5 @@ void add_pool_kernels(std::vector<Kernel>& kernels);
 void add_reduce_kernels(std::vector<Kernel>& kernels);
 void add_resize_kernels(std::vector<Kernel>& kernels);
 void add_softmax_kernels(std::vector<Kernel>& kernels);
-void add_unary_kernels(std::vector<Kernel>& kernels);
 
 }  // namespace opweave::cpu

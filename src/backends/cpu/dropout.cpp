@@ -1,6 +1,6 @@
 #include "kernels/cpu/dropout.hpp"
 
-#include "backends/cpu/elementwise.hpp"
+#include "backends/cpu/maps.hpp"
 #include "backends/cpu/planning.hpp"
 #include "opweave/ops/dropout.hpp"
 

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "backends/cpu/axis_lines.hpp"
-#include "backends/cpu/elementwise.hpp"
+#include "backends/cpu/maps.hpp"
 #include "backends/cpu/planning.hpp"
 #include "backends/cpu/totals.hpp"
 #include "core/checked.hpp"

@@ -3,132 +3,67 @@
 #include <algorithm>
 
 #include "backends/cpu/planning.hpp"
+#include "backends/cpu/sum_to_shape.hpp"
 
 namespace opweave::cpu {
+
 namespace {
 
-using kernels::Loop;
-using kernels::Steps;
-
-/// How one operand moves along one axis of the walk.
-struct Axis {
-  std::int64_t origin = 0;
-  std::int64_t block = 1;
-  std::int64_t stride = 0;  ///< In bytes, from block to block.
-  std::int64_t item = 0;    ///< In bytes, within a block.
-
-  std::int64_t offset(std::int64_t i) const {
-    return ((origin + i) / block * stride) + ((origin + i) % block * item);
-  }
-};
-
-Axis axis_of(const MapOperand& operand, const Shape& shape, int axis) {
-  const Descriptor& d = operand.descriptor;
-  const int own = axis - (shape.size() - d.rank());
-  if (own < 0 || d.shape()[own] == 1) return {};
-  const std::int64_t item = size_of(d.dtype());
-  return {operand.origin.empty() ? 0 : operand.origin[own],
-          own == d.block().axis ? d.block().size : 1, d.strides()[own] * item, item};
+kernels::RowFunction row_function(std::string_view functor, std::span<const MapOperand> operands) {
+  if (functor.empty()) return nullptr;
+  const kernels::RowFunction function = kernels::find_row_function(functor, domain_of(operands));
+  if (function == nullptr)
+    decline("it has no ", functor, " for ", operands.back().descriptor.dtype());
+  return function;
 }
 
-/// Loops over part of the index space, and each operand's offset at their start.
-struct Piece {
-  std::vector<Loop> loops;
-  Steps offsets = {};
-};
+MapPass map_pass(const Problem& problem, std::string_view functor, const Shape& shape,
+                 std::span<const MapOperand> operands) {
+  return [map = make_map(row_function(functor, operands), shape, operands, 1, problem.threads())](
+             const kernels::Pointers& data, const kernels::Scalars& scalars, Queue* /*queue*/) {
+    map.run(data, scalars);
+  };
+}
 
-/// Cuts an axis into pieces on which every operand's offset is linear in some nested loops.
-/// Blocks are powers of two, so the smaller ones nest in the larger.
-std::vector<Piece> cut_axis(std::span<const Axis> axes, std::int64_t length) {
-  std::vector<Piece> pieces;
-  for (std::int64_t at = 0; at < length;) {
-    // Blocks that start here and fit can be stepped over whole. The piece ends with any other.
-    std::int64_t span = length - at;
-    for (const Axis& axis : axes) {
-      const std::int64_t into = (axis.origin + at) % axis.block;
-      if (into != 0) span = std::min(span, axis.block - into);
-    }
-    std::vector<std::int64_t> units = {1};
-    for (const Axis& axis : axes) {
-      if ((axis.origin + at) % axis.block == 0 && axis.block <= span) units.push_back(axis.block);
-    }
-    std::ranges::sort(units, std::greater());
-    span -= span % units.front();
-
-    Piece& piece = pieces.emplace_back();
-    for (std::size_t i = 0; i < axes.size(); ++i) piece.offsets[i] = axes[i].offset(at);
-    std::int64_t covered = span;
-    for (const std::int64_t unit : units) {
-      Loop& loop = piece.loops.emplace_back(covered / unit);
-      for (std::size_t i = 0; i < axes.size(); ++i)
-        loop.strides[i] = axes[i].offset(at + unit) - piece.offsets[i];
-      covered = unit;
-    }
-    at += span;
-  }
-  return pieces;
+SumPass sum_pass(const Problem& problem, const Descriptor& from, const MapOperand& to) {
+  const SumToShape sum(from, to.descriptor, to.accumulate, problem.threads());
+  return {sum.workspace(), [sum](const void* terms, void* sums, void* workspace, Queue* /*queue*/) {
+            sum.run(terms, sums, workspace);
+          }};
 }
 
 }  // namespace
 
 std::vector<kernels::LoopNest> make_nests(const Shape& shape,
                                           std::span<const MapOperand> operands) {
-  if (operands.size() > kernels::kMaxOperands)
-    decline("it takes at most ", kernels::kMaxOperands, " operands");
-  if (shape.product() == 0) return {};
-  std::vector<Piece> boxes(1);
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    std::vector<Axis> axes;
-    for (const MapOperand& operand : operands) axes.push_back(axis_of(operand, shape, axis));
-    std::vector<Piece> grown;
-    for (const Piece& piece : cut_axis(axes, shape[axis])) {
-      for (Piece box : boxes) {
-        box.loops.insert(box.loops.end(), piece.loops.begin(), piece.loops.end());
-        std::ranges::transform(box.offsets, piece.offsets, box.offsets.begin(), std::plus());
-        grown.push_back(std::move(box));
-      }
-    }
-    boxes = std::move(grown);
-  }
-  Steps sizes = {};
+  std::vector<kernels::Box> boxes = make_boxes(shape, operands);
+  kernels::Steps sizes = {};
   std::ranges::transform(operands, sizes.begin(),
                          [](const MapOperand& o) { return size_of(o.descriptor.dtype()); });
   std::vector<kernels::LoopNest> nests;
   nests.reserve(boxes.size());
-  for (Piece& box : boxes) nests.emplace_back(std::move(box.loops), box.offsets, sizes);
+  for (kernels::Box& box : boxes) nests.emplace_back(std::move(box.loops), box.offsets, sizes);
   return nests;
-}
-
-kernels::Domain domain_of(std::span<const MapOperand> operands) {
-  bool floating = false;
-  bool wide = false;
-  for (const MapOperand& operand : operands) {
-    const DType dtype = operand.descriptor.dtype();
-    floating = floating || is_floating(dtype);
-    wide = wide || dtype == DType::f64 || dtype == DType::i32 || dtype == DType::i64;
-  }
-  return !floating ? kernels::Domain::i64 : wide ? kernels::Domain::f64 : kernels::Domain::f32;
 }
 
 kernels::Map make_map(kernels::RowFunction function, const Shape& shape,
                       std::span<const MapOperand> operands, int outputs, int threads) {
   std::vector<kernels::Map::Operand> elements;
   for (const MapOperand& operand : operands) {
-    if (operand.descriptor.is_opaque()) decline("it cannot address ", operand.descriptor);
     elements.push_back({element_of(operand.descriptor.dtype()), operand.accumulate});
   }
   return {function, domain_of(operands), elements, outputs, make_nests(shape, operands), threads};
 }
 
 kernels::Map make_map(std::string_view functor, std::span<const MapOperand> operands, int threads) {
-  const kernels::RowFunction function = kernels::find_row_function(functor, domain_of(operands));
-  if (function == nullptr)
-    decline("it has no ", functor, " for ", operands.back().descriptor.dtype());
-  return make_map(function, operands.front().descriptor.shape(), operands, 1, threads);
+  return make_map(row_function(functor, operands), operands.front().descriptor.shape(), operands, 1,
+                  threads);
 }
 
 kernels::Map make_copy(const Descriptor& from, const MapOperand& to, int threads) {
   return make_map(nullptr, from.shape(), std::vector<MapOperand>{to, {from}}, 1, threads);
 }
+
+Mapper mapper() { return {map_pass, sum_pass}; }
 
 }  // namespace opweave::cpu

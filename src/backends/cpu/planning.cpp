@@ -49,15 +49,4 @@ void add_with_halves(std::vector<Kernel>& kernels, const Kernel& kernel) {
   kernels.push_back(std::move(widened));
 }
 
-void require_dtype(const Problem& problem, int input, std::initializer_list<DType> allowed) {
-  if (problem.has(input) && std::ranges::count(allowed, problem.input(input).dtype()) == 0) {
-    decline(problem.input_name(input), " is ", problem.input(input).dtype(), ", and it takes ",
-            join(allowed));
-  }
-}
-
-Descriptor addressable(const Descriptor& d) {
-  return d && d.is_opaque() ? Descriptor(d.dtype(), d.shape()) : d;
-}
-
 }  // namespace opweave::cpu

@@ -1,7 +1,7 @@
 #include "opweave/ops/reduce.hpp"
 
 #include "backends/cpu/axis_lines.hpp"
-#include "backends/cpu/elementwise.hpp"
+#include "backends/cpu/maps.hpp"
 #include "backends/cpu/planning.hpp"
 #include "backends/cpu/totals.hpp"
 #include "core/checked.hpp"

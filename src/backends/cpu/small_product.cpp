@@ -7,7 +7,8 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backends/cpu/elementwise.hpp"
+#include "backends/common/epilogue_passes.hpp"
+#include "backends/cpu/maps.hpp"
 #include "backends/cpu/planning.hpp"
 #include "backends/cpu/products.hpp"
 #include "core/checked.hpp"
@@ -185,7 +186,7 @@ class Stage {
     cleared_ = sum.copied ? sum.bytes : accumulate ? 0 : result.extent().size();
     if (problem.epilogue.empty()) return;
     plan.outputs[0].descriptor = sum.inner;
-    epilogue_.emplace(problem, plan);
+    epilogue_.emplace(mapper(), problem, plan);
     plan.outputs[0].descriptor = result;
   }
 

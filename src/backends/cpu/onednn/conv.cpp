@@ -6,8 +6,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "backends/cpu/elementwise.hpp"
+#include "backends/common/epilogue_passes.hpp"
 #include "backends/cpu/images.hpp"
+#include "backends/cpu/maps.hpp"
 #include "backends/cpu/onednn/fused.hpp"
 #include "backends/cpu/products.hpp"
 #include "ops/convolution.hpp"
@@ -120,15 +121,14 @@ Plan plan_transposed(const Problem& problem, const std::string& variant) {
   std::optional<kernels::Map> add_bias;
   if (problem.has(2)) {
     const Descriptor bias = cpu::along_channels(plan.inputs[2], y.rank() - 2);
-    add_bias =
-        cpu::make_map("add", std::vector<cpu::MapOperand>{{y}, {y}, {bias}}, problem.threads());
+    add_bias = cpu::make_map("add", std::vector<MapOperand>{{y}, {y}, {bias}}, problem.threads());
   }
-  const cpu::EpiloguePasses passes(problem, plan);
+  const EpiloguePasses passes(cpu::mapper(), problem, plan);
   plan.workspace = primitive.workspace();
   plan.detail = primitive.name();
   plan.run = [primitive, add_bias, passes](const Arguments& a) {
     primitive.run({a.inputs[0], a.inputs[1], a.outputs[0]}, a.workspace, a.state);
-    if (add_bias) add_bias->run(cpu::pointers(a.outputs[0], a.outputs[0], a.inputs[2]));
+    if (add_bias) add_bias->run(pointers(a.outputs[0], a.outputs[0], a.inputs[2]));
     passes.run(a);
   };
   return plan;
@@ -147,7 +147,7 @@ Plan plan_backward(const Problem& problem, const std::string& variant) {
   const int grad_argument = transposed ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST;
 
   Plan plan = cpu::product_layouts(problem);
-  plan.inputs[0] = problem.wants(0) || problem.wants(1) ? grad : cpu::addressable(plan.inputs[0]);
+  plan.inputs[0] = problem.wants(0) || problem.wants(1) ? grad : addressable(plan.inputs[0]);
   const auto add_primitive = [&](const dnnl::primitive_desc& desc, std::vector<int> arguments) {
     const Primitive primitive(desc, std::move(arguments), problem.threads());
     plan.workspace = std::max(plan.workspace, primitive.workspace());

@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/cpu/elementwise.hpp"
+#include "backends/common/epilogue_passes.hpp"
+#include "backends/cpu/maps.hpp"
 #include "backends/cpu/products.hpp"
 
 namespace opweave::onednn {
@@ -101,7 +102,7 @@ Plan plan_fused(const Problem& problem, const Product& product) {
   }
   require_one_rounding(problem, plan, operands.size());
   const Primitive primitive(fused.value_or(plain), arguments, problem.threads());
-  const cpu::EpiloguePasses passes(problem, plan, operands.size());
+  const EpiloguePasses passes(cpu::mapper(), problem, plan, operands.size());
   plan.workspace = primitive.workspace();
   plan.detail = primitive.name();
   if (!problem.epilogue.empty()) {

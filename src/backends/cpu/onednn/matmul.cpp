@@ -183,7 +183,7 @@ Plan plan_backward(const Problem& problem, const std::string& variant) {
                            shapes.linear ? a : grad, keep);
   }
   std::optional<cpu::SumToShape> for_bias;
-  plan.inputs[0] = cpu::addressable(plan.inputs[0]);
+  plan.inputs[0] = addressable(plan.inputs[0]);
   if (shapes.linear && problem.wants(2)) for_bias = cpu::bias_gradient(problem, plan, 0);
 
   plan.run = [gradients, for_bias](const Arguments& a) {

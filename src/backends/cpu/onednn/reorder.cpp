@@ -68,7 +68,7 @@ void plan_through_workspace(const Problem& problem, Plan& plan) {
     void* const written = target ? target->in(a.workspace) : a.outputs[0];
     if (source) source->unpack.run({a.inputs[0], read}, scratchpad, a.state);
     if (target && accumulate) target->unpack.run({a.outputs[0], written}, scratchpad, a.state);
-    copy.run(cpu::pointers(written, read));
+    copy.run(pointers(written, read));
     if (pack) pack->run({written, a.outputs[0]}, scratchpad, a.state);
   };
 }

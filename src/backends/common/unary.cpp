@@ -2,11 +2,10 @@
 
 #include <limits>
 
-#include "backends/cpu/functor_plans.hpp"
-#include "backends/cpu/planning.hpp"
+#include "backends/common/functor_plans.hpp"
 #include "ops/define.hpp"
 
-namespace opweave::cpu {
+namespace opweave {
 namespace {
 
 using kernels::Scalars;
@@ -59,12 +58,12 @@ std::string_view functor_of(const Problem& problem) {
 
 }  // namespace
 
-void add_unary_kernels(std::vector<Kernel>& kernels) {
+void add_unary_planners(Planners& planners, Mapper mapper) {
   for (const OpDef& op : unary_operators()) {
-    kernels.push_back(highway_kernel(op.name, [](const Problem& problem) {
-      return plan_functor(problem, functor_of(problem), scalars_of(problem.op->name));
-    }));
+    planners.emplace_back(op.name, [mapper](const Problem& problem) {
+      return plan_functor(mapper, problem, functor_of(problem), scalars_of(problem.op->name));
+    });
   }
 }
 
-}  // namespace opweave::cpu
+}  // namespace opweave

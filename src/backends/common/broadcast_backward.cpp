@@ -4,12 +4,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "backends/cpu/functor_plans.hpp"
-#include "backends/cpu/planning.hpp"
-#include "backends/cpu/sum_to_shape.hpp"
+#include "backends/common/functor_plans.hpp"
 #include "core/checked.hpp"
 
-namespace opweave::cpu {
+namespace opweave {
 namespace {
 
 constexpr int kGrad = 0;
@@ -27,43 +25,43 @@ struct Rule {
 
 class Gradient {
  public:
-  Gradient(const Problem& problem, const Plan& plan, int output, const Term& term)
+  Gradient(Mapper mapper, const Problem& problem, const Plan& plan, int output, const Term& term)
       : output_(output) {
     const MapOperand result = {plan.outputs[output].descriptor, plan.outputs[output].accumulates};
     const Descriptor& grad = plan.inputs[kGrad];
-    const int threads = problem.threads();
+
     if (result.descriptor.shape() == grad.shape()) {
-      pass_.emplace(term.functor, result, term.inputs, plan, threads);
+      pass_.emplace(mapper, problem, plan, term.functor, result, term.inputs);
       return;
     }
     Descriptor terms = grad;
     if (!term.functor.empty()) {
       terms = unrounded_like(grad);
       terms_bytes_ = round_up(terms.extent().size(), kStorageAlignment);
-      pass_.emplace(term.functor, MapOperand{terms}, term.inputs, plan, threads);
+      pass_.emplace(mapper, problem, plan, term.functor, MapOperand{terms}, term.inputs);
     }
-    sum_.emplace(terms, result.descriptor, result.accumulate, threads);
+    sum_ = mapper.sum(problem, terms, result);
   }
 
   int output() const { return output_; }
-  std::int64_t workspace() const { return sum_ ? checked_add(terms_bytes_, sum_->workspace()) : 0; }
+  std::int64_t workspace() const { return sum_ ? checked_add(terms_bytes_, sum_->workspace) : 0; }
 
   void run(const Arguments& arguments) const {
     void* const result = arguments.outputs[output_];
     if (pass_) pass_->run(arguments, sum_ ? arguments.workspace : result);
     if (!sum_) return;
     sum_->run(pass_ ? arguments.workspace : arguments.inputs[kGrad], result,
-              static_cast<std::byte*>(arguments.workspace) + terms_bytes_);
+              static_cast<std::byte*>(arguments.workspace) + terms_bytes_, arguments.queue);
   }
 
  private:
   int output_;
   std::optional<FunctorPass> pass_;
-  std::optional<SumToShape> sum_;
+  std::optional<SumPass> sum_;
   std::int64_t terms_bytes_ = 0;
 };
 
-Plan plan_backward(const Problem& problem, const Rule& rule) {
+Plan plan_backward(Mapper mapper, const Rule& rule, const Problem& problem) {
   Plan plan(problem);
   for (Descriptor& input : plan.inputs) input = addressable(input);
   const Descriptor& grad = plan.inputs[kGrad];
@@ -78,7 +76,7 @@ Plan plan_backward(const Problem& problem, const Rule& rule) {
     output.descriptor =
         follows_grad ? result_like(problem, i, grad) : addressable(output.descriptor);
     output.accumulates = problem.accumulates(i);
-    const Gradient& gradient = gradients.emplace_back(problem, plan, i, rule.terms[i]);
+    const Gradient& gradient = gradients.emplace_back(mapper, problem, plan, i, rule.terms[i]);
     plan.workspace = std::max(plan.workspace, gradient.workspace());
   }
   std::vector<int>& overwritten = plan.outputs[gradients.back().output()].may_overwrite;
@@ -93,7 +91,7 @@ Plan plan_backward(const Problem& problem, const Rule& rule) {
 
 }  // namespace
 
-void add_broadcast_backward_kernels(std::vector<Kernel>& kernels) {
+void add_broadcast_backward_planners(Planners& planners, Mapper mapper) {
   const std::vector<int> all = {0, 1, 2};
   const std::vector<int> swapped = {0, 2, 1};
   const Rule rules[] = {
@@ -109,10 +107,8 @@ void add_broadcast_backward_kernels(std::vector<Kernel>& kernels) {
       {"prelu_backward", {Term{"prelu_grad_x", all}, {"prelu_grad_weights", {0, 1}}}},
       {"where_backward", {Term{"where_grad_a", {0, 1}}, {"where_grad_b", {0, 1}}}},
   };
-  for (const Rule& rule : rules) {
-    kernels.push_back(highway_kernel(
-        rule.op, [rule](const Problem& problem) { return plan_backward(problem, rule); }));
-  }
+  for (const Rule& rule : rules)
+    planners.emplace_back(rule.op, std::bind_front(plan_backward, mapper, rule));
 }
 
-}  // namespace opweave::cpu
+}  // namespace opweave

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "kernels/common/scalar_math.hpp"
+
+/// The functors of common/functor_table.inc, for single values on the device.
+namespace opweave::kernels::cuda::functors {
+
+using namespace scalar;
+using scalar::abs, scalar::ceil, scalar::floor, scalar::rint, scalar::trunc, scalar::fmod;
+using scalar::cos, scalar::erf, scalar::sin, scalar::tanh, scalar::isinf, scalar::isnan;
+using scalar::exp, scalar::expm1, scalar::log, scalar::log1p, scalar::pow, scalar::sqrt;
+using scalar::gaussian, scalar::normal_cdf;
+
+// The CPU's forms of these two go through double, which most GPUs are slow at.
+
+OW_HOST_DEVICE inline float gaussian(float x) {
+  const float square = x * x;
+  const float rest = square < 400 ? fmaf(x, x, -square) : 0;
+  return expf(-0.5F * square) * (1 - (0.5F * rest));
+}
+
+OW_HOST_DEVICE inline float normal_cdf(float x) { return normcdff(x); }
+
+#include "kernels/common/functors.inc"
+
+/// Each functor's number is its row.
+enum Number : std::uint8_t {
+#define OW_FUNCTOR(name, ...) name##_number,
+#include "kernels/common/functor_table.inc"
+#undef OW_FUNCTOR
+};
+
+template <class Functor, class T>
+inline constexpr bool kTakes =
+    Functor::kTakes != (std::is_integral_v<T> ? Takes::floats : Takes::integers);
+
+/// Calls `visit` with a value of the functor's type.
+template <class Visit>
+__device__ void with_functor(int number, const Visit& visit) {
+  switch (number) {
+#define OW_FUNCTOR(name, ...) \
+  case name##_number: return visit(name##_functor{});
+#include "kernels/common/functor_table.inc"
+#undef OW_FUNCTOR
+    default: return;
+  }
+}
+
+/// `input(i)` gives the value of each input that the functor has.
+template <class Functor, class Input>
+__device__ auto apply(const double* scalars, const Input& input) {
+  if constexpr (Functor::kInputs == 1) {
+    return Functor::apply(scalars, input(0));
+  } else if constexpr (Functor::kInputs == 2) {
+    return Functor::apply(scalars, input(0), input(1));
+  } else if constexpr (Functor::kInputs == 3) {
+    return Functor::apply(scalars, input(0), input(1), input(2));
+  } else {
+    return Functor::apply(scalars, input(0), input(1), input(2), input(3));
+  }
+}
+
+}  // namespace opweave::kernels::cuda::functors

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "backends/common/mapper.hpp"
+
+namespace opweave {
+
+/// Steps of an epilogue as passes over a kernel's finished output.
+class EpiloguePasses {
+ public:
+  /// The steps from number `first` on, over the plan's first output. Their operands' layouts in
+  /// the plan are made addressable.
+  EpiloguePasses(Mapper mapper, const Problem& problem, Plan& plan, std::size_t first = 0);
+
+  void run(const Arguments& arguments) const;
+
+ private:
+  struct Pass {
+    MapPass map;
+    int operand;
+  };
+
+  std::vector<Pass> passes_;
+};
+
+}  // namespace opweave

@@ -1,0 +1,38 @@
+#include "backends/common/layouts.hpp"
+
+#include <algorithm>
+
+namespace opweave {
+
+void require_dtype(const Problem& problem, int input, std::initializer_list<DType> allowed) {
+  if (problem.has(input) && std::ranges::count(allowed, problem.input(input).dtype()) == 0) {
+    decline(problem.input_name(input), " is ", problem.input(input).dtype(), ", and it takes ",
+            join(allowed));
+  }
+}
+
+Descriptor addressable(const Descriptor& d) {
+  return d && d.is_opaque() ? Descriptor(d.dtype(), d.shape()) : d;
+}
+
+Descriptor unrounded_like(const Descriptor& model) {
+  const DType dtype = is_half(model.dtype()) ? DType::f32 : model.dtype();
+  return model.strided_like(dtype, model.shape());
+}
+
+Plan elementwise_layouts(const Problem& problem) {
+  Plan plan(problem);
+  Plan::Result& output = plan.outputs[0];
+  output.descriptor = addressable(output.descriptor);
+  output.accumulates = problem.accumulates(0);
+  for (int i = static_cast<int>(plan.inputs.size()) - 1; i >= 0; --i) {
+    const Descriptor& input = plan.inputs[i] = addressable(plan.inputs[i]);
+    output.may_overwrite.push_back(i);
+    if (input && !problem.destination() && input.shape() == output.descriptor.shape()) {
+      output.descriptor = result_like(problem, 0, input);
+    }
+  }
+  return plan;
+}
+
+}  // namespace opweave

@@ -1,0 +1,22 @@
+# The host's half is a library of its own, because the tests link it to an emulated device too.
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(opweave_cuda_host OBJECT ${sources})
+target_include_directories(opweave_cuda_host PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
+target_link_libraries(opweave_cuda_host PUBLIC opweave::opweave CUDA::toolkit CUDA::cublasLt cuDNN::cudnn)
+set_target_properties(opweave_cuda_host PROPERTIES CXX_VISIBILITY_PRESET hidden)
+set_source_files_properties(backend.cpp PROPERTIES COMPILE_DEFINITIONS OPWEAVE_VERSION="${PROJECT_VERSION}")
+
+# A sanitizer sees nothing of the device, so its build has only the emulated one.
+if(OPWEAVE_SANITIZE)
+  return()
+endif()
+
+file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu)
+add_library(opweave_cuda MODULE ${kernels})
+target_link_libraries(opweave_cuda PRIVATE opweave_cuda_host)
+target_compile_options(opweave_cuda PRIVATE --expt-relaxed-constexpr
+  $<$<BOOL:${OPWEAVE_WERROR}>:-Werror=all-warnings>)
+target_link_options(opweave_cuda PRIVATE -Wl,--no-undefined)
+get_target_property(beside opweave BINARY_DIR)
+set_target_properties(opweave_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${beside}
+  CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden LINKER_LANGUAGE CXX)

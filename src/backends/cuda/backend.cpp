@@ -1,0 +1,105 @@
+#include "backends/cuda/backend.hpp"
+
+#include "backends/cuda/device/devices.hpp"
+#include "backends/cuda/device/pool.hpp"
+#include "backends/cuda/maps.hpp"
+#include "backends/cuda/planning.hpp"
+
+namespace opweave::cuda {
+namespace {
+
+std::string account_of(const DeviceFacts& device) {
+  return text(device.name, ", sm_", device.architecture, ", ", device.multiprocessors, " SMs");
+}
+
+std::vector<std::pair<std::string, std::string>> library_versions() {
+  return {{"driver", text(driver_version())},
+          {"cuDNN", cudnn::version()},
+          {"cuBLASLt", cublaslt::version()}};
+}
+
+class Backend final : public DeviceBackend {
+ public:
+  std::shared_ptr<DriverStream> default_stream(int device) override {
+    return CudaStream::default_of(device);
+  }
+  std::shared_ptr<DriverStream> create_stream(int device) override {
+    return CudaStream::create(device);
+  }
+  std::shared_ptr<DriverStream> borrow_stream(int device, void* handle,
+                                              std::function<void()> release) override {
+    return CudaStream::borrow(device, handle, std::move(release));
+  }
+
+  std::shared_ptr<std::byte> allocate_pinned(std::int64_t bytes) override {
+    return cuda::allocate_pinned(bytes);
+  }
+  device_pool::Usage pool_usage(int device) override { return cuda::pool_usage(device); }
+  void trim_pool(int device) override { cuda::trim_pool(device); }
+
+  std::shared_ptr<Queue> make_queue(const Stream& stream) override {
+    auto queue = std::make_shared<CudaQueue>();
+    queue->stream = stream;
+    return queue;
+  }
+
+  int device_count() override { return static_cast<int>(devices().size()); }
+
+  BackendInfo describe() override {
+    BackendInfo info{"cuda", "", library_versions()};
+    for (int i = 0; i < device_count(); ++i) {
+      info.facts.emplace_back(text("cuda:", i), text(account_of(devices()[i]), ", ",
+                                                     devices()[i].memory >> 20, " MiB"));
+    }
+    return info;
+  }
+
+  std::string fingerprint(int device) override {
+    std::string result = account_of(devices()[device]);
+    for (const auto& [name, value] : library_versions()) result += text("; ", name, " ", value);
+    return result;
+  }
+
+  /// The vendors' come first, and ours are the way out where they decline.
+  std::vector<Kernel> kernels() override {
+    std::vector<Kernel> kernels;
+    cudnn::add_kernels(kernels);
+    cublaslt::add_kernels(kernels);
+    for (auto& [op, planner] : mapped_planners(mapper()))
+      kernels.push_back(own_kernel(op, std::move(planner)));
+    add_attention_kernels(kernels);
+    add_conv_kernels(kernels);
+    add_dropout_kernels(kernels);
+    add_indexing_kernels(kernels);
+    add_loss_kernels(kernels);
+    add_matmul_kernels(kernels);
+    add_movement_kernels(kernels);
+    add_norm_kernels(kernels);
+    add_optimizer_kernels(kernels);
+    add_pool_kernels(kernels);
+    add_reduce_kernels(kernels);
+    add_resize_kernels(kernels);
+    add_softmax_kernels(kernels);
+    return kernels;
+  }
+};
+
+}  // namespace
+
+DeviceBackend& backend() {
+  devices();
+  static auto* const instance = new Backend;
+  return *instance;
+}
+
+}  // namespace opweave::cuda
+
+/// What backends/cuda_library.cpp looks for.
+extern "C" [[gnu::visibility("default")]] opweave::DeviceBackend* opweave_cuda_backend(
+    const char* version) {
+  if (std::string_view(version) != OPWEAVE_VERSION) {
+    opweave::fail(opweave::ErrorCode::device, "the CUDA backend is of version ", OPWEAVE_VERSION,
+                  ", expected ", version);
+  }
+  return &opweave::cuda::backend();
+}

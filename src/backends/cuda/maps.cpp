@@ -1,0 +1,37 @@
+#include "backends/cuda/maps.hpp"
+
+#include "backends/cuda/device/queue.hpp"
+#include "backends/cuda/sum_to_shape.hpp"
+
+namespace opweave::cuda {
+namespace {
+
+MapPass map_pass(const Problem& /*problem*/, std::string_view functor, const Shape& shape,
+                 std::span<const MapOperand> operands) {
+  kernels::cuda::Map map{.domain = domain_of(operands),
+                         .inputs = static_cast<int>(operands.size()) - 1,
+                         .accumulate = operands[0].accumulate,
+                         .boxes = simple_boxes(shape, operands)};
+  if (map.inputs > kernels::cuda::kMaxMapInputs) decline("it takes fewer inputs");
+  for (std::size_t i = 0; i < operands.size(); ++i)
+    map.elements[i] = element_of(operands[i].descriptor.dtype());
+  if (!functor.empty()) {
+    const std::optional<int> number = kernels::cuda::find_functor(functor, map.domain);
+    if (!number) decline("it has no ", functor, " for ", operands.back().descriptor.dtype());
+    map.functor = *number;
+  }
+  return [map = std::move(map)](const kernels::Pointers& data, const kernels::Scalars& scalars,
+                                Queue* queue) { launch(map, data, scalars, handle_of(queue)); };
+}
+
+}  // namespace
+
+std::vector<kernels::Box> simple_boxes(const Shape& shape, std::span<const MapOperand> operands) {
+  std::vector<kernels::Box> boxes = make_boxes(shape, operands);
+  for (kernels::Box& box : boxes) box.loops.resize(kernels::simplify(box.loops).size());
+  return boxes;
+}
+
+Mapper mapper() { return {map_pass, sum_to_shape}; }
+
+}  // namespace opweave::cuda

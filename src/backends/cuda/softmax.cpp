@@ -1,0 +1,7 @@
+#include "backends/cuda/planning.hpp"
+
+namespace opweave::cuda {
+
+void add_softmax_kernels(std::vector<Kernel>& /*kernels*/) {}
+
+}  // namespace opweave::cuda

@@ -1,0 +1,97 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+
+#include "opweave/caches.hpp"
+#include "opweave/descriptor.hpp"
+#include "opweave/stream.hpp"
+
+/// What core needs from the backend of a device. Every failure is an Error.
+namespace opweave {
+
+class DriverEvent {
+ public:
+  virtual ~DriverEvent() = default;
+
+  virtual bool is_reached() = 0;
+  virtual void synchronize() = 0;
+  virtual double seconds_since(DriverEvent& earlier) = 0;
+};
+
+/// One allocation. It is freed after the work of every stream that has used it.
+class DriverMemory {
+ public:
+  virtual ~DriverMemory() = default;
+
+  virtual std::byte* data() = 0;
+  virtual void note_use(DriverStream& stream) = 0;
+  /// Makes `stream` wait for the streams that have used it.
+  virtual void order_before(DriverStream& stream) = 0;
+};
+
+/// Each function makes the stream's device current for as long as it takes.
+class DriverStream {
+ public:
+  DriverStream(Device device, void* handle) : device(device), handle(handle) {}
+  virtual ~DriverStream() = default;
+
+  virtual void synchronize() = 0;
+  virtual std::shared_ptr<DriverEvent> record() = 0;
+  virtual void wait(DriverEvent& event) = 0;
+
+  /// 0 unless the stream is being captured, and never the same for two captures.
+  virtual std::uint64_t capture_id() = 0;
+  /// Gives the graph that is being captured a share in `object`.
+  virtual void keep_for_graph(std::shared_ptr<const void> object) = 0;
+
+  virtual std::shared_ptr<DriverMemory> allocate(std::int64_t bytes) = 0;
+  virtual void zero(void* data, std::int64_t bytes) = 0;
+  virtual void clear_padding(const Descriptor& descriptor, void* data) = 0;
+  /// At least one side is on this stream's device.
+  virtual void copy(void* to, Device to_device, const void* from, Device from_device,
+                    std::int64_t bytes) = 0;
+
+  /// Makes this stream's device the thread's current one, and gives what `leave` restores.
+  virtual int enter() = 0;
+  virtual void leave(int previous) noexcept = 0;
+
+  const Device device;
+  void* const handle;
+};
+
+class CurrentDevice {
+ public:
+  explicit CurrentDevice(DriverStream& stream) : stream_(stream), previous_(stream.enter()) {}
+  CurrentDevice(const CurrentDevice&) = delete;
+  CurrentDevice& operator=(const CurrentDevice&) = delete;
+  ~CurrentDevice() { stream_.leave(previous_); }
+
+ private:
+  DriverStream& stream_;
+  int previous_;
+};
+
+class Driver {
+ public:
+  virtual ~Driver() = default;
+
+  /// Each throws for a device that does not exist.
+  virtual std::shared_ptr<DriverStream> default_stream(int device) = 0;
+  virtual std::shared_ptr<DriverStream> create_stream(int device) = 0;
+  virtual std::shared_ptr<DriverStream> borrow_stream(int device, void* handle,
+                                                      std::function<void()> release) = 0;
+
+  /// Page-locked host memory.
+  virtual std::shared_ptr<std::byte> allocate_pinned(std::int64_t bytes) = 0;
+  virtual device_pool::Usage pool_usage(int device) = 0;
+  virtual void trim_pool(int device) = 0;
+};
+
+/// Loads the device's backend on first use. If it cannot be used, the error names the cause.
+/// backends/backends.cpp defines it.
+Driver& driver_of(Device device);
+
+}  // namespace opweave

@@ -1,0 +1,24 @@
+add_subdirectory(emulation)
+
+# Each test's program also runs on a real GPU, where nothing is preloaded.
+set(emulated LD_PRELOAD=$<TARGET_FILE:opweave_emulated_cuda> OPWEAVE_TEST_DEVICE=cuda
+  ASAN_OPTIONS=verify_asan_link_order=0)
+
+# Each folder is one program.
+function(add_cuda_test_folder name)
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp)
+  add_executable(test_cuda_${name} ${sources})
+  target_link_libraries(test_cuda_${name} PRIVATE opweave_test_support GTest::gtest_main ${ARGN})
+  target_include_directories(test_cuda_${name} PRIVATE ${PROJECT_SOURCE_DIR})
+  add_dependencies(test_cuda_${name} opweave_emulated_cuda)
+  add_gtest(cuda_${name} test_cuda_${name} LABEL cuda ENVIRONMENT ${emulated})
+endfunction()
+
+add_dependencies(test_conformance opweave_emulated_cuda)
+add_gtest(cuda_conformance test_conformance LABEL cuda FILTER Short.*:InPlace.* ENVIRONMENT ${emulated})
+if(OPWEAVE_SANITIZE)
+  return()
+endif()
+
+# Tests that hold on any device.
+add_cuda_test_folder(device CUDA::cudart)

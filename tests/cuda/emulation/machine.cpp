@@ -1,0 +1,82 @@
+#include "cuda/emulation/machine.hpp"
+
+#include <cstring>
+
+#include "backends/cuda/backend.hpp"
+#include "core/environment.hpp"
+#include "cuda/emulation/threads.hpp"
+
+namespace opweave::emulation {
+namespace {
+
+thread_local int device_of_thread = 0;
+
+std::int64_t setting(const char* name, std::int64_t usual) {
+  const std::optional<std::string> value = environment(name);
+  return value ? std::stoll(*value) : usual;
+}
+
+const bool kInstalled = (substitute_cuda_backend(cuda::backend()), true);
+
+}  // namespace
+
+Machine& machine() {
+  static auto* const state = new Machine{setting("OPWEAVE_EMULATED_MULTIPROCESSORS", 132),
+                                         setting("OPWEAVE_EMULATED_DRIVER", 13000),
+                                         setting("OPWEAVE_EMULATED_MEMORY", std::int64_t{8} << 30)};
+  return *state;
+}
+
+std::unique_lock<std::recursive_mutex> enter_runtime() {
+  require(!machine().driver_is_gone, "the runtime was called after the driver had gone");
+  static auto* const mutex = new std::recursive_mutex;
+  return std::unique_lock(*mutex);
+}
+
+int current_device() { return device_of_thread; }
+
+}  // namespace opweave::emulation
+
+using namespace opweave::emulation;
+
+// The names are the runtime's, and its parameters' need not be.
+// NOLINTBEGIN(readability-identifier-naming)
+
+cudaError_t cudaGetDeviceCount(int* count) {
+  *count = kDevices;
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int /*device*/) {
+  std::strcpy(properties->name, "Emulated H100");
+  properties->major = 9;
+  properties->minor = 0;
+  properties->multiProcessorCount = static_cast<int>(machine().multiprocessors);
+  properties->totalGlobalMem = machine().memory;
+  return cudaSuccess;
+}
+
+cudaError_t cudaDriverGetVersion(int* version) {
+  *version = static_cast<int>(machine().driver);
+  return cudaSuccess;
+}
+
+cudaError_t cudaGetDevice(int* device) {
+  const auto lock = enter_runtime();
+  *device = device_of_thread;
+  return cudaSuccess;
+}
+
+cudaError_t cudaSetDevice(int device) {
+  if (device < 0 || device >= kDevices) return cudaErrorInvalidDevice;
+  device_of_thread = device;
+  return cudaSuccess;
+}
+
+const char* cudaGetErrorString(cudaError_t error) {
+  thread_local std::string message;
+  message = opweave::text("error ", static_cast<int>(error));
+  return message.c_str();
+}
+
+// NOLINTEND(readability-identifier-naming)
