@@ -62,6 +62,7 @@ range:
   counting: {options: {stop: 6}, dtypes: [f32, bf16, f16, f64, s8, u8, i32, i64], aliasing: true}
   downwards: {options: {start: 900, stop: -3, step: -3}, dtypes: [i32, f32]}
   fractions: {options: {start: -1, stop: 1.05, step: 0.1}}
+  long: {options: {start: -5, stop: 1100}, dtypes: [i32]}
   large_integers: {options: {integers: [9007199254740993, 9007199254741000, 3]}, dtypes: [i64]}
   empty: {options: {start: 2, stop: 2}, dtypes: [i64, f32]}
   large: {options: {stop: 1048576}, dtypes: [i64], benchmark: true}
