@@ -7,6 +7,7 @@ option(OPWEAVE_TESTS "Build the tests" OFF)
 option(OPWEAVE_BENCHMARKS "Build the benchmarks" OFF)
 option(OPWEAVE_PYTHON "Build the Python package" OFF)
 set(OPWEAVE_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF or AUTO, if the toolkit is found")
+set(OPWEAVE_ONEDNN AUTO CACHE STRING "Use oneDNN on the CPU: ON, OFF or AUTO, if it is found")
 option(OPWEAVE_WERROR "Make warnings errors" OFF)
 set(OPWEAVE_SANITIZE "" CACHE STRING "Sanitizers for our code, such as address,undefined")
 
@@ -20,7 +21,6 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 list(APPEND CMAKE_MODULE_PATH ${PROJECT_SOURCE_DIR}/cmake)
 
 find_package(dlpack REQUIRED)
-find_package(dnnl 3 REQUIRED)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(hwy 1.2 REQUIRED)
 find_package(nlohmann_json 3.11 REQUIRED)
@@ -28,6 +28,7 @@ find_package(OpenMP REQUIRED)
 find_package(Threads REQUIRED)
 find_package(xxHash REQUIRED)
 
+include(OneDnn)
 include(Cuda)
 
 set(warnings -Wall -Wextra $<$<BOOL:${OPWEAVE_WERROR}>:-Werror>)

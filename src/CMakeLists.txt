@@ -1,6 +1,9 @@
 file(GLOB shared_sources CONFIGURE_DEPENDS core/*.cpp plan/*.cpp runtime/*.cpp)
 file(GLOB_RECURSE other_sources CONFIGURE_DEPENDS ops/*.cpp backends/*.cpp capi/*.cpp)
 list(FILTER other_sources EXCLUDE REGEX /src/backends/cuda/)
+if(NOT opweave_has_onednn)
+  list(FILTER other_sources EXCLUDE REGEX /src/backends/cpu/onednn/)
+endif()
 # The linker keeps the first copy of an inline function, which under TSan must be an instrumented one.
 add_library(opweave SHARED ${shared_sources} ${other_sources})
 add_library(opweave::opweave ALIAS opweave)
@@ -9,7 +12,10 @@ target_include_directories(opweave
   PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
   PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(opweave PRIVATE
-  opweave_kernels DNNL::dnnl Eigen3::Eigen Threads::Threads xxHash::header ${CMAKE_DL_LIBS})
+  opweave_kernels $<$<BOOL:${opweave_has_onednn}>:DNNL::dnnl> Eigen3::Eigen Threads::Threads
+  xxHash::header ${CMAKE_DL_LIBS})
+set_source_files_properties(backends/cpu/backend.cpp PROPERTIES
+  COMPILE_DEFINITIONS OPWEAVE_HAS_ONEDNN=$<BOOL:${opweave_has_onednn}>)
 # opweave.h includes DLPack's header.
 target_link_libraries(opweave PUBLIC dlpack::dlpack)
 # Calls inside the library are direct, which matters to the cost of a small call.

@@ -1,5 +1,4 @@
 find_package(GTest REQUIRED)
-find_package(rapidcheck REQUIRED)
 include(support/library.cmake)
 
 add_library(opweave_test_support STATIC support/arrays.cpp support/cells.cpp)
@@ -44,6 +43,13 @@ elseif(OPWEAVE_SANITIZE)
   return()
 endif()
 
+# The rest of the tests expect oneDNN's kernels.
+if(NOT opweave_has_onednn)
+  add_gtest(conformance test_conformance FILTER Conformance.*:InPlace.*)
+  return()
+endif()
+
+find_package(rapidcheck REQUIRED)
 add_test_folder(unit GTest::gtest_main rapidcheck DNNL::dnnl)
 target_include_directories(test_unit PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 add_test_folder(allocation GTest::gtest_main)

@@ -12,6 +12,9 @@
 namespace opweave::cpu {
 namespace {
 
+/// Without oneDNN, the reference takes the products that are too large for our own kernel.
+constexpr bool kHasOneDnn = OPWEAVE_HAS_ONEDNN != 0;
+
 kernels::IsaCap isa_cap_from_environment() {
   static constexpr std::string_view kNames[] = {"baseline", "avx2", "none"};
   const std::string value = environment("OPWEAVE_MAX_ISA").value_or("none");
@@ -26,7 +29,12 @@ kernels::IsaCap isa_cap_from_environment() {
 void cap_isa() {
   const kernels::IsaCap cap = isa_cap_from_environment();
   kernels::cap_isa(cap);
-  onednn::cap_isa(cap);
+  if constexpr (kHasOneDnn) onednn::cap_isa(cap);
+}
+
+std::string onednn_version() {
+  if constexpr (kHasOneDnn) return onednn::version();
+  return "none (built without it)";
 }
 
 /// The first processor's name and model numbers, where the system tells them.
@@ -56,7 +64,7 @@ BackendInfo describe() {
           "",
           {{"processor", processor()},
            {"instruction set", text(kernels::isa_name())},
-           {"oneDNN", onednn::version()},
+           {"oneDNN", onednn_version()},
            {"Highway", kernels::highway_version()}}};
 }
 
@@ -77,7 +85,7 @@ void add_kernels(std::vector<Kernel>& kernels) {
   add_reduce_kernels(kernels);
   add_resize_kernels(kernels);
   add_softmax_kernels(kernels);
-  onednn::add_kernels(kernels);
+  if constexpr (kHasOneDnn) onednn::add_kernels(kernels);
 }
 
 int default_thread_count() { return kernels::available_threads(); }
