@@ -82,7 +82,8 @@ Report list_cache(const std::string& folder) {
     }
     item.update({{"problem", plan->problem},
                  {"fingerprint", plan->fingerprint},
-                 {"applies_here", plan->applies_here}});
+                 {"applies_here", plan->applies_here},
+                 {"timings", Json::array()}});
     report.text += text(name, " ", printable(plan->problem), "\n");
     if (!plan->applies_here)
       report.text += text("  for another machine: ", printable(plan->fingerprint), "\n");
@@ -90,6 +91,10 @@ Report list_cache(const std::string& folder) {
       item["timings"].push_back({{"kernel", kernel}, {"seconds", seconds}});
       report.text += text("  ", printable(kernel), ": ", std::round(1e7 * seconds) / 10, " us\n");
     }
+    if (plan->serialized_kernel.empty()) continue;
+    item["serialized_kernel"] = plan->serialized_kernel;
+    report.text += text("  holds the built plan of ", printable(plan->serialized_kernel),
+                        plan->timings.empty() ? ", a guess\n" : "\n");
   }
   return report;
 }

@@ -52,14 +52,15 @@ void randomize(const Array& array) {
   copy(Array::from_values(target.shape(), values), {d.dtype()}, into(target));
 }
 
-Array to_array(const Json& operand) {
+Array to_array(const Json& operand, Device device) {
   if (operand.is_null()) return {};
   const Descriptor d = to_descriptor(operand);
   const std::int64_t aligned =
       (kMaxAlignment - 1 - d.extent().begin) / kMaxAlignment * kMaxAlignment;
   const std::int64_t offset = aligned + (operand.value("alignment", 0U) % kMaxAlignment);
-  const Array bytes = Array::zeros({DType::u8, {offset + d.extent().end}});
+  Array bytes = Array::zeros({DType::u8, {offset + d.extent().end}});
   randomize(Array(bytes.storage(), d, offset));
+  if (device != bytes.device()) bytes = bytes.to(device);
   return {(operand.value("frozen", false) ? freeze(bytes) : bytes).storage(), d, offset};
 }
 
@@ -78,17 +79,18 @@ RecordedCall::RecordedCall(const Json& line)
   const Json settings = line.value("policy", Json::object());
   for (const auto& [name, value] : settings.items())
     policy_schema().set("policy", &policy, name, to_value(value));
+  policy.device = parse_device(line.value("device", "cpu"));
   const Json options = line.value("options", Json::object());
   for (const auto& [name, value] : options.items()) options_.set(name, to_value(value));
-  for (const Json& input : line.at("inputs")) inputs_.push_back(to_array(input));
+  for (const Json& input : line.at("inputs")) inputs_.push_back(to_array(input, policy.device));
   for (const Json& step : line.value("epilogue", Json::array())) {
     const auto names = choices(Epilogue::Function{});
     const auto function = std::ranges::find(names, step.at("function").get<std::string>());
     epilogue_.then({static_cast<Epilogue::Function>(function - names.begin()),
-                    to_array(step.value("operand", Json()))});
+                    to_array(step.value("operand", Json()), policy.device)});
   }
   for (const Json& output : line.value("outputs", Json::array())) {
-    outputs_.push_back({to_array(output.value("destination", Json())),
+    outputs_.push_back({to_array(output.value("destination", Json()), policy.device),
                         to_request(output.value("request", "write"))});
   }
   if (outputs_.empty()) outputs_.resize(infer(view()).size());

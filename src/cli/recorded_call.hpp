@@ -8,7 +8,7 @@
 
 namespace opweave::cli {
 
-/// A line of OPWEAVE_RECORD as a call with the same key, on arrays of random values.
+/// A line of OPWEAVE_RECORD as a call with the same key, on random values on its device.
 class RecordedCall {
  public:
   explicit RecordedCall(const Json& line);

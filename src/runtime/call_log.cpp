@@ -95,6 +95,7 @@ Json to_json(const Problem& problem) {
     return operand;
   };
   Json line = {{"op", problem.op->name}, {"inputs", Json::array()}};
+  if (problem.device != Device{}) line["device"] = to_string(problem.device);
   for (int i = 0; i < problem.input_count(); ++i) line["inputs"].push_back(input(i));
   line["options"] = changed_fields(problem.op->options, problem.settings.data());
   for (const Problem::Result& output : problem.outputs) {
