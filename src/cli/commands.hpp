@@ -26,6 +26,9 @@ inline std::string printable(std::string text) {
 
 Report info();
 
+/// Checks one device against the reference. With no name, the CPU and every GPU.
+Report selftest(const std::optional<std::string>& device);
+
 Report list_cache(const std::string& folder);
 Report cache_stats(const std::string& folder);
 Report verify_cache(const std::string& folder);

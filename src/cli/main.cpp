@@ -16,6 +16,9 @@ class Program {
     app_.require_subcommand(1);
     command(app_, "info", "Show devices, instruction sets and library versions",
             [] { return info(); });
+    command(app_, "selftest", "Check each device's kernels against the reference", [this] {
+      return selftest(device_);
+    }).add_option("--device", device_, "Check only this device, such as cpu or cuda:0");
     add_cache_commands();
 
     CLI::App& tuning = with_folder(app_, "tune", "Tune the problems that OPWEAVE_RECORD listed",
@@ -99,9 +102,11 @@ class Program {
         ->check(CLI::ExistingFile);
   }
 
-  CLI::App app_{"Deep-learning operators: information, tuning and the plan cache", "opweave"};
+  CLI::App app_{"Deep-learning operators: information, checks, tuning and the plan cache",
+                "opweave"};
   Action chosen_;
   bool json_ = false;
+  std::optional<std::string> device_;
   std::string folder_;
   std::string file_;
   std::uint64_t limit_ = Policy().cache_limit;
