@@ -3,7 +3,7 @@ project(opweave VERSION 0.1.0 LANGUAGES CXX)
 
 option(OPWEAVE_PROGRAM "Build the opweave program" ${PROJECT_IS_TOP_LEVEL})
 option(OPWEAVE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})
-option(OPWEAVE_TESTS "Build the tests" OFF)
+set(OPWEAVE_TESTS OFF CACHE STRING "Build the tests: ON, OFF or GPU, for a real GPU without the emulation")
 option(OPWEAVE_BENCHMARKS "Build the benchmarks" OFF)
 option(OPWEAVE_PYTHON "Build the Python package" OFF)
 set(OPWEAVE_CUDA AUTO CACHE STRING "Build the CUDA backend: ON, OFF or AUTO, if the toolkit is found")

@@ -3,6 +3,11 @@ add_subdirectory(emulation)
 # Each test's program also runs on a real GPU, where nothing is preloaded.
 set(emulated LD_PRELOAD=$<TARGET_FILE:opweave_emulated_cuda> OPWEAVE_TEST_DEVICE=cuda
   ASAN_OPTIONS=verify_asan_link_order=0)
+if(OPWEAVE_TESTS STREQUAL GPU)
+  set(backend opweave_cuda)
+else()
+  set(backend opweave_emulated_cuda)
+endif()
 
 # Each folder is one program.
 function(add_cuda_test_folder name)
@@ -10,11 +15,11 @@ function(add_cuda_test_folder name)
   add_executable(test_cuda_${name} ${sources})
   target_link_libraries(test_cuda_${name} PRIVATE opweave_test_support GTest::gtest_main ${ARGN})
   target_include_directories(test_cuda_${name} PRIVATE ${PROJECT_SOURCE_DIR})
-  add_dependencies(test_cuda_${name} opweave_emulated_cuda)
+  add_dependencies(test_cuda_${name} ${backend})
   add_gtest(cuda_${name} test_cuda_${name} LABEL cuda ENVIRONMENT ${emulated})
 endfunction()
 
-add_dependencies(test_conformance opweave_emulated_cuda)
+add_dependencies(test_conformance ${backend})
 add_gtest(cuda_conformance test_conformance LABEL cuda FILTER Short.*:InPlace.* ENVIRONMENT ${emulated})
 if(OPWEAVE_SANITIZE)
   return()

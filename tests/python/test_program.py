@@ -5,11 +5,16 @@ import os
 import pty
 import re
 import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 
 import opweave as ow
 from processes import PROGRAM, opweave, run
+
+ROOT = Path(__file__).parents[2]
+EMULATION = PROGRAM.parents[1] / "tests/cuda/emulation/libopweave_emulated_cuda.so"
 
 # Layouts, views, frozen weights, an epilogue, accumulation and skipped outputs all shape the key.
 MODEL = """
@@ -34,16 +39,62 @@ def plans(tmp_path):
     return folder
 
 
+@pytest.fixture
+def emulated_gpus(monkeypatch):
+    if not EMULATION.exists():
+        pytest.skip("built without CUDA")
+    monkeypatch.setenv("LD_PRELOAD", str(EMULATION))
+
+
 def cache(verb, folder, *arguments, status=0):
     return opweave("cache", verb, "--cache-dir", folder, *arguments, status=status)
 
 
-def test_info_names_the_libraries_and_why_a_backend_is_absent():
+def test_info_names_the_libraries_and_why_a_backend_is_absent(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     info = opweave("info")
     assert info["version"] == ow.__version__
     assert info["backends"]["cpu"]["oneDNN"].startswith("3.")
     assert info["backends"]["cuda"]["reason"]
     assert "instruction set: " in subprocess.check_output([PROGRAM, "info"], text=True)
+
+
+def test_info_lists_each_gpu(emulated_gpus):
+    cuda = opweave("info")["backends"]["cuda"]
+    assert cuda["available"]
+    assert "sm_90" in cuda["cuda:1"]
+
+
+def test_selftest_passes_on_the_cpu_and_says_why_it_found_no_gpu(monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    report = opweave("selftest")
+    assert (list(report["devices"]), report["failed"]) == (["cpu"], 0)
+    assert report["absent"]["cuda"]
+    groups = report["devices"]["cpu"]
+    assert all(group["calls"] > 0 for group in groups.values())
+    assert groups["convolutions"]["kernels"] == ["highway", "onednn"]
+
+
+def test_selftest_varies_the_dtype_the_layout_and_the_destination(monkeypatch, tmp_path):
+    monkeypatch.setenv("OPWEAVE_LOG", str(tmp_path / "log"))
+    opweave("selftest", "--device", "cpu")
+    calls = re.findall(
+        r"highway.gelu (\w+) .* gelu\(x: (\w+)\[.*?\] (\w+)", (tmp_path / "log").read_text()
+    )
+    assert len(calls) == 3 * 2 * 3
+    assert [set(column) for column in zip(*calls, strict=True)] == [
+        {"direct", "in_place"},
+        {"f32", "f16", "bf16"},
+        {"nchw", "nhwc"},
+    ]
+
+
+def test_selftest_fails_on_a_device_that_cannot_be_used():
+    assert (
+        "cuda:99"
+        in opweave("selftest", "--device", "cuda:99", status=1)["devices"]["cuda:99"]["error"]
+    )
+    assert "tpu" in opweave("selftest", "--device", "tpu", status=1)["error"]
 
 
 def test_list_stats_verify_and_prune_agree_about_damage(plans):
@@ -109,6 +160,17 @@ def test_recorded_problems_are_tuned_ahead_under_the_same_keys(tmp_path):
     )
 
 
+def test_a_problem_keeps_its_device_through_the_list(emulated_gpus, monkeypatch, tmp_path):
+    x = {"dtype": "f16", "shape": [8, 8], "layout": "ab", "alignment": 2, "frozen": True}
+    problems, again = tmp_path / "problems.jsonl", tmp_path / "again.jsonl"
+    problems.write_text(json.dumps({"op": "relu", "device": "cuda:1", "inputs": [x]}))
+    monkeypatch.setenv("OPWEAVE_RECORD", str(again))
+    (problem,) = opweave("tune", problems, "--cache-dir", tmp_path / "plans")["problems"]
+    assert problem["kernel"] == "cuda.relu"
+    lines = [json.loads(line) for line in again.read_text().splitlines()]
+    assert [(c["device"], c["inputs"]) for c in lines if c["op"] == "relu"] == [("cuda:1", [x])]
+
+
 def test_tune_shows_progress_and_reports_bad_lines_by_number(tmp_path):
     operand = {"dtype": "f32", "shape": [64, 64]}
     problems = tmp_path / "problems.jsonl"
@@ -147,3 +209,19 @@ def test_a_forked_child_has_its_own_trace(tmp_path):
 
 def test_the_environment_turns_verify_mode_on():
     assert run("print(json.dumps(ow.Context().policy['verify']))", OPWEAVE_VERIFY="On")[0]
+
+
+def test_the_gpu_benchmark_agrees_with_pytorch_in_its_small_trial():
+    command = [sys.executable, ROOT / "perf/gpu_race.py", "--device", "cpu"]
+    output = subprocess.check_output(command, text=True)
+    assert re.search(r" f16 +softmax .*% highway.softmax\n", output)
+    assert re.search(r"\n\d+ targets met, \d+ missed, 0 failed\n$", output)
+
+
+def test_gpu_check_stops_at_once_without_a_gpu(monkeypatch, tmp_path):
+    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho No devices were found\nexit 6\n")
+    (tmp_path / "nvidia-smi").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    done = subprocess.run([ROOT / "dev", "gpu-check"], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (1, "")
+    assert done.stderr == "dev: found no GPU: nvidia-smi says: No devices were found\n"
