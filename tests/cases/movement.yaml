@@ -45,6 +45,7 @@ pad:
   reflect: {inputs: [[1, 3, 3, 4]], options: {before: [2, 1], after: [2, 3], mode: reflect}, dtypes: [f32, bf16, i64]}
   replicate: {inputs: [[2, 1, 3]], options: {before: [2, 4], after: [1, 2], mode: replicate}, dtypes: [f32, f16, u8]}
   circular: {inputs: [[2, 10, 3]], options: {before: [3, 3], after: [10, 1], mode: circular}, dtypes: [f32, bf16]}
+  wide_pixels: {inputs: [[3, 16, 3, 2]], options: {before: [1, 1], after: [2, 0], mode: reflect}, dtypes: [bf16, f32, f64]}
   reflected_channels: {inputs: [{shape: [2, 10], special: true}], options: {before: 9, after: 2, mode: reflect}, dtypes: [f32], smooth: false}
   nothing: {inputs: [[]], dtypes: [f32]}
   zeros: {inputs: [[8, 64, 56, 56]], options: {before: [1, 1], after: [1, 1]}, benchmark: true}

@@ -5,6 +5,8 @@ max_pool avg_pool:
   ceil_mode_drops_a_window: {inputs: [[1, 2, 2, 2]], options: {kernel: 3, padding: 1, ceil_mode: true}}
   one_axis: {inputs: [[2, 3, 21]], options: {kernel: 4, stride: 3, padding: 2}}
   three_axes: {inputs: [[1, 4, 4, 5, 6]], options: {kernel: [2, 3, 2], stride: [2, 1, 2]}}
+  few_channels: {inputs: [[11, 3, 3, 4]], options: {stride: 1}, dtypes: [f16]}
+  whole_packs: {inputs: [[1, 16, 3, 4]], options: {stride: 1}, dtypes: [bf16]}
   one_channel: {inputs: [[1, 1, 5, 20]], options: {kernel: [1, 3]}}
   asymmetric: {inputs: [[1, 2, 4, 5]], options: {stride: 1, padding_end: 1}, torch: false}
   gaps: {inputs: [[1, 2, 6, 12]], options: {kernel: 2, stride: [3, 4]}, dtypes: [f32]}

@@ -1,6 +1,7 @@
 resize:
   nearest: {inputs: [[2, 3, 3, 4]], options: {size: [7, 3]}, dtypes: [f32, bf16, f64, u8, i64, bool]}
   nearest_exact: {inputs: [[1, 19, 14]], options: {size: 46, coordinates: half_pixel}, dtypes: [f16, i32]}
+  nearest_wide_pixels: {inputs: [[3, 16, 2, 3]], options: {scale: 2}, dtypes: [f16, s8]}
   nearest_volume: {inputs: [[1, 2, 2, 5, 3]], options: {scale: 2, scale_height: 0.6}, dtypes: [f32]}
   nearest_inexact_scale: {inputs: [[1, 1, 40]], options: {scale: 1.1}, dtypes: [f32]}
   nearest_from_one_pixel: {inputs: [[2, 5, 1, 1]], options: {size: [2, 70]}, dtypes: [f32]}

@@ -4,6 +4,7 @@
 
 #include <limits>
 
+#include "backends/common/image_axes.hpp"
 #include "backends/cpu/planning.hpp"
 #include "backends/cpu/separable.hpp"
 #include "kernels/cpu/global_pool.hpp"
@@ -13,19 +14,6 @@ namespace opweave::cpu {
 namespace {
 
 using kernels::PoolKind;
-
-kernels::PoolAxis axis_of(const Pooling& pooling, int i) {
-  const Window& w = pooling.window;
-  return {.input = w.input[i],
-          .output = w.output[i],
-          .kernel = w.kernel[i],
-          .stride = w.stride[i],
-          .dilation = w.dilation[i],
-          .padding = w.padding[i],
-          .padding_end = w.padding_end[i],
-          .adaptive = pooling.adaptive,
-          .padding_counts = pooling.kind == Pooling::Kind::average_with_padding};
-}
 
 std::optional<kernels::GlobalPool> as_global(const ImagePlanner& planner, const Pooling& pooling,
                                              PoolKind kind) {

@@ -1,22 +1,12 @@
 #include "ops/resize.hpp"
 
+#include "backends/common/image_axes.hpp"
 #include "backends/cpu/planning.hpp"
 #include "backends/cpu/separable.hpp"
 #include "kernels/cpu/nearest.hpp"
 
 namespace opweave::cpu {
 namespace {
-
-kernels::ResizeAxis axis_of(const Resizing& r, int i) {
-  using Axis = kernels::ResizeAxis;
-  return {.input = r.input[i],
-          .output = r.output[i],
-          .scale = r.scales[i].value_or(0),
-          .mode = static_cast<Axis::Mode>(r.mode),
-          .coordinates = static_cast<Axis::Coordinates>(r.coordinates),
-          .rounding = static_cast<Axis::Rounding>(r.rounding),
-          .cubic_coefficient = r.cubic_coefficient};
-}
 
 Plan plan_nearest(const Problem& problem) {
   const Resizing resizing = resizing_of(problem);

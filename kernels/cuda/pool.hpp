@@ -1,0 +1,22 @@
+#pragma once
+
+#include "kernels/common/pool_window.hpp"
+#include "kernels/cuda/images.hpp"
+
+namespace opweave::kernels::cuda {
+
+struct ImagePool {
+  ImageWindows windows;
+  PerAxis<PoolAxis> axes;
+};
+
+// `partials` has `windows.partial_bytes()`.
+
+void average_pool(const ImagePool& pool, const void* x, void* out, void* partials,
+                  StreamHandle stream);
+
+/// Either result may be null. With indices, an image has fewer than 2^31 pixels.
+void max_pool(const ImagePool& pool, const void* x, void* out, std::int64_t* indices,
+              void* partials, StreamHandle stream);
+
+}  // namespace opweave::kernels::cuda
