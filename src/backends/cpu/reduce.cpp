@@ -1,5 +1,6 @@
 #include "opweave/ops/reduce.hpp"
 
+#include "backends/common/unit_axes.hpp"
 #include "backends/cpu/axis_lines.hpp"
 #include "backends/cpu/maps.hpp"
 #include "backends/cpu/planning.hpp"

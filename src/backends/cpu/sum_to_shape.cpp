@@ -1,5 +1,6 @@
 #include "backends/cpu/sum_to_shape.hpp"
 
+#include "backends/common/unit_axes.hpp"
 #include "backends/cpu/maps.hpp"
 
 namespace opweave::cpu {

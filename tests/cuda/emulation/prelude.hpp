@@ -82,6 +82,7 @@ T atomicCAS(T* at, T expected, T value) {
 
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 inline float __expf(float x) { return std::exp(x); }
+inline float __fdividef(float a, float b) { return a / b; }
 inline float normcdff(float x) {
   return static_cast<float>(std::erfc(-x / std::numbers::sqrt2) / 2);
 }
