@@ -6,7 +6,8 @@
  * - A handle that a function makes is the caller's, to be freed once. Freeing null does nothing.
  * - Arguments are copied or reference-counted, so handles may be freed in any order.
  * - A string that a function gives lasts as long as the process.
- * - Any number of threads may share an ow_array. Other handles are for one thread at a time.
+ * - Any number of threads may share an ow_array, ow_stream or ow_event. Other handles are for one
+ *   thread at a time.
  * - A null ow_context stands for the calling thread's current context.
  *
  * Operators, options, policy fields, counters, dtypes and layouts go by name, so that new ones
@@ -28,6 +29,8 @@ typedef struct ow_fields ow_fields;
 typedef struct ow_policy ow_policy;
 typedef struct ow_context ow_context;
 typedef struct ow_call ow_call;
+typedef struct ow_stream ow_stream;
+typedef struct ow_event ow_event;
 
 /* ---- Errors ---- */
 
@@ -66,14 +69,38 @@ ow_status ow_array_from_dlpack(DLManagedTensorVersioned* tensor, ow_array** arra
 ow_status ow_array_borrow(const DLTensor* tensor, ow_array** array);
 
 /** A tensor over the memory of a strided array, which it keeps alive until the caller runs its
- * deleter. A read-only or frozen array is flagged read-only. */
+ * deleter. A read-only or frozen array is flagged read-only. No stream is made to wait. */
 ow_status ow_array_to_dlpack(const ow_array* array, DLManagedTensorVersioned** tensor);
+/** The same for use in the stream `consumer`, which is made to wait for the context's stream and
+ * for any other that has used the library's own memory. That is then freed in its order too. */
+ow_status ow_array_to_dlpack_for(const ow_array* array, const ow_stream* consumer,
+                                 ow_context* context, DLManagedTensorVersioned** tensor);
 
 /** Uninitialized elements in the library's own memory. `dtype` is a name such as "f32" or "bf16".
  * `layout` is "row_major", "channels_last" or a tag such as "nhwc" or "nChw16c". `shape` may be
  * null if `rank` is 0. */
 ow_status ow_array_empty(const char* dtype, int32_t rank, const int64_t* shape, const char* layout,
                          DLDevice device, ow_array** array);
+/** The same for a context that has been given a stream: a GPU's memory is ready in the order of the
+ * stream that allocated it. */
+ow_status ow_array_empty_for(const char* dtype, int32_t rank, const int64_t* shape,
+                             const char* layout, DLDevice device, ow_context* context,
+                             ow_array** array);
+/** The same in the CPU's page-locked memory, for a transfer that does not block. */
+ow_status ow_array_pinned(const char* dtype, int32_t rank, const int64_t* shape, const char* layout,
+                          ow_array** array);
+
+/** A copy on a device, in memory from the context's allocator. It keeps a dense layout. A copy on
+ * the CPU is ready when this returns. */
+ow_status ow_array_to_device(const ow_array* array, DLDevice device, ow_context* context,
+                             ow_array** copy);
+
+enum { OW_TRANSFER_NON_BLOCKING = 1 };
+/** Copies between arrays of one dtype and shape, with any layouts and devices, in the order of the
+ * context's streams. With OW_TRANSFER_NON_BLOCKING in `flags`, the caller leaves an array on the
+ * CPU alone until the stream has done the copy. */
+ow_status ow_array_transfer(const ow_array* from, const ow_array* to, uint32_t flags,
+                            ow_context* context);
 
 /** A copy in another layout, in memory from the context's allocator. */
 ow_status ow_array_to_layout(const ow_array* array, const char* layout, ow_context* context,
@@ -177,6 +204,54 @@ ow_status ow_context_reset_counters(ow_context* context);
 ow_status ow_context_scratch_size(ow_context* context, int64_t* bytes);
 /** Frees the scratch memory and the table of plans. Both come back on demand. */
 ow_status ow_context_trim(ow_context* context);
+
+/** The stream of the context's calls on a device: the default one, until another is set. */
+ow_status ow_context_stream(ow_context* context, DLDevice device, ow_stream** stream);
+/** Sets the stream for that stream's device. The new one does not wait for the old. */
+ow_status ow_context_set_stream(ow_context* context, const ow_stream* stream);
+/** Waits for each of the context's streams. Fails if a replay of a captured call met bad data. */
+ow_status ow_context_synchronize(ow_context* context);
+
+/* ---- Streams and devices ---- */
+
+/** A new stream, which does not wait for the default one. A call on a GPU returns once its work is
+ * in a stream. In the CPU's stream all work is done at once. */
+ow_status ow_stream_create(DLDevice device, ow_stream** stream);
+
+/** May run on any thread. */
+typedef void (*ow_stream_release_fn)(void* user);
+/** The caller's cudaStream_t, or with null the legacy default stream. Arrays that were made or used
+ * on it are freed in its order, so it must outlive them. `release`, if not null, gets `user` once
+ * the library has no more use for the stream. */
+ow_status ow_stream_borrow(void* cuda_stream, DLDevice device, ow_stream_release_fn release,
+                           void* user, ow_stream** stream);
+/** Frees the handle. The stream goes with the last handle, context or array that needs it. */
+void ow_stream_free(ow_stream* stream);
+
+/** The stream's device, its cudaStream_t (null for a default stream), and whether it is being
+ * captured into a CUDA graph (0 or 1). Any of the three may be null. */
+ow_status ow_stream_describe(const ow_stream* stream, DLDevice* device, void** cuda_stream,
+                             int32_t* capturing);
+/** Blocks until the stream's work is done. */
+ow_status ow_stream_synchronize(const ow_stream* stream);
+/** Marks the end of the stream's work so far. */
+ow_status ow_stream_record(const ow_stream* stream, ow_event** event);
+/** Later work in the stream starts after the event. */
+ow_status ow_stream_wait(const ow_stream* stream, const ow_event* event);
+
+/** Streams that were told to wait for the event still do. */
+void ow_event_free(ow_event* event);
+/** Whether all work before the event is done (0 or 1). */
+ow_status ow_event_is_reached(const ow_event* event, int32_t* reached);
+/** Blocks until it is. */
+ow_status ow_event_synchronize(const ow_event* event);
+/** A GPU's time from `earlier` to `event`, after waiting for both. */
+ow_status ow_event_seconds_since(const ow_event* event, const ow_event* earlier, double* seconds);
+
+/** The bytes in use in a GPU's pool, and those that it holds. Either may be null. */
+ow_status ow_device_pool_usage(DLDevice device, int64_t* used, int64_t* reserved);
+/** Waits for the device, and gives the pool's unused memory back to it. */
+ow_status ow_device_pool_trim(DLDevice device);
 
 /* ---- Operators ---- */
 

@@ -3,6 +3,7 @@
 #include "boundary.hpp"
 #include "handles.hpp"
 #include "opweave/interop/dlpack.hpp"
+#include "opweave/transfer.hpp"
 
 using namespace opweave;
 using namespace opweave::capi;
@@ -11,12 +12,10 @@ namespace {
 
 const Array& array_of(const ow_array* handle) { return required(handle, "array").array; }
 
-Device device_of(DLDevice device) {
-  for (const DeviceType type : {DeviceType::cpu, DeviceType::cuda}) {
-    if (to_dlpack(Device{type}).device_type == device.device_type) return {type, device.device_id};
-  }
-  fail(ErrorCode::device, "DLPack's device type ", static_cast<int>(device.device_type),
-       " is neither kDLCPU nor kDLCUDA");
+Descriptor descriptor_of(const char* dtype, int32_t rank, const int64_t* shape,
+                         const char* layout) {
+  return {parse_dtype(required_text(dtype, "dtype")), Shape(list_of(shape, rank, "shape")),
+          required_text(layout, "layout")};
 }
 
 }  // namespace
@@ -39,13 +38,54 @@ ow_status ow_array_to_dlpack(const ow_array* array, DLManagedTensorVersioned** t
   return create(__func__, tensor, [&] { return to_dlpack(array_of(array)); });
 }
 
+ow_status ow_array_to_dlpack_for(const ow_array* array, const ow_stream* consumer,
+                                 ow_context* context, DLManagedTensorVersioned** tensor) {
+  return create(__func__, tensor, [&] {
+    const Context::Scope scope(context_or_current(context));
+    return to_dlpack(array_of(array), required(consumer, "consumer").stream);
+  });
+}
+
 ow_status ow_array_empty(const char* dtype, int32_t rank, const int64_t* shape, const char* layout,
                          DLDevice device, ow_array** array) {
   return create(__func__, array, [&] {
-    const Descriptor descriptor(parse_dtype(required_text(dtype, "dtype")),
-                                Shape(list_of(shape, rank, "shape")),
-                                required_text(layout, "layout"));
-    return new ow_array{Array::empty(descriptor, device_of(device))};
+    return new ow_array{Array::empty(descriptor_of(dtype, rank, shape, layout), device_of(device))};
+  });
+}
+
+ow_status ow_array_empty_for(const char* dtype, int32_t rank, const int64_t* shape,
+                             const char* layout, DLDevice device, ow_context* context,
+                             ow_array** array) {
+  return create(__func__, array, [&] {
+    const Context::Scope scope(context_or_current(context));
+    return new ow_array{Array::empty(descriptor_of(dtype, rank, shape, layout), device_of(device))};
+  });
+}
+
+ow_status ow_array_pinned(const char* dtype, int32_t rank, const int64_t* shape, const char* layout,
+                          ow_array** array) {
+  return create(__func__, array, [&] {
+    return new ow_array{Array::pinned(descriptor_of(dtype, rank, shape, layout))};
+  });
+}
+
+ow_status ow_array_to_device(const ow_array* array, DLDevice device, ow_context* context,
+                             ow_array** copy) {
+  return create(__func__, copy, [&] {
+    const Context::Scope scope(context_or_current(context));
+    return new ow_array{array_of(array).to(device_of(device))};
+  });
+}
+
+ow_status ow_array_transfer(const ow_array* from, const ow_array* to, uint32_t flags,
+                            ow_context* context) {
+  return guard(__func__, [&] {
+    if (flags != 0 && flags != OW_TRANSFER_NON_BLOCKING) {
+      fail(ErrorCode::invalid_argument, "the flags are ", flags,
+           ", expected 0 or OW_TRANSFER_NON_BLOCKING");
+    }
+    const Context::Scope scope(context_or_current(context));
+    transfer(required(from, "from").array, required(to, "to").array, {.blocking = flags == 0});
   });
 }
 

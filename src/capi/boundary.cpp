@@ -36,6 +36,13 @@ ow_status record_failure(const char* function) noexcept {
   }
 }
 
+Device device_of(DLDevice device) {
+  if (device.device_type == kDLCPU) return {};
+  if (device.device_type == kDLCUDA) return {DeviceType::cuda, device.device_id};
+  fail(ErrorCode::device, "DLPack's device type ", static_cast<int>(device.device_type),
+       " is neither kDLCPU nor kDLCUDA");
+}
+
 const char* permanent(std::string_view name) {
   static struct Names {
     std::mutex mutex;

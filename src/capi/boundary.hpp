@@ -6,6 +6,7 @@
 #include <string_view>
 #include <type_traits>
 
+#include "opweave/device.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/opweave.h"
 
@@ -67,6 +68,8 @@ auto& item_at(List& list, std::int32_t index, std::string_view items) {
   }
   return list[index];
 }
+
+Device device_of(DLDevice device);
 
 /// A terminated copy that is never freed. Only for names, of which there are few.
 const char* permanent(std::string_view name);

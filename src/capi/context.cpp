@@ -103,3 +103,18 @@ ow_status ow_context_scratch_size(ow_context* context, int64_t* bytes) {
 ow_status ow_context_trim(ow_context* context) {
   return with_context(__func__, context, [](Context& held) { held.trim(); });
 }
+
+ow_status ow_context_stream(ow_context* context, DLDevice device, ow_stream** stream) {
+  return create(__func__, stream, [&] {
+    return new ow_stream{context_or_current(context).stream(device_of(device))};
+  });
+}
+
+ow_status ow_context_set_stream(ow_context* context, const ow_stream* stream) {
+  return with_context(__func__, context,
+                      [&](Context& held) { held.set_stream(required(stream, "stream").stream); });
+}
+
+ow_status ow_context_synchronize(ow_context* context) {
+  return with_context(__func__, context, [](Context& held) { held.synchronize(); });
+}

@@ -26,6 +26,10 @@ struct ow_context {
   opweave::Context context;
 };
 
+struct ow_stream {
+  opweave::Stream stream;
+};
+
 namespace opweave::capi {
 
 inline Array array_or_none(const ow_array* handle) {
