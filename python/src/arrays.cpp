@@ -1,5 +1,4 @@
 #include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
@@ -7,7 +6,6 @@
 
 #include "bindings.hpp"
 #include "opweave/extend/text.hpp"
-#include "opweave/interop/dlpack.hpp"
 
 namespace opweave::python {
 namespace {
@@ -70,13 +68,15 @@ Array subscript(Array array, nb::handle key) {
 }
 
 bool numpy_can_view(const Array& array) {
-  return array.descriptor().is_strided() && array.dtype() != DType::bf16;
+  return array.device() == Device{} && array.descriptor().is_strided() &&
+         array.dtype() != DType::bf16;
 }
 
 nb::object to_numpy(const Array& array) {
   const Array plain = numpy_can_view(array) ? array : without_gil([&] {
-    return array.to({array.dtype() == DType::bf16 ? DType::f32 : array.dtype(), array.shape()})
-        .as_read_only();
+    const Array here = array.device() == Device{} ? array : array.to(Device{});
+    const DType dtype = here.dtype() == DType::bf16 ? DType::f32 : here.dtype();
+    return (numpy_can_view(here) ? here : here.to({dtype, here.shape()})).as_read_only();
   });
   return nb::module_::import_("numpy").attr("from_dlpack")(plain, "copy"_a = false);
 }
@@ -84,32 +84,11 @@ nb::object to_numpy(const Array& array) {
 nb::object array_protocol(const Array& array, nb::handle dtype, std::optional<bool> copy) {
   if (copy == false && !numpy_can_view(array)) {
     throw nb::value_error(
-        text("NumPy cannot view ", array.descriptor(), " without a copy").c_str());
+        text("NumPy cannot view ", array.descriptor(), " on ", array.device(), " without a copy")
+            .c_str());
   }
   return nb::module_::import_("numpy").attr("array")(to_numpy(array), "dtype"_a = dtype,
                                                      "copy"_a = copy);
-}
-
-using IntPair = std::pair<int, int>;
-
-IntPair dlpack_device(const Array& array) {
-  const DLDevice device = to_dlpack(array.device());
-  return {device.device_type, device.device_id};
-}
-
-nb::object dlpack_protocol(const Array& array, nb::handle /*stream*/,
-                           std::optional<IntPair> max_version, std::optional<IntPair> device,
-                           std::optional<bool> copy) {
-  if (device && *device != dlpack_device(array)) {
-    throw nb::buffer_error("opweave does not export an array to another device");
-  }
-  // PyTorch ignores the read-only flag, and a write to a frozen array would leave stale packed
-  // forms.
-  const Array exported = !copy.value_or(array.is_frozen()) ? array : without_gil([&] {
-    const Array own = array.to(array.descriptor().strided_like(array.dtype(), array.shape()));
-    return copy || !max_version ? own : own.as_read_only();
-  });
-  return to_capsule(exported, max_version && max_version->first >= 1);
 }
 
 std::int64_t length(const Array& array) {
@@ -136,7 +115,8 @@ void bind_properties(nb::class_<Array>& array) {
       .def("__len__", length)
       .def("__bool__", [](const Array& a) { return static_cast<bool>(nb::bool_(to_numpy(a))); })
       .def("__repr__", [](const Array& a) {
-        return text("Array(", a.descriptor(), a.is_frozen() ? ", frozen" : "", ")");
+        const std::string place = a.device() == Device{} ? "" : text(", ", a.device());
+        return text("Array(", a.descriptor(), place, a.is_frozen() ? ", frozen" : "", ")");
       });
 }
 
@@ -167,19 +147,23 @@ void bind_conversions(nb::class_<Array>& array) {
       .def("to_layout", &Array::to_layout, "layout"_a, nb::call_guard<nb::gil_scoped_release>(),
            "A copy in a layout such as 'nchw', 'nhwc' or 'nChw16c'.")
       .def(
+          "to",
+          [](const Array& a, nb::handle device) {
+            const Device target = to_device(device);
+            return without_gil([&] { return a.to(target); });
+          },
+          "device"_a, "A copy on a device such as 'cuda:0' or 'cpu'. It keeps a dense layout.")
+      .def(
           "astype",
           [](const Array& a, nb::handle dtype) {
             const DType target = to_dtype(dtype);
             return without_gil([&] { return a.astype(target); });
           },
           "dtype"_a, "A copy with another dtype and the same axis order.")
-      .def(
-          "numpy", to_numpy, nb::sig("def numpy(self) -> numpy.typing.NDArray[typing.Any]"),
-          "A view of the same memory. For a blocked layout or bf16 (as float32), a read-only copy.")
-      .def("__array__", array_protocol, "dtype"_a = nb::none(), "copy"_a = nb::none())
-      .def("__dlpack__", dlpack_protocol, nb::kw_only(), "stream"_a = nb::none(),
-           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
-      .def("__dlpack_device__", dlpack_device);
+      .def("numpy", to_numpy, nb::sig("def numpy(self) -> numpy.typing.NDArray[typing.Any]"),
+           "A view of the same memory. From a GPU, a blocked layout or bf16 (as float32), a "
+           "read-only copy.")
+      .def("__array__", array_protocol, "dtype"_a = nb::none(), "copy"_a = nb::none());
 }
 
 }  // namespace
@@ -190,6 +174,7 @@ void bind_arrays(nb::module_& module) {
   bind_properties(array);
   bind_views(array);
   bind_conversions(array);
+  bind_dlpack(array);
 
   module.def("from_dlpack", to_array,
              nb::sig("def from_dlpack(source: opweave.typing.ArrayLike, /) -> Array"),
@@ -206,11 +191,23 @@ void bind_arrays(nb::module_& module) {
        {std::pair("empty", &Array::empty), std::pair("zeros", &Array::zeros)}) {
     module.def(
         name,
-        [make](nb::handle shape, nb::handle dtype, std::string_view layout) {
-          return make({to_dtype(dtype), to_dims(shape), layout}, {});
+        [make](nb::handle shape, nb::handle dtype, std::string_view layout, nb::handle device) {
+          const Descriptor descriptor(to_dtype(dtype), to_dims(shape), layout);
+          const Device place =
+              device.is_none() ? Context::current().policy().device : to_device(device);
+          return without_gil([&] { return make(descriptor, place); });
         },
-        "shape"_a, "dtype"_a = "f32", "layout"_a = "row_major", "A new array.");
+        "shape"_a, "dtype"_a = "f32", "layout"_a = "row_major", "device"_a = nb::none(),
+        "A new array, on the current context's device if none is given.");
   }
+  module.def(
+      "pinned",
+      [](nb::handle shape, nb::handle dtype, std::string_view layout) {
+        const Descriptor descriptor(to_dtype(dtype), to_dims(shape), layout);
+        return without_gil([&] { return Array::pinned(descriptor); });
+      },
+      "shape"_a, "dtype"_a = "f32", "layout"_a = "row_major",
+      "A new array in the CPU's page-locked memory, for a `transfer` that does not block.");
 }
 
 }  // namespace opweave::python

@@ -15,13 +15,33 @@ namespace nb = nanobind;
 
 void bind_arrays(nb::module_& module);
 void bind_context(nb::module_& module);
+void bind_devices(nb::module_& module);
 void bind_operators(nb::module_& module);
+
+// devices.cpp
+
+/// A name such as "cuda:1", or PyTorch's device object.
+Device to_device(nb::handle object);
+/// A Stream as it is, a `cudaStream_t` as an integer, or another library's stream, which is kept
+/// alive. One that does not tell its device is of `usual`, or of the first GPU if that is the CPU.
+Stream to_stream(nb::handle object, Device usual);
 
 // dlpack.cpp
 
-/// An Array as it is, and any other DLPack object or capsule without a copy.
+/// An Array as it is, and any other DLPack object or capsule without a copy. The current context's
+/// stream waits for an object on a GPU.
 Array to_array(nb::handle object);
-nb::object to_capsule(const Array& array, bool versioned);
+/// Adds `__dlpack__` and `__dlpack_device__`.
+void bind_dlpack(nb::class_<Array>& array);
+
+// numbers.cpp
+
+bool is_number(nb::handle object);
+/// A Python number as an array without axes. It must be one of the dtype's values, up to a float's
+/// rounding.
+Array number_as(DType dtype, nb::handle number);
+/// Such an array on `device`, in the order of the current context's stream. Nothing waits.
+Array number_on(Device device, const Array& number);
 
 // store.cpp
 

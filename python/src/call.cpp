@@ -3,8 +3,6 @@
 #include <nanobind/stl/string_view.h>
 
 #include <algorithm>
-#include <cmath>
-#include <cstring>
 
 #include "opweave/extend/text.hpp"
 
@@ -15,38 +13,6 @@ bool is_list(nb::handle object) {
   return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
 }
 bool is_given(nb::handle object) { return object.is_valid() && !object.is_none(); }
-bool is_number(nb::handle object) {
-  if (!object.is_valid() || nb::isinstance<Array>(object)) return false;
-  // NumPy's scalars have `item`, and unlike its arrays no DLPack.
-  return PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr()) ||
-         (!nb::hasattr(object, "__dlpack__") && nb::hasattr(object, "item"));
-}
-
-/// A Python number as an array without axes. It must be one of the dtype's values, up to a float's
-/// rounding.
-Array number_as(DType dtype, nb::handle number) {
-  // The conversions are the binding's own: they do not belong in the caller's counters or policy.
-  const auto converted = [](const Array& array, DType to) {
-    return without_gil([&] {
-      thread_local Context own({.threads = 1, .cache_dir = ""});
-      const Context::Scope scope(own);
-      return array.astype(to);
-    });
-  };
-  if (double value = 0; is_floating(dtype) && nb::try_cast(number, value)) {
-    Array array = converted(Array::from_values<double>({}, {value}), dtype);
-    double rounded = 0;
-    std::memcpy(&rounded, converted(array, DType::f64).data(), sizeof rounded);
-    if (std::isfinite(rounded) || !std::isfinite(value)) return array;
-  }
-  if (std::int64_t value = 0;
-      !is_floating(dtype) && PyLong_Check(number.ptr()) && nb::try_cast(nb::int_(number), value)) {
-    Array array = converted(Array::from_values<std::int64_t>({}, {value}), dtype);
-    if (std::memcmp(converted(array, DType::i64).data(), &value, sizeof value) == 0) return array;
-  }
-  fail(ErrorCode::dtype, "got ", nb::repr(number).c_str(), ", expected a value of dtype ", dtype);
-}
-
 }  // namespace
 
 ParsedCall::ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& kwargs)
@@ -90,8 +56,19 @@ ParsedCall::ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& 
     if (parameters[i].is_valid())
       options_.set(name_of(i), to_value(op.name, name_of(i), parameters[i]));
   }
-  if (is_given(epilogue)) set_epilogue(epilogue);
   set_outputs(out, accumulate, is_given(saved) && nb::bool_(saved));
+  for (const std::size_t i : numbers_) inputs_[i] = number_on(device(), inputs_[i]);
+  if (is_given(epilogue)) set_epilogue(epilogue);
+}
+
+Device ParsedCall::device() const {
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    if (inputs_[i] && std::ranges::count(numbers_, i) == 0) return inputs_[i].device();
+  }
+  for (const Output& output : outputs_) {
+    if (output.destination) return output.destination.device();
+  }
+  return Context::current().policy().device;
 }
 
 /// A number takes the dtype of the first input that is not a condition. Beside conditions alone, it
@@ -122,14 +99,19 @@ void ParsedCall::set_inputs(std::span<const nb::handle> given) {
       inputs_.push_back(is_given(given[i]) && !is_number(given[i]) ? operand(name, given[i])
                                                                    : Array());
     } else if (is_list(given[i])) {
-      for (const nb::handle item : given[i]) inputs_.push_back(operand(name, item));
+      for (const nb::handle item : given[i]) {
+        if (is_number(item)) numbers_.push_back(inputs_.size());
+        inputs_.push_back(operand(name, item));
+      }
     } else {
       fail(ErrorCode::invalid_argument, op_.name, ": ", name, " is ", class_of(given[i]),
            ", expected a list of arrays");
     }
   }
   for (std::size_t i = 0; i < given.size(); ++i) {
-    if (is_number(given[i])) inputs_[i] = operand(op_.inputs[i].name, given[i]);
+    if (!is_number(given[i])) continue;
+    numbers_.push_back(i);
+    inputs_[i] = operand(op_.inputs[i].name, given[i]);
   }
 }
 
@@ -146,8 +128,9 @@ void ParsedCall::set_epilogue(nb::handle steps) {
     const nb::object named = has_operand ? step[0] : nb::borrow(step);
     const auto found = nb::try_cast(named, name) ? std::ranges::find(names, name) : names.end();
     if (found == names.end()) reject(step);
-    epilogue_.then({static_cast<Epilogue::Function>(found - names.begin()),
-                    has_operand ? operand("epilogue", step[1]) : Array()});
+    Array second = has_operand ? operand("epilogue", step[1]) : Array();
+    if (has_operand && is_number(step[1])) second = number_on(device(), second);
+    epilogue_.then({static_cast<Epilogue::Function>(found - names.begin()), std::move(second)});
   }
 }
 

@@ -30,9 +30,13 @@ class ParsedCall {
   void set_outputs(nb::handle out, nb::handle accumulate, bool saved);
   void set_epilogue(nb::handle steps);
   Array operand(std::string_view name, nb::handle object) const;
+  /// Where numbers go: beside the first array, or else to the context's device.
+  Device device() const;
 
   const OpDef& op_;
   std::vector<Array> inputs_;
+  /// The inputs that were given as numbers.
+  std::vector<std::size_t> numbers_;
   Options options_;
   std::vector<Output> outputs_;
   Epilogue epilogue_;

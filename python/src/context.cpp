@@ -50,10 +50,51 @@ Policy policy_from(const nb::kwargs& settings) {
   Policy policy;
   for (const auto [key, value] : settings) {
     const auto name = nb::cast<std::string_view>(key);
-    if (name != "store")
+    if (name == "device") {
+      policy.device = to_device(value);
+    } else if (name != "store" && name != "stream") {
       policy_schema().set("Context", &policy, name, to_value("Context", name, value));
+    }
   }
   return policy;
+}
+
+void construct(Context* self, const nb::kwargs& settings) {
+  const Policy policy = policy_from(settings);
+  const nb::object given = settings.attr("get")("stream");
+  const Stream stream = given.is_none() ? Stream() : to_stream(given, policy.device);
+  new (self) Context(policy, {}, to_store(settings.attr("get")("store")));
+  self->set_stream(stream);
+}
+
+void set_stream(Context& context, nb::handle stream) {
+  context.set_stream(to_stream(stream, context.policy().device));
+}
+
+Stream stream_of(Context& context, nb::handle device) {
+  const Device usual = context.policy().device;
+  return context.stream(!device.is_none()   ? to_device(device)
+                        : usual != Device{} ? usual
+                                            : Device{DeviceType::cuda});
+}
+
+void bind_streams(nb::class_<Context>& context, nb::module_& module) {
+  const nb::call_guard<nb::gil_scoped_release> blocks;
+  context
+      .def("stream", stream_of, "device"_a = nb::none(),
+           "The stream of its calls on a device: by default its own GPU, or else the first.")
+      .def("set_stream", set_stream, "stream"_a,
+           "Takes what `Stream.borrow` does. The new stream does not wait for the old.")
+      .def("synchronize", &Context::synchronize, blocks, "Waits for each of its streams.");
+  module.def(
+      "current_stream", [](nb::handle device) { return stream_of(Context::current(), device); },
+      "device"_a = nb::none(), "`Context.stream` of the current context.");
+  module.def(
+      "set_stream", [](nb::handle stream) { set_stream(Context::current(), stream); }, "stream"_a,
+      "`Context.set_stream` of the current context.");
+  module.def(
+      "synchronize", [] { Context::current().synchronize(); }, blocks,
+      "Waits for the current context's streams.");
 }
 
 nb::dict policy_of(const Context& context) {
@@ -94,17 +135,14 @@ void bind_caches(nb::module_& module) {
 void bind_context(nb::module_& module) {
   std::vector<std::string> parameters;
   for (const Field& field : policy_schema().fields) parameters.push_back(parameter_of(field));
-  const std::string signature = text("def __init__(self, *, ", join(parameters),
-                                     ", store: opweave.typing.Store | None = None) -> None");
+  const std::string signature =
+      text("def __init__(self, *, ", join(parameters),
+           ", store: opweave.typing.Store | None = None, stream: object = None) -> None");
 
-  nb::class_<Context>(module, "Context",
-                      "A policy, scratch memory and counters for the calls in a `with` block.")
-      .def(
-          "__init__",
-          [](Context* self, const nb::kwargs& settings) {
-            new (self) Context(policy_from(settings), {}, to_store(settings.attr("get")("store")));
-          },
-          nb::sig(signature.c_str()))
+  nb::class_<Context> context(
+      module, "Context",
+      "A policy, streams, scratch memory and counters for the calls in a `with` block.");
+  context.def("__init__", construct, nb::sig(signature.c_str()))
       .def(
           "__enter__",
           [](nb::handle self) { return nb::borrow(entered_blocks().emplace_back(self).context); },
@@ -122,6 +160,7 @@ void bind_context(nb::module_& module) {
   module.def("reset_stats", [] { Context::current().reset_stats(); });
   module.def(
       "trim", [] { Context::current().trim(); }, "Frees the current context's scratch memory.");
+  bind_streams(context, module);
   bind_caches(module);
 }
 

@@ -2,11 +2,22 @@
 
 #include "opweave/interop/dlpack.hpp"
 
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/pair.h>
+
 #include "bindings.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave::python {
 namespace {
+
+using namespace nb::literals;
+using IntPair = std::pair<int, int>;
+
+// The values of `stream` that are not the handle of one. CUDA's own handle for the per-thread
+// stream is the protocol's too.
+constexpr std::int64_t kNoWaiting = -1;
+constexpr std::int64_t kLegacyStream = 1;
 
 template <class Managed>
 constexpr const char* kName =
@@ -42,6 +53,19 @@ nb::object wrap(Managed* tensor) {
   return nb::steal(capsule);
 }
 
+/// The keywords that make a producer on a GPU order its work before the current context's stream.
+nb::dict stream_request(nb::handle producer) {
+  nb::dict keywords;
+  const nb::object where = nb::getattr(producer, "__dlpack_device__", nb::none());
+  if (IntPair device;
+      !where.is_none() && nb::try_cast(where(), device) && device.first == kDLCUDA) {
+    const auto handle =
+        reinterpret_cast<std::intptr_t>(current_stream({DeviceType::cuda, device.second}).handle());
+    keywords["stream"] = handle == 0 ? kLegacyStream : handle;
+  }
+  return keywords;
+}
+
 nb::object ask_for_capsule(nb::handle object) {
   const nb::object method = nb::getattr(object, "__dlpack__", nb::none());
   if (method.is_none()) {
@@ -54,18 +78,70 @@ nb::object ask_for_capsule(nb::handle object) {
     fail(ErrorCode::unsupported, "got a lazily negated tensor, expected its resolve_neg()");
   }
   try {
+    const nb::dict stream = stream_request(object);
     try {
-      return method(nb::arg("max_version") =
-                        nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION));
+      return method("max_version"_a = nb::make_tuple(DLPACK_MAJOR_VERSION, DLPACK_MINOR_VERSION),
+                    **stream);
     } catch (const nb::python_error& error) {
       if (!error.matches(PyExc_TypeError)) throw;
-      return method();
+      return method(**stream);
     }
   } catch (const nb::python_error& error) {
     if (!error.matches(PyExc_Exception)) throw;
     fail(ErrorCode::unsupported, class_of(object),
          " refuses DLPack export: ", nb::str(error.value()).c_str());
   }
+}
+
+IntPair as_pair(Device device) {
+  const DLDevice where = to_dlpack(device);
+  return {where.device_type, where.device_id};
+}
+
+Device requested_device(IntPair device) {
+  if (device.first == kDLCPU) return {};
+  if (device.first == kDLCUDA) return {DeviceType::cuda, device.second};
+  throw nb::buffer_error(
+      text("dl_device has the type ", device.first, ", expected kDLCPU or kDLCUDA").c_str());
+}
+
+/// The stream that has to wait for an export to `device`, if any does.
+std::optional<Stream> consumer_stream(Device device, std::optional<std::int64_t> stream) {
+  if (stream == kNoWaiting || (device == Device{} && !stream)) return {};
+  if (device == Device{} || stream.value_or(kLegacyStream) < kLegacyStream) {
+    fail(ErrorCode::invalid_argument, "__dlpack__: stream is ", stream.value_or(0), ", expected ",
+         device == Device{} ? "None on the CPU"
+                            : "None or 1 (the legacy default), 2 (per thread), -1 or a handle");
+  }
+  return to_stream(nb::int_(stream.value_or(kLegacyStream)), device);
+}
+
+nb::object export_array(const Array& array, std::optional<std::int64_t> stream,
+                        std::optional<IntPair> max_version, std::optional<IntPair> dl_device,
+                        std::optional<bool> copy) {
+  const Device device = dl_device ? requested_device(*dl_device) : array.device();
+  const bool moves = device != array.device();
+  if (moves && copy == false) {
+    throw nb::buffer_error(
+        text("an array on ", array.device(), " cannot reach ", device, " without a copy").c_str());
+  }
+  const std::optional<Stream> consumer = consumer_stream(device, stream);
+  Array exported = array;
+  // PyTorch ignores the read-only flag, and a write to a frozen array would leave stale packed
+  // forms.
+  if (moves || copy.value_or(array.is_frozen())) {
+    const nb::gil_scoped_release released;
+    const Descriptor strided = array.descriptor().strided_like(array.dtype(), array.shape());
+    if (moves) exported = exported.to(device);
+    if (!moves || !exported.descriptor().is_strided()) exported = exported.to(strided);
+    if (!moves && !copy && max_version) exported = exported.as_read_only();
+  }
+  if (consumer) {
+    exported.storage().order_before(*consumer);
+    exported.storage().note_use(*consumer);
+  }
+  return max_version && max_version->first >= 1 ? wrap(to_dlpack(exported))
+                                                : wrap(to_legacy_dlpack(exported));
 }
 
 }  // namespace
@@ -80,8 +156,11 @@ Array to_array(nb::handle object) {
   fail(ErrorCode::invalid_argument, "expected a DLPack capsule that has not been used");
 }
 
-nb::object to_capsule(const Array& array, bool versioned) {
-  return versioned ? wrap(to_dlpack(array)) : wrap(to_legacy_dlpack(array));
+void bind_dlpack(nb::class_<Array>& array) {
+  array
+      .def("__dlpack__", export_array, nb::kw_only(), "stream"_a = nb::none(),
+           "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none())
+      .def("__dlpack_device__", [](const Array& a) { return as_pair(a.device()); });
 }
 
 }  // namespace opweave::python

@@ -27,3 +27,14 @@ endif()
 
 # Tests that hold on any device.
 add_cuda_test_folder(device CUDA::cudart)
+
+# The C interface and Python, which show the order of streams by the emulation's deferred work.
+add_cuda_test_folder(capi)
+target_sources(test_cuda_capi PRIVATE ../capi/handles.cpp)
+if(OPWEAVE_PYTHON)
+  find_package(Python REQUIRED COMPONENTS Interpreter)
+  add_test(NAME cuda_python COMMAND Python::Interpreter -m pytest -q tests/cuda/python
+    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(cuda_python PROPERTIES LABELS cuda
+    ENVIRONMENT "${emulated};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
+endif()

@@ -1,0 +1,76 @@
+// Python numbers as operands.
+
+#include <cmath>
+#include <cstring>
+
+#include "bindings.hpp"
+#include "opweave/extend/text.hpp"
+#include "opweave/ops/movement.hpp"
+
+namespace opweave::python {
+namespace {
+
+/// The binding's own calls do not belong in the caller's counters or policy.
+Context& own_context() {
+  thread_local Context own({.threads = 1, .cache_dir = ""});
+  return own;
+}
+
+Array converted(const Array& array, DType dtype) {
+  return without_gil([&] {
+    const Context::Scope scope(own_context());
+    return array.astype(dtype);
+  });
+}
+
+template <class T>
+T value_of(const Array& number) {
+  T value = 0;
+  std::memcpy(&value, converted(number, dtype_of<T>()).data(), sizeof value);
+  return value;
+}
+
+}  // namespace
+
+bool is_number(nb::handle object) {
+  if (!object.is_valid() || nb::isinstance<Array>(object)) return false;
+  // NumPy's scalars have `item`, and unlike its arrays no DLPack.
+  return PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr()) ||
+         (!nb::hasattr(object, "__dlpack__") && nb::hasattr(object, "item"));
+}
+
+Array number_as(DType dtype, nb::handle number) {
+  if (double value = 0; is_floating(dtype) && nb::try_cast(number, value)) {
+    Array array = converted(Array::from_values<double>({}, {value}), dtype);
+    if (std::isfinite(value_of<double>(array)) || !std::isfinite(value)) return array;
+  }
+  if (std::int64_t value = 0;
+      !is_floating(dtype) && PyLong_Check(number.ptr()) && nb::try_cast(nb::int_(number), value)) {
+    Array array = converted(Array::from_values<std::int64_t>({}, {value}), dtype);
+    if (value_of<std::int64_t>(array) == value) return array;
+  }
+  fail(ErrorCode::dtype, "got ", nb::repr(number).c_str(), ", expected a value of dtype ", dtype);
+}
+
+// A fill carries the value in its launch. A copy would wait, and could not be captured.
+Array number_on(Device device, const Array& number) {
+  if (device == number.device()) return number;
+  FillOptions options{.dtype = number.dtype()};
+  if (is_floating(number.dtype())) {
+    options.value = value_of<double>(number);
+  } else {
+    options.integer = value_of<std::int64_t>(number);
+  }
+  return without_gil([&] {
+    const Array place = Array::empty(number.descriptor(), device);
+    Context& own = own_context();
+    own.set_stream(current_stream(device));
+    const Context::Scope scope(own);
+    fill(options, into(place));
+    // The caller's stream is not this context's to keep alive.
+    own.set_stream(Stream::default_of(device));
+    return place;
+  });
+}
+
+}  // namespace opweave::python
