@@ -5,6 +5,11 @@ conv:
   strided_pointwise: {inputs: [[1, 16, 6, 5], [16, 16, 1, 1]], options: {stride: 2}}
   one_pixel: {inputs: [[1, 1, 1, 1], [1, 1, 1, 1], [1]]}
   dilated: {inputs: [[1, 4, 8, 8], [6, 4, 3, 3]], options: {dilation: [2, 3], padding: 2}}
+  strided_and_dilated:
+    inputs: [[1, 4, 9, 13], [4, 4, 3, 4], [4]]
+    options: {stride: [2, 6], dilation: [3, 4], padding: [1, 5]}
+    dtypes: [f32]
+  long_sums: {inputs: [[1, 8, 520], [8, 4, 2]], options: {groups: 2, padding: 1}, dtypes: [f32]}
   grouped: {inputs: [[2, 6, 5, 5], [4, 3, 3, 3], [4]], options: {groups: 2, padding: 1}}
   depthwise: {inputs: [[1, 10, 6, 6], [10, 1, 3, 3], [10]], options: {groups: 10, padding: 1}}
   depthwise_multiplier: {inputs: [[1, 4, 5, 5], [8, 1, 3, 3]], options: {groups: 4, stride: 2}}
@@ -54,6 +59,11 @@ conv_transpose:
   three_axes: {inputs: [[1, 3, 2, 3, 2], [3, 4, 2, 3, 2], [4]], options: {stride: [2, 1, 2]}, dtypes: [f32]}
   f32_bias: {inputs: [[1, 4, 3], [4, 4, 3], {shape: [4], dtype: f32}], dtypes: [bf16], backward: false}
   non_finite: {inputs: [{shape: [1, 3, 4, 4], special: true}, [3, 5, 2, 2]], dtypes: [f32], smooth: false}
+  strided_non_finite:
+    inputs: [{shape: [1, 3, 4, 4], special: true}, [3, 4, 3, 1]]
+    options: {stride: 2}
+    dtypes: [f32]
+    smooth: false
   empty_batch: {inputs: [[0, 4, 3, 3], [4, 2, 3, 3], [2]], dtypes: [f32]}
   residual:
     inputs: [[1, 4, 2, 2], [4, 6, 2, 2], [6]]

@@ -11,6 +11,8 @@ matmul:
   dot: {inputs: [[33], [33]]}
   outer: {inputs: [[4, 1], [1, 6]]}
   long: {inputs: [[2, 700], [700, 3]]}
+  long_tiles: {inputs: [[4, 530], [530, 5]], dtypes: [f32]}
+  several_tiles: {inputs: [[66, 17], [17, 65]], dtypes: [f32]}
   non_finite: {inputs: [{shape: [6, 4], special: true}, [4, 5]], smooth: false}
   empty_sum: {inputs: [[3, 0], [0, 4]]}
   empty_result: {inputs: [[0, 3], [3, 4]]}
@@ -25,6 +27,7 @@ linear:
   wide: {inputs: [[3, 70], [100, 70]]}
   vector: {inputs: [[5], [3, 5], [3]]}
   one_feature: {inputs: [[4, 5], [1, 5], [1]]}
+  f32_bias: {inputs: [[4, 5], [6, 5], {shape: [6], dtype: f32}], dtypes: [bf16], backward: false}
   empty_sum: {inputs: [[3, 0], [4, 0], [4]]}
   residual: {inputs: [[2, 4, 5], [6, 5], [6]], epilogue: [add: [2, 4, 6], relu]}
   bert_base: {inputs: [[128, 768], [3072, 768], [3072]], benchmark: true}

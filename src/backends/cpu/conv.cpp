@@ -8,25 +8,8 @@ namespace opweave::cpu {
 namespace {
 
 Plan plan_conv(const Problem& problem) {
-  const Convolution c = convolution_of(problem);
-  const Window& w = c.window;
-  ProductLoops product{.bias_axis = 1, .images = true, .any_size = c.has_spare_windows()};
-  using Move = ProductLoops::Move;
-  const auto loop = [&](std::int64_t size, Move source, Move weights, Move target) {
-    if (c.transposed) std::swap(source, target);
-    product.loops.push_back({size, {source, weights, target}});
-  };
-  const std::int64_t channels = c.weights[1];
-  const std::int64_t filters = c.weights[0] / c.groups;
-  loop(c.source[0], {0}, {}, {0});
-  loop(c.groups, {1, channels}, {0, filters}, {1, filters});
-  loop(filters, {}, {0}, {1});
-  loop(channels, {1}, {1}, {});
-  for (int i = 0; i < w.rank(); ++i) loop(w.kernel[i], {i + 2, w.dilation[i]}, {i + 2}, {});
-  for (int i = 0; i < w.rank(); ++i) loop(w.output[i], {i + 2, w.stride[i]}, {}, {i + 2});
-  product.margins[c.transposed ? 2 : 0] = {image_shape(0, 0, w.padding),
-                                           image_shape(0, 0, w.padding_end)};
-  return plan_small_product(problem, product);
+  return plan_small_product(problem, convolution_loops(problem),
+                            convolution_of(problem).has_spare_windows());
 }
 
 }  // namespace

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "core/views.hpp"
-
 namespace opweave::cpu {
 
 Plan product_layouts(const Problem& problem) {
@@ -13,18 +11,6 @@ Plan product_layouts(const Problem& problem) {
     if (problem.accumulates(i) && is_half(d.dtype())) d = d.strided_like(DType::f32, d.shape());
   }
   return plan;
-}
-
-bool may_accumulate(const Problem& problem, const Plan& plan, int output) {
-  return problem.accumulates(output) &&
-         plan.outputs[output].descriptor.matches(problem.destination(output));
-}
-
-Descriptor along_channels(Descriptor& bias, int trailing) {
-  if (!bias.is_strided()) bias = {bias.dtype(), bias.shape()};
-  Shape shape = bias.shape();
-  shape.append(Shape::filled(trailing, 1));
-  return views::reshape(bias, shape)->descriptor;
 }
 
 SumToShape bias_gradient(const Problem& problem, Plan& plan, int trailing) {

@@ -159,14 +159,14 @@ class Stage {
   /// Stands for an input that is the number 1.
   static constexpr int kOne = -1;
 
-  Stage(const Problem& problem, Plan& plan, ProductLoops product, Operands operands,
+  Stage(const Problem& problem, Plan& plan, ProductLoops product, bool any_size, Operands operands,
         std::array<int, 2> inputs, int output, const Descriptor& bias = {})
       : inputs_(inputs), output_(output) {
     const Descriptor result = operands[2].given;
     const bool accumulate = plan.outputs[output].accumulates =
         may_accumulate(problem, plan, output);
     operands[2].needs_copy = accumulate ? bias || !problem.epilogue.empty() : !result.is_dense();
-    const Loop lanes = take_lanes(product.loops, operands, product.any_size);
+    const Loop lanes = take_lanes(product.loops, operands, any_size);
     if (!operands[1].moves(lanes)) {
       std::swap(operands[0], operands[1]);
       std::swap(inputs_[0], inputs_[1]);
@@ -233,7 +233,7 @@ ProductLoops bias_loops(const Shape& result, ProductLoops product) {
 
 }  // namespace
 
-Plan plan_small_product(const Problem& problem, const ProductLoops& product) {
+Plan plan_small_product(const Problem& problem, const ProductLoops& product, bool any_size) {
   require_dtype(problem, 0, {DType::f32, DType::bf16, DType::f16});
   Plan plan = product_layouts(problem);
   if (product.images && problem.wants(0) && !problem.destination())
@@ -248,14 +248,13 @@ Plan plan_small_product(const Problem& problem, const ProductLoops& product) {
   const auto add = [&](const ProductLoops& loops, const Operands& operands,
                        std::array<int, 2> inputs, int output, const Descriptor& bias = {}) {
     if (output < std::ssize(problem.outputs) && problem.wants(output))
-      stages.emplace_back(problem, plan, loops, operands, inputs, output, bias);
+      stages.emplace_back(problem, plan, loops, any_size, operands, inputs, output, bias);
   };
 
   if (problem.outputs.size() == 1) {
-    const bool has_bias = problem.input_count() > 2 && problem.has(2);
     const int trailing = problem.result().shape.size() - 1 - product.bias_axis;
     add(product, {in(0, 0), in(1, 1), out(2, 0)}, {0, 1}, 0,
-        has_bias ? along_channels(plan.inputs[2], trailing) : Descriptor());
+        has_bias(problem) ? along_channels(plan.inputs[2], trailing) : Descriptor());
   } else {
     add(product, {in(2, 0), in(1, 2), out(0, 0)}, {0, 2}, 0);
     add(product, {in(2, 0), in(0, 1), out(1, 1)}, {0, 1}, 1);

@@ -18,7 +18,7 @@ namespace {
 
 constexpr auto kDirect = dnnl::algorithm::convolution_direct;
 
-const Descriptor& x_of(const Problem& problem) { return problem.input(cpu::first_factor(problem)); }
+const Descriptor& x_of(const Problem& problem) { return problem.input(first_factor(problem)); }
 
 std::vector<std::string> variants(const Problem& problem) {
   const Descriptor& x = x_of(problem);
@@ -120,7 +120,7 @@ Plan plan_transposed(const Problem& problem, const std::string& variant) {
   require_one_rounding(problem, plan, 0, problem.has(2));
   std::optional<kernels::Map> add_bias;
   if (problem.has(2)) {
-    const Descriptor bias = cpu::along_channels(plan.inputs[2], y.rank() - 2);
+    const Descriptor bias = along_channels(plan.inputs[2], y.rank() - 2);
     add_bias = cpu::make_map("add", std::vector<MapOperand>{{y}, {y}, {bias}}, problem.threads());
   }
   const EpiloguePasses passes(cpu::mapper(), problem, plan);

@@ -88,7 +88,7 @@ Plan plan_fused(const Problem& problem, const Product& product) {
   product.set_layouts(plain, plan);
 
   dnnl::post_ops steps = leading_steps(problem, plan, plain.dst_desc(), product);
-  const bool sums = problem.epilogue.empty() && cpu::may_accumulate(problem, plan, 0);
+  const bool sums = problem.epilogue.empty() && may_accumulate(problem, plan, 0);
   if (sums) steps.append_sum();
   const auto fused = with_post_ops(problem, product.describe, plain, steps);
   if (fused) product.set_layouts(*fused, plan);

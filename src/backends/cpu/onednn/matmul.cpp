@@ -91,7 +91,7 @@ class Gradient {
       : output_(output) {
     Plan::Result& result = plan.outputs[output];
     const Descriptor target = settle(result.descriptor, shape, keep);
-    result.accumulates = cpu::may_accumulate(problem, plan, output);
+    result.accumulates = may_accumulate(problem, plan, output);
     Shape products = batch;
     products.append(shape.from(batch.size()));
     Descriptor written = products == shape ? target : Descriptor(DType::f32, products);

@@ -2,14 +2,14 @@
 
 #include <algorithm>
 
-#include "backends/cpu/products.hpp"
+#include "backends/common/products.hpp"
 #include "core/overlap.hpp"
 #include "core/views.hpp"
 
 namespace opweave::onednn {
 
 Stacks::Stacks(const Problem& problem) : linear(problem.op->name.starts_with("linear")) {
-  const int first = cpu::first_factor(problem);
+  const int first = first_factor(problem);
   a = problem.input(first).shape();
   b = problem.input(first + 1).shape();
   if (a.size() == 1) a.insert(0, 1);
