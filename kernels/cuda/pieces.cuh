@@ -9,13 +9,6 @@ namespace opweave::kernels::cuda::teams {
 
 static_assert(kPieceSize == kPackSize);
 
-/// In elements.
-struct Span {
-  std::int64_t start;
-  std::int64_t stride;
-  int count;
-};
-
 __device__ inline bool is_pack(const void* data, Element element, const Span& span) {
   const auto address = reinterpret_cast<std::uintptr_t>(data) + (span.start * size_of(element));
   const unsigned alignment = element == Element::boolean ? kPackSize : kPackAlignment;

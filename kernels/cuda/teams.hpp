@@ -14,8 +14,13 @@
 namespace opweave::kernels::cuda::teams {
 
 inline constexpr int kPieceSize = 8;
-/// A team grows only while each member has this many pieces.
-inline constexpr int kPiecesPerMember = 4;
+
+/// Where a piece lies in its array, in elements.
+struct Span {
+  std::int64_t start;
+  std::int64_t stride;
+  int count;
+};
 
 /// How many pieces cover a run of elements. See `Cut::piece`.
 struct Cut {
@@ -49,29 +54,36 @@ struct Cut {
   std::int64_t pieces = 0;
 };
 
+struct TeamLimits {
+  /// A team grows until each member has at most this many pieces.
+  int pieces = 4;
+  int row_members = kBlockSize;
+};
+
 struct Tiling {
   /// Members are adjacent threads: a power of two of them, within a warp or as a whole block.
-  static Tiling of_rows(std::int64_t units, std::int64_t steps, int most_members = kBlockSize) {
-    const int members = members_for(steps, most_members);
+  static Tiling of_rows(std::int64_t units, std::int64_t steps, const TeamLimits& limits = {}) {
+    const int members = members_for(steps, limits, limits.row_members);
     return {units, steps, members, members > kWarpSize ? 1 : kBlockSize / members, true};
   }
 
   /// Adjacent threads belong to different teams. `adjacent` units lie side by side in memory.
-  static Tiling of_columns(std::int64_t units, std::int64_t steps, std::int64_t adjacent) {
+  static Tiling of_columns(std::int64_t units, std::int64_t steps, std::int64_t adjacent,
+                           const TeamLimits& limits = {}) {
     // Eight pieces of a half type fill a line of the cache.
     const auto width = static_cast<int>(std::clamp<std::int64_t>(adjacent, 1, 8));
-    const int members = members_for(steps, kBlockSize / width);
+    const int members = members_for(steps, limits, kBlockSize / width);
     return {units, steps, members, kBlockSize / members, false};
   }
 
   /// Cuts units into at most `most_parts` parts, until there are about `wanted_blocks`.
   void split(std::int64_t wanted_blocks, std::int64_t most_parts) {
-    if (units == 0 || steps == 0) return;
-    const std::int64_t round = std::int64_t{members} * kPiecesPerMember;
+    if (units == 0) return;
+    const std::int64_t least = std::int64_t{members} * TeamLimits().pieces;
     const std::int64_t wanted =
-        std::min({wanted_blocks / groups.value(), most_parts, steps / round});
+        std::min({wanted_blocks / groups.value(), most_parts, steps / least});
     if (wanted < 2) return;
-    share = ceil_div(steps, wanted * round) * round;
+    share = ceil_div(steps, wanted * least) * least;
     parts = ceil_div(steps, share);
   }
 
@@ -91,8 +103,8 @@ struct Tiling {
   std::int64_t share = steps;
 
  private:
-  static int members_for(std::int64_t steps, int most) {
-    const std::uint64_t wanted = std::bit_ceil<std::uint64_t>(ceil_div(steps, kPiecesPerMember));
+  static int members_for(std::int64_t steps, const TeamLimits& limits, int most) {
+    const std::uint64_t wanted = std::bit_ceil<std::uint64_t>(ceil_div(steps, limits.pieces));
     return static_cast<int>(std::min<std::uint64_t>(wanted, most));
   }
 };

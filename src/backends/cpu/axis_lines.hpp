@@ -1,20 +1,12 @@
 #pragma once
 
+#include "backends/common/axis_lines.hpp"
 #include "kernels/cpu/line_panels.hpp"
-#include "opweave/extend/kernel.hpp"
 
-/// Planning for kernels that work along one axis of dense arrays.
 namespace opweave::cpu {
 
-/// `dense` is strided and has no gaps. `axis` may count from the end.
-kernels::AxisLines lines_of(const Descriptor& dense, std::int64_t axis);
-
-/// Panels of those lines, for `inputs` inputs and the problem's first output, all like `dense`.
+/// Panels of an axis, for `inputs` inputs and the problem's first output, all like `dense`.
 kernels::LinePanels panels_of(const Descriptor& dense, std::int64_t axis, int inputs,
                               const Problem& problem);
-
-/// A plan whose operands are all dense, in the axis order of input `model`, and whose output
-/// accumulates and may overwrite any input. It has no `run` yet.
-Plan plan_along_axis(const Problem& problem, int model);
 
 }  // namespace opweave::cpu
