@@ -178,7 +178,7 @@ std::vector<Array> Instance::results() const {
   std::vector<Output> outputs(specs.size());
   for (std::size_t i = 0; i < std::min(specs.size(), op->outputs.size()); ++i) {
     if (const auto& spec = specs[i]; spec && op->outputs[i].updates) {
-      outputs[i] = into(Array::empty({spec->dtype, spec->shape}));
+      outputs[i] = into(Array::empty({spec->dtype, spec->shape}, inputs[0].device()));
     }
   }
   std::vector<Array> arrays(outputs.size());
