@@ -1,8 +1,8 @@
 #include "kernels/cpu/norm.hpp"
 
 #include <algorithm>
-#include <limits>
 
+#include "backends/common/norm_layouts.hpp"
 #include "backends/cpu/images.hpp"
 #include "backends/cpu/planning.hpp"
 #include "core/checked.hpp"
@@ -42,28 +42,8 @@ class Operands {
   std::vector<norms::Sink> outputs_;
 };
 
-/// A plan in which the first output and the inputs up to x have the layout `data`.
-Plan plan_over(const Problem& problem, int x, const Descriptor& data) {
-  require_dtype(problem, x, {DType::f32, DType::f16, DType::bf16});
-  Plan plan(problem);
-  plan.inputs[0] = plan.inputs[x] = data;
-  if (problem.wants(0)) plan.outputs[0] = {data, problem.accumulates(0), {0, x}};
-  return plan;
-}
-
-/// The layouts of x, of a parameter and of a saved statistic, and how the kernel sees them.
-struct Layouts {
-  Descriptor data;
-  Descriptor parameter;
-  Descriptor statistic;
-  norms::Norm norm;
-};
-
-Layouts by_channel(const Problem& problem, const Normalization& n) {
-  const Descriptor& x = problem.input(n.inputs.x);
-  const Shape& shape = x.shape();
+norms::Norm by_channel(const Normalization& n, const ImageLayout& layout, const Shape& shape) {
   if (shape[1] == 0) decline("x has no channels");
-  const ImageLayout layout = ImageLayout::for_input(problem, n.inputs.x);
   const std::int64_t lanes = layout.lanes(shape);
   norms::Norm norm{.slabs = ceil_div(shape[1], lanes),
                    .length = shape.from(2).product(),
@@ -77,97 +57,42 @@ Layouts by_channel(const Problem& problem, const Normalization& n) {
   } else {
     norm.length *= shape[0];
   }
-  return {layout.describe(x.dtype(), shape),
-          {DType::f32, n.parameters},
-          {DType::f32, n.statistics.shape},
-          norm};
+  return norm;
 }
 
-/// The step between the elements of a dense array that differ only in the axes from `first` on, if
-/// they are evenly spaced. A block among those axes must have no padding.
-std::optional<std::int64_t> spacing_of(const Descriptor& d, int first) {
-  const bool holds_block = d.is_blocked() && d.block().axis >= first;
-  if (holds_block && d.is_padded()) return std::nullopt;
-  std::int64_t step = holds_block ? 1 : std::numeric_limits<std::int64_t>::max();
-  std::int64_t reach = holds_block ? d.block().size : 0;
-  for (int axis = first; axis < d.rank(); ++axis) {
-    const std::int64_t size = d.shape()[axis] / (axis == d.block().axis ? d.block().size : 1);
-    if (size == 1) continue;
-    step = std::min(step, d.strides()[axis]);
-    reach = std::max(reach, size * d.strides()[axis]);
-  }
-  if (reach == 0) return 1;
-  return reach == step * d.shape().from(first).product() ? std::optional(step) : std::nullopt;
+norms::Norm by_position(const Normalization& n, const NormLayouts& layouts) {
+  const std::int64_t lines = layouts.statistic.extent().size() / size_of(DType::f32);
+  return {.slabs = lines / layouts.spacing,
+          .length = n.parameters.product(),
+          .inner = layouts.spacing,
+          .channels = lines,
+          .parameters_by_position = true};
 }
 
-/// Parameters and statistics follow the order of x's axes in memory.
-Layouts by_position(const Problem& problem, const Normalization& n) {
-  const Descriptor& x = problem.input(n.inputs.x);
-  const std::int64_t length = n.parameters.product();
-  Descriptor data(x.dtype(), x.shape());
-  Descriptor parameter(DType::f32, n.parameters);
-  std::int64_t inner = 1;
-  const Descriptor strided = x.strided_like(x.dtype(), x.shape());
-  for (const Descriptor& kept :
-       {problem.wants(0) ? result_like(problem, 0, x) : strided, strided}) {
-    const std::optional<std::int64_t> step = x.size() > 0 ? spacing_of(kept, n.axis) : std::nullopt;
-    if (!step) continue;
-    data = kept;
-    inner = *step;
-    Dims strides = data.strides().from(n.axis);
-    for (std::int64_t& stride : strides) stride = std::max<std::int64_t>(stride / inner, 1);
-    const Block block{data.block().axis - n.axis, data.block().size};
-    parameter =
-        Descriptor::strided(DType::f32, n.parameters, strides, block.axis >= 0 ? block : Block{});
-    break;
-  }
-  const Descriptor statistic = data.block().axis < n.axis
-                                   ? data.like(DType::f32, n.statistics.shape)
-                                   : data.strided_like(DType::f32, n.statistics.shape);
-  const std::int64_t lines = statistic.extent().size() / size_of(DType::f32);
-  return {data,
-          parameter,
-          statistic,
-          {.slabs = lines / inner,
-           .length = length,
-           .inner = inner,
-           .channels = lines,
-           .parameters_by_position = true}};
-}
-
-/// Gives the plan its parameters and statistics, and tells the kernel of them.
-void add_small_operands(const Problem& problem, const Normalization& n, Layouts& layouts,
-                        Plan& plan) {
-  const Descriptor& model = layouts.parameter;
-  const auto parameter = [&](DType dtype) {
-    return Descriptor::strided(dtype, model.shape(), model.strides(), model.block());
-  };
+bool has_half_parameters(const Problem& problem, const Normalization& n) {
   for (int i = n.inputs.x + 1; i < problem.input_count(); ++i) {
-    if (!problem.has(i) || (i == n.inputs.bias && n.is_backward())) continue;
-    const DType dtype = problem.input(i).dtype();
-    plan.inputs[i] = n.is_saved(i) ? layouts.statistic : parameter(dtype);
-    if (is_half(dtype)) layouts.norm.has_half_parameters = true;
+    if (reads_small_input(problem, n, i) && is_half(problem.input(i).dtype())) return true;
   }
-  for (int i = 1; i < std::ssize(plan.outputs); ++i) {
-    if (!problem.wants(i)) continue;
-    const OutputDef& output = problem.op->outputs[i];
-    if (output.saved) {
-      plan.outputs[i] = {layouts.statistic};
-      continue;
-    }
-    plan.outputs[i] = {parameter(problem.result(i).dtype), problem.accumulates(i)};
-    if (output.updates) plan.outputs[i].may_overwrite = {*output.updates};
-    layouts.norm.has_totals = true;
-  }
+  return false;
 }
 
 Plan plan_norm(const Problem& problem) {
   using enum norms::Norm::Statistics;
   const Normalization n = normalization_of(problem);
-  Layouts layouts = n.spans_last_axes() ? by_position(problem, n) : by_channel(problem, n);
-  Plan plan = plan_over(problem, n.inputs.x, layouts.data);
-  add_small_operands(problem, n, layouts, plan);
-  norms::Norm& norm = layouts.norm;
+  const Descriptor& x = problem.input(n.inputs.x);
+  NormLayouts layouts;
+  norms::Norm norm;
+  if (n.spans_last_axes()) {
+    layouts = layouts_by_position(problem, n);
+    norm = by_position(n, layouts);
+  } else {
+    const ImageLayout layout = ImageLayout::for_input(problem, n.inputs.x);
+    layouts = layouts_by_channel(n, layout.describe(x.dtype(), x.shape()));
+    norm = by_channel(n, layout, x.shape());
+  }
+  Plan plan = norm_plan(problem, n, layouts);
+  norm.has_half_parameters = has_half_parameters(problem, n);
+  norm.has_totals = has_totals(problem);
   norm.statistics = n.kind == Kind::batch ? given
                     : n.kind == Kind::rms ? mean_square
                                           : mean_and_variance;
