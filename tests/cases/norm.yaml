@@ -2,6 +2,7 @@ batch_norm batch_norm_training:
   image: {inputs: [[2, 4, 3, 2], [4], {shape: [4], range: [0.5, 2]}, [4], [4]], aliasing: true}
   tails: {inputs: [[1, 19, 11], [19], {shape: [19], range: [0.5, 2]}], options: {epsilon: 0.1}, dtypes: [f32]}
   features: {inputs: [[5, 6], [6], {shape: [6], range: [0.5, 2]}, null, [6]], dtypes: [f16, f64]}
+  whole_packs: {inputs: [[2, 8, 8], [8], {shape: [8], range: [0.5, 2]}, [8], [8]], dtypes: [f16, f32]}
   f32_parameters:
     inputs: [[1, 4, 2, 3, 2], {shape: [4], dtype: f32}, {shape: [4], dtype: f32, range: [0.5, 2]}, {shape: [4], dtype: f32}]
     dtypes: [bf16]
@@ -22,6 +23,7 @@ batch_norm_training:
 layer_norm:
   last_axis: {inputs: [[2, 4, 11], [11], [11]], aliasing: true}
   image: {inputs: [[2, 4, 3, 2], [4, 3, 2], [4, 3, 2]], options: {axis: 1}, dtypes: [f32]}
+  consecutive_far_from_zero: {inputs: [{shape: [1, 4], data: [40000, 40001, 40002, 40003]}], dtypes: [f32], smooth: false}
   f32_parameters: {inputs: [[3, 21], null, {shape: [21], dtype: f32}], options: {epsilon: 0.1}, dtypes: [bf16]}
 
 rms_norm:
@@ -31,6 +33,7 @@ rms_norm:
 layer_norm rms_norm:
   planes: {inputs: [[2, 10, 2, 3], [2, 3]], options: {axis: -2}, dtypes: [f32, f64]}
   everything: {inputs: [[3, 1, 6]], options: {axis: 0}, dtypes: [f32]}
+  whole_packs: {inputs: [[2, 8, 40], [40]], dtypes: [bf16, f32]}
   one_element: {inputs: [[3, 2, 1], [1]], options: {epsilon: 0.1}, dtypes: [f32]}
   far_from_zero: {inputs: [{shape: [2, 3, 9], range: [995, 1005]}, [9]], dtypes: [f32]}
   non_finite: {inputs: [{shape: [2, 3, 5], special: true}, [5]], dtypes: [f32], smooth: false}
@@ -41,6 +44,7 @@ layer_norm rms_norm:
 group_norm:
   image: {inputs: [[2, 8, 3, 2], [8], [8]], options: {groups: 2}, aliasing: true}
   groups_across_blocks: {inputs: [[2, 24, 3], [24]], options: {groups: 8, epsilon: 0.1}, dtypes: [f32]}
+  whole_packs: {inputs: [[2, 8, 8], [8], [8]], options: {groups: 4}, dtypes: [f16, f32]}
   features: {inputs: [[3, 10], null, [10]], options: {groups: 2}, dtypes: [f32]}
   unet: {inputs: [[2, 320, 32, 32], [320], [320]], options: {groups: 32}, benchmark: true}
 

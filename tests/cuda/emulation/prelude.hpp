@@ -80,6 +80,7 @@ T atomicCAS(T* at, T expected, T value) {
   return atomicExch(at, *at == expected ? value : *at);
 }
 
+inline float __fmul_rn(float a, float b) { return a * b; }
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 inline float __expf(float x) { return std::exp(x); }
 inline float __fdividef(float a, float b) { return a / b; }
