@@ -38,3 +38,6 @@ if(OPWEAVE_PYTHON)
   set_tests_properties(cuda_python PROPERTIES LABELS cuda
     ENVIRONMENT "${emulated};PYTHONPATH=${PROJECT_BINARY_DIR}/python")
 endif()
+
+# Tests that steer the emulated cuBLASLt.
+add_cuda_test_folder(cublaslt opweave_emulated_cuda)

@@ -127,8 +127,8 @@ Plan plan_contraction(const Problem& problem, const ProductLoops& product,
       output = model.strided_like(output.dtype(), output.shape());
     }
     const bool gathers = !product.margins[p.roles[2]].before.empty();
-    const bool bias_pass = gathers && has_bias(problem) && problem.accumulates(p.output);
-    settle_output(problem, plan, p.output, 0, bias_pass);
+    const bool adds_twice = gathers && has_bias(problem) && problem.accumulates(p.output);
+    settle_output(problem, plan, p.output, 0, adds_twice);
     if (!gathers) {
       launches.push_back(launch_of(problem, plan, p, whole(product), product.bias_axis));
     } else {

@@ -9,10 +9,9 @@
 namespace opweave::cuda {
 
 std::vector<Product> products_of(const Problem& problem) {
-  if (first_factor(problem) == 0) return {{{0, 1}, 0, {0, 1, 2}}};
-  std::vector<Product> products;
-  if (problem.wants(0)) products.push_back({{0, 2}, 0, {2, 1, 0}});
-  if (problem.wants(1)) products.push_back({{1, 0}, 1, {0, 2, 1}});
+  std::vector<Product> products = {{{0, 1}, 0, {0, 1, 2}}};
+  if (first_factor(problem) > 0) products = {{{0, 2}, 0, {2, 1, 0}}, {{1, 0}, 1, {0, 2, 1}}};
+  std::erase_if(products, [&](const Product& product) { return !problem.wants(product.output); });
   return products;
 }
 
@@ -50,14 +49,14 @@ Plan strided_layouts(const Problem& problem) {
 }
 
 void settle_output(const Problem& problem, Plan& plan, int output, std::size_t fused_steps,
-                   bool bias_pass) {
+                   bool needs_f32) {
   const auto passes = std::span(problem.epilogue).subspan(fused_steps);
   const Problem::Result& given = problem.outputs[output];
   Plan::Result& written = plan.outputs[output];
   const DType dtype = written.descriptor.dtype();
   written.accumulates = passes.empty() && may_accumulate(problem, plan, output) && !given.compact &&
-                        given.alignment >= size_of(dtype) && !(bias_pass && is_half(dtype));
-  const bool rounds_again = bias_pass || problem.accumulates(output) != written.accumulates ||
+                        given.alignment >= size_of(dtype) && !(needs_f32 && is_half(dtype));
+  const bool rounds_again = needs_f32 || problem.accumulates(output) != written.accumulates ||
                             std::ranges::any_of(passes, [](const Problem::Step& step) {
                               return step.function != Epilogue::Function::relu;
                             });

@@ -39,11 +39,11 @@ LoopGroups group_loops(std::span<const ProductLoops::Loop> loops, std::span<cons
 /// A plan whose factors and outputs are strided, and otherwise as the problem has them.
 Plan strided_layouts(const Problem& problem);
 
-/// Says whether a plan accumulates into an output whose layout is chosen. A half output that would
-/// be rounded twice becomes f32. The kernel itself does the first `fused_steps` of the epilogue,
-/// and the bias unless `bias_pass`.
+/// Says whether a plan accumulates into an output whose layout is chosen. A half output becomes f32
+/// if the kernel `needs_f32`, or if it would be rounded again: by an add back, or by the epilogue
+/// after the `fused_steps` that the kernel does itself.
 void settle_output(const Problem& problem, Plan& plan, int output, std::size_t fused_steps = 0,
-                   bool bias_pass = false);
+                   bool needs_f32 = false);
 
 /// The most bytes that the policy leaves for one more WorkspacePart.
 std::int64_t workspace_left(const Problem& problem, const Plan& plan);

@@ -1,0 +1,47 @@
+#pragma once
+
+#include <optional>
+
+#include "backends/cuda/products.hpp"
+
+namespace opweave::cublaslt {
+
+/// A batch of column-major matrices, as they lie in memory. Strides count elements.
+struct Matrix {
+  std::int64_t rows = 0;
+  std::int64_t columns = 0;
+  std::int64_t leading = 0;
+  std::int64_t batch_stride = 0;
+  bool transposed = false;
+  DType dtype = DType::f32;
+  /// In bytes, of every column in every call.
+  int alignment = kMaxAlignment;
+};
+
+/// The arguments of cublasLtMatmul but for its pointers: D = op(A) op(B) + C + bias.
+struct Gemm {
+  /// The arrays for which loops have strides.
+  enum Slot : std::uint8_t { a, b, d, c, bias, slots };
+
+  /// The bias is one column. An operand that is absent has no rows.
+  std::array<Matrix, slots> matrices = {};
+  std::int64_t batch = 1;
+  /// What one strided batch cannot cover takes a call for each step of these loops.
+  std::vector<kernels::Loop> repeats = {};
+  /// The results that D holds one after another, if one sum cannot take all terms.
+  std::int64_t parts = 1;
+  Precision precision = Precision::f32;
+
+  bool has(Slot slot) const { return matrices[slot].rows > 0; }
+  std::int64_t calls() const;
+};
+
+/// The shapes and strides of the GEMM that runs these loops, if cuBLASLt can address every operand.
+/// A is the left factor, and a part of D has `part_size` elements.
+std::optional<Gemm> gemm_of(cuda::LoopGroups loops, bool with_c, bool with_bias,
+                            std::int64_t part_size);
+
+/// Gives an operand its dtype, and the alignment that follows from that of its address.
+void set_memory(Gemm& gemm, Gemm::Slot slot, DType dtype, int alignment);
+
+}  // namespace opweave::cublaslt

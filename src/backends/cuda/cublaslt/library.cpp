@@ -1,0 +1,221 @@
+#include "backends/cuda/cublaslt/library.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "backends/cuda/backend.hpp"
+#include "backends/cuda/device/errors.hpp"
+#include "core/fork_safety.hpp"
+
+namespace opweave::cublaslt {
+namespace {
+
+constexpr int kMostAlgorithms = 6;
+
+void check(cublasStatus_t status, std::string_view doing) {
+  if (status == CUBLAS_STATUS_SUCCESS) return;
+  fail(status == CUBLAS_STATUS_ALLOC_FAILED ? ErrorCode::out_of_memory : ErrorCode::internal,
+       "cuBLASLt failed to ", doing, ": ", cublasLtGetStatusString(status));
+}
+
+/// Handles are used again and never destroyed, because that waits for the whole device, which would
+/// end any thread's stream capture.
+struct Handles {
+  static Handles& get() {
+    static auto* const handles = new Handles;
+    return *handles;
+  }
+
+  struct Entry {
+    int device;
+    cublasLtHandle_t handle;
+    bool taken;
+  };
+
+  ForkSafeMutex mutex;
+  std::vector<Entry> entries;
+};
+
+cudaDataType type_of(DType dtype) {
+  if (dtype == DType::f16) return CUDA_R_16F;
+  return dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F;
+}
+
+cublasComputeType_t compute_type(Precision precision) {
+  if (precision == Precision::tf32) return CUBLAS_COMPUTE_32F_FAST_TF32;
+  return precision == Precision::bf16 ? CUBLAS_COMPUTE_32F_FAST_16BF : CUBLAS_COMPUTE_32F;
+}
+
+// The library checks each value's size.
+
+template <class T>
+void set(cublasLtMatmulDescOpaque_t& to, cublasLtMatmulDescAttributes_t name, const T& value) {
+  check(cublasLtMatmulDescSetAttribute(&to, name, static_cast<const void*>(&value), sizeof value),
+        "describe a product");
+}
+
+template <class T>
+void set(cublasLtMatrixLayoutOpaque_t& to, cublasLtMatrixLayoutAttribute_t name, const T& value) {
+  check(cublasLtMatrixLayoutSetAttribute(&to, name, &value, sizeof value), "describe a matrix");
+}
+
+template <class T>
+void set(cublasLtMatmulPreferenceOpaque_t& to, cublasLtMatmulPreferenceAttributes_t name,
+         const T& value) {
+  check(cublasLtMatmulPreferenceSetAttribute(&to, name, &value, sizeof value), "take a preference");
+}
+
+template <class T>
+std::int64_t get(const cublasLtMatmulAlgo_t& algo, cublasLtMatmulAlgoConfigAttributes_t name) {
+  T value = 0;
+  std::size_t written = 0;
+  check(cublasLtMatmulAlgoConfigGetAttribute(&algo, name, &value, sizeof value, &written),
+        "describe an algorithm");
+  return value;
+}
+
+/// They live on the stack, so a call allocates nothing and shares nothing with other threads.
+struct Descriptors {
+  explicit Descriptors(const Gemm& gemm) {
+    check(cublasLtMatmulDescInit(&operation, compute_type(gemm.precision), CUDA_R_32F),
+          "describe a product");
+    if (gemm.matrices[Gemm::a].transposed) set(operation, CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+    if (gemm.matrices[Gemm::b].transposed) set(operation, CUBLASLT_MATMUL_DESC_TRANSB, CUBLAS_OP_T);
+    if (gemm.has(Gemm::bias)) set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    describe(a, gemm, Gemm::a);
+    describe(b, gemm, Gemm::b);
+    describe(c, gemm, gemm.has(Gemm::c) ? Gemm::c : Gemm::d);
+    describe(d, gemm, Gemm::d);
+  }
+
+  static void describe(cublasLtMatrixLayoutOpaque_t& layout, const Gemm& gemm, Gemm::Slot slot) {
+    const Matrix& m = gemm.matrices[slot];
+    check(cublasLtMatrixLayoutInit(&layout, type_of(m.dtype), m.rows, m.columns, m.leading),
+          "describe a matrix");
+    if (gemm.batch == 1) return;
+    set(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(gemm.batch));
+    set(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, m.batch_stride);
+  }
+
+  cublasLtMatmulDescOpaque_t operation = {};
+  cublasLtMatrixLayoutOpaque_t a = {}, b = {}, c = {}, d = {};
+};
+
+void prefer(cublasLtMatmulPreferenceOpaque_t& preference, const Gemm& gemm,
+            std::int64_t most_workspace) {
+  check(cublasLtMatmulPreferenceInit(&preference), "take a preference");
+  set(preference, CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, most_workspace);
+  const auto alignment = [&](Gemm::Slot slot) {
+    return static_cast<std::uint32_t>(gemm.matrices[gemm.has(slot) ? slot : Gemm::d].alignment);
+  };
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, alignment(Gemm::a));
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(Gemm::b));
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment(Gemm::c));
+  set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment(Gemm::d));
+  // The other schemes round the parts of a split sum to the output's type.
+  set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+      CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+  // NVIDIA's environment variables can overrule the compute type.
+  if (gemm.matrices[Gemm::a].dtype == DType::f32 && gemm.precision == Precision::f32)
+    set(preference, CUBLASLT_MATMUL_PREF_IMPL_MASK, ~CUBLASLT_NUMERICAL_IMPL_FLAGS_INPUT_TF32);
+}
+
+std::string name_of(const cublasLtMatmulAlgo_t& algo) {
+  const std::pair<const char*, std::int64_t> settings[] = {
+      {"tile", get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_TILE_ID)},
+      {"stages", get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_STAGES_ID)},
+      {"inner", get<std::uint16_t>(algo, CUBLASLT_ALGO_CONFIG_INNER_SHAPE_ID)},
+      {"cluster", get<std::uint16_t>(algo, CUBLASLT_ALGO_CONFIG_CLUSTER_SHAPE_ID)},
+      {"swizzle", get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_CTA_SWIZZLING)},
+      {"custom", get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION)},
+      {"split", get<std::int32_t>(algo, CUBLASLT_ALGO_CONFIG_SPLITK_NUM)},
+      {"reduction", get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME)}};
+  std::string name = text("algo", get<std::int32_t>(algo, CUBLASLT_ALGO_CONFIG_ID));
+  for (const auto& [setting, value] : settings) {
+    if (value != 0) name += text(".", setting, value);
+  }
+  return name;
+}
+
+}  // namespace
+
+std::string version() {
+  const std::size_t number = cublasLtGetVersion();
+  return text(number / 10000, ".", number / 100 % 100, ".", number % 100);
+}
+
+Handle::Handle() {
+  cuda::check(cudaGetDevice(&device_), "name the current device");
+  Handles& handles = Handles::get();
+  {
+    const std::scoped_lock lock(handles.mutex);
+    for (auto& [device, handle, taken] : handles.entries) {
+      if (device != device_ || std::exchange(taken, true)) continue;
+      handle_ = handle;
+      return;
+    }
+  }
+  const cuda::BesideCaptures beside;
+  check(cublasLtCreate(&handle_), "start");
+  const std::scoped_lock lock(handles.mutex);
+  handles.entries.push_back({device_, handle_, true});
+}
+
+Handle::~Handle() {
+  Handles& handles = Handles::get();
+  const std::scoped_lock lock(handles.mutex);
+  std::ranges::find(handles.entries, handle_, &Handles::Entry::handle)->taken = false;
+}
+
+std::vector<Algorithm> Handle::algorithms(const Gemm& gemm, std::int64_t most_workspace) const {
+  Descriptors with(gemm);
+  // The heuristic reads the bias's alignment from its address, and nothing else.
+  if (gemm.has(Gemm::bias)) {
+    set(with.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
+        static_cast<std::uintptr_t>(gemm.matrices[Gemm::bias].alignment));
+  }
+  cublasLtMatmulPreferenceOpaque_t preference = {};
+  prefer(preference, gemm, most_workspace);
+
+  std::array<cublasLtMatmulHeuristicResult_t, kMostAlgorithms> results = {};
+  int count = 0;
+  const cuda::BesideCaptures beside;
+  const cublasStatus_t status =
+      cublasLtMatmulAlgoGetHeuristic(handle_, &with.operation, &with.a, &with.b, &with.c, &with.d,
+                                     &preference, kMostAlgorithms, results.data(), &count);
+  if (status == CUBLAS_STATUS_NOT_SUPPORTED) return {};
+  check(status, "suggest algorithms");
+
+  std::vector<Algorithm> found;
+  for (const cublasLtMatmulHeuristicResult_t& result : std::span(results).first(count)) {
+    if (result.state != CUBLAS_STATUS_SUCCESS) continue;
+    std::string name = name_of(result.algo);
+    if (std::ranges::count(found, name, &Algorithm::name) > 0) continue;
+    found.push_back(
+        {std::move(name), result.algo, static_cast<std::int64_t>(result.workspaceSize)});
+  }
+  return found;
+}
+
+void Handle::run(const Gemm& gemm, const Algorithm& algorithm, const kernels::Pointers& data,
+                 void* workspace, cudaStream_t stream) const {
+  Descriptors with(gemm);
+  const float alpha = 1;
+  const float beta = gemm.has(Gemm::c) ? 1 : 0;
+  const kernels::cuda::Nest<Gemm::slots> calls(gemm.repeats);
+  for (std::int64_t call = 0; call < calls.count; ++call) {
+    const auto offsets = calls.offsets(call);
+    const auto at = [&](Gemm::Slot slot) {
+      return data[slot] + (offsets[slot] * size_of(gemm.matrices[slot].dtype));
+    };
+    if (gemm.has(Gemm::bias))
+      set(with.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, at(Gemm::bias));
+    check(
+        cublasLtMatmul(handle_, &with.operation, &alpha, at(Gemm::a), &with.a, at(Gemm::b), &with.b,
+                       &beta, at(gemm.has(Gemm::c) ? Gemm::c : Gemm::d), &with.c, at(Gemm::d),
+                       &with.d, &algorithm.algo, workspace, algorithm.workspace, stream),
+        "multiply");
+  }
+}
+
+}  // namespace opweave::cublaslt

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <cublasLt.h>
+
+#include "backends/cuda/cublaslt/gemm.hpp"
+
+/// Every call of cuBLASLt.
+namespace opweave::cublaslt {
+
+struct Algorithm {
+  /// Its configuration, such as "algo21.tile15.stages9.split1".
+  std::string name;
+  cublasLtMatmulAlgo_t algo;
+  std::int64_t workspace;
+};
+
+/// The sole use of a handle of the current device. A context keeps one, and planning takes its own.
+class Handle final : public cuda::QueuePart {
+ public:
+  Handle();
+  Handle(const Handle&) = delete;
+  Handle& operator=(const Handle&) = delete;
+  ~Handle() override;
+
+  /// A few, with different names and the heuristic's favourite first. Each sums in f32 and gives
+  /// the same bits on every run.
+  std::vector<Algorithm> algorithms(const Gemm& gemm, std::int64_t most_workspace) const;
+
+  /// Makes all the GEMM's calls. `data` is by Gemm::Slot.
+  void run(const Gemm& gemm, const Algorithm& algorithm, const kernels::Pointers& data,
+           void* workspace, cudaStream_t stream) const;
+
+ private:
+  int device_ = 0;
+  cublasLtHandle_t handle_ = nullptr;
+};
+
+}  // namespace opweave::cublaslt

@@ -1,0 +1,212 @@
+// Each operand is either taken as it is or laid out so that stacks fold into one matrix. There are
+// at most five, so every combination is tried, with every fusion.
+
+#include "backends/cuda/cublaslt/mapping.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/views.hpp"
+
+namespace opweave::cublaslt {
+namespace {
+
+// Costs are in elements moved, and only rank choices. A launch takes about as long as moving
+// kLaunchCost. A copy is charged more, because it is also an error under the strict policy.
+constexpr double kLaunchCost = 1 << 20;
+constexpr double kCopyCost = 8 * kLaunchCost;
+
+struct Operand {
+  bool is_output;
+  int index;
+  int role;
+
+  Descriptor& in(Plan& plan) const {
+    return is_output ? plan.outputs[index].descriptor : plan.inputs[index];
+  }
+};
+
+/// Those that may be laid out anew. A result without a destination stays row-major.
+std::vector<Operand> operands_of(const Problem& problem) {
+  const int first = first_factor(problem);
+  std::vector<Operand> operands = {{false, first, 0}, {false, first + 1, 1}};
+  if (first > 0) operands.push_back({false, 0, 2});
+  for (const cuda::Product& product : cuda::products_of(problem)) {
+    if (problem.destination(product.output))
+      operands.push_back({true, product.output, product.roles[2]});
+  }
+  return operands;
+}
+
+/// Dense, with the axes in the order batch, rows, terms, columns. An axis along which one factor is
+/// broadcast counts among the rows or the columns.
+Descriptor folded(const Descriptor& d, const ProductLoops& product, int role) {
+  Dims groups = Dims::filled(d.rank(), 0);
+  for (const auto& [size, moves] : product.loops) {
+    if (moves[role].axis < 0) continue;
+    groups[moves[role].axis] = moves[1].axis < 0   ? 1
+                               : moves[2].axis < 0 ? 2
+                               : moves[0].axis < 0 ? 3
+                                                   : 0;
+  }
+  Dims order = Dims::iota(d.rank());
+  std::ranges::stable_sort(order, {},
+                           [&](std::int64_t axis) { return groups[static_cast<int>(axis)]; });
+  return Descriptor::dense(d.dtype(), d.shape(), order);
+}
+
+/// The most that a GEMM might do, down to nothing.
+std::vector<Fusion> fusions_of(const Problem& problem) {
+  std::array<int, 2> added = {kNoInput, kNoInput};
+  for (std::size_t i = 0; i < std::min(added.size(), problem.epilogue.size()); ++i) {
+    const auto [function, operand] = problem.epilogue[i];
+    if (function != Epilogue::Function::add || !problem.input(operand).is_strided()) break;
+    added[i] = operand;
+  }
+  const auto [first, second] = added;
+  std::vector<Fusion> fusions;
+  if (has_bias(problem)) {
+    if (first != kNoInput) fusions.push_back({.bias = 2, .addend = first, .steps = 1});
+    fusions.insert(fusions.end(), {{.bias = 2}, {.bias_pass = true}});
+    return fusions;
+  }
+  if (second != kNoInput) fusions.push_back({.bias = first, .addend = second, .steps = 2});
+  if (first != kNoInput)
+    fusions.insert(fusions.end(), {{.bias = first, .steps = 1}, {.addend = first, .steps = 1}});
+  fusions.emplace_back();
+  return fusions;
+}
+
+/// An operand that is not used where it lies is in scratch memory.
+int alignment_of(const Descriptor& used, const Descriptor& given, int alignment) {
+  const bool in_place = given && used.matches(given) && alignment >= size_of(used.dtype());
+  return in_place ? alignment : kMaxAlignment;
+}
+
+std::optional<Gemm> gemm_for(const Problem& problem, const ProductLoops& loops,
+                             const Mapping& mapping, const cuda::Product& product) {
+  const Plan& plan = mapping.plan;
+  const Plan::Result& output = plan.outputs[product.output];
+  const int role = product.roles[2];
+  Descriptor d = output.descriptor;
+  const std::array<int, Gemm::slots> inputs = {product.inputs[0], product.inputs[1], kNoInput,
+                                               mapping.fusion.addend, mapping.fusion.bias};
+  std::array<cuda::Walked, Gemm::slots> arrays = {
+      {{product.roles[0], plan.inputs[inputs[Gemm::a]].strides()},
+       {product.roles[1], plan.inputs[inputs[Gemm::b]].strides()},
+       {role, d.strides()}}};
+  for (const Gemm::Slot slot : {Gemm::c, Gemm::bias}) {
+    if (inputs[slot] == kNoInput) continue;
+    const Descriptor& added = plan.inputs[inputs[slot]];
+    const auto view = views::broadcast(added, d.shape());
+    if (!view || added.dtype() != d.dtype()) return std::nullopt;
+    arrays[slot] = {role, view->descriptor.strides()};
+  }
+  const bool in_parts = cuda::group_loops(loops.loops, arrays).terms.size() > 1;
+  if (in_parts) {
+    d = {DType::f32, d.shape()};
+    arrays[Gemm::d].strides = d.strides();
+  }
+
+  std::optional<Gemm> gemm =
+      gemm_of(cuda::group_loops(loops.loops, arrays), inputs[Gemm::c] != kNoInput,
+              inputs[Gemm::bias] != kNoInput, d.size());
+  if (!gemm) return gemm;
+  for (const Gemm::Slot slot : {Gemm::a, Gemm::b, Gemm::c, Gemm::bias}) {
+    if (inputs[slot] == kNoInput) continue;
+    const Problem::Input& given = problem.inputs[inputs[slot]];
+    const Descriptor& used = plan.inputs[inputs[slot]];
+    set_memory(*gemm, slot, used.dtype(), alignment_of(used, given.descriptor, given.alignment));
+  }
+  const Problem::Result& given = problem.outputs[product.output];
+  set_memory(*gemm, Gemm::d, d.dtype(), alignment_of(d, given.destination, given.alignment));
+  if (output.accumulates && !in_parts) {
+    gemm->matrices[Gemm::c] = gemm->matrices[Gemm::d];
+    for (kernels::Loop& loop : gemm->repeats) loop.strides[Gemm::c] = loop.strides[Gemm::d];
+  }
+  gemm->precision = plan.precision;
+  return gemm;
+}
+
+/// Completes a mapping that has its layouts and its fusion, and says whether cuBLASLt can do it.
+bool complete(const Problem& problem, const ProductLoops& loops, Mapping& mapping) {
+  Plan& plan = mapping.plan;
+  const Fusion& fusion = mapping.fusion;
+  for (cuda::Product product : cuda::products_of(problem)) {
+    // The GEMM's bias has the dtype of D.
+    const bool needs_f32 =
+        fusion.bias_pass || (has_bias(problem) && problem.input(2).dtype() == DType::f32);
+    cuda::settle_output(problem, plan, product.output, fusion.steps, needs_f32);
+    Plan::Result& output = plan.outputs[product.output];
+    if (has_bias(problem) && !fusion.bias_pass)
+      plan.inputs[2] = {output.descriptor.dtype(), plan.inputs[2].shape()};
+    if (fusion.addend != kNoInput) {
+      if (output.accumulates) return false;
+      output.may_overwrite = {fusion.addend};
+    }
+    // A row-major product is the column-major one of the factors in the other order.
+    std::optional<Gemm> gemm;
+    for (int turn = 0; turn < 2 && !gemm; ++turn) {
+      product = product.commuted();
+      gemm = gemm_for(problem, loops, mapping, product);
+    }
+    if (!gemm) return false;
+    mapping.multiplications.push_back({product, *std::move(gemm)});
+  }
+  return true;
+}
+
+/// Of all but the arithmetic and the operands' copies.
+double cost_of(const Problem& problem, const Mapping& mapping) {
+  double cost = 0;
+  for (const auto& [product, gemm] : mapping.multiplications) {
+    const Descriptor& output = mapping.plan.outputs[product.output].descriptor;
+    const auto size = static_cast<double>(output.size());
+    const std::size_t passes =
+        problem.epilogue.size() - mapping.fusion.steps + (mapping.fusion.bias_pass ? 1 : 0);
+    cost += static_cast<double>(gemm.calls() - 1) * kLaunchCost;
+    cost += static_cast<double>(passes) * (kLaunchCost + size);
+    if (gemm.parts > 1) cost += kLaunchCost + (static_cast<double>(gemm.parts) * size);
+    if (output.dtype() != problem.result(product.output).dtype) cost += kCopyCost + size;
+  }
+  return cost;
+}
+
+}  // namespace
+
+Mapping map_problem(const Problem& problem) {
+  Plan given = cuda::strided_layouts(problem);
+  if (cuda::products_of(problem).empty()) decline("no product is wanted");
+  const int first = first_factor(problem);
+  if (problem.input(first).size() == 0 || problem.input(first + 1).size() == 0)
+    decline("the sums are empty");
+  if (problem.input(first).dtype() == DType::f32) given.precision = problem.policy().precision;
+
+  const ProductLoops loops = matrix_loops(problem);
+  const std::vector<Operand> operands = operands_of(problem);
+  std::optional<Mapping> best;
+  double least = std::numeric_limits<double>::infinity();
+  for (unsigned chosen = 0; chosen < 1U << operands.size(); ++chosen) {
+    Plan plan = given;
+    double copies = 0;
+    for (std::size_t i = 0; i < operands.size() && copies < least; ++i) {
+      if ((chosen >> i & 1) == 0) continue;
+      Descriptor& d = operands[i].in(plan);
+      d = folded(d, loops, operands[i].role);
+      copies += kCopyCost + static_cast<double>(d.size());
+    }
+    if (copies >= least) continue;
+    for (const Fusion& fusion : fusions_of(problem)) {
+      Mapping mapping{plan, fusion, loops.bias_axis};
+      if (!complete(problem, loops, mapping)) continue;
+      if (const double cost = copies + cost_of(problem, mapping); cost < least) {
+        least = cost;
+        best = std::move(mapping);
+      }
+    }
+  }
+  if (!best) decline("cuBLASLt cannot address the operands");
+  return *std::move(best);
+}
+
+}  // namespace opweave::cublaslt
