@@ -50,7 +50,7 @@ Ranking Ranking::guess(const Problem& problem) {
     if (kernel->device != problem.device.type) continue;
     std::vector<std::string> variants(1);
     try {
-      if (kernel->variants) variants = kernel->variants(problem);
+      if (kernel->variants) variants = kernel->variants(without_gaps(problem));
     } catch (const std::exception& error) {
       // Without its variants, the kernel could not be given another chance.
       if (current_error().code() == ErrorCode::out_of_memory) throw;

@@ -57,23 +57,6 @@ void check_against_policy(const Plan& plan, const Policy& policy) {
   }
 }
 
-/// A kernel that takes any strides would ask for copies with the gaps of the views that they stand
-/// for, which can be thousands of times larger. So it sees dense operands wherever a copy is
-/// certain.
-Problem without_gaps(Problem problem) {
-  const auto close_gaps = [](Descriptor& d) {
-    if (!d.is_dense()) d = d.like(d.dtype(), d.shape());
-  };
-  for (Problem::Input& input : problem.inputs) {
-    if (input.descriptor && input.alignment < size_of(input.descriptor.dtype()))
-      close_gaps(input.descriptor);
-  }
-  for (Problem::Result& output : problem.outputs) {
-    if (output.destination && output.compact) close_gaps(output.destination);
-  }
-  return problem;
-}
-
 Route::Delivery plan_delivery(const Problem& problem, const Plan& plan, int output) {
   Route::Delivery delivery;
   if (!problem.wants(output)) return delivery;
@@ -136,6 +119,20 @@ Plan plan_conversion(const Problem& parent, const Problem::Input& from, Problem:
   }
   decline("no kernel converts ", from.descriptor, " to ", to.destination, " (", join(reasons, "; "),
           ")");
+}
+
+Problem without_gaps(Problem problem) {
+  const auto close_gaps = [](Descriptor& d) {
+    if (!d.is_dense()) d = d.like(d.dtype(), d.shape());
+  };
+  for (Problem::Input& input : problem.inputs) {
+    if (input.descriptor && input.alignment < size_of(input.descriptor.dtype()))
+      close_gaps(input.descriptor);
+  }
+  for (Problem::Result& output : problem.outputs) {
+    if (output.destination && output.compact) close_gaps(output.destination);
+  }
+  return problem;
 }
 
 Route build_route(const Problem& problem, const Candidate& candidate,

@@ -37,6 +37,11 @@ struct Route {
   std::vector<Delivery> deliveries = {};
 };
 
+/// A kernel that takes any strides would ask for copies with the gaps of the views that they stand
+/// for, which can be thousands of times larger. So it sees dense operands wherever a copy is
+/// certain.
+Problem without_gaps(Problem problem);
+
 /// Throws an Error if the kernel declines, or if the policy rules its plan out.
 Route build_route(const Problem& problem, const Candidate& candidate,
                   const std::shared_ptr<const std::string>& serialized = {});

@@ -140,6 +140,13 @@ TEST_F(Algorithms, SuitTheAlignmentOfEveryOperand) {
   }
 }
 
+TEST_F(Algorithms, AreThoseOfTheCopyThatStandsForAMisalignedView) {
+  const Array wide(Storage::allocate(256, kGpu), Descriptor::strided(DType::f16, {8, 6}, {8, 1}),
+                   1);
+  const Array matrix = Array::empty({DType::f16, {6, 8}}, kGpu);
+  EXPECT_TRUE(explain([&] { matmul(wide, matrix); }).rejections.empty());
+}
+
 TEST_F(Algorithms, AWarmCallIsOneLaunchAndNeitherAllocatesNorWaits) {
   const FreshContext context;
   run();
