@@ -23,6 +23,11 @@ attention:
     options: {causal: true, alignment: bottom_right, dropout: 0.2}
     dtypes: [f32]
   several_row_tiles: {inputs: [[2, 75, 2], [1, 3, 2], [1, 3, 1]], dtypes: [f32]}
+  wide_heads: {inputs: [[1, 3, 72], [1, 2, 72], [1, 2, 136]], dtypes: [f32, bf16]}
+  decoding_in_parts:
+    inputs: [[2, 3, 8], [1, 130, 8], [1, 130, 8], [130]]
+    options: {causal: true, alignment: bottom_right, dropout: 0.2}
+    dtypes: [f32]
   dropout:
     inputs: [[2, 4, 3, 2], [2, 2, 5, 2], [2, 2, 5, 2], [4, 3, 5]]
     options: {dropout: 0.4, seed: 5, offset: 9}
@@ -66,6 +71,11 @@ rotary_embedding:
     dtypes: [f32, bf16, f16, f64]
   partial: {inputs: [[2, 3, 41], {shape: [3, 17], dtype: f32}, {shape: [3, 17], dtype: f32}]}
   partial_interleaved: {inputs: [[3, 5], [1], [1]], options: {interleaved: true}}
+  packs: {inputs: [[3, 40], [3, 16], [3, 16]], dtypes: [f32, bf16]}
+  interleaved_packs:
+    inputs: [[2, 2, 32], {shape: [2, 16], dtype: f32}, {shape: [2, 16], dtype: f32}]
+    options: {interleaved: true}
+    dtypes: [f32, f16]
   long: {inputs: [[400], [131], [131]], dtypes: [f32, bf16]}
   long_interleaved: {inputs: [[262], [131], [131]], options: {interleaved: true}, dtypes: [f32, bf16]}
   no_pairs: {inputs: [[2, 3], [2, 0], [2, 0]], dtypes: [f32]}

@@ -1,0 +1,112 @@
+// Sizes that reach each way of tiling attention, and are too large for the conformance matrix.
+// They are in f32, which cuDNN leaves to our own kernels.
+
+#include <cmath>
+#include <random>
+
+#include "like_cpu.hpp"
+
+namespace opweave::testing {
+namespace {
+
+constexpr Device kGpu{DeviceType::cuda};
+constexpr AttentionOptions kCached{.causal = true, .alignment = CausalAlignment::bottom_right};
+
+Array noise(const Shape& shape, unsigned seed) {
+  std::mt19937 generator(seed);
+  Floats values(shape.product());
+  for (float& value : values) value = std::normal_distribution<float>()(generator);
+  return Array::from_values(shape, values);
+}
+
+struct Operands {
+  Operands(const Shape& q, const Shape& k, std::int64_t value_size, const Array& mask = {})
+      : query(noise(q, 1)), key(noise(k, 2)), mask(mask) {
+    const auto as_wide = [&](Shape shape) {
+      shape.back() = value_size;
+      return shape;
+    };
+    value = noise(as_wide(k), 3);
+    grad = noise(as_wide(q), 4);
+  }
+
+  /// The result, the log-sum-exp and the gradients.
+  std::vector<Array> run(Device device, const AttentionOptions& options) const {
+    const Array q = query.to(device);
+    const Array k = key.to(device);
+    const Array v = value.to(device);
+    const Array m = mask ? mask.to(device) : mask;
+    const auto [result, sums] = attention_saving(q, k, v, m, options);
+    const auto grads = attention_backward(grad.to(device), q, k, v, result, sums, m, options);
+    return {result, sums, grads.query, grads.key, grads.value, grads.mask};
+  }
+
+  Array query;
+  Array key;
+  Array value;
+  Array mask;
+  Array grad;
+};
+
+void expect_as_on_cpu(const Operands& operands, const AttentionOptions& options = {}) {
+  const std::vector<Array> expected = operands.run({}, options);
+  const std::vector<Array> results = operands.run(kGpu, options);
+  for (std::size_t output = 0; output < expected.size() && expected[output]; ++output) {
+    const Floats wanted = expected[output].to_vector();
+    const Floats got = results[output].to_vector();
+    for (std::size_t i = 0; i < wanted.size(); ++i) {
+      ASSERT_THAT(got[i], ::testing::NanSensitiveFloatNear(wanted[i], 1e-4F))
+          << "at " << i << " of output " << output;
+    }
+  }
+}
+
+TEST(Attention, CrossesTilesWithGroupedHeadsCausalityAndDropout) {
+  AttentionOptions options = kCached;
+  options.dropout = 0.3;
+  expect_as_on_cpu({{2, 6, 50, 12}, {2, 2, 90, 12}, 7}, options);
+  expect_as_on_cpu({{1, 140, 5}, {1, 70, 5}, 5}, options);
+  expect_as_on_cpu({{1, 70, 5}, {1, 200, 5}, 5}, {.causal = true});
+}
+
+TEST(Attention, TakesHeadsWiderThanASlice) { expect_as_on_cpu({{1, 66, 200}, {1, 130, 200}, 133}); }
+
+TEST(Attention, SumsAMasksGradientOverEachAxisThatItLacks) {
+  for (const Shape& mask : {Shape{}, Shape{70}, Shape{66, 1}, Shape{66, 70}, Shape{4, 1, 1},
+                            Shape{2, 1, 1, 70}, Shape{2, 4, 66, 70}}) {
+    SCOPED_TRACE(to_string(mask));
+    expect_as_on_cpu({{2, 4, 66, 3}, {2, 2, 70, 3}, 2, noise(mask, 5)}, kCached);
+  }
+}
+
+TEST(Attention, DecodesWithTeamsOfEverySize) {
+  for (const std::int64_t size : {8, 24, 128, 256}) {
+    SCOPED_TRACE(size);
+    expect_as_on_cpu({{3, 2, size}, {1, 150, size}, 16}, kCached);
+    expect_as_on_cpu({{2, 1, 16}, {2, 40, 16}, size, noise({40}, 5)});
+  }
+}
+
+TEST(Attention, SplitsALongCacheToFillTheDevice) {
+  const Array query = noise({4, 1, 8}, 1);
+  const Array cache = noise({1, 4500, 8}, 2);
+  const auto decode = [](const Array& q, const Array& kv) { return attention(q, kv, kv); };
+  EXPECT_TRUE(is_like_cpu(1e-5, decode, query, cache));
+  const Array q = query.to(kGpu);
+  const Array kv = cache.to(kGpu);
+  EXPECT_EQ(explain([&] { decode(q, kv); }).detail, "the keys in 36 parts");
+}
+
+TEST(Attention, CausalityHidesANaN) {
+  for (const std::int64_t queries : {4, 70}) {
+    Operands late_value({1, queries, 8}, {1, 70, 8}, 8);
+    fill({.shape = {1, 8}, .value = kNaN}, into(late_value.value.index(1, 69)));
+    expect_as_on_cpu(late_value, kCached);
+    Operands early_grad({1, queries, 8}, {1, 70, 8}, 8);
+    fill({.shape = {1, 8}, .value = kNaN}, into(early_grad.grad.index(1, 1)));
+    expect_as_on_cpu(early_grad, kCached);
+  }
+}
+
+}  // namespace
+}  // namespace opweave::testing
