@@ -5,7 +5,7 @@
 namespace opweave::kernels::cuda::reductions {
 namespace {
 
-/// As many as a multiprocessor can hold.
+/// Two rounds of the blocks that a multiprocessor has registers for.
 constexpr std::int64_t kBlocksPerMultiprocessor = 8;
 
 bool suits_columns(std::span<const Loop> kept, std::span<const Loop> reduced) {

@@ -231,16 +231,18 @@ class Member {
   Formula totals_[kLines] = {};
 };
 
-template <class Formula>
-__global__ void __launch_bounds__(kLongRowThreads, 2)
-    softmax_rows(const __grid_constant__ SoftmaxJob job) {
-  Member<Formula, true>(job).run();
+template <class Formula, bool kRows, int kThreads, int kResidentBlocks>
+__global__ void __launch_bounds__(kThreads, kResidentBlocks)
+    softmax_lines(const __grid_constant__ SoftmaxJob job) {
+  Member<Formula, kRows>(job).run();
 }
 
+/// Rows want about 80 registers. Long ones spill a few, so that one block loads while another sums.
 template <class Formula>
-__global__ void __launch_bounds__(kBlockSize, 2)
-    softmax_columns(const __grid_constant__ SoftmaxJob job) {
-  Member<Formula, false>(job).run();
+auto kernel_for(const teams::Tiling& tiling) {
+  if (!tiling.rows) return softmax_lines<Formula, false, kBlockSize, 2>;
+  return tiling.threads() <= kBlockSize ? softmax_lines<Formula, true, kBlockSize, 3>
+                                        : softmax_lines<Formula, true, kLongRowThreads, 2>;
 }
 
 }  // namespace
@@ -256,10 +258,9 @@ Softmax::Softmax(const AxisLines& axis, Element type, Form what, int multiproces
 void Softmax::run(const void* in, const void* result, void* out, void* workspace,
                   StreamHandle stream) const {
   const teams::Tiling& tiling = lines.tiling;
-  const auto forward = tiling.rows ? softmax_rows<Forward> : softmax_columns<Forward>;
-  const auto backward = tiling.rows ? softmax_rows<Backward> : softmax_columns<Backward>;
+  const auto kernel = form.backward ? kernel_for<Backward>(tiling) : kernel_for<Forward>(tiling);
   lines.for_each_pass([&](Lines::Pass pass) {
-    launch(form.backward ? backward : forward, tiling.blocks(), tiling.threads(), stream,
+    launch(kernel, tiling.blocks(), tiling.threads(), stream,
            SoftmaxJob{*this, {in, result}, out, workspace, pass});
   });
 }

@@ -3,6 +3,8 @@ sum mean prod variance min max argmin argmax:
   mixed: {inputs: [[2, 19, 3, 2]], options: {axes: [-1, 0]}, dtypes: [f32, bf16, f64]}
   channels: {inputs: [[2, 9, 39]], options: {axes: 1}, dtypes: [f32, f16]}
   everything: {inputs: [{shape: [3, 1, 37], range: [0.8, 1.2]}], dtypes: [f32]}
+  whole_packs: {inputs: [{shape: [3, 4, 16], range: [0.5, 1.5]}], options: {axes: 1}}
+  odd_runs: {inputs: [{shape: [2, 3, 35], range: [0.8, 1.2]}], options: {axes: [0, 2]}, dtypes: [f32, f16]}
   non_finite: {inputs: [{shape: [7, 21], special: true}], options: {axes: 1}, dtypes: [f32], smooth: false}
   non_finite_columns: {inputs: [{shape: [3, 21], special: true}], options: {axes: 0}, dtypes: [f32], smooth: false}
   no_results: {inputs: [[0, 3]], options: {axes: 1}, dtypes: [f32]}
@@ -48,6 +50,7 @@ sum:
 cumsum:
   last_axis: {inputs: [[2, 8, 3, 5]], aliasing: true}
   channels: {inputs: [[2, 5, 19]], options: {axis: 1, exclusive: true}, dtypes: [f32, bf16, f64, i32]}
+  odd_rows: {inputs: [[3, 43]], options: {reverse: true}}
   few_lines: {inputs: [[9, 3]], options: {axis: 0, reverse: true}, dtypes: [f32, s8]}
   from_the_end: {inputs: [[2, 9, 11]], options: {axis: 1, exclusive: true, reverse: true}, dtypes: [i64, f32]}
   one_element: {inputs: [[4, 1]], options: {exclusive: true}, dtypes: [f32]}

@@ -3,6 +3,8 @@ softmax log_softmax:
   channels: {inputs: [[2, 19, 3, 3]], options: {axis: 1}, dtypes: [f32, bf16, f16, f64]}
   first_axis: {inputs: [[3, 70]], options: {axis: 0}}
   long: {inputs: [[2, 1101]], dtypes: [f32]}
+  whole_packs: {inputs: [[2, 6, 16]], options: {axis: 1}, aliasing: true}
+  odd_rows: {inputs: [[5, 43]], dtypes: [f16, bf16]}
   long_columns: {inputs: [[131, 3]], options: {axis: 0}, dtypes: [f32]}
   one_element: {inputs: [[4, 1]]}
   large_values: {inputs: [{shape: [3, 9], range: [900, 1000]}], smooth: false}
