@@ -85,7 +85,7 @@ step_build() {
     limited ninja -C "$gpu_build" -j "$jobs" -k 0 --quiet "${targets[@]}" &&
     echo "built for ${architectures:-the default architectures}"
 }
-step_selftest() { limited opweave info && limited opweave selftest; }
+step_selftest() { limited opweave info && limited opweave selftest --device cuda:0; }
 step_device() { gtest test_cuda_device '*' 1; }
 step_short() { gtest test_conformance 'Short.*:InPlace.*' $((2 * jobs)); }
 step_benchmark() { limited python3 "$root/perf/gpu_race.py"; }
