@@ -124,6 +124,8 @@ TEST(Keys, EveryFieldOfThePolicyCountsUnlessPlanningCannotSeeIt) {
   const Words usual = words_of(problem_of(call));
   std::set<Words> seen = {usual};
   for (const Field& field : policy_schema().fields) {
+    // It only says where a call without operands is, and a call's own device is in the key.
+    if (field.name == "device") continue;
     for (const Value& value : values_for(field)) {
       if (value == field.default_value) continue;
       Policy policy;

@@ -41,3 +41,5 @@ endif()
 
 # Tests that steer the emulated cuBLASLt.
 add_cuda_test_folder(cublaslt opweave_emulated_cuda)
+# What only the emulated one can show.
+add_cuda_test_folder(services opweave_emulated_cuda CUDA::toolkit)
