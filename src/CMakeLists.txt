@@ -1,5 +1,5 @@
-file(GLOB shared_sources CONFIGURE_DEPENDS core/*.cpp plan/*.cpp runtime/*.cpp)
-file(GLOB_RECURSE other_sources CONFIGURE_DEPENDS ops/*.cpp backends/*.cpp capi/*.cpp)
+file(GLOB shared_sources CONFIGURE_DEPENDS core/*.cpp plan/*.cpp runtime/*.cpp graph/*.cpp)
+file(GLOB_RECURSE other_sources CONFIGURE_DEPENDS ops/*.cpp graph/passes/*.cpp backends/*.cpp capi/*.cpp)
 list(FILTER other_sources EXCLUDE REGEX /src/backends/cuda/)
 if(NOT opweave_has_onednn)
   list(FILTER other_sources EXCLUDE REGEX /src/backends/cpu/onednn/)

@@ -29,6 +29,8 @@ struct Stats {
   std::int64_t disk_hits = 0;
   std::int64_t reference_fallbacks = 0;  ///< Calls that no fast kernel took.
   std::int64_t kernel_runs = 0;          ///< Operators' kernels, without the conversions.
+  std::int64_t engine_builds = 0;        ///< Graphs that an engine compiled for some shapes.
+  std::int64_t engine_hits = 0;          ///< Those that it took from the store instead.
 
   /// Every counter with its name.
   std::vector<std::pair<std::string_view, std::int64_t>> items() const;

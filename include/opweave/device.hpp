@@ -6,7 +6,11 @@
 
 namespace opweave {
 
-enum class DeviceType : std::uint8_t { cpu, cuda };
+enum class DeviceType : std::uint8_t {
+  cpu,
+  cuda,
+  symbolic,  ///< Of the arrays that a graph's body is called on, which have no elements.
+};
 
 struct Device {
   DeviceType type = DeviceType::cpu;

@@ -14,7 +14,19 @@ namespace opweave {
 /// does.
 class Epilogue {
  public:
-  enum class Function : std::uint8_t { add, mul, relu };
+  enum class Function : std::uint8_t {
+    add,
+    mul,
+    relu,
+    relu6,  ///< `clamp` from 0 to 6.
+    gelu,
+    gelu_tanh,  ///< `gelu` with the tanh approximation.
+    silu,
+    sigmoid,
+    tanh,
+    hardswish,
+    hardsigmoid,
+  };
 
   struct Step {
     Function function = Function::relu;

@@ -4,6 +4,7 @@
 #include "opweave/array.hpp"
 #include "opweave/caches.hpp"
 #include "opweave/context.hpp"
+#include "opweave/engine.hpp"
 #include "opweave/error.hpp"
 #include "opweave/explain.hpp"
 #include "opweave/info.hpp"

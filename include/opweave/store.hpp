@@ -12,9 +12,9 @@
 
 namespace opweave {
 
-/// Keeps tuned decisions beyond a process. Entries carry their own key and checksum, so a store may
-/// lose or damage them freely: that is a miss and a warning, and so is any exception that it
-/// throws. It is called from many threads, and never under a lock of ours.
+/// Keeps tuned decisions and compiled graphs beyond a process. Entries carry their own key and
+/// checksum, so a store may lose or damage them freely: that is a miss and a warning, and so is any
+/// exception that it throws. It is called from many threads, and never under a lock of ours.
 class Store {
  public:
   Store();
@@ -30,7 +30,7 @@ class Store {
   virtual std::string description() const { return "the store"; }
 
  private:
-  friend class StoredPlans;
+  friend class StoredRecords;
 
   std::uint64_t id_;
   std::atomic<bool> warned_of_loading_ = false;
@@ -76,6 +76,7 @@ class DiskStore : public Store {
 struct StoredPlan {
   /// The name that it belongs under.
   std::string name;
+  /// Of a plan, or a few words on a compiled graph.
   std::string problem;
   std::string fingerprint;
   /// Whether the fingerprint is that of this machine and these libraries.

@@ -33,6 +33,8 @@ std::vector<Kernel> builtin_kernels() {
 }
 
 DeviceBackend& backend_of(Device device) {
+  if (device.type == DeviceType::symbolic)
+    fail(ErrorCode::device, "a symbolic array has no elements, and is only for a graph's body");
   if (device.type != DeviceType::cuda) {
     fail(ErrorCode::device, "got device type number ", static_cast<int>(device.type),
          ", expected cpu or cuda");

@@ -73,6 +73,7 @@ Managed* lend(const Array& array) {
     Shape shape;
     Dims strides;
   };
+  const DLDevice device = to_dlpack(array.device());
   auto* loan = new Loan();
   loan->array = array;
   loan->shape = array.shape();
@@ -81,7 +82,7 @@ Managed* lend(const Array& array) {
   loan->managed.deleter = [](Managed* self) { delete static_cast<Loan*>(self->manager_ctx); };
   loan->managed.dl_tensor = {
       .data = const_cast<std::byte*>(array.data()),
-      .device = to_dlpack(array.device()),
+      .device = device,
       .ndim = array.rank(),
       .dtype = {kTypeCodes[static_cast<int>(array.dtype())],
                 static_cast<std::uint8_t>(8 * size_of(array.dtype())), 1},
@@ -131,6 +132,8 @@ DLManagedTensor* to_legacy_dlpack(const Array& array) {
 }
 
 DLDevice to_dlpack(Device device) {
+  if (device.type == DeviceType::symbolic)
+    fail(ErrorCode::device, "to_dlpack: the array is symbolic, and has no elements");
   return {device.type == DeviceType::cpu ? kDLCPU : kDLCUDA, device.index};
 }
 

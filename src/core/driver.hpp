@@ -32,6 +32,14 @@ class DriverMemory {
   virtual void order_before(DriverStream& stream) = 0;
 };
 
+/// Captured work, ready to run again.
+class DriverGraph {
+ public:
+  virtual ~DriverGraph() = default;
+
+  virtual void launch(DriverStream& stream) = 0;
+};
+
 /// Each function makes the stream's device current for as long as it takes.
 class DriverStream {
  public:
@@ -46,6 +54,9 @@ class DriverStream {
   virtual std::uint64_t capture_id() = 0;
   /// Gives the graph that is being captured a share in `object`.
   virtual void keep_for_graph(std::shared_ptr<const void> object) = 0;
+
+  /// Records what `work` puts into this stream, and runs none of it.
+  virtual std::shared_ptr<DriverGraph> capture(const std::function<void()>& work) = 0;
 
   virtual std::shared_ptr<DriverMemory> allocate(std::int64_t bytes) = 0;
   virtual void zero(void* data, std::int64_t bytes) = 0;

@@ -69,6 +69,7 @@ Device parse_device(std::string_view name) {
 }
 
 std::string to_string(Device device) {
+  if (device.type == DeviceType::symbolic) return "symbolic";
   return device.type == DeviceType::cpu ? "cpu" : text("cuda:", device.index);
 }
 

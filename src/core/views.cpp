@@ -185,10 +185,14 @@ std::optional<View> permute(const Descriptor& from, const Dims& axes) {
   return View{Descriptor::strided(from.dtype(), shape, strides, block)};
 }
 
-std::optional<View> transpose(const Descriptor& from, std::int64_t a, std::int64_t b) {
+Dims exchanged_axes(const Descriptor& from, std::int64_t a, std::int64_t b) {
   Dims axes = Dims::iota(from.rank());
   std::swap(axes[checked_axis("transpose", from, a)], axes[checked_axis("transpose", from, b)]);
-  return permute(from, axes);
+  return axes;
+}
+
+std::optional<View> transpose(const Descriptor& from, std::int64_t a, std::int64_t b) {
+  return permute(from, exchanged_axes(from, a, b));
 }
 
 std::optional<View> reshape(const Descriptor& from, const Shape& shape) {
@@ -223,6 +227,24 @@ std::optional<View> broadcast(const Descriptor& from, const Shape& shape) {
     if (repeats && axis == from.block().axis) block = {};
   }
   return View{Descriptor::strided(from.dtype(), shape, strides, block)};
+}
+
+std::optional<View> apply(const Recipe& recipe, const Descriptor& from) {
+  const auto& [kind, dims, range] = recipe;
+  switch (kind) {
+    case Recipe::Kind::index: return index(from, dims[0], dims[1]);
+    case Recipe::Kind::slice: return slice(from, dims[0], range);
+    case Recipe::Kind::permute: return permute(from, dims);
+    case Recipe::Kind::reshape: return reshape(from, dims);
+    case Recipe::Kind::broadcast: break;
+  }
+  return broadcast(from, dims);
+}
+
+std::string_view to_string(Recipe::Kind kind) {
+  static constexpr std::string_view kNames[] = {"index", "slice", "permute", "reshape",
+                                                "broadcast_to"};
+  return kNames[static_cast<int>(kind)];
 }
 
 }  // namespace opweave::views

@@ -17,7 +17,23 @@ std::optional<View> index(const Descriptor& from, std::int64_t axis, std::int64_
 std::optional<View> slice(const Descriptor& from, std::int64_t axis, const Slice& range);
 std::optional<View> permute(const Descriptor& from, const Dims& axes);
 std::optional<View> transpose(const Descriptor& from, std::int64_t a, std::int64_t b);
+/// The axes for `permute` that exchange these two.
+Dims exchanged_axes(const Descriptor& from, std::int64_t a, std::int64_t b);
 std::optional<View> reshape(const Descriptor& from, const Shape& shape);
 std::optional<View> broadcast(const Descriptor& from, const Shape& shape);
+
+/// A call of one of those functions, kept for later.
+struct Recipe {
+  enum class Kind : std::uint8_t { index, slice, permute, reshape, broadcast };
+
+  Kind kind = Kind::reshape;
+  /// The axes of `permute`, the new shape, or the axis of the others and then the index.
+  Dims dims = {};
+  Slice range = {};
+};
+
+std::optional<View> apply(const Recipe& recipe, const Descriptor& from);
+/// The name of Array's function.
+std::string_view to_string(Recipe::Kind kind);
 
 }  // namespace opweave::views

@@ -26,6 +26,11 @@ void check_epilogue(const Problem& problem, const Spec& result) {
 
 }  // namespace
 
+Array stand_in(const Spec& spec) {
+  alignas(kStorageAlignment) static constexpr std::byte kNowhere{};
+  return Array::borrow(&kNowhere, {spec.dtype, spec.shape});
+}
+
 void rethrow_named(const OpDef& op, const Error& error) {
   const bool named = std::string_view(error.what()).starts_with(op.name + ":");
   fail(error.code(), named ? "" : op.name + ": ", error.what());

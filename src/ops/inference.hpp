@@ -5,6 +5,9 @@
 
 namespace opweave {
 
+/// An array for a call that is only to be inferred, which reads no element.
+Array stand_in(const Spec& spec);
+
 /// Checks the problem's options, inputs and epilogue, and gives the specs of its outputs.
 Specs infer_outputs(const Problem& problem);
 

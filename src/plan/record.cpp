@@ -24,6 +24,14 @@ ByteWriter heading(const Record& record) {
 
 }  // namespace
 
+std::string digest(std::string_view bytes) {
+  const XXH128_hash_t hash = XXH3_128bits(bytes.data(), bytes.size());
+  ByteWriter writer;
+  writer.number(hash.high64);
+  writer.number(hash.low64);
+  return writer.bytes;
+}
+
 void ByteWriter::number(std::uint64_t value) {
   for (std::size_t i = 0; i < kNumberSize; ++i) bytes += static_cast<char>(value >> (8 * i));
 }

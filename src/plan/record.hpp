@@ -9,6 +9,9 @@ namespace opweave {
 
 inline constexpr std::uint64_t kRecordVersion = 1;
 
+/// 16 bytes that stand for any number of others.
+std::string digest(std::string_view bytes);
+
 /// Numbers as 8 little-endian bytes, and strings after their length.
 class ByteWriter {
  public:

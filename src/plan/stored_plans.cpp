@@ -3,9 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "core/warn.hpp"
 #include "plan/backends.hpp"
-#include "plan/record.hpp"
 
 namespace opweave {
 namespace {
@@ -36,9 +34,7 @@ struct Decision {
     return writer.bytes;
   }
 
-  static Decision decode(const Record& record) {
-    if (record.kind != kKind) fail(ErrorCode::store, "it is not a plan");
-    ByteReader reader(record.payload);
+  static Decision decode(ByteReader& reader) {
     Decision decision{std::string(reader.string()), std::bit_cast<double>(reader.number())};
     for (std::uint64_t left = reader.number(); left > 0; --left) {
       decision.verdicts.push_back({std::string(reader.string()),
@@ -94,30 +90,12 @@ bool apply_order(const Decision& decision, Ranking& ranking) {
 
 }  // namespace
 
-Store::Store() {
-  static std::atomic<std::uint64_t> last_id = 0;
-  id_ = ++last_id;
-}
-
 bool StoredPlans::load(const Key& key, Device device, Ranking& ranking) const {
-  const Record wanted = record_for(key, device);
-  try {
-    const std::optional<std::string> bytes = store_.load(wanted.name());
-    if (!bytes) return false;
-    const Record found = Record::decode(*bytes);
-    if (found.key != wanted.key || found.fingerprint != wanted.fingerprint) {
-      fail(ErrorCode::store, "it is for another problem or machine");
-    }
-    const Decision decision = Decision::decode(found);
+  return records_.load(record_for(key, device), [&](ByteReader& payload) {
+    const Decision decision = Decision::decode(payload);
     const bool attached = attach_serialized(decision, ranking);
     return apply_order(decision, ranking) || attached;
-  } catch (const std::exception& error) {
-    if (!store_.warned_of_loading_.exchange(true)) {
-      warn(
-          text("ignoring entry ", wanted.name(), " of ", store_.description(), ": ", error.what()));
-    }
-    return false;
-  }
+  });
 }
 
 void StoredPlans::save(const Key& key, const Problem& problem, const PlanEntry& entry) const {
@@ -135,18 +113,14 @@ void StoredPlans::save(const Key& key, const Problem& problem, const PlanEntry& 
   }
   Record record = record_for(key, problem.device);
   record.payload = decision.encode();
-  try {
-    store_.save(record.name(), record.encode());
-  } catch (const std::exception& error) {
-    if (!store_.warned_of_saving_.exchange(true)) {
-      warn(text("tuned plans are not being saved to ", store_.description(), ": ", error.what()));
-    }
-  }
+  records_.save(record);
 }
 
 StoredPlan inspect_entry(std::string_view bytes) {
   const Record record = Record::decode(bytes);
-  const Decision decision = Decision::decode(record);
+  ByteReader payload(record.payload);
+  const Decision decision =
+      record.kind == kKind ? Decision::decode(payload) : Decision{std::string(payload.string()), 0};
   StoredPlan plan{record.name(),
                   decision.problem,
                   record.fingerprint,

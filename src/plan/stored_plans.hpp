@@ -1,18 +1,16 @@
 #pragma once
 
-#include "opweave/store.hpp"
 #include "plan/plan_entry.hpp"
+#include "plan/stored_records.hpp"
 
 namespace opweave {
 
-/// Measured rankings and serialized plans in a Store. Whatever goes wrong is a miss, and the
-/// store's first trouble with loading and its first with saving are warnings.
+/// Measured rankings and serialized plans in a Store.
 class StoredPlans {
  public:
-  explicit StoredPlans(Store& store) : store_(store) {}
+  explicit StoredPlans(Store& store) : records_(store) {}
 
-  /// Never 0, and never that of another store.
-  std::uint64_t id() const { return store_.id_; }
+  std::uint64_t id() const { return records_.id(); }
 
   /// Puts `ranking` in the stored order, if there is one. Candidates that the entry does not know
   /// come after those that it timed.
@@ -20,7 +18,7 @@ class StoredPlans {
   void save(const Key& key, const Problem& problem, const PlanEntry& entry) const;
 
  private:
-  Store& store_;
+  StoredRecords records_;
 };
 
 }  // namespace opweave

@@ -1,8 +1,11 @@
 // The parts of Array that may have to run a copy: views, conversions and freeze.
 
-#include "core/views.hpp"
+#include "runtime/array_views.hpp"
+
+#include "opweave/graph.hpp"
 #include "opweave/ops/movement.hpp"
 #include "runtime/context_state.hpp"
+#include "runtime/recorder.hpp"
 
 namespace opweave {
 namespace {
@@ -19,10 +22,12 @@ Array view_of(const Array& array, const views::View& view) {
   return array.is_read_only() ? result.as_read_only() : result;
 }
 
-/// The view that `make` gives, of a row-major copy if it cannot be had of the array itself.
-template <class Make>
-Array view_or_copy(const Array& array, std::string_view function, const Make& make) {
-  if (const auto view = make(described(array, function))) return view_of(array, *view);
+}  // namespace
+
+Array view_or_copy(const Array& array, const views::Recipe& recipe) {
+  const std::string_view function = to_string(recipe.kind);
+  if (is_symbolic(array)) return Recorder::of(array).view(array, recipe);
+  if (const auto view = apply(recipe, described(array, function))) return view_of(array, *view);
   ContextState& context = ContextState::current();
   if (context.policy.strict) {
     fail(ErrorCode::strict, function, ": the strict policy forbids a copy, and no view of ",
@@ -31,45 +36,39 @@ Array view_or_copy(const Array& array, std::string_view function, const Make& ma
   const Array plain = array.to({array.dtype(), array.shape()});
   ++context.stats.reorders;
   const Array source = array.is_frozen() ? PackedWeights::snapshot(plain) : plain.as_read_only();
-  if (const auto view = make(source.descriptor())) return view_of(source, *view);
+  if (const auto view = apply(recipe, source.descriptor())) return view_of(source, *view);
   fail(ErrorCode::internal, function, ": a row-major array has every view");
 }
 
-}  // namespace
-
 Array Array::index(std::int64_t axis, std::int64_t i) const {
-  return view_or_copy(*this, "index",
-                      [&](const Descriptor& d) { return views::index(d, axis, i); });
+  return view_or_copy(*this, {views::Recipe::Kind::index, {axis, i}});
 }
 
 Array Array::slice(std::int64_t axis, const Slice& range) const {
-  return view_or_copy(*this, "slice",
-                      [&](const Descriptor& d) { return views::slice(d, axis, range); });
+  return view_or_copy(*this, {views::Recipe::Kind::slice, axis, range});
 }
 
 Array Array::permute(const Dims& axes) const {
-  return view_or_copy(*this, "permute",
-                      [&](const Descriptor& d) { return views::permute(d, axes); });
+  return view_or_copy(*this, {views::Recipe::Kind::permute, axes});
 }
 
 Array Array::transpose(std::int64_t a, std::int64_t b) const {
-  return view_or_copy(*this, "transpose",
-                      [&](const Descriptor& d) { return views::transpose(d, a, b); });
+  return permute(views::exchanged_axes(described(*this, "transpose"), a, b));
 }
 
 Array Array::reshape(const Shape& shape) const {
-  return view_or_copy(*this, "reshape",
-                      [&](const Descriptor& d) { return views::reshape(d, shape); });
+  return view_or_copy(*this, {views::Recipe::Kind::reshape, shape});
 }
 
 Array Array::broadcast_to(const Shape& shape) const {
-  return view_or_copy(*this, "broadcast_to",
-                      [&](const Descriptor& d) { return views::broadcast(d, shape); });
+  return view_or_copy(*this, {views::Recipe::Kind::broadcast, shape});
 }
 
 Array Array::to(const Descriptor& descriptor) const {
   described(*this, "to");
   if (!descriptor) fail(ErrorCode::invalid_argument, "to: got no descriptor");
+  // In a graph, layouts are the engine's to choose.
+  if (is_symbolic(*this) && descriptor.shape() == shape()) return copy(*this, {descriptor.dtype()});
   return copy(*this, {descriptor.dtype()},
               into(ContextState::current().memory.allocate(descriptor, device())));
 }
@@ -92,7 +91,7 @@ void Array::copy_out(void* values, DType dtype) const {
 
 Array freeze(const Array& array) {
   const Descriptor& from = described(array, "freeze");
-  if (array.is_frozen()) return array;
+  if (array.is_frozen() || is_symbolic(array)) return array;
   return PackedWeights::snapshot(
       array.to(from.is_dense() ? from : from.like(from.dtype(), from.shape())));
 }

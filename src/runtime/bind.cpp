@@ -1,37 +1,17 @@
 #include "runtime/bind.hpp"
 
-#include <algorithm>
-
-#include "ops/inference.hpp"
 #include "plan/choose.hpp"
 
 namespace opweave {
 namespace {
-
-/// Fills in the outputs' specs, and marks as skipped those with nothing to compute.
-void check(Problem& problem) {
-  const Specs specs = infer_outputs(problem);
-  if (specs.size() != problem.outputs.size()) {
-    fail(ErrorCode::invalid_argument, problem.op->name, ": got ", problem.outputs.size(),
-         " outputs, expected ", specs.size());
-  }
-  for (int i = 0; i < std::ssize(specs); ++i) {
-    const std::optional<Spec>& spec = problem.outputs[i].spec = specs[i];
-    check_destination(problem, i);
-    if (!spec || spec->shape.product() == 0)
-      problem.outputs[i] = {.request = Request::skip, .spec = specs[i]};
-  }
-}
 
 void bind_anew(ContextState& context, Frame& frame, OptionsView options) {
   Problem& problem = frame.problem;
   // The key is of the problem as it was described, before checking skips any output.
   const std::optional<Problem> described =
       context.log != nullptr ? std::optional(problem) : std::nullopt;
-  check(problem);
   PlanCache::Entry entry;
-  if (std::ranges::any_of(problem.outputs,
-                          [](const auto& output) { return output.request != Request::skip; })) {
+  if (check_problem(problem)) {
     if (frame.capturing) reject_cold_capture(problem);
     if (described) context.log->record(*described, frame.key);
     entry = choose_plan(problem, frame.key, sample_of(context, frame, options),

@@ -7,6 +7,7 @@
 #include "ops/inference.hpp"
 #include "runtime/bind.hpp"
 #include "runtime/execute.hpp"
+#include "runtime/recorder.hpp"
 #include "runtime/recovery.hpp"
 #include "runtime/report.hpp"
 #include "runtime/verify.hpp"
@@ -93,7 +94,9 @@ void invoke(const Call& call, std::span<Array> results) {
            std::less_equal()(&array, &call.inputs.back());
   };
   try {
-    if (std::ranges::any_of(results, within)) {
+    if (Recorder* const recorder = Recorder::of(call)) {
+      recorder->record(call, results);
+    } else if (std::ranges::any_of(results, within)) {
       // A result's handle takes the place of an input's, which must last until the kernel is done.
       std::vector<Array> separate(results.size());
       run(context, call, separate);
@@ -126,13 +129,9 @@ Explanation explain(const std::function<void()>& body) {
 }
 
 Specs infer(const OpDef& op, std::span<const Descriptor> inputs, OptionsView options) {
-  // Inference reads no element, so any address will do.
-  alignas(kStorageAlignment) static constexpr std::byte kNowhere{};
   std::vector<Array> arrays;
-  for (const Descriptor& input : inputs) {
-    arrays.push_back(input ? Array::borrow(&kNowhere, Descriptor(input.dtype(), input.shape()))
-                           : Array());
-  }
+  for (const Descriptor& input : inputs)
+    arrays.push_back(input ? stand_in({input.dtype(), input.shape()}) : Array());
   return infer({op, arrays, options, {}});
 }
 

@@ -1,16 +1,11 @@
 #include "runtime/frame.hpp"
 
 #include <algorithm>
-#include <bit>
 
 #include "core/checked.hpp"
 
 namespace opweave {
 namespace {
-
-int alignment_of(const Array& array) {
-  return 1 << std::countr_zero(reinterpret_cast<std::uintptr_t>(array.data()) | kMaxAlignment);
-}
 
 Region region_of(const Array* array) {
   return array == nullptr ? Region{} : Region{array->data(), &array->descriptor()};
@@ -113,7 +108,7 @@ void Frame::describe(const Call& call, const std::shared_ptr<const PlanningPolic
     const Array* array = inputs[i].array;
     Problem::Input& input = problem.inputs[i];
     assign(input.descriptor, array);
-    input.alignment = array != nullptr ? alignment_of(*array) : kMaxAlignment;
+    input.alignment = array != nullptr ? alignment_of(array->data()) : kMaxAlignment;
     input.frozen = array != nullptr && array->is_frozen();
     if (array != nullptr) devices.add(*array, [&] { return problem.input_name(i); });
   }
@@ -124,7 +119,7 @@ void Frame::describe(const Call& call, const std::shared_ptr<const PlanningPolic
     const Array* array = outputs[i].destination;
     Problem::Result& output = problem.outputs[i];
     assign(output.destination, array);
-    output.alignment = array != nullptr ? alignment_of(*array) : kMaxAlignment;
+    output.alignment = array != nullptr ? alignment_of(array->data()) : kMaxAlignment;
     output.spec.reset();
     output.compact = false;
     // Adding to nothing is writing.

@@ -1,8 +1,10 @@
 #include "opweave/transfer.hpp"
 
 #include "core/driver.hpp"
+#include "opweave/graph.hpp"
 #include "opweave/ops/movement.hpp"
 #include "runtime/context_state.hpp"
+#include "runtime/recorder.hpp"
 
 namespace opweave {
 namespace {
@@ -80,6 +82,7 @@ void transfer(const Array& from, const Array& to, const TransferOptions& options
 
 Array Array::to(Device device) const {
   if (!*this) fail(ErrorCode::invalid_argument, "to: got no array");
+  if (is_symbolic(*this)) return Recorder::of(*this).read(*this).to(device);
   const Array result = ContextState::current().memory.allocate(
       is_one_piece(descriptor_) ? descriptor_ : descriptor_.like(dtype(), shape()), device);
   transfer(*this, result);

@@ -15,6 +15,7 @@ ALLOWED = {
     "src/ops/": ["core/", "ops/", "opweave/"],
     "src/plan/": ["core/", "ops/", "plan/", "opweave/"],
     "src/runtime/": ["core/", "ops/", "plan/", "runtime/", "opweave/"],
+    "src/graph/": ["core/", "ops/", "plan/", "runtime/", "graph/", "opweave/"],
     "src/backends/common/": OWN_KERNELS,
     "src/backends/cpu/": [*OWN_KERNELS, "backends/cpu/", "kernels/cpu/"],
     "src/backends/cuda/": [*OWN_KERNELS, "backends/cuda/", "kernels/cuda/"],

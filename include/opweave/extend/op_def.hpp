@@ -18,6 +18,8 @@ struct Problem;
 struct Spec {
   DType dtype = DType::f32;
   Shape shape = {};
+
+  friend bool operator==(const Spec&, const Spec&) = default;
 };
 
 /// One for each output, and empty where an output does not apply to the call.

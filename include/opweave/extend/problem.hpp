@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <memory>
 #include <string>
 #include <vector>
@@ -14,6 +15,13 @@ namespace opweave {
 
 /// Addresses aligned to this or more are all alike to a plan.
 inline constexpr int kMaxAlignment = 16;
+
+inline int alignment_of(std::uintptr_t address) {
+  return 1 << std::countr_zero(address | kMaxAlignment);
+}
+inline int alignment_of(const void* data) {
+  return alignment_of(reinterpret_cast<std::uintptr_t>(data));
+}
 
 /// The part of a Policy that planning may depend on: run-time fields hold their defaults.
 class PlanningPolicy {

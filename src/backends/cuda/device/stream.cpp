@@ -48,6 +48,24 @@ class CudaEvent final : public DriverEvent {
   cudaEvent_t event_ = nullptr;
 };
 
+class CudaGraph final : public DriverGraph {
+ public:
+  explicit CudaGraph(cudaGraph_t graph) {
+    check(cudaGraphInstantiate(&executable_, graph, 0), "prepare a graph");
+  }
+  CudaGraph(const CudaGraph&) = delete;
+  CudaGraph& operator=(const CudaGraph&) = delete;
+  ~CudaGraph() override { cudaGraphExecDestroy(executable_); }
+
+  void launch(DriverStream& stream) override {
+    const CurrentDevice current(stream);
+    check(cudaGraphLaunch(executable_, static_cast<cudaStream_t>(stream.handle)), "launch a graph");
+  }
+
+ private:
+  cudaGraphExec_t executable_ = nullptr;
+};
+
 struct Capture {
   std::uint64_t id = 0;
   cudaGraph_t graph = nullptr;
@@ -140,6 +158,24 @@ void CudaStream::keep_for_graph(std::shared_ptr<const void> object) {
   const cudaError_t status = cudaGraphRetainUserObject(graph, owner, 1, cudaGraphUserObjectMove);
   if (status != cudaSuccess) cudaUserObjectRelease(owner, 1);
   check(status, "give an object to the graph");
+}
+
+std::shared_ptr<DriverGraph> CudaStream::capture(const std::function<void()>& work) {
+  const OnDevice current(device.index);
+  // Other threads go on as they like.
+  check(cudaStreamBeginCapture(get(), cudaStreamCaptureModeThreadLocal), "begin a capture");
+  std::exception_ptr failure;
+  try {
+    work();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  cudaGraph_t graph = nullptr;
+  const cudaError_t status = cudaStreamEndCapture(get(), &graph);
+  const std::unique_ptr<CUgraph_st, decltype(&cudaGraphDestroy)> owner(graph, cudaGraphDestroy);
+  if (failure) std::rethrow_exception(failure);
+  check(status, "end a capture");
+  return disposed_on(device.index, std::make_unique<CudaGraph>(graph));
 }
 
 std::shared_ptr<DriverMemory> CudaStream::allocate(std::int64_t bytes) {

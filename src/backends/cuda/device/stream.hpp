@@ -25,6 +25,8 @@ class CudaStream final : public DriverStream, public std::enable_shared_from_thi
   std::uint64_t capture_id() override;
   void keep_for_graph(std::shared_ptr<const void> object) override;
 
+  std::shared_ptr<DriverGraph> capture(const std::function<void()>& work) override;
+
   std::shared_ptr<DriverMemory> allocate(std::int64_t bytes) override;
   void zero(void* data, std::int64_t bytes) override;
   void clear_padding(const Descriptor& descriptor, void* data) override;

@@ -1,0 +1,101 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+#include <span>
+
+#include "opweave/context.hpp"
+#include "opweave/engine_report.hpp"
+#include "opweave/graph.hpp"
+
+namespace opweave {
+
+struct EngineOptions {
+  /// The most programs that it keeps, one for each set of shapes and layouts. The least recently
+  /// used goes first.
+  std::int64_t max_programs = 32;
+  /// On a GPU, replays warm runs as a CUDA graph, at the price of copying the inputs and outputs.
+  bool cuda_graph = false;
+  /// Keeps compiled graphs and tuned decisions, in place of the policy's `cache_dir`.
+  std::shared_ptr<Store> store = {};
+};
+
+/// A compiled graph. The policy that it was compiled under says where it runs (`device`) and on
+/// which kernels. The context that is current during a run gives its stream, allocator and
+/// counters.
+///
+/// An engine and its clones share their programs and weights. Each owns only an arena, and outlives
+/// the others. Threads that use one engine take turns; clones run side by side.
+class Engine {
+ public:
+  /// Takes a snapshot of each weight that is not frozen. A graph without dynamic axes is compiled
+  /// here, and any other on demand.
+  explicit Engine(Graph graph, const Policy& policy = Context::current().policy(),
+                  const EngineOptions& options = {});
+  Engine(Engine&&) noexcept;
+  Engine& operator=(Engine&&) noexcept;
+  ~Engine();
+
+  /// The outputs in the graph's order, as new row-major arrays.
+  std::vector<Array> run(const NamedArrays& inputs);
+  /// `inputs` are in the graph's order, and an optional one may be no array. `outputs` has a place
+  /// for each output: a destination in any strided or blocked layout, or no array, to get a new
+  /// one. Destinations may overlap the inputs. A warm run into destinations allocates nothing.
+  void run(std::span<const Array> inputs, std::span<Array> outputs);
+
+  /// Compiles ahead for row-major inputs of these shapes. Those without dynamic axes may be left
+  /// out.
+  void warmup(const std::map<std::string, Shape, std::less<>>& shapes);
+
+  /// It compiles and packs nothing.
+  Engine clone() const;
+
+  /// New values for some weights, each with its old dtype and shape, for this engine and its
+  /// clones. What was folded or packed from them is made again. A run sees all of the old values or
+  /// all of the new, and if this throws nothing has changed.
+  void refit(const NamedArrays& weights);
+
+  /// The program for these inputs. With `timed_runs`, each step has its least time of so many runs.
+  EngineReport explain(const NamedArrays& inputs, int timed_runs = 0);
+
+  /// One file with the graph and its present weights, for any machine. A graph with dynamic axes
+  /// and no Source is saved for the shapes that the engine has programs for.
+  void save(const std::filesystem::path& file) const;
+
+  const std::vector<Graph::Input>& inputs() const;
+  /// Empty if the graph names none and has not been compiled yet.
+  std::vector<std::string> output_names() const;
+  /// Frozen.
+  NamedArrays weights() const;
+  const Policy& policy() const;
+
+  struct Usage {
+    std::int64_t programs = 0;
+    /// Bytes of folded and packed weights, beside those of `weights()`. Clones share them.
+    std::int64_t packed = 0;
+    /// Bytes of this engine's own.
+    std::int64_t arena = 0;
+  };
+  Usage usage() const;
+
+ private:
+  struct State;
+
+  explicit Engine(std::unique_ptr<State> state);
+
+  std::unique_ptr<State> state_;
+};
+
+/// What `Engine::save` wrote.
+struct SavedEngine {
+  Graph graph;
+  Precision precision = Precision::f32;
+};
+
+/// Whether the file begins as a saved engine does.
+bool is_engine_file(const std::filesystem::path& file);
+SavedEngine read_engine_file(const std::filesystem::path& file);
+/// Compiles it for this machine, under the current context's policy with the saved precision.
+Engine load_engine(const std::filesystem::path& file, const EngineOptions& options = {});
+
+}  // namespace opweave

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "opweave/output.hpp"
+
+namespace opweave {
+
+/// One of an engine's programs, step by step.
+struct EngineReport {
+  struct Operand {
+    Descriptor descriptor;
+    /// The steps that wrote it: several for a concat that is a view, and none for an input or a
+    /// constant.
+    std::vector<int> steps = {};
+    /// The name of the graph's input, if it is one or a view of one.
+    std::string input = {};
+  };
+  struct Step {
+    /// From NodeName. It may be empty.
+    std::string name;
+    /// The operator with its epilogue, as "conv+add+relu", or "reorder" for a conversion.
+    std::string operation;
+    std::string kernel;
+    std::string detail;
+    /// Without the constants.
+    std::vector<Operand> inputs;
+    /// The first result.
+    Descriptor result;
+    Action action = Action::direct;
+    double flops = 0;
+    std::optional<double> seconds = {};
+  };
+
+  std::vector<Step> steps;
+  std::vector<std::pair<std::string, Operand>> outputs;
+  /// The arena's bytes, and the most of them that are in use at one step.
+  std::int64_t arena = 0;
+  std::int64_t peak_live = 0;
+};
+
+/// A table for people.
+std::string to_string(const EngineReport& report);
+/// A picture of the steps and their layouts, in Graphviz's language.
+std::string to_graphviz(const EngineReport& report);
+
+}  // namespace opweave

@@ -1,0 +1,156 @@
+// One arena holds every intermediate value and workspace. Two buffers may share bytes unless both
+// are alive at some step.
+
+#include <algorithm>
+#include <numeric>
+
+#include "core/checked.hpp"
+#include "graph/lowering.hpp"
+#include "plan/output_planner.hpp"
+
+namespace opweave::graph {
+namespace {
+
+/// As a GPU's allocations are, and a multiple of a cache line.
+constexpr std::int64_t kAlignment = 256;
+
+struct Lifetime {
+  bool is_empty() const { return last < first; }
+
+  int first = std::numeric_limits<int>::max();
+  int last = -1;
+};
+
+template <class Visit>
+void for_each_place(Step& step, const Visit& visit) {
+  for (std::vector<Place>* places : {&step.inputs, &step.outputs}) {
+    for (Place& place : *places) {
+      if (place) visit(place);
+    }
+  }
+  if (step.workspace) visit(step.workspace);
+}
+
+std::vector<Lifetime> lifetimes_in(Program& program) {
+  std::vector<Lifetime> lives(program.buffers.size());
+  for (int i = 0; i < std::ssize(program.steps); ++i) {
+    for_each_place(program.steps[i], [&](const Place& place) {
+      if (program.buffers[place.buffer].space == Buffer::Space::arena)
+        lives[place.buffer] = {std::min(lives[place.buffer].first, i), i};
+    });
+  }
+  return lives;
+}
+
+/// Asks the output planner whether a result may lie in an input's buffer.
+bool may_overwrite(const Step& step, int output, const Place& input) {
+  std::vector<Region> inputs;
+  inputs.reserve(step.inputs.size());
+  for (const Place& place : step.inputs)
+    inputs.push_back(place.buffer == input.buffer ? place.region() : Region{});
+  return plan_output(step.choice->problem, step.choice->entry->route(), output,
+                     step.outputs[output].region(), inputs)
+             .action == Action::in_place;
+}
+
+/// A result in a buffer of its own takes over that of an input, if the input fills it and dies
+/// here.
+void reuse_inputs(Program& program, std::vector<Lifetime>& lives) {
+  const auto fills_buffer = [&](const Place& place) {
+    const Buffer& buffer = program.buffers[place.buffer];
+    return buffer.space == Buffer::Space::arena && place.descriptor.is_dense() &&
+           buffer.bytes == place.descriptor.extent().size();
+  };
+  std::vector<int> heirs(program.buffers.size());
+  std::iota(heirs.begin(), heirs.end(), 0);
+  for (int now = 0; now < std::ssize(program.steps); ++now) {
+    Step& step = program.steps[now];
+    for_each_place(step, [&](Place& place) { place.buffer = heirs[place.buffer]; });
+    for (int i = 0; step.choice && i < std::ssize(step.outputs); ++i) {
+      Place& output = step.outputs[i];
+      if (step.actions[i] != Action::direct || !fills_buffer(output)) continue;
+      const auto input = std::ranges::find_if(step.inputs, [&](const Place& place) {
+        return place && fills_buffer(place) && lives[place.buffer].last == now &&
+               std::ranges::count(step.outputs, place.buffer, &Place::buffer) == 0 &&
+               may_overwrite(step, i, place);
+      });
+      if (input == step.inputs.end()) continue;
+      lives[input->buffer].last = std::exchange(lives[output.buffer], {}).last;
+      output.buffer = heirs[output.buffer] = input->buffer;
+      step.actions[i] = Action::in_place;
+    }
+  }
+}
+
+struct Tenant {
+  int buffer;
+  Lifetime life;
+  std::int64_t bytes;
+  std::int64_t offset = 0;
+};
+
+/// Gives each in turn the tightest gap among those that live at the same time. Gives the arena's
+/// size.
+std::int64_t pack(std::vector<Tenant>& tenants, std::size_t steps) {
+  std::int64_t size = 0;
+  std::vector<std::vector<const Tenant*>> alive(steps);
+  std::vector<const Tenant*> others;
+  for (Tenant& tenant : tenants) {
+    others = alive[tenant.life.first];
+    for (int step = tenant.life.first + 1; step <= tenant.life.last; ++step) {
+      for (const Tenant* other : alive[step]) {
+        if (other->life.first == step) others.push_back(other);
+      }
+    }
+    std::ranges::sort(others, {}, &Tenant::offset);
+    std::int64_t end = 0;
+    std::int64_t tightest = std::numeric_limits<std::int64_t>::max();
+    tenant.offset = -1;
+    for (const Tenant* other : others) {
+      if (const std::int64_t gap = other->offset - end; gap >= tenant.bytes && gap < tightest) {
+        tightest = gap;
+        tenant.offset = end;
+      }
+      end = std::max(end, other->offset + other->bytes);
+    }
+    if (tenant.offset < 0) tenant.offset = end;
+    size = std::max(size, checked_add(tenant.offset, tenant.bytes));
+    for (int step = tenant.life.first; step <= tenant.life.last; ++step)
+      alive[step].push_back(&tenant);
+  }
+  return size;
+}
+
+}  // namespace
+
+void plan_arena(Program& program) {
+  std::vector<Lifetime> lives = lifetimes_in(program);
+  reuse_inputs(program, lives);
+
+  std::vector<Tenant> tenants;
+  std::vector<std::int64_t> live(program.steps.size());
+  for (int i = 0; i < std::ssize(lives); ++i) {
+    if (lives[i].is_empty() || program.buffers[i].bytes == 0) continue;
+    tenants.push_back({i, lives[i], round_up(program.buffers[i].bytes, kAlignment)});
+    for (int step = lives[i].first; step <= lives[i].last; ++step)
+      live[step] = checked_add(live[step], tenants.back().bytes);
+  }
+  program.peak_live = live.empty() ? 0 : std::ranges::max(live);
+
+  // The largest first usually reaches the peak. Where it does not, those of the fullest steps may.
+  std::ranges::stable_sort(tenants, std::greater(), &Tenant::bytes);
+  program.arena = pack(tenants, live.size());
+  if (program.arena > program.peak_live) {
+    std::vector<Tenant> other = tenants;
+    std::ranges::stable_sort(other, std::greater(), [&](const Tenant& t) {
+      return *std::max_element(live.begin() + t.life.first, live.begin() + t.life.last + 1);
+    });
+    if (const std::int64_t size = pack(other, live.size()); size < program.arena) {
+      program.arena = size;
+      tenants = std::move(other);
+    }
+  }
+  for (const Tenant& tenant : tenants) program.buffers[tenant.buffer].offset = tenant.offset;
+}
+
+}  // namespace opweave::graph

@@ -1,0 +1,290 @@
+#include "opweave/engine.hpp"
+
+#include <algorithm>
+
+#include "core/current_error.hpp"
+#include "graph/engine_file.hpp"
+#include "graph/executor.hpp"
+#include "graph/interpreter.hpp"
+#include "graph/report.hpp"
+#include "opweave/ops/movement.hpp"
+
+namespace opweave {
+namespace {
+
+using graph::Family;
+using graph::Runnable;
+using graph::Signature;
+
+/// Plans that may fail and give way to the next in one run.
+constexpr int kMostRecoveries = 16;
+
+Signature::Operand operand_of(const Array& array) {
+  return array ? Signature::Operand{array.descriptor(), alignment_of(array.data())}
+               : Signature::Operand{};
+}
+
+bool share_bytes(const Array& a, const Array& b, std::int64_t search) {
+  return a && b &&
+         overlap({a.data(), &a.descriptor()}, {b.data(), &b.descriptor()}, search) != Overlap::no;
+}
+
+bool replays(const Family& family) {
+  return family.options().cuda_graph && family.policy().device != Device{};
+}
+
+/// Checks what is not in a signature.
+void check(const Family& family, std::span<const Array> inputs, std::span<const Array> outputs) {
+  const std::vector<Graph::Input>& declared = family.graph().inputs;
+  const Device device = family.policy().device;
+  if (inputs.size() != declared.size())
+    fail(ErrorCode::invalid_argument, "run: got ", inputs.size(), " inputs, expected ",
+         declared.size());
+  for (std::size_t i = 0; i < inputs.size(); ++i) {
+    if (inputs[i] && inputs[i].device() != device) {
+      fail(ErrorCode::device, "run: the input '", declared[i].name, "' is on ", inputs[i].device(),
+           ", expected ", device);
+    }
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i]) continue;
+    if (outputs[i].device() != device)
+      fail(ErrorCode::device, "run: output ", i, " is on ", outputs[i].device(), ", expected ",
+           device);
+    if (outputs[i].is_read_only() && outputs[i].size() > 0)
+      fail(ErrorCode::read_only, "run: output ", i,
+           " is read-only, expected an array that can be written");
+    for (std::size_t j = 0; j < i; ++j) {
+      if (share_bytes(outputs[i], outputs[j], kThoroughSearch))
+        fail(ErrorCode::overlap, "run: output ", i, " overlaps output ", j,
+             ", expected separate destinations");
+    }
+  }
+}
+
+void describe(Signature& signature, std::span<const Array> inputs, std::span<const Array> outputs) {
+  signature.inputs.resize(inputs.size());
+  std::ranges::transform(inputs, signature.inputs.begin(), operand_of);
+  // A destination like a new array needs no program of its own.
+  const bool all_usual = std::ranges::all_of(outputs, [](const Array& output) {
+    return !output ||
+           (output.descriptor().is_row_major() && alignment_of(output.data()) == kMaxAlignment);
+  });
+  signature.outputs.resize(all_usual ? 0 : outputs.size());
+  if (!all_usual) std::ranges::transform(outputs, signature.outputs.begin(), operand_of);
+  signature.writes_last = std::ranges::any_of(outputs, [&](const Array& output) {
+    return std::ranges::any_of(
+        inputs, [&](const Array& input) { return share_bytes(input, output, kQuickSearch); });
+  });
+}
+
+template <class T>
+std::vector<T> in_order(const Family& family, const std::map<std::string, T, std::less<>>& named) {
+  const std::vector<Graph::Input>& declared = family.graph().inputs;
+  std::vector<T> ordered(declared.size());
+  for (const auto& [name, value] : named) {
+    const auto found = std::ranges::find(declared, name, &Graph::Input::name);
+    if (found == declared.end()) {
+      std::vector<std::string> names(declared.size());
+      std::ranges::transform(declared, names.begin(), &Graph::Input::name);
+      fail(ErrorCode::invalid_argument, "there is no input '", name, "', expected one of ",
+           join(names));
+    }
+    ordered[found - declared.begin()] = value;
+  }
+  return ordered;
+}
+
+[[noreturn]] void rethrow(const Runnable& runnable, const graph::StepFailure& failure) {
+  const auto& [step, error] = failure;
+  if (step->node < 0) throw Error(error);
+  const graph::Node& node = runnable.compiled->program.function.nodes[step->node];
+  const bool names_itself =
+      node.op == nullptr || std::string_view(error.what()).starts_with(node.op->name + ":");
+  fail(error.code(), node.name.empty() ? "" : text("in '", node.name, "': "),
+       names_itself ? "" : node.op->name + ": ", error.what());
+}
+
+/// Verify mode: the optimized function, call by call, each checked against the reference.
+void check_each_call(const Family& family, const Runnable& runnable,
+                     std::span<const Array> inputs) {
+  const graph::Function& function = runnable.compiled->program.function;
+  const NamedArrays weights = family.weights();
+  Policy policy = family.policy();
+  const Stream stream = current_stream(std::exchange(policy.device, {}));
+  policy.strict = false;
+  Context context(policy);
+  context.set_stream(stream);
+  const Context::Scope scope(context);
+  graph::Interpreter(function, [&](const graph::Value& leaf) {
+    return leaf.is_constant ? array_of(function.constants[leaf.index], weights)
+                            : inputs[leaf.index];
+  }).outputs();
+}
+
+}  // namespace
+
+struct Engine::State {
+  /// Fills `outputs`, and gives what ran. `given` is empty if every output is to be new.
+  std::shared_ptr<const Runnable> run(std::span<const Array> inputs, std::span<const Array> given,
+                                      std::vector<double>* seconds = nullptr);
+  std::shared_ptr<const Runnable> find(std::span<const Array> inputs, std::span<const Array> given);
+  void place_outputs(const graph::Program& program, std::span<const Array> given);
+
+  std::shared_ptr<Family> family;
+  std::mutex turn = {};
+  Signature signature = {};
+  graph::Executor executor = {};
+  /// Of the run in progress.
+  std::vector<Array> outputs = {};
+};
+
+std::shared_ptr<const Runnable> Engine::State::find(std::span<const Array> inputs,
+                                                    std::span<const Array> given) {
+  check(*family, inputs, given);
+  describe(signature, inputs, given);
+  signature.self_contained = replays(*family);
+  return family->find(signature, inputs);
+}
+
+void Engine::State::place_outputs(const graph::Program& program, std::span<const Array> given) {
+  if (!given.empty() && given.size() != program.outputs.size()) {
+    fail(ErrorCode::invalid_argument, "run: got ", given.size(), " places for outputs, expected ",
+         program.outputs.size());
+  }
+  outputs.assign(given.begin(), given.end());
+  outputs.resize(program.outputs.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i]) graph::check_output(i, outputs[i].descriptor(), program.function);
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i])
+      outputs[i] =
+          ContextState::current().memory.allocate(program.outputs[i], family->policy().device);
+  }
+}
+
+std::shared_ptr<const Runnable> Engine::State::run(std::span<const Array> inputs,
+                                                   std::span<const Array> given,
+                                                   std::vector<double>* seconds) {
+  for (int attempt = 0;; ++attempt) {
+    std::shared_ptr<const Runnable> runnable = find(inputs, given);
+    const graph::Program& program = runnable->compiled->program;
+    place_outputs(program, given);
+    if (family->policy().verify) check_each_call(*family, *runnable, inputs);
+    if (seconds != nullptr && seconds->size() != program.steps.size())
+      seconds->assign(program.steps.size(), std::numeric_limits<double>::infinity());
+    try {
+      executor.run(runnable, family->policy().device, inputs, outputs,
+                   seconds != nullptr ? *seconds : std::span<double>());
+      return runnable;
+    } catch (const graph::StepFailure& failure) {
+      // No kernel's step changes an input, so the run can start again.
+      if (!failure.step->choice || !is_plan_failure(failure.error) || attempt == kMostRecoveries)
+        rethrow(*runnable, failure);
+      family->give_up_on(*runnable, *failure.step, failure.error);
+    }
+  }
+}
+
+namespace {
+
+/// An engine's turn. Afterwards it holds none of the caller's arrays.
+class Turn {
+ public:
+  Turn(std::mutex& mutex, std::vector<Array>& outputs) : lock_(mutex), outputs_(outputs) {}
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+  ~Turn() { outputs_.clear(); }
+
+ private:
+  std::scoped_lock<std::mutex> lock_;
+  std::vector<Array>& outputs_;
+};
+
+}  // namespace
+
+Engine::Engine(Graph graph, const Policy& policy, const EngineOptions& options)
+    : Engine(std::make_unique<State>(std::make_shared<Family>(std::move(graph), policy, options))) {
+  const NamedArrays defaults = weights();
+  const bool is_fixed = std::ranges::all_of(inputs(), [&](const Graph::Input& input) {
+    return graph::fixed_shape(input) || defaults.contains(input.name);
+  });
+  if (is_fixed) warmup({});
+}
+
+Engine::Engine(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Engine::Engine(Engine&&) noexcept = default;
+Engine& Engine::operator=(Engine&&) noexcept = default;
+Engine::~Engine() = default;
+
+std::vector<Array> Engine::run(const NamedArrays& inputs) {
+  const std::vector<Array> ordered = in_order(*state_->family, inputs);
+  const Turn turn(state_->turn, state_->outputs);
+  state_->run(ordered, {});
+  return state_->outputs;
+}
+
+void Engine::run(std::span<const Array> inputs, std::span<Array> outputs) {
+  if (outputs.empty()) fail(ErrorCode::invalid_argument, "run: got no places for outputs");
+  const Turn turn(state_->turn, state_->outputs);
+  state_->run(inputs, outputs);
+  std::ranges::move(state_->outputs, outputs.begin());
+}
+
+void Engine::warmup(const std::map<std::string, Shape, std::less<>>& shapes) {
+  Family& family = *state_->family;
+  in_order(family, shapes);
+  const NamedArrays defaults = weights();
+  Signature signature{.inputs = {}, .outputs = {}, .self_contained = replays(family)};
+  for (const Graph::Input& input : inputs()) {
+    const auto given = shapes.find(input.name);
+    const std::optional<Shape> shape = given != shapes.end()           ? given->second
+                                       : defaults.contains(input.name) ? std::nullopt
+                                                                       : graph::fixed_shape(input);
+    signature.inputs.push_back({shape ? Descriptor(input.dtype, *shape) : Descriptor()});
+  }
+  try {
+    family.find(signature, {});
+  } catch (const graph::NeedsValues&) {  // NOLINT(bugprone-empty-catch)
+    // Its program depends on an input's values, and so has to wait for them.
+  }
+}
+
+Engine Engine::clone() const { return Engine(std::make_unique<State>(state_->family)); }
+
+void Engine::refit(const NamedArrays& weights) { state_->family->refit(weights); }
+
+EngineReport Engine::explain(const NamedArrays& inputs, int timed_runs) {
+  const std::vector<Array> ordered = in_order(*state_->family, inputs);
+  const Turn turn(state_->turn, state_->outputs);
+  std::shared_ptr<const Runnable> runnable =
+      timed_runs > 0 ? state_->run(ordered, {}) : state_->find(ordered, {});
+  std::vector<double> seconds;
+  for (int i = 0; i < timed_runs; ++i) runnable = state_->run(ordered, {}, &seconds);
+  return report_of(runnable->compiled->program, *state_->family, seconds);
+}
+
+void Engine::save(const std::filesystem::path& file) const {
+  graph::write_engine_file(file, *state_->family);
+}
+
+const std::vector<Graph::Input>& Engine::inputs() const { return state_->family->graph().inputs; }
+std::vector<std::string> Engine::output_names() const { return state_->family->output_names(); }
+NamedArrays Engine::weights() const { return state_->family->weights(); }
+const Policy& Engine::policy() const { return state_->family->policy(); }
+
+Engine::Usage Engine::usage() const {
+  const std::scoped_lock turn(state_->turn);
+  return {std::ssize(state_->family->programs()), state_->family->packed_bytes(),
+          state_->executor.arena_size()};
+}
+
+Engine load_engine(const std::filesystem::path& file, const EngineOptions& options) {
+  SavedEngine saved = read_engine_file(file);
+  Policy policy = Context::current().policy();
+  policy.precision = saved.precision;
+  return Engine(std::move(saved.graph), policy, options);
+}
+
+}  // namespace opweave

@@ -1,0 +1,146 @@
+// The key of a graph is its structure, its inputs' specs and the policy: no name and no value. But
+// a pass may depend on a constant's values, and which ones is known only once the passes have run.
+// So the entry under that key lists those constants, and if there are any, the function is in a
+// second entry, whose key has their values' digests too.
+
+#include "graph/engine_cache.hpp"
+
+#include <algorithm>
+
+#include "graph/constants.hpp"
+#include "graph/encoding.hpp"
+#include "graph/passes/passes.hpp"
+#include "plan/backends.hpp"
+#include "plan/stored_records.hpp"
+
+namespace opweave::graph {
+namespace {
+
+class Entries {
+ public:
+  Entries(const Trace& trace, const NamedArrays& weights, const ContextState& engine)
+      : trace_(trace.function), weights_(weights), records_(*engine.store) {
+    ByteWriter key;
+    write_structure(key, trace_);
+    for (const std::optional<Spec>& input : trace.inputs) {
+      key.number(input ? 1 : 0);
+      if (input) write_spec(key, *input);
+    }
+    for (const std::uint64_t word : engine.planning->key().words()) key.number(word);
+    first_ = {"engine", fingerprint(engine.policy.device), key.bytes};
+
+    std::vector<std::string> specs;
+    for (const std::optional<Spec>& input : trace.inputs) {
+      if (input) specs.push_back(text(input->dtype, input->shape));
+    }
+    summary_ = text("a graph of ", trace_.nodes.size(), " nodes on ", join(specs));
+  }
+
+  std::optional<Optimized> load() const {
+    Optimized found;
+    const auto read_function = [&](ByteReader& payload) {
+      found.function = decode(payload);
+      return true;
+    };
+    const bool hit = records_.load(first_, [&](ByteReader& payload) {
+      payload.string();
+      for (std::uint64_t left = payload.number(); left > 0; --left) {
+        const std::uint64_t number = payload.number();
+        if (number >= trace_.constants.size()) fail(ErrorCode::store, "it lists a wrong constant");
+        found.read_constants.insert(static_cast<int>(number));
+      }
+      if (found.read_constants.empty()) return read_function(payload);
+      return records_.load(second(found.read_constants), [&](ByteReader& rest) {
+        rest.string();
+        return read_function(rest);
+      });
+    });
+    return hit ? std::optional(std::move(found)) : std::nullopt;
+  }
+
+  void save(const Optimized& result) const {
+    ByteWriter list;
+    list.string(summary_);
+    list.number(result.read_constants.size());
+    for (const int number : result.read_constants) list.number(number);
+    if (result.read_constants.empty()) {
+      encode(list, result.function);
+    } else {
+      ByteWriter rest;
+      rest.string(summary_);
+      encode(rest, result.function);
+      Record record = second(result.read_constants);
+      record.payload = rest.bytes;
+      records_.save(record);
+    }
+    Record record = first_;
+    record.payload = list.bytes;
+    records_.save(record);
+  }
+
+ private:
+  Record second(const std::set<int>& read) const {
+    ByteWriter key{first_.key};
+    for (const int number : read) {
+      key.number(number);
+      key.string(digest_of(array_of(trace_.constants[number], weights_)));
+    }
+    return {"engine for values", first_.fingerprint, key.bytes};
+  }
+
+  /// With the literals that the passes made, and for each node one of the trace's that has its
+  /// name.
+  void encode(ByteWriter& writer, const Function& function) const {
+    writer.number(function.constants.size() - trace_.constants.size());
+    for (const Constant& own : std::span(function.constants).subspan(trace_.constants.size())) {
+      write_spec(writer, {own.literal.dtype(), own.literal.shape()});
+      writer.string(bytes_of(own.literal));
+    }
+    write_structure(writer, function);
+    std::map<std::string_view, std::size_t> namesakes;
+    for (std::size_t i = 0; i < trace_.nodes.size(); ++i)
+      namesakes.emplace(trace_.nodes[i].name, i);
+    for (const Node& node : function.nodes) writer.number(namesakes[node.name]);
+  }
+
+  Function decode(ByteReader& reader) const {
+    std::vector<Constant> constants = trace_.constants;
+    for (std::uint64_t left = reader.number(); left > 0; --left) {
+      const Spec spec = read_spec(reader);
+      constants.push_back(make_literal(array_over(spec, reader.string())));
+    }
+    Function function = read_structure(reader, std::move(constants));
+    for (Node& node : function.nodes) node.name = trace_.nodes.at(reader.number()).name;
+    return function;
+  }
+
+  const Function& trace_;
+  const NamedArrays& weights_;
+  StoredRecords records_;
+  Record first_;
+  std::string summary_;
+};
+
+}  // namespace
+
+Optimized optimized(const Trace& trace, const NamedArrays& weights, const ContextState& engine,
+                    Stats& stats) {
+  std::optional<Entries> entries;
+  if (engine.store) entries.emplace(trace, weights, engine);
+  if (std::optional<Optimized> stored = entries ? entries->load() : std::nullopt) {
+    ++stats.engine_hits;
+    ++stats.disk_hits;
+    return std::move(*stored);
+  }
+  Optimized result;
+  result.function =
+      optimize(trace.function, engine.policy, [&](const Constant& constant, int number) {
+        if (number < std::ssize(trace.function.constants)) result.read_constants.insert(number);
+        return array_of(constant, weights);
+      });
+  ++stats.engine_builds;
+  if (entries) entries->save(result);
+  return result;
+}
+
+}  // namespace opweave::graph

@@ -1,0 +1,305 @@
+#include "graph/engine_file.hpp"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <atomic>
+#include <cstring>
+#include <fstream>
+
+#include "core/names.hpp"
+#include "graph/encoding.hpp"
+#include "graph/replay.hpp"
+#include "runtime/packed_weights.hpp"
+
+namespace opweave::graph {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kMagic = "opweave engine\n";
+constexpr std::uint64_t kVersion = 1;
+constexpr std::int64_t kNumberSize = 8;
+constexpr std::int64_t kDigestSize = 16;
+
+/// Describes the graph, and lists the arrays whose bytes follow it.
+class HeaderWriter : public ByteWriter {
+ public:
+  void inputs(const std::vector<Graph::Input>& all) {
+    number(all.size());
+    for (const auto& [name, dtype, shape] : all) {
+      string(name);
+      string(to_string(dtype));
+      number(shape ? shape->size() + 1 : 0);
+      for (const auto& [size, label] : shape.value_or(std::vector<Dimension>())) {
+        number(size);
+        string(label);
+      }
+    }
+  }
+
+  template <class Strings>
+  void strings(const Strings& all) {
+    number(all.size());
+    for (const std::string& item : all) string(item);
+  }
+
+  void array(const Array& array) {
+    write_spec(*this, {array.dtype(), array.shape()});
+    arrays.push_back(plain_on_cpu(array));
+    string(digest(bytes_of(arrays.back())));
+  }
+
+  void trace(const Trace& trace) {
+    for (const std::optional<Spec>& input : trace.inputs) {
+      number(input ? 1 : 0);
+      if (input) write_spec(*this, *input);
+    }
+    number(trace.read_inputs.size());
+    for (const auto& [input, values] : trace.read_inputs) {
+      number(input);
+      string(values);
+    }
+    strings(trace.read_weights);
+    number(trace.function.constants.size());
+    for (const Constant& constant : trace.function.constants) {
+      number(constant.literal ? 1 : 0);
+      constant.literal ? array(constant.literal) : string(constant.weight);
+    }
+    write_structure(*this, trace.function);
+    for (const Node& node : trace.function.nodes) string(node.name);
+  }
+
+  std::vector<Array> arrays;
+};
+
+/// Reads the file's next bytes, and allocates only for as many as it has.
+class FileReader {
+ public:
+  explicit FileReader(const fs::path& file) : in_(file, std::ios::binary) {
+    std::error_code error;
+    left_ = static_cast<std::int64_t>(fs::file_size(file, error));
+    if (!in_ || error) fail(ErrorCode::store, error ? error.message() : std::strerror(errno));
+  }
+
+  std::string string(std::int64_t count) {
+    std::string bytes(claim(count), '\0');
+    read(bytes.data(), count);
+    return bytes;
+  }
+
+  std::uint64_t number() { return ByteReader(string(kNumberSize)).number(); }
+
+  Array array(const Spec& spec) {
+    const Descriptor descriptor(spec.dtype, spec.shape);
+    const std::int64_t count = claim(descriptor.extent().size());
+    const Array array = Array::empty(descriptor);
+    read(array.mutable_data(), count);
+    return PackedWeights::snapshot(array);
+  }
+
+  bool at_end() const { return left_ == 0; }
+
+ private:
+  std::int64_t claim(std::int64_t count) {
+    if (count < 0 || count > left_) fail(ErrorCode::store, "it is cut short");
+    left_ -= count;
+    return count;
+  }
+
+  void read(void* into, std::int64_t count) {
+    if (!in_.read(static_cast<char*>(into), count)) fail(ErrorCode::store, "it cannot be read");
+  }
+
+  std::ifstream in_;
+  std::int64_t left_ = 0;
+};
+
+class HeaderReader : public ByteReader {
+ public:
+  HeaderReader(std::string_view header, FileReader& file) : ByteReader(header), file_(file) {}
+
+  std::string owned_string() { return std::string(string()); }
+
+  std::vector<std::string> strings() {
+    std::vector<std::string> all;
+    for (std::uint64_t left = number(); left > 0; --left) all.push_back(owned_string());
+    return all;
+  }
+
+  std::vector<Graph::Input> inputs() {
+    std::vector<Graph::Input> all;
+    for (std::uint64_t left = number(); left > 0; --left) {
+      Graph::Input& input = all.emplace_back(owned_string());
+      input.dtype = parse_dtype(string());
+      std::uint64_t axes = number();
+      if (axes > 0) input.shape.emplace();
+      for (; axes > 1; --axes)
+        input.shape->emplace_back(static_cast<std::int64_t>(number())).name = string();
+    }
+    return all;
+  }
+
+  Array array() {
+    Array array = file_.array(read_spec(*this));
+    if (digest(bytes_of(array)) != string()) fail(ErrorCode::store, "an array's checksum is wrong");
+    return array;
+  }
+
+  Trace trace(const Graph& graph) {
+    Trace trace;
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i)
+      trace.inputs.push_back(number() != 0 ? std::optional(read_spec(*this)) : std::nullopt);
+    for (std::uint64_t left = number(); left > 0; --left) {
+      const int input = static_cast<int>(number());
+      trace.read_inputs[input] = string();
+    }
+    for (const std::string& name : strings()) trace.read_weights.insert(name);
+    std::vector<Constant> constants;
+    for (std::uint64_t left = number(); left > 0; --left)
+      constants.push_back(number() != 0 ? make_literal(array()) : Constant{owned_string()});
+    trace.function = read_structure(*this, std::move(constants));
+    for (Node& node : trace.function.nodes) node.name = string();
+    check_leaves(trace, graph);
+    return trace;
+  }
+
+ private:
+  static void check_leaves(const Trace& trace, const Graph& graph) {
+    const auto is_input = [&](int i) { return i >= 0 && i < std::ssize(graph.inputs); };
+    const auto is_weight = [&](const std::string& name) { return graph.weights.contains(name); };
+    const bool sound =
+        std::ranges::all_of(trace.function.values,
+                            [&](const Value& v) {
+                              return v.origin != Value::Origin::input || is_input(v.index);
+                            }) &&
+        std::ranges::all_of(trace.read_inputs,
+                            [&](const auto& read) { return is_input(read.first); }) &&
+        std::ranges::all_of(trace.read_weights, is_weight) &&
+        std::ranges::all_of(trace.function.constants,
+                            [&](const Constant& c) { return c.literal || is_weight(c.weight); });
+    if (!sound) fail(ErrorCode::store, "its graph reads an array that it lacks");
+  }
+
+  FileReader& file_;
+};
+
+/// One for each set of inputs, whatever layouts it was compiled for.
+std::vector<Trace> traces_of(const Family& family) {
+  std::vector<Trace> traces;
+  for (const auto& runnable : family.programs()) {
+    const Trace& trace = runnable->compiled->trace;
+    if (std::ranges::none_of(traces, [&](const Trace& other) {
+          return other.inputs == trace.inputs && other.read_inputs == trace.read_inputs;
+        })) {
+      traces.push_back(trace);
+    }
+  }
+  return traces;
+}
+
+HeaderWriter header_of(const Family& family) {
+  const Graph& graph = family.graph();
+  const NamedArrays weights = family.weights();
+  std::vector<Trace> traces = traces_of(family);
+  // A trace needs no other library to load, so it is preferred where it covers every run.
+  const bool covers_all = traces.size() == 1 && traces[0].read_inputs.empty() &&
+                          std::ranges::all_of(graph.inputs, [&](const Graph::Input& input) {
+                            return fixed_shape(input) && !weights.contains(input.name);
+                          });
+  const bool by_source = graph.source && !covers_all;
+  if (by_source) traces.clear();
+  if (!by_source && traces.empty()) {
+    fail(ErrorCode::invalid_argument, "save: the engine has no program yet, expected a run or a ",
+         "warmup with each set of shapes that the file is to take");
+  }
+
+  HeaderWriter header;
+  header.string(choices(Precision{})[static_cast<int>(family.policy().precision)]);
+  header.inputs(graph.inputs);
+  header.strings(family.output_names());
+  header.number(weights.size());
+  for (const auto& [name, weight] : weights) {
+    header.string(name);
+    header.array(weight);
+  }
+  header.string(by_source ? graph.source->format : "");
+  header.string(by_source ? graph.source->definition : "");
+  header.number(traces.size());
+  for (const Trace& trace : traces) header.trace(trace);
+  return header;
+}
+
+SavedEngine read(const fs::path& path) {
+  FileReader file(path);
+  if (!is_engine_file(path)) fail(ErrorCode::store, "it is not an opweave engine");
+  file.string(kMagic.size());
+  if (const std::uint64_t version = file.number(); version != kVersion)
+    fail(ErrorCode::unsupported, "it has format version ", version, ", expected ", kVersion);
+  const std::string bytes = file.string(static_cast<std::int64_t>(file.number()));
+  if (digest(bytes) != file.string(kDigestSize)) fail(ErrorCode::store, "its checksum is wrong");
+
+  HeaderReader header(bytes, file);
+  SavedEngine saved;
+  Graph& graph = saved.graph;
+  const auto precision = find_name(choices(Precision{}), header.string());
+  if (!precision) fail(ErrorCode::unsupported, "its precision is unknown");
+  saved.precision = static_cast<Precision>(*precision);
+  graph.inputs = header.inputs();
+  graph.outputs = header.strings();
+  for (std::uint64_t left = header.number(); left > 0; --left) {
+    const std::string name = header.owned_string();
+    graph.weights[name] = header.array();
+  }
+  const Graph::Source source{header.owned_string(), header.owned_string()};
+  std::vector<Trace> traces;
+  for (std::uint64_t left = header.number(); left > 0; --left)
+    traces.push_back(header.trace(graph));
+  if (!header.at_end() || !file.at_end()) fail(ErrorCode::store, "it has bytes past its end");
+  if (!source.format.empty()) graph.source = source;
+  graph.body = graph.source ? body_from(source) : body_replaying(std::move(traces), graph.inputs);
+  return saved;
+}
+
+}  // namespace
+
+void write_engine_file(const fs::path& file, const Family& family) {
+  const HeaderWriter header = header_of(family);
+  ByteWriter start{std::string(kMagic)};
+  start.number(kVersion);
+  start.string(header.bytes);
+  start.bytes += digest(header.bytes);
+
+  static std::atomic<int> count = 0;
+  const fs::path unfinished = text(file.string(), ".", getpid(), "-", ++count, ".tmp");
+  std::ofstream out(unfinished, std::ios::binary);
+  out << start.bytes;
+  for (const Array& array : header.arrays) out << bytes_of(array);
+  out.close();
+  std::error_code error(out ? 0 : errno != 0 ? errno : EIO, std::generic_category());
+  if (!error) fs::rename(unfinished, file, error);
+  if (!error) return;
+  std::error_code ignored;
+  fs::remove(unfinished, ignored);
+  fail(ErrorCode::store, "cannot write ", file.string(), ": ", error.message());
+}
+
+}  // namespace opweave::graph
+
+namespace opweave {
+
+bool is_engine_file(const std::filesystem::path& file) {
+  std::string start(graph::kMagic.size(), '\0');
+  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
+  return start == graph::kMagic;
+}
+
+SavedEngine read_engine_file(const std::filesystem::path& file) {
+  try {
+    return graph::read(file);
+  } catch (const Error& error) {
+    fail(error.code(), "cannot load ", file.string(), ": ", error.what());
+  }
+}
+
+}  // namespace opweave

@@ -1,0 +1,183 @@
+#include "graph/executor.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "core/current_error.hpp"
+
+namespace opweave::graph {
+namespace {
+
+template <class T>
+bool refers_to(const std::weak_ptr<T>& weak, const std::shared_ptr<T>& object) {
+  return !weak.owner_before(object) && !object.owner_before(weak);
+}
+
+void count(const Program& program, Stats& stats) {
+  for (const Step& step : program.steps) {
+    if (step.role == Step::Role::reorder) ++stats.reorders;
+    if (step.role == Step::Role::copy_back) ++stats.copy_back;
+    if (step.role != Step::Role::kernel) continue;
+    ++stats.kernel_runs;
+    if (step.choice->entry->route().candidate.kernel->is_reference) ++stats.reference_fallbacks;
+    stats.direct += std::ranges::count(step.actions, Action::direct);
+    stats.in_place += std::ranges::count(step.actions, Action::in_place);
+  }
+}
+
+}  // namespace
+
+struct Executor::Run {
+  std::byte* address(const Place& place) const {
+    if (!place) return nullptr;
+    const Buffer& buffer = program.buffers[place.buffer];
+    const auto handle = [&](const Array& array) {
+      return const_cast<std::byte*>(array.data()) + place.offset;
+    };
+    switch (buffer.space) {
+      case Buffer::Space::input: return handle(inputs[buffer.index]);
+      case Buffer::Space::output: return handle(outputs[buffer.index]);
+      case Buffer::Space::constant: return handle(*forms[buffer.index]);
+      case Buffer::Space::arena: break;
+    }
+    return arena + buffer.offset + place.offset;
+  }
+
+  const Program& program;
+  const Forms& forms;
+  std::span<const Array> inputs;
+  std::span<const Array> outputs;
+  std::byte* arena;
+  std::vector<std::any>& states;
+  std::span<double> seconds;
+  /// Null on the CPU.
+  std::shared_ptr<Queue> queue;
+};
+
+Executor::Live& Executor::live_for(const std::shared_ptr<const Compiled>& compiled) {
+  for (Live& live : lives_) {
+    if (refers_to(live.compiled, compiled)) return live;
+  }
+  std::erase_if(lives_, [](const Live& live) { return live.compiled.expired(); });
+  return lives_.emplace_back(
+      compiled, std::make_shared<std::vector<std::any>>(compiled->program.steps.size()));
+}
+
+void Executor::prepare_arena(ContextState& context, const Program& program, const Stream& stream) {
+  if (!stream.is_capturing()) {
+    if (stream_.driver() != nullptr && !stream_.is_capturing()) stream.wait(stream_);
+    stream_ = stream;
+  }
+  if (arena_ && arena_.size() >= program.arena) return;
+  arena_ = {};
+  for (Live& live : lives_) live.replay = {};
+  arena_ = context.memory.allocate(std::max(program.arena, kStorageAlignment), stream.device());
+}
+
+void Executor::run(const std::shared_ptr<const Runnable>& runnable, Device device,
+                   std::span<const Array> inputs, std::span<const Array> outputs,
+                   std::span<double> seconds) {
+  ContextState& context = ContextState::current();
+  const Program& program = runnable->compiled->program;
+  std::shared_ptr<Queue> queue = device == Device{} ? nullptr : context.queues.of(device);
+  Live& live = live_for(runnable->compiled);
+  prepare_arena(context, program, stream_of(queue.get()));
+  Run run{program,       runnable->forms, inputs,  outputs,
+          arena_.data(), *live.states,    seconds, std::move(queue)};
+  if (run.queue) {
+    run_on_device(run, live, runnable);
+  } else {
+    run_steps(run, 0, program.steps.size());
+  }
+  count(program, context.stats);
+}
+
+void Executor::run_on_device(Run& run, Live& live,
+                             const std::shared_ptr<const Runnable>& runnable) {
+  const Program& program = run.program;
+  const Stream stream = run.queue->stream;
+  const bool is_warm = refers_to(live.warm_on, run.queue);
+  const bool capturing = stream.is_capturing();
+  if (capturing && !is_warm) {
+    fail(ErrorCode::invalid_argument, "run: the stream is being captured, and this engine has not ",
+         "run with these arrays; make the same run once before the capture");
+  }
+  arena_.note_use(stream);
+  for (const std::span<const Array> arrays : {run.inputs, run.outputs}) {
+    for (const Array& array : arrays) {
+      if (array) array.storage().note_use(stream);
+    }
+  }
+  for (const auto& form : run.forms) form->storage().note_use(stream);
+  const auto keep_for_graph_in = [&](const Stream& captured) {
+    captured.driver()->keep_for_graph(
+        std::make_shared<std::tuple<std::shared_ptr<const Runnable>, std::shared_ptr<void>,
+                                    std::shared_ptr<Queue>, Storage>>(runnable, live.states,
+                                                                      run.queue, arena_));
+  };
+  if (capturing) keep_for_graph_in(stream);
+
+  if (!runnable->compiled->signature.self_contained || !is_warm || capturing ||
+      !run.seconds.empty()) {
+    run_steps(run, 0, program.steps.size());
+    live.warm_on = run.queue;
+    return;
+  }
+  if (!refers_to(live.replay.runnable, runnable) || live.replay.queue != run.queue) {
+    // The default stream cannot be captured.
+    const Stream own = Stream::create(stream.device());
+    run.queue->stream = own;
+    try {
+      live.replay = {runnable, run.queue, own.driver()->capture([&] {
+                       keep_for_graph_in(own);
+                       run_steps(run, program.body_begin, program.body_end);
+                     })};
+    } catch (...) {
+      run.queue->stream = stream;
+      throw;
+    }
+    run.queue->stream = stream;
+  }
+  run_steps(run, 0, program.body_begin);
+  live.replay.graph->launch(*stream.driver());
+  run_steps(run, program.body_end, program.steps.size());
+}
+
+void Executor::run_steps(const Run& run, std::size_t begin, std::size_t end) {
+  using Clock = std::chrono::steady_clock;
+  for (std::size_t i = begin; i < end; ++i) {
+    if (run.seconds.empty()) {
+      run_step(run, i);
+      continue;
+    }
+    const Stream stream = stream_of(run.queue.get());
+    const Event before = stream.record();
+    const Clock::time_point start = Clock::now();
+    run_step(run, i);
+    const std::chrono::duration<double> on_host = Clock::now() - start;
+    run.seconds[i] = std::min(run.seconds[i],
+                              run.queue ? stream.record().seconds_since(before) : on_host.count());
+  }
+}
+
+void Executor::run_step(const Run& run, std::size_t index) {
+  const Step& step = run.program.steps[index];
+  void* const workspace = run.address(step.workspace);
+  try {
+    if (step.role != Step::Role::kernel) {
+      return run_conversion(*step.plan, run.address(step.inputs[0]), run.address(step.outputs[0]),
+                            workspace, run.states[index], run.queue.get());
+    }
+    input_data_.clear();
+    for (const Place& input : step.inputs) input_data_.push_back(run.address(input));
+    output_data_.clear();
+    for (const Place& output : step.outputs) output_data_.push_back(run.address(output));
+    run_plan(*step.plan,
+             {input_data_, output_data_, workspace, run.program.function.nodes[step.node].options,
+              run.states[index], run.queue.get()});
+  } catch (const std::exception&) {
+    throw StepFailure{&step, current_error()};
+  }
+}
+
+}  // namespace opweave::graph

@@ -1,0 +1,204 @@
+#include "graph/family.hpp"
+
+#include <algorithm>
+
+#include "graph/encoding.hpp"
+#include "graph/engine_cache.hpp"
+#include "graph/lowering.hpp"
+#include "opweave/extend/expect.hpp"
+
+namespace opweave::graph {
+namespace {
+
+void check(const Graph& graph) {
+  if (!graph.body) fail(ErrorCode::invalid_argument, "the graph has no body");
+  std::set<std::string_view> names;
+  for (const auto& [name, dtype, shape] : graph.inputs) {
+    if (!names.insert(name).second)
+      fail(ErrorCode::invalid_argument, "the graph has two inputs named '", name, "'");
+    for (const Dimension& dimension : shape.value_or(std::vector<Dimension>())) {
+      if (dimension.size < Dimension::kDynamic)
+        fail(ErrorCode::shape, "the input '", name, "' has an axis of size ", dimension.size);
+    }
+  }
+}
+
+/// Weights stay on the CPU, where they are folded. A GPU holds only the forms that its steps read.
+Array snapshot(const std::string& name, const Array& weight) {
+  if (!weight || is_symbolic(weight))
+    fail(ErrorCode::invalid_argument, "the weight '", name, "' has no values, expected an array");
+  return freeze(weight.device() == Device{} ? weight : weight.to(Device{}));
+}
+
+/// Makes one of a family's contexts current, on the caller's stream, in which its arrays are ready.
+class InContext {
+ public:
+  InContext(Context& context, Device device) : stream_(current_stream(device)), scope_(context) {
+    if (stream_.is_capturing()) {
+      fail(ErrorCode::invalid_argument, "the stream is being captured, and the engine has not run ",
+           "with these arrays; make the same run once before the capture");
+    }
+    context.set_stream(stream_);
+  }
+  InContext(const InContext&) = delete;
+  InContext& operator=(const InContext&) = delete;
+  ~InContext() { Context::current().trim(); }
+
+ private:
+  Stream stream_;
+  Context::Scope scope_;
+};
+
+}  // namespace
+
+Family::Family(Graph graph, const Policy& policy, const EngineOptions& options)
+    : graph_(std::move(graph)),
+      options_(options),
+      planning_(policy, {}, options.store),
+      folding_({.threads = planning_.policy().threads, .cache_dir = ""}) {
+  check(graph_);
+  expect_option("Engine", options.max_programs > 0, "max_programs", options.max_programs,
+                "at least 1");
+  const InContext folding(folding_, policy.device);
+  weights_ = std::exchange(graph_.weights, {});
+  for (auto& [name, weight] : weights_) weight = snapshot(name, weight);
+}
+
+std::shared_ptr<const Runnable> Family::lookup(const Signature& signature,
+                                               std::span<const Array> inputs) {
+  const auto has_its_value = [&](const std::pair<const int, std::string>& read) {
+    return !inputs.empty() && digest_of(inputs[read.first]) == read.second;
+  };
+  const std::scoped_lock lock(mutex_);
+  for (Entry& entry : entries_) {
+    const Compiled& compiled = *entry.runnable->compiled;
+    if (compiled.signature != signature ||
+        !std::ranges::all_of(compiled.trace.read_inputs, has_its_value))
+      continue;
+    entry.last_used = ++clock_;
+    return entry.runnable;
+  }
+  return nullptr;
+}
+
+std::shared_ptr<const Compiled> Family::compile(const Signature& signature,
+                                                std::span<const Array> inputs, Stats& stats) {
+  Specs specs;
+  for (const auto& [descriptor, alignment] : signature.inputs) {
+    specs.push_back(descriptor ? std::optional(Spec{descriptor.dtype(), descriptor.shape()})
+                               : std::nullopt);
+  }
+  const InContext planning(planning_, policy().device);
+  ContextState& engine = ContextState::current();
+  const InContext folding(folding_, policy().device);
+
+  Trace traced = trace(graph_, weights_, specs, inputs);
+  Optimized result = optimized(traced, weights_, engine, stats);
+  std::set<std::string> fixed = traced.read_weights;
+  for (const int number : result.read_constants) {
+    if (const Constant& constant = traced.function.constants[number]; !constant.literal)
+      fixed.insert(constant.weight);
+  }
+  Program program = make_program(std::move(result.function), signature, engine, stats);
+  return std::make_shared<Compiled>(signature, std::move(traced), std::move(program),
+                                    std::move(fixed));
+}
+
+std::shared_ptr<const Runnable> Family::find(const Signature& signature,
+                                             std::span<const Array> inputs) {
+  if (auto known = lookup(signature, inputs)) return known;
+  const std::scoped_lock building(building_);
+  if (auto known = lookup(signature, inputs)) return known;
+
+  Stats& stats = ContextState::current().stats;
+  auto runnable = std::make_shared<Runnable>(compile(signature, inputs, stats));
+  {
+    const InContext folding(folding_, policy().device);
+    runnable->forms = forms_.bind(runnable->compiled->program, weights_, policy().device, stats);
+  }
+  Entry dropped;
+  const std::scoped_lock lock(mutex_);
+  if (std::ssize(entries_) >= options_.max_programs) {
+    const auto oldest = std::ranges::min_element(entries_, {}, &Entry::last_used);
+    dropped = std::move(*oldest);
+    entries_.erase(oldest);
+  }
+  entries_.push_back({runnable, ++clock_});
+  output_count_ = runnable->compiled->program.outputs.size();
+  return runnable;
+}
+
+void Family::give_up_on(const Runnable& runnable, const Step& step, const Error& error) {
+  const auto& [problem, key, entry] = *step.choice;
+  const std::scoped_lock building(building_);
+  PlanCache::shared().replace(key, entry, entry->after_failure(problem, error));
+  const std::scoped_lock lock(mutex_);
+  std::erase_if(entries_,
+                [&](const Entry& e) { return e.runnable->compiled == runnable.compiled; });
+}
+
+NamedArrays Family::checked_snapshots(const NamedArrays& given) {
+  NamedArrays next = weights_;
+  for (const auto& [name, weight] : given) {
+    const auto reject = [&](ErrorCode code, const auto&... what) {
+      fail(code, "refit: the weight '", name, "' ", what...);
+    };
+    const auto old = next.find(name);
+    if (old == next.end()) reject(ErrorCode::invalid_argument, "is none of the engine's");
+    const Array values = snapshot(name, weight);
+    if (values.dtype() != old->second.dtype())
+      reject(ErrorCode::dtype, "has dtype ", values.dtype(), ", expected ", old->second.dtype());
+    if (values.shape() != old->second.shape())
+      reject(ErrorCode::shape, "has shape ", values.shape(), ", expected ", old->second.shape());
+    const bool is_fixed = std::ranges::any_of(programs(), [&](const auto& runnable) {
+      return runnable->compiled->fixed_weights.contains(name);
+    });
+    if (is_fixed && digest_of(values) != digest_of(old->second)) {
+      reject(ErrorCode::invalid_argument, "has other values, and the graph was compiled for the ",
+             "old ones; compile it again");
+    }
+    old->second = values;
+  }
+  return next;
+}
+
+void Family::refit(const NamedArrays& weights) {
+  Stats& stats = ContextState::current().stats;
+  const std::scoped_lock building(building_);
+  const InContext folding(folding_, policy().device);
+  NamedArrays next = checked_snapshots(weights);
+  std::vector<std::shared_ptr<const Runnable>> runnables = programs();
+  for (std::shared_ptr<const Runnable>& runnable : runnables) {
+    runnable = std::make_shared<Runnable>(
+        runnable->compiled, forms_.bind(runnable->compiled->program, next, policy().device, stats));
+  }
+  const std::scoped_lock lock(mutex_);
+  weights_.swap(next);
+  for (std::size_t i = 0; i < entries_.size(); ++i) entries_[i].runnable.swap(runnables[i]);
+}
+
+NamedArrays Family::weights() const {
+  const std::scoped_lock lock(mutex_);
+  return weights_;
+}
+
+std::vector<std::string> Family::output_names() const {
+  std::vector<std::string> names = graph_.outputs;
+  const std::scoped_lock lock(mutex_);
+  while (names.size() < output_count_) names.push_back(text("output", names.size()));
+  return names;
+}
+
+std::vector<std::shared_ptr<const Runnable>> Family::programs() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::shared_ptr<const Runnable>> all(entries_.size());
+  std::ranges::transform(entries_, all.begin(), &Entry::runnable);
+  return all;
+}
+
+std::int64_t Family::packed_bytes() {
+  const std::scoped_lock building(building_);
+  return forms_.bytes();
+}
+
+}  // namespace opweave::graph

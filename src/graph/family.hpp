@@ -1,0 +1,78 @@
+#pragma once
+
+#include <mutex>
+
+#include "graph/constants.hpp"
+#include "graph/trace.hpp"
+#include "opweave/engine.hpp"
+
+namespace opweave::graph {
+
+/// A graph compiled for one signature. Immutable.
+struct Compiled {
+  Signature signature;
+  Trace trace;
+  Program program;
+  /// The weights whose values the body or a pass depended on.
+  std::set<std::string> fixed_weights;
+};
+
+/// A program with one version of the weights: all that a run needs.
+struct Runnable {
+  std::shared_ptr<const Compiled> compiled;
+  Forms forms;
+};
+
+/// What an engine and its clones share: the graph, the weights and a bounded cache of programs.
+class Family {
+ public:
+  Family(Graph graph, const Policy& policy, const EngineOptions& options);
+
+  /// Compiles on a miss, while other threads go on with the programs that they have. `inputs` is
+  /// empty if only the shapes are known. Counts under the current context.
+  std::shared_ptr<const Runnable> find(const Signature& signature, std::span<const Array> inputs);
+  /// Makes the next `find` compile again, with the candidate after the one that failed in this
+  /// step. Throws if there is none.
+  void give_up_on(const Runnable& runnable, const Step& step, const Error& error);
+
+  void refit(const NamedArrays& weights);
+
+  /// Without its weights.
+  const Graph& graph() const { return graph_; }
+  const Policy& policy() const { return planning_.policy(); }
+  const EngineOptions& options() const { return options_; }
+  NamedArrays weights() const;
+  std::vector<std::string> output_names() const;
+  std::vector<std::shared_ptr<const Runnable>> programs() const;
+  std::int64_t packed_bytes();
+
+ private:
+  struct Entry {
+    std::shared_ptr<const Runnable> runnable;
+    std::uint64_t last_used;
+  };
+
+  std::shared_ptr<const Runnable> lookup(const Signature& signature, std::span<const Array> inputs);
+  std::shared_ptr<const Compiled> compile(const Signature& signature, std::span<const Array> inputs,
+                                          Stats& stats);
+  NamedArrays checked_snapshots(const NamedArrays& given);
+
+  Graph graph_;
+  EngineOptions options_;
+
+  /// Held to compile or refit. It guards the two contexts and the forms, and comes before `mutex_`.
+  std::mutex building_;
+  Context planning_;
+  /// For the body's eager calls and for folding, which the policy does not restrict.
+  Context folding_;
+  ConstantForms forms_;
+
+  /// Held briefly. What it guards changes only while `building_` is held too, but for the recency.
+  mutable std::mutex mutex_;
+  NamedArrays weights_;
+  std::vector<Entry> entries_;
+  std::uint64_t clock_ = 0;
+  std::size_t output_count_ = 0;
+};
+
+}  // namespace opweave::graph

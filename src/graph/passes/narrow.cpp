@@ -1,0 +1,84 @@
+// Every value keeps its f32 form, as a cast of its bf16 twin where it has one. A reader in bf16
+// takes the twin, so the only casts that stay are those at the edges of a region in bf16.
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "graph/passes/passes.hpp"
+#include "opweave/ops/elementwise.hpp"
+
+namespace opweave::graph {
+namespace {
+
+/// An operator that follows its data into bf16. Its first inputs are that data, and the others are
+/// parameters that stay in f32.
+struct Follower {
+  std::string_view op;
+  int data = std::numeric_limits<int>::max();
+};
+
+constexpr Follower kHeavy[] = {
+    {"attention", 3}, {"conv", 2}, {"conv_transpose", 2}, {"linear", 2}, {"matmul"}};
+
+/// These pass values on or sum in f32, and lose little more than one rounding.
+constexpr Follower kLight[] = {{"add"},
+                               {"adaptive_avg_pool"},
+                               {"avg_pool"},
+                               {"clamp"},
+                               {"concat"},
+                               {"gelu"},
+                               {"global_avg_pool"},
+                               {"group_norm", 1},
+                               {"hardswish"},
+                               {"instance_norm", 1},
+                               {"layer_norm", 1},
+                               {"leaky_relu"},
+                               {"max_pool"},
+                               {"mul"},
+                               {"pad"},
+                               {"relu"},
+                               {"resize"},
+                               {"rms_norm", 1},
+                               {"sigmoid"},
+                               {"silu"}};
+
+const Follower* find(std::span<const Follower> table, const Node& node) {
+  const auto found = std::ranges::find_if(table, [&](const Follower& f) { return node.is(f.op); });
+  return found == table.end() ? nullptr : &*found;
+}
+
+}  // namespace
+
+Rewriter::Rule narrow_to_bf16() {
+  return [twins = std::unordered_map<ValueId, Array>()](Rewriter& r, const Node& node) mutable {
+    const ValueId result = node.outputs[0];
+    if (r.spec(result).dtype != DType::f32 || r.is_constant(result)) return;
+    if (std::count(node.outputs.begin(), node.outputs.end(), kNone) + 1 != std::ssize(node.outputs))
+      return;
+    const std::vector<ValueId> operands = node.operands();
+    const Follower* follower = find(kHeavy, node);
+    if (follower == nullptr) {
+      static constexpr Follower kView{"view"};
+      follower = node.op == nullptr ? &kView : find(kLight, node);
+      // A constant in an elementwise call, such as a mask or a scale, may need all of its bits.
+      const int data = follower == nullptr ? 0 : follower->data;
+      const bool all_narrow =
+          std::all_of(node.inputs.begin(),
+                      node.inputs.begin() + std::min<std::ptrdiff_t>(data, std::ssize(node.inputs)),
+                      [&](ValueId input) { return twins.contains(input); });
+      if (follower == nullptr || !all_narrow) return;
+    }
+
+    std::vector<Array> narrow;
+    for (int i = 0; i < std::ssize(operands); ++i) {
+      const bool is_data = i < follower->data || i >= std::ssize(node.inputs);
+      const auto twin = twins.find(operands[i]);
+      narrow.push_back(!is_data || operands[i] == kNone ? r[operands[i]]
+                       : twin != twins.end()            ? twin->second
+                                                        : cast(r[operands[i]], {DType::bf16}));
+    }
+    r.replace(result, cast(twins[result] = r.again(node, narrow), {DType::f32}));
+  };
+}
+
+}  // namespace opweave::graph

@@ -1,0 +1,40 @@
+#pragma once
+
+#include "graph/passes/rewriter.hpp"
+#include "opweave/policy.hpp"
+
+namespace opweave::graph {
+
+/// Runs the passes in order, and the verifier after each that changed anything. Constants keep
+/// their numbers. `read` gives the values of each one that a pass depends on.
+Function optimize(Function function, const Policy& policy,
+                  const std::function<Array(const Constant&, int number)>& read);
+
+/// Without the nodes and results that no output needs, and with one node for each set of equal
+/// ones.
+Function prune(const Function& function);
+/// Numbers the constants in the order of their first use, and drops the others.
+Function with_constants_in_order(Function function);
+
+// The rules, one for each pass.
+
+/// Drops what does nothing, joins views of views, and makes views of `split`.
+void simplify(Rewriter& r, const Node& node);
+
+/// Each finds an operator again that an exporter wrote in pieces.
+void fuse_activations(Rewriter& r, const Node& node);
+void fuse_norms(Rewriter& r, const Node& node);
+void fuse_attention(Rewriter& r, const Node& node);
+
+/// A constant that is added to a product becomes its bias.
+void fold_biases(Rewriter& r, const Node& node);
+/// Into the weights and bias of the product before it, or else into elementwise steps.
+void fold_batch_norms(Rewriter& r, const Node& node);
+
+/// Elementwise calls join the epilogue of the call before them.
+void fuse_epilogues(Rewriter& r, const Node& node);
+
+/// Products and attention on f32 run in bf16, and so does what only passes their results on.
+Rewriter::Rule narrow_to_bf16();
+
+}  // namespace opweave::graph

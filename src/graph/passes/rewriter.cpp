@@ -1,0 +1,108 @@
+#include "graph/passes/rewriter.hpp"
+
+#include <algorithm>
+
+#include "opweave/extend/text.hpp"
+#include "opweave/graph.hpp"
+
+namespace opweave::graph {
+
+Rewriter::Rewriter(const Function& old, const Leaves& constants)
+    : old_(old),
+      uses_(old.count_uses()),
+      reader_(old, constants),
+      builder_([](const Value&) -> Array { fail(ErrorCode::internal, "a pass read a new value"); },
+               old.constants),
+      successors_(old.values.size(), kNone) {}
+
+std::optional<Function> Rewriter::apply(const Function& old, const Leaves& constants,
+                                        const Rule& rule) {
+  Rewriter rewriter(old, constants);
+  for (const Node& node : old.nodes) {
+    const NodeName named(node.name);
+    if (node.outputs[0] != kNone) rule(rewriter, node);
+    rewriter.keep(node);
+  }
+  if (!rewriter.changed_) return std::nullopt;
+  Function& result = rewriter.builder_.function();
+  for (const ValueId output : old.outputs) result.outputs.push_back(rewriter.now(output));
+  return std::move(result);
+}
+
+const Node* Rewriter::made_by(ValueId value, std::string_view op) const {
+  const Node* const node = value == kNone ? nullptr : old_.producer(value);
+  return node != nullptr && node->is(op) && node->outputs[0] == value && node->epilogue.empty()
+             ? node
+             : nullptr;
+}
+
+const Node* Rewriter::made_by(ValueId value, views::Recipe::Kind view) const {
+  const Node* const node = value == kNone ? nullptr : old_.producer(value);
+  return node != nullptr && node->is(view) ? node : nullptr;
+}
+
+std::optional<double> Rewriter::scalar(ValueId value) {
+  if (value == kNone || !is_constant(value) || spec(value).shape.product() != 1)
+    return std::nullopt;
+  return read(value).to_vector<double>()[0];
+}
+
+ValueId Rewriter::now(ValueId value) {
+  if (value == kNone) return kNone;
+  if (successors_[value] == kNone) {
+    const Value& leaf = old_.values[value];
+    if (leaf.origin == Value::Origin::node) fail(ErrorCode::internal, "a pass looked ahead");
+    successors_[value] = builder_.function().add_leaf(leaf.spec, leaf.origin, leaf.index);
+  }
+  return successors_[value];
+}
+
+void Rewriter::replace(ValueId value, const Array& array) {
+  if (Spec{array.dtype(), array.shape()} != spec(value)) {
+    fail(ErrorCode::internal, "a pass put ", array.dtype(), array.shape(), " in the place of ",
+         spec(value).dtype, spec(value).shape);
+  }
+  successors_[value] = builder_.id_of(array);
+  changed_ = true;
+}
+
+void Rewriter::keep(const Node& node) {
+  const auto is_needed = [&](ValueId output) {
+    return output != kNone && uses_[output] > 0 && successors_[output] == kNone;
+  };
+  if (std::ranges::none_of(node.outputs, is_needed)) return;
+  Node copy = node;
+  for (ValueId& input : copy.inputs) input = now(input);
+  for (Node::Step& step : copy.epilogue) step.operand = now(step.operand);
+  Specs results;
+  for (const ValueId output : node.outputs)
+    results.push_back(is_needed(output) ? std::optional(spec(output)) : std::nullopt);
+  const Node& added = builder_.function().add_node(std::move(copy), results);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (results[i]) successors_[node.outputs[i]] = added.outputs[i];
+  }
+}
+
+Array Rewriter::add_for_first_result(Node node) {
+  Specs results = infer_results(builder_.function(), node);
+  std::fill(results.begin() + 1, results.end(), std::nullopt);
+  return builder_.array_of(builder_.function().add_node(std::move(node), results).outputs[0]);
+}
+
+Array Rewriter::again(const Node& node, std::span<const Array> operands) {
+  Node copy = node;
+  auto next = operands.begin();
+  for (ValueId& input : copy.inputs) input = builder_.id_of(*next++);
+  for (Node::Step& step : copy.epilogue) {
+    if (step.operand != kNone) step.operand = builder_.id_of(*next++);
+  }
+  return add_for_first_result(std::move(copy));
+}
+
+Array Rewriter::extended(ValueId value, Epilogue::Function function, const Array& operand) {
+  Node longer = *producer_now(value);
+  longer.epilogue.push_back({function, builder_.id_of(operand)});
+  return add_for_first_result(std::move(longer));
+}
+
+}  // namespace opweave::graph

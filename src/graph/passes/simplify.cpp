@@ -1,0 +1,69 @@
+#include <algorithm>
+
+#include "core/indices.hpp"
+#include "graph/passes/passes.hpp"
+#include "opweave/ops/elementwise.hpp"
+#include "opweave/ops/movement.hpp"
+
+namespace opweave::graph {
+namespace {
+
+using Kind = views::Recipe::Kind;
+
+void simplify_permute(Rewriter& r, const Node& node) {
+  const int rank = node.view.dims.size();
+  Dims axes = node.view.dims;
+  for (std::int64_t& axis : axes) axis = wrap_axis(axis, rank);
+  const Node* const earlier = r.made_by(node.inputs[0], Kind::permute);
+  if (earlier != nullptr) {
+    for (std::int64_t& axis : axes)
+      axis = wrap_axis(earlier->view.dims[static_cast<int>(axis)], rank);
+  }
+  const Array source = r[(earlier != nullptr ? *earlier : node).inputs[0]];
+  if (axes == Dims::iota(rank)) return r.replace(node, source);
+  if (earlier != nullptr || axes != node.view.dims) r.replace(node, source.permute(axes));
+}
+
+void simplify_view(Rewriter& r, const Node& node) {
+  if (node.is(Kind::permute)) return simplify_permute(r, node);
+  const ValueId x = node.inputs[0];
+  const Shape& shape = r.spec(node.outputs[0]).shape;
+  if (shape == r.spec(x).shape && node.view.range.step > 0) return r.replace(node, r[x]);
+  if (const Node* earlier = r.made_by(x, Kind::reshape); earlier && node.is(Kind::reshape))
+    return r.replace(node, r[earlier->inputs[0]].reshape(shape));
+  // Nothing repeats and nothing is left out.
+  if (!node.is(Kind::reshape) && !node.is(Kind::slice) &&
+      shape.product() == r.spec(x).shape.product() && shape.product() > 0)
+    r.replace(node, r[x].reshape(shape));
+}
+
+void slices_for_split(Rewriter& r, const Node& node) {
+  const auto& [sizes, axis] = node.settings<SplitOptions>();
+  const Array x = r[node.inputs[0]];
+  std::int64_t start = 0;
+  for (int i = 0; i < std::ssize(node.outputs); ++i) {
+    const std::int64_t stop = start + sizes[sizes.size() == 1 ? 0 : i];
+    if (node.outputs[i] != kNone) r.replace(node.outputs[i], x.slice(axis, {start, stop}));
+    start = stop;
+  }
+}
+
+}  // namespace
+
+void simplify(Rewriter& r, const Node& node) {
+  if (node.op == nullptr) return simplify_view(r, node);
+  if (node.is("split")) return slices_for_split(r, node);
+  if (!node.epilogue.empty() || node.inputs.empty()) return;
+  const ValueId x = node.inputs[0];
+  const Spec& result = r.spec(node.outputs[0]);
+  const bool moves = node.is("copy") || node.is("cast") || node.is("concat");
+  if (moves && node.inputs.size() == 1 && result == r.spec(x)) return r.replace(node, r[x]);
+  if (node.is("copy")) return r.replace(node, cast(r[x], {result.dtype}));
+  if (node.is("pad")) {
+    const auto& options = node.settings<PadOptions>();
+    const auto is_zero = [](const Dims& d) { return std::ranges::count(d, 0) == d.size(); };
+    if (is_zero(options.before) && is_zero(options.after)) r.replace(node, r[x]);
+  }
+}
+
+}  // namespace opweave::graph
