@@ -1,0 +1,22 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "opweave/graph.hpp"
+
+/// ONNX models as graphs. The CMake target is opweave::onnx.
+namespace opweave::onnx {
+
+/// Initializers become weights under their names. External data must lie inside the model's folder.
+/// If operators are missing, one error lists them all.
+Graph load(const std::filesystem::path& file);
+/// The same from a serialized ModelProto. Without `folder` it may have no external data.
+Graph parse(std::string_view bytes, const std::filesystem::path& folder = {});
+
+/// The operators of the default domain that it takes, sorted.
+std::vector<std::string> supported_operators();
+
+}  // namespace opweave::onnx
