@@ -42,15 +42,15 @@ class ResNet50 {
     classifier_bias_ = ow::freeze(random_array(random, {1000}, 0.1));
   }
 
-  /// Images [N, 3, H, W] to logits [N, 1000]. Adds the convolutions' arithmetic to `flops`.
-  ow::Array operator()(const ow::Array& images, double& flops) const {
+  /// Images [N, 3, H, W] to logits [N, 1000].
+  ow::Array operator()(const ow::Array& images) const {
     const auto relu = ow::Epilogue().relu();
-    ow::Array x =
-        ow::max_pool(stem_(images, relu, flops), {.kernel = 3, .stride = 2, .padding = 1});
+    ow::Array x = ow::max_pool(stem_(images, relu), {.kernel = 3, .stride = 2, .padding = 1});
     for (const Block& block : blocks_) {
-      const ow::Array shortcut = block.shortcut ? (*block.shortcut)(x, {}, flops) : x;
-      x = block.mix(block.reduce(x, relu, flops), relu, flops);
-      x = block.expand(x, ow::Epilogue().add(shortcut).relu(), flops);
+      const ow::NodeName name("block " + std::to_string(&block - blocks_.data()));
+      const ow::Array shortcut = block.shortcut ? (*block.shortcut)(x, {}) : x;
+      x = block.mix(block.reduce(x, relu), relu);
+      x = block.expand(x, ow::Epilogue().add(shortcut).relu());
     }
     x = ow::global_avg_pool(x).reshape({images.shape()[0], -1});
     return ow::linear(x, classifier_, classifier_bias_);
@@ -66,10 +66,8 @@ class ResNet50 {
           bias(ow::freeze(random_array(random, {out}, 0.1))),
           options{.stride = stride, .padding = size / 2} {}
 
-    ow::Array operator()(const ow::Array& x, const ow::Epilogue& epilogue, double& flops) const {
-      const ow::Array y = ow::conv(x, weights, bias, options, {}, epilogue);
-      flops += 2.0 * static_cast<double>(y.size() * weights.shape().from(1).product());
-      return y;
+    ow::Array operator()(const ow::Array& x, const ow::Epilogue& epilogue) const {
+      return ow::conv(x, weights, bias, options, {}, epilogue);
     }
 
     ow::Array weights;

@@ -2,6 +2,7 @@
 // are alive at some step.
 
 #include <algorithm>
+#include <limits>
 #include <numeric>
 
 #include "core/checked.hpp"

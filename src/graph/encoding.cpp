@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <limits>
 
 #include "opweave/extend/text.hpp"
 #include "opweave/invoke.hpp"

@@ -91,10 +91,9 @@ TEST_F(Frozen, AWarmResNet50OnlyRunsKernels) {
   std::mt19937 random(0);
   const example::ResNet50 network(random);
   const Array image = example::random_array(random, {1, 3, 224, 224});
-  double flops = 0;
-  network(image, flops);
+  network(image);
   context_.reset_stats();
-  const Array logits = network(image, flops);
+  const Array logits = network(image);
   const Stats warm = stats();
   EXPECT_EQ(warm.kernel_runs, 56);
   EXPECT_LE(warm.reorders + warm.copy_back + warm.add_back, 2);
@@ -103,7 +102,7 @@ TEST_F(Frozen, AWarmResNet50OnlyRunsKernels) {
   EXPECT_EQ(warm.reference_fallbacks, 0);
 
   const FreshContext oracle({.only = {"reference"}});
-  EXPECT_LT(example::relative_error(logits, network(image, flops)), 1e-5);
+  EXPECT_LT(example::relative_error(logits, network(image)), 1e-5);
 }
 
 }  // namespace

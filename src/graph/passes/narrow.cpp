@@ -2,6 +2,7 @@
 // takes the twin, so the only casts that stay are those at the edges of a region in bf16.
 
 #include <algorithm>
+#include <limits>
 #include <unordered_map>
 
 #include "graph/passes/passes.hpp"
