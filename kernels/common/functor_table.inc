@@ -7,6 +7,7 @@
 
 // Activations
 OW_FUNCTOR(relu,        numbers, (V x), zero_if(x < 0, x))
+OW_FUNCTOR(relu6,       floats,  (V x), clamp(x, 0, 6))
 OW_FUNCTOR(clamp,       numbers, (V x), clamp(x, s[0], s[1]))
 OW_FUNCTOR(leaky_relu,  floats,  (V x), select(x > 0, x, x * constant(x, s[0])))
 OW_FUNCTOR(elu,         floats,  (V x), elu(x, s[0], s[1], s[2]))

@@ -34,13 +34,15 @@ Map::Map(RowFunction function, Domain domain, std::span<const Operand> operands,
   }
 }
 
+void Map::then(RowFunction function, int operand) { later_.emplace_back(function, operand); }
+
 void Map::run_row(const Pointers& row, const Steps& strides, std::int64_t count,
                   const Scalars& scalars) const {
   const auto is_direct = [&](int i) {
     return strides[i] > 0 && strides[i] == access_[i].direct_stride;
   };
   std::array<void*, kMaxOperands> values;
-  bool all_direct = true;
+  bool all_direct = later_.empty();
   for (int i = 0; i < operands_; ++i) {
     values[i] = row[i];
     all_direct = all_direct && is_direct(i);
@@ -58,7 +60,16 @@ void Map::run_row(const Pointers& row, const Steps& strides, std::int64_t count,
         access_[i].load(start, strides[i], size, values[i]);
       }
     }
+    // Only a chain's last step may write the output, which may be a later step's operand.
+    void* const output = values[0];
+    if (!later_.empty()) values[0] = buffers[0].data();
     if (function_ != nullptr) function_(values.data(), size, scalars);
+    for (const auto& step : later_) {
+      void* const rows[] = {&step == &later_.back() ? output : values[0], values[0],
+                            step.second >= 0 ? values[step.second] : nullptr};
+      step.first(rows, size, scalars);
+    }
+    values[0] = output;
     for (int i = 0; i < outputs_; ++i) {
       if (is_direct(i)) continue;
       access_[i].store(values[function_ != nullptr ? i : 1], size, row[i] + (at * strides[i]),

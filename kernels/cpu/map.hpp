@@ -21,6 +21,10 @@ class Map {
   Map(RowFunction function, Domain domain, std::span<const Operand> operands, int outputs,
       std::vector<LoopNest> nests, int threads);
 
+  /// Applies another function to the one result before it is stored, with this operand as its
+  /// second input, or -1 for none.
+  void then(RowFunction function, int operand);
+
   void run(const Pointers& data, const Scalars& scalars = {}) const;
 
  private:
@@ -35,6 +39,7 @@ class Map {
                const Scalars& scalars) const;
 
   RowFunction function_;
+  std::vector<std::pair<RowFunction, int>> later_;
   std::array<Access, kMaxOperands> access_;
   int operands_;
   int outputs_;

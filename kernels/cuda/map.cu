@@ -18,13 +18,35 @@ struct MapJob {
   /// For packs: the input has one value along the innermost loop.
   bool repeats[1 + kInputs];
   double scalars[std::tuple_size_v<Scalars>];
-  int functor;
+  int functors[kMaxChain];
+  int steps;
   int inputs;
   bool accumulate;
   bool misaligned;
 };
 
-template <int kInputs>
+constexpr int kMostPackedInputs = 4;
+
+template <class Functor, class... Those>
+constexpr bool kIsAmong = (std::is_same_v<Functor, Those> || ...);
+
+/// Only these are compiled for chains of packs.
+template <class Functor>
+constexpr bool kIsInChains =
+    kIsAmong<Functor, functors::add_functor, functors::sub_functor, functors::mul_functor,
+             functors::div_functor, functors::relu_functor, functors::relu6_functor,
+             functors::gelu_functor, functors::gelu_tanh_functor, functors::silu_functor,
+             functors::sigmoid_functor, functors::tanh_functor, functors::hardswish_functor,
+             functors::hardsigmoid_functor>;
+
+/// After a step of two operands, the next input becomes the second.
+template <class T, int kCount>
+__device__ void drop_second(T (&values)[kCount]) {
+#pragma unroll
+  for (int i = 1; i + 1 < kCount; ++i) values[i] = values[i + 1];
+}
+
+template <int kInputs, bool kChain>
 __global__ void __launch_bounds__(kBlockSize)
     map_packs(const __grid_constant__ MapJob<kInputs> job) {
   if (global_thread() >= job.nest.count) return;
@@ -48,14 +70,19 @@ __global__ void __launch_bounds__(kBlockSize)
     for (int j = 1; j < kPackSize; ++j) packs[i][j] = packs[i][0];
   }
 
-  Pack result = packs[0];
-  functors::with_functor(job.functor, [&]<class Functor>(Functor) {
-    if constexpr (Functor::kInputs == kInputs && functors::kTakes<Functor, float>) {
+  Pack& result = packs[0];
+  for (int step = 0; step < job.steps; ++step) {
+    functors::with_functor(job.functors[step], [&]<class Functor>(Functor) {
+      if constexpr (kChain ? kIsInChains<Functor> && Functor::kInputs <= kInputs
+                           : Functor::kInputs == kInputs && functors::kTakes<Functor, float>) {
 #pragma unroll
-      for (int j = 0; j < kPackSize; ++j)
-        result[j] = functors::apply<Functor>(job.scalars, [&](int i) { return packs[i][j]; });
-    }
-  });
+        for (int j = 0; j < kPackSize; ++j)
+          result[j] = functors::apply<Functor>(job.scalars, [&](int i) { return packs[i][j]; });
+        if constexpr (kChain && Functor::kInputs == 2) drop_second(packs);
+      }
+    });
+    if constexpr (!kChain) break;
+  }
   if (job.accumulate) {
     const Pack old = unpack(bits[0], job.elements[0]);
 #pragma unroll
@@ -92,11 +119,15 @@ __global__ void __launch_bounds__(kBlockSize)
   for (int i = 0; i < kMaxMapInputs; ++i) {
     if (i < job.inputs) values[i] = from_bits<T>(job.elements[1 + i], bits[1 + i]);
   }
-  T result = values[0];
-  functors::with_functor(job.functor, [&]<class Functor>(Functor) {
-    if constexpr (functors::kTakes<Functor, T>)
-      result = functors::apply<Functor>(job.scalars, [&](int i) { return values[i]; });
-  });
+  T& result = values[0];
+  for (int step = 0; step < job.steps; ++step) {
+    functors::with_functor(job.functors[step], [&]<class Functor>(Functor) {
+      if constexpr (functors::kTakes<Functor, T>) {
+        result = functors::apply<Functor>(job.scalars, [&](int i) { return values[i]; });
+        if constexpr (Functor::kInputs == 2) drop_second(values);
+      }
+    });
+  }
   const Element element = job.elements[0];
   write(job.data[0] + offsets[0], element, job.misaligned,
         job.accumulate ? added_bits(element, bits[0], result) : to_bits(element, result));
@@ -113,7 +144,7 @@ class Launcher {
   }
 
   void run(std::span<const Loop> loops) {
-    if (map_.functor == Map::kCopy) {
+    if (map_.functors.empty()) {
       if (!is_misaligned() && transpose(map_, loops, data_[0], data_[1], stream_)) return;
       if (map_.elements[0] == map_.elements[1] && !map_.accumulate)
         return move(loops, size_of(map_.elements[0]), data_[0], data_[1], stream_);
@@ -124,7 +155,7 @@ class Launcher {
     Loop& packs = *(std::ranges::copy(loops, packed).out - 1);
     packs.size /= kPackSize;
     for (std::int64_t& stride : packs.strides) stride *= kPackSize;
-    run_packs<kMaxMapInputs>({packed, loops.size()});
+    run_packs<kMostPackedInputs>({packed, loops.size()});
     if (inner.size % kPackSize == 0) return;
     advance(packs.strides, packs.size);
     packs = {inner.size % kPackSize, inner.strides};
@@ -141,6 +172,7 @@ class Launcher {
 
   bool suits_packs(std::span<const Loop> loops) const {
     if (map_.domain != Domain::f32 || loops.empty() || loops.back().size < kPackSize) return false;
+    if (map_.inputs > kMostPackedInputs) return false;
     if (is_misaligned() || (map_.accumulate && map_.elements[0] == Element::boolean)) return false;
     // A second launch for the rest costs more than a small map does.
     if (loops.back().size % kPackSize != 0 && loops.back().size < kBlockSize) return false;
@@ -167,7 +199,8 @@ class Launcher {
       job.repeats[i] = !loops.empty() && loops.back().strides[i] == 0;
     }
     std::ranges::copy(scalars_, job.scalars);
-    job.functor = map_.functor;
+    std::ranges::copy(map_.functors, job.functors);
+    job.steps = static_cast<int>(map_.functors.size());
     job.inputs = map_.inputs;
     job.accumulate = map_.accumulate;
     job.misaligned = is_misaligned();
@@ -180,7 +213,8 @@ class Launcher {
       if (map_.inputs < kInputs) return run_packs<kInputs - 1>(loops);
     }
     const auto job = job_for<kInputs>(loops);
-    launch_each(map_packs<kInputs>, job.nest.count, stream_, job);
+    launch_each(job.steps > 1 ? map_packs<kInputs, true> : map_packs<kInputs, false>,
+                job.nest.count, stream_, job);
   }
 
   void run_elements(std::span<const Loop> loops) const {

@@ -8,16 +8,16 @@
 
 namespace opweave::kernels::cuda {
 
-inline constexpr int kMaxMapInputs = 4;
+inline constexpr int kMaxMapInputs = 6;
+inline constexpr int kMaxChain = 5;
 
 /// An elementwise function over operands of any types and strides: one output, then the inputs.
 /// The output may be exactly an input. Each launch picks the widest accesses that its addresses
 /// allow.
 struct Map {
-  /// In place of a functor: copies and converts the one input. Only this takes misaligned memory.
-  static constexpr int kCopy = -1;
-
-  int functor = kCopy;
+  /// Each after the first takes the result so far and, if it has two operands, the next input.
+  /// Without any, it copies and converts the one input, and only then takes misaligned memory.
+  std::vector<int> functors = {};
   Domain domain = Domain::f32;
   int inputs = 1;
   Element elements[1 + kMaxMapInputs] = {};

@@ -9,7 +9,7 @@
 namespace opweave::kernels::cuda {
 
 /// Every axis, and one more for each operand's block.
-inline constexpr int kMaxLoops = 13;
+inline constexpr int kMaxLoops = 15;
 
 /// Loops as a kernel sees them: a thread's number gives its offset in each operand.
 template <int kOperands>

@@ -8,6 +8,7 @@ namespace opweave {
 namespace {
 
 OpDef binary(std::string name, Operands operands, std::string_view summary) {
+  const bool starts_chains = name == "add" || name == "sub" || name == "mul" || name == "div";
   return {.name = std::move(name),
           .summary = text(summary, ", with broadcasting."),
           .inputs = {{"a"}, {"b"}},
@@ -17,7 +18,8 @@ OpDef binary(std::string name, Operands operands, std::string_view summary) {
             const DType dtype = expect_operands(p, 0, operands);
             Expect(p, 1).dtype_of(0);
             return {Spec{dtype, broadcast_inputs(p)}};
-          }};
+          },
+          .takes_epilogue = starts_chains};
 }
 
 /// Checks that `grad` is the gradient of a result that these shapes broadcast to.

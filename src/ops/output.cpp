@@ -19,7 +19,9 @@ std::string_view to_string(Action action) {
 }
 
 std::span<const std::string_view> choices(Epilogue::Function) {
-  static constexpr std::string_view kNames[] = {"add", "mul", "relu"};
+  static constexpr std::string_view kNames[] = {"add",  "mul",       "relu",       "relu6",
+                                                "gelu", "gelu_tanh", "silu",       "sigmoid",
+                                                "tanh", "hardswish", "hardsigmoid"};
   return kNames;
 }
 

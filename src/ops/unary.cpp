@@ -72,7 +72,9 @@ OpDef forward_of(const Unary& unary) {
           .options = unary.options,
           .infer = [operands = unary.operands](const Problem& p) -> Specs {
             return {Spec{expect_operands(p, 0, operands), p.input(0).shape()}};
-          }};
+          },
+          // An activation that can be a step of an epilogue can also start a chain of them.
+          .takes_epilogue = std::ranges::count(choices(Epilogue::Function{}), unary.name) > 0};
 }
 
 OpDef backward_of(const Unary& unary) {

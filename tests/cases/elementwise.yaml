@@ -11,6 +11,14 @@ add mul:
   large: &large {inputs: [[1, 256, 56, 56], [1, 256, 56, 56]], benchmark: true}
   large_channels: &large_channels {inputs: [[1, 256, 56, 56], [256, 1, 1]], benchmark: true}
 
+sub:
+  chain: {inputs: [[2, 8, 2], [8, 1]], epilogue: [mul: [2, 8, 2], silu, add: [2]], dtypes: [f32], aliasing: true}
+  chain_of_packs: {inputs: [[3, 304], [304]], epilogue: [mul: [3, 1], add: [3, 304], relu6]}
+  longest_chain: {inputs: [[2, 16], [16]], epilogue: [mul: [16], add: [2, 1], mul: [], add: [2, 16]], dtypes: [f32, f64]}
+
+gelu:
+  chain: {inputs: [{shape: [2, 24], special: true}], epilogue: [mul: [24], hardsigmoid, sigmoid, gelu_tanh]}
+
 sub div fmod remainder minimum maximum prelu:
   small: {inputs: [[1, 2, 5], [2, 1]], dtypes: [f32], aliasing: true}
   edges: &edges

@@ -30,4 +30,8 @@ linear:
   f32_bias: {inputs: [[4, 5], [6, 5], {shape: [6], dtype: f32}], dtypes: [bf16], backward: false}
   empty_sum: {inputs: [[3, 0], [4, 0], [4]]}
   residual: {inputs: [[2, 4, 5], [6, 5], [6]], epilogue: [add: [2, 4, 6], relu]}
+  gelu: {inputs: [{shape: [40, 33], special: true}, [48, 33], [48]], epilogue: [gelu, add: [40, 48]]}
+  gelu_tanh: {inputs: [{shape: [8, 33], special: true}, [16, 33]], epilogue: [gelu_tanh]}
+  gated: {inputs: [{shape: [8, 33], special: true}, [16, 33]], epilogue: [silu, mul: [8, 16]]}
+  bounded: {inputs: [{shape: [8, 33], special: true}, [16, 33]], epilogue: [relu6, hardswish, tanh]}
   bert_base: {inputs: [[128, 768], [3072, 768], [3072]], benchmark: true}

@@ -4,22 +4,24 @@ namespace opweave {
 
 EpiloguePasses::EpiloguePasses(Mapper mapper, const Problem& problem, Plan& plan,
                                std::size_t first) {
+  const std::string chain = chain_of("", problem, first);
+  if (chain.empty()) return;
   const Descriptor& output = plan.outputs[0].descriptor;
+  std::vector<MapOperand> operands = {{output}, {output}};
   for (const auto& [function, operand] : std::span(problem.epilogue).subspan(first)) {
-    std::vector<MapOperand> operands = {{output}, {output}};
-    if (operand >= 0)
-      operands.push_back({plan.inputs[operand] = addressable(plan.inputs[operand])});
-    const std::string_view name = choices(function)[static_cast<int>(function)];
-    passes_.push_back({mapper.map(problem, name, output.shape(), operands), operand});
+    if (operand < 0) continue;
+    operands.push_back({plan.inputs[operand] = addressable(plan.inputs[operand])});
+    operands_.push_back(operand);
   }
+  map_ = mapper.map(problem, chain, output.shape(), operands);
 }
 
 void EpiloguePasses::run(const Arguments& arguments) const {
-  const void* const output = arguments.outputs[0];
-  for (const auto& [map, operand] : passes_) {
-    map(pointers(output, output, operand >= 0 ? arguments.inputs[operand] : nullptr), {},
-        arguments.queue);
-  }
+  if (!map_) return;
+  kernels::Pointers data = pointers(arguments.outputs[0], arguments.outputs[0]);
+  for (std::size_t i = 0; i < operands_.size(); ++i)
+    data[2 + i] = pointers(arguments.inputs[operands_[i]])[0];
+  map_(data, {}, arguments.queue);
 }
 
 }  // namespace opweave

@@ -6,7 +6,7 @@
 
 namespace opweave {
 
-/// Steps of an epilogue as passes over a kernel's finished output.
+/// Steps of an epilogue as one pass over a kernel's finished output.
 class EpiloguePasses {
  public:
   /// The steps from number `first` on, over the plan's first output. Their operands' layouts in
@@ -16,12 +16,9 @@ class EpiloguePasses {
   void run(const Arguments& arguments) const;
 
  private:
-  struct Pass {
-    MapPass map;
-    int operand;
-  };
-
-  std::vector<Pass> passes_;
+  /// Empty if there are no steps.
+  MapPass map_;
+  std::vector<int> operands_;
 };
 
 }  // namespace opweave

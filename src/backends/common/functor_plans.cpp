@@ -29,7 +29,7 @@ Plan plan_functor(Mapper mapper, const Problem& problem, std::string_view functo
   std::vector<int> inputs(plan.inputs.size());
   std::iota(inputs.begin(), inputs.end(), 0);
   const Plan::Result& output = plan.outputs[0];
-  plan.run = [pass = FunctorPass(mapper, problem, plan, functor,
+  plan.run = [pass = FunctorPass(mapper, problem, plan, chain_of(functor, problem),
                                  {output.descriptor, output.accumulates}, inputs),
               scalars, dtype = output.descriptor.dtype()](const Arguments& arguments) {
     pass.run(arguments, arguments.outputs[0],

@@ -26,7 +26,7 @@ class FunctorPass {
 /// Gives a functor's scalars from the call's options and the result's dtype.
 using ScalarsOf = kernels::Scalars (*)(OptionsView, DType);
 
-/// Applies the functor to all of the problem's inputs.
+/// Applies the functor to all of the problem's inputs, and then its epilogue, in one pass.
 Plan plan_functor(Mapper mapper, const Problem& problem, std::string_view functor,
                   ScalarsOf scalars = nullptr);
 

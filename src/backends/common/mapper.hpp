@@ -20,12 +20,19 @@ struct SumPass {
 /// copy, concat, split and epilogues are planned from them, in the same way for every device.
 struct Mapper {
   /// Applies a functor of kernels/common/functor_table.inc, or copies and converts if it has no
-  /// name. Only a copy takes misaligned memory. Declines if there is none for the dtypes.
+  /// name. A chain such as "sub+relu+mul" starts from the first input, and each step with two
+  /// operands takes the next. Only a copy takes misaligned memory. Declines if there is none for
+  /// the dtypes.
   MapPass (*map)(const Problem&, std::string_view functor, const Shape& shape,
                  std::span<const MapOperand> operands);
   /// Sums floats over the axes along which `to` broadcasts to `from`.
   SumPass (*sum)(const Problem&, const Descriptor& from, const MapOperand& to);
 };
+
+/// The names in a chain, or the one name.
+std::vector<std::string_view> steps_of(std::string_view chain);
+/// The chain of the epilogue's steps from number `first` on, after `head` if that is not empty.
+std::string chain_of(std::string_view head, const Problem& problem, std::size_t first = 0);
 
 /// Each operator's name with its planning function.
 using Planners = std::vector<std::pair<std::string, Planner>>;

@@ -19,10 +19,17 @@ kernels::RowFunction row_function(std::string_view functor, std::span<const MapO
 
 MapPass map_pass(const Problem& problem, std::string_view functor, const Shape& shape,
                  std::span<const MapOperand> operands) {
-  return [map = make_map(row_function(functor, operands), shape, operands, 1, problem.threads())](
-             const kernels::Pointers& data, const kernels::Scalars& scalars, Queue* /*queue*/) {
-    map.run(data, scalars);
+  const std::vector<std::string_view> steps = steps_of(functor);
+  kernels::Map map = make_map(row_function(steps.empty() ? "" : steps[0], operands), shape,
+                              operands, 1, problem.threads());
+  const auto is_binary = [](std::string_view step) {
+    return step == "add" || step == "sub" || step == "mul" || step == "div";
   };
+  int next = !steps.empty() && is_binary(steps[0]) ? 3 : 2;
+  for (std::size_t i = 1; i < steps.size(); ++i)
+    map.then(row_function(steps[i], operands), is_binary(steps[i]) ? next++ : -1);
+  return [map = std::move(map)](const kernels::Pointers& data, const kernels::Scalars& scalars,
+                                Queue* /*queue*/) { map.run(data, scalars); };
 }
 
 SumPass sum_pass(const Problem& problem, const Descriptor& from, const MapOperand& to) {

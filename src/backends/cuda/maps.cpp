@@ -15,10 +15,10 @@ MapPass map_pass(const Problem& /*problem*/, std::string_view functor, const Sha
   if (map.inputs > kernels::cuda::kMaxMapInputs) decline("it takes fewer inputs");
   for (std::size_t i = 0; i < operands.size(); ++i)
     map.elements[i] = element_of(operands[i].descriptor.dtype());
-  if (!functor.empty()) {
-    const std::optional<int> number = kernels::cuda::find_functor(functor, map.domain);
-    if (!number) decline("it has no ", functor, " for ", operands.back().descriptor.dtype());
-    map.functor = *number;
+  for (const std::string_view step : steps_of(functor)) {
+    const std::optional<int> number = kernels::cuda::find_functor(step, map.domain);
+    if (!number) decline("it has no ", step, " for ", operands.back().descriptor.dtype());
+    map.functors.push_back(*number);
   }
   return [map = std::move(map)](const kernels::Pointers& data, const kernels::Scalars& scalars,
                                 Queue* queue) { launch(map, data, scalars, handle_of(queue)); };

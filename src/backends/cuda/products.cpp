@@ -58,7 +58,8 @@ void settle_output(const Problem& problem, Plan& plan, int output, std::size_t f
                         given.alignment >= size_of(dtype) && !(needs_f32 && is_half(dtype));
   const bool rounds_again = needs_f32 || problem.accumulates(output) != written.accumulates ||
                             std::ranges::any_of(passes, [](const Problem::Step& step) {
-                              return step.function != Epilogue::Function::relu;
+                              return step.function != Epilogue::Function::relu &&
+                                     step.function != Epilogue::Function::relu6;
                             });
   if (is_half(dtype) && rounds_again) written.descriptor = unrounded_like(written.descriptor);
 }

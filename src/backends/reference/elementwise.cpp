@@ -135,7 +135,7 @@ void apply_epilogue(Real& call) {
     switch (function) {
       case Epilogue::Function::add: map(y, std::plus(), y, call.in[operand]); break;
       case Epilogue::Function::mul: map(y, std::multiplies(), y, call.in[operand]); break;
-      case Epilogue::Function::relu: map(y, kRelu, y); break;
+      default: map(y, std::bind_front(activate, function), y);
     }
   }
 }

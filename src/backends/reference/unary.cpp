@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "backends/reference/elementwise.hpp"
 #include "backends/reference/formula.hpp"
 
 namespace opweave::reference {
@@ -167,6 +168,20 @@ std::vector<Kernel> mathematics() {
 }
 
 }  // namespace
+
+double activate(Epilogue::Function function, double x) {
+  switch (function) {
+    case Epilogue::Function::relu6: return std::clamp(x, 0.0, 6.0);
+    case Epilogue::Function::gelu: return kGelu({}, x);
+    case Epilogue::Function::gelu_tanh: return kGelu({GeluApproximation::tanh}, x);
+    case Epilogue::Function::silu: return x * logistic(x);
+    case Epilogue::Function::sigmoid: return logistic(x);
+    case Epilogue::Function::tanh: return std::tanh(x);
+    case Epilogue::Function::hardswish: return x * hard_logistic(x);
+    case Epilogue::Function::hardsigmoid: return hard_logistic(x);
+    default: return kRelu(x);
+  }
+}
 
 void add_unary_kernels(std::vector<Kernel>& kernels) {
   for (const auto group : {activations, mathematics}) {

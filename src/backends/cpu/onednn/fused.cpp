@@ -28,13 +28,26 @@ std::optional<Desc> post_op_operand(const Descriptor& operand, const Descriptor&
   return to_desc({operand.dtype(), shape});
 }
 
-/// The leading steps of the epilogue that oneDNN can do. Its ReLU turns NaN into 0, so that is not
-/// among them.
+/// Only those that keep NaN: oneDNN's ReLU and clipping turn it into a bound.
+std::optional<dnnl::algorithm> activation_for(Epilogue::Function function) {
+  switch (function) {
+    case Epilogue::Function::gelu: return dnnl::algorithm::eltwise_gelu_erf;
+    case Epilogue::Function::gelu_tanh: return dnnl::algorithm::eltwise_gelu_tanh;
+    case Epilogue::Function::silu: return dnnl::algorithm::eltwise_swish;
+    default: return std::nullopt;
+  }
+}
+
+/// The leading steps of the epilogue that oneDNN can do.
 dnnl::post_ops leading_steps(const Problem& problem, const Plan& plan, const Desc& result,
                              const Product& product) {
   dnnl::post_ops steps;
   if (!product.reads_operands) return steps;
   for (const auto& [function, operand] : problem.epilogue) {
+    if (const auto activation = activation_for(function)) {
+      steps.append_eltwise(*activation, 1, 0);
+      continue;
+    }
     if (operand < 0 || problem.inputs[operand].alignment < size_of(problem.input(operand).dtype()))
       break;
     const auto desc = post_op_operand(problem.input(operand), plan.outputs[0].descriptor, result,
@@ -73,7 +86,8 @@ void require_one_rounding(const Problem& problem, const Plan& plan, std::size_t 
                           bool bias_pass) {
   const bool passes_round =
       bias_pass || std::ranges::any_of(std::span(problem.epilogue).subspan(fused), [](auto step) {
-        return step.function != Epilogue::Function::relu;
+        return step.function != Epilogue::Function::relu &&
+               step.function != Epilogue::Function::relu6;
       });
   for (int i = 0; i < std::ssize(plan.outputs); ++i) {
     const Descriptor& written = plan.outputs[i].descriptor;
@@ -96,18 +110,20 @@ Plan plan_fused(const Problem& problem, const Product& product) {
 
   std::vector<int> arguments = {DNNL_ARG_DST, DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS};
   std::vector<int> operands;
-  for (int i = 0; fused && !sums && i < steps.len(); ++i) {
+  const int post_ops = fused && !sums ? steps.len() : 0;
+  for (int i = 0; i < post_ops; ++i) {
+    if (problem.epilogue[i].operand < 0) continue;
     arguments.push_back(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i) | DNNL_ARG_SRC_1);
     operands.push_back(problem.epilogue[i].operand);
   }
-  require_one_rounding(problem, plan, operands.size());
+  require_one_rounding(problem, plan, post_ops);
   const Primitive primitive(fused.value_or(plain), arguments, problem.threads());
-  const EpiloguePasses passes(cpu::mapper(), problem, plan, operands.size());
+  const EpiloguePasses passes(cpu::mapper(), problem, plan, post_ops);
   plan.workspace = primitive.workspace();
   plan.detail = primitive.name();
   if (!problem.epilogue.empty()) {
     plan.detail +=
-        text(", ", operands.size(), " of ", problem.epilogue.size(), " epilogue steps as post-ops");
+        text(", ", post_ops, " of ", problem.epilogue.size(), " epilogue steps as post-ops");
   }
   plan.run = [=, has_bias = problem.input_count() > 2](const Arguments& a) {
     std::array<const void*, kProductArguments + Epilogue::kMaxSteps> data = {
