@@ -1,7 +1,7 @@
 """Deep-learning operators that are right under any aliasing.
 
 Operators take an `Array` or any DLPack object, and all take `out=` and `accumulate=`.
-`operators()` lists them.
+`operators()` lists them. `compile` makes an engine of an ONNX model or a `Graph`.
 """
 
 from opweave._native import *  # noqa: F403

@@ -1,6 +1,10 @@
 """Types for annotations."""
 
-from typing import Any, Protocol
+import os
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeAlias
+
+from opweave._native import Array, Graph
 
 
 class ArrayLike(Protocol):
@@ -10,7 +14,7 @@ class ArrayLike(Protocol):
 
 
 class Store(Protocol):
-    """Keeps tuned decisions for `Context(store=...)`. It may be called from any thread.
+    """Keeps tuned decisions and compiled graphs, as `store=`. It may be called from any thread.
 
     Entries check themselves, so damaged bytes or an exception are only a miss and a warning.
     """
@@ -20,3 +24,23 @@ class Store(Protocol):
 
     def save(self, name: str, data: bytes, /) -> None:
         """Replaces any entry of this name."""
+
+
+class Message(Protocol):
+    """An `onnx.ModelProto`."""
+
+    def SerializeToString(self) -> bytes: ...
+
+
+#: What `compile` takes.
+Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Message | Graph
+#: A graph's function, from its inputs and weights to its outputs.
+Body: TypeAlias = Callable[[dict[str, Array]], ArrayLike | Sequence[ArrayLike]]
+#: A dtype and a shape. A name or None is a dynamic axis, and a shape of None is any shape.
+Input: TypeAlias = tuple[Any, Sequence[int | str | None] | None]
+#: An engine's inputs: by name, in order, or the only one. None leaves out one that has a default.
+Inputs: TypeAlias = (
+    Mapping[str, ArrayLike | float | None] | Sequence[ArrayLike | float | None] | ArrayLike
+)
+#: An engine's destinations: in order, or the only one. None asks for a new array.
+Destinations: TypeAlias = Sequence[ArrayLike | None] | ArrayLike

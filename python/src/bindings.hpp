@@ -4,10 +4,13 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
+#include <vector>
 
 #include "opweave/array.hpp"
 #include "opweave/context.hpp"
 #include "opweave/extend/schema.hpp"
+#include "opweave/extend/text.hpp"
 
 namespace opweave::python {
 
@@ -16,7 +19,15 @@ namespace nb = nanobind;
 void bind_arrays(nb::module_& module);
 void bind_context(nb::module_& module);
 void bind_devices(nb::module_& module);
+void bind_engines(nb::module_& module);
+void bind_graphs(nb::module_& module);
 void bind_operators(nb::module_& module);
+
+// context.cpp
+
+/// Errors name `owner`.
+void set_in_policy(std::string_view owner, Policy& policy, nb::handle name, nb::handle value);
+nb::dict to_python(const Policy& policy);
 
 // devices.cpp
 
@@ -37,21 +48,34 @@ void bind_dlpack(nb::class_<Array>& array);
 // numbers.cpp
 
 bool is_number(nb::handle object);
+/// Python's own, for one of NumPy's.
+nb::object plain_number(nb::handle number);
 /// A Python number as an array without axes. It must be one of the dtype's values, up to a float's
 /// rounding.
 Array number_as(DType dtype, nb::handle number);
-/// Such an array on `device`, in the order of the current context's stream. Nothing waits.
+/// Such an array on `device`, in the order of the current context's stream. Nothing waits. Beside
+/// a symbolic array it stays on the CPU, to become a constant.
 Array number_on(Device device, const Array& number);
 
 // store.cpp
 
-/// Null for None.
+/// Null for None. The caller keeps the object alive. Errors name `owner`.
+std::shared_ptr<Store> borrow_store(std::string_view owner, nb::handle object);
+/// One that keeps the object alive, for a context.
 std::shared_ptr<Store> to_store(nb::handle object);
 void route_warnings();
 
 // values.cpp
 
 std::string class_of(nb::handle object);
+bool is_list(nb::handle object);
+/// A list or tuple as it is, and anything else as a tuple of one.
+nb::object as_list(nb::handle object);
+bool is_mapping(nb::handle object);
+/// Of a mapping whose keys are names. Errors name `owner`.
+std::vector<std::pair<std::string, nb::object>> items_of(std::string_view owner,
+                                                         nb::handle mapping);
+std::int64_t to_integer(nb::handle object);
 Dims to_dims(nb::handle object);
 nb::tuple to_tuple(const Dims& dims);
 /// Our name for a dtype, or NumPy's or PyTorch's dtype object.
@@ -60,8 +84,20 @@ DType to_dtype(nb::handle object);
 /// Errors name `owner` and the field.
 Value to_value(std::string_view owner, std::string_view field, nb::handle object);
 nb::object to_python(const Value& value);
-/// "stride: int | collections.abc.Sequence[int] = 1", for signatures.
+/// "stride: int | collections.abc.Sequence[int]", for signatures.
+std::string annotation_of(const Field& field);
+/// The same with its default.
 std::string parameter_of(const Field& field);
+
+/// Runs `body`, and puts `what` before the message of its error.
+template <class Body>
+auto naming(std::string_view what, const Body& body) {
+  try {
+    return body();
+  } catch (const Error& error) {
+    fail(error.code(), what, ": ", error.what());
+  }
+}
 
 /// Runs `body` while other Python threads run. Anything that may call an operator must: it may wait
 /// for a plan that another thread is loading from a store written in Python.

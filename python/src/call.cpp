@@ -9,9 +9,6 @@
 namespace opweave::python {
 namespace {
 
-bool is_list(nb::handle object) {
-  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
-}
 bool is_given(nb::handle object) { return object.is_valid() && !object.is_none(); }
 }  // namespace
 
@@ -76,8 +73,7 @@ Device ParsedCall::device() const {
 Array ParsedCall::operand(std::string_view name, nb::handle object) const {
   try {
     if (!is_number(object)) return to_array(object);
-    const nb::object number =
-        nb::hasattr(object, "item") ? object.attr("item")() : nb::borrow(object);
+    const nb::object number = plain_number(object);
     const auto is_data = [](const Array& a) { return a && a.dtype() != DType::boolean; };
     if (const auto data = std::ranges::find_if(inputs_, is_data); data != inputs_.end()) {
       return number_as(data->dtype(), number);

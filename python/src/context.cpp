@@ -50,11 +50,7 @@ Policy policy_from(const nb::kwargs& settings) {
   Policy policy;
   for (const auto [key, value] : settings) {
     const auto name = nb::cast<std::string_view>(key);
-    if (name == "device") {
-      policy.device = to_device(value);
-    } else if (name != "store" && name != "stream") {
-      policy_schema().set("Context", &policy, name, to_value("Context", name, value));
-    }
+    if (name != "store" && name != "stream") set_in_policy("Context", policy, key, value);
   }
   return policy;
 }
@@ -97,13 +93,6 @@ void bind_streams(nb::class_<Context>& context, nb::module_& module) {
       "Waits for the current context's streams.");
 }
 
-nb::dict policy_of(const Context& context) {
-  nb::dict settings;
-  for (const Field& field : policy_schema().fields)
-    settings[field.name.c_str()] = to_python(field.get(&context.policy()));
-  return settings;
-}
-
 Counters counters_of(const Context& context) {
   nb::dict counters;
   for (const auto& [name, count] : context.stats().items()) counters[nb::cast(name)] = count;
@@ -132,6 +121,21 @@ void bind_caches(nb::module_& module) {
 
 }  // namespace
 
+void set_in_policy(std::string_view owner, Policy& policy, nb::handle name, nb::handle value) {
+  if (const auto field = nb::cast<std::string_view>(name); field == "device") {
+    policy.device = to_device(value);
+  } else {
+    policy_schema().set(owner, &policy, field, to_value(owner, field, value));
+  }
+}
+
+nb::dict to_python(const Policy& policy) {
+  nb::dict settings;
+  for (const Field& field : policy_schema().fields)
+    settings[field.name.c_str()] = to_python(field.get(&policy));
+  return settings;
+}
+
 void bind_context(nb::module_& module) {
   std::vector<std::string> parameters;
   for (const Field& field : policy_schema().fields) parameters.push_back(parameter_of(field));
@@ -148,7 +152,7 @@ void bind_context(nb::module_& module) {
           [](nb::handle self) { return nb::borrow(entered_blocks().emplace_back(self).context); },
           nb::sig("def __enter__(self) -> Context"))
       .def("__exit__", exit_block, nb::sig("def __exit__(self, *exception: object) -> None"))
-      .def_prop_ro("policy", policy_of)
+      .def_prop_ro("policy", [](const Context& c) { return to_python(c.policy()); })
       .def_prop_ro("scratch_size", &Context::scratch_size,
                    "Bytes of scratch memory held for reuse.")
       .def("stats", counters_of)

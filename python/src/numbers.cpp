@@ -39,6 +39,10 @@ bool is_number(nb::handle object) {
          (!nb::hasattr(object, "__dlpack__") && nb::hasattr(object, "item"));
 }
 
+nb::object plain_number(nb::handle number) {
+  return nb::hasattr(number, "item") ? number.attr("item")() : nb::borrow(number);
+}
+
 Array number_as(DType dtype, nb::handle number) {
   if (double value = 0; is_floating(dtype) && nb::try_cast(number, value)) {
     Array array = converted(Array::from_values<double>({}, {value}), dtype);
@@ -54,7 +58,7 @@ Array number_as(DType dtype, nb::handle number) {
 
 // A fill carries the value in its launch. A copy would wait, and could not be captured.
 Array number_on(Device device, const Array& number) {
-  if (device == number.device()) return number;
+  if (device == number.device() || device.type == DeviceType::symbolic) return number;
   FillOptions options{.dtype = number.dtype()};
   if (is_floating(number.dtype())) {
     options.value = value_of<double>(number);

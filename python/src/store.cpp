@@ -52,7 +52,7 @@ class PythonStore : public Store {
     }
   }
 
-  /// Kept alive by the contexts that use the store.
+  /// Kept alive by the contexts and engines that use the store.
   nb::handle object_;
   std::string name_;
 };
@@ -83,15 +83,20 @@ void warn_in_python(const std::string& message) {
 
 }  // namespace
 
-std::shared_ptr<Store> to_store(nb::handle object) {
+std::shared_ptr<Store> borrow_store(std::string_view owner, nb::handle object) {
   if (object.is_none()) return nullptr;
   if (!nb::hasattr(object, "load") || !nb::hasattr(object, "save")) {
-    fail(ErrorCode::invalid_argument, "Context: store is ", class_of(object),
+    fail(ErrorCode::invalid_argument, owner, ": store is ", class_of(object),
          ", expected an object with load and save methods");
   }
+  return store_of(object);
+}
+
+std::shared_ptr<Store> to_store(nb::handle object) {
+  if (object.is_none()) return nullptr;
   // Only Python objects own a context, so the last reference goes under the GIL.
   const auto both = std::make_shared<std::pair<nb::object, std::shared_ptr<Store>>>(
-      nb::borrow(object), store_of(object));
+      nb::borrow(object), borrow_store("Context", object));
   return {both, both->second.get()};
 }
 

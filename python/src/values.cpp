@@ -11,24 +11,6 @@
 namespace opweave::python {
 namespace {
 
-std::int64_t to_integer(nb::handle object) {
-  const nb::object index = nb::steal(PyNumber_Index(object.ptr()));
-  if (!index.is_valid()) {
-    PyErr_Clear();
-    fail(ErrorCode::invalid_argument, "got ", class_of(object), ", expected an integer");
-  }
-  std::int64_t value = 0;
-  if (!nb::try_cast(index, value)) {
-    fail(ErrorCode::overflow, "got ", nb::str(index).c_str(),
-         ", expected an integer that fits in 64 bits");
-  }
-  return value;
-}
-
-bool is_list(nb::handle object) {
-  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
-}
-
 Value convert(nb::handle object) {
   if (object.is_none()) return {};
   if (PyBool_Check(object.ptr())) return nb::cast<bool>(object);
@@ -56,6 +38,48 @@ Value convert(nb::handle object) {
 }  // namespace
 
 std::string class_of(nb::handle object) { return nb::inst_name(object).c_str(); }
+
+std::int64_t to_integer(nb::handle object) {
+  const nb::object index = nb::steal(PyNumber_Index(object.ptr()));
+  if (!index.is_valid()) {
+    PyErr_Clear();
+    fail(ErrorCode::invalid_argument, "got ", class_of(object), ", expected an integer");
+  }
+  std::int64_t value = 0;
+  if (!nb::try_cast(index, value)) {
+    fail(ErrorCode::overflow, "got ", nb::str(index).c_str(),
+         ", expected an integer that fits in 64 bits");
+  }
+  return value;
+}
+
+bool is_list(nb::handle object) {
+  return PyList_Check(object.ptr()) || PyTuple_Check(object.ptr());
+}
+
+nb::object as_list(nb::handle object) {
+  return is_list(object) ? nb::borrow(object) : nb::make_tuple(object);
+}
+
+bool is_mapping(nb::handle object) {
+  return PyDict_Check(object.ptr()) || (!is_list(object) && nb::hasattr(object, "keys"));
+}
+
+std::vector<std::pair<std::string, nb::object>> items_of(std::string_view owner,
+                                                         nb::handle mapping) {
+  if (!is_mapping(mapping))
+    fail(ErrorCode::invalid_argument, owner, ": got ", class_of(mapping), ", expected a dict");
+  std::vector<std::pair<std::string, nb::object>> items;
+  for (const nb::handle key : mapping.attr("keys")()) {
+    std::string name;
+    if (!nb::try_cast(key, name)) {
+      fail(ErrorCode::invalid_argument, owner, ": got the key ", nb::repr(key).c_str(),
+           ", expected a name");
+    }
+    items.emplace_back(std::move(name), mapping[key]);
+  }
+  return items;
+}
 
 Dims to_dims(nb::handle object) {
   if (!nb::hasattr(object, "__len__") ||
@@ -100,7 +124,7 @@ nb::object to_python(const Value& value) {
       value);
 }
 
-std::string parameter_of(const Field& field) {
+std::string annotation_of(const Field& field) {
   static constexpr std::string_view kTypes[] = {"bool",
                                                 "int",
                                                 "float",
@@ -108,13 +132,18 @@ std::string parameter_of(const Field& field) {
                                                 "str",
                                                 "str | os.PathLike[str]",
                                                 "str | collections.abc.Sequence[str]"};
+  return text(field.name, ": ", kTypes[static_cast<int>(field.type)],
+              field.optional ? " | None" : "");
+}
+
+std::string parameter_of(const Field& field) {
   Value shown = field.default_value;
   if (const auto* dims = std::get_if<Dims>(&shown); dims != nullptr && dims->size() == 1)
     shown = Value((*dims)[0]);
   const auto* real = std::get_if<double>(&shown);
   return text(
-      field.name, ": ", kTypes[static_cast<int>(field.type)], field.optional ? " | None" : "",
-      " = ", real != nullptr && !std::isfinite(*real) ? "..." : nb::repr(to_python(shown)).c_str());
+      annotation_of(field), " = ",
+      real != nullptr && !std::isfinite(*real) ? "..." : nb::repr(to_python(shown)).c_str());
 }
 
 }  // namespace opweave::python

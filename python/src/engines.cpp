@@ -1,0 +1,234 @@
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+
+#include <algorithm>
+
+#include "graphs.hpp"
+#include "opweave/engine.hpp"
+#include "opweave/extend/fields.hpp"
+#include "opweave/extend/text.hpp"
+
+namespace opweave::python {
+namespace {
+
+using namespace nb::literals;
+using Blocks = nb::call_guard<nb::gil_scoped_release>;
+
+/// `opweave.Engine`, with the Python objects that the engine borrows.
+struct PythonEngine {
+  nb::object body;
+  nb::object store;
+  Engine engine;
+
+  std::array<nb::handle, 2> references() const { return {body, store}; }
+};
+
+PythonEngine compile(nb::handle model, nb::handle store, std::int64_t max_programs, bool cuda_graph,
+                     const nb::kwargs& settings) {
+  Policy policy = Context::current().policy();
+  for (const auto [name, value] : settings) set_in_policy("compile", policy, name, value);
+  const EngineOptions options{max_programs, cuda_graph, borrow_store("compile", store)};
+  PythonGraph given = to_graph(model);
+  if (given.precision && !settings.contains("precision")) policy.precision = *given.precision;
+  return {given.body, nb::borrow(store),
+          without_gil([&] { return Engine(std::move(given.graph), policy, options); })};
+}
+
+/// No array for None.
+Array to_input(const Engine& engine, const Graph::Input& input, nb::handle object) {
+  if (object.is_none()) return {};
+  try {
+    return is_number(object)
+               ? number_on(engine.policy().device, number_as(input.dtype, plain_number(object)))
+               : to_array(object);
+  } catch (const Error& error) {
+    fail(error.code(), "the input '", input.name, "': ", error.what());
+  }
+}
+
+/// In the graph's order.
+std::vector<Array> to_inputs(const Engine& engine, nb::handle given) {
+  const std::vector<Graph::Input>& declared = engine.inputs();
+  std::vector<Array> inputs(declared.size());
+  if (!is_mapping(given)) {
+    const nb::object list = as_list(given);
+    if (nb::len(list) > inputs.size())
+      fail(ErrorCode::invalid_argument, "got ", nb::len(list), " inputs, expected ", inputs.size());
+    for (std::size_t i = 0; i < nb::len(list); ++i)
+      inputs[i] = to_input(engine, declared[i], list[i]);
+    return inputs;
+  }
+  for (const auto& [name, value] : items_of("inputs", given)) {
+    const auto found = std::ranges::find(declared, name, &Graph::Input::name);
+    if (found == declared.end()) {
+      std::vector<std::string> names(declared.size());
+      std::ranges::transform(declared, names.begin(), &Graph::Input::name);
+      fail(ErrorCode::invalid_argument, "there is no input '", name, "', expected one of ",
+           join(names));
+    }
+    inputs[found - declared.begin()] = to_input(engine, *found, value);
+  }
+  return inputs;
+}
+
+NamedArrays by_name(const Engine& engine, const std::vector<Array>& inputs) {
+  NamedArrays named;
+  for (std::size_t i = 0; i < inputs.size(); ++i) named[engine.inputs()[i].name] = inputs[i];
+  return named;
+}
+
+std::vector<Array> run(PythonEngine& self, nb::handle given, nb::handle out) {
+  Engine& engine = self.engine;
+  const std::vector<Array> inputs = to_inputs(engine, given);
+  if (out.is_none()) return without_gil([&] { return engine.run(by_name(engine, inputs)); });
+  std::vector<Array> outputs;
+  for (const nb::handle destination : as_list(out)) {
+    outputs.push_back(destination.is_none() ? Array() : naming("run: out", [&] {
+      return to_array(destination);
+    }));
+  }
+  without_gil([&] { engine.run(inputs, outputs); });
+  return outputs;
+}
+
+void warmup(PythonEngine& self, nb::handle given) {
+  std::map<std::string, Shape, std::less<>> shapes;
+  for (const auto& [name, shape] : items_of("warmup", given))
+    shapes[name] = naming(text("warmup: '", name, "'"), [&] { return to_dims(shape); });
+  without_gil([&] { self.engine.warmup(shapes); });
+}
+
+void refit(PythonEngine& self, nb::handle given) {
+  const NamedArrays weights = to_named_arrays("refit", given);
+  without_gil([&] { self.engine.refit(weights); });
+}
+
+EngineReport explain(PythonEngine& self, nb::handle given, int timed_runs) {
+  const NamedArrays inputs = by_name(self.engine, to_inputs(self.engine, given));
+  return without_gil([&] { return self.engine.explain(inputs, timed_runs); });
+}
+
+void bind_report(nb::module_& module) {
+  using Step = EngineReport::Step;
+  using Sizes = nb::typed<nb::tuple, int, nb::ellipsis>;
+  nb::class_<EngineReport> report(module, "EngineReport",
+                                  "One of an engine's programs. Print it for a table.");
+  nb::class_<Step>(report, "Step",
+                   "A kernel's run. `dtype`, `shape` and `layout` are its result's.")
+      .def_ro("name", &Step::name)
+      .def_ro("operation", &Step::operation,
+              "The operator with its epilogue, as 'conv+add+relu', or 'reorder' for a conversion.")
+      .def_ro("kernel", &Step::kernel)
+      .def_ro("detail", &Step::detail)
+      .def_prop_ro("dtype", [](const Step& s) { return text(s.result.dtype()); })
+      .def_prop_ro("shape", [](const Step& s) { return Sizes(to_tuple(s.result.shape())); })
+      .def_prop_ro("layout", [](const Step& s) { return s.result.layout(); })
+      .def_prop_ro("action", [](const Step& s) { return text(s.action); })
+      .def_ro("flops", &Step::flops)
+      .def_ro("seconds", &Step::seconds, "None without `timed_runs`.")
+      .def("__repr__", [](const Step& s) {
+        return text("Step(", s.operation, ", ", s.kernel, ", ", s.result, ")");
+      });
+  report.def_ro("steps", &EngineReport::steps)
+      .def_ro("arena", &EngineReport::arena, "In bytes.")
+      .def_ro("peak_live", &EngineReport::peak_live,
+              "The most bytes of the arena that are in use at one step.")
+      .def("graphviz", to_graphviz,
+           "A picture of the steps and their layouts, in the DOT language.")
+      .def("__repr__", [](const EngineReport& r) { return to_string(r); });
+}
+
+void bind_properties(nb::class_<PythonEngine>& engine) {
+  using Usage = Engine::Usage;
+  nb::class_<Usage>(engine, "Usage")
+      .def_ro("programs", &Usage::programs)
+      .def_ro("packed", &Usage::packed, "Bytes of folded and packed weights, which clones share.")
+      .def_ro("arena", &Usage::arena, "Bytes of this engine's own.")
+      .def("__repr__", [](const Usage& u) {
+        return text("Usage(programs=", u.programs, ", packed=", u.packed, ", arena=", u.arena, ")");
+      });
+  engine
+      .def_prop_ro(
+          "inputs", [](const PythonEngine& e) { return to_python(e.engine.inputs()); },
+          "Each input's dtype and shape, in the graph's order and in the form that Graph takes.")
+      .def_prop_ro(
+          "output_names",
+          [](const PythonEngine& e) {
+            return without_gil([&] { return e.engine.output_names(); });
+          },
+          "Empty if the graph names none and has not been compiled yet.")
+      .def_prop_ro(
+          "weights",
+          [](const PythonEngine& e) { return without_gil([&] { return e.engine.weights(); }); },
+          "Frozen, and on the CPU.")
+      .def_prop_ro(
+          "usage",
+          [](const PythonEngine& e) { return without_gil([&] { return e.engine.usage(); }); })
+      .def_prop_ro("policy", [](const PythonEngine& e) { return to_python(e.engine.policy()); });
+}
+
+void bind_methods(nb::class_<PythonEngine>& engine) {
+  engine
+      .def("run", run, "inputs"_a = nb::tuple(), "out"_a = nb::none(),
+           nb::sig("def run(self, inputs: opweave.typing.Inputs = (), "
+                   "out: opweave.typing.Destinations | None = None) -> list[Array]"),
+           "The outputs in the graph's order. `inputs` are by name or in the graph's order. `out` "
+           "has for each output a destination, which may overlap the inputs, or None.")
+      .def("warmup", warmup, "shapes"_a = nb::dict(),
+           nb::sig("def warmup(self, shapes: collections.abc.Mapping[str, "
+                   "collections.abc.Sequence[int]] = {}) -> None"),
+           "Compiles ahead for row-major inputs of these shapes. Those without dynamic axes may be "
+           "left out.")
+      .def(
+          "clone",
+          [](const PythonEngine& e) { return PythonEngine{e.body, e.store, e.engine.clone()}; },
+          "An engine for another thread. It shares the programs and weights.")
+      .def("refit", refit, "weights"_a,
+           nb::sig("def refit(self, weights: collections.abc.Mapping[str, "
+                   "opweave.typing.ArrayLike]) -> None"),
+           "New values for some weights, for this engine and its clones. A run sees all of the old "
+           "values or all of the new, and after an error nothing has changed.")
+      .def("explain", explain, "inputs"_a = nb::tuple(), "timed_runs"_a = 0,
+           nb::sig("def explain(self, inputs: opweave.typing.Inputs = (), timed_runs: int = 0) -> "
+                   "EngineReport"),
+           "The program for these inputs. With `timed_runs`, each step has its least time of so "
+           "many runs.")
+      .def(
+          "save",
+          [](const PythonEngine& e, const std::filesystem::path& file) { e.engine.save(file); },
+          "file"_a, Blocks(), nb::sig("def save(self, file: str | os.PathLike[str]) -> None"),
+          "One file with the graph and its present weights, which `compile` loads on any machine. "
+          "A Graph with dynamic axes is saved for the shapes that the engine has programs for.");
+}
+
+}  // namespace
+
+void bind_engines(nb::module_& module) {
+  bind_report(module);
+  nb::class_<PythonEngine> engine(
+      module, "Engine", collected<PythonEngine>(), nb::is_weak_referenceable(),
+      "A compiled graph. Threads that use one engine take turns; clones run side by side.");
+  bind_properties(engine);
+  bind_methods(engine);
+
+  const EngineOptions usual;
+  std::vector<std::string> parameters;
+  for (const Field& field : policy_schema().fields)
+    parameters.push_back(text(annotation_of(field), " = ..."));
+  const std::string signature = text(
+      "def compile(model: opweave.typing.Model, *, store: opweave.typing.Store | None = None, "
+      "max_programs: int = ",
+      usual.max_programs, ", cuda_graph: bool = False, ", join(parameters), ") -> Engine");
+  module.def("compile", compile, "model"_a.none(), nb::kw_only(), "store"_a = nb::none(),
+             "max_programs"_a = usual.max_programs, "cuda_graph"_a = usual.cuda_graph, "settings"_a,
+             nb::sig(signature.c_str()),
+             "An engine from a file (ONNX or a saved engine), an ONNX model or its bytes, or a "
+             "Graph.\n\nThe settings are those of a Context, and default to the current one's "
+             "policy. A saved engine keeps its precision unless one is given. It holds at most "
+             "`max_programs` programs, one for each set of shapes and layouts.");
+}
+
+}  // namespace opweave::python
