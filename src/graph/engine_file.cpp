@@ -134,8 +134,10 @@ class HeaderReader : public ByteReader {
       input.dtype = parse_dtype(string());
       std::uint64_t axes = number();
       if (axes > 0) input.shape.emplace();
-      for (; axes > 1; --axes)
-        input.shape->emplace_back(static_cast<std::int64_t>(number())).name = string();
+      for (; axes > 1; --axes) {
+        Dimension& dimension = input.shape->emplace_back(static_cast<std::int64_t>(number()));
+        dimension.name = string();
+      }
     }
     return all;
   }
