@@ -74,7 +74,7 @@ def test_a_number_takes_the_dtype_of_the_array():
         (lambda: ow.softmax(ones(2), axis="last"), "invalid_argument", "expected an integer"),
         (lambda: ow.softmax(ones(2), axis=2**70), "overflow", "64 bits"),
         (lambda: ow.concat(ones(2)), "invalid_argument", "a list of arrays"),
-        (lambda: ow.relu(ones(2), epilogue=["relu"]), "invalid_argument", "no epilogue"),
+        (lambda: ow.softmax(ones(2), epilogue=["relu"]), "invalid_argument", "no epilogue"),
         (lambda: ow.relu(ones(2), accumulate=[False]), "invalid_argument", "expected a bool"),
         (lambda: ow.mul(np.ones(2, np.float16), 1e5), "dtype", "a value of dtype f16"),
         (lambda: ow.mul(ones(2), 10**400), "dtype", "a value of dtype f32"),
