@@ -1,7 +1,7 @@
 find_package(GTest REQUIRED)
 include(support/library.cmake)
 
-add_library(opweave_test_support STATIC support/arrays.cpp support/cells.cpp)
+add_library(opweave_test_support STATIC support/arrays.cpp support/cells.cpp support/graphs.cpp)
 target_link_libraries(opweave_test_support PUBLIC opweave_cases GTest::gmock)
 # Tests spend their time in the library, and compile twice as fast like this.
 target_compile_options(opweave_test_support INTERFACE -O0)
@@ -26,6 +26,7 @@ endfunction()
 add_test_folder(conformance)
 set_source_files_properties(conformance/support_table.cpp PROPERTIES
   COMPILE_DEFINITIONS OPWEAVE_SUPPORT_TABLE="${PROJECT_SOURCE_DIR}/docs/operators.md")
+add_test_folder(engine GTest::gtest_main)
 add_test_folder(cache GTest::gtest_main OpenMP::OpenMP_CXX)
 
 if(opweave_has_cuda)
@@ -40,6 +41,7 @@ if(OPWEAVE_SANITIZE STREQUAL thread)
   return()
 elseif(OPWEAVE_SANITIZE)
   add_gtest(asan test_conformance FILTER Short.*:FastKernel.*)
+  add_gtest(asan_engine test_engine LABEL asan)
   return()
 endif()
 
@@ -55,7 +57,7 @@ target_include_directories(test_unit PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 add_test_folder(allocation GTest::gtest_main)
 add_test_folder(capi GTest::gtest_main)
 add_gtest(conformance test_conformance FILTER -Short.*)
-foreach(name unit cache allocation capi)
+foreach(name unit engine cache allocation capi)
   add_gtest(${name} test_${name})
 endforeach()
 

@@ -9,6 +9,7 @@
 #include "opweave/opweave.hpp"
 #include "support/arrays.hpp"
 #include "support/cases.hpp"
+#include "support/graphs.hpp"
 
 namespace opweave::testing {
 namespace {
@@ -156,6 +157,20 @@ TEST(Services, VerifyModeCatchesAWrongKernelOnTheDevice) {
   const FreshContext context({.verify = true});
   EXPECT_NO_THROW(exp(x, add_to(x)));
   EXPECT_TRUE(fails([&] { sign(x); }, ErrorCode::mismatch, {"wrong.sign"}));
+}
+
+TEST(Services, AnEnginesWarmRunIsOneGraphBetweenTwoCopies) {
+  Engine engine(
+      graph_of([](const Array& x, const NamedArrays&) { return exp(cos(sin(neg(abs(x))))); }),
+      {.device = kGpu}, {.cuda_graph = true});
+  const Array x = iota({8}).to(kGpu);
+  Array out;
+  for (int i = 0; i < 2; ++i) engine.run({&x, 1}, {&out, 1});
+  const std::int64_t enqueued = machine().enqueued;
+  const std::int64_t waits = machine().waits;
+  engine.run({&x, 1}, {&out, 1});
+  EXPECT_EQ(machine().enqueued - enqueued, 3);
+  EXPECT_EQ(machine().waits, waits);
 }
 
 TEST(ServicesDeathTest, NoStaticDestructorCallsTheDriver) {
