@@ -8,8 +8,8 @@
 
 namespace opweave::kernels::cuda {
 
-/// Every axis, and one more for each operand's block.
-inline constexpr int kMaxLoops = 15;
+/// Every axis, and one more for each of five blocks.
+inline constexpr int kMaxLoops = 13;
 
 /// Loops as a kernel sees them: a thread's number gives its offset in each operand.
 template <int kOperands>

@@ -28,7 +28,11 @@ MapPass map_pass(const Problem& /*problem*/, std::string_view functor, const Sha
 
 std::vector<kernels::Box> simple_boxes(const Shape& shape, std::span<const MapOperand> operands) {
   std::vector<kernels::Box> boxes = make_boxes(shape, operands);
-  for (kernels::Box& box : boxes) box.loops.resize(kernels::simplify(box.loops).size());
+  for (kernels::Box& box : boxes) {
+    box.loops.resize(kernels::simplify(box.loops).size());
+    if (box.loops.size() > kernels::cuda::kMaxLoops)
+      decline("its operands have too many kinds of block");
+  }
   return boxes;
 }
 
