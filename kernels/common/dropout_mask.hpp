@@ -15,12 +15,19 @@ struct DropoutMask {
 
   OW_HOST_DEVICE bool drops_any() const { return threshold != 0; }
 
+  /// The random numbers of the row-major positions from `4 * group` on.
+  OW_HOST_DEVICE philox::Block numbers(std::int64_t group) const {
+    const std::uint64_t counter = offset + group;
+    return philox::generate({{philox::low(counter), philox::high(counter), 0, 0}}, seed);
+  }
+
+  OW_HOST_DEVICE float factor_for(std::uint32_t number) const {
+    return number < threshold ? 0 : scale;
+  }
+
   /// What the element at this row-major position is multiplied by.
   OW_HOST_DEVICE float factor(std::int64_t position) const {
-    const std::uint64_t counter = offset + (position / 4);
-    const philox::Block block =
-        philox::generate({{philox::low(counter), philox::high(counter), 0, 0}}, seed);
-    return block.words[position % 4] < threshold ? 0 : scale;
+    return factor_for(numbers(position / 4).words[position % 4]);
   }
 
   std::uint64_t seed;

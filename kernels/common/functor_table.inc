@@ -94,6 +94,10 @@ OW_FUNCTOR(prelu_grad_weights, floats, (V g, V x),      zero_if(x > 0, g * x))
 OW_FUNCTOR(where_grad_a,       floats, (V g, V c),      zero_if(c == 0, g))
 OW_FUNCTOR(where_grad_b,       floats, (V g, V c),      zero_if(c != 0, g))
 
+// The mean squared error and its gradients
+OW_FUNCTOR(squared_difference, floats, (V a, V b),      (a - b) * (a - b))
+OW_FUNCTOR(scaled_difference,  floats, (V g, V a, V b), constant(g, s[0]) * (a - b) * g)
+
 // Predicates, which give 1 or 0
 OW_FUNCTOR(is_nan,        numbers, (V x),      indicator<V>(isnan(x)))
 OW_FUNCTOR(is_inf,        numbers, (V x),      indicator<V>(isinf(x)))

@@ -64,21 +64,6 @@ HWY_FLATTEN void entropy_backward_panel(const LinePanel& panel, const ClassTarge
   });
 }
 
-void square_row(const float* a, const float* b, std::int64_t count, float* out) {
-  for_each_vector(count, [&](std::int64_t i, auto access) {
-    const Vector difference = access.load(a + i) - access.load(b + i);
-    access.store(difference * difference, out + i);
-  });
-}
-
-void scale_row(float scale, const float* grad, const float* a, const float* b, std::int64_t count,
-               float* out) {
-  for_each_vector(count, [&](std::int64_t i, auto access) {
-    const Vector difference = access.load(a + i) - access.load(b + i);
-    access.store(splat(scale) * difference * access.load(grad + i), out + i);
-  });
-}
-
 float sum_of_squares(const float* a, const float* b, std::int64_t count) {
   Vector total = splat(0);
   for_each_vector(count, [&](std::int64_t i, auto access) {
@@ -97,8 +82,6 @@ namespace opweave::kernels {
 
 HWY_EXPORT(entropy_panel);
 HWY_EXPORT(entropy_backward_panel);
-HWY_EXPORT(square_row);
-HWY_EXPORT(scale_row);
 HWY_EXPORT(sum_of_squares);
 
 void cross_entropy(const LinePanel& panel, const ClassTargets& targets, float* losses) {
@@ -144,17 +127,6 @@ void nll_loss_backward(const LinePanel& panel, const ClassTargets& targets, cons
     panel.out[panel.offset(line, targets.targets[position])] =
         -targets.weight(position) * grads[position];
   }
-}
-
-void squared_difference(void* const* rows, std::int64_t count, const Scalars& /*scalars*/) {
-  const auto row = [&](int i) { return static_cast<float*>(rows[i]); };
-  HWY_DYNAMIC_DISPATCH(square_row)(row(1), row(2), count, row(0));
-}
-
-void scaled_difference(void* const* rows, std::int64_t count, const Scalars& scalars) {
-  const auto row = [&](int i) { return static_cast<float*>(rows[i]); };
-  HWY_DYNAMIC_DISPATCH(scale_row)(static_cast<float>(scalars[0]), row(1), row(2), row(3), count,
-                                  row(0));
 }
 
 void sum_squared_differences(Element element, const void* a, const void* b, std::int64_t count,

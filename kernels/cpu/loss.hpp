@@ -17,11 +17,6 @@ void nll_loss(const AxisLines& lines, Element element, const void* x, const Clas
 /// The panel has no input.
 void nll_loss_backward(const LinePanel& panel, const ClassTargets& targets, const float* grads);
 
-/// For f32 rows: (a - b)^2 from a and b.
-void squared_difference(void* const* rows, std::int64_t count, const Scalars& scalars);
-/// For f32 rows: scalars[0] * (a - b) * grad from grad, a and b.
-void scaled_difference(void* const* rows, std::int64_t count, const Scalars& scalars);
-
 /// The number of elements in each partial sum of `sum_squared_differences`.
 inline constexpr std::int64_t kSquaresPerSum = 1024;
 

@@ -29,27 +29,13 @@ Descriptor without_repeats(const Descriptor& d) {
   return Descriptor::strided(d.dtype(), shape, d.strides());
 }
 
-/// The stride of `d` on one of the `rank` axes that it broadcasts to.
-std::int64_t stride_on(const Descriptor& d, int axis, int rank) {
-  const int own = axis - (rank - d.rank());
-  return own < 0 || own >= d.rank() || d.shape()[own] == 1 ? 0 : d.strides()[own];
-}
-
 /// The axes of the items, in the memory order of what is written.
 std::vector<IndexedTransfer::Loop> loops_of(const Selection& s, Transfer transfer,
                                             const Descriptor& table, const Descriptor& items,
                                             const Descriptor& indices) {
-  const int rank = s.items.size();
-  const int after = s.axis + (s.per_element ? 1 : s.positions.size());
   std::vector<IndexedTransfer::Loop> loops;
-  for (int axis = 0; axis < rank; ++axis) {
-    IndexedTransfer::Offsets strides{
-        .items = stride_on(items, axis, rank),
-        .indices = stride_on(indices, axis, s.per_element ? rank : after)};
-    if (axis < s.axis) strides.table = table.strides()[axis];
-    if (axis >= after) strides.table = stride_on(table, axis, rank);
-    loops.push_back({s.items[axis], strides});
-  }
+  for (const auto& [size, strides] : item_axes(s, table, items, indices))
+    loops.push_back({size, {strides[0], strides[1], strides[2]}});
   // The loops along which indices can repeat share one key, and so keep their order.
   const std::int64_t indexed = table.strides()[s.axis + s.inputs - 1];
   std::ranges::stable_sort(loops, std::greater(), [&](const IndexedTransfer::Loop& loop) {
@@ -60,10 +46,6 @@ std::vector<IndexedTransfer::Loop> loops_of(const Selection& s, Transfer transfe
 }
 
 }  // namespace
-
-Descriptor as_strided(const Descriptor& d) {
-  return d.is_strided() ? d : d.strided_like(d.dtype(), d.shape());
-}
 
 IndexReader::IndexReader(const Problem& problem, Plan& plan, const Selection& selection,
                          const Descriptor& table)

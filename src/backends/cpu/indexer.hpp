@@ -3,14 +3,10 @@
 #include <string>
 #include <vector>
 
+#include "backends/common/selection_layouts.hpp"
 #include "kernels/cpu/indexing.hpp"
-#include "ops/selection.hpp"
-#include "opweave/extend/kernel.hpp"
 
 namespace opweave::cpu {
-
-/// `d`, or a dense descriptor in its axis order if it is not strided.
-Descriptor as_strided(const Descriptor& d);
 
 /// The indices of a call, checked. Several arrays are combined into one of offsets.
 class IndexReader {

@@ -8,13 +8,6 @@ namespace {
 
 using kernels::Transfer;
 
-/// Gives an output a strided layout: its destination's, or the first input's if it has that rank.
-const Descriptor& strided_output(const Problem& problem, Plan& plan, int output) {
-  Descriptor& d = plan.outputs[output].descriptor;
-  const bool follows_input = !problem.destination(output) && d.rank() == problem.input(0).rank();
-  return d = follows_input ? problem.input(0).strided_like(d.dtype(), d.shape()) : as_strided(d);
-}
-
 /// A step of a plan. It checks the indices before it writes.
 using Step = std::function<void(const Arguments&)>;
 

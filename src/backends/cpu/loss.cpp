@@ -2,12 +2,12 @@
 
 #include <numeric>
 
+#include "backends/common/losses.hpp"
 #include "backends/cpu/axis_lines.hpp"
 #include "backends/cpu/maps.hpp"
 #include "backends/cpu/planning.hpp"
 #include "backends/cpu/totals.hpp"
 #include "core/checked.hpp"
-#include "ops/class_loss.hpp"
 
 namespace opweave::cpu {
 namespace {
@@ -99,32 +99,21 @@ class TargetReader {
   const ClassLoss& loss() const { return loss_; }
   const Shape& shape() const { return shape_; }
 
-  /// The layout nearest to `model` whose lines of classes come in the targets' row-major order.
-  Descriptor scores_like(const Descriptor& model) const {
-    const bool last = model.strided_like(model.dtype(), model.shape()).is_channels_last();
-    return {model.dtype(), model.shape(), last ? "channels_last" : "row_major"};
-  }
-
   /// Throws for a bad target. Also gives what the sum of the losses is divided by.
   std::pair<kernels::ClassTargets, double> read(const Arguments& a) const {
-    const auto [reduction, ignore_index, smoothing] = loss_.options;
     const std::int64_t classes = loss_.classes();
-    const float* const weights = weights_ ? weights_->load(a) : nullptr;
-    const double sum_of_weights =
-        weights_ && smoothing > 0 ? std::accumulate(weights, weights + classes, 0.0) : classes;
-    const kernels::ClassTargets t = {.targets = a.input<std::int64_t>(loss_.targets),
-                                     .ignore_index = ignore_index,
-                                     .weights = weights,
-                                     .sum_of_weights = static_cast<float>(sum_of_weights),
-                                     .kept = static_cast<float>(1 - smoothing),
-                                     .shared = static_cast<float>(smoothing / classes)};
+    kernels::ClassTargets t = unweighted_targets(loss_);
+    t.targets = a.input<std::int64_t>(loss_.targets);
+    if (weights_) t.weights = weights_->load(a);
+    if (weights_ && t.shared > 0)
+      t.sum_of_weights = static_cast<float>(std::accumulate(t.weights, t.weights + classes, 0.0));
     double total_weight = 0;
     for (std::int64_t i = 0, count = shape_.product(); i < count; ++i) {
       if (t.ignores(i)) continue;
       if (t.targets[i] < 0 || t.targets[i] >= classes) loss_.reject(t.targets[i], i);
       total_weight += t.weight(i);
     }
-    return {t, reduction == Reduction::mean ? total_weight : 1};
+    return {t, loss_.options.reduction == Reduction::mean ? total_weight : 1};
   }
 
  private:
@@ -136,7 +125,7 @@ class TargetReader {
 Plan plan_class_loss(const Problem& problem) {
   Plan plan(problem);
   const TargetReader reader(problem, plan);
-  plan.inputs[0] = reader.scores_like(problem.input(0));
+  plan.inputs[0] = scores_like(problem.input(0));
   const kernels::AxisLines lines = lines_of(plan.inputs[0], reader.loss().class_axis());
   const kernels::Element element = element_of(problem.input(0).dtype());
   const Losses losses(problem, plan, reader.shape(), reader.loss().options.reduction);
@@ -164,13 +153,7 @@ Plan plan_class_loss_backward(const Problem& problem) {
   const bool has_x = problem.op->name == "cross_entropy_backward";
   Plan plan(problem);
   const TargetReader reader(problem, plan);
-  const Descriptor scores =
-      reader.scores_like(has_x ? problem.input(1) : plan.outputs[0].descriptor);
-  plan.outputs[0] = {scores, problem.accumulates(0)};
-  if (has_x) {
-    plan.inputs[1] = scores;
-    plan.outputs[0].may_overwrite = {1};
-  }
+  const Descriptor scores = lay_out_class_gradient(problem, plan);
   const kernels::LinePanels panels =
       panels_of(scores, reader.loss().class_axis(), has_x ? 1 : 0, problem);
   const WidenedInput grad(problem, plan, 0, reader.shape());
@@ -187,25 +170,9 @@ Plan plan_class_loss_backward(const Problem& problem) {
   return plan;
 }
 
-double mse_divisor(const Problem& problem) {
-  const bool mean = problem.options<MseLossOptions>().reduction == Reduction::mean;
-  return mean ? static_cast<double>(problem.input(1).size()) : 1;
-}
-
-Plan plan_squared_differences(const Problem& problem) {
-  Plan plan = elementwise_layouts(problem);
-  const std::vector<MapOperand> operands = {
-      {plan.outputs[0].descriptor, problem.accumulates(0)}, {plan.inputs[0]}, {plan.inputs[1]}};
-  plan.run = [map = make_map(kernels::squared_difference, problem.result().shape, operands, 1,
-                             problem.threads())](const Arguments& a) {
-    map.run(pointers(a.outputs[0], a.inputs[0], a.inputs[1]));
-  };
-  return plan;
-}
-
 Plan plan_mse(const Problem& problem) {
   const Reduction reduction = problem.options<MseLossOptions>().reduction;
-  if (reduction == Reduction::none) return plan_squared_differences(problem);
+  if (reduction == Reduction::none) return plan_squared_differences(problem, mapper());
   Plan plan(problem);
   const DType dtype = problem.input(0).dtype();
   plan.inputs[0] = plan.inputs[1] = problem.input(0).like(dtype, problem.input(0).shape());
@@ -216,31 +183,6 @@ Plan plan_mse(const Problem& problem) {
     kernels::sum_squared_differences(element_of(dtype), a.inputs[0], a.inputs[1], count, sums.in(a),
                                      threads);
     sums.deliver(a, divisor);
-  };
-  return plan;
-}
-
-Plan plan_mse_backward(const Problem& problem) {
-  Plan plan(problem);
-  for (Descriptor& input : plan.inputs) input = addressable(input);
-  std::vector<std::pair<int, kernels::Map>> maps;
-  for (const int i : {0, 1}) {
-    if (!problem.wants(i)) continue;
-    const Descriptor out = problem.destination(i) ? addressable(problem.destination(i))
-                                                  : result_like(problem, i, plan.inputs[1 + i]);
-    plan.outputs[i] = {out, problem.accumulates(i)};
-    const std::vector<MapOperand> operands = {
-        {out, problem.accumulates(i)}, {plan.inputs[0]}, {plan.inputs[1]}, {plan.inputs[2]}};
-    maps.emplace_back(
-        i, make_map(kernels::scaled_difference, out.shape(), operands, 1, problem.threads()));
-  }
-  // The inputs are needed until the last gradient is made.
-  plan.outputs[maps.back().first].may_overwrite = {0, 1, 2};
-  plan.run = [maps, scale = 2 / mse_divisor(problem)](const Arguments& a) {
-    for (const auto& [i, map] : maps) {
-      map.run(pointers(a.outputs[i], a.inputs[0], a.inputs[1], a.inputs[2]),
-              {i == 0 ? scale : -scale});
-    }
   };
   return plan;
 }
@@ -259,7 +201,7 @@ void add_loss_kernels(std::vector<Kernel>& kernels) {
   add("nll_loss", plan_class_loss);
   add("nll_loss_backward", plan_class_loss_backward);
   add("mse_loss", plan_mse);
-  add("mse_loss_backward", plan_mse_backward);
+  add("mse_loss_backward", [](const Problem& p) { return plan_mse_backward(p, mapper()); });
 }
 
 }  // namespace opweave::cpu

@@ -1,12 +1,11 @@
 #include "kernels/cpu/optimizer.hpp"
 
-#include <cmath>
 #include <numeric>
 
+#include "backends/common/optimizer_steps.hpp"
 #include "backends/cpu/maps.hpp"
 #include "backends/cpu/planning.hpp"
 #include "core/checked.hpp"
-#include "ops/momentum.hpp"
 
 namespace opweave::cpu {
 namespace {
@@ -56,26 +55,13 @@ Plan plan_step(const Problem& problem, kernels::RowFunction function,
 Plan plan_sgd(const Problem& problem) {
   const bool has_buffer = problem.has(2);
   return plan_step(problem, kernels::sgd_row_function(has_buffer), [has_buffer](OptionsView view) {
-    const auto& o = view.as<SgdOptions>();
-    check_momentum(o, has_buffer);
-    return kernels::as_scalars(kernels::SgdStep{o.learning_rate, o.momentum, o.dampening,
-                                                o.weight_decay, o.nesterov, o.maximize,
-                                                o.first_step});
+    return kernels::as_scalars(sgd_step_of(view, has_buffer));
   });
 }
 
 Plan plan_adamw(const Problem& problem) {
-  return plan_step(problem, kernels::adamw_row_function(), [](OptionsView view) {
-    const auto& o = view.as<AdamWOptions>();
-    return kernels::as_scalars(
-        kernels::AdamWStep{.shrink = 1 - (o.learning_rate * o.weight_decay),
-                           .step_size = o.learning_rate / (1 - std::pow(o.beta1, o.step)),
-                           .root_scale = 1 / std::sqrt(1 - std::pow(o.beta2, o.step)),
-                           .beta1 = o.beta1,
-                           .beta2 = o.beta2,
-                           .epsilon = o.epsilon,
-                           .maximize = o.maximize});
-  });
+  return plan_step(problem, kernels::adamw_row_function(),
+                   [](OptionsView view) { return kernels::as_scalars(adamw_step_of(view)); });
 }
 
 }  // namespace
