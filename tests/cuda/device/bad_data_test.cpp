@@ -1,0 +1,179 @@
+// Indices and class targets that are out of range, in calls and in replays of captured calls.
+
+#include <cuda_runtime_api.h>
+
+#include "cuda/device/like_cpu.hpp"
+
+namespace opweave::testing {
+namespace {
+
+using Integers = std::vector<std::int64_t>;
+
+constexpr Device kGpu{DeviceType::cuda};
+constexpr std::int64_t kLowest = std::numeric_limits<std::int64_t>::min();
+constexpr std::int64_t kFar = std::int64_t{1} << 40;
+
+Array vector_of(const Integers& values) { return Array::from_values({std::ssize(values)}, values); }
+
+std::string error_of(const std::function<void()>& body) {
+  try {
+    body();
+  } catch (const Error& error) {
+    EXPECT_EQ(error.code(), ErrorCode::invalid_argument);
+    return error.what();
+  }
+  return "none";
+}
+
+/// A call on x [3, 3] and three indices or targets, into a destination of `shape`.
+struct Use {
+  const char* op;
+  Shape shape;
+  std::function<void(const Array& x, const Array& picks, const Output& out)> call;
+};
+
+std::vector<Use> uses() {
+  const auto row = [](const Array& x) { return x.slice(0, {0, 1}).reshape({3}); };
+  return {
+      {"embedding", {3, 3}, [](auto& x, auto& at, auto& out) { embedding(x, at, {}, out); }},
+      {"embedding_backward",
+       {3, 3},
+       [](auto& x, auto& at, auto& out) {
+         embedding_backward(x, at, {.weights_shape = {3, 3}}, out);
+       }},
+      {"index", {3}, [](auto& x, auto& at, auto& out) { index(x, std::vector{at, at}, {}, out); }},
+      {"index_copy", {3, 3}, [](auto& x, auto& at, auto& out) { index_copy(x, at, x, {}, out); }},
+      {"index_copy_backward",
+       {3, 3},
+       [](auto& x, auto& at, auto& out) { index_copy_backward(x, at, {}, {out, skip()}); }},
+      {"cross_entropy",
+       {},
+       [](auto& x, auto& at, auto& out) { cross_entropy(x, at, {}, {}, out); }},
+      {"cross_entropy_backward",
+       {3, 3},
+       [=](auto& x, auto& at, auto& out) {
+         cross_entropy_backward(row(x), x, at, row(x), {.reduction = Reduction::none}, out);
+       }},
+      {"nll_loss", {}, [=](auto& x, auto& at, auto& out) { nll_loss(x, at, row(x), {}, out); }},
+  };
+}
+
+/// A context with a stream of its own, and a graph of what `body` does there when it is warm.
+class Replayer {
+ public:
+  explicit Replayer(const std::function<void()>& body) {
+    context.set_stream(stream_);
+    body();
+    cudaGraph_t graph = nullptr;
+    EXPECT_EQ(cudaStreamBeginCapture(handle(), cudaStreamCaptureModeGlobal), cudaSuccess);
+    body();
+    EXPECT_EQ(cudaStreamEndCapture(handle(), &graph), cudaSuccess);
+    EXPECT_EQ(cudaGraphInstantiate(&graph_, graph, 0), cudaSuccess);
+    cudaGraphDestroy(graph);
+  }
+  Replayer(const Replayer&) = delete;
+  Replayer& operator=(const Replayer&) = delete;
+  ~Replayer() { destroy_graph(); }
+
+  void replay() { EXPECT_EQ(cudaGraphLaunch(graph_, handle()), cudaSuccess); }
+  void destroy_graph() {
+    if (graph_ != nullptr) cudaGraphExecDestroy(std::exchange(graph_, nullptr));
+  }
+  std::string report() {
+    return error_of([&] { context.synchronize(); });
+  }
+
+  FreshContext context;
+
+ private:
+  cudaStream_t handle() const { return static_cast<cudaStream_t>(stream_.handle()); }
+
+  Stream stream_ = Stream::create(kGpu);
+  cudaGraphExec_t graph_ = nullptr;
+};
+
+TEST(BadData, ACallThrowsWhatTheCpuDoesAndWritesNothing) {
+  const Array x = iota({3, 3});
+  for (const Use& use : uses()) {
+    for (const Integers& bad : {Integers{0, 3, 1}, {-4, 0, 0}, {4, kFar, -kFar}, {1, 1, kLowest}}) {
+      FreshContext context;
+      const Array out = full(use.shape, 7).to(kGpu);
+      const std::string error =
+          error_of([&] { use.call(x.to(kGpu), vector_of(bad).to(kGpu), into(out)); });
+      EXPECT_THAT(error, ::testing::StartsWith(use.op));
+      EXPECT_EQ(error, error_of([&] { use.call(x, vector_of(bad), {}); }));
+      EXPECT_TRUE(holds(out, Floats(out.size(), 7))) << use.op;
+      EXPECT_NO_THROW(use.call(x.to(kGpu), vector_of({0, 1, 2}).to(kGpu), into(out)));
+      EXPECT_NO_THROW(context.synchronize());
+    }
+  }
+}
+
+TEST(BadData, SeveralBlocksAgreeOnTheOneThatTheCpuNames) {
+  Integers values(6000, 1);
+  values[1500] = 5;
+  values[3300] = 9;
+  values[5999] = -7;
+  const auto errors_on = [&](Device device) {
+    const Array x = full({6000, 3}, 1).to(device);
+    const Array bad = vector_of(values).to(device);
+    return std::vector{error_of([&] { index_select(x, bad, {.axis = 1}); }),
+                       error_of([&] { index(x, std::vector{abs(bad), bad}); }),
+                       error_of([&] { nll_loss(x, bad); })};
+  };
+  EXPECT_EQ(errors_on(kGpu), errors_on(Device{}));
+}
+
+TEST(BadData, AReplayIsReportedOnceByTheNextSynchronize) {
+  const Array good = vector_of({2, 0, 2});
+  const Array bad = vector_of({1, kFar, -kFar});
+  for (const Use& use : uses()) {
+    SCOPED_TRACE(use.op);
+    const Array x = iota({3, 3}).to(kGpu);
+    const Array picks = vector_of({0, 1, 2}).to(kGpu);
+    const Array out = full(use.shape, 7).to(kGpu);
+    Replayer graph([&] { use.call(x, picks, into(out)); });
+    graph.replay();
+    EXPECT_EQ(graph.report(), "none");
+
+    transfer(bad, picks);
+    graph.replay();
+    // Neither a good replay nor a good call hides it.
+    transfer(good, picks);
+    graph.replay();
+    const Array expected = full(use.shape, 0).to(kGpu);
+    use.call(x, picks, into(expected));
+    EXPECT_EQ(graph.report(), error_of([&] { use.call(iota({3, 3}), bad, {}); }));
+    EXPECT_EQ(graph.report(), "none");
+    EXPECT_TRUE(holds(out, expected.to_vector<float>()));
+  }
+}
+
+TEST(BadData, AReplayLeavesAnArrayThatItUpdatesAsItWas) {
+  const Array x = iota({3}).to(kGpu);
+  const Array source = full({2}, 0).to(kGpu);
+  const Array picks = vector_of({0, 1}).to(kGpu);
+  Replayer graph([&] { index_add(x, picks, source, {}, into(x)); });
+  transfer(full({2}, 5), source);
+  transfer(vector_of({0, 3}), picks);
+  graph.replay();
+  EXPECT_THAT(graph.report(), ::testing::HasSubstr("holds 3"));
+  EXPECT_TRUE(holds(x, {0, 1, 2}));
+}
+
+TEST(BadData, AReportOutlivesItsGraphAndPlan) {
+  const Array x = iota({3, 3}).to(kGpu);
+  const Array picks = vector_of({0}).to(kGpu);
+  const Array out = full({1, 3}, 0).to(kGpu);
+  Replayer graph([&] { embedding(x, picks, {}, into(out)); });
+  transfer(vector_of({8}), picks);
+  graph.replay();
+  graph.destroy_graph();
+  plan_cache::clear();
+  // The context drops its plans at its next call.
+  neg(out);
+  EXPECT_THAT(graph.report(), ::testing::StartsWith("embedding: indices holds 8"));
+}
+
+}  // namespace
+}  // namespace opweave::testing
