@@ -60,7 +60,7 @@ class Algorithms : public ::testing::Test {
 TEST_F(Algorithms, TheGuessIsTheFirstThatSumsInF32AndIsNamedByItsConfiguration) {
   const FreshContext context({.deterministic = true});
   EXPECT_EQ(run(), Tile::four_parts);
-  EXPECT_EQ(explained().kernel, "cublaslt.matmul/algo0.tile2.split4.reduction2");
+  EXPECT_EQ(explained().kernel, "cublaslt.matmul/algo0.tile2.split4.reduction2.workspace16384");
 }
 
 TEST_F(Algorithms, TuningKeepsTheOneThatEventsSayIsFastest) {

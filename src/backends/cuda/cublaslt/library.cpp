@@ -120,7 +120,8 @@ void prefer(cublasLtMatmulPreferenceOpaque_t& preference, const Gemm& gemm,
     set(preference, CUBLASLT_MATMUL_PREF_IMPL_MASK, ~CUBLASLT_NUMERICAL_IMPL_FLAGS_INPUT_TF32);
 }
 
-std::string name_of(const cublasLtMatmulAlgo_t& algo) {
+/// One configuration may be offered both with a workspace and without.
+std::string name_of(const cublasLtMatmulAlgo_t& algo, std::int64_t workspace) {
   const std::pair<const char*, std::int64_t> settings[] = {
       {"tile", get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_TILE_ID)},
       {"stages", get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_STAGES_ID)},
@@ -129,7 +130,8 @@ std::string name_of(const cublasLtMatmulAlgo_t& algo) {
       {"swizzle", get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_CTA_SWIZZLING)},
       {"custom", get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_CUSTOM_OPTION)},
       {"split", get<std::int32_t>(algo, CUBLASLT_ALGO_CONFIG_SPLITK_NUM)},
-      {"reduction", get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME)}};
+      {"reduction", get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_REDUCTION_SCHEME)},
+      {"workspace", workspace}};
   std::string name = text("algo", get<std::int32_t>(algo, CUBLASLT_ALGO_CONFIG_ID));
   for (const auto& [setting, value] : settings) {
     if (value != 0) name += text(".", setting, value);
@@ -189,10 +191,10 @@ std::vector<Algorithm> Handle::algorithms(const Gemm& gemm, std::int64_t most_wo
   std::vector<Algorithm> found;
   for (const cublasLtMatmulHeuristicResult_t& result : std::span(results).first(count)) {
     if (result.state != CUBLAS_STATUS_SUCCESS) continue;
-    std::string name = name_of(result.algo);
+    const auto workspace = static_cast<std::int64_t>(result.workspaceSize);
+    std::string name = name_of(result.algo, workspace);
     if (std::ranges::count(found, name, &Algorithm::name) > 0) continue;
-    found.push_back(
-        {std::move(name), result.algo, static_cast<std::int64_t>(result.workspaceSize)});
+    found.push_back({std::move(name), result.algo, workspace});
   }
   return found;
 }
