@@ -10,8 +10,9 @@
 namespace opweave::emulation {
 
 enum class Tile : std::uint8_t {
+  none,
   /// Splits a long sum in place, and so rounds its halves to the output's type.
-  rounding = 1,
+  rounding,
   /// Split a long sum in f32, with a copy of the result in the workspace for each part.
   four_parts,
   two_parts,

@@ -3,6 +3,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
+#include <array>
 #include <bit>
 #include <cmath>
 #include <limits>
@@ -23,12 +24,12 @@ T get(cublasLtMatrixLayout_t layout, cublasLtMatrixLayoutAttribute_t name) {
 
 template <class T>
 T get(cublasLtMatmulDesc_t operation, cublasLtMatmulDescAttributes_t name) {
-  T value = {};
+  std::array<std::byte, sizeof(T)> bytes = {};
   std::size_t written = 0;
-  require(cublasLtMatmulDescGetAttribute(operation, name, static_cast<void*>(&value), sizeof value,
-                                         &written) == 0,
-          "a matmul descriptor cannot be read");
-  return value;
+  require(
+      cublasLtMatmulDescGetAttribute(operation, name, bytes.data(), bytes.size(), &written) == 0,
+      "a matmul descriptor cannot be read");
+  return std::bit_cast<T>(bytes);
 }
 
 float load(const void* data, cudaDataType type, std::int64_t i) {
