@@ -3,6 +3,15 @@ add_subdirectory(emulation)
 # Each test's program also runs on a real GPU, where nothing is preloaded.
 set(emulated LD_PRELOAD=$<TARGET_FILE:opweave_emulated_cuda> OPWEAVE_TEST_DEVICE=cuda
   ASAN_OPTIONS=verify_asan_link_order=0)
+# cuDNN offers the engines that it compiles at run time only if it finds a driver, and the toolkit's
+# stub will do.
+find_library(CUDA_STUB_LIBRARY cuda PATHS ${CUDAToolkit_LIBRARY_DIR}/stubs NO_DEFAULT_PATH)
+if(CUDA_STUB_LIBRARY)
+  set(stub ${CMAKE_CURRENT_BINARY_DIR}/stub)
+  file(MAKE_DIRECTORY ${stub})
+  file(CREATE_LINK ${CUDA_STUB_LIBRARY} ${stub}/libcuda.so.1 SYMBOLIC)
+  list(APPEND emulated LD_LIBRARY_PATH=${stub})
+endif()
 if(OPWEAVE_TESTS STREQUAL GPU)
   set(backend opweave_cuda)
 else()
@@ -43,3 +52,8 @@ endif()
 add_cuda_test_folder(cublaslt opweave_emulated_cuda)
 # What only the emulated one can show.
 add_cuda_test_folder(services opweave_emulated_cuda CUDA::toolkit)
+
+# The real cuDNN's plans for an emulated H100.
+if(NOT OPWEAVE_TESTS STREQUAL GPU)
+  add_cuda_test_folder(cudnn opweave_emulated_cuda CUDA::toolkit cuDNN::cudnn)
+endif()

@@ -3,9 +3,11 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(opweave_cuda_host OBJECT ${sources})
 target_include_directories(opweave_cuda_host PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
 target_link_libraries(opweave_cuda_host PUBLIC opweave::opweave CUDA::toolkit CUDA::cublasLt cuDNN::cudnn)
-target_link_libraries(opweave_cuda_host PRIVATE cudnn_frontend)
+target_link_libraries(opweave_cuda_host PRIVATE cudnn_frontend PUBLIC CUDA::nvrtc)
 set_target_properties(opweave_cuda_host PROPERTIES CXX_VISIBILITY_PRESET hidden)
 set_source_files_properties(backend.cpp PROPERTIES COMPILE_DEFINITIONS OPWEAVE_VERSION="${PROJECT_VERSION}")
+# The frontend's headers compile several times faster like this, and only planning runs much of them.
+set_source_files_properties(cudnn/frontend.cpp PROPERTIES COMPILE_OPTIONS "-O0;-g0;-fno-sanitize=all")
 
 # A sanitizer sees nothing of the device, so its build has only the emulated one.
 if(OPWEAVE_SANITIZE)

@@ -80,6 +80,7 @@ class Backend final : public DeviceBackend {
     add_reduce_kernels(kernels);
     add_resize_kernels(kernels);
     add_softmax_kernels(kernels);
+    cudnn::add_alternatives(kernels);
     return kernels;
   }
 };

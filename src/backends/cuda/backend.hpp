@@ -27,6 +27,9 @@ void add_softmax_kernels(std::vector<Kernel>& kernels);
 
 namespace opweave::cudnn {
 void add_kernels(std::vector<Kernel>& kernels);
+/// Those that rank after ours, for tuning to try: they are bound by memory as ours are, and take up
+/// to seconds to compile.
+void add_alternatives(std::vector<Kernel>& kernels);
 /// Of the library that was loaded.
 std::string version();
 }  // namespace opweave::cudnn

@@ -7,3 +7,16 @@ add_library(opweave_emulated_cuda SHARED ${sources} ${kernels})
 target_link_libraries(opweave_emulated_cuda PRIVATE opweave_cuda_host)
 target_include_directories(opweave_emulated_cuda PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_options(opweave_emulated_cuda PRIVATE -Wl,--no-undefined)
+
+# cuDNN itself plans, and these calls of the backend's reach it through cudnn/library.cpp.
+file(GLOB sources CONFIGURE_DEPENDS cudnn/*.cpp)
+target_sources(opweave_emulated_cuda PRIVATE ${sources})
+foreach(name GetVersion Create Destroy SetStream GetStream BackendDestroyDescriptor
+    BackendSetAttribute BackendGetAttribute BackendFinalize BackendExecute)
+  target_link_options(opweave_emulated_cuda PRIVATE -Wl,--wrap=cudnn${name})
+endforeach()
+# The symbol of cudnn::engines_for.
+set(engines_for _ZN7opweave5cudnn11engines_forERKNS0_5GraphENS0_3GpuENS0_6AdviceESt8optionalIlE)
+set_source_files_properties(cudnn/heuristics.cpp PROPERTIES
+  COMPILE_DEFINITIONS OPWEAVE_ENGINES_FOR="${engines_for}")
+target_link_options(opweave_emulated_cuda PRIVATE -Wl,--wrap=${engines_for})

@@ -1,0 +1,263 @@
+// The only file that includes cudnn-frontend, which takes a minute to compile. So it holds no
+// decisions, and includes few headers of ours.
+
+#include "backends/cuda/cudnn/frontend.hpp"
+
+#include <cudnn_frontend.h>
+
+#include <algorithm>
+#include <mutex>
+
+#include "opweave/error.hpp"
+
+namespace opweave::cudnn {
+namespace {
+
+namespace fe = cudnn_frontend;
+
+using Value = std::shared_ptr<fe::graph::Tensor_attributes>;
+using Values = std::vector<Value>;
+
+void check(fe::error_t status, const char* doing, ErrorCode code = ErrorCode::unsupported) {
+  if (status.is_good()) return;
+  const std::string message = status.get_message();
+  if (message.find("ALLOCATION_FAILED") != std::string::npos) code = ErrorCode::out_of_memory;
+  throw Error(code, std::string("cuDNN cannot ") + doing + ": " + message);
+}
+
+/// Kept for good, because cuDNN may be gone before a static destructor runs.
+std::shared_ptr<const fe::DeviceProperties> properties_of(Gpu gpu) {
+  static auto* const mutex = new std::mutex;
+  static auto* const known = new std::map<int, std::shared_ptr<const fe::DeviceProperties>>;
+  const std::scoped_lock lock(*mutex);
+  auto& properties = (*known)[gpu.index];
+  if (!properties) {
+    auto made = std::make_shared<fe::DeviceProperties>();
+    check(made->set_device_id(gpu.index).build(), "describe the device");
+    properties = std::move(made);
+  }
+  return properties;
+}
+
+std::int64_t uid_of(std::size_t tensor) { return static_cast<std::int64_t>(tensor) + 1; }
+
+fe::DataType_t type_of(DType dtype) {
+  switch (dtype) {
+    case DType::f32: return fe::DataType_t::FLOAT;
+    case DType::f16: return fe::DataType_t::HALF;
+    case DType::bf16: return fe::DataType_t::BFLOAT16;
+    case DType::boolean: return fe::DataType_t::BOOLEAN;
+    default: throw Error(ErrorCode::unsupported, "it takes f32, f16 or bf16");
+  }
+}
+
+template <class Attributes>
+Attributes sliding(const Sliding& window) {
+  Attributes attributes;
+  attributes.set_stride(window.stride);
+  attributes.set_pre_padding(window.padding).set_post_padding(window.padding_end);
+  return attributes;
+}
+
+template <class Attributes>
+Attributes convolving(const Sliding& window) {
+  return sliding<Attributes>(window).set_dilation(window.dilation);
+}
+
+template <std::size_t N>
+Values listed(const std::array<Value, N>& values) {
+  return {values.begin(), values.end()};
+}
+
+/// The frontend's form of a graph. It derives from it to read the engines' notes.
+class Lowered final : public fe::graph::Graph {
+ public:
+  Lowered(const cudnn::Graph& graph, Gpu gpu) {
+    set_io_data_type(type_of(graph.tensors.front().dtype));
+    set_intermediate_data_type(fe::DataType_t::FLOAT).set_compute_data_type(fe::DataType_t::FLOAT);
+    set_device_properties(properties_of(gpu)).set_sm_version(gpu.architecture);
+
+    Values values(graph.tensors.size());
+    const auto describe = [&](TensorId id, Value value) {
+      const auto& [dtype, shape, strides, alignment, place] = graph.tensors[id];
+      value->set_uid(uid_of(id)).set_data_type(type_of(dtype)).set_dim(shape).set_stride(strides);
+      value->set_alignment(alignment).set_is_virtual(place == cudnn::Tensor::Place::nowhere);
+      value->set_is_pass_by_value(place == cudnn::Tensor::Place::host);
+      values[id] = std::move(value);
+    };
+    for (const Node& node : graph.nodes) {
+      Values inputs;
+      for (const TensorId id : node.inputs) {
+        if (id != kAbsent && !values[id]) describe(id, tensor(fe::graph::Tensor_attributes()));
+        inputs.push_back(id == kAbsent ? nullptr : values[id]);
+      }
+      const Values outputs = lower(node, inputs, graph.deterministic);
+      for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+        if (node.outputs[i] != kAbsent) describe(node.outputs[i], outputs[i]);
+      }
+    }
+    check(validate(), "take the graph");
+    check(build_operation_graph(), "take the graph");
+  }
+
+  Notes notes_at(std::int64_t index) const {
+    using enum fe::NumericalNote_t;
+    const auto has = [&](fe::NumericalNote_t note) {
+      return std::ranges::count(plans.numeric_notes[index], note) > 0;
+    };
+    return {.tensor_cores = has(TENSOR_CORE),
+            .inexact = std::ranges::any_of(
+                std::array{DOWN_CONVERT_INPUTS, REDUCED_PRECISION_REDUCTION, FFT, WINOGRAD,
+                           WINOGRAD_TILE_4x4, WINOGRAD_TILE_6x6, WINOGRAD_TILE_13x13},
+                has),
+            .nondeterministic = has(NONDETERMINISTIC)};
+  }
+
+  bool supports(std::int64_t index) { return plans.check_support_at_index(index).is_good(); }
+
+ private:
+  Values lower(const Node& node, Values& in, bool deterministic) {
+    using namespace fe::graph;
+    using enum cudnn::Operation;
+    const auto mode = [](fe::PointwiseMode_t m) { return Pointwise_attributes().set_mode(m); };
+    const auto pool = [&](fe::ResampleMode_t m, fe::PaddingMode_t padding) {
+      auto attributes = sliding<Resample_attributes>(node.window);
+      attributes.set_window(node.window.kernel).set_resampling_mode(m).set_padding_mode(padding);
+      return listed(resample(in[0], attributes.set_generate_index(false)));
+    };
+    const bool saves = node.outputs.back() != kAbsent;
+    const auto phase = saves ? fe::NormFwdPhase_t::TRAINING : fe::NormFwdPhase_t::INFERENCE;
+
+    switch (node.operation) {
+      case conv: return {conv_fprop(in[0], in[1], convolving<Conv_fprop_attributes>(node.window))};
+      case conv_source_gradient:
+        return {conv_dgrad(in[0], in[1], convolving<Conv_dgrad_attributes>(node.window))};
+      case conv_weights_gradient:
+        return {conv_wgrad(in[0], in[1], convolving<Conv_wgrad_attributes>(node.window))};
+      case add: return {pointwise(in[0], in[1], mode(fe::PointwiseMode_t::ADD))};
+      case mul: return {pointwise(in[0], in[1], mode(fe::PointwiseMode_t::MUL))};
+      case less: return {pointwise(in[0], in[1], mode(fe::PointwiseMode_t::CMP_LT))};
+      case select:
+        return {pointwise(in[0], in[1], in[2], mode(fe::PointwiseMode_t::BINARY_SELECT))};
+      case max_pool: return pool(fe::ResampleMode_t::MAXPOOL, fe::PaddingMode_t::NEG_INF_PAD);
+      case avg_pool:
+        return pool(fe::ResampleMode_t::AVGPOOL_EXCLUDE_PADDING, fe::PaddingMode_t::ZERO_PAD);
+      case avg_pool_with_padding:
+        return pool(fe::ResampleMode_t::AVGPOOL_INCLUDE_PADDING, fe::PaddingMode_t::ZERO_PAD);
+      case layer_norm:
+        return listed(
+            layernorm(in[0], in[1], in[2],
+                      Layernorm_attributes().set_forward_phase(phase).set_epsilon(in[3])));
+      case layer_norm_backward:
+        return listed(layernorm_backward(
+            in[0], in[1], in[2],
+            Layernorm_backward_attributes().set_saved_mean_and_inv_variance(in[3], in[4])));
+      case rms_norm:
+        return listed(rmsnorm(in[0], in[1],
+                              Rmsnorm_attributes().set_forward_phase(phase).set_epsilon(in[2])));
+      case rms_norm_backward:
+        return listed(rmsnorm_backward(in[0], in[1], in[2], in[3],
+                                       Rmsnorm_backward_attributes().has_dbias(false)));
+      case batch_norm: {
+        Batchnorm_attributes attributes;
+        if (saves) attributes.set_previous_running_stats(in[4], in[5], in[6]);
+        return listed(batchnorm(in[0], in[1], in[2], attributes.set_epsilon(in[3])));
+      }
+      case batch_norm_backward:
+        return listed(batchnorm_backward(
+            in[0], in[1], in[2],
+            Batchnorm_backward_attributes().set_saved_mean_and_inv_variance(in[3], in[4])));
+      case attention:
+        return listed(sdpa(in[0], in[1], in[2],
+                           SDPA_attributes().set_attn_scale(in[3]).set_generate_stats(saves)));
+      case attention_backward: {
+        SDPA_backward_attributes attributes;
+        attributes.set_attn_scale(in[6]).set_deterministic_algorithm(deterministic);
+        return listed(sdpa_backward(in[0], in[1], in[2], in[3], in[4], in[5], attributes));
+      }
+    }
+    throw Error(ErrorCode::internal, "the graph has an unknown operation");
+  }
+};
+
+std::vector<std::uint8_t> unsigned_bytes(std::string_view bytes) {
+  return {bytes.begin(), bytes.end()};
+}
+
+std::int64_t workspace_of(const fe::graph::Graph& graph) {
+  std::int64_t bytes = 0;
+  check(graph.get_workspace_size(bytes), "size the workspace");
+  return bytes;
+}
+
+}  // namespace
+
+std::vector<Offer> engines_for(const Graph& graph, Gpu gpu, Advice advice,
+                               std::optional<std::int64_t> workspace_limit) {
+  Lowered lowered(graph, gpu);
+  const auto mode = advice == Advice::heuristics ? fe::HeurMode_t::A : fe::HeurMode_t::FALLBACK;
+  const fe::error_t status = lowered.create_execution_plans({mode});
+  if (status.code == fe::error_code_t::HEURISTIC_QUERY_FAILED) return {};
+  check(status, "list its engines");
+  if (workspace_limit) lowered.deselect_workspace_greater_than(*workspace_limit);
+
+  std::vector<Offer> offers;
+  for (std::int64_t i = 0; i < lowered.get_execution_plan_count(); ++i) {
+    if (workspace_limit && !lowered.supports(i)) continue;
+    Offer& offer = offers.emplace_back(Engine{}, lowered.notes_at(i));
+    std::unordered_map<fe::KnobType_t, std::int64_t> knobs;
+    check(lowered.get_engine_and_knobs_at_index(i, offer.engine.id, knobs), "name an engine");
+    for (const auto& [knob, value] : knobs) {
+      cudnnBackendKnobType_t type{};
+      if (fe::convert_to_backend_knob_type(knob, type) == CUDNN_STATUS_SUCCESS)
+        offer.engine.knobs[type] = value;
+    }
+  }
+  return offers;
+}
+
+BuiltPlan build_plan(const Graph& graph, Gpu gpu, const Engine& engine) {
+  Lowered lowered(graph, gpu);
+  std::unordered_map<fe::KnobType_t, std::int64_t> knobs;
+  for (const auto& [type, value] : engine.knobs)
+    knobs[fe::convert_from_backend_knob_type(static_cast<cudnnBackendKnobType_t>(type))] = value;
+  check(lowered.create_execution_plan(engine.id, knobs), "use the engine");
+  check(lowered.build_plan_at_index(0), "build the plan");
+  std::vector<std::uint8_t> bytes;
+  check(lowered.serialize(bytes, /*serialize_structure=*/false), "serialize the plan");
+  return {{bytes.begin(), bytes.end()}, lowered.notes_at(0), workspace_of(lowered)};
+}
+
+std::int64_t reload_plan(std::string_view bytes, Gpu gpu) {
+  fe::graph::Graph graph;
+  graph.set_device_properties(properties_of(gpu));
+  check(graph.deserialize(unsigned_bytes(bytes), /*enforce_precompiled=*/true), "reload the plan");
+  return workspace_of(graph);
+}
+
+struct LivePlan::State {
+  fe::graph::Graph graph;
+  Numbers uids;
+  std::vector<void*> data;
+};
+
+// The frontend's warm-up would begin a capture of its own, in a stream that may be in one.
+LivePlan::LivePlan(std::string_view bytes, cudnnContext* handle) : state_(new State) {
+  check(state_->graph.deserialize(handle, unsigned_bytes(bytes), /*enforce_precompiled=*/true,
+                                  /*run_warmup=*/false),
+        "load the plan", ErrorCode::internal);
+  state_->uids = state_->graph.get_variant_pack_uids_sorted();
+  state_->data.resize(state_->uids.size());
+}
+
+LivePlan::~LivePlan() = default;
+
+void LivePlan::run(cudnnContext* handle, std::span<void* const> data, void* workspace) {
+  auto& [graph, uids, sorted] = *state_;
+  std::ranges::transform(uids, sorted.begin(),
+                         [&](std::int64_t uid) { return data[uid - uid_of(0)]; });
+  check(graph.execute(handle, sorted.data(), static_cast<int>(sorted.size()), workspace),
+        "run the plan", ErrorCode::internal);
+}
+
+}  // namespace opweave::cudnn

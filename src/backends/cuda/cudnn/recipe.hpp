@@ -1,0 +1,33 @@
+#pragma once
+
+#include "backends/cuda/cudnn/bound_graph.hpp"
+
+/// From graphs to kernels. A variant names a form and an engine for each of its graphs, with the
+/// knobs as in cuDNN's logs: "plain:eng38_k2=1_k13=0+eng7".
+namespace opweave::cudnn {
+
+/// One way to solve a problem, but for the choice of engines.
+struct Recipe {
+  explicit Recipe(Plan layouts) : plan(std::move(layouts)) {}
+
+  /// Its `run`, if set, is the work that follows the graphs.
+  Plan plan;
+  std::vector<BoundGraph> graphs;
+  /// Tensor cores would cut the operands to tf32.
+  bool has_f32_data = false;
+  /// If set, it is asked first, and gives whether it has done the whole call itself.
+  std::function<bool(const Arguments&)> takes_over;
+};
+
+struct Family {
+  /// The best guess first.
+  std::function<std::vector<std::string>(const Problem&)> forms;
+  std::function<Recipe(const Problem&, const std::string& form)> recipe;
+};
+
+/// The kernel "cudnn.<op>".
+Kernel make_kernel(const std::string& op, const Family& family);
+/// With one form, which has no name.
+Kernel make_kernel(const std::string& op, Recipe (*recipe)(const Problem&));
+
+}  // namespace opweave::cudnn

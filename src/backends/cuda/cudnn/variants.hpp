@@ -1,0 +1,23 @@
+#pragma once
+
+#include "backends/cuda/cudnn/frontend.hpp"
+#include "backends/cuda/cudnn/recipe.hpp"
+
+namespace opweave::cudnn {
+
+struct Variant {
+  std::string form;
+  /// One for each of the recipe's graphs.
+  std::vector<Engine> engines;
+};
+
+std::string to_string(const Variant& variant);
+Variant parse_variant(const std::string& name);
+
+Gpu gpu_of(const Problem& problem);
+
+/// A few choices of engines that the policy allows, the best guess first. Declines if there is
+/// none.
+std::vector<std::vector<Engine>> engine_choices(const Problem& problem, const Recipe& recipe);
+
+}  // namespace opweave::cudnn

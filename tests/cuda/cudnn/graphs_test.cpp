@@ -1,0 +1,174 @@
+// Every other graph that the backend makes has an engine, which cuDNN compiles. What it was told
+// is then run on the host, and verified against the reference.
+
+#include "cuda/cudnn/support.hpp"
+
+namespace opweave::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using enum DType;
+
+class Graphs : public Cudnn {
+ protected:
+  Graphs() { cudnn().compiles = true; }
+
+  /// Runs it with cuDNN's best variant among those of a form.
+  static void expect_right(const std::function<void()>& call, std::string_view form = "",
+                           Policy policy = {}) {
+    policy.only = {"cudnn"};
+    policy.verify = true;
+    while (true) {
+      const FreshContext context(policy);
+      const std::int64_t runs = count_runs();
+      const Explanation explanation = explain(call);
+      if (explanation.kernel.find(form) == std::string::npos) {
+        policy.deny.push_back(explanation.kernel);
+        continue;
+      }
+      EXPECT_NO_THROW(call()) << to_string(explanation);
+      EXPECT_GT(count_runs(), runs);
+      return;
+    }
+  }
+
+  static std::int64_t count_runs() {
+    static std::int64_t runs = 0;
+    cudnn().on_run = [](const auto&) { return ++runs, 0.0; };
+    return runs;
+  }
+
+  static ::testing::AssertionResult declines(const std::function<void()>& call,
+                                             const std::string& reason, Policy policy = {}) {
+    policy.only = {"cudnn"};
+    const FreshContext context(policy);
+    return fails(call, ErrorCode::unsupported, {reason});
+  }
+};
+
+TEST_F(Graphs, ConvolutionWithBiasAndResidualIsPrecompiled) {
+  cudnn().compiles = false;
+  for (const DType dtype : {f32, f16, bf16}) {
+    for (const char* layout : {"nchw", "nhwc"}) {
+      const Array x = noise(dtype, {2, 8, 4, 4}, layout);
+      const Array w = noise(dtype, {8, 8, 3, 3}, layout);
+      const Array bias = noise(dtype, {8});
+      const Array y = noise(dtype, x.shape(), layout);
+      const auto call = [&] {
+        conv(x, w, bias, {.padding = 1}, into(y), Epilogue().add(y).relu());
+      };
+      const FreshContext context;
+      const Explanation explanation = explain(call);
+      EXPECT_THAT(explanation.kernel, HasSubstr("biased"));
+      EXPECT_EQ(explanation.outputs[0].action, Action::in_place);
+      expect_right(call);
+    }
+  }
+}
+
+TEST_F(Graphs, FusedReluKeepsNaN) {
+  Floats values = counting(8 * 16, -64);
+  values[5] = kNaN;
+  const Array x = Array::from_values({1, 8, 4, 4}, values).astype(f16).to_layout("nhwc").to(kGpu);
+  const Array w = noise(f16, {8, 8, 1, 1}, "nhwc");
+  const Array bias = noise(f16, {8});
+  const Array scale = noise(f16, {8, 1, 1});
+  expect_right([&] { conv(x, w, bias, {}, {}, Epilogue().add(x).relu().mul(scale)); }, "fused");
+}
+
+TEST_F(Graphs, TransposedConvolutionWithBias) {
+  for (const auto& [layout, form] : {std::pair{"nhwc", "fused"}, {"nchw", "widened"}}) {
+    const Array x = noise(bf16, {1, 8, 4, 4}, layout);
+    const Array w = noise(bf16, {8, 8, 3, 3}, layout);
+    const Array bias = noise(bf16, {8});
+    expect_right([&] { conv_transpose(x, w, bias); }, form);
+  }
+}
+
+TEST_F(Graphs, LayerNorm) {
+  const Array x = noise(f16, {2, 3, 64});
+  const Array scale = noise(f16, {64});
+  const Array bias = noise(f16, {64});
+  const Array grad = noise(f16, x.shape());
+  Normalized<Array> saved;
+  expect_right([&] { layer_norm(x, scale, bias); });
+  expect_right([&] { saved = layer_norm_saving(x, scale, bias); });
+  expect_right([&] { layer_norm_backward(grad, x, saved.mean, saved.rstd, scale, bias); });
+}
+
+TEST_F(Graphs, RmsNorm) {
+  const Array x = noise(bf16, {6, 64});
+  const Array scale = noise(f32, {64});
+  const Array grad = noise(bf16, x.shape());
+  RmsNormalized<Array> saved;
+  expect_right([&] { rms_norm(x, scale); });
+  expect_right([&] { saved = rms_norm_saving(x, scale); });
+  expect_right([&] { rms_norm_backward(grad, x, saved.rstd, scale); });
+}
+
+TEST_F(Graphs, BatchNormTraining) {
+  const Array x = noise(f16, {2, 8, 3, 3}, "nhwc");
+  const Array grad = noise(f16, x.shape(), "nhwc");
+  const Array scale = noise(f32, {8});
+  const Array bias = noise(f32, {8});
+  const Array mean = noise(f32, {8});
+  const Array variance = noise(f32, {8});
+  NormalizedBatch<Array> saved;
+  expect_right([&] { batch_norm_training(x, {}, {}, scale, bias); });
+  for (const double momentum : {0.1, 0.7}) {
+    expect_right([&] {
+      saved = batch_norm_training_saving(x, mean, variance, scale, bias, {.momentum = momentum});
+    });
+  }
+  expect_right([&] { batch_norm_training_backward(grad, x, saved.mean, saved.rstd, scale, bias); });
+}
+
+TEST_F(Graphs, Pools) {
+  for (const char* layout : {"nchw", "nhwc"}) {
+    const Array x = noise(f16, {2, 8, 7, 7}, layout);
+    expect_right([&] { max_pool(x, {.kernel = 3, .stride = 2, .padding = 1}); });
+    for (const bool counts : {false, true})
+      expect_right([&] { avg_pool(x, {.kernel = 3, .padding = 1, .count_include_pad = counts}); });
+    EXPECT_TRUE(declines([&] { max_pool_saving(x); }, "indices"));
+    EXPECT_TRUE(declines([&] { avg_pool(x, {.ceil_mode = true}); }, "hangs over"));
+  }
+}
+
+TEST_F(Graphs, Attention) {
+  const Array query = noise(f16, {2, 4, 5, 16});
+  const Array key = noise(f16, {2, 2, 7, 16});
+  const Array value = noise(f16, {2, 2, 7, 16});
+  const Array grad = noise(f16, query.shape());
+  Policy policy{.precision = Precision::tf32};
+  AttentionResults<Array> saved;
+  expect_right([&] { attention(query, key, value, {}, {.scale = 0.3}); }, "", policy);
+  expect_right([&] { saved = attention_saving(query, key, value); }, "", policy);
+  for (const bool deterministic : {false, true}) {
+    policy.deterministic = deterministic;
+    expect_right(
+        [&] { attention_backward(grad, query, key, value, saved.result, saved.log_sum_exp); }, "",
+        policy);
+  }
+}
+
+TEST_F(Graphs, AttentionHandsDropoutToOurKernel) {
+  cudnn().compiles = false;
+  const Array x = noise(bf16, {1, 2, 4, 8});
+  const FreshContext context({.precision = Precision::bf16, .verify = true});
+  const auto call = [&] { attention(x, x, x, {}, {.dropout = 0.5, .seed = 3}); };
+  EXPECT_THAT(explain(call).kernel, HasSubstr("cudnn.attention"));
+  const std::int64_t runs = count_runs();
+  EXPECT_NO_THROW(call());
+  EXPECT_EQ(count_runs(), runs);
+}
+
+TEST_F(Graphs, AttentionDeclinesWhatItWouldAnswerDifferently) {
+  const Array x = noise(f16, {1, 2, 8, 8});
+  const Policy loose{.precision = Precision::tf32};
+  EXPECT_TRUE(declines([&] { attention(x, x, x); }, "precision"));
+  EXPECT_TRUE(declines([&] { attention(x, x, x, x); }, "mask", loose));
+  EXPECT_TRUE(declines([&] { attention(x, x, x, {}, {.causal = true}); }, "NaN", loose));
+}
+
+}  // namespace
+}  // namespace opweave::testing

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstdint>
+#include <functional>
+#include <vector>
+
+/// The real cuDNN, planning for an H100 that is not there. The linker sends the backend's calls
+/// through here, which records each descriptor, and runs a plan on the host from those records.
+namespace opweave::emulation {
+
+/// What tests may set and read. OPWEAVE_EMULATED_CUDNN replaces the library's version.
+struct Cudnn {
+  struct Run {
+    const void* plan;
+    const void* handle;
+    cudaStream_t stream;
+    std::int64_t engine;
+  };
+
+  /// Whether engines that are compiled at run time really are, which takes up to seconds. Either
+  /// way their code cannot be loaded, and a plan for one of them holds only its record.
+  bool compiles = false;
+  /// Called as a plan is launched. It gives the time that the run takes.
+  std::function<double(const Run&)> on_run;
+
+  /// Plans built from an engine, and loaded from bytes.
+  std::int64_t built = 0;
+  std::int64_t loaded = 0;
+  /// Those that exist now.
+  std::int64_t plans = 0;
+  std::int64_t handles = 0;
+  /// The cudnnBackendNumericalNote_t values of the last plan that was built.
+  std::vector<int> notes;
+};
+
+Cudnn& cudnn();
+
+}  // namespace opweave::emulation
