@@ -31,6 +31,8 @@ typedef struct ow_context ow_context;
 typedef struct ow_call ow_call;
 typedef struct ow_stream ow_stream;
 typedef struct ow_event ow_event;
+typedef struct ow_engine_options ow_engine_options;
+typedef struct ow_engine ow_engine;
 
 /* ---- Errors ---- */
 
@@ -131,7 +133,7 @@ enum { OW_ARRAY_READ_ONLY = 1, OW_ARRAY_FROZEN = 2 };
 /** The OW_ARRAY_ bits that apply. */
 ow_status ow_array_flags(const ow_array* array, uint32_t* flags);
 
-/* ---- Fields: a call's options, or a policy ---- */
+/* ---- Fields: a call's or an engine's options, or a policy ---- */
 
 enum {
   OW_TYPE_BOOL = 0,   /* ow_set_int, with 0 or 1 */
@@ -324,6 +326,69 @@ ow_status ow_call_run(ow_call* call, ow_context* context);
 /** A new handle to a result of the latest run: the destination or a new array. It is null for an
  * output that was skipped or that this call does not have. */
 ow_status ow_call_result(const ow_call* call, int32_t index, ow_array** result);
+
+/* ---- Engines ---- */
+
+/** How to load an engine, with the defaults: "precision" (none keeps the saved one), and
+ * "max_programs" and "cuda_graph", which opweave/engine.hpp explains. */
+ow_status ow_engine_options_create(ow_engine_options** options);
+/** The options' fields, which the options own. Null gives null. */
+ow_fields* ow_engine_options_fields(ow_engine_options* options);
+/** Engines that were loaded with the options do not need them. */
+void ow_engine_options_free(ow_engine_options* options);
+
+/** Compiles a file from ow_engine_save or `opweave compile` under the context's policy, which says
+ * where it runs and on how many threads. Null `options` give the defaults. A file that holds an
+ * ONNX model with dynamic axes needs the library opweave_onnx to be loaded in the process. At first
+ * the engine has no inputs, and writes each output to a new array. */
+ow_status ow_engine_load(const char* file, const ow_engine_options* options, ow_context* context,
+                         ow_engine** engine);
+/** An engine for another thread, without inputs or destinations. It shares the programs and the
+ * weights, and compiles and packs nothing. */
+ow_status ow_engine_clone(const ow_engine* engine, ow_engine** clone);
+/** Frees the engine and lets go of its arrays. Its clones stay valid. */
+void ow_engine_free(ow_engine* engine);
+
+/** The numbers of inputs, outputs and weights. Any of the three may be null. */
+ow_status ow_engine_describe(const ow_engine* engine, int32_t* inputs, int32_t* outputs,
+                             int32_t* weights);
+
+enum { OW_DYNAMIC = -1 };
+/** An input's name, dtype, rank and sizes, and OW_OPERAND_OPTIONAL if a weight of its name is its
+ * default. The rank or a size may be OW_DYNAMIC. Any of the five may be null. The sizes, and the
+ * names of inputs, outputs and weights, last as long as the handle. */
+ow_status ow_engine_input(const ow_engine* engine, int32_t index, const char** name,
+                          const char** dtype, int32_t* rank, const int64_t** shape,
+                          uint32_t* flags);
+/** An output's name. */
+ow_status ow_engine_output(const ow_engine* engine, int32_t index, const char** name);
+/** A weight's name, and a new handle to its present values, which are frozen and on the CPU. Either
+ * may be null. Weights are sorted by name. */
+ow_status ow_engine_weight(const ow_engine* engine, int32_t index, const char** name,
+                           ow_array** values);
+
+/** Sets an input; a null `array` leaves it out. */
+ow_status ow_engine_set_input(ow_engine* engine, int32_t index, const ow_array* array);
+/** Sets an output's destination, which may overlap the inputs; null asks for a new array. */
+ow_status ow_engine_set_output(ow_engine* engine, int32_t index, const ow_array* destination);
+/** Lets go of the inputs, destinations and results. */
+ow_status ow_engine_clear(ow_engine* engine);
+
+/** Compiles for the inputs without running, and gives a table of the steps for people. `text` may
+ * be null, and lasts until this is next asked of the engine, or the engine is freed. */
+ow_status ow_engine_explain(ow_engine* engine, ow_context* context, const char** text);
+/** Runs the engine, with the context's stream, allocator and counters. It lets go of its earlier
+ * results first, and after a failure has none. A warm run into destinations allocates nothing. */
+ow_status ow_engine_run(ow_engine* engine, ow_context* context);
+/** A new handle to a result of the latest run: the destination or a new array. */
+ow_status ow_engine_result(const ow_engine* engine, int32_t index, ow_array** result);
+
+/** New values for `count` weights, each with its old dtype and shape, for this engine and its
+ * clones. They may be running: a run sees all of the old values or all of the new. */
+ow_status ow_engine_refit(ow_engine* engine, int32_t count, const char* const* names,
+                          const ow_array* const* values, ow_context* context);
+/** Writes one file with the graph and its present weights, for any machine. */
+ow_status ow_engine_save(const ow_engine* engine, const char* file);
 
 /* NOLINTEND(performance-enum-size, readability-identifier-naming) */
 

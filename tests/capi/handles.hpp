@@ -34,6 +34,7 @@ class Handle {
 using CArray = Handle<ow_array, ow_array_free>;
 using CCall = Handle<ow_call, ow_call_free>;
 using CContext = Handle<ow_context, ow_context_free>;
+using CEngine = Handle<ow_engine, ow_engine_free>;
 using CEvent = Handle<ow_event, ow_event_free>;
 using CStream = Handle<ow_stream, ow_stream_free>;
 using CPolicy = Handle<ow_policy, ow_policy_free>;

@@ -1,0 +1,212 @@
+#include <algorithm>
+
+#include "boundary.hpp"
+#include "handles.hpp"
+#include "opweave/engine.hpp"
+#include "opweave/extend/fields.hpp"
+
+using namespace opweave;
+using namespace opweave::capi;
+
+namespace {
+
+struct LoadOptions {
+  std::optional<Precision> precision = {};
+  std::int64_t max_programs = EngineOptions().max_programs;
+  bool cuda_graph = EngineOptions().cuda_graph;
+};
+
+const Schema& load_schema() {
+  static const auto* const schema =
+      new Schema(schema_of(field("precision", &LoadOptions::precision),
+                           field("max_programs", &LoadOptions::max_programs),
+                           field("cuda_graph", &LoadOptions::cuda_graph)));
+  return *schema;
+}
+
+}  // namespace
+
+struct ow_engine_options {
+  LoadOptions options;
+  ow_fields fields{load_schema(), "Engine", &options};
+};
+
+/// The vectors keep their memory, which is why a warm run allocates nothing.
+struct ow_engine {
+  explicit ow_engine(Engine given) : engine(std::move(given)) {
+    for (const auto& [name, weight] : engine.weights()) weight_names.push_back(name);
+    for (const Graph::Input& input : engine.inputs()) {
+      std::vector<std::int64_t>& sizes = input_shapes.emplace_back();
+      for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>()))
+        sizes.push_back(dimension.size);
+    }
+  }
+
+  Engine engine;
+  std::vector<std::string> output_names = engine.output_names();
+  std::vector<std::string> weight_names;
+  std::vector<std::vector<std::int64_t>> input_shapes;
+
+  std::vector<Array> inputs = std::vector<Array>(engine.inputs().size());
+  std::vector<Array> destinations = std::vector<Array>(output_names.size());
+  std::vector<Array> results;
+  std::string account;
+};
+
+namespace {
+
+NamedArrays named_inputs(const ow_engine& self) {
+  NamedArrays named;
+  for (std::size_t i = 0; i < self.inputs.size(); ++i)
+    named[self.engine.inputs()[i].name] = self.inputs[i];
+  return named;
+}
+
+}  // namespace
+
+ow_status ow_engine_options_create(ow_engine_options** options) {
+  return create(__func__, options, [] { return new ow_engine_options; });
+}
+
+ow_fields* ow_engine_options_fields(ow_engine_options* options) {
+  return options != nullptr ? &options->fields : nullptr;
+}
+
+void ow_engine_options_free(ow_engine_options* options) { delete options; }
+
+ow_status ow_engine_load(const char* file, const ow_engine_options* options, ow_context* context,
+                         ow_engine** engine) {
+  return create(__func__, engine, [&] {
+    const Context::Scope scope(context_or_current(context));
+    const auto [precision, max_programs, cuda_graph] =
+        options != nullptr ? options->options : LoadOptions();
+    SavedEngine saved = read_engine_file(required_text(file, "file"));
+    Policy policy = Context::current().policy();
+    policy.precision = precision.value_or(saved.precision);
+    return new ow_engine(Engine(std::move(saved.graph), policy, {max_programs, cuda_graph}));
+  });
+}
+
+ow_status ow_engine_clone(const ow_engine* engine, ow_engine** clone) {
+  return create(__func__, clone,
+                [&] { return new ow_engine(required(engine, "engine").engine.clone()); });
+}
+
+void ow_engine_free(ow_engine* engine) { delete engine; }
+
+ow_status ow_engine_describe(const ow_engine* engine, int32_t* inputs, int32_t* outputs,
+                             int32_t* weights) {
+  return guard(__func__, [&] {
+    const ow_engine& self = required(engine, "engine");
+    offer(inputs, self.inputs.size());
+    offer(outputs, self.output_names.size());
+    offer(weights, self.weight_names.size());
+  });
+}
+
+ow_status ow_engine_input(const ow_engine* engine, int32_t index, const char** name,
+                          const char** dtype, int32_t* rank, const int64_t** shape,
+                          uint32_t* flags) {
+  return guard(__func__, [&] {
+    const ow_engine& self = required(engine, "engine");
+    const Graph::Input& input = item_at(self.engine.inputs(), index, "inputs");
+    offer(dtype, permanent(to_string(input.dtype)));
+    offer(name, input.name.c_str());
+    offer(rank, input.shape ? static_cast<int32_t>(input.shape->size()) : OW_DYNAMIC);
+    offer(shape, self.input_shapes[index].data());
+    offer(flags,
+          std::ranges::binary_search(self.weight_names, input.name) ? OW_OPERAND_OPTIONAL : 0);
+  });
+}
+
+ow_status ow_engine_output(const ow_engine* engine, int32_t index, const char** name) {
+  return guard(__func__, [&] {
+    required(name, "name") =
+        item_at(required(engine, "engine").output_names, index, "outputs").c_str();
+  });
+}
+
+ow_status ow_engine_weight(const ow_engine* engine, int32_t index, const char** name,
+                           ow_array** values) {
+  offer(values, nullptr);
+  return guard(__func__, [&] {
+    const ow_engine& self = required(engine, "engine");
+    const std::string& found = item_at(self.weight_names, index, "weights");
+    if (values != nullptr) *values = new ow_array{self.engine.weights().at(found)};
+    offer(name, found.c_str());
+  });
+}
+
+ow_status ow_engine_set_input(ow_engine* engine, int32_t index, const ow_array* array) {
+  return guard(__func__, [&] {
+    item_at(required(engine, "engine").inputs, index, "inputs") = array_or_none(array);
+  });
+}
+
+ow_status ow_engine_set_output(ow_engine* engine, int32_t index, const ow_array* destination) {
+  return guard(__func__, [&] {
+    item_at(required(engine, "engine").destinations, index, "outputs") = array_or_none(destination);
+  });
+}
+
+ow_status ow_engine_clear(ow_engine* engine) {
+  return guard(__func__, [&] {
+    ow_engine& self = required(engine, "engine");
+    std::ranges::fill(self.inputs, Array());
+    std::ranges::fill(self.destinations, Array());
+    self.results.clear();
+  });
+}
+
+ow_status ow_engine_explain(ow_engine* engine, ow_context* context, const char** text) {
+  return guard(__func__, [&] {
+    ow_engine& self = required(engine, "engine");
+    const Context::Scope scope(context_or_current(context));
+    self.account = to_string(self.engine.explain(named_inputs(self)));
+    offer(text, self.account.c_str());
+  });
+}
+
+ow_status ow_engine_run(ow_engine* engine, ow_context* context) {
+  const ow_status status = guard(__func__, [&] {
+    ow_engine& self = required(engine, "engine");
+    const Context::Scope scope(context_or_current(context));
+    self.results = self.destinations;
+    if (!self.results.empty()) return self.engine.run(self.inputs, self.results);
+    // A graph that names no outputs, and was saved before it was ever compiled.
+    self.results = self.engine.run(named_inputs(self));
+    self.output_names = self.engine.output_names();
+    self.destinations.resize(self.results.size());
+  });
+  if (status != OW_OK && engine != nullptr) engine->results.clear();
+  return status;
+}
+
+ow_status ow_engine_result(const ow_engine* engine, int32_t index, ow_array** result) {
+  return create(__func__, result, [&] {
+    return new ow_array{
+        item_at(required(engine, "engine").results, index, "results that it holds")};
+  });
+}
+
+ow_status ow_engine_refit(ow_engine* engine, int32_t count, const char* const* names,
+                          const ow_array* const* values, ow_context* context) {
+  return guard(__func__, [&] {
+    ow_engine& self = required(engine, "engine");
+    const Context::Scope scope(context_or_current(context));
+    const auto given_names = list_of(names, count, "names");
+    const auto given_values = list_of(values, count, "values");
+    NamedArrays weights;
+    for (int32_t i = 0; i < count; ++i) {
+      const std::string_view name = required_text(given_names[i], "one of the names");
+      if (!weights.emplace(name, required(given_values[i], "one of the values").array).second)
+        fail(ErrorCode::invalid_argument, "got the weight '", name, "' twice");
+    }
+    self.engine.refit(weights);
+  });
+}
+
+ow_status ow_engine_save(const ow_engine* engine, const char* file) {
+  return guard(__func__,
+               [&] { required(engine, "engine").engine.save(required_text(file, "file")); });
+}

@@ -1,0 +1,151 @@
+#include <unistd.h>
+
+#include <array>
+#include <filesystem>
+
+#include "handles.hpp"
+#include "opweave/engine.hpp"
+#include "opweave/extend/text.hpp"
+#include "opweave/ops/elementwise.hpp"
+#include "opweave/ops/matmul.hpp"
+
+namespace opweave::testing {
+namespace {
+
+using ::testing::ElementsAre;
+using ::testing::HasSubstr;
+using CEngineOptions = Handle<ow_engine_options, ow_engine_options_free>;
+
+/// y = x w + shift, where shift is an input with a default.
+struct CEngines : ::testing::Test {
+  CEngines() {
+    Engine saved({.inputs = {{"x", DType::f32, {{"batch", 2}}}, {"shift"}},
+                  .weights = {{"w", Array::from_values({2, 2}, {1, 0, 0, 2})},
+                              {"shift", Array::from_values({}, {10})}},
+                  .body =
+                      [](const NamedArrays& a) {
+                        return std::vector{add(matmul(a.at("x"), a.at("w")), a.at("shift"))};
+                      },
+                  .outputs = {"y"}},
+                 {.precision = Precision::tf32});
+    saved.warmup({{"x", {1, 2}}});
+    saved.save(file);
+    ok(ow_engine_load(file.c_str(), nullptr, nullptr, engine.place()));
+  }
+  ~CEngines() override { std::filesystem::remove(file); }
+
+  Floats run(ow_engine* on, ow_context* context = nullptr) const {
+    ok(ow_engine_set_input(on, 0, to_c(x)));
+    ok(ow_engine_run(on, context));
+    CArray y;
+    ok(ow_engine_result(on, 0, y.place()));
+    return values_of(y);
+  }
+
+  const std::string file =
+      std::filesystem::temp_directory_path() / text("opweave engine ", getpid());
+  const Array x = Array::from_values({1, 2}, {3, 4});
+  CEngine engine;
+};
+
+TEST_F(CEngines, InputsOutputsAndWeightsAreListed) {
+  std::array<std::int32_t, 3> counts{};
+  ok(ow_engine_describe(engine, &counts[0], &counts[1], &counts[2]));
+  EXPECT_THAT(counts, ElementsAre(2, 1, 2));
+  const char* name = nullptr;
+  const char* dtype = nullptr;
+  std::int32_t rank = 0;
+  const std::int64_t* shape = nullptr;
+  std::uint32_t flags = 0;
+  ok(ow_engine_input(engine, 0, &name, &dtype, &rank, &shape, &flags));
+  EXPECT_EQ(text(name, " ", dtype, " ", join(std::span(shape, rank)), " ", flags), "x f32 -1, 2 0");
+  ok(ow_engine_input(engine, 1, nullptr, nullptr, &rank, nullptr, &flags));
+  EXPECT_EQ(rank, OW_DYNAMIC);
+  EXPECT_EQ(flags, OW_OPERAND_OPTIONAL);
+  ok(ow_engine_output(engine, 0, &name));
+  EXPECT_STREQ(name, "y");
+  CArray values;
+  ok(ow_engine_weight(engine, 1, &name, values.place()));
+  EXPECT_STREQ(name, "w");
+  EXPECT_THAT(values_of(values), ElementsAre(1, 0, 0, 2));
+}
+
+TEST_F(CEngines, ARunCountsInItsContextAndMayOverwriteItsInput) {
+  const CContext context = new_context();
+  EXPECT_THAT(run(engine, context), ElementsAre(13, 18));
+  EXPECT_GT(counter(context, "kernel_runs"), 0);
+  ok(ow_engine_set_output(engine, 0, to_c(x)));
+  run(engine);
+  EXPECT_TRUE(holds(x, {13, 18}));
+}
+
+TEST_F(CEngines, ExplainingCompilesWithoutRunning) {
+  const CContext context = new_context();
+  const char* table = nullptr;
+  ok(ow_engine_set_input(engine, 0, to_c(x)));
+  ok(ow_engine_explain(engine, context, &table));
+  EXPECT_THAT(table, HasSubstr("matmul"));
+  EXPECT_EQ(counter(context, "engine_builds"), 1);
+  EXPECT_EQ(counter(context, "kernel_runs"), 0);
+}
+
+TEST_F(CEngines, ACloneSharesARefitAndOutlivesItsParent) {
+  run(engine);
+  CEngine clone;
+  ok(ow_engine_clone(engine, clone.place()));
+  const CArray swap = to_c(Array::from_values({2, 2}, {0, 1, 1, 0}));
+  const std::array<const ow_array*, 2> values = {swap, swap};
+  const std::array twice = {"w", "w"};
+  EXPECT_TRUE(
+      is_invalid(ow_engine_refit(engine, 2, twice.data(), values.data(), nullptr), "twice"));
+  ok(ow_engine_refit(engine, 1, twice.data(), values.data(), nullptr));
+  engine.reset();
+  EXPECT_THAT(run(clone), ElementsAre(14, 13));
+
+  ok(ow_engine_save(clone, file.c_str()));
+  ok(ow_engine_load(file.c_str(), nullptr, nullptr, engine.place()));
+  EXPECT_THAT(run(engine), ElementsAre(14, 13));
+}
+
+TEST_F(CEngines, TheSavedPrecisionStandsUnlessOneIsGiven) {
+  CEngineOptions options;
+  ok(ow_engine_options_create(options.place()));
+  const auto precision_after_loading = [&] {
+    ok(ow_engine_load(file.c_str(), options, nullptr, engine.place()));
+    run(engine);
+    ok(ow_engine_save(engine, file.c_str()));
+    return read_engine_file(file).precision;
+  };
+  EXPECT_EQ(precision_after_loading(), Precision::tf32);
+  ok(ow_set_string(ow_engine_options_fields(options), "precision", "f32"));
+  EXPECT_EQ(precision_after_loading(), Precision::f32);
+}
+
+TEST_F(CEngines, AFailedRunLeavesNoResults) {
+  run(engine);
+  ok(ow_engine_set_input(engine, 0, to_c(iota({3}))));
+  EXPECT_TRUE(gives(ow_engine_run(engine, nullptr), OW_ERROR_SHAPE, "[batch, 2]"));
+  CArray y;
+  EXPECT_TRUE(is_invalid(ow_engine_result(engine, 0, y.place()), "0 results"));
+  ok(ow_engine_clear(engine));
+  EXPECT_TRUE(is_invalid(ow_engine_run(engine, nullptr), "'x' is missing"));
+}
+
+TEST_F(CEngines, BadArgumentsAreRejected) {
+  CEngine other;
+  const char* name = "w";
+  const ow_array* no_array = nullptr;
+  EXPECT_TRUE(
+      gives(ow_engine_load("nowhere", nullptr, nullptr, other.place()), OW_ERROR_STORE, "nowhere"));
+  EXPECT_TRUE(is_invalid(ow_engine_load(nullptr, nullptr, nullptr, other.place()), "is null"));
+  EXPECT_TRUE(is_invalid(ow_engine_clone(nullptr, other.place()), "is null"));
+  EXPECT_TRUE(is_invalid(ow_engine_run(nullptr, nullptr), "is null"));
+  EXPECT_TRUE(is_invalid(ow_engine_save(engine, nullptr), "is null"));
+  EXPECT_TRUE(is_invalid(ow_engine_refit(engine, 1, &name, &no_array, nullptr), "is null"));
+  EXPECT_TRUE(is_invalid(ow_engine_set_input(engine, 2, nullptr), "2 inputs"));
+  EXPECT_TRUE(is_invalid(ow_engine_set_output(engine, -1, nullptr), "1 outputs"));
+  EXPECT_TRUE(is_invalid(ow_engine_weight(engine, 2, &name, nullptr), "2 weights"));
+}
+
+}  // namespace
+}  // namespace opweave::testing
