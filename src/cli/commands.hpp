@@ -4,6 +4,9 @@
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
+#include <vector>
+
+#include "opweave/policy.hpp"
 
 namespace opweave::cli {
 
@@ -22,6 +25,15 @@ inline std::string printable(std::string text) {
     if (static_cast<unsigned char>(c) < ' ' || c == '\x7F') c = '?';
   }
   return text;
+}
+
+/// The same for a message, which may have several lines.
+inline std::string printable_lines(const std::string& text) {
+  std::string result = printable(text);
+  for (std::size_t i = 0; i < text.size(); ++i) {
+    if (text[i] == '\n') result[i] = '\n';
+  }
+  return result;
 }
 
 Report info();
@@ -46,5 +58,42 @@ struct TuneSettings {
 };
 
 Report tune(const std::string& folder, const TuneSettings& settings);
+
+/// What every command on a model takes.
+struct ModelSettings {
+  std::string file;
+  /// Each is NAME=FILE or FILE.
+  std::vector<std::string> inputs;
+  /// Each is NAME=SHAPE or SHAPE.
+  std::vector<std::string> shapes;
+  std::optional<std::uint64_t> seed;
+  /// But for the two fields that follow.
+  Policy policy;
+  std::string device = "cpu";
+  std::optional<std::string> precision;
+  bool cuda_graph = false;
+};
+
+struct RunSettings {
+  /// Each is NAME=FILE or FILE.
+  std::vector<std::string> outputs;
+  std::optional<std::string> folder;
+  bool fortran_order = false;
+};
+
+struct BenchSettings {
+  std::optional<std::int64_t> runs;
+  double seconds = 2;
+};
+
+struct ExplainSettings {
+  int runs = 5;
+  std::optional<std::string> graphviz;
+};
+
+Report run_model(const ModelSettings& model, const RunSettings& settings);
+Report bench_model(const ModelSettings& model, const BenchSettings& settings);
+Report compile_model(const ModelSettings& model, const std::optional<std::string>& file);
+Report explain_model(const ModelSettings& model, const ExplainSettings& settings);
 
 }  // namespace opweave::cli

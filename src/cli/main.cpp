@@ -19,6 +19,7 @@ class Program {
     command(app_, "selftest", "Check each device's kernels against the reference", [this] {
       return selftest(device_);
     }).add_option("--device", device_, "Check only this device, such as cpu or cuda:0");
+    add_model_commands();
     add_cache_commands();
 
     CLI::App& tuning = with_folder(app_, "tune", "Tune the problems that OPWEAVE_RECORD listed",
@@ -44,7 +45,7 @@ class Program {
     try {
       report = chosen_();
     } catch (const std::exception& error) {
-      std::cerr << "opweave: " << error.what() << '\n';
+      std::cerr << "opweave: " << printable_lines(error.what()) << '\n';
       report = {.json = {{"error", error.what()}}, .succeeded = false};
     }
     std::cout << (json_ ? report.json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'
@@ -66,15 +67,91 @@ class Program {
   CLI::App& with_folder(CLI::App& parent, const std::string& name, const std::string& help,
                         const Action& action) {
     CLI::App& added = command(parent, name, help, action);
-    added.add_option("--cache-dir", folder_, "The folder of tuned plans")
+    added.add_option("--cache-dir", folder_, "The folder of tuned plans and compiled graphs")
         ->envname("OPWEAVE_CACHE_DIR")
         ->required();
     return added;
   }
 
+  CLI::App& with_model(const std::string& name, const std::string& help, const Action& action) {
+    CLI::App& added = command(app_, name, help, action);
+    added.add_option("model", model_.file, "An ONNX model or a saved engine")
+        ->required()
+        ->check(CLI::ExistingFile);
+    added.add_option("inputs", model_.inputs,
+                     "Files in .npy format, in order or as NAME=FILE. Without any, random values");
+    added.add_option("--shape", model_.shapes, "A random input's shape, as NAME=1x3x224x224")
+        ->allow_extra_args(false);
+    added.add_option("--seed", model_.seed, "For the inputs that have no file");
+    add_policy_options(added);
+    return added;
+  }
+
+  void add_policy_options(CLI::App& to) {
+    Policy& policy = model_.policy;
+    const auto precisions = choices(Precision{});
+    to.option_defaults()->group("Policy");
+    to.add_option("--device", model_.device, "Such as cpu or cuda:0")->capture_default_str();
+    to.add_option("--threads", policy.threads, "Threads for one call")->check(CLI::PositiveNumber);
+    to.add_option("--precision", model_.precision, "By default f32, or a saved engine's")
+        ->check(CLI::IsMember(std::vector<std::string>(precisions.begin(), precisions.end())));
+    to.add_option("--cache-dir", policy.cache_dir, "The folder of tuned plans and compiled graphs")
+        ->envname("OPWEAVE_CACHE_DIR");
+    to.add_flag("--tune", policy.tune, "Time the candidates for each kernel");
+    to.add_option("--budget", policy.tune_budget, "Seconds of tuning for each problem")
+        ->check(CLI::NonNegativeNumber);
+    to.add_flag("--deterministic", policy.deterministic, "Give the same bits on every run");
+    to.add_flag("--strict", policy.strict,
+                "Forbid hidden copies and falling back to the reference");
+    to.add_flag("--verify", policy.verify, "Check each call against the reference");
+    to.add_option("--only", policy.only, "Use only these kernels, with commas between")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    to.add_option("--deny", policy.deny, "Never use these kernels")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    to.add_flag("--cuda-graph", model_.cuda_graph, "Replay warm runs as a CUDA graph");
+    to.option_defaults()->group(app_.option_defaults()->get_group());
+  }
+
+  void add_model_commands() {
+    CLI::App& run =
+        with_model("run", "Run a model once", [this] { return run_model(model_, running_); });
+    run.add_option("-o,--output", running_.outputs,
+                   "A .npy file to write, in order or as NAME=FILE")
+        ->allow_extra_args(false);
+    run.add_option("--output-dir", running_.folder,
+                   "A folder for the other outputs, by their names");
+    run.add_flag("--fortran", running_.fortran_order, "Write in Fortran order");
+
+    CLI::App& bench = with_model("bench", "Time a model's warm runs",
+                                 [this] { return bench_model(model_, benching_); });
+    CLI::Option* const seconds =
+        bench.add_option("--seconds", benching_.seconds, "How long to go on")
+            ->check(CLI::NonNegativeNumber)
+            ->capture_default_str();
+    bench.add_option("--runs", benching_.runs, "Make this many runs instead")
+        ->check(CLI::PositiveNumber)
+        ->excludes(seconds);
+
+    with_model("compile", "Save a model as an engine, or compile it into the cache folder", [this] {
+      return compile_model(model_, engine_file_);
+    }).add_option("-o,--output", engine_file_, "The engine file to write");
+
+    CLI::App& explain =
+        with_model("explain", "Show a model's steps with their kernels, layouts and times",
+                   [this] { return explain_model(model_, explaining_); });
+    explain.add_option("--runs", explaining_.runs, "Each step's time is its least of so many runs")
+        ->check(CLI::NonNegativeNumber)
+        ->capture_default_str();
+    explain.add_option("--graphviz", explaining_.graphviz,
+                       "A file for a picture, in the DOT language");
+  }
+
   void add_cache_commands() {
     CLI::App& cache =
-        *app_.add_subcommand("cache", "Look after a folder of tuned plans")->require_subcommand(1);
+        *app_.add_subcommand("cache", "Look after a folder of tuned plans and compiled graphs")
+             ->require_subcommand(1);
     with_folder(cache, "list", "Show each entry, the least recently used first",
                 [this] { return list_cache(folder_); });
     with_folder(cache, "stats", "Count the entries and their bytes",
@@ -102,8 +179,7 @@ class Program {
         ->check(CLI::ExistingFile);
   }
 
-  CLI::App app_{"Deep-learning operators: information, checks, tuning and the plan cache",
-                "opweave"};
+  CLI::App app_{"Deep-learning operators: models, checks, tuning and the cache", "opweave"};
   Action chosen_;
   bool json_ = false;
   std::optional<std::string> device_;
@@ -112,6 +188,11 @@ class Program {
   std::uint64_t limit_ = Policy().cache_limit;
   bool foreign_ = false;
   TuneSettings tuning_;
+  ModelSettings model_;
+  RunSettings running_;
+  BenchSettings benching_;
+  std::optional<std::string> engine_file_;
+  ExplainSettings explaining_;
 };
 
 }  // namespace

@@ -5,8 +5,8 @@
 
 #include "opweave/context.hpp"
 #include "opweave/extend/text.hpp"
-#include "opweave/store.hpp"
 #include "recorded_call.hpp"
+#include "watched_store.hpp"
 
 namespace opweave::cli {
 namespace {
@@ -36,22 +36,6 @@ std::vector<std::pair<int, std::string>> read_lines(const std::string& file) {
   return lines;
 }
 
-/// The library only warns when it cannot save, but saving is this command's whole point.
-class WatchedStore : public DiskStore {
- public:
-  using DiskStore::DiskStore;
-
-  void save(const std::string& name, std::string_view bytes) override {
-    try {
-      DiskStore::save(name, bytes);
-    } catch (const Error& error) {
-      failure = error;
-    }
-  }
-
-  std::optional<Error> failure;
-};
-
 }  // namespace
 
 Report tune(const std::string& folder, const TuneSettings& settings) {
@@ -79,7 +63,7 @@ Report tune(const std::string& folder, const TuneSettings& settings) {
       report.text += text(settings.file, ":", number, ": ", printable(error.what()), "\n");
       report.succeeded = false;
     }
-    if (store->failure) throw Error(*store->failure);
+    store->check();
     show_progress(++done, lines.size());
   }
   report.json.update({{"tuned", tuned}, {"already_stored", stored}});

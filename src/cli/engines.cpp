@@ -1,0 +1,219 @@
+// The commands that take a model: run, bench, compile and explain.
+
+#include <algorithm>
+#include <cctype>
+#include <chrono>
+#include <cmath>
+#include <fstream>
+#include <numeric>
+#include <set>
+#include <sstream>
+
+#include "model.hpp"
+#include "npy.hpp"
+#include "opweave/extend/text.hpp"
+#include "watched_store.hpp"
+
+namespace opweave::cli {
+namespace {
+
+using Clock = std::chrono::steady_clock;
+
+double seconds_since(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+std::string rounded(double value) {
+  std::ostringstream out;
+  out.precision(5);
+  out << value;
+  return out.str();
+}
+
+Json json_of(const Descriptor& descriptor) {
+  return {{"dtype", to_string(descriptor.dtype())},
+          {"shape", std::vector(descriptor.shape().begin(), descriptor.shape().end())}};
+}
+
+/// Adds an array to the list of inputs or outputs, and begins its line.
+Json& add_array(Report& report, const std::string& kind, const std::string& name,
+                const Array& array) {
+  report.text += text(kind, " ", printable(name), ": ", array.dtype(), array.shape());
+  Json& item = report.json[kind + "s"].emplace_back(Json{{"name", name}});
+  item.update(json_of(array.descriptor()));
+  return item;
+}
+
+/// Makes the inputs and lists them. The counters leave out the making.
+NamedArrays listed_inputs(const Engine& engine, const ModelSettings& settings, Report& report) {
+  Context uncounted;
+  const Context::Scope scope(uncounted);
+  report.json["inputs"] = Json::array();
+  NamedArrays arrays;
+  for (const auto& [name, array, file] : make_inputs(engine, settings)) {
+    add_array(report, "input", name, array)["file"] = file.empty() ? Json() : Json(file);
+    report.text += file.empty() ? ", random\n" : text(" from ", file, "\n");
+    arrays[name] = array;
+  }
+  return arrays;
+}
+
+void add_counters(Report& report) {
+  for (const auto& [name, count] : stats().items()) report.json["counters"][name] = count;
+}
+
+void add_summary(Report& report, Json& item, const Array& array) {
+  const std::vector<double> values = array.to_vector<double>();
+  if (values.empty()) return;
+  const double mean =
+      std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+  const bool has_nan = std::ranges::any_of(values, [](double value) { return std::isnan(value); });
+  const double least = has_nan ? mean : std::ranges::min(values);
+  const double most = has_nan ? mean : std::ranges::max(values);
+  item.update({{"min", least}, {"max", most}, {"mean", mean}});
+  report.text += text(", min ", rounded(least), ", max ", rounded(most), ", mean ", rounded(mean));
+}
+
+/// A model's names may hold anything, and must neither leave the folder nor meet in one file.
+std::string new_file_name(std::string name, std::set<std::string>& taken) {
+  std::ranges::replace_if(
+      name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
+  while (!taken.insert(name).second) name += '_';
+  return name + ".npy";
+}
+
+std::map<std::string, std::string> output_files(const std::vector<std::string>& names,
+                                                const RunSettings& settings) {
+  std::map<std::string, std::string> files = by_name(settings.outputs, names, names, "output");
+  if (!settings.folder) return files;
+  const std::filesystem::path folder = *settings.folder;
+  std::error_code error;
+  std::filesystem::create_directories(folder, error);
+  if (error)
+    fail(ErrorCode::invalid_argument, "cannot make ", folder.string(), ": ", error.message());
+  std::set<std::string> taken;
+  for (const std::string& name : names) files.emplace(name, folder / new_file_name(name, taken));
+  return files;
+}
+
+}  // namespace
+
+Report run_model(const ModelSettings& model, const RunSettings& settings) {
+  Report report;
+  Engine engine = load_model(model);
+  const std::vector<Array> outputs = engine.run(listed_inputs(engine, model, report));
+  add_counters(report);
+  const std::vector<std::string> names = engine.output_names();
+  const auto files = output_files(names, settings);
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    Json& item = add_array(report, "output", names[i], outputs[i]);
+    add_summary(report, item, outputs[i]);
+    if (const auto file = files.find(names[i]); file != files.end()) {
+      write_npy(file->second, outputs[i], settings.fortran_order);
+      item["file"] = file->second;
+      report.text += text(", written to ", file->second);
+    }
+    report.text += '\n';
+  }
+  return report;
+}
+
+Report bench_model(const ModelSettings& model, const BenchSettings& settings) {
+  Report report;
+  Clock::time_point start = Clock::now();
+  Engine engine = load_model(model);
+  const double loading = seconds_since(start);
+  NamedArrays named = listed_inputs(engine, model, report);
+  start = Clock::now();
+  std::vector<Array> outputs = engine.run(named);
+  Context::current().synchronize();
+  const double first_result = loading + seconds_since(start);
+
+  std::vector<Array> inputs;
+  for (const Graph::Input& input : engine.inputs()) inputs.push_back(named[input.name]);
+  std::vector<double> times;
+  const Clock::time_point beginning = Clock::now();
+  do {
+    start = Clock::now();
+    engine.run(inputs, outputs);
+    Context::current().synchronize();
+    times.push_back(seconds_since(start));
+  } while (settings.runs ? std::ssize(times) < *settings.runs
+                         : seconds_since(beginning) < settings.seconds);
+  std::ranges::sort(times);
+
+  report.json["runs"] = times.size();
+  report.json["seconds"]["first_result"] = first_result;
+  report.text += text("from file to first result: ", rounded(1e3 * first_result), " ms\n",
+                      times.size(), times.size() == 1 ? " warm run" : " warm runs");
+  for (const auto& [name, percent] : {std::pair("min", 0), {"median", 50}, {"p90", 90}}) {
+    const double time = times[times.size() * percent / 100];
+    report.json["seconds"][name] = time;
+    report.text += text(percent == 0 ? ": " : ", ", name, " ", rounded(1e3 * time), " ms");
+  }
+  const Engine::Usage usage = engine.usage();
+  report.json.update({{"arena", usage.arena}, {"packed", usage.packed}});
+  report.text += text("\n", usage.arena, " bytes of arena, ", usage.packed, " of packed weights\n");
+  add_counters(report);
+  return report;
+}
+
+Report compile_model(const ModelSettings& model, const std::optional<std::string>& file) {
+  const std::string folder = model.policy.cache_dir.value_or("");
+  if (!file && folder.empty())
+    fail(ErrorCode::invalid_argument, "nothing would be kept, expected --output or --cache-dir");
+  const auto store =
+      folder.empty() ? nullptr : std::make_shared<WatchedStore>(folder, model.policy.cache_limit);
+  Report report;
+  Engine engine = load_model(model, store);
+  if (!model.shapes.empty() || !model.inputs.empty())
+    engine.explain(listed_inputs(engine, model, report));
+  if (store) store->check();
+  const std::int64_t programs = engine.usage().programs;
+  if (programs == 0 && !file) {
+    fail(ErrorCode::invalid_argument,
+         "the model is compiled only once its inputs are known, expected --shape or input files");
+  }
+  report.json["programs"] = programs;
+  report.text += programs == 0 ? "not compiled yet, because its inputs are not known\n"
+                 : stats().engine_builds == 0 ? text("found in ", folder, "\n")
+                 : store                      ? text("compiled into ", folder, "\n")
+                                              : "compiled\n";
+  if (file) {
+    engine.save(*file);
+    const std::uintmax_t bytes = std::filesystem::file_size(*file);
+    report.json.update({{"file", *file}, {"bytes", bytes}});
+    report.text += text("wrote ", bytes, " bytes to ", *file, "\n");
+  }
+  add_counters(report);
+  return report;
+}
+
+Report explain_model(const ModelSettings& model, const ExplainSettings& settings) {
+  Report report;
+  Engine engine = load_model(model);
+  const EngineReport program = engine.explain(listed_inputs(engine, model, report), settings.runs);
+  report.text += to_string(program);
+  report.json["steps"] = Json::array();
+  for (const EngineReport::Step& step : program.steps) {
+    Json& item = report.json["steps"].emplace_back(Json{{"name", step.name},
+                                                        {"operation", step.operation},
+                                                        {"kernel", step.kernel},
+                                                        {"detail", step.detail}});
+    item.update(json_of(step.result));
+    item.update({{"layout", step.result.layout()},
+                 {"action", to_string(step.action)},
+                 {"flops", step.flops},
+                 {"seconds", step.seconds ? Json(*step.seconds) : Json()}});
+  }
+  report.json.update({{"arena", program.arena}, {"peak_live", program.peak_live}});
+  if (settings.graphviz) {
+    std::ofstream out(*settings.graphviz);
+    out << to_graphviz(program);
+    out.close();
+    if (!out) fail(ErrorCode::invalid_argument, "cannot write ", *settings.graphviz);
+  }
+  return report;
+}
+
+}  // namespace opweave::cli

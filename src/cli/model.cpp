@@ -1,0 +1,177 @@
+#include "model.hpp"
+
+#include <algorithm>
+#include <charconv>
+#include <random>
+
+#include "npy.hpp"
+#include "opweave/extend/fields.hpp"
+#include "opweave/extend/text.hpp"
+#include "opweave/onnx.hpp"
+
+namespace opweave::cli {
+namespace {
+
+SavedEngine read_model(const std::string& file) {
+  if (is_engine_file(file)) return read_engine_file(file);
+#if OPWEAVE_HAS_ONNX
+  return {onnx::load(file)};
+#else
+  fail(ErrorCode::unsupported, file, " is not a saved engine, and this build of opweave reads no ",
+       "ONNX; build it with OPWEAVE_ONNX=ON");
+#endif
+}
+
+Shape parse_shape(std::string_view given) {
+  Shape shape;
+  for (std::size_t from = 0; !given.empty() && from <= given.size();) {
+    const std::size_t to = std::min(given.find_first_of("x,", from), given.size());
+    std::int64_t size = 0;
+    const auto [end, error] = std::from_chars(given.data() + from, given.data() + to, size);
+    if (error != std::errc() || end != given.data() + to || size < 0) {
+      fail(ErrorCode::invalid_argument, "the shape is '", given,
+           "', expected sizes such as 1x3x224x224 or 1,3,224,224");
+    }
+    shape.push_back(size);
+    from = to + 1;
+  }
+  return shape;
+}
+
+/// The sizes that the given shapes have on the named dynamic axes.
+class AxisSizes {
+ public:
+  void note(const Graph::Input& input, const Shape& shape) {
+    if (!input.shape || std::ssize(*input.shape) != shape.size()) return;
+    for (int axis = 0; axis < shape.size(); ++axis) {
+      if (const std::string& name = (*input.shape)[axis].name; !name.empty())
+        sizes_.emplace(name, shape[axis]);
+    }
+  }
+
+  /// A dynamic axis that no shape has set has size 1.
+  Shape shape_of(const Graph::Input& input) const {
+    if (!input.shape) {
+      fail(ErrorCode::shape, "the input '", input.name,
+           "' takes any shape, expected a file or --shape");
+    }
+    Shape shape;
+    for (const auto& [size, name] : *input.shape)
+      shape.push_back(size != Dimension::kDynamic ? size
+                      : sizes_.contains(name)     ? sizes_.at(name)
+                                                  : 1);
+    return shape;
+  }
+
+ private:
+  std::map<std::string, std::int64_t> sizes_;
+};
+
+/// Floats are from -1 to 1. Integers may be indices or masks, and so are 0 or 1. The standard fixes
+/// the generator's bits but not a distribution's, and a seed must mean the same everywhere.
+Array random_array(DType dtype, const Shape& shape, std::mt19937_64& random) {
+  const Array values = Array::empty({DType::f32, shape});
+  std::generate_n(reinterpret_cast<float*>(values.mutable_data()), values.size(), [&] {
+    return is_floating(dtype) ? static_cast<float>(random() >> 40) * 0x1p-23F - 1
+                              : static_cast<float>(random() >> 63);
+  });
+  return values.astype(dtype);
+}
+
+Array read_input(const Graph::Input& input, const std::string& file) {
+  const Array array = read_npy(file);
+  return input.dtype == DType::bf16 && array.dtype() == DType::f32 ? array.astype(DType::bf16)
+                                                                   : array;
+}
+
+}  // namespace
+
+Engine load_model(const ModelSettings& settings, std::shared_ptr<Store> store) {
+  Policy policy = settings.policy;
+  policy.device = parse_device(settings.device);
+  SavedEngine model = read_model(settings.file);
+  policy.precision = model.precision;
+  if (settings.precision) policy_schema().set("opweave", &policy, "precision", *settings.precision);
+  return Engine(std::move(model.graph), policy,
+                {.cuda_graph = settings.cuda_graph, .store = std::move(store)});
+}
+
+std::map<std::string, std::string> by_name(const std::vector<std::string>& arguments,
+                                           const std::vector<std::string>& names,
+                                           const std::vector<std::string>& positional,
+                                           std::string_view kind) {
+  std::map<std::string, std::string> values;
+  std::vector<std::string> unnamed;
+  for (const std::string& argument : arguments) {
+    const auto name = std::ranges::find_if(
+        names, [&](const std::string& n) { return argument.starts_with(n + "="); });
+    if (name != names.end()) {
+      if (!values.emplace(*name, argument.substr(name->size() + 1)).second)
+        fail(ErrorCode::invalid_argument, "got the ", kind, " '", *name, "' twice");
+    } else if (const std::size_t sign = argument.find('='); sign < argument.find('/')) {
+      fail(ErrorCode::invalid_argument, "there is no ", kind, " '", argument.substr(0, sign),
+           "', expected one of ", join(names));
+    } else {
+      unnamed.push_back(argument);
+    }
+  }
+  auto next = unnamed.begin();
+  for (const std::string& name : positional) {
+    if (next != unnamed.end() && !values.contains(name)) values[name] = *next++;
+  }
+  if (next != unnamed.end()) {
+    fail(ErrorCode::invalid_argument, "no ", kind, " is left for ", *next, "; the model has ",
+         positional.empty() ? "none" : join(positional));
+  }
+  return values;
+}
+
+std::vector<Input> make_inputs(const Engine& engine, const ModelSettings& settings) {
+  const NamedArrays defaults = engine.weights();
+  std::vector<std::string> names;
+  std::vector<std::string> required;
+  for (const Graph::Input& input : engine.inputs()) {
+    names.push_back(input.name);
+    if (!defaults.contains(input.name)) required.push_back(input.name);
+  }
+  const auto files = by_name(settings.inputs, names, required, "input");
+  const auto shape_texts = by_name(settings.shapes, names, required, "input");
+
+  NamedArrays arrays;
+  std::map<std::string, Shape> shapes;
+  AxisSizes axes;
+  for (const Graph::Input& input : engine.inputs()) {
+    const std::string& name = input.name;
+    if (shape_texts.contains(name)) shapes[name] = parse_shape(shape_texts.at(name));
+    if (files.contains(name)) {
+      const Array& array = arrays[name] = read_input(input, files.at(name));
+      if (shapes.emplace(name, array.shape()).first->second != array.shape()) {
+        fail(ErrorCode::shape, files.at(name), " has shape ", array.shape(), ", expected the ",
+             shapes[name], " of --shape");
+      }
+    }
+    if (shapes.contains(name)) axes.note(input, shapes[name]);
+  }
+
+  std::mt19937_64 random(settings.seed.value_or(0));
+  std::vector<Input> inputs;
+  for (const Graph::Input& input : engine.inputs()) {
+    const std::string& name = input.name;
+    if (files.contains(name)) {
+      inputs.push_back({name, arrays[name], files.at(name)});
+    } else if (shapes.contains(name) || !defaults.contains(name)) {
+      if (!files.empty() && !settings.seed) {
+        fail(ErrorCode::invalid_argument, "the input '", name,
+             "' has no file, expected one, or --seed for random values");
+      }
+      const Shape shape = shapes.contains(name) ? shapes[name] : axes.shape_of(input);
+      inputs.push_back({name, random_array(input.dtype, shape, random), ""});
+    }
+  }
+  if (const Device device = engine.policy().device; device != Device{}) {
+    for (Input& input : inputs) input.array = input.array.to(device);
+  }
+  return inputs;
+}
+
+}  // namespace opweave::cli

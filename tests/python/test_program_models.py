@@ -1,0 +1,197 @@
+"""The program's commands on models: run, bench, compile and explain."""
+
+import io
+import subprocess
+
+import numpy as np
+import pytest
+from numpy.lib import format as npy
+from numpy.testing import assert_array_equal
+
+import opweave as ow
+from processes import PROGRAM, opweave
+
+W = np.arange(6, dtype=np.float32).reshape(3, 2) - 2
+X = np.arange(12, dtype=np.float32).reshape(4, 3) - 5
+B = np.arange(8, dtype=np.float32).reshape(4, 2)
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    """Holds x.npy, b.npy, and an engine for batches of 1 and 4."""
+    monkeypatch.chdir(tmp_path)
+    np.save("x.npy", X)
+    np.save("b.npy", B)
+    graph = ow.Graph(
+        lambda a: [ow.add(ow.matmul(a["x"], a["w"]), a["b"]), a["x"]],
+        {"x": ("f32", ["batch", 3]), "b": ("f32", ["batch", 2])},
+        {"w": W},
+        ["y", "../x"],
+    )
+    engine = ow.compile(graph)
+    for batch in (1, 4):
+        engine.warmup({"x": (batch, 3), "b": (batch, 2)})
+    engine.save("model")
+    return tmp_path
+
+
+def save_identity(dtype, shape):
+    ow.compile(ow.Graph(lambda a: a["x"], {"x": (dtype, shape)})).save("identity")
+
+
+def error_of(*arguments):
+    return opweave(*arguments, status=1)["error"]
+
+
+def npy_bytes(array, version=None):
+    file = io.BytesIO()
+    npy.write_array(file, array, version)
+    return file.getvalue()
+
+
+def with_header(header):
+    return b"\x93NUMPY\1\0" + len(header).to_bytes(2, "little") + header.encode() + X.tobytes()
+
+
+@pytest.mark.parametrize(
+    "inputs", [["x.npy", "b.npy"], ["b=b.npy", "x=x.npy"], ["b.npy", "x=x.npy"]]
+)
+def test_inputs_go_by_position_or_by_name(inputs):
+    report = opweave("run", "model", "-o", "y.npy", *inputs)
+    y = X @ W + B
+    assert_array_equal(np.load("y.npy"), y, strict=True)
+    summary = {"min": y.min(), "max": y.max(), "mean": y.mean()}
+    assert report["outputs"][0] == dict(
+        name="y", dtype="f32", shape=[4, 2], file="y.npy", **summary
+    )
+
+
+def test_outputs_go_by_name_or_into_a_folder_that_they_cannot_leave(folder):
+    opweave("run", "model", "x.npy", "b.npy", "-o", "y=out.npy", "--output-dir", "all", "--fortran")
+    assert np.load("out.npy").flags.f_contiguous
+    assert_array_equal(np.load("out.npy"), X @ W + B)
+    [other] = (folder / "all").iterdir()
+    assert_array_equal(np.load(other), X)
+
+
+@pytest.mark.parametrize(
+    "array, version",
+    [
+        (np.arange(24, dtype=np.float32).reshape(2, 3, 4).T, (1, 0)),
+        (X.astype(">f8"), (2, 0)),
+        (np.asfortranarray(X.astype(">i4")), (3, 0)),
+        (X.astype(np.float16), None),
+        (X.astype(np.int8), None),
+        (np.arange(3, dtype=np.uint8), None),
+        (X > 0, None),
+        (np.array(2**60 + 1), None),
+        (X[:0], None),
+    ],
+)
+def test_every_kind_of_file_comes_back_unchanged(folder, array, version):
+    native = array.astype(array.dtype.newbyteorder("="))
+    save_identity(native.dtype, array.shape)
+    (folder / "in.npy").write_bytes(npy_bytes(array, version))
+    opweave("run", "identity", "in.npy", "-o", "out.npy")
+    assert_array_equal(np.load("out.npy"), native, strict=True)
+
+
+def test_f32_files_stand_for_bf16():
+    save_identity("bf16", X.shape)
+    assert opweave("run", "identity", "x.npy", "-o", "out.npy")["outputs"][0]["dtype"] == "bf16"
+    assert_array_equal(np.load("out.npy"), X, strict=True)
+
+
+@pytest.mark.parametrize(
+    "content, message",
+    [
+        (b"", "not a .npy file"),
+        (b"PK\3\4", "zip archive"),
+        (b"\x93NUMPY\x09\0", "version 9"),
+        (b"\x93NUMPY\2\0\xff\xff\xff\xff", "claims 4294967295 bytes"),
+        (npy_bytes(X)[:40], "ends inside its header"),
+        (npy_bytes(X)[:-1], "47 bytes of elements, expected 48"),
+        (npy_bytes(X.astype(np.complex64)), "dtype is '<c8'"),
+        (npy_bytes(np.zeros(2, "f4,i4")), "records"),
+        (with_header("{'descr': '<f4', 'shape': (4, 3)}"), "header is damaged"),
+        (with_header("{'descr': '<f4"), "header is damaged"),
+        (with_header("{'descr':'<f4','fortran_order':False,'shape':(-4,-3)}"), "expected a size"),
+        (with_header(f"{{'descr':'<f4','fortran_order':True,'shape':({2**40},)}}"), "48 bytes"),
+        (with_header(f"{{'descr':'<f4','fortran_order':True,'shape':({2**62},4)}}"), "too large"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_damaged_file_gets_an_error_that_names_it(folder, content, message):
+    (folder / "bad.npy").write_bytes(content)
+    error = error_of("run", "model", "bad.npy", "b.npy")
+    assert "bad.npy" in error and message in error
+
+
+@pytest.mark.parametrize(
+    "arguments, batch",
+    [([], 1), (["--shape", "b=4x2"], 4), (["--shape", "4,3"], 4), (["x.npy", "--seed", "1"], 4)],
+)
+def test_random_inputs_share_the_sizes_of_named_axes(arguments, batch):
+    inputs = opweave("run", "model", *arguments)["inputs"]
+    assert [item["shape"] for item in inputs] == [[batch, 3], [batch, 2]]
+
+
+def test_a_seed_decides_the_random_values():
+    first, again, other = (opweave("run", "model", "--seed", seed)["outputs"] for seed in "112")
+    assert first == again != other
+    assert -1 <= first[1]["min"] < first[1]["max"] <= 1
+
+
+@pytest.mark.parametrize(
+    "arguments, message",
+    [
+        (["x.npy"], "'b' has no file"),
+        (["z=x.npy"], "no input 'z', expected one of x, b"),
+        (["x=x.npy", "x=x.npy"], "'x' twice"),
+        (["x.npy", "b.npy", "x.npy"], "no input is left"),
+        (["b.npy", "x.npy"], "expected [batch, 3]"),
+        (["nowhere.npy", "b.npy"], "cannot read nowhere.npy"),
+        (["--shape", "x=4x"], "such as 1x3x224x224"),
+        (["x.npy", "b.npy", "--shape", "x=1x3"], "of --shape"),
+        (["-o", "nowhere/y.npy"], "cannot write nowhere/y.npy"),
+        (["--only", "reference", "--strict"], "reference"),
+        (["--device", "abacus"], "abacus"),
+    ],
+)
+def test_bad_arguments_get_a_clear_error(arguments, message):
+    assert message in error_of("run", "model", *arguments)
+
+
+def test_bench_makes_as_many_runs_as_it_is_told():
+    one, five = (opweave("bench", "model", "--runs", runs) for runs in "15")
+    assert five["runs"] == 5
+    assert five["counters"]["kernel_runs"] == 3 * one["counters"]["kernel_runs"]
+    assert list(five["seconds"]) == ["first_result", "min", "median", "p90"]
+
+
+def test_compile_fills_the_cache_and_writes_an_engine():
+    flags = ["--shape", "4x3", "--cache-dir", "cache"]
+    built = opweave("compile", "model", *flags, "--precision", "tf32", "-o", "again")
+    assert built["counters"]["engine_builds"] == 1
+    assert ow.compile("again").policy["precision"] == "tf32"
+    counters = opweave("run", "again", *flags)["counters"]
+    assert (counters["engine_builds"], counters["engine_hits"]) == (0, 1)
+    entries = opweave("cache", "list", "--cache-dir", "cache")
+    assert entries
+    for entry in entries:
+        assert "graph" in entry["problem"] and "f32[4, 3]" in entry["problem"]
+        assert entry["applies_here"] and entry["timings"] == []
+
+
+def test_compile_fails_if_it_would_keep_nothing():
+    assert "--output or --cache-dir" in error_of("compile", "model")
+    assert "--shape" in error_of("compile", "model", "--cache-dir", "cache")
+    assert "x.npy" in error_of("compile", "model", "--shape", "4x3", "--cache-dir", "x.npy/cache")
+
+
+def test_explain_gives_the_steps_a_table_and_a_picture(folder):
+    step = opweave("explain", "model", "--only", "reference", "--runs", "0")["steps"][0]
+    assert step["kernel"].startswith("reference") and step["seconds"] is None
+    table = subprocess.check_output([PROGRAM, "explain", "model", "--graphviz", "g.dot"], text=True)
+    assert "GFLOP/s" in table and "matmul" in table
+    assert (folder / "g.dot").read_text().startswith("digraph")
