@@ -16,3 +16,4 @@ dependencies:
   - xxhash=0.8.3
   - nlohmann_json=3.12
   - cli11=2.7
+  - libprotobuf=7.35

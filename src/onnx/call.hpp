@@ -1,38 +1,42 @@
 #pragma once
 
-#include <map>
 #include <optional>
 #include <span>
-#include <string>
-#include <variant>
-#include <vector>
 
-#include "opweave/array.hpp"
+#include "model.hpp"
 #include "opweave/extend/text.hpp"
 
 /// What an ONNX operator is written against. It calls opweave's operators on arrays, which may be
-/// symbolic or ordinary, and whose dtypes and shapes are always known. The model's interpreter adds
-/// the node's name and operator to any error.
+/// symbolic or ordinary, and whose dtypes and shapes are always known. The interpreter adds the
+/// node's name and operator to any error.
 namespace opweave::onnx {
 
-struct Subgraph;
-
-using Attribute =
-    std::variant<std::int64_t, double, std::string, Array, std::vector<std::int64_t>,
-                 std::vector<double>, std::vector<std::string>, std::shared_ptr<const Subgraph>>;
-using Attributes = std::map<std::string, Attribute, std::less<>>;
 using Results = std::vector<Array>;
+using Integers = std::vector<std::int64_t>;
+
+/// The block that a node is in.
+class Scope {
+ public:
+  /// Runs a subgraph, which sees this block's values.
+  virtual Results run(const Block& block, std::span<const Array> inputs) const = 0;
+  /// Whether it is an ordinary array or a weight, and so the same in every run.
+  virtual bool is_constant(const Array& array) const = 0;
+
+ protected:
+  ~Scope() = default;
+};
 
 /// One node with its inputs.
 struct Call {
   bool has(std::size_t i) const { return i < inputs.size() && inputs[i]; }
   /// Throws if it was left out.
-  const Array& operator[](std::size_t i) const {
-    if (!has(i)) fail(ErrorCode::invalid_argument, "input ", i, " is missing");
-    return inputs[i];
-  }
+  const Array& operator[](std::size_t i) const;
+  /// Also throws unless its rank is in this range.
+  const Array& ranked(std::size_t i, int least, int most = kMaxRank) const;
   /// No array if it was left out.
   Array optional(std::size_t i) const { return has(i) ? inputs[i] : Array(); }
+  /// The inputs from `first` on, none of which may be left out.
+  Results from(std::size_t first) const;
   bool wants(std::size_t output) const {
     return output < outputs.size() && !outputs[output].empty();
   }
@@ -50,34 +54,44 @@ struct Call {
     if (std::optional<T> value = find<T>(name)) return *std::move(value);
     fail(ErrorCode::invalid_argument, "the attribute ", name, " is missing");
   }
-  std::int64_t integer(std::string_view name, std::int64_t usual) const {
-    return find<std::int64_t>(name).value_or(usual);
-  }
-  bool flag(std::string_view name, bool usual = false) const {
-    return integer(name, usual ? 1 : 0) != 0;
-  }
-  double real(std::string_view name, double usual) const {
-    return find<double>(name).value_or(usual);
-  }
-  std::string string(std::string_view name, const char* usual) const {
-    return find<std::string>(name).value_or(usual);
-  }
-  std::optional<Dims> dims(std::string_view name) const {
-    const auto values = find<std::vector<std::int64_t>>(name);
-    return values ? std::optional(Dims(*values)) : std::nullopt;
-  }
+  std::int64_t integer(std::string_view name, std::int64_t usual) const;
+  bool flag(std::string_view name, bool usual = false) const;
+  double real(std::string_view name, double usual) const;
+  /// The position of the attribute among `names`. The first is its default.
+  int choice(std::string_view name, std::initializer_list<std::string_view> names) const;
+  /// The attribute "axis" of input 0, counted from the front.
+  int axis(std::int64_t usual) const;
+  /// A list that was an attribute, and is this input from the opset `since` on.
+  std::optional<Integers> list(std::string_view name, std::size_t input, std::int64_t since) const;
 
-  /// The version of the operator's domain that the model imports.
+  /// The version of the default domain that the model imports.
   std::int64_t opset;
   const Attributes& attributes;
   std::span<const Array> inputs;
   /// Their names. One that is not wanted has none.
   std::span<const std::string> outputs;
+  const Scope& scope;
 };
 
 /// Gives an array for each output up to the last that is wanted.
-using Operator = std::function<Results(const Call&)>;
+using Operator = Results (*)(const Call&);
 using Operators = std::map<std::string, Operator, std::less<>>;
+using Family = std::vector<std::pair<const char*, Operator>>;
+
+/// All that the families in the folder `operators` have.
+const Operators& operators();
+Family activation_operators();
+Family arithmetic_operators();
+Family attention_operators();
+Family control_operators();
+Family creation_operators();
+Family indexing_operators();
+Family norm_operators();
+Family product_operators();
+Family reduction_operators();
+Family resize_operators();
+Family shape_operators();
+Family window_operators();
 
 /// For what is valid ONNX and cannot be done here.
 template <class... Parts>
@@ -85,28 +99,40 @@ template <class... Parts>
   fail(ErrorCode::unsupported, what..., " is not supported");
 }
 
-/// An input's elements. This makes a program depend on them, so it is only for shapes, axes and the
-/// like.
-inline Dims read_dims(const Array& array) { return Dims(array.to_vector<std::int64_t>()); }
+template <class... Parts>
+[[noreturn]] void invalid(const Parts&... what) {
+  fail(ErrorCode::invalid_argument, what...);
+}
+
+/// Unless it has `expected` values, says so of the list `name`.
+void expect_count(std::string_view name, std::size_t count, std::size_t expected);
+/// Throws unless it is from `least` to 2^31, so that sums and products of a few cannot overflow.
+std::int64_t bounded(std::string_view name, std::int64_t value, std::int64_t least);
+/// Counted from the front. Throws unless it is from `-rank` to `rank - 1`.
+int checked_axis(std::int64_t axis, int rank);
+/// The same for each, and none may repeat. Every axis if there is no list.
+Dims checked_axes(const std::optional<Integers>& axes, int rank);
+
+// Reading an array makes the program depend on its values, so it is for shapes and options only.
+Integers read_integers(const Array& array);
+std::int64_t read_integer(const Array& array);
+double read_real(const Array& array);
 
 /// An array without axes, of the dtype of `like`.
-inline Array scalar_like(const Array& like, double value) {
-  return Array::from_values<double>({}, {value}).astype(like.dtype());
-}
-
-/// Counted from the front. Throws unless it is from `-rank` to `rank - 1`.
-inline int checked_axis(std::int64_t axis, int rank) {
-  if (axis < -rank || axis >= rank)
-    fail(ErrorCode::invalid_argument, "the axis is ", axis, ", expected one of ", rank);
-  return static_cast<int>(axis < 0 ? axis + rank : axis);
-}
-
-/// For a TensorProto.DataType. Refuses one that opweave lacks, by its name.
-DType dtype_from(std::int64_t data_type);
-
-// Each family of operators, in src/onnx/operators.
-void add_elementwise(Operators& operators);
-void add_layers(Operators& operators);
-void add_shapes(Operators& operators);
+Array scalar_like(const Array& like, double value);
+Array scalar(std::int64_t value);
+/// The least or the greatest value of the dtype of `like`.
+Array extreme_like(const Array& like, bool greatest);
+/// The i64 positions on an axis of this size, with `axes_after` more axes of size 1.
+Array positions(std::int64_t size, int axes_after = 0);
+/// `x` itself if it has this dtype.
+Array as(const Array& x, DType dtype);
+/// f32 for a half type, so that a formula of several steps rounds once.
+Array widened(const Array& x);
+Array unsqueezed(const Array& x, int axis);
+/// As a matrix whose rows are the axes from `axis` on.
+Array flattened(const Array& x, int axis);
+/// Along a new axis.
+Array stacked(Results arrays, int axis);
 
 }  // namespace opweave::onnx

@@ -31,6 +31,7 @@ VENDORS = {
     "cuda_": ("src/backends/cuda/", "kernels/cuda/"),
     "cudnn": ("src/backends/cuda/cudnn/",),
     "cublas": ("src/backends/cuda/cublaslt/",),
+    "google/protobuf/": ("src/onnx/wire.cpp",),
     "omp.h": ("kernels/cpu/parallel.cpp",),
 }
 

@@ -1,0 +1,156 @@
+#include "call.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "opweave/ops/elementwise.hpp"
+#include "opweave/ops/movement.hpp"
+
+namespace opweave::onnx {
+
+const Array& Call::operator[](std::size_t i) const {
+  if (!has(i)) invalid("input ", i, " is missing");
+  return inputs[i];
+}
+
+const Array& Call::ranked(std::size_t i, int least, int most) const {
+  const Array& array = (*this)[i];
+  if (array.rank() < least || array.rank() > most) {
+    fail(ErrorCode::shape, "input ", i, " has shape ", array.shape(), ", expected ", least,
+         least == most ? "" : text(" to ", most), " axes");
+  }
+  return array;
+}
+
+Results Call::from(std::size_t first) const {
+  Results arrays;
+  for (std::size_t i = first; i < inputs.size(); ++i) arrays.push_back((*this)[i]);
+  return arrays;
+}
+
+std::int64_t Call::integer(std::string_view name, std::int64_t usual) const {
+  return find<std::int64_t>(name).value_or(usual);
+}
+
+bool Call::flag(std::string_view name, bool usual) const {
+  return integer(name, usual ? 1 : 0) != 0;
+}
+
+double Call::real(std::string_view name, double usual) const {
+  return find<double>(name).value_or(usual);
+}
+
+int Call::choice(std::string_view name, std::initializer_list<std::string_view> names) const {
+  const std::optional<std::string> value = find<std::string>(name);
+  if (!value || value->empty()) return 0;
+  const auto* const found = std::ranges::find(names, *value);
+  if (found == names.end())
+    fail(ErrorCode::unsupported, name, " '", *value, "' is not supported, expected one of ",
+         join(names));
+  return static_cast<int>(found - names.begin());
+}
+
+int Call::axis(std::int64_t usual) const {
+  return checked_axis(integer("axis", usual), (*this)[0].rank());
+}
+
+std::optional<Integers> Call::list(std::string_view name, std::size_t input,
+                                   std::int64_t since) const {
+  if (opset < since) return find<Integers>(name);
+  if (attributes.contains(name))
+    invalid(name, " is an attribute, expected an input from opset ", since, " on");
+  return has(input) ? std::optional(read_integers(inputs[input])) : std::nullopt;
+}
+
+const Operators& operators() {
+  static const Operators kAll = [] {
+    Operators all;
+    for (const auto family :
+         {activation_operators, arithmetic_operators, attention_operators, control_operators,
+          creation_operators, indexing_operators, norm_operators, product_operators,
+          reduction_operators, resize_operators, shape_operators, window_operators}) {
+      for (const auto& [name, function] : family()) all[name] = function;
+    }
+    return all;
+  }();
+  return kAll;
+}
+
+void expect_count(std::string_view name, std::size_t count, std::size_t expected) {
+  if (count != expected) invalid(name, " has ", count, " values, expected ", expected);
+}
+
+std::int64_t bounded(std::string_view name, std::int64_t value, std::int64_t least) {
+  constexpr std::int64_t kMost = std::int64_t{1} << 31;
+  if (value < least || value > kMost)
+    invalid(name, " has the value ", value, ", expected ", least, " to ", kMost);
+  return value;
+}
+
+int checked_axis(std::int64_t axis, int rank) {
+  if (axis < -rank || axis >= rank)
+    invalid("the axis is ", axis, ", expected ", -rank, " to ", rank - 1);
+  return static_cast<int>(axis < 0 ? axis + rank : axis);
+}
+
+Dims checked_axes(const std::optional<Integers>& axes, int rank) {
+  if (!axes) return Dims::iota(rank);
+  Dims result;
+  for (const std::int64_t given : *axes) {
+    const int axis = checked_axis(given, rank);
+    if (std::ranges::count(result, axis) > 0) invalid("the axis ", axis, " is given twice");
+    result.push_back(axis);
+  }
+  return result;
+}
+
+Integers read_integers(const Array& array) { return array.to_vector<std::int64_t>(); }
+
+std::int64_t read_integer(const Array& array) {
+  expect_count("a scalar input", array.size(), 1);
+  return read_integers(array)[0];
+}
+
+double read_real(const Array& array) {
+  expect_count("a scalar input", array.size(), 1);
+  return array.to_vector<double>()[0];
+}
+
+Array scalar_like(const Array& like, double value) {
+  return as(Array::from_values<double>({}, {value}), like.dtype());
+}
+
+Array scalar(std::int64_t value) { return Array::from_values<std::int64_t>({}, {value}); }
+
+Array extreme_like(const Array& like, bool greatest) {
+  if (like.dtype() == DType::boolean) return scalar_like(like, greatest ? 1 : 0);
+  constexpr double kInfinity = std::numeric_limits<double>::infinity();
+  return scalar_like(like, greatest ? kInfinity : -kInfinity);
+}
+
+Array positions(std::int64_t size, int axes_after) {
+  Shape shape = Shape::filled(1 + axes_after, 1);
+  shape[0] = size;
+  return range({.integers = Dims{0, size, 1}}).reshape(shape);
+}
+
+Array as(const Array& x, DType dtype) { return x.dtype() == dtype ? x : cast(x, {dtype}); }
+
+Array widened(const Array& x) { return is_half(x.dtype()) ? as(x, DType::f32) : x; }
+
+Array unsqueezed(const Array& x, int axis) {
+  Shape shape = x.shape();
+  shape.insert(checked_axis(axis, x.rank() + 1), 1);
+  return x.reshape(shape);
+}
+
+Array flattened(const Array& x, int axis) {
+  return x.reshape({x.shape().first(axis).product(), x.shape().from(axis).product()});
+}
+
+Array stacked(Results arrays, int axis) {
+  for (Array& array : arrays) array = unsqueezed(array, axis);
+  return concat(arrays, {axis});
+}
+
+}  // namespace opweave::onnx

@@ -1,0 +1,142 @@
+#include "call.hpp"
+
+namespace opweave::onnx {
+namespace {
+
+/// Loops and functions multiply nodes, so a small file could otherwise take without end.
+constexpr std::int64_t kMaxSteps = 200'000;
+
+/// What all of one interpretation shares.
+struct Shared {
+  const Model& model;
+  std::set<const std::byte*> weights = {};
+  std::int64_t steps = 0;
+  int depth = 0;
+};
+
+/// The values of one block, as it runs.
+class Frame final : public Scope {
+ public:
+  /// For the main graph or a function, whose attributes are `parameters`.
+  Frame(Shared& shared, std::int64_t opset, const Attributes& parameters)
+      : shared_(shared), opset_(opset), parameters_(parameters) {}
+
+  void define(const std::string& name, const Array& value) { values_[name] = value; }
+  Results evaluate(const Block& block);
+
+  Results run(const Block& block, std::span<const Array> inputs) const override;
+  bool is_constant(const Array& array) const override {
+    return !is_symbolic(array) || shared_.weights.contains(array.data());
+  }
+
+ private:
+  Array value(const std::string& name) const;
+  Attributes attributes_of(const Node& node) const;
+  Results enter(const Block& block, std::span<const Array> inputs);
+  Results apply(const Node& node) const;
+  void step(const Node& node);
+
+  Shared& shared_;
+  std::int64_t opset_;
+  const Attributes& parameters_;
+  const Frame* outer_ = nullptr;
+  NamedArrays values_;
+};
+
+Array Frame::value(const std::string& name) const {
+  if (name.empty()) return {};
+  if (const auto found = values_.find(name); found != values_.end()) return found->second;
+  if (outer_ == nullptr) fail(ErrorCode::invalid_argument, "nothing gives the value '", name, "'");
+  return outer_->value(name);
+}
+
+Attributes Frame::attributes_of(const Node& node) const {
+  Attributes attributes = node.attributes;
+  for (const auto& [name, parameter] : node.references) {
+    if (const auto found = parameters_.find(parameter); found != parameters_.end())
+      attributes[name] = found->second;
+  }
+  return attributes;
+}
+
+Results Frame::enter(const Block& block, std::span<const Array> inputs) {
+  if (inputs.size() > block.inputs.size())
+    fail(ErrorCode::invalid_argument, "got ", inputs.size(), " inputs, expected ",
+         block.inputs.size());
+  if (++shared_.depth > kMaxNesting)
+    refuse("recursion, or nesting graphs and functions more than ", kMaxNesting, " deep,");
+  values_ = block.constants;
+  for (std::size_t i = 0; i < block.inputs.size(); ++i) {
+    if (i < inputs.size()) define(block.inputs[i], inputs[i]);
+    values_.try_emplace(block.inputs[i]);
+  }
+  Results results = evaluate(block);
+  --shared_.depth;
+  return results;
+}
+
+Results Frame::run(const Block& block, std::span<const Array> inputs) const {
+  Frame inner(shared_, opset_, parameters_);
+  inner.outer_ = this;
+  Results results = inner.enter(block, inputs);
+  for (std::size_t i = 0; i < results.size(); ++i) {
+    if (!results[i])
+      fail(ErrorCode::invalid_argument, "the subgraph's output ", i, " has no value");
+  }
+  return results;
+}
+
+Results Frame::apply(const Node& node) const {
+  std::vector<Array> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const std::string& name : node.inputs) inputs.push_back(value(name));
+  Attributes attributes = attributes_of(node);
+  const auto found = shared_.model.functions.find(node.op);
+  if (found == shared_.model.functions.end())
+    return operators().at(node.op)({opset_, attributes, inputs, node.outputs, *this});
+  const Function& function = found->second;
+  attributes.insert(function.defaults.begin(), function.defaults.end());
+  return Frame(shared_, function.opset, attributes).enter(function.body, inputs);
+}
+
+void Frame::step(const Node& node) {
+  const NodeName named(node.name);
+  const Results results = apply(node);
+  for (std::size_t i = 0; i < node.outputs.size(); ++i) {
+    if (node.outputs[i].empty()) continue;
+    if (i >= results.size()) refuse("output ", i);
+    define(node.outputs[i], results[i]);
+  }
+}
+
+Results Frame::evaluate(const Block& block) {
+  shared_.steps += 1 + std::ssize(block.nodes);
+  if (shared_.steps > kMaxSteps + std::ssize(shared_.model.graph.nodes))
+    refuse("unrolling loops and functions to more than ", kMaxSteps, " nodes");
+  for (const Node& node : block.nodes) {
+    try {
+      step(node);
+    } catch (const Error& error) {
+      fail(error.code(), "node '", node.name, "' (", node.op, "): ", error.what());
+    }
+  }
+  Results results;
+  results.reserve(block.outputs.size());
+  for (const std::string& name : block.outputs) results.push_back(value(name));
+  return results;
+}
+
+}  // namespace
+
+std::vector<Array> interpret(const Model& model, const NamedArrays& arrays) {
+  Shared shared{model};
+  const Attributes none;
+  Frame frame(shared, model.opset, none);
+  for (const auto& [name, array] : arrays) {
+    frame.define(name, array);
+    if (model.graph.captures.contains(name)) shared.weights.insert(array.data());
+  }
+  return frame.evaluate(model.graph);
+}
+
+}  // namespace opweave::onnx

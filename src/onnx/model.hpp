@@ -1,0 +1,73 @@
+#pragma once
+
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "opweave/graph.hpp"
+#include "tensors.hpp"
+
+/// A model as it is interpreted: all of it but the main graph's initializers.
+namespace opweave::onnx {
+
+/// How deep subgraphs and calls of functions may lie inside each other.
+inline constexpr int kMaxNesting = 32;
+
+struct Block;
+using Subgraph = std::shared_ptr<const Block>;
+
+using Attribute = std::variant<std::int64_t, double, std::string, Array, std::vector<std::int64_t>,
+                               std::vector<double>, Subgraph>;
+using Attributes = std::map<std::string, Attribute, std::less<>>;
+
+struct Node {
+  /// Its first output's, if the model gives none.
+  std::string name;
+  /// With the domain before it, unless that is the default: "Conv", "com.example.Thing".
+  std::string op;
+  /// One that is left out has an empty name.
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  Attributes attributes;
+  /// Attributes that take their values from those of the enclosing function, with the names there.
+  std::map<std::string, std::string> references;
+};
+
+/// A graph, or the body of a function.
+struct Block {
+  std::vector<std::string> inputs;
+  std::vector<std::string> outputs;
+  NamedArrays constants;
+  /// Each after those that it reads.
+  std::vector<Node> nodes;
+  /// What it reads and does not define: values of the blocks around it, or weights.
+  std::set<std::string> captures;
+};
+
+struct Function {
+  Block body;
+  Attributes defaults;
+  std::int64_t opset = 0;
+};
+
+struct Model {
+  std::int64_t opset = 0;
+  std::vector<Graph::Input> inputs;
+  Block graph;
+  /// By `Node::op`.
+  std::map<std::string, Function> functions;
+};
+
+/// From a ModelProto without the main graph's initializers. One error lists all that is missing.
+Model read_model(std::string_view message, const ReadExternal& read_external);
+
+/// Sorts the nodes and finds the captures. Throws if there is a cycle or a name is defined twice.
+void put_in_order(Block& block);
+
+/// The Graph::Body of a model.
+std::vector<Array> interpret(const Model& model, const NamedArrays& arrays);
+
+}  // namespace opweave::onnx

@@ -1,0 +1,148 @@
+// Functions of one element, and the gates that are made of them.
+
+#include "call.hpp"
+#include "opweave/ops/elementwise.hpp"
+
+namespace opweave::onnx {
+namespace {
+
+template <Array (*function)(const Array&, const Output&)>
+Results unary(const Call& c) {
+  return {function(c[0], {})};
+}
+
+using Formula = Array (*)(const Call&, const Array& x);
+
+template <Formula function>
+Results direct(const Call& c) {
+  return {function(c, c[0])};
+}
+
+template <Formula function>
+Results in_steps(const Call& c) {
+  return {as(function(c, widened(c[0])), c[0].dtype())};
+}
+
+template <Formula function>
+Results gated(const Call& c) {
+  return {as(mul(function(c, widened(c[0])), widened(c[1])), c[0].dtype())};
+}
+
+Array times(const Array& x, double factor) { return mul(x, scalar_like(x, factor)); }
+Array plus(const Array& x, double term) { return add(x, scalar_like(x, term)); }
+
+Array tangent(const Call&, const Array& x) { return div(sin(x), cos(x)); }
+Array hyperbolic_sine(const Call&, const Array& x) {
+  return times(sub(expm1(x), expm1(neg(x))), 0.5);
+}
+Array hyperbolic_cosine(const Call&, const Array& x) {
+  return times(add(exp(x), exp(neg(x))), 0.5);
+}
+Array area_tangent(const Call&, const Array& x) { return times(sub(log1p(x), log1p(neg(x))), 0.5); }
+Array soft_sign(const Call&, const Array& x) { return div(x, plus(abs(x), 1)); }
+Array soft_plus(const Call&, const Array& x) { return softplus(x, {.threshold = 40}); }
+Array leaky(const Call& c, const Array& x) { return leaky_relu(x, {c.real("alpha", 0.01F)}); }
+Array exponential(const Call& c, const Array& x) { return elu(x, {c.real("alpha", 1)}); }
+
+Array scaled_exponential(const Call& c, const Array& x) {
+  return elu(x, {c.real("alpha", 1.67326319F), c.real("gamma", 1.05070102F)});
+}
+
+Array continuous_exponential(const Call& c, const Array& x) {
+  const double alpha = c.real("alpha", 1);
+  return elu(x, {.alpha = alpha, .input_scale = 1 / alpha});
+}
+
+Array gaussian(const Call& c, const Array& x) {
+  return gelu(x, {static_cast<GeluApproximation>(c.choice("approximate", {"none", "tanh"}))});
+}
+
+Array swish(const Call& c, const Array& x) {
+  const double alpha = c.real("alpha", 1);
+  return alpha == 1 ? silu(x) : mul(x, sigmoid(times(x, alpha)));
+}
+
+Array hard_sigmoid(const Call& c, const Array& x) {
+  const double alpha = c.real("alpha", 0.2F);
+  const double beta = c.real("beta", 0.5);
+  if (alpha == 1.0F / 6 && beta == 0.5) return hardsigmoid(x);
+  return clamp(plus(times(x, alpha), beta), {0, 1});
+}
+
+Array thresholded(const Call& c, const Array& x) {
+  return where(greater(x, scalar_like(x, c.real("alpha", 1))), x, scalar_like(x, 0));
+}
+
+Array shrink(const Call& c, const Array& given) {
+  const Array x = is_floating(given.dtype()) ? given : as(given, DType::f64);
+  const double bias = c.real("bias", 0);
+  const Array limit = scalar_like(x, c.real("lambd", 0.5));
+  return where(less(x, neg(limit)), plus(x, bias),
+               where(greater(x, limit), plus(x, -bias), scalar_like(x, 0)));
+}
+
+Array infinite(const Call& c, const Array& x) {
+  const bool positive = c.flag("detect_positive", true);
+  const bool negative = c.flag("detect_negative", true);
+  if (positive != negative) return equal(x, extreme_like(x, positive));
+  return positive ? is_inf(x) : as(scalar(0), DType::boolean).broadcast_to(x.shape());
+}
+
+Results drop_out(const Call& c) {
+  const Array& x = c[0];
+  const bool trains = c.opset < 7 ? !c.flag("is_test") : c.has(2) && read_integer(c[2]) != 0;
+  if (trains && (c.has(1) ? read_real(c[1]) : c.real("ratio", 0.5)) != 0)
+    refuse("dropping at random, in training mode,");
+  return {x, as(scalar(1), c.opset < 10 ? x.dtype() : DType::boolean).broadcast_to(x.shape())};
+}
+
+}  // namespace
+
+Family activation_operators() {
+  return {
+      {"Abs", unary<abs>},
+      {"Atanh", in_steps<area_tangent>},
+      {"BitwiseNot", unary<bitwise_not>},
+      {"Ceil", unary<ceil>},
+      {"Celu", direct<continuous_exponential>},
+      {"Cos", unary<cos>},
+      {"Cosh", in_steps<hyperbolic_cosine>},
+      {"Dropout", drop_out},
+      {"Elu", direct<exponential>},
+      {"Erf", unary<erf>},
+      {"Exp", unary<exp>},
+      {"Expm1", unary<expm1>},
+      {"Floor", unary<floor>},
+      {"GeGLU", gated<gaussian>},
+      {"Gelu", direct<gaussian>},
+      {"HardSigmoid", in_steps<hard_sigmoid>},
+      {"HardSwish", unary<hardswish>},
+      {"IsInf", direct<infinite>},
+      {"IsNaN", unary<is_nan>},
+      {"LeakyRelu", direct<leaky>},
+      {"Log", unary<log>},
+      {"Log1p", unary<log1p>},
+      {"Mish", unary<mish>},
+      {"Neg", unary<neg>},
+      {"Not", unary<logical_not>},
+      {"Reciprocal", unary<reciprocal>},
+      {"Relu", unary<relu>},
+      {"Round", unary<round>},
+      {"Selu", direct<scaled_exponential>},
+      {"Shrink", in_steps<shrink>},
+      {"Sigmoid", unary<sigmoid>},
+      {"Sign", unary<sign>},
+      {"Sin", unary<sin>},
+      {"Sinh", in_steps<hyperbolic_sine>},
+      {"Softplus", direct<soft_plus>},
+      {"Softsign", in_steps<soft_sign>},
+      {"Sqrt", unary<sqrt>},
+      {"SwiGLU", gated<swish>},
+      {"Swish", in_steps<swish>},
+      {"Tan", in_steps<tangent>},
+      {"Tanh", unary<tanh>},
+      {"ThresholdedRelu", direct<thresholded>},
+  };
+}
+
+}  // namespace opweave::onnx

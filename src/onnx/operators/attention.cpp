@@ -1,0 +1,137 @@
+#include "opweave/ops/attention.hpp"
+
+#include <cmath>
+
+#include "call.hpp"
+#include "opweave/ops/elementwise.hpp"
+#include "opweave/ops/indexing.hpp"
+#include "opweave/ops/matmul.hpp"
+#include "opweave/ops/movement.hpp"
+#include "opweave/ops/reduce.hpp"
+#include "opweave/ops/softmax.hpp"
+
+namespace opweave::onnx {
+namespace {
+
+enum : std::uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCounts };
+
+/// Input `i` as [batch, heads, length, size]. With three axes its heads lie side by side.
+Array heads_of(const Call& c, std::size_t i, std::string_view attribute) {
+  const Array& x = c.ranked(i, 3, 4);
+  if (x.rank() == 4) return x;
+  const std::int64_t heads = bounded(attribute, c.required<std::int64_t>(attribute), 1);
+  const Shape& s = x.shape();
+  return x.reshape({s[0], s[1], heads, s[2] / heads}).transpose(1, 2);
+}
+
+/// The reverse, for a result in the form of input 0.
+Array like_input(const Call& c, const Array& x) {
+  const Shape& s = x.shape();
+  return c[0].rank() == 4 ? x : x.transpose(1, 2).reshape({s[0], s[2], s[1] * s[3]});
+}
+
+Array after_past(const Call& c, std::size_t past, const Array& x) {
+  return c.has(past) ? concat(Results{c[past], x}, {2}) : x;
+}
+
+/// Which keys each query sees by their positions alone, or no array for all.
+Array visible_keys(const Call& c, std::int64_t queries, std::int64_t keys, bool causal) {
+  Array visible;
+  const auto require = [&](const Array& also) {
+    visible = visible ? logical_and(visible, also) : also;
+  };
+  Array first_query = scalar(c.has(kPastKey) ? c[kPastKey].shape()[2] : 0);
+  if (c.has(kKeyCounts)) {
+    const Array counts = c[kKeyCounts].reshape({-1, 1, 1, 1});
+    require(less(positions(keys), counts));
+    first_query = sub(counts, scalar(queries));
+  }
+  const std::int64_t left = c.integer("left_window_size", -1);
+  const std::int64_t right = causal ? 0 : c.integer("right_window_size", -1);
+  if (left < 0 && right < 0) return visible;
+  const Array query = add(positions(queries, 1), first_query);
+  if (left >= 0) require(less_equal(sub(query, positions(keys)), scalar(left)));
+  if (right >= 0) require(less_equal(sub(positions(keys), query), scalar(right)));
+  return visible;
+}
+
+/// One mask for `attention`. The given one hides the keys that it is too short for.
+Array mask_of(const Call& c, const Array& visible, std::int64_t keys) {
+  if (!c.has(kMask)) return visible;
+  Array mask = c.ranked(kMask, 1, 4);
+  const bool is_boolean = mask.dtype() == DType::boolean;
+  if (!is_boolean) mask = as(mask, c[kQuery].dtype());
+  const Array hidden = extreme_like(mask, false);
+  if (const std::int64_t missing = keys - mask.shape().back(); missing > 0)
+    mask = pad(mask, {0, missing, PadMode::constant, read_real(hidden)});
+  return visible ? where(visible, mask, hidden) : mask;
+}
+
+/// For a cap on the scores, or to give them: the result, and the scores at the stage asked for.
+std::pair<Array, Array> attend_in_steps(const Call& c, const Array& query, const Array& key,
+                                        const Array& value, const Array& mask) {
+  const Shape& shape = query.shape();
+  const auto for_each_head = [&](const Array& x) {
+    const std::int64_t group = shape[1] / bounded("the number of key heads", x.shape()[1], 1);
+    return widened(group == 1 ? x : index_select(x, div(positions(shape[1]), scalar(group)), {1}));
+  };
+  Array scores = matmul(widened(query), for_each_head(key).transpose());
+  const Array zero = scalar_like(scores, 0);
+  const Array hidden = extreme_like(scores, false);
+  scores = mul(scores,
+               scalar_like(scores, c.real("scale", 1 / std::sqrt(static_cast<double>(shape[3])))));
+  Results stages{scores};
+  if (const double cap = c.real("softcap", 0); cap > 0)
+    scores = mul(tanh(div(scores, scalar_like(scores, cap))), scalar_like(scores, cap));
+  stages.push_back(scores);
+  Array bias = zero;
+  if (mask) bias = mask.dtype() == DType::boolean ? where(mask, zero, hidden) : widened(mask);
+  stages.push_back(mask ? add(scores, bias) : scores);
+  const Array weights = softmax(stages.back());
+  stages.push_back(mask ? where(all(equal(bias, hidden), {-1, true}), zero, weights) : weights);
+  const int stage = checked_axis(c.integer("qk_matmul_output_mode", 0), 4);
+  return {as(matmul(stages.back(), for_each_head(value)), query.dtype()),
+          as(stages[stage], query.dtype())};
+}
+
+Results attend(const Call& c) {
+  const Array query = heads_of(c, kQuery, "q_num_heads");
+  const Array key = after_past(c, kPastKey, heads_of(c, kKey, "kv_num_heads"));
+  const Array value = after_past(c, kPastValue, heads_of(c, kValue, "kv_num_heads"));
+  const std::int64_t queries = query.shape()[2];
+  const std::int64_t keys = key.shape()[2];
+  const bool causal = c.flag("is_causal");
+  const Array values = as(value, query.dtype());
+  if (c.wants(3) || c.real("softcap", 0) > 0) {
+    const auto [result, scores] = attend_in_steps(
+        c, query, key, values, mask_of(c, visible_keys(c, queries, keys, causal), keys));
+    return {like_input(c, result), key, value, scores};
+  }
+  // The operator's own causality needs no mask, and can put its diagonal through either corner.
+  const std::int64_t past = c.has(kPastKey) ? c[kPastKey].shape()[2] : 0;
+  const AttentionOptions options{
+      .causal = causal && !c.has(kKeyCounts) && (past == 0 || past == keys - queries),
+      .alignment = past == 0 ? CausalAlignment::top_left : CausalAlignment::bottom_right,
+      .scale = c.find<double>("scale")};
+  const Array mask = mask_of(c, visible_keys(c, queries, keys, causal && !options.causal), keys);
+  return {like_input(c, attention(query, key, values, mask, options)), key, value};
+}
+
+Results rotate(const Call& c) {
+  const Array x = heads_of(c, 0, "num_heads");
+  const std::int64_t turned = c.integer("rotary_embedding_dim", 0);
+  const auto table = [&](std::size_t i) {
+    const Array rows =
+        c.has(3) ? index_select(c.ranked(i, 2, 2), c.ranked(3, 2, 2)) : c.ranked(i, 3, 3);
+    expect_count("a row of the cache", rows.shape().back(),
+                 (turned == 0 ? x.shape()[3] : turned) / 2);
+    return unsqueezed(rows, 1);
+  };
+  return {like_input(c, rotary_embedding(x, table(1), table(2), {c.flag("interleaved")}))};
+}
+
+}  // namespace
+
+Family attention_operators() { return {{"Attention", attend}, {"RotaryEmbedding", rotate}}; }
+
+}  // namespace opweave::onnx

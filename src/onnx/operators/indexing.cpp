@@ -1,0 +1,144 @@
+#include "opweave/ops/indexing.hpp"
+
+#include "call.hpp"
+#include "opweave/ops/elementwise.hpp"
+
+namespace opweave::onnx {
+namespace {
+
+ScatterReduction reduction_of(const Call& c) {
+  return static_cast<ScatterReduction>(c.choice("reduction", {"none", "add"}));
+}
+
+/// An array of indices for each component of the tuples on the last axis.
+Results components(const Array& tuples) {
+  Results indices;
+  if (tuples.shape().back() > kMaxRank)
+    invalid("the indices have shape ", tuples.shape(), ", expected shorter tuples");
+  for (std::int64_t i = 0; i < tuples.shape().back(); ++i) indices.push_back(tuples.index(-1, i));
+  return indices;
+}
+
+Results gather_slices(const Call& c) {
+  if (c[1].rank() == 0 && c.scope.is_constant(c[1]))
+    return {c[0].index(c.axis(0), read_integer(c[1]))};
+  return {index_select(c[0], c[1], {c.axis(0)})};
+}
+
+Results gather_elements(const Call& c) { return {gather(c[0], c[1], {c.axis(0)})}; }
+
+Results gather_tuples(const Call& c) {
+  const Array& tuples = c.ranked(1, 1);
+  const int batch_axes =
+      checked_axis(bounded("batch_dims", c.integer("batch_dims", 0), 0), tuples.rank());
+  Results indices = components(tuples);
+  for (int axis = 0; axis < batch_axes; ++axis) {
+    const Array batch = positions(tuples.shape()[axis], tuples.rank() - 2 - axis);
+    indices.insert(indices.begin() + axis, as(batch, tuples.dtype()));
+  }
+  return {index(c[0], indices)};
+}
+
+Results scatter_elements(const Call& c) {
+  return {scatter(c[0], c[1], c[2], {c.axis(0), reduction_of(c)})};
+}
+
+Results scatter_tuples(const Call& c) {
+  const Results indices = components(c.ranked(1, 1));
+  if (indices.empty()) refuse("a tuple of no indices");
+  return {index_put(c[0], c[2], indices, {0, reduction_of(c)})};
+}
+
+Results update_cache(const Call& c) {
+  const Array& cache = c[0];
+  const Array& update = c.ranked(1, cache.rank(), cache.rank());
+  const int axis = c.axis(-2);
+  Array places = positions(update.shape()[axis], cache.rank() - 1 - axis);
+  if (c.has(2)) {
+    Shape batch = Shape::filled(cache.rank(), 1);
+    batch[0] = cache.shape()[0];
+    places = add(places, c[2].reshape(batch));
+  }
+  if (c.choice("mode", {"linear", "circular"}) == 1)
+    places = remainder(places, scalar(cache.shape()[axis]));
+  return {scatter(cache, places.broadcast_to(update.shape()), update, {axis})};
+}
+
+Results reverse_sequence(const Call& c) {
+  const Array& x = c.ranked(0, 2);
+  const int time = checked_axis(c.integer("time_axis", 0), 2);
+  Shape batch = Shape::filled(x.rank(), 1);
+  batch[1 - time] = x.shape()[1 - time];
+  const Array steps = positions(x.shape()[time], x.rank() - 1 - time);
+  const Array last = sub(c[1].reshape(batch), scalar(1));
+  const Array sources = where(greater(steps, last), steps, sub(last, steps));
+  return {gather(x, sources.broadcast_to(x.shape()), {time})};
+}
+
+Results one_hot(const Call& c) {
+  const int rank = c[0].rank() + 1;
+  const int axis = checked_axis(c.integer("axis", -1), rank);
+  const std::int64_t depth = bounded("depth", read_integer(c[1]), 0);
+  Array indices = unsqueezed(as(c[0], DType::i64), axis);
+  if (c.opset >= 11)
+    indices = where(less(indices, scalar(0)), add(indices, scalar(depth)), indices);
+  return {
+      where(equal(indices, positions(depth, rank - 1 - axis)), c[2].index(0, 1), c[2].index(0, 0))};
+}
+
+Results triangle(const Call& c) {
+  const Array& x = c.ranked(0, 2);
+  const Array diagonals = sub(positions(x.shape().back()), positions(x.shape()[x.rank() - 2], 1));
+  const Array k = c.has(1) ? c[1].reshape({}) : scalar(0);
+  const Array kept = c.flag("upper", true) ? greater_equal(diagonals, k) : less_equal(diagonals, k);
+  return {where(kept, x, scalar_like(x, 0))};
+}
+
+/// The row-major positions of the elements that are not zero. Their count decides a shape.
+Array nonzero_positions(const Array& x) {
+  const std::vector<std::uint8_t> flags = as(x, DType::boolean).to_vector<std::uint8_t>();
+  Integers found;
+  for (std::int64_t i = 0; i < std::ssize(flags); ++i) {
+    if (flags[i] != 0) found.push_back(i);
+  }
+  return Array::from_values(std::ssize(found), found);
+}
+
+Results nonzero(const Call& c) {
+  const Shape& shape = c[0].shape();
+  const Array found = nonzero_positions(c[0]);
+  if (shape.empty()) return {Array::empty({DType::i64, {0, found.size()}})};
+  Results coordinates;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    coordinates.push_back(
+        remainder(div(found, scalar(shape.from(axis + 1).product())), scalar(shape[axis])));
+  }
+  return {stacked(coordinates, 0)};
+}
+
+Results compress(const Call& c) {
+  const Array kept = nonzero_positions(c[1]);
+  if (c.attributes.contains("axis")) return {index_select(c[0], kept, {c.axis(0)})};
+  return {index_select(c[0].reshape(c[0].size()), kept)};
+}
+
+}  // namespace
+
+Family indexing_operators() {
+  return {
+      {"Compress", compress},
+      {"Gather", gather_slices},
+      {"GatherElements", gather_elements},
+      {"GatherND", gather_tuples},
+      {"NonZero", nonzero},
+      {"OneHot", one_hot},
+      {"ReverseSequence", reverse_sequence},
+      {"Scatter", scatter_elements},
+      {"ScatterElements", scatter_elements},
+      {"ScatterND", scatter_tuples},
+      {"TensorScatter", update_cache},
+      {"Trilu", triangle},
+  };
+}
+
+}  // namespace opweave::onnx

@@ -1,0 +1,195 @@
+#include <algorithm>
+#include <cctype>
+
+#include "call.hpp"
+#include "opweave/ops/elementwise.hpp"
+#include "opweave/ops/matmul.hpp"
+#include "opweave/ops/reduce.hpp"
+
+namespace opweave::onnx {
+namespace {
+
+/// `matmul`, and for integers the same as a sum of products.
+Array multiply(const Array& a, const Array& b) {
+  if (is_floating(a.dtype())) return matmul(a, b);
+  const auto inner = [](const Array& x, int from_back) {
+    return x.shape()[std::max(x.rank() - from_back, 0)];
+  };
+  if (a.rank() == 0 || b.rank() == 0 || inner(a, 1) != inner(b, 2))
+    fail(ErrorCode::shape, "the shapes ", a.shape(), " and ", b.shape(), " cannot be multiplied");
+  if (b.rank() == 1) return sum(mul(a, b), {-1});
+  return sum(mul(unsqueezed(a, -1), a.rank() == 1 ? b : unsqueezed(b, -3)), {-2});
+}
+
+Results matrix_product(const Call& c) { return {multiply(c[0], c[1])}; }
+
+Results gemm(const Call& c) {
+  const Array a = c.flag("transA") && c[0].rank() > 1 ? c[0].transpose() : c[0];
+  const Array& b = c.ranked(1, 2, 2);
+  const Array weights = c.flag("transB") ? b : b.transpose();
+  const double alpha = c.real("alpha", 1);
+  const double beta = c.real("beta", 1);
+  const bool adds = c.has(2) && beta != 0;
+  const bool is_real = is_floating(a.dtype());
+  if (is_real && adds && alpha == 1 && beta == 1 && c[2].shape() == Shape(weights.shape()[0]))
+    return {linear(a, weights, c[2])};
+  const auto scaled = [&](const Array& x, double factor) {
+    if (factor == 1) return x;
+    if (!is_real) refuse("scaling integers");
+    return mul(x, scalar_like(x, factor));
+  };
+  const Array product =
+      scaled(is_real ? linear(a, weights) : multiply(a, weights.transpose()), alpha);
+  return {adds ? add(product, scaled(c[2], beta)) : product};
+}
+
+/// An operand of Einsum, with a label for each axis. Digits label the axes of an ellipsis.
+struct Term {
+  std::int64_t size(char label) const {
+    return array.shape()[static_cast<int>(labels.find(label))];
+  }
+
+  Array array;
+  std::string labels;
+};
+
+bool has(const std::string& labels, char label) { return labels.find(label) != std::string::npos; }
+
+std::string without(std::string labels, const std::string& others) {
+  std::erase_if(labels, [&](char label) { return has(others, label); });
+  return labels;
+}
+
+std::string common(const std::string& a, const std::string& b) { return without(a, without(a, b)); }
+
+/// With the ellipsis spelled out as `count` digits that end with the same one in every term.
+std::string spelled_out(std::string labels, std::int64_t count) {
+  const std::string_view digits = "01234567";
+  const std::size_t at = labels.find("...");
+  if (at != std::string::npos) labels.erase(at, 3);
+  if (!std::ranges::all_of(labels, [](unsigned char label) { return std::isalpha(label) != 0; }))
+    invalid("the equation has the term '", labels, "', expected letters and at most one ellipsis");
+  if (at != std::string::npos && count > 0) labels.insert(at, digits.substr(digits.size() - count));
+  return labels;
+}
+
+Array arranged(const Term& term, const std::string& order) {
+  Dims axes;
+  for (const char label : order) axes.push_back(static_cast<std::int64_t>(term.labels.find(label)));
+  return term.array.permute(axes);
+}
+
+/// Takes the diagonal wherever a label repeats.
+Term with_unique_labels(Term term) {
+  for (int axis = 0; axis < term.array.rank(); ++axis) {
+    const char label = term.labels[axis];
+    const int first = static_cast<int>(term.labels.find(label));
+    if (first == axis) continue;
+    const std::int64_t size = term.size(label);
+    if (size != term.array.shape()[axis])
+      invalid("the axes labelled ", std::string(1, label), " differ in size");
+    Dims order = Dims::iota(term.array.rank());
+    order.erase(axis);
+    order.erase(first);
+    order.append(Dims{first, axis});
+    const Array square = term.array.permute(order);
+    Shape shape = square.shape().first(square.rank() - 1);
+    shape.back() *= size;
+    term.labels.erase(axis, 1).erase(first, 1).push_back(label);
+    return with_unique_labels({square.reshape(shape).slice(-1, {.step = size + 1}), term.labels});
+  }
+  return term;
+}
+
+Term summed_to(const Term& term, const std::string& kept) {
+  Dims axes;
+  for (const char label : without(term.labels, kept))
+    axes.push_back(static_cast<std::int64_t>(term.labels.find(label)));
+  return axes.empty() ? term : Term{sum(term.array, {axes}), common(term.labels, kept)};
+}
+
+/// The product of two terms as one of batched matrices, summed over the labels that are not `kept`.
+Term contracted(Term a, Term b, const std::string& kept) {
+  a = summed_to(a, kept + b.labels);
+  b = summed_to(b, kept + a.labels);
+  const std::string batch = common(common(a.labels, b.labels), kept);
+  const std::string inner = without(a.labels, kept);
+  const std::string rows = without(a.labels, b.labels);
+  const std::string columns = without(b.labels, a.labels);
+  const auto sizes = [](const Term& term, const std::string& labels) {
+    Shape shape;
+    for (const char label : labels) shape.push_back(term.size(label));
+    return shape;
+  };
+  const auto matrices = [&](const Term& term, const std::string& down, const std::string& across) {
+    Shape shape = sizes(term, batch);
+    shape.append(Dims{sizes(term, down).product(), sizes(term, across).product()});
+    return arranged(term, batch + down + across).reshape(shape);
+  };
+  if (sizes(a, inner) != sizes(b, inner)) refuse("summing over axes of different sizes");
+  const Array product = multiply(matrices(a, rows, inner), matrices(b, inner, columns));
+  Shape shape = product.shape().first(product.rank() - 2);
+  shape.append(sizes(a, rows));
+  shape.append(sizes(b, columns));
+  return {product.reshape(shape), batch + rows + columns};
+}
+
+std::vector<Term> read_terms(const Call& c, const std::string& list) {
+  std::vector<Term> terms;
+  for (std::size_t start = 0; start <= list.size();) {
+    const std::size_t end = std::min(list.find(',', start), list.size());
+    const std::string written = list.substr(start, end - start);
+    const Array& array = c[terms.size()];
+    terms.push_back(
+        {array, spelled_out(written, array.rank() - std::ssize(spelled_out(written, 0)))});
+    if (std::ssize(terms.back().labels) != array.rank())
+      fail(ErrorCode::shape, "the term '", written, "' does not fit the shape ", array.shape());
+    start = end + 1;
+  }
+  expect_count("the equation", terms.size(), c.inputs.size());
+  return terms;
+}
+
+/// Without an arrow, the ellipsis and then the labels that occur once, in their order in ASCII.
+std::string result_labels(const std::vector<Term>& terms,
+                          const std::optional<std::string>& written) {
+  std::string all;
+  for (const Term& term : terms) all += term.labels;
+  const std::string ellipsis = common("01234567", all);
+  if (written) {
+    std::string labels = spelled_out(*written, std::ssize(ellipsis));
+    for (const char label : labels) {
+      if (!has(all, label) || std::ranges::count(labels, label) > 1)
+        invalid("the result is '", *written, "', expected distinct labels of the operands");
+    }
+    return labels;
+  }
+  std::string once = without(all, ellipsis);
+  std::erase_if(once, [&](char label) { return std::ranges::count(all, label) > 1; });
+  std::ranges::sort(once);
+  return ellipsis + once;
+}
+
+Results einsum(const Call& c) {
+  std::string equation = c.required<std::string>("equation");
+  std::erase(equation, ' ');
+  const std::size_t arrow = equation.find("->");
+  const std::vector<Term> terms = read_terms(c, equation.substr(0, arrow));
+  const std::string wanted = result_labels(
+      terms, arrow == std::string::npos ? std::nullopt : std::optional(equation.substr(arrow + 2)));
+  Term result = with_unique_labels(terms[0]);
+  for (std::size_t i = 1; i < terms.size(); ++i) {
+    std::string kept = wanted;
+    for (std::size_t later = i + 1; later < terms.size(); ++later) kept += terms[later].labels;
+    result = contracted(result, with_unique_labels(terms[i]), kept);
+  }
+  return {arranged(summed_to(result, wanted), wanted)};
+}
+
+}  // namespace
+
+Family product_operators() {
+  return {{"Einsum", einsum}, {"Gemm", gemm}, {"MatMul", matrix_product}};
+}
+
+}  // namespace opweave::onnx

@@ -1,0 +1,158 @@
+// Reductions, and what else runs along an axis: softmax, ranking and the losses.
+
+#include <limits>
+
+#include "call.hpp"
+#include "opweave/ops/elementwise.hpp"
+#include "opweave/ops/indexing.hpp"
+#include "opweave/ops/loss.hpp"
+#include "opweave/ops/reduce.hpp"
+#include "opweave/ops/softmax.hpp"
+
+namespace opweave::onnx {
+namespace {
+
+using Reducer = Array (*)(const Array&, const ReduceOptions&);
+
+/// `since` is the opset that made the axes an input.
+template <Reducer function, int since = 18>
+Results reduce(const Call& c) {
+  std::optional<Integers> axes = c.list("axes", 1, since).value_or(Integers());
+  if (axes->empty() && !c.flag("noop_with_empty_axes")) axes.reset();
+  return {as(function(c[0], {checked_axes(axes, c[0].rank()), c.flag("keepdims", true)}),
+             c[0].dtype())};
+}
+
+Array as_real(const Array& x) { return is_floating(x.dtype()) ? widened(x) : as(x, DType::f64); }
+
+Array total(const Array& x, const ReduceOptions& o) { return sum(x, o); }
+Array product(const Array& x, const ReduceOptions& o) { return prod(x, o); }
+Array average(const Array& x, const ReduceOptions& o) {
+  return mean(is_floating(x.dtype()) ? x : as_real(x), o);
+}
+Array l1_norm(const Array& x, const ReduceOptions& o) { return sum(abs(x), o); }
+Array log_sum(const Array& x, const ReduceOptions& o) { return log(sum(as_real(x), o)); }
+
+Array sum_of_squares(const Array& x, const ReduceOptions& o) {
+  const Array wide = widened(x);
+  return sum(mul(wide, wide), o);
+}
+
+Array l2_norm(const Array& x, const ReduceOptions& o) {
+  return sqrt(sum_of_squares(as_real(x), o));
+}
+
+/// That of no elements is the opposite extreme of the dtype.
+template <bool greatest>
+Array extreme(const Array& x, const ReduceOptions& o) {
+  if (x.size() == 0) return extreme_like(x, !greatest).broadcast_to(any(x, o).shape());
+  return greatest ? max(x, o) : min(x, o);
+}
+
+Array log_sum_exp(const Array& given, const ReduceOptions& o) {
+  const Array x = as_real(given);
+  const Array peak = extreme<true>(x, {o.axes, true});
+  const Array shift = where(is_inf(peak), scalar_like(x, 0), peak);
+  const Array rest = log(sum(exp(sub(x, shift)), o));
+  return add(rest, shift.reshape(rest.shape()));
+}
+
+template <Array (*function)(const Array&, const ReduceOptions&, const Output&)>
+Results position_of(const Call& c) {
+  const int axis = c.axis(0);
+  const ReduceOptions options{axis, c.flag("keepdims", true)};
+  if (!c.flag("select_last_index")) return {function(c[0], options, {})};
+  const Array from_back = function(c[0].slice(axis, {.step = -1}), options, {});
+  return {sub(scalar(c[0].shape()[axis] - 1), from_back)};
+}
+
+/// Takes the extreme of what is left, `k` times. Of equal elements the first comes first.
+Results top_k(const Call& c) {
+  constexpr std::int64_t kMost = 1024;
+  const Array& x = c[0];
+  const int axis = c.axis(-1);
+  const std::int64_t k = c.opset < 10 ? c.required<std::int64_t>("k") : read_integer(c[1]);
+  if (k < 0 || k > x.shape()[axis]) invalid("k is ", k, ", expected 0 to ", x.shape()[axis]);
+  if (k > kMost) refuse("a k above ", kMost);
+  if (k == 0) return {x.slice(axis, {0, 0}), as(x.slice(axis, {0, 0}), DType::i64)};
+  const bool largest = c.flag("largest", true);
+  const Array places = positions(x.shape()[axis], x.rank() - 1 - axis);
+  const Array nan = is_nan(x);
+  // NaN counts as the greatest value.
+  const Array keys = where(nan, extreme_like(x, true), x);
+  Array left = as(scalar(1), DType::boolean);
+  Results picks;
+  while (std::ssize(picks) < k) {
+    const Array rest = where(left, keys, extreme_like(x, !largest));
+    const Array best = largest ? max(rest, {axis, true}) : min(rest, {axis, true});
+    const Array pick = argmax(logical_and(left, equal(keys, best)), {axis});
+    left = logical_and(left, not_equal(places, unsqueezed(pick, axis)));
+    picks.push_back(pick);
+  }
+  const Array indices = stacked(picks, axis);
+  return {gather(x, indices, {axis}), indices};
+}
+
+Results running_sum(const Call& c) {
+  return {cumsum(c[0], {read_integer(c[1]), c.flag("exclusive"), c.flag("reverse")})};
+}
+
+Array hardmax(const Array& x, const SoftmaxOptions& o, const Output&) {
+  if (x.size() == 0) return x;
+  const int axis = static_cast<int>(o.axis);
+  return as(equal(argmax(x, {axis, true}), positions(x.shape()[axis], x.rank() - 1 - axis)),
+            x.dtype());
+}
+
+/// Before opset 13 these ran over all axes from `axis` on.
+template <Array (*function)(const Array&, const SoftmaxOptions&, const Output&)>
+Results along_axis(const Call& c) {
+  const Array& x = c[0];
+  const int axis = c.axis(c.opset < 13 && x.rank() > 1 ? 1 : -1);
+  if (c.opset >= 13 || axis == x.rank() - 1) return {function(x, {axis}, {})};
+  return {function(flattened(x, axis), {1}, {}).reshape(x.shape())};
+}
+
+NllLossOptions loss_options(const Call& c) {
+  constexpr Reduction kReductions[] = {Reduction::mean, Reduction::sum, Reduction::none};
+  return {kReductions[c.choice("reduction", {"mean", "sum", "none"})],
+          c.integer("ignore_index", std::numeric_limits<std::int64_t>::min())};
+}
+
+Results likelihood_loss(const Call& c) {
+  return {nll_loss(c[0], as(c[1], DType::i64), c.optional(2), loss_options(c))};
+}
+
+Results cross_entropy_loss(const Call& c) {
+  const auto [reduction, ignored] = loss_options(c);
+  return {cross_entropy(c[0], as(c[1], DType::i64), c.optional(2), {reduction, ignored}),
+          c.wants(1) ? log_softmax(c[0], {1}) : Array()};
+}
+
+}  // namespace
+
+Family reduction_operators() {
+  return {
+      {"ArgMax", position_of<argmax>},
+      {"ArgMin", position_of<argmin>},
+      {"CumSum", running_sum},
+      {"Hardmax", along_axis<hardmax>},
+      {"LogSoftmax", along_axis<log_softmax>},
+      {"NegativeLogLikelihoodLoss", likelihood_loss},
+      {"ReduceL1", reduce<l1_norm>},
+      {"ReduceL2", reduce<l2_norm>},
+      {"ReduceLogSum", reduce<log_sum>},
+      {"ReduceLogSumExp", reduce<log_sum_exp>},
+      {"ReduceMax", reduce<extreme<true>>},
+      {"ReduceMean", reduce<average>},
+      {"ReduceMin", reduce<extreme<false>>},
+      {"ReduceProd", reduce<product>},
+      {"ReduceSum", reduce<total, 13>},
+      {"ReduceSumSquare", reduce<sum_of_squares>},
+      {"Softmax", along_axis<softmax>},
+      {"SoftmaxCrossEntropyLoss", cross_entropy_loss},
+      {"TopK", top_k},
+  };
+}
+
+}  // namespace opweave::onnx

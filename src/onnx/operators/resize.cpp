@@ -1,0 +1,265 @@
+// Resize and Upsample. What opweave's `resize` cannot do is done an axis at a time, as weighted
+// sums of the positions that `index_select` picks.
+
+#include "opweave/ops/resize.hpp"
+
+#include <algorithm>
+#include <cmath>
+
+#include "call.hpp"
+#include "opweave/ops/elementwise.hpp"
+#include "opweave/ops/indexing.hpp"
+#include "opweave/ops/reduce.hpp"
+
+namespace opweave::onnx {
+namespace {
+
+using Mode = ResizeOptions::Mode;
+using Rounding = ResizeOptions::Rounding;
+
+/// The first four are those of ResizeOptions.
+enum class Coordinates : std::uint8_t {
+  half_pixel,
+  pytorch_half_pixel,
+  align_corners,
+  asymmetric,
+  half_pixel_symmetric,
+  tf_half_pixel_for_nn,
+  tf_crop_and_resize,
+};
+
+struct Axis {
+  bool is_kept() const { return input == output && scale == 1 && start == 0 && end == 1; }
+
+  std::int64_t input = 0;
+  std::int64_t output = 0;
+  double scale = 1;
+  /// The region of interest.
+  double start = 0;
+  double end = 1;
+};
+
+struct Method {
+  Mode mode = Mode::nearest;
+  Coordinates coordinates = Coordinates::asymmetric;
+  /// If not given, down when enlarging and up when shrinking, as before opset 11.
+  std::optional<Rounding> rounding = {};
+  double cubic_coefficient = 0;
+  bool antialias = false;
+  bool exclude_outside = false;
+  double extrapolation = 0;
+};
+
+Method method_of(const Call& c) {
+  const auto mode = static_cast<Mode>(c.choice("mode", {"nearest", "linear", "cubic"}));
+  if (c.opset < 11) return {mode};
+  constexpr Rounding kRoundings[] = {Rounding::round_prefer_floor, Rounding::round_prefer_ceil,
+                                     Rounding::floor, Rounding::ceil};
+  return {mode,
+          static_cast<Coordinates>(
+              c.choice("coordinate_transformation_mode",
+                       {"half_pixel", "pytorch_half_pixel", "align_corners", "asymmetric",
+                        "half_pixel_symmetric", "tf_half_pixel_for_nn", "tf_crop_and_resize"})),
+          kRoundings[c.choice("nearest_mode",
+                              {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})],
+          c.real("cubic_coeff_a", -0.75),
+          c.flag("antialias"),
+          c.flag("exclude_outside"),
+          c.real("extrapolation_value", 0)};
+}
+
+std::int64_t whole_size(double size) {
+  if (!(size >= 0 && size <= 0x1p31)) invalid("an axis would get the size ", size);
+  return static_cast<std::int64_t>(size);
+}
+
+void set_scales(const std::vector<Axis*>& axes, const std::vector<double>& scales) {
+  expect_count("scales", scales.size(), axes.size());
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    if (!(scales[i] > 0)) invalid("a scale is ", scales[i], ", expected a positive number");
+    axes[i]->scale = scales[i];
+    // In f32, as the scale is, so that 0.7 of 10 is 7.
+    if (scales[i] != 1)
+      axes[i]->output =
+          whole_size(static_cast<float>(axes[i]->input) * static_cast<float>(scales[i]));
+  }
+}
+
+void set_sizes(const Call& c, const std::vector<Axis*>& axes, const Integers& sizes) {
+  expect_count("sizes", sizes.size(), axes.size());
+  std::vector<double> scales;
+  for (std::size_t i = 0; i < axes.size(); ++i) {
+    Axis& axis = *axes[i];
+    axis.output = bounded("sizes", sizes[i], 0);
+    if (axis.output != axis.input)
+      axis.scale = static_cast<double>(axis.output) /
+                   static_cast<double>(bounded("the input's shape", axis.input, 1));
+    scales.push_back(axis.scale);
+  }
+  const int policy = c.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
+  if (policy == 0) return;
+  for (Axis* axis : axes) {
+    axis->scale = policy == 1 ? std::ranges::min(scales) : std::ranges::max(scales);
+    axis->output = whole_size(std::round(axis->scale * static_cast<double>(axis->input)));
+  }
+}
+
+std::vector<double> old_scales(const Call& c) {
+  if (c.opset >= 9) return c[1].to_vector<double>();
+  if (c.opset >= 7) return c.required<std::vector<double>>("scales");
+  return {1, 1, c.required<double>("height_scale"), c.required<double>("width_scale")};
+}
+
+std::vector<Axis> axes_of(const Call& c, const Method& method) {
+  std::vector<Axis> all;
+  for (const std::int64_t size : c[0].shape()) all.push_back({size, size});
+  std::vector<Axis*> named;
+  for (const std::int64_t axis : checked_axes(c.find<Integers>("axes"), c[0].rank()))
+    named.push_back(&all[axis]);
+  if (c.opset < 11) {
+    set_scales(named, old_scales(c));
+  } else if (c.has(3) && c[3].size() > 0) {
+    set_sizes(c, named, read_integers(c[3]));
+  } else {
+    set_scales(named, c[2].to_vector<double>());
+  }
+  if (method.coordinates == Coordinates::tf_crop_and_resize) {
+    const std::vector<double> region = c[1].to_vector<double>();
+    expect_count("roi", region.size(), 2 * named.size());
+    for (std::size_t i = 0; i < named.size(); ++i) {
+      named[i]->start = region[i];
+      named[i]->end = region[named.size() + i];
+    }
+  }
+  return all;
+}
+
+std::optional<ResizeOptions> as_options(const Array& x, const Method& m,
+                                        const std::vector<Axis>& axes) {
+  const int rank = x.rank();
+  if (rank < 3 || rank > 5 || !axes[0].is_kept() || !axes[1].is_kept() || x.size() == 0) return {};
+  if (m.coordinates > Coordinates::asymmetric || m.antialias || m.exclude_outside) return {};
+  ResizeOptions options{.size = Dims(),
+                        .mode = m.mode,
+                        .coordinates = static_cast<ResizeOptions::Coordinates>(m.coordinates),
+                        .rounding = m.rounding.value_or(Rounding::floor),
+                        .cubic_coefficient = m.cubic_coefficient};
+  std::optional<double>* const scales[] = {&options.scale_width, &options.scale_height,
+                                           &options.scale_depth};
+  for (int i = 2; i < rank; ++i) {
+    const Axis& axis = axes[i];
+    if (axis.output == 0 || (axis.input == axis.output && axis.scale != 1)) return {};
+    if (!m.rounding && axis.scale < 1) return {};
+    options.size->push_back(axis.output);
+    if (axis.scale != static_cast<double>(axis.output) / static_cast<double>(axis.input))
+      *scales[rank - 1 - i] = axis.scale;
+  }
+  return options;
+}
+
+/// Where position `i` of the result lies in the input.
+double source_of(double i, const Axis& axis, Coordinates coordinates) {
+  const auto input = static_cast<double>(axis.input);
+  const auto output = static_cast<double>(axis.output);
+  const double centred = ((i + 0.5) / axis.scale) - 0.5;
+  switch (coordinates) {
+    case Coordinates::half_pixel: return centred;
+    case Coordinates::pytorch_half_pixel: return output > 1 ? centred : 0;
+    case Coordinates::align_corners: return output > 1 ? i * (input - 1) / (output - 1) : 0;
+    case Coordinates::asymmetric: return i / axis.scale;
+    case Coordinates::half_pixel_symmetric: return centred + ((input - (output / axis.scale)) / 2);
+    case Coordinates::tf_half_pixel_for_nn: return (i + 0.5) / axis.scale;
+    default: break;
+  }
+  const double length = (axis.end - axis.start) * (input - 1);
+  return (axis.start * (input - 1)) + (output > 1 ? i * length / (output - 1) : length / 2);
+}
+
+double rounded(double position, Rounding rounding) {
+  switch (rounding) {
+    case Rounding::floor: return std::floor(position);
+    case Rounding::ceil: return std::ceil(position);
+    case Rounding::round_prefer_floor: return std::ceil(position - 0.5);
+    default: return std::floor(position + 0.5);
+  }
+}
+
+double weight_at(double distance, const Method& m) {
+  const double d = std::abs(distance);
+  const double a = m.cubic_coefficient;
+  if (m.mode == Mode::linear) return std::max(1 - d, 0.0);
+  if (d <= 1) return ((((a + 2) * d) - (a + 3)) * d * d) + 1;
+  return d < 2 ? a * (d - 1) * (d - 2) * (d - 2) : 0;
+}
+
+/// Positions beyond an edge read the edge.
+Array pick(const Array& x, int axis, const Array& places) {
+  const Array inside = clamp(places, {0, static_cast<double>(x.shape()[axis] - 1)});
+  return index_select(x, as(inside, DType::i64), {axis});
+}
+
+Shape before_rest(Shape shape, const Array& x, int axis) {
+  shape.append(Dims::filled(x.rank() - 1 - axis, 1));
+  return shape;
+}
+
+Array interpolated(const Array& x, int index, const Axis& axis, const Method& m,
+                   const std::vector<double>& sources) {
+  const double squeeze = m.antialias ? std::min(axis.scale, 1.0) : 1;
+  const std::int64_t radius = whole_size(std::ceil((m.mode == Mode::linear ? 1 : 2) / squeeze));
+  std::vector<double> places;
+  std::vector<double> weights;
+  for (const double source : sources) {
+    for (std::int64_t tap = 1 - radius; tap <= radius; ++tap) {
+      const double place = std::floor(source) + static_cast<double>(tap);
+      const bool is_outside = place < 0 || place >= static_cast<double>(axis.input);
+      places.push_back(place);
+      weights.push_back(is_outside && m.exclude_outside ? 0
+                                                        : weight_at((place - source) * squeeze, m));
+    }
+  }
+  const Shape taps{axis.output, 2 * radius};
+  const Array raw = Array::from_values(taps, weights);
+  const Array shares =
+      as(div(raw, sum(raw, {1, true})), x.dtype()).reshape(before_rest(taps, x, index));
+  return sum(mul(pick(x, index, Array::from_values(taps, places)), shares), {index + 1});
+}
+
+Array resampled(const Array& x, int index, const Axis& axis, const Method& m) {
+  if (axis.output == 0) return x.slice(index, {0, 0});
+  std::vector<double> sources(axis.output);
+  for (std::int64_t i = 0; i < axis.output; ++i)
+    sources[i] = source_of(static_cast<double>(i), axis, m.coordinates);
+  Array result;
+  if (m.mode == Mode::nearest) {
+    std::vector<double> places = sources;
+    for (double& place : places)
+      place =
+          rounded(place, m.rounding.value_or(axis.scale < 1 ? Rounding::ceil : Rounding::floor));
+    result = pick(x, index, Array::from_values(axis.output, places));
+  } else {
+    result = interpolated(x, index, axis, m, sources);
+  }
+  if (m.coordinates != Coordinates::tf_crop_and_resize) return result;
+  const Array at = Array::from_values(before_rest(axis.output, x, index), sources);
+  const Array is_inside = equal(at, clamp(at, {0, static_cast<double>(axis.input - 1)}));
+  return where(is_inside, result, scalar_like(x, m.extrapolation));
+}
+
+Results resample(const Call& c) {
+  const Method method = method_of(c);
+  const std::vector<Axis> axes = axes_of(c, method);
+  if (method.mode != Mode::nearest && !is_floating(c[0].dtype())) refuse("interpolating integers");
+  if (const auto options = as_options(c[0], method, axes)) return {resize(c[0], *options)};
+  Array x = widened(c[0]);
+  for (int i = 0; i < x.rank(); ++i) {
+    if (!axes[i].is_kept()) x = resampled(x, i, axes[i], method);
+  }
+  return {as(x, c[0].dtype())};
+}
+
+}  // namespace
+
+Family resize_operators() { return {{"Resize", resample}, {"Upsample", resample}}; }
+
+}  // namespace opweave::onnx

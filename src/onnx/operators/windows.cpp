@@ -1,0 +1,233 @@
+// Convolutions and pools.
+
+#include <algorithm>
+#include <limits>
+
+#include "call.hpp"
+#include "opweave/ops/conv.hpp"
+#include "opweave/ops/elementwise.hpp"
+#include "opweave/ops/movement.hpp"
+#include "opweave/ops/pool.hpp"
+#include "opweave/ops/reduce.hpp"
+
+namespace opweave::onnx {
+namespace {
+
+enum class AutoPad : std::uint8_t { given, valid, same_upper, same_lower };
+
+const Array& image(const Call& c) {
+  if (c.ranked(0, 3).rank() > 5) refuse("more than three spatial axes");
+  return c[0];
+}
+
+/// A list of `count` values from `least` on, which is also their default.
+Dims sizes_of(const Call& c, std::string_view name, int count, std::int64_t least) {
+  const Integers values = c.find<Integers>(name).value_or(Integers(count, least));
+  expect_count(name, values.size(), count);
+  for (const std::int64_t value : values) bounded(name, value, least);
+  return Dims(values);
+}
+
+/// The attributes that these operators share.
+struct Window {
+  Window(const Call& c, const Dims& kernel);
+
+  int rank() const { return input.size(); }
+  std::int64_t span(int i) const { return ((kernel[i] - 1) * dilation[i]) + 1; }
+  bool is_same() const {
+    return auto_pad == AutoPad::same_upper || auto_pad == AutoPad::same_lower;
+  }
+  void share_padding(int i, std::int64_t total) {
+    before[i] = auto_pad == AutoPad::same_upper ? total / 2 : total - (total / 2);
+    after[i] = total - before[i];
+  }
+  /// Whether opweave's pools take this much padding.
+  bool has_little_padding() const;
+  /// The padding after each axis with which exactly the pool's windows fit.
+  Dims reach() const;
+
+  Dims input;
+  Dims kernel;
+  Dims stride;
+  Dims dilation;
+  Dims before;
+  Dims after;
+  AutoPad auto_pad;
+  bool ceil_mode;
+};
+
+Window::Window(const Call& c, const Dims& kernel)
+    : input(image(c).shape().from(2)),
+      kernel(kernel),
+      stride(sizes_of(c, "strides", rank(), 1)),
+      dilation(sizes_of(c, "dilations", rank(), 1)),
+      auto_pad(static_cast<AutoPad>(
+          c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}))),
+      ceil_mode(c.flag("ceil_mode") && auto_pad == AutoPad::given) {
+  expect_count("the kernel's shape", kernel.size(), rank());
+  const Dims pads =
+      auto_pad == AutoPad::given ? sizes_of(c, "pads", 2 * rank(), 0) : Dims::filled(2 * rank(), 0);
+  before = pads.first(rank());
+  after = pads.from(rank());
+  for (int i = 0; i < rank(); ++i) {
+    bounded("the kernel's shape", kernel[i], 1);
+    bounded("the input's shape", input[i], 0);
+    const std::int64_t last_start = (input[i] - 1) / stride[i] * stride[i];
+    if (is_same()) share_padding(i, std::max<std::int64_t>(last_start + span(i) - input[i], 0));
+  }
+}
+
+bool Window::has_little_padding() const {
+  for (int i = 0; i < rank(); ++i) {
+    if (std::max(before[i], after[i]) > span(i) / 2) return false;
+  }
+  return true;
+}
+
+Dims Window::reach() const {
+  Dims ends = after;
+  for (int i = 0; ceil_mode && i < rank(); ++i) {
+    const std::int64_t room = before[i] + input[i] + after[i] - span(i);
+    std::int64_t last_start = (room + stride[i] - 1) / stride[i] * stride[i];
+    if (last_start >= before[i] + input[i]) last_start -= stride[i];
+    ends[i] = std::max<std::int64_t>(last_start + span(i) - before[i] - input[i], 0);
+  }
+  return ends;
+}
+
+Window pool_window(const Call& c) { return {c, Dims(c.required<Integers>("kernel_shape"))}; }
+Window conv_window(const Call& c) { return {c, c.ranked(1, 3).shape().from(2)}; }
+
+Results convolve(const Call& c) {
+  const Window w = conv_window(c);
+  return {conv(c[0], c[1], c.optional(2),
+               {w.stride, w.before, w.dilation, c.integer("group", 1), w.after})};
+}
+
+Results convolve_transposed(const Call& c) {
+  Window w = conv_window(c);
+  Dims extra = sizes_of(c, "output_padding", w.rank(), 0);
+  std::optional<Integers> wanted = c.find<Integers>("output_shape");
+  // Some exporters write the batch and the channels too.
+  if (wanted && std::ssize(*wanted) == w.rank() + 2)
+    wanted->erase(wanted->begin(), wanted->begin() + 2);
+  if (wanted) expect_count("output_shape", wanted->size(), w.rank());
+  for (int i = 0; (wanted || w.is_same()) && i < w.rank(); ++i) {
+    const std::int64_t size =
+        wanted ? bounded("output_shape", (*wanted)[i], 0) : w.input[i] * w.stride[i];
+    const std::int64_t excess = ((w.input[i] - 1) * w.stride[i]) - size + w.span(i) + extra[i];
+    w.share_padding(i, std::max<std::int64_t>(excess, 0));
+    extra[i] -= std::min<std::int64_t>(excess, 0);
+  }
+  return {conv_transpose(c[0], c[1], c.optional(2),
+                         {w.stride, w.before, w.dilation, c.integer("group", 1), w.after, extra})};
+}
+
+/// The sum over each window, as a convolution with ones.
+Array window_sums(const Array& x, const Window& w, const Dims& before, const Dims& after) {
+  Shape planes{x.shape().first(2).product(), 1};
+  planes.append(x.shape().from(2));
+  Shape kernel{1, 1};
+  kernel.append(w.kernel);
+  const Array sums = conv(x.reshape(planes), fill({kernel, x.dtype(), 1}), {},
+                          {w.stride, before, w.dilation, 1, after});
+  Shape shape = x.shape().first(2);
+  shape.append(sums.shape().from(2));
+  return sums.reshape(shape);
+}
+
+Results pool_average(const Call& c) {
+  const Window w = pool_window(c);
+  const bool counts_padding = c.flag("count_include_pad");
+  if (w.has_little_padding() && w.dilation == Dims::filled(w.rank(), 1))
+    return {avg_pool(c[0], {w.kernel, w.stride, w.before, w.ceil_mode, counts_padding, w.after})};
+  const Array x = widened(c[0]);
+  Shape plane{1, 1};
+  plane.append(w.input);
+  const Array counted = pad(fill({plane, x.dtype(), 1}),
+                            {w.before, w.after, PadMode::constant, counts_padding ? 1.0 : 0.0});
+  Dims overhang = w.reach();
+  for (int i = 0; i < w.rank(); ++i) overhang[i] -= w.after[i];
+  const Dims none = Dims::filled(w.rank(), 0);
+  const Array counts = window_sums(pad(counted, {none, overhang}), w, none, none);
+  return {as(div(window_sums(x, w, w.before, w.reach()), counts), c[0].dtype())};
+}
+
+/// From positions within a channel to positions in all of `x`, as ONNX counts them.
+Array whole_indices(const Call& c, const Window& w, Array indices) {
+  if (c.flag("storage_order")) {
+    Array reversed = scalar(0);
+    for (int i = 0; i < w.rank(); ++i) {
+      const Array position =
+          remainder(div(indices, scalar(w.input.from(i + 1).product())), scalar(w.input[i]));
+      reversed = add(reversed, mul(position, scalar(w.input.first(i).product())));
+    }
+    indices = reversed;
+  }
+  Shape planes = c[0].shape().first(2);
+  planes.append(Dims::filled(w.rank(), 1));
+  return add(indices, mul(positions(planes.product()).reshape(planes), scalar(w.input.product())));
+}
+
+Results pool_maximum(const Call& c) {
+  const Window w = pool_window(c);
+  const DType dtype = c[0].dtype();
+  const Array x = is_floating(dtype) ? c[0] : as(c[0], DType::f32);
+  if (!w.has_little_padding()) {
+    if (c.wants(1)) refuse("giving indices with more padding than half of the window");
+    const Array padded =
+        pad(x, {w.before, w.reach(), PadMode::constant, -std::numeric_limits<double>::infinity()});
+    return {as(max_pool(padded, {.kernel = w.kernel, .stride = w.stride, .dilation = w.dilation}),
+               dtype)};
+  }
+  const MaxPoolOptions options{w.kernel, w.stride, w.before, w.ceil_mode, w.dilation, w.after};
+  if (!c.wants(1)) return {as(max_pool(x, options), dtype)};
+  const auto [values, indices] = max_pool_saving(x, options);
+  return {as(values, dtype), whole_indices(c, w, indices)};
+}
+
+/// The p-norm, with `total` in the place of the sum.
+template <class Total>
+Results norm_by(const Call& c, const Total& total) {
+  const Array x = widened(c[0]);
+  const auto p = static_cast<double>(bounded("p", c.integer("p", 2), 1));
+  return {as(pow(total(pow(abs(x), scalar_like(x, p))), scalar_like(x, 1 / p)), c[0].dtype())};
+}
+
+Results pool_norm(const Call& c) {
+  const Window w = pool_window(c);
+  return norm_by(c, [&](const Array& x) { return window_sums(x, w, w.before, w.reach()); });
+}
+
+bool is_image(const Array& x) { return x.rank() >= 3 && x.rank() <= 5; }
+ReduceOptions over_space(const Call& c) {
+  return {Dims::iota(c.ranked(0, 2).rank()).from(2), true};
+}
+
+Results global_norm(const Call& c) {
+  return norm_by(c, [&](const Array& x) { return sum(x, over_space(c)); });
+}
+
+Results global_average(const Call& c) {
+  return {is_image(c[0]) ? global_avg_pool(c[0]) : mean(c[0], over_space(c))};
+}
+Results global_maximum(const Call& c) {
+  return {is_image(c[0]) ? global_max_pool(c[0]) : max(c[0], over_space(c))};
+}
+
+}  // namespace
+
+Family window_operators() {
+  return {
+      {"AveragePool", pool_average},
+      {"Conv", convolve},
+      {"ConvTranspose", convolve_transposed},
+      {"GlobalAveragePool", global_average},
+      {"GlobalLpPool", global_norm},
+      {"GlobalMaxPool", global_maximum},
+      {"LpPool", pool_norm},
+      {"MaxPool", pool_maximum},
+  };
+}
+
+}  // namespace opweave::onnx

@@ -1,0 +1,89 @@
+#include <algorithm>
+
+#include "model.hpp"
+#include "opweave/extend/text.hpp"
+
+namespace opweave::onnx {
+namespace {
+
+constexpr int kGiven = -1;
+
+/// The node that defines each name, or kGiven.
+std::map<std::string_view, int> definitions(const Block& block) {
+  std::map<std::string_view, int> defined;
+  for (const std::string& name : block.inputs) defined[name] = kGiven;
+  for (const auto& [name, array] : block.constants) defined[name] = kGiven;
+  for (int i = 0; i < std::ssize(block.nodes); ++i) {
+    for (const std::string& name : block.nodes[i].outputs) {
+      if (!name.empty() && !defined.emplace(name, i).second)
+        fail(ErrorCode::invalid_argument, "the value '", name, "' is defined twice");
+    }
+  }
+  return defined;
+}
+
+std::vector<std::string_view> names_read(const Node& node) {
+  std::vector<std::string_view> names(node.inputs.begin(), node.inputs.end());
+  for (const auto& [name, attribute] : node.attributes) {
+    if (const Subgraph* graph = std::get_if<Subgraph>(&attribute))
+      names.insert(names.end(), (*graph)->captures.begin(), (*graph)->captures.end());
+  }
+  std::erase(names, "");
+  return names;
+}
+
+/// Depth first, so that nodes that are in order stay so. Without recursion, for long graphs.
+std::vector<int> sorted(const std::vector<Node>& nodes, std::vector<std::vector<int>> needs) {
+  enum class State : std::uint8_t { unseen, open, done };
+  std::vector<State> states(nodes.size());
+  std::vector<int> order;
+  std::vector<int> path;
+  const auto visit = [&](int node) {
+    if (states[node] == State::open) {
+      fail(ErrorCode::invalid_argument, "the graph has a cycle: the node '", nodes[node].name,
+           "' depends on its own result");
+    }
+    if (states[node] == State::done) return;
+    states[node] = State::open;
+    path.push_back(node);
+  };
+  for (int root = 0; root < std::ssize(nodes); ++root) {
+    for (visit(root); !path.empty();) {
+      const int node = path.back();
+      if (needs[node].empty()) {
+        states[node] = State::done;
+        order.push_back(node);
+        path.pop_back();
+      } else {
+        visit(needs[node].back());
+        needs[node].pop_back();
+      }
+    }
+  }
+  return order;
+}
+
+}  // namespace
+
+void put_in_order(Block& block) {
+  const std::map<std::string_view, int> defined = definitions(block);
+  const auto producer = [&](std::string_view name) {
+    if (const auto found = defined.find(name); found != defined.end()) return found->second;
+    block.captures.emplace(name);
+    return kGiven;
+  };
+  for (const std::string& name : block.outputs) producer(name);
+  std::vector<std::vector<int>> needs(block.nodes.size());
+  for (std::size_t i = 0; i < needs.size(); ++i) {
+    for (const std::string_view name : names_read(block.nodes[i])) {
+      if (const int node = producer(name); node != kGiven) needs[i].push_back(node);
+    }
+  }
+  std::vector<Node> nodes;
+  nodes.reserve(needs.size());
+  for (const int node : sorted(block.nodes, std::move(needs)))
+    nodes.push_back(std::move(block.nodes[node]));
+  block.nodes = std::move(nodes);
+}
+
+}  // namespace opweave::onnx

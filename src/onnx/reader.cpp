@@ -1,0 +1,278 @@
+// The messages of onnx.proto as a Model. Each function names the numbers of the fields it reads.
+
+#include "call.hpp"
+#include "model.hpp"
+#include "wire.hpp"
+
+namespace opweave::onnx {
+namespace {
+
+constexpr std::int64_t kOldestOpset = 6;
+constexpr std::int64_t kNewestOpset = 29;
+
+bool is_default(std::string_view domain) { return domain.empty() || domain == "ai.onnx"; }
+
+std::string qualified(std::string_view domain, std::string_view name, std::string_view overload) {
+  return text(is_default(domain) ? "" : text(domain, "."), name, overload.empty() ? "" : ":",
+              overload);
+}
+
+/// The last value of a field that is a string or a message.
+std::optional<std::string_view> find(const std::vector<Field>& fields, int number) {
+  std::optional<std::string_view> found;
+  for (const Field& field : fields) {
+    if (field.number == number) found = field.bytes();
+  }
+  return found;
+}
+
+std::string_view get(const std::vector<Field>& fields, int number) {
+  return find(fields, number).value_or("");
+}
+
+std::vector<std::string_view> repeated(const std::vector<Field>& fields, int number) {
+  std::vector<std::string_view> found;
+  for (const Field& field : fields) {
+    if (field.number == number) found.push_back(field.bytes());
+  }
+  return found;
+}
+
+std::vector<std::string> strings(const std::vector<Field>& fields, int number) {
+  const std::vector<std::string_view> found = repeated(fields, number);
+  return {found.begin(), found.end()};
+}
+
+std::int64_t integer(const std::vector<Field>& fields, int number, std::int64_t value = 0) {
+  for (const Field& field : fields) {
+    if (field.number == number) value = field.integer();
+  }
+  return value;
+}
+
+std::vector<Dimension> read_shape(std::string_view message) {
+  enum : std::uint8_t { kDim = 1, kValue = 1, kParam = 2 };
+  std::vector<Dimension> shape;
+  for (const std::string_view dim : repeated(fields_of(message), kDim)) {
+    const std::vector<Field> fields = fields_of(dim);
+    Dimension& dimension =
+        shape.emplace_back(std::max(integer(fields, kValue, -1), Dimension::kDynamic));
+    // Exporters write these for sizes that have nothing to do with each other.
+    if (const std::string_view name = get(fields, kParam); name != "?" && name != "None")
+      dimension.name = name;
+  }
+  return shape;
+}
+
+std::string value_name(std::string_view value_info) {
+  return std::string(get(fields_of(value_info), 1));
+}
+
+Graph::Input read_input(std::string_view value_info) {
+  enum : std::uint8_t { kType = 2, kTensorType = 1, kElementType = 1, kShape = 2 };
+  const auto tensor = find(fields_of(get(fields_of(value_info), kType)), kTensorType);
+  if (!tensor) refuse("an input that is not a tensor");
+  const std::vector<Field> fields = fields_of(*tensor);
+  Graph::Input input{value_name(value_info), dtype_from(integer(fields, kElementType))};
+  if (const auto shape = find(fields, kShape)) input.shape = read_shape(*shape);
+  return input;
+}
+
+class Reader {
+ public:
+  explicit Reader(const ReadExternal& read_external) : read_external_(read_external) {}
+
+  Model model(std::string_view message);
+
+ private:
+  enum : std::uint8_t { kGraphInput = 11 };
+
+  /// Goes on after something that is not supported, so that one error can list it all.
+  void noting_refusals(const std::function<void()>& read);
+  void report(const Model& model);
+
+  std::int64_t opset(const std::vector<std::string_view>& imports, std::int64_t otherwise);
+  std::optional<Attribute> value(const std::vector<Field>& attribute, int depth);
+  void attribute(std::string_view message, Node& node, int depth);
+  Node node(std::string_view message, int depth);
+  Block graph(std::string_view message, int depth);
+  void function(std::string_view message, Model& model);
+
+  const ReadExternal& read_external_;
+  std::set<std::string> used_;
+  std::set<std::string> refusals_;
+};
+
+void Reader::noting_refusals(const std::function<void()>& read) {
+  try {
+    read();
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unsupported) throw;
+    refusals_.insert(error.what());
+  }
+}
+
+void Reader::report(const Model& model) {
+  std::vector<std::string> missing;
+  for (const std::string& op : used_) {
+    if (model.functions.contains(op)) continue;
+    if (!operators().contains(op)) {
+      missing.push_back(op);
+    } else if (model.opset == 0) {
+      fail(ErrorCode::invalid_argument, "it uses ", op, " and imports no opset");
+    }
+  }
+  std::vector<std::string> lines;
+  if (!missing.empty()) lines.push_back(text("these operators are not supported: ", join(missing)));
+  lines.insert(lines.end(), refusals_.begin(), refusals_.end());
+  if (!lines.empty()) fail(ErrorCode::unsupported, join(lines, "; "));
+}
+
+std::int64_t Reader::opset(const std::vector<std::string_view>& imports, std::int64_t otherwise) {
+  enum : std::uint8_t { kDomain = 1, kVersion = 2 };
+  for (const std::string_view entry : imports) {
+    const std::vector<Field> fields = fields_of(entry);
+    if (!is_default(get(fields, kDomain))) continue;
+    const std::int64_t version = integer(fields, kVersion);
+    if (version < kOldestOpset || version > kNewestOpset) {
+      refusals_.insert(text("opset ", version, " is not supported, expected ", kOldestOpset, " to ",
+                            kNewestOpset));
+    }
+    return version;
+  }
+  return otherwise;
+}
+
+/// Nothing for a kind that no operator here takes.
+std::optional<Attribute> Reader::value(const std::vector<Field>& attribute, int depth) {
+  // Up to kInts, the field that holds a value is numbered one above the value's type.
+  enum : std::uint8_t { kFloat = 2, kInt, kString, kTensor, kGraph, kFloats, kInts, kType = 20 };
+  const std::int64_t type = integer(attribute, kType);
+  if (type < 1 || type >= kInts) return std::nullopt;
+  const int number = static_cast<int>(type) + 1;
+  std::vector<std::int64_t> integers;
+  std::string bytes;
+  for (const Field& field : attribute) {
+    if (field.number == kInts) field.append_to(integers);
+    if (field.number == kFloat || field.number == kFloats)
+      bytes += field.elements(Field::Type::fixed32);
+  }
+  std::vector<float> reals(bytes.size() / sizeof(float));
+  bytes.copy(reinterpret_cast<char*>(reals.data()), bytes.size());
+  switch (number) {
+    case kFloat: return reals.empty() ? 0.0 : reals.back();
+    case kInt: return integer(attribute, number);
+    case kString: return std::string(get(attribute, number));
+    case kTensor: return read_tensor(get(attribute, number), read_external_).values;
+    case kGraph: return std::make_shared<const Block>(graph(get(attribute, number), depth + 1));
+    case kFloats: return std::vector<double>(reals.begin(), reals.end());
+    default: return integers;
+  }
+}
+
+void Reader::attribute(std::string_view message, Node& node, int depth) {
+  enum : std::uint8_t { kName = 1, kReference = 21 };
+  const std::vector<Field> fields = fields_of(message);
+  const std::string name(get(fields, kName));
+  if (const std::string_view reference = get(fields, kReference); !reference.empty()) {
+    node.references[name] = reference;
+    return;
+  }
+  noting_refusals([&] {
+    if (std::optional<Attribute> found = value(fields, depth)) {
+      node.attributes[name] = *std::move(found);
+    } else if (operators().contains(node.op)) {
+      refuse("the type of the attribute ", name, " of ", node.op);
+    }
+  });
+}
+
+Node Reader::node(std::string_view message, int depth) {
+  enum : std::uint8_t { kInput = 1, kOutput, kName, kOpType, kAttribute, kDomain = 7, kOverload };
+  const std::vector<Field> fields = fields_of(message);
+  Node node;
+  node.op = qualified(get(fields, kDomain), get(fields, kOpType), get(fields, kOverload));
+  node.inputs = strings(fields, kInput);
+  node.outputs = strings(fields, kOutput);
+  node.name = get(fields, kName);
+  if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs[0];
+  for (const std::string_view item : repeated(fields, kAttribute)) attribute(item, node, depth);
+  used_.insert(node.op);
+  return node;
+}
+
+Block Reader::graph(std::string_view message, int depth) {
+  enum : std::uint8_t { kNode = 1, kInitializer = 5, kOutput = 12, kSparseInitializer = 15 };
+  if (depth > kMaxNesting) refuse("nesting graphs more than ", kMaxNesting, " deep");
+  const std::vector<Field> fields = fields_of(message);
+  if (find(fields, kSparseInitializer)) refusals_.insert("a sparse initializer is not supported");
+  Block block;
+  for (const std::string_view item : repeated(fields, kGraphInput))
+    block.inputs.push_back(value_name(item));
+  for (const std::string_view item : repeated(fields, kOutput))
+    block.outputs.push_back(value_name(item));
+  for (const std::string_view item : repeated(fields, kInitializer)) {
+    noting_refusals([&] {
+      const auto [name, values] = read_tensor(item, read_external_);
+      block.constants[name] = values;
+    });
+  }
+  for (const std::string_view item : repeated(fields, kNode))
+    block.nodes.push_back(node(item, depth));
+  put_in_order(block);
+  return block;
+}
+
+void Reader::function(std::string_view message, Model& model) {
+  enum : std::uint8_t {
+    kName = 1,
+    kInput = 4,
+    kOutput = 5,
+    kNode = 7,
+    kOpset = 9,
+    kDomain = 10,
+    kDefault = 11,
+    kOverload = 13,
+  };
+  const std::vector<Field> fields = fields_of(message);
+  Function function;
+  function.opset = opset(repeated(fields, kOpset), model.opset);
+  function.body.inputs = strings(fields, kInput);
+  function.body.outputs = strings(fields, kOutput);
+  for (const std::string_view item : repeated(fields, kNode))
+    function.body.nodes.push_back(node(item, 0));
+  put_in_order(function.body);
+  Node defaults;
+  for (const std::string_view item : repeated(fields, kDefault)) attribute(item, defaults, 0);
+  function.defaults = std::move(defaults.attributes);
+  if (model.opset == 0) model.opset = function.opset;
+  model.functions[qualified(get(fields, kDomain), get(fields, kName), get(fields, kOverload))] =
+      std::move(function);
+}
+
+Model Reader::model(std::string_view message) {
+  enum : std::uint8_t { kGraph = 7, kOpset = 8, kFunction = 25 };
+  const std::vector<Field> fields = fields_of(message);
+  const std::optional<std::string_view> main = find(fields, kGraph);
+  const std::vector<std::string_view> imports = repeated(fields, kOpset);
+  if (!main || imports.empty()) {
+    fail(ErrorCode::invalid_argument, "it is truncated or not an ONNX model: it has no ",
+         main ? "opset" : "graph");
+  }
+  Model model;
+  model.opset = opset(imports, 0);
+  model.graph = graph(*main, 0);
+  for (const std::string_view item : repeated(fields_of(*main), kGraphInput))
+    noting_refusals([&] { model.inputs.push_back(read_input(item)); });
+  for (const std::string_view item : repeated(fields, kFunction)) function(item, model);
+  report(model);
+  return model;
+}
+
+}  // namespace
+
+Model read_model(std::string_view message, const ReadExternal& read_external) {
+  return Reader(read_external).model(message);
+}
+
+}  // namespace opweave::onnx

@@ -1,0 +1,160 @@
+#include "tensors.hpp"
+
+#include <charconv>
+#include <map>
+
+#include "opweave/extend/text.hpp"
+#include "wire.hpp"
+
+namespace opweave::onnx {
+namespace {
+
+/// A TensorProto's fields.
+struct Stored {
+  explicit Stored(std::string_view message);
+
+  std::string name;
+  std::vector<std::int64_t> dims;
+  std::int64_t data_type = 0;
+  std::string_view raw;
+  /// The bytes of `float_data` or `double_data`.
+  std::string reals;
+  std::vector<std::int64_t> integers;
+  bool is_external = false;
+  std::map<std::string_view, std::string_view> external;
+};
+
+Stored::Stored(std::string_view message) {
+  enum : std::uint8_t {
+    kDims = 1,
+    kDataType = 2,
+    kFloats = 4,
+    kInt32s = 5,
+    kInt64s = 7,
+    kName = 8,
+    kRaw = 9,
+    kDoubles = 10,
+    kExternal = 13,
+    kLocation = 14,
+  };
+  for (const Field& field : fields_of(message)) {
+    switch (field.number) {
+      case kDims: field.append_to(dims); break;
+      case kDataType: data_type = field.integer(); break;
+      case kFloats: reals += field.elements(Field::Type::fixed32); break;
+      case kDoubles: reals += field.elements(Field::Type::fixed64); break;
+      case kInt32s:
+      case kInt64s: field.append_to(integers); break;
+      case kName: name = field.bytes(); break;
+      case kRaw: raw = field.bytes(); break;
+      case kLocation: is_external = field.integer() != 0; break;
+      case kExternal: {
+        std::string_view key;
+        std::string_view value;
+        for (const Field& part : fields_of(field.bytes()))
+          (part.number == 1 ? key : value) = part.bytes();
+        external[key] = value;
+        break;
+      }
+      default: break;
+    }
+  }
+}
+
+ExternalData external_data(const Stored& tensor, std::int64_t length) {
+  const auto number = [&](std::string_view key, std::int64_t value) {
+    const auto found = tensor.external.find(key);
+    if (found == tensor.external.end()) return value;
+    const std::string digits(found->second);
+    const char* const last = digits.data() + digits.size();
+    const auto [end, error] = std::from_chars(digits.data(), last, value);
+    if (error != std::errc() || end != last || value < 0)
+      fail(ErrorCode::invalid_argument, "its ", key, " is '", digits,
+           "', expected a count of bytes");
+    return value;
+  };
+  const auto location = tensor.external.find("location");
+  if (location == tensor.external.end())
+    fail(ErrorCode::invalid_argument, "its external data has no location");
+  return {std::string(location->second), number("offset", 0), number("length", length)};
+}
+
+/// The one copy that a weight takes. It is made as bytes, because the file aligns nothing.
+Array frozen(std::string_view bytes, const Descriptor& descriptor) {
+  if (std::ssize(bytes) != descriptor.extent().size()) {
+    fail(ErrorCode::invalid_argument, "it has ", bytes.size(), " bytes, expected ",
+         descriptor.extent().size(), " for ", descriptor.dtype(), descriptor.shape());
+  }
+  if (bytes.empty()) return freeze(Array::empty(descriptor));
+  const Array source = Array::borrow(bytes.data(), {DType::u8, std::ssize(bytes)});
+  const Array copy =
+      freeze(descriptor.dtype() == DType::boolean ? source.astype(DType::boolean) : source);
+  return Array(copy.storage(), descriptor).as_read_only();
+}
+
+Array values_of(const Stored& tensor, const ReadExternal& read_external) {
+  const Descriptor descriptor(dtype_from(tensor.data_type), Dims(tensor.dims));
+  if (tensor.is_external)
+    return frozen(read_external(external_data(tensor, descriptor.extent().size())), descriptor);
+  if (!tensor.raw.empty()) return frozen(tensor.raw, descriptor);
+  if (!tensor.reals.empty()) return frozen(tensor.reals, descriptor);
+  // Each integer holds one element in its low bytes, those of half types too.
+  std::string bytes;
+  for (const std::int64_t& value : tensor.integers)
+    bytes.append(reinterpret_cast<const char*>(&value), size_of(descriptor.dtype()));
+  return frozen(bytes, descriptor);
+}
+
+}  // namespace
+
+Tensor read_tensor(std::string_view message, const ReadExternal& read_external) {
+  const Stored tensor(message);
+  try {
+    return {tensor.name, values_of(tensor, read_external)};
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::unsupported) throw;
+    fail(error.code(), "the tensor '", tensor.name, "': ", error.what());
+  }
+}
+
+DType dtype_from(std::int64_t data_type) {
+  struct Known {
+    std::string_view name;
+    std::optional<DType> dtype = {};
+  };
+  static constexpr Known kTypes[] = {{"undefined"},
+                                     {"float", DType::f32},
+                                     {"uint8", DType::u8},
+                                     {"int8", DType::s8},
+                                     {"uint16"},
+                                     {"int16"},
+                                     {"int32", DType::i32},
+                                     {"int64", DType::i64},
+                                     {"string"},
+                                     {"bool", DType::boolean},
+                                     {"float16", DType::f16},
+                                     {"double", DType::f64},
+                                     {"uint32"},
+                                     {"uint64"},
+                                     {"complex64"},
+                                     {"complex128"},
+                                     {"bfloat16", DType::bf16},
+                                     {"float8e4m3fn"},
+                                     {"float8e4m3fnuz"},
+                                     {"float8e5m2"},
+                                     {"float8e5m2fnuz"},
+                                     {"uint4"},
+                                     {"int4"},
+                                     {"float4e2m1"},
+                                     {"float8e8m0"},
+                                     {"uint2"},
+                                     {"int2"},
+                                     {"float6e2m3"},
+                                     {"float6e3m2"}};
+  const bool is_known = data_type >= 0 && data_type < std::ssize(kTypes);
+  if (is_known && kTypes[data_type].dtype) return *kTypes[data_type].dtype;
+  fail(ErrorCode::unsupported, "the data type ",
+       is_known ? text(kTypes[data_type].name) : text(data_type), " is not supported");
+}
+
+}  // namespace opweave::onnx

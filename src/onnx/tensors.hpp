@@ -1,0 +1,33 @@
+#pragma once
+
+#include <functional>
+#include <string>
+#include <string_view>
+
+#include "opweave/array.hpp"
+
+namespace opweave::onnx {
+
+/// Where a tensor's bytes are, if not in the model. Neither number is negative.
+struct ExternalData {
+  std::string location;
+  std::int64_t offset = 0;
+  std::int64_t length = 0;
+};
+
+/// Gives exactly `length` bytes, or throws.
+using ReadExternal = std::function<std::string_view(const ExternalData&)>;
+
+struct Tensor {
+  std::string name;
+  /// Frozen.
+  Array values;
+};
+
+/// From a TensorProto.
+Tensor read_tensor(std::string_view message, const ReadExternal& read_external);
+
+/// For a TensorProto.DataType. Refuses one that opweave lacks, by its name.
+DType dtype_from(std::int64_t data_type);
+
+}  // namespace opweave::onnx

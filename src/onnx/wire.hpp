@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+/// Protocol Buffers' wire format, through that library's coded streams. There are no generated
+/// classes: they would copy every weight, and could clash with another ONNX in the process.
+namespace opweave::onnx {
+
+/// A field as it lies in its message. Each accessor throws if the field is of another wire type.
+struct Field {
+  enum class Type : std::uint8_t { varint = 0, fixed64 = 1, delimited = 2, fixed32 = 5 };
+
+  std::int64_t integer() const;
+  /// A string or a message.
+  std::string_view bytes() const;
+  /// For repeated fields, packed or not.
+  void append_to(std::vector<std::int64_t>& values) const;
+  std::string_view elements(Type element) const;
+
+  int number = 0;
+  Type type = Type::varint;
+  std::uint64_t value = 0;
+  std::string_view payload;
+  /// With its tag.
+  std::string_view whole;
+};
+
+/// Throws if the message is cut short or malformed.
+std::vector<Field> fields_of(std::string_view message);
+
+void append_field(std::string& message, int number, std::string_view bytes);
+
+}  // namespace opweave::onnx
