@@ -28,6 +28,8 @@ conv:
     aliasing: true
   channel_scale: {inputs: [[2, 4, 3, 3], [6, 4, 1, 1]], epilogue: [mul: [6, 1, 1], add: []]}
   steps_after_relu: {inputs: [[2, 4, 3, 3], [6, 4, 1, 1]], epilogue: [relu, add: [3], mul: [2, 1, 3, 1]]}
+  gated: {inputs: [[1, 16, 8, 8], [16, 16, 3, 3], [16]], epilogue: [add: [1, 16, 6, 6], silu, mul: [16, 1, 1]]}
+  bounded: {inputs: [{shape: [1, 8, 5, 5], special: true}, [8, 8, 1, 1], [8]], epilogue: [relu6]}
   relu_keeps_nan: {inputs: [{shape: [1, 2, 5, 5], special: true}, [4, 2, 1, 1]], epilogue: [relu]}
   resnet_3x3: {inputs: [[1, 128, 28, 28], [128, 128, 3, 3], [128]], options: {padding: 1}, benchmark: true}
 

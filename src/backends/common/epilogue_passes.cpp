@@ -2,6 +2,12 @@
 
 namespace opweave {
 
+bool keeps_rounded_values(const Problem& problem, std::size_t first) {
+  return std::ranges::all_of(std::span(problem.epilogue).subspan(first), [](Problem::Step step) {
+    return step.function == Epilogue::Function::relu || step.function == Epilogue::Function::relu6;
+  });
+}
+
 EpiloguePasses::EpiloguePasses(Mapper mapper, const Problem& problem, Plan& plan,
                                std::size_t first) {
   const std::string chain = chain_of("", problem, first);

@@ -6,6 +6,10 @@
 
 namespace opweave {
 
+/// Whether the steps from number `first` on give the same for a result that was rounded before
+/// them.
+bool keeps_rounded_values(const Problem& problem, std::size_t first);
+
 /// Steps of an epilogue as one pass over a kernel's finished output.
 class EpiloguePasses {
  public:

@@ -2,18 +2,22 @@
 
 #include <algorithm>
 
+#include "backends/common/epilogue_passes.hpp"
+#include "opweave/invoke.hpp"
+
 namespace opweave::cpu {
 namespace {
 
-/// The problem with f32 for every half type, or nothing if it has none.
-std::optional<Problem> in_f32(Problem problem) {
+/// The problem with f32 for every half type from this input on, or nothing if it has none.
+std::optional<Problem> in_f32(Problem problem, int first_input) {
   bool changed = false;
   const auto widen = [&](Descriptor& d) {
     if (!d || !is_half(d.dtype())) return;
     d = d.like(DType::f32, d.shape());
     changed = true;
   };
-  for (Problem::Input& input : problem.inputs) widen(input.descriptor);
+  for (Problem::Input& input : std::span(problem.inputs).subspan(first_input))
+    widen(input.descriptor);
   for (Problem::Result& output : problem.outputs) {
     if (!output.spec || !is_half(output.spec->dtype)) continue;
     changed = true;
@@ -22,6 +26,21 @@ std::optional<Problem> in_f32(Problem problem) {
     if (output.request == Request::accumulate) output.request = Request::write;
   }
   return changed ? std::optional(std::move(problem)) : std::nullopt;
+}
+
+Kernel widened(const Kernel& kernel, std::string_view suffix,
+               std::optional<Problem> (*widen)(const Problem&)) {
+  Kernel result = kernel;
+  result.name += suffix;
+  result.variants = [kernel, widen](const Problem& problem) -> std::vector<std::string> {
+    const std::optional<Problem> wide = widen(problem);
+    if (!wide) return {};
+    return kernel.variants ? kernel.variants(*wide) : std::vector<std::string>{""};
+  };
+  result.plan = [kernel, widen](const Problem& problem, const std::string& variant) {
+    return kernel.plan(widen(problem).value_or(problem), variant);
+  };
+  return result;
 }
 
 }  // namespace
@@ -35,18 +54,15 @@ Kernel highway_kernel(const std::string& op, Planner planner) {
 }
 
 void add_with_halves(std::vector<Kernel>& kernels, const Kernel& kernel) {
-  Kernel widened = kernel;
-  widened.name += "_in_f32";
-  widened.variants = [kernel](const Problem& problem) -> std::vector<std::string> {
-    const std::optional<Problem> wide = in_f32(problem);
-    if (!wide) return {};
-    return kernel.variants ? kernel.variants(*wide) : std::vector<std::string>{""};
-  };
-  widened.plan = [kernel](const Problem& problem, const std::string& variant) {
-    return kernel.plan(in_f32(problem).value_or(problem), variant);
-  };
   kernels.push_back(kernel);
-  kernels.push_back(std::move(widened));
+  if (find_operator(kernel.op).takes_epilogue) {
+    kernels.push_back(widened(kernel, "_to_f32", [](const Problem& problem) {
+      return keeps_rounded_values(problem, 0) ? std::nullopt
+                                              : in_f32(problem, problem.input_count());
+    }));
+  }
+  kernels.push_back(
+      widened(kernel, "_in_f32", [](const Problem& problem) { return in_f32(problem, 0); }));
 }
 
 }  // namespace opweave::cpu

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "backends/common/epilogue_passes.hpp"
 #include "backends/cuda/sum_to_shape.hpp"
 #include "core/checked.hpp"
 
@@ -57,10 +58,7 @@ void settle_output(const Problem& problem, Plan& plan, int output, std::size_t f
   written.accumulates = passes.empty() && may_accumulate(problem, plan, output) && !given.compact &&
                         given.alignment >= size_of(dtype) && !(needs_f32 && is_half(dtype));
   const bool rounds_again = needs_f32 || problem.accumulates(output) != written.accumulates ||
-                            std::ranges::any_of(passes, [](const Problem::Step& step) {
-                              return step.function != Epilogue::Function::relu &&
-                                     step.function != Epilogue::Function::relu6;
-                            });
+                            !keeps_rounded_values(problem, fused_steps);
   if (is_half(dtype) && rounds_again) written.descriptor = unrounded_like(written.descriptor);
 }
 

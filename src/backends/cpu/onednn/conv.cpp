@@ -47,14 +47,15 @@ struct Geometry {
     for (const std::int64_t dilation : w.dilation) gaps.push_back(dilation - 1);
 
     const DType dtype = x_of(problem).dtype();
-    const auto activation = [&](const Shape& shape) {
-      if (variant == "preferred") return any_layout(dtype, shape);
+    const DType result = problem.epilogue.empty() ? dtype : problem.result().dtype;
+    const auto activation = [&](DType of, const Shape& shape) {
+      if (variant == "preferred") return any_layout(of, shape);
       const auto layout =
           variant == "given" ? cpu::ImageLayout(x_of(problem)) : cpu::ImageLayout::channels_last();
-      return to_desc(layout.describe(dtype, shape));
+      return to_desc(layout.describe(of, shape));
     };
-    source = activation(c.source);
-    target = activation(c.target);
+    source = activation(c.transposed ? result : dtype, c.source);
+    target = activation(c.transposed ? dtype : result, c.target);
     Shape grouped = c.weights;
     if (c.groups > 1) {
       grouped[0] /= c.groups;

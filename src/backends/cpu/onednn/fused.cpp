@@ -28,10 +28,9 @@ std::optional<Desc> post_op_operand(const Descriptor& operand, const Descriptor&
   return to_desc({operand.dtype(), shape});
 }
 
-/// Only those that keep NaN: oneDNN's ReLU and clipping turn it into a bound.
+/// oneDNN's ReLU and clipping turn NaN into a bound, and its exact GELU turns infinity into NaN.
 std::optional<dnnl::algorithm> activation_for(Epilogue::Function function) {
   switch (function) {
-    case Epilogue::Function::gelu: return dnnl::algorithm::eltwise_gelu_erf;
     case Epilogue::Function::gelu_tanh: return dnnl::algorithm::eltwise_gelu_tanh;
     case Epilogue::Function::silu: return dnnl::algorithm::eltwise_swish;
     default: return std::nullopt;
@@ -84,11 +83,7 @@ std::optional<dnnl::primitive_desc> with_post_ops(const Problem& problem, const 
 
 void require_one_rounding(const Problem& problem, const Plan& plan, std::size_t fused,
                           bool bias_pass) {
-  const bool passes_round =
-      bias_pass || std::ranges::any_of(std::span(problem.epilogue).subspan(fused), [](auto step) {
-        return step.function != Epilogue::Function::relu &&
-               step.function != Epilogue::Function::relu6;
-      });
+  const bool passes_round = bias_pass || !keeps_rounded_values(problem, fused);
   for (int i = 0; i < std::ssize(plan.outputs); ++i) {
     const Descriptor& written = plan.outputs[i].descriptor;
     if (written && is_half(written.dtype()) && (passes_round || problem.accumulates(i)))

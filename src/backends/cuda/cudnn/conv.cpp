@@ -1,9 +1,9 @@
 // The forms of a forward operator:
 //
 //   biased   cuDNN's precompiled pattern: the convolution, a residual or the old result, the bias.
-//   fused    Every step in one graph, which cuDNN compiles at run time for channels-last.
-//   plain    The convolution alone.
-//   widened  As plain, in f32, because a half result must be rounded only once. Halves are exact in
+//   fused    Additions, multiplications and ReLU in one graph, which cuDNN compiles at run time for
+//   channels-last. plain    The convolution alone. widened  As plain, in f32, because a half result
+//   must be rounded only once. Halves are exact in
 //            tf32, so it still runs on tensor cores.
 //
 // What a form leaves out follows as passes of ours. cuDNN's ReLU is never used: it is only sure to
@@ -47,9 +47,15 @@ bool starts_with_residual(const Problem& problem) {
 
 /// Whether the steps from `first` on give the same for a result that was rounded before them.
 bool may_round_before(const Problem& problem, std::size_t first) {
-  return !is_half(problem.result().dtype) ||
-         std::ranges::all_of(std::span(problem.epilogue).subspan(first),
-                             [](const Problem::Step& step) { return step.function == relu; });
+  return !is_half(problem.result().dtype) || keeps_rounded_values(problem, first);
+}
+
+/// The leading steps that "fused" has nodes for.
+std::size_t fusible_steps(const Problem& problem) {
+  const auto has_node = [](const Problem::Step& step) {
+    return step.operand >= 0 || step.function == relu;
+  };
+  return std::ranges::find_if_not(problem.epilogue, has_node) - problem.epilogue.begin();
 }
 
 /// Precompiled forms come first if they cost at most a pass or two over the result.
@@ -62,7 +68,9 @@ std::vector<std::string> forward_forms(const Problem& problem) {
   std::vector<std::string> forms;
   if (fits_pattern) forms.emplace_back("biased");
   if (plain_suffices) forms.emplace_back("plain");
-  if (!problem.epilogue.empty() || (has_bias && !fits_pattern)) forms.emplace_back("fused");
+  if ((fusible_steps(problem) > 0 || (has_bias && !fits_pattern)) &&
+      may_round_before(problem, fusible_steps(problem)))
+    forms.emplace_back("fused");
   if (!plain_suffices) forms.emplace_back("widened");
   return forms;
 }
@@ -161,7 +169,7 @@ Recipe forward(const Problem& problem, const std::string& form) {
     chain.add_bias();
   } else if (form == "fused") {
     if (has_bias) chain.add_bias();
-    for (; fused_steps < problem.epilogue.size(); ++fused_steps)
+    for (; fused_steps < fusible_steps(problem); ++fused_steps)
       chain.apply(problem.epilogue[fused_steps]);
   } else if (has_bias) {
     const std::vector<MapOperand> operands = {
@@ -171,7 +179,7 @@ Recipe forward(const Problem& problem, const std::string& form) {
   recipe.graphs.push_back(std::move(chain).finish());
 
   const EpiloguePasses passes(cuda::mapper(), problem, plan, fused_steps);
-  const std::size_t count = problem.epilogue.size() - fused_steps + (add_bias ? 1 : 0);
+  const int count = (fused_steps < problem.epilogue.size() ? 1 : 0) + (add_bias ? 1 : 0);
   plan.detail = text(y.layout(), ", passes after it: ", count);
   plan.run = [add_bias, passes](const Arguments& a) {
     if (add_bias) add_bias(pointers(a.outputs[0], a.outputs[0], a.inputs[kBias]), {}, a.queue);
