@@ -19,6 +19,9 @@
 
 namespace opweave::kernels::cuda {
 
+/// Blocks on a multiprocessor, which leaves a thread 80 registers. With fewer it spills.
+inline constexpr int kWindowBlocks = 3;
+
 /// What the Gathers that add floats have in common.
 struct SumGather {
   using State = Pack;
@@ -78,11 +81,14 @@ __device__ __forceinline__ typename Gather::State fold_window(const WindowsJob<G
   const PerAxis<int> firsts = {sharer >> (along[1] + along[2]),
                                (sharer >> along[2]) & (steps[1] - 1), sharer & (steps[2] - 1)};
   typename Gather::State state = Gather::start();
+#pragma unroll 1
   for (std::int64_t d = firsts[0]; d < runs[0].count; d += steps[0]) {
     const WeightedTap depth = gather.tap(runs[0], d);
+#pragma unroll 1
     for (std::int64_t h = firsts[1]; h < runs[1].count; h += steps[1]) {
       const WeightedTap row = gather.tap(runs[1], h);
       const std::int64_t start = job.windows.input.pixel_at(depth.source, row.source, 0);
+#pragma unroll 1
       for (std::int64_t w = firsts[2]; w < runs[2].count; w += Gather::kInFlight * steps[2]) {
         WeightedTap taps[Gather::kInFlight] = {};
         decltype(gather.fetch(group, 0)) loaded[Gather::kInFlight] = {};
@@ -122,7 +128,7 @@ __device__ T exchange_in_block(T value, unsigned mask) {
 }
 
 template <class Gather>
-__global__ void __launch_bounds__(kBlockSize)
+__global__ void __launch_bounds__(kBlockSize, kWindowBlocks)
     gather_alone(const __grid_constant__ WindowsJob<Gather> job) {
   if (global_thread() >= job.groups.count) return;
   const GroupAccess group(job.groups, job.windows.element, global_thread());
@@ -130,7 +136,7 @@ __global__ void __launch_bounds__(kBlockSize)
 }
 
 template <class Gather>
-__global__ void __launch_bounds__(kBlockSize)
+__global__ void __launch_bounds__(kBlockSize, kWindowBlocks)
     gather_in_teams(const __grid_constant__ WindowsJob<Gather> job) {
   const WindowSharing& sharing = job.windows.sharing;
   const unsigned spacing = 1U << sharing.spacing;

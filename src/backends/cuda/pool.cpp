@@ -2,8 +2,10 @@
 
 #include <limits>
 
+#include "backends/cuda/data_check.hpp"
 #include "backends/cuda/images.hpp"
 #include "core/checked.hpp"
+#include "kernels/cuda/max_pool_backward.hpp"
 
 namespace opweave::cuda {
 namespace {
@@ -56,12 +58,38 @@ Plan plan_average_backward(const Problem& problem) {
   return plan_sum_of_taps(problem, gather, axes, kernels::cuda::write_average_backward_taps);
 }
 
+Plan plan_max_backward(const Problem& problem) {
+  decline_f64(problem);
+  PerAxis<GatherAxis> gather;
+  std::ranges::transform(
+      pool_axes(problem, pooling_of(problem)), gather.begin(),
+      [](const PoolAxis& axis) { return GatherAxis{axis.output, axis.input, 1}; });
+  Plan plan(problem);
+  ImageWindows windows = arrange_images(problem, plan, gather);
+  windows.accumulate = plan.outputs[0].accumulates = problem.accumulates(0);
+  const WorkspacePart survey(plan, kernels::cuda::kIndexSurveyBytes);
+  const DataCheck check(problem, [op = problem.op, pixels = windows.images.output_pixels](
+                                     const kernels::cuda::Stray& stray) {
+    reject_pool_index(op->name, stray.value, pixels);
+  });
+  plan.run = [=](const Arguments& a) {
+    const auto* const indices = a.input<std::int64_t>(1);
+    check.run(a, [&](const kernels::cuda::StrayReport& report) {
+      survey_indices(windows, indices, survey.in(a), report, stream_for(a));
+    });
+    kernels::cuda::max_pool_backward(windows, a.inputs[0], indices, survey.in(a), a.outputs[0],
+                                     stream_for(a));
+  };
+  return plan;
+}
+
 }  // namespace
 
 void add_pool_kernels(std::vector<Kernel>& kernels) {
   for (const std::string prefix : {"", "adaptive_", "global_"}) {
     kernels.push_back(own_kernel(prefix + "max_pool", plan_pool));
     kernels.push_back(own_kernel(prefix + "avg_pool", plan_pool));
+    kernels.push_back(own_kernel(prefix + "max_pool_backward", plan_max_backward));
     kernels.push_back(own_kernel(prefix + "avg_pool_backward", plan_average_backward));
   }
 }

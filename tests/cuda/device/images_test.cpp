@@ -69,6 +69,41 @@ TEST(TapTables, SpanSeveralBlocks) {
   EXPECT_TRUE(is_like_cpu(kSumTolerance, unpool, scrambled({1, 2, 300})));
 }
 
+TEST(MaxPoolBackward, FollowsAPoolsIndicesThroughManyBlocks) {
+  const auto gradient = [](const Array& x) {
+    const auto [values, indices] =
+        max_pool_saving(x, {.kernel = 3, .stride = 2, .ceil_mode = true});
+    return max_pool_backward(values, indices, x.shape());
+  };
+  for (const Array& image : large_images()) EXPECT_TRUE(is_like_cpu(0, gradient, image));
+}
+
+TEST(MaxPoolBackward, FollowsIndicesThatNoPoolWouldGive) {
+  const auto gradient = [](const Array& grad, const Array& indices) {
+    return max_pool_backward(grad, indices, {2, 8, 2, 5, 5});
+  };
+  const Array one = Array::from_values<std::int64_t>({}, {1});
+  for (const char* layout : {"ncdhw", "ndhwc"}) {
+    const Array grad = scrambled({2, 8, 3, 2, 7}, DType::f32, layout);
+    EXPECT_TRUE(is_like_cpu(0, gradient, grad, sub(abs(grad).astype(DType::i64), one)));
+  }
+}
+
+TEST(MaxPoolBackward, RejectsAnIndexOutOfRangeBeforeItWrites) {
+  const Device gpu{DeviceType::cuda};
+  const Array grad = full({2, 3, 400}, 1).to(gpu);
+  const Array grad_x = full({2, 3, 6}, 7).to(gpu);
+  for (const std::int64_t bad : {-2, 6}) {
+    std::vector<std::int64_t> values(grad.size());
+    values.back() = bad;
+    const Array indices = Array::from_values(grad.shape(), values).to(gpu);
+    EXPECT_TRUE(fails([&] { max_pool_backward(grad, indices, grad_x.shape(), into(grad_x)); },
+                      ErrorCode::invalid_argument,
+                      {"indices holds " + std::to_string(bad), "expected -1 to 5"}));
+    EXPECT_TRUE(holds(grad_x, Floats(grad_x.size(), 7)));
+  }
+}
+
 TEST(Padding, TakesAnyOrderOfAxes) {
   for (const PadMode mode :
        {PadMode::constant, PadMode::reflect, PadMode::replicate, PadMode::circular}) {
