@@ -57,3 +57,8 @@ add_cuda_test_folder(services opweave_emulated_cuda CUDA::toolkit)
 if(NOT OPWEAVE_TESTS STREQUAL GPU)
   add_cuda_test_folder(cudnn opweave_emulated_cuda CUDA::toolkit cuDNN::cudnn)
 endif()
+
+if(OPWEAVE_PROGRAM)
+  add_test(NAME cuda_selftest COMMAND opweave_program selftest --device cuda:1)
+  set_tests_properties(cuda_selftest PROPERTIES LABELS cuda ENVIRONMENT "${emulated}")
+endif()
