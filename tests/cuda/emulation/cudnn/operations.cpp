@@ -54,6 +54,7 @@ void convolve(const Step& step, Attribute settings, std::array<Attribute, 3> rol
   const Numbers padding = c.list(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
   const Numbers dilation = c.list(CUDNN_ATTR_CONVOLUTION_DILATIONS);
   std::vector<Values> v;
+  v.reserve(roles.size());
   for (int i = 0; i < 3; ++i)
     v.push_back(i == result ? Values(step.shape(roles[i])) : step.read(roles[i]));
   const Shape& filter = v[1].shape;
