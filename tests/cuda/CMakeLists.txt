@@ -2,7 +2,8 @@ add_subdirectory(emulation)
 
 # Each test's program also runs on a real GPU, where nothing is preloaded.
 set(emulated LD_PRELOAD=$<TARGET_FILE:opweave_emulated_cuda> OPWEAVE_TEST_DEVICE=cuda
-  ASAN_OPTIONS=verify_asan_link_order=0)
+  ASAN_OPTIONS=verify_asan_link_order=0
+  "LSAN_OPTIONS=print_suppressions=0 suppressions='${CMAKE_CURRENT_SOURCE_DIR}/lsan.supp'")
 # cuDNN offers the engines that it compiles at run time only if it finds a driver, and the toolkit's
 # stub will do.
 find_library(CUDA_STUB_LIBRARY cuda PATHS ${CUDAToolkit_LIBRARY_DIR}/stubs NO_DEFAULT_PATH)
