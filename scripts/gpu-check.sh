@@ -17,7 +17,7 @@ require_gpu() {
 # Each of the next three adds to `options`, CMake's, and to the library path.
 
 use_staged_libraries() {
-  options+=(-DCMAKE_PREFIX_PATH="$staged" -DCUDNN_FRONTEND_INCLUDE_DIR="$staged/cudnn_frontend")
+  options+=(-DCMAKE_PREFIX_PATH="$staged" -DCUDNN_FRONTEND_INCLUDE_DIR="$staged/cudnn_frontend/include")
   export PYTHONPATH=$gpu_build/python:$staged/python${PYTHONPATH:+:$PYTHONPATH}
   if ! echo 'int main() {}' | "${CXX:-c++}" -x c++ - -x none -Wl,--no-as-needed \
     "$staged"/lib/lib{gtest,hwy,yaml-cpp}.so -o "$gpu_build/links" 2>/dev/null; then

@@ -20,7 +20,8 @@ stage_nanobind() {
   cp --recursive --dereference "$(python -c 'import nanobind; print(nanobind.__path__[0])')" "$1/python"
 }
 
-# The build's own module knows the version and where to get it.
+# The build's own module knows the version and where to get it. Some headers name others by
+# "../include".
 stage_cudnn_frontend() {
   local project=$1/fetch
   mkdir "$project"
@@ -30,7 +31,7 @@ project(fetch NONE)
 include(${root}/cmake/CudnnFrontend.cmake)
 get_target_property(folder cudnn_frontend INTERFACE_INCLUDE_DIRECTORIES)
 file(GLOB headers ${folder}/cudnn_frontend* ${folder}/cudnn_backend_base.h)
-file(COPY ${headers} DESTINATION ../../cudnn_frontend)
+file(COPY ${headers} DESTINATION ../../cudnn_frontend/include)
 CMAKE
   quietly cmake -S "$project" -B "$project/build" -G Ninja -Droot="$root" || die "cannot get cudnn-frontend"
   rm -r "$project"
