@@ -1,7 +1,271 @@
+// Finds `softmax(query * key^T) * value`, looking back from the second product.
+//
+// For finite queries and keys the answer is that of the pieces, also in a row that is hidden whole:
+// zeros behind an IsNaN guard, and NaN without one. A score that is itself NaN or infinite makes
+// NaN of its row, as in PyTorch's attention, even where a guard or a `where` would have dropped it.
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "core/indices.hpp"
 #include "graph/passes/passes.hpp"
+#include "graph/passes/pattern.hpp"
+#include "opweave/ops/attention.hpp"
+#include "opweave/ops/elementwise.hpp"
+#include "opweave/ops/reduce.hpp"
+#include "opweave/ops/softmax.hpp"
 
 namespace opweave::graph {
+namespace {
 
-void fuse_attention(Rewriter& /*r*/, const Node& /*node*/) {}
+using namespace patterns;
+using Kind = views::Recipe::Kind;
+
+/// No exporter puts more calls between the first product and the softmax.
+constexpr int kMaxSteps = 12;
+/// A score that is added to this or less is rounded away, so adding is the same as replacing.
+constexpr double kAbsorbing = -1e30;
+
+Shape batch_of(const Shape& shape) { return shape.first(shape.size() - 2); }
+Shape matrix_of(const Shape& shape) { return shape.from(shape.size() - 2); }
+Shape joined(Shape batch, const Shape& matrix) {
+  batch.append(matrix);
+  return batch;
+}
+
+/// The operand of a reshape of the batch axes alone, or of a cast between a half type and f32.
+ValueId same_matrices_before(const Rewriter& r, ValueId value) {
+  const Spec& spec = r.spec(value);
+  if (const Node* reshape = r.made_by(value, Kind::reshape)) {
+    const Shape& from = r.spec(reshape->inputs[0]).shape;
+    if (from.size() >= 2 && matrix_of(from) == matrix_of(spec.shape)) return reshape->inputs[0];
+  }
+  if (const Node* cast = r.made_by(value, "cast")) {
+    const DType from = r.spec(cast->inputs[0]).dtype;
+    if (is_half(from) ? spec.dtype == DType::f32 : from == DType::f32 && is_half(spec.dtype))
+      return cast->inputs[0];
+  }
+  return kNone;
+}
+
+/// An `add` or a `where` on the scores.
+struct Masking {
+  ValueId other() const { return node->inputs[node->is("add") ? 1 - side : 3 - side]; }
+
+  const Node* node;
+  /// Which input the scores are.
+  int side;
+};
+
+struct Scores {
+  const Node* product;
+  std::vector<Factor> factors = {};
+  /// In the order of their calls, all after the factors and of one dtype and shape.
+  std::vector<Masking> masks = {};
+};
+
+std::optional<Scores> scores_of(const Rewriter& r, ValueId value, int steps = kMaxSteps) {
+  if (steps == 0 || r.uses(value) != 1) return std::nullopt;
+  if (const Node* product = r.made_by(value, "matmul")) return Scores{product};
+  if (const ValueId earlier = same_matrices_before(r, value); earlier != kNone)
+    return scores_of(r, earlier, steps - 1);
+  if (const auto scaled = as_scaled(r, value)) {
+    std::optional<Scores> scores = scores_of(r, scaled->first, steps - 1);
+    if (!scores || !scores->masks.empty()) return std::nullopt;
+    scores->factors.push_back(scaled->second);
+    return scores;
+  }
+  const Node* const sum = r.made_by(value, "add");
+  const Node* const node = sum != nullptr ? sum : r.made_by(value, "where");
+  if (node == nullptr) return std::nullopt;
+  for (int side = sum != nullptr ? 0 : 1; side < std::ssize(node->inputs); ++side) {
+    const Masking masking{node, side};
+    if (r.spec(node->inputs[side]) != r.spec(value)) continue;
+    if (sum == nullptr && !is_scalar(r, masking.other())) continue;
+    std::optional<Scores> scores = scores_of(r, node->inputs[side], steps - 1);
+    if (!scores) continue;
+    if (!scores->masks.empty() && r.spec(scores->masks[0].node->outputs[0]) != r.spec(value)) break;
+    scores->masks.push_back(masking);
+    return scores;
+  }
+  return std::nullopt;
+}
+
+struct Weights {
+  ValueId scores;
+  /// `where(is_nan(weights), 0, weights)`.
+  std::optional<Match> guard;
+};
+
+std::optional<Weights> weights_of(const Rewriter& r, ValueId value) {
+  static const Pattern guarded =
+      call("where", {call("is_nan", {variable('w')}), number(0), variable('w')});
+  while (r.uses(value) == 1 && same_matrices_before(r, value) != kNone)
+    value = same_matrices_before(r, value);
+  if (r.uses(value) != 1) return std::nullopt;
+  std::optional<Match> guard = match(r, guarded, value);
+  if (guard) value = (*guard)['w'];
+  const Node* const softmax = r.made_by(value, "softmax");
+  if (softmax == nullptr || r.uses(value) != (guard ? 2 : 1)) return std::nullopt;
+  const int rank = r.spec(value).shape.size();
+  if (wrap_axis(softmax->settings<SoftmaxOptions>().axis, rank) != rank - 1) return std::nullopt;
+  return Weights{softmax->inputs[0], std::move(guard)};
+}
+
+/// Moves a factor of `value`, if it has one, to `factors`.
+ValueId unscaled(const Rewriter& r, ValueId value, std::vector<Factor>& factors) {
+  const auto scaled = as_scaled(r, value);
+  if (!scaled || r.uses(value) != 1) return value;
+  factors.push_back(scaled->second);
+  return scaled->first;
+}
+
+ValueId before_reshape(const Rewriter& r, ValueId value) {
+  const Node* const reshape = r.made_by(value, Kind::reshape);
+  return reshape != nullptr ? reshape->inputs[0] : value;
+}
+
+/// What has the keys' elements in row-major order, if `value` was made by transposing that.
+ValueId before_transpose(const Rewriter& r, ValueId value) {
+  const ValueId transposed = before_reshape(r, value);
+  const Node* const permute = r.made_by(transposed, Kind::permute);
+  if (permute == nullptr) return kNone;
+  const int rank = permute->view.dims.size();
+  if (rank < 2 || permute->view.dims != joined(Dims::iota(rank - 2), {rank - 1, rank - 2}) ||
+      matrix_of(r.spec(transposed).shape) != matrix_of(r.spec(value).shape)) {
+    return kNone;
+  }
+  return permute->inputs[0];
+}
+
+/// Matrices that each occur several times in a row.
+struct Repeated {
+  ValueId distinct = kNone;
+  std::int64_t times = 1;
+};
+
+Repeated repeated_in(const Rewriter& r, ValueId value, const Shape& matrix) {
+  const Node* const broadcast =
+      value == kNone ? nullptr : r.made_by(before_reshape(r, value), Kind::broadcast);
+  if (broadcast == nullptr) return {};
+  Shape once = r.spec(broadcast->outputs[0]).shape;
+  if (once.size() < 3 || matrix_of(once) != matrix) return {};
+  const std::int64_t times = std::exchange(once[once.size() - 3], 1);
+  if (r.spec(broadcast->inputs[0]).shape != once) return {};
+  return {broadcast->inputs[0], times};
+}
+
+struct Operands {
+  Array query, key, value;
+};
+
+/// The operands of both products, with these batch axes. Their factors go to `scores`.
+Operands operands_of(Rewriter& r, Scores& scores, const Node& mixing, Shape batch) {
+  const Node& product = *scores.product;
+  const ValueId query = unscaled(r, product.inputs[0], scores.factors);
+  const ValueId columns = unscaled(r, product.inputs[1], scores.factors);
+  const ValueId value = mixing.inputs[1];
+  ValueId rows = before_transpose(r, columns);
+  if (rows != kNone) rows = unscaled(r, rows, scores.factors);
+  const Array key = rows == kNone ? r[columns].transpose() : r[rows];
+  const Shape key_matrix = matrix_of(key.shape());
+  const Shape value_matrix = matrix_of(r.spec(value).shape);
+  const Shape key_batch = batch_of(r.spec(columns).shape);
+
+  const auto spread = [&](const Array& operand, const Node& user) {
+    const Shape matrix = matrix_of(operand.shape());
+    return operand.broadcast_to(joined(batch_of(r.spec(user.outputs[0]).shape), matrix))
+        .reshape(joined(batch, matrix));
+  };
+  Operands operands{.query = spread(r[query], product), .key = {}, .value = {}};
+  const Repeated keys = repeated_in(r, rows, key_matrix);
+  const Repeated values = repeated_in(r, value, value_matrix);
+  if (keys.times > 1 && keys.times == values.times && batch.back() % keys.times == 0 &&
+      key_batch.product() == batch.product() &&
+      batch_of(r.spec(value).shape).product() == batch.product()) {
+    batch.back() /= keys.times;
+    operands.key = r[keys.distinct].reshape(joined(batch, key_matrix));
+    operands.value = r[values.distinct].reshape(joined(batch, value_matrix));
+  } else {
+    operands.key = spread(key.reshape(joined(key_batch, key_matrix)), product);
+    operands.value = spread(r[value], mixing);
+  }
+  return operands;
+}
+
+Array zero_like(const Array& like) { return Array::zeros({like.dtype(), Shape{}}); }
+
+/// One additive mask for all of them, or no array.
+Array combined(Rewriter& r, std::span<const Masking> masks) {
+  Array mask;
+  for (const Masking& masking : masks) {
+    const Array other = r[masking.other()];
+    if (masking.node->is("add")) {
+      mask = mask ? add(mask, other) : other;
+    } else {
+      const Array condition = r[masking.node->inputs[0]];
+      const Array kept = mask ? mask : zero_like(other);
+      mask = masking.side == 1 ? where(condition, kept, other) : where(condition, other, kept);
+    }
+  }
+  return mask;
+}
+
+/// False only if the masks cannot make -inf of a score.
+bool may_hide(Rewriter& r, std::span<const Masking> masks) {
+  if (masks.size() != 1) return !masks.empty();
+  const Node* const choice = r.made_by(masks[0].other(), "where");
+  const std::vector<ValueId> values = choice != nullptr
+                                          ? std::vector{choice->inputs[1], choice->inputs[2]}
+                                          : std::vector{masks[0].other()};
+  return !std::ranges::all_of(values, [&](ValueId v) { return is_scalar(r, v); }) ||
+         !std::ranges::all_of(values, [&](ValueId v) { return std::isfinite(*r.scalar(v)); });
+}
+
+/// NaN in each row that `mask` hides whole, as a softmax gives.
+Array with_hidden_rows_nan(const Array& result, const Array& mask) {
+  const Array greatest = mask.rank() == 0 ? mask : max(mask, {.axes = -1, .keep_dims = true});
+  return add(result, cast(mul(greatest, zero_like(mask)), {result.dtype()}));
+}
+
+}  // namespace
+
+void fuse_attention(Rewriter& r, const Node& node) {
+  if (r.made_by(node.outputs[0], "matmul") == nullptr) return;
+  const auto has_matrices = [&](const Node& product) {
+    return !r.is_constant(product.inputs[1]) && std::ranges::all_of(product.inputs, [&](ValueId v) {
+      return r.spec(v).shape.size() >= 2 && r.spec(v).shape.product() > 0;
+    });
+  };
+  if (!has_matrices(node)) return;
+  const std::optional<Weights> weights = weights_of(r, node.inputs[0]);
+  std::optional<Scores> scores = weights ? scores_of(r, weights->scores) : std::nullopt;
+  if (!scores || !has_matrices(*scores->product)) return;
+  const Spec& result = r.spec(node.outputs[0]);
+  // The masks say how the batch axes are divided.
+  const Spec& frame =
+      r.spec((scores->masks.empty() ? scores->product : scores->masks[0].node)->outputs[0]);
+  if (r.spec(scores->product->outputs[0]).dtype != result.dtype ||
+      (frame.dtype != result.dtype && frame.dtype != DType::f32) ||
+      batch_of(frame.shape).product() != batch_of(result.shape).product()) {
+    return;
+  }
+
+  if (weights->guard && !weights->guard->numbers_agree(r)) return;
+  for (const Masking& masking : scores->masks) {
+    if (masking.node->is("where") && !(*r.scalar(masking.other()) <= kAbsorbing)) return;
+  }
+  const auto [query, key, value] =
+      operands_of(r, *scores, node, frame.shape.size() > 2 ? batch_of(frame.shape) : Shape{1});
+  double scale = 1;
+  for (const Factor& factor : scores->factors) scale *= factor.read(r);
+  if (!std::isfinite(scale)) return;
+
+  const Array mask = combined(r, scores->masks);
+  Array whole = attention(query, key, value, mask, {.scale = scale});
+  if (!weights->guard && may_hide(r, scores->masks)) whole = with_hidden_rows_nan(whole, mask);
+  r.replace(node, whole.reshape(result.shape));
+}
 
 }  // namespace opweave::graph

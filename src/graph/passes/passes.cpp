@@ -27,6 +27,7 @@ Function optimize(Function function, const Policy& policy,
   simplify_fully();
   run("fuse_activations", fuse_activations);
   run("fuse_norms", fuse_norms);
+  run("fuse_rotary", fuse_rotary);
   run("fuse_attention", fuse_attention);
   simplify_fully();
   run("fold_biases", fold_biases);

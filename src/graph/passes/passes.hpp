@@ -25,6 +25,7 @@ void simplify(Rewriter& r, const Node& node);
 void fuse_activations(Rewriter& r, const Node& node);
 void fuse_norms(Rewriter& r, const Node& node);
 void fuse_attention(Rewriter& r, const Node& node);
+void fuse_rotary(Rewriter& r, const Node& node);
 
 /// A constant that is added to a product becomes its bias.
 void fold_biases(Rewriter& r, const Node& node);

@@ -1,0 +1,84 @@
+// Finds `x * cos + concat(-second half of x, first half of x) * sin`, where the two halves of `cos`
+// are equal, as are those of `sin`.
+
+#include <utility>
+
+#include "graph/passes/passes.hpp"
+#include "graph/passes/pattern.hpp"
+#include "opweave/ops/attention.hpp"
+#include "opweave/ops/movement.hpp"
+
+namespace opweave::graph {
+namespace {
+
+using namespace patterns;
+using Kind = views::Recipe::Kind;
+
+/// Half 0 or 1 of the last axis of the variable x.
+Pattern half(int which) {
+  return [which, x = variable('x')](const Rewriter& r, ValueId value, Match& found) {
+    const Node* const slice = r.made_by(value, Kind::slice);
+    if (slice == nullptr || slice->view.range.step != 1) return false;
+    Shape doubled = r.spec(value).shape;
+    const std::int64_t size = std::exchange(doubled.back(), 2 * doubled.back());
+    if (size == 0 || doubled != r.spec(slice->inputs[0]).shape) return false;
+    const std::int64_t start = slice->view.range.start.value_or(0);
+    return (start < 0 ? start + (2 * size) : start) == which * size &&
+           x(r, slice->inputs[0], found);
+  };
+}
+
+/// Whether it comes, element by element, from a concat of one array with itself on the last axis.
+bool is_built_twice(const Rewriter& r, ValueId value) {
+  const std::int64_t size = r.spec(value).shape.back();
+  while (!r.spec(value).shape.empty() && r.spec(value).shape.back() == size) {
+    const Node* const node = r.old().producer(value);
+    if (node == nullptr || !node->epilogue.empty()) return false;
+    if (node->is("concat")) {
+      return node->inputs.size() == 2 && node->inputs[0] == node->inputs[1] &&
+             2 * r.spec(node->inputs[0]).shape.back() == size;
+    }
+    const auto scaled = as_scaled(r, value);
+    if (!scaled && !node->is(Kind::reshape) && !node->is(Kind::broadcast) && !node->is("cast") &&
+        !node->is("cos") && !node->is("sin")) {
+      return false;
+    }
+    value = scaled ? scaled->first : node->inputs[0];
+  }
+  return false;
+}
+
+Array half_of(const Array& table, int which) {
+  const std::int64_t size = table.shape().back() / 2;
+  return table.slice(-1, {which * size, (which + 1) * size});
+}
+
+bool has_equal_halves(Rewriter& r, ValueId table) {
+  if (is_built_twice(r, table)) return true;
+  if (!r.is_constant(table)) return false;
+  const Array values = r.read(table);
+  return half_of(values, 0).to_vector<double>() == half_of(values, 1).to_vector<double>();
+}
+
+}  // namespace
+
+void fuse_rotary(Rewriter& r, const Node& node) {
+  static const Pattern turned = variable('t', call("concat", {call("neg", {half(1)}), half(0)}));
+  static const Pattern rotation = call(
+      "add", {call("mul", {turned, variable('s')}), call("mul", {variable('x'), variable('c')})});
+
+  const std::optional<Match> found = match(r, rotation, node.outputs[0]);
+  if (!found) return;
+  const Spec& x = r.spec((*found)['x']);
+  const ValueId cos = (*found)['c'];
+  const ValueId sin = (*found)['s'];
+  const Shape& table = r.spec(cos).shape;
+  if (r.spec(node.outputs[0]) != x || r.spec((*found)['t']) != x || r.spec(sin).shape != table ||
+      table.empty() || table.back() != x.shape.back()) {
+    return;
+  }
+  if (has_equal_halves(r, cos) && has_equal_halves(r, sin))
+    r.replace(node, rotary_embedding(r[(*found)['x']], half_of(r[cos], 0), half_of(r[sin], 0)));
+}
+
+}  // namespace opweave::graph
