@@ -5,6 +5,6 @@ Operators take an `Array` or any DLPack object, and all take `out=` and `accumul
 """
 
 from opweave._native import *  # noqa: F403
-from opweave._native import __version__ as __version__
+from opweave._native import __version__ as __version__  # type: ignore[attr-defined]
 from opweave.typing import ArrayLike as ArrayLike
 from opweave.typing import Store as Store
