@@ -1,9 +1,14 @@
 // Replaces operator new, so it is left out of builds with sanitizers.
 
+#include <unistd.h>
+
 #include <cstdlib>
 
 #include "handles.hpp"
+#include "opweave/engine.hpp"
+#include "opweave/extend/text.hpp"
 #include "opweave/ops/conv.hpp"
+#include "opweave/ops/elementwise.hpp"
 
 namespace {
 
@@ -54,6 +59,24 @@ TEST(CWarmCalls, AConvolutionWithAnEpilogueAllocatesNoMoreThanInCpp) {
   const int in_c = news_in_second_run([&] { ok(ow_call_run(call, nullptr)); });
   EXPECT_EQ(in_c,
             news_in_second_run([&] { conv(x, weights, {}, {}, add_to(x), Epilogue().add(x)); }));
+}
+
+TEST(CWarmCalls, AnEngineAllocatesNothingForADestination) {
+  const auto file = std::filesystem::temp_directory_path() / text("opweave warm ", getpid());
+  const auto body = [](const NamedArrays& a) { return std::vector{mul(a.at("x"), a.at("x"))}; };
+  Engine({.inputs = {{"x", DType::f32, {{2, 2}}}}, .body = body}).save(file);
+  CEngine engine;
+  ok(ow_engine_load(file.c_str(), nullptr, nullptr, engine.place()));
+  std::filesystem::remove(file);
+  const CArray x = to_c(iota({2, 2}));
+  const CArray y = to_c(iota({2, 2}));
+  const auto run = [&] {
+    ok(ow_engine_clear(engine));
+    ok(ow_engine_set_input(engine, 0, x));
+    ok(ow_engine_set_output(engine, 0, y));
+    ok(ow_engine_run(engine, nullptr));
+  };
+  EXPECT_EQ(news_in_second_run(run), 0);
 }
 
 }  // namespace
