@@ -53,6 +53,25 @@ class _Runner:
         return seconds
 
 
+def _time_first_result(prepare: Callable[[], Run]) -> float:
+    start = time.perf_counter()
+    run = prepare()
+    run()
+    return time.perf_counter() - start
+
+
+def _report(turns: list[dict[str, float]]) -> None:
+    first, *others = turns[0]
+    for name in turns[0]:
+        print(f"{name:14} {1e3 * statistics.median(turn[name] for turn in turns):7.1f} ms")
+    for name in others:
+        low, middle, high = np.percentile(
+            [turn[first] / turn[name] for turn in turns], [25, 50, 75]
+        )
+        quartiles = f"quartiles {low:.3f} to {high:.3f}"
+        print(f"{first} / {name}: {middle:.3f} ({quartiles}, {len(turns)} rounds)")
+
+
 def race(entrants: Mapping[str, Callable[[], Run]], rounds: int) -> None:
     """Prints each entrant's time, and the first one's time over each other's.
 
@@ -72,13 +91,14 @@ def race(entrants: Mapping[str, Callable[[], Run]], rounds: int) -> None:
     finally:
         for runner in runners.values():
             runner.process.kill()
+    _report(turns)
 
-    for name in runners:
-        print(f"{name:14} {1e3 * statistics.median(turn[name] for turn in turns):7.1f} ms")
-    for name in others:
-        low, middle, high = np.percentile(
-            [turn[first] / turn[name] for turn in turns], [25, 50, 75]
-        )
-        print(
-            f"{first} / {name}: {middle:.3f} (quartiles {low:.3f} to {high:.3f}, {rounds} rounds)"
-        )
+
+def race_to_first_result(entrants: Mapping[str, Callable[[], Run]], rounds: int) -> None:
+    """As `race`, for the time to set up and run once, in a new process each time."""
+
+    def turn(prepare: Callable[[], Run]) -> float:
+        with multiprocessing.get_context("spawn").Pool(1) as process:
+            return process.apply(_time_first_result, (prepare,))
+
+    _report([{name: turn(prepare) for name, prepare in entrants.items()} for _ in range(rounds)])
