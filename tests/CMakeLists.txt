@@ -36,7 +36,7 @@ endif()
 # A sanitizer's build has only its own tier.
 if(OPWEAVE_SANITIZE STREQUAL thread)
   target_compile_options(test_cache PRIVATE ${sanitizer_options})
-  add_gtest(tsan test_cache FILTER Threads.*:Recovery.*:Plans.*
+  add_gtest(tsan test_cache FILTER *Threads.*:Recovery.*:Plans.*
     ENVIRONMENT "TSAN_OPTIONS=halt_on_error=1 suppressions='${CMAKE_CURRENT_SOURCE_DIR}/cache/tsan.supp'")
   return()
 elseif(OPWEAVE_SANITIZE)

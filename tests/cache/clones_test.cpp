@@ -17,7 +17,7 @@ Array network(const Array& x, const NamedArrays& a) {
   return conv(relu(batch_norm(y, full({4}, 0), full({4}, 1), a.at("gamma"))), a.at("last"));
 }
 
-TEST(Threads, EightClonesWithTheirOwnShapesSeeAllOldOrAllNewWeights) {
+TEST(EngineThreads, EightClonesWithTheirOwnShapesSeeAllOldOrAllNewWeights) {
   constexpr int kClones = 8;
   Engine engine(graph_of(network, weights_of(0)), {.threads = 1}, {.max_programs = 6});
   std::latch ready(kClones + 1);
@@ -44,7 +44,7 @@ TEST(Threads, EightClonesWithTheirOwnShapesSeeAllOldOrAllNewWeights) {
   refitted.notify_all();
 }
 
-TEST(Threads, TwoOnOneEngineTakeTurns) {
+TEST(EngineThreads, TwoOnOneEngineTakeTurns) {
   Engine engine(graph_of(network, weights_of(0)), {.threads = 1});
   const auto work = [&](int width) {
     const FreshContext context({.threads = 1});

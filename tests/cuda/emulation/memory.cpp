@@ -1,5 +1,6 @@
-// Device memory is one protected range of addresses. New and freed bytes are all ones, which is NaN
-// in every floating type, and AddressSanitizer is told which bytes are allocated.
+// Device memory is one protected range of addresses. New bytes, and the first of a freed block, are
+// all ones, which is NaN in every floating type, and AddressSanitizer is told which bytes are
+// allocated.
 
 #include "cuda/emulation/memory.hpp"
 
@@ -28,6 +29,8 @@ namespace {
 constexpr std::int64_t kAddresses = std::int64_t{32} << 30;
 /// Also the least gap between two blocks.
 constexpr std::int64_t kAlignment = 256;
+/// A multiple of the page size.
+constexpr std::int64_t kPage = 64 << 10;
 constexpr int kPoison = 0xFF;
 
 class Heap {
@@ -61,7 +64,7 @@ class Heap {
     used_ += bytes;
     pool.used += bytes;
     pool.reserved = std::max(pool.reserved, pool.used);
-    if (const std::int64_t end = round_up(at + bytes + kAlignment, 1 << 16); end > reach_) {
+    if (const std::int64_t end = round_up(at + bytes + kAlignment, kPage); end > reach_) {
       ASAN_POISON_MEMORY_REGION(base_ + reach_, end - reach_);
       reach_ = end;
     }
@@ -74,7 +77,10 @@ class Heap {
     const auto found = blocks_.find(data - base_);
     require(found != blocks_.end(), "memory was freed that is not allocated");
     const auto [bytes, pool] = found->second;
-    std::memset(data, kPoison, bytes);
+    // Each change of protection takes time for every page that was ever touched and is still there.
+    const std::int64_t kept = std::min(bytes, round_up(found->first, kPage) + kPage - found->first);
+    std::memset(data, kPoison, kept);
+    madvise(data + kept, (bytes - kept) / kPage * kPage, MADV_DONTNEED);
     ASAN_POISON_MEMORY_REGION(data, bytes);
     used_ -= bytes;
     pool->used -= bytes;

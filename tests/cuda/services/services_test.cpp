@@ -55,9 +55,10 @@ TEST(Services, AWarmCallNeitherAllocatesNorWaitsUnlessItChecksIndices) {
 }
 
 TEST(Services, EachDeviceHasItsOwnPlanAndTheThreadKeepsItsDevice) {
+  const Array values = iota({3});
   plan_cache::clear();
   const FreshContext context;
-  const Array x = neg(iota({3}).to(kGpu));
+  const Array x = neg(values.to(kGpu));
   const Array y = neg(x.to(kSecondGpu));
   EXPECT_EQ(stats().plan_builds, 2);
   EXPECT_EQ(y.device(), kSecondGpu);
