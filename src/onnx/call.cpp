@@ -54,12 +54,8 @@ int Call::axis(std::int64_t usual) const {
   return checked_axis(integer("axis", usual), (*this)[0].rank());
 }
 
-std::optional<Integers> Call::list(std::string_view name, std::size_t input,
-                                   std::int64_t since) const {
-  if (opset < since) return find<Integers>(name);
-  if (attributes.contains(name))
-    invalid(name, " is an attribute, expected an input from opset ", since, " on");
-  return has(input) ? std::optional(read_integers(inputs[input])) : std::nullopt;
+std::optional<Integers> Call::list(std::string_view name, std::size_t input) const {
+  return has(input) ? read_integers(inputs[input]) : find<Integers>(name);
 }
 
 const Operators& operators() {
@@ -81,9 +77,8 @@ void expect_count(std::string_view name, std::size_t count, std::size_t expected
 }
 
 std::int64_t bounded(std::string_view name, std::int64_t value, std::int64_t least) {
-  constexpr std::int64_t kMost = std::int64_t{1} << 31;
-  if (value < least || value > kMost)
-    invalid(name, " has the value ", value, ", expected ", least, " to ", kMost);
+  if (value < least || value > kGreatestSize)
+    invalid(name, " has the value ", value, ", expected ", least, " to ", kGreatestSize);
   return value;
 }
 

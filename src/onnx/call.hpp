@@ -61,8 +61,8 @@ struct Call {
   int choice(std::string_view name, std::initializer_list<std::string_view> names) const;
   /// The attribute "axis" of input 0, counted from the front.
   int axis(std::int64_t usual) const;
-  /// A list that was an attribute, and is this input from the opset `since` on.
-  std::optional<Integers> list(std::string_view name, std::size_t input, std::int64_t since) const;
+  /// A list that is an attribute in older opsets, and this input in newer ones.
+  std::optional<Integers> list(std::string_view name, std::size_t input) const;
 
   /// The version of the default domain that the model imports.
   std::int64_t opset;
@@ -106,7 +106,9 @@ template <class... Parts>
 
 /// Unless it has `expected` values, says so of the list `name`.
 void expect_count(std::string_view name, std::size_t count, std::size_t expected);
-/// Throws unless it is from `least` to 2^31, so that sums and products of a few cannot overflow.
+/// Options stay below this, so that a product of two cannot overflow.
+inline constexpr std::int64_t kGreatestSize = (std::int64_t{1} << 31) - 1;
+/// Throws unless it is from `least` to kGreatestSize.
 std::int64_t bounded(std::string_view name, std::int64_t value, std::int64_t least);
 /// Counted from the front. Throws unless it is from `-rank` to `rank - 1`.
 int checked_axis(std::int64_t axis, int rank);

@@ -67,6 +67,10 @@ Model read_model(std::string_view message, const ReadExternal& read_external);
 /// Sorts the nodes and finds the captures. Throws if there is a cycle or a name is defined twice.
 void put_in_order(Block& block);
 
+/// Puts ReduceLogSumExp for `log(sum(exp(x - max)))`, which is how ONNX spells out LogSoftmax. In
+/// pieces the sum rounds to 1, and the log-probability of a likely class to 0.
+void join_log_sum_exp(Block& block);
+
 /// The Graph::Body of a model.
 std::vector<Array> interpret(const Model& model, const NamedArrays& arrays);
 

@@ -220,6 +220,7 @@ Block Reader::graph(std::string_view message, int depth) {
   for (const std::string_view item : repeated(fields, kNode))
     block.nodes.push_back(node(item, depth));
   put_in_order(block);
+  join_log_sum_exp(block);
   return block;
 }
 
@@ -242,6 +243,7 @@ void Reader::function(std::string_view message, Model& model) {
   for (const std::string_view item : repeated(fields, kNode))
     function.body.nodes.push_back(node(item, 0));
   put_in_order(function.body);
+  join_log_sum_exp(function.body);
   Node defaults;
   for (const std::string_view item : repeated(fields, kDefault)) attribute(item, defaults, 0);
   function.defaults = std::move(defaults.attributes);

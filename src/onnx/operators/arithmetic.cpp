@@ -2,6 +2,7 @@
 
 #include "call.hpp"
 #include "opweave/ops/elementwise.hpp"
+#include "opweave/ops/reduce.hpp"
 
 namespace opweave::onnx {
 namespace {
@@ -80,7 +81,17 @@ Results clip(const Call& c) {
   return {c.has(2) ? minimum(raised, c[2].reshape({})) : raised};
 }
 
-Results select(const Call& c) { return {where(c[0], c[1], c[2])}; }
+/// A condition that the trace knows to be the same everywhere, as guards mostly are, leaves no
+/// step.
+Results select(const Call& c) {
+  const Array result = where(c[0], c[1], c[2]);
+  if (is_symbolic(c[0]) || !is_symbolic(result)) return {result};
+  const bool always = read_integer(all(c[0])) != 0;
+  const Array& chosen = c[always ? 1 : 2];
+  const bool is_uniform = always || read_integer(any(c[0])) == 0;
+  return {is_uniform && chosen.shape() == result.shape() ? chosen : result};
+}
+
 Results cast_to(const Call& c) { return {as(c[0], dtype_from(c.required<std::int64_t>("to")))}; }
 Results cast_like(const Call& c) { return {as(c[0], c[1].dtype())}; }
 

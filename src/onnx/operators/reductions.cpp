@@ -14,10 +14,9 @@ namespace {
 
 using Reducer = Array (*)(const Array&, const ReduceOptions&);
 
-/// `since` is the opset that made the axes an input.
-template <Reducer function, int since = 18>
+template <Reducer function>
 Results reduce(const Call& c) {
-  std::optional<Integers> axes = c.list("axes", 1, since).value_or(Integers());
+  std::optional<Integers> axes = c.list("axes", 1).value_or(Integers());
   if (axes->empty() && !c.flag("noop_with_empty_axes")) axes.reset();
   return {as(function(c[0], {checked_axes(axes, c[0].rank()), c.flag("keepdims", true)}),
              c[0].dtype())};
@@ -49,12 +48,28 @@ Array extreme(const Array& x, const ReduceOptions& o) {
   return greatest ? max(x, o) : min(x, o);
 }
 
+/// `log(sum(exp(gaps)))`, where the greatest gap is 0. ONNX's tests ask for a small relative error
+/// near 0, which opweave's `log_softmax` does not promise. So the 1 is kept out of the sum.
+Array log_sum_of(const Array& gaps, const ReduceOptions& o) {
+  const Array zero = scalar_like(gaps, 0);
+  const Array is_peak = equal(gaps, zero);
+  const Array ties = sub(sum(as(is_peak, gaps.dtype()), o), scalar_like(gaps, 1));
+  return log1p(add(ties, sum(where(is_peak, zero, exp(gaps)), o)));
+}
+
 Array log_sum_exp(const Array& given, const ReduceOptions& o) {
   const Array x = as_real(given);
   const Array peak = extreme<true>(x, {o.axes, true});
   const Array shift = where(is_inf(peak), scalar_like(x, 0), peak);
-  const Array rest = log(sum(exp(sub(x, shift)), o));
+  const Array rest = log_sum_of(sub(x, shift), o);
   return add(rest, shift.reshape(rest.shape()));
+}
+
+Array log_probabilities(const Array& logits, const SoftmaxOptions& o, const Output& = {}) {
+  const Array x = widened(logits);
+  const ReduceOptions along{o.axis, true};
+  const Array gaps = sub(x, extreme<true>(x, along));
+  return as(sub(gaps, log_sum_of(gaps, along)), logits.dtype());
 }
 
 template <Array (*function)(const Array&, const ReduceOptions&, const Output&)>
@@ -124,9 +139,8 @@ Results likelihood_loss(const Call& c) {
 }
 
 Results cross_entropy_loss(const Call& c) {
-  const auto [reduction, ignored] = loss_options(c);
-  return {cross_entropy(c[0], as(c[1], DType::i64), c.optional(2), {reduction, ignored}),
-          c.wants(1) ? log_softmax(c[0], {1}) : Array()};
+  const Array scores = log_probabilities(c[0], {1});
+  return {nll_loss(scores, as(c[1], DType::i64), c.optional(2), loss_options(c)), scores};
 }
 
 }  // namespace
@@ -137,7 +151,7 @@ Family reduction_operators() {
       {"ArgMin", position_of<argmin>},
       {"CumSum", running_sum},
       {"Hardmax", along_axis<hardmax>},
-      {"LogSoftmax", along_axis<log_softmax>},
+      {"LogSoftmax", along_axis<log_probabilities>},
       {"NegativeLogLikelihoodLoss", likelihood_loss},
       {"ReduceL1", reduce<l1_norm>},
       {"ReduceL2", reduce<l2_norm>},
@@ -147,7 +161,7 @@ Family reduction_operators() {
       {"ReduceMean", reduce<average>},
       {"ReduceMin", reduce<extreme<false>>},
       {"ReduceProd", reduce<product>},
-      {"ReduceSum", reduce<total, 13>},
+      {"ReduceSum", reduce<total>},
       {"ReduceSumSquare", reduce<sum_of_squares>},
       {"Softmax", along_axis<softmax>},
       {"SoftmaxCrossEntropyLoss", cross_entropy_loss},

@@ -69,7 +69,7 @@ Method method_of(const Call& c) {
 }
 
 std::int64_t whole_size(double size) {
-  if (!(size >= 0 && size <= 0x1p31)) invalid("an axis would get the size ", size);
+  if (!(size >= 0 && size <= kGreatestSize)) invalid("an axis would get the size ", size);
   return static_cast<std::int64_t>(size);
 }
 

@@ -1,7 +1,6 @@
 // Operators that rearrange elements. Most are views.
 
 #include <algorithm>
-#include <utility>
 
 #include "call.hpp"
 #include "opweave/ops/movement.hpp"
@@ -9,9 +8,8 @@
 namespace opweave::onnx {
 namespace {
 
-Integers required_list(const Call& c, std::string_view name, std::size_t input,
-                       std::int64_t since) {
-  std::optional<Integers> values = c.list(name, input, since);
+Integers required_list(const Call& c, std::string_view name, std::size_t input) {
+  std::optional<Integers> values = c.list(name, input);
   if (!values) invalid(name, " is missing");
   return *std::move(values);
 }
@@ -33,7 +31,7 @@ Results flatten(const Call& c) {
 
 Results squeeze(const Call& c) {
   const Shape& from = c[0].shape();
-  const std::optional<Integers> given = c.list("axes", 1, 13);
+  const std::optional<Integers> given = c.list("axes", 1);
   const Dims axes = checked_axes(given, from.size());
   Shape shape;
   for (int axis = 0; axis < from.size(); ++axis) {
@@ -47,7 +45,7 @@ Results squeeze(const Call& c) {
 }
 
 Results unsqueeze(const Call& c) {
-  const Integers given = required_list(c, "axes", 1, 13);
+  const Integers given = required_list(c, "axes", 1);
   Shape shape = c[0].shape();
   Dims axes = checked_axes(given, shape.size() + Dims(given).size());
   std::ranges::sort(axes);
@@ -90,10 +88,10 @@ Results tile(const Call& c) {
 
 Results slice(const Call& c) {
   Array x = c[0];
-  const Integers starts = required_list(c, "starts", 1, 10);
-  const Integers ends = required_list(c, "ends", 2, 10);
-  const Integers steps = c.list("steps", 4, 10).value_or(Integers(starts.size(), 1));
-  const std::optional<Integers> given = c.list("axes", 3, 10);
+  const Integers starts = required_list(c, "starts", 1);
+  const Integers ends = required_list(c, "ends", 2);
+  const Integers steps = c.list("steps", 4).value_or(Integers(starts.size(), 1));
+  const std::optional<Integers> given = c.list("axes", 3);
   Dims axes = checked_axes(given, x.rank());
   if (!given && std::ssize(starts) < axes.size())
     axes = axes.first(static_cast<int>(starts.size()));
@@ -119,7 +117,7 @@ Results split_along(const Call& c) {
   const int axis = c.axis(0);
   const std::int64_t total = c[0].shape()[axis];
   const std::int64_t count = bounded("the number of outputs", std::ssize(c.outputs), 1);
-  Integers sizes = c.list("split", 1, 13).value_or(Integers());
+  Integers sizes = c.list("split", 1).value_or(Integers());
   if (sizes.empty()) {
     const std::int64_t each = (total / count) + (total % count != 0 ? 1 : 0);
     for (std::int64_t left = total; std::ssize(sizes) < count; left -= sizes.back())
@@ -140,8 +138,8 @@ Results split_along(const Call& c) {
 
 Results pad_edges(const Call& c) {
   Array x = c[0];
-  const Integers pads = required_list(c, "pads", 1, 11);
-  const Dims axes = checked_axes(c.list("axes", 3, 18), x.rank());
+  const Integers pads = required_list(c, "pads", 1);
+  const Dims axes = checked_axes(c.list("axes", 3), x.rank());
   expect_count("pads", pads.size(), 2 * axes.size());
   PadOptions options{
       .before = Dims::filled(x.rank(), 0),
@@ -152,14 +150,18 @@ Results pad_edges(const Call& c) {
   if (c.has(2) && !is_floating(x.dtype())) options.integer = read_integer(c[2]);
   for (int i = 0; i < axes.size(); ++i) {
     const int axis = static_cast<int>(axes[i]);
-    std::int64_t& before = options.before[axis] = pads[i];
-    std::int64_t& after = options.after[axis] = pads[axes.size() + i];
-    if (options.mode == PadMode::constant) continue;
-    // The other modes do not crop by themselves.
-    if (before < 0)
-      x = x.slice(axis, {-bounded("pads", std::exchange(before, 0), -x.shape()[axis])});
-    if (after < 0)
-      x = x.slice(axis, {0, bounded("pads", std::exchange(after, 0), -x.shape()[axis])});
+    std::int64_t before = bounded("pads", pads[i], -kGreatestSize);
+    std::int64_t after = bounded("pads", pads[axes.size() + i], -kGreatestSize);
+    // A negative amount crops the array, and then the padding of the other side.
+    const std::int64_t size = x.shape()[axis];
+    const std::int64_t start = std::clamp<std::int64_t>(-before, 0, size);
+    const std::int64_t stop = size - std::clamp<std::int64_t>(-after, 0, size - start);
+    if (stop - start < size) x = x.slice(axis, {start, stop});
+    before += start;
+    after += size - stop;
+    if (before + after < 0) invalid("pads crop axis ", axis, " by more than its size of ", size);
+    options.before[axis] = std::clamp<std::int64_t>(before, 0, before + after);
+    options.after[axis] = before + after - options.before[axis];
   }
   return {pad(x, options)};
 }

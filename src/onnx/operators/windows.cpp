@@ -139,7 +139,8 @@ Array window_sums(const Array& x, const Window& w, const Dims& before, const Dim
 Results pool_average(const Call& c) {
   const Window w = pool_window(c);
   const bool counts_padding = c.flag("count_include_pad");
-  if (w.has_little_padding() && w.dilation == Dims::filled(w.rank(), 1))
+  const bool is_dilated = w.dilation != Dims::filled(w.rank(), 1);
+  if (w.has_little_padding() && !is_dilated)
     return {avg_pool(c[0], {w.kernel, w.stride, w.before, w.ceil_mode, counts_padding, w.after})};
   const Array x = widened(c[0]);
   Shape plane{1, 1};
@@ -149,7 +150,10 @@ Results pool_average(const Call& c) {
   Dims overhang = w.reach();
   for (int i = 0; i < w.rank(); ++i) overhang[i] -= w.after[i];
   const Dims none = Dims::filled(w.rank(), 0);
-  const Array counts = window_sums(pad(counted, {none, overhang}), w, none, none);
+  // What `ceil_mode` adds counts as padding in ONNX's tests of dilated windows, and in no others.
+  const PadOptions beyond{none, overhang, PadMode::constant,
+                          counts_padding && is_dilated ? 1.0 : 0.0};
+  const Array counts = window_sums(pad(counted, beyond), w, none, none);
   return {as(div(window_sums(x, w, w.before, w.reach()), counts), c[0].dtype())};
 }
 
