@@ -75,6 +75,12 @@ Graph read_graph(std::string_view bytes, Folder folder) {
     if (!graph.weights.emplace(name, values).second)
       fail(ErrorCode::invalid_argument, "the value '", name, "' is defined twice");
   }
+  for (const Node& node : model.graph.nodes) {
+    for (const std::string& name : node.outputs) {
+      if (graph.weights.contains(name))
+        fail(ErrorCode::invalid_argument, "the value '", name, "' is defined twice");
+    }
+  }
   for (const std::string& name : model.graph.captures) {
     if (!graph.weights.contains(name))
       fail(ErrorCode::invalid_argument, "no input, initializer or node gives the value '", name,

@@ -167,7 +167,8 @@ double source_of(double i, const Axis& axis, Coordinates coordinates) {
     case Coordinates::pytorch_half_pixel: return output > 1 ? centred : 0;
     case Coordinates::align_corners: return output > 1 ? i * (input - 1) / (output - 1) : 0;
     case Coordinates::asymmetric: return i / axis.scale;
-    case Coordinates::half_pixel_symmetric: return centred + ((input - (output / axis.scale)) / 2);
+    case Coordinates::half_pixel_symmetric:
+      return ((i - ((output - 1) / 2)) / axis.scale) + ((input - 1) / 2);
     case Coordinates::tf_half_pixel_for_nn: return (i + 0.5) / axis.scale;
     default: break;
   }

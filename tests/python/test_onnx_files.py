@@ -1,0 +1,199 @@
+"""External data, and files that are not the model that they should be."""
+
+import io
+import os
+import pickle
+import zipfile
+
+import numpy as np
+import onnx
+import pytest
+import safetensors.numpy
+from numpy.testing import assert_array_equal
+
+import opweave as ow
+from onnx_text import parse
+
+W = np.array([1, 2, 3], np.float32)
+ADD = "g (float[n] x) => (float[3] y) { y = Add(x, w) }"
+POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" * 64 + b"\nsize 9\n"
+
+
+def zipped():
+    with zipfile.ZipFile(data := io.BytesIO(), "w") as archive:
+        archive.writestr("archive/data.pkl", pickle.dumps({}))
+    return data.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"", "it is empty"),
+        (POINTER, "it is a Git LFS pointer"),
+        (zipped(), "it is a zip archive, such as a PyTorch checkpoint"),
+        (pickle.dumps({"w": 1}, 2), "it is a Python pickle, such as a PyTorch checkpoint"),
+        (safetensors.numpy.save({"w": W}), "it is a safetensors file"),
+        (b"<!DOCTYPE html>", "it is damaged or not an ONNX model"),
+        (b"\x3a\xff\xff\xff\xff\xff\xff\xff\x7f", "it is truncated"),
+    ],
+    ids=["empty", "pointer", "zip", "pickle", "safetensors", "page", "huge field"],
+)
+def test_a_file_of_another_kind_is_named_for_what_it_is(content, message, tmp_path):
+    (path := tmp_path / "model.onnx").write_bytes(content)
+    with pytest.raises(ow.Error, match=rf"cannot load .*model\.onnx: {message}"):
+        ow.compile(path)
+
+
+def test_a_path_that_is_no_file_is_an_error(tmp_path):
+    with pytest.raises(ow.Error, match="No such file"):
+        ow.compile(tmp_path / "absent.onnx")
+    with pytest.raises(ow.Error, match="not a regular file"):
+        ow.compile(tmp_path)
+
+
+def test_a_model_that_is_cut_anywhere_is_called_truncated():
+    model = parse(ADD, w=W)
+    del model.opset_import[1]
+    whole = model.SerializeToString()
+    for size in range(1, len(whole)):
+        with pytest.raises(ow.Error, match="it is truncated"):
+            ow.compile(whole[:size])
+
+
+def test_a_model_with_any_byte_changed_runs_or_gets_an_error():
+    whole = parse(ADD, w=W).SerializeToString()
+    outcomes = set()
+    for position in range(len(whole)):
+        for flip in (1, 8, 128):
+            damaged = bytearray(whole)
+            damaged[position] ^= flip
+            try:
+                ow.compile(damaged).run([W])
+                outcomes.add("ran")
+            except ow.Error as error:
+                outcomes.add(error.code)
+    assert {"ran", "invalid_argument"} <= outcomes
+    assert "internal" not in outcomes
+
+
+@pytest.mark.parametrize(
+    ("nodes", "message"),
+    [
+        ("a = Add(x, y) y = Relu(a)", "the graph has a cycle: the node 'a'"),
+        ("y = Add(x, y)", "the graph has a cycle"),
+        ("y = Relu(x) y = Neg(x)", "the value 'y' is defined twice"),
+        ("w = Relu(x) y = Neg(w)", "the value 'w' is defined twice"),
+        ("y = Add(x, z)", "no input, initializer or node gives the value 'z'"),
+        ("a = Relu(x)", "no input, initializer or node gives the value 'y'"),
+    ],
+)
+def test_a_graph_that_is_wired_wrongly_is_an_error(nodes, message):
+    with pytest.raises(ow.Error, match=message):
+        ow.compile(parse(f"g (float[n] x) => (y) {{ {nodes} }}", w=W))
+
+
+def test_graphs_that_are_nested_too_deep_are_refused():
+    model = parse("g (bool c) => (c) {}")
+    graph = model.graph
+    for _ in range(33):
+        graph = graph.node.add(op_type="If").attribute.add(name="then_branch", type="GRAPH").g
+    graph.name = "innermost"
+    with pytest.raises(ow.Error, match="nesting graphs more than 32 deep"):
+        ow.compile(model)
+
+
+@pytest.mark.parametrize(
+    ("dims", "message"),
+    [
+        ([2**40], "it has 12 bytes, expected 4398046511104"),
+        ([-3], "-3"),
+        ([2**62, 4], "is too large"),
+        ([1] * 9, "8"),
+    ],
+)
+def test_a_tensor_whose_shape_does_not_fit_its_bytes_is_an_error(dims, message):
+    model = parse(ADD, w=W)
+    model.graph.initializer[0].dims[:] = dims
+    with pytest.raises(ow.Error, match=f"the tensor 'w': .*{message}"):
+        ow.compile(model)
+
+
+@pytest.fixture
+def folder(tmp_path):
+    """A model's folder with the data `w.bin`, beside a file that the model must not read."""
+    (folder := tmp_path / "model").mkdir()
+    (folder / "w.bin").write_bytes(b"!" + W.tobytes())
+    (tmp_path / "model.bin").write_bytes(W.tobytes())
+    return folder
+
+
+def save_external(folder, **entries):
+    model = parse(ADD)
+    tensor = model.graph.initializer.add(name="w", dims=[3], data_type=1, data_location="EXTERNAL")
+    for key, value in entries.items():
+        tensor.external_data.add(key=key, value=str(value))
+    (path := folder / "model.onnx").write_bytes(model.SerializeToString())
+    return path
+
+
+def test_external_data_is_read_at_any_offset_and_through_links_that_stay_inside(
+    folder, monkeypatch
+):
+    (folder / "link.bin").symlink_to("w.bin")
+    (folder.parent / "alias").symlink_to(folder)
+    save_external(folder, location="link.bin", offset=1)
+    monkeypatch.chdir(folder)
+    for path in ("model.onnx", folder.parent / "alias" / "model.onnx"):
+        assert_array_equal(ow.compile(path).run([W])[0], 2 * W)
+
+
+@pytest.mark.parametrize(
+    ("entries", "message"),
+    [
+        ({"location": "../model.bin"}, "lies outside the model's folder"),
+        ({"location": "{parent}/model.bin"}, "lies outside the model's folder"),
+        ({"location": "up/model.bin"}, "is a link that leads outside"),
+        ({"location": "absent.bin"}, "cannot be read: No such file"),
+        ({"location": "pointer.bin"}, "is a Git LFS pointer"),
+        ({"location": "pipe"}, "not a regular file"),
+        ({"offset": 2}, "is truncated: it has 13 bytes, expected 12 from offset 2"),
+        ({"offset": 2**63 - 1}, "is truncated"),
+        ({"offset": -1}, "its offset is '-1'"),
+        ({"length": "12 bytes"}, "its length is '12 bytes'"),
+        ({"length": 8}, "it has 8 bytes, expected 12"),
+    ],
+)
+def test_bad_external_data_is_an_error(folder, entries, message):
+    (folder / "up").symlink_to("..")
+    (folder / "pointer.bin").write_bytes(POINTER)
+    os.mkfifo(folder / "pipe")
+    location = entries.get("location", "w.bin").format(parent=folder.parent)
+    with pytest.raises(ow.Error, match=message):
+        ow.compile(save_external(folder, **entries | {"location": location}))
+
+
+def test_a_model_in_memory_has_no_folder_for_external_data(folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    with pytest.raises(ow.Error, match="load the model from its file"):
+        ow.compile(save_external(folder, location="w.bin").read_bytes())
+
+
+def test_a_saved_engine_takes_new_shapes_without_the_model_or_its_external_data(tmp_path):
+    model = parse("g (float[n, 3] x) => (y) { c = Constant() a = Add(x, w) y = Mul(a, c) }", w=W)
+    constant = onnx.helper.make_attribute("value", onnx.numpy_helper.from_array(-W, "c"))
+    model.graph.node[0].attribute.append(constant)
+    path = tmp_path / "model.onnx"
+    onnx.save(
+        model,
+        path,
+        save_as_external_data=True,
+        location="data",
+        size_threshold=0,
+        convert_attribute=True,
+    )
+    assert (tmp_path / "data").stat().st_size == 2 * W.nbytes
+    ow.compile(path).save(tmp_path / "engine")
+    path.unlink()
+    (tmp_path / "data").unlink()
+    x = np.ones((2, 3), np.float32)
+    assert_array_equal(ow.compile(tmp_path / "engine").run([x])[0], (x + W) * -W)
