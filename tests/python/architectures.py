@@ -193,7 +193,7 @@ ARCHITECTURES = {
     "efficientnet": classifier(
         "efficientnet",
         {"width_coefficient": 0.25, "depth_coefficient": 0.3, "hidden_dim": 320},
-        {"width_coefficient": 1, "depth_coefficient": 1, "hidden_dim": 1280},
+        {"width_coefficient": 1.0, "depth_coefficient": 1.0, "hidden_dim": 1280},
     ),
     "convnext": classifier(
         "convnext", {"hidden_sizes": [24, 48], "depths": [1, 2], "num_stages": 2}

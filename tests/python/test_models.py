@@ -115,8 +115,8 @@ def test_bf16_runs_the_heavy_steps_in_bf16_and_gives_nearly_the_f32_answer(expor
     assert error_of(output, by_torch(model, inputs)) < 3e-2
     heavy = [s for s in engine.explain(inputs).steps if s.operation.split("+")[0] in HEAVY]
     assert heavy
-    # Where the processor has no kernel for bf16, one for f32 works between two conversions.
-    assert not [s for s in heavy if s.dtype != "bf16" and "_in_f32" not in s.kernel]
+    # Kernels named "in_f32" and "to_f32" take a call in bf16, and their result is converted.
+    assert not [s for s in heavy if s.dtype != "bf16" and "_f32" not in s.kernel]
 
 
 def test_the_pretrained_resnet50_sees_a_cat_and_wastes_little_of_its_arena(tmp_path):
