@@ -40,7 +40,7 @@ def _named(names: Sequence[str], inputs: Any) -> Mapping[str, Any]:
     return dict(zip(names, values, strict=False))
 
 
-class PreparedModel(base.BackendRep):
+class PreparedModel(base.BackendRep):  # type: ignore[misc]
     """A compiled model."""
 
     def __init__(self, engine: ow.Engine, device: str) -> None:
@@ -61,7 +61,7 @@ class PreparedModel(base.BackendRep):
         return outputs
 
 
-class Backend(base.Backend):
+class Backend(base.Backend):  # type: ignore[misc]
     """Devices are 'CPU', 'CUDA' and 'CUDA:1'."""
 
     @classmethod
