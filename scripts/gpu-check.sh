@@ -86,7 +86,8 @@ step_build() {
     echo "built for ${architectures:-the default architectures}"
 }
 step_selftest() { limited opweave info && limited opweave selftest --device cuda:0; }
-step_device() { gtest test_cuda_device '*' 1; }
+# The disabled test is of more than 2^31 elements, which only the emulation is too slow for.
+step_device() { GTEST_ALSO_RUN_DISABLED_TESTS=1 gtest test_cuda_device '*' 1; }
 step_short() { gtest test_conformance 'Short.*:InPlace.*' $((2 * jobs)); }
 step_benchmark() { limited python3 "$root/perf/gpu_race.py"; }
 step_conformance() { gtest test_conformance 'Conformance.*' $((4 * jobs)); }

@@ -35,10 +35,13 @@ void move_bytes(const Array& from, const Array& to, bool wait) {
   const Stream target = current_stream(to.device());
   const bool between_devices = source.driver() != nullptr && target.driver() != nullptr;
   const Stream& mover = target.driver() != nullptr ? target : source;
-  if (wait && !between_devices && mover.is_capturing()) {
-    fail(ErrorCode::invalid_argument,
-         "transfer: the stream is being captured, expected a non-blocking copy in one layout");
+  const bool capturing = source.is_capturing() || target.is_capturing();
+  if (capturing && (wait || between_devices)) {
+    fail(ErrorCode::invalid_argument, "transfer: the stream is being captured, expected a ",
+         "non-blocking copy in one layout to or from the CPU");
   }
+  if (capturing)
+    mover.driver()->keep_for_graph(std::make_shared<std::pair<Array, Array>>(from, to));
   if (between_devices) target.wait(source);
   from.storage().note_use(mover);
   to.storage().note_use(mover);

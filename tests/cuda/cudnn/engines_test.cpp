@@ -108,7 +108,11 @@ TEST_F(Cudnn, ContextsShareOneBuildAndHaveTheirOwnPlansAndHandles) {
     EXPECT_EQ(cudnn().plans - before.plans, 2);
   }
   EXPECT_EQ(cudnn().plans, before.plans);
-  EXPECT_EQ(cudnn().handles, before.handles);
+  const std::int64_t handles = cudnn().handles;
+  const FreshContext later;
+  conv(x, w);
+  Context::current().synchronize();
+  EXPECT_EQ(cudnn().handles, handles) << "it takes over a handle";
 }
 
 TEST_F(Cudnn, TuningPicksTheEngineThatEventsFindFastest) {

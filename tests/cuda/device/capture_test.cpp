@@ -75,20 +75,22 @@ TEST_F(Capture, TheGraphKeepsItsTemporariesIntermediatesAndPlans) {
   for (const Array& bystander : bystanders) EXPECT_EQ(bystander.to_vector(), Floats(4, 7));
 }
 
-TEST_F(Capture, WhatTheGraphKeptIsFreedAfterIt) {
-  const Array x = iota({64}).to(kGpu);
-  relu(x);
-  device_pool::trim(kGpu);
-  const std::int64_t before = device_pool::usage(kGpu).used;
+TEST_F(Capture, TheGraphKeepsTheHostsSideOfACopyUntilItsEnd) {
+  const Array x = Array::zeros({DType::f32, {3}}, kGpu);
+  const auto released = std::make_shared<std::atomic<bool>>(false);
+  const Array pinned = copy(iota({3}), {}, into(Array::pinned(x.descriptor())));
   {
-    const Captured graph(stream_, [&] { relu(x); });
-    device_pool::trim(kGpu);
-    EXPECT_GT(device_pool::usage(kGpu).used, before);
+    const Captured graph(stream_, [&] {
+      transfer(Array::borrow(pinned.data(), x.descriptor(), {}, [released] { *released = true; }),
+               x, {.blocking = false});
+    });
+    graph.replay();
+    EXPECT_EQ(x.to_vector(), Floats({0, 1, 2}));
+    EXPECT_FALSE(*released);
   }
   // A driver tells of a graph's end on a thread of its own, some time later.
-  for (int i = 0; i < 100000 && device_pool::usage(kGpu).used != before; ++i)
-    device_pool::trim(kGpu);
-  EXPECT_EQ(device_pool::usage(kGpu).used, before);
+  for (int i = 0; i < 1000000 && !*released; ++i) context_.synchronize();
+  EXPECT_TRUE(*released);
 }
 
 TEST_F(Capture, AnArrayMayBeDroppedInTheMiddle) {

@@ -11,7 +11,7 @@ target_link_options(opweave_emulated_cuda PRIVATE -Wl,--no-undefined)
 # cuDNN itself plans, and these calls of the backend's reach it through cudnn/library.cpp.
 file(GLOB sources CONFIGURE_DEPENDS cudnn/*.cpp)
 target_sources(opweave_emulated_cuda PRIVATE ${sources})
-foreach(name GetVersion Create Destroy SetStream GetStream BackendDestroyDescriptor
+foreach(name GetVersion Create SetStream GetStream BackendDestroyDescriptor
     BackendSetAttribute BackendGetAttribute BackendFinalize BackendExecute)
   target_link_options(opweave_emulated_cuda PRIVATE -Wl,--wrap=cudnn${name})
 endforeach()

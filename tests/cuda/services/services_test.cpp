@@ -1,5 +1,6 @@
 #include <cuda_runtime_api.h>
 
+#include "cuda/captured.hpp"
 #include "cuda/emulation/machine.hpp"
 #include "cuda/emulation/streams.hpp"
 #include "kernels/cuda/launch.hpp"
@@ -73,6 +74,26 @@ TEST(Services, ACopyBetweenDevicesReadsBeforeLaterWorkOverwrites) {
   neg(x, into(x));
   current_stream(kGpu).synchronize();
   EXPECT_TRUE(holds(y, {0, 1, 2}));
+}
+
+TEST(Services, WhatAGraphKeptIsFreedAfterIt) {
+  FreshContext context;
+  context.set_stream(Stream::create(kGpu));
+  const Array x = iota({64}).to(kGpu);
+  relu(x);
+  device_pool::trim(kGpu);
+  const std::int64_t before = device_pool::usage(kGpu).used;
+  {
+    const Captured graph(context.stream(kGpu), [&] {
+      relu(x);
+      EXPECT_TRUE(
+          fails([&] { x.to(kSecondGpu); }, ErrorCode::invalid_argument, {"being captured"}));
+    });
+    device_pool::trim(kGpu);
+    EXPECT_GT(device_pool::usage(kGpu).used, before);
+  }
+  device_pool::trim(kGpu);
+  EXPECT_EQ(device_pool::usage(kGpu).used, before);
 }
 
 TEST(Services, AFullDeviceIsAnErrorOnlyOnceFreedMemoryHasComeBack) {

@@ -5,7 +5,6 @@
 
 #include "backends/cuda/backend.hpp"
 #include "backends/cuda/device/errors.hpp"
-#include "core/fork_safety.hpp"
 
 namespace opweave::cublaslt {
 namespace {
@@ -18,23 +17,11 @@ void check(cublasStatus_t status, std::string_view doing) {
        "cuBLASLt failed to ", doing, ": ", cublasLtGetStatusString(status));
 }
 
-/// Handles are used again and never destroyed, because that waits for the whole device, which would
-/// end any thread's stream capture.
-struct Handles {
-  static Handles& get() {
-    static auto* const handles = new Handles;
-    return *handles;
-  }
-
-  struct Entry {
-    int device;
-    cublasLtHandle_t handle;
-    bool taken;
-  };
-
-  ForkSafeMutex mutex;
-  std::vector<Entry> entries;
-};
+cublasLtHandle_t create_handle() {
+  cublasLtHandle_t handle = nullptr;
+  check(cublasLtCreate(&handle), "start");
+  return handle;
+}
 
 cudaDataType type_of(DType dtype) {
   if (dtype == DType::f16) return CUDA_R_16F;
@@ -146,28 +133,7 @@ std::string version() {
   return text(number / 10000, ".", number / 100 % 100, ".", number % 100);
 }
 
-Handle::Handle() {
-  cuda::check(cudaGetDevice(&device_), "name the current device");
-  Handles& handles = Handles::get();
-  {
-    const std::scoped_lock lock(handles.mutex);
-    for (auto& [device, handle, taken] : handles.entries) {
-      if (device != device_ || std::exchange(taken, true)) continue;
-      handle_ = handle;
-      return;
-    }
-  }
-  const cuda::BesideCaptures beside;
-  check(cublasLtCreate(&handle_), "start");
-  const std::scoped_lock lock(handles.mutex);
-  handles.entries.push_back({device_, handle_, true});
-}
-
-Handle::~Handle() {
-  Handles& handles = Handles::get();
-  const std::scoped_lock lock(handles.mutex);
-  std::ranges::find(handles.entries, handle_, &Handles::Entry::handle)->taken = false;
-}
+Handle::Handle() : handle_(create_handle) {}
 
 std::vector<Algorithm> Handle::algorithms(const Gemm& gemm, std::int64_t most_workspace) const {
   Descriptors with(gemm);
@@ -183,8 +149,8 @@ std::vector<Algorithm> Handle::algorithms(const Gemm& gemm, std::int64_t most_wo
   int count = 0;
   const cuda::BesideCaptures beside;
   const cublasStatus_t status =
-      cublasLtMatmulAlgoGetHeuristic(handle_, &with.operation, &with.a, &with.b, &with.c, &with.d,
-                                     &preference, kMostAlgorithms, results.data(), &count);
+      cublasLtMatmulAlgoGetHeuristic(handle_.get(), &with.operation, &with.a, &with.b, &with.c,
+                                     &with.d, &preference, kMostAlgorithms, results.data(), &count);
   if (status == CUBLAS_STATUS_NOT_SUPPORTED) return {};
   check(status, "suggest algorithms");
 
@@ -212,11 +178,11 @@ void Handle::run(const Gemm& gemm, const Algorithm& algorithm, const kernels::Po
     };
     if (gemm.has(Gemm::bias))
       set(with.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, at(Gemm::bias));
-    check(
-        cublasLtMatmul(handle_, &with.operation, &alpha, at(Gemm::a), &with.a, at(Gemm::b), &with.b,
-                       &beta, at(gemm.has(Gemm::c) ? Gemm::c : Gemm::d), &with.c, at(Gemm::d),
-                       &with.d, &algorithm.algo, workspace, algorithm.workspace, stream),
-        "multiply");
+    check(cublasLtMatmul(handle_.get(), &with.operation, &alpha, at(Gemm::a), &with.a, at(Gemm::b),
+                         &with.b, &beta, at(gemm.has(Gemm::c) ? Gemm::c : Gemm::d), &with.c,
+                         at(Gemm::d), &with.d, &algorithm.algo, workspace, algorithm.workspace,
+                         stream),
+          "multiply");
   }
 }
 

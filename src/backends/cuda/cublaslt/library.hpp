@@ -3,6 +3,7 @@
 #include <cublasLt.h>
 
 #include "backends/cuda/cublaslt/gemm.hpp"
+#include "backends/cuda/device/recycled.hpp"
 
 /// Every call of cuBLASLt.
 namespace opweave::cublaslt {
@@ -18,9 +19,6 @@ struct Algorithm {
 class Handle final : public cuda::QueuePart {
  public:
   Handle();
-  Handle(const Handle&) = delete;
-  Handle& operator=(const Handle&) = delete;
-  ~Handle() override;
 
   /// A few, with different names and the heuristic's favourite first. Each sums in f32 and gives
   /// the same bits on every run.
@@ -31,8 +29,7 @@ class Handle final : public cuda::QueuePart {
            void* workspace, cudaStream_t stream) const;
 
  private:
-  int device_ = 0;
-  cublasLtHandle_t handle_ = nullptr;
+  cuda::Recycled<cublasLtHandle_t> handle_;
 };
 
 }  // namespace opweave::cublaslt

@@ -118,6 +118,9 @@ std::optional<Gemm> gemm_for(const Problem& problem, const ProductLoops& loops,
     const Descriptor& used = plan.inputs[inputs[slot]];
     set_memory(*gemm, slot, used.dtype(), alignment_of(used, given.descriptor, given.alignment));
   }
+  // The heuristic has been seen to overlook this, and to pick a kernel that faults.
+  if (gemm->has(Gemm::bias) && gemm->matrices[Gemm::bias].alignment < kMaxAlignment)
+    return std::nullopt;
   const Problem::Result& given = problem.outputs[product.output];
   set_memory(*gemm, Gemm::d, d.dtype(), alignment_of(d, given.destination, given.alignment));
   if (output.accumulates && !in_parts) {

@@ -34,6 +34,7 @@ Recipe start(const Problem& problem, const AttentionGeometry& g, int query, int 
     decline("it rounds its weights to ", dtype, ", which the precision policy does not allow");
   if (problem.has(mask)) decline("a mask may hide a whole row, which it does not answer as we do");
   if (g.diagonal < g.keys - 1) decline("it multiplies hidden values by 0, which shows a NaN");
+  if (g.scale <= 0) decline("it takes a positive scale");
   if (g.head_size % kPiece != 0 || g.value_size % kPiece != 0)
     decline("it takes head sizes that are multiples of ", kPiece);
 
@@ -107,6 +108,7 @@ Recipe forward(const Problem& problem) {
 
 Recipe backward(const Problem& problem) {
   const AttentionGeometry g = attention_geometry(problem, 1);
+  if (g.queries == 1) decline("its gradients for a single query have been seen to be NaN");
   Recipe recipe = start(problem, g, 1, 6);
   Plan& plan = recipe.plan;
   const DType dtype = problem.input(0).dtype();

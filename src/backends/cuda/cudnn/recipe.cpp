@@ -9,6 +9,7 @@
 
 #include "backends/cuda/cudnn/variants.hpp"
 #include "backends/cuda/device/devices.hpp"
+#include "backends/cuda/device/recycled.hpp"
 #include "plan/record.hpp"
 
 namespace opweave::cudnn {
@@ -27,19 +28,19 @@ void check(cudnnStatus_t status, std::string_view doing) {
 
 class Handle final : public cuda::QueuePart {
  public:
-  Handle() {
-    const cuda::BesideCaptures beside;
-    check(cudnnCreate(&handle_), "make a handle");
-  }
-  ~Handle() override { cudnnDestroy(handle_); }
-
   cudnnHandle_t in(cudaStream_t stream) {
-    check(cudnnSetStream(handle_, stream), "use the stream");
-    return handle_;
+    check(cudnnSetStream(handle_.get(), stream), "use the stream");
+    return handle_.get();
   }
 
  private:
-  cudnnHandle_t handle_ = nullptr;
+  static cudnnHandle_t create() {
+    cudnnHandle_t handle = nullptr;
+    check(cudnnCreate(&handle), "make a handle");
+    return handle;
+  }
+
+  cuda::Recycled<cudnnHandle_t> handle_{create};
 };
 
 /// cuDNN may load code into the current device while it plans, and another thread may be capturing.

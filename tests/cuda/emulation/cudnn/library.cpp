@@ -198,13 +198,6 @@ cudnnStatus_t __wrap_cudnnCreate(cudnnHandle_t* handle) {
   return CUDNN_STATUS_SUCCESS;
 }
 
-cudnnStatus_t __wrap_cudnnDestroy(cudnnHandle_t handle) {
-  const auto lock = enter_runtime();
-  delete handle;
-  --cudnn().handles;
-  return CUDNN_STATUS_SUCCESS;
-}
-
 cudnnStatus_t __wrap_cudnnSetStream(cudnnHandle_t handle, cudaStream_t stream) {
   handle->stream = stream;
   return CUDNN_STATUS_SUCCESS;

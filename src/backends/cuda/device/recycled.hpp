@@ -1,0 +1,63 @@
+#pragma once
+
+#include <list>
+#include <utility>
+
+#include "backends/cuda/device/disposal.hpp"
+#include "backends/cuda/device/errors.hpp"
+#include "core/fork_safety.hpp"
+
+namespace opweave::cuda {
+
+/// The sole use of a vendor library's handle for the current device. Handles are used again and
+/// never destroyed, because that waits for the whole device, which would end any thread's stream
+/// capture.
+template <class Handle>
+class Recycled {
+ public:
+  /// `create` is called if none is free.
+  explicit Recycled(Handle (*create)()) {
+    int device = 0;
+    check(cudaGetDevice(&device), "tell the current device");
+    {
+      const std::scoped_lock lock(all().mutex);
+      for (Entry& entry : all().entries) {
+        if (entry.device != device || std::exchange(entry.taken, true)) continue;
+        entry_ = &entry;
+        return;
+      }
+    }
+    const BesideCaptures beside;
+    const Entry made{device, create(), true};
+    const std::scoped_lock lock(all().mutex);
+    entry_ = &all().entries.emplace_back(made);
+  }
+  Recycled(const Recycled&) = delete;
+  Recycled& operator=(const Recycled&) = delete;
+  ~Recycled() {
+    const std::scoped_lock lock(all().mutex);
+    entry_->taken = false;
+  }
+
+  Handle get() const { return entry_->handle; }
+
+ private:
+  struct Entry {
+    int device;
+    Handle handle;
+    bool taken;
+  };
+  struct All {
+    ForkSafeMutex mutex;
+    std::list<Entry> entries;
+  };
+
+  static All& all() {
+    static auto* const handles = new All;
+    return *handles;
+  }
+
+  Entry* entry_ = nullptr;
+};
+
+}  // namespace opweave::cuda
