@@ -95,14 +95,12 @@ struct Tenant {
 std::int64_t pack(std::vector<Tenant>& tenants, std::size_t steps) {
   std::int64_t size = 0;
   std::vector<std::vector<const Tenant*>> alive(steps);
+  std::vector<std::vector<const Tenant*>> starting(steps);
   std::vector<const Tenant*> others;
   for (Tenant& tenant : tenants) {
     others = alive[tenant.life.first];
-    for (int step = tenant.life.first + 1; step <= tenant.life.last; ++step) {
-      for (const Tenant* other : alive[step]) {
-        if (other->life.first == step) others.push_back(other);
-      }
-    }
+    for (int step = tenant.life.first + 1; step <= tenant.life.last; ++step)
+      others.insert(others.end(), starting[step].begin(), starting[step].end());
     std::ranges::sort(others, {}, &Tenant::offset);
     std::int64_t end = 0;
     std::int64_t tightest = std::numeric_limits<std::int64_t>::max();
@@ -118,6 +116,7 @@ std::int64_t pack(std::vector<Tenant>& tenants, std::size_t steps) {
     size = std::max(size, checked_add(tenant.offset, tenant.bytes));
     for (int step = tenant.life.first; step <= tenant.life.last; ++step)
       alive[step].push_back(&tenant);
+    starting[tenant.life.first].push_back(&tenant);
   }
   return size;
 }
@@ -143,9 +142,11 @@ void plan_arena(Program& program) {
   program.arena = pack(tenants, live.size());
   if (program.arena > program.peak_live) {
     std::vector<Tenant> other = tenants;
-    std::ranges::stable_sort(other, std::greater(), [&](const Tenant& t) {
-      return *std::max_element(live.begin() + t.life.first, live.begin() + t.life.last + 1);
-    });
+    std::vector<std::int64_t> fullest(lives.size());
+    for (const auto& [buffer, life, bytes, offset] : tenants)
+      fullest[buffer] = *std::max_element(live.begin() + life.first, live.begin() + life.last + 1);
+    std::ranges::stable_sort(other, std::greater(),
+                             [&](const Tenant& t) { return fullest[t.buffer]; });
     if (const std::int64_t size = pack(other, live.size()); size < program.arena) {
       program.arena = size;
       tenants = std::move(other);

@@ -55,6 +55,8 @@ Forms ConstantForms::bind(const Program& program, const NamedArrays& weights, De
     return Array::borrow(array.data(), array.descriptor(), array.device(), [array] {});
   };
 
+  constexpr std::int64_t kLargestKept = 1 << 14;
+  Interpreter interpreter(function, leaves);
   Forms forms;
   for (const auto& [value, descriptor] : program.constants) {
     ByteWriter key{recipes[value]};
@@ -62,9 +64,9 @@ Forms ConstantForms::bind(const Program& program, const NamedArrays& weights, De
     Known& known = known_[key.bytes];
     std::shared_ptr<const Array> form = known.form.lock();
     if (!form) {
-      // An interpreter for each, so that no intermediate outlives its use.
-      form = std::make_shared<Array>(
-          in_form(Interpreter(function, leaves).value(value), descriptor, device));
+      form = std::make_shared<Array>(in_form(interpreter.value(value), descriptor, device));
+      // Folded weights would otherwise all be there at once, beside their packed forms.
+      interpreter.forget_above(kLargestKept);
       // Only the leaves, and views of them, are read-only.
       known = {form, form->is_read_only() ? 0 : descriptor.extent().size()};
       if (known.own_bytes > 0) ++stats.weight_packs;

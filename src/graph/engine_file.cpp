@@ -259,7 +259,7 @@ SavedEngine read(const fs::path& path) {
     traces.push_back(header.trace(graph));
   if (!header.at_end() || !file.at_end()) fail(ErrorCode::store, "it has bytes past its end");
   if (!source.format.empty()) graph.source = source;
-  graph.body = graph.source ? body_from(source) : body_replaying(std::move(traces), graph.inputs);
+  graph.body = graph.source ? body_from(source) : body_replaying(std::move(traces), graph);
   return saved;
 }
 

@@ -13,6 +13,16 @@ bool refers_to(const std::weak_ptr<T>& weak, const std::shared_ptr<T>& object) {
   return !weak.owner_before(object) && !object.owner_before(weak);
 }
 
+/// What a CUDA graph uses. The program itself is not among it, or a replay would keep its own key
+/// alive.
+struct Captured {
+  Forms forms;
+  std::shared_ptr<std::vector<std::any>> states;
+  std::shared_ptr<Queue> queue;
+  Storage arena;
+  std::vector<std::shared_ptr<const Plan>> plans = {};
+};
+
 void count(const Program& program, Stats& stats) {
   for (const Step& step : program.steps) {
     if (step.role == Step::Role::reorder) ++stats.reorders;
@@ -55,10 +65,13 @@ struct Executor::Run {
 };
 
 Executor::Live& Executor::live_for(const std::shared_ptr<const Compiled>& compiled) {
+  std::erase_if(lives_, [](const Live& live) { return live.compiled.expired(); });
+  for (Live& live : lives_) {
+    if (live.replay.graph && live.replay.runnable.expired()) live.replay = {};
+  }
   for (Live& live : lives_) {
     if (refers_to(live.compiled, compiled)) return live;
   }
-  std::erase_if(lives_, [](const Live& live) { return live.compiled.expired(); });
   return lives_.emplace_back(
       compiled, std::make_shared<std::vector<std::any>>(compiled->program.steps.size()));
 }
@@ -110,10 +123,9 @@ void Executor::run_on_device(Run& run, Live& live,
   }
   for (const auto& form : run.forms) form->storage().note_use(stream);
   const auto keep_for_graph_in = [&](const Stream& captured) {
-    captured.driver()->keep_for_graph(
-        std::make_shared<std::tuple<std::shared_ptr<const Runnable>, std::shared_ptr<void>,
-                                    std::shared_ptr<Queue>, Storage>>(runnable, live.states,
-                                                                      run.queue, arena_));
+    const auto used = std::make_shared<Captured>(run.forms, live.states, run.queue, arena_);
+    for (const Step& step : program.steps) used->plans.push_back(step.plan);
+    captured.driver()->keep_for_graph(used);
   };
   if (capturing) keep_for_graph_in(stream);
 

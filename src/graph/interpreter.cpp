@@ -1,6 +1,7 @@
 #include "graph/interpreter.hpp"
 
 #include <set>
+#include <utility>
 
 #include "opweave/graph.hpp"
 #include "opweave/invoke.hpp"
@@ -20,6 +21,12 @@ std::vector<Array> Interpreter::outputs() {
   arrays.reserve(function_.outputs.size());
   for (const ValueId output : function_.outputs) arrays.push_back(known_.at(output));
   return arrays;
+}
+
+void Interpreter::forget_above(std::int64_t size) {
+  for (const ValueId id : std::exchange(recent_, {})) {
+    if (id != kNone && function_.spec(id).shape.product() > size) known_.erase(id);
+  }
 }
 
 // Without recursion, because a graph may be as deep as it is long.
@@ -42,6 +49,7 @@ void Interpreter::compute(std::vector<ValueId> wanted) {
 
 void Interpreter::run(const Node& node) {
   const NodeName named(node.name);
+  recent_.insert(recent_.end(), node.outputs.begin(), node.outputs.end());
   if (node.op == nullptr) {
     known_[node.outputs[0]] = view_or_copy(known_.at(node.inputs[0]), node.view);
     return;

@@ -19,6 +19,8 @@ class Interpreter {
   /// Runs only the nodes that it needs.
   Array value(ValueId wanted);
   std::vector<Array> outputs();
+  /// Drops the results of more than this many elements, which are then computed again if needed.
+  void forget_above(std::int64_t size);
 
  private:
   void compute(std::vector<ValueId> wanted);
@@ -27,6 +29,8 @@ class Interpreter {
   const Function& function_;
   Leaves leaves_;
   std::unordered_map<ValueId, Array> known_;
+  /// The results since the last `forget_above`.
+  std::vector<ValueId> recent_;
 };
 
 }  // namespace opweave::graph

@@ -42,41 +42,70 @@ Graph::Body body_from(const Graph::Source& source) {
   return make_body(source.definition);
 }
 
-Graph::Body body_replaying(std::vector<Trace> traces, std::vector<Graph::Input> inputs) {
-  return [traces = std::move(traces), inputs = std::move(inputs)](const NamedArrays& arrays) {
-    const auto input = [&](int i) { return arrays.at(inputs.at(i).name); };
-    const auto applies = [&](const Trace& trace) {
-      for (int i = 0; i < std::ssize(inputs); ++i) {
-        const Spec given{input(i).dtype(), input(i).shape()};
-        if (trace.inputs[i] && trace.inputs[i] != given) return false;
-      }
-      return std::ranges::all_of(trace.read_inputs, [&](const auto& read) {
-        return digest_of(input(read.first)) == read.second;
-      });
-    };
-    const auto trace = std::ranges::find_if(traces, applies);
-    if (trace == traces.end()) {
-      std::vector<std::string> known;
-      for (const Trace& other : traces) {
-        std::vector<Shape> shapes;
-        for (const std::optional<Spec>& spec : other.inputs) {
-          if (spec) shapes.push_back(spec->shape);
-        }
-        known.push_back(
-            text(join(shapes), other.read_inputs.empty() ? "" : " with certain values"));
-      }
-      fail(ErrorCode::shape, "the engine was saved for other inputs, expected ",
-           join(known, " or "));
+namespace {
+
+/// A trace, with all that it assumed of the inputs and weights.
+struct Recording {
+  Recording(Trace trace, const Graph& graph) : function(std::move(trace.function)) {
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i) {
+      const std::string& name = inputs.emplace_back(graph.inputs[i].name);
+      const auto usual = graph.weights.find(name);
+      if (!trace.inputs[i] && usual == graph.weights.end())
+        fail(ErrorCode::store, "the input '", name, "' has no shape");
+      specs.push_back(trace.inputs[i] ? *trace.inputs[i]
+                                      : Spec{usual->second.dtype(), usual->second.shape()});
     }
-    // Reading them again keeps them from being refitted.
-    for (const std::string& name : trace->read_weights) arrays.at(name).to(Device{});
-    const Function& function = trace->function;
-    return Interpreter(function,
-                       [&](const Value& leaf) {
-                         return leaf.is_constant ? array_of(function.constants[leaf.index], arrays)
-                                                 : input(leaf.index);
-                       })
-        .outputs();
+    for (const auto& [input, values] : trace.read_inputs) digests[inputs[input]] = values;
+    for (const std::string& name : trace.read_weights)
+      digests[name] = digest_of(graph.weights.at(name));
+  }
+
+  /// Reading the values again binds the new program to them too.
+  bool applies_to(const NamedArrays& arrays) const {
+    const auto spec_of = [&](const std::string& name) {
+      return Spec{arrays.at(name).dtype(), arrays.at(name).shape()};
+    };
+    return std::ranges::equal(inputs, specs, {}, spec_of) &&
+           std::ranges::all_of(digests, [&](const auto& read) {
+             return digest_of(arrays.at(read.first)) == read.second;
+           });
+  }
+
+  std::vector<Array> replay(const NamedArrays& arrays) const {
+    const Leaves leaves = [&](const Value& leaf) {
+      return leaf.is_constant ? array_of(function.constants[leaf.index], arrays)
+                              : arrays.at(inputs[leaf.index]);
+    };
+    return Interpreter(function, leaves).outputs();
+  }
+
+  Function function;
+  std::vector<std::string> inputs;
+  std::vector<Spec> specs;
+  std::map<std::string, std::string> digests;
+};
+
+std::string to_string(const Recording& recording) {
+  std::vector<std::string> parts;
+  parts.reserve(recording.specs.size() + recording.digests.size());
+  for (const Spec& spec : recording.specs) parts.push_back(text(spec.shape));
+  for (const auto& [name, values] : recording.digests)
+    parts.push_back(text("the saved values of '", name, "'"));
+  return join(parts);
+}
+
+}  // namespace
+
+Graph::Body body_replaying(std::vector<Trace> traces, const Graph& graph) {
+  std::vector<Recording> recordings;
+  recordings.reserve(traces.size());
+  for (Trace& trace : traces) recordings.emplace_back(std::move(trace), graph);
+  return [recordings = std::move(recordings)](const NamedArrays& arrays) {
+    for (const Recording& recording : recordings) {
+      if (recording.applies_to(arrays)) return recording.replay(arrays);
+    }
+    fail(ErrorCode::shape, "the engine was saved for other inputs, expected ",
+         join(recordings, " or "));
   };
 }
 

@@ -5,8 +5,9 @@
 /// Bodies for graphs whose own code is gone.
 namespace opweave::graph {
 
-/// Does again what one of the traces did, and throws for inputs that none of them is for.
-Graph::Body body_replaying(std::vector<Trace> traces, std::vector<Graph::Input> inputs);
+/// Does again what one of the traces did, and throws for arrays that none of them is for. `graph`
+/// has the inputs and weights that they were made with.
+Graph::Body body_replaying(std::vector<Trace> traces, const Graph& graph);
 
 /// Throws if the format has not been registered.
 Graph::Body body_from(const Graph::Source& source);

@@ -91,7 +91,8 @@ void Array::copy_out(void* values, DType dtype) const {
 
 Array freeze(const Array& array) {
   const Descriptor& from = described(array, "freeze");
-  if (array.is_frozen() || is_symbolic(array)) return array;
+  if (array.is_frozen()) return array;
+  if (is_symbolic(array)) return copy(array).as_read_only();
   return PackedWeights::snapshot(
       array.to(from.is_dense() ? from : from.like(from.dtype(), from.shape())));
 }

@@ -130,6 +130,23 @@ TEST(Compiler, InBf16TheHeavyStepsAreNarrowAndTheEdgesAreNot) {
   EXPECT_EQ(report.steps.back().result.dtype(), DType::f32);
 }
 
+TEST(Compiler, InBf16AnAddedMaskKeepsItsBits) {
+  compiled(
+      [](const Array& x, const NamedArrays& a) {
+        return softmax(
+            add(matmul(x, a.at("m")), full({3, 1}, std::numeric_limits<float>::lowest())));
+      },
+      noise({3, 12}, 0), {.precision = Precision::bf16});
+}
+
+TEST(Compiler, AFrozenValueIsASnapshot) {
+  compiled([](const Array& x, const NamedArrays&) {
+    const Array y = neg(x);
+    const Array before = freeze(y);
+    return maximum(before, add(y, y, into(y)));
+  });
+}
+
 TEST(Compiler, ALongGraphCompiles) {
   Engine engine(graph_of([](Array x, const NamedArrays&) {
     for (int i = 0; i < 5001; ++i) x = neg(x);

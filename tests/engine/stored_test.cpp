@@ -160,6 +160,25 @@ TEST_F(EngineFile, PlansAgainUnderOtherKernels) {
   EXPECT_GT(stats().reference_fallbacks, 0);
 }
 
+TEST_F(EngineFile, NeverUsesAValueOrShapeThatWasBuiltInForAnother) {
+  Engine engine({.inputs = {{"x"}, {"k"}},
+                 .weights = {{"k", full({1}, 2)}},
+                 .body = [](const NamedArrays& a) {
+                   return std::vector{mul(a.at("x"), full({}, a.at("k").to_vector().back()))};
+                 }});
+  engine.run({{"x", iota({2})}});
+  engine.run({{"x", iota({2})}, {"k", full({3}, 4)}});
+  engine.save(file_);
+  Engine loaded = load_engine(file_);
+  const auto run_with = [&](const Array& k) { return loaded.run({{"x", iota({2})}, {"k", k}})[0]; };
+  EXPECT_TRUE(holds(run_with(full({3}, 4)), {0, 4}));
+  EXPECT_TRUE(fails([&] { run_with(full({1}, 5)); }, ErrorCode::shape, {"saved values of 'k'"}));
+  loaded.refit({{"k", full({1}, 5)}});
+  EXPECT_TRUE(fails([&] { run_with({}); }, ErrorCode::shape, {"saved values of 'k'"}));
+  loaded.refit({{"k", full({1}, 2)}});
+  EXPECT_TRUE(holds(run_with({}), {0, 2}));
+}
+
 TEST_F(EngineFile, AnyDamageIsAnError) {
   Engine engine(graph_of([](const Array& x, const NamedArrays& a) { return add(x, a.at("w")); },
                          {{"w", iota({3})}}));

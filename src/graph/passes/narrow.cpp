@@ -57,16 +57,19 @@ Rewriter::Rule narrow_to_bf16() {
     if (std::count(node.outputs.begin(), node.outputs.end(), kNone) + 1 != std::ssize(node.outputs))
       return;
     const std::vector<ValueId> operands = node.operands();
+    // An elementwise operand that is not narrow yet, such as a mask or a scale, may need all its
+    // bits.
+    const auto has_twin = [&](ValueId value) { return twins.contains(value); };
+    if (!std::all_of(operands.begin() + std::ssize(node.inputs), operands.end(), has_twin)) return;
     const Follower* follower = find(kHeavy, node);
     if (follower == nullptr) {
       static constexpr Follower kView{"view"};
       follower = node.op == nullptr ? &kView : find(kLight, node);
-      // A constant in an elementwise call, such as a mask or a scale, may need all of its bits.
+
       const int data = follower == nullptr ? 0 : follower->data;
-      const bool all_narrow =
-          std::all_of(node.inputs.begin(),
-                      node.inputs.begin() + std::min<std::ptrdiff_t>(data, std::ssize(node.inputs)),
-                      [&](ValueId input) { return twins.contains(input); });
+      const bool all_narrow = std::all_of(
+          node.inputs.begin(),
+          node.inputs.begin() + std::min<std::ptrdiff_t>(data, std::ssize(node.inputs)), has_twin);
       if (follower == nullptr || !all_narrow) return;
     }
 

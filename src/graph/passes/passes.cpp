@@ -32,8 +32,8 @@ Function optimize(Function function, const Policy& policy,
   simplify_fully();
   run("fold_biases", fold_biases);
   run("fold_batch_norms", fold_batch_norms);
-  run("fuse_epilogues", fuse_epilogues);
   if (policy.precision == Precision::bf16) run("narrow_to_bf16", narrow_to_bf16());
+  run("fuse_epilogues", fuse_epilogues);
   return function;
 }
 

@@ -195,6 +195,21 @@ TEST(Services, AnEnginesWarmRunIsOneGraphBetweenTwoCopies) {
   EXPECT_EQ(machine().waits, waits);
 }
 
+TEST(Services, AnEnginesGraphsGoWithTheirProgramsAndWeights) {
+  Engine engine(
+      graph_of([](const Array& x, const NamedArrays& a) { return mul(sin(x), a.at("w")); },
+               {{"w", iota({1})}}),
+      {.device = kGpu}, {.max_programs = 1, .cuda_graph = true});
+  const auto used_after = [&](int size) {
+    engine.refit({{"w", iota({1})}});
+    for (int i = 0; i < 3; ++i) engine.run({{"x", iota({size}).to(kGpu)}});
+    device_pool::trim(kGpu);
+    return device_pool::usage(kGpu).used;
+  };
+  const std::int64_t first = used_after(9);
+  for (const int size : {8, 7, 9}) EXPECT_EQ(used_after(size), first);
+}
+
 TEST(ServicesDeathTest, NoStaticDestructorCallsTheDriver) {
   GTEST_FLAG_SET(death_test_style, "threadsafe");
   const auto program = [] {
