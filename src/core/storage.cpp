@@ -1,7 +1,5 @@
 #include "opweave/storage.hpp"
 
-#include <sys/mman.h>
-
 #include <new>
 
 #include "core/driver.hpp"
@@ -13,17 +11,6 @@ namespace {
 
 void check_size(std::int64_t bytes) {
   if (bytes < 0) fail(ErrorCode::invalid_argument, "cannot allocate ", bytes, " bytes");
-}
-
-/// Most of the time to load a model goes to page faults, and a huge page takes one in place of 512.
-void prefer_huge_pages([[maybe_unused]] void* data, [[maybe_unused]] std::int64_t bytes) {
-#ifdef MADV_HUGEPAGE
-  constexpr std::int64_t kHugePage = 2 << 20;
-  const auto skipped =
-      static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(data) % kHugePage);
-  if (const std::int64_t whole = (bytes - skipped) / kHugePage * kHugePage; whole > 0)
-    madvise(static_cast<std::byte*>(data) + skipped, whole, MADV_HUGEPAGE);
-#endif
 }
 
 }  // namespace
@@ -46,7 +33,7 @@ Storage Storage::allocate(std::int64_t bytes, Device device) {
   Storage storage = borrow(nullptr, 0, device);
   void* data = ::operator new(bytes, kAlignment, std::nothrow);
   if (data == nullptr) fail(ErrorCode::out_of_memory, "cannot allocate ", bytes, " bytes");
-  prefer_huge_pages(data, bytes);
+
   storage.shared_->data = static_cast<std::byte*>(data);
   storage.shared_->size = bytes;
   storage.shared_->release = [data] { ::operator delete(data, kAlignment); };
