@@ -12,3 +12,8 @@ set(unused SSSE3 SSE4 AVX3_DL AVX3_ZEN4 AVX3_SPR AVX10_2 ALL_SVE)
 list(TRANSFORM unused PREPEND HWY_)
 list(JOIN unused "|" unused)
 target_compile_definitions(opweave_kernels PRIVATE "HWY_DISABLED_TARGETS=(${unused})")
+
+# With GCC, the frames that ASan moves off the stack are not aligned for AVX-512's vectors.
+if(OPWEAVE_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  target_compile_options(opweave_kernels PRIVATE --param=asan-use-after-return=0)
+endif()

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "backends/cpu/backend.hpp"
+#include "backends/cpu/pages.hpp"
 #include "backends/cuda_library.hpp"
 #include "backends/reference/backend.hpp"
 
@@ -79,6 +80,10 @@ bool is_fingerprint_here(std::string_view stored) {
 }
 
 std::string_view version() { return OPWEAVE_VERSION; }
+
+void map_pages(std::byte* data, std::int64_t bytes, int threads) {
+  cpu::map_pages(data, bytes, threads);
+}
 
 int default_thread_count() { return cpu::default_thread_count(); }
 

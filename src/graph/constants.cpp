@@ -2,6 +2,7 @@
 
 #include "graph/encoding.hpp"
 #include "graph/interpreter.hpp"
+#include "runtime/array_views.hpp"
 
 namespace opweave::graph {
 namespace {
@@ -35,7 +36,7 @@ Array in_form(Array array, const Descriptor& wanted, Device device) {
   if (array.device() != device) array = array.to(device);
   const bool fits =
       array.descriptor().matches(wanted) && alignment_of(array.data()) == kMaxAlignment;
-  return fits ? array : array.to(wanted);
+  return fits ? array : lasting_copy(array, wanted);
 }
 
 }  // namespace

@@ -36,7 +36,7 @@ class Entries {
     summary_ = text("a graph of ", trace_.nodes.size(), " nodes on ", join(specs));
   }
 
-  std::optional<Optimized> load() const {
+  std::optional<Optimized> load() {
     Optimized found;
     const auto read_function = [&](ByteReader& payload) {
       found.function = decode(payload);
@@ -44,41 +44,62 @@ class Entries {
     };
     const bool hit = records_.load(first_, [&](ByteReader& payload) {
       payload.string();
-      for (std::uint64_t left = payload.number(); left > 0; --left) {
-        const std::uint64_t number = payload.number();
-        if (number >= trace_.constants.size()) fail(ErrorCode::store, "it lists a wrong constant");
-        found.read_constants.insert(static_cast<int>(number));
-      }
-      if (found.read_constants.empty()) return read_function(payload);
-      return records_.load(second(found.read_constants), [&](ByteReader& rest) {
-        rest.string();
-        return read_function(rest);
+      for (std::uint64_t left = payload.number(); left > 0; --left)
+        lists_.push_back(read_list(payload));
+      if (lists_.empty()) return read_function(payload);
+      return std::ranges::any_of(lists_, [&](const std::set<int>& list) {
+        found.read_constants = list;
+        return records_.load(second(list), [&](ByteReader& rest) {
+          rest.string();
+          return read_function(rest);
+        });
       });
     });
     return hit ? std::optional(std::move(found)) : std::nullopt;
   }
 
-  void save(const Optimized& result) const {
-    ByteWriter list;
-    list.string(summary_);
-    list.number(result.read_constants.size());
-    for (const int number : result.read_constants) list.number(number);
+  /// After `load`, whose lists it keeps.
+  void save(const Optimized& result) {
+    ByteWriter writer;
+    writer.string(summary_);
     if (result.read_constants.empty()) {
-      encode(list, result.function);
-    } else {
-      ByteWriter rest;
-      rest.string(summary_);
-      encode(rest, result.function);
-      Record record = second(result.read_constants);
-      record.payload = rest.bytes;
-      records_.save(record);
+      writer.number(0);
+      encode(writer, result.function);
+      return put(first_, writer);
     }
-    Record record = first_;
-    record.payload = list.bytes;
-    records_.save(record);
+    ByteWriter rest = writer;
+    encode(rest, result.function);
+    put(second(result.read_constants), rest);
+
+    std::erase(lists_, result.read_constants);
+    lists_.insert(lists_.begin(), result.read_constants);
+    lists_.resize(std::min(lists_.size(), kMostLists));
+    writer.number(lists_.size());
+    for (const std::set<int>& list : lists_) {
+      writer.number(list.size());
+      for (const int number : list) writer.number(number);
+    }
+    put(first_, writer);
   }
 
  private:
+  static constexpr std::size_t kMostLists = 16;
+
+  void put(Record record, const ByteWriter& payload) const {
+    record.payload = payload.bytes;
+    records_.save(record);
+  }
+
+  std::set<int> read_list(ByteReader& reader) const {
+    std::set<int> list;
+    for (std::uint64_t left = reader.number(); left > 0; --left) {
+      const std::uint64_t number = reader.number();
+      if (number >= trace_.constants.size()) fail(ErrorCode::store, "it lists a wrong constant");
+      list.insert(static_cast<int>(number));
+    }
+    return list;
+  }
+
   Record second(const std::set<int>& read) const {
     ByteWriter key{first_.key};
     for (const int number : read) {
@@ -119,6 +140,8 @@ class Entries {
   StoredRecords records_;
   Record first_;
   std::string summary_;
+  /// The constants that the passes read, which differ with the values that they found.
+  std::vector<std::set<int>> lists_;
 };
 
 }  // namespace

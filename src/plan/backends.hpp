@@ -39,6 +39,10 @@ std::string fingerprint(Device device);
 /// Whether it is the fingerprint of one of this machine's devices.
 bool is_fingerprint_here(std::string_view stored);
 
+/// Maps the pages of new memory that is about to be filled. Faults one by one are most of the time
+/// that it takes to load a model.
+void map_pages(std::byte* data, std::int64_t bytes, int threads);
+
 /// The number of threads that a call from this thread uses unless a policy says otherwise.
 int default_thread_count();
 

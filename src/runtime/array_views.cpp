@@ -4,6 +4,7 @@
 
 #include "opweave/graph.hpp"
 #include "opweave/ops/movement.hpp"
+#include "plan/backends.hpp"
 #include "runtime/context_state.hpp"
 #include "runtime/recorder.hpp"
 
@@ -89,12 +90,22 @@ void Array::copy_out(void* values, DType dtype) const {
        into(borrow(values, {dtype, from.shape()})));
 }
 
+Array lasting_copy(const Array& array, const Descriptor& descriptor) {
+  const ContextState& context = ContextState::current();
+  const Array result = context.memory.allocate(descriptor, array.device());
+  if (array.device() == Device{}) {
+    map_pages(result.storage().data(), descriptor.extent().size(),
+              static_cast<int>(context.policy.threads));
+  }
+  return copy(array, {descriptor.dtype()}, into(result));
+}
+
 Array freeze(const Array& array) {
   const Descriptor& from = described(array, "freeze");
   if (array.is_frozen()) return array;
   if (is_symbolic(array)) return copy(array).as_read_only();
   return PackedWeights::snapshot(
-      array.to(from.is_dense() ? from : from.like(from.dtype(), from.shape())));
+      lasting_copy(array, from.is_dense() ? from : from.like(from.dtype(), from.shape())));
 }
 
 }  // namespace opweave

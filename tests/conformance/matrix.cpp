@@ -35,6 +35,17 @@ void run_layouts(CellRunner& runner, Placement placement) {
   }
 }
 
+/// Wherever a plan may overwrite an input, one of these cells makes it.
+void run_over_each_input(CellRunner& runner) {
+  for (const int output : outputs_of(runner)) {
+    for (int input = 0; input < std::ssize(runner.operands()); ++input) {
+      if (!runner.operands()[input]) continue;
+      for (const Placement placement : {plain, channels_last})
+        runner.run({placement, false, output, placement, Request::write, Alias::exact, input});
+    }
+  }
+}
+
 void conformance(const Case& c) {
   for (const DType dtype : c.dtypes) {
     CellRunner runner(c.instance(dtype));
@@ -56,8 +67,8 @@ void conformance(const Case& c) {
   }
 }
 
-/// For the sanitizers and the capped instruction sets: each kernel's loops, tails and gaps, without
-/// the cells that differ only in what the planner does.
+/// For the sanitizers and the capped instruction sets: each kernel's loops, tails, gaps and
+/// in-place runs, without the cells that differ only in what the planner does.
 void short_tier(const Case& c) {
   for (const DType dtype : c.dtypes) {
     const Instance instance = c.instance(dtype);
@@ -73,6 +84,7 @@ void short_tier(const Case& c) {
     if (!c.aliasing) continue;
     for (const Placement placement : {padded_blocked, offset_view, reversed})
       run_layouts(runner, placement);
+    run_over_each_input(runner);
   }
 }
 

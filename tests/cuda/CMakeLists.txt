@@ -30,10 +30,11 @@ function(add_cuda_test_folder name)
 endfunction()
 
 add_dependencies(test_conformance ${backend})
-add_gtest(cuda_conformance test_conformance LABEL cuda FILTER Short.*:InPlace.* ENVIRONMENT ${emulated})
+add_gtest(cuda_short test_conformance LABEL cuda FILTER Short.* ENVIRONMENT ${emulated})
 if(OPWEAVE_SANITIZE)
   return()
 endif()
+add_gtest(cuda_in_place test_conformance LABEL cuda FILTER InPlace.* ENVIRONMENT ${emulated})
 
 # Tests that hold on any device.
 add_cuda_test_folder(device CUDA::cudart)

@@ -1,0 +1,25 @@
+#include "backends/cpu/pages.hpp"
+
+#include <sys/mman.h>
+
+#include "kernels/cpu/parallel.hpp"
+
+namespace opweave::cpu {
+
+void map_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::int64_t bytes,
+               [[maybe_unused]] int threads) {
+#ifdef __linux__
+  // MADV_POPULATE_WRITE of Linux 5.14, which older headers lack.
+  constexpr int kPopulate = 23;
+  // A multiple of any page size.
+  constexpr std::int64_t kPiece = 64 << 10;
+  const auto skipped = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(data) % kPiece);
+  const std::int64_t pieces = (bytes - skipped) / kPiece;
+  if (pieces < 4) return;
+  kernels::parallel_for(pieces, threads, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
+    madvise(data + skipped + (begin * kPiece), (end - begin) * kPiece, kPopulate);
+  });
+#endif
+}
+
+}  // namespace opweave::cpu
