@@ -164,12 +164,25 @@ class Lowering {
     const ValueId x = node.inputs[0];
     Place source = place_of(x);
     std::optional<views::View> view = apply(node.view, source.descriptor);
+    if (!view && reshape_into_wished_place(node)) return;
     if (!view) {
       source = form_of(x, row_major(x));
       view = apply(node.view, source.descriptor);
     }
     draft_.demands[x].push_back(source.descriptor);
     settle(node.outputs[0], {source.buffer, source.offset + view->offset, view->descriptor});
+  }
+
+  /// A reshape that has to copy may as well copy to where its result is wished.
+  bool reshape_into_wished_place(const Node& node) {
+    const std::optional<Place> place = wished_place(node.outputs[0]);
+    if (!place || !node.is(views::Recipe::Kind::reshape)) return false;
+    const auto unshaped = views::reshape(place->descriptor, function_.spec(node.inputs[0]).shape);
+    if (!unshaped) return false;
+    convert(Role::reorder, place_of(node.inputs[0]),
+            {place->buffer, place->offset, unshaped->descriptor});
+    settle(node.outputs[0], *place);
+    return true;
   }
 
   /// If some of a concat's parts were written into its result, copies the others there.

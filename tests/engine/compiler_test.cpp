@@ -109,6 +109,13 @@ TEST(Compiler, ReadersOfOneValueShareItsConversion) {
               ElementsAre("reorder", "conv", "conv", "maximum"));
 }
 
+TEST(Compiler, AReshapeThatCopiesWritesTheOutputItself) {
+  EXPECT_THAT(compiled([](const Array& x, const NamedArrays& a) {
+                return conv(x, a.at("w")).reshape({2, -1});
+              }),
+              ElementsAre("conv"));
+}
+
 TEST(Compiler, AStepOverwritesAnInputThatDiesThere) {
   Engine engine(graph_of([](const Array& x, const NamedArrays&) { return sum(exp(sin(cos(x)))); }));
   const FreshContext context;

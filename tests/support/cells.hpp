@@ -7,20 +7,10 @@
 
 #include "opweave/context.hpp"
 #include "support/cases.hpp"
+#include "support/placement.hpp"
 
 /// One cell of the conformance matrix: a case, with its operands placed in memory in one way.
 namespace opweave::testing {
-
-enum class Placement : std::uint8_t {
-  plain,
-  channels_last,
-  blocked,
-  padded_blocked,
-  strided_view,  ///< Every other element of a wider array.
-  offset_view,   ///< A slice on axis 1 of a wider channels-last array.
-  reversed,      ///< Negative strides.
-  misaligned,    ///< At an odd address.
-};
 
 enum class Alias : std::uint8_t {
   none,
