@@ -15,10 +15,11 @@ Array sample_for(const Descriptor& descriptor, Device device) {
     return Array::zeros(descriptor, device);
   Context plain;
   const Context::Scope scope(plain);
-  const auto count = static_cast<double>(extent.size() / size_of(descriptor.dtype()));
-  const Array values = abs(sin(range({.start = 1, .stop = count + 1, .dtype = DType::f32})))
-                           .astype(descriptor.dtype())
-                           .to(device);
+  const std::int64_t count = extent.size() / size_of(descriptor.dtype());
+  const Array values =
+      abs(sin(range({.start = 1, .stop = static_cast<double>(count + 1), .dtype = DType::f32})))
+          .astype(descriptor.dtype())
+          .to(device);
   const Array sample(values.storage(), descriptor, -extent.begin);
   return descriptor.is_padded() ? sample.to(descriptor) : sample;
 }

@@ -16,13 +16,13 @@ Device next_device() {
 
 }  // namespace
 
-constinit thread_local Recorder* Recorder::innermost_ = nullptr;
+constinit thread_local Recorder* Recorder::innermost = nullptr;
 
-Recorder::Recorder() : device_(next_device()), outer_(std::exchange(innermost_, this)) {}
-Recorder::~Recorder() { innermost_ = outer_; }
+Recorder::Recorder() : device_(next_device()), outer_(std::exchange(innermost, this)) {}
+Recorder::~Recorder() { innermost = outer_; }
 
 Recorder& Recorder::of(const Array& symbolic) {
-  for (Recorder* recorder = innermost_; recorder != nullptr; recorder = recorder->outer_) {
+  for (Recorder* recorder = innermost; recorder != nullptr; recorder = recorder->outer_) {
     if (recorder->device_ == symbolic.device()) return *recorder;
   }
   fail(ErrorCode::device, "a symbolic array was used outside the call of its graph's body");

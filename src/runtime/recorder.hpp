@@ -16,7 +16,7 @@ class Recorder {
   /// Throws if the array has outlived its recorder or left its thread.
   static Recorder& of(const Array& symbolic);
   /// Null unless one of the call's arrays is symbolic.
-  static Recorder* of(const Call& call) { return innermost_ == nullptr ? nullptr : search(call); }
+  static Recorder* of(const Call& call) { return innermost == nullptr ? nullptr : search(call); }
 
   virtual void record(const Call& call, std::span<Array> results) = 0;
   virtual Array view(const Array& array, const views::Recipe& recipe) = 0;
@@ -30,7 +30,7 @@ class Recorder {
  private:
   static Recorder* search(const Call& call);
 
-  static constinit thread_local Recorder* innermost_;
+  static constinit thread_local Recorder* innermost;
 
   Device device_;
   Recorder* outer_;

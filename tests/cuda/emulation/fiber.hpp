@@ -29,8 +29,8 @@ class Fiber {
   Place inside_ = {};
   Place outside_ = {};
   // For AddressSanitizer.
-  const void* outer_stack_ = nullptr;
-  std::size_t outer_size_ = 0;
+  [[maybe_unused]] const void* outer_stack_ = nullptr;
+  [[maybe_unused]] std::size_t outer_size_ = 0;
 };
 
 }  // namespace opweave::emulation
