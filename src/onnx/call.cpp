@@ -59,7 +59,7 @@ std::optional<Integers> Call::list(std::string_view name, std::size_t input) con
 }
 
 const Operators& operators() {
-  static const Operators all = [] {
+  static const Operators table = [] {
     Operators all;
     for (const auto family :
          {activation_operators, arithmetic_operators, attention_operators, control_operators,
@@ -69,7 +69,7 @@ const Operators& operators() {
     }
     return all;
   }();
-  return all;
+  return table;
 }
 
 void expect_count(std::string_view name, std::size_t count, std::size_t expected) {
