@@ -65,13 +65,16 @@ class Engine {
   const std::vector<Graph::Input>& inputs() const;
   /// Empty if the graph names none and has not been compiled yet.
   std::vector<std::string> output_names() const;
-  /// Frozen.
+  /// Frozen. Those that are kept only packed are unpacked for the occasion.
   NamedArrays weights() const;
+  Array weight(const std::string& name) const;
+  /// Sorted.
+  std::vector<std::string> weight_names() const;
   const Policy& policy() const;
 
   struct Usage {
     std::int64_t programs = 0;
-    /// Bytes of folded and packed weights, beside those of `weights()`. Clones share them.
+    /// Bytes of folded and packed weights. Clones share them.
     std::int64_t packed = 0;
     /// Bytes of this engine's own.
     std::int64_t arena = 0;

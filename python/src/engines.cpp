@@ -160,6 +160,10 @@ void bind_properties(nb::class_<PythonEngine>& engine) {
             return without_gil([&] { return e.engine.output_names(); });
           },
           "Empty if the graph names none and has not been compiled yet.")
+      .def_prop_ro("weight_names",
+                   [](const PythonEngine& e) {
+                     return without_gil([&] { return e.engine.weight_names(); });
+                   })
       .def_prop_ro(
           "weights",
           [](const PythonEngine& e) { return without_gil([&] { return e.engine.weights(); }); },

@@ -34,7 +34,7 @@ struct ow_engine_options {
 /// The vectors keep their memory, which is why a warm run allocates nothing.
 struct ow_engine {
   explicit ow_engine(Engine given) : engine(std::move(given)) {
-    for (const auto& [name, weight] : engine.weights()) weight_names.push_back(name);
+    weight_names = engine.weight_names();
     for (const Graph::Input& input : engine.inputs()) {
       std::vector<std::int64_t>& sizes = input_shapes.emplace_back();
       for (const Dimension& dimension : input.shape.value_or(std::vector<Dimension>()))
@@ -132,7 +132,7 @@ ow_status ow_engine_weight(const ow_engine* engine, int32_t index, const char** 
   return guard(__func__, [&] {
     const ow_engine& self = required(engine, "engine");
     const std::string& found = item_at(self.weight_names, index, "weights");
-    if (values != nullptr) *values = new ow_array{self.engine.weights().at(found)};
+    if (values != nullptr) *values = new ow_array{self.engine.weight(found)};
     offer(name, found.c_str());
   });
 }

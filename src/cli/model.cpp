@@ -127,12 +127,12 @@ std::map<std::string, std::string> by_name(const std::vector<std::string>& argum
 }
 
 std::vector<Input> make_inputs(const Engine& engine, const ModelSettings& settings) {
-  const NamedArrays defaults = engine.weights();
+  const std::vector<std::string> defaults = engine.weight_names();
   std::vector<std::string> names;
   std::vector<std::string> required;
   for (const Graph::Input& input : engine.inputs()) {
     names.push_back(input.name);
-    if (!defaults.contains(input.name)) required.push_back(input.name);
+    if (!std::ranges::binary_search(defaults, input.name)) required.push_back(input.name);
   }
   const auto files = by_name(settings.inputs, names, required, "input");
   const auto shape_texts = by_name(settings.shapes, names, required, "input");
@@ -159,7 +159,7 @@ std::vector<Input> make_inputs(const Engine& engine, const ModelSettings& settin
     const std::string& name = input.name;
     if (files.contains(name)) {
       inputs.push_back({name, arrays[name], files.at(name)});
-    } else if (shapes.contains(name) || !defaults.contains(name)) {
+    } else if (shapes.contains(name) || !std::ranges::binary_search(defaults, name)) {
       if (!files.empty() && !settings.seed) {
         fail(ErrorCode::invalid_argument, "the input '", name,
              "' has no file, expected one, or --seed for random values");

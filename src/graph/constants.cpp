@@ -2,13 +2,15 @@
 
 #include "graph/encoding.hpp"
 #include "graph/interpreter.hpp"
+#include "opweave/ops/movement.hpp"
 #include "runtime/array_views.hpp"
+#include "runtime/packed_weights.hpp"
 
 namespace opweave::graph {
 namespace {
 
 /// For each constant value, a digest of the calls and the very weights that give it.
-std::vector<std::string> recipes_of(const Function& function, const NamedArrays& weights) {
+std::vector<std::string> recipes_of(const Function& function, const Weights& weights) {
   std::vector<std::string> recipes(function.values.size());
   for (ValueId id = 0; id < std::ssize(recipes); ++id) {
     const Value& value = function.values[id];
@@ -22,42 +24,82 @@ std::vector<std::string> recipes_of(const Function& function, const NamedArrays&
     } else if (const Constant& constant = function.constants[value.index]; constant.literal) {
       writer.string(constant.digest);
     } else {
-      const Array& weight = array_of(constant, weights);
-      writer.number(weight.storage().snapshot_id());
-      writer.number(weight.data() - weight.storage().data());
-      for (const std::uint64_t word : weight.descriptor().encoding()) writer.number(word);
+      writer.bytes = weights.all().at(constant.weight).identity;
     }
     recipes[id] = digest(writer.bytes);
   }
   return recipes;
 }
 
-Array in_form(Array array, const Descriptor& wanted, Device device) {
+/// If the value is a weight, or only permutes one: its name and the order of its axes.
+std::optional<std::pair<std::string, Dims>> rearranged_weight(const Function& function,
+                                                              ValueId id) {
+  Dims axes = Dims::iota(function.spec(id).shape.size());
+  if (const Node* node = function.producer(id); node && node->is(views::Recipe::Kind::permute)) {
+    axes = node->view.dims;
+    id = node->inputs[0];
+  }
+  const Value& value = function.values[id];
+  if (value.origin != Value::Origin::constant || function.constants[value.index].literal)
+    return std::nullopt;
+  return std::pair(function.constants[value.index].weight, axes);
+}
+
+/// The memory of originals that are no longer needed, for the next packed forms. Faults on new
+/// pages would otherwise be half of the time to load a model.
+class Spares {
+ public:
+  void offer(const std::shared_ptr<const Array>& original) {
+    // No other thread can come by it now, so a count of one stays one.
+    const Storage storage =
+        original.use_count() == 1 ? PackedWeights::reclaim(*original) : Storage();
+    if (!storage) return;
+    if (spares_.size() == kMost) spares_.erase(spares_.begin());
+    spares_.push_back(storage);
+  }
+
+  /// No array if none fits closely.
+  Array take(const Descriptor& wanted) {
+    const std::int64_t bytes = wanted.extent().size();
+    const auto spare = std::ranges::find_if(spares_, [&](const Storage& storage) {
+      return storage.size() >= bytes && storage.size() <= bytes + (bytes / 8);
+    });
+    if (spare == spares_.end()) return {};
+    const Array array(*spare, wanted, -wanted.extent().begin);
+    spares_.erase(spare);
+    return array;
+  }
+
+ private:
+  static constexpr std::size_t kMost = 4;
+
+  std::vector<Storage> spares_;
+};
+
+Array in_form(Array array, const Descriptor& wanted, Device device, Spares& spares) {
   if (array.device() != device) array = array.to(device);
-  const bool fits =
-      array.descriptor().matches(wanted) && alignment_of(array.data()) == kMaxAlignment;
-  return fits ? array : lasting_copy(array, wanted);
+  if (array.descriptor().matches(wanted) && alignment_of(array.data()) == kMaxAlignment)
+    return array;
+  const Array spare = spares.take(wanted);
+  return spare ? copy(array, {wanted.dtype()}, into(spare)) : lasting_copy(array, wanted);
 }
 
 }  // namespace
 
-const Array& array_of(const Constant& constant, const NamedArrays& weights) {
-  return constant.literal ? constant.literal : weights.at(constant.weight);
-}
-
-Forms ConstantForms::bind(const Program& program, const NamedArrays& weights, Device device,
-                          Stats& stats) {
+Forms ConstantForms::bind(const Program& program, Weights& weights, std::mutex& guard,
+                          Device device, Stats& stats) {
   std::erase_if(known_, [](const auto& item) { return item.second.form.expired(); });
   const Function& function = program.function;
   const std::vector<std::string> recipes = recipes_of(function, weights);
   // Not frozen, or the operators would keep packed forms of their own.
   const Leaves leaves = [&](const Value& leaf) {
-    const Array& array = array_of(function.constants[leaf.index], weights);
+    const Array array = weights.values(function.constants[leaf.index]);
     return Array::borrow(array.data(), array.descriptor(), array.device(), [array] {});
   };
 
   constexpr std::int64_t kLargestKept = 1 << 14;
   Interpreter interpreter(function, leaves);
+  Spares spares;
   Forms forms;
   for (const auto& [value, descriptor] : program.constants) {
     ByteWriter key{recipes[value]};
@@ -65,12 +107,21 @@ Forms ConstantForms::bind(const Program& program, const NamedArrays& weights, De
     Known& known = known_[key.bytes];
     std::shared_ptr<const Array> form = known.form.lock();
     if (!form) {
-      form = std::make_shared<Array>(in_form(interpreter.value(value), descriptor, device));
+      form = std::make_shared<Array>(in_form(interpreter.value(value), descriptor, device, spares));
       // Folded weights would otherwise all be there at once, beside their packed forms.
       interpreter.forget_above(kLargestKept);
       // Only the leaves, and views of them, are read-only.
       known = {form, form->is_read_only() ? 0 : descriptor.extent().size()};
       if (known.own_bytes > 0) ++stats.weight_packs;
+      const auto source = rearranged_weight(function, value);
+      if (source && known.own_bytes > kLargestKept && device == Device{} &&
+          form->dtype() == function.spec(value).dtype) {
+        std::unique_lock lock(guard);
+        const std::shared_ptr<const Array> original =
+            weights.keep_only(source->first, form, source->second);
+        lock.unlock();
+        spares.offer(original);
+      }
     }
     forms.push_back(std::move(form));
   }

@@ -1,15 +1,13 @@
 #pragma once
 
 #include <map>
+#include <mutex>
 
 #include "graph/program.hpp"
+#include "graph/weights.hpp"
 #include "opweave/context.hpp"
-#include "opweave/graph.hpp"
 
 namespace opweave::graph {
-
-/// The array that a function's constant stands for.
-const Array& array_of(const Constant& constant, const NamedArrays& weights);
 
 /// One for each of a program's constants. Immutable.
 using Forms = std::vector<std::shared_ptr<const Array>>;
@@ -19,9 +17,11 @@ using Forms = std::vector<std::shared_ptr<const Array>>;
 /// live as long as some program's Forms do.
 class ConstantForms {
  public:
-  /// Calls operators under the current context.
-  Forms bind(const Program& program, const NamedArrays& weights, Device device, Stats& stats);
-  /// The bytes of the living forms that are not the weights' own.
+  /// Calls operators under the current context. Where a new form can stand for its weight, it
+  /// changes `weights` to keep only that, while it holds `guard`.
+  Forms bind(const Program& program, Weights& weights, std::mutex& guard, Device device,
+             Stats& stats);
+  /// The bytes of the living forms that were folded or packed.
   std::int64_t bytes() const;
 
  private:

@@ -1,6 +1,7 @@
 #include "opweave/engine.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 #include "core/current_error.hpp"
 #include "graph/engine_file.hpp"
@@ -109,7 +110,7 @@ std::vector<T> in_order(const Family& family, const std::map<std::string, T, std
 void check_each_call(const Family& family, const Runnable& runnable,
                      std::span<const Array> inputs) {
   const graph::Function& function = runnable.compiled->program.function;
-  const NamedArrays weights = family.weights();
+  const graph::Weights weights = family.weights();
   Policy policy = family.policy();
   const Stream stream = current_stream(std::exchange(policy.device, {}));
   policy.strict = false;
@@ -117,8 +118,7 @@ void check_each_call(const Family& family, const Runnable& runnable,
   context.set_stream(stream);
   const Context::Scope scope(context);
   graph::Interpreter(function, [&](const graph::Value& leaf) {
-    return leaf.is_constant ? array_of(function.constants[leaf.index], weights)
-                            : inputs[leaf.index];
+    return leaf.is_constant ? weights.values(function.constants[leaf.index]) : inputs[leaf.index];
   }).outputs();
 }
 
@@ -206,9 +206,9 @@ class Turn {
 
 Engine::Engine(Graph graph, const Policy& policy, const EngineOptions& options)
     : Engine(std::make_unique<State>(std::make_shared<Family>(std::move(graph), policy, options))) {
-  const NamedArrays defaults = weights();
+  const std::vector<std::string> defaults = weight_names();
   const bool is_fixed = std::ranges::all_of(inputs(), [&](const Graph::Input& input) {
-    return graph::fixed_shape(input) || defaults.contains(input.name);
+    return graph::fixed_shape(input) || std::ranges::binary_search(defaults, input.name);
   });
   if (is_fixed) warmup({});
 }
@@ -235,13 +235,14 @@ void Engine::run(std::span<const Array> inputs, std::span<Array> outputs) {
 void Engine::warmup(const std::map<std::string, Shape, std::less<>>& shapes) {
   Family& family = *state_->family;
   in_order(family, shapes);
-  const NamedArrays defaults = weights();
+  const std::vector<std::string> defaults = weight_names();
   Signature signature{.inputs = {}, .outputs = {}, .self_contained = replays(family)};
   for (const Graph::Input& input : inputs()) {
     const auto given = shapes.find(input.name);
-    const std::optional<Shape> shape = given != shapes.end()           ? given->second
-                                       : defaults.contains(input.name) ? std::nullopt
-                                                                       : graph::fixed_shape(input);
+    const std::optional<Shape> shape = given != shapes.end() ? given->second
+                                       : std::ranges::binary_search(defaults, input.name)
+                                           ? std::nullopt
+                                           : graph::fixed_shape(input);
     signature.inputs.push_back({shape ? Descriptor(input.dtype, *shape) : Descriptor()});
   }
   try {
@@ -271,7 +272,21 @@ void Engine::save(const std::filesystem::path& file) const {
 
 const std::vector<Graph::Input>& Engine::inputs() const { return state_->family->graph().inputs; }
 std::vector<std::string> Engine::output_names() const { return state_->family->output_names(); }
-NamedArrays Engine::weights() const { return state_->family->weights(); }
+NamedArrays Engine::weights() const { return state_->family->weights().values(); }
+
+Array Engine::weight(const std::string& name) const {
+  const graph::Weights weights = state_->family->weights();
+  if (!weights.contains(name))
+    fail(ErrorCode::invalid_argument, "the engine has no weight '", name, "'");
+  return weights.values(name);
+}
+
+std::vector<std::string> Engine::weight_names() const {
+  const graph::Weights weights = state_->family->weights();
+  const auto names = std::views::keys(weights.all());
+  return {names.begin(), names.end()};
+}
+
 const Policy& Engine::policy() const { return state_->family->policy(); }
 
 Engine::Usage Engine::usage() const {

@@ -7,7 +7,6 @@
 
 #include <algorithm>
 
-#include "graph/constants.hpp"
 #include "graph/encoding.hpp"
 #include "graph/passes/passes.hpp"
 #include "plan/backends.hpp"
@@ -18,7 +17,7 @@ namespace {
 
 class Entries {
  public:
-  Entries(const Trace& trace, const NamedArrays& weights, const ContextState& engine)
+  Entries(const Trace& trace, const Weights& weights, const ContextState& engine)
       : trace_(trace.function), weights_(weights), records_(*engine.store) {
     ByteWriter key;
     write_structure(key, trace_);
@@ -104,7 +103,7 @@ class Entries {
     ByteWriter key{first_.key};
     for (const int number : read) {
       key.number(number);
-      key.string(digest_of(array_of(trace_.constants[number], weights_)));
+      key.string(digest_of(weights_.values(trace_.constants[number])));
     }
     return {"engine for values", first_.fingerprint, key.bytes};
   }
@@ -136,7 +135,7 @@ class Entries {
   }
 
   const Function& trace_;
-  const NamedArrays& weights_;
+  const Weights& weights_;
   StoredRecords records_;
   Record first_;
   std::string summary_;
@@ -146,7 +145,7 @@ class Entries {
 
 }  // namespace
 
-Optimized optimized(const Trace& trace, const NamedArrays& weights, const ContextState& engine,
+Optimized optimized(const Trace& trace, const Weights& weights, const ContextState& engine,
                     Stats& stats) {
   std::optional<Entries> entries;
   if (engine.store) entries.emplace(trace, weights, engine);
@@ -159,7 +158,7 @@ Optimized optimized(const Trace& trace, const NamedArrays& weights, const Contex
   result.function =
       optimize(trace.function, engine.policy, [&](const Constant& constant, int number) {
         if (number < std::ssize(trace.function.constants)) result.read_constants.insert(number);
-        return array_of(constant, weights);
+        return weights.values(constant);
       });
   ++stats.engine_builds;
   if (entries) entries->save(result);

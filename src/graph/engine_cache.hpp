@@ -15,7 +15,7 @@ struct Optimized {
 
 /// The trace after the passes: from the store of the engine's context if it is there, and otherwise
 /// made and put there. Counts an engine hit or build.
-Optimized optimized(const Trace& trace, const NamedArrays& weights, const ContextState& engine,
+Optimized optimized(const Trace& trace, const Weights& weights, const ContextState& engine,
                     Stats& stats);
 
 }  // namespace opweave::graph

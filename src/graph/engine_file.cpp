@@ -202,7 +202,7 @@ std::vector<Trace> traces_of(const Family& family) {
 
 HeaderWriter header_of(const Family& family) {
   const Graph& graph = family.graph();
-  const NamedArrays weights = family.weights();
+  const NamedArrays weights = family.weights().values();
   std::vector<Trace> traces = traces_of(family);
   // A trace needs no other library to load, so it is preferred where it covers every run.
   const bool covers_all = traces.size() == 1 && traces[0].read_inputs.empty() &&

@@ -23,13 +23,6 @@ void check(const Graph& graph) {
   }
 }
 
-/// Weights stay on the CPU, where they are folded. A GPU holds only the forms that its steps read.
-Array snapshot(const std::string& name, const Array& weight) {
-  if (!weight || is_symbolic(weight))
-    fail(ErrorCode::invalid_argument, "the weight '", name, "' has no values, expected an array");
-  return freeze(weight.device() == Device{} ? weight : weight.to(Device{}));
-}
-
 /// Makes one of a family's contexts current, on the caller's stream, in which its arrays are ready.
 class InContext {
  public:
@@ -60,8 +53,7 @@ Family::Family(Graph graph, const Policy& policy, const EngineOptions& options)
   expect_option("Engine", options.max_programs > 0, "max_programs", options.max_programs,
                 "at least 1");
   const InContext folding(folding_, policy.device);
-  weights_ = std::exchange(graph_.weights, {});
-  for (auto& [name, weight] : weights_) weight = snapshot(name, weight);
+  for (const auto& [name, values] : std::exchange(graph_.weights, {})) weights_.set(name, values);
 }
 
 std::shared_ptr<const Runnable> Family::lookup(const Signature& signature,
@@ -114,7 +106,8 @@ std::shared_ptr<const Runnable> Family::find(const Signature& signature,
   auto runnable = std::make_shared<Runnable>(compile(signature, inputs, stats));
   {
     const InContext folding(folding_, policy().device);
-    runnable->forms = forms_.bind(runnable->compiled->program, weights_, policy().device, stats);
+    runnable->forms =
+        forms_.bind(runnable->compiled->program, weights_, mutex_, policy().device, stats);
   }
   Entry dropped;
   const std::scoped_lock lock(mutex_);
@@ -137,27 +130,26 @@ void Family::give_up_on(const Runnable& runnable, const Step& step, const Error&
                 [&](const Entry& e) { return e.runnable->compiled == runnable.compiled; });
 }
 
-NamedArrays Family::checked_snapshots(const NamedArrays& given) {
-  NamedArrays next = weights_;
+Weights Family::checked_snapshots(const NamedArrays& given) {
+  Weights next = weights_;
   for (const auto& [name, weight] : given) {
     const auto reject = [&](ErrorCode code, const auto&... what) {
       fail(code, "refit: the weight '", name, "' ", what...);
     };
-    const auto old = next.find(name);
-    if (old == next.end()) reject(ErrorCode::invalid_argument, "is none of the engine's");
-    const Array values = snapshot(name, weight);
-    if (values.dtype() != old->second.dtype())
-      reject(ErrorCode::dtype, "has dtype ", values.dtype(), ", expected ", old->second.dtype());
-    if (values.shape() != old->second.shape())
-      reject(ErrorCode::shape, "has shape ", values.shape(), ", expected ", old->second.shape());
+    if (!next.contains(name)) reject(ErrorCode::invalid_argument, "is none of the engine's");
+    next.set(name, weight);
+    const auto& [dtype, shape] = weights_.all().at(name).spec;
+    if (weight.dtype() != dtype)
+      reject(ErrorCode::dtype, "has dtype ", weight.dtype(), ", expected ", dtype);
+    if (weight.shape() != shape)
+      reject(ErrorCode::shape, "has shape ", weight.shape(), ", expected ", shape);
     const bool is_fixed = std::ranges::any_of(programs(), [&](const auto& runnable) {
       return runnable->compiled->fixed_weights.contains(name);
     });
-    if (is_fixed && digest_of(values) != digest_of(old->second)) {
+    if (is_fixed && digest_of(next.values(name)) != digest_of(weights_.values(name))) {
       reject(ErrorCode::invalid_argument, "has other values, and the graph was compiled for the ",
              "old ones; compile it again");
     }
-    old->second = values;
   }
   return next;
 }
@@ -166,18 +158,19 @@ void Family::refit(const NamedArrays& weights) {
   Stats& stats = ContextState::current().stats;
   const std::scoped_lock building(building_);
   const InContext folding(folding_, policy().device);
-  NamedArrays next = checked_snapshots(weights);
+  Weights next = checked_snapshots(weights);
   std::vector<std::shared_ptr<const Runnable>> runnables = programs();
   for (std::shared_ptr<const Runnable>& runnable : runnables) {
     runnable = std::make_shared<Runnable>(
-        runnable->compiled, forms_.bind(runnable->compiled->program, next, policy().device, stats));
+        runnable->compiled,
+        forms_.bind(runnable->compiled->program, next, mutex_, policy().device, stats));
   }
   const std::scoped_lock lock(mutex_);
-  weights_.swap(next);
+  std::swap(weights_, next);
   for (std::size_t i = 0; i < entries_.size(); ++i) entries_[i].runnable.swap(runnables[i]);
 }
 
-NamedArrays Family::weights() const {
+Weights Family::weights() const {
   const std::scoped_lock lock(mutex_);
   return weights_;
 }

@@ -41,7 +41,7 @@ class Family {
   const Graph& graph() const { return graph_; }
   const Policy& policy() const { return planning_.policy(); }
   const EngineOptions& options() const { return options_; }
-  NamedArrays weights() const;
+  Weights weights() const;
   std::vector<std::string> output_names() const;
   std::vector<std::shared_ptr<const Runnable>> programs() const;
   std::int64_t packed_bytes();
@@ -55,7 +55,7 @@ class Family {
   std::shared_ptr<const Runnable> lookup(const Signature& signature, std::span<const Array> inputs);
   std::shared_ptr<const Compiled> compile(const Signature& signature, std::span<const Array> inputs,
                                           Stats& stats);
-  NamedArrays checked_snapshots(const NamedArrays& given);
+  Weights checked_snapshots(const NamedArrays& given);
 
   Graph graph_;
   EngineOptions options_;
@@ -69,7 +69,7 @@ class Family {
 
   /// Held briefly. What it guards changes only while `building_` is held too, but for the recency.
   mutable std::mutex mutex_;
-  NamedArrays weights_;
+  Weights weights_;
   std::vector<Entry> entries_;
   std::uint64_t clock_ = 0;
   std::size_t output_count_ = 0;

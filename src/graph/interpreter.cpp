@@ -39,6 +39,7 @@ void Interpreter::compute(std::vector<ValueId> wanted) {
     const Value& value = function_.values[id];
     if (value.origin != Value::Origin::node) {
       known_[id] = leaves_(value);
+      recent_.push_back(id);
     } else if (nodes.insert(value.index).second) {
       for (const ValueId operand : function_.nodes[value.index].operands())
         wanted.push_back(operand);

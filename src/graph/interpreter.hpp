@@ -19,7 +19,7 @@ class Interpreter {
   /// Runs only the nodes that it needs.
   Array value(ValueId wanted);
   std::vector<Array> outputs();
-  /// Drops the results of more than this many elements, which are then computed again if needed.
+  /// Drops the arrays of more than this many elements, which are then computed again if needed.
   void forget_above(std::int64_t size);
 
  private:
@@ -29,7 +29,7 @@ class Interpreter {
   const Function& function_;
   Leaves leaves_;
   std::unordered_map<ValueId, Array> known_;
-  /// The results since the last `forget_above`.
+  /// The values since the last `forget_above`.
   std::vector<ValueId> recent_;
 };
 

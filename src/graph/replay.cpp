@@ -3,9 +3,10 @@
 #include <algorithm>
 
 #include "core/fork_safety.hpp"
-#include "graph/constants.hpp"
+
 #include "graph/encoding.hpp"
 #include "graph/interpreter.hpp"
+#include "opweave/extend/text.hpp"
 
 namespace opweave {
 namespace {
@@ -73,8 +74,9 @@ struct Recording {
 
   std::vector<Array> replay(const NamedArrays& arrays) const {
     const Leaves leaves = [&](const Value& leaf) {
-      return leaf.is_constant ? array_of(function.constants[leaf.index], arrays)
-                              : arrays.at(inputs[leaf.index]);
+      if (!leaf.is_constant) return arrays.at(inputs[leaf.index]);
+      const Constant& constant = function.constants[leaf.index];
+      return constant.literal ? constant.literal : arrays.at(constant.weight);
     };
     return Interpreter(function, leaves).outputs();
   }

@@ -1,7 +1,7 @@
 #include "graph/trace.hpp"
 
 #include "graph/builder.hpp"
-#include "graph/constants.hpp"
+
 #include "graph/encoding.hpp"
 #include "graph/passes/passes.hpp"
 #include "opweave/extend/text.hpp"
@@ -17,7 +17,7 @@ std::string text_of(const std::vector<Dimension>& shape) {
   return text("[", join(sizes), "]");
 }
 
-void check_inputs(const Graph& graph, const NamedArrays& weights, const Specs& given) {
+void check_inputs(const Graph& graph, const Weights& weights, const Specs& given) {
   std::map<std::string, std::int64_t> named_sizes;
   for (std::size_t i = 0; i < given.size(); ++i) {
     const auto& [name, dtype, shape] = graph.inputs[i];
@@ -49,7 +49,7 @@ void check_inputs(const Graph& graph, const NamedArrays& weights, const Specs& g
 
 }  // namespace
 
-Trace trace(const Graph& graph, const NamedArrays& weights, const Specs& inputs,
+Trace trace(const Graph& graph, const Weights& weights, const Specs& inputs,
             std::span<const Array> arrays) {
   check_inputs(graph, weights, inputs);
   Trace result{.function = {}, .inputs = inputs, .read_inputs = {}, .read_weights = {}};
@@ -64,7 +64,7 @@ Trace trace(const Graph& graph, const NamedArrays& weights, const Specs& inputs,
     }
     const Constant& constant = builder.function().constants[leaf.index];
     if (!constant.literal) result.read_weights.insert(constant.weight);
-    return array_of(constant, weights);
+    return weights.values(constant);
   });
   Function& function = builder.function();
 
@@ -74,12 +74,12 @@ Trace trace(const Graph& graph, const NamedArrays& weights, const Specs& inputs,
       symbols[graph.inputs[i].name] =
           builder.array_of(function.add_leaf(*inputs[i], Value::Origin::input, i));
   }
-  for (const auto& [name, weight] : weights) {
+  for (const auto& [name, weight] : weights.all()) {
     if (symbols.contains(name)) continue;
     const int index = static_cast<int>(function.constants.size());
     function.constants.push_back({name});
-    symbols[name] = builder.array_of(
-        function.add_leaf({weight.dtype(), weight.shape()}, Value::Origin::constant, index));
+    symbols[name] =
+        builder.array_of(function.add_leaf(weight.spec, Value::Origin::constant, index));
   }
 
   const NodeName unnamed("");

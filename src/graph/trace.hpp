@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "graph/function.hpp"
+#include "graph/weights.hpp"
 #include "opweave/error.hpp"
 #include "opweave/graph.hpp"
 
@@ -26,7 +26,7 @@ struct NeedsValues : Error {
 
 /// Checks the inputs against the graph, and calls its body. `arrays` is empty if there are no
 /// values.
-Trace trace(const Graph& graph, const NamedArrays& weights, const Specs& inputs,
+Trace trace(const Graph& graph, const Weights& weights, const Specs& inputs,
             std::span<const Array> arrays);
 
 /// The one shape that an input takes, if there is only one.

@@ -42,6 +42,13 @@ Array PackedWeights::snapshot(const Array& array) {
   return {storage, array.descriptor(), array.data() - owner.data()};
 }
 
+Storage PackedWeights::reclaim(const Array& frozen) {
+  if (!frozen.is_frozen() || frozen.storage().shared_.use_count() > 1) return {};
+  const Storage& owner = frozen.storage();
+  // Taking a share orders what follows after the reads of threads that have given theirs up.
+  return Storage::borrow(owner.data(), owner.size(), owner.device(), [owner] {});
+}
+
 PackedWeights::Form PackedWeights::find_locked(const Array& source,
                                                const Descriptor& wanted) const {
   const auto [first, last] = forms_.equal_range(source.storage().snapshot_id());

@@ -38,6 +38,9 @@ class PackedWeights {
   /// `array`, which nothing else refers to, as a frozen array whose forms go when it does.
   static Array snapshot(const Array& array);
 
+  /// The memory of a frozen array, to be written again, if nothing else refers to it.
+  static Storage reclaim(const Array& frozen);
+
   bool fits(std::int64_t bytes) const { return bytes <= limit_.load(std::memory_order_relaxed); }
   Form find(const Array& source, const Descriptor& wanted);
   /// If another thread got there first, its form is kept and returned.

@@ -203,6 +203,48 @@ TEST(Refit, FoldsAgainForEveryShapeAndCloneWithoutCompiling) {
   EXPECT_TRUE(holds(run(clone, ones(3)), {6, 6, 6}));
 }
 
+TEST(Refit, APackedWeightIsKeptOnlyOnceAndComesBackWhole) {
+  const auto body = [](const Array& x, const NamedArrays& a) {
+    return add(matmul(linear(x, a.at("w")), a.at("m")), a.at("b"));
+  };
+  NamedArrays weights = {
+      {"w", noise({130, 70}, 1)}, {"m", noise({130, 90}, 2)}, {"b", noise({90}, 3)}};
+  int alive = 0;
+  NamedArrays given;
+  {
+    const FreshContext counting({}, [&](std::int64_t bytes, Device device) {
+      const Storage storage = Storage::allocate(bytes, device);
+      ++alive;
+      return Storage::borrow(storage.data(), bytes, device, [storage, &alive] { --alive; });
+    });
+    for (const auto& [name, values] : weights) given[name] = freeze(values);
+  }
+  Engine engine(graph_of(body, std::move(given)));
+  engine.warmup({{"x", {64, 70}}});
+  EXPECT_EQ(alive, 1);
+  for (const auto& [name, values] : engine.weights())
+    EXPECT_EQ(values.to_vector(), weights[name].to_vector());
+  for (const std::int64_t rows : {64, 1, 300}) {
+    weights[rows == 1 ? "w" : "b"] = rows == 1 ? noise({130, 70}, 4) : noise({90}, 5);
+    engine.refit({*weights.find(rows == 1 ? "w" : "b")});
+    EXPECT_TRUE(is_close(run(engine, noise({rows, 70}, 0)), body(noise({rows, 70}, 0), weights)));
+  }
+}
+
+TEST(Refit, AFrozenWeightThatTheCallerStillHoldsIsNeverWrittenOver) {
+  const Array held = freeze(noise({64, 128}, 1));
+  const NamedArrays weights = {{"a", held}, {"b", noise({64, 128}, 2)}, {"c", noise({64, 128}, 3)}};
+  const auto body = [](const Array& x, const NamedArrays& w) {
+    return maximum(maximum(linear(x, w.at("a")), linear(x, w.at("b"))), linear(x, w.at("c")));
+  };
+  Engine engine(graph_of(body, weights));
+  const Array x = noise({64, 128}, 0);
+  EXPECT_TRUE(is_close(run(engine, x), body(x, weights)));
+  EXPECT_EQ(held.to_vector(), noise({64, 128}, 1).to_vector());
+  for (const auto& [name, values] : weights)
+    EXPECT_EQ(engine.weight(name).to_vector(), values.to_vector());
+}
+
 TEST(Refit, PacksOnlyWhatChanged) {
   Engine engine(
       graph_of([](const Array& x,

@@ -46,7 +46,7 @@ class PreparedModel(base.BackendRep):  # type: ignore[misc]
     def __init__(self, engine: ow.Engine, device: str) -> None:
         self.engine = engine
         self._device = device
-        weights = engine.weights
+        weights = set(engine.weight_names)
         self._order = sorted(engine.inputs, key=lambda name: name in weights)
         self._outputs = base.namedtupledict("Outputs", engine.output_names)
 
