@@ -41,10 +41,11 @@ std::string results_of(const OpDef& op) {
   return join(names);
 }
 
-/// Tries the operator's first aliasing case in every dtype.
+/// Tries the operator's first aliasing case without an epilogue in every dtype.
 std::string dtypes_of(const OpDef& op) {
-  const auto c = std::ranges::find_if(
-      all_cases(), [&](const Case& any) { return any.op == &op && any.aliasing; });
+  const auto c = std::ranges::find_if(all_cases(), [&](const Case& any) {
+    return any.op == &op && any.aliasing && any.epilogue.empty();
+  });
   std::vector<DType> fast;
   std::vector<DType> slow;
   for (std::size_t i = 0; c != all_cases().end() && i < choices(DType{}).size(); ++i) {

@@ -130,13 +130,23 @@ TEST_F(Algorithms, SuitTheAlignmentOfEveryOperand) {
     const std::function<void()> calls[] = {
         [&] { matmul(shifted, matrix); }, [&] { matmul(matrix, shifted); },
         [&] { matmul(matrix, matrix, into(out.reshape({8, 8}))); },
-        [&] { matmul(matrix, matrix, {}, Epilogue().add(shifted)); },
-        [&] { linear(matrix, matrix, shifted.index(0, 0)); }};
+        [&] { matmul(matrix, matrix, {}, Epilogue().add(shifted)); }};
     for (const auto& call : calls) {
       const FreshContext context({.strict = true, .only = {"cublaslt"}});
       EXPECT_THAT(explain(call).kernel, HasSubstr(start == 8 ? "tile4" : "tile5"));
       call();
     }
+  }
+}
+
+TEST_F(Algorithms, NeverGetABiasOfLessThanFullAlignment) {
+  const Array matrix = full({8, 8}, 1).astype(DType::f16).to(kGpu);
+  const Array pool = full({16}, 1).astype(DType::f16).to(kGpu);
+  const FreshContext context({.only = {"cublaslt"}});
+  for (const std::int64_t start : {8, 4, 1}) {
+    const auto call = [&] { return linear(matrix, matrix, pool.slice(0, {start, start + 8})); };
+    EXPECT_THAT(explain(call).kernel, HasSubstr("tile4")) << "the fully aligned algorithm";
+    EXPECT_TRUE(holds(call(), Floats(64, 9)));
   }
 }
 
