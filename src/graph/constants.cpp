@@ -1,5 +1,7 @@
 #include "graph/constants.hpp"
 
+#include <algorithm>
+
 #include "graph/encoding.hpp"
 #include "graph/interpreter.hpp"
 #include "opweave/ops/movement.hpp"
