@@ -20,6 +20,12 @@ struct EngineOptions {
   std::shared_ptr<Store> store = {};
 };
 
+struct RunOptions {
+  /// Is added to the seed of each call that has one, such as `dropout`. Another value gives other
+  /// masks from the same program.
+  std::int64_t seed = 0;
+};
+
 /// A compiled graph. The policy that it was compiled under says where it runs (`device`) and on
 /// which kernels. The context that is current during a run gives its stream, allocator and
 /// counters.
@@ -37,11 +43,15 @@ class Engine {
   ~Engine();
 
   /// The outputs in the graph's order, as new row-major arrays.
-  std::vector<Array> run(const NamedArrays& inputs);
+  std::vector<Array> run(const NamedArrays& inputs, const RunOptions& options = {});
   /// `inputs` are in the graph's order, and an optional one may be no array. `outputs` has a place
   /// for each output: a destination in any strided or blocked layout, or no array, to get a new
   /// one. Destinations may overlap the inputs. A warm run into destinations allocates nothing.
-  void run(std::span<const Array> inputs, std::span<Array> outputs);
+  void run(std::span<const Array> inputs, std::span<Array> outputs, const RunOptions& options = {});
+
+  /// For callers that allocate the outputs: the dtype and shape of each for these inputs, in the
+  /// dense strided layout that costs the least to write. It runs nothing.
+  std::vector<Descriptor> infer(std::span<const Array> inputs);
 
   /// Compiles ahead for row-major inputs of these shapes. Those without dynamic axes may be left
   /// out.

@@ -161,6 +161,9 @@ void bind_context(nb::module_& module) {
 
   module.def(
       "stats", [] { return counters_of(Context::current()); }, "The current context's counters.");
+  module.def(
+      "policy", [] { return to_python(Context::current().policy()); },
+      "The current context's settings.");
   module.def("reset_stats", [] { Context::current().reset_stats(); });
   module.def(
       "trim", [] { Context::current().trim(); }, "Frees the current context's scratch memory.");

@@ -80,18 +80,27 @@ NamedArrays by_name(const Engine& engine, const std::vector<Array>& inputs) {
   return named;
 }
 
-std::vector<Array> run(PythonEngine& self, nb::handle given, nb::handle out) {
+std::vector<Array> run(PythonEngine& self, nb::handle given, nb::handle out, std::int64_t seed) {
   Engine& engine = self.engine;
   const std::vector<Array> inputs = to_inputs(engine, given);
-  if (out.is_none()) return without_gil([&] { return engine.run(by_name(engine, inputs)); });
+  if (out.is_none())
+    return without_gil([&] { return engine.run(by_name(engine, inputs), {seed}); });
   std::vector<Array> outputs;
   for (const nb::handle destination : as_list(out)) {
     outputs.push_back(destination.is_none() ? Array() : naming("run: out", [&] {
       return to_array(destination);
     }));
   }
-  without_gil([&] { engine.run(inputs, outputs); });
+  without_gil([&] { engine.run(inputs, outputs, {seed}); });
   return outputs;
+}
+
+nb::list infer(PythonEngine& self, nb::handle given) {
+  const std::vector<Array> inputs = to_inputs(self.engine, given);
+  nb::list layouts;
+  for (const Descriptor& d : without_gil([&] { return self.engine.infer(inputs); }))
+    layouts.append(nb::make_tuple(text(d.dtype()), to_tuple(d.shape()), to_tuple(d.strides())));
+  return layouts;
 }
 
 void warmup(PythonEngine& self, nb::handle given) {
@@ -176,11 +185,18 @@ void bind_properties(nb::class_<PythonEngine>& engine) {
 
 void bind_methods(nb::class_<PythonEngine>& engine) {
   engine
-      .def("run", run, "inputs"_a = nb::tuple(), "out"_a = nb::none(),
-           nb::sig("def run(self, inputs: opweave.typing.Inputs = (), "
-                   "out: opweave.typing.Destinations | None = None) -> list[Array]"),
+      .def("run", run, "inputs"_a = nb::tuple(), "out"_a = nb::none(), nb::kw_only(), "seed"_a = 0,
+           nb::sig(
+               "def run(self, inputs: opweave.typing.Inputs = (), "
+               "out: opweave.typing.Destinations | None = None, *, seed: int = 0) -> list[Array]"),
            "The outputs in the graph's order. `inputs` are by name or in the graph's order. `out` "
-           "has for each output a destination, which may overlap the inputs, or None.")
+           "has for each output a destination, which may overlap the inputs, or None. `seed` is "
+           "added to that of each call that has one, such as `dropout`.")
+      .def("infer", infer, "inputs"_a = nb::tuple(),
+           nb::sig("def infer(self, inputs: opweave.typing.Inputs = ()) -> "
+                   "list[tuple[str, tuple[int, ...], tuple[int, ...]]]"),
+           "Each output's dtype and shape for these inputs, and the dense strides that cost the "
+           "least to write. It runs nothing.")
       .def("warmup", warmup, "shapes"_a = nb::dict(),
            nb::sig("def warmup(self, shapes: collections.abc.Mapping[str, "
                    "collections.abc.Sequence[int]] = {}) -> None"),

@@ -33,7 +33,8 @@ T value_of(const Array& number) {
 }  // namespace
 
 bool is_number(nb::handle object) {
-  if (!object.is_valid() || nb::isinstance<Array>(object)) return false;
+  if (!object.is_valid() || PyCapsule_CheckExact(object.ptr()) || nb::isinstance<Array>(object))
+    return false;
   // NumPy's scalars have `item`, and unlike its arrays no DLPack.
   return PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr()) ||
          (!nb::hasattr(object, "__dlpack__") && nb::hasattr(object, "item"));

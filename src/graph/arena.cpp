@@ -54,14 +54,65 @@ bool may_overwrite(const Step& step, int output, const Place& input) {
              .action == Action::in_place;
 }
 
+bool fills_buffer(const Program& program, const Place& place) {
+  const Buffer& buffer = program.buffers[place.buffer];
+  return buffer.space == Buffer::Space::arena && place.descriptor.is_dense() &&
+         buffer.bytes == place.descriptor.extent().size();
+}
+
+/// If `last` copies a result over an input that nothing reads after the step that made the result,
+/// and that step may overwrite the input, lets it do so. A KV cache is then not copied at all.
+bool update_in_place(Program& program, const Step& last, int input) {
+  const Place result = last.inputs[0];
+  const Place destination = last.outputs[0];
+  if (!fills_buffer(program, result) || !result.descriptor.matches(destination.descriptor))
+    return false;
+  const auto is_input = [&](const Place& place) {
+    return place && program.buffers[place.buffer].space == Buffer::Space::input &&
+           program.buffers[place.buffer].index == input;
+  };
+  const auto reads_input = [&](const Step& step) {
+    return std::ranges::any_of(step.inputs, is_input);
+  };
+  const auto writer = std::ranges::find_if(program.steps, [&](const Step& step) {
+    return std::ranges::count(step.outputs, result.buffer, &Place::buffer) > 0;
+  });
+  if (!writer->choice || !reads_input(*writer) ||
+      std::any_of(writer + 1, program.steps.end(), reads_input)) {
+    return false;
+  }
+  const auto i = static_cast<int>(
+      std::ranges::find(writer->outputs, result.buffer, &Place::buffer) - writer->outputs.begin());
+  if (writer->actions[i] != Action::direct || !fills_buffer(program, writer->outputs[i]) ||
+      !may_overwrite(*writer, i, *std::ranges::find_if(writer->inputs, is_input))) {
+    return false;
+  }
+  writer->actions[i] = Action::in_place;
+  const auto position = static_cast<std::size_t>(writer - program.steps.begin());
+  program.first_update = std::min(program.first_update.value_or(position), position);
+  for (Step& step : program.steps) {
+    for_each_place(step, [&](Place& place) {
+      if (place.buffer == result.buffer) place.buffer = destination.buffer;
+    });
+  }
+  return true;
+}
+
+void update_inputs(Program& program, const Signature& signature) {
+  if (signature.overlaps.empty() || signature.self_contained) return;
+  for (std::size_t i = program.steps.size(); i-- > program.body_end;) {
+    const Step& last = program.steps[i];
+    const int input = signature.overlaps[program.buffers[last.outputs[0].buffer].index];
+    if (input >= 0 && signature.inputs[input].alignment == kMaxAlignment &&
+        update_in_place(program, last, input)) {
+      program.steps.erase(program.steps.begin() + static_cast<std::ptrdiff_t>(i));
+    }
+  }
+}
+
 /// A result in a buffer of its own takes over that of an input, if the input fills it and dies
 /// here.
 void reuse_inputs(Program& program, std::vector<Lifetime>& lives) {
-  const auto fills_buffer = [&](const Place& place) {
-    const Buffer& buffer = program.buffers[place.buffer];
-    return buffer.space == Buffer::Space::arena && place.descriptor.is_dense() &&
-           buffer.bytes == place.descriptor.extent().size();
-  };
   std::vector<int> heirs(program.buffers.size());
   std::iota(heirs.begin(), heirs.end(), 0);
   for (int now = 0; now < std::ssize(program.steps); ++now) {
@@ -69,9 +120,9 @@ void reuse_inputs(Program& program, std::vector<Lifetime>& lives) {
     for_each_place(step, [&](Place& place) { place.buffer = heirs[place.buffer]; });
     for (int i = 0; step.choice && i < std::ssize(step.outputs); ++i) {
       Place& output = step.outputs[i];
-      if (step.actions[i] != Action::direct || !fills_buffer(output)) continue;
+      if (step.actions[i] != Action::direct || !fills_buffer(program, output)) continue;
       const auto input = std::ranges::find_if(step.inputs, [&](const Place& place) {
-        return place && fills_buffer(place) && lives[place.buffer].last == now &&
+        return place && fills_buffer(program, place) && lives[place.buffer].last == now &&
                std::ranges::count(step.outputs, place.buffer, &Place::buffer) == 0 &&
                may_overwrite(step, i, place);
       });
@@ -123,7 +174,8 @@ std::int64_t pack(std::vector<Tenant>& tenants, std::size_t steps) {
 
 }  // namespace
 
-void plan_arena(Program& program) {
+void plan_arena(Program& program, const Signature& signature) {
+  update_inputs(program, signature);
   std::vector<Lifetime> lives = lifetimes_in(program);
   reuse_inputs(program, lives);
 

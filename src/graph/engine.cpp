@@ -63,6 +63,20 @@ void check(const Family& family, std::span<const Array> inputs, std::span<const 
   }
 }
 
+/// As in Signature::overlaps.
+int overlap_of(const Array& output, std::span<const Array> inputs) {
+  int found = Signature::kApart;
+  for (int i = 0; output && i < std::ssize(inputs); ++i) {
+    if (!share_bytes(inputs[i], output, kQuickSearch)) continue;
+    if (found != Signature::kApart || inputs[i].data() != output.data() ||
+        !inputs[i].descriptor().matches(output.descriptor())) {
+      return Signature::kTangled;
+    }
+    found = i;
+  }
+  return found;
+}
+
 void describe(Signature& signature, std::span<const Array> inputs, std::span<const Array> outputs) {
   signature.inputs.resize(inputs.size());
   std::ranges::transform(inputs, signature.inputs.begin(), operand_of);
@@ -73,10 +87,13 @@ void describe(Signature& signature, std::span<const Array> inputs, std::span<con
   });
   signature.outputs.resize(all_usual ? 0 : outputs.size());
   if (!all_usual) std::ranges::transform(outputs, signature.outputs.begin(), operand_of);
-  signature.writes_last = std::ranges::any_of(outputs, [&](const Array& output) {
-    return std::ranges::any_of(
-        inputs, [&](const Array& input) { return share_bytes(input, output, kQuickSearch); });
-  });
+  signature.overlaps.clear();
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const int overlap = overlap_of(outputs[i], inputs);
+    if (overlap == Signature::kApart) continue;
+    signature.overlaps.resize(outputs.size(), Signature::kApart);
+    signature.overlaps[i] = overlap;
+  }
 }
 
 template <class T>
@@ -127,6 +144,7 @@ void check_each_call(const Family& family, const Runnable& runnable,
 struct Engine::State {
   /// Fills `outputs`, and gives what ran. `given` is empty if every output is to be new.
   std::shared_ptr<const Runnable> run(std::span<const Array> inputs, std::span<const Array> given,
+                                      const RunOptions& options = {},
                                       std::vector<double>* seconds = nullptr);
   std::shared_ptr<const Runnable> find(std::span<const Array> inputs, std::span<const Array> given);
   void place_outputs(const graph::Program& program, std::span<const Array> given);
@@ -166,6 +184,7 @@ void Engine::State::place_outputs(const graph::Program& program, std::span<const
 
 std::shared_ptr<const Runnable> Engine::State::run(std::span<const Array> inputs,
                                                    std::span<const Array> given,
+                                                   const RunOptions& options,
                                                    std::vector<double>* seconds) {
   for (int attempt = 0;; ++attempt) {
     std::shared_ptr<const Runnable> runnable = find(inputs, given);
@@ -175,14 +194,15 @@ std::shared_ptr<const Runnable> Engine::State::run(std::span<const Array> inputs
     if (seconds != nullptr && seconds->size() != program.steps.size())
       seconds->assign(program.steps.size(), std::numeric_limits<double>::infinity());
     try {
-      executor.run(runnable, family->policy().device, inputs, outputs,
+      executor.run(runnable, family->policy().device, inputs, outputs, options,
                    seconds != nullptr ? *seconds : std::span<double>());
       return runnable;
     } catch (const graph::StepFailure& failure) {
-      // No kernel's step changes an input, so the run can start again.
       if (!failure.step->choice || !is_plan_failure(failure.error) || attempt == kMostRecoveries)
         rethrow(*runnable, failure);
       family->give_up_on(*runnable, *failure.step, failure.error);
+      if (program.first_update && failure.step >= &program.steps[*program.first_update])
+        rethrow(*runnable, failure);
     }
   }
 }
@@ -218,18 +238,26 @@ Engine::Engine(Engine&&) noexcept = default;
 Engine& Engine::operator=(Engine&&) noexcept = default;
 Engine::~Engine() = default;
 
-std::vector<Array> Engine::run(const NamedArrays& inputs) {
+std::vector<Array> Engine::run(const NamedArrays& inputs, const RunOptions& options) {
   const std::vector<Array> ordered = in_order(*state_->family, inputs);
   const Turn turn(state_->turn, state_->outputs);
-  state_->run(ordered, {});
+  state_->run(ordered, {}, options);
   return state_->outputs;
 }
 
-void Engine::run(std::span<const Array> inputs, std::span<Array> outputs) {
+void Engine::run(std::span<const Array> inputs, std::span<Array> outputs,
+                 const RunOptions& options) {
   if (outputs.empty()) fail(ErrorCode::invalid_argument, "run: got no places for outputs");
   const Turn turn(state_->turn, state_->outputs);
-  state_->run(inputs, outputs);
+  state_->run(inputs, outputs, options);
   std::ranges::move(state_->outputs, outputs.begin());
+}
+
+std::vector<Descriptor> Engine::infer(std::span<const Array> inputs) {
+  check(*state_->family, inputs, {});
+  Signature signature;
+  describe(signature, inputs, {});
+  return state_->family->infer(signature, inputs);
 }
 
 void Engine::warmup(const std::map<std::string, Shape, std::less<>>& shapes) {
@@ -262,7 +290,7 @@ EngineReport Engine::explain(const NamedArrays& inputs, int timed_runs) {
   std::shared_ptr<const Runnable> runnable =
       timed_runs > 0 ? state_->run(ordered, {}) : state_->find(ordered, {});
   std::vector<double> seconds;
-  for (int i = 0; i < timed_runs; ++i) runnable = state_->run(ordered, {}, &seconds);
+  for (int i = 0; i < timed_runs; ++i) runnable = state_->run(ordered, {}, {}, &seconds);
   return report_of(runnable->compiled->program, *state_->family, seconds);
 }
 

@@ -23,6 +23,12 @@ struct Captured {
   std::vector<std::shared_ptr<const Plan>> plans = {};
 };
 
+Options reseeded(Options options, const Field& field, std::int64_t seed) {
+  const auto own = static_cast<std::uint64_t>(std::get<std::int64_t>(field.get(options.data())));
+  field.put(options.data(), static_cast<std::int64_t>(own + static_cast<std::uint64_t>(seed)));
+  return options;
+}
+
 void count(const Program& program, Stats& stats) {
   for (const Step& step : program.steps) {
     if (step.role == Step::Role::reorder) ++stats.reorders;
@@ -59,6 +65,7 @@ struct Executor::Run {
   std::span<const Array> outputs;
   std::byte* arena;
   std::vector<std::any>& states;
+  std::int64_t seed;
   std::span<double> seconds;
   /// Null on the CPU.
   std::shared_ptr<Queue> queue;
@@ -89,14 +96,14 @@ void Executor::prepare_arena(ContextState& context, const Program& program, cons
 
 void Executor::run(const std::shared_ptr<const Runnable>& runnable, Device device,
                    std::span<const Array> inputs, std::span<const Array> outputs,
-                   std::span<double> seconds) {
+                   const RunOptions& options, std::span<double> seconds) {
   ContextState& context = ContextState::current();
   const Program& program = runnable->compiled->program;
   std::shared_ptr<Queue> queue = device == Device{} ? nullptr : context.queues.of(device);
   Live& live = live_for(runnable->compiled);
   prepare_arena(context, program, stream_of(queue.get()));
-  Run run{program,       runnable->forms, inputs,  outputs,
-          arena_.data(), *live.states,    seconds, std::move(queue)};
+  Run run{program,      runnable->forms, inputs,  outputs,         arena_.data(),
+          *live.states, options.seed,    seconds, std::move(queue)};
   if (run.queue) {
     run_on_device(run, live, runnable);
   } else {
@@ -129,8 +136,9 @@ void Executor::run_on_device(Run& run, Live& live,
   };
   if (capturing) keep_for_graph_in(stream);
 
+  // A CUDA graph has its seeds built in.
   if (!runnable->compiled->signature.self_contained || !is_warm || capturing ||
-      !run.seconds.empty()) {
+      !run.seconds.empty() || run.seed != 0) {
     run_steps(run, 0, program.steps.size());
     live.warm_on = run.queue;
     return;
@@ -184,9 +192,13 @@ void Executor::run_step(const Run& run, std::size_t index) {
     for (const Place& input : step.inputs) input_data_.push_back(run.address(input));
     output_data_.clear();
     for (const Place& output : step.outputs) output_data_.push_back(run.address(output));
-    run_plan(*step.plan,
-             {input_data_, output_data_, workspace, run.program.function.nodes[step.node].options,
-              run.states[index], run.queue.get()});
+    const auto run_with = [&](const Options& options) {
+      run_plan(*step.plan,
+               {input_data_, output_data_, workspace, options, run.states[index], run.queue.get()});
+    };
+    const Options& options = run.program.function.nodes[step.node].options;
+    if (step.seed == nullptr || run.seed == 0) return run_with(options);
+    run_with(reseeded(options, *step.seed, run.seed));
   } catch (const std::exception&) {
     throw StepFailure{&step, current_error()};
   }

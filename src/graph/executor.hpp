@@ -20,7 +20,7 @@ class Executor {
   /// Every output is there. With `seconds`, each step's time goes there if it is less.
   /// Throws a StepFailure if a step fails.
   void run(const std::shared_ptr<const Runnable>& runnable, Device device,
-           std::span<const Array> inputs, std::span<const Array> outputs,
+           std::span<const Array> inputs, std::span<const Array> outputs, const RunOptions& options,
            std::span<double> seconds = {});
 
   std::int64_t arena_size() const { return arena_ ? arena_.size() : 0; }

@@ -73,17 +73,17 @@ std::shared_ptr<const Runnable> Family::lookup(const Signature& signature,
   return nullptr;
 }
 
-std::shared_ptr<const Compiled> Family::compile(const Signature& signature,
-                                                std::span<const Array> inputs, Stats& stats) {
+Family::Prepared Family::prepare(const Signature& signature, std::span<const Array> inputs,
+                                 const ContextState& engine, Stats& stats) {
   Specs specs;
   for (const auto& [descriptor, alignment] : signature.inputs) {
     specs.push_back(descriptor ? std::optional(Spec{descriptor.dtype(), descriptor.shape()})
                                : std::nullopt);
   }
-  const InContext planning(planning_, policy().device);
-  ContextState& engine = ContextState::current();
-  const InContext folding(folding_, policy().device);
-
+  if (std::optional<Prepared> known = std::exchange(inferred_, std::nullopt);
+      known && known->trace.inputs == specs && known->trace.read_inputs.empty()) {
+    return std::move(*known);
+  }
   Trace traced = trace(graph_, weights_, specs, inputs);
   Optimized result = optimized(traced, weights_, engine, stats);
   std::set<std::string> fixed = traced.read_weights;
@@ -91,9 +91,28 @@ std::shared_ptr<const Compiled> Family::compile(const Signature& signature,
     if (const Constant& constant = traced.function.constants[number]; !constant.literal)
       fixed.insert(constant.weight);
   }
-  Program program = make_program(std::move(result.function), signature, engine, stats);
+  return {std::move(traced), std::move(result.function), std::move(fixed)};
+}
+
+std::shared_ptr<const Compiled> Family::compile(const Signature& signature,
+                                                std::span<const Array> inputs, Stats& stats) {
+  const InContext planning(planning_, policy().device);
+  ContextState& engine = ContextState::current();
+  const InContext folding(folding_, policy().device);
+  auto [traced, function, fixed] = prepare(signature, inputs, engine, stats);
+  Program program = make_program(std::move(function), signature, engine, stats);
   return std::make_shared<Compiled>(signature, std::move(traced), std::move(program),
                                     std::move(fixed));
+}
+
+std::vector<Descriptor> Family::infer(const Signature& signature, std::span<const Array> inputs) {
+  Stats& stats = ContextState::current().stats;
+  const std::scoped_lock building(building_);
+  const InContext planning(planning_, policy().device);
+  ContextState& engine = ContextState::current();
+  const InContext folding(folding_, policy().device);
+  const Prepared& prepared = inferred_.emplace(prepare(signature, inputs, engine, stats));
+  return preferred_layouts(prepared.function, signature, engine, stats);
 }
 
 std::shared_ptr<const Runnable> Family::find(const Signature& signature,
@@ -158,6 +177,7 @@ void Family::refit(const NamedArrays& weights) {
   Stats& stats = ContextState::current().stats;
   const std::scoped_lock building(building_);
   const InContext folding(folding_, policy().device);
+  inferred_.reset();
   Weights next = checked_snapshots(weights);
   std::vector<std::shared_ptr<const Runnable>> runnables = programs();
   for (std::shared_ptr<const Runnable>& runnable : runnables) {

@@ -31,6 +31,8 @@ class Family {
   /// Compiles on a miss, while other threads go on with the programs that they have. `inputs` is
   /// empty if only the shapes are known. Counts under the current context.
   std::shared_ptr<const Runnable> find(const Signature& signature, std::span<const Array> inputs);
+  /// See Engine::infer. The next `find` for these inputs does not trace them again.
+  std::vector<Descriptor> infer(const Signature& signature, std::span<const Array> inputs);
   /// Makes the next `find` compile again, with the candidate after the one that failed in this
   /// step. Throws if there is none.
   void give_up_on(const Runnable& runnable, const Step& step, const Error& error);
@@ -52,6 +54,15 @@ class Family {
     std::uint64_t last_used;
   };
 
+  /// A graph after its passes, before any layout is chosen.
+  struct Prepared {
+    Trace trace;
+    Function function;
+    std::set<std::string> fixed_weights;
+  };
+
+  Prepared prepare(const Signature& signature, std::span<const Array> inputs,
+                   const ContextState& engine, Stats& stats);
   std::shared_ptr<const Runnable> lookup(const Signature& signature, std::span<const Array> inputs);
   std::shared_ptr<const Compiled> compile(const Signature& signature, std::span<const Array> inputs,
                                           Stats& stats);
@@ -66,6 +77,7 @@ class Family {
   /// For the body's eager calls and for folding, which the policy does not restrict.
   Context folding_;
   ConstantForms forms_;
+  std::optional<Prepared> inferred_;
 
   /// Held briefly. What it guards changes only while `building_` is held too, but for the recency.
   mutable std::mutex mutex_;

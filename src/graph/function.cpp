@@ -23,6 +23,15 @@ std::string Node::operation() const {
   return result;
 }
 
+const Field* Node::seed() const {
+  if (op == nullptr) return nullptr;
+  const std::vector<Field>& fields = op->options.fields;
+  const auto found = std::ranges::find(fields, "seed", &Field::name);
+  const bool is_seed = found != fields.end() && found->run_time &&
+                       found->type == Field::Type::integer && !found->optional;
+  return is_seed ? &*found : nullptr;
+}
+
 std::vector<int> Function::count_uses() const {
   std::vector<int> uses(values.size());
   for (const Node& node : nodes) {
@@ -40,9 +49,10 @@ ValueId Function::add_leaf(const Spec& spec, Value::Origin origin, int index) {
 }
 
 const Node& Function::add_node(Node node, const Specs& results) {
-  const bool is_constant = std::ranges::all_of(node.operands(), [&](ValueId operand) {
-    return operand == kNone || values[operand].is_constant;
-  });
+  const bool is_constant =
+      node.seed() == nullptr && std::ranges::all_of(node.operands(), [&](ValueId operand) {
+        return operand == kNone || values[operand].is_constant;
+      });
   node.outputs.clear();
   for (const std::optional<Spec>& spec : results) {
     node.outputs.push_back(spec ? static_cast<ValueId>(values.size()) : kNone);

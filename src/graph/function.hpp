@@ -22,7 +22,7 @@ struct Value {
   Origin origin;
   /// Among the graph's inputs, the function's constants or its nodes.
   int index;
-  /// No input affects it, so it is computed once and not in each run.
+  /// No input and no seed affects it, so it is computed once and not in each run.
   bool is_constant = false;
 };
 
@@ -43,6 +43,8 @@ struct Node {
   std::vector<ValueId> operands() const;
   /// "conv+add+relu" or "reshape".
   std::string operation() const;
+  /// The option that a run's seed is added to. Null if the node draws no random numbers.
+  const Field* seed() const;
 
   /// Null for a view.
   const OpDef* op = nullptr;

@@ -142,7 +142,8 @@ class Lowering {
     for (const ValueId output : function_.outputs) {
       Place source = place_of(output);
       // An earlier output's copy might overwrite it.
-      if (target_.signature.writes_last && draft_.buffers[source.buffer].space == Space::input)
+      if (!target_.signature.overlaps.empty() &&
+          draft_.buffers[source.buffer].space == Space::input)
         source = form_of(output, row_major(output));
       sources.push_back(source);
     }
@@ -253,6 +254,7 @@ class Lowering {
 
     const Route& route = choice->entry->route();
     Step step{Role::kernel, node_, {choice->entry, &route.plan}, {}, {}, {}, choice};
+    step.seed = node.seed();
     for (const ValueId operand : node.operands()) {
       const std::size_t i = step.inputs.size();
       step.inputs.push_back(operand == kNone   ? Place{}

@@ -56,10 +56,14 @@ Draft lower(const Function& function, const Target& target, const Wishes& wishes
 Wishes find_wishes(const Function& function, const Target& target, const Draft& draft);
 
 /// Lets steps overwrite inputs that are no longer needed, and gives each buffer its offset.
-void plan_arena(Program& program);
+void plan_arena(Program& program, const Signature& signature);
 
 /// All of those.
 Program make_program(Function function, const Signature& signature, ContextState& context,
                      Stats& stats);
+
+/// For each output, a dense strided layout like the one that it has when nothing is wished.
+std::vector<Descriptor> preferred_layouts(const Function& function, const Signature& signature,
+                                          ContextState& context, Stats& stats);
 
 }  // namespace opweave::graph

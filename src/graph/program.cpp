@@ -59,21 +59,30 @@ Program make_program(Function function, const Signature& signature, ContextState
   const std::vector<Signature::Operand> outputs = outputs_for(function, signature);
   const Target target{signature, outputs, context, stats};
   Draft draft = lower(function, target, find_wishes(function, target, lower(function, target, {})));
-  Program program{std::move(function),
-                  std::move(draft.buffers),
-                  std::move(draft.steps),
-                  draft.body_begin,
-                  draft.body_end,
-                  std::move(draft.constants),
-                  {}};
+  Program program{std::move(function), std::move(draft.buffers), std::move(draft.steps),
+                  draft.body_begin,    draft.body_end,           std::move(draft.constants)};
   for (const Signature::Operand& output : outputs) program.outputs.push_back(output.descriptor);
   if (context.policy.strict) enforce_strict(program);
-  plan_arena(program);
+  plan_arena(program, signature);
   if (const auto limit = context.policy.scratch_limit; limit && program.arena > *limit) {
     fail(ErrorCode::out_of_memory, "the arena needs ", program.arena,
          " bytes, expected at most the scratch_limit of ", *limit);
   }
   return program;
+}
+
+std::vector<Descriptor> preferred_layouts(const Function& function, const Signature& signature,
+                                          ContextState& context, Stats& stats) {
+  const std::vector<Signature::Operand> outputs = outputs_for(function, signature);
+  const Draft draft = lower(function, {signature, outputs, context, stats}, {});
+  std::vector<Descriptor> layouts;
+  layouts.reserve(outputs.size());
+  for (const ValueId output : function.outputs) {
+    const auto& [dtype, shape] = function.spec(output);
+    const Descriptor& natural = draft.layouts[output];
+    layouts.push_back(natural ? natural.strided_like(dtype, shape) : Descriptor(dtype, shape));
+  }
+  return layouts;
 }
 
 }  // namespace opweave::graph

@@ -21,13 +21,18 @@ struct Signature {
     friend bool operator==(const Operand&, const Operand&) = default;
   };
 
+  static constexpr int kApart = -1;
+  static constexpr int kTangled = -2;
+
+  int overlap_of(int output) const { return overlaps.empty() ? kApart : overlaps[output]; }
   friend bool operator==(const Signature&, const Signature&) = default;
 
   std::vector<Operand> inputs;
   /// Empty if every output is to be new.
   std::vector<Operand> outputs;
-  /// No destination is written until all is computed, because one overlaps an input.
-  bool writes_last = false;
+  /// Empty if no destination overlaps an input. Otherwise, for each output: kApart, kTangled, or
+  /// the one input that it overlaps, whose very elements it is.
+  std::vector<int> overlaps = {};
   /// Only the first and last steps touch the caller's arrays, so the others can be replayed.
   bool self_contained = false;
 };
@@ -79,6 +84,8 @@ struct Step {
   /// For a kernel: where its plan is from, and what becomes of each result.
   std::shared_ptr<const Choice> choice = {};
   std::vector<Action> actions = {};
+  /// The option that a run's seed is added to, if there is one.
+  const Field* seed = nullptr;
 };
 
 struct Program {
@@ -95,8 +102,10 @@ struct Program {
   std::size_t body_begin = 0;
   std::size_t body_end = 0;
   std::vector<Form> constants;
+  /// The first step that updates an input in place. From there on a run cannot start again.
+  std::optional<std::size_t> first_update = {};
   /// The destinations' layouts, or those of the new arrays.
-  std::vector<Descriptor> outputs;
+  std::vector<Descriptor> outputs = {};
   std::int64_t arena = 0;
   std::int64_t peak_live = 0;
 };

@@ -105,8 +105,8 @@ class Wisher {
 
 Wishes find_wishes(const Function& function, const Target& target, const Draft& draft) {
   Wisher wisher(function, draft);
-  if (!target.signature.writes_last && !target.signature.self_contained) {
-    for (int i = 0; i < std::ssize(target.outputs); ++i)
+  for (int i = 0; !target.signature.self_contained && i < std::ssize(target.outputs); ++i) {
+    if (target.signature.overlap_of(i) == Signature::kApart)
       wisher.wish_into_output(i, target.outputs[i].descriptor);
   }
   for (auto node = function.nodes.rbegin(); node != function.nodes.rend(); ++node)

@@ -86,6 +86,16 @@ TEST(Compiler, AnAddedConstantBecomesTheBias) {
       ElementsAre("linear+gelu"));
 }
 
+TEST(Compiler, RowsThatWereFlattenedForAProductKeepNoEpilogueOut) {
+  EXPECT_THAT(compiled(
+                  [](const Array& x, const NamedArrays& a) {
+                    const Array flat = matmul(x.reshape({21, 12}), a.at("m"));
+                    return gelu(add(flat.reshape({3, 7, 5}), a.at("b")));
+                  },
+                  noise({3, 7, 12}, 0)),
+              ElementsAre("linear+gelu"));
+}
+
 TEST(Compiler, ConcatAndSplitAreViews) {
   EXPECT_THAT(compiled([](const Array& x, const NamedArrays&) {
                 const std::vector<Array> halves = split(x, {.sizes = 8, .axis = 1});

@@ -74,6 +74,65 @@ TEST(Engine, DestinationsMayBeTheInputsCrosswise) {
   EXPECT_TRUE(holds(arrays[1], {0, 1}));
 }
 
+TEST(Engine, OnlyADestinationThatOverlapsAnInputIsWrittenLast) {
+  Engine engine({.inputs = {{"x"}}, .body = [](const NamedArrays& a) {
+                   return std::vector{neg(a.at("x")), add(a.at("x"), a.at("x"))};
+                 }});
+  const Array x = iota({3});
+  Array outputs[] = {x, full({3}, 0)};
+  const FreshContext context;
+  engine.run({&x, 1}, outputs);
+  EXPECT_TRUE(holds(x, {0, -1, -2}));
+  EXPECT_TRUE(holds(outputs[1], {0, 2, 4}));
+  EXPECT_EQ(stats().copy_back, 1);
+}
+
+TEST(Engine, AnInputIsUpdatedInPlaceByItsLastReader) {
+  Engine engine({.inputs = {{"cache"}, {"row"}}, .body = [](const NamedArrays& a) {
+                   const Array place = Array::from_values<std::int64_t>({1}, {1});
+                   const Array cache = index_copy(a.at("cache"), place, a.at("row"));
+                   return std::vector{cache, sum(cache)};
+                 }});
+  const Array inputs[] = {iota({2, 2}), full({1, 2}, 7)};
+  Array outputs[] = {inputs[0], {}};
+  const FreshContext context;
+  engine.run(inputs, outputs);
+  EXPECT_TRUE(holds(inputs[0], {0, 1, 7, 7}));
+  EXPECT_TRUE(holds(outputs[1], {15}));
+  EXPECT_EQ(stats().copy_back, 0);
+  EXPECT_EQ(stats().in_place, 1);
+}
+
+TEST(Engine, ARunsSeedIsAddedToEachCallsOwn) {
+  Engine engine(graph_of(
+      [](const Array& x, const NamedArrays& a) {
+        return add(dropout(x, {.seed = 5}), dropout(a.at("w"), {.offset = 16}));
+      },
+      {{"w", full({64}, 4)}}));
+  const Array x = full({64}, 1);
+  for (const std::int64_t seed : {0, 9, -5}) {
+    const Array expected =
+        add(dropout(x, {.seed = 5 + seed}), dropout(full({64}, 4), {.seed = seed, .offset = 16}));
+    EXPECT_TRUE(holds(engine.run({{"x", x}}, {seed})[0], expected.to_vector()));
+  }
+  EXPECT_EQ(engine.usage().programs, 1);
+}
+
+TEST(Engine, InferredLayoutsSaveACopyAndASecondTrace) {
+  Engine engine(graph_of([](const Array& x, const NamedArrays&) { return neg(x); }));
+  const Array x = iota({1, 2, 2, 2}).to_layout("nhwc");
+  const FreshContext context;
+  const std::vector<Descriptor> layouts = engine.infer({&x, 1});
+  ASSERT_EQ(layouts.size(), 1);
+  EXPECT_EQ(layouts[0].layout(), "nhwc");
+  EXPECT_EQ(stats().kernel_runs, 0);
+  Array result = Array::empty(layouts[0]);
+  engine.run({&x, 1}, {&result, 1});
+  EXPECT_EQ(stats().engine_builds, 1);
+  EXPECT_EQ(stats().copy_back + stats().reorders, 0);
+  EXPECT_TRUE(holds(result, {0, -1, -2, -3, -4, -5, -6, -7}));
+}
+
 TEST(Engine, EmptyInputsGiveEmptyOrNeutralResults) {
   Engine engine({.inputs = {{"x"}}, .body = [](const NamedArrays& a) {
                    const Array y = relu(a.at("x"));
