@@ -24,6 +24,15 @@ foreach(entry IN LISTS entries)
   file(CREATE_LINK ${package_source}/${entry} ${package}/${entry} SYMBOLIC)
 endforeach()
 
+# With the metadata through which PyTorch finds the backend.
+set(project_file ${PROJECT_SOURCE_DIR}/pyproject.toml)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${project_file})
+file(READ ${project_file} settings)
+string(REGEX MATCH "\\[project.entry-points.([a-z_]+)]\n([a-z]+) = \"([^\"]+)" found "${settings}")
+set(metadata ${CMAKE_CURRENT_BINARY_DIR}/opweave.dist-info)
+file(WRITE ${metadata}/entry_points.txt "[${CMAKE_MATCH_1}]\n${CMAKE_MATCH_2} = ${CMAKE_MATCH_3}\n")
+file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: opweave\nVersion: ${PROJECT_VERSION}\n")
+
 if(SKBUILD)
   set(libraries opweave _native)
   if(TARGET opweave_cuda)

@@ -1,0 +1,144 @@
+"""From Dynamo's graph to forward and backward graphs, and from those to engines."""
+
+import warnings
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import torch
+from torch import fx
+from torch._dynamo import disable
+from torch._functorch import config
+from torch._functorch.aot_autograd import aot_module_simplified, make_boxed_func
+from torch._functorch.partitioners import default_partition
+
+from opweave.torch import reports
+from opweave.torch.assembly import Assembly
+from opweave.torch.conversion import value_of
+from opweave.torch.errors import fail
+from opweave.torch.options import Options, parse
+from opweave.torch.partition import COPY_INTO, Partition
+from opweave.torch.patterns import join_pieces
+from opweave.torch.region import Region
+from opweave.torch.sizes import Sizes, examples_for
+from opweave.torch.support import Support
+from opweave.torch.whole import Tracer, share_one_seed
+
+aten = torch.ops.aten
+
+
+def _tidy(graph: fx.Graph) -> None:
+    """Drops what has no meaning below autograd."""
+    for node in list(graph.nodes):
+        if node.target is aten._assert_tensor_metadata.default:
+            graph.erase_node(node)
+        elif node.target is COPY_INTO:
+            node.replace_all_uses_with(node.args[0])
+        elif node.target in (aten.detach.default, aten.alias.default):
+            node.replace_all_uses_with(node.args[0], lambda user: user.op != "output")
+            if not node.users:
+                graph.erase_node(node)
+    share_one_seed(graph)
+
+
+def _buffers_among(module: fx.GraphModule, inputs: Sequence[Any]) -> set[int]:
+    """The identities of the inputs that Dynamo found among some module's buffers."""
+    sources = [
+        getattr(node, "_dynamo_source", None) for node in module.graph.find_nodes(op="placeholder")
+    ]
+    return {
+        id(x) for x, source in zip(inputs, sources, strict=True) if "'_buffers'" in repr(source)
+    }
+
+
+class _Compiler:
+    """Compiles the graphs that come of one of Dynamo's."""
+
+    def __init__(self, options: Options, buffers: Collection[int]) -> None:
+        self._options, self._buffers = options, buffers
+        self._support = Support(options)
+        self._visible_outputs = 0
+        self.tracer = Tracer(self._takes, self._support.denied)
+
+    def _takes(self, target: Any, arguments: Sequence[Any], results: Any) -> bool:
+        sizes = examples_for([arguments, results])
+        return self._support.reasons([(target, arguments, results)], sizes) == [None]
+
+    def split(
+        self, joint: fx.GraphModule, inputs: Any, *, num_fwd_outputs: int, **more: Any
+    ) -> Any:
+        self._visible_outputs = num_fwd_outputs
+        _tidy(joint.graph)
+        return default_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **more)
+
+    def inference(self, module: fx.GraphModule, _: object) -> Any:
+        _tidy(module.graph)
+        return self._compile("inference", module, ())
+
+    def forward(self, module: fx.GraphModule, _: object) -> Any:
+        if self._options.freeze:
+            warnings.warn(
+                "opweave: freeze has no effect where gradients are recorded; use torch.no_grad()",
+                stacklevel=1,
+            )
+        (outputs,) = module.graph.find_nodes(op="output")[0].args
+        saved = set(outputs[self._visible_outputs :]) - set(outputs[: self._visible_outputs])
+        return self._compile("forward", module, {x for x in saved if x.op != "placeholder"})
+
+    def backward(self, module: fx.GraphModule, _: object) -> Any:
+        inputs = module.graph.find_nodes(op="placeholder")
+        images = [
+            x for x in inputs if isinstance(value_of(x), torch.Tensor) and value_of(x).ndim > 1
+        ]
+        saved = {x for x in images if not x.name.startswith(("primals", "tangents"))}
+        return disable(self._compile("backward", module, saved))
+
+    def _compile(self, kind: str, module: fx.GraphModule, saved: Collection[fx.Node]) -> Any:
+        options = self._options
+        sizes = Sizes(module.graph.find_nodes(op="placeholder"))
+        partition = Partition(module.graph, sizes, self._support, options.min_region_size)
+        regions = [stage.calls for stage in partition.stages if stage.device]
+        report = reports.GraphReport(
+            kind,
+            tuple(tuple(str(node.target) for node in region) for region in regions),
+            tuple(reports.Fallback.of(*each) for each in partition.fallbacks.items()),
+        )
+        reports.GRAPHS.append(report)
+        if options.strict and report.fallbacks:
+            fail("strict", f"the strict option forbids falling back to PyTorch\n{report}")
+
+        written = {node.args[0] for node in module.graph.nodes if node.target is COPY_INTO}
+
+        def is_frozen(node: fx.Node, tensor: torch.Tensor) -> bool:
+            is_weight = isinstance(tensor, torch.nn.Parameter) or id(tensor) in self._buffers
+            is_fixed = node.op == "placeholder" and node not in written
+            return options.freeze and kind == "inference" and is_weight and is_fixed
+
+        make_region = partial(Region, settings=options.engine, is_frozen=is_frozen)
+        return make_boxed_func(Assembly(module, partition, sizes, saved, make_region).build())
+
+
+def backend(
+    module: fx.GraphModule,
+    example_inputs: Sequence[Any],
+    *,
+    mode: str | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> Callable[..., Any]:
+    """What `torch.compile(model, backend="opweave")` calls for each of the model's graphs."""
+    compiler = _Compiler(parse(mode, options), _buffers_among(module, example_inputs))
+    join_pieces(module)
+    # No engine writes over a saved tensor, so a backward graph may run any number of times.
+    with compiler.tracer.tracing(), config.patch(donated_buffer=False):
+        function = aot_module_simplified(
+            module,
+            example_inputs,
+            fw_compiler=compiler.forward,
+            bw_compiler=disable(compiler.backward),
+            inference_compiler=compiler.inference,
+            partition_fn=compiler.split,
+            decompositions=compiler.tracer.decompositions(),
+            keep_inference_input_mutations=True,
+        )
+    compiled: Callable[..., Any] = disable(function)
+    return compiled

@@ -1,0 +1,148 @@
+"""Elementwise arithmetic, comparisons and choices, with PyTorch's promotion of dtypes."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import opweave as ow
+from opweave import Array
+from opweave.torch.converters.table import (
+    Call,
+    Operand,
+    as_dtype,
+    aten,
+    converts,
+    is_float,
+    promoted,
+    wide,
+)
+
+
+def _overloads(name: str) -> list[Any]:
+    """Those that take tensors and numbers, and give a new tensor."""
+    packet = getattr(aten, name)
+    kinds = ("default", "Tensor", "Scalar", "Scalar_Tensor")
+    found = [getattr(packet, kind) for kind in kinds if kind in packet.overloads()]
+    return [each for each in found if str(each._schema.returns[0].type) == "Tensor"]
+
+
+def _promoting(function: Callable[..., Array], call: Call, *operands: Operand) -> Array:
+    return function(*call.common(*operands))
+
+
+def _comparing(function: Callable[..., Array], call: Call, *operands: Operand) -> Array:
+    dtype = promoted(*operands)
+    return function(*[as_dtype(x, dtype) for x in operands])
+
+
+def _rounding(function: Callable[..., Array], call: Call, x: Array) -> Array:
+    return x if x.dtype == "bool" else function(x)
+
+
+for _name in (
+    *("mul", "div", "fmod", "remainder", "minimum", "maximum"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"),
+    *("exp", "expm1", "log", "log1p", "sqrt", "rsqrt", "reciprocal", "erf", "sin", "cos", "neg"),
+):
+    converts(*_overloads(_name))(partial(_promoting, getattr(ow, _name)))
+for _name in ("abs", "sign", "floor", "ceil", "round", "trunc"):
+    converts(getattr(aten, _name))(partial(_rounding, getattr(ow, _name)))
+converts(aten.sgn)(partial(_rounding, ow.sign))
+for _name, _ours in {
+    "eq": "equal",
+    "ne": "not_equal",
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+    "isnan": "is_nan",
+    "isinf": "is_inf",
+    **{name: name for name in ("logical_and", "logical_or", "logical_xor", "logical_not")},
+}.items():
+    converts(*_overloads(_name))(partial(_comparing, getattr(ow, _ours)))
+
+
+def _weighted(
+    function: Callable[..., Array], call: Call, a: Operand, b: Operand, by: float
+) -> Array:
+    if by == 1:
+        return function(*call.common(a, b))
+    a, b, factor = call.common(a, b, by, dtype=wide(call.dtype))
+    return function(a, ow.mul(b, factor))
+
+
+converts(*_overloads("add"))(partial(_weighted, ow.add))
+converts(*_overloads("sub"))(partial(_weighted, ow.sub))
+
+
+@converts(*_overloads("rsub"))
+def rsub(call: Call, a: Array, b: Operand, by: float) -> Array:
+    return _weighted(ow.sub, call, b, a, by)
+
+
+@converts(aten.div.Tensor_mode, aten.div.Scalar_mode, aten.floor_divide)
+def divide(call: Call, a: Operand, b: Operand, rounding: str | None = "floor") -> Array:
+    a, b = call.common(a, b)
+    if rounding != "floor":
+        return ow.trunc(ow.div(a, b)) if rounding else ow.div(a, b)
+    a, b = as_dtype(a, wide(a.dtype)), as_dtype(b, wide(a.dtype))
+    left = ow.fmod(a, b)
+    is_above = ow.logical_and(ow.not_equal(left, 0), ow.not_equal(ow.less(left, 0), ow.less(b, 0)))
+    quotient = ow.sub(ow.div(ow.sub(a, left), b), ow.cast(is_above, a.dtype))
+    if not is_float(a.dtype):
+        return quotient
+    return ow.where(ow.equal(b, 0), ow.div(a, b), ow.round(quotient))
+
+
+@converts(aten.pow.Tensor_Scalar, aten.pow.Tensor_Tensor, aten.pow.Scalar)
+def power(call: Call, a: Operand, b: Operand) -> Array:
+    base, exponent = call.common(a, b)
+    if isinstance(b, Array):
+        return ow.pow(base, exponent)
+    # As in PyTorch. They are faster, and the roots differ from `pow` at -0 and -inf.
+    usual: dict[float, Callable[[Array], Array]] = {
+        1: lambda x: x,
+        2: lambda x: ow.mul(x, x),
+        0.5: ow.sqrt,
+        -0.5: ow.rsqrt,
+        -1: ow.reciprocal,
+    }
+    return usual[b](base) if b in usual else ow.pow(base, exponent)
+
+
+@converts(aten.log2)
+def log2(call: Call, x: Array) -> Array:
+    return ow.div(ow.log(as_dtype(x, wide(call.dtype))), math.log(2))
+
+
+@converts(aten.log10)
+def log10(call: Call, x: Array) -> Array:
+    return ow.div(ow.log(as_dtype(x, wide(call.dtype))), math.log(10))
+
+
+@converts(aten.where.self)
+def where(call: Call, condition: Array, a: Operand, b: Operand) -> Array:
+    return ow.where(as_dtype(condition, "bool"), as_dtype(a, call.dtype), as_dtype(b, call.dtype))
+
+
+@converts(aten.masked_fill.Scalar, aten.masked_fill.Tensor)
+def masked_fill(call: Call, x: Array, mask: Array, value: Operand) -> Array:
+    return where(call, mask, value, x)
+
+
+@converts(aten.clamp, aten.clamp.Tensor, aten.hardtanh)
+def clamp(call: Call, x: Array, low: Operand | None, high: Operand | None = None) -> Array:
+    x = as_dtype(x, call.dtype)
+    if is_float(x.dtype) and not isinstance(low, Array) and not isinstance(high, Array):
+        return ow.clamp(x, *[None if end is None else float(end) for end in (low, high)])
+    x = x if low is None else ow.maximum(x, as_dtype(low, x.dtype))
+    return x if high is None else ow.minimum(x, as_dtype(high, x.dtype))
+
+
+converts(aten.clamp_min, aten.clamp_min.Tensor)(clamp)
+
+
+@converts(aten.clamp_max, aten.clamp_max.Tensor)
+def clamp_max(call: Call, x: Array, high: Operand) -> Array:
+    return clamp(call, x, None, high)

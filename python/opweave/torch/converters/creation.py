@@ -1,0 +1,50 @@
+"""Tensors that come from numbers."""
+
+import numpy as np
+
+import opweave as ow
+from opweave import Array
+from opweave.torch.converters.table import Call, aten, converts, is_float
+
+
+@converts(aten.zeros, aten.zeros_like, aten.new_zeros, aten.zero)
+@converts(aten.empty.memory_format, aten.empty_like, aten.new_empty)
+@converts(aten.empty_strided, aten.new_empty_strided)
+def zeros(call: Call, *_: object) -> Array:
+    return call.full(0, call.dtype, call.shape)
+
+
+@converts(aten.ones, aten.ones_like, aten.new_ones)
+def ones(call: Call, *_: object) -> Array:
+    return call.full(1, call.dtype, call.shape)
+
+
+@converts(aten.scalar_tensor)
+def scalar_tensor(call: Call, value: float, *_: object) -> Array:
+    return call.full(value, call.dtype)
+
+
+@converts(aten.full, aten.full_like, aten.fill.Scalar)
+def full(call: Call, like: object, value: float, *_: object) -> Array:
+    return call.full(value, call.dtype, call.shape)
+
+
+@converts(aten.new_full)
+def new_full(call: Call, like: Array, shape: object, value: float, *_: object) -> Array:
+    return call.full(value, call.dtype, call.shape)
+
+
+@converts(aten.arange.start_step)
+def arange_in_steps(call: Call, start: float, stop: float, step: float, *_: object) -> Array:
+    number = float if is_float(call.dtype) else int
+    return ow.from_dlpack(number(start) + number(step) * np.arange(*call.shape))
+
+
+@converts(aten.arange.start)
+def arange_from(call: Call, start: float, stop: float, *_: object) -> Array:
+    return arange_in_steps(call, start, stop, 1)
+
+
+@converts(aten.arange)
+def arange(call: Call, stop: float, *_: object) -> Array:
+    return arange_in_steps(call, 0, stop, 1)

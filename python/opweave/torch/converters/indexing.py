@@ -1,0 +1,116 @@
+"""Reading and writing by arrays of indices."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Literal
+
+import opweave as ow
+from opweave import Array
+from opweave.torch.converters.table import Call, Operand, as_dtype, aten, converts, with_axis
+from opweave.torch.errors import decline
+from opweave.torch.tensors import inverse
+
+
+def from_zero(indices: Array) -> Array:
+    """For operators in which a negative index is an error. It becomes the least integer."""
+    least = -(2**63) if indices.dtype == "i64" else -(2**31)
+    return ow.where(ow.less(indices, 0), least, indices)
+
+
+@converts(aten.embedding)
+def embedding(call: Call, weights: Array, indices: Array, *_: object) -> Array:
+    return ow.embedding(weights, from_zero(indices))
+
+
+@converts(aten.embedding_dense_backward)
+def embedding_backward(
+    call: Call, grad: Array, indices: Array, rows: int, padding: int, by_frequency: bool
+) -> Array:
+    total = ow.embedding_backward(grad, indices, call.shape, padding if padding >= 0 else None)
+    if not by_frequency:
+        return total
+    counts = ow.embedding_backward(
+        call.full(1, grad.dtype, [*indices.shape, 1]), indices, [rows, 1]
+    )
+    return ow.div(total, ow.maximum(counts, 1))
+
+
+@converts(aten.gather)
+def gather(call: Call, x: Array, axis: int, indices: Array, _: bool) -> Array:
+    if indices.size == 0:
+        return call.full(0, x.dtype, indices.shape)
+    return ow.gather(with_axis(x), with_axis(from_zero(indices)), axis).reshape(indices.shape)
+
+
+@converts(aten.index_select)
+def index_select(call: Call, x: Array, axis: int, indices: Array) -> Array:
+    return ow.index_select(with_axis(x), with_axis(from_zero(indices)), axis).reshape(call.shape)
+
+
+def _scatter(
+    how: Literal["none", "add"], call: Call, x: Array, axis: int, indices: Array, source: Operand
+) -> Array:
+    if indices.size == 0:
+        return x
+    places = with_axis(from_zero(indices))
+    return ow.scatter(with_axis(x), places, as_dtype(source, x.dtype), axis, how).reshape(x.shape)
+
+
+converts(aten.scatter.src, aten.scatter.value)(partial(_scatter, "none"))
+converts(aten.scatter_add)(partial(_scatter, "add"))
+
+
+def _into_slices(
+    function: Callable[..., Array],
+    call: Call,
+    x: Array,
+    axis: int,
+    indices: Array,
+    source: Array,
+    by: float = 1,
+) -> Array:
+    source = source if by == 1 else ow.mul(source, as_dtype(by, source.dtype))
+    result = function(with_axis(x), with_axis(from_zero(indices)), with_axis(source), axis)
+    return result if x.ndim else result.reshape(())
+
+
+converts(aten.index_copy)(partial(_into_slices, ow.index_copy))
+converts(aten.index_add)(partial(_into_slices, ow.index_add))
+
+
+def _adjacent(x: Array, indices: Sequence[Array | None]) -> tuple[list[int], list[Array], int]:
+    """An order of the axes in which the indexed ones are together, the indices, and their axis."""
+    axes = [axis for axis, each in enumerate(indices) if each is not None]
+    arrays = [each for each in indices if each is not None]
+    if any(each.dtype in ("bool", "u8") for each in arrays):
+        decline("it picks elements by a mask")
+    arrays = [as_dtype(each, "i64") for each in arrays]
+    if axes[-1] - axes[0] == len(axes) - 1:
+        return list(range(x.ndim)), arrays, axes[0]
+    return axes + [axis for axis in range(x.ndim) if axis not in axes], arrays, 0
+
+
+@converts(aten.index.Tensor, aten._unsafe_index.Tensor)
+def index(call: Call, x: Array, indices: Sequence[Array | None]) -> Array:
+    order, arrays, axis = _adjacent(x, indices)
+    return ow.index(x.permute(order), arrays, axis)
+
+
+@converts(aten.index_put, aten._unsafe_index_put)
+def index_put(
+    call: Call, x: Array, indices: Sequence[Array | None], source: Array, adds: bool
+) -> Array:
+    *before, mask = indices
+    source = as_dtype(source, x.dtype)
+    if (
+        mask is not None
+        and mask.dtype == "bool"
+        and source.size == 1
+        and before.count(None) == len(before)
+    ):
+        mask = mask.reshape(*mask.shape, *[1] * (x.ndim - len(before) - mask.ndim))
+        value = source.reshape(())
+        return ow.where(mask, ow.add(x, value) if adds else value, x)
+    order, arrays, axis = _adjacent(x, indices)
+    changed = ow.index_put(x.permute(order), source, arrays, axis, "add" if adds else "none")
+    return changed.permute(inverse(order))

@@ -1,0 +1,63 @@
+"""Losses."""
+
+from typing import Literal
+
+import opweave as ow
+from opweave import Array
+from opweave.torch.converters.table import Call, Results, as_dtype, aten, converts
+
+#: By PyTorch's numbers.
+REDUCTIONS: tuple[Literal["none", "mean", "sum"], ...] = ("none", "mean", "sum")
+
+
+def _classes(targets: Array, x: Array) -> Array:
+    return as_dtype(targets if x.ndim > 1 else targets.reshape(()), "i64")
+
+
+@converts(aten.nll_loss_forward, aten.nll_loss2d_forward, slow_in_f64=True)
+def nll_loss(
+    call: Call, x: Array, targets: Array, weights: Array | None, reduction: int, ignored: int
+) -> Results:
+    targets = _classes(targets, x)
+    loss = ow.nll_loss(x, targets, weights, REDUCTIONS[reduction], ignored)
+    if reduction == 0 and x.ndim > 1:
+        return [loss, call.full(0, x.dtype)]
+    counted = ow.not_equal(targets, ignored)
+    shares = 1.0 if weights is None else ow.index_select(weights, ow.where(counted, targets, 0))
+    return [loss, ow.sum(ow.where(counted, shares, 0.0))]
+
+
+@converts(aten.nll_loss_backward, aten.nll_loss2d_backward, slow_in_f64=True)
+def nll_loss_backward(
+    call: Call,
+    grad: Array,
+    x: Array,
+    targets: Array,
+    weights: Array | None,
+    reduction: int,
+    ignored: int,
+    total_weight: Array,
+) -> Array:
+    targets = _classes(targets, x)
+    return ow.nll_loss_backward(grad, targets, weights, x.shape, REDUCTIONS[reduction], ignored)
+
+
+def _paired(call: Call, x: Array, targets: Array) -> tuple[Array, Array]:
+    shape = ow.sub(*call.common(x, targets)).shape
+    return as_dtype(x, call.dtype).broadcast_to(shape), as_dtype(targets, call.dtype).broadcast_to(
+        shape
+    )
+
+
+@converts(aten.mse_loss, slow_in_f64=True)
+def mse_loss(call: Call, x: Array, targets: Array, reduction: int) -> Array:
+    return ow.mse_loss(*_paired(call, x, targets), REDUCTIONS[reduction])
+
+
+@converts(aten.mse_loss_backward, slow_in_f64=True)
+def mse_loss_backward(call: Call, grad: Array, x: Array, targets: Array, reduction: int) -> Array:
+    pair = _paired(call, x, targets)
+    result: Array = ow.mse_loss_backward(as_dtype(grad, call.dtype), *pair, REDUCTIONS[reduction])[
+        0
+    ]
+    return result

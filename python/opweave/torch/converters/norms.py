@@ -1,0 +1,136 @@
+"""Normalization. PyTorch may save statistics in a half type, and opweave takes them in f32."""
+
+import math
+
+import opweave as ow
+from opweave import Array
+from opweave.torch import library
+from opweave.torch.converters.table import Call, Ints, Results, as_dtype, aten, converts, wide
+
+Maybe = Array | None
+
+
+def _widened(*statistics: Array) -> list[Array]:
+    return [as_dtype(each, wide(each.dtype)) for each in statistics]
+
+
+@converts(aten._native_batch_norm_legit_no_training, slow_in_f64=True)
+def batch_norm(
+    call: Call, x: Array, scale: Maybe, bias: Maybe, mean: Array, var: Array, _: float, eps: float
+) -> Results:
+    result = ow.batch_norm(x, mean, var, scale, bias, eps)
+    if call.shape_of(1) != mean.shape:
+        return [result, mean[:0], var[:0]]
+    return [result, mean, ow.rsqrt(ow.add(as_dtype(var, wide(var.dtype)), eps))]
+
+
+@converts(aten._native_batch_norm_legit_functional, slow_in_f64=True)
+def batch_norm_with_updates(
+    call: Call,
+    x: Array,
+    scale: Maybe,
+    bias: Maybe,
+    mean: Array,
+    var: Array,
+    training: bool,
+    momentum: float,
+    eps: float,
+) -> Results:
+    if not training:
+        return [*batch_norm(call, x, scale, bias, mean, var, momentum, eps), mean, var]
+    result, new_mean, new_var, *saved = ow.batch_norm_training(
+        x, ow.copy(mean), ow.copy(var), scale, bias, eps, momentum, saved=True
+    )
+    return [result, *saved, new_mean, new_var]
+
+
+@converts(aten._native_batch_norm_legit.no_stats, slow_in_f64=True)
+def batch_norm_without_state(
+    call: Call, x: Array, scale: Maybe, bias: Maybe, training: bool, momentum: float, eps: float
+) -> Results:
+    result, _, _, *saved = ow.batch_norm_training(x, None, None, scale, bias, eps, saved=True)
+    return [result, *saved]
+
+
+@converts(aten.native_batch_norm_backward, slow_in_f64=True)
+def batch_norm_backward(
+    call: Call,
+    grad: Array,
+    x: Array,
+    scale: Maybe,
+    running_mean: Array,
+    running_var: Array,
+    mean: Array,
+    rstd: Array,
+    training: bool,
+    eps: float,
+    _: object,
+) -> Results:
+    if not training:
+        return ow.batch_norm_backward(grad, x, running_mean, running_var, scale, None, eps)
+    mean, rstd = _widened(mean, rstd)
+    return ow.batch_norm_training_backward(grad, x, mean, rstd, scale)
+
+
+@converts(aten.native_layer_norm, slow_in_f64=True)
+def layer_norm(call: Call, x: Array, shape: Ints, scale: Maybe, bias: Maybe, eps: float) -> Results:
+    return ow.layer_norm(x, scale, bias, -len(shape), eps, saved=True)
+
+
+@converts(aten.native_layer_norm_backward, slow_in_f64=True)
+def layer_norm_backward(
+    call: Call,
+    grad: Array,
+    x: Array,
+    shape: Ints,
+    mean: Array,
+    rstd: Array,
+    scale: Maybe,
+    bias: Maybe,
+    _: object,
+) -> Results:
+    mean, rstd = _widened(mean, rstd)
+    return ow.layer_norm_backward(grad, x, mean, rstd, scale, bias, -len(shape))
+
+
+@converts(aten.native_group_norm, slow_in_f64=True)
+def group_norm(call: Call, x: Array, scale: Maybe, bias: Maybe, *how: float) -> Results:
+    *_, groups, eps = how
+    return ow.group_norm(x, scale, bias, int(groups), eps, saved=True)
+
+
+@converts(aten.native_group_norm_backward, slow_in_f64=True)
+def group_norm_backward(
+    call: Call, grad: Array, x: Array, mean: Array, rstd: Array, scale: Maybe, *how: int
+) -> Results:
+    mean, rstd = _widened(mean, rstd)
+    return ow.group_norm_backward(grad, x, mean, rstd, scale, None, how[-2])
+
+
+@converts(library.ops.rms_norm, slow_in_f64=True)
+def rms_norm(call: Call, x: Array, scale: Maybe, axes: int, eps: float | None, _: Ints) -> Results:
+    return ow.rms_norm(x, scale, -axes, eps, saved=True)
+
+
+@converts(library.ops.rms_norm_backward, slow_in_f64=True)
+def rms_norm_backward(
+    call: Call, grad: Array, x: Array, rstd: Array, scale: Maybe, axes: int
+) -> Results:
+    return ow.rms_norm_backward(grad, x, rstd, scale, -axes)
+
+
+@converts(aten.linalg_vector_norm)
+def vector_norm(
+    call: Call, x: Array, order: float, axes: Ints | None, keeps: bool, _: object
+) -> Array:
+    x = as_dtype(x, wide(call.dtype))
+    how = (axes if axes and x.ndim else None, keeps)
+    if order == 2:
+        return ow.sqrt(ow.sum(ow.mul(x, x), *how))
+    if order == 0:
+        return ow.sum(ow.cast(ow.not_equal(x, 0), x.dtype), *how)
+    if math.isinf(order):
+        return (ow.max if order > 0 else ow.min)(ow.abs(x), *how)
+    if order == 1:
+        return ow.sum(ow.abs(x), *how)
+    return ow.pow(ow.sum(ow.pow(ow.abs(x), float(order)), *how), 1 / order)

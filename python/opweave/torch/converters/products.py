@@ -1,0 +1,86 @@
+"""Matrix products, convolutions and attention."""
+
+from typing import Any
+
+import opweave as ow
+from opweave import Array
+from opweave.torch import library
+from opweave.torch.converters.table import Call, Ints, Results, as_dtype, aten, converts
+
+
+@converts(aten.mm, aten.bmm, aten.mv, aten.dot, slow_in_f64=True)
+def matmul(call: Call, a: Array, b: Array) -> Array:
+    return ow.matmul(a, b)
+
+
+@converts(aten.addmm, aten.baddbmm, aten.addmv, slow_in_f64=True)
+def add_matmul(call: Call, bias: Array, a: Array, b: Array, beta: float, alpha: float) -> Array:
+    if alpha == beta == 1 and b.ndim == 2 and bias.shape == b.shape[1:]:
+        return ow.linear(a, b.transpose(), bias)
+    product = ow.matmul(a, b) if alpha == 1 else ow.mul(ow.matmul(a, b), float(alpha))
+    # A bias that counts for nothing is not read, so its NaN does not come through.
+    if beta == 0:
+        return product
+    return ow.add(product, bias if beta == 1 else ow.mul(bias, float(beta)))
+
+
+def _settings(
+    stride: Ints, padding: Ints, dilation: Ints, transposed: bool, extra: Ints, groups: int
+) -> dict[str, Any]:
+    settings = {"stride": stride, "padding": padding, "dilation": dilation, "groups": groups}
+    return settings | {"output_padding": extra} if transposed else settings
+
+
+@converts(aten.convolution, slow_in_f64=True)
+def convolution(call: Call, x: Array, weights: Array, bias: Array | None, *how: Any) -> Array:
+    settings = _settings(*how)
+    function = ow.conv_transpose if "output_padding" in settings else ow.conv
+    return function(x, weights, bias, **settings)
+
+
+@converts(aten.convolution_backward, slow_in_f64=True)
+def convolution_backward(
+    call: Call, grad: Array, x: Array, weights: Array, bias_shape: object, *how: Any
+) -> Results:
+    settings = _settings(*how[:-1])
+    function = ow.conv_transpose_backward if "output_padding" in settings else ow.conv_backward
+    return function(grad, x, weights, **settings)
+
+
+def _attention_settings(
+    call: Call, causal: bool, scale: float | None, dropout: float, seed: None, draw: int
+) -> dict[str, Any]:
+    random = {"dropout": dropout, "seed": call.seed, "offset": library.offset_of(draw)}
+    return {"causal": causal, "scale": scale, **random}
+
+
+def _mask_for(query: Array, mask: Array | None) -> Array | None:
+    return mask if mask is None or mask.dtype in ("bool", "f32") else as_dtype(mask, query.dtype)
+
+
+@converts(library.ops.attention, slow_in_f64=True)
+def attention(
+    call: Call, query: Array, key: Array, value: Array, mask: Array | None, *how: Any
+) -> Results:
+    settings = _attention_settings(call, *how[:-1])
+    return ow.attention(query, key, value, _mask_for(query, mask), **settings, saved=True)
+
+
+@converts(library.ops.attention_backward, slow_in_f64=True)
+def attention_backward(
+    call: Call,
+    grad: Array,
+    result: Array,
+    log_sum_exp: Array,
+    query: Array,
+    key: Array,
+    value: Array,
+    mask: Array | None,
+    *how: Any,
+) -> Results:
+    *settings, for_mask = how
+    return ow.attention_backward(
+        *(grad, query, key, value, result, log_sum_exp, _mask_for(query, mask)),
+        **_attention_settings(call, *settings),
+        out=[None, None, None, None if for_mask else ow.SKIP],
+    )

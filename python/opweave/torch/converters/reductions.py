@@ -1,0 +1,88 @@
+"""Reductions and running sums."""
+
+from collections.abc import Callable
+from functools import partial
+
+import opweave as ow
+from opweave import Array
+from opweave.torch.converters.table import Call, Ints, as_dtype, aten, converts, wide, with_axis
+
+Axes = Ints | int | None
+
+
+def _reduced(
+    function: Callable[..., Array], call: Call, x: Array, axes: Axes, **more: float
+) -> Array:
+    """An empty list means every axis, as None does."""
+    everywhere = x.ndim == 0 or (not isinstance(axes, int) and not axes)
+    keeps = len(call.shape) == x.ndim
+    return function(x, None if everywhere else axes, keeps, **more)
+
+
+def _over_axes(
+    function: Callable[..., Array], call: Call, x: Array, axes: Axes = None, *_: object
+) -> Array:
+    return _reduced(function, call, as_dtype(x, call.dtype), axes)
+
+
+def _over_all(function: Callable[..., Array], call: Call, x: Array, *_: object) -> Array:
+    return _over_axes(function, call, x)
+
+
+def _without_cast(
+    function: Callable[..., Array], call: Call, x: Array, axes: Axes = None, *_: object
+) -> Array:
+    return _reduced(function, call, x, axes)
+
+
+def _logical(
+    function: Callable[..., Array], call: Call, x: Array, axes: Axes = None, *_: object
+) -> Array:
+    return as_dtype(x, "bool") if axes in ([], ()) else _reduced(function, call, x, axes)
+
+
+def _with_positions(name: str, call: Call, x: Array, axis: int, _: bool) -> list[Array]:
+    return [_reduced(getattr(ow, each), call, x, axis) for each in (name, f"arg{name}")]
+
+
+def _sum(x: Array, *how: object) -> Array:
+    return (ow.any if x.dtype == "bool" else ow.sum)(x, *how)  # type: ignore[arg-type]
+
+
+for _function, _whole, _partly in (
+    (_sum, aten.sum, aten.sum.dim_IntList),
+    (ow.mean, aten.mean, aten.mean.dim),
+    (ow.prod, aten.prod, aten.prod.dim_int),
+    (ow.max, aten.max, aten.amax),
+    (ow.min, aten.min, aten.amin),
+):
+    converts(_whole)(partial(_over_all, _function))
+    converts(_partly)(partial(_over_axes, _function))
+for _name in ("max", "min"):
+    converts(getattr(aten, _name).dim)(partial(_with_positions, _name))
+    converts(getattr(aten, f"arg{_name}"))(partial(_without_cast, getattr(ow, f"arg{_name}")))
+for _name in ("all", "any"):
+    _packet = getattr(aten, _name)
+    converts(_packet, _packet.dim, _packet.dims)(partial(_logical, getattr(ow, _name)))
+
+
+@converts(aten.var.correction)
+def var(call: Call, x: Array, axes: Axes, correction: float | None, _: bool) -> Array:
+    return _reduced(ow.variance, call, x, axes, correction=1 if correction is None else correction)
+
+
+@converts(aten.std.correction)
+def std(call: Call, x: Array, axes: Axes, correction: float | None, keeps: bool) -> Array:
+    return ow.sqrt(var(call, as_dtype(x, wide(x.dtype)), axes, correction, keeps))
+
+
+@converts(aten.var_mean.correction)
+def var_mean(
+    call: Call, x: Array, axes: Axes, correction: float | None, keeps: bool
+) -> list[Array]:
+    return [var(call, x, axes, correction, keeps), _reduced(ow.mean, call, x, axes)]
+
+
+@converts(aten.cumsum)
+def cumsum(call: Call, x: Array, axis: int, dtype: object) -> Array:
+    return ow.cumsum(with_axis(as_dtype(x, call.dtype)), axis).reshape(x.shape)

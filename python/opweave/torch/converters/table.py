@@ -1,0 +1,152 @@
+"""The table of converters, and what they share.
+
+A converter gets a Call and then every argument of its operator's schema, by position. Tensors are
+arrays, and sizes are plain numbers. Its results are cast to the dtypes that PyTorch expects. It
+declines what it cannot take, and an error from an operator counts as that too.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, TypeAlias, TypeVar
+
+import numpy as np
+import torch
+
+import opweave as ow
+from opweave import Array
+from opweave.torch.errors import decline
+from opweave.torch.sizes import Bindings, evaluate, evaluate_all
+from opweave.torch.tensors import DTYPES, name_of
+
+aten = torch.ops.aten
+
+Operand: TypeAlias = Array | float
+Ints: TypeAlias = Sequence[int]
+Results: TypeAlias = Sequence[Array | None]
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True)
+class Converter:
+    function: Callable[..., Any]
+    #: Its result shares its input's memory.
+    is_view: bool
+    #: In f64 it has only the reference's kernels.
+    slow_in_f64: bool
+
+
+CONVERTERS: dict[Any, Converter] = {}
+
+
+def converts(*operators: Any, slow_in_f64: bool = False) -> Callable[[F], F]:
+    """A packet of overloads stands for its default one."""
+
+    def register(function: F) -> F:
+        for operator in operators:
+            overload = getattr(operator, "default", operator)
+            is_view = overload.is_view or overload.overloadpacket in (aten._unsafe_view,)
+            CONVERTERS[overload] = Converter(function, is_view, slow_in_f64)
+        return function
+
+    return register
+
+
+def is_float(dtype: str) -> bool:
+    return dtype in ("f32", "f16", "bf16", "f64")
+
+
+def is_half(dtype: str) -> bool:
+    return dtype in ("f16", "bf16")
+
+
+def wide(dtype: str) -> str:
+    """What PyTorch computes in."""
+    return "f32" if is_half(dtype) else dtype
+
+
+def number(value: float, dtype: str) -> Array:
+    """An array without axes, converted as PyTorch converts a scalar."""
+    if isinstance(value, complex):
+        decline("opweave has no complex numbers")
+    if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        value = float(value)
+    return ow.from_dlpack(np.array(value)).astype(dtype)
+
+
+def as_dtype(x: Operand, dtype: str) -> Array:
+    if not isinstance(x, Array):
+        return number(x, dtype)
+    return x if x.dtype == dtype else ow.cast(x, dtype)
+
+
+def promoted(*operands: Operand) -> str:
+    """PyTorch's rule: fewer axes count for less, unless they bring a higher kind of number."""
+
+    def dtype_of(x: Operand) -> torch.dtype:
+        if isinstance(x, Array):
+            return DTYPES[x.dtype]
+        return {bool: torch.bool, int: torch.int64}.get(type(x), torch.get_default_dtype())
+
+    def standing(x: Operand) -> tuple[int, int]:
+        kind = 2 if dtype_of(x).is_floating_point else int(dtype_of(x) != torch.bool)
+        return kind, min(x.ndim, 1) if isinstance(x, Array) else -1
+
+    best = max(map(standing, operands))
+    first, *others = [dtype_of(x) for x in operands if standing(x) == best]
+    for other in others:
+        first = torch.promote_types(first, other)
+    return name_of(first)
+
+
+def with_axis(x: Array) -> Array:
+    """PyTorch lets an array without axes pass for one with a single element."""
+    return x.reshape(1) if x.ndim == 0 else x
+
+
+def along(axis: int, item: Any, x: Array) -> tuple[Any, ...]:
+    """The subscript that applies `item` to one axis."""
+    return (*[slice(None)] * (axis % x.ndim), item)
+
+
+@dataclass
+class Call:
+    """What PyTorch knows of a call, beside its arguments."""
+
+    #: PyTorch's fake tensors for the results and for the first argument.
+    results: Sequence[Any]
+    first: Any
+    bindings: Bindings
+    #: A symbolic array that is true.
+    truth: Array | None
+    #: For a random call that is not in an engine, where the run brings the seed.
+    seed: int = 0
+
+    @property
+    def dtype(self) -> str:
+        return name_of(self.results[0].dtype)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.shape_of(0)
+
+    def shape_of(self, result: int) -> tuple[int, ...]:
+        return evaluate_all(self.results[result].shape, self.bindings)
+
+    def first_in_memory(self) -> tuple[tuple[int, ...], int]:
+        """The first argument's strides and offset in PyTorch, whatever they are in an engine."""
+        strides = evaluate_all(self.first.stride(), self.bindings)
+        return strides, evaluate(self.first.storage_offset(), self.bindings)
+
+    def full(self, value: float, dtype: str, shape: Ints = ()) -> Array:
+        """Symbolic, because an ordinary array would be spelled out as it joined the graph."""
+        one = number(value, dtype)
+        return (one if self.truth is None else ow.where(self.truth, one, one)).broadcast_to(shape)
+
+    def common(self, *operands: Operand, dtype: str | None = None) -> list[Array]:
+        """The operands in the result's dtype, or in f32 if a number is out of f16's range."""
+        dtype = dtype or self.dtype
+        numbers = [abs(x) for x in operands if not isinstance(x, Array) and math.isfinite(x) and x]
+        if dtype == "f16" and not all(2**-14 <= x <= 65504 for x in numbers):
+            dtype = "f32"
+        return [as_dtype(x, dtype) for x in operands]

@@ -1,0 +1,143 @@
+"""Views, and the operators that write through one."""
+
+import math
+from itertools import accumulate
+
+import numpy as np
+
+import opweave as ow
+from opweave import Array
+from opweave.torch.converters.table import Call, Ints, along, as_dtype, aten, converts
+from opweave.torch.errors import decline
+from opweave.torch.tensors import axis_order, inverse, is_dense
+
+
+@converts(aten.view, aten._unsafe_view, aten.unsqueeze, aten.alias, aten.detach)
+@converts(aten.squeeze, aten.squeeze.dim, aten.squeeze.dims)
+def reshape(call: Call, x: Array, *_: object) -> Array:
+    return x if x.shape == call.shape else x.reshape(call.shape)
+
+
+@converts(aten.expand)
+def expand(call: Call, x: Array, *_: object) -> Array:
+    return x.broadcast_to(call.shape)
+
+
+@converts(aten.permute)
+def permute(call: Call, x: Array, axes: Ints) -> Array:
+    return x.permute(axes)
+
+
+@converts(aten.t, aten.transpose.int)
+def transpose(call: Call, x: Array, a: int = 0, b: int = 1) -> Array:
+    return x if x.ndim < 2 else x.transpose(a, b)
+
+
+@converts(aten.select.int)
+def select(call: Call, x: Array, axis: int, i: int) -> Array:
+    return x[along(axis, i, x)]
+
+
+@converts(aten.slice.Tensor)
+def slice_(
+    call: Call, x: Array, axis: int, start: int | None, stop: int | None, step: int
+) -> Array:
+    return x[along(axis, slice(start, stop, step), x)]
+
+
+@converts(aten.split.Tensor, aten.split_with_sizes)
+@converts(aten.unsafe_split.Tensor, aten.unsafe_split_with_sizes)
+def split(call: Call, x: Array, _: object, axis: int) -> list[Array]:
+    stops = list(accumulate(call.shape_of(i)[axis] for i in range(len(call.results))))
+    return [x[along(axis, slice(a, b), x)] for a, b in zip([0, *stops], stops, strict=False)]
+
+
+@converts(aten.unbind.int)
+def unbind(call: Call, x: Array, axis: int) -> list[Array]:
+    return [x[along(axis, i, x)] for i in range(x.shape[axis])]
+
+
+@converts(aten.slice_scatter)
+def slice_scatter(
+    call: Call, x: Array, source: Array, axis: int, start: int | None, stop: int | None, step: int
+) -> Array:
+    source = as_dtype(source, x.dtype)
+    places = range(x.shape[axis])[start:stop:step]
+    if len(places) in (0, x.shape[axis]):
+        return source if places else x
+    # Indexing can update its input in place, but moves single elements slowly.
+    if step == 1 and axis % x.ndim == x.ndim - 1:
+        return ow.concat([x[..., : places.start], source, x[..., places.stop :]], axis)
+    return ow.index_copy(x, np.array(places), source, axis)
+
+
+@converts(aten.select_scatter)
+def select_scatter(call: Call, x: Array, source: Array, axis: int, i: int) -> Array:
+    i %= x.shape[axis]
+    return slice_scatter(call, x, source[(*along(axis, None, x), ...)], axis, i, i + 1, 1)
+
+
+@converts(aten.slice_backward)
+def slice_backward(
+    call: Call, grad: Array, shape: Ints, axis: int, start: int, stop: int, step: int
+) -> Array:
+    places = range(shape[axis])[start:stop:step]
+    if step > 1 or grad.size == 0:
+        return slice_scatter(call, call.full(0, grad.dtype, shape), grad, axis, start, stop, step)
+    later = [0] * (grad.ndim - 1 - axis % grad.ndim)
+    return ow.pad(grad, [places.start, *later], [shape[axis] - places.stop, *later])
+
+
+@converts(aten.select_backward)
+def select_backward(call: Call, grad: Array, shape: Ints, axis: int, i: int) -> Array:
+    axis %= len(shape)
+    i %= shape[axis]
+    grad = grad.reshape(*shape[:axis], 1, *shape[axis + 1 :])
+    return slice_backward(call, grad, shape, axis, i, i + 1, 1)
+
+
+class _Memory:
+    """An array's elements in the order that PyTorch has them in, and a strided window on those."""
+
+    def __init__(
+        self, call: Call, x: Array, shape: Ints, strides: Ints, offset: int | None
+    ) -> None:
+        own_strides, own_offset = call.first_in_memory()
+        self.start = 0 if offset is None else offset - own_offset
+        last = self.start + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
+        is_inside = 0 in shape or 0 <= self.start <= last < x.size
+        if not is_dense(x.shape, own_strides) or not is_inside:
+            decline("it may reach memory outside its input")
+        self.order = axis_order(x.shape, own_strides)
+        self.ordered = x.permute(self.order)
+        self.flat = self.ordered.reshape(x.size)
+        self.shape, self.strides = shape, strides
+
+    def positions(self) -> np.ndarray:
+        steps = np.tensordot(self.strides, np.indices(self.shape), 1)
+        return np.asarray(self.start + steps, np.int64)
+
+
+@converts(aten.as_strided)
+def as_strided(call: Call, x: Array, shape: Ints, strides: Ints, offset: int | None) -> Array:
+    memory = _Memory(call, x, shape, strides, offset)
+    distinct = [n if step else min(n, 1) for n, step in zip(shape, strides, strict=True)]
+    if not is_dense(distinct, strides):
+        return ow.index_select(memory.flat, memory.positions())
+    order = axis_order(distinct, strides)
+    window = memory.flat[memory.start : memory.start + math.prod(distinct)]
+    return window.reshape([distinct[i] for i in order]).permute(inverse(order)).broadcast_to(shape)
+
+
+@converts(aten.as_strided_scatter)
+def as_strided_scatter(
+    call: Call, x: Array, source: Array, shape: Ints, strides: Ints, offset: int | None
+) -> Array:
+    memory = _Memory(call, x, shape, strides, offset)
+    source = as_dtype(source, x.dtype)
+    if is_dense(shape, strides):
+        run = source.permute(axis_order(shape, strides)).reshape(source.size)
+        flat = slice_scatter(call, memory.flat, run, 0, memory.start, memory.start + run.size, 1)
+    else:
+        flat = ow.index_copy(memory.flat, memory.positions(), source)
+    return flat.reshape(memory.ordered.shape).permute(inverse(memory.order))

@@ -1,0 +1,113 @@
+"""Decides whether opweave takes a call, by trying its converter on symbolic arrays."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, TypeVar
+
+import torch
+from torch.fx.node import map_aggregate
+
+import opweave as ow
+from opweave import Array
+from opweave.torch.conversion import TRUTH, convert_call, is_seed, value_of
+from opweave.torch.converters import CONVERTERS
+from opweave.torch.converters.table import Call
+from opweave.torch.errors import decline, fail
+from opweave.torch.options import Options, packet_of
+from opweave.torch.sizes import Bindings, evaluate_all, symbols_in
+from opweave.torch.tensors import name_of
+from opweave.torch.whole import DECOMPOSED, STAND_INS
+
+T = TypeVar("T")
+
+
+def operators() -> list[str]:
+    """The names of the ATen operators that opweave can run."""
+    known = {each.overloadpacket for each in (*CONVERTERS, *STAND_INS)} | set(DECOMPOSED)
+    return sorted(str(each) for each in known if not str(each).startswith("opweave."))
+
+
+def tensors_in(values: Any) -> list[torch.Tensor]:
+    found: list[Any] = []
+    map_aggregate(values, lambda x: found.append(value_of(x)))
+    return [x for x in found if isinstance(x, torch.Tensor)]
+
+
+def _with_truth(function: Callable[[Array], T]) -> T:
+    """Symbolic arrays exist only in a graph's body."""
+    results = []
+
+    def body(arrays: dict[str, Array]) -> Array:
+        results.append(function(arrays["true"]))
+        return arrays["true"]
+
+    with ow.Context(threads=1, cache_dir=""):
+        ow.compile(ow.Graph(body, weights=TRUTH))
+    return results[0]
+
+
+class Support:
+    def __init__(self, options: Options) -> None:
+        self._strict = options.strict
+        self.denied: Collection[Any] = {packet_of(each) for each in options.deny}
+        for packet in self.denied:
+            overloads = [getattr(packet, name) for name in packet.overloads()]
+            if str(packet) not in operators() and any(each._can_decompose() for each in overloads):
+                fail(
+                    "invalid_argument",
+                    f"deny has {packet}, which PyTorch replaces before a backend sees it; "
+                    "expected one of opweave.torch.operators()",
+                )
+
+    def reasons(
+        self, calls: Sequence[tuple[Any, Sequence[Any], Any]], sizes: Bindings
+    ) -> list[str | None]:
+        """For each operator with its arguments and fake results: why not, or None."""
+
+        def reason(truth: Array, target: Any, arguments: Sequence[Any], results: Any) -> str | None:
+            try:
+                self._try(truth, target, arguments, results, sizes)
+            except ow.Error as error:
+                return str(error)
+            return None
+
+        return _with_truth(lambda truth: [reason(truth, *call) for call in calls])
+
+    def _try(
+        self, truth: Array, target: Any, arguments: Sequence[Any], results: Any, sizes: Bindings
+    ) -> None:
+        if getattr(target, "overloadpacket", None) in self.denied:
+            decline("it is on the deny list")
+        if target not in CONVERTERS:
+            decline("opweave has no such operator")
+        operands = tensors_in([x for i, x in enumerate(arguments) if not is_seed(target, i)])
+        self._check_tensors(target, operands, tensors_in(results))
+        if not symbols_in(map_aggregate([arguments, results], value_of)) <= sizes.keys():
+            decline("one of its sizes or numbers depends on data")
+
+        def stand_in(argument: Any) -> Array:
+            tensor = value_of(argument)
+            shape = evaluate_all(tensor.shape, sizes)
+            return Call((), None, sizes, truth).full(0, name_of(tensor.dtype), shape)
+
+        convert_call(target, arguments, results, stand_in, sizes, truth)
+
+    def _check_tensors(
+        self, target: Any, operands: Sequence[torch.Tensor], results: Sequence[torch.Tensor]
+    ) -> None:
+        if not results:
+            decline("it gives no tensor")
+        device = results[0].device
+        if device.type not in ("cpu", "cuda"):
+            decline(f"opweave has no device {device.type}")
+        for tensor in (*operands, *results):
+            name_of(tensor.dtype)
+            if tensor.layout != torch.strided or tensor.is_nested:
+                decline("it has a tensor that is not strided")
+            if tensor.device != device and (tensor.ndim > 0 or tensor.device.type != "cpu"):
+                decline("it has tensors on two devices")
+        if target._schema.is_mutable and operands[0].is_neg():
+            decline("it writes to a lazily negated tensor")
+        # Under `strict`, a slow answer is better than none.
+        is_slow = CONVERTERS[target].slow_in_f64 and not (self._strict and device.type == "cpu")
+        if is_slow and results[0].dtype == torch.float64:
+            decline("in float64 opweave has only its slow reference for it")

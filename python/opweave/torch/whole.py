@@ -1,0 +1,181 @@
+"""Chooses what arrives whole and what in pieces.
+
+PyTorch takes some operators apart before any backend sees them. While it traces for us, those call
+our own operators instead. That happens below autocast, and also inside PyTorch's own functions,
+such as that of `nn.MultiheadAttention`.
+"""
+
+import itertools
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import torch
+from torch import Tensor, fx
+from torch._C import DispatchKey
+from torch._decomp import get_decompositions
+from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
+from torch.fx.node import map_aggregate
+
+from opweave.torch import library
+from opweave.torch.conversion import by_position
+from opweave.torch.library import ops
+from opweave.torch.sizes import evaluate_all, examples_for, symbols_in
+from opweave.torch.tensors import axis_order
+
+aten = torch.ops.aten
+
+#: These are left to PyTorch's decompositions, whose pieces opweave has.
+DECOMPOSED = [
+    *(aten.addcdiv, aten.addcmul, aten.lerp, aten.roll, aten.glu, aten.glu_backward),
+    *(aten.pixel_shuffle, aten.pixel_unshuffle, aten.logsumexp, aten.nan_to_num),
+    *(aten.log_sigmoid_forward, aten.log_sigmoid_backward, aten.binary_cross_entropy_with_logits),
+    *(aten.smooth_l1_loss, aten.smooth_l1_loss_backward, aten.huber_loss, aten.huber_loss_backward),
+]
+
+#: Our operator's name and arguments, but for `order`. RANDOM stands for a seed and a draw.
+StandIn = tuple[str, Sequence[Any]] | None
+RANDOM = object()
+
+
+def _dropout(x: Tensor, probability: float, training: bool | None) -> StandIn:
+    return ("dropout", [x, probability, RANDOM]) if training and probability > 0 else None
+
+
+def _attention(*arguments: Any) -> StandIn:
+    *tensors, probability, causal, scale, _ = arguments
+    random = [RANDOM] if probability > 0 else [None, 0]
+    return "attention", [*tensors, causal, scale, probability, *random]
+
+
+def _rms_norm(x: Tensor, shape: Sequence[int], scale: Tensor | None, eps: float | None) -> StandIn:
+    return "rms_norm", [x, scale, len(shape), eps]
+
+
+def _resize(mode: str, coordinates: str, x: Tensor, size: Any, *how: Any) -> StandIn:
+    *aligned, scales = how
+    if size is None:
+        pairs = zip(x.shape[2:], scales, strict=True)
+        size = [n * int(by) if by == int(by) else torch.sym_int(n * by) for n, by in pairs]
+    return "resize", [x, size, scales or [], mode, "align_corners" if any(aligned) else coordinates]
+
+
+STAND_INS: dict[Any, Callable[..., StandIn]] = {
+    aten.dropout.default: _dropout,
+    aten.scaled_dot_product_attention.default: _attention,
+    aten.rms_norm.default: _rms_norm,
+    aten.upsample_bicubic2d.vec: partial(_resize, "cubic", "half_pixel"),
+}
+for _rank, _linear in enumerate(("linear", "bilinear", "trilinear"), 1):
+    for _name, *_how in (
+        ("upsample_nearest", "nearest", "asymmetric"),
+        ("_upsample_nearest_exact", "nearest", "half_pixel"),
+        (f"upsample_{_linear}", "linear", "half_pixel"),
+    ):
+        STAND_INS[getattr(aten, f"{_name}{_rank}d").vec] = partial(_resize, *_how)
+
+
+def _blank(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    kind = {"dtype": value.dtype, "device": value.device, "requires_grad": value.requires_grad}
+    return torch.empty_strided(value.shape, value.stride(), **kind)
+
+
+def _outline(value: Any) -> Any:
+    if not isinstance(value, Tensor):
+        return value
+    return value.shape, value.stride(), value.dtype, value.device, value.requires_grad
+
+
+class Tracer:
+    """Serves the tracing of one graph."""
+
+    def __init__(
+        self, takes: Callable[[Any, Sequence[Any], Any], bool], denied: Collection[Any]
+    ) -> None:
+        self._takes, self._denied = takes, denied
+        self._draws = itertools.count()
+        self._orders: dict[str, list[int] | None] = {}
+
+    def decompositions(self) -> dict[Any, Callable[..., Any]]:
+        table = {**get_decompositions(DECOMPOSED), aten.bernoulli.p: self._bernoulli}
+        return {op: how for op, how in table.items() if op.overloadpacket not in self._denied}
+
+    def _bernoulli(self, x: Tensor, probability: float, generator: object = None) -> Any:
+        if generator is not None:
+            return NotImplemented
+        ones = torch.ones_like(x, dtype=torch.float32)
+        order = _order_of(ones)
+        kept = ops.dropout(ones, 1 - probability, ops.seed(), next(self._draws), order)
+        return kept.ne(0).to(x.dtype)
+
+    def _call(self, target: Any, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
+        arguments = by_position(target, args, kwargs)
+        is_transformed = torch._C._are_functorch_transforms_active()
+        has_duals = torch.autograd.forward_ad._current_level >= 0
+        stand_in = None if is_transformed or has_duals else STAND_INS[target](*arguments)
+        if stand_in is None:
+            return original(*args, **kwargs)
+        name, own = stand_in
+        key = repr((target, map_aggregate(arguments, _outline)))
+        if key not in self._orders:
+            with disable_proxy_modes_tracing():
+                model = original(*map_aggregate(args, _blank), **map_aggregate(kwargs, _blank))
+                self._orders[key] = self._order_for(name, own, model)
+        if self._orders[key] is None:
+            return original(*args, **kwargs)
+        own = _spelled_out(own, lambda: (ops.seed(), next(self._draws)))
+        results = getattr(ops, name).default(*own, self._orders[key])
+        return results if isinstance(results, Tensor) else results[0]
+
+    def _order_for(self, name: str, own: Sequence[Any], model: Tensor) -> list[int] | None:
+        """That of PyTorch's own result, on which later views rely. None if we cannot stand in."""
+        own = [*_spelled_out(map_aggregate(own, _blank), lambda: (None, 0)), _order_of(model)]
+        results = library.EMPTY_RESULTS[name](*own)
+        first = results if isinstance(results, Tensor) else results[0]
+        is_alike = (first.dtype, repr(first.shape)) == (model.dtype, repr(model.shape))
+        return (
+            own[-1] if is_alike and self._takes(getattr(ops, name).default, own, results) else None
+        )
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        """Only tracing consults these kernels, and PyTorch compiles one graph at a time."""
+        key = DispatchKey.CompositeImplicitAutograd
+        before = {
+            op: dict(op.py_kernels) for op in STAND_INS if op.overloadpacket not in self._denied
+        }
+        try:
+            for op, kernels in before.items():
+                original = kernels.get(key) or partial(op._op_dk, key)
+                op.py_kernels[key] = partial(self._call, op, original)
+                op._dispatch_cache.clear()
+            yield
+        finally:
+            for op, kernels in before.items():
+                op.py_kernels = kernels
+                op._dispatch_cache.clear()
+
+
+def _spelled_out(arguments: Sequence[Any], random: Callable[[], Sequence[Any]]) -> list[Any]:
+    return [each for x in arguments for each in (random() if x is RANDOM else [x])]
+
+
+def _order_of(tensor: Tensor) -> list[int]:
+    sizes = dict.fromkeys(symbols_in(tensor), 2) | examples_for(tensor)
+    return axis_order(evaluate_all(tensor.shape, sizes), evaluate_all(tensor.stride(), sizes))
+
+
+def share_one_seed(graph: fx.Graph) -> None:
+    """An engine takes one seed for a run. It is drawn first, and never again by a checkpoint."""
+    seeds = graph.find_nodes(op="call_function", target=ops.seed.default)
+    if not seeds:
+        return
+    with graph.inserting_before(next(node for node in graph.nodes if node.op != "placeholder")):
+        shared = graph.call_function(ops.seed.default)
+    shared.meta = {key: value for key, value in seeds[0].meta.items() if key != "recompute"}
+    for seed in seeds:
+        seed.replace_all_uses_with(shared)
+        graph.erase_node(seed)
