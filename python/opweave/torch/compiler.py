@@ -21,6 +21,7 @@ from opweave.torch.partition import COPY_INTO, Partition
 from opweave.torch.patterns import join_pieces
 from opweave.torch.region import Region
 from opweave.torch.sizes import Sizes, examples_for
+from opweave.torch.statistics import widen_statistics
 from opweave.torch.support import Support
 from opweave.torch.whole import Tracer, share_one_seed
 
@@ -39,6 +40,7 @@ def _tidy(graph: fx.Graph) -> None:
             if not node.users:
                 graph.erase_node(node)
     share_one_seed(graph)
+    widen_statistics(graph)
 
 
 def _buffers_among(module: fx.GraphModule, inputs: Sequence[Any]) -> set[int]:
