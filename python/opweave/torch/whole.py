@@ -32,6 +32,10 @@ DECOMPOSED = [
     *(aten.pixel_shuffle, aten.pixel_unshuffle, aten.logsumexp, aten.nan_to_num),
     *(aten.log_sigmoid_forward, aten.log_sigmoid_backward, aten.binary_cross_entropy_with_logits),
     *(aten.smooth_l1_loss, aten.smooth_l1_loss_backward, aten.huber_loss, aten.huber_loss_backward),
+    *(aten.binary_cross_entropy, aten.binary_cross_entropy_backward, aten.logit),
+    *(aten.logit_backward, aten.logaddexp, aten.xlogy, aten.isposinf, aten.isneginf),
+    *(aten.count_nonzero, aten.eye, aten.rot90, aten.trace, aten.channel_shuffle),
+    *(aten.im2col, aten.col2im, aten.diagonal_backward, aten.diag_embed),
 ]
 
 #: Our operator's name and arguments, but for `order`. RANDOM stands for a seed and a draw.
@@ -45,6 +49,8 @@ def _dropout(x: Tensor, probability: float, training: bool | None) -> StandIn:
 
 def _attention(*arguments: Any) -> StandIn:
     *tensors, probability, causal, scale, _ = arguments
+    if len({x.ndim for x in tensors[:3]}) > 1:
+        return None
     random = [RANDOM] if probability > 0 else [None, 0]
     return "attention", [*tensors, causal, scale, probability, *random]
 

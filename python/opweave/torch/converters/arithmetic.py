@@ -121,6 +121,29 @@ def log10(call: Call, x: Array) -> Array:
     return ow.div(ow.log(as_dtype(x, wide(call.dtype))), math.log(10))
 
 
+@converts(aten.exp2)
+def exp2(call: Call, x: Array) -> Array:
+    return power(call, 2, x)
+
+
+@converts(aten.tan)
+def tan(call: Call, x: Array) -> Array:
+    x = as_dtype(x, wide(call.dtype))
+    return ow.div(ow.sin(x), ow.cos(x))
+
+
+@converts(aten.frac)
+def frac(call: Call, x: Array) -> Array:
+    return ow.sub(x, ow.trunc(x))
+
+
+@converts(aten.round.decimals)
+def round_to_decimals(call: Call, x: Array, decimals: int) -> Array:
+    x, shift = call.common(x, 10.0 ** abs(decimals), dtype=wide(call.dtype))
+    there, back = (ow.mul, ow.div) if decimals >= 0 else (ow.div, ow.mul)
+    return back(ow.round(there(x, shift)), shift)
+
+
 @converts(aten.where.self)
 def where(call: Call, condition: Array, a: Operand, b: Operand) -> Array:
     return ow.where(as_dtype(condition, "bool"), as_dtype(a, call.dtype), as_dtype(b, call.dtype))

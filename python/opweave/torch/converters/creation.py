@@ -9,7 +9,7 @@ from opweave.torch.converters.table import Call, aten, converts, is_float
 
 @converts(aten.zeros, aten.zeros_like, aten.new_zeros, aten.zero)
 @converts(aten.empty.memory_format, aten.empty_like, aten.new_empty)
-@converts(aten.empty_strided, aten.new_empty_strided)
+@converts(aten.empty_strided, aten.new_empty_strided, aten._efficientzerotensor)
 def zeros(call: Call, *_: object) -> Array:
     return call.full(0, call.dtype, call.shape)
 
@@ -48,3 +48,13 @@ def arange_from(call: Call, start: float, stop: float, *_: object) -> Array:
 @converts(aten.arange)
 def arange(call: Call, stop: float, *_: object) -> Array:
     return arange_in_steps(call, 0, stop, 1)
+
+
+@converts(aten.linspace)
+def linspace(call: Call, start: float, stop: float, count: int, *_: object) -> Array:
+    """As in PyTorch, integers' ends are truncated first, and each half counts from its own end."""
+    if not is_float(call.dtype):
+        start, stop = int(start), int(stop)
+    step, i = (stop - start) / max(count - 1, 1), np.arange(count)
+    is_early = i < max(count // 2, 1)
+    return ow.from_dlpack(np.where(is_early, start + step * i, stop - step * i[::-1]))

@@ -10,6 +10,8 @@ from opweave.torch.converters.table import Call, Operand, as_dtype, aten, conver
 from opweave.torch.errors import decline
 from opweave.torch.tensors import inverse
 
+_MASKS = ("bool", "u8")
+
 
 def from_zero(indices: Array) -> Array:
     """For operators in which a negative index is an error. It becomes the least integer."""
@@ -60,6 +62,16 @@ converts(aten.scatter.src, aten.scatter.value)(partial(_scatter, "none"))
 converts(aten.scatter_add)(partial(_scatter, "add"))
 
 
+@converts(aten.scatter.reduce, aten.scatter.value_reduce, aten.scatter_reduce.two)
+def scatter_reduce(
+    call: Call, x: Array, axis: int, indices: Array, source: Operand, how: str, keeps: bool = True
+) -> Array:
+    if how not in ("add", "sum"):
+        decline("it scatters with a reduction other than the sum")
+    start = x if keeps else _scatter("none", call, x, axis, indices, 0)
+    return _scatter("add", call, start, axis, indices, source)
+
+
 def _into_slices(
     function: Callable[..., Array],
     call: Call,
@@ -78,11 +90,17 @@ converts(aten.index_copy)(partial(_into_slices, ow.index_copy))
 converts(aten.index_add)(partial(_into_slices, ow.index_add))
 
 
+@converts(aten.index_fill.int_Scalar, aten.index_fill.int_Tensor)
+def index_fill(call: Call, x: Array, axis: int, indices: Array, value: Operand) -> Array:
+    filled = ow.index_put(with_axis(x), as_dtype(value, x.dtype), [with_axis(indices)], axis)
+    return filled.reshape(x.shape)
+
+
 def _adjacent(x: Array, indices: Sequence[Array | None]) -> tuple[list[int], list[Array], int]:
     """An order of the axes in which the indexed ones are together, the indices, and their axis."""
     axes = [axis for axis, each in enumerate(indices) if each is not None]
     arrays = [each for each in indices if each is not None]
-    if any(each.dtype in ("bool", "u8") for each in arrays):
+    if any(each.dtype in _MASKS for each in arrays):
         decline("it picks elements by a mask")
     arrays = [as_dtype(each, "i64") for each in arrays]
     if axes[-1] - axes[0] == len(axes) - 1:
@@ -102,15 +120,11 @@ def index_put(
 ) -> Array:
     *before, mask = indices
     source = as_dtype(source, x.dtype)
-    if (
-        mask is not None
-        and mask.dtype == "bool"
-        and source.size == 1
-        and before.count(None) == len(before)
-    ):
+    is_alone = all(each is None for each in before)
+    if mask is not None and mask.dtype in _MASKS and is_alone and source.size == 1:
         mask = mask.reshape(*mask.shape, *[1] * (x.ndim - len(before) - mask.ndim))
         value = source.reshape(())
-        return ow.where(mask, ow.add(x, value) if adds else value, x)
+        return ow.where(as_dtype(mask, "bool"), ow.add(x, value) if adds else value, x)
     order, arrays, axis = _adjacent(x, indices)
     changed = ow.index_put(x.permute(order), source, arrays, axis, "add" if adds else "none")
     return changed.permute(inverse(order))

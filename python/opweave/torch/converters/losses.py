@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+import numpy as np
+
 import opweave as ow
 from opweave import Array
 from opweave.torch.converters.table import Call, Results, as_dtype, aten, converts
@@ -43,10 +45,9 @@ def nll_loss_backward(
 
 
 def _paired(call: Call, x: Array, targets: Array) -> tuple[Array, Array]:
-    shape = ow.sub(*call.common(x, targets)).shape
-    return as_dtype(x, call.dtype).broadcast_to(shape), as_dtype(targets, call.dtype).broadcast_to(
-        shape
-    )
+    shape = np.broadcast_shapes(x.shape, targets.shape)
+    x, targets = call.common(x, targets)
+    return x.broadcast_to(shape), targets.broadcast_to(shape)
 
 
 @converts(aten.mse_loss, slow_in_f64=True)
@@ -55,9 +56,6 @@ def mse_loss(call: Call, x: Array, targets: Array, reduction: int) -> Array:
 
 
 @converts(aten.mse_loss_backward, slow_in_f64=True)
-def mse_loss_backward(call: Call, grad: Array, x: Array, targets: Array, reduction: int) -> Array:
-    pair = _paired(call, x, targets)
-    result: Array = ow.mse_loss_backward(as_dtype(grad, call.dtype), *pair, REDUCTIONS[reduction])[
-        0
-    ]
-    return result
+def mse_loss_backward(call: Call, grad: Array, x: Array, targets: Array, reduction: int) -> Results:
+    grad = as_dtype(grad, call.dtype)
+    return ow.mse_loss_backward(grad, *_paired(call, x, targets), REDUCTIONS[reduction])[:1]

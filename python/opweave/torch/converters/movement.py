@@ -23,13 +23,12 @@ def to_copy(
 ) -> Array:
     if pinned:
         decline("its result is pinned")
-    # PyTorch wraps a negative float around, where opweave would saturate.
-    return as_dtype(x, "i64") if is_float(x.dtype) and call.dtype in ("u8", "s8") else x
+    return x
 
 
 @converts(aten.copy, aten.copy_, aten.fill.Tensor)
 def copy(call: Call, x: Array, source: Array, *_: object) -> Array:
-    return as_dtype(to_copy(call, source, None, None, None, False), x.dtype).broadcast_to(x.shape)
+    return as_dtype(source, x.dtype).broadcast_to(x.shape)
 
 
 @converts(aten.cat)
@@ -47,16 +46,16 @@ def stack(call: Call, arrays: Sequence[Array], axis: int) -> Array:
 
 @converts(aten.repeat)
 def repeat(call: Call, x: Array, times: Ints) -> Array:
-    shape = [*[1] * (len(times) - x.ndim), *x.shape]
-    axes = [(n, 1) for n in times], [(1, n) for n in shape]
-    pairs = [
-        (a, b)
-        for outer, inner in zip(*axes, strict=True)
-        for a, b in (outer, inner)
-        if (a, b) != (1, 1)
-    ]
-    spread = x.reshape([b for _, b in pairs]).broadcast_to([a * b for a, b in pairs])
-    return spread.reshape(call.shape)
+    """Each axis that repeats gets a broadcast one before it, and then the two become one."""
+    own: list[int] = []
+    spread: list[int] = []
+    for count, size in zip(times, [*[1] * (len(times) - x.ndim), *x.shape], strict=True):
+        # Axes of one element are left out, to stay within the limit on the rank.
+        if count != 1:
+            own, spread = [*own, 1], [*spread, count]
+        if size != 1:
+            own, spread = [*own, size], [*spread, size]
+    return x.reshape(own).broadcast_to(spread).reshape(call.shape)
 
 
 @converts(aten.flip)

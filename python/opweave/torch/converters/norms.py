@@ -10,8 +10,8 @@ from opweave.torch.converters.table import Call, Ints, Results, as_dtype, aten, 
 Maybe = Array | None
 
 
-def _widened(*statistics: Array) -> list[Array]:
-    return [as_dtype(each, wide(each.dtype)) for each in statistics]
+def _widened(*arrays: Array) -> list[Array]:
+    return [as_dtype(each, wide(each.dtype)) for each in arrays]
 
 
 @converts(aten._native_batch_norm_legit_no_training, slow_in_f64=True)
@@ -117,6 +117,31 @@ def rms_norm_backward(
     call: Call, grad: Array, x: Array, rstd: Array, scale: Maybe, axes: int
 ) -> Results:
     return ow.rms_norm_backward(grad, x, rstd, scale, -axes)
+
+
+def _all_but(axis: int, x: Array) -> list[int]:
+    return [each for each in range(x.ndim) if each != axis % x.ndim]
+
+
+@converts(aten._weight_norm_interface)
+def weight_norm(call: Call, direction: Array, length: Array, axis: int) -> Results:
+    direction, length = _widened(direction, length)
+    norm = ow.sqrt(ow.sum(ow.mul(direction, direction), _all_but(axis, direction), True))
+    scale = ow.div(length.reshape(norm.shape), norm)
+    return [ow.mul(direction, scale), norm.reshape(call.shape_of(1))]
+
+
+@converts(aten._weight_norm_interface_backward)
+def weight_norm_backward(
+    call: Call, grad: Array, direction: Array, length: Array, norm: Array, axis: int
+) -> Results:
+    grad, direction, length, norm = _widened(grad, direction, length, norm)
+    overlap = ow.sum(ow.mul(grad, direction), _all_but(axis, direction), True)
+    norm = norm.reshape(overlap.shape)
+    grad_length = ow.div(overlap, norm)
+    across = ow.sub(grad, ow.mul(direction, ow.div(grad_length, norm)))
+    scale = ow.div(length.reshape(norm.shape), norm)
+    return [ow.mul(across, scale), grad_length.reshape(length.shape)]
 
 
 @converts(aten.linalg_vector_norm)

@@ -5,7 +5,16 @@ from typing import Any
 import opweave as ow
 from opweave import Array
 from opweave.torch import library
-from opweave.torch.converters.table import Call, Ints, Results, as_dtype, aten, converts
+from opweave.torch.converters.table import (
+    Call,
+    Ints,
+    Results,
+    as_dtype,
+    aten,
+    converts,
+    scaled,
+    wide,
+)
 
 
 @converts(aten.mm, aten.bmm, aten.mv, aten.dot, slow_in_f64=True)
@@ -17,11 +26,15 @@ def matmul(call: Call, a: Array, b: Array) -> Array:
 def add_matmul(call: Call, bias: Array, a: Array, b: Array, beta: float, alpha: float) -> Array:
     if alpha == beta == 1 and b.ndim == 2 and bias.shape == b.shape[1:]:
         return ow.linear(a, b.transpose(), bias)
-    product = ow.matmul(a, b) if alpha == 1 else ow.mul(ow.matmul(a, b), float(alpha))
+    # The product may be out of f16's range before it is scaled.
+    if alpha != 1 and a.dtype == "f16":
+        a, b = call.common(a, b, dtype="f32")
+    product = scaled(ow.matmul(a, b), alpha)
     # A bias that counts for nothing is not read, so its NaN does not come through.
     if beta == 0:
         return product
-    return ow.add(product, bias if beta == 1 else ow.mul(bias, float(beta)))
+    dtype = call.dtype if alpha == beta == 1 else wide(call.dtype)
+    return ow.add(*call.common(product, scaled(bias, beta), dtype=dtype))
 
 
 def _settings(

@@ -1,5 +1,6 @@
 """Reductions and running sums."""
 
+import math
 from collections.abc import Callable
 from functools import partial
 
@@ -68,7 +69,12 @@ for _name in ("all", "any"):
 
 @converts(aten.var.correction)
 def var(call: Call, x: Array, axes: Axes, correction: float | None, _: bool) -> Array:
-    return _reduced(ow.variance, call, x, axes, correction=1 if correction is None else correction)
+    if correction is None or correction >= 0:
+        correction = 1 if correction is None else correction
+        return _reduced(ow.variance, call, x, axes, correction=correction)
+    count = x.size // max(math.prod(call.shape), 1)
+    plain = _reduced(ow.variance, call, as_dtype(x, wide(x.dtype)), axes, correction=0)
+    return ow.mul(plain, count / (count - correction))
 
 
 @converts(aten.std.correction)
@@ -76,11 +82,19 @@ def std(call: Call, x: Array, axes: Axes, correction: float | None, keeps: bool)
     return ow.sqrt(var(call, as_dtype(x, wide(x.dtype)), axes, correction, keeps))
 
 
-@converts(aten.var_mean.correction)
-def var_mean(
-    call: Call, x: Array, axes: Axes, correction: float | None, keeps: bool
+def _with_mean(
+    spread: Callable[..., Array], call: Call, x: Array, axes: Axes, *how: object
 ) -> list[Array]:
-    return [var(call, x, axes, correction, keeps), _reduced(ow.mean, call, x, axes)]
+    return [spread(call, x, axes, *how), _reduced(ow.mean, call, x, axes)]
+
+
+converts(aten.var_mean.correction)(partial(_with_mean, var))
+converts(aten.std_mean.correction)(partial(_with_mean, std))
+
+
+@converts(aten.aminmax)
+def aminmax(call: Call, x: Array, axis: int | None, _: bool) -> list[Array]:
+    return [_reduced(function, call, x, axis) for function in (ow.min, ow.max)]
 
 
 @converts(aten.cumsum)

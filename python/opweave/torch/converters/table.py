@@ -37,6 +37,8 @@ class Converter:
 
 
 CONVERTERS: dict[Any, Converter] = {}
+#: Their schemas hide from autograd that they are views.
+_UNMARKED_VIEWS = (aten._unsafe_view, aten.unsafe_split, aten.unsafe_split_with_sizes)
 
 
 def converts(*operators: Any, slow_in_f64: bool = False) -> Callable[[F], F]:
@@ -45,7 +47,7 @@ def converts(*operators: Any, slow_in_f64: bool = False) -> Callable[[F], F]:
     def register(function: F) -> F:
         for operator in operators:
             overload = getattr(operator, "default", operator)
-            is_view = overload.is_view or overload.overloadpacket in (aten._unsafe_view,)
+            is_view = overload.is_view or overload.overloadpacket in _UNMARKED_VIEWS
             CONVERTERS[overload] = Converter(function, is_view, slow_in_f64)
         return function
 
@@ -77,7 +79,16 @@ def number(value: float, dtype: str) -> Array:
 def as_dtype(x: Operand, dtype: str) -> Array:
     if not isinstance(x, Array):
         return number(x, dtype)
+    # PyTorch wraps a negative float around, where opweave would saturate.
+    if is_float(x.dtype) and dtype in ("u8", "s8"):
+        x = ow.cast(x, "i64")
     return x if x.dtype == dtype else ow.cast(x, dtype)
+
+
+def scaled(x: Array, factor: float) -> Array:
+    """In the dtype that PyTorch computes in, to which it also rounds the factor."""
+    dtype = wide(x.dtype)
+    return x if factor == 1 else ow.mul(as_dtype(x, dtype), number(factor, dtype))
 
 
 def promoted(*operands: Operand) -> str:
@@ -144,9 +155,14 @@ class Call:
         return (one if self.truth is None else ow.where(self.truth, one, one)).broadcast_to(shape)
 
     def common(self, *operands: Operand, dtype: str | None = None) -> list[Array]:
-        """The operands in the result's dtype, or in f32 if a number is out of f16's range."""
+        """The operands in the result's dtype, or in f32 if one may be out of f16's range."""
         dtype = dtype or self.dtype
-        numbers = [abs(x) for x in operands if not isinstance(x, Array) and math.isfinite(x) and x]
-        if dtype == "f16" and not all(2**-14 <= x <= 65504 for x in numbers):
+        if dtype == "f16" and not all(map(_fits_f16, operands)):
             dtype = "f32"
         return [as_dtype(x, dtype) for x in operands]
+
+
+def _fits_f16(x: Operand) -> bool:
+    if isinstance(x, Array):
+        return x.ndim > 0 or x.dtype == "f16"
+    return x == 0 or not math.isfinite(x) or 2**-14 <= abs(x) <= 65504

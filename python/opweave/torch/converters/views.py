@@ -96,6 +96,51 @@ def select_backward(call: Call, grad: Array, shape: Ints, axis: int, i: int) -> 
     return slice_backward(call, grad, shape, axis, i, i + 1, 1)
 
 
+def _diagonal_of(x: Array, offset: int, a: int, b: int) -> tuple[list[int], list[np.ndarray]]:
+    """An order of the axes that ends in these two, and the diagonal's indices along them."""
+    a, b = a % x.ndim, b % x.ndim
+    row, column = max(-offset, 0), max(offset, 0)
+    steps = np.arange(min(x.shape[a] - row, x.shape[b] - column))
+    others = [axis for axis in range(x.ndim) if axis not in (a, b)]
+    return [*others, a, b], [row + steps, column + steps]
+
+
+@converts(aten.diagonal, aten.diagonal_copy)
+def diagonal(call: Call, x: Array, offset: int, a: int, b: int) -> Array:
+    order, indices = _diagonal_of(x, offset, a, b)
+    return ow.index(x.permute(order), indices, x.ndim - 2)
+
+
+@converts(aten.diagonal_scatter)
+def diagonal_scatter(call: Call, x: Array, source: Array, offset: int, a: int, b: int) -> Array:
+    order, indices = _diagonal_of(x, offset, a, b)
+    changed = ow.index_put(x.permute(order), as_dtype(source, x.dtype), indices, x.ndim - 2)
+    return changed.permute(inverse(order))
+
+
+def _windows(length: int, size: int, step: int) -> np.ndarray:
+    return np.add.outer(np.arange(0, length - size + 1, step), np.arange(size))
+
+
+@converts(aten.unfold)
+def unfold(call: Call, x: Array, axis: int, size: int, step: int) -> Array:
+    if x.ndim == 0:
+        return x.broadcast_to(call.shape)
+    axis %= x.ndim
+    windows = ow.index_select(x, _windows(x.shape[axis], size, step), axis)
+    return windows.permute([*range(axis + 1), *range(axis + 2, x.ndim + 1), axis + 1])
+
+
+@converts(aten.unfold_backward)
+def unfold_backward(call: Call, grad: Array, shape: Ints, axis: int, size: int, step: int) -> Array:
+    if not shape:
+        return ow.sum(grad)
+    axis %= len(shape)
+    windows = grad.permute([*range(axis + 1), len(shape), *range(axis + 1, len(shape))])
+    zeros = call.full(0, grad.dtype, shape)
+    return ow.index_add(zeros, _windows(shape[axis], size, step), windows, axis)
+
+
 class _Memory:
     """An array's elements in the order that PyTorch has them in, and a strided window on those."""
 

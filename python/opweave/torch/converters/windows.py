@@ -1,70 +1,83 @@
 """Pooling and resizing."""
 
-import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
 import opweave as ow
 from opweave import Array
 from opweave.torch import library
-from opweave.torch.converters.table import Call, Ints, Results, aten, converts
+from opweave.torch.converters.table import Call, Ints, Results, as_dtype, aten, converts, scaled
 from opweave.torch.errors import decline
 
 
 def _batched(rank: int, function: Callable[..., Any], call: Call, *arguments: Any) -> Any:
     """PyTorch's pools also take one image without a batch axis."""
     if arguments[0].ndim == rank + 2:
-        return function(*arguments)
-    result = function(*[x[None] if isinstance(x, Array) else x for x in arguments])
+        return function(call, *arguments)
+    result = function(call, *[x[None] if isinstance(x, Array) else x for x in arguments])
     return result[0] if isinstance(result, Array) else [each[0] for each in result]
 
 
 def _max_pool(
-    x: Array, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil: bool
+    call: Call, x: Array, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil: bool
 ) -> Results:
     return ow.max_pool(x, kernel, stride or None, padding, ceil, dilation, saved=True)
 
 
-def _max_pool_backward(grad: Array, x: Array, *rest: Any) -> Array:
+def _max_pool_backward(call: Call, grad: Array, x: Array, *rest: Any) -> Array:
     return ow.max_pool_backward(grad, rest[-1], x.shape)
 
 
-def _average_settings(
-    x: Array,
-    kernel: Ints,
-    stride: Ints,
-    padding: Ints,
-    ceil: bool,
-    padded: bool,
-    divisor: int | None,
-) -> tuple[tuple[Any, ...], float]:
-    """opweave's options, and what the average has to be multiplied by."""
+def _margins(x: Array, pooled: Ints, kernel: Ints, stride: Ints, padding: Ints) -> list[list[int]]:
+    """The zeros before and after `x` with which every window is whole, and so has one divisor."""
+    rank = x.ndim - 2
+    before = np.resize(padding, rank)
+    reach = (np.array(pooled[-rank:]) - 1) * stride + kernel
+    return [before.tolist(), (reach - before - x.shape[2:]).tolist()]
+
+
+def _window_size(x: Array, kernel: Ints) -> int:
+    return int(np.resize(kernel, x.ndim - 2).prod())
+
+
+def _avg_pool(call: Call, x: Array, kernel: Ints, stride: Ints, *how: Any) -> Array:
+    padding, ceil, counts_padding, divisor = how
+    stride = stride or kernel
     if divisor is None:
-        return (kernel, stride or None, padding, ceil, padded), 1
-    if ceil:
-        decline("it has both ceil_mode and divisor_override")
-    window = math.prod(kernel) if len(kernel) > 1 else kernel[0] ** (x.ndim - 2)
-    return (kernel, stride or None, padding, False, True), window / divisor
+        return ow.avg_pool(x, kernel, stride, padding, ceil, counts_padding)
+    before, after = _margins(x, call.shape, kernel, stride, padding)
+    average = ow.avg_pool(ow.pad(x, before, after), kernel, stride)
+    return scaled(average, _window_size(x, kernel) / divisor)
 
 
-def _avg_pool(x: Array, *how: Any) -> Array:
-    settings, factor = _average_settings(x, *how)
-    average = ow.avg_pool(x, *settings)
-    return average if factor == 1 else ow.mul(average, factor)
+def _avg_pool_backward(
+    call: Call, grad: Array, x: Array, kernel: Ints, stride: Ints, *how: Any
+) -> Array:
+    padding, ceil, counts_padding, divisor = how
+    stride = stride or kernel
+    if divisor is None:
+        return ow.avg_pool_backward(
+            grad, kernel, stride, padding, ceil, counts_padding, x_shape=x.shape
+        )
+    before, after = _margins(x, grad.shape, kernel, stride, padding)
+    padded = [*x.shape[:2], *map(sum, zip(x.shape[2:], before, after, strict=True))]
+    spread = ow.avg_pool_backward(grad, kernel, stride, x_shape=padded)
+    cropped = ow.pad(spread, [-n for n in before], [-n for n in after])
+    return scaled(cropped, _window_size(x, kernel) / divisor)
 
 
-def _avg_pool_backward(grad: Array, x: Array, *how: Any) -> Array:
-    settings, factor = _average_settings(x, *how)
-    grad = grad if factor == 1 else ow.mul(grad, factor)
-    return ow.avg_pool_backward(grad, *settings, x_shape=x.shape)  # type: ignore[misc]
-
-
-def _adaptive_max_pool(x: Array, size: Ints) -> Results:
+def _adaptive_max_pool(call: Call, x: Array, size: Ints) -> Results:
     return ow.adaptive_max_pool(x, size, saved=True)
 
 
-def _adaptive_avg_pool_backward(grad: Array, x: Array) -> Array:
+def _adaptive_avg_pool(call: Call, x: Array, size: Ints) -> Array:
+    return ow.adaptive_avg_pool(x, size)
+
+
+def _adaptive_avg_pool_backward(call: Call, grad: Array, x: Array) -> Array:
     return ow.adaptive_avg_pool_backward(grad, x.shape)
 
 
@@ -73,7 +86,7 @@ _POOLS: dict[str, Callable[..., Any]] = {
     "max_pool{}d_with_indices_backward": _max_pool_backward,
     "avg_pool{}d": _avg_pool,
     "avg_pool{}d_backward": _avg_pool_backward,
-    "_adaptive_avg_pool{}d": ow.adaptive_avg_pool,
+    "_adaptive_avg_pool{}d": _adaptive_avg_pool,
     "_adaptive_avg_pool{}d_backward": _adaptive_avg_pool_backward,
     "adaptive_max_pool{}d": _adaptive_max_pool,
     "adaptive_max_pool{}d_backward": _max_pool_backward,
@@ -86,20 +99,30 @@ for _name, _function in _POOLS.items():
 
 
 def _resize_settings(
-    size: Ints, scales: Sequence[float], mode: str, coordinates: str
+    before: Ints, after: Ints, scales: Sequence[float], mode: str, coordinates: str
 ) -> dict[str, Any]:
+    size = after[2:]
+    # In two dimensions, PyTorch ignores the scale of an axis that keeps or doubles its length.
+    if scales and (mode, coordinates, len(size)) == ("nearest", "asymmetric", 2):
+        axes = zip(before[2:], size, scales, strict=True)
+        scales = [new / old if new in (old, 2 * old) else scale for old, new, scale in axes]
     names = ("scale_width", "scale_height", "scale_depth")
     own = dict(zip(names, reversed(scales), strict=False))
     return {"size": size, "mode": mode, "coordinates": coordinates, **own}
 
 
 @converts(library.ops.resize, slow_in_f64=True)
-def resize(call: Call, x: Array, *how: Any) -> Array:
-    if x.dtype == "u8" and how[2] != "nearest":
+def resize(
+    call: Call, x: Array, size: Ints, scales: Sequence[float], mode: str, *how: Any
+) -> Array:
+    settings = _resize_settings(x.shape, call.shape, scales, mode, how[0])
+    if x.dtype != "u8":
+        return ow.resize(x, **settings)
+    if mode != "nearest":
         decline("it interpolates integers")
-    return ow.resize(x, **_resize_settings(*how[:-1]))
+    return ow.resize(as_dtype(x, "f16"), **settings)
 
 
 @converts(library.ops.resize_backward, slow_in_f64=True)
 def resize_backward(call: Call, grad: Array, shape: Ints, *how: Any) -> Array:
-    return ow.resize_backward(grad, x_shape=shape, **_resize_settings(grad.shape[2:], *how[:-1]))
+    return ow.resize_backward(grad, x_shape=shape, **_resize_settings(shape, grad.shape, *how[:-1]))
