@@ -4,6 +4,7 @@ Operators take an `Array` or any DLPack object, and all take `out=` and `accumul
 `operators()` lists them. `compile` makes an engine of an ONNX model or a `Graph`.
 """
 
+from opweave import _openmp  # noqa: F401
 from opweave._native import *  # noqa: F403
 from opweave._native import __version__ as __version__  # type: ignore[attr-defined]
 from opweave.typing import ArrayLike as ArrayLike

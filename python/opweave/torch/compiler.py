@@ -16,6 +16,8 @@ from opweave.torch import reports
 from opweave.torch.assembly import Assembly
 from opweave.torch.conversion import value_of
 from opweave.torch.errors import fail
+from opweave.torch.frozen import Role
+from opweave.torch.layers import spell_out_layers
 from opweave.torch.options import Options, parse
 from opweave.torch.partition import COPY_INTO, Partition
 from opweave.torch.patterns import join_pieces
@@ -27,12 +29,17 @@ from opweave.torch.whole import Tracer, share_one_seed
 
 aten = torch.ops.aten
 
+BATCH_NORM = aten._native_batch_norm_legit_no_training.default
+
 
 def _tidy(graph: fx.Graph) -> None:
     """Drops what has no meaning below autograd."""
     for node in list(graph.nodes):
         if node.target is aten._assert_tensor_metadata.default:
             graph.erase_node(node)
+        elif node.target is aten.true_divide.Tensor:
+            # PyTorch writes it for a quotient of Python floats, after its decompositions have run.
+            node.target = aten.div.Tensor
         elif node.target is COPY_INTO:
             node.replace_all_uses_with(node.args[0])
         elif node.target in (aten.detach.default, aten.alias.default):
@@ -110,13 +117,16 @@ class _Compiler:
             fail("strict", f"the strict option forbids falling back to PyTorch\n{report}")
 
         written = {node.args[0] for node in module.graph.nodes if node.target is COPY_INTO}
+        freezes = options.freeze and kind == "inference"
 
-        def is_frozen(node: fx.Node, tensor: torch.Tensor) -> bool:
-            is_weight = isinstance(tensor, torch.nn.Parameter) or id(tensor) in self._buffers
-            is_fixed = node.op == "placeholder" and node not in written
-            return options.freeze and kind == "inference" and is_weight and is_fixed
+        def role_of(node: fx.Node, tensor: torch.Tensor) -> Role:
+            if not freezes or node.op != "placeholder" or node in written:
+                return "input"
+            if id(tensor) in self._buffers:
+                return "weight" if all(x.target is BATCH_NORM for x in node.users) else "buffer"
+            return "weight" if isinstance(tensor, torch.nn.Parameter) else "input"
 
-        make_region = partial(Region, settings=options.engine, is_frozen=is_frozen)
+        make_region = partial(Region, settings=options.engine, role_of=role_of)
         return make_boxed_func(Assembly(module, partition, sizes, saved, make_region).build())
 
 
@@ -129,7 +139,11 @@ def backend(
 ) -> Callable[..., Any]:
     """What `torch.compile(model, backend="opweave")` calls for each of the model's graphs."""
     compiler = _Compiler(parse(mode, options), _buffers_among(module, example_inputs))
-    join_pieces(module)
+    # The others are the bodies of checkpoints, conditions and loops.
+    for each in list(module.modules()):
+        if isinstance(each, fx.GraphModule):
+            spell_out_layers(each)
+            join_pieces(each)
     # No engine writes over a saved tensor, so a backward graph may run any number of times.
     with compiler.tracer.tracing(), config.patch(donated_buffer=False):
         function = aot_module_simplified(

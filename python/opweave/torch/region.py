@@ -4,7 +4,7 @@ import itertools
 import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -13,7 +13,7 @@ from torch import fx
 import opweave as ow
 from opweave import Array
 from opweave.torch.conversion import TRUTH, convert_node, value_of
-from opweave.torch.frozen import Instances
+from opweave.torch.frozen import Instance, Instances, Role
 from opweave.torch.sizes import Bindings, evaluate_all, symbols_in
 from opweave.torch.streams import on_current_stream
 from opweave.torch.tensors import name_of, to_capsule, without_gaps
@@ -46,15 +46,6 @@ class _Case:
     layouts: list[tuple[Any, ...]] | None = None
 
 
-@dataclass
-class _Engines:
-    """An engine, and its clones that no thread is running."""
-
-    threads: int = 0
-    first: ow.Engine | None = None
-    idle: list[ow.Engine] = field(default_factory=list)
-
-
 def _make_body(
     outline: Outline, cases: "weakref.WeakValueDictionary[int, _Case]"
 ) -> ow.typing.Body:
@@ -75,9 +66,9 @@ class Region:
         self,
         outline: Outline,
         settings: dict[str, Any],
-        is_frozen: Callable[[fx.Node, torch.Tensor], bool],
+        role_of: Callable[[fx.Node, torch.Tensor], Role],
     ) -> None:
-        self._outline, self._settings, self._is_frozen = outline, settings, is_frozen
+        self._outline, self._settings, self._role_of = outline, settings, role_of
         self._written = [outline.inputs.index(node.args[0]) for node in outline.writes]
         #: Numbers on the CPU beside tensors on a GPU.
         self._far = [
@@ -89,23 +80,20 @@ class Region:
         self._numbers = itertools.count()
         self._cases: dict[tuple[int, ...], _Case] = {}
         self._numbered: weakref.WeakValueDictionary[int, _Case] = weakref.WeakValueDictionary()
-        self._instances = Instances(_Engines)
-        #: The positions of the inputs that are frozen, and of the others.
-        self._roles: tuple[list[int], list[int]] | None = None
+        self._instances: Instances | None = None
 
     def __call__(
         self, sizes: Bindings, seed: torch.Tensor | None, *tensors: torch.Tensor
     ) -> list[torch.Tensor]:
         device = self._outline.device
-        frozen, live = self._roles or self._assign_roles(tensors)
+        instance = (self._instances or self._assign_roles(tensors)).of(tensors)
         if self._far:
             tensors = tuple(t.to(device) if i in self._far else t for i, t in enumerate(tensors))
         with on_current_stream(device):
             case = self._case_for(sizes)
-            inputs = [to_capsule(tensors[i]) for i in live]
+            inputs = [to_capsule(tensors[i]) for i in instance.live]
             inputs += [] if case.tag is None else [case.tag]
-            engines = self._instances.of([tensors[i] for i in frozen])
-            engine, idle = self._take_engine(engines, tensors)
+            engine, idle = self._take_engine(instance, tensors)
             try:
                 if case.layouts is None:
                     inputs = [ow.from_dlpack(each) for each in inputs]
@@ -123,11 +111,11 @@ class Region:
                 idle.append(engine)
         return outputs
 
-    def _assign_roles(self, tensors: Sequence[torch.Tensor]) -> tuple[list[int], list[int]]:
+    def _assign_roles(self, tensors: Sequence[torch.Tensor]) -> Instances:
         pairs = enumerate(zip(self._outline.inputs, tensors, strict=True))
-        frozen = [i for i, pair in pairs if i not in self._far and self._is_frozen(*pair)]
-        self._roles = frozen, sorted(set(range(len(tensors))) - set(frozen))
-        return self._roles
+        roles = ["input" if i in self._far else self._role_of(*pair) for i, pair in pairs]
+        self._instances = Instances(roles)
+        return self._instances
 
     def _case_for(self, sizes: Bindings) -> _Case:
         key = tuple([sizes[symbol] for symbol in self._symbols])
@@ -143,18 +131,19 @@ class Region:
         return case
 
     def _take_engine(
-        self, engines: _Engines, tensors: Sequence[torch.Tensor]
+        self, instance: Instance, tensors: Sequence[torch.Tensor]
     ) -> tuple[ow.Engine, list[ow.Engine]]:
         threads = torch.get_num_threads()
         with self._lock:
-            if engines.first is None or engines.threads != threads:
-                engines.first = self._compile(tensors, threads)
-                engines.threads, engines.idle = threads, [engines.first]
-            return engines.idle.pop() if engines.idle else engines.first.clone(), engines.idle
+            if instance.first is None or instance.threads != threads:
+                instance.first = self._compile(instance, tensors, threads)
+                instance.threads, instance.idle = threads, [instance.first]
+            return instance.idle.pop() if instance.idle else instance.first.clone(), instance.idle
 
-    def _compile(self, tensors: Sequence[torch.Tensor], threads: int) -> ow.Engine:
-        assert self._roles is not None
-        outline, (frozen, live) = self._outline, self._roles
+    def _compile(
+        self, instance: Instance, tensors: Sequence[torch.Tensor], threads: int
+    ) -> ow.Engine:
+        outline, frozen, live = self._outline, instance.frozen, instance.live
         inputs = {outline.inputs[i].name: (name_of(tensors[i].dtype), None) for i in live}
         inputs |= {"case": ("u8", None)} if self._symbols else {}
         weights = outline.constants | {outline.inputs[i]: tensors[i] for i in frozen}

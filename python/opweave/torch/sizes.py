@@ -36,19 +36,21 @@ def evaluate(value: Any, bindings: Bindings) -> Any:
     if not isinstance(value, SYMBOLIC):
         return value
     expression = value.node.expr
+    if expression.is_Symbol:
+        return value.node.pytype(bindings[expression])
     own = frozenset((symbol, bindings[symbol]) for symbol in expression.free_symbols)
     return value.node.pytype(_substituted(expression, own))
 
 
 def evaluate_all(values: Iterable[Any], bindings: Bindings) -> tuple[int, ...]:
-    return tuple(evaluate(value, bindings) for value in values)
+    return tuple([x if type(x) is int else evaluate(x, bindings) for x in values])
 
 
 def examples_for(value: Any) -> dict[Any, int]:
     """What the integer symbols in a value were when it was traced, where that is known."""
     if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
         known = value.node.shape_env
-        hints = getattr(known, "backed_var_to_val", None) or known.var_to_val
+        hints = known.backed_var_to_val if hasattr(known, "backed_var_to_val") else known.var_to_val
         return {s: int(hints[s]) for s in symbols_in(value) if s in hints and s.is_integer}
     if isinstance(value, torch.Tensor) and value._has_symbolic_sizes_strides:
         return examples_for([*value.shape, *value.stride(), value.storage_offset()])
