@@ -17,6 +17,7 @@ from torch._C import DispatchKey
 from torch._decomp import get_decompositions
 from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.fx.node import map_aggregate
+from torch.utils.checkpoint import CheckpointPolicy
 
 from opweave.torch import library
 from opweave.torch.conversion import by_position
@@ -181,7 +182,7 @@ def share_one_seed(graph: fx.Graph) -> None:
         return
     with graph.inserting_before(next(node for node in graph.nodes if node.op != "placeholder")):
         shared = graph.call_function(ops.seed.default)
-    shared.meta = {key: value for key, value in seeds[0].meta.items() if key != "recompute"}
+    shared.meta = seeds[0].meta | {"recompute": CheckpointPolicy.MUST_SAVE}
     for seed in seeds:
         seed.replace_all_uses_with(shared)
         graph.erase_node(seed)
