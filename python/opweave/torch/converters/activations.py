@@ -8,7 +8,7 @@ from typing import Any
 import opweave as ow
 from opweave import Array
 from opweave.torch import library
-from opweave.torch.converters.table import Call, as_dtype, aten, converts, scaled, wide, with_axis
+from opweave.torch.converters.table import Call, as_dtype, aten, converts, scaled, with_axis
 
 
 def _alike(function: Callable[..., Array], call: Call, *arguments: Any) -> Array:
@@ -60,22 +60,6 @@ def threshold_backward(call: Call, grad: Array, x: Array, bound: float) -> Array
     if bound == 0 and grad.shape == x.shape:
         return _alike(ow.relu_backward, call, grad, x)
     return ow.where(ow.less_equal(x, as_dtype(bound, x.dtype)), 0, grad)
-
-
-@converts(aten.hardshrink)
-def hardshrink(call: Call, x: Array, bound: float) -> Array:
-    return shrink_backward(call, x, x, bound)
-
-
-@converts(aten.softshrink)
-def softshrink(call: Call, x: Array, bound: float) -> Array:
-    x = as_dtype(x, wide(x.dtype))
-    return ow.sub(x, ow.clamp(x, -bound, bound))
-
-
-@converts(aten.hardshrink_backward, aten.softshrink_backward)
-def shrink_backward(call: Call, grad: Array, x: Array, bound: float) -> Array:
-    return ow.where(ow.less_equal(ow.abs(x), as_dtype(bound, x.dtype)), 0, grad)
 
 
 def _on_axis(function: Callable[..., Array], call: Call, x: Array, axis: int, _: object) -> Array:
