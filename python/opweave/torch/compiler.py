@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._dynamo import disable
+from torch._dynamo.backends.common import aot_autograd
 from torch._functorch import config
-from torch._functorch.aot_autograd import aot_module_simplified, make_boxed_func
+from torch._functorch.aot_autograd import make_boxed_func
 from torch._functorch.partitioners import default_partition
 
 from opweave.torch import reports
@@ -100,7 +100,7 @@ class _Compiler:
             x for x in inputs if isinstance(value_of(x), torch.Tensor) and value_of(x).ndim > 1
         ]
         saved = {x for x in images if not x.name.startswith(("primals", "tangents"))}
-        return disable(self._compile("backward", module, saved))
+        return self._compile("backward", module, saved)
 
     def _compile(self, kind: str, module: fx.GraphModule, saved: Collection[fx.Node]) -> Any:
         options = self._options
@@ -144,17 +144,16 @@ def backend(
         if isinstance(each, fx.GraphModule):
             spell_out_layers(each)
             join_pieces(each)
+    # DDP's splitting of a graph recognizes Dynamo's own wrapper around AOTAutograd, and no other.
+    lower = aot_autograd(
+        fw_compiler=compiler.forward,
+        bw_compiler=compiler.backward,
+        inference_compiler=compiler.inference,
+        partition_fn=compiler.split,
+        decompositions=compiler.tracer.decompositions(),
+        keep_inference_input_mutations=True,
+    )
     # No engine writes over a saved tensor, so a backward graph may run any number of times.
     with compiler.tracer.tracing(), config.patch(donated_buffer=False):
-        function = aot_module_simplified(
-            module,
-            example_inputs,
-            fw_compiler=compiler.forward,
-            bw_compiler=disable(compiler.backward),
-            inference_compiler=compiler.inference,
-            partition_fn=compiler.split,
-            decompositions=compiler.tracer.decompositions(),
-            keep_inference_input_mutations=True,
-        )
-    compiled: Callable[..., Any] = disable(function)
+        compiled: Callable[..., Any] = lower(module, example_inputs)
     return compiled

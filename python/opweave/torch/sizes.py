@@ -1,5 +1,6 @@
 """The numbers behind a graph's symbolic sizes."""
 
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import lru_cache
 from typing import Any, TypeAlias
@@ -31,15 +32,24 @@ def _substituted(expression: Any, bindings: frozenset[tuple[Any, int]]) -> Any:
     return expression.subs(dict(bindings))
 
 
+def _computed(expression: Any, bindings: Bindings) -> Any:
+    """Most sizes are polynomials, for which SymPy's substitution would be much of a trace."""
+    if expression.is_Symbol:
+        return bindings[expression]
+    if expression.is_Integer:
+        return int(expression)
+    if expression.is_Add or expression.is_Mul:
+        terms = [_computed(each, bindings) for each in expression.args]
+        return sum(terms) if expression.is_Add else math.prod(terms)
+    own = frozenset((symbol, bindings[symbol]) for symbol in expression.free_symbols)
+    return _substituted(expression, own)
+
+
 def evaluate(value: Any, bindings: Bindings) -> Any:
     """A symbolic number as a plain one. Anything else stays as it is."""
     if not isinstance(value, SYMBOLIC):
         return value
-    expression = value.node.expr
-    if expression.is_Symbol:
-        return value.node.pytype(bindings[expression])
-    own = frozenset((symbol, bindings[symbol]) for symbol in expression.free_symbols)
-    return value.node.pytype(_substituted(expression, own))
+    return value.node.pytype(_computed(value.node.expr, bindings))
 
 
 def evaluate_all(values: Iterable[Any], bindings: Bindings) -> tuple[int, ...]:
