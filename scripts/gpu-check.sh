@@ -1,10 +1,10 @@
 # `./dev gpu-check`: the checks that need a GPU. It uses the machine's own compilers, CUDA and
-# Python, whose PyTorch the benchmark needs, and takes every other library from the staged folder.
+# Python, whose PyTorch two steps need, and takes every other library from the staged folder.
 
 gpu_build=$root/build/gpu
-all_steps=(build selftest device short benchmark conformance)
+all_steps=(build selftest device short torch benchmark conformance)
 # The most seconds for each step, so that one that hangs leaves time for the others.
-declare -A step_limits=([selftest]=120 [device]=120 [short]=180 [benchmark]=240)
+declare -A step_limits=([selftest]=120 [device]=120 [short]=180 [torch]=90 [benchmark]=240)
 
 require_gpu() {
   local found
@@ -33,7 +33,7 @@ sys.exit(not os.path.exists(sysconfig.get_path("include") + "/Python.h"))'; then
     options+=(-DOPWEAVE_PYTHON=ON -DPython_EXECUTABLE="$(python3 -c 'import sys; print(sys.executable)')")
     targets+=(_native)
   else
-    echo "dev: python3 or its headers are missing, so the benchmark cannot run" >&2
+    echo "dev: python3 or its headers are missing, so the torch step and the benchmark cannot run" >&2
   fi
 }
 
@@ -89,6 +89,7 @@ step_selftest() { limited opweave info && limited opweave selftest --device cuda
 # The disabled test is of more than 2^31 elements, which only the emulation is too slow for.
 step_device() { GTEST_ALSO_RUN_DISABLED_TESTS=1 gtest test_cuda_device '*' 1; }
 step_short() { gtest test_conformance 'Short.*:InPlace.*' $((2 * jobs)); }
+step_torch() { limited python3 "$root/tests/cuda/torch_models.py"; }
 step_benchmark() { limited python3 "$root/perf/gpu_race.py"; }
 step_conformance() { gtest test_conformance 'Conformance.*' $((4 * jobs)); }
 
