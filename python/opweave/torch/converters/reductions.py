@@ -50,10 +50,14 @@ def _sum(x: Array, *how: object) -> Array:
     return (ow.any if x.dtype == "bool" else ow.sum)(x, *how)  # type: ignore[arg-type]
 
 
+def _prod(x: Array, *how: object) -> Array:
+    return (ow.all if x.dtype == "bool" else ow.prod)(x, *how)  # type: ignore[arg-type]
+
+
 for _function, _whole, _partly in (
     (_sum, aten.sum, aten.sum.dim_IntList),
     (ow.mean, aten.mean, aten.mean.dim),
-    (ow.prod, aten.prod, aten.prod.dim_int),
+    (_prod, aten.prod, aten.prod.dim_int),
     (ow.max, aten.max, aten.amax),
     (ow.min, aten.min, aten.amin),
 ):
