@@ -34,7 +34,7 @@ SHARES = {
     "float16": 2,
     "int64": 4,
     "bool": 3,
-    "strided": 2,
+    "noncontiguous": 2,
     "symbolic": 1,
 }
 #: The most samples in one graph.
@@ -88,7 +88,10 @@ def samples_of(name, variant):
         samples = some(samples, SHARES[variant] * (10 if LARGE else 1))
     if name == ATTENTION and dtype == torch.float32:
         samples = [each.map(change) for each in samples for change in (torch.Tensor.detach, milder)]
-    if variant == "strided":
+    if variant == "noncontiguous":
+        # Eager has no gradient for this one unless its input is contiguous.
+        if name == "as_strided_scatter":
+            samples = [sample.map(torch.Tensor.detach) for sample in samples]
         return [sample.map(noncontiguous_like) for sample in samples]
     return samples if variant == "symbolic" else samples + extremes(info, dtype)
 

@@ -203,6 +203,9 @@ def traced(sample):
 def assert_same(sample, ours, theirs):
     for i, (a, b) in enumerate(zip(ours.outputs, theirs.outputs, strict=True)):
         assert (a.dtype, a.shape) == (b.dtype, b.shape), f"{a.dtype}{a.shape}, {b.dtype}{b.shape}"
+        # Eager's scatters keep their input's gaps, but a new result of ours has none.
+        if not b._is_view() and not shared_inputs(b, theirs.inputs) and a.stride() != b.stride():
+            b = torch.empty_like(b)
         if long_strides(a) != long_strides(b):
             is_as_traced = long_strides(a) in map(long_strides, traced(sample)[i : i + 1])
             assert is_as_traced, f"strides {a.stride()}, not {b.stride()}"
