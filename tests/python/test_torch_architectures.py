@@ -167,6 +167,15 @@ def test_pytorchs_own_layers_run_in_inference(masks, activation, norm_first):
         assert_same(ran(compiled(layer.self_attn), *arguments), layer.self_attn(*arguments))
 
 
+@torch.no_grad()
+def test_pytorchs_own_layer_has_eagers_dtype_under_autocast():
+    layer, x = nn.TransformerEncoderLayer(32, 4, 64, batch_first=True).eval(), torch.randn(2, 9, 32)
+    with torch.autocast("cpu"):
+        got, expected = ran(compiled(layer), x), layer(x)
+    assert got.dtype == expected.dtype
+    assert error_of(got, layer(x)) < 2 * error_of(expected, layer(x))
+
+
 def test_spelled_out_operators_stay_whole_under_a_checkpoint():
     model, inputs = training("gpt2"), inputs_of("gpt2")
     model.model.gradient_checkpointing_enable({"use_reentrant": False})

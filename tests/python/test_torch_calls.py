@@ -111,6 +111,22 @@ def test_function_transforms_inside_a_graph_work():
     assert_close(ran(compiled(function, strict=False), x), function(x))
 
 
+def test_a_tensor_subclass_gets_pytorchs_own_operators():
+    def function(x):
+        return F.rms_norm(x.sin(), [4]) * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + 1e-6)
+
+    x = torch.nested.nested_tensor([torch.randn(2, 4), torch.randn(3, 4)], layout=torch.jagged)
+    assert_close(ran(compiled(function, strict=False), x).values(), function(x).values())
+
+
+def test_compiled_autograd_works():
+    model, x = network().append(nn.RMSNorm(8)), torch.randn(5, 64)
+    (expected,) = torch.autograd.grad(model(x).sin().sum(), model[0].weight)
+    with torch._dynamo.config.patch(compiled_autograd=True):
+        ran(compiled(lambda: model(x).sin().sum().backward(), fullgraph=False, strict=False))
+    assert_close(model[0].weight.grad, expected)
+
+
 def test_a_compiled_optimizer_follows_eagers():
     ours, theirs = [nn.Parameter(torch.ones(4, 5)) for _ in range(2)]
     optimizers = [torch.optim.AdamW([p], lr=0.1) for p in (ours, theirs)]

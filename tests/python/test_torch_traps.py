@@ -182,6 +182,7 @@ AWKWARD = {
     "offset": lambda: torch.randn(49)[1:].view(6, 8),
     "unaligned": lambda: torch.from_numpy(np.copyto(x := unaligned().numpy(), 0.5) or x),
     "negated": lambda: torch.randn(6, 8, dtype=torch.complex64).conj().imag,
+    "lazy_zeros": lambda: torch._efficientzerotensor((6, 8)),
     "empty": lambda: torch.randn(0, 8),
 }
 

@@ -54,6 +54,9 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
             x = x + block(functional.layer_norm(x, [width], *norm, eps))
         else:
             x = functional.layer_norm(x + block(x), [width], *norm, eps)
+    # Autocast narrows PyTorch's call as a whole.
+    if torch.is_autocast_enabled(x.device.type) and x.dtype != torch.float64:
+        x = x.to(torch.get_autocast_dtype(x.device.type))
     return x.contiguous()
 
 

@@ -11,6 +11,8 @@ from typing import Any, TypeAlias
 import torch
 from torch import fx
 
+from opweave.torch.tensors import is_wrapper
+
 #: A name stands for one value wherever it occurs, and a tuple for a call with its arguments.
 Pattern: TypeAlias = str | float | tuple[Any, ...]
 
@@ -74,6 +76,8 @@ def _fits(node: fx.Node, found: dict[str, Any]) -> bool:
     x, result = getattr(found["x"], "meta", {}).get("example_value"), node.meta.get("example_value")
     eps = found.get("eps", 0)
     if not isinstance(x, torch.Tensor) or not isinstance(eps, int | float) or eps < 0:
+        return False
+    if is_wrapper(x) or x.is_nested:
         return False
     if not x.is_floating_point() or x.ndim == 0 or x.dtype != getattr(result, "dtype", None):
         return False

@@ -61,7 +61,9 @@ def examples_for(value: Any) -> dict[Any, int]:
     if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
         known = value.node.shape_env
         hints = known.backed_var_to_val if hasattr(known, "backed_var_to_val") else known.var_to_val
-        return {s: int(hints[s]) for s in symbols_in(value) if s in hints and s.is_integer}
+        # A jagged tensor's ragged size has a hint that is no number.
+        whole = [s for s in symbols_in(value) if s.is_integer and s in hints]
+        return {s: int(hints[s]) for s in whole if hints[s].is_Integer}
     if isinstance(value, torch.Tensor) and value._has_symbolic_sizes_strides:
         return examples_for([*value.shape, *value.stride(), value.storage_offset()])
     if isinstance(value, list | tuple):

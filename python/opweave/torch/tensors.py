@@ -61,4 +61,11 @@ def without_gaps(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ...
 
 def to_capsule(tensor: torch.Tensor) -> Any:
     """DLPack without its Python protocol, which is slower and refuses a tensor that needs grad."""
-    return torch._C._to_dlpack(tensor.resolve_neg())
+    # Neither has its values in memory.
+    is_lazy = tensor.is_neg() or tensor._is_zerotensor()
+    return torch._C._to_dlpack(tensor.clone() if is_lazy else tensor)
+
+
+def is_wrapper(value: object) -> bool:
+    """A subclass such as a jagged or distributed tensor, which knows only certain operators."""
+    return isinstance(value, torch.Tensor) and hasattr(value, "__tensor_flatten__")

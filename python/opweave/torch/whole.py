@@ -23,7 +23,7 @@ from opweave.torch import library
 from opweave.torch.conversion import by_position
 from opweave.torch.library import ops
 from opweave.torch.sizes import evaluate_all, examples_for, symbols_in
-from opweave.torch.tensors import axis_order
+from opweave.torch.tensors import axis_order, is_wrapper
 
 aten = torch.ops.aten
 
@@ -122,7 +122,8 @@ class Tracer:
         arguments = by_position(target, args, kwargs)
         is_transformed = torch._C._are_functorch_transforms_active()
         has_duals = torch.autograd.forward_ad._current_level >= 0
-        stand_in = None if is_transformed or has_duals else STAND_INS[target](*arguments)
+        is_plain = not (is_transformed or has_duals or any(map(is_wrapper, arguments)))
+        stand_in = STAND_INS[target](*arguments) if is_plain else None
         if stand_in is None:
             return original(*args, **kwargs)
         name, own = stand_in
