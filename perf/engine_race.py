@@ -1,92 +1,145 @@
-"""ResNet-50 and BERT-base (128 tokens) from .onnx files: an engine against ONNX Runtime.
+"""An engine against other runtimes, on the same ONNX files or PyTorch models, with two threads.
 
-Batch 1 on two threads, with seeded random weights. The time from file to first result leaves out
-Python's imports, and uses no engine cache.
+The time to the first result leaves out Python's imports, and uses no cache of plans or engines.
 """
 
 import argparse
 import tempfile
 import warnings
 from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import onnxruntime
-from numpy.typing import NDArray
 
-import opweave as ow
-from race import Run, race, race_to_first_result
+import onnx_entrants
+from race import THREADS, Entrant, Results, race
+from torch_entrants import torch_entrants
 
-THREADS = 2
-Inputs = dict[str, NDArray[Any]]
-
-_random = np.random.default_rng(0)
-INPUTS: dict[str, Inputs] = {
-    "resnet50": {"pixel_values": _random.standard_normal((1, 3, 224, 224), np.float32)},
-    "bert": {
-        "input_ids": _random.integers(30000, size=(1, 128)),
-        "attention_mask": np.ones((1, 128), np.int64),
-    },
-}
+MODELS = ["resnet18", "unet", "resnet50", "resnet50-16", "mobilenet_v2", "bert", "vit"]
+OTHERS = ["efficientnet", "convnext", "densenet", "resnet50-1-160", "bert-1-32", "bert-1-384"]
+PEERS = ["onnxruntime", "openvino", "ncnn", "eager", "inductor", "zentorch"]
+RIVALS = ("onnxruntime", "openvino")
 
 
-def export(name: str, file: Path) -> None:
+def export(entry: str, folder: Path) -> Path:
+    file = folder / f"{entry.replace('-', '_')}.onnx"
+    if file.exists():
+        return file
     # Here, so that the runtimes' processes do not load them.
     import torch
-    import transformers
 
-    torch.manual_seed(0)
-    if name == "resnet50":
-        model = transformers.ResNetForImageClassification(
-            transformers.ResNetConfig(num_labels=1000)
-        )
-    else:
-        model = transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False)
-    inputs = {key: torch.from_numpy(value) for key, value in INPUTS[name].items()}
-    with warnings.catch_warnings(action="ignore"):
+    from models import build
+
+    model, tensors = build(entry)
+    inputs = {f"input{i}": x.numpy() for i, x in enumerate(tensors)}
+    np.savez(file.with_suffix(".npz"), **inputs)
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
-            model.eval(), (), file, kwargs=inputs, input_names=list(inputs), verbose=False
+            model, tensors, file, input_names=list(inputs), external_data=False, verbose=False
         )
+    return file
 
 
-def with_opweave(file: Path, inputs: Inputs) -> Run:
-    engine = ow.compile(file, threads=THREADS)
-    return lambda: engine.run(inputs)[0].numpy()
-
-
-def with_onnxruntime(file: Path, inputs: Inputs) -> Run:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = THREADS
-    session = onnxruntime.InferenceSession(file, options)
-    return lambda: session.run(None, inputs)[0]
-
-
-def compare(name: str, folder: Path, rounds: int, explain: bool) -> None:
-    file, inputs = folder / f"{name}.onnx", INPUTS[name]
-    if not file.exists():
-        export(name, file)
-    entrants = {
-        "opweave": partial(with_opweave, file, inputs),
-        "ONNX Runtime": partial(with_onnxruntime, file, inputs),
+def entrants_for(
+    entry: str, file: Path, peers: list[str], precision: str, caches: str
+) -> dict[str, Entrant]:
+    entrants: dict[str, Entrant] = {"opweave": partial(onnx_entrants.opweave, file, precision)}
+    if "openvino" in peers:
+        entrants["openvino"] = partial(onnx_entrants.openvino, file, precision)
+    if precision != "f32":
+        return entrants
+    if "onnxruntime" in peers:
+        entrants["onnxruntime"] = partial(onnx_entrants.onnxruntime, file)
+    first = next(iter(onnx_entrants.inputs_of(file).values()))
+    if (
+        "ncnn" in peers
+        and first.ndim == 4
+        and len(first) == 1
+        and not entry.startswith(("vit", "convnext"))
+    ):
+        onnx_entrants.convert_for_ncnn(file)
+        entrants["ncnn"] = partial(onnx_entrants.ncnn, file)
+    backends = [name for name in ("inductor", "zentorch") if name in peers]
+    from_torch = torch_entrants(entry, backends, False, caches)
+    return entrants | {
+        name: each for name, each in from_torch.items() if name.split(",")[0] in peers
     }
-    print(f"{name}, a warm run:")
-    race(entrants, rounds)
-    print(f"{name}, from the file to the first result:")
-    race_to_first_result(entrants, max(rounds // 4, 1))
-    if explain:
-        print(ow.compile(file, threads=THREADS).explain(inputs, timed_runs=5))
+
+
+def compare(entry: str, folder: Path, arguments: argparse.Namespace) -> Results:
+    import opweave as ow
+
+    file = export(entry, folder)
+    with tempfile.TemporaryDirectory() as caches:
+        entrants = entrants_for(entry, file, arguments.peers, arguments.precision, caches)
+        tolerance = 1e-4 if arguments.precision == "f32" else 5e-2
+        results = race(entrants, arguments.rounds, arguments.starts, tolerance)
+    engine = ow.compile(file, threads=THREADS, precision=arguments.precision)
+    report = engine.explain(onnx_entrants.inputs_of(file), timed_runs=5 * arguments.explain)
+    print(
+        f"\n{entry}, {arguments.precision}\n{results.table(sum(step.flops for step in report.steps))}"
+    )
+    if rivals := [name for name in RIVALS if name in entrants]:
+        low, middle, high = results.speed_over("opweave", *rivals)
+        print(
+            f"speed over the faster of {' and '.join(rivals)}: {middle:.2f} ({low:.2f} to {high:.2f})"
+        )
+    print(f"opweave's packed weights: {engine.usage.packed / 2**20:.0f} MiB", flush=True)
+    if arguments.explain:
+        print(report)
+    return results
+
+
+def draw(results: dict[str, Results], file: Path) -> None:
+    """Each runtime's speed over the faster of the rivals."""
+    import matplotlib
+
+    matplotlib.rcParams |= {"svg.fonttype": "none", "svg.hashsalt": "opweave"}
+    from matplotlib.figure import Figure
+
+    names = list(dict.fromkeys(name for each in results.values() for name in each.records))
+    figure = Figure((10, 3.6), layout="constrained")
+    axes = figure.subplots()
+    width = 0.85 / len(names)
+    for i, name in enumerate(names):
+        speeds = {
+            place + width * (i - (len(names) - 1) / 2): each.speed_over(
+                name, *set(RIVALS) & set(each.records)
+            )[1]
+            for place, each in enumerate(results.values())
+            if name in each.records
+        }
+        bars = axes.bar(
+            list(speeds), list(speeds.values()), width, label=name, alpha=0.55 if i else 1
+        )
+        if i == 0:
+            axes.bar_label(bars, fmt="%.2f")
+    axes.axhline(1, color="black", linewidth=0.6)
+    axes.set_xticks(range(len(results)), list(results))
+    axes.set_ylabel("Speed over the faster of\nONNX Runtime and OpenVINO")
+    axes.spines[["top", "right"]].set_visible(False)
+    figure.legend(loc="outside upper center", ncols=len(names), frameon=False)
+    figure.savefig(file, metadata={"Date": None})
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", choices=INPUTS, action="append", help="both, if not given")
+    parser.add_argument(
+        "models", nargs="*", default=MODELS + OTHERS, metavar="MODEL[-BATCH[-SIZE]]"
+    )
+    installed = [name for name in PEERS if name in ("eager", "inductor") or find_spec(name)]
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=installed)
+    parser.add_argument("--precision", choices=["f32", "bf16"], default="f32")
     parser.add_argument("--rounds", type=int, default=20)
+    parser.add_argument("--starts", type=int, default=1, help="for the time to the first result")
     parser.add_argument("--folder", type=Path, help="keeps the exported files for the next time")
     parser.add_argument("--explain", action="store_true", help="also prints each step's time")
-    arguments = parser.parse_args()
+    parser.add_argument("--chart", type=Path, help="an SVG file to draw")
+    given = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        folder = arguments.folder or Path(temporary)
-        folder.mkdir(parents=True, exist_ok=True)
-        for name in arguments.model or INPUTS:
-            compare(name, folder, arguments.rounds, arguments.explain)
+        place = given.folder or Path(temporary)
+        place.mkdir(parents=True, exist_ok=True)
+        everything = {entry: compare(entry, place, given) for entry in given.models}
+    if given.chart:
+        draw(everything, given.chart)

@@ -1,104 +1,151 @@
 """Times runtimes against each other: each in its own process, taking turns."""
 
+import json
 import multiprocessing
 import os
+import re
 import signal
 import statistics
+import subprocess
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+THREADS = 2
+SECONDS_PER_TURN = 0.15
+
 Run = Callable[[], NDArray[Any]]
-RUNS_PER_TURN = 5
+#: Imports a runtime and makes its inputs, and gives the function that sets it up. What that one
+#: gives is then timed.
+Entrant = Callable[[], Callable[[], Run]]
 
 
-def _serve(prepare: Callable[[], Run], pipe: Connection) -> None:
+@dataclass
+class Record:
+    """One entrant's figures, in seconds and bytes."""
+
+    turns: list[float] = field(default_factory=list)
+    first_results: list[float] = field(default_factory=list)
+    peak_memory: int = 0
+
+    @property
+    def time(self) -> float:
+        return statistics.median(self.turns)
+
+
+@dataclass
+class Results:
+    records: dict[str, Record]
+    #: The machine's f32 operations a second, for each round.
+    peaks: list[float]
+
+    def speed_over(self, ours: str, *others: str) -> tuple[float, ...]:
+        """The quartiles of the per-round ratios to whichever of the others is fastest."""
+        best = min((self.records[name] for name in others), key=lambda record: record.time)
+        ratios = np.divide(best.turns, self.records[ours].turns)
+        return tuple(np.percentile(ratios, [25, 50, 75]))
+
+    def table(self, flops: float | None = None) -> str:
+        first = next(iter(self.records))
+        lines = [
+            f"{'':28}{'ms':>9}{'of peak':>9}{'MiB':>7}{'first, s':>10}   {first}'s speed over it"
+        ]
+        for name, record in self.records.items():
+            shares = [
+                (flops or 0) / t / peak for t, peak in zip(record.turns, self.peaks, strict=True)
+            ]
+            low, middle, high = self.speed_over(first, name)
+            lines.append(
+                f"{name:28}{1e3 * record.time:9.2f}"
+                + (f"{statistics.median(shares):9.0%}" if flops else " " * 9)
+                + f"{record.peak_memory / 2**20:7.0f}{statistics.median(record.first_results):10.2f}"
+                + (f"   {middle:.2f} ({low:.2f} to {high:.2f})" if name != first else "")
+            )
+        return "\n".join([*lines, f"peak: {statistics.median(self.peaks) / 1e9:.0f} GFLOP/s"])
+
+
+def _timed(run: Run) -> float:
+    start = time.perf_counter()
+    run()
+    return time.perf_counter() - start
+
+
+def _serve(entrant: Entrant, pipe: Connection) -> None:
+    prepare = entrant()
+    start = time.perf_counter()
     run = prepare()
-    pipe.send(run())
+    output = np.array(run())
+    pipe.send((output, time.perf_counter() - start))
     while pipe.recv():
-        run()  # The other runtime has had the caches.
-        times = []
-        for _ in range(RUNS_PER_TURN):
-            start = time.perf_counter()
-            run()
-            times.append(time.perf_counter() - start)
+        run()  # The other runtimes have had the caches.
+        times = [_timed(run)]
+        while sum(times) < SECONDS_PER_TURN:
+            times.append(_timed(run))
         pipe.send(statistics.median(times))
 
 
 class _Runner:
     """Is stopped between its turns, so that its spinning threads take nothing from the others."""
 
-    def __init__(self, prepare: Callable[[], Run]) -> None:
+    def __init__(self, entrant: Entrant, record: Record) -> None:
         spawn = multiprocessing.get_context("spawn")
+        self.record = record
         self.pipe, other_end = spawn.Pipe()
-        self.process = spawn.Process(target=_serve, args=(prepare, other_end))
+        self.process = spawn.Process(target=_serve, args=(entrant, other_end))
         self.process.start()
         other_end.close()
-        self.output: NDArray[Any] = self.pipe.recv()
+        self.output, seconds = self.pipe.recv()
+        record.first_results.append(seconds)
         self._signal(signal.SIGSTOP)
 
     def _signal(self, number: int) -> None:
         assert self.process.pid is not None
         os.kill(self.process.pid, number)
 
-    def turn(self) -> float:
+    def turn(self) -> None:
         self._signal(signal.SIGCONT)
         self.pipe.send(True)
-        seconds: float = self.pipe.recv()
+        self.record.turns.append(self.pipe.recv())
         self._signal(signal.SIGSTOP)
-        return seconds
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        self.record.peak_memory = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
 
 
-def _time_first_result(prepare: Callable[[], Run]) -> float:
-    start = time.perf_counter()
-    run = prepare()
-    run()
-    return time.perf_counter() - start
+def _peak() -> float:
+    flags = [f"--benchmark_filter=^peak/.*threads:{THREADS}", "--benchmark_min_time=0.05s"]
+    command = ["opweave_benchmarks", *flags, "--benchmark_format=json"]
+    (entry,) = json.loads(subprocess.check_output(command))["benchmarks"]
+    return 1e9 * float(entry["GFLOP"])
 
 
-def _report(turns: list[dict[str, float]]) -> None:
-    first, *others = turns[0]
-    for name in turns[0]:
-        print(f"{name:14} {1e3 * statistics.median(turn[name] for turn in turns):7.1f} ms")
-    for name in others:
-        low, middle, high = np.percentile(
-            [turn[first] / turn[name] for turn in turns], [25, 50, 75]
-        )
-        quartiles = f"quartiles {low:.3f} to {high:.3f}"
-        print(f"{first} / {name}: {middle:.3f} ({quartiles}, {len(turns)} rounds)")
-
-
-def race(entrants: Mapping[str, Callable[[], Run]], rounds: int) -> None:
-    """Prints each entrant's time, and the first one's time over each other's.
-
-    An entrant is a function that sets a runtime up and returns the function to time.
-    """
+def race(
+    entrants: Mapping[str, Entrant], rounds: int, starts: int = 1, tolerance: float = 1e-4
+) -> Results:
+    """Starts each entrant `starts` times, and compares its output with the first entrant's."""
+    records = {name: Record() for name in entrants}
     runners: dict[str, _Runner] = {}
     try:
-        for name, prepare in entrants.items():
-            runners[name] = _Runner(prepare)
+        for name in list(entrants) * starts:
+            if name in runners:
+                runners[name].process.kill()
+            runners[name] = _Runner(entrants[name], records[name])
         first, *others = runners
         for name in others:
-            expected = runners[name].output
-            error = np.linalg.norm(runners[first].output - expected) / np.linalg.norm(expected)
-            if not error < 1e-4:
+            ours, theirs = runners[first].output.ravel(), runners[name].output.ravel()
+            if not (error := np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)) < tolerance:
                 raise SystemExit(f"{first} and {name} differ by a relative L2 error of {error:.2g}")
-        turns = [{name: runner.turn() for name, runner in runners.items()} for _ in range(rounds)]
+        peaks = []
+        for _ in range(rounds):
+            peaks.append(_peak())
+            for runner in runners.values():
+                runner.turn()
     finally:
         for runner in runners.values():
             runner.process.kill()
-    _report(turns)
-
-
-def race_to_first_result(entrants: Mapping[str, Callable[[], Run]], rounds: int) -> None:
-    """As `race`, for the time to set up and run once, in a new process each time."""
-
-    def turn(prepare: Callable[[], Run]) -> float:
-        with multiprocessing.get_context("spawn").Pool(1) as process:
-            return process.apply(_time_first_result, (prepare,))
-
-    _report([{name: turn(prepare) for name, prepare in entrants.items()} for _ in range(rounds)])
+    return Results(records, peaks)

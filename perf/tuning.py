@@ -11,7 +11,7 @@ from collections import Counter
 import numpy as np
 
 import opweave as ow
-from resnet50_race import THREADS, Model
+from race import THREADS
 
 ROUNDS = 15
 Layer = tuple[tuple[int, ...], int, int]
@@ -19,12 +19,17 @@ Layer = tuple[tuple[int, ...], int, int]
 
 def distinct_layers() -> Counter[Layer]:
     """Each layer's weights' shape, stride and input size, with how often it occurs."""
-    model = Model()
-    sizes = {"image": 224, "pooled": 56}
-    layers: Counter[Layer] = Counter()
-    for conv in [model.stem, *model.blocks]:
-        layers[conv.weights.shape, conv.stride, sizes[conv.source]] += 1
-        sizes[conv.name] = sizes[conv.source] // conv.stride
+    layers: Counter[Layer] = Counter({((64, 3, 7, 7), 2, 224): 1})
+    channels, size = 64, 56
+    for width, blocks in ((64, 3), (128, 4), (256, 6), (512, 3)):
+        for block in range(blocks):
+            stride = 2 if block == 0 and width > 64 else 1
+            layers[(width, channels, 1, 1), 1, size] += 1
+            layers[(width, width, 3, 3), stride, size] += 1
+            if block == 0:
+                layers[(4 * width, channels, 1, 1), stride, size] += 1
+            channels, size = 4 * width, size // stride
+            layers[(channels, width, 1, 1), 1, size] += 1
     return layers
 
 

@@ -1,0 +1,61 @@
+// The machine's f32 arithmetic with nothing to load or store, which races measure in each round.
+
+#include <benchmark/benchmark.h>
+
+#include <cstdint>
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "perf/peak.cpp"
+#include <hwy/foreach_target.h>  // Must come before any other Highway header.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace opweave::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+
+/// Gives the count of operations. Twelve chains keep two pipes of any usual latency full.
+double multiply_and_add(float& seed) {
+  constexpr int kChains = 12;
+  constexpr int kSteps = 10000;
+  const hn::ScalableTag<float> floats;
+  const auto factor = hn::Set(floats, seed);
+  hn::Vec<decltype(floats)> sums[kChains];
+  for (int i = 0; i < kChains; ++i) sums[i] = hn::Set(floats, static_cast<float>(i));
+  for (int step = 0; step < kSteps; ++step) {
+    HWY_UNROLL(12)
+    for (auto& sum : sums) sum = hn::MulAdd(sum, factor, factor);
+  }
+  auto total = hn::Zero(floats);
+  HWY_UNROLL(12)
+  for (const auto& sum : sums) total += sum;
+  seed = hn::ReduceSum(floats, total);
+  return 2.0 * kChains * kSteps * static_cast<double>(hn::Lanes(floats));
+}
+
+}  // namespace
+}  // namespace opweave::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opweave {
+
+HWY_EXPORT(multiply_and_add);
+
+namespace {
+
+void peak(benchmark::State& state) {
+  double operations = 0;
+  for ([[maybe_unused]] auto iteration : state) {
+    float seed = 0.5F;
+    operations += HWY_DYNAMIC_DISPATCH(multiply_and_add)(seed);
+    benchmark::DoNotOptimize(seed);
+  }
+  state.counters["GFLOP"] = {1e-9 * operations, benchmark::Counter::kIsRate};
+}
+BENCHMARK(peak)->Name("peak/f32")->Threads(1)->Threads(2)->UseRealTime();
+
+}  // namespace
+}  // namespace opweave
+#endif
