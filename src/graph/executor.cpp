@@ -91,7 +91,8 @@ void Executor::prepare_arena(ContextState& context, const Program& program, cons
   if (arena_ && arena_.size() >= program.arena) return;
   arena_ = {};
   for (Live& live : lives_) live.replay = {};
-  arena_ = context.memory.allocate(std::max(program.arena, kStorageAlignment), stream.device());
+  arena_ =
+      context.memory.allocate_lasting(std::max(program.arena, kStorageAlignment), stream.device());
 }
 
 void Executor::run(const std::shared_ptr<const Runnable>& runnable, Device device,

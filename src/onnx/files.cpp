@@ -52,6 +52,18 @@ MappedFile::~MappedFile() {
   if (data_ != nullptr) ::munmap(data_, size_);
 }
 
+void MappedFile::set_aside(std::string_view part) const {
+  const std::size_t start =
+      reinterpret_cast<std::uintptr_t>(part.data()) - reinterpret_cast<std::uintptr_t>(data_);
+  if (start >= size_) return;
+  const std::size_t before = start % static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
+  ::madvise(static_cast<char*>(data_) + start - before, before + part.size(), MADV_DONTNEED);
+}
+
+void Folder::set_aside(std::string_view part) const {
+  for (const auto& [location, file] : files_) file.set_aside(part);
+}
+
 fs::path Folder::resolve(const std::string& location) const {
   const auto reject = [&](const auto&... why) {
     fail(ErrorCode::invalid_argument, "the external data '", location, "' ", why...);

@@ -18,6 +18,9 @@ class MappedFile {
 
   std::string_view bytes() const { return {static_cast<const char*>(data_), size_}; }
 
+  /// Lets the pages of a part leave the process's memory. Any other bytes are left alone.
+  void set_aside(std::string_view part) const;
+
  private:
   void* data_ = nullptr;
   std::size_t size_ = 0;
@@ -30,6 +33,8 @@ class Folder {
 
   /// The bytes last as long as this object.
   std::string_view read(const ExternalData& data);
+  /// As MappedFile's.
+  void set_aside(std::string_view part) const;
 
  private:
   std::filesystem::path resolve(const std::string& location) const;

@@ -56,11 +56,12 @@ Policy copying_policy() {
   return {.threads = Context::current().policy().threads, .cache_dir = ""};
 }
 
-Graph read_graph(std::string_view bytes, Folder folder) {
+Graph read_graph(std::string_view bytes, Folder folder, const MappedFile* file) {
   reject_lookalikes(bytes);
   Context copying(copying_policy());
   const Context::Scope scope(copying);
   auto [definition, initializers] = take_apart(bytes);
+  if (file != nullptr) file->set_aside(bytes);
   std::string inlined;
   Model model = read_model(definition, [&](const ExternalData& data) {
     const std::string_view found = folder.read(data);
@@ -70,8 +71,12 @@ Graph read_graph(std::string_view bytes, Folder folder) {
 
   Graph graph{.inputs = model.inputs, .outputs = model.graph.outputs};
   for (const std::string_view message : initializers) {
-    const auto [name, values] =
-        read_tensor(message, [&](const ExternalData& data) { return folder.read(data); });
+    std::string_view external;
+    const auto [name, values] = read_tensor(
+        message, [&](const ExternalData& data) { return external = folder.read(data); });
+    // Or the files and their copy would be resident together.
+    folder.set_aside(external);
+    if (file != nullptr) file->set_aside(message);
     if (!graph.weights.emplace(name, values).second)
       fail(ErrorCode::invalid_argument, "the value '", name, "' is defined twice");
   }
@@ -91,10 +96,10 @@ Graph read_graph(std::string_view bytes, Folder folder) {
   return graph;
 }
 
-Graph read_named(std::string_view name, std::string_view bytes,
-                 const std::filesystem::path& folder) {
+Graph read_named(std::string_view name, std::string_view bytes, const std::filesystem::path& folder,
+                 const MappedFile* file = nullptr) {
   try {
-    return read_graph(bytes, Folder(folder));
+    return read_graph(bytes, Folder(folder), file);
   } catch (const Error& error) {
     fail(error.code(), "cannot load ", name, ": ", error.what());
   }
@@ -120,7 +125,7 @@ Graph::Body restore(std::string_view definition) {
 Graph load(const std::filesystem::path& file) {
   const MappedFile mapped(file);
   return read_named(file.string(), mapped.bytes(),
-                    file.has_parent_path() ? file.parent_path() : ".");
+                    file.has_parent_path() ? file.parent_path() : ".", &mapped);
 }
 
 Graph parse(std::string_view bytes, const std::filesystem::path& folder) {

@@ -92,10 +92,11 @@ void Array::copy_out(void* values, DType dtype) const {
 
 Array lasting_copy(const Array& array, const Descriptor& descriptor) {
   const ContextState& context = ContextState::current();
-  const Array result = context.memory.allocate(descriptor, array.device());
+  const ByteRange extent = descriptor.extent();
+  const Array result(context.memory.allocate_lasting(extent.size(), array.device()), descriptor,
+                     -extent.begin);
   if (array.device() == Device{}) {
-    map_pages(result.storage().data(), descriptor.extent().size(),
-              static_cast<int>(context.policy.threads));
+    map_pages(result.storage().data(), extent.size(), static_cast<int>(context.policy.threads));
   }
   return copy(array, {descriptor.dtype()}, into(result));
 }

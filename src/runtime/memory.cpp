@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/driver.hpp"
+#include "core/huge_pages.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave {
@@ -28,6 +29,10 @@ Storage Memory::allocate(std::int64_t bytes, Device device) const {
 Array Memory::allocate(const Descriptor& descriptor, Device device) const {
   const ByteRange extent = descriptor.extent();
   return {allocate(extent.size(), device), descriptor, -extent.begin};
+}
+
+Storage Memory::allocate_lasting(std::int64_t bytes, Device device) const {
+  return allocator_ || device != Device{} ? allocate(bytes, device) : allocate_on_huge_pages(bytes);
 }
 
 Memory::Scratch& Memory::scratch_on(Device device) {

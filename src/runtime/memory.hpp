@@ -18,6 +18,9 @@ class Memory {
   /// A new array. Its elements and its padding are uninitialized.
   Array allocate(const Descriptor& descriptor, Device device) const;
 
+  /// For what lives long and is read often, such as weights and arenas.
+  Storage allocate_lasting(std::int64_t bytes, Device device) const;
+
   /// At least `bytes` of scratch memory, which is not handed out again until `give_back`.
   /// A kernel that itself calls an operator therefore gets other memory for that call.
   /// On a device, it is reused only within one stream and one capture, whose order keeps uses
