@@ -92,6 +92,10 @@ struct Group {
   HWY_INLINE Vector exponentiate(const float* x, float* powers) const {
     const Vector most = largest(x);
     return sum([&](auto at) {
+      if constexpr (kContiguous) {
+        fetch_ahead(x + at.offset);
+        fetch_ahead(powers + at.offset);
+      }
       const Vector power = exp(at.load(x) - most);
       at.store(power, powers);
       return power;

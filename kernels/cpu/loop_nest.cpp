@@ -1,6 +1,7 @@
 // A tile has about 4096 elements, which hides the cost of finding its corner and still gives small
 // problems several tiles to share. When an operand runs along the rows instead of the columns, a
-// tile is 32 columns wide, so that the cache lines it opens stay in L1 until they are used up.
+// tile is 64 columns wide, so that the cache lines it opens stay in L1 until they are used up, and
+// is taller, so that each of those streams is long enough to prefetch.
 
 #include "kernels/cpu/loop_nest.hpp"
 
@@ -11,7 +12,8 @@ namespace opweave::kernels {
 namespace {
 
 constexpr std::int64_t kTileElements = 4096;
-constexpr std::int64_t kTransposedColumns = 32;
+constexpr std::int64_t kTransposedColumns = 64;
+constexpr std::int64_t kTransposedElements = 32768;
 
 std::vector<Loop> simplified(std::vector<Loop> loops) {
   loops.resize(simplify(loops).size());
@@ -39,7 +41,8 @@ LoopNest::LoopNest(std::vector<Loop> loops, const Steps& offsets, const Steps& e
   if (!outer.empty()) rows = pop(outer, transposed ? crossing : outer.end() - 1);
 
   tile_columns = std::min(columns.size, transposed ? kTransposedColumns : kTileElements);
-  tile_rows = std::min(rows.size, kTileElements / tile_columns);
+  tile_rows =
+      std::min(rows.size, (transposed ? kTransposedElements : kTileElements) / tile_columns);
   tiles_across = (columns.size + tile_columns - 1) / tile_columns;
   tiles_down = (rows.size + tile_rows - 1) / tile_rows;
   tiles = tiles_across * tiles_down;

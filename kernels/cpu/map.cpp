@@ -10,6 +10,7 @@ namespace opweave::kernels {
 namespace {
 
 constexpr std::int64_t kPiece = 256;
+constexpr std::int64_t kHugeBytes = 32 << 20;
 
 }  // namespace
 
@@ -86,7 +87,8 @@ void Map::run(const Pointers& data, const Scalars& scalars) const {
                   [&](Pointers& corner, std::int64_t rows, std::int64_t columns) {
                     if (moved_size_ != 0) {
                       return move_tile(moved_size_, rows, columns, {corner[1], down[1], across[1]},
-                                       {corner[0], down[0], across[0]});
+                                       {corner[0], down[0], across[0]},
+                                       nest.elements * moved_size_ >= kHugeBytes);
                     }
                     for (std::int64_t row = 0; row < rows; ++row) {
                       run_row(corner, across, columns, scalars);

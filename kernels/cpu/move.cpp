@@ -1,5 +1,5 @@
-// A transposition moves squares of 16 bytes a side through registers. That width exists on every
-// instruction set, and memory, not the shuffles, bounds the speed.
+// A transposition moves squares of 16 bytes a side through registers, a width that exists on every
+// instruction set. Elements of 4 bytes go a cache line at a time, as far as they fill one.
 
 #include "kernels/cpu/move.hpp"
 
@@ -7,6 +7,8 @@
 
 #include <array>
 #include <cstring>
+
+#include "kernels/cpu/transpose.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace opweave::kernels {
@@ -78,8 +80,15 @@ void move_as(std::int64_t rows, std::int64_t columns, Tile from, Tile to) {
 }  // namespace
 
 void move_tile(std::int64_t element_size, std::int64_t rows, std::int64_t columns, Tile from,
-               Tile to) {
+               Tile to, bool is_huge) {
   if (from.data == to.data) return;
+  if (element_size == 4 && from.down == 4 && to.across == 4 && from.across != 4) {
+    const std::int64_t height = rows / kWordsInLine * kWordsInLine;
+    const std::int64_t width = columns / kWordsInLine * kWordsInLine;
+    transpose_words(height, width, from, to, is_huge);
+    move_as<std::uint32_t>(height, columns - width, at(from, 0, width), at(to, 0, width));
+    return move_as<std::uint32_t>(rows - height, columns, at(from, height, 0), at(to, height, 0));
+  }
   switch (element_size) {
     case 1: return move_as<std::uint8_t>(rows, columns, from, to);
     case 2: return move_as<std::uint16_t>(rows, columns, from, to);

@@ -13,7 +13,8 @@ struct Tile {
 };
 
 /// Copies elements of 1, 2, 4 or 8 bytes bit for bit. The tiles are apart or exactly the same.
+/// `is_huge` tells that they are parts of arrays that no cache holds.
 void move_tile(std::int64_t element_size, std::int64_t rows, std::int64_t columns, Tile from,
-               Tile to);
+               Tile to, bool is_huge = false);
 
 }  // namespace opweave::kernels

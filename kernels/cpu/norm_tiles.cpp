@@ -98,6 +98,7 @@ HWY_INLINE void map_tile(const Tile& tile, float* out, const Compute& compute) {
   if (tile.width == 1) {
     return for_each_vector(tile.rows, [&](std::int64_t row, auto access) {
       const auto lanes = along(tile, row, access);
+      fetch_ahead(out + row);
       lanes.store(compute(lanes), out);
     });
   }
@@ -139,6 +140,7 @@ HWY_INLINE void sum_lines(const Tile& tile, const float* pivots, const Sums& sum
     const float pivot = pivots[tile.line];
     Accumulator<backward> sum(splat(pivot));
     for_each_vector(tile.rows, [&](std::int64_t row, auto access) {
+      fetch_ahead(tile.x + row);
       sum.add(tile, along(tile, row, access), access.load_or(pivot, tile.x + row));
     });
     sums.deviations[tile.line] += sum.deviations.total();
@@ -151,6 +153,9 @@ HWY_INLINE void sum_lines(const Tile& tile, const float* pivots, const Sums& sum
     Accumulator<backward> sum(access.load(pivots + line));
     for (std::int64_t row = 0; row < tile.rows; ++row) {
       const auto lanes = across(tile, row, column, access);
+      // Going down a column defeats the processor's prefetching, so ask for the next tile.
+      __builtin_prefetch(tile.x + (tile.rows * tile.width) + lanes.element, 0, 2);
+      if (backward) __builtin_prefetch(tile.grad + (tile.rows * tile.width) + lanes.element, 0, 2);
       sum.add(tile, lanes, lanes.of_element(tile.x));
     }
     sum.deviations.add_to(sums.deviations + line, access);

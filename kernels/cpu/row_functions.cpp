@@ -46,6 +46,8 @@ HWY_FLATTEN void vector_row(void* const* rows, std::int64_t count, const Scalars
       static_cast<const float*>(rows[1 + kInput])...};
   std::int64_t i = 0;
   for (; i + kLanes <= count; i += kLanes) {
+    fetch_ahead(in[0] + i);
+    fetch_ahead(out + i);
     Whole().store(Functor::apply(scalars.data(), Whole().load(in[kInput] + i)...), out + i);
   }
   if (i < count) finish_row(vector_row<Functor, kInput...>, in.size(), rows, i, count, given);

@@ -152,8 +152,8 @@ HWY_INLINE Vector gaussian(Vector x) {
       hn::And(a, hn::BitCast(Floats(), hn::Set(hn::RebindToUnsigned<Floats>(), 0xFFFFF000)));
   const Vector square = a * a;
   const Vector error = hn::MulAdd(a - head, a + head, hn::MulSub(head, head, square));
-  const Vector rough = hn::Exp(Floats(), square * -0.5F);
-  return select(isnan(x), x, hn::MulAdd(rough, error * -0.5F, rough));
+  const Vector rough = exp(square * -0.5F);
+  return hn::MulAdd(rough, error * -0.5F, rough);
 }
 
 /// The tail is gaussian(a) / (a + 4) times a minimax polynomial in (a - 4) / (a + 4), a in [0, 15].

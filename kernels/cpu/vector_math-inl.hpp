@@ -33,9 +33,27 @@ HWY_INLINE Vector select(Mask condition, Vector yes, Vector no) {
 /// The larger value, or NaN if either is NaN.
 HWY_INLINE Vector maximum(Vector a, Vector b) { return select(hn::Or(a > b, hn::IsNaN(a)), a, b); }
 
-/// Highway's Exp gives 0 for NaN and is undefined above 104, where the result is infinite anyway.
+/// Within an ulp. Above 104 the result is infinite anyway, and below -104 zero.
 HWY_INLINE Vector exp(Vector x) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  // Scaling by a power of two is one instruction here, and these two keep a NaN in second place.
+  x = hn::Min(splat(104), hn::Max(splat(-104), x));
+  const Vector n = hn::Round(x * splat(1.442695F));
+  const Vector r = hn::MulAdd(n, splat(-1.4286068e-6F), hn::MulAdd(n, splat(-0.69314575F), x));
+  Vector sum = splat(1.0F / 5040);
+  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
+    sum = hn::MulAdd(sum, r, splat(term));
+  return hn::MulByFloorPow2(sum, n);
+#else
+  // Highway's gives 0 for NaN, and is undefined above 104.
   return select(hn::IsNaN(x), x, hn::Exp(Floats(), hn::Min(x, splat(104))));
+#endif
+}
+
+/// For loops that compute too much between their loads for the processor to run ahead by itself.
+HWY_INLINE void fetch_ahead(const float* place) {
+  constexpr std::int64_t kDistance = 1024;
+  __builtin_prefetch(place + kDistance, 0, 2);
 }
 
 /// Loads and stores of a whole vector.

@@ -156,6 +156,7 @@ void ParsedCall::set_outputs(nb::handle out, nb::handle accumulate, bool saved) 
       fail(ErrorCode::invalid_argument, op_.name, ": out is a number, expected an array");
     if (!destination.is_none()) outputs_[i].destination = operand("out", destination);
     const nb::object flag = item("accumulate", accumulate, i);
+    if (flag.is_none()) continue;
     if (nb::hasattr(flag, "__len__")) {
       fail(ErrorCode::invalid_argument, op_.name, ": accumulate is ", class_of(flag),
            ", expected a bool");
