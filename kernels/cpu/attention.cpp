@@ -62,7 +62,8 @@ class Forward {
 
  private:
   void multiply_keys() {
-    if (pair_.rows() <= kFewRows) {
+    // The backward pass makes the scores again, and needs the very bits that were summed here.
+    if (pair_.rows() <= kFewRows && !pair_.has(kLogSumExp)) {
       multiply_by_rows(tiles_.query, pair_.view_keys(kKey, a_.head_size, tiles_.key_or_value),
                        tiles_.scores, pair_.rows(), a_.head_size, pair_.visible());
     } else {
