@@ -29,6 +29,8 @@ struct OpaqueLayout {
   std::string name;      ///< For people, such as "ABcd8b8a".
   std::string identity;  ///< Equal for two layouts only if they place every element alike.
   std::int64_t bytes = 0;
+  /// It holds a transform of the elements, from which they cannot be had again.
+  bool is_transform = false;
 };
 
 /// A backend's own form of a descriptor, such as a `dnnl::memory::desc`.
@@ -81,6 +83,8 @@ class Descriptor {
   bool is_strided() const { return !is_blocked() && !is_opaque(); }
   bool is_blocked() const { return data_->block.size > 1; }
   bool is_opaque() const { return data_->opaque != nullptr; }
+  /// Null unless the layout is opaque.
+  const OpaqueLayout* opaque_layout() const { return data_->opaque.get(); }
   bool is_padded() const { return is_blocked() && shape()[block().axis] % block().size != 0; }
   /// Elements and padding fill the extent exactly once, with positive strides.
   bool is_dense() const;

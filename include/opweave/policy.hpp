@@ -54,6 +54,11 @@ struct Policy {
   /// Where an operator without operands, such as `fill`, makes its result. Every other call runs
   /// where its operands are.
   Device device = {};
+  /// Lets convolutions use Winograd's transform, which is faster and rounds a little more.
+  bool winograd = true;
+  /// The most bytes that one convolution's weights may take after that transform, which makes them
+  /// up to four times as large.
+  std::optional<std::int64_t> winograd_limit = {};
 };
 
 }  // namespace opweave

@@ -29,6 +29,26 @@ void run_on_threads(std::int64_t count, int threads, RangeFunction function, con
   }
 }
 
+Tasks::Tasks(std::int64_t count, int threads) : runs_(std::min(threads, kMostRuns)) {
+  for (int i = 0; i < runs_; ++i) {
+    const auto start_of = [&](int run) { return static_cast<std::uint64_t>(count * run / runs_); };
+    left_[i].ends.store(start_of(i) | (start_of(i + 1) << 32), std::memory_order_relaxed);
+  }
+}
+
+std::optional<std::int64_t> Tasks::next(int thread) {
+  for (int i = 0; i < runs_; ++i) {
+    std::atomic<std::uint64_t>& ends = left_[(thread + i) % runs_].ends;
+    std::uint64_t seen = ends.load(std::memory_order_relaxed);
+    while (static_cast<std::uint32_t>(seen) < seen >> 32) {
+      const std::uint64_t rest = i == 0 ? seen + 1 : seen - (std::uint64_t{1} << 32);
+      if (ends.compare_exchange_weak(seen, rest, std::memory_order_relaxed))
+        return i == 0 ? static_cast<std::uint32_t>(seen) : rest >> 32;
+    }
+  }
+  return std::nullopt;
+}
+
 int available_threads() { return omp_get_max_threads(); }
 
 ThreadCount::ThreadCount(int threads)

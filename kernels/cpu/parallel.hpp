@@ -1,7 +1,10 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
+#include <atomic>
 #include <cstdint>
+#include <optional>
 
 /// Threads come from OpenMP, so that opweave, oneDNN and the framework share one pool.
 namespace opweave::kernels {
@@ -27,6 +30,35 @@ void parallel_for(std::int64_t count, int threads, const Body& body) {
         (*static_cast<const Body*>(erased))(begin, end, thread);
       },
       &body);
+}
+
+/// The numbers below some count, for threads to share. Each thread goes through a run of its own in
+/// order, and then takes from the end of the others', so a slow core holds no one up.
+class Tasks {
+ public:
+  Tasks(std::int64_t count, int threads);
+
+  std::optional<std::int64_t> next(int thread);
+
+ private:
+  static constexpr int kMostRuns = 64;
+
+  /// The first task that is left in the low half, and the end in the high one.
+  struct alignas(64) Run {
+    std::atomic<std::uint64_t> ends;
+  };
+
+  int runs_;
+  std::array<Run, kMostRuns> left_;
+};
+
+/// Calls `body(tasks, thread)` on each of at most `threads` threads. It must not throw. There are
+/// fewer than 2^32 tasks.
+template <class Body>
+void share_tasks(std::int64_t count, int threads, const Body& body) {
+  const auto team = static_cast<int>(std::clamp<std::int64_t>(count, 1, threads));
+  Tasks tasks(count, team);
+  parallel_for(team, team, [&](std::int64_t, std::int64_t, int thread) { body(tasks, thread); });
 }
 
 /// OpenMP's thread count for the calling thread.

@@ -116,7 +116,8 @@ Forms ConstantForms::bind(const Program& program, Weights& weights, std::mutex& 
       known = {form, form->is_read_only() ? 0 : descriptor.extent().size()};
       if (known.own_bytes > 0) ++stats.weight_packs;
       const auto source = rearranged_weight(function, value);
-      if (source && known.own_bytes > kLargestKept && device == Device{} &&
+      const bool is_exact = !descriptor.is_opaque() || !descriptor.opaque_layout()->is_transform;
+      if (source && is_exact && known.own_bytes > kLargestKept && device == Device{} &&
           form->dtype() == function.spec(value).dtype) {
         std::unique_lock lock(guard);
         const std::shared_ptr<const Array> original =

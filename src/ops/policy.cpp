@@ -21,7 +21,8 @@ const Schema& policy_schema() {
       field("deterministic", &Policy::deterministic), run_time("tune", &Policy::tune),
       run_time("tune_budget", &Policy::tune_budget), run_time("cache_dir", &Policy::cache_dir),
       run_time("cache_limit", &Policy::cache_limit), run_time("verify", &Policy::verify),
-      run_time("device", &Policy::device)));
+      run_time("device", &Policy::device), field("winograd", &Policy::winograd),
+      field("winograd_limit", &Policy::winograd_limit)));
   return *schema;
 }
 

@@ -31,6 +31,13 @@ conv:
   gated: {inputs: [[1, 16, 8, 8], [16, 16, 3, 3], [16]], epilogue: [add: [1, 16, 6, 6], silu, mul: [16, 1, 1]]}
   bounded: {inputs: [{shape: [1, 8, 5, 5], special: true}, [8, 8, 1, 1], [8]], epilogue: [relu6]}
   relu_keeps_nan: {inputs: [{shape: [1, 2, 5, 5], special: true}, [4, 2, 1, 1]], epilogue: [relu]}
+  winograd_tails: {inputs: [[2, 19, 7, 9], [70, 19, 3, 3], [70]], options: {padding: [1, 2], padding_end: [0, 3]}, dtypes: [f32]}
+  winograd_blocks: {inputs: [[1, 16, 21, 18], {shape: [16, 16, 3, 3], range: [-0.2, 0.2]}], epilogue: [add: [1, 16, 19, 16], relu6, gelu], dtypes: [f32]}
+  several_passes: {inputs: [[1, 600, 2, 4], [5, 600, 2, 2], [5]], epilogue: [add: [1, 5, 1, 3], relu], dtypes: [f32]}
+  first_layer: {inputs: [[2, 3, 20, 19], [18, 3, 7, 7], [18]], options: {stride: 2, padding: 3}, dtypes: [f32]}
+  depthwise_lines: {inputs: [[2, 19, 4, 27], [19, 1, 2, 5], [19]], options: {groups: 19, padding: 2}, epilogue: [relu6], dtypes: [f32]}
+  depthwise_strided: {inputs: [[1, 20, 5, 41], [20, 1, 3, 3]], options: {groups: 20, stride: 2, padding: 1}, epilogue: [add: [1, 20, 3, 21], silu], dtypes: [f32]}
+  depthwise_seven: {inputs: [[1, 4, 23], [4, 1, 7], [4]], options: {groups: 4, padding: 3}, dtypes: [f32]}
   resnet_3x3: {inputs: [[1, 128, 28, 28], [128, 128, 3, 3], [128]], options: {padding: 1}, benchmark: true}
 
 conv_transpose:

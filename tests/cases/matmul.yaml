@@ -34,4 +34,5 @@ linear:
   gelu_tanh: {inputs: [{shape: [8, 33], special: true}, [16, 33]], epilogue: [gelu_tanh]}
   gated: {inputs: [{shape: [8, 33], special: true}, [16, 33]], epilogue: [silu, mul: [8, 16]]}
   bounded: {inputs: [{shape: [8, 33], special: true}, [16, 33]], epilogue: [relu6, hardswish, tanh]}
+  several_passes: {inputs: [[7, 4200], [3, 4200], [3]], epilogue: [add: [7, 3], relu], dtypes: [f32]}
   bert_base: {inputs: [[128, 768], [3072, 768], [3072]], benchmark: true}

@@ -3,6 +3,7 @@
 #include "backends/cpu/fill.hpp"
 #include "backends/cpu/pad.hpp"
 #include "backends/cpu/planning.hpp"
+#include "backends/cpu/weights_form.hpp"
 
 namespace opweave::cpu {
 namespace {
@@ -42,6 +43,7 @@ Plan plan_range(const Problem& problem) {
 }  // namespace
 
 void add_movement_kernels(std::vector<Kernel>& kernels) {
+  kernels.push_back(weights_form_kernel());
   kernels.push_back(highway_kernel("pad", plan_pad));
   kernels.push_back(highway_kernel("pad_backward", plan_pad_backward));
   kernels.push_back(highway_kernel("fill", plan_fill));

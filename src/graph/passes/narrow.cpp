@@ -43,6 +43,8 @@ constexpr Follower kLight[] = {{"add"},
                                {"sigmoid"},
                                {"silu"}};
 
+constexpr std::int64_t kFewChannels = 8;
+
 const Follower* find(std::span<const Follower> table, const Node& node) {
   const auto found = std::ranges::find_if(table, [&](const Follower& f) { return node.is(f.op); });
   return found == table.end() ? nullptr : &*found;
@@ -62,6 +64,8 @@ Rewriter::Rule narrow_to_bf16() {
     const auto has_twin = [&](ValueId value) { return twins.contains(value); };
     if (!std::all_of(operands.begin() + std::ssize(node.inputs), operands.end(), has_twin)) return;
     const Follower* follower = find(kHeavy, node);
+    // The cast would take longer than it saves.
+    if (node.is("conv") && r.spec(node.inputs[0]).shape[1] < kFewChannels) return;
     if (follower == nullptr) {
       static constexpr Follower kView{"view"};
       follower = node.op == nullptr ? &kView : find(kLight, node);
@@ -80,6 +84,9 @@ Rewriter::Rule narrow_to_bf16() {
       narrow.push_back(!is_data || operands[i] == kNone ? r[operands[i]]
                        : twin != twins.end()            ? twin->second
                                                         : cast(r[operands[i]], {DType::bf16}));
+      // What a product has taken narrow may go on narrow, as in a residual connection.
+      if (is_data && operands[i] != kNone && !r.is_constant(operands[i]))
+        twins[operands[i]] = narrow.back();
     }
     r.replace(result, cast(twins[result] = r.again(node, narrow), {DType::f32}));
   };

@@ -11,6 +11,7 @@
 #include "backends/cpu/maps.hpp"
 #include "backends/cpu/onednn/fused.hpp"
 #include "backends/cpu/products.hpp"
+#include "backends/cpu/winograd.hpp"
 #include "ops/convolution.hpp"
 
 namespace opweave::onednn {
@@ -29,6 +30,18 @@ std::vector<std::string> variants(const Problem& problem) {
   if (blocked_result) return {"preferred", "channels_last", "given"};
   if (x.is_channels_last()) return {"channels_last", "preferred"};
   return {"channels_last", "preferred", "given"};
+}
+
+/// "winograd4" and "winograd2" are channels-last, with the gradient of x from our own kernel.
+std::vector<std::string> backward_variants(const Problem& problem) {
+  const std::vector<std::string> direct = variants(problem);
+  if (!problem.wants(0) || direct[0] != "channels_last") return direct;
+  std::vector<std::string> all;
+  for (const int side : cpu::winograd_sides(problem)) {
+    if (side == 0) all.insert(all.end(), direct.begin(), direct.end());
+    if (side != 0) all.push_back(text("winograd", side));
+  }
+  return all;
 }
 
 /// What the three primitives are described with.
@@ -136,6 +149,7 @@ Plan plan_transposed(const Problem& problem, const std::string& variant) {
 }
 
 Plan plan_backward(const Problem& problem, const std::string& variant) {
+  const int side = variant == "winograd4" ? 4 : variant == "winograd2" ? 2 : 0;
   Geometry g(problem, variant);
   const bool transposed = g.c.transposed;
   const dnnl::primitive_attr attr = attributes(problem);
@@ -157,7 +171,11 @@ Plan plan_backward(const Problem& problem, const std::string& variant) {
   };
 
   std::optional<Primitive> for_x;
-  if (problem.wants(0)) {
+  std::function<void(const Arguments&)> winograd;
+  if (side != 0) {
+    winograd = cpu::winograd_data_gradient(problem, plan, side);
+    plan.detail = text("highway winograd", side);
+  } else if (problem.wants(0)) {
     const auto desc =
         transposed ? dnnl::primitive_desc(hint) : dnnl::primitive_desc(g.backward_data(attr));
     for_x = add_primitive(
@@ -184,7 +202,8 @@ Plan plan_backward(const Problem& problem, const std::string& variant) {
   if (sums_bias) for_bias = cpu::bias_gradient(problem, plan, grad.rank() - 2);
   require_one_rounding(problem, plan);
 
-  plan.run = [for_x, for_weights, for_bias](const Arguments& a) {
+  plan.run = [for_x, winograd, for_weights, for_bias](const Arguments& a) {
+    if (winograd) winograd(a);
     if (for_x) for_x->run({a.inputs[0], a.inputs[2], a.outputs[0]}, a.workspace, a.state);
     if (for_weights)
       for_weights->run({a.inputs[0], a.inputs[1], a.outputs[1], a.outputs[2]}, a.workspace,
@@ -200,7 +219,7 @@ void add_conv_kernels(std::vector<Kernel>& kernels) {
   cpu::add_with_halves(kernels, kernel("conv", plan_forward, variants));
   cpu::add_with_halves(kernels, kernel("conv_transpose", plan_transposed, variants));
   for (const char* op : {"conv_backward", "conv_transpose_backward"})
-    cpu::add_with_halves(kernels, kernel(op, plan_backward, variants));
+    cpu::add_with_halves(kernels, kernel(op, plan_backward, backward_variants));
 }
 
 }  // namespace opweave::onednn

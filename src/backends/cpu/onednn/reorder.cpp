@@ -78,6 +78,7 @@ Plan plan_copy(const Problem& problem, const std::string& /*variant*/) {
   const Descriptor& from = plan.inputs[0];
   const Descriptor& to = plan.outputs[0].descriptor;
   if (!from.is_opaque() && !to.is_opaque()) decline("neither layout is opaque");
+  if (to.is_opaque() && to.opaque_layout()->is_transform) decline("the layout is not oneDNN's");
   plan.takes_misaligned = true;
 
   const auto from_desc =

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "kernels/cpu/panel.hpp"
+
+/// Products in bf16. Two neighbours along the depth take the place of one float, in both operands.
+namespace opweave::kernels {
+
+/// Whether the processor's vectors multiply pairs, and it has no matrix unit that is faster.
+bool has_pair_products();
+
+/// As `multiply`, with sums in f32.
+void multiply_pairs(const PanelProduct& product);
+
+/// `result = clamp(sum + addend)`, rounded once. The addend may be the result.
+struct NarrowSink {
+  std::uint16_t* result = nullptr;
+  std::int64_t stride = 0;
+  const std::uint16_t* addend = nullptr;
+  std::int64_t addend_stride = 0;
+  float low = -Sink::kInfinity;
+  float high = Sink::kInfinity;
+};
+
+/// `sums` has rows of a panel's width, for the result from this row and column on.
+void narrow(const float* sums, std::int64_t row, std::int64_t rows, std::int64_t column,
+            std::int64_t columns, const NarrowSink& sink);
+
+}  // namespace opweave::kernels

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+
+#include "kernels/cpu/finish.hpp"
+
+/// The microkernel of every large product. Weights are packed in panels, [depth][panel width].
+namespace opweave::kernels {
+
+/// The rows of a register tile.
+inline constexpr std::int64_t kTileHeight = 6;
+
+struct PanelShape {
+  std::int64_t lanes;
+  /// The columns of a register tile: a power of two.
+  std::int64_t width;
+};
+PanelShape panel_shape();
+
+/// Some rows times one panel. The depth comes in segments, such as a convolution's taps, and
+/// element `k` of a row's segment `s` is `starts[s * rows + row][shift + offsets[k]]`.
+struct PanelProduct {
+  const float* const* starts;
+  std::int64_t rows;
+  std::int64_t segments;
+  std::int64_t shift;
+  const std::int32_t* offsets;
+  /// Of one segment. At least 1.
+  std::int64_t depth;
+  const float* panel;
+  /// At most the panel's width.
+  std::int64_t columns;
+  Sink sink;
+  /// The weights that the thread needs next, which are fetched on the way.
+  const float* upcoming;
+  std::int64_t upcoming_size;
+};
+
+void multiply(const PanelProduct& product);
+
+}  // namespace opweave::kernels

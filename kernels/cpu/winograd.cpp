@@ -1,0 +1,272 @@
+// A task is a block of tiles times one panel of filters. The thread transforms the block, unless it
+// has it from its last task, multiplies it by the panel at each point, and transforms the sums back
+// through the sink. All that stays in its own cache, and no thread waits for another. Blocks are
+// small where the weights fit in L2 beside them, and otherwise as large as it takes to hide the
+// weights' way from memory.
+
+#include "kernels/cpu/winograd.hpp"
+
+#include <algorithm>
+#include <numeric>
+#include <utility>
+
+#include "kernels/cpu/panel.hpp"
+#include "kernels/cpu/parallel.hpp"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/winograd.cpp"
+#include <hwy/foreach_target.h>  // Must come before any other Highway header.
+
+#include "kernels/cpu/finish-inl.hpp"
+#include "kernels/cpu/winograd_points-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace opweave::kernels::HWY_NAMESPACE {
+namespace {
+
+template <int kSide>
+HWY_FLATTEN void transform_weights(const WinogradWeights& w, const float* from, float* to,
+                                   std::int64_t begin, std::int64_t end) {
+  constexpr int kSpan = kSide + 2;
+  const std::int64_t width = panel_shape().width;
+  for (std::int64_t task = begin; task < end; ++task) {
+    const std::int64_t panel = task / w.channels;
+    const std::int64_t channel = task % w.channels;
+    for (std::int64_t lane = 0; lane < width; lane += kLanes) {
+      const std::int64_t first = (panel * width) + lane;
+      float taps[3][3][kLanes] = {};
+      for (std::int64_t f = 0; f < std::min(kLanes, w.filters - first); ++f) {
+        const float* const filter = from + ((first + f) * w.strides[0]) + (channel * w.strides[1]);
+        for (int i = 0; i < 3; ++i) {
+          for (int j = 0; j < 3; ++j)
+            taps[i][j][f] = filter[(i * w.strides[2]) + (j * w.strides[3])];
+        }
+      }
+      float* const place = to + (((panel * kSpan * kSpan * w.channels) + channel) * width) + lane;
+      transform_square<3, kSpan>(
+          Points<kSide>::of_filter, [&](int i, int j) { return Whole().load(taps[i][j]); },
+          [&](int i, int j, Vector v) {
+            Whole().store(v, place + (((i * kSpan) + j) * w.channels * width));
+          });
+    }
+  }
+}
+
+template <int kSide>
+class Worker {
+ public:
+  Worker(const Winograd& w, const float* images, const float* weights, const Finish& finish,
+         std::byte* memory)
+      : w_(w),
+        images_(images),
+        weights_(weights),
+        finish_(finish),
+        width_(panel_shape().width),
+        panels_((w.filters + width_ - 1) / width_),
+        data_stride_(w.point_stride(w.row_stride)),
+        sums_stride_(w.point_stride(width_)),
+        data_(reinterpret_cast<float*>(memory)),
+        sums_(data_ + (kPoints * data_stride_)),
+        starts_(reinterpret_cast<const float**>(sums_ + (kPoints * sums_stride_))) {
+    for (std::int64_t t = 0; t < w.most_in_block; ++t) starts_[t] = data_ + (t * w.row_stride);
+  }
+
+  void run(std::int64_t task) {
+    const std::int64_t block = task / panels_;
+    const std::int64_t first = w_.tiles * block / w_.blocks;
+    const std::int64_t count = (w_.tiles * (block + 1) / w_.blocks) - first;
+    for (std::int64_t t = 0; block != block_ && t < count; ++t) take_tile(corner_of(first + t), t);
+    block_ = block;
+    const std::int64_t column = task % panels_ * width_;
+    const std::int64_t columns = std::min(width_, w_.filters - column);
+    multiply_points(count, task % panels_, columns);
+    for (std::int64_t t = 0; t < count; ++t) give_tile(corner_of(first + t), t, column, columns);
+  }
+
+ private:
+  static constexpr int kSpan = kSide + 2;
+  static constexpr int kPoints = kSpan * kSpan;
+
+  struct Corner {
+    std::int64_t image, y, x;
+  };
+
+  Corner corner_of(std::int64_t tile) const {
+    const std::int64_t line = tile / w_.tiles_across;
+    return {line / w_.tiles_down, line % w_.tiles_down * kSide, tile % w_.tiles_across * kSide};
+  }
+
+  HWY_NOINLINE HWY_FLATTEN void take_tile(Corner corner, std::int64_t t) const {
+    const auto& [images, image_stride, down, across] = w_.window;
+    const float* pixels[kSpan][kSpan];
+    for (int i = 0; i < kSpan; ++i) {
+      const std::int64_t y = down.source(corner.y, i);
+      for (int j = 0; j < kSpan; ++j) {
+        const std::int64_t x = across.source(corner.x, j);
+        pixels[i][j] =
+            down.holds(y) && across.holds(x)
+                ? images_ + (corner.image * image_stride) + (y * down.stride) + (x * across.stride)
+                : w_.zeros.data();
+      }
+    }
+    float* const row = data_ + (t * w_.row_stride);
+    const std::int64_t stride = data_stride_;
+    for_each_vector(w_.channels, [&](std::int64_t c, auto access) {
+      float* place = row + c;
+      transform_square<kSpan, kSpan>(
+          Points<kSide>::of_data, [&](int i, int j) { return access.load(pixels[i][j] + c); },
+          [&](int, int, Vector v) { Whole().store(v, std::exchange(place, place + stride)); });
+    });
+  }
+
+  void multiply_points(std::int64_t rows, std::int64_t panel, std::int64_t columns) const {
+    const std::int64_t size = w_.channels * width_;
+    for (std::int64_t point = 0; point < kPoints; ++point) {
+      const std::int64_t index = (panel * kPoints) + point;
+      multiply({.starts = starts_,
+                .rows = rows,
+                .segments = 1,
+                .shift = point * data_stride_,
+                .offsets = w_.offsets.data(),
+                .depth = w_.channels,
+                .panel = weights_ + (index * size),
+                .columns = (columns + kLanes - 1) / kLanes * kLanes,
+                .sink = {sums_ + (point * sums_stride_), width_},
+                .upcoming = weights_ + ((index + 1) % (panels_ * kPoints) * size),
+                .upcoming_size = size});
+    }
+  }
+
+  HWY_NOINLINE HWY_FLATTEN void give_tile(Corner corner, std::int64_t t, std::int64_t column,
+                                          std::int64_t columns) const {
+    const std::int64_t line = w_.window.across.output;
+    const std::int64_t height = std::min<std::int64_t>(kSide, w_.window.down.output - corner.y);
+    const std::int64_t length = std::min<std::int64_t>(kSide, line - corner.x);
+    const std::int64_t row =
+        (((corner.image * w_.window.down.output) + corner.y) * line) + corner.x;
+    const Sink sink = finish_.sink.at(row, column);
+    const float* const sums = sums_ + (t * width_);
+    const std::int64_t stride = sums_stride_;
+    for_each_vector(columns, [&](std::int64_t c, auto access) {
+      const Vector bias = sink.bias != nullptr ? access.load(sink.bias + c) : splat(0);
+      transform_square<kSpan, kSide>(
+          Points<kSide>::to_result,
+          [&](int i, int j) { return Whole().load(sums + (((i * kSpan) + j) * stride) + c); },
+          [&](int i, int j, Vector v) {
+            if (i < height && j < length) sink_vector(sink, v + bias, (i * line) + j, c, access);
+          });
+    });
+    for (std::int64_t i = 0; i < height; ++i)
+      finish_.apply(row + (i * line), length, column, columns);
+  }
+
+  const Winograd& w_;
+  const float* images_;
+  const float* weights_;
+  const Finish& finish_;
+  std::int64_t width_;
+  std::int64_t panels_;
+  std::int64_t data_stride_;
+  std::int64_t sums_stride_;
+  /// [point][tile][channel] and [point][tile][filter of the panel].
+  float* data_;
+  float* sums_;
+  const float** starts_;
+  std::int64_t block_ = -1;
+};
+
+void work_on_weights(const WinogradWeights& w, const float* from, float* to, std::int64_t begin,
+                     std::int64_t end) {
+  (w.side == 4 ? transform_weights<4> : transform_weights<2>)(w, from, to, begin, end);
+}
+
+void work_on_tiles(const Winograd& w, const float* images, const float* weights,
+                   const Finish& finish, std::byte* memory, Tasks& tasks, int thread) {
+  const auto work = [&](auto worker) {
+    while (const auto task = tasks.next(thread)) worker.run(*task);
+  };
+  if (w.side == 4) return work(Worker<4>(w, images, weights, finish, memory));
+  work(Worker<2>(w, images, weights, finish, memory));
+}
+
+}  // namespace
+}  // namespace opweave::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opweave::kernels {
+namespace {
+
+constexpr std::int64_t kFloatsInLine = 16;
+/// Floats of weights that stay in L2 beside a small block.
+constexpr std::int64_t kResident = 160 << 10;
+
+std::int64_t pieces(std::int64_t whole, std::int64_t most) { return (whole + most - 1) / most; }
+std::int64_t points_of(std::int64_t side) { return (side + 2) * (side + 2); }
+
+}  // namespace
+
+HWY_EXPORT(work_on_weights);
+HWY_EXPORT(work_on_tiles);
+
+std::int64_t WinogradWeights::size() const {
+  const std::int64_t width = panel_shape().width;
+  return pieces(filters, width) * width * points_of(side) * channels;
+}
+
+void WinogradWeights::transform(const float* from, float* to, int threads) const {
+  parallel_for(pieces(filters, panel_shape().width) * channels, threads_for(size(), threads),
+               [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
+                 HWY_DYNAMIC_DISPATCH(work_on_weights)(*this, from, to, begin, end);
+               });
+}
+
+Winograd::Winograd(const Sliding& window, const WinogradWeights& weights, int threads)
+    : window(window),
+      side(weights.side),
+      filters(weights.filters),
+      channels(weights.channels),
+      row_stride(pieces(channels, kFloatsInLine) * kFloatsInLine),
+      tiles_down(pieces(window.down.output, side)),
+      tiles_across(pieces(window.across.output, side)),
+      tiles(window.images * tiles_down * tiles_across),
+      threads(threads_for(tiles * weights.size() / 16, threads)),
+      offsets(channels),
+      zeros(channels) {
+  std::iota(offsets.begin(), offsets.end(), 0);
+  const std::int64_t panels = pieces(filters, panel_shape().width);
+  const std::int64_t most = kTileHeight * (weights.size() <= kResident       ? 2
+                                           : weights.size() <= 8 * kResident ? 5
+                                                                             : 11);
+  blocks = pieces(tiles, most);
+  if (blocks > 1 || panels < this->threads)
+    blocks = std::min(pieces(blocks, this->threads) * this->threads, tiles);
+  most_in_block = pieces(tiles, blocks);
+}
+
+// An odd number of cache lines, so that a tile's points fall into different sets.
+std::int64_t Winograd::point_stride(std::int64_t row) const {
+  return (pieces(most_in_block * row, kFloatsInLine) | 1) * kFloatsInLine;
+}
+
+std::int64_t Winograd::bytes_for_each_thread() const {
+  const std::int64_t floats =
+      points_of(side) * (point_stride(row_stride) + point_stride(panel_shape().width));
+  return (floats * std::int64_t{sizeof(float)}) +
+         (pieces(most_in_block, 8) * 8 * std::int64_t{sizeof(float*)});
+}
+
+std::int64_t Winograd::workspace() const { return bytes_for_each_thread() * threads; }
+
+void Winograd::run(const float* images, const float* weights, const Finish& finish,
+                   void* workspace) const {
+  share_tasks(
+      blocks * pieces(filters, panel_shape().width), threads, [&](Tasks& tasks, int thread) {
+        std::byte* const memory =
+            static_cast<std::byte*>(workspace) + (thread * bytes_for_each_thread());
+        HWY_DYNAMIC_DISPATCH(work_on_tiles)(*this, images, weights, finish, memory, tasks, thread);
+      });
+}
+
+}  // namespace opweave::kernels
+#endif

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <vector>
+
+#include "kernels/cpu/finish.hpp"
+#include "kernels/cpu/sliding.hpp"
+
+/// 3x3 convolution by Winograd's F(2x2, 3x3) or F(4x4, 3x3). `side` is the 2 or the 4.
+namespace opweave::kernels {
+
+/// Weights [filters, channels, 3, 3], to be made into [panel][point][channel][panel width].
+struct WinogradWeights {
+  /// In floats, after the transform.
+  std::int64_t size() const;
+  void transform(const float* from, float* to, int threads) const;
+
+  int side;
+  std::int64_t filters;
+  std::int64_t channels;
+  /// In elements.
+  std::array<std::int64_t, 4> strides = {};
+};
+
+/// Of images whose channels are adjacent, with a step and a dilation of 1.
+struct Winograd {
+  Winograd(const Sliding& window, const WinogradWeights& weights, int threads);
+
+  std::int64_t workspace() const;
+  void run(const float* images, const float* weights, const Finish& finish, void* workspace) const;
+
+  /// In floats: between the points of a block's transformed tiles, and between those of its sums.
+  std::int64_t point_stride(std::int64_t row) const;
+  std::int64_t bytes_for_each_thread() const;
+
+  Sliding window;
+  int side;
+  std::int64_t filters;
+  std::int64_t channels;
+  /// `channels` in whole cache lines.
+  std::int64_t row_stride;
+  std::int64_t tiles_down;
+  std::int64_t tiles_across;
+  std::int64_t tiles;
+  std::int64_t blocks;
+  std::int64_t most_in_block;
+  int threads;
+  std::vector<std::int32_t> offsets;
+  std::vector<float> zeros;
+};
+
+}  // namespace opweave::kernels
