@@ -55,10 +55,10 @@ class IndexedTransfer::Share {
   void run() const {
     if (transfer_.transfer_ == Transfer::add) return add();
     switch (size_of(transfer_.element_)) {
-      case 1: return move<std::uint8_t>();
-      case 2: return move<std::uint16_t>();
-      case 4: return move<std::uint32_t>();
-      default: return move<std::uint64_t>();
+      case 1: return move<1>();
+      case 2: return move<2>();
+      case 4: return move<4>();
+      default: return move<8>();
     }
   }
 
@@ -143,8 +143,10 @@ class IndexedTransfer::Share {
     });
   }
 
-  template <class T>
+  template <int kSize>
   void move() const {
+    // At any address.
+    using T = std::array<std::byte, kSize>;
     if (transfer_.transfer_ == Transfer::gather) {
       for_each_pair<T>([](T element, T& item) { item = element; });
     } else {

@@ -96,6 +96,22 @@ def test_misaligned_memory_is_read_and_written():
     assert ow.from_dlpack(tensor).numpy().tolist() == [2, 2, 2, 2]
 
 
+@pytest.mark.parametrize("rows", [1, 40])
+def test_misaligned_weights_are_read_where_they_lie(rows):
+    def shifted(tensor):
+        place = torch.frombuffer(bytearray(tensor.nbytes + 1), dtype=tensor.dtype, offset=1)
+        return place.view(tensor.shape).copy_(tensor)
+
+    x, weights, bias = (torch.randint(-3, 4, s).float() for s in ((rows, 200), (200, 200), (200,)))
+    with ow.Context(strict=True):
+        picked = ow.embedding(shifted(weights), torch.arange(rows))
+        for order in (shifted(weights), shifted(weights).T):
+            assert torch.equal(
+                torch.from_dlpack(ow.linear(x, order, shifted(bias))), x @ order.T + bias
+            )
+    assert torch.equal(torch.from_dlpack(picked), weights[:rows])
+
+
 @pytest.mark.parametrize(
     ("source", "message"),
     [

@@ -2,6 +2,7 @@
 
 #include "backends/cpu/fill.hpp"
 #include "backends/cpu/indexer.hpp"
+#include "backends/cpu/planning.hpp"
 
 namespace opweave::cpu {
 namespace {
@@ -34,6 +35,7 @@ Step copy_step(const Problem& problem, Plan& plan) {
 Plan plan_read(const Problem& problem) {
   Plan plan(problem);
   plan.run = gather_step(problem, plan, selection_of(problem), 0);
+  plan.takes_misaligned = is_aligned_but_for(problem, {0});
   return plan;
 }
 

@@ -53,6 +53,18 @@ Kernel highway_kernel(const std::string& op, Planner planner) {
           }};
 }
 
+bool is_aligned_but_for(const Problem& problem, std::initializer_list<int> inputs) {
+  for (int i = 0; i < std::ssize(problem.inputs); ++i) {
+    if (problem.has(i) && problem.inputs[i].alignment < size_of(problem.input(i).dtype()) &&
+        std::ranges::count(inputs, i) == 0) {
+      return false;
+    }
+  }
+  return std::ranges::all_of(problem.outputs, [](const Problem::Result& output) {
+    return !output.destination || output.alignment >= size_of(output.destination.dtype());
+  });
+}
+
 void add_with_halves(std::vector<Kernel>& kernels, const Kernel& kernel) {
   kernels.push_back(kernel);
   if (find_operator(kernel.op).takes_epilogue) {

@@ -57,7 +57,7 @@ Plan plan_forward(const Problem& problem, const std::string& variant) {
   bias_shape.back() = shapes.y.back();
   const Desc bias = has_bias ? to_desc({problem.input(2).dtype(), bias_shape}) : Desc();
 
-  return plan_fused(
+  Plan fused = plan_fused(
       problem,
       {.describe = describe_gemm(to_desc(left),
                                  packed ? any_layout(right.dtype(), right.shape()) : to_desc(right),
@@ -75,6 +75,11 @@ Plan plan_forward(const Problem& problem, const std::string& variant) {
        .channel_axis_from_back = b.rank() == 1 ? -1 : 0,
        // oneDNN reads outside an operand if the batch axes of the result are out of order.
        .reads_operands = result.is_row_major()});
+  // These kernels read the weights and the bias only with unaligned loads.
+  fused.takes_misaligned = fused.detail.starts_with("brg_matmul:avx") &&
+                           !problem.inputs[1].frozen &&
+                           cpu::is_aligned_but_for(problem, {1, has_bias ? 2 : 1});
+  return fused;
 }
 
 /// The gradient of one factor: a product of two inputs. If the factor was broadcast, the products
