@@ -149,7 +149,7 @@ TEST(RealRecovery, AnAllocationMayFailAtAnyPoint) {
         plan_cache::clear();
         packed_weights::clear();
         const Array total = full({1, 32, 10, 10}, 5);
-        const Policy policy{.tune = tune, .tune_budget = 0};
+        const Policy policy{.tune = tune, .tune_budget = 0, .winograd = false};
         asked = 0;
         float expected = 5;
         try {

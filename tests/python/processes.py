@@ -11,7 +11,7 @@ import opweave as ow
 
 PROGRAM = Path(ow._native.__file__).parents[2] / "bin" / "opweave"
 
-# Convolutions of ones over the given widths, each checked; prints the counters.
+# Convolutions of ones over the given widths, each checked exactly; prints the counters.
 CONVOLVE = """
 import json
 import numpy as np
@@ -19,7 +19,7 @@ import opweave as ow
 
 def convolve(widths, **policy):
     weights = ow.freeze(np.ones((32, 32, 3, 3), np.float32))
-    with ow.Context(threads=1, tune_budget=0.002, **policy):
+    with ow.Context(threads=1, tune_budget=0.002, winograd=False, **policy):
         for width in widths:
             y = ow.conv(np.ones((1, 32, 12, 12 + width), np.float32), weights)
             assert (y.numpy() == 288).all()

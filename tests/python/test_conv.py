@@ -30,12 +30,13 @@ def test_halves_are_rounded_once(op, family, dtype, accumulate):
 
 
 @pytest.mark.parametrize("op", [ow.conv, ow.conv_transpose])
-def test_only_small_problems_skip_onednn(op):
+def test_only_small_problems_skip_packing(op):
     weights = integers(8, 8, 3, 3)
     with ow.Context(strict=True):
         op(integers(1, 8, 4, 4), weights)
-    assert ow.explain(op, integers(1, 8, 4, 4), weights).kernel.startswith("highway.")
-    assert ow.explain(op, integers(1, 8, 32, 32), weights).kernel.startswith("onednn.")
+    small = f"highway.{op.__name__}"
+    assert ow.explain(op, integers(1, 8, 4, 4), weights).kernel == small
+    assert ow.explain(op, integers(1, 8, 32, 32), weights).conversions["weights"] == "reordered"
 
 
 @pytest.mark.parametrize(

@@ -114,6 +114,9 @@ def test_bf16_runs_the_heavy_steps_in_bf16_and_gives_nearly_the_f32_answer(expor
     assert output.dtype == "f32"
     assert error_of(output, by_torch(model, inputs)) < 3e-2
     heavy = [s for s in engine.explain(inputs).steps if s.operation.split("+")[0] in HEAVY]
+    if "image" in inputs:
+        # Three channels are not worth a cast.
+        assert heavy.pop(0).dtype == "f32"
     assert heavy
     # Kernels named "in_f32" and "to_f32" take a call in bf16, and their result is converted.
     assert not [s for s in heavy if s.dtype != "bf16" and "_f32" not in s.kernel]

@@ -188,7 +188,9 @@ def test_tune_shows_progress_and_reports_bad_lines_by_number(tmp_path):
 def test_calls_are_logged_and_traced(tmp_path):
     trace = tmp_path / "trace.json"
     _, log = run("convolve(range(2))", OPWEAVE_LOG=1, OPWEAVE_TRACE=trace)
-    assert len(re.findall(r"^opweave: onednn.conv/\w+ direct [\d.]+ us conv\(x: ", log, re.M)) == 2
+    assert (
+        len(re.findall(r"^opweave: highway.packed/\w+ direct [\d.]+ us conv\(x: ", log, re.M)) == 2
+    )
     events = [event for event in json.loads(trace.read_text()) if event["name"] == "conv"]
     assert [(event["ph"], event["args"]["action"]) for event in events] == [("X", "direct")] * 2
 

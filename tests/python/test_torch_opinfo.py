@@ -54,7 +54,6 @@ DECLINED = {
     "aten.embedding_renorm.default: opweave has no such operator": "embedding",
 }
 
-ATTENTION = "nn.functional.scaled_dot_product_attention"
 REACHED = set()
 
 
@@ -73,11 +72,6 @@ def some(samples, count):
     return random.Random(0).sample(samples, min(count, len(samples)))
 
 
-def milder(x):
-    """Attention's gradients at the samples' own size have a test to themselves."""
-    return (x.detach() / 4).requires_grad_() if x.requires_grad else x
-
-
 def samples_of(name, variant):
     torch.manual_seed(0)
     if name in OWN:
@@ -86,8 +80,6 @@ def samples_of(name, variant):
     samples = from_opinfo(info, dtype)
     if not LARGE or variant == "symbolic":
         samples = some(samples, SHARES[variant] * (10 if LARGE else 1))
-    if name == ATTENTION and dtype == torch.float32:
-        samples = [each.map(change) for each in samples for change in (torch.Tensor.detach, milder)]
     if variant == "noncontiguous":
         # Eager has no gradient for this one unless its input is contiguous.
         if name == "as_strided_scatter":
@@ -118,14 +110,6 @@ CASES = [(name, "float32") for name in OWN] + [
 @pytest.mark.parametrize(("name", "variant"), CASES)
 def test_samples_agree_with_eager(name, variant):
     run(name, variant)
-
-
-@pytest.mark.xfail(
-    raises=AssertionError,
-    reason="with few queries, the kernel sums each score in one order forward and another backward",
-)
-def test_attentions_gradients_are_as_accurate_as_eagers_where_scores_are_large():
-    check(from_opinfo(OPINFOS[ATTENTION], torch.float32))
 
 
 SIZED = {

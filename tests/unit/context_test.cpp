@@ -56,9 +56,9 @@ TEST(Context, ACallOverTheScratchLimitFailsBeforeItWrites) {
 
 TEST(Strict, ForbidsEachHiddenCopyAndSaysWhy) {
   const Array a = iota({2, 2});
-  const Array nchw = iota({1, 4, 3, 3});
+  const Array nchw = iota({1, 8, 3, 3});
   const Array nhwc = nchw.to_layout("nhwc");
-  const Array weights = iota({4, 4, 3, 3});
+  const Array weights = iota({8, 8, 3, 3});
   const Array frozen = freeze(weights);
   const Array wide = a.astype(DType::f64);
   const FreshContext context({.strict = true, .deny = {"highway.conv"}});
