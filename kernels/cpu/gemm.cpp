@@ -21,6 +21,8 @@ constexpr std::int64_t kNear = 6 << 10;
 constexpr std::int64_t kLeastRows = 96;
 /// Floats of a panel that one pass over the rows uses.
 constexpr std::int64_t kLongestPass = 64 << 10;
+/// Pointers for a block, which has one for each row and tap.
+constexpr std::int64_t kMostStarts = 16 << 10;
 
 std::int64_t pieces(std::int64_t whole, std::int64_t most) { return (whole + most - 1) / most; }
 
@@ -43,12 +45,15 @@ Gemm::Gemm(const Sliding& window, std::vector<std::int32_t> offsets, std::int64_
     blocks_ = pieces(rows, tiles * kTileHeight);
     panels_in_task_ = panels_;
   } else {
-    const std::int64_t read =
-        std::min(depth(), std::ssize(offsets_) * window.down.step * window.across.step);
+    const std::int64_t read = std::ssize(offsets_) * std::min(window.down.step, window.down.taps) *
+                              std::min(window.across.step, window.across.taps);
     blocks_ =
         std::max<std::int64_t>(std::min(pieces(rows * read, kResident), rows / kLeastRows), 1);
     panels_in_task_ = 1;
   }
+  const std::int64_t most_tiles =
+      std::max<std::int64_t>(kMostStarts / (kTileHeight * window.taps()), 1);
+  blocks_ = std::max(blocks_, pieces(rows, most_tiles * kTileHeight));
   // By panels, the busiest thread would have this many columns.
   const std::int64_t longest = std::min(pieces(panels_, threads_) * width_, columns);
   const bool is_uneven = 10 * longest * threads_ > 11 * columns;

@@ -9,8 +9,12 @@ namespace opweave::kernels {
 /// Caps on the instruction set, from the lowest.
 enum class IsaCap : std::uint8_t { baseline, avx2, none };
 
-/// Call this before any kernel is chosen.
+/// Call this before any kernel is chosen. Only the first call counts, since plans and packed
+/// weights depend on the vectors' width.
 void cap_isa(IsaCap cap);
+
+/// Such as AMX, which oneDNN uses and our kernels do not.
+bool has_matrix_unit();
 
 /// The instruction set that our kernels use, in Highway's spelling.
 std::string_view isa_name();

@@ -57,10 +57,18 @@ Tolerance tolerance_for(const Problem& problem, int output) {
           dtype};
 }
 
+Tolerance for_mixed_neighbours(Tolerance tolerance, std::span<const double> sums) {
+  for (const double sum : sums) {
+    if (std::isfinite(sum)) tolerance.least_scale = std::max(tolerance.least_scale, std::abs(sum));
+    tolerance.allows_more_nan = tolerance.allows_more_nan || !std::isfinite(sum);
+  }
+  return tolerance;
+}
+
 std::optional<std::string> disagreement(std::span<const double> actual,
                                         std::span<const double> expected, Tolerance tolerance,
                                         std::span<const double> before) {
-  double scale = 1;
+  double scale = tolerance.least_scale;
   for (const double value : expected) {
     if (std::isfinite(value)) scale = std::max(scale, std::abs(value));
   }
@@ -72,7 +80,7 @@ std::optional<std::string> disagreement(std::span<const double> actual,
     const bool agrees = std::isfinite(wanted) ? std::abs(actual[i] - wanted) <= allowed
                         : std::isnan(wanted)  ? std::isnan(actual[i])
                                               : actual[i] == wanted;
-    if (!agrees) {
+    if (!agrees && !(tolerance.allows_more_nan && std::isnan(actual[i]))) {
       return text("element ", i, " is ", actual[i], ", expected ", wanted,
                   std::isfinite(wanted) ? text(" within ", allowed) : "");
     }

@@ -18,9 +18,13 @@ struct Tolerance {
   /// The error of the arithmetic, which grows with the root of the reduction's length.
   double arithmetic = 0;
   DType dtype = DType::f64;
+  double least_scale = 1;
+  bool allows_more_nan = false;
 };
 
 Tolerance tolerance_for(const Problem& problem, int output);
+/// For a plan that mixes neighbours, given its exact results before any epilogue.
+Tolerance for_mixed_neighbours(Tolerance tolerance, std::span<const double> sums);
 
 /// The first disagreement in words, if there is one. `actual` is expected to be `expected` plus
 /// `before`, which is empty unless the output accumulated.

@@ -20,6 +20,8 @@ class Verification {
   std::optional<std::vector<std::vector<double>>> expected_;
   /// What each accumulating destination held.
   std::vector<std::vector<double>> before_;
+  /// The first result before its epilogue, if the plan mixes neighbours.
+  std::vector<double> sums_;
 };
 
 }  // namespace opweave

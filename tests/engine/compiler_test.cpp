@@ -156,6 +156,20 @@ TEST(Compiler, InBf16AnAddedMaskKeepsItsBits) {
       noise({3, 12}, 0), {.precision = Precision::bf16});
 }
 
+TEST(Compiler, InBf16AnInputThatAlsoFeedsAProductIsPassedOnWithAllItsBits) {
+  Engine engine({.inputs = {{"x"}},
+                 .weights = layer_weights(),
+                 .body =
+                     [](const NamedArrays& a) {
+                       const Array& x = a.at("x");
+                       return std::vector{matmul(x, a.at("m")), x.reshape({-1}), add(x, x)};
+                     }},
+                {.precision = Precision::bf16});
+  const std::vector<Array> outputs = engine.run({{"x", image()}});
+  EXPECT_TRUE(holds(outputs[1], image().to_vector()));
+  EXPECT_TRUE(holds(outputs[2], add(image(), image()).to_vector()));
+}
+
 TEST(Compiler, AFrozenValueIsASnapshot) {
   compiled([](const Array& x, const NamedArrays&) {
     const Array y = neg(x);

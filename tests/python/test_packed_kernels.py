@@ -136,6 +136,40 @@ def test_winograd_loses_no_non_finite_value_and_spreads_it_only_over_its_tiles(s
     assert (actual - expected).abs().max() < 1e-3
 
 
+@pytest.mark.parametrize("epilogue", [[], ["relu6"]])
+@pytest.mark.parametrize("value", [1, np.inf])
+def test_verify_mode_allows_what_winograd_may_do(value, epilogue):
+    x, weights = noise(1, 16, 16, 16), noise(16, 16, 3, 3)
+    x[0, 5, 9, 10] = value
+    with ow.Context(only=["highway.packed/winograd4"], verify=True):
+        assert ow.conv(x, weights, epilogue=epilogue).shape == (1, 16, 14, 14)
+
+
+@pytest.mark.parametrize(
+    ("x", "weights", "options"),
+    [
+        ((1, 3, 64, 64), (16, 3, 3, 3), {"padding": 8000, "dilation": 8000}),
+        ((1, 8, 100000), (8, 8, 4096), {}),
+    ],
+)
+def test_an_odd_window_needs_little_workspace(x, weights, options):
+    assert ow.explain(ow.conv, noise(*x), noise(*weights), **options).workspace < 4 << 20
+
+
+def test_a_cap_on_the_instruction_set_outlasts_a_look_at_the_machine(tmp_path):
+    script = f"""
+        def packing():
+            x, weights = np.ones((1, 8, 20, 20), np.float32), np.ones((80, 8, 3, 3), np.float32)
+            return bool((ow.conv(x, weights).numpy() == 72).all()), str(ow.explain(ow.conv, x, weights))
+
+        before = packing()
+        with ow.Context(cache_dir="{tmp_path}", tune=True):
+            ow.conv(np.ones((1, 8, 21, 20), np.float32), np.ones((80, 8, 3, 3), np.float32))
+        print(json.dumps([before[0], packing() == before]))
+    """
+    assert processes.run(script, OPWEAVE_MAX_ISA="baseline")[0] == [True, True]
+
+
 def test_the_policy_turns_winograd_off_or_bounds_its_weights():
     x, weights = noise(4, 64, 32, 32), ow.freeze(noise(64, 64, 3, 3))
 

@@ -87,6 +87,9 @@ struct Plan {
   /// `internal` or `out_of_memory`, or any other exception, makes the next candidate take its
   /// place.
   std::function<void(const Arguments&)> run;
+  /// It transforms whole tiles, as Winograd's convolution does. Its error then follows the largest
+  /// sum before the epilogue, and one value that is not finite may make NaN of its neighbours.
+  bool mixes_neighbours = false;
 };
 
 /// One implementation of one operator.

@@ -83,11 +83,18 @@ kernels::Gemm whole_windows(const Descriptor& images, const Convolution& c, int 
     }
   }
   for (kernels::SlidingAxis* axis : {&window.down, &window.across}) {
-    axis->input = axis->output * axis->step;
+    axis->input = axis->source(axis->output - 1, 0) + axis->before + 1;
     axis->taps = 1;
     axis->before = 0;
   }
   return {window, std::move(offsets), c.weights[0], threads};
+}
+
+bool is_mostly_padding(const Window& w) {
+  for (int i = 0; i < w.rank(); ++i) {
+    if (std::max(w.padding[i], w.padding_end[i]) > w.input[i]) return true;
+  }
+  return false;
 }
 
 Plan with_gemm(Plan plan, const kernels::Gemm& gemm, const FusedResult& result,
@@ -154,7 +161,7 @@ Plan plan_direct_conv(const Problem& problem) {
   plan.inputs[1] = in_panels(c.weights, packing_order(problem));
   const FusedResult result(problem, plan, 1);
   Descriptor& x = plan.inputs[0];
-  if (c.weights[1] >= kFewChannels) {
+  if (c.weights[1] >= kFewChannels || is_mostly_padding(c.window)) {
     x = with_adjacent_channels(x);
     const kernels::Gemm gemm(sliding_over(x, c.window), adjacent_offsets(c.weights[1]),
                              c.weights[0], problem.threads());

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "graph/passes/passes.hpp"
 #include "opweave/ops/elementwise.hpp"
@@ -53,7 +54,8 @@ const Follower* find(std::span<const Follower> table, const Node& node) {
 }  // namespace
 
 Rewriter::Rule narrow_to_bf16() {
-  return [twins = std::unordered_map<ValueId, Array>()](Rewriter& r, const Node& node) mutable {
+  return [twins = std::unordered_map<ValueId, Array>(), rounded = std::unordered_set<ValueId>()](
+             Rewriter& r, const Node& node) mutable {
     const ValueId result = node.outputs[0];
     if (r.spec(result).dtype != DType::f32 || r.is_constant(result)) return;
     if (std::count(node.outputs.begin(), node.outputs.end(), kNone) + 1 != std::ssize(node.outputs))
@@ -63,18 +65,20 @@ Rewriter::Rule narrow_to_bf16() {
     // bits.
     const auto has_twin = [&](ValueId value) { return twins.contains(value); };
     if (!std::all_of(operands.begin() + std::ssize(node.inputs), operands.end(), has_twin)) return;
-    const Follower* follower = find(kHeavy, node);
     // The cast would take longer than it saves.
     if (node.is("conv") && r.spec(node.inputs[0]).shape[1] < kFewChannels) return;
+    const Follower* follower = find(kHeavy, node);
     if (follower == nullptr) {
       static constexpr Follower kView{"view"};
       follower = node.op == nullptr ? &kView : find(kLight, node);
-
-      const int data = follower == nullptr ? 0 : follower->data;
-      const bool all_narrow = std::all_of(
-          node.inputs.begin(),
-          node.inputs.begin() + std::min<std::ptrdiff_t>(data, std::ssize(node.inputs)), has_twin);
-      if (follower == nullptr || !all_narrow) return;
+      if (follower == nullptr) return;
+      const auto data =
+          std::span(node.inputs).first(std::min<std::size_t>(follower->data, node.inputs.size()));
+      // What a product has rounded may be added to a narrow value, as in a residual connection.
+      const auto may_be_narrow = [&](ValueId value) {
+        return has_twin(value) || (node.is("add") && rounded.contains(value));
+      };
+      if (std::ranges::none_of(data, has_twin) || !std::ranges::all_of(data, may_be_narrow)) return;
     }
 
     std::vector<Array> narrow;
@@ -84,9 +88,7 @@ Rewriter::Rule narrow_to_bf16() {
       narrow.push_back(!is_data || operands[i] == kNone ? r[operands[i]]
                        : twin != twins.end()            ? twin->second
                                                         : cast(r[operands[i]], {DType::bf16}));
-      // What a product has taken narrow may go on narrow, as in a residual connection.
-      if (is_data && operands[i] != kNone && !r.is_constant(operands[i]))
-        twins[operands[i]] = narrow.back();
+      if (is_data && !r.is_constant(operands[i])) rounded.insert(operands[i]);
     }
     r.replace(result, cast(twins[result] = r.again(node, narrow), {DType::f32}));
   };
