@@ -6,6 +6,11 @@ target_link_libraries(opweave_kernels PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
 # Integer operators wrap around.
 target_compile_options(opweave_kernels PRIVATE $<$<CONFIG:Release>:-O3> -fwrapv -fno-semantic-interposition)
 
+# Lets a prefetch claim a cache line for writing. Processors without that instruction skip it.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set_source_files_properties(cpu/panel.cpp cpu/pairs.cpp cpu/depthwise.cpp PROPERTIES COMPILE_OPTIONS -mprfchw)
+endif()
+
 # Each kernel is compiled for the baseline (SSE2 or NEON), AVX2 and AVX-512, and chosen at run time.
 # The targets in between would only lengthen the build, and SVE's vectors have no fixed size.
 set(unused SSSE3 SSE4 AVX3_DL AVX3_ZEN4 AVX3_SPR AVX10_2 ALL_SVE)

@@ -66,6 +66,7 @@ HWY_NOINLINE HWY_FLATTEN void convolve_run(const Depthwise& d, const Run& given)
     }
     HWY_UNROLL(8)
     for (int o = 0; o < kRun; ++o) {
+      __builtin_prefetch(run.sink.result + ((kRun + o) * run.sink.stride) + c, 1);
       if (kIsInside || o < count) sink_vector(run.sink, sums[o], o, c, access);
     }
   });

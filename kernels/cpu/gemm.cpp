@@ -173,6 +173,11 @@ class Gemm::Worker {
         const float* const next = p.panel + (p.segments * p.depth * g_.width_);
         p.upcoming = next == end ? weights_ : next;
         p.upcoming_size = is_warm_ ? 0 : std::min(together * part * g_.width_, end - p.upcoming);
+        if (is_warm_ && panel == 0 && taps == 1) {
+          // With no weights to fetch, it fetches what are likely to be the next block's rows.
+          p.upcoming = starts_[rows_ - 1];
+          p.upcoming_size = rows_ * length;
+        }
         (g_.pairs_ ? multiply_pairs : multiply)(p);
         p.panel = next;
         p.sink = {whole.result, whole.stride, nullptr, whole.result, whole.stride};

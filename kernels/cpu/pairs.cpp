@@ -45,7 +45,7 @@ HWY_FLATTEN void narrow_sums(const float* sums, std::int64_t row, std::int64_t r
     for (std::int64_t c = 0; c < columns; c += kLanes) {
       const auto count = static_cast<std::size_t>(columns - c);
       // The same rows of the next panel are the likeliest to follow.
-      __builtin_prefetch(sink.result + (r * sink.stride) + column + c + tiles::kWidth);
+      __builtin_prefetch(sink.result + (r * sink.stride) + column + c + tiles::kWidth, 1);
       Vector value = Whole().load(sums + c);
       if (sink.addend != nullptr) {
         const std::uint16_t* const addend = sink.addend + (r * sink.addend_stride) + column + c;

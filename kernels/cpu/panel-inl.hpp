@@ -53,19 +53,22 @@ HWY_INLINE void sink_tile(Vector (&sums)[kRows][kVectors], const Sink& sink, Acc
   });
 }
 
-template <int kVectors>
+template <int kVectors, bool kToWrite>
 HWY_INLINE void fetch_rows(const float* row, std::int64_t stride, int rows) {
   for (int r = 0; r < rows; ++r, row += stride) {
-    for (std::int64_t i = 0; i < kVectors * kLanes; i += kFloatsInLine) __builtin_prefetch(row + i);
+    for (std::int64_t i = 0; i < kVectors * kLanes; i += kFloatsInLine)
+      __builtin_prefetch(row + i, kToWrite ? 1 : 0);
   }
 }
 
 template <class Step, int kRows, int kVectors>
 HWY_FLATTEN void multiply_tile(const PanelProduct& p, std::int64_t row, const char* upcoming,
                                std::int64_t pace) {
-  fetch_rows<kVectors>(p.sink.result + (row * p.sink.stride), p.sink.stride, kRows);
+  // The next tile's, whose lines may be in another core's cache.
+  fetch_rows<kVectors, true>(p.sink.result + ((row + kRows) * p.sink.stride), p.sink.stride, kRows);
   if (p.sink.addend != nullptr && p.sink.addend != p.sink.result)
-    fetch_rows<kVectors>(p.sink.addend + (row * p.sink.addend_stride), p.sink.addend_stride, kRows);
+    fetch_rows<kVectors, false>(p.sink.addend + (row * p.sink.addend_stride), p.sink.addend_stride,
+                                kRows);
   Vector sums[kRows][kVectors];
   for_each_in_tile<kRows, kVectors>([&](int r, int v) { sums[r][v] = hn::Zero(Floats()); });
   const float* panel = p.panel;

@@ -31,7 +31,7 @@ struct PanelProduct {
   /// At most the panel's width.
   std::int64_t columns;
   Sink sink;
-  /// The weights that the thread needs next, which are fetched on the way.
+  /// What the thread needs next, as a rule more weights. It is only prefetched.
   const float* upcoming;
   std::int64_t upcoming_size;
 };
