@@ -60,7 +60,7 @@ def entrants_for(
     ):
         onnx_entrants.convert_for_ncnn(file)
         entrants["ncnn"] = partial(onnx_entrants.ncnn, file)
-    backends = [name for name in ("inductor", "zentorch") if name in peers]
+    backends: list[str] = [name for name in ("inductor", "zentorch") if name in peers]
     from_torch = torch_entrants(entry, backends, False, caches)
     return entrants | {
         name: each for name, each in from_torch.items() if name.split(",")[0] in peers
@@ -77,14 +77,10 @@ def compare(entry: str, folder: Path, arguments: argparse.Namespace) -> Results:
         results = race(entrants, arguments.rounds, arguments.starts, tolerance)
     engine = ow.compile(file, threads=THREADS, precision=arguments.precision)
     report = engine.explain(onnx_entrants.inputs_of(file), timed_runs=5 * arguments.explain)
-    print(
-        f"\n{entry}, {arguments.precision}\n{results.table(sum(step.flops for step in report.steps))}"
-    )
+    flops = sum(step.flops for step in report.steps)
+    print(f"\n{entry}, {arguments.precision}\n{results.table(flops)}")
     if rivals := [name for name in RIVALS if name in entrants]:
-        low, middle, high = results.speed_over("opweave", *rivals)
-        print(
-            f"speed over the faster of {' and '.join(rivals)}: {middle:.2f} ({low:.2f} to {high:.2f})"
-        )
+        print(f"speed over the best of {', '.join(rivals)}: {results.ratio('opweave', *rivals)}")
     print(f"opweave's packed weights: {engine.usage.packed / 2**20:.0f} MiB", flush=True)
     if arguments.explain:
         print(report)

@@ -51,22 +51,23 @@ class Results:
         ratios = np.divide(best.turns, self.records[ours].turns)
         return tuple(np.percentile(ratios, [25, 50, 75]))
 
-    def table(self, flops: float | None = None) -> str:
+    def ratio(self, ours: str, *others: str) -> str:
+        low, middle, high = self.speed_over(ours, *others)
+        return f"{middle:.2f} ({low:.2f} to {high:.2f})"
+
+    def table(self, flops: float = 0) -> str:
         first = next(iter(self.records))
-        lines = [
-            f"{'':28}{'ms':>9}{'of peak':>9}{'MiB':>7}{'first, s':>10}   {first}'s speed over it"
-        ]
+        lines = [f"{'':22}       ms  of peak    MiB  first, s   {first}'s speed over it"]
         for name, record in self.records.items():
-            shares = [
-                (flops or 0) / t / peak for t, peak in zip(record.turns, self.peaks, strict=True)
+            share = np.median(flops / np.multiply(record.turns, self.peaks))
+            cells = [
+                f"{name:22}{1e3 * record.time:9.2f}",
+                f"{share:9.0%}" if flops else " " * 9,
+                f"{record.peak_memory / 2**20:7.0f}",
+                f"{statistics.median(record.first_results):10.2f}",
+                f"   {self.ratio(first, name)}" if name != first else "",
             ]
-            low, middle, high = self.speed_over(first, name)
-            lines.append(
-                f"{name:28}{1e3 * record.time:9.2f}"
-                + (f"{statistics.median(shares):9.0%}" if flops else " " * 9)
-                + f"{record.peak_memory / 2**20:7.0f}{statistics.median(record.first_results):10.2f}"
-                + (f"   {middle:.2f} ({low:.2f} to {high:.2f})" if name != first else "")
-            )
+            lines.append("".join(cells))
         return "\n".join([*lines, f"peak: {statistics.median(self.peaks) / 1e9:.0f} GFLOP/s"])
 
 

@@ -19,9 +19,9 @@ def compare(entry: str, trains: bool, arguments: argparse.Namespace) -> None:
         entrants = torch_entrants(entry, backends, trains, caches)
         # Each draws its own dropout masks, so the losses agree only roughly.
         results = race(entrants, arguments.rounds, tolerance=2e-2 if trains else 1e-4)
-    low, middle, high = results.speed_over("opweave", *[n for n in entrants if "eager" in n])
+    ratio = results.ratio("opweave", *[n for n in entrants if "eager" in n])
     print(f"\n{entry}, {'a training step' if trains else 'inference'}\n{results.table()}")
-    print(f"speed over eager at its best: {middle:.2f} ({low:.2f} to {high:.2f})", flush=True)
+    print(f"speed over eager at its best: {ratio}", flush=True)
 
 
 if __name__ == "__main__":

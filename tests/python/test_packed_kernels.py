@@ -160,7 +160,8 @@ def test_a_cap_on_the_instruction_set_outlasts_a_look_at_the_machine(tmp_path):
     script = f"""
         def packing():
             x, weights = np.ones((1, 8, 20, 20), np.float32), np.ones((80, 8, 3, 3), np.float32)
-            return bool((ow.conv(x, weights).numpy() == 72).all()), str(ow.explain(ow.conv, x, weights))
+            is_right = bool((ow.conv(x, weights).numpy() == 72).all())
+            return is_right, str(ow.explain(ow.conv, x, weights))
 
         before = packing()
         with ow.Context(cache_dir="{tmp_path}", tune=True):
