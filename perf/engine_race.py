@@ -4,6 +4,7 @@ The time to the first result leaves out Python's imports, and uses no cache of p
 """
 
 import argparse
+import shutil
 import tempfile
 import warnings
 from functools import partial
@@ -20,6 +21,8 @@ MODELS = ["resnet18", "unet", "resnet50", "resnet50-16", "mobilenet_v2", "bert",
 OTHERS = ["efficientnet", "convnext", "densenet", "resnet50-1-160", "bert-1-32", "bert-1-384"]
 PEERS = ["onnxruntime", "openvino", "ncnn", "eager", "inductor", "zentorch"]
 RIVALS = ("onnxruntime", "openvino")
+#: The forms that ONNX Runtime's quantizer writes. What they leave in floating point is f32.
+INT8 = ("qdq", "qlinear", "dynamic")
 
 
 def export(entry: str, folder: Path) -> Path:
@@ -39,6 +42,17 @@ def export(entry: str, folder: Path) -> Path:
             model, tensors, file, input_names=list(inputs), external_data=False, verbose=False
         )
     return file
+
+
+def in_int8(file: Path, form: str) -> Path:
+    target = file.with_stem(f"{file.stem}_{form}")
+    if not target.exists():
+        import models  # noqa: F401 (it puts the tests' modules on the path)
+        from quantizing import quantized
+
+        quantized(file, form, [onnx_entrants.inputs_of(file)])
+        shutil.copy(file.with_suffix(".npz"), target.with_suffix(".npz"))
+    return target
 
 
 def entrants_for(
@@ -71,11 +85,15 @@ def compare(entry: str, folder: Path, arguments: argparse.Namespace) -> Results:
     import opweave as ow
 
     file = export(entry, folder)
+    peers, precision = arguments.peers, arguments.precision
+    if precision in INT8:
+        file = in_int8(file, precision)
+        peers, precision = [name for name in peers if name in RIVALS], "f32"
     with tempfile.TemporaryDirectory() as caches:
-        entrants = entrants_for(entry, file, arguments.peers, arguments.precision, caches)
+        entrants = entrants_for(entry, file, peers, precision, caches)
         tolerance = 1e-4 if arguments.precision == "f32" else 5e-2
         results = race(entrants, arguments.rounds, arguments.starts, tolerance)
-    engine = ow.compile(file, threads=THREADS, precision=arguments.precision)
+    engine = ow.compile(file, threads=THREADS, precision=precision)
     report = engine.explain(onnx_entrants.inputs_of(file), timed_runs=5 * arguments.explain)
     flops = sum(step.flops for step in report.steps)
     print(f"\n{entry}, {arguments.precision}\n{results.table(flops)}")
@@ -126,7 +144,7 @@ if __name__ == "__main__":
     )
     installed = [name for name in PEERS if name in ("eager", "inductor") or find_spec(name)]
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=installed)
-    parser.add_argument("--precision", choices=["f32", "bf16"], default="f32")
+    parser.add_argument("--precision", choices=["f32", "bf16", *INT8], default="f32")
     parser.add_argument("--rounds", type=int, default=20)
     parser.add_argument("--starts", type=int, default=1, help="for the time to the first result")
     parser.add_argument("--folder", type=Path, help="keeps the exported files for the next time")

@@ -29,6 +29,7 @@ set_source_files_properties(backends/backends.cpp PROPERTIES
 # The reference's integer arithmetic wraps around too.
 file(GLOB reference_sources CONFIGURE_DEPENDS backends/reference/*.cpp)
 set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS -fwrapv)
+set_property(SOURCE backends/reference/quantized.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
 if(OPWEAVE_SANITIZE STREQUAL thread)
   set_source_files_properties(${shared_sources} PROPERTIES COMPILE_OPTIONS "${sanitizer_options};-O1")

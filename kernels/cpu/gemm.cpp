@@ -1,8 +1,3 @@
-// Weights that fit in L2 stay there, and a task takes a few rows through all of them, so that the
-// left operand and the result stream. Larger weights are what streams: a task takes one panel
-// through a block of rows that stays in L2. Threads split the rows wherever there are enough, so
-// each finds its part of the last layer's result in its own cache.
-
 #include "kernels/cpu/gemm.hpp"
 
 #include <algorithm>
@@ -13,152 +8,82 @@
 namespace opweave::kernels {
 namespace {
 
-/// Floats that can count on staying in L2 while the other operand passes.
-constexpr std::int64_t kResident = 96 << 10;
-/// Floats of a small task's rows, which stay in L1.
-constexpr std::int64_t kNear = 6 << 10;
-/// Fewer rows than this would use weights faster than memory brings them.
-constexpr std::int64_t kLeastRows = 96;
 /// Floats of a panel that one pass over the rows uses.
 constexpr std::int64_t kLongestPass = 64 << 10;
-/// Pointers for a block, which has one for each row and tap.
-constexpr std::int64_t kMostStarts = 16 << 10;
-
-std::int64_t pieces(std::int64_t whole, std::int64_t most) { return (whole + most - 1) / most; }
 
 }  // namespace
 
 Gemm::Gemm(const Sliding& window, std::vector<std::int32_t> offsets, std::int64_t columns,
            int threads, bool pairs)
-    : window_(window),
-      offsets_(std::move(offsets)),
+    : offsets_(std::move(offsets)),
       zeros_(offsets_.size()),
-      columns_(columns),
-      width_(panel_shape().width),
-      panels_(pieces(columns, width_)),
-      pairs_(pairs) {
-  const std::int64_t rows = window.rows();
-  threads_ = threads_for(std::max(rows, kTileHeight) * columns / 16 * depth(), threads);
-  const bool streams_rows = depth() * columns <= kResident && rows >= 4 * kTileHeight * threads_;
-  if (streams_rows) {
-    const std::int64_t tiles = std::clamp<std::int64_t>(kNear / (kTileHeight * depth()), 2, 16);
-    blocks_ = pieces(rows, tiles * kTileHeight);
-    panels_in_task_ = panels_;
-  } else {
-    const std::int64_t read = std::ssize(offsets_) * std::min(window.down.step, window.down.taps) *
-                              std::min(window.across.step, window.across.taps);
-    blocks_ =
-        std::max<std::int64_t>(std::min(pieces(rows * read, kResident), rows / kLeastRows), 1);
-    panels_in_task_ = 1;
-  }
-  const std::int64_t most_tiles =
-      std::max<std::int64_t>(kMostStarts / (kTileHeight * window.taps()), 1);
-  blocks_ = std::max(blocks_, pieces(rows, most_tiles * kTileHeight));
-  // By panels, the busiest thread would have this many columns.
-  const std::int64_t longest = std::min(pieces(panels_, threads_) * width_, columns);
-  const bool is_uneven = 10 * longest * threads_ > 11 * columns;
-  const bool splits_rows = streams_rows || rows >= kLeastRows * threads_ || panels_ < threads_ ||
-                           (is_uneven && rows >= 3 * kTileHeight * threads_);
-  if (splits_rows)
-    blocks_ = std::min(pieces(blocks_, threads_) * threads_, pieces(rows, kTileHeight));
-}
-
-std::int64_t Gemm::most_rows() const {
-  return pieces(pieces(window_.rows(), kTileHeight), blocks_) * kTileHeight;
-}
-
-std::int64_t Gemm::sums_offset() const {
-  return pieces(most_rows() * window_.taps() * std::int64_t{sizeof(float*)}, 64) * 64;
-}
+      blocks_(window, std::ssize(offsets_), columns, threads),
+      pairs_(pairs) {}
 
 std::int64_t Gemm::bytes_for_each_thread() const {
-  return sums_offset() + (pairs_ ? most_rows() * width_ * std::int64_t{sizeof(float)} : 0);
+  const std::int64_t sums = pairs_ ? blocks_.most_rows() * blocks_.width() : 0;
+  return blocks_.table_bytes() + (sums * std::int64_t{sizeof(float)});
 }
 
-std::int64_t Gemm::workspace() const { return bytes_for_each_thread() * threads_; }
+std::int64_t Gemm::workspace() const { return bytes_for_each_thread() * blocks_.threads(); }
 
 class Gemm::Worker {
  public:
   Worker(const Gemm& gemm, const void* left, const void* weights, const Finish& finish,
          const NarrowSink& narrow, std::byte* memory)
       : g_(gemm),
+        b_(gemm.blocks_),
         left_(static_cast<const float*>(left)),
         weights_(static_cast<const float*>(weights)),
         finish_(finish),
         narrow_(narrow),
         starts_(reinterpret_cast<const float**>(memory)),
-        sums_(reinterpret_cast<float*>(memory + gemm.sums_offset())) {}
+        sums_(reinterpret_cast<float*>(memory + b_.table_bytes())) {}
 
   void run(std::int64_t task) {
-    const std::int64_t groups = g_.panels_ / g_.panels_in_task_;
-    if (task / groups != block_) select_block(task / groups);
-    const std::int64_t first = task % groups * g_.panels_in_task_;
-    const std::int64_t end = first + g_.panels_in_task_;
+    const auto [block, first, end] = b_.task(task);
+    if (block != block_) select_block(block);
     for (std::int64_t panel = first; panel < end; ++panel) {
       if (g_.pairs_) {
         multiply_and_narrow(panel);
       } else {
-        multiply_by(panel, finish_.sink.at(row_, panel * g_.width_));
+        multiply_by(panel, finish_.sink.at(row_, panel * b_.width()));
       }
     }
-    if (!g_.pairs_) finish_.apply(row_, rows_, first * g_.width_, columns_of(first, end));
+    if (!g_.pairs_) finish_.apply(row_, rows_, first * b_.width(), b_.columns_in(first, end));
   }
 
  private:
-  std::int64_t columns_of(std::int64_t panel, std::int64_t end) const {
-    return std::min(end * g_.width_, g_.columns_) - (panel * g_.width_);
-  }
-
   void multiply_and_narrow(std::int64_t panel) {
-    const std::int64_t column = panel * g_.width_;
+    const std::int64_t column = panel * b_.width();
     const float* const bias = finish_.sink.bias;
-    const Finish wide{{sums_, g_.width_, bias != nullptr ? bias + column : nullptr}, finish_.steps};
+    const Finish wide{{sums_, b_.width(), bias != nullptr ? bias + column : nullptr},
+                      finish_.steps};
     multiply_by(panel, wide.sink);
-    wide.apply(0, rows_, 0, columns_of(panel, panel + 1));
-    narrow(sums_, row_, rows_, column, columns_of(panel, panel + 1), narrow_);
+    wide.apply(0, rows_, 0, b_.columns_in(panel, panel + 1));
+    narrow(sums_, row_, rows_, column, b_.columns_in(panel, panel + 1), narrow_);
   }
 
   void select_block(std::int64_t block) {
-    const auto& [images, image_stride, down, across] = g_.window_;
-    const std::int64_t all = g_.window_.rows();
-    const auto start_of = [&](std::int64_t b) {
-      return std::min(pieces(all, kTileHeight) * b / g_.blocks_ * kTileHeight, all);
-    };
-    is_warm_ =
-        block_ >= 0 && g_.panels_in_task_ == g_.panels_ && g_.depth() * g_.columns_ <= kResident;
+    is_warm_ = block_ >= 0 && b_.keeps_weights();
     block_ = block;
-    row_ = start_of(block);
-    rows_ = start_of(block + 1) - row_;
-    const float** start = starts_;
-    for (std::int64_t i = 0; i < down.taps; ++i) {
-      for (std::int64_t j = 0; j < across.taps; ++j) {
-        std::int64_t line = row_ / across.output;
-        for (std::int64_t x = row_ % across.output, left = rows_; left > 0; x = 0, ++line) {
-          const std::int64_t y = down.source(line % down.output, i);
-          const std::int64_t offset = (line / down.output * image_stride) + (y * down.stride);
-          for (; x < across.output && left > 0; ++x, --left) {
-            const std::int64_t source = across.source(x, j);
-            *start++ = down.holds(y) && across.holds(source)
-                           ? left_ + offset + (source * across.stride)
-                           : g_.zeros_.data();
-          }
-        }
-      }
-    }
+    row_ = b_.first_row(block);
+    rows_ = b_.first_row(block + 1) - row_;
+    b_.point(block, left_, g_.zeros_.data(), starts_);
   }
 
   /// In passes of whole taps, or of parts of one. The first adds what has to be added.
   void multiply_by(std::int64_t panel, const Sink& whole) {
-    const std::int64_t taps = g_.window_.taps();
+    const std::int64_t taps = b_.window().taps();
     const std::int64_t length = std::ssize(g_.offsets_);
-    const std::int64_t most = kLongestPass / g_.width_;
+    const std::int64_t most = kLongestPass / b_.width();
     const std::int64_t part = pieces(length, pieces(length, most));
     const std::int64_t together = part < length ? 1 : pieces(taps, pieces(taps, most / length));
-    const float* const end = weights_ + (g_.panels_ * g_.depth() * g_.width_);
+    const float* const end = weights_ + (b_.panels() * b_.depth() * b_.width());
     PanelProduct p = {};
     p.rows = rows_;
-    p.panel = weights_ + (panel * g_.depth() * g_.width_);
-    p.columns = columns_of(panel, panel + 1);
+    p.panel = weights_ + (panel * b_.depth() * b_.width());
+    p.columns = b_.columns_in(panel, panel + 1);
     p.sink = {whole.result, whole.stride, whole.bias, whole.addend, whole.addend_stride};
     for (std::int64_t tap = 0; tap < taps; tap += together) {
       for (std::int64_t k = 0; k < length; k += part) {
@@ -170,9 +95,9 @@ class Gemm::Worker {
           p.sink.low = whole.low;
           p.sink.high = whole.high;
         }
-        const float* const next = p.panel + (p.segments * p.depth * g_.width_);
+        const float* const next = p.panel + (p.segments * p.depth * b_.width());
         p.upcoming = next == end ? weights_ : next;
-        p.upcoming_size = is_warm_ ? 0 : std::min(together * part * g_.width_, end - p.upcoming);
+        p.upcoming_size = is_warm_ ? 0 : std::min(together * part * b_.width(), end - p.upcoming);
         if (is_warm_ && panel == 0 && taps == 1) {
           // With no weights to fetch, it fetches what are likely to be the next block's rows.
           p.upcoming = starts_[rows_ - 1];
@@ -186,6 +111,7 @@ class Gemm::Worker {
   }
 
   const Gemm& g_;
+  const Blocks& b_;
   const float* left_;
   const float* weights_;
   const Finish& finish_;
@@ -201,7 +127,7 @@ class Gemm::Worker {
 
 void Gemm::run(const void* left, const void* weights, const Finish& finish,
                const NarrowSink& narrow, void* workspace) const {
-  share_tasks(blocks_ * (panels_ / panels_in_task_), threads_, [&](Tasks& tasks, int thread) {
+  share_tasks(blocks_.tasks(), blocks_.threads(), [&](Tasks& tasks, int thread) {
     Worker worker(*this, left, weights, finish, narrow,
                   static_cast<std::byte*>(workspace) + (thread * bytes_for_each_thread()));
     while (const auto task = tasks.next(thread)) worker.run(*task);

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "kernels/cpu/blocks.hpp"
 #include "kernels/cpu/pairs.hpp"
-#include "kernels/cpu/sliding.hpp"
 
 namespace opweave::kernels {
 
@@ -27,23 +27,12 @@ class Gemm {
  private:
   class Worker;
 
-  std::int64_t depth() const { return window_.taps() * std::ssize(offsets_); }
-  std::int64_t most_rows() const;
-  /// Where a thread's sums of pairs begin in its workspace, and where that ends.
-  std::int64_t sums_offset() const;
   std::int64_t bytes_for_each_thread() const;
 
-  Sliding window_;
   std::vector<std::int32_t> offsets_;
   std::vector<float> zeros_;
-  std::int64_t columns_;
-  std::int64_t width_;
-  std::int64_t panels_;
-  int threads_;
+  Blocks blocks_;
   bool pairs_;
-  /// A task is one of these blocks of rows, times so many panels.
-  std::int64_t blocks_;
-  std::int64_t panels_in_task_;
 };
 
 }  // namespace opweave::kernels

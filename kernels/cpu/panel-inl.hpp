@@ -102,27 +102,36 @@ constexpr auto tile_functions(std::integer_sequence<int, kIndex...> /*indices*/)
   return std::array{multiply_tile<Step, (kIndex % kTileHeight) + 1, (kIndex / kTileHeight) + 1>...};
 }
 
+/// Calls `body(row, rows, ahead, pace)` for each tile of a panel. Each of a tile's `steps` steps
+/// asks for its share of the upcoming bytes, up to a cache line or two: `pace` more, from `ahead`
+/// on.
+template <class Body>
+HWY_INLINE void for_each_tile(std::int64_t rows, std::int64_t columns, std::int64_t steps,
+                              std::int64_t upcoming_bytes, const Body& body) {
+  // Tiles of like height, since a very low one would wait for its own sums.
+  const std::int64_t tiles = (rows + kTileHeight - 1) / kTileHeight;
+  const std::int64_t height = rows / tiles;
+  const std::int64_t taller = rows % tiles;
+  const std::int64_t pace = std::min<std::int64_t>(
+      (upcoming_bytes + (tiles * steps) - 1) / (tiles * steps), columns > 2 * kLanes ? 128 : 64);
+  for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile) {
+    const std::int64_t count = height + (tile < taller ? 1 : 0);
+    body(row, count, tile * pace * steps, pace);
+    row += count;
+  }
+}
+
 /// `Step::apply(left, right, sum)` adds a product.
 template <class Step>
 void multiply_panel(const PanelProduct& p) {
   static constexpr auto kTiles =
       tile_functions<Step>(std::make_integer_sequence<int, kTileHeight * kMostVectors>());
   const auto* const by_height = &kTiles[(p.columns - 1) / kLanes * kTileHeight];
-  // Tiles of like height, since a very low one would wait for its own sums.
-  const std::int64_t tiles = (p.rows + kTileHeight - 1) / kTileHeight;
-  const std::int64_t height = p.rows / tiles;
-  const std::int64_t taller = p.rows % tiles;
-  // Each step of each tile asks for its share of the next weights, up to a cache line or two.
-  const std::int64_t steps = p.segments * p.depth;
-  const std::int64_t pace = std::min<std::int64_t>(
-      ((p.upcoming_size * std::int64_t{sizeof(float)}) + (tiles * steps) - 1) / (tiles * steps),
-      p.columns > 2 * kLanes ? 128 : 64);
-  const auto* upcoming = reinterpret_cast<const char*>(p.upcoming);
-  for (std::int64_t tile = 0, row = 0; tile < tiles; ++tile, upcoming += pace * steps) {
-    const std::int64_t rows = height + (tile < taller ? 1 : 0);
-    by_height[rows - 1](p, row, upcoming, pace);
-    row += rows;
-  }
+  for_each_tile(
+      p.rows, p.columns, p.segments * p.depth, p.upcoming_size * std::int64_t{sizeof(float)},
+      [&](std::int64_t row, std::int64_t rows, std::int64_t ahead, std::int64_t pace) {
+        by_height[rows - 1](p, row, reinterpret_cast<const char*>(p.upcoming) + ahead, pace);
+      });
 }
 
 }  // namespace opweave::kernels::HWY_NAMESPACE::tiles

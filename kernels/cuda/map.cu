@@ -37,7 +37,7 @@ constexpr bool kIsInChains =
              functors::div_functor, functors::relu_functor, functors::relu6_functor,
              functors::gelu_functor, functors::gelu_tanh_functor, functors::silu_functor,
              functors::sigmoid_functor, functors::tanh_functor, functors::hardswish_functor,
-             functors::hardsigmoid_functor>;
+             functors::hardsigmoid_functor, functors::round_functor>;
 
 /// After a step of two operands, the next input becomes the second.
 template <class T, int kCount>

@@ -8,8 +8,9 @@
 
 namespace opweave::kernels::cuda {
 
-inline constexpr int kMaxMapInputs = 6;
-inline constexpr int kMaxChain = 5;
+inline constexpr int kMaxMapInputs = kMaxOperands - 1;
+/// Dequantizing, an addition, an epilogue and quantizing.
+inline constexpr int kMaxChain = 10;
 
 /// An elementwise function over operands of any types and strides: one output, then the inputs.
 /// The output may be exactly an input. Each launch picks the widest accesses that its addresses

@@ -68,12 +68,27 @@ Device ParsedCall::device() const {
   return Context::current().policy().device;
 }
 
-/// A number takes the dtype of the first input that is not a condition. Beside conditions alone, it
-/// is bool, i64 or f32.
+/// A scale is f32. A zero point has the dtype of its values or, for a result, its own or u8.
+std::optional<DType> ParsedCall::quantization_dtype(std::string_view name,
+                                                    nb::handle number) const {
+  if (op_.name.find("quantize") == std::string::npos) return std::nullopt;
+  if (name.ends_with("scale") || name == "epilogue") return DType::f32;
+  if (!name.ends_with("zero_point")) return std::nullopt;
+  for (std::size_t i = 0; i < inputs_.size(); ++i) {
+    const bool owns = op_.name == "dequantize" || name == op_.inputs[i].name + "_zero_point";
+    if (owns && inputs_[i]) return inputs_[i].dtype();
+  }
+  return nb::hasattr(number, "dtype") ? parse_dtype(nb::str(number.attr("dtype")).c_str())
+                                      : DType::u8;
+}
+
+/// Any other number takes the dtype of the first input that is not a condition. Beside conditions
+/// alone, it is bool, i64 or f32.
 Array ParsedCall::operand(std::string_view name, nb::handle object) const {
   try {
     if (!is_number(object)) return to_array(object);
     const nb::object number = plain_number(object);
+    if (const auto dtype = quantization_dtype(name, object)) return number_as(*dtype, number);
     const auto is_data = [](const Array& a) { return a && a.dtype() != DType::boolean; };
     if (const auto data = std::ranges::find_if(inputs_, is_data); data != inputs_.end()) {
       return number_as(data->dtype(), number);

@@ -29,6 +29,7 @@ class ParsedCall {
   void set_inputs(std::span<const nb::handle> given);
   void set_outputs(nb::handle out, nb::handle accumulate, bool saved);
   void set_epilogue(nb::handle steps);
+  std::optional<DType> quantization_dtype(std::string_view name, nb::handle number) const;
   Array operand(std::string_view name, nb::handle object) const;
   /// Where numbers go: beside the first array, or else to the context's device.
   Device device() const;

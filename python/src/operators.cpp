@@ -18,10 +18,13 @@ std::string signature_of(const OpDef& op, bool saved) {
   };
   std::vector<std::string> parameters;
   parameters.reserve(op.inputs.size());
-  for (const auto& [name, arity] : op.inputs) {
-    parameters.push_back(text(name, ": ",
-                              arity == Arity::many ? sequence(array) : array + " | float",
-                              arity == Arity::optional ? " | None = None" : ""));
+  for (auto input = op.inputs.begin(); input != op.inputs.end(); ++input) {
+    const auto& [name, arity] = *input;
+    const bool has_default =
+        std::all_of(input, op.inputs.end(), [](auto& i) { return i.arity == Arity::optional; });
+    parameters.push_back(
+        text(name, ": ", arity == Arity::many ? sequence(array) : array + " | float",
+             arity == Arity::optional ? " | None" : "", has_default ? " = None" : ""));
   }
   for (const Field& field : op.options.fields) parameters.push_back(parameter_of(field));
   const bool several = saved || has_several_outputs(op);

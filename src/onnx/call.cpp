@@ -63,8 +63,9 @@ const Operators& operators() {
     Operators all;
     for (const auto family :
          {activation_operators, arithmetic_operators, attention_operators, control_operators,
-          creation_operators, indexing_operators, norm_operators, product_operators,
-          reduction_operators, resize_operators, shape_operators, window_operators}) {
+          creation_operators, indexing_operators, microsoft_operators, norm_operators,
+          product_operators, quantized_operators, reduction_operators, resize_operators,
+          shape_operators, window_operators}) {
       for (const auto& [name, function] : family()) all[name] = function;
     }
     return all;

@@ -5,6 +5,7 @@
 
 #include "model.hpp"
 #include "opweave/extend/text.hpp"
+#include "opweave/ops/conv.hpp"
 
 /// What an ONNX operator is written against. It calls opweave's operators on arrays, which may be
 /// symbolic or ordinary, and whose dtypes and shapes are always known. The interpreter adds the
@@ -86,12 +87,17 @@ Family attention_operators();
 Family control_operators();
 Family creation_operators();
 Family indexing_operators();
+Family microsoft_operators();
 Family norm_operators();
 Family product_operators();
+Family quantized_operators();
 Family reduction_operators();
 Family resize_operators();
 Family shape_operators();
 Family window_operators();
+
+/// The attributes of a convolution of input 0 by these weights.
+ConvOptions conv_options(const Call& c, const Array& weights);
 
 /// For what is valid ONNX and cannot be done here.
 template <class... Parts>

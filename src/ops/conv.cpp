@@ -48,22 +48,23 @@ Window transposed_window(const Problem& p, int x, const Shape& weights) {
   return w;
 }
 
+void check_dtypes(const Problem& p, int x) {
+  Expect(p, x).floating();
+  Expect(p, x + 1).dtype_of(x);
+}
+
 Specs infer_forward(const Problem& p) {
+  check_dtypes(p, 0);
   const Shape shape = convolution_of(p).result();
   Expect(p, 2).parameter_of(0).shape({shape[1]});
   return {Spec{p.input(0).dtype(), shape}};
 }
 
 Specs infer_backward(const Problem& p) {
+  check_dtypes(p, 1);
   const Shape shape = convolution_of(p).result();
   Expect(p, 0).dtype_of(1).shape(shape);
   return {spec_of(p.input(1)), spec_of(p.input(2)), Spec{p.input(0).dtype(), {shape[1]}}};
-}
-
-double forward_flops(const Problem& p) {
-  const Convolution c = convolution_of(p);
-  return 2.0 * static_cast<double>(c.target.product()) *
-         static_cast<double>(c.weights.from(1).product());
 }
 
 void add_with_backward(std::vector<OpDef>& all, const std::string& name, const std::string& summary,
@@ -74,7 +75,7 @@ void add_with_backward(std::vector<OpDef>& all, const std::string& name, const s
                  .outputs = {{"out"}},
                  .options = options,
                  .infer = infer_forward,
-                 .flops = forward_flops,
+                 .flops = conv_flops,
                  .takes_epilogue = true});
   all.push_back({.name = name + "_backward",
                  .summary = "The gradients of " + name + " for x, the weights and the bias.",
@@ -83,7 +84,7 @@ void add_with_backward(std::vector<OpDef>& all, const std::string& name, const s
                  .options = options,
                  .infer = infer_backward,
                  .flops = [](const Problem& p) {
-                   return forward_flops(p) * ((p.wants(0) ? 1 : 0) + (p.wants(1) ? 1 : 0));
+                   return conv_flops(p) * ((p.wants(0) ? 1 : 0) + (p.wants(1) ? 1 : 0));
                  }});
 }
 
@@ -107,10 +108,10 @@ bool Convolution::has_spare_windows() const {
 Convolution convolution_of(const Problem& p) {
   const bool transposed = *p.op->options.type == typeid(ConvTransposeOptions);
   const int x = p.op->name.ends_with("_backward") ? 1 : 0;
-  Expect(p, x).floating().rank(3, 5);
+  Expect(p, x).rank(3, 5);
   const Shape& data = p.input(x).shape();
   const Shape& filter = p.input(x + 1).shape();
-  const Expect expect_weights = Expect(p, x + 1).dtype_of(x).rank(data.size(), data.size());
+  const Expect expect_weights = Expect(p, x + 1).rank(data.size(), data.size());
   const std::int64_t groups =
       transposed ? p.options<ConvTransposeOptions>().groups : p.options<ConvOptions>().groups;
   expect_option(p.op->name, groups > 0 && data[1] % groups == 0, "groups", groups,
@@ -132,12 +133,20 @@ Convolution convolution_of(const Problem& p) {
   return {false, groups, data, filter, image_shape(data[0], filter[0], w.output), w};
 }
 
+Schema conv_options() { return window_options<ConvOptions>(); }
+
+double conv_flops(const Problem& p) {
+  const Convolution c = convolution_of(p);
+  return 2.0 * static_cast<double>(c.target.product()) *
+         static_cast<double>(c.weights.from(1).product());
+}
+
 std::vector<OpDef> conv_operators() {
   std::vector<OpDef> all;
   add_with_backward(all, "conv",
                     "Cross-correlation of x [N, C, ...] with weights [M, C / groups, ...] over one "
                     "to three spatial axes, plus bias [M].",
-                    window_options<ConvOptions>());
+                    conv_options());
   add_with_backward(all, "conv_transpose",
                     "The transposed convolution of x [N, C, ...] with weights [C, M / groups, ...] "
                     "over one to three spatial axes, plus bias [M].",

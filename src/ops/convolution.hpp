@@ -20,7 +20,11 @@ struct Convolution {
   bool has_spare_windows() const;
 };
 
-/// Checks x, the weights and the options.
+/// Checks the options, and the shapes of x and the weights.
 Convolution convolution_of(const Problem& problem);
+
+Schema conv_options();
+/// Of one product.
+double conv_flops(const Problem& problem);
 
 }  // namespace opweave

@@ -5,8 +5,9 @@
 namespace opweave {
 namespace {
 
-void check_epilogue(const Problem& problem, const Spec& result) {
+void check_epilogue(const Problem& problem, Spec result) {
   const std::string& op = problem.op->name;
+  if (problem.op->quantizes && size_of(result.dtype) == 1) result.dtype = DType::f32;
   if (!is_floating(result.dtype)) {
     fail(ErrorCode::dtype, op, ": the result is ", result.dtype,
          ", expected a floating type for an epilogue");

@@ -2,27 +2,15 @@
 
 #include "core/indices.hpp"
 #include "ops/define.hpp"
+#include "ops/matmul.hpp"
 
 namespace opweave {
 namespace {
 
-Shape batch_of(const Shape& shape) { return shape.first(std::max(shape.size() - 2, 0)); }
-
-/// Checks the factors, which are input `first` and the next, and gives the shape of their product.
-Shape matmul_shape(const Problem& p, int first) {
-  Expect(p, first).floating().rank(1);
-  const Expect expect_b = Expect(p, first + 1).dtype_of(first).rank(1);
-  const Shape& a = p.input(first).shape();
-  const Shape& b = p.input(first + 1).shape();
-  const int inner = std::max(b.size() - 2, 0);
-  if (b[inner] != a.back()) {
-    expect_b.wrong_shape(a.back(), " on axis ", inner, ", to match the last axis of a ", a);
-  }
-  std::optional<Shape> shape = broadcast_shapes(batch_of(a), batch_of(b));
-  if (!shape) expect_b.wrong_shape("leading axes that broadcast with ", batch_of(a));
-  if (a.size() > 1) shape->push_back(a[a.size() - 2]);
-  if (b.size() > 1) shape->push_back(b.back());
-  return *shape;
+Shape floating_matmul_shape(const Problem& p, int first) {
+  Expect(p, first).floating();
+  Expect(p, first + 1).dtype_of(first);
+  return matmul_shape(p, first);
 }
 
 Shape linear_shape(const Problem& p, int first) {
@@ -35,10 +23,12 @@ Shape linear_shape(const Problem& p, int first) {
   return shape;
 }
 
-Specs infer_matmul(const Problem& p) { return {Spec{p.input(0).dtype(), matmul_shape(p, 0)}}; }
+Specs infer_matmul(const Problem& p) {
+  return {Spec{p.input(0).dtype(), floating_matmul_shape(p, 0)}};
+}
 
 Specs infer_matmul_backward(const Problem& p) {
-  const Shape shape = matmul_shape(p, 1);
+  const Shape shape = floating_matmul_shape(p, 1);
   Expect(p, 0).dtype_of(1).shape(shape);
   return {spec_of(p.input(1)), spec_of(p.input(2))};
 }
@@ -59,14 +49,30 @@ double product_flops(const Shape& result, const Descriptor& a) {
   return 2.0 * static_cast<double>(result.product()) * static_cast<double>(a.shape().back());
 }
 
-double forward_flops(const Problem& p) { return product_flops(p.result().shape, p.input(0)); }
-
 double backward_flops(const Problem& p) {
   return product_flops(p.input(0).shape(), p.input(1)) *
          ((p.wants(0) ? 1 : 0) + (p.wants(1) ? 1 : 0));
 }
 
 }  // namespace
+
+Shape matmul_shape(const Problem& p, int first) {
+  Expect(p, first).rank(1);
+  const Expect expect_b = Expect(p, first + 1).rank(1);
+  const Shape& a = p.input(first).shape();
+  const Shape& b = p.input(first + 1).shape();
+  const int inner = std::max(b.size() - 2, 0);
+  if (b[inner] != a.back()) {
+    expect_b.wrong_shape(a.back(), " on axis ", inner, ", to match the last axis of a ", a);
+  }
+  std::optional<Shape> shape = broadcast_shapes(batch_of(a), batch_of(b));
+  if (!shape) expect_b.wrong_shape("leading axes that broadcast with ", batch_of(a));
+  if (a.size() > 1) shape->push_back(a[a.size() - 2]);
+  if (b.size() > 1) shape->push_back(b.back());
+  return *shape;
+}
+
+double matmul_flops(const Problem& p) { return product_flops(p.result().shape, p.input(0)); }
 
 std::vector<OpDef> matmul_operators() {
   return {
@@ -77,7 +83,7 @@ std::vector<OpDef> matmul_operators() {
        .outputs = {{"out"}},
        .options = no_options(),
        .infer = infer_matmul,
-       .flops = forward_flops,
+       .flops = matmul_flops,
        .takes_epilogue = true},
       {.name = "matmul_backward",
        .summary = "The gradients of matmul for a and b.",
@@ -92,7 +98,7 @@ std::vector<OpDef> matmul_operators() {
        .outputs = {{"out"}},
        .options = no_options(),
        .infer = infer_linear,
-       .flops = forward_flops,
+       .flops = matmul_flops,
        .takes_epilogue = true},
       {.name = "linear_backward",
        .summary = "The gradients of linear for x, the weights and the bias.",

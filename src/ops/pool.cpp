@@ -3,6 +3,7 @@
 #include "core/checked.hpp"
 #include "ops/image_backward.hpp"
 #include "ops/pool.hpp"
+#include "ops/quantized.hpp"
 
 namespace opweave {
 namespace {
@@ -45,7 +46,7 @@ Pooling adaptive(const Problem& p, const Shape& x, const Dims& size) {
 }
 
 Specs infer_forward(const Problem& p) {
-  Expect(p, 0).floating();
+  if (!is_8_bit(p.input(0).dtype()) || p.op->outputs.size() == 1) Expect(p, 0).floating();
   const Shape& x = expect_pixels(p);
   const Pooling pooling = pooling_of(p);
   const Shape shape = image_shape(x[0], x[1], pooling.window.output);
@@ -96,7 +97,8 @@ Pooling pooling_of(const Problem& problem) {
     const auto& o = problem.options<MaxPoolOptions>();
     return {Pooling::Kind::max, sliding_window(problem, input, o, o.dilation)};
   }
-  if (op == "avg_pool") return sliding_average(problem, input, problem.options<AvgPoolOptions>());
+  if (op == "avg_pool" || op == "quantized_avg_pool")
+    return sliding_average(problem, input, problem.options<AvgPoolOptions>());
   if (op == "avg_pool_backward") {
     const auto& [options, x] = AvgBackward::of(problem);
     return sliding_average(problem, x, options);
@@ -109,25 +111,28 @@ Pooling pooling_of(const Problem& problem) {
                   op.starts_with("global") ? 1 : problem.options<AdaptivePoolOptions>().size);
 }
 
+Schema avg_pool_options() {
+  using Avg = AvgPoolOptions;
+  return schema_of(field("kernel", &Avg::kernel), field("stride", &Avg::stride),
+                   field("padding", &Avg::padding), field("ceil_mode", &Avg::ceil_mode),
+                   field("count_include_pad", &Avg::count_include_pad),
+                   field("padding_end", &Avg::padding_end));
+}
+
 std::vector<OpDef> pool_operators() {
   using enum Pooling::Kind;
   using Max = MaxPoolOptions;
-  using Avg = AvgPoolOptions;
   const Schema max_options =
       schema_of(field("kernel", &Max::kernel), field("stride", &Max::stride),
                 field("padding", &Max::padding), field("ceil_mode", &Max::ceil_mode),
                 field("dilation", &Max::dilation), field("padding_end", &Max::padding_end));
-  const Schema avg_options = schema_of(
-      field("kernel", &Avg::kernel), field("stride", &Avg::stride), field("padding", &Avg::padding),
-      field("ceil_mode", &Avg::ceil_mode), field("count_include_pad", &Avg::count_include_pad),
-      field("padding_end", &Avg::padding_end));
   const Schema size = schema_of(field("size", &AdaptivePoolOptions::size));
 
   std::vector<OpDef> ops;
   define(ops, max, "max_pool",
          "The largest element of each window of x [N, C, ...], or NaN if it has one.", max_options);
-  define(ops, average, "avg_pool", "The mean of each window of x [N, C, ...].", avg_options,
-         AvgBackward::schema(avg_options));
+  define(ops, average, "avg_pool", "The mean of each window of x [N, C, ...].", avg_pool_options(),
+         AvgBackward::schema(avg_pool_options()));
   define(ops, max, "adaptive_max_pool",
          "The maxima of windows that divide the spatial axes into `size` parts.", size);
   define(ops, average, "adaptive_avg_pool",

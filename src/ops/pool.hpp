@@ -18,6 +18,8 @@ struct Pooling {
 /// of a max pool has its indices in place of windows, and is described as adaptive.
 Pooling pooling_of(const Problem& problem);
 
+Schema avg_pool_options();
+
 /// The error for an index that is neither -1 nor one of an image's `pixels` positions.
 template <class Index>
 [[noreturn]] void reject_pool_index(std::string_view op, Index index, std::int64_t pixels) {

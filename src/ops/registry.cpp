@@ -88,6 +88,7 @@ class Registry {
              norm_operators,
              optimizer_operators,
              pool_operators,
+             quantized_operators,
              reduce_operators,
              resize_operators,
              softmax_operators,

@@ -47,7 +47,11 @@ double sum_in(DType dtype, double a, double b) {
 
 Tolerance tolerance_for(const Problem& problem, int output) {
   const auto& [dtype, shape] = problem.result(output);
-  if (!is_floating(dtype)) return {.dtype = dtype};
+  const auto rounds = [](const Problem::Step& step) {
+    return step.function != Epilogue::Function::relu && step.function != Epilogue::Function::relu6;
+  };
+  if (!is_floating(dtype))
+    return {.dtype = dtype, .allows_a_step = std::ranges::any_of(problem.epilogue, rounds)};
   double terms = problem.op->flops ? problem.op->flops(problem) / 2 : 0;
   for (const Problem::Input& input : problem.inputs) {
     if (input.descriptor) terms = std::max(terms, static_cast<double>(input.descriptor.size()));
@@ -73,8 +77,13 @@ std::optional<std::string> disagreement(std::span<const double> actual,
     if (std::isfinite(value)) scale = std::max(scale, std::abs(value));
   }
   for (std::size_t i = 0; i < expected.size(); ++i) {
-    const double wanted =
-        before.empty() ? expected[i] : sum_in(tolerance.dtype, expected[i], before[i]);
+    const auto delivered = [&](double value) {
+      return before.empty() ? value : sum_in(tolerance.dtype, value, before[i]);
+    };
+    if (tolerance.allows_a_step &&
+        (actual[i] == delivered(expected[i] - 1) || actual[i] == delivered(expected[i] + 1)))
+      continue;
+    const double wanted = delivered(expected[i]);
     const double magnitude = std::abs(expected[i]) + (before.empty() ? 0 : std::abs(wanted));
     const double allowed = (tolerance.rounding * magnitude) + (tolerance.arithmetic * scale);
     const bool agrees = std::isfinite(wanted) ? std::abs(actual[i] - wanted) <= allowed

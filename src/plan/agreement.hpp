@@ -20,6 +20,8 @@ struct Tolerance {
   DType dtype = DType::f64;
   double least_scale = 1;
   bool allows_more_nan = false;
+  /// For values that are quantized after an epilogue that rounds, and so may fall either way.
+  bool allows_a_step = false;
 };
 
 Tolerance tolerance_for(const Problem& problem, int output);

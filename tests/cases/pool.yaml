@@ -16,6 +16,8 @@ max_pool avg_pool:
   resnet: {inputs: [[1, 64, 112, 112]], options: {kernel: 3, stride: 2, padding: 1}, benchmark: true}
 
 max_pool:
+  bytes: {inputs: [[2, 70, 5, 6]], options: {kernel: 3, stride: 2, padding: 1}, dtypes: [u8, s8], aliasing: true}
+  bytes_of_padding: {inputs: [[1, 2, 2, 3]], options: {kernel: [2, 1], padding: [1, 0], dilation: [3, 1]}, dtypes: [s8], torch: false}
   dilated: {inputs: [[1, 4, 7, 8]], options: {kernel: 3, stride: 1, padding: 1, dilation: [2, 3]}}
   all_minus_infinity: {inputs: [{shape: [1, 2, 4, 4], data: [-.inf]}], smooth: false}
   only_padding:

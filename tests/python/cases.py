@@ -1,4 +1,4 @@
-"""The cases of tests/cases, in float64."""
+"""The cases of tests/cases, in float64 for each operator that takes it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,12 +12,12 @@ OPERATORS = {op.name: op for op in ow.operators()}
 INTEGERS = {"s8": np.int8, "u8": np.uint8, "i32": np.int32, "i64": np.int64, "bool": np.bool_}
 
 
-def generate(spec, default_dtype, random):
+def generate(spec, default_dtype, random, floats):
     if spec is None:
         return None
     spec = spec if isinstance(spec, dict) else {"shape": spec}
     shape, name = spec["shape"], spec.get("dtype", default_dtype)
-    dtype = INTEGERS.get(name, np.float64)
+    dtype = INTEGERS.get(name, floats)
     if "data" in spec:
         values = np.resize(np.array(spec["data"], np.float64), shape)
     elif name in INTEGERS:
@@ -58,7 +58,8 @@ class Case:
     def inputs(self):
         """By name. A list of many inputs is one value."""
         random = np.random.default_rng(1)
-        values = [generate(spec, self.dtype, random) for spec in self.spec.get("inputs", [])]
+        floats = np.float32 if "quantize" in self.op else np.float64
+        values = [generate(s, self.dtype, random, floats) for s in self.spec.get("inputs", [])]
         names = OPERATORS[self.op].inputs
         if OPERATORS[self.op].variadic:
             values[len(names) - 1 :] = [values[len(names) - 1 :]]

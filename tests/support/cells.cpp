@@ -54,7 +54,7 @@ Action expected_action(const Route& route, int index, const Output& output,
 
 std::optional<std::string> wrong_values(const Problem& problem, int index, const Array& actual,
                                         const Array& expected, const Array& before) {
-  if (is_floating(expected.dtype())) {
+  if (is_floating(expected.dtype()) || problem.op->quantizes) {
     return disagreement(values_of<double>(actual), values_of<double>(expected),
                         tolerance_for(problem, index),
                         before ? values_of<double>(before) : std::vector<double>());

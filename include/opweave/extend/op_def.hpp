@@ -61,6 +61,8 @@ struct OpDef {
   std::function<void(OptionsView)> check_run_time = {};
   /// Whether the first output takes an Epilogue.
   bool takes_epilogue = false;
+  /// It quantizes an 8-bit first output from f32, after the epilogue.
+  bool quantizes = false;
 };
 
 /// Adds an operator to the registry for the rest of the process. Its name must be new.

@@ -29,7 +29,8 @@ struct MaxPoolOptions {
 };
 
 /// A window that holds a NaN gives NaN. Padding never wins: a dilated window that holds nothing
-/// else gives -inf, with the index -1.
+/// else gives -inf, with the index -1. The max pools also take s8 and u8, whose least value then
+/// stands for -inf.
 Array max_pool(const Array& x, const MaxPoolOptions& options = {}, const Output& out = {});
 Maxima<Array> max_pool_saving(const Array& x, const MaxPoolOptions& options = {},
                               const Maxima<Output>& out = {});

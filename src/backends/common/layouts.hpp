@@ -20,6 +20,10 @@ Descriptor addressable(const Descriptor& d);
 /// An array for intermediate values, in the type that `model` is computed in and its axis order.
 Descriptor unrounded_like(const Descriptor& model);
 
+/// The problem with f32 for each narrow type of its outputs and of its inputs from this one on, or
+/// nothing if it has none. The dispatcher converts for a plan of that.
+std::optional<Problem> in_f32(Problem problem, int first_input, bool (*is_narrow)(DType) = is_half);
+
 /// A plan whose first output follows the layout of its inputs, may overwrite any of them and
 /// accumulates. It has no `run` yet.
 Plan elementwise_layouts(const Problem& problem);

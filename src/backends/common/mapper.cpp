@@ -24,6 +24,7 @@ Planners mapped_planners(Mapper mapper) {
   add_broadcast_backward_planners(planners, mapper);
   add_elementwise_planners(planners, mapper);
   add_movement_planners(planners, mapper);
+  add_quantization_planners(planners, mapper);
   add_unary_planners(planners, mapper);
   return planners;
 }

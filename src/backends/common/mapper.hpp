@@ -42,6 +42,7 @@ Planners mapped_planners(Mapper mapper);
 void add_broadcast_backward_planners(Planners& planners, Mapper mapper);
 void add_elementwise_planners(Planners& planners, Mapper mapper);
 void add_movement_planners(Planners& planners, Mapper mapper);
+void add_quantization_planners(Planners& planners, Mapper mapper);
 void add_unary_planners(Planners& planners, Mapper mapper);
 
 }  // namespace opweave

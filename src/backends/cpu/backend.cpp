@@ -70,12 +70,15 @@ BackendInfo describe() {
 
 void add_kernels(std::vector<Kernel>& kernels) {
   cap_isa();
+  // Ahead of the general kernels of the same operators.
+  add_quantized_kernels(kernels);
   for (auto& [op, planner] : mapped_planners(mapper()))
     kernels.push_back(highway_kernel(op, std::move(planner)));
   add_attention_kernels(kernels);
   add_conv_kernels(kernels);
   add_dropout_kernels(kernels);
   add_indexing_kernels(kernels);
+  add_integer_product_kernels(kernels);
   add_loss_kernels(kernels);
   add_matmul_kernels(kernels);
   add_movement_kernels(kernels);

@@ -5,9 +5,6 @@
 #include "core/views.hpp"
 
 namespace opweave::cpu {
-namespace {
-
-using Function = Epilogue::Function;
 
 Dims order_ending_in(int axis, int rank) {
   Dims order;
@@ -17,8 +14,6 @@ Dims order_ending_in(int axis, int rank) {
   order.push_back(axis);
   return order;
 }
-
-}  // namespace
 
 std::optional<std::int64_t> row_stride_of(const Descriptor& array, int column_axis) {
   if (!array.is_strided()) return std::nullopt;
@@ -50,6 +45,7 @@ kernels::RowFunction function_of(Problem::Step step) {
 
 FusedResult::FusedResult(const Problem& problem, Plan& plan, int column_axis)
     : bias_(has_bias(problem) ? 2 : kNone) {
+  using Function = Epilogue::Function;
   Plan::Result& output = plan.outputs[0];
   kernels::Sink& sink = finish_.sink;
   sink.stride = settle_as_matrix(problem, plan, column_axis);

@@ -7,6 +7,9 @@
 
 namespace opweave::cpu {
 
+/// The axes in order, but with this one last.
+Dims order_ending_in(int axis, int rank);
+
 /// An array as a matrix whose columns are this axis and adjacent: the stride of its rows.
 std::optional<std::int64_t> row_stride_of(const Descriptor& array, int column_axis);
 

@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "backends/cpu/fused_result.hpp"
-#include "backends/cpu/maps.hpp"
+#include "backends/cpu/padded_images.hpp"
 #include "backends/cpu/planning.hpp"
 #include "backends/cpu/sliding.hpp"
 #include "core/checked.hpp"
@@ -19,53 +19,6 @@ namespace {
 constexpr std::int64_t kLargestOffset = std::numeric_limits<std::int32_t>::max();
 /// With fewer channels a tap is too short a loop, and the whole window becomes one.
 constexpr std::int64_t kFewChannels = 8;
-
-/// A copy of the images with their padding, in the order that their axes have.
-class PaddedImages {
- public:
-  PaddedImages(const Descriptor& images, const Window& w, int threads)
-      : whole_(padded(images, w)),
-        copy_(make_copy(images, {part(images.shape())}, threads)),
-        corner_(whole_.offset_of(image_shape(0, 0, w.padding))) {
-    for (int i = 0; i < w.rank(); ++i) {
-      add_margin(i + 2, 0, w.padding[i]);
-      add_margin(i + 2, w.padding[i] + w.input[i], w.padding_end[i]);
-    }
-  }
-
-  const Descriptor& descriptor() const { return whole_; }
-
-  void fill(const void* images, float* whole) const {
-    const float zero = 0;
-    copy_.run(pointers(whole + corner_, images));
-    for (const auto& [offset, clear] : margins_) clear.run(pointers(whole + offset, &zero));
-  }
-
- private:
-  static Descriptor padded(const Descriptor& images, const Window& w) {
-    Shape shape = images.shape();
-    for (int i = 0; i < w.rank(); ++i)
-      shape[i + 2] = checked_add(checked_add(shape[i + 2], w.padding[i]), w.padding_end[i]);
-    return images.strided_like(DType::f32, shape);
-  }
-
-  Descriptor part(const Shape& shape) const {
-    return Descriptor::strided(DType::f32, shape, whole_.strides());
-  }
-
-  void add_margin(int axis, std::int64_t start, std::int64_t size) {
-    if (size == 0) return;
-    Shape shape = whole_.shape();
-    shape[axis] = size;
-    const Descriptor zeros = Descriptor::strided(DType::f32, shape, Dims::filled(shape.size(), 0));
-    margins_.emplace_back(start * whole_.strides()[axis], make_copy(zeros, {part(shape)}, 1));
-  }
-
-  Descriptor whole_;
-  kernels::Map copy_;
-  std::int64_t corner_;
-  std::vector<std::pair<std::int64_t, kernels::Map>> margins_;
-};
 
 /// For images in any layout that the window never leaves: it reads them all from its first tap.
 kernels::Gemm whole_windows(const Descriptor& images, const Convolution& c, int threads) {
@@ -90,13 +43,6 @@ kernels::Gemm whole_windows(const Descriptor& images, const Convolution& c, int 
   return {window, std::move(offsets), c.weights[0], threads};
 }
 
-bool is_mostly_padding(const Window& w) {
-  for (int i = 0; i < w.rank(); ++i) {
-    if (std::max(w.padding[i], w.padding_end[i]) > w.input[i]) return true;
-  }
-  return false;
-}
-
 Plan with_gemm(Plan plan, const kernels::Gemm& gemm, const FusedResult& result,
                const std::optional<PaddedImages>& padded = {}) {
   const std::int64_t own = round_up(gemm.workspace(), kStorageAlignment);
@@ -106,7 +52,8 @@ Plan with_gemm(Plan plan, const kernels::Gemm& gemm, const FusedResult& result,
     const auto* left = a.input<float>(0);
     if (padded) {
       auto* const copy = reinterpret_cast<float*>(static_cast<std::byte*>(a.workspace) + own);
-      padded->fill(std::exchange(left, copy), copy);
+      constexpr float kZero = 0;
+      padded->fill(std::exchange(left, copy), &kZero, copy);
     }
     gemm.run(left, a.inputs[1], result.bind(a), {}, a.workspace);
     result.complete(a);
@@ -171,7 +118,7 @@ Plan plan_direct_conv(const Problem& problem) {
   std::optional<PaddedImages> padded;
   if (!x.is_strided() || std::ranges::max(c.window.padding) > 0 ||
       std::ranges::max(c.window.padding_end) > 0)
-    padded.emplace(x, c.window, problem.threads());
+    padded.emplace(x, x, c.window.padding, c.window.padding_end, problem.threads());
   const kernels::Gemm gemm = whole_windows(padded ? padded->descriptor() : x, c, problem.threads());
   return with_gemm(std::move(plan), gemm, result, padded);
 }

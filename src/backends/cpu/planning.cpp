@@ -8,26 +8,6 @@
 namespace opweave::cpu {
 namespace {
 
-/// The problem with f32 for every half type from this input on, or nothing if it has none.
-std::optional<Problem> in_f32(Problem problem, int first_input) {
-  bool changed = false;
-  const auto widen = [&](Descriptor& d) {
-    if (!d || !is_half(d.dtype())) return;
-    d = d.like(DType::f32, d.shape());
-    changed = true;
-  };
-  for (Problem::Input& input : std::span(problem.inputs).subspan(first_input))
-    widen(input.descriptor);
-  for (Problem::Result& output : problem.outputs) {
-    if (!output.spec || !is_half(output.spec->dtype)) continue;
-    changed = true;
-    output.spec->dtype = DType::f32;
-    widen(output.destination);
-    if (output.request == Request::accumulate) output.request = Request::write;
-  }
-  return changed ? std::optional(std::move(problem)) : std::nullopt;
-}
-
 Kernel widened(const Kernel& kernel, std::string_view suffix,
                std::optional<Problem> (*widen)(const Problem&)) {
   Kernel result = kernel;

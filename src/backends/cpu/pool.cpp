@@ -9,6 +9,7 @@
 #include "backends/cpu/separable.hpp"
 #include "kernels/cpu/global_pool.hpp"
 #include "kernels/cpu/max_pool_backward.hpp"
+#include "ops/quantized.hpp"
 
 namespace opweave::cpu {
 namespace {
@@ -35,6 +36,7 @@ Plan plan_running(const ImagePlanner& planner, const Pool& pool) {
 }
 
 Plan plan_pool(const Problem& problem) {
+  if (const auto wide = in_f32(problem, 0, is_8_bit)) return plan_pool(*wide);
   require_dtype(problem, 0, {DType::f32});
   const Pooling pooling = pooling_of(problem);
   const PoolKind kind = pooling.kind != Pooling::Kind::max ? PoolKind::average

@@ -1,5 +1,6 @@
 // For one image and one group, a convolution is the weights times the matrix of input patches.
 
+#include "backends/reference/sums.hpp"
 #include "backends/reference/taps.hpp"
 #include "ops/convolution.hpp"
 
@@ -78,12 +79,7 @@ class Geometry {
 
 void forward(Real& call) {
   Tensor<double>& y = call.out[0];
-  const Convolution c = convolution_of(call.problem);
-  if (c.transposed) {
-    Geometry(c).spread(call.in[0], call.in[1], y);
-  } else {
-    Geometry(c).convolve(call.in[0], call.in[1], y);
-  }
+  convolve(call);
   if (const Tensor<double>& bias = call.in[2]) {
     for_each_index(y.shape, [&](const Dims& index) { y[index] += bias.values(index[1]); });
   }
@@ -107,6 +103,15 @@ void backward(Real& call) {
 }
 
 }  // namespace
+
+void convolve(Real& call) {
+  const Convolution c = convolution_of(call.problem);
+  if (c.transposed) {
+    Geometry(c).spread(call.in[0], call.in[1], call.out[0]);
+  } else {
+    Geometry(c).convolve(call.in[0], call.in[1], call.out[0]);
+  }
+}
 
 void add_conv_kernels(std::vector<Kernel>& kernels) {
   kernels.push_back(kernel("conv", forward));

@@ -1,4 +1,4 @@
-#include "backends/reference/tensor.hpp"
+#include "backends/reference/sums.hpp"
 
 namespace opweave::reference {
 namespace {
@@ -31,12 +31,6 @@ class Stacks {
   Tensor<double> b_;
 };
 
-void matmul(Real& call) {
-  const Stacks stacks(call.in[0].shape, call.in[1].shape);
-  stacks.for_each(call.in[0], call.in[1], call.out[0],
-                  [](const auto& a, const auto& b, auto y) { y = product(a, b); });
-}
-
 void matmul_backward(Real& call) {
   const Stacks stacks(call.in[1].shape, call.in[2].shape);
   stacks.for_each(
@@ -67,8 +61,14 @@ void linear_backward(Real& call) {
 
 }  // namespace
 
+void multiply(Real& call) {
+  const Stacks stacks(call.in[0].shape, call.in[1].shape);
+  stacks.for_each(call.in[0], call.in[1], call.out[0],
+                  [](const auto& a, const auto& b, auto y) { y = product(a, b); });
+}
+
 void add_matmul_kernels(std::vector<Kernel>& kernels) {
-  kernels.push_back(kernel("matmul", matmul));
+  kernels.push_back(kernel("matmul", multiply));
   kernels.push_back(kernel("matmul_backward", matmul_backward));
   kernels.push_back(kernel("linear", linear));
   kernels.push_back(kernel("linear_backward", linear_backward));

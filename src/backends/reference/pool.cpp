@@ -3,6 +3,7 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/reference/sums.hpp"
 #include "backends/reference/taps.hpp"
 #include "core/checked.hpp"
 
@@ -96,13 +97,7 @@ void max_pool_backward(Real& call) {
   }
 }
 
-void avg_pool(Real& call) {
-  for_each_region(call, [&](const Region& region, std::int64_t image, std::int64_t out) {
-    double sum = 0;
-    for (const std::int64_t pixel : region.pixels) sum += call.in[0].values(image + pixel);
-    call.out[0].values(out) = sum / region.divisor;
-  });
-}
+void avg_pool(Real& call) { sum_windows(call, std::divides()); }
 
 void avg_pool_backward(Real& call) {
   for_each_region(call, [&](const Region& region, std::int64_t image, std::int64_t out) {
@@ -113,6 +108,14 @@ void avg_pool_backward(Real& call) {
 }
 
 }  // namespace
+
+void sum_windows(Real& call, const std::function<double(double, double)>& mean) {
+  for_each_region(call, [&](const Region& region, std::int64_t image, std::int64_t out) {
+    double sum = 0;
+    for (const std::int64_t pixel : region.pixels) sum += call.in[0].values(image + pixel);
+    call.out[0].values(out) = mean(sum, region.divisor);
+  });
+}
 
 void add_pool_kernels(std::vector<Kernel>& kernels) {
   for (const std::string prefix : {"", "adaptive_", "global_"}) {

@@ -116,7 +116,9 @@ void run(const Problem& problem, const Plan& plan, const std::function<void(Call
     call.out.push_back(output.spec ? Tensor<T>(output.spec->shape) : Tensor<T>());
   }
   compute(call);
-  if constexpr (std::is_same_v<T, double>) apply_epilogue(call);
+  if constexpr (std::is_same_v<T, double>) {
+    if (!problem.op->quantizes) apply_epilogue(call);
+  }
   for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
     if (plan.outputs[i].descriptor) write(call.out[i], plan.outputs[i], arguments.outputs[i]);
   }

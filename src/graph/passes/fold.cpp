@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/passes/passes.hpp"
+#include "graph/passes/pattern.hpp"
 #include "opweave/graph.hpp"
 #include "opweave/ops/conv.hpp"
 #include "opweave/ops/elementwise.hpp"
@@ -23,13 +24,6 @@ const Node* layer_before(const Rewriter& r, ValueId value) {
       return layer;
   }
   return nullptr;
-}
-
-/// Whether `operand` has one value for each position on this axis of `result`, and no other axes.
-bool runs_along(const Shape& operand, const Shape& result, int axis) {
-  const int own = axis - (result.size() - operand.size());
-  return operand.size() <= result.size() && own >= 0 && operand[own] == result[axis] &&
-         operand.product() == result[axis];
 }
 
 /// [C] as [1, ..., C, 1, ...] with C on this axis.
@@ -58,7 +52,9 @@ void fold_biases(Rewriter& r, const Node& node) {
     const ValueId bias = node.inputs[1 - side];
     const Shape& shape = r.spec(x).shape;
     if (!r.is_constant(bias) || r.is_constant(x) || r.uses(x) != 1 || shape.empty()) continue;
-    const auto fits = [&](int axis) { return runs_along(r.spec(bias).shape, shape, axis); };
+    const auto fits = [&](int axis) {
+      return patterns::runs_along(r.spec(bias).shape, shape, axis);
+    };
 
     const Node* const product = r.made_by(x, "matmul");
     if (product != nullptr && r.spec(product->inputs[1]).shape.size() == 2 &&

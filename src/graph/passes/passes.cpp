@@ -1,5 +1,7 @@
 #include "graph/passes/passes.hpp"
 
+#include <algorithm>
+
 #include "opweave/extend/text.hpp"
 
 namespace opweave::graph {
@@ -31,9 +33,17 @@ Function optimize(Function function, const Policy& policy,
   run("fuse_attention", fuse_attention);
   simplify_fully();
   run("fold_biases", fold_biases);
+  const bool is_quantized = std::ranges::any_of(function.nodes, [](const Node& node) {
+    return node.is("dequantize") || (node.op != nullptr && node.op->quantizes);
+  });
+  if (is_quantized) run("keep_integers", keep_integers());
   run("fold_batch_norms", fold_batch_norms);
   if (policy.precision == Precision::bf16) run("narrow_to_bf16", narrow_to_bf16());
   run("fuse_epilogues", fuse_epilogues);
+  if (is_quantized) {
+    run("fuse_quantization", fuse_quantization);
+    run("fuse_residuals", fuse_residuals);
+  }
   return function;
 }
 

@@ -35,6 +35,16 @@ void fold_batch_norms(Rewriter& r, const Node& node);
 /// Elementwise calls join the epilogue of the call before them.
 void fuse_epilogues(Rewriter& r, const Node& node);
 
+/// Operators on dequantized values become quantized operators, and views, max pools and `concat`
+/// move the 8-bit values.
+Rewriter::Rule keep_integers();
+/// `quantize` joins the quantized operator before it.
+void fuse_quantization(Rewriter& r, const Node& node);
+/// `quantized_add` joins the product before it, which still rounds in between.
+void fuse_residuals(Rewriter& r, const Node& node);
+/// False for null.
+bool is_quantized_product(const Node* node);
+
 /// Products and attention on f32 run in bf16, and so does what only passes their results on.
 Rewriter::Rule narrow_to_bf16();
 

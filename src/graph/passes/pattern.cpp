@@ -116,6 +116,12 @@ Pattern one_of(std::vector<Pattern> alternatives) {
   };
 }
 
+bool runs_along(const Shape& operand, const Shape& result, int axis) {
+  const int own = axis - (result.size() - operand.size());
+  return operand.size() <= result.size() && own >= 0 && operand[own] == result[axis] &&
+         operand.product() == result[axis];
+}
+
 bool is_scalar(const Rewriter& r, ValueId value) {
   return value != kNone && r.is_constant(value) && r.spec(value).shape.product() == 1;
 }

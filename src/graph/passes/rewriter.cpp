@@ -99,6 +99,19 @@ Array Rewriter::again(const Node& node, std::span<const Array> operands) {
   return add_for_first_result(std::move(copy));
 }
 
+Array Rewriter::again(const Node& node) {
+  Node copy = node;
+  for (ValueId& input : copy.inputs) input = now(input);
+  for (Node::Step& step : copy.epilogue) step.operand = now(step.operand);
+  return add_for_first_result(std::move(copy));
+}
+
+Array Rewriter::amended(ValueId value, std::initializer_list<std::pair<int, Array>> inputs) {
+  Node changed = *producer_now(value);
+  for (const auto& [number, array] : inputs) changed.inputs[number] = builder_.id_of(array);
+  return add_for_first_result(std::move(changed));
+}
+
 Array Rewriter::extended(ValueId value, Epilogue::Function function, const Array& operand) {
   Node longer = *producer_now(value);
   longer.epilogue.push_back({function, builder_.id_of(operand)});

@@ -45,6 +45,10 @@ class Rewriter {
   /// The first result of a node's operator, options and epilogue, or its view, on other operands.
   /// `operands` is in the order of Node::operands.
   Array again(const Node& node, std::span<const Array> operands);
+  /// The same on the node's own operands. It need not be a node of the old function.
+  Array again(const Node& node);
+  /// The first result of the call that now gives `value`, with other arrays for these inputs.
+  Array amended(ValueId value, std::initializer_list<std::pair<int, Array>> inputs);
   /// The first result of the call that now gives `value`, with one more step in its epilogue.
   Array extended(ValueId value, Epilogue::Function function, const Array& operand);
   /// The node that now gives `value`, until the next call is recorded. Null for a leaf.

@@ -1,7 +1,6 @@
 // Convolutions and pools.
 
 #include <algorithm>
-#include <limits>
 
 #include "call.hpp"
 #include "opweave/ops/conv.hpp"
@@ -96,16 +95,13 @@ Dims Window::reach() const {
 }
 
 Window pool_window(const Call& c) { return {c, Dims(c.required<Integers>("kernel_shape"))}; }
-Window conv_window(const Call& c) { return {c, c.ranked(1, 3).shape().from(2)}; }
 
 Results convolve(const Call& c) {
-  const Window w = conv_window(c);
-  return {conv(c[0], c[1], c.optional(2),
-               {w.stride, w.before, w.dilation, c.integer("group", 1), w.after})};
+  return {conv(c[0], c[1], c.optional(2), conv_options(c, c.ranked(1, 3)))};
 }
 
 Results convolve_transposed(const Call& c) {
-  Window w = conv_window(c);
+  Window w(c, c.ranked(1, 3).shape().from(2));
   Dims extra = sizes_of(c, "output_padding", w.rank(), 0);
   std::optional<Integers> wanted = c.find<Integers>("output_shape");
   // Some exporters write the batch and the channels too.
@@ -175,19 +171,17 @@ Array whole_indices(const Call& c, const Window& w, Array indices) {
 
 Results pool_maximum(const Call& c) {
   const Window w = pool_window(c);
-  const DType dtype = c[0].dtype();
-  const Array x = is_floating(dtype) ? c[0] : as(c[0], DType::f32);
+  const Array& x = c[0];
   if (!w.has_little_padding()) {
     if (c.wants(1)) refuse("giving indices with more padding than half of the window");
-    const Array padded =
-        pad(x, {w.before, w.reach(), PadMode::constant, -std::numeric_limits<double>::infinity()});
-    return {as(max_pool(padded, {.kernel = w.kernel, .stride = w.stride, .dilation = w.dilation}),
-               dtype)};
+    const double least = read_real(extreme_like(x, false));
+    const Array padded = pad(x, {w.before, w.reach(), PadMode::constant, least});
+    return {max_pool(padded, {.kernel = w.kernel, .stride = w.stride, .dilation = w.dilation})};
   }
   const MaxPoolOptions options{w.kernel, w.stride, w.before, w.ceil_mode, w.dilation, w.after};
-  if (!c.wants(1)) return {as(max_pool(x, options), dtype)};
+  if (!c.wants(1)) return {max_pool(x, options)};
   const auto [values, indices] = max_pool_saving(x, options);
-  return {as(values, dtype), whole_indices(c, w, indices)};
+  return {values, whole_indices(c, w, indices)};
 }
 
 /// The p-norm, with `total` in the place of the sum.
@@ -220,6 +214,11 @@ Results global_maximum(const Call& c) {
 }
 
 }  // namespace
+
+ConvOptions conv_options(const Call& c, const Array& weights) {
+  const Window w(c, weights.shape().from(2));
+  return {w.stride, w.before, w.dilation, c.integer("group", 1), w.after};
+}
 
 Family window_operators() {
   return {

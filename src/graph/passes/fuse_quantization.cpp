@@ -1,0 +1,68 @@
+// With the epilogues in place, what is left between two integer kernels joins the first of them.
+
+#include "graph/passes/passes.hpp"
+#include "ops/quantized.hpp"
+#include "opweave/invoke.hpp"
+
+namespace opweave::graph {
+
+void fuse_quantization(Rewriter& r, const Node& node) {
+  if (!node.is("quantize")) return;
+  const ValueId x = node.inputs[0];
+  const ValueId scale = node.inputs[1];
+  const ValueId zero_point = node.inputs[2];
+  const auto is_single = [&](ValueId value) { return r.spec(value).shape.product() == 1; };
+  if (r.uses(x) != 1 || r.is_constant(x) || r.spec(x).dtype != DType::f32 ||
+      r.spec(scale).dtype != DType::f32 || !is_single(scale) || !is_single(zero_point))
+    return;
+  const Node* const host = r.old().producer(x);
+  if (host == nullptr || host->op == nullptr) return;
+  if (host->op->quantizes) {
+    const QuantizedOperands o(*host->op);
+    return r.replace(node,
+                     r.amended(x, {{o.out.scale, r[scale]}, {o.out.zero_point, r[zero_point]}}));
+  }
+  if (!host->is("dequantize")) return;
+  Node both = *host;
+  both.op = &find_operator("requantize");
+  both.options.assign(*both.op, host->options);
+  both.inputs.insert(both.inputs.end(), {scale, zero_point});
+  r.replace(node, r.again(both));
+}
+
+void fuse_residuals(Rewriter& r, const Node& node) {
+  if (!node.is("quantized_add")) return;
+  const QuantizedOperands sum(*node.op);
+  const auto product_of = [&](const QuantizedOperands::Part& term) -> const Node* {
+    const ValueId values = node.inputs[term.values];
+    const Node* const product = r.old().producer(values);
+    if (!is_quantized_product(product) || !product->epilogue.empty() || r.uses(values) != 1 ||
+        r.spec(values).shape != r.spec(node.outputs[0]).shape)
+      return nullptr;
+    const QuantizedOperands o(*product->op);
+    const std::vector<ValueId>& inputs = product->inputs;
+    const bool fits = inputs[o.residual.values] == kNone && inputs[o.product.scale] == kNone &&
+                      inputs[o.out.scale] == node.inputs[term.scale] &&
+                      inputs[o.out.zero_point] == node.inputs[term.zero_point];
+    return fits ? product : nullptr;
+  };
+  const Node* const first = product_of(sum.x);
+  const Node* const second = product_of(sum.residual);
+  if (first == nullptr && second == nullptr) return;
+  // Of two, the later one has to move the least.
+  const bool takes_first = second == nullptr || (first != nullptr && first > second);
+  const QuantizedOperands::Part& other = takes_first ? sum.residual : sum.x;
+  Node fused = takes_first ? *first : *second;
+  const QuantizedOperands o(*fused.op);
+  std::vector<ValueId>& inputs = fused.inputs;
+  inputs[o.product.scale] = std::exchange(inputs[o.out.scale], node.inputs[sum.out.scale]);
+  inputs[o.product.zero_point] =
+      std::exchange(inputs[o.out.zero_point], node.inputs[sum.out.zero_point]);
+  inputs[o.residual.values] = node.inputs[other.values];
+  inputs[o.residual.scale] = node.inputs[other.scale];
+  inputs[o.residual.zero_point] = node.inputs[other.zero_point];
+  fused.epilogue = node.epilogue;
+  r.replace(node, r.again(fused));
+}
+
+}  // namespace opweave::graph
