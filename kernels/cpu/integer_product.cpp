@@ -9,6 +9,7 @@
 #include "kernels/cpu/integer_product.hpp"
 
 #include <cstring>
+#include <utility>
 
 #include "kernels/cpu/panel.hpp"
 #include "kernels/cpu/parallel.hpp"

@@ -55,6 +55,20 @@ HWY_INLINE void transpose_square(Tile from, Tile to) {
   }
 }
 
+/// Three planes of bytes into pixels, as an image's first layer needs. Gives the rows that it moved.
+std::int64_t interleave_colours(std::int64_t rows, Tile from, Tile to) {
+  const hn::Full128<std::uint8_t> bytes;
+  std::int64_t r = 0;
+  for (; r + kSide<std::uint8_t> <= rows; r += kSide<std::uint8_t>) {
+    const auto plane = [&](int i) {
+      return hn::LoadU(bytes, reinterpret_cast<const std::uint8_t*>(at(from, r, i).data));
+    };
+    hn::StoreInterleaved3(plane(0), plane(1), plane(2), bytes,
+                          reinterpret_cast<std::uint8_t*>(at(to, r, 0).data));
+  }
+  return r;
+}
+
 template <class T>
 void move_as(std::int64_t rows, std::int64_t columns, Tile from, Tile to) {
   constexpr auto kSize = static_cast<std::int64_t>(sizeof(T));
@@ -65,6 +79,10 @@ void move_as(std::int64_t rows, std::int64_t columns, Tile from, Tile to) {
     return;
   }
   if (to.across != kSize || from.down != kSize) return move_elements<T>(rows, columns, from, to);
+  if (kSize == 1 && columns == 3 && to.down == 3) {
+    const std::int64_t done = interleave_colours(rows, from, to);
+    return move_elements<T>(rows - done, columns, at(from, done, 0), at(to, done, 0));
+  }
   const std::int64_t whole_rows = rows / kSide<T> * kSide<T>;
   const std::int64_t whole_columns = columns / kSide<T> * kSide<T>;
   for (std::int64_t r = 0; r < whole_rows; r += kSide<T>) {

@@ -99,13 +99,13 @@ def test_large_conversions_additions_and_pools_are_exact():
 
 @pytest.mark.parametrize("isa", ["none", "avx2", "baseline"])
 def test_no_instruction_set_saturates_a_pair_of_products(isa):
-    code = """
-x, w = np.full((1, 2), 255, np.uint8), np.full((2, 1), 127, np.int8)
-with ow.Context(only="highway"):
-    assert ow.quantized_matmul(x, w).numpy().tolist() == [[64770]]
-    assert ow.quantized_conv(x.reshape(1, 2, 1), w.reshape(1, 2, 1)).numpy().item() == 64770
-"""
-    processes.run(code, OPWEAVE_MAX_ISA=isa)
+    script = """
+    x, w = np.full((1, 2, 1), 255, np.uint8), np.full((1, 2, 1), 127, np.int8)
+    with ow.Context(only="highway"):
+        sums = ow.quantized_matmul(x.reshape(1, 2), w[0]), ow.quantized_conv(x, w)
+    print([each.numpy().item() for each in sums])
+    """
+    assert processes.run(script, OPWEAVE_MAX_ISA=isa)[0] == [64770, 64770]
 
 
 def test_ties_round_to_even_and_the_ends_saturate():

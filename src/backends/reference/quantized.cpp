@@ -103,7 +103,7 @@ void dynamic_quantize(Real& call) {
   call.out[2].values(0) = zero_point;
 }
 
-void product(Real& call) {
+void integer_product(Real& call) {
   const QuantizedOperands o(call.problem);
   const bool convolves = call.problem.op->name == "quantized_conv";
   Tensor<double>& y = call.out[0];
@@ -148,8 +148,8 @@ void add_quantized_kernels(std::vector<Kernel>& kernels) {
   for (const char* op : {"quantize", "dequantize", "requantize", "quantized_add"})
     kernels.push_back(kernel(op, elementwise));
   kernels.push_back(kernel("dynamic_quantize", dynamic_quantize));
-  kernels.push_back(kernel("quantized_conv", product));
-  kernels.push_back(kernel("quantized_matmul", product));
+  kernels.push_back(kernel("quantized_conv", integer_product));
+  kernels.push_back(kernel("quantized_matmul", integer_product));
   kernels.push_back(kernel("quantized_avg_pool", avg_pool));
 }
 
