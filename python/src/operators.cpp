@@ -1,6 +1,8 @@
 // A function for each operator in the registry. Its signature, and from that its type stub, comes
 // from the operator's definition.
 
+#include <algorithm>
+
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
