@@ -78,8 +78,9 @@ std::optional<DType> ParsedCall::quantization_dtype(std::string_view name,
     const bool owns = op_.name == "dequantize" || name == op_.inputs[i].name + "_zero_point";
     if (owns && inputs_[i]) return inputs_[i].dtype();
   }
-  return nb::hasattr(number, "dtype") ? parse_dtype(nb::str(number.attr("dtype")).c_str())
-                                      : DType::u8;
+  if (!nb::hasattr(number, "dtype")) return DType::u8;
+  const nb::object dtype = number.attr("dtype");
+  return parse_dtype(nb::str(nb::handle(dtype)).c_str());
 }
 
 /// Any other number takes the dtype of the first input that is not a condition. Beside conditions
