@@ -20,6 +20,7 @@
 #include "opweave/ops/optimizer.hpp"
 #include "opweave/ops/pool.hpp"
 #include "opweave/ops/quantized.hpp"
+#include "opweave/ops/recurrent.hpp"
 #include "opweave/ops/reduce.hpp"
 #include "opweave/ops/resize.hpp"
 #include "opweave/ops/softmax.hpp"

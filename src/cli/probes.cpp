@@ -99,6 +99,7 @@ std::vector<ProbeGroup> probe_groups() {
       {"attention",
        {{"attention", {heads, heads, heads}, {{"causal", true}}},
         {"rotary_embedding", {heads, floats({9, 8}), floats({9, 8})}}}},
+      {"recurrent", {{"lstm", {floats({3, 2, 8}), floats({2, 4, 5, 8}), floats({1, 2, 4, 5, 5})}}}},
       {"pooling",
        {{"max_pool", {image}, {{"kernel", Dims{3}}, {"stride", Dims{2}}, {"padding", Dims{1}}}},
         {"avg_pool", {image}},

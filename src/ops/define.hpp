@@ -22,6 +22,7 @@ std::vector<OpDef> norm_operators();
 std::vector<OpDef> optimizer_operators();
 std::vector<OpDef> pool_operators();
 std::vector<OpDef> quantized_operators();
+std::vector<OpDef> recurrent_operators();
 std::vector<OpDef> reduce_operators();
 std::vector<OpDef> resize_operators();
 std::vector<OpDef> softmax_operators();

@@ -89,6 +89,7 @@ class Registry {
              optimizer_operators,
              pool_operators,
              quantized_operators,
+             recurrent_operators,
              reduce_operators,
              resize_operators,
              softmax_operators,

@@ -85,6 +85,7 @@ void add_kernels(std::vector<Kernel>& kernels) {
   add_norm_kernels(kernels);
   add_optimizer_kernels(kernels);
   add_pool_kernels(kernels);
+  add_recurrent_kernels(kernels);
   add_reduce_kernels(kernels);
   add_resize_kernels(kernels);
   add_softmax_kernels(kernels);

@@ -19,6 +19,7 @@ void add_movement_kernels(std::vector<Kernel>& kernels);
 void add_norm_kernels(std::vector<Kernel>& kernels);
 void add_optimizer_kernels(std::vector<Kernel>& kernels);
 void add_pool_kernels(std::vector<Kernel>& kernels);
+void add_recurrent_kernels(std::vector<Kernel>& kernels);
 void add_reduce_kernels(std::vector<Kernel>& kernels);
 void add_resize_kernels(std::vector<Kernel>& kernels);
 void add_softmax_kernels(std::vector<Kernel>& kernels);

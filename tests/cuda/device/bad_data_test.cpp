@@ -109,6 +109,27 @@ TEST(BadData, ACallThrowsWhatTheCpuDoesAndWritesNothing) {
   }
 }
 
+TEST(BadData, ALengthOutOfRangeIsAnErrorInACallAndInAReplay) {
+  const auto call = [](const Array& ones, const Array& lengths, const Output& out) {
+    const Array weights = ones.slice(0, {0, 1}).slice(1, {0, 1});
+    rnn(ones, {weights.reshape({1, 1, 1, 1}), weights.reshape({1, 1, 1, 1, 1})}, {}, lengths, {},
+        {out});
+  };
+  const Array x = full({2, 3, 1}, 1).to(kGpu);
+  const Array out = full({2, 3, 1}, 7).to(kGpu);
+  const Array bad = vector_of({2, kFar, -1});
+  const std::string expected = error_of([&] { call(full({2, 3, 1}, 1), bad, {}); });
+  EXPECT_THAT(expected, ::testing::StartsWith("rnn: lengths has"));
+  EXPECT_EQ(error_of([&] { call(x, bad.to(kGpu), into(out)); }), expected);
+  EXPECT_TRUE(holds(out, Floats(out.size(), 7)));
+
+  const Array lengths = vector_of({0, 1, 2}).to(kGpu);
+  Replayer graph([&] { call(x, lengths, into(out)); });
+  transfer(bad, lengths);
+  graph.replay();
+  EXPECT_EQ(graph.report(), expected);
+}
+
 TEST(BadData, SeveralBlocksAgreeOnTheOneThatTheCpuNames) {
   Integers values(6000, 1);
   values[1500] = 5;

@@ -1,0 +1,156 @@
+// Directions and sequences need nothing of each other, so threads take those first, as long as each
+// can afford to read all of a direction's recurrent weights in every step. Otherwise they split the
+// units, so that each keeps its part of the weights in its own cache, and meet after every step.
+
+#include "kernels/cpu/recurrent_team.hpp"
+
+#include <cstring>
+#include <stdexcept>
+#include <thread>
+
+#include "kernels/cpu/panel.hpp"
+
+namespace opweave::kernels {
+namespace {
+
+constexpr std::int64_t kFloatsInLine = 16;
+/// Floats of weights that can count on staying in L2 from step to step.
+constexpr std::int64_t kResident = 144 << 10;
+/// With this many rows, a product is as fast from L3 as from L2.
+constexpr std::int64_t kStreamingRows = 24;
+/// With fewer rows, L2 cannot feed a product as fast as it could go.
+constexpr std::int64_t kBusyRows = 3;
+/// Multiply-adds in one share of a step that outweigh a meeting.
+constexpr std::int64_t kWorthAMeeting = 48 << 10;
+/// Floats of a panel that one pass over the rows uses.
+constexpr std::int64_t kLongestPass = 64 << 10;
+/// After so many looks, a thread that is waited for may have no core.
+constexpr int kMostSpins = 512;
+
+std::int64_t pieces(std::int64_t whole, std::int64_t most) { return (whole + most - 1) / most; }
+
+void pause_briefly() {
+#if defined(__x86_64__)
+  __builtin_ia32_pause();
+#endif
+}
+
+}  // namespace
+
+RecurrentTeam::RecurrentTeam(const RecurrentLayers& layers, int threads)
+    : layers_(layers), width_(panel_shape().width), grain_(std::max(width_ / 2, kFloatsInLine)) {
+  divide(threads);
+  const std::int64_t grains = pieces(layers.units, grain_);
+  gate_stride_ = pieces(grains, unit_parts_) * grain_;
+  const auto row_at = [&](std::int64_t part) { return layers.batch * part / row_parts_; };
+  const auto unit_at = [&](std::int64_t part) {
+    return std::min(grains * part / unit_parts_ * grain_, layers.units);
+  };
+  for (std::int64_t direction = 0; direction < layers.directions; ++direction) {
+    for (std::int64_t r = 0; r < row_parts_; ++r) {
+      for (std::int64_t u = 0; u < unit_parts_; ++u) {
+        shares_.push_back({static_cast<int>(shares_.size() % size()), direction, row_at(r),
+                           row_at(r + 1), unit_at(u), unit_at(u + 1)});
+      }
+    }
+  }
+}
+
+void RecurrentTeam::divide(int threads) {
+  const RecurrentLayers& r = layers_;
+  const std::int64_t weights = r.gates * r.units * r.units;
+  const auto within = [](double count, std::int64_t most) {
+    return static_cast<std::int64_t>(std::clamp(count, 1.0, static_cast<double>(most)));
+  };
+  const double step =
+      (static_cast<double>(weights) * static_cast<double>(std::max(r.batch, kBusyRows))) +
+      (static_cast<double>(r.gates * r.units * r.input_size) * static_cast<double>(r.batch));
+  const double all = step * static_cast<double>(r.steps * r.directions) / kFloatsInLine;
+  std::int64_t left = within(all / kElementsPerThread, threads);
+
+  const std::int64_t least_rows = weights <= kResident ? kBusyRows : kStreamingRows;
+  if (r.directions == 2 && left % 2 == 0 && (weights <= kResident || r.batch >= kStreamingRows)) {
+    direction_parts_ = 2;
+    left /= 2;
+  }
+  row_parts_ = std::clamp<std::int64_t>(r.batch / least_rows, 1, left);
+  while (left % row_parts_ != 0) --row_parts_;
+  unit_parts_ = within(step / static_cast<double>(row_parts_ * kWorthAMeeting),
+                       std::min(left / row_parts_, pieces(r.units, grain_)));
+  row_parts_ = std::min(left / unit_parts_, r.batch);
+}
+
+void RecurrentTeam::multiply(const ShareProduct& product, const Share& share,
+                             bool from_the_end) const {
+  if (product.rows.empty()) return;
+  const std::int64_t first_panel = share.first_unit / width_;
+  const std::int64_t panels = pieces(share.end_unit, width_) - first_panel;
+  const std::int64_t count = product.gates * panels;
+  const std::int64_t depth = std::ssize(product.offsets);
+  const std::int64_t pass = pieces(depth, pieces(depth, kLongestPass / width_));
+  struct Piece {
+    std::int64_t gate, unit, columns;
+    const float* weights;
+  };
+  const auto piece = [&](std::int64_t turn) {
+    const std::int64_t number = from_the_end ? count - 1 - turn : turn;
+    const std::int64_t gate = number / panels;
+    const std::int64_t start = (first_panel + (number % panels)) * width_;
+    const std::int64_t unit = std::max(start, share.first_unit);
+    return Piece{gate, unit, std::min(start + width_, share.end_unit) - unit,
+                 product.weights + (((gate * padded_units()) + start) * product.panel_depth) +
+                     (unit - start)};
+  };
+
+  PanelProduct p = {};
+  p.starts = product.rows.data();
+  p.rows = std::ssize(product.rows);
+  p.segments = 1;
+  // One tile reads the weights in order, which the processor foresees by itself.
+  const bool fetches = p.rows > kTileHeight;
+  Piece next = piece(0);
+  for (std::int64_t turn = 0; turn < count; ++turn) {
+    const auto [gate, unit, columns, weights] = next;
+    if (turn + 1 < count) next = piece(turn + 1);
+    float* const result = product.result + (gate * gate_stride_) + (unit - share.first_unit);
+    p.columns = columns;
+    p.sink = {result, row_stride(), moved(product.bias, (gate * layers_.units) + unit)};
+    for (std::int64_t k = 0; k < depth; k += pass) {
+      p.offsets = product.offsets.data() + k;
+      p.depth = std::min(pass, depth - k);
+      p.panel = weights + (k * width_);
+      p.upcoming = k + pass < depth ? p.panel + (pass * width_) : next.weights;
+      p.upcoming_size = fetches ? pass * width_ : 0;
+      kernels::multiply(p);
+      p.sink = {result, row_stride(), nullptr, result, row_stride()};
+    }
+  }
+}
+
+void RecurrentTeam::Member::meet() {
+  if (team_.unit_parts_ == 1) return;
+  expected_ += team_.size();
+  arrivals_.fetch_add(std::ssize(shares_), std::memory_order_release);
+  for (std::int64_t spins = 0; arrivals_.load(std::memory_order_acquire) < expected_; ++spins)
+    spins < kMostSpins ? pause_briefly() : std::this_thread::yield();
+}
+
+std::int64_t WorkspaceLayout::add_bytes(std::int64_t count, std::int64_t size) {
+  constexpr std::int64_t kLine = 64;
+  constexpr std::int64_t kLargest = std::int64_t{1} << 60;
+  if (size > 0 && count > (kLargest - size_) / size)
+    throw std::length_error("its workspace would be too large");
+  const std::int64_t offset = size_;
+  size_ += pieces(count * size, kLine) * kLine;
+  return offset;
+}
+
+void copy_or_zero(const float* from, std::int64_t count, float* to) {
+  if (from == nullptr) {
+    std::fill_n(to, count, 0.0F);
+  } else {
+    std::memmove(to, from, count * sizeof(float));
+  }
+}
+
+}  // namespace opweave::kernels

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "opweave/extend/kernel.hpp"
+
+namespace opweave::cpu {
+
+/// Of `rnn`, `gru`, `lstm` or the backward of one, in f32, on the packed microkernel.
+Plan plan_recurrent(const Problem& problem);
+
+}  // namespace opweave::cpu
