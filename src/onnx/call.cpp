@@ -64,8 +64,8 @@ const Operators& operators() {
     for (const auto family :
          {activation_operators, arithmetic_operators, attention_operators, control_operators,
           creation_operators, indexing_operators, microsoft_operators, norm_operators,
-          product_operators, quantized_operators, reduction_operators, resize_operators,
-          shape_operators, window_operators}) {
+          product_operators, quantized_operators, recurrent_operators, reduction_operators,
+          resize_operators, shape_operators, window_operators}) {
       for (const auto& [name, function] : family()) all[name] = function;
     }
     return all;

@@ -91,6 +91,7 @@ Family microsoft_operators();
 Family norm_operators();
 Family product_operators();
 Family quantized_operators();
+Family recurrent_operators();
 Family reduction_operators();
 Family resize_operators();
 Family shape_operators();

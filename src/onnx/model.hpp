@@ -20,7 +20,7 @@ struct Block;
 using Subgraph = std::shared_ptr<const Block>;
 
 using Attribute = std::variant<std::int64_t, double, std::string, Array, std::vector<std::int64_t>,
-                               std::vector<double>, Subgraph>;
+                               std::vector<double>, std::vector<std::string>, Subgraph>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct Node {

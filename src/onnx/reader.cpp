@@ -145,10 +145,20 @@ std::int64_t Reader::opset(const std::vector<std::string_view>& imports, std::in
 
 /// Nothing for a kind that no operator here takes.
 std::optional<Attribute> Reader::value(const std::vector<Field>& attribute, int depth) {
-  // Up to kInts, the field that holds a value is numbered one above the value's type.
-  enum : std::uint8_t { kFloat = 2, kInt, kString, kTensor, kGraph, kFloats, kInts, kType = 20 };
+  // Up to kStrings, the field that holds a value is numbered one above the value's type.
+  enum : std::uint8_t {
+    kFloat = 2,
+    kInt,
+    kString,
+    kTensor,
+    kGraph,
+    kFloats,
+    kInts,
+    kStrings,
+    kType = 20
+  };
   const std::int64_t type = integer(attribute, kType);
-  if (type < 1 || type >= kInts) return std::nullopt;
+  if (type < 1 || type >= kStrings) return std::nullopt;
   const int number = static_cast<int>(type) + 1;
   std::vector<std::int64_t> integers;
   std::string bytes;
@@ -166,6 +176,7 @@ std::optional<Attribute> Reader::value(const std::vector<Field>& attribute, int 
     case kTensor: return read_tensor(get(attribute, number), read_external_).values;
     case kGraph: return std::make_shared<const Block>(graph(get(attribute, number), depth + 1));
     case kFloats: return std::vector<double>(reals.begin(), reals.end());
+    case kStrings: return strings(attribute, number);
     default: return integers;
   }
 }
