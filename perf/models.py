@@ -45,6 +45,17 @@ class UNet(nn.Module):  # type: ignore[misc]
         return self.head(x)
 
 
+class Lstm(nn.Module):  # type: ignore[misc]
+    """Two layers of 256 units, which give their last layer's states for every step."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.layers = nn.LSTM(256, 256, 2)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        return self.layers(x)[0]
+
+
 def _classifier(name: str, **settings: Any) -> nn.Module:
     config = transformers.AutoConfig.for_model(name, num_labels=1000, **settings)
     return FirstOutput(transformers.AutoModelForImageClassification.from_config(config))
@@ -71,6 +82,10 @@ def _tokens(batch: int, length: int) -> Inputs:
     return torch.randint(30000, (batch, length)), torch.ones(batch, length, dtype=torch.int64)
 
 
+def _sequences(batch: int, length: int) -> Inputs:
+    return (torch.randn(length, batch, 256),)
+
+
 _RESNET18 = {"layer_type": "basic", "depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512]}
 #: Each model, its inputs for a batch and a size, and its usual size.
 MODELS: dict[str, tuple[Callable[[], nn.Module], Callable[[int, int], Inputs], int]] = {
@@ -83,6 +98,7 @@ MODELS: dict[str, tuple[Callable[[], nn.Module], Callable[[int, int], Inputs], i
     "efficientnet": (_efficientnet, _images, 224),
     "convnext": (partial(_classifier, "convnext"), _images, 224),
     "densenet": (partial(densenet, 32, (6, 12, 24, 16)), _images, 224),
+    "lstm": (Lstm, _sequences, 100),
 }
 
 
