@@ -143,7 +143,7 @@ def test_one_error_lists_all_that_is_missing():
         """g (bool c, float[n] x, uint16[3] unused) => (y) {
             a = Det(x)
             b = com.example.Thing(a)
-            y = If(c) <then_branch = t () => (r) { r = Multinomial(b) }, else_branch = e () => (b) {}>
+            y = If(c) <then_branch = t () => (r) { r = STFT(b) }, else_branch = e () => (b) {}>
         }"""
         + function("F (p) => (q)", "q = DFT(p)")
     )
@@ -152,7 +152,7 @@ def test_one_error_lists_all_that_is_missing():
     assert error.value.code == "unsupported"
     assert str(error.value) == (
         "cannot load the model: these operators are not supported: "
-        "DFT, Det, Multinomial, com.example.Thing; the data type uint16 is not supported"
+        "DFT, Det, STFT, com.example.Thing; the data type uint16 is not supported"
     )
     assert not backend.is_compatible(model)
 

@@ -207,13 +207,28 @@ def test_frozen_weights_are_packed_once_and_others_are_read_afresh(kernel):
     operands = Problem("lstm", (5, 2, 8, 16, 2, 2)).operands()
     frozen = operands | {n: ow.freeze(x) for n, x in operands.items() if n.endswith("weights")}
     with ow.Context(only=kernel, strict=True):
-        first = [ow.lstm(**frozen)[0].numpy() for _ in range(3)][0]
+        first = ow.lstm(**frozen)[0].numpy()
+        np.testing.assert_array_equal(ow.lstm(**frozen)[0].numpy(), first)
         assert (ow.stats()["weight_packs"], ow.stats()["reorders"]) == (3, 0)
     with ow.Context(only=kernel):
         np.testing.assert_array_equal(ow.lstm(**operands)[0].numpy(), first)
         operands["recurrent_weights"].zero_()
         assert not np.allclose(ow.lstm(**operands)[0].numpy(), first, atol=1e-3)
         assert (ow.stats()["weight_packs"], ow.stats()["reorders"]) == (0, 6)
+
+
+@pytest.mark.parametrize("policy", [{}, {"deny": "highway.gru"}, {"tune": True}], ids=str)
+def test_an_engine_takes_new_weights(policy):
+    problem = Problem("gru", (6, 3, 8, 70, 2, 2))
+    weights = parameters_of("gru", problem.layer)
+    feed = {name: problem.operands()[name] for name in ("x", "hidden")}
+    inputs = {name: ("f32", list(x.shape)) for name, x in feed.items()}
+    engine = ow.compile(ow.Graph(lambda a: ow.gru(**a), inputs=inputs, weights=weights), **policy)
+    assert_close(engine.run(feed)[0], problem.results()[0])
+    problem.layer.weight_hh_l1_reverse.data.neg_()
+    engine.refit({"recurrent_weights": problem.operands()["recurrent_weights"]})
+    for ours, theirs in zip(engine.run(feed), problem.results(), strict=True):
+        assert_close(ours, theirs)
 
 
 def test_a_stream_updates_its_states_in_place():
