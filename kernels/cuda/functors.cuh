@@ -36,6 +36,17 @@ template <class Functor, class T>
 inline constexpr bool kTakes =
     Functor::kTakes != (std::is_integral_v<T> ? Takes::floats : Takes::integers);
 
+template <class Functor, class... Those>
+inline constexpr bool kIsAmong = (std::is_same_v<Functor, Those> || ...);
+
+/// The steps of epilogues and of quantization. Only these are compiled for chains of packs and for
+/// the results of integer products.
+template <class Functor>
+inline constexpr bool kIsInChains =
+    kIsAmong<Functor, add_functor, sub_functor, mul_functor, div_functor, relu_functor,
+             relu6_functor, gelu_functor, gelu_tanh_functor, silu_functor, sigmoid_functor,
+             tanh_functor, hardswish_functor, hardsigmoid_functor, round_functor>;
+
 /// Calls `visit` with a value of the functor's type.
 template <class Visit>
 __device__ void with_functor(int number, const Visit& visit) {

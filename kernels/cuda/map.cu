@@ -1,11 +1,11 @@
 // Two kernels serve every functor, which they pick by a switch that all threads take alike. Where
 // each operand is contiguous or constant along the innermost loop, a thread takes a pack of eight
-// floats. Otherwise it takes one element of any type.
+// values as floats. Otherwise it takes one element of any type.
 
+#include "kernels/cuda/byte_packs.cuh"
 #include "kernels/cuda/functors.cuh"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/move.hpp"
-#include "kernels/cuda/packs.cuh"
 
 namespace opweave::kernels::cuda {
 namespace {
@@ -25,19 +25,8 @@ struct MapJob {
   bool misaligned;
 };
 
-constexpr int kMostPackedInputs = 4;
-
-template <class Functor, class... Those>
-constexpr bool kIsAmong = (std::is_same_v<Functor, Those> || ...);
-
-/// Only these are compiled for chains of packs.
-template <class Functor>
-constexpr bool kIsInChains =
-    kIsAmong<Functor, functors::add_functor, functors::sub_functor, functors::mul_functor,
-             functors::div_functor, functors::relu_functor, functors::relu6_functor,
-             functors::gelu_functor, functors::gelu_tanh_functor, functors::silu_functor,
-             functors::sigmoid_functor, functors::tanh_functor, functors::hardswish_functor,
-             functors::hardsigmoid_functor, functors::round_functor>;
+/// As many as quantized_add has in its last pass.
+constexpr int kMostPackedInputs = 6;
 
 /// After a step of two operands, the next input becomes the second.
 template <class T, int kCount>
@@ -58,13 +47,15 @@ __global__ void __launch_bounds__(kBlockSize)
     if (job.repeats[i]) {
       bits[i].low.x = load_bits(job.data[i] + offsets[i], size_of(job.elements[i]));
     } else {
-      bits[i] = fetch(job.data[i] + offsets[i], job.elements[i]);
+      const std::byte* const at = job.data[i] + offsets[i];
+      bits[i] = is_byte(job.elements[i]) ? fetch_bytes(at) : fetch(at, job.elements[i]);
     }
   }
   Pack packs[kInputs];
 #pragma unroll
   for (int i = 0; i < kInputs; ++i) {
-    packs[i] = unpack(bits[1 + i], job.elements[1 + i]);
+    const Element element = job.elements[1 + i];
+    packs[i] = is_byte(element) ? unpack_bytes(bits[1 + i], element) : unpack(bits[1 + i], element);
     if (!job.repeats[1 + i]) continue;
 #pragma unroll
     for (int j = 1; j < kPackSize; ++j) packs[i][j] = packs[i][0];
@@ -73,7 +64,7 @@ __global__ void __launch_bounds__(kBlockSize)
   Pack& result = packs[0];
   for (int step = 0; step < job.steps; ++step) {
     functors::with_functor(job.functors[step], [&]<class Functor>(Functor) {
-      if constexpr (kChain ? kIsInChains<Functor> && Functor::kInputs <= kInputs
+      if constexpr (kChain ? functors::kIsInChains<Functor> && Functor::kInputs <= kInputs
                            : Functor::kInputs == kInputs && functors::kTakes<Functor, float>) {
 #pragma unroll
         for (int j = 0; j < kPackSize; ++j)
@@ -88,6 +79,7 @@ __global__ void __launch_bounds__(kBlockSize)
 #pragma unroll
     for (int j = 0; j < kPackSize; ++j) result[j] += old[j];
   }
+  if (is_byte(job.elements[0])) return put_bytes(job.data[0] + offsets[0], job.elements[0], result);
   put(job.data[0] + offsets[0], job.elements[0], result);
 }
 
@@ -173,13 +165,13 @@ class Launcher {
   bool suits_packs(std::span<const Loop> loops) const {
     if (map_.domain != Domain::f32 || loops.empty() || loops.back().size < kPackSize) return false;
     if (map_.inputs > kMostPackedInputs) return false;
-    if (is_misaligned() || (map_.accumulate && map_.elements[0] == Element::boolean)) return false;
+    if (is_misaligned() || (map_.accumulate && size_of(map_.elements[0]) == 1)) return false;
     // A second launch for the rest costs more than a small map does.
     if (loops.back().size % kPackSize != 0 && loops.back().size < kBlockSize) return false;
     for (int i = 0; i <= map_.inputs; ++i) {
       const std::int64_t size = size_of(map_.elements[i]);
       const std::int64_t alignment = std::min<std::int64_t>(kPackAlignment, size * kPackSize);
-      if (!has_packs(map_.elements[i])) return false;
+      if (!has_packs(map_.elements[i]) && !is_byte(map_.elements[i])) return false;
       if (loops.back().strides[i] == 0) continue;
       if (loops.back().strides[i] != size || !is_aligned(data_[i], alignment)) return false;
       for (const Loop& loop : loops.first(loops.size() - 1)) {

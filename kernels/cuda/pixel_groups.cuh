@@ -1,8 +1,8 @@
 #pragma once
 
+#include "kernels/cuda/byte_packs.cuh"
 #include "kernels/cuda/images.hpp"
 #include "kernels/cuda/launch.cuh"
-#include "kernels/cuda/packs.cuh"
 
 /// Reading and writing the elements of a PixelGroup. As with packs, a fetch only starts the loads.
 /// Places beyond the group's size read as zero.
@@ -44,11 +44,18 @@ __device__ inline Pack unpack_apart(const PackBits& bits, Element element) {
   return pack;
 }
 
-/// One thread's view of its group in floating operands of one type, and in i64 ones.
+/// One thread's view of its group in floating or 8-bit operands of one type, and in i64 ones.
 class GroupAccess {
  public:
   __device__ GroupAccess(const PixelGroups& groups, Element element, std::int64_t index)
       : groups_(groups), element_(element), group_(groups.at(index)) {}
+
+  /// The same group in operands of another type.
+  __device__ GroupAccess of(Element element) const {
+    GroupAccess other = *this;
+    other.element_ = element;
+    return other;
+  }
 
   __device__ std::int64_t pixel() const { return group_.pixel; }
   __device__ int size() const { return group_.size; }
@@ -61,6 +68,22 @@ class GroupAccess {
 
   __device__ Pack floats(const PackBits& bits) const {
     return groups_.packed ? unpack(bits, element_) : unpack_apart(bits, element_);
+  }
+
+  __device__ PackBits fetch_bytes(const void* input, std::int64_t pixel) const {
+    const auto* const at =
+        static_cast<const std::uint8_t*>(input) + group_.input + (pixel * groups_.lanes);
+    if (groups_.packed) return cuda::fetch_bytes(at);
+    const auto w = fetch_apart<std::uint32_t>(at, groups_.input_step, size());
+    return {{w[0], w[1], w[2], w[3]}, {w[4], w[5], w[6], w[7]}};
+  }
+
+  __device__ Pack bytes(const PackBits& bits) const {
+    if (groups_.packed) return unpack_bytes(bits, element_);
+    Pack pack = unpack_as<Element::f32>(bits);
+#pragma unroll
+    for (float& value : pack.values) value = widen_byte(element_, same_bits<std::uint32_t>(value));
+    return pack;
   }
 
   __device__ PerPlace<std::int64_t> fetch_indices(const std::int64_t* input,
@@ -89,6 +112,15 @@ class GroupAccess {
       case Element::f32: return store_apart<Element::f32>(output, pack);
       case Element::f16: return store_apart<Element::f16>(output, pack);
       default: return store_apart<Element::bf16>(output, pack);
+    }
+  }
+
+  __device__ void store_bytes(void* output, const Pack& pack) const {
+    auto* const at = static_cast<std::uint8_t*>(output) + group_.output;
+    if (groups_.packed) return put_bytes(at, element_, pack);
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) {
+      if (i < size()) at[i * groups_.output_step] = narrow_to_byte(element_, pack[i]);
     }
   }
 

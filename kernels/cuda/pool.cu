@@ -1,6 +1,7 @@
 // Pools as Gathers of windows.cuh. Overlapping windows find their shared pixels in the cache, so
 // the input comes from memory once.
 
+#include "kernels/cuda/code.cuh"
 #include "kernels/cuda/pool.hpp"
 #include "kernels/cuda/windows.cuh"
 
@@ -26,18 +27,83 @@ struct Average : PoolTaps, SumGather {
   }
 };
 
+struct QuantizedAverage : PoolTaps {
+  /// A window may be a whole image, whose sum 32 bits do not always hold.
+  using State = PerPlace<std::int64_t>;
+  static constexpr int kInFlight = 2;
+
+  __device__ static State start() { return {}; }
+
+  __device__ PackBits fetch(const GroupAccess& group, std::int64_t pixel) const {
+    return group.fetch_bytes(input, pixel);
+  }
+
+  __device__ static void add(State& sums, const GroupAccess& group, const PackBits& bits,
+                             WeightedTap /*tap*/) {
+    const Pack values = group.bytes(bits);
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) sums[i] += static_cast<int>(values[i]);
+  }
+
+  __device__ static void close(State& /*sums*/, const PerAxis<PoolWindow>& /*runs*/) {}
+
+  __device__ static State merge(State a, const State& b) {
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) a[i] += b[i];
+    return a;
+  }
+
+  __device__ void store(const GroupAccess& group, const State& sums, bool /*accumulate*/) const {
+    const LoadedCode x = LoadedCode::of(from);
+    const PerAxis<std::int64_t> at = size.locate(group.pixel());
+    auto sum_of_zeros = static_cast<std::int64_t>(x.zero_point);
+    std::int64_t divisor = 1;
+#pragma unroll
+    for (int axis = 0; axis < kImageAxes; ++axis) {
+      const PoolWindow window = run(axis, at[axis]);
+      sum_of_zeros *= window.count;
+      divisor *= window.divisor;
+    }
+    Pack means;
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) {
+      means[i] = __fmul_rn(static_cast<float>(sums[i] - sum_of_zeros), x.scale) /
+                 static_cast<float>(divisor);
+    }
+    if (to.scale == nullptr) return group.of(Element::f32).store_floats(output, means, false);
+    const LoadedCode y = LoadedCode::of(to);
+#pragma unroll
+    for (float& mean : means.values) mean = y.whole(mean / y.scale);
+    group.of(y.element).store_bytes(output, means);
+  }
+
+  ImageSize size;
+  const void* input;
+  Code from;
+  void* output;
+  Code to;
+};
+
 constexpr float kLowest = -std::numeric_limits<float>::infinity();
 
 __device__ bool replaces(float value, float largest) {
   return value > largest || std::isnan(value);
 }
 
-/// What the two kinds of maximum have in common.
+/// What the two kinds of maximum have in common. They compare 8-bit values as floats too.
+template <bool kOfBytes>
 struct MaxGather : PoolTaps {
   static constexpr int kInFlight = 2;
 
   __device__ PackBits fetch(const GroupAccess& group, std::int64_t pixel) const {
-    return group.fetch_floats(input, pixel);
+    return kOfBytes ? group.fetch_bytes(input, pixel) : group.fetch_floats(input, pixel);
+  }
+  __device__ static Pack values_of(const GroupAccess& group, const PackBits& bits) {
+    return kOfBytes ? group.bytes(bits) : group.floats(bits);
+  }
+  __device__ void store_values(const GroupAccess& group, const Pack& values,
+                               bool accumulate) const {
+    kOfBytes ? group.store_bytes(output, values) : group.store_floats(output, values, accumulate);
   }
   template <class State>
   __device__ static void close(State& /*state*/, const PerAxis<PoolWindow>& /*runs*/) {}
@@ -46,7 +112,8 @@ struct MaxGather : PoolTaps {
   void* output;
 };
 
-struct Maximum : MaxGather {
+template <bool kOfBytes>
+struct Maximum : MaxGather<kOfBytes> {
   using State = Pack;
 
   __device__ static State start() {
@@ -58,7 +125,7 @@ struct Maximum : MaxGather {
 
   __device__ static void add(State& state, const GroupAccess& group, const PackBits& bits,
                              WeightedTap /*tap*/) {
-    state = merge(state, group.floats(bits));
+    state = merge(state, Maximum::values_of(group, bits));
   }
 
   __device__ static State merge(State a, const State& b) {
@@ -68,23 +135,26 @@ struct Maximum : MaxGather {
   }
 
   __device__ void store(const GroupAccess& group, const State& state, bool accumulate) const {
-    group.store_floats(output, state, accumulate);
+    this->store_values(group, state, accumulate);
   }
 };
 
 /// Finds the last NaN, or else the first maximum.
-struct LocatedMaximum : MaxGather {
+template <bool kOfBytes>
+struct LocatedMaximum : MaxGather<kOfBytes> {
   struct State {
     Pack values;
     PerPlace<int> pixels;
   };
 
-  __device__ static State start() { return {Maximum::start(), {-1, -1, -1, -1, -1, -1, -1, -1}}; }
+  __device__ static State start() {
+    return {Maximum<kOfBytes>::start(), {-1, -1, -1, -1, -1, -1, -1, -1}};
+  }
 
   /// One thread's taps come in the order of their pixels.
   __device__ static void add(State& state, const GroupAccess& group, const PackBits& bits,
                              WeightedTap tap) {
-    const Pack values = group.floats(bits);
+    const Pack values = LocatedMaximum::values_of(group, bits);
     const bool first = state.pixels[0] < 0;
 #pragma unroll
     for (int i = 0; i < kPackSize; ++i) {
@@ -110,12 +180,22 @@ struct LocatedMaximum : MaxGather {
   }
 
   __device__ void store(const GroupAccess& group, const State& state, bool accumulate) const {
-    if (output != nullptr) group.store_floats(output, state.values, accumulate);
+    if (this->output != nullptr) this->store_values(group, state.values, accumulate);
     group.store_indices(indices, state.pixels);
   }
 
   std::int64_t* indices;
 };
+
+template <bool kOfBytes>
+void launch_maxima(const ImagePool& pool, const void* x, void* out, std::int64_t* indices,
+                   void* partials, StreamHandle stream) {
+  const MaxGather<kOfBytes> gather{{pool.axes}, x, out};
+  if (indices == nullptr)
+    return launch_windows(pool.windows, Maximum<kOfBytes>{gather}, partials, stream, x, out);
+  launch_windows(pool.windows, LocatedMaximum<kOfBytes>{gather, indices}, partials, stream, x, out,
+                 indices);
+}
 
 }  // namespace
 
@@ -124,12 +204,16 @@ void average_pool(const ImagePool& pool, const void* x, void* out, void* partial
   launch_windows(pool.windows, Average{{pool.axes}, {x, out}}, partials, stream, x, out);
 }
 
+void quantized_average_pool(const ImagePool& pool, const void* x, const Code& from, void* out,
+                            const Code& to, void* partials, StreamHandle stream) {
+  const QuantizedAverage gather{{pool.axes}, pool.windows.output, x, from, out, to};
+  launch_windows(pool.windows, gather, partials, stream, x, out);
+}
+
 void max_pool(const ImagePool& pool, const void* x, void* out, std::int64_t* indices,
               void* partials, StreamHandle stream) {
-  const MaxGather gather{{pool.axes}, x, out};
-  if (indices == nullptr)
-    return launch_windows(pool.windows, Maximum{gather}, partials, stream, x, out);
-  launch_windows(pool.windows, LocatedMaximum{gather, indices}, partials, stream, x, out, indices);
+  const auto run = is_byte(pool.windows.element) ? launch_maxima<true> : launch_maxima<false>;
+  run(pool, x, out, indices, partials, stream);
 }
 
 }  // namespace opweave::kernels::cuda

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "kernels/common/pool_window.hpp"
+#include "kernels/cuda/code.hpp"
 #include "kernels/cuda/images.hpp"
 
 namespace opweave::kernels::cuda {
@@ -15,7 +16,12 @@ struct ImagePool {
 void average_pool(const ImagePool& pool, const void* x, void* out, void* partials,
                   StreamHandle stream);
 
-/// Either result may be null. With indices, an image has fewer than 2^31 pixels.
+/// The mean of the real numbers, from exact sums. It does not accumulate.
+void quantized_average_pool(const ImagePool& pool, const void* x, const Code& from, void* out,
+                            const Code& to, void* partials, StreamHandle stream);
+
+/// Either result may be null. With indices, an image has fewer than 2^31 pixels. 8-bit results do
+/// not accumulate.
 void max_pool(const ImagePool& pool, const void* x, void* out, std::int64_t* indices,
               void* partials, StreamHandle stream);
 

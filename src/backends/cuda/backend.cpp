@@ -77,6 +77,7 @@ class Backend final : public DeviceBackend {
     add_norm_kernels(kernels);
     add_optimizer_kernels(kernels);
     add_pool_kernels(kernels);
+    add_quantized_kernels(kernels);
     add_recurrent_kernels(kernels);
     add_reduce_kernels(kernels);
     add_resize_kernels(kernels);

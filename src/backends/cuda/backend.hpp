@@ -19,6 +19,7 @@ void add_movement_kernels(std::vector<Kernel>& kernels);
 void add_norm_kernels(std::vector<Kernel>& kernels);
 void add_optimizer_kernels(std::vector<Kernel>& kernels);
 void add_pool_kernels(std::vector<Kernel>& kernels);
+void add_quantized_kernels(std::vector<Kernel>& kernels);
 void add_recurrent_kernels(std::vector<Kernel>& kernels);
 void add_reduce_kernels(std::vector<Kernel>& kernels);
 void add_resize_kernels(std::vector<Kernel>& kernels);
@@ -28,8 +29,7 @@ void add_softmax_kernels(std::vector<Kernel>& kernels);
 
 namespace opweave::cudnn {
 void add_kernels(std::vector<Kernel>& kernels);
-/// Those that rank after ours, for tuning to try: they are bound by memory as ours are, and take up
-/// to seconds to compile.
+/// Those that rank after ours, for tuning to try: they take up to seconds to compile.
 void add_alternatives(std::vector<Kernel>& kernels);
 /// Of the library that was loaded.
 std::string version();

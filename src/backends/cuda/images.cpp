@@ -5,6 +5,7 @@
 
 #include "core/checked.hpp"
 #include "core/layout_tag.hpp"
+#include "ops/quantized.hpp"
 
 namespace opweave::cuda {
 namespace {
@@ -67,7 +68,7 @@ ImageWindows arrange_images(const Problem& problem, Plan& plan, const PerAxis<Ga
   const bool channels_last = takes_channels_last(problem);
   const Dims order = channels_last ? channels_last_order(shape.size()) : Dims::iota(shape.size());
   const auto arrange = [&](Descriptor& d) {
-    if (d) d = Descriptor::dense(d.dtype(), d.shape(), order);
+    if (d && d.rank() == shape.size()) d = Descriptor::dense(d.dtype(), d.shape(), order);
   };
   for (Descriptor& input : plan.inputs) arrange(input);
   for (Plan::Result& output : plan.outputs) arrange(output.descriptor);
@@ -89,7 +90,8 @@ ImageWindows arrange_images(const Problem& problem, Plan& plan, const PerAxis<Ga
 
 ImageWindows arrange_windows(const Problem& problem, Plan& plan, const PerAxis<GatherAxis>& axes) {
   ImageWindows windows = arrange_images(problem, plan, axes);
-  windows.accumulate = plan.outputs[0].accumulates = problem.accumulates(0);
+  windows.accumulate = plan.outputs[0].accumulates =
+      problem.accumulates(0) && !is_8_bit(problem.input(0).dtype());
   windows.sharing =
       sharing_for(PixelGroups(windows.images), axes, kBusyThreads * multiprocessors(problem));
   return windows;

@@ -28,10 +28,11 @@ struct GatherAxis {
   std::int64_t taps;
 };
 
-/// Gives every operand one layout, row-major or channels-last, and describes the work in it.
+/// Gives every image one layout, row-major or channels-last, and describes the work in it.
 ImageWindows arrange_images(const Problem& problem, Plan& plan, const PerAxis<GatherAxis>& axes);
 
-/// As `arrange_images`, for a kernel that accumulates and whose threads can share a window.
+/// As `arrange_images`, for a kernel whose threads can share a window. It accumulates unless its
+/// input is 8-bit.
 ImageWindows arrange_windows(const Problem& problem, Plan& plan, const PerAxis<GatherAxis>& axes);
 
 /// The place of the tables of taps in a plan's workspace.

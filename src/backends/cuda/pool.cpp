@@ -4,6 +4,7 @@
 
 #include "backends/cuda/data_check.hpp"
 #include "backends/cuda/images.hpp"
+#include "backends/cuda/rescaled_result.hpp"
 #include "core/checked.hpp"
 #include "kernels/cuda/max_pool_backward.hpp"
 
@@ -19,6 +20,16 @@ PerAxis<PoolAxis> pool_axes(const Problem& problem, const Pooling& pooling) {
   return {PoolAxis{}, PoolAxis{}, PoolAxis{.input = pixels, .kernel = pixels}};
 }
 
+kernels::cuda::ImagePool arrange_pool(const Problem& problem, Plan& plan, const Pooling& pooling) {
+  const PerAxis<PoolAxis> axes = pool_axes(problem, pooling);
+  PerAxis<GatherAxis> gather;
+  std::ranges::transform(axes, gather.begin(), [](const PoolAxis& axis) {
+    const std::int64_t taps = axis.adaptive ? ceil_div(axis.input, axis.output) : axis.kernel;
+    return GatherAxis{axis.input, axis.output, std::min(taps, axis.input)};
+  });
+  return {arrange_windows(problem, plan, gather), axes};
+}
+
 Plan plan_pool(const Problem& problem) {
   decline_f64(problem);
   const Pooling pooling = pooling_of(problem);
@@ -27,14 +38,8 @@ Plan plan_pool(const Problem& problem) {
       pooling.window.input.product() > std::numeric_limits<std::int32_t>::max()) {
     decline("it finds indices in images of fewer than 2^31 pixels");
   }
-  const PerAxis<PoolAxis> axes = pool_axes(problem, pooling);
-  PerAxis<GatherAxis> gather;
-  std::ranges::transform(axes, gather.begin(), [](const PoolAxis& axis) {
-    const std::int64_t taps = axis.adaptive ? ceil_div(axis.input, axis.output) : axis.kernel;
-    return GatherAxis{axis.input, axis.output, std::min(taps, axis.input)};
-  });
   Plan plan(problem);
-  const kernels::cuda::ImagePool pool{arrange_windows(problem, plan, gather), axes};
+  const kernels::cuda::ImagePool pool = arrange_pool(problem, plan, pooling);
   const WorkspacePart partials(plan, pool.windows.partial_bytes());
   plan.run = [=](const Arguments& a) {
     if (is_max) {
@@ -43,6 +48,20 @@ Plan plan_pool(const Problem& problem) {
     } else {
       average_pool(pool, a.inputs[0], a.outputs[0], partials.in(a), stream_for(a));
     }
+  };
+  return plan;
+}
+
+Plan plan_quantized_average(const Problem& problem) {
+  const QuantizedOperands o(problem);
+  Plan plan(problem);
+  const kernels::cuda::ImagePool pool = arrange_pool(problem, plan, pooling_of(problem));
+  const CodeInputs from(plan, o.x);
+  const CodeInputs to(plan, o.out);
+  const WorkspacePart partials(plan, pool.windows.partial_bytes());
+  plan.run = [=](const Arguments& a) {
+    quantized_average_pool(pool, a.inputs[0], from.in(a), a.outputs[0], to.in(a), partials.in(a),
+                           stream_for(a));
   };
   return plan;
 }
@@ -92,6 +111,7 @@ void add_pool_kernels(std::vector<Kernel>& kernels) {
     kernels.push_back(own_kernel(prefix + "max_pool_backward", plan_max_backward));
     kernels.push_back(own_kernel(prefix + "avg_pool_backward", plan_average_backward));
   }
+  kernels.push_back(own_kernel("quantized_avg_pool", plan_quantized_average));
 }
 
 }  // namespace opweave::cuda

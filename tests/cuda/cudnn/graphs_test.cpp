@@ -66,6 +66,16 @@ TEST_F(Graphs, ConvolutionWithBiasAndResidualIsPrecompiled) {
   }
 }
 
+TEST_F(Graphs, QuantizedConvolutionSumsOnTensorCores) {
+  const auto bytes = [](DType dtype, const Shape& shape) {
+    return abs(mul(noise(f32, shape), full({}, 120).to(kGpu))).astype(dtype);
+  };
+  const Quantized x{bytes(u8, {2, 16, 5, 6}), {}, bytes(u8, {})};
+  const Quantized w{bytes(s8, {8, 16, 3, 3})};
+  expect_right([&] { quantized_conv(x, w, {}, {}, {.padding = 1}); });
+  EXPECT_TRUE(last_plan_has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE));
+}
+
 TEST_F(Graphs, FusedReluKeepsNaN) {
   Floats values = counting(8 * 16, -64);
   values[5] = kNaN;

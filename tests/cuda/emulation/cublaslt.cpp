@@ -23,7 +23,7 @@ struct Algorithm {
   cublasLtReductionScheme_t reduction;
 
   std::int64_t alignment(const MatrixLayout& m) const {
-    return tile == Tile::tensor ? 16 : m.element_size();
+    return tile == Tile::tensor ? 16 : m.type == CUDA_R_8I ? 4 : m.element_size();
   }
 
   std::int64_t workspace(const HostGemm& gemm) const {
@@ -160,8 +160,7 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
   const auto lock = enter_runtime();
   require(handle->device == current_device(), "a cuBLASLt handle is of another device");
   const HostGemm gemm(operation, a_layout, b_layout, c_layout, d_layout);
-  const HostGemm::Data data{
-      *static_cast<const float*>(alpha), *static_cast<const float*>(beta), a, b, c, d};
+  const HostGemm::Data data{gemm.scalar_at(alpha), gemm.scalar_at(beta), a, b, c, d};
   const auto* const algorithm = std::ranges::find_if(kAlgorithms, [&](const Algorithm& known) {
     return std::ranges::equal(algo_of(known).data, algo->data);
   });

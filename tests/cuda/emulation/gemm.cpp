@@ -7,6 +7,8 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numeric>
+#include <utility>
 
 #include "cuda/emulation/threads.hpp"
 
@@ -61,6 +63,38 @@ std::int64_t offset(const MatrixLayout& m, std::int64_t matrix, std::int64_t row
   return (matrix * m.batch_stride) + row + (column * m.leading);
 }
 
+/// What the tensor cores' integer kernels need of matrices in the regular order.
+bool suits_integer_kernels(const HostGemm& g) {
+  const bool types_fit = g.b.type == CUDA_R_8I && g.c.type == CUDA_R_32I &&
+                         g.d.type == CUDA_R_32I && g.compute == CUBLAS_COMPUTE_32I &&
+                         g.scale == CUDA_R_32I;
+  const std::int64_t sizes =
+      g.d.rows | g.terms() | g.a.leading | g.b.leading | g.c.leading | g.d.leading;
+  return types_fit && g.transposes_a && !g.transposes_b && sizes % 4 == 0 &&
+         g.epilogue == CUBLASLT_EPILOGUE_DEFAULT;
+}
+
+void run_integers(const HostGemm& g, const HostGemm::Data& data) {
+  for (std::int64_t matrix = 0; matrix < g.d.batch; ++matrix) {
+    for (std::int64_t column = 0; column < g.d.columns; ++column) {
+      const auto* const b =
+          static_cast<const std::int8_t*>(data.b) + offset(g.b, matrix, 0, column);
+      for (std::int64_t row = 0; row < g.d.rows; ++row) {
+        const auto* const a = static_cast<const std::int8_t*>(data.a) + offset(g.a, matrix, 0, row);
+        auto sum = std::inner_product(a, a + g.terms(), b, std::int64_t{0});
+        sum *= static_cast<std::int64_t>(data.alpha);
+        if (data.beta != 0) {
+          sum += static_cast<std::int64_t>(data.beta) *
+                 static_cast<const std::int32_t*>(data.c)[offset(g.c, matrix, row, column)];
+        }
+        require(std::in_range<std::int32_t>(sum), "cuBLASLt does not say what an overflow gives");
+        static_cast<std::int32_t*>(data.d)[offset(g.d, matrix, row, column)] =
+            static_cast<std::int32_t>(sum);
+      }
+    }
+  }
+}
+
 }  // namespace
 
 MatrixLayout::MatrixLayout(cublasLtMatrixLayout_t layout)
@@ -71,6 +105,11 @@ MatrixLayout::MatrixLayout(cublasLtMatrixLayout_t layout)
       leading(get<std::int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_LD)),
       batch(get<std::int32_t>(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT)),
       batch_stride(get<std::int64_t>(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET)) {}
+
+std::int64_t MatrixLayout::element_size() const {
+  if (type == CUDA_R_8I) return 1;
+  return type == CUDA_R_32F || type == CUDA_R_32I ? 4 : 2;
+}
 
 bool MatrixLayout::keeps_alignment(std::int64_t bytes) const {
   return (leading | batch_stride) * element_size() % bytes == 0;
@@ -91,6 +130,11 @@ HostGemm::HostGemm(cublasLtMatmulDesc_t operation, cublasLtMatrixLayout_t a,
       bias_type(get<std::int32_t>(operation, CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE)),
       bias_batch_stride(get<std::int64_t>(operation, CUBLASLT_MATMUL_DESC_BIAS_BATCH_STRIDE)) {}
 
+double HostGemm::scalar_at(const void* at) const {
+  if (scale == CUDA_R_32I) return *static_cast<const std::int32_t*>(at);
+  return *static_cast<const float*>(at);
+}
+
 cublasStatus_t HostGemm::check() const {
   for (const MatrixLayout* m : {&a, &b, &c, &d}) {
     const bool broadcasts = m == &c && m->leading == 0;
@@ -106,6 +150,8 @@ cublasStatus_t HostGemm::check() const {
                           (transposes_b ? b.columns : b.rows) == terms() && c.rows == d.rows &&
                           c.columns == d.columns && (d.batch == 1 || d.batch_stride != 0);
   if (!shapes_fit) return CUBLAS_STATUS_INVALID_VALUE;
+  if (is_integer())
+    return suits_integer_kernels(*this) ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
 
   const bool is_half = a.type == CUDA_R_16F || a.type == CUDA_R_16BF;
   const bool is_fast =
@@ -120,6 +166,7 @@ cublasStatus_t HostGemm::check() const {
 }
 
 void HostGemm::run(const Data& data, int input_bits, bool rounds_halfway) const {
+  if (is_integer()) return run_integers(*this, data);
   const auto factor = [&](const void* at, const MatrixLayout& m, bool transposed,
                           std::int64_t matrix, std::int64_t row, std::int64_t column) {
     if (transposed) std::swap(row, column);

@@ -11,7 +11,7 @@ namespace opweave::emulation {
 struct MatrixLayout {
   explicit MatrixLayout(cublasLtMatrixLayout_t layout);
 
-  std::int64_t element_size() const { return type == CUDA_R_32F ? 4 : 2; }
+  std::int64_t element_size() const;
   /// Whether the leading dimension and the batch stride are multiples of this many bytes.
   bool keeps_alignment(std::int64_t bytes) const;
 
@@ -24,7 +24,7 @@ struct MatrixLayout {
 
 struct HostGemm {
   struct Data {
-    float alpha, beta;
+    double alpha, beta;
     const void *a, *b, *c;
     void* d;
   };
@@ -33,6 +33,9 @@ struct HostGemm {
            cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d);
 
   std::int64_t terms() const { return transposes_a ? a.rows : a.columns; }
+  bool is_integer() const { return a.type == CUDA_R_8I; }
+  /// An alpha or a beta.
+  double scalar_at(const void* at) const;
   /// Success, or what cuBLASLt answers to such descriptors.
   cublasStatus_t check() const;
   /// Inputs keep `input_bits` of their significands. With `rounds_halfway` the sum is rounded to

@@ -80,7 +80,16 @@ T atomicCAS(T* at, T expected, T value) {
   return atomicExch(at, *at == expected ? value : *at);
 }
 
-inline float __fmul_rn(float a, float b) { return a * b; }
+/// The host's compiler may not fuse it with an addition either.
+inline float __fmul_rn(float a, float b) {
+  const volatile float product = a * b;
+  return product;
+}
+inline int __dp4a(int a, int b, int sum) {
+  for (int shift = 0; shift < 32; shift += 8)
+    sum += static_cast<std::int8_t>(a >> shift) * static_cast<std::int8_t>(b >> shift);
+  return sum;
+}
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 inline float __expf(float x) { return std::exp(x); }
 inline float __fdividef(float a, float b) { return a / b; }

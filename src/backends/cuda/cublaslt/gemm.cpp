@@ -1,16 +1,12 @@
 #include "backends/cuda/cublaslt/gemm.hpp"
 
 #include <algorithm>
-#include <limits>
 #include <numeric>
 
 namespace opweave::cublaslt {
 namespace {
 
 using kernels::Loop;
-
-/// cuBLASLt's sizes are 64-bit, but not its kernels'.
-constexpr std::int64_t kLargestSize = std::numeric_limits<std::int32_t>::max();
 
 /// Takes out the loop that ranks highest, or gives one of a single step.
 template <class Rank>

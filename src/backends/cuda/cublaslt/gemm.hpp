@@ -1,10 +1,14 @@
 #pragma once
 
+#include <limits>
 #include <optional>
 
 #include "backends/cuda/products.hpp"
 
 namespace opweave::cublaslt {
+
+/// cuBLASLt's sizes are 64-bit, but not its kernels'.
+inline constexpr std::int64_t kLargestSize = std::numeric_limits<std::int32_t>::max();
 
 /// A batch of column-major matrices, as they lie in memory. Strides count elements.
 struct Matrix {
@@ -33,6 +37,8 @@ struct Gemm {
   Precision precision = Precision::f32;
 
   bool has(Slot slot) const { return matrices[slot].rows > 0; }
+  /// s8 by s8, with sums of i32.
+  bool is_integer() const { return matrices[a].dtype == DType::s8; }
   std::int64_t calls() const;
 };
 

@@ -1,6 +1,7 @@
 #include "backends/cuda/cublaslt/library.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "backends/cuda/backend.hpp"
@@ -24,13 +25,16 @@ cublasLtHandle_t create_handle() {
 }
 
 cudaDataType type_of(DType dtype) {
+  if (dtype == DType::s8) return CUDA_R_8I;
+  if (dtype == DType::i32) return CUDA_R_32I;
   if (dtype == DType::f16) return CUDA_R_16F;
   return dtype == DType::bf16 ? CUDA_R_16BF : CUDA_R_32F;
 }
 
-cublasComputeType_t compute_type(Precision precision) {
-  if (precision == Precision::tf32) return CUBLAS_COMPUTE_32F_FAST_TF32;
-  return precision == Precision::bf16 ? CUBLAS_COMPUTE_32F_FAST_16BF : CUBLAS_COMPUTE_32F;
+cublasComputeType_t compute_type(const Gemm& gemm) {
+  if (gemm.is_integer()) return CUBLAS_COMPUTE_32I;
+  if (gemm.precision == Precision::tf32) return CUBLAS_COMPUTE_32F_FAST_TF32;
+  return gemm.precision == Precision::bf16 ? CUBLAS_COMPUTE_32F_FAST_16BF : CUBLAS_COMPUTE_32F;
 }
 
 // The library checks each value's size.
@@ -64,7 +68,8 @@ std::int64_t get(const cublasLtMatmulAlgo_t& algo, cublasLtMatmulAlgoConfigAttri
 /// They live on the stack, so a call allocates nothing and shares nothing with other threads.
 struct Descriptors {
   explicit Descriptors(const Gemm& gemm) {
-    check(cublasLtMatmulDescInit(&operation, compute_type(gemm.precision), CUDA_R_32F),
+    check(cublasLtMatmulDescInit(&operation, compute_type(gemm),
+                                 gemm.is_integer() ? CUDA_R_32I : CUDA_R_32F),
           "describe a product");
     if (gemm.matrices[Gemm::a].transposed) set(operation, CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
     if (gemm.matrices[Gemm::b].transposed) set(operation, CUBLASLT_MATMUL_DESC_TRANSB, CUBLAS_OP_T);
@@ -168,8 +173,9 @@ std::vector<Algorithm> Handle::algorithms(const Gemm& gemm, std::int64_t most_wo
 void Handle::run(const Gemm& gemm, const Algorithm& algorithm, const kernels::Pointers& data,
                  void* workspace, cudaStream_t stream) const {
   Descriptors with(gemm);
-  const float alpha = 1;
-  const float beta = gemm.has(Gemm::c) ? 1 : 0;
+  // The bits of 0 are the same in both types of scale.
+  const auto alpha = gemm.is_integer() ? 1 : std::bit_cast<std::int32_t>(1.0F);
+  const std::int32_t beta = gemm.has(Gemm::c) ? alpha : 0;
   const kernels::cuda::Nest<Gemm::slots> calls(gemm.repeats);
   for (std::int64_t call = 0; call < calls.count; ++call) {
     const auto offsets = calls.offsets(call);

@@ -20,8 +20,8 @@ class Handle final : public cuda::QueuePart {
  public:
   Handle();
 
-  /// A few, with different names and the heuristic's favourite first. Each sums in f32 and gives
-  /// the same bits on every run.
+  /// A few, with different names and the heuristic's favourite first. Each sums in 32 bits and
+  /// gives the same bits on every run.
   std::vector<Algorithm> algorithms(const Gemm& gemm, std::int64_t most_workspace) const;
 
   /// Makes all the GEMM's calls. `data` is by Gemm::Slot.

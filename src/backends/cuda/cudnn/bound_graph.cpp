@@ -52,6 +52,12 @@ TensorId BoundGraph::output(const Problem& problem, Plan& plan, int output, Tens
   return add_tensor(std::move(tensor), {[part](const Arguments& a) { return part.in(a); }});
 }
 
+TensorId BoundGraph::located(Tensor tensor, std::function<const void*(const Arguments&)> address) {
+  return add_tensor(std::move(tensor), {[address = std::move(address)](const Arguments& a) {
+                      return const_cast<void*>(address(a));
+                    }});
+}
+
 TensorId BoundGraph::scalar(Scalar value) {
   const Numbers ones(graph.tensors.front().shape.size(), 1);
   return add_tensor(

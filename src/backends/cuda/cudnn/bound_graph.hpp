@@ -31,6 +31,8 @@ class BoundGraph {
   TensorId input(const Problem& problem, const Plan& plan, int input, Tensor tensor);
   /// An output that is skipped goes to the workspace.
   TensorId output(const Problem& problem, Plan& plan, int output, Tensor tensor);
+  /// One that is not an operand, at an address that is fully aligned.
+  TensorId located(Tensor tensor, std::function<const void*(const Arguments&)> address);
   /// Of the rank of the first tensor.
   TensorId scalar(Scalar value);
   TensorId constant(double value);

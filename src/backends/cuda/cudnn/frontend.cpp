@@ -46,8 +46,10 @@ fe::DataType_t type_of(DType dtype) {
     case DType::f32: return fe::DataType_t::FLOAT;
     case DType::f16: return fe::DataType_t::HALF;
     case DType::bf16: return fe::DataType_t::BFLOAT16;
+    case DType::s8: return fe::DataType_t::INT8;
+    case DType::i32: return fe::DataType_t::INT32;
     case DType::boolean: return fe::DataType_t::BOOLEAN;
-    default: throw Error(ErrorCode::unsupported, "it takes f32, f16 or bf16");
+    default: throw Error(ErrorCode::unsupported, "cuDNN does not take this dtype");
   }
 }
 
@@ -73,8 +75,10 @@ Values listed(const std::array<Value, N>& values) {
 class Lowered final : public fe::graph::Graph {
  public:
   Lowered(const cudnn::Graph& graph, Gpu gpu) {
-    set_io_data_type(type_of(graph.tensors.front().dtype));
-    set_intermediate_data_type(fe::DataType_t::FLOAT).set_compute_data_type(fe::DataType_t::FLOAT);
+    const DType first = graph.tensors.front().dtype;
+    const fe::DataType_t arithmetic = type_of(first == DType::s8 ? DType::i32 : DType::f32);
+    set_io_data_type(type_of(first));
+    set_intermediate_data_type(arithmetic).set_compute_data_type(arithmetic);
     set_device_properties(properties_of(gpu)).set_sm_version(gpu.architecture);
 
     Values values(graph.tensors.size());
@@ -134,6 +138,7 @@ class Lowered final : public fe::graph::Graph {
         return {conv_dgrad(in[0], in[1], convolving<Conv_dgrad_attributes>(node.window))};
       case conv_weights_gradient:
         return {conv_wgrad(in[0], in[1], convolving<Conv_wgrad_attributes>(node.window))};
+      case identity: return {pointwise(in[0], mode(fe::PointwiseMode_t::IDENTITY))};
       case add: return {pointwise(in[0], in[1], mode(fe::PointwiseMode_t::ADD))};
       case mul: return {pointwise(in[0], in[1], mode(fe::PointwiseMode_t::MUL))};
       case less: return {pointwise(in[0], in[1], mode(fe::PointwiseMode_t::CMP_LT))};

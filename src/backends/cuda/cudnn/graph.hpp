@@ -5,7 +5,8 @@
 
 #include "opweave/dtype.hpp"
 
-/// A cuDNN operation graph as plain data. All arithmetic is in f32.
+/// A cuDNN operation graph as plain data. All arithmetic is in f32, or in i32 if the first tensor
+/// is s8.
 namespace opweave::cudnn {
 
 using Numbers = std::vector<std::int64_t>;
@@ -35,6 +36,7 @@ enum class Operation : std::uint8_t {
   conv,                   ///< source, weights; target
   conv_source_gradient,   ///< target, weights; source
   conv_weights_gradient,  ///< target, source; weights
+  identity,               ///< x; result
   add,                    ///< a, b; result
   mul,                    ///< a, b; result
   less,                   ///< a, b; result

@@ -10,6 +10,7 @@ void add_kernels(std::vector<Kernel>& kernels) {
 }
 
 void add_alternatives(std::vector<Kernel>& kernels) {
+  add_integer_conv_kernels(kernels);
   add_norm_kernels(kernels);
   add_pool_kernels(kernels);
 }

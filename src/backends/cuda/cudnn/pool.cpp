@@ -15,6 +15,7 @@ Operation operation_of(Pooling::Kind kind) {
 }
 
 Recipe pool(const Problem& problem) {
+  require_dtype(problem, 0, {DType::f32, DType::f16, DType::bf16});
   if (problem.outputs.size() > 1 && problem.wants(1)) decline("it has no indices like ours");
   const Pooling pooling = pooling_of(problem);
   const Window& w = pooling.window;

@@ -102,12 +102,14 @@ Plan assemble(Recipe recipe, const std::shared_ptr<const std::string>& serialize
   plan.detail += contents.tensor_cores ? ", on tensor cores" : "";
 
   const cuda::WorkspacePart part(plan, workspace);
-  plan.run = [serialized, part, graphs = std::move(recipe.graphs), after = std::move(plan.run),
+  plan.run = [serialized, part, graphs = std::move(recipe.graphs),
+              before = std::move(recipe.before), after = std::move(plan.run),
               takes_over = std::move(recipe.takes_over)](const Arguments& a) {
     cudnnHandle_t handle = cuda::queue_of(a).part<Handle>().in(cuda::stream_for(a));
     // Loaded in any case, so that a call which has run once can be captured.
     auto live = live_plans(a, *serialized, handle).begin();
     if (takes_over && takes_over(a)) return;
+    if (before) before(a);
     for (const BoundGraph& graph : graphs) {
       BoundGraph::Data data;
       graph.locate(a, data);

@@ -15,6 +15,8 @@ struct Recipe {
   std::vector<BoundGraph> graphs;
   /// Tensor cores would cut the operands to tf32.
   bool has_f32_data = false;
+  /// If set, the work that precedes the graphs.
+  std::function<void(const Arguments&)> before;
   /// If set, it is asked first, and gives whether it has done the whole call itself.
   std::function<bool(const Arguments&)> takes_over;
 };

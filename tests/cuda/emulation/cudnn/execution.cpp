@@ -30,6 +30,8 @@ void for_each_element(const Description& tensor, std::byte* address, const Visit
     case CUDNN_DATA_FLOAT: return walk(reinterpret_cast<float*>(address));
     case CUDNN_DATA_HALF: return walk(reinterpret_cast<__half*>(address));
     case CUDNN_DATA_BFLOAT16: return walk(reinterpret_cast<__nv_bfloat16*>(address));
+    case CUDNN_DATA_INT8: return walk(reinterpret_cast<std::int8_t*>(address));
+    case CUDNN_DATA_INT32: return walk(reinterpret_cast<std::int32_t*>(address));
     default: require(false, "a cuDNN tensor has a type that is not emulated");
   }
 }
@@ -85,9 +87,10 @@ void Step::write(Attribute tensor, const Values& values) const {
     tensors_.values.emplace(uid_of(d), values);
     return;
   }
-  for_each_element(d, tensors_.addresses.at(uid_of(d)), [&](const Dims& index, auto& element) {
-    element = static_cast<float>(values[index]);
-  });
+  for_each_element(
+      d, tensors_.addresses.at(uid_of(d)), [&]<class T>(const Dims& index, T& element) {
+        element = static_cast<std::conditional_t<std::is_integral_v<T>, T, float>>(values[index]);
+      });
 }
 
 std::function<void()> bind_graph(std::shared_ptr<const Description> graph,

@@ -46,10 +46,13 @@ bool slide(Dims& index, const Dims& tap, const Shape& input, const Numbers& stri
 void convolve(const Step& step, Attribute settings, std::array<Attribute, 3> roles, int result,
               Attribute alpha, Attribute beta) {
   const Description& c = step.operation.part(settings);
+  const bool is_integer =
+      step.operation.part(roles[0]).get<int>(CUDNN_ATTR_TENSOR_DATA_TYPE) == CUDNN_DATA_INT8;
   require(c.get<int>(CUDNN_ATTR_CONVOLUTION_CONV_MODE) == CUDNN_CROSS_CORRELATION &&
-              c.get<int>(CUDNN_ATTR_CONVOLUTION_COMP_TYPE) == CUDNN_DATA_FLOAT &&
+              c.get<int>(CUDNN_ATTR_CONVOLUTION_COMP_TYPE) ==
+                  (is_integer ? CUDNN_DATA_INT32 : CUDNN_DATA_FLOAT) &&
               step.operation.real(alpha, 1) == 1 && step.operation.real(beta, 0) == 0,
-          "a convolution is not a plain cross-correlation in f32");
+          "a convolution is not a plain cross-correlation in 32 bits");
   const Numbers stride = c.list(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
   const Numbers padding = c.list(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
   const Numbers dilation = c.list(CUDNN_ATTR_CONVOLUTION_DILATIONS);
