@@ -22,7 +22,8 @@ constexpr std::int64_t kMostStarts = 16 << 10;
 
 }  // namespace
 
-Blocks::Blocks(const Sliding& window, std::int64_t words, std::int64_t columns, int threads)
+Blocks::Blocks(const Sliding& window, std::int64_t words, std::int64_t columns, int threads,
+               bool copies_rows)
     : window_(window),
       depth_(window.taps() * words),
       columns_(columns),
@@ -35,6 +36,9 @@ Blocks::Blocks(const Sliding& window, std::int64_t words, std::int64_t columns, 
     const std::int64_t tiles = std::clamp<std::int64_t>(kNear / (kTileHeight * depth_), 2, 16);
     blocks_ = pieces(rows, tiles * kTileHeight);
     panels_in_task_ = panels_;
+  } else if (copies_rows) {
+    blocks_ = pieces(rows, std::max(kResident / 2 / depth_, 2 * kTileHeight));
+    panels_in_task_ = 1;
   } else {
     const std::int64_t read = words * std::min(window.down.step, window.down.taps) *
                               std::min(window.across.step, window.across.taps);

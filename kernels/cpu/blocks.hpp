@@ -22,8 +22,10 @@ class Blocks {
     std::int64_t end_panel;
   };
 
-  /// Each tap of the window reads `words` words. No size is 0.
-  Blocks(const Sliding& window, std::int64_t words, std::int64_t columns, int threads);
+  /// Each tap of the window reads `words` words. No size is 0. With `copies_rows`, a thread
+  /// copies its block, with all the taps of each row.
+  Blocks(const Sliding& window, std::int64_t words, std::int64_t columns, int threads,
+         bool copies_rows = false);
 
   const Sliding& window() const { return window_; }
   std::int64_t depth() const { return depth_; }

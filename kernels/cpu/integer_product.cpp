@@ -11,6 +11,7 @@
 #include <cstring>
 #include <utility>
 
+#include "kernels/cpu/centered_rows.hpp"
 #include "kernels/cpu/panel.hpp"
 #include "kernels/cpu/parallel.hpp"
 
@@ -42,7 +43,8 @@ void PackedQuads::pack(const std::uint8_t* weights, std::int64_t column_stride,
   const std::int64_t width = panel_shape().width;
   packed += panel * panel_bytes();
   pack_panel({weights + (panel * width * column_stride), column_stride, depth_stride,
-              std::min(width, columns - (panel * width)), segments, bytes, is_signed},
+              std::min(width, columns - (panel * width)), segments, bytes, is_signed,
+              prefers_centered_rows()},
              packed, reinterpret_cast<std::int32_t*>(packed + words_bytes()));
 }
 
@@ -65,6 +67,13 @@ struct IntegerProduct::Memory {
     take(scales, list);
     take(biases, list);
     take(filters, product.is_depthwise_ ? b.window().taps() * list : 0);
+    if (!product.centers_) return;
+    const std::int64_t words = b.most_rows() * b.depth();
+    centered.words = b.depth();
+    centered.sums = row_sums;
+    take(centered.values, (words * kBytesInWord) + CenteredRows::kSlack);
+    take(centered.outliers_before, (b.most_rows() + 1) * kBytesInWord);
+    take(centered.outliers, words * std::int64_t{sizeof(Outlier)});
   }
 
   std::int64_t size = 0;
@@ -79,14 +88,17 @@ struct IntegerProduct::Memory {
   float* biases;
   /// For each panel, the weights of a ChannelProduct.
   std::int32_t* filters;
+  CenteredRows centered{};
 };
 
 IntegerProduct::IntegerProduct(const Sliding& window, std::int64_t bytes, std::int64_t columns,
                                std::vector<Matrix> matrices, int threads)
     : blocks_(window, words_in(bytes), columns,
-              std::ssize(matrices) >= kManyMatrices * threads ? 1 : threads),
+              std::ssize(matrices) >= kManyMatrices * threads ? 1 : threads,
+              prefers_centered_rows()),
       bytes_(bytes),
       matrices_(std::move(matrices)),
+      centers_(prefers_centered_rows()),
       threads_(threads_for(std::ssize(matrices_) * std::max(window.rows(), kTileHeight) * columns /
                                16 * blocks_.depth(),
                            threads)),
@@ -98,6 +110,7 @@ IntegerProduct IntegerProduct::depthwise(const Sliding& window, std::int64_t cha
   IntegerProduct product(window, 2 * kBytesInWord, channels, {{}}, threads);
   product.bytes_ = channels;
   product.is_depthwise_ = true;
+  product.centers_ = false;
   product.bytes_for_each_thread_ = Memory(product, nullptr).size;
   return product;
 }
@@ -124,6 +137,8 @@ class IntegerProduct::Worker {
              p_.bytes_,
              is_signed,
              left_zero_point_ == 0 ? m_.padding : nullptr};
+    if (p_.centers_) center_ = center_for(left_zero_point_);
+    left_zero_point_ -= center_;
   }
 
   void run(std::int64_t number) {
@@ -151,7 +166,8 @@ class IntegerProduct::Worker {
     row_ = b_.first_row(block);
     left_.pitch = left_.rows = b_.first_row(block + 1) - row_;
     b_.point(block, o_.left + matrix_->left, m_.padding, m_.starts);
-    has_row_sums_ = false;
+    if (p_.centers_) center_rows(left_, center_, m_.centered);
+    has_row_sums_ = p_.centers_;
   }
 
   void select_panels(std::int64_t first, std::int64_t end) {
@@ -199,6 +215,8 @@ class IntegerProduct::Worker {
     const std::int64_t columns = b_.columns_in(panel, panel + 1);
     const std::int64_t parts = pieces(left_.rows, kTilesAtOnce * kTileHeight);
     const std::int64_t share = is_warm_ ? 0 : pieces(panel_bytes_, parts);
+    const std::int8_t* const next =
+        panel_at(panel + 1 < b_.panels() && !p_.is_depthwise_ ? panel + 1 : 0);
     // Whole tiles, unless that would leave a last one that is very low.
     const std::int64_t last_rows = left_.rows - ((parts - 1) * kTilesAtOnce * kTileHeight);
     const std::int64_t shortfall = last_rows < kTileHeight ? kTileHeight : 0;
@@ -211,12 +229,16 @@ class IntegerProduct::Worker {
       const Piece piece{matrix_->row + row_ + row, left.rows,
                         matrix_->column + (panel * b_.width()), columns};
       fetch_ahead(rescale_, piece);
+      const std::int8_t* const upcoming = next + (part * share);
       if (p_.is_depthwise_) {
         multiply_channels(
             {left, piece.column, columns, m_.filters + (at * left.segments), m_.sums});
+      } else if (p_.centers_) {
+        multiply_centered({m_.centered, row, left.rows,
+                           reinterpret_cast<const std::uint8_t*>(panel_at(panel)), columns, m_.sums,
+                           upcoming, share});
       } else {
-        const std::int8_t* const next = panel_at(panel + 1 < b_.panels() ? panel + 1 : 0);
-        multiply_quads({left, panel_at(panel), columns, m_.sums, next + (part * share), share});
+        multiply_quads({left, panel_at(panel), columns, m_.sums, upcoming, share});
       }
       if (needs_row_sums_) subtract_row_sums(row, left.rows, at, columns);
       rescale_sums(m_.sums, {m_.offsets + at, m_.scales + at, m_.biases + at}, rescale_, piece);
@@ -240,7 +262,9 @@ class IntegerProduct::Worker {
   const Memory m_;
   std::int64_t words_bytes_;
   std::int64_t panel_bytes_;
+  /// As u8, less the center.
   std::int32_t left_zero_point_;
+  std::int32_t center_ = 0;
   ByteRows left_;
   const Matrix* matrix_ = nullptr;
   std::int64_t block_ = -1;

@@ -75,6 +75,8 @@ class IntegerProduct {
   Blocks blocks_;
   std::int64_t bytes_;
   std::vector<Matrix> matrices_;
+  /// It multiplies CenteredRows.
+  bool centers_;
   bool is_depthwise_ = false;
   int threads_;
   std::int64_t bytes_for_each_thread_;

@@ -1,6 +1,5 @@
 // The tile is that of panel-inl.hpp, with four products in each lane. This file alone is compiled
-// for the instruction set that has them in one instruction. Elsewhere Highway widens to 16 bits
-// first, which unlike x86's older product of bytes does not saturate.
+// for the instruction set that has them in one instruction. Elsewhere Highway widens to 16 bits.
 
 #include "kernels/cpu/quads.hpp"
 
@@ -13,28 +12,15 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/quads.cpp"
 #include <hwy/foreach_target.h>  // Must come before any other Highway header.
 
-#include "kernels/cpu/panel-inl.hpp"
+#include "kernels/cpu/quads-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace opweave::kernels::HWY_NAMESPACE {
 namespace {
 
-using Words = hn::RebindToSigned<Floats>;
-using Sums = hn::Vec<Words>;
-using Unsigned = hn::Repartition<std::uint8_t, Words>;
-using Signed = hn::Repartition<std::int8_t, Words>;
-using tiles::for_each_in_tile;
-using tiles::kWidth;
+using namespace quads;
 
-constexpr std::int64_t kVectorBytes = kLanes * kBytesInWord;
-constexpr std::int64_t kLineBytes = kWidth * kBytesInWord;
-constexpr std::uint8_t kSign = 0x80;
-
-HWY_INLINE std::int32_t word_at(const std::uint8_t* bytes) {
-  std::int32_t word = 0;
-  std::memcpy(&word, bytes, sizeof word);
-  return word;
-}
+bool has_only_saturating_product() { return HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3; }
 
 template <bool kIsSigned, int kRows, int kVectors>
 HWY_FLATTEN void multiply_tile(const QuadProduct& p, std::int64_t row, const std::int8_t* upcoming,
@@ -62,7 +48,7 @@ HWY_FLATTEN void multiply_tile(const QuadProduct& p, std::int64_t row, const std
       if constexpr (kVectors > 2) __builtin_prefetch(upcoming + 64, 0, 2);
       HWY_UNROLL(6)
       for (int r = 0; r < kRows; ++r) {
-        auto quad = hn::BitCast(Unsigned(), hn::Set(Words(), word_at(left[r] + k)));
+        auto quad = hn::BitCast(Unsigned(), broadcast_word(left[r] + k));
         if constexpr (kIsSigned) quad = hn::Xor(quad, hn::Set(Unsigned(), kSign));
         HWY_UNROLL(4)
         for (int v = 0; v < kVectors; ++v)
@@ -72,9 +58,7 @@ HWY_FLATTEN void multiply_tile(const QuadProduct& p, std::int64_t row, const std
       upcoming += pace;
     } while ((k += kBytesInWord) != words * kBytesInWord);
   }
-  std::int32_t* const out = p.sums + (row * kWidth);
-  for_each_in_tile<kRows, kVectors>(
-      [&](int r, int v) { hn::StoreU(sums[r][v], Words(), out + (r * kWidth) + (v * kLanes)); });
+  store_tile(sums, p.sums + (row * kWidth));
 }
 
 template <bool kIsSigned, int... kIndex>
@@ -123,6 +107,7 @@ HWY_INLINE void interleave(const std::uint8_t* from, std::int64_t stride, std::u
 HWY_FLATTEN void pack_bytes(const ByteColumns& given, std::int8_t* panel, std::int32_t* sums) {
   const ByteColumns w = given;
   const std::uint8_t flip = w.is_signed ? 0 : kSign;
+  const auto offset = hn::BitCast(Signed(), hn::Set(Unsigned(), w.to_unsigned ? kSign : 0));
   Sums totals[tiles::kMostVectors];
   for (Sums& total : totals) total = hn::Zero(Words());
   for (std::int64_t segment = 0; segment < w.segments; ++segment) {
@@ -144,9 +129,9 @@ HWY_FLATTEN void pack_bytes(const ByteColumns& given, std::int8_t* panel, std::i
       }
       for (int v = 0; v < tiles::kMostVectors; ++v) {
         const auto bytes = hn::Load(Unsigned(), line + (v * kVectorBytes));
-        const auto quads = hn::BitCast(Signed(), hn::Xor(bytes, hn::Set(Unsigned(), flip)));
-        hn::StoreU(quads, Signed(), panel + (v * kVectorBytes));
-        totals[v] = hn::SumOfMulQuadAccumulate(Words(), hn::Set(Unsigned(), 1), quads, totals[v]);
+        const auto weights = hn::BitCast(Signed(), hn::Xor(bytes, hn::Set(Unsigned(), flip)));
+        hn::StoreU(hn::Xor(weights, offset), Signed(), panel + (v * kVectorBytes));
+        totals[v] = hn::SumOfMulQuadAccumulate(Words(), hn::Set(Unsigned(), 1), weights, totals[v]);
       }
     }
   }
@@ -199,10 +184,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace opweave::kernels {
 
+HWY_EXPORT(has_only_saturating_product);
 HWY_EXPORT(multiply_bytes);
 HWY_EXPORT(add_up_rows);
 HWY_EXPORT(pack_bytes);
 HWY_EXPORT(multiply_by_channel);
+
+bool prefers_centered_rows() { return HWY_DYNAMIC_DISPATCH(has_only_saturating_product)(); }
 
 void multiply_quads(const QuadProduct& product) { HWY_DYNAMIC_DISPATCH(multiply_bytes)(product); }
 

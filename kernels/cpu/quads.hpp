@@ -38,6 +38,8 @@ struct QuadProduct {
   std::int64_t upcoming_bytes;
 };
 void multiply_quads(const QuadProduct& product);
+/// Whether the products of centered_rows.hpp are faster on this processor.
+bool prefers_centered_rows();
 
 /// Each row's sum.
 void sum_rows(const ByteRows& left, std::int32_t* sums);
@@ -51,6 +53,8 @@ struct ByteColumns {
   std::int64_t segments;
   std::int64_t bytes;
   bool is_signed;
+  /// The panel gets each s8 value plus 128.
+  bool to_unsigned;
 };
 /// For at most a panel's width of columns. It also gives their sums. The rest of both is zero.
 void pack_panel(const ByteColumns& weights, std::int8_t* panel, std::int32_t* sums);

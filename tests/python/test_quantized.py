@@ -94,7 +94,9 @@ def test_large_conversions_additions_and_pools_are_exact():
             "quantized_add", a=a, b=other, a_scale=scale(0.01), b_scale=scale(0.01), **out
         )
     check_against_pytorch("quantized_avg_pool", x=a, x_scale=scale(0.02), kernel=3, **out)
-    check_against_pytorch("max_pool", x=a, kernel=3, stride=2, padding=1)
+    # PyTorch's own refuses bytes in an image of this size.
+    maxima = torch.nn.functional.max_pool2d(torch.tensor(a).float(), 3, 2, 1)
+    np.testing.assert_array_equal(ow.max_pool(a, kernel=3, stride=2, padding=1).numpy(), maxima)
 
 
 @pytest.mark.parametrize("isa", ["none", "avx2", "baseline"])
@@ -106,6 +108,23 @@ def test_no_instruction_set_saturates_a_pair_of_products(isa):
     print([each.numpy().item() for each in sums])
     """
     assert processes.run(script, OPWEAVE_MAX_ISA=isa)[0] == [64770, 64770]
+
+
+@pytest.mark.parametrize("isa", ["none", "avx2", "baseline"])
+def test_every_pair_of_bytes_times_the_extreme_weights_is_exact(isa):
+    script = """
+    pairs = np.arange(2**16, dtype=np.uint16).view(np.uint8).reshape(-1, 2)
+    weights = np.array([[127, 127, -128, -128], [127, -128, 127, -128]] * 2, np.int8)
+    wrong = 0
+    for zero_point in (0, 64, 100, 128, 191, 255):
+        for order in (1, -1):
+            x = np.hstack([pairs, np.full_like(pairs, zero_point)][::order])
+            with ow.Context(only="highway"):
+                sums = ow.quantized_matmul(x, weights, x_zero_point=zero_point).numpy()
+            wrong += np.count_nonzero(sums != (x.astype(int) - zero_point) @ weights)
+    print(wrong)
+    """
+    assert processes.run(script, OPWEAVE_MAX_ISA=isa)[0] == 0
 
 
 def test_ties_round_to_even_and_the_ends_saturate():
