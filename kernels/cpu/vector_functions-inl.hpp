@@ -144,16 +144,31 @@ HWY_INLINE Vector with_ends_of_log(Vector x, Vector usual) {
 HWY_INLINE Vector log(Vector x) { return with_ends_of_log(x, hn::Log(Floats(), x)); }
 HWY_INLINE Vector log1p(Vector x) { return with_ends_of_log(1 + x, hn::Log1p(Floats(), x)); }
 
-/// The exponential would magnify the rounding of x^2, so that is found, from a part of x whose
-/// square is exact, and taken out.
+/// The exponential would magnify the rounding of x^2. A fused multiply-add reduces the argument
+/// before it rounds. Without one, the rounding is found, from a part of x whose square is exact,
+/// and taken out.
 HWY_INLINE Vector gaussian(Vector x) {
   const Vector a = minimum(abs(x), splat(15));
+  const Vector square = a * a;
+#if HWY_NATIVE_FMA
+  // Adding this rounds to a whole n, and leaves the exponent of 2^(n + 64) in the lowest bits.
+  const Vector rounder = splat(0x1.8p23F + 127 + 64);
+  const Vector bits = hn::MulAdd(square, splat(-0.5F * std::numbers::log2e_v<float>), rounder);
+  const Vector n = bits - rounder;
+  const Vector rest =
+      hn::MulAdd(n, splat(2 * 1.4286068e-6F), hn::MulAdd(a, a, n * (2 * 0.69314575F)));
+  const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), bits));
+  const auto scaled = [&](auto... terms) { return polynomial(rest, (terms * 0x1p-64F)...); };
+  return scaled(1.0F, -0.5F, 0.124999985F, -0.02083315F, 0.0026042745F, -0.0002615244F,
+                2.1585105e-05F) *
+         hn::BitCast(Floats(), power);
+#else
   const Vector head =
       hn::And(a, hn::BitCast(Floats(), hn::Set(hn::RebindToUnsigned<Floats>(), 0xFFFFF000)));
-  const Vector square = a * a;
   const Vector error = hn::MulAdd(a - head, a + head, hn::MulSub(head, head, square));
   const Vector rough = exp(square * -0.5F);
   return hn::MulAdd(rough, error * -0.5F, rough);
+#endif
 }
 
 /// The tail is gaussian(a) / (a + 4) times a minimax polynomial in (a - 4) / (a + 4), a in [0, 15].
