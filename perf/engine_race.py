@@ -19,6 +19,7 @@ from torch_entrants import torch_entrants
 
 MODELS = ["resnet18", "unet", "resnet50", "resnet50-16", "mobilenet_v2", "bert", "vit"]
 OTHERS = ["efficientnet", "convnext", "densenet", "resnet50-1-160", "bert-1-32", "bert-1-384"]
+RECURRENT = ["lstm", "lstm-32"]
 PEERS = ["onnxruntime", "openvino", "ncnn", "eager", "inductor", "zentorch"]
 RIVALS = ("onnxruntime", "openvino")
 #: The forms that ONNX Runtime's quantizer writes. What they leave in floating point is f32.
@@ -140,7 +141,7 @@ def draw(results: dict[str, Results], file: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "models", nargs="*", default=MODELS + OTHERS, metavar="MODEL[-BATCH[-SIZE]]"
+        "models", nargs="*", default=MODELS + OTHERS + RECURRENT, metavar="MODEL[-BATCH[-SIZE]]"
     )
     installed = [name for name in PEERS if name in ("eager", "inductor") or find_spec(name)]
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=installed)

@@ -46,4 +46,4 @@ def test_each_node_test_passes_or_is_refused_as_unsupported():
         except AssertionError as error:
             wrong[case.name] = str(error)
     assert wrong == {}
-    assert (passed, len(cases)) == (1591, 2228)
+    assert (passed, len(cases)) == (1635, 2228)
