@@ -13,20 +13,28 @@ class _Samples(q.CalibrationDataReader):
         return next(self.samples, None)
 
 
-def quantized(file, form, samples=(), signed=False, per_channel=True):
-    """`form` is qdq, qlinear or dynamic. The weights are s8, and with `signed` so is all else."""
+def quantized(file, form, samples=(), signed=False, prepares=True, only=None):
+    """`form` is qdq, qlinear or dynamic. The weights are s8, with a scale for each channel.
+
+    With `signed` all else is s8 too, and a tensor has one scale. The preparation, which ONNX Runtime
+    advises, folds constants and batch norms.
+    """
     target = file.with_stem(f"{file.stem}_{form}")
     logging.disable(logging.WARNING)
     try:
+        if prepares:
+            q.quant_pre_process(file, target, skip_symbolic_shape=True)
+            file = target
         if form == "dynamic":
-            q.quantize_dynamic(file, target, per_channel=per_channel)
+            q.quantize_dynamic(file, target, per_channel=True)
         else:
             q.quantize_static(
                 file,
                 target,
                 _Samples(samples),
                 q.QuantFormat.QDQ if form == "qdq" else q.QuantFormat.QOperator,
-                per_channel=per_channel,
+                op_types_to_quantize=only,
+                per_channel=not signed,
                 activation_type=q.QuantType.QInt8 if signed else q.QuantType.QUInt8,
             )
     finally:

@@ -26,16 +26,19 @@ SENTENCES = [
     "The kitten is taking a long nap on our couch.",
     "Interest rates rose again in March.",
 ]
+#: ONNX Runtime fails on the shared constants of these models' norms and padding if it quantizes them.
+ONLY = {
+    ("unet", "qdq"): ["Conv", "ConvTranspose", "MaxPool", "Concat", "Resize", "Sigmoid"],
+    ("efficientnet", "qlinear"): ["Conv", "Add", "Mul", "Sigmoid", "GlobalAveragePool"],
+}
 FLOATING = {"conv", "linear", "matmul", "add", "global_avg_pool", "avg_pool"}
 
 
-def by_onnxruntime(model, inputs, fuses=True):
+def by_onnxruntime(model, inputs):
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 3
     # Without VNNI, its usual integer kernels saturate.
     options.add_session_config_entry("session.x64quantprecision", "1")
-    if not fuses:
-        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     return onnxruntime.InferenceSession(model, options).run(None, inputs)
 
 
@@ -49,12 +52,9 @@ def check_whole(original, file, inputs):
     ours = engine.run(inputs)[0].numpy()
     theirs = by_onnxruntime(file, inputs)[0]
     difference = distance(ours, theirs)
-    unfused = distance(by_onnxruntime(file, inputs, fuses=False)[0], theirs)
     loss = distance(by_onnxruntime(original, inputs)[0], theirs)
-    print(
-        f"\nfrom ONNX Runtime's: ours {difference:.2g}, its unfused {unfused:.2g}, f32 {loss:.2g}"
-    )
-    assert difference < loss
+    print(f"\nfrom ONNX Runtime's result: ours {difference:.2g}, the f32 model's {loss:.2g}")
+    assert difference < loss < 0.4
     report = engine.explain(inputs)
     assert not [step for step in report.steps if step.kernel.startswith("reference")]
     return ours, report
@@ -71,7 +71,7 @@ def check_each_layer(file, inputs):
     ]
     del graph.output[:]
     graph.output.extend(onnx.helper.make_empty_tensor_value_info(name) for name in cuts)
-    theirs = by_onnxruntime(model.SerializeToString(), inputs, fuses=False)
+    theirs = by_onnxruntime(model.SerializeToString(), inputs)
     fed = {f"fed {name}": values for name, values in zip(cuts, theirs, strict=True)}
     for node in graph.node:
         node.input[:] = [f"fed {name}" if f"fed {name}" in fed else name for name in node.input]
@@ -87,6 +87,17 @@ def check_each_layer(file, inputs):
     assert np.count_nonzero(steps) <= 1e-3 * steps.size
 
 
+def exported(name, folder):
+    architecture = ARCHITECTURES[name]
+    example = architecture.inputs(*architecture.sizes[0])
+    model = architecture.build("eager")
+    if name == "efficientnet":
+        # Its own window is wider than the image, which ONNX Runtime's quantized pool gets wrong.
+        model.model.efficientnet.pooler = torch.nn.AdaptiveAvgPool2d(1)
+    file = export(model, example, {}, folder / "model.onnx", 17)
+    return file, {key: value.numpy() for key, value in example.items()}
+
+
 @pytest.mark.parametrize(
     "name, form, signed",
     [
@@ -97,11 +108,8 @@ def check_each_layer(file, inputs):
     ],
 )
 def test_a_quantized_architecture_runs_on_integer_kernels(tmp_path, name, form, signed):
-    architecture = ARCHITECTURES[name]
-    example = architecture.inputs(*architecture.sizes[0])
-    original = export(architecture.build("eager"), example, {}, tmp_path / "model.onnx", 17)
-    inputs = {key: value.numpy() for key, value in example.items()}
-    file = quantized(original, form, [inputs], signed, per_channel=not signed)
+    original, inputs = exported(name, tmp_path)
+    file = quantized(original, form, [inputs], signed, only=ONLY.get((name, form)))
     operators = operators_in(check_whole(original, file, inputs)[1])
     assert operators["quantized_conv"] + operators["quantized_matmul"] > 0
     assert operators["conv"] == operators["linear"] == 0
@@ -109,6 +117,13 @@ def test_a_quantized_architecture_runs_on_integer_kernels(tmp_path, name, form, 
         assert (operators["quantize"], operators["dequantize"]) == (1, 1)
         assert not FLOATING & set(operators)
     check_each_layer(file, inputs)
+
+
+def test_batch_norms_that_were_not_folded_go_from_integers_to_integers(tmp_path):
+    original, inputs = exported("resnet", tmp_path)
+    file = quantized(original, "qdq", [inputs], prepares=False)
+    report = check_whole(original, file, inputs)[1]
+    assert [step.operation for step in report.steps if step.dtype == "f32"] == ["dequantize"]
 
 
 @pytest.mark.parametrize("form", ["qdq", "qlinear"])
