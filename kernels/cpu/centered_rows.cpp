@@ -23,6 +23,23 @@ HWY_INLINE Sums in_pairs(hn::Vec<Halves> halves) {
   return hn::WidenMulPairwiseAdd(Words(), halves, hn::Set(Halves(), 1));
 }
 
+/// `sum += in_pairs(halves)`. GCC would start all of a step's products before it adds any, and
+/// spill the sums. With 16 registers there is none left for the ones.
+HWY_INLINE void add_pairs(Sums& sum, hn::Vec<Halves> halves) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  alignas(64) static constexpr auto kOnes = [] {
+    std::array<std::int16_t, 2 * kLanes> ones{};
+    ones.fill(1);
+    return ones;
+  }();
+  asm volatile("vpmaddwd %2, %1, %1\n\tvpaddd %1, %0, %0"
+               : "+v"(sum.raw), "+v"(halves.raw)
+               : "m"(kOnes));
+#else
+  sum += in_pairs(halves);
+#endif
+}
+
 class Centering {
  public:
   Centering(const ByteRows& left, std::int32_t center, const CenteredRows& centered)
@@ -130,7 +147,7 @@ HWY_FLATTEN void multiply_tile(const CenteredProduct& p, std::int64_t row,
     if constexpr (kVectors > 2) __builtin_prefetch(upcoming + 64, 0, 2);
     for_each_in_tile<kRows, kVectors>([&](int r, int v) {
       const auto quad = hn::BitCast(Signed(), broadcast_word(left + (r * pitch)));
-      sums[r][v] += in_pairs(hn::SatWidenMulPairwiseAdd(Halves(), right[v], quad));
+      add_pairs(sums[r][v], hn::SatWidenMulPairwiseAdd(Halves(), right[v], quad));
     });
     panel += kLineBytes;
     upcoming += pace;

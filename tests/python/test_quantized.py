@@ -248,6 +248,17 @@ def test_pools_views_and_concat_stay_in_integers():
     }
 
 
+def test_a_mean_over_the_pixels_is_a_pool():
+    def over(*axes):
+        return lambda x, s, t, z, **_: ow.quantize(
+            ow.mean(ow.dequantize(x, s, z), axes=axes, keep_dims=True), t, z
+        )
+
+    x = codes(2, 8, 4, 8)
+    assert fused_steps(over(-1, -2), x) == ["quantized_avg_pool"]
+    assert fused_steps(over(1, 3), x) == ["dequantize", "mean", "quantize"]
+
+
 def test_a_max_pool_under_a_negative_scale_stays_real():
     def function(x, s, z, **_):
         return ow.max_pool(ow.dequantize(x, ow.neg(s), z))

@@ -29,7 +29,7 @@ SENTENCES = [
 #: ONNX Runtime fails on the shared constants of these models' norms and padding if it quantizes them.
 ONLY = {
     ("unet", "qdq"): ["Conv", "ConvTranspose", "MaxPool", "Concat", "Resize", "Sigmoid"],
-    ("efficientnet", "qlinear"): ["Conv", "Add", "Mul", "Sigmoid", "GlobalAveragePool"],
+    ("efficientnet", "qlinear"): ["Conv", "Add", "Mul", "Sigmoid", "GlobalAveragePool", "Gemm"],
 }
 FLOATING = {"conv", "linear", "matmul", "add", "global_avg_pool", "avg_pool"}
 

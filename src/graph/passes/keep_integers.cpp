@@ -41,7 +41,7 @@ class Visit {
     if (node_.op == nullptr || node_.is("index_select") || node_.is("max_pool")) return move_twin();
     if (r_.is_constant(result_)) return;
     if (node_.is("conv") || node_.is("linear") || node_.is("matmul")) return multiply();
-    if (node_.is("avg_pool") || node_.is("global_avg_pool")) return average();
+    if (node_.is("avg_pool") || node_.is("global_avg_pool") || is_mean_of_pixels()) return average();
     for (const int side : {0, 1}) {
       if (node_.is("add") && add_to(node_.inputs[side], node_.inputs[1 - side])) return;
       if (node_.is("mul") && scale_sums(node_.inputs[side], node_.inputs[1 - side])) return;
@@ -111,6 +111,14 @@ class Visit {
     r_.replace(node_, node_.is("conv") ? quantized_conv(whole(*x), weights, bias, {},
                                                         node_.settings<ConvOptions>())
                                        : quantized_matmul(whole(*x), weights, bias));
+  }
+
+  /// PyTorch's exporter writes a global pool so.
+  bool is_mean_of_pixels() const {
+    if (!node_.is("mean")) return false;
+    const Shape& shape = r_.spec(node_.inputs[0]).shape;
+    return shape.size() == 4 && shape.product() > 0 &&
+           r_.spec(result_).shape == Shape{shape[0], shape[1], 1, 1};
   }
 
   void average() {
