@@ -87,13 +87,16 @@ def compare(entry: str, folder: Path, arguments: argparse.Namespace) -> Results:
 
     file = export(entry, folder)
     peers, precision = arguments.peers, arguments.precision
+    expected = None
     if precision in INT8:
         file = in_int8(file, precision)
+        # Without VNNI the rivals saturate, and so cannot be held to the right answer.
+        expected = onnx_entrants.onnxruntime(file, saturates=False)()()
         peers, precision = [name for name in peers if name in RIVALS], "f32"
     with tempfile.TemporaryDirectory() as caches:
         entrants = entrants_for(entry, file, peers, precision, caches)
         tolerance = 1e-4 if arguments.precision == "f32" else 5e-2
-        results = race(entrants, arguments.rounds, arguments.starts, tolerance)
+        results = race(entrants, arguments.rounds, arguments.starts, tolerance, expected)
     engine = ow.compile(file, threads=THREADS, precision=precision)
     report = engine.explain(onnx_entrants.inputs_of(file), timed_runs=5 * arguments.explain)
     flops = sum(step.flops for step in report.steps)

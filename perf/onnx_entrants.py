@@ -29,7 +29,7 @@ def opweave(file: Path, precision: str) -> Callable[[], Run]:
     return prepare
 
 
-def onnxruntime(file: Path) -> Callable[[], Run]:
+def onnxruntime(file: Path, saturates: bool = True) -> Callable[[], Run]:
     import onnxruntime as ort
 
     inputs = inputs_of(file)
@@ -37,6 +37,8 @@ def onnxruntime(file: Path) -> Callable[[], Run]:
     def prepare() -> Run:
         options = ort.SessionOptions()
         options.intra_op_num_threads = THREADS
+        if not saturates:
+            options.add_session_config_entry("session.x64quantprecision", "1")
         session = ort.InferenceSession(file, options)
         return lambda: session.run(None, inputs)[0]
 

@@ -33,6 +33,8 @@ class Record:
     turns: list[float] = field(default_factory=list)
     first_results: list[float] = field(default_factory=list)
     peak_memory: int = 0
+    #: The relative L2 distance of its output from the expected one.
+    error: float = 0
 
     @property
     def time(self) -> float:
@@ -57,7 +59,7 @@ class Results:
 
     def table(self, flops: float = 0) -> str:
         first = next(iter(self.records))
-        lines = [f"{'':22}       ms  of peak    MiB  first, s   {first}'s speed over it"]
+        lines = [f"{'':22}       ms  of peak    MiB  first, s    error   {first}'s speed over it"]
         for name, record in self.records.items():
             share = np.median(flops / np.multiply(record.turns, self.peaks))
             cells = [
@@ -65,6 +67,7 @@ class Results:
                 f"{share:9.0%}" if flops else " " * 9,
                 f"{record.peak_memory / 2**20:7.0f}",
                 f"{statistics.median(record.first_results):10.2f}",
+                f"{record.error:9.2g}",
                 f"   {self.ratio(first, name)}" if name != first else "",
             ]
             lines.append("".join(cells))
@@ -126,9 +129,16 @@ def _peak() -> float:
 
 
 def race(
-    entrants: Mapping[str, Entrant], rounds: int, starts: int = 1, tolerance: float = 1e-4
+    entrants: Mapping[str, Entrant],
+    rounds: int,
+    starts: int = 1,
+    tolerance: float = 1e-4,
+    expected: NDArray[Any] | None = None,
 ) -> Results:
-    """Starts each entrant `starts` times, and compares its output with the first entrant's."""
+    """Starts each entrant `starts` times, and holds its output to the first entrant's.
+
+    With `expected`, only the first is held, to that. The errors of the others are just reported.
+    """
     records = {name: Record() for name in entrants}
     runners: dict[str, _Runner] = {}
     try:
@@ -136,11 +146,13 @@ def race(
             if name in runners:
                 runners[name].process.kill()
             runners[name] = _Runner(entrants[name], records[name])
-        first, *others = runners
-        for name in others:
-            ours, theirs = runners[first].output.ravel(), runners[name].output.ravel()
-            if not (error := np.linalg.norm(ours - theirs) / np.linalg.norm(theirs)) < tolerance:
-                raise SystemExit(f"{first} and {name} differ by a relative L2 error of {error:.2g}")
+        first = next(iter(runners))
+        right = (runners[first].output if expected is None else expected).ravel()
+        for name, runner in runners.items():
+            error = float(np.linalg.norm(runner.output.ravel() - right) / np.linalg.norm(right))
+            records[name].error = error
+            if not error < tolerance and (expected is None or name == first):
+                raise SystemExit(f"{name}'s output has a relative L2 error of {error:.2g}")
         peaks = []
         for _ in range(rounds):
             peaks.append(_peak())

@@ -17,14 +17,12 @@ namespace opweave::kernels::HWY_NAMESPACE {
 namespace {
 
 using namespace quads;
-using Halves = hn::Repartition<std::int16_t, Words>;
 
 HWY_INLINE Sums in_pairs(hn::Vec<Halves> halves) {
   return hn::WidenMulPairwiseAdd(Words(), halves, hn::Set(Halves(), 1));
 }
 
-/// `sum += in_pairs(halves)`. GCC would start all of a step's products before it adds any, and
-/// spill the sums. With 16 registers there is none left for the ones.
+/// `add_now(sum, in_pairs(halves))`. Of 16 registers, none is left for the ones.
 HWY_INLINE void add_pairs(Sums& sum, hn::Vec<Halves> halves) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   alignas(64) static constexpr auto kOnes = [] {
@@ -137,21 +135,17 @@ HWY_FLATTEN void multiply_tile(const CenteredProduct& p, std::int64_t row,
   for_each_in_tile<kRows, kVectors>(
       [&](int r, int v) { sums[r][v] = hn::ShiftLeft<7>(hn::Set(Words(), -row_sums[r])); });
   const std::int64_t pitch = p.left.words * kBytesInWord;
-  const std::int8_t* left = p.left.values + ((p.first_row + row) * pitch);
-  const std::int8_t* const end = left + pitch;
-  const std::uint8_t* panel = p.panel;
-  do {
-    hn::Vec<Unsigned> right[kVectors];
-    for (int v = 0; v < kVectors; ++v) right[v] = hn::LoadU(Unsigned(), panel + (v * kVectorBytes));
-    __builtin_prefetch(upcoming, 0, 2);
-    if constexpr (kVectors > 2) __builtin_prefetch(upcoming + 64, 0, 2);
-    for_each_in_tile<kRows, kVectors>([&](int r, int v) {
-      const auto quad = hn::BitCast(Signed(), broadcast_word(left + (r * pitch)));
-      add_pairs(sums[r][v], hn::SatWidenMulPairwiseAdd(Halves(), right[v], quad));
-    });
-    panel += kLineBytes;
-    upcoming += pace;
-  } while ((left += kBytesInWord) != end);
+  const auto bytes = [](const void* place) { return static_cast<const std::byte*>(place); };
+  Factors factors{bytes(p.left.values) + ((p.first_row + row) * pitch),
+                  pitch,
+                  p.left.words,
+                  bytes(p.panel),
+                  bytes(upcoming),
+                  pace};
+  add_products(sums, factors, [](Sums& sum, Sums left, Sums right) {
+    add_pairs(sum, hn::SatWidenMulPairwiseAdd(Halves(), hn::BitCast(Unsigned(), right),
+                                              hn::BitCast(Signed(), left)));
+  });
   store_tile(sums, p.sums + (row * kWidth));
 }
 

@@ -19,7 +19,6 @@ namespace opweave::kernels {
 namespace {
 
 constexpr std::int64_t kTilesAtOnce = 4;
-constexpr std::int32_t kSignOffset = 128;
 /// With this many matrices for each thread, none of them is split.
 constexpr std::int64_t kManyMatrices = 4;
 
@@ -62,10 +61,10 @@ struct IntegerProduct::Memory {
     take(starts, b.table_bytes());
     take(padding, product.bytes_);
     take(row_sums, b.most_rows() * kBytesInWord);
-    take(offsets, list);
-    take(zero_points, list);
-    take(scales, list);
-    take(biases, list);
+    take(lists.offsets, list);
+    take(lists.zero_points, list);
+    take(lists.scales, list);
+    take(lists.biases, list);
     take(filters, product.is_depthwise_ ? b.window().taps() * list : 0);
     if (!product.centers_) return;
     const std::int64_t words = b.most_rows() * b.depth();
@@ -81,11 +80,8 @@ struct IntegerProduct::Memory {
   const std::uint8_t** starts;
   std::uint8_t* padding;
   std::int32_t* row_sums;
-  // For the columns of one task.
-  std::int32_t* offsets;
-  std::int32_t* zero_points;
-  float* scales;
-  float* biases;
+  /// For the columns of one task.
+  IntegerOperands::Lists lists;
   /// For each panel, the weights of a ChannelProduct.
   std::int32_t* filters;
   CenteredRows centered{};
@@ -117,7 +113,7 @@ IntegerProduct IntegerProduct::depthwise(const Sliding& window, std::int64_t cha
 
 class IntegerProduct::Worker {
  public:
-  Worker(const IntegerProduct& product, const Operands& operands, const Rescale& rescale,
+  Worker(const IntegerProduct& product, const IntegerOperands& operands, const Rescale& rescale,
          std::byte* memory)
       : p_(product),
         b_(product.blocks_),
@@ -157,10 +153,6 @@ class IntegerProduct::Worker {
     return static_cast<const std::int8_t*>(o_.weights) + matrix_->weights + (panel * panel_bytes_);
   }
 
-  std::int32_t as_signed(std::uint8_t weight) const {
-    return o_.has_signed_weights ? static_cast<std::int8_t>(weight) : weight - kSignOffset;
-  }
-
   void select_block(std::int64_t block) {
     block_ = block;
     row_ = b_.first_row(block);
@@ -172,17 +164,12 @@ class IntegerProduct::Worker {
 
   void select_panels(std::int64_t first, std::int64_t end) {
     first_panel_ = first;
-    needs_row_sums_ = false;
     const std::int64_t width = b_.width();
+    needs_row_sums_ =
+        o_.list(matrix_->column + (first * width), b_.columns_in(first, end), m_.lists) &&
+        !p_.is_depthwise_;
     for (std::int64_t panel = first, at = 0; panel < end; ++panel, at += width) {
-      const std::int64_t column = matrix_->column + (panel * width);
       const std::int64_t columns = b_.columns_in(panel, panel + 1);
-      for (std::int64_t c = 0; c < columns; ++c) {
-        m_.zero_points[at + c] = as_signed(o_.weights_zero_points[column + c]);
-        m_.scales[at + c] = o_.left_code.scale * o_.weights_scales[column + c];
-        m_.biases[at + c] = o_.real_bias[column + c];
-        m_.offsets[at + c] = o_.whole_bias[column + c];
-      }
       if (p_.is_depthwise_) {
         take_filters(panel, at, columns);
         continue;
@@ -190,10 +177,9 @@ class IntegerProduct::Worker {
       const auto* const sums =
           reinterpret_cast<const std::int32_t*>(panel_at(panel) + words_bytes_);
       const auto terms = static_cast<std::int32_t>(left_.segments * left_.bytes);
-      for (std::int64_t c = 0; c < columns; ++c) {
-        m_.offsets[at + c] -= left_zero_point_ * (sums[c] - (terms * m_.zero_points[at + c]));
-        needs_row_sums_ |= m_.zero_points[at + c] != 0;
-      }
+      for (std::int64_t c = 0; c < columns; ++c)
+        m_.lists.offsets[at + c] -=
+            left_zero_point_ * (sums[c] - (terms * m_.lists.zero_points[at + c]));
     }
   }
 
@@ -202,8 +188,8 @@ class IntegerProduct::Worker {
     std::int32_t* filters = m_.filters + (at * left_.segments);
     for (std::int64_t tap = 0; tap < left_.segments; ++tap) {
       for (std::int64_t c = 0; c < columns; ++c) {
-        filters[c] = as_signed(weights[c]) - m_.zero_points[at + c];
-        m_.offsets[at + c] -= left_zero_point_ * filters[c];
+        filters[c] = o_.as_signed(weights[c]) - m_.lists.zero_points[at + c];
+        m_.lists.offsets[at + c] -= left_zero_point_ * filters[c];
       }
       weights += b_.columns();
       filters += b_.width();
@@ -241,7 +227,7 @@ class IntegerProduct::Worker {
         multiply_quads({left, panel_at(panel), columns, m_.sums, upcoming, share});
       }
       if (needs_row_sums_) subtract_row_sums(row, left.rows, at, columns);
-      rescale_sums(m_.sums, {m_.offsets + at, m_.scales + at, m_.biases + at}, rescale_, piece);
+      rescale_sums(m_.sums, m_.lists.terms(at), rescale_, piece);
       row += left.rows;
     }
   }
@@ -251,13 +237,13 @@ class IntegerProduct::Worker {
     for (std::int64_t r = 0; r < rows; ++r) {
       std::int32_t* const sums = m_.sums + (r * b_.width());
       const std::int32_t row_sum = m_.row_sums[row + r];
-      for (std::int64_t c = 0; c < columns; ++c) sums[c] -= m_.zero_points[at + c] * row_sum;
+      for (std::int64_t c = 0; c < columns; ++c) sums[c] -= m_.lists.zero_points[at + c] * row_sum;
     }
   }
 
   const IntegerProduct& p_;
   const Blocks& b_;
-  const Operands o_;
+  const IntegerOperands o_;
   const Rescale& rescale_;
   const Memory m_;
   std::int64_t words_bytes_;
@@ -276,7 +262,8 @@ class IntegerProduct::Worker {
   bool is_warm_ = false;
 };
 
-void IntegerProduct::run(const Operands& operands, const Rescale& rescale, void* workspace) const {
+void IntegerProduct::run(const IntegerOperands& operands, const Rescale& rescale,
+                         void* workspace) const {
   share_tasks(std::ssize(matrices_) * blocks_.tasks(), threads_, [&](Tasks& tasks, int thread) {
     Worker worker(*this, operands, rescale,
                   static_cast<std::byte*>(workspace) + (thread * bytes_for_each_thread_));

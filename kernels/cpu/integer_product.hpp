@@ -3,8 +3,8 @@
 #include <vector>
 
 #include "kernels/cpu/blocks.hpp"
+#include "kernels/cpu/integer_operands.hpp"
 #include "kernels/cpu/quads.hpp"
-#include "kernels/cpu/rescale.hpp"
 
 namespace opweave::kernels {
 
@@ -37,26 +37,6 @@ class IntegerProduct {
     std::int64_t column = 0;
   };
 
-  /// A list with a value for each of the result's columns. With a stride of 0, one serves all.
-  template <class T>
-  struct PerColumn {
-    T operator[](std::int64_t column) const { return data != nullptr ? data[column * stride] : 0; }
-
-    const T* data = nullptr;
-    std::int64_t stride = 0;
-  };
-
-  struct Operands {
-    const std::uint8_t* left;
-    Code left_code;
-    const void* weights;
-    bool has_signed_weights;
-    PerColumn<std::uint8_t> weights_zero_points;
-    PerColumn<float> weights_scales;
-    PerColumn<float> real_bias;
-    PerColumn<std::int32_t> whole_bias;
-  };
-
   /// The window's strides are in bytes. Each of its taps reads `bytes` bytes, and may read on to
   /// the end of their last word. The weights are PackedQuads. No size is 0.
   IntegerProduct(const Sliding& window, std::int64_t bytes, std::int64_t columns,
@@ -66,7 +46,7 @@ class IntegerProduct {
 
   std::int64_t workspace() const { return bytes_for_each_thread_ * threads_; }
   std::int64_t footprint() const { return std::ssize(matrices_) * std::int64_t{sizeof(Matrix)}; }
-  void run(const Operands& operands, const Rescale& rescale, void* workspace) const;
+  void run(const IntegerOperands& operands, const Rescale& rescale, void* workspace) const;
 
  private:
   class Worker;

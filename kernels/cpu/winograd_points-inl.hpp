@@ -17,8 +17,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace opweave::kernels::HWY_NAMESPACE {
 
-template <int kCount>
-using Line = std::array<Vector, kCount>;
+template <std::size_t kCount, class V = Vector>
+using Line = std::array<V, kCount>;
 
 /// `factor * x + y`.
 HWY_INLINE Vector plus_times(Vector y, float factor, Vector x) {
@@ -30,14 +30,16 @@ struct Points;
 
 template <>
 struct Points<2> {
-  HWY_INLINE static Line<4> of_data(const Line<4>& d) {
+  template <class V = Vector>
+  HWY_INLINE static Line<4, V> of_data(const Line<4, V>& d) {
     return {d[2] - d[0], d[2] + d[1], d[2] - d[1], d[3] - d[1]};
   }
   HWY_INLINE static Line<4> of_filter(const Line<3>& g) {
     const Vector even = (g[0] + g[2]) * splat(0.5F);
     return {hn::Neg(g[0]), plus_times(even, 0.5F, g[1]), plus_times(even, -0.5F, g[1]), g[2]};
   }
-  HWY_INLINE static Line<2> to_result(const Line<4>& m) {
+  template <class V = Vector>
+  HWY_INLINE static Line<2, V> to_result(const Line<4, V>& m) {
     return {m[0] + m[1] + m[2], m[1] - m[2] + m[3]};
   }
 };
@@ -83,22 +85,23 @@ struct Points<4> {
 };
 
 /// Applies a transform along both axes, between `load(i, j)` and `store(i, j, value)`.
-template <int kFrom, int kTo, class Load, class Store>
-HWY_INLINE void transform_square(Line<kTo> (*transform)(const Line<kFrom>&), const Load& load,
-                                 const Store& store) {
-  std::array<Line<kFrom>, kTo> half;
+template <int kFrom, int kTo, class V = Vector, class Load, class Store>
+HWY_INLINE void transform_square(
+    std::type_identity_t<Line<kTo, V> (*)(const Line<kFrom, V>&)> transform, const Load& load,
+    const Store& store) {
+  std::array<Line<kFrom, V>, kTo> half;
   HWY_UNROLL(6)
   for (int j = 0; j < kFrom; ++j) {
-    Line<kFrom> column;
+    Line<kFrom, V> column;
     HWY_UNROLL(6)
     for (int i = 0; i < kFrom; ++i) column[i] = load(i, j);
-    const Line<kTo> result = transform(column);
+    const Line<kTo, V> result = transform(column);
     HWY_UNROLL(6)
     for (int i = 0; i < kTo; ++i) half[i][j] = result[i];
   }
   HWY_UNROLL(6)
   for (int i = 0; i < kTo; ++i) {
-    const Line<kTo> result = transform(half[i]);
+    const Line<kTo, V> result = transform(half[i]);
     HWY_UNROLL(6)
     for (int j = 0; j < kTo; ++j) store(i, j, result[j]);
   }

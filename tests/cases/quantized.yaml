@@ -50,6 +50,10 @@ quantized_conv:
   sums: {inputs: [[1, 4, 5, 5], [3, 4, 2, 2]], dtypes: [u8, s8]}
   extremes: {inputs: [{shape: [1, 12, 2, 2], data: [255]}, {shape: [2, 12, 1, 1], dtype: s8, data: [127, 127, -128, -128, -128]}], dtypes: [u8]}
   zero_points: {inputs: [[1, 20, 5, 4], [5, 20, 3, 3], {shape: [5], dtype: i32}, null, [], null, [5]], options: {padding: 1, stride: [2, 1]}, dtypes: [u8, s8]}
+  winograd:
+    inputs: [[2, 18, 3, 5], {shape: [8, 18, 3, 3], dtype: s8}, *b8, *scale, [], *ws8, null, *coarse, *u8, [2, 8, 3, 5], *scale, []]
+    options: {padding: 1}
+    dtypes: [u8, s8]
   first_layer: {inputs: [[2, 3, 9, 11], {shape: [8, 3, 5, 5], dtype: s8}, *b8, *scale, [], *ws8, null, *coarse, *s8], options: {stride: 2, padding: 2}, dtypes: [u8, s8]}
   one_channel: {inputs: [[1, 1, 6, 6], [2, 1, 3, 3], null, null, [], null, []], dtypes: [u8]}
   odd_channels: {inputs: [[1, 19, 3, 4], [70, 19, 2, 2], null, null, [], null, []], options: {padding: 1}, dtypes: [s8]}

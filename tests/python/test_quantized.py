@@ -24,13 +24,13 @@ def scale(value, *shape):
     return np.asarray(value * RANDOM.uniform(0.8, 1.2, shape), np.float32)
 
 
-def check_against_pytorch(op, **arguments):
+def check_against_pytorch(op, only="highway", **arguments):
     everything = dict.fromkeys(OPERATORS[op].inputs) | OPERATORS[op].options | arguments
     tensors = {k: torch.tensor(v) if hasattr(v, "dtype") else v for k, v in everything.items()}
     expected = peers.find(op)(**tensors)
     expected = expected if isinstance(expected, tuple) else (expected,)
     for threads in (1, 2, 5):
-        with ow.Context(threads=threads, only="highway"):
+        with ow.Context(threads=threads, only=only):
             actual = getattr(ow, op)(**arguments)
         actual = actual if isinstance(actual, tuple) else (actual,)
         for got, wanted in zip(actual, expected, strict=False):
@@ -68,6 +68,31 @@ def test_large_convolutions_are_exact(seed):
     shape = ow.quantized_conv(x, weights, **options).shape
     given = product_parameters(dice, x, weights, groups * filters, shape)
     check_against_pytorch("quantized_conv", x=x, weights=weights, **given, **options)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_winograds_form_gives_the_direct_forms_values(seed):
+    dice = random.Random(seed)
+    channels, filters = dice.choice([(16, 8), (33, 70), (64, 64), (130, 24)])
+    size = dice.choice([(1, 1), (7, 7), (5, 130), (45, 3), (14, 28)])
+    x = codes(dice.choice([1, 3]), channels, *size, dtype=dice.choice("bB"))
+    weights = codes(filters, channels, 3, 3, dtype=dice.choice("bbB"))
+    options = {"padding": dice.choice([1, 2] if min(size) < 3 else [0, 1, 2])}
+    shape = ow.quantized_conv(x, weights, **options).shape
+    given = product_parameters(dice, x, weights, filters, shape)
+    only = "highway.quantized_conv/winograd2"
+    check_against_pytorch("quantized_conv", only, x=x, weights=weights, **given, **options)
+
+
+def test_winograds_form_takes_as_many_channels_as_cannot_overflow():
+    def extreme(channels):
+        x = np.full((1, channels, 4, 4), 255, np.uint8)
+        with ow.Context(only="highway.quantized_conv/winograd2"):
+            return ow.quantized_conv(x, np.full((1, channels, 3, 3), -128, np.int8)).numpy()
+
+    np.testing.assert_array_equal(extreme(1827), np.full((1, 1, 2, 2), 1827 * 9 * 255 * -128))
+    with pytest.raises(ow.Error, match="might overflow"):
+        extreme(1828)
 
 
 @pytest.mark.parametrize("seed", range(30))

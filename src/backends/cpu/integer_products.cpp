@@ -2,6 +2,7 @@
 
 #include "backends/cpu/fused_result.hpp"
 #include "backends/cpu/gemm.hpp"
+#include "backends/cpu/integer_winograd.hpp"
 #include "backends/cpu/maps.hpp"
 #include "backends/cpu/padded_images.hpp"
 #include "backends/cpu/planning.hpp"
@@ -92,7 +93,7 @@ class ColumnList {
   }
 
   template <class T>
-  IntegerProduct::PerColumn<T> in(const Arguments& a) const {
+  kernels::PerColumn<T> in(const Arguments& a) const {
     return {input_ == kAbsent ? nullptr : a.input<T>(input_), stride_};
   }
 
@@ -102,7 +103,8 @@ class ColumnList {
 };
 
 /// With `copy`, the product reads that in the place of `x`.
-Plan with_product(const Problem& problem, Plan plan, const IntegerProduct& product,
+template <class Product>
+Plan with_product(const Problem& problem, Plan plan, const Product& product,
                   const std::optional<PaddedImages>& copy) {
   const QuantizedOperands o(problem);
   const int rank = problem.result().shape.size();
@@ -112,7 +114,7 @@ Plan with_product(const Problem& problem, Plan plan, const IntegerProduct& produ
   if (copy)
     plan.workspace +=
         round_up(copy->descriptor().extent().size() + kBytesInWord, kStorageAlignment);
-  plan.footprint = product.footprint();
+  if constexpr (requires { product.footprint(); }) plan.footprint = product.footprint();
   const RescaledResult result(problem, plan, order_ending_in(filter_axis(*problem.op, rank), rank));
   const bool has_whole_bias = o.bias != kAbsent && problem.input(o.bias).dtype() == DType::i32;
   const ColumnList zero_points(plan, o.weights.zero_point);
@@ -177,8 +179,20 @@ Plan plan_conv(const Problem& problem) {
   std::vector<IntegerProduct::Matrix> groups;
   for (std::int64_t g = 0; g < c.groups; ++g)
     groups.push_back({g * bytes, g * packed.size(), 0, g * packed.columns});
-  return with_product(problem, std::move(plan),
-                      {window, bytes, packed.columns, std::move(groups), problem.threads()}, copy);
+  return with_product(
+      problem, std::move(plan),
+      IntegerProduct(window, bytes, packed.columns, std::move(groups), problem.threads()), copy);
+}
+
+Plan plan_winograd(const Problem& problem) {
+  Plan plan(problem);
+  const kernels::IntegerWinograd winograd = integer_winograd(problem, plan);
+  return with_product(problem, std::move(plan), winograd, {});
+}
+
+std::vector<std::string> conv_variants(const Problem& problem) {
+  if (prefers_integer_winograd(problem)) return {"winograd2", "direct"};
+  return {"direct", "winograd2"};
 }
 
 Plan plan_matmul(const Problem& problem) {
@@ -221,15 +235,18 @@ Plan plan_matmul(const Problem& problem) {
   const kernels::Sliding window{
       .down = {},
       .across = {.input = rows, .output = rows, .stride = lefts.strides()[batch.size()]}};
-  return with_product(problem, std::move(plan),
-                      {window, bytes, packed.columns, std::move(matrices), problem.threads()},
-                      copy);
+  return with_product(
+      problem, std::move(plan),
+      IntegerProduct(window, bytes, packed.columns, std::move(matrices), problem.threads()), copy);
 }
 
 }  // namespace
 
 void add_integer_product_kernels(std::vector<Kernel>& kernels) {
-  kernels.push_back(highway_kernel("quantized_conv", plan_conv));
+  const auto plan_variant = [](const Problem& problem, const std::string& variant) {
+    return variant == "direct" ? plan_conv(problem) : plan_winograd(problem);
+  };
+  kernels.push_back({"highway.quantized_conv", "quantized_conv", plan_variant, conv_variants});
   kernels.push_back(highway_kernel("quantized_matmul", plan_matmul));
 }
 

@@ -48,16 +48,8 @@ bool is_backward(const Problem& problem) { return first_factor(problem) > 0; }
 /// Declines unless the problem and the policy allow it.
 Convolution checked(const Problem& problem, int side) {
   Convolution c = plain_convolution(problem);
-  const Window& w = c.window;
-  const Dims ones = {1, 1};
-  if (c.transposed || c.groups > 1 || w.kernel != Dims{3, 3} || w.stride != ones ||
-      w.dilation != ones)
-    decline("it is not a plain 3x3 convolution");
-  if (c.weights[is_backward(problem) ? 0 : 1] < kLeastChannels) decline("it has too few channels");
-  const Policy& policy = problem.policy();
-  const std::int64_t bytes = transformed(c.weights, {side, is_backward(problem)}).extent().size();
-  if (!policy.winograd || bytes > policy.winograd_limit.value_or(bytes))
-    decline("the policy excludes it");
+  const Descriptor weights = transformed(c.weights, {side, is_backward(problem)});
+  check_winograd(problem, c, c.weights[is_backward(problem) ? 0 : 1], weights);
   return c;
 }
 
@@ -109,6 +101,20 @@ void Form::plan_making(const Problem& problem, Plan& plan) const {
 }
 
 }  // namespace
+
+void check_winograd(const Problem& problem, const Convolution& c, std::int64_t channels,
+                    const Descriptor& transformed) {
+  const Window& w = c.window;
+  const Dims ones = {1, 1};
+  if (c.transposed || c.groups > 1 || w.kernel != Dims{3, 3} || w.stride != ones ||
+      w.dilation != ones)
+    decline("it is not a plain 3x3 convolution");
+  if (channels < kLeastChannels) decline("it has too few channels");
+  const Policy& policy = problem.policy();
+  const std::int64_t bytes = transformed.extent().size();
+  if (!policy.winograd || bytes > policy.winograd_limit.value_or(bytes))
+    decline("the policy excludes it");
+}
 
 std::vector<int> winograd_sides(const Problem& problem) {
   std::vector<std::pair<double, int>> timed;

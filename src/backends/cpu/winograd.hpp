@@ -7,6 +7,10 @@
 /// Winograd's convolution, whose tiles have a `side` of 2 or 4.
 namespace opweave::cpu {
 
+/// Declines unless the convolution, which sums over these channels, and the policy allow it.
+void check_winograd(const Problem& problem, const Convolution& c, std::int64_t channels,
+                    const Descriptor& transformed);
+
 /// The sides that the problem and its policy allow, and 0 for the direct way, by estimated time.
 /// For `conv_backward` it is of the gradient of x.
 std::vector<int> winograd_sides(const Problem& problem);
