@@ -56,17 +56,29 @@ class Centering {
         for (std::int64_t k = 0; k < whole; k += kVectorBytes)
           sum += take(signed_form(hn::LoadU(Signed(), from + k)), (segment * pitch) + k);
         if (rest == 0) continue;
-        const auto bytes = hn::LoadN(Signed(), from + whole, pitch - whole);
+        const auto bytes =
+            hn::BitCast(Signed(), last_words(from + whole, (pitch - whole) / kBytesInWord));
         sum += take(hn::IfThenElse(is_in_rest, signed_form(bytes), signed_center()),
                     (segment * pitch) + whole);
       }
       to_.sums[row_] = hn::ReduceSum(Words(), sum) + std::exchange(sum_set_aside_, 0);
+      to_.offsets[row_] = static_cast<std::int32_t>(std::int64_t{to_.sums[row_]} * -kSign);
     }
     to_.outliers_before[left_.rows] = static_cast<std::int32_t>(outlier_ - to_.outliers);
   }
 
  private:
   using Bytes = hn::Vec<Signed>;
+
+  /// AVX2 can mask whole words, which Highway's `LoadN` does not rely on.
+  HWY_INLINE static Sums last_words(const std::int8_t* from, std::int64_t count) {
+#if HWY_TARGET == HWY_AVX2 && !HWY_IS_ASAN
+    return hn::MaskedLoad(hn::FirstN(Words(), count), Words(),
+                          reinterpret_cast<const std::int32_t*>(from));
+#else
+    return hn::BitCast(Words(), hn::LoadN(Signed(), from, count * kBytesInWord));
+#endif
+  }
 
   HWY_INLINE Bytes signed_form(Bytes bytes) const {
     return hn::Xor(bytes, hn::BitCast(Signed(), hn::Set(Unsigned(), left_.is_signed ? 0 : kSign)));
@@ -130,10 +142,9 @@ template <int kRows, int kVectors>
 HWY_FLATTEN void multiply_tile(const CenteredProduct& p, std::int64_t row,
                                const std::int8_t* upcoming, std::int64_t pace) {
   Sums sums[kRows][kVectors];
-  // This takes back the 128 that was added to each weight.
-  const std::int32_t* const row_sums = p.left.sums + p.first_row + row;
+  const std::int32_t* const offsets = p.left.offsets + p.first_row + row;
   for_each_in_tile<kRows, kVectors>(
-      [&](int r, int v) { sums[r][v] = hn::ShiftLeft<7>(hn::Set(Words(), -row_sums[r])); });
+      [&](int r, int v) { sums[r][v] = hn::Set(Words(), offsets[r]); });
   const std::int64_t pitch = p.left.words * kBytesInWord;
   const auto bytes = [](const void* place) { return static_cast<const std::byte*>(place); };
   Factors factors{bytes(p.left.values) + ((p.first_row + row) * pitch),

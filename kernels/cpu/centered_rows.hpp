@@ -30,6 +30,8 @@ struct CenteredRows {
   std::int8_t* values;
   /// For each row, with its outliers.
   std::int32_t* sums;
+  /// For each row, what takes back the 128 that is added to each weight.
+  std::int32_t* offsets;
   /// In the order of their rows. There may be one for each word.
   Outlier* outliers;
   /// For each row and for the end, how many of them come before.

@@ -71,6 +71,7 @@ struct IntegerProduct::Memory {
     centered.words = b.depth();
     centered.sums = row_sums;
     take(centered.values, (words * kBytesInWord) + CenteredRows::kSlack);
+    take(centered.offsets, b.most_rows() * kBytesInWord);
     take(centered.outliers_before, (b.most_rows() + 1) * kBytesInWord);
     take(centered.outliers, words * std::int64_t{sizeof(Outlier)});
   }

@@ -37,5 +37,7 @@ struct PanelProduct {
 };
 
 void multiply(const PanelProduct& product);
+/// The same for two that differ only in their panels, columns, sinks and prefetches.
+void multiply_two(const PanelProduct& first, const PanelProduct& second);
 
 }  // namespace opweave::kernels

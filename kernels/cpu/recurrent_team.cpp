@@ -16,8 +16,6 @@ namespace {
 constexpr std::int64_t kFloatsInLine = 16;
 /// Floats of weights that can count on staying in L2 from step to step.
 constexpr std::int64_t kResident = 144 << 10;
-/// With this many rows, a product is as fast from L3 as from L2.
-constexpr std::int64_t kStreamingRows = 24;
 /// With fewer rows, L2 cannot feed a product as fast as it could go.
 constexpr std::int64_t kBusyRows = 3;
 /// Multiply-adds in one share of a step that outweigh a meeting.
@@ -68,8 +66,10 @@ void RecurrentTeam::divide(int threads) {
   const double all = step * static_cast<double>(r.steps * r.directions) / kFloatsInLine;
   std::int64_t left = within(all / kElementsPerThread, threads);
 
-  const std::int64_t least_rows = weights <= kResident ? kBusyRows : kStreamingRows;
-  if (r.directions == 2 && left % 2 == 0 && (weights <= kResident || r.batch >= kStreamingRows)) {
+  // With this many rows, a product is as fast from L3 as from L2.
+  const std::int64_t streaming_rows = panel_shape().lanes * 3 / 2;
+  const std::int64_t least_rows = weights <= kResident ? kBusyRows : streaming_rows;
+  if (r.directions == 2 && left % 2 == 0 && (weights <= kResident || r.batch >= streaming_rows)) {
     direction_parts_ = 2;
     left /= 2;
   }
@@ -102,28 +102,34 @@ void RecurrentTeam::multiply(const ShareProduct& product, const Share& share,
                      (unit - start)};
   };
 
-  PanelProduct p = {};
-  p.starts = product.rows.data();
-  p.rows = std::ssize(product.rows);
-  p.segments = 1;
-  // One tile reads the weights in order, which the processor foresees by itself.
-  const bool fetches = p.rows > kTileHeight;
-  Piece next = piece(0);
-  for (std::int64_t turn = 0; turn < count; ++turn) {
-    const auto [gate, unit, columns, weights] = next;
-    if (turn + 1 < count) next = piece(turn + 1);
+  const auto rows = std::ssize(product.rows);
+  const auto product_at = [&](std::int64_t turn, std::int64_t k) {
+    const auto [gate, unit, columns, weights] = piece(turn);
     float* const result = product.result + (gate * gate_stride_) + (unit - share.first_unit);
+    PanelProduct p = {};
+    p.starts = product.rows.data();
+    p.rows = rows;
+    p.segments = 1;
+    p.offsets = product.offsets.data() + k;
+    p.depth = std::min(pass, depth - k);
+    p.panel = p.upcoming = weights + (k * width_);
     p.columns = columns;
-    p.sink = {result, row_stride(), moved(product.bias, (gate * layers_.units) + unit)};
-    for (std::int64_t k = 0; k < depth; k += pass) {
-      p.offsets = product.offsets.data() + k;
-      p.depth = std::min(pass, depth - k);
-      p.panel = weights + (k * width_);
-      p.upcoming = k + pass < depth ? p.panel + (pass * width_) : next.weights;
-      p.upcoming_size = fetches ? pass * width_ : 0;
-      kernels::multiply(p);
-      p.sink = {result, row_stride(), nullptr, result, row_stride()};
+    p.sink = k == 0 ? Sink{result, row_stride(), moved(product.bias, (gate * layers_.units) + unit)}
+                    : Sink{result, row_stride(), nullptr, result, row_stride()};
+    // One tile reads the weights in order, which the processor foresees by itself.
+    if (rows > kTileHeight) {
+      p.upcoming = k + pass < depth ? p.panel + (pass * width_) : piece((turn + 1) % count).weights;
+      p.upcoming_size = pass * width_;
     }
+    return p;
+  };
+  std::int64_t turn = 0;
+  for (; rows <= kTileHeight && turn + 1 < count; turn += 2) {
+    for (std::int64_t k = 0; k < depth; k += pass)
+      multiply_two(product_at(turn, k), product_at(turn + 1, k));
+  }
+  for (; turn < count; ++turn) {
+    for (std::int64_t k = 0; k < depth; k += pass) kernels::multiply(product_at(turn, k));
   }
 }
 

@@ -75,6 +75,11 @@ struct Batch {
   HWY_INLINE void write(std::byte* to, std::int64_t step, const Code& code, float factor) {
     if (code.element == Element::f32)
       return each([&](int i, Vector& value) { store_as(value, to + (i * step), access); });
+#if HWY_TARGET == HWY_AVX2
+    if constexpr (kCount % 2 == 0) {
+      if (code.element == Element::u8) return write_in_pairs<kDivides>(to, step, code, factor);
+    }
+#endif
     round<kDivides>(code, factor);
     each([&](int i, Vector& value) {
       // NaN becomes 0 or the least integer, whose lowest byte is 0 too.
@@ -83,6 +88,29 @@ struct Batch {
       store_as(hn::TruncateTo(hn::Rebind<std::uint8_t, Floats>(), bits), to + (i * step), access);
     });
   }
+
+#if HWY_TARGET == HWY_AVX2
+  /// In half the instructions, since this conversion rounds and these packs saturate. NaN becomes
+  /// the least integer, and so 0.
+  template <bool kDivides>
+  HWY_INLINE void write_in_pairs(std::byte* to, std::int64_t step, const Code& code, float factor) {
+    const auto whole = [&](Vector value) {
+      const Vector quotient = kDivides ? value / splat(factor) : value * splat(factor);
+      return _mm256_cvtps_epi32(hn::Min(splat(255), quotient).raw);
+    };
+    const __m256i zero_point = _mm256_set1_epi16(static_cast<std::int16_t>(code.zero_point));
+    HWY_UNROLL(3)
+    for (int i = 0; i < kCount; i += 2) {
+      const __m256i halves =
+          _mm256_adds_epi16(_mm256_packs_epi32(whole(values[i]), whole(values[i + 1])), zero_point);
+      const __m256i bytes = _mm256_packus_epi16(halves, halves);
+      const __m128i both =
+          _mm_unpacklo_epi32(_mm256_castsi256_si128(bytes), _mm256_extracti128_si256(bytes, 1));
+      _mm_storeu_si64(to + (i * step), both);
+      _mm_storeh_pi(reinterpret_cast<__m64*>(to + ((i + 1) * step)), _mm_castsi128_ps(both));
+    }
+  }
+#endif
 
   Access access;
   Vector values[kCount];
