@@ -3,8 +3,7 @@
 //     sum(x w) - a (sum(w) - n b) - b sum(x).
 //
 // The second term belongs to a column, and comes from sums that were packed with the weights. The
-// third is needed only where b is not 0. Padding is a run of bytes that all equal a. A few tiles'
-// sums wait in L1 for their rescaling.
+// third is needed only where b is not 0. Padding is a run of bytes that all equal a.
 
 #include "kernels/cpu/integer_product.hpp"
 
@@ -18,7 +17,8 @@
 namespace opweave::kernels {
 namespace {
 
-constexpr std::int64_t kTilesAtOnce = 4;
+/// They wait in L1 for their rescaling.
+constexpr std::int64_t kSumsAtOnce = 256 * kTileHeight;
 /// With this many matrices for each thread, none of them is split.
 constexpr std::int64_t kManyMatrices = 4;
 
@@ -57,7 +57,7 @@ struct IntegerProduct::Memory {
     };
     const Blocks& b = product.blocks_;
     const std::int64_t list = b.panels() * b.width() * kBytesInWord;
-    take(sums, kTilesAtOnce * kTileHeight * b.width() * kBytesInWord);
+    take(sums, kSumsAtOnce * kBytesInWord);
     take(starts, b.table_bytes());
     take(padding, product.bytes_);
     take(row_sums, b.most_rows() * kBytesInWord);
@@ -121,6 +121,7 @@ class IntegerProduct::Worker {
         o_(operands),
         rescale_(rescale),
         m_(product, memory),
+        rows_at_once_(kSumsAtOnce / b_.width()),
         words_bytes_(b_.depth() * b_.width() * kBytesInWord),
         panel_bytes_(words_bytes_ + (b_.width() * kBytesInWord)) {
     const auto zero_point = static_cast<std::int32_t>(o_.left_code.zero_point);
@@ -200,19 +201,18 @@ class IntegerProduct::Worker {
   void multiply_by(std::int64_t panel) {
     const std::int64_t at = (panel - first_panel_) * b_.width();
     const std::int64_t columns = b_.columns_in(panel, panel + 1);
-    const std::int64_t parts = pieces(left_.rows, kTilesAtOnce * kTileHeight);
+    const std::int64_t parts = pieces(left_.rows, rows_at_once_);
     const std::int64_t share = is_warm_ ? 0 : pieces(panel_bytes_, parts);
     const std::int8_t* const next =
         panel_at(panel + 1 < b_.panels() && !p_.is_depthwise_ ? panel + 1 : 0);
     // Whole tiles, unless that would leave a last one that is very low.
-    const std::int64_t last_rows = left_.rows - ((parts - 1) * kTilesAtOnce * kTileHeight);
+    const std::int64_t last_rows = left_.rows - ((parts - 1) * rows_at_once_);
     const std::int64_t shortfall = last_rows < kTileHeight ? kTileHeight : 0;
     for (std::int64_t part = 0, row = 0; part < parts; ++part) {
       ByteRows left = left_;
       left.starts += row;
-      left.rows = part + 1 == parts
-                      ? left_.rows - row
-                      : (kTilesAtOnce * kTileHeight) - (part + 2 == parts ? shortfall : 0);
+      left.rows = part + 1 == parts ? left_.rows - row
+                                    : rows_at_once_ - (part + 2 == parts ? shortfall : 0);
       const Piece piece{matrix_->row + row_ + row, left.rows,
                         matrix_->column + (panel * b_.width()), columns};
       fetch_ahead(rescale_, piece);
@@ -247,6 +247,7 @@ class IntegerProduct::Worker {
   const IntegerOperands o_;
   const Rescale& rescale_;
   const Memory m_;
+  std::int64_t rows_at_once_;
   std::int64_t words_bytes_;
   std::int64_t panel_bytes_;
   /// As u8, less the center.
