@@ -71,7 +71,7 @@ OW_HOST_DEVICE V gated_slope(V x, const Gate<V>& gate) {
 
 template <class V>
 OW_HOST_DEVICE Gate<V> logistic(V x) {
-  const V small = exp(-abs(x));
+  const V small = exp_of_minus_abs(x);
   const V sum = 1 + small;
   return {select(x < 0, small, constant(x, 1)) / sum, small / (sum * sum)};
 }
@@ -110,7 +110,7 @@ OW_HOST_DEVICE Gate<V> mish_gate(V x) {
 template <class V>
 OW_HOST_DEVICE V softplus(V x, double beta, double threshold) {
   const V z = x * constant(x, beta);
-  const V small = exp(-abs(z)) * (1 + zero_if(z > 0, exponent_error(z, x, beta)));
+  const V small = exp_of_minus_abs(z) * (1 + zero_if(z > 0, exponent_error(z, x, beta)));
   return select(z > constant(x, threshold), x,
                 (zero_if(z < 0, z) + log1p(small)) / constant(x, beta));
 }

@@ -46,6 +46,11 @@ OW_HOST_DEVICE T divide(T a, T b) {
   return a / b;
 }
 
+template <class T>
+OW_HOST_DEVICE T exp_of_minus_abs(T x) {
+  return exp(-abs(x));
+}
+
 /// exp(-x^2 / 2).
 template <class T>
 OW_HOST_DEVICE T gaussian(T x) {

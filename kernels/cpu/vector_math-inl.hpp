@@ -33,6 +33,21 @@ HWY_INLINE Vector select(Mask condition, Vector yes, Vector no) {
 /// The larger value, or NaN if either is NaN.
 HWY_INLINE Vector maximum(Vector a, Vector b) { return select(hn::Or(a > b, hn::IsNaN(a)), a, b); }
 
+/// e^x * 2^shift, for a whole `shift` that keeps that a normal number. It needs a fused
+/// multiply-add.
+HWY_INLINE Vector shifted_exp(Vector x, Vector shift) {
+  // Adding this rounds to a whole n, and leaves the exponent of 2^(n + shift) in the lowest bits.
+  const Vector rounder = splat(0x1.8p23F + 127) + shift;
+  const Vector bits = hn::MulAdd(x, splat(1.442695F), rounder);
+  const Vector n = bits - rounder;
+  const Vector r = hn::MulAdd(n, splat(-1.4286068e-6F), hn::MulAdd(n, splat(-0.69314575F), x));
+  Vector sum = splat(0.0013814467F);
+  for (const float term : {0.008368781F, 0.041668393F, 0.1666652F, 0.49999994F, 1.0F, 1.0F})
+    sum = hn::MulAdd(sum, r, splat(term));
+  const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), bits));
+  return sum * hn::BitCast(Floats(), power);
+}
+
 /// Within an ulp. Above 104 the result is infinite anyway, and below -104 zero.
 HWY_INLINE Vector exp(Vector x) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
@@ -44,9 +59,22 @@ HWY_INLINE Vector exp(Vector x) {
   for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
     sum = hn::MulAdd(sum, r, splat(term));
   return hn::MulByFloorPow2(sum, n);
+#elif HWY_TARGET == HWY_AVX2
+  x = hn::Min(splat(104), hn::Max(splat(-104), x));
+  return shifted_exp(x, hn::IfNegativeThenElse(x, splat(64), splat(-64))) *
+         hn::IfNegativeThenElse(x, splat(0x1p-64F), splat(0x1p64F));
 #else
   // Highway's gives 0 for NaN, and is undefined above 104.
   return select(hn::IsNaN(x), x, hn::Exp(Floats(), hn::Min(x, splat(104))));
+#endif
+}
+
+HWY_INLINE Vector exp_of_minus_abs(Vector x) {
+  const Vector negative = hn::Or(x, hn::SignBit(Floats()));
+#if HWY_TARGET == HWY_AVX2
+  return shifted_exp(hn::Max(splat(-104), negative), splat(64)) * splat(0x1p-64F);
+#else
+  return exp(negative);
 #endif
 }
 
