@@ -6,6 +6,7 @@ dependencies:
   - gtest=1.17
   - rapidcheck=2023.4.13
   - yaml-cpp=0.8
+  - pkgconf
   - benchmark=1.9.5
   - clang-tools=22
   - clang-22  # clang-tidy needs its built-in headers

@@ -17,7 +17,7 @@ target_link_libraries(opweave PRIVATE
 set_source_files_properties(backends/cpu/backend.cpp PROPERTIES
   COMPILE_DEFINITIONS OPWEAVE_HAS_ONEDNN=$<BOOL:${opweave_has_onednn}>)
 # opweave.h includes DLPack's header.
-target_link_libraries(opweave PUBLIC dlpack::dlpack)
+target_link_libraries(opweave PUBLIC $<BUILD_INTERFACE:dlpack::dlpack>)
 # Calls inside the library are direct, which matters to the cost of a small call.
 target_compile_options(opweave PRIVATE -fno-semantic-interposition)
 target_link_options(opweave PRIVATE $<$<PLATFORM_ID:Linux>:-Wl,-Bsymbolic-functions>)

@@ -76,6 +76,14 @@ foreach(example autograd c_api custom_operator)
   set_tests_properties(example_${example} PROPERTIES LABELS examples)
 endforeach()
 
+if(OPWEAVE_INSTALL AND OPWEAVE_ONNX AND OPWEAVE_PROGRAM)
+  add_test(NAME install COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/install/check.sh ${PROJECT_BINARY_DIR})
+  set_tests_properties(install PROPERTIES LABELS install)
+  # For the linter.
+  add_library(install_user OBJECT EXCLUDE_FROM_ALL install/convolve.cpp)
+  target_link_libraries(install_user PRIVATE opweave::onnx)
+endif()
+
 if(OPWEAVE_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter)
   # add_pytest(NAME LABEL ARGUMENT...)
