@@ -55,7 +55,8 @@ HWY_INLINE void transpose_square(Tile from, Tile to) {
   }
 }
 
-/// Three planes of bytes into pixels, as an image's first layer needs. Gives the rows that it moved.
+/// Three planes of bytes into pixels, as an image's first layer needs. Gives the rows that it
+/// moved.
 std::int64_t interleave_colours(std::int64_t rows, Tile from, Tile to) {
   const hn::Full128<std::uint8_t> bytes;
   std::int64_t r = 0;

@@ -16,8 +16,8 @@ class _Samples(q.CalibrationDataReader):
 def quantized(file, form, samples=(), signed=False, prepares=True, only=None):
     """`form` is qdq, qlinear or dynamic. The weights are s8, with a scale for each channel.
 
-    With `signed` all else is s8 too, and a tensor has one scale. The preparation, which ONNX Runtime
-    advises, folds constants and batch norms.
+    With `signed` all else is s8 too, and a tensor has one scale. The preparation, which ONNX
+    Runtime advises, folds constants and batch norms.
     """
     target = file.with_stem(f"{file.stem}_{form}")
     logging.disable(logging.WARNING)

@@ -1,8 +1,8 @@
 """What ONNX Runtime's quantizer writes, as engines, against ONNX Runtime.
 
 One value that rounds the other way changes many in the next layer, so two correct runtimes drift
-apart. A whole model is therefore held to the distance that quantizing itself causes, and each layer,
-given ONNX Runtime's own inputs, to one step.
+apart. A whole model is therefore held to the distance that quantizing itself causes, and each
+layer, given ONNX Runtime's own inputs, to one step.
 """
 
 import numpy as np
@@ -26,7 +26,7 @@ SENTENCES = [
     "The kitten is taking a long nap on our couch.",
     "Interest rates rose again in March.",
 ]
-#: ONNX Runtime fails on the shared constants of these models' norms and padding if it quantizes them.
+#: ONNX Runtime fails on these models if it quantizes the constants of their norms and padding.
 ONLY = {
     ("unet", "qdq"): ["Conv", "ConvTranspose", "MaxPool", "Concat", "Resize", "Sigmoid"],
     ("efficientnet", "qlinear"): ["Conv", "Add", "Mul", "Sigmoid", "GlobalAveragePool", "Gemm"],
@@ -61,7 +61,7 @@ def check_whole(original, file, inputs):
 
 
 def check_each_layer(file, inputs):
-    """Cuts the graph at each 8-bit activation, and feeds what follows with ONNX Runtime's values."""
+    """Cuts the graph at each 8-bit activation, and feeds the rest with ONNX Runtime's values."""
     model = onnx.load(file)
     graph = model.graph
     cuts = [

@@ -3,7 +3,6 @@
 import subprocess
 import sys
 from copy import deepcopy
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -202,7 +201,6 @@ def test_no_library_of_ours_links_libtorch():
     loaded = "import opweave; print(open('/proc/self/maps').read())"
     maps = subprocess.check_output([sys.executable, "-c", loaded], text=True)
     assert "libopweave" in maps
-    package = Path(ow._native.__file__).parent
-    libraries = [ow._native.__file__, *package.parents[1].glob("lib/libopweave*.so")]
-    needed = subprocess.check_output(["ldd", *libraries], text=True)
+    needed = subprocess.check_output(["ldd", ow._native.__file__], text=True)
+    assert "libopweave_onnx" in needed
     assert not [name for name in ("libtorch", "libc10") if name in maps + needed]

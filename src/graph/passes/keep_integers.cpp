@@ -41,7 +41,8 @@ class Visit {
     if (node_.op == nullptr || node_.is("index_select") || node_.is("max_pool")) return move_twin();
     if (r_.is_constant(result_)) return;
     if (node_.is("conv") || node_.is("linear") || node_.is("matmul")) return multiply();
-    if (node_.is("avg_pool") || node_.is("global_avg_pool") || is_mean_of_pixels()) return average();
+    if (node_.is("avg_pool") || node_.is("global_avg_pool") || is_mean_of_pixels())
+      return average();
     for (const int side : {0, 1}) {
       if (node_.is("add") && add_to(node_.inputs[side], node_.inputs[1 - side])) return;
       if (node_.is("mul") && scale_sums(node_.inputs[side], node_.inputs[1 - side])) return;
