@@ -16,7 +16,7 @@ Graph load(const std::filesystem::path& file);
 /// The same from a serialized ModelProto. Without `folder` it may have no external data.
 Graph parse(std::string_view bytes, const std::filesystem::path& folder = {});
 
-/// The operators of the default domain that it takes, sorted.
+/// The operators that it takes, sorted. Those of another domain have its name in front.
 std::vector<std::string> supported_operators();
 
 }  // namespace opweave::onnx

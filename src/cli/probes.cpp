@@ -14,15 +14,14 @@ using Operand = Probe::Operand;
 
 Operand floats(const Shape& shape) { return {shape}; }
 Operand positive(const Shape& shape) { return {shape, 0.25}; }
-Operand indices(const Shape& shape, std::int64_t below) { return {shape, 0, below}; }
+Operand indices(const Shape& shape, std::int64_t below) { return {shape, 0, below, DType::i64}; }
 
 Array generate(const Operand& operand, DType dtype, std::minstd_rand& random) {
-  const bool is_index = operand.indices > 0;
   std::uniform_real_distribution<double> uniform(
-      operand.low, is_index ? static_cast<double>(operand.indices) : 1);
+      operand.low, operand.below > 0 ? static_cast<double>(operand.below) : 1);
   std::vector<double> values(operand.shape.product());
   std::ranges::generate(values, [&] { return uniform(random); });
-  return Array::from_values(operand.shape, values).astype(is_index ? DType::i64 : dtype);
+  return Array::from_values(operand.shape, values).astype(operand.dtype.value_or(dtype));
 }
 
 /// A backward operator's operands and options have the names that they have in the forward call.
@@ -62,6 +61,17 @@ std::vector<ProbeGroup> probe_groups() {
   const Operand rows = floats({5, 40});
   const Operand row = floats({40});
   const Operand heads = floats({1, 2, 9, 16});
+  const Operand bytes{image.shape, 0, 256, DType::u8};
+  const Operand scale{{}, 0.25, 0, DType::f32};
+  const Operand zero_point{{}, 0, 256, DType::u8};
+  const auto product_by = [&](const Shape& weights, const Shape& x) -> std::vector<Operand> {
+    return {{x, 0, 256, DType::u8},
+            {weights, -128, 128, DType::s8},
+            {{8}, -1, 0, DType::f32},
+            scale,
+            zero_point,
+            scale};
+  };
   const Value one = std::int64_t{1};
   return {
       {"elementwise",
@@ -100,6 +110,11 @@ std::vector<ProbeGroup> probe_groups() {
        {{"attention", {heads, heads, heads}, {{"causal", true}}},
         {"rotary_embedding", {heads, floats({9, 8}), floats({9, 8})}}}},
       {"recurrent", {{"lstm", {floats({3, 2, 8}), floats({2, 4, 5, 8}), floats({1, 2, 4, 5, 5})}}}},
+      {"8-bit",
+       {{"dynamic_quantize", {{image.shape, -1, 0, DType::f32}}},
+        {"requantize", {bytes, scale, zero_point, scale, zero_point}},
+        {"quantized_conv", product_by({8, 16, 3, 3}, {2, 16, 3, 5}), {{"padding", Dims{1}}}},
+        {"quantized_matmul", product_by({40, 8}, rows.shape)}}},
       {"pooling",
        {{"max_pool", {image}, {{"kernel", Dims{3}}, {"stride", Dims{2}}, {"padding", Dims{1}}}},
         {"avg_pool", {image}},

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -14,8 +15,10 @@ struct Probe {
     Shape shape;
     /// Floats are random, from `low` to 1.
     double low = -1;
-    /// If not 0, the operand is i64 indices below this.
-    std::int64_t indices = 0;
+    /// If not 0, they are whole numbers below this.
+    std::int64_t below = 0;
+    /// If not given, it is each floating dtype in turn.
+    std::optional<DType> dtype = {};
   };
 
   std::string op;

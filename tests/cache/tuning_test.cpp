@@ -205,7 +205,8 @@ TEST(RealTuning, BothThreadsOfTheKernelsOwnPoolMayMiss) {
     std::atomic<std::int64_t> tunings = 0;
 #pragma omp parallel num_threads(2)
     {
-      const FreshContext context({.threads = 2, .tune = true, .tune_budget = 0.01});
+      const FreshContext context(
+          {.threads = 2, .tune = true, .tune_budget = 0.01, .winograd = false});
       const Array y = conv(image, weights, {}, {.stride = same_key ? 1 : 1 + omp_get_thread_num()});
       tunings += stats().tunings;
       EXPECT_TRUE(holds(y, Floats(y.size(), 288)));

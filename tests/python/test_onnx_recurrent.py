@@ -108,21 +108,25 @@ def test_an_exported_model_packs_its_weights_once(layer, opset, tmp_path):
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8])
 def test_eight_bit_weights_are_widened(dtype, per_row):
     inputs = inputs_for("LSTM", 2)
-    zero = np.full((2, 4 * UNITS) if per_row else (2,), 0 if dtype == np.int8 else 128, dtype)
-    quantized, parameters = list(inputs), []
-    for i in (1, 2):
-        scale = np.abs(inputs[i]).max(2 if per_row else (1, 2)) / 127
-        whole = np.rint(inputs[i] / scale.reshape(2, -1, 1))
-        inputs[i] = whole * scale.reshape(2, -1, 1)
-        quantized[i] = (whole + zero.reshape(2, -1, 1)).astype(dtype).swapaxes(1, 2).copy()
-        parameters += [scale, zero]
-    model, feed = node("LSTM", quantized + parameters, direction="bidirectional")
-    model.graph.node[0].op_type, model.graph.node[0].domain = "DynamicQuantizeLSTM", "com.microsoft"
-    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
-    actual = backend.run_model(model, feed)
+    scales = [np.abs(inputs[i]).max(2 if per_row else (1, 2)) / 127 for i in (1, 2)]
+    wholes = [np.rint(inputs[i] / scales[i - 1].reshape(2, -1, 1)) for i in (1, 2)]
+    inputs[1:3] = [w * scale.reshape(2, -1, 1) for w, scale in zip(wholes, scales, strict=True)]
+
+    def quantized(dtype):
+        zero = np.full(scales[0].shape, 0 if dtype == np.int8 else 128, dtype)
+        weights = [(w + zero.reshape(2, -1, 1)).astype(dtype).swapaxes(1, 2).copy() for w in wholes]
+        operands = [inputs[0], *weights, *inputs[3:], scales[0], zero, scales[1], zero]
+        model, feed = node("LSTM", operands, direction="bidirectional")
+        model.graph.node[0].op_type = "DynamicQuantizeLSTM"
+        model.graph.node[0].domain = "com.microsoft"
+        model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+        return model, feed
+
+    actual = backend.run_model(*quantized(dtype))
     assert_same(actual, in_onnxruntime(*node("LSTM", inputs, direction="bidirectional")))
-    # ONNX Runtime also rounds the input and the states to 8 bits.
-    assert_same(actual, in_onnxruntime(model, feed), 0.05)
+    # ONNX Runtime also rounds the input and the states to 8 bits. It gets the same weights as u8,
+    # because without VNNI it saturates on s8.
+    assert_same(actual, in_onnxruntime(*quantized(np.uint8)), 0.05)
 
 
 @pytest.mark.parametrize(

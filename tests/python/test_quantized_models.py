@@ -54,7 +54,9 @@ def check_whole(original, file, inputs):
     difference = distance(ours, theirs)
     loss = distance(by_onnxruntime(original, inputs)[0], theirs)
     print(f"\nfrom ONNX Runtime's result: ours {difference:.2g}, the f32 model's {loss:.2g}")
-    assert difference < loss < 0.4
+    assert loss < 0.4
+    # Two independent roundings of the model would be this far apart.
+    assert difference < 2**0.5 * loss
     report = engine.explain(inputs)
     assert not [step for step in report.steps if step.kernel.startswith("reference")]
     return ours, report

@@ -88,7 +88,7 @@ class DictStore(dict):
 
 def convolve_with(store):
     ow.plan_cache.clear()
-    with ow.Context(tune=True, tune_budget=0.002, store=store):
+    with ow.Context(tune=True, tune_budget=0.002, store=store, winograd=False):
         y = ow.conv(np.ones((1, 32, 12, 12), np.float32), np.ones((32, 32, 3, 3), np.float32))
         assert (y.numpy() == 288).all()
         return ow.stats()["tunings"], ow.stats()["disk_hits"]
@@ -122,7 +122,7 @@ def test_contexts_share_a_python_store_and_it_can_end_the_program():
 
     store = Counting()
     convolve_with(store)
-    with ow.Context(tune=True, tune_budget=0.002, store=store):
+    with ow.Context(tune=True, tune_budget=0.002, store=store, winograd=False):
         ow.conv(np.ones((1, 32, 12, 12), np.float32), np.ones((32, 32, 3, 3), np.float32))
     assert store.saves == 1
 
