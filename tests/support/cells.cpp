@@ -281,6 +281,12 @@ bool CellRunner::run(const Cell& cell) {
       frame.problem.outputs[i].spec = Spec{expected_[i].dtype(), expected_[i].shape()};
   }
   current_stream(test_device());  // Its kernels come with its first use.
+  // No kernel is ever asked about a call whose results are all skipped.
+  if (std::ranges::all_of(placed->outputs,
+                          [](const Output& output) { return output.request == Request::skip; })) {
+    EXPECT_TRUE(check(cell, *placed, "reference"));
+    return true;
+  }
   bool taken = false;
   for (const Ranking::Place& entry : Ranking::guess(frame.problem).places) {
     if (::testing::Test::HasFailure()) return true;
