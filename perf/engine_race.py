@@ -137,7 +137,7 @@ def draw(results: dict[str, Results], file: Path) -> None:
     axes.set_xticks(range(len(results)), list(results))
     axes.set_ylabel("Speed over the faster of\nONNX Runtime and OpenVINO")
     axes.spines[["top", "right"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=len(names), frameon=False)
+    figure.legend(loc="outside upper center", ncols=len(names), frameon=False, fontsize=8.8)
     figure.savefig(file, metadata={"Date": None})
 
 
