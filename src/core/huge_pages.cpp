@@ -37,7 +37,9 @@ class Remainder {
 
  private:
   void drop(std::int64_t bytes) {
-    if (bytes > 0) munmap(take(bytes), bytes);
+    if (bytes > 0) munmap(next_, bytes);
+    next_ += bytes;
+    size_ -= bytes;
   }
 
   bool renew(std::int64_t bytes) {

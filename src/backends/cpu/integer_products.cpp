@@ -177,6 +177,7 @@ Plan plan_conv(const Problem& problem) {
   pack_weights(plan, packed, c.groups,
                Descriptor::dense(problem.input(1).dtype(), c.weights, packing_order(problem)));
   std::vector<IntegerProduct::Matrix> groups;
+  groups.reserve(c.groups);
   for (std::int64_t g = 0; g < c.groups; ++g)
     groups.push_back({g * bytes, g * packed.size(), 0, g * packed.columns});
   return with_product(

@@ -41,6 +41,7 @@ bool unflatten_product(Rewriter& r, const Node& reshape) {
   shape.back() = rows.back();
   const NodeName named(product->name);
   std::vector<Array> operands;
+  operands.reserve(product->inputs.size());
   for (const ValueId input : product->inputs) operands.push_back(r[input]);
   operands[0] = operands[0].reshape(shape);
   r.replace(reshape, r.again(*product, operands));

@@ -162,16 +162,20 @@ TEST(Quantized, ConversionsAndSumsAreExactInPacksAndInTheirRest) {
     const Array zero = bytes({}, dtype, 2);
     const Array x = bytes({3, 1001}, dtype);
     EXPECT_TRUE(is_like_cpu(
-        0, [](auto a, auto s, auto z) { return quantize(a, {s, z}); },
+        0, [](const Array& a, const Array& s, const Array& z) { return quantize(a, {s, z}); },
         mul(noise({3, 1001}, 0), scalar(4)), scale, zero));
     EXPECT_TRUE(is_like_cpu(
-        0, [](auto a, auto s, auto z) { return dequantize({a, s, z}); }, x, scale, zero));
-    EXPECT_TRUE(is_like_cpu(
-        0, [](auto a, auto s, auto t, auto z) { return requantize({a, s, z}, {t, z}); }, x, scale,
-        other, zero));
+        0, [](const Array& a, const Array& s, const Array& z) { return dequantize({a, s, z}); }, x,
+        scale, zero));
     EXPECT_TRUE(is_like_cpu(
         0,
-        [](auto a, auto b, auto s, auto t, auto z) {
+        [](const Array& a, const Array& s, const Array& t, const Array& z) {
+          return requantize({a, s, z}, {t, z});
+        },
+        x, scale, other, zero));
+    EXPECT_TRUE(is_like_cpu(
+        0,
+        [](const Array& a, const Array& b, const Array& s, const Array& t, const Array& z) {
           return quantized_add({a, s, z}, {b, t, z}, {t, z});
         },
         x, bytes({3, 1001}, dtype, 1), scale, other, zero));

@@ -34,7 +34,7 @@ std::vector<std::string> variants(const Problem& problem) {
 
 /// "winograd4" and "winograd2" are channels-last, with the gradient of x from our own kernel.
 std::vector<std::string> backward_variants(const Problem& problem) {
-  const std::vector<std::string> direct = variants(problem);
+  std::vector<std::string> direct = variants(problem);
   if (!problem.wants(0) || direct[0] != "channels_last") return direct;
   std::vector<std::string> all;
   for (const int side : cpu::winograd_sides(problem)) {
