@@ -8,6 +8,7 @@
 #include <stdexcept>
 #include <thread>
 
+#include "kernels/cpu/blocks.hpp"
 #include "kernels/cpu/panel.hpp"
 
 namespace opweave::kernels {
@@ -24,8 +25,6 @@ constexpr std::int64_t kWorthAMeeting = 48 << 10;
 constexpr std::int64_t kLongestPass = 64 << 10;
 /// After so many looks, a thread that is waited for may have no core.
 constexpr int kMostSpins = 512;
-
-std::int64_t pieces(std::int64_t whole, std::int64_t most) { return (whole + most - 1) / most; }
 
 void pause_briefly() {
 #if defined(__x86_64__)

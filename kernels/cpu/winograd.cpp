@@ -10,6 +10,7 @@
 #include <numeric>
 #include <utility>
 
+#include "kernels/cpu/blocks.hpp"
 #include "kernels/cpu/panel.hpp"
 #include "kernels/cpu/parallel.hpp"
 
@@ -201,7 +202,6 @@ constexpr std::int64_t kFloatsInLine = 16;
 /// Floats of weights that stay in L2 beside a small block.
 constexpr std::int64_t kResident = 160 << 10;
 
-std::int64_t pieces(std::int64_t whole, std::int64_t most) { return (whole + most - 1) / most; }
 std::int64_t points_of(std::int64_t side) { return (side + 2) * (side + 2); }
 
 }  // namespace
