@@ -1,4 +1,4 @@
-# `cmake --install` and CPack's archive. A wheel has its own rules, in python/CMakeLists.txt.
+# `cmake --install` and CPack's archive. A wheel has its own rules, in Wheel.cmake.
 include(CMakePackageConfigHelpers)
 
 set(exported opweave)
@@ -8,10 +8,10 @@ if(TARGET opweave_onnx)
   list(APPEND pkgconfig_names opweave-onnx)
   set_target_properties(opweave_onnx PROPERTIES EXPORT_NAME onnx)
 endif()
-set_target_properties(${exported} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
 install(TARGETS ${exported} EXPORT opweave)
 
-# An installation finds its own libraries wherever it is moved, and the others where they were.
+# An installation finds its own libraries wherever it is moved, and any that it does not contain where
+# they were.
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
   OUTPUT_VARIABLE bin_to_lib)
 foreach(target IN ITEMS opweave opweave_onnx opweave_cuda opweave_program)
@@ -27,6 +27,10 @@ endforeach()
 
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/opweave TYPE INCLUDE)
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
+if(opweave_bundled)
+  install(FILES ${opweave_bundled} TYPE LIB)
+  install(DIRECTORY ${opweave_licenses} TYPE DOC)
+endif()
 
 # opweave.h includes DLPack's header, so a copy goes where it cannot clash with the user's own.
 set(third_party ${CMAKE_INSTALL_INCLUDEDIR}/opweave/third_party)

@@ -78,7 +78,7 @@ class Tape {
   Variable average(const Variable& x) {
     const ow::Dims axes = {2, 3};
     return record(ow::mean(x->value, {axes}), [=](const Node& y) {
-      x->grad = ow::mean_backward(y.grad, {x->value.shape(), axes}, x->next_grad());
+      x->grad = ow::mean_backward(y.grad, x->value.shape(), {axes}, x->next_grad());
     });
   }
 

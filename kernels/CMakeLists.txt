@@ -4,7 +4,7 @@ target_compile_features(opweave_kernels PUBLIC cxx_std_20)
 target_include_directories(opweave_kernels PUBLIC ${PROJECT_SOURCE_DIR})
 target_link_libraries(opweave_kernels PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
 # Integer operators wrap around.
-target_compile_options(opweave_kernels PRIVATE $<$<CONFIG:Release>:-O3> -fwrapv -fno-semantic-interposition)
+target_compile_options(opweave_kernels PRIVATE $<$<CONFIG:Release>:-O3> -fwrapv)
 
 # Lets a prefetch claim a cache line for writing. Processors without that instruction skip it.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -10,7 +10,7 @@ nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(_native PRIVATE opweave::opweave $<TARGET_NAME_IF_EXISTS:opweave::onnx> dlpack::dlpack)
 set_source_files_properties(src/graphs.cpp PROPERTIES
   COMPILE_DEFINITIONS OPWEAVE_HAS_ONNX=$<TARGET_EXISTS:opweave::onnx>)
-set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package} INSTALL_RPATH $ORIGIN)
+set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
 nanobind_add_stub(opweave_stub MODULE opweave._native OUTPUT ${package}/_native.pyi
   PYTHON_PATH ${CMAKE_CURRENT_BINARY_DIR}
   DEPENDS _native opweave)
@@ -33,19 +33,7 @@ set(metadata ${CMAKE_CURRENT_BINARY_DIR}/opweave.dist-info)
 file(WRITE ${metadata}/entry_points.txt "[${CMAKE_MATCH_1}]\n${CMAKE_MATCH_2} = ${CMAKE_MATCH_3}\n")
 file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: opweave\nVersion: ${PROJECT_VERSION}\n")
 
-if(SKBUILD)
-  set(libraries opweave _native)
-  if(TARGET opweave_cuda)
-    # libopweave looks for it in its own folder.
-    list(APPEND libraries opweave_cuda)
-    set_target_properties(opweave_cuda PROPERTIES INSTALL_RPATH $ORIGIN)
-  endif()
-  if(TARGET opweave::onnx)
-    get_target_property(onnx_library opweave::onnx ALIASED_TARGET)
-    list(APPEND libraries ${onnx_library})
-    set_target_properties(${onnx_library} PROPERTIES INSTALL_RPATH $ORIGIN)
-  endif()
-  set_target_properties(${libraries} PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-  install(TARGETS ${libraries} LIBRARY DESTINATION opweave)
-  install(FILES ${package}/_native.pyi DESTINATION opweave)
+# What `python -m opweave` runs.
+if(TARGET opweave_program)
+  file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/opweave ${package}/_program SYMBOLIC)
 endif()

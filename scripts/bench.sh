@@ -34,7 +34,8 @@ bench() {
     --race) install_peers && python "$root/perf/engine_race.py" "${@:2}" ;;
     --torch) python "$root/perf/torch_race.py" "${@:2}" ;;
     --tuning) python "$root/perf/tuning.py" "${@:2}" ;;
-    "") opweave_benchmarks && bench --race && bench --torch && bench --tuning ;;
+    --scaling) python "$root/perf/scaling.py" ;;
+    "") opweave_benchmarks && bench --race && bench --torch && bench --tuning && bench --scaling ;;
     *) opweave_benchmarks "$@" ;;
   esac
 }

@@ -5,26 +5,42 @@ if(NOT opweave_has_onednn)
   list(FILTER other_sources EXCLUDE REGEX /src/backends/cpu/onednn/)
 endif()
 # The linker keeps the first copy of an inline function, which under TSan must be an instrumented one.
-add_library(opweave SHARED ${shared_sources} ${other_sources})
+add_library(opweave_objects OBJECT ${shared_sources} ${other_sources})
+target_include_directories(opweave_objects PUBLIC ${PROJECT_SOURCE_DIR}/include ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(opweave_objects
+  PUBLIC dlpack::dlpack
+  PRIVATE opweave_kernels $<$<BOOL:${opweave_has_onednn}>:DNNL::dnnl> Eigen3::Eigen
+    nlohmann_json::nlohmann_json Threads::Threads xxHash::header ${CMAKE_DL_LIBS})
+target_compile_features(opweave_objects PUBLIC cxx_std_20)
+# Calls inside the library are direct, which matters to the cost of a small call.
+target_compile_options(opweave_objects PRIVATE -fno-semantic-interposition)
+
+add_public_library(opweave)
 add_library(opweave::opweave ALIAS opweave)
 target_compile_features(opweave PUBLIC cxx_std_20)
-target_include_directories(opweave
-  PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-  PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
-target_link_libraries(opweave PRIVATE
-  opweave_kernels $<$<BOOL:${opweave_has_onednn}>:DNNL::dnnl> Eigen3::Eigen Threads::Threads
-  xxHash::header ${CMAKE_DL_LIBS})
+target_include_directories(opweave PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
+# opweave.h includes DLPack's header.
+target_link_libraries(opweave PUBLIC $<BUILD_INTERFACE:dlpack::dlpack> PRIVATE opweave_objects opweave_kernels)
+
+# The CUDA backend and the tests use code that libopweave does not export, and get copies of it. So
+# these files must keep no state, but for fork_safety, of which each copy guards its own mutexes.
+set(stateless "backends/common/[a-z_]+" "core/(fork_safety|layout_tag|names|overlap|views|zeroing)"
+  "plan/(agreement|check|output_planner|ranking|record|route)" "ops/[a-z_]+")
+list(JOIN stateless "|" stateless)
+add_library(opweave_stateless STATIC EXCLUDE_FROM_ALL
+  "$<FILTER:$<FILTER:$<TARGET_OBJECTS:opweave_objects>,INCLUDE,/(${stateless})\\.cpp>,EXCLUDE,/ops/registry>")
+set_target_properties(opweave_stateless PROPERTIES LINKER_LANGUAGE CXX)
+# In this order, so that whatever is exported comes from the library.
+add_library(opweave_internals INTERFACE)
+target_include_directories(opweave_internals INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(opweave_internals INTERFACE opweave opweave_stateless)
+
 set_source_files_properties(backends/cpu/backend.cpp PROPERTIES
   COMPILE_DEFINITIONS OPWEAVE_HAS_ONEDNN=$<BOOL:${opweave_has_onednn}>)
-# opweave.h includes DLPack's header.
-target_link_libraries(opweave PUBLIC $<BUILD_INTERFACE:dlpack::dlpack>)
-# Calls inside the library are direct, which matters to the cost of a small call.
-target_compile_options(opweave PRIVATE -fno-semantic-interposition)
-target_link_options(opweave PRIVATE $<$<PLATFORM_ID:Linux>:-Wl,-Bsymbolic-functions>)
-
-target_link_libraries(opweave PRIVATE nlohmann_json::nlohmann_json)
-set_source_files_properties(backends/backends.cpp PROPERTIES
+set_source_files_properties(backends/backends.cpp capi/process.cpp PROPERTIES
   COMPILE_DEFINITIONS OPWEAVE_VERSION="${PROJECT_VERSION}")
+set_source_files_properties(graph/formats.cpp PROPERTIES COMPILE_DEFINITIONS
+  OPWEAVE_ONNX_LIBRARY="libopweave_onnx.so$<$<NOT:$<BOOL:${SKBUILD}>>:.${PROJECT_VERSION_MAJOR}>")
 
 # The reference's integer arithmetic wraps around too.
 file(GLOB reference_sources CONFIGURE_DEPENDS backends/reference/*.cpp)

@@ -10,6 +10,8 @@
 #include "opweave/descriptor.hpp"
 #include "opweave/storage.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// Python's `start:stop:step`: negative ends count from the back, and ends are clamped.
@@ -57,7 +59,7 @@ class Array {
   std::string layout() const { return descriptor_.layout(); }
   Device device() const { return storage_.device(); }
   const Storage& storage() const { return storage_; }
-  bool is_frozen() const { return storage_.snapshot_id() != 0; }
+  bool is_frozen() const { return storage_.is_frozen(); }
   bool is_read_only() const { return read_only_; }
 
   /// The data handle: the address of the element of index zero.
@@ -112,3 +114,5 @@ class Array {
 Array freeze(const Array& array);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include "opweave/device.hpp"
 
+#pragma GCC visibility push(default)
+
 /// The two caches that all threads share. Each drops what was least recently used when it is over
 /// its limit, and may be cleared at any time without changing an answer.
 namespace opweave {
@@ -43,3 +45,5 @@ void trim(Device device);
 }  // namespace device_pool
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

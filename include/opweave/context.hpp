@@ -12,6 +12,12 @@
 #include "opweave/storage.hpp"
 
 namespace opweave {
+struct ContextState;
+}  // namespace opweave
+
+#pragma GCC visibility push(default)
+
+namespace opweave {
 
 /// What a context has done since it was made or reset.
 struct Stats {
@@ -37,7 +43,6 @@ struct Stats {
 };
 
 class Store;
-struct ContextState;
 
 /// A policy, streams, scratch memory, counters and a table of recently used plans, for one thread
 /// at a time. Every thread has a default context; a Scope puts another in its place.
@@ -97,3 +102,5 @@ class Context {
 inline Stats stats() { return Context::current().stats(); }
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -13,6 +13,8 @@
 #include "opweave/dims.hpp"
 #include "opweave/dtype.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// One axis cut into blocks whose elements are adjacent in memory. Index `i` on that axis lies at
@@ -46,6 +48,9 @@ struct ByteRange {
 
   std::int64_t size() const { return end - begin; }
 };
+
+class Descriptor;
+bool operator==(const Descriptor& a, const Descriptor& b);
 
 /// An element type, a logical shape and a layout. Immutable, cheap to copy and safe to share
 /// between threads. Construction checks that every size and offset fits in 64 bits.
@@ -107,8 +112,6 @@ class Descriptor {
   /// Strides of size-1 axes do not count.
   bool matches(const Descriptor& other) const;
 
-  /// The fields as words, for cache keys. Equal encodings mean equal descriptors.
-  std::span<const std::uint64_t> encoding() const { return data_->encoding; }
   std::uint64_t hash() const { return data_->hash; }
   friend bool operator==(const Descriptor& a, const Descriptor& b);
 
@@ -117,6 +120,8 @@ class Descriptor {
   const NativeDescriptor& native(DeviceType device, NativeBuilder build) const;
 
  private:
+  friend std::span<const std::uint64_t> encoding_of(const Descriptor& descriptor);
+
   struct Data {
     ~Data();
 
@@ -141,3 +146,5 @@ class Descriptor {
 std::string to_string(const Descriptor& descriptor);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

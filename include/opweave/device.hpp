@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 enum class DeviceType : std::uint8_t {
@@ -25,3 +27,5 @@ std::string to_string(Device device);
 Device parse_device(std::string_view name);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -6,6 +6,8 @@
 #include <span>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 inline constexpr int kMaxRank = 8;
@@ -46,8 +48,6 @@ class Dims {
   /// Throws if the product overflows.
   std::int64_t product() const;
 
-  friend bool operator==(const Dims& a, const Dims& b);
-
  private:
   std::array<std::int64_t, kMaxRank> values_{};
   int size_ = 0;
@@ -55,7 +55,11 @@ class Dims {
 
 using Shape = Dims;
 
+bool operator==(const Dims& a, const Dims& b);
+
 /// "[1, 3, 224, 224]".
 std::string to_string(const Dims& dims);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

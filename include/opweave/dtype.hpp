@@ -5,6 +5,8 @@
 #include <string_view>
 #include <type_traits>
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 enum class DType : std::uint8_t { f32, f16, bf16, f64, s8, u8, i32, i64, boolean };
@@ -55,3 +57,5 @@ constexpr DType dtype_of() {
 }
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -8,6 +8,8 @@
 #include "opweave/engine_report.hpp"
 #include "opweave/graph.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 struct EngineOptions {
@@ -92,23 +94,25 @@ class Engine {
   Usage usage() const;
 
  private:
-  struct State;
+  struct [[gnu::visibility("hidden")]] State;
 
   explicit Engine(std::unique_ptr<State> state);
 
   std::unique_ptr<State> state_;
 };
 
-/// What `Engine::save` wrote.
-struct SavedEngine {
+/// What a model's file holds.
+struct ModelFile {
   Graph graph;
-  Precision precision = Precision::f32;
+  /// That of a saved engine. An ONNX model has none.
+  std::optional<Precision> precision = {};
 };
 
-/// Whether the file begins as a saved engine does.
-bool is_engine_file(const std::filesystem::path& file);
-SavedEngine read_engine_file(const std::filesystem::path& file);
-/// Compiles it for this machine, under the current context's policy with the saved precision.
+/// Reads a saved engine or an ONNX model, whichever the file's content is.
+ModelFile read_model_file(const std::filesystem::path& file);
+/// Compiles it for this machine, under the current context's policy with the file's precision.
 Engine load_engine(const std::filesystem::path& file, const EngineOptions& options = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

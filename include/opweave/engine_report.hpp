@@ -6,6 +6,8 @@
 
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// One of an engine's programs, step by step.
@@ -47,3 +49,5 @@ std::string to_string(const EngineReport& report);
 std::string to_graphviz(const EngineReport& report);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

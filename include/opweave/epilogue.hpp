@@ -7,6 +7,8 @@
 
 #include "opweave/array.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// Elementwise steps that an operator applies to its result before the result is written or
@@ -40,6 +42,14 @@ class Epilogue {
   Epilogue& add(const Array& operand) { return then({Function::add, operand}); }
   Epilogue& mul(const Array& operand) { return then({Function::mul, operand}); }
   Epilogue& relu() { return then({Function::relu}); }
+  Epilogue& relu6() { return then({Function::relu6}); }
+  Epilogue& gelu() { return then({Function::gelu}); }
+  Epilogue& gelu_tanh() { return then({Function::gelu_tanh}); }
+  Epilogue& silu() { return then({Function::silu}); }
+  Epilogue& sigmoid() { return then({Function::sigmoid}); }
+  Epilogue& tanh() { return then({Function::tanh}); }
+  Epilogue& hardswish() { return then({Function::hardswish}); }
+  Epilogue& hardsigmoid() { return then({Function::hardsigmoid}); }
 
   std::span<const Step> steps() const { return {steps_.data(), size_}; }
 
@@ -49,5 +59,9 @@ class Epilogue {
 };
 
 std::span<const std::string_view> choices(Epilogue::Function);
+/// Takes those names, in any letter case.
+Epilogue::Function parse_epilogue_function(std::string_view name);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include <string>
 #include <string_view>
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 enum class ErrorCode : std::uint8_t {
@@ -37,3 +39,5 @@ class Error : public std::runtime_error {
 };
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -7,6 +7,8 @@
 
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// What a call would do under the current context.
@@ -54,3 +56,5 @@ Explanation explain(const std::function<void()>& body);
 std::string to_string(const Explanation& explanation);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

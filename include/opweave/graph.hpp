@@ -10,9 +10,14 @@
 
 #include "opweave/array.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 using NamedArrays = std::map<std::string, Array, std::less<>>;
+
+/// The most calls and views that a graph may have, with its loops and functions spelled out.
+inline constexpr std::int64_t kMaxNodes = 1'000'000;
 
 /// The size of an input's axis: fixed, or dynamic. Dynamic axes with one name have one size.
 struct Dimension {
@@ -29,10 +34,8 @@ struct Dimension {
 
 /// A function of named inputs and weights, written with the operators of eager code:
 ///
-///     Graph graph{.inputs = {{"x", DType::f32, {{"batch", 3, 224, 224}}}},
-///                 .weights = {{"w", w}},
-///                 .body = [](const NamedArrays& a) { return std::vector{conv(a.at("x"),
-///                 a.at("w"))}; }};
+///     Graph graph{.inputs = {{"x", DType::f32, {{"batch", 3, 224, 224}}}}, .weights = {{"w", w}}};
+///     graph.body = [](const NamedArrays& a) { return std::vector{conv(a.at("x"), a.at("w"))}; };
 ///
 /// An engine calls the body once for each set of input shapes, on symbolic arrays: they have a
 /// dtype and a shape but no elements, and operators and views on them are recorded. So the body may
@@ -47,11 +50,10 @@ struct Graph {
 
   /// Gets every input and weight, and gives the outputs.
   ///
-  /// - An ordinary array among a call's operands becomes a constant, with the values that it has
-  /// then.
+  /// - An ordinary array among a call's operands becomes a constant, with its present values.
   /// - Reading a symbolic array (`to_vector`) computes it. The program is then only for those
-  /// values
-  ///   of the inputs that it came from, and the weights that it came from cannot be refitted.
+  ///   values of the inputs that it came from, and the weights that it came from cannot be
+  ///   refitted.
   /// - A destination must be a whole result of an earlier call, of which no view was taken.
   using Body = std::function<std::vector<Array>(const NamedArrays&)>;
 
@@ -92,3 +94,5 @@ class NodeName {
 };
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include <utility>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 std::string_view version();
@@ -20,3 +22,5 @@ struct BackendInfo {
 std::vector<BackendInfo> backends();
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -10,6 +10,8 @@
 #include "opweave/extend/op_def.hpp"
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 /// Operators by name, for bindings and frameworks. The typed functions in ops/ come through here.
 namespace opweave {
 
@@ -42,3 +44,5 @@ Specs infer(const Call& call);
 Specs infer(const OpDef& op, std::span<const Descriptor> inputs, OptionsView options);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

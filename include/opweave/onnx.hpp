@@ -7,6 +7,8 @@
 
 #include "opweave/graph.hpp"
 
+#pragma GCC visibility push(default)
+
 /// ONNX models as graphs. The CMake target is opweave::onnx.
 namespace opweave::onnx {
 
@@ -20,3 +22,5 @@ Graph parse(std::string_view bytes, const std::filesystem::path& folder = {});
 std::vector<std::string> supported_operators();
 
 }  // namespace opweave::onnx
+
+#pragma GCC visibility pop

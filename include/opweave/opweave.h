@@ -18,6 +18,7 @@
 #include <dlpack/dlpack.h>
 #include <stdint.h>
 
+#pragma GCC visibility push(default)
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -33,6 +34,9 @@ typedef struct ow_stream ow_stream;
 typedef struct ow_event ow_event;
 typedef struct ow_engine_options ow_engine_options;
 typedef struct ow_engine ow_engine;
+
+/** The library's release, such as "0.1.0". */
+const char* ow_version(void);
 
 /* ---- Errors ---- */
 
@@ -59,6 +63,11 @@ enum {
  * and is cut off at 4095 bytes. */
 const char* ow_error_message(void);
 
+/** Gets a trouble that is no error, such as a damaged cache entry, on the thread that met it. */
+typedef void (*ow_warning_fn)(void* user, const char* message);
+/** A null `handler` restores the default, which writes to standard error. */
+ow_status ow_set_warning_handler(ow_warning_fn handler, void* user);
+
 /* ---- Arrays ---- */
 
 /** An array over the tensor's memory, read-only if the tensor is flagged so. On success the tensor
@@ -80,14 +89,9 @@ ow_status ow_array_to_dlpack_for(const ow_array* array, const ow_stream* consume
 
 /** Uninitialized elements in the library's own memory. `dtype` is a name such as "f32" or "bf16".
  * `layout` is "row_major", "channels_last" or a tag such as "nhwc" or "nChw16c". `shape` may be
- * null if `rank` is 0. */
+ * null if `rank` is 0. A GPU's memory is ready in the order of the context's stream. */
 ow_status ow_array_empty(const char* dtype, int32_t rank, const int64_t* shape, const char* layout,
-                         DLDevice device, ow_array** array);
-/** The same for a context that has been given a stream: a GPU's memory is ready in the order of the
- * stream that allocated it. */
-ow_status ow_array_empty_for(const char* dtype, int32_t rank, const int64_t* shape,
-                             const char* layout, DLDevice device, ow_context* context,
-                             ow_array** array);
+                         DLDevice device, ow_context* context, ow_array** array);
 /** The same in the CPU's page-locked memory, for a transfer that does not block. */
 ow_status ow_array_pinned(const char* dtype, int32_t rank, const int64_t* shape, const char* layout,
                           ow_array** array);
@@ -133,7 +137,7 @@ enum { OW_ARRAY_READ_ONLY = 1, OW_ARRAY_FROZEN = 2 };
 /** The OW_ARRAY_ bits that apply. */
 ow_status ow_array_flags(const ow_array* array, uint32_t* flags);
 
-/* ---- Fields: a call's or an engine's options, or a policy ---- */
+/* ---- Fields: a call's, an engine's or a run's options, or a policy ---- */
 
 enum {
   OW_TYPE_BOOL = 0,   /* ow_set_int, with 0 or 1 */
@@ -213,6 +217,19 @@ ow_status ow_context_stream(ow_context* context, DLDevice device, ow_stream** st
 ow_status ow_context_set_stream(ow_context* context, const ow_stream* stream);
 /** Waits for each of the context's streams. Fails if a replay of a captured call met bad data. */
 ow_status ow_context_synchronize(ow_context* context);
+
+/* ---- Caches ---- */
+
+/** The caches that all threads share, which opweave/caches.hpp explains. */
+enum { OW_PLAN_CACHE = 0, OW_PACKED_WEIGHTS = 1 };
+/** A cache's entries, the bytes that they take and may take, and how many it has evicted. Any of
+ * the four may be null. */
+ow_status ow_cache_usage(int32_t cache, int64_t* entries, int64_t* used, int64_t* limit,
+                         int64_t* evictions);
+/** Beyond so many bytes, what was least recently used goes. */
+ow_status ow_cache_set_limit(int32_t cache, int64_t bytes);
+/** It changes no answer, and other threads may be running. */
+ow_status ow_cache_clear(int32_t cache);
 
 /* ---- Streams and devices ---- */
 
@@ -329,18 +346,17 @@ ow_status ow_call_result(const ow_call* call, int32_t index, ow_array** result);
 
 /* ---- Engines ---- */
 
-/** How to load an engine, with the defaults: "precision" (none keeps the saved one), and
- * "max_programs" and "cuda_graph", which opweave/engine.hpp explains. */
+/** How to load an engine, with the defaults: "precision" (none keeps the file's or else the
+ * context's), and "max_programs" and "cuda_graph", which opweave/engine.hpp explains. */
 ow_status ow_engine_options_create(ow_engine_options** options);
 /** The options' fields, which the options own. Null gives null. */
 ow_fields* ow_engine_options_fields(ow_engine_options* options);
 /** Engines that were loaded with the options do not need them. */
 void ow_engine_options_free(ow_engine_options* options);
 
-/** Compiles a file from ow_engine_save or `opweave compile` under the context's policy, which says
- * where it runs and on how many threads. Null `options` give the defaults. A file that holds an
- * ONNX model with dynamic axes needs the library opweave_onnx to be loaded in the process. At first
- * the engine has no inputs, and writes each output to a new array. */
+/** Compiles an ONNX model, or a file from ow_engine_save or `opweave compile`, under the context's
+ * policy, which says where it runs and on how many threads. Null `options` give the defaults. At
+ * first the engine has no inputs, and writes each output to a new array. */
 ow_status ow_engine_load(const char* file, const ow_engine_options* options, ow_context* context,
                          ow_engine** engine);
 /** An engine for another thread, without inputs or destinations. It shares the programs and the
@@ -371,9 +387,17 @@ ow_status ow_engine_weight(const ow_engine* engine, int32_t index, const char** 
 ow_status ow_engine_set_input(ow_engine* engine, int32_t index, const ow_array* array);
 /** Sets an output's destination, which may overlap the inputs; null asks for a new array. */
 ow_status ow_engine_set_output(ow_engine* engine, int32_t index, const ow_array* destination);
-/** Lets go of the inputs, destinations and results. */
+/** The options of the engine's runs, which the engine owns: "seed", which opweave/engine.hpp
+ * explains. Null gives null. */
+ow_fields* ow_engine_run_options(ow_engine* engine);
+/** Lets go of the inputs, destinations and results. The options stay. */
 ow_status ow_engine_clear(ow_engine* engine);
 
+/** Compiles for the inputs without running, and gives an output's dtype, shape and the strides that
+ * cost the least to write. Any of the four may be null. The shape and the strides last until this
+ * is next asked of the engine, or the engine is freed. */
+ow_status ow_engine_infer(ow_engine* engine, int32_t index, ow_context* context, const char** dtype,
+                          int32_t* rank, const int64_t** shape, const int64_t** strides);
 /** Compiles for the inputs without running, and gives a table of the steps for people. `text` may
  * be null, and lasts until this is next asked of the engine, or the engine is freed. */
 ow_status ow_engine_explain(ow_engine* engine, ow_context* context, const char** text);
@@ -395,5 +419,6 @@ ow_status ow_engine_save(const ow_engine* engine, const char* file);
 #ifdef __cplusplus
 }
 #endif
+#pragma GCC visibility pop
 
 #endif

@@ -1,6 +1,7 @@
 #pragma once
 
-/// Everything but interop/ (vendor types) and extend/ (new operators and kernels).
+/// Everything but onnx.hpp (a library of its own), invoke.hpp (operators by name), interop/ (vendor
+/// types) and extend/ (new operators and kernels).
 #include "opweave/array.hpp"
 #include "opweave/caches.hpp"
 #include "opweave/context.hpp"

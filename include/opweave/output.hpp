@@ -6,6 +6,8 @@
 
 #include "opweave/array.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 enum class Request : std::uint8_t { write, accumulate, skip };
@@ -39,3 +41,5 @@ std::string_view to_string(Request request);
 std::string_view to_string(Action action);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -9,6 +9,8 @@
 
 #include "opweave/device.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// The least precise arithmetic that a kernel may use on f32 data.
@@ -62,3 +64,5 @@ struct Policy {
 };
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

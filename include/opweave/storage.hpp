@@ -8,11 +8,16 @@
 #include "opweave/stream.hpp"
 
 namespace opweave {
+class DriverMemory;
+class PackedWeights;
+}  // namespace opweave
+
+#pragma GCC visibility push(default)
+
+namespace opweave {
 
 /// Every allocation of ours starts at a multiple of this, and an Allocator's must too.
 inline constexpr std::int64_t kStorageAlignment = 64;
-
-class DriverMemory;
 
 /// Reference-counted bytes on a device. Copies share the bytes.
 class Storage {
@@ -33,8 +38,8 @@ class Storage {
   std::byte* data() const { return shared_->data; }
   std::int64_t size() const { return shared_->size; }
   Device device() const { return shared_->device; }
-  /// Non-zero for the immutable bytes behind `freeze`, and never used twice in a process.
-  std::uint64_t snapshot_id() const { return shared_->snapshot_id; }
+  /// Whether these are the immutable bytes behind `freeze`.
+  bool is_frozen() const { return shared_->snapshot_id != 0; }
 
   /// Keeps memory from a device's pool until `stream` has done its work, and for the life of a
   /// graph that it is capturing. Operators do this for their operands. Other memory is its owner's
@@ -52,6 +57,7 @@ class Storage {
     std::byte* data = nullptr;
     std::int64_t size = 0;
     Device device;
+    /// Never used twice in a process.
     std::uint64_t snapshot_id = 0;
     std::function<void()> release;
     /// Null unless the bytes are from a device's pool.
@@ -65,3 +71,5 @@ class Storage {
 using Allocator = std::function<Storage(std::int64_t bytes, Device device)>;
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

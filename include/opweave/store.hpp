@@ -11,6 +11,12 @@
 #include "opweave/explain.hpp"
 
 namespace opweave {
+class StoredRecords;
+}  // namespace opweave
+
+#pragma GCC visibility push(default)
+
+namespace opweave {
 
 /// Keeps tuned decisions and compiled graphs beyond a process. Entries carry their own key and
 /// checksum, so a store may lose or damage them freely: that is a miss and a warning, and so is any
@@ -73,7 +79,7 @@ class DiskStore : public Store {
 };
 
 /// What an entry says.
-struct StoredPlan {
+struct StoredEntry {
   /// The name that it belongs under.
   std::string name;
   /// Of a plan, or a few words on a compiled graph.
@@ -88,6 +94,8 @@ struct StoredPlan {
 };
 
 /// Throws with the code `unsupported` for another format version, and `store` for damage.
-StoredPlan inspect_entry(std::string_view bytes);
+StoredEntry inspect_entry(std::string_view bytes);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

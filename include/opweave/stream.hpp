@@ -6,9 +6,13 @@
 #include "opweave/device.hpp"
 
 namespace opweave {
-
 class DriverEvent;
 class DriverStream;
+}  // namespace opweave
+
+#pragma GCC visibility push(default)
+
+namespace opweave {
 
 /// A point in a stream's work. Copies share it. The default one has been reached.
 class Event {
@@ -57,10 +61,9 @@ class Stream {
   /// Whether its work is being recorded into a CUDA graph.
   bool is_capturing() const;
 
-  /// Null for the CPU.
-  DriverStream* driver() const { return driver_.get(); }
-
  private:
+  friend DriverStream* driver_of(const Stream& stream);
+
   explicit Stream(std::shared_ptr<DriverStream> driver) : driver_(std::move(driver)) {}
 
   std::shared_ptr<DriverStream> driver_;
@@ -70,3 +73,5 @@ class Stream {
 Stream current_stream(Device device);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

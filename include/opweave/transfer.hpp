@@ -2,6 +2,8 @@
 
 #include "opweave/array.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 struct TransferOptions {
@@ -16,3 +18,5 @@ struct TransferOptions {
 void transfer(const Array& from, const Array& to, const TransferOptions& options = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

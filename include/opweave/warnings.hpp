@@ -3,6 +3,8 @@
 #include <functional>
 #include <string>
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// Gets the troubles that are not errors, such as a damaged cache entry, on the thread that met
@@ -13,3 +15,5 @@ using WarningHandler = std::function<void(const std::string& message)>;
 void set_warning_handler(WarningHandler handler);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

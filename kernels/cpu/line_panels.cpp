@@ -3,6 +3,7 @@
 // rounded once as it closes. Adjacent lines come at least a cache line of halves wide.
 
 #include "kernels/cpu/line_panels.hpp"
+#include "kernels/cpu/blocks.hpp"
 
 namespace opweave::kernels {
 namespace {
@@ -11,10 +12,6 @@ constexpr std::int64_t kPanelElements = 4096;
 constexpr std::int64_t kAdjacentLines = 32;
 /// An exponential costs about as much as streaming this many elements.
 constexpr std::int64_t kElementCost = 4;
-
-constexpr std::int64_t pieces(std::int64_t count, std::int64_t size) {
-  return (count + size - 1) / size;
-}
 
 std::int64_t width_for(const AxisLines& lines) {
   const std::int64_t fitting = std::max<std::int64_t>(kPanelElements / lines.length, 1);

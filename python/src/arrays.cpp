@@ -110,8 +110,8 @@ void bind_properties(nb::class_<Array>& array) {
       .def_prop_ro("device", [](const Array& a) { return to_string(a.device()); })
       .def_prop_ro("data_ptr",
                    [](const Array& a) { return reinterpret_cast<std::uintptr_t>(a.data()); })
-      .def_prop_ro("frozen", &Array::is_frozen)
-      .def_prop_ro("read_only", &Array::is_read_only)
+      .def_prop_ro("is_frozen", &Array::is_frozen)
+      .def_prop_ro("is_read_only", &Array::is_read_only)
       .def("__len__", length)
       .def("__bool__", [](const Array& a) { return static_cast<bool>(nb::bool_(to_numpy(a))); })
       .def("__repr__", [](const Array& a) {

@@ -138,11 +138,11 @@ void ParsedCall::set_epilogue(nb::handle steps) {
     const bool has_operand = is_list(step) && nb::len(step) == 2;
     std::string_view name;
     const nb::object named = has_operand ? step[0] : nb::borrow(step);
-    const auto found = nb::try_cast(named, name) ? std::ranges::find(names, name) : names.end();
-    if (found == names.end()) reject(step);
+    if (!nb::try_cast(named, name)) reject(step);
+    const auto function = naming(op_.name, [&] { return parse_epilogue_function(name); });
     Array second = has_operand ? operand("epilogue", step[1]) : Array();
     if (has_operand && is_number(step[1])) second = number_on(device(), second);
-    epilogue_.then({static_cast<Epilogue::Function>(found - names.begin()), std::move(second)});
+    epilogue_.then({function, std::move(second)});
   }
 }
 

@@ -64,21 +64,9 @@ void construct(PythonGraph* self, const nb::callable& body, nb::handle inputs, n
   new (self) PythonGraph{std::move(graph), body};
 }
 
-[[noreturn, maybe_unused]] void lack_onnx(std::string_view what) {
-  fail(ErrorCode::unsupported, "compile: ", what,
-       ", and this build of opweave reads no ONNX; build it with OPWEAVE_ONNX=ON");
-}
-
 PythonGraph from_file(const std::filesystem::path& file) {
-  if (is_engine_file(file)) {
-    SavedEngine saved = read_engine_file(file);
-    return {.graph = std::move(saved.graph), .precision = saved.precision};
-  }
-#if OPWEAVE_HAS_ONNX
-  return {onnx::load(file)};
-#else
-  lack_onnx(text("there is no saved engine at ", file.string()));
-#endif
+  ModelFile model = read_model_file(file);
+  return {.graph = std::move(model.graph), .precision = model.precision};
 }
 
 PythonGraph from_bytes([[maybe_unused]] const nb::bytes& bytes) {
@@ -86,7 +74,9 @@ PythonGraph from_bytes([[maybe_unused]] const nb::bytes& bytes) {
   const std::string_view serialized(bytes.c_str(), bytes.size());
   return {without_gil([&] { return onnx::parse(serialized); })};
 #else
-  lack_onnx("got a serialized model");
+  fail(ErrorCode::unsupported,
+       "compile: got a serialized model, and this build of opweave reads no ONNX; build it with "
+       "OPWEAVE_ONNX=ON");
 #endif
 }
 

@@ -8,6 +8,7 @@
 #include "backends/cpu/pages.hpp"
 #include "backends/cuda_library.hpp"
 #include "backends/reference/backend.hpp"
+#include "core/names.hpp"
 
 namespace opweave {
 namespace {
@@ -48,14 +49,8 @@ DeviceBackend& backend_of(Device device) {
 
 Driver& driver_of(Device device) { return backend_of(device); }
 
-void substitute_cuda_backend(DeviceBackend& backend) {
-  if (CudaLibrary::load(&backend).backend != &backend)
-    fail(ErrorCode::internal, "the CUDA backend was looked for before its substitute came");
-}
-
 bool awaits_its_backend(std::string_view name) {
-  return !CudaLibrary::is_loaded() &&
-         std::ranges::count(kCudaFamilies, name.substr(0, name.find('.'))) > 0;
+  return !CudaLibrary::is_loaded() && find_name(kCudaFamilies, name.substr(0, name.find('.')));
 }
 
 std::vector<BackendInfo> backends() {

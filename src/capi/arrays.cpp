@@ -47,15 +47,7 @@ ow_status ow_array_to_dlpack_for(const ow_array* array, const ow_stream* consume
 }
 
 ow_status ow_array_empty(const char* dtype, int32_t rank, const int64_t* shape, const char* layout,
-                         DLDevice device, ow_array** array) {
-  return create(__func__, array, [&] {
-    return new ow_array{Array::empty(descriptor_of(dtype, rank, shape, layout), device_of(device))};
-  });
-}
-
-ow_status ow_array_empty_for(const char* dtype, int32_t rank, const int64_t* shape,
-                             const char* layout, DLDevice device, ow_context* context,
-                             ow_array** array) {
+                         DLDevice device, ow_context* context, ow_array** array) {
   return create(__func__, array, [&] {
     const Context::Scope scope(context_or_current(context));
     return new ow_array{Array::empty(descriptor_of(dtype, rank, shape, layout), device_of(device))};

@@ -110,13 +110,7 @@ ow_status ow_call_set_output(ow_call* call, int32_t index, int32_t request,
 
 ow_status ow_call_add_epilogue(ow_call* call, const char* function, const ow_array* operand) {
   return guard(__func__, [&] {
-    const auto names = choices(Epilogue::Function{});
-    const auto found = std::ranges::find(names, required_text(function, "function"));
-    if (found == names.end()) {
-      fail(ErrorCode::invalid_argument, "the function is '", function, "', expected one of ",
-           join(names));
-    }
-    const auto step = static_cast<Epilogue::Function>(found - names.begin());
+    const auto step = parse_epilogue_function(required_text(function, "function"));
     required(call, "call").epilogue.then({step, array_or_none(operand)});
   });
 }

@@ -24,6 +24,11 @@ const Schema& load_schema() {
   return *schema;
 }
 
+const Schema& run_schema() {
+  static const auto* const schema = new Schema(schema_of(field("seed", &RunOptions::seed)));
+  return *schema;
+}
+
 }  // namespace
 
 struct ow_engine_options {
@@ -50,6 +55,9 @@ struct ow_engine {
   std::vector<Array> inputs = std::vector<Array>(engine.inputs().size());
   std::vector<Array> destinations = std::vector<Array>(output_names.size());
   std::vector<Array> results;
+  RunOptions options;
+  ow_fields fields{run_schema(), "run", &options};
+  Descriptor inferred;
   std::string account;
 };
 
@@ -80,9 +88,9 @@ ow_status ow_engine_load(const char* file, const ow_engine_options* options, ow_
     const Context::Scope scope(context_or_current(context));
     const auto [precision, max_programs, cuda_graph] =
         options != nullptr ? options->options : LoadOptions();
-    SavedEngine saved = read_engine_file(required_text(file, "file"));
+    ModelFile saved = read_model_file(required_text(file, "file"));
     Policy policy = Context::current().policy();
-    policy.precision = precision.value_or(saved.precision);
+    policy.precision = precision.value_or(saved.precision.value_or(policy.precision));
     return new ow_engine(Engine(std::move(saved.graph), policy, {max_programs, cuda_graph}));
   });
 }
@@ -149,12 +157,30 @@ ow_status ow_engine_set_output(ow_engine* engine, int32_t index, const ow_array*
   });
 }
 
+ow_fields* ow_engine_run_options(ow_engine* engine) {
+  return engine != nullptr ? &engine->fields : nullptr;
+}
+
 ow_status ow_engine_clear(ow_engine* engine) {
   return guard(__func__, [&] {
     ow_engine& self = required(engine, "engine");
     std::ranges::fill(self.inputs, Array());
     std::ranges::fill(self.destinations, Array());
     self.results.clear();
+  });
+}
+
+ow_status ow_engine_infer(ow_engine* engine, int32_t index, ow_context* context, const char** dtype,
+                          int32_t* rank, const int64_t** shape, const int64_t** strides) {
+  return guard(__func__, [&] {
+    ow_engine& self = required(engine, "engine");
+    const Context::Scope scope(context_or_current(context));
+    const std::vector<Descriptor> outputs = self.engine.infer(self.inputs);
+    self.inferred = item_at(outputs, index, "outputs");
+    offer(dtype, permanent(to_string(self.inferred.dtype())));
+    offer(rank, self.inferred.rank());
+    offer(shape, self.inferred.shape().begin());
+    offer(strides, self.inferred.strides().begin());
   });
 }
 
@@ -172,9 +198,9 @@ ow_status ow_engine_run(ow_engine* engine, ow_context* context) {
     ow_engine& self = required(engine, "engine");
     const Context::Scope scope(context_or_current(context));
     self.results = self.destinations;
-    if (!self.results.empty()) return self.engine.run(self.inputs, self.results);
+    if (!self.results.empty()) return self.engine.run(self.inputs, self.results, self.options);
     // A graph that names no outputs, and was saved before it was ever compiled.
-    self.results = self.engine.run(named_inputs(self));
+    self.results = self.engine.run(named_inputs(self), self.options);
     self.output_names = self.engine.output_names();
     self.destinations.resize(self.results.size());
   });

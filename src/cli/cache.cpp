@@ -12,13 +12,14 @@
 namespace opweave::cli {
 namespace {
 
-constexpr std::string_view kExportHeading = "opweave plans 1";
+constexpr std::string_view kExportHeading = "opweave plans ";
+constexpr int kExportVersion = 1;
 
 struct Entry {
   std::string name;
   std::string bytes = {};
   /// Nothing if the entry is damaged.
-  std::optional<StoredPlan> plan = {};
+  std::optional<StoredEntry> plan = {};
   std::string damage = {};
   bool of_another_version = false;
 };
@@ -36,7 +37,7 @@ std::vector<Entry> read_entries(const DiskStore& store) {
     if (!bytes) continue;
     Entry& entry = entries.emplace_back(item.name, *bytes);
     try {
-      StoredPlan plan = inspect_entry(entry.bytes);
+      StoredEntry plan = inspect_entry(entry.bytes);
       if (plan.name != entry.name) fail(ErrorCode::store, "it has another entry's name");
       entry.plan = std::move(plan);
     } catch (const Error& error) {
@@ -53,10 +54,15 @@ Report counted(std::string_view what, std::int64_t count) {
 
 std::vector<std::string> read_export(const std::string& file) {
   std::ifstream in(file, std::ios::binary);
-  std::string line(kExportHeading.size() + 1, '\0');
-  if (!in.read(line.data(), std::ssize(line)) || line != text(kExportHeading, "\n")) {
+  std::string line(kExportHeading.size(), '\0');
+  int version = 0;
+  if (!in.read(line.data(), std::ssize(line)) || line != kExportHeading || !(in >> version) ||
+      in.get() != '\n') {
     fail(ErrorCode::store, file, " is not a file that `opweave cache export` wrote");
   }
+  if (version != kExportVersion)
+    fail(ErrorCode::unsupported, file, " has format version ", version, ", expected ",
+         kExportVersion);
   std::vector<std::string> entries;
   const std::uintmax_t file_size = std::filesystem::file_size(file);
   for (std::uintmax_t size = 0; in >> size && in.get() == '\n' && size < file_size;) {
@@ -149,7 +155,7 @@ Report export_cache(const std::string& folder, const std::string& file) {
   std::vector<Entry> entries = read_entries(existing_store(folder));
   std::erase_if(entries, [](const Entry& entry) { return !entry.plan; });
   std::ofstream out(file, std::ios::binary);
-  out << kExportHeading << '\n';
+  out << kExportHeading << kExportVersion << '\n';
   for (const Entry& entry : entries) out << entry.bytes.size() << '\n' << entry.bytes;
   out << "end\n";
   out.close();

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "opweave/extend/text.hpp"
 #include "opweave/policy.hpp"
 
 namespace opweave::cli {
@@ -19,21 +20,14 @@ struct Report {
   bool succeeded = true;
 };
 
-/// Text from a file, without the control characters that could steer a terminal.
-inline std::string printable(std::string text) {
-  for (char& c : text) {
-    if (static_cast<unsigned char>(c) < ' ' || c == '\x7F') c = '?';
+/// `printable`, for a message that may have several lines.
+inline std::string printable_lines(std::string_view message) {
+  std::string result;
+  for (std::size_t end = 0; (end = message.find('\n')) != std::string_view::npos;) {
+    result += printable(message.substr(0, end)) + '\n';
+    message.remove_prefix(end + 1);
   }
-  return text;
-}
-
-/// The same for a message, which may have several lines.
-inline std::string printable_lines(const std::string& text) {
-  std::string result = printable(text);
-  for (std::size_t i = 0; i < text.size(); ++i) {
-    if (text[i] == '\n') result[i] = '\n';
-  }
-  return result;
+  return result + printable(message);
 }
 
 Report info();

@@ -31,7 +31,7 @@ class Program {
         .add_option("--threads", tuning_.threads,
                     "Tune for this many threads instead of the recorded number")
         ->check(CLI::PositiveNumber);
-    tuning.add_option("--budget", tuning_.budget, "Seconds for each problem")
+    tuning.add_option("--tune-budget", tuning_.budget, "Seconds for each problem")
         ->check(CLI::NonNegativeNumber);
   }
 
@@ -48,7 +48,7 @@ class Program {
       std::cerr << "opweave: " << printable_lines(error.what()) << '\n';
       report = {.json = {{"error", error.what()}}, .succeeded = false};
     }
-    std::cout << (json_ ? report.json.dump(2, ' ', false, Json::error_handler_t::replace) + '\n'
+    std::cout << (json_ ? report.json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n'
                         : report.text);
     return report.succeeded ? 0 : 1;
   }
@@ -94,11 +94,12 @@ class Program {
     to.add_option("--device", model_.device, "Such as cpu or cuda:0")->capture_default_str();
     to.add_option("--threads", policy.threads, "Threads for one call")->check(CLI::PositiveNumber);
     to.add_option("--precision", model_.precision, "By default f32, or a saved engine's")
-        ->check(CLI::IsMember(std::vector<std::string>(precisions.begin(), precisions.end())));
+        ->check(CLI::IsMember(std::vector<std::string>(precisions.begin(), precisions.end()),
+                              CLI::ignore_case));
     to.add_option("--cache-dir", policy.cache_dir, "The folder of tuned plans and compiled graphs")
         ->envname("OPWEAVE_CACHE_DIR");
     to.add_flag("--tune", policy.tune, "Time the candidates for each kernel");
-    to.add_option("--budget", policy.tune_budget, "Seconds of tuning for each problem")
+    to.add_option("--tune-budget", policy.tune_budget, "Seconds of tuning for each problem")
         ->check(CLI::NonNegativeNumber);
     to.add_flag("--deterministic", policy.deterministic, "Give the same bits on every run");
     to.add_flag("--strict", policy.strict,
@@ -201,6 +202,6 @@ class Program {
 int main(int argc, char** argv) try {
   return opweave::cli::Program().run(argc, argv);
 } catch (const std::exception& error) {
-  std::cerr << "opweave: " << error.what() << '\n';
+  std::cerr << "opweave: " << opweave::cli::printable_lines(error.what()) << '\n';
   return 1;
 }

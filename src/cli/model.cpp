@@ -7,28 +7,26 @@
 #include "npy.hpp"
 #include "opweave/extend/fields.hpp"
 #include "opweave/extend/text.hpp"
-#include "opweave/onnx.hpp"
 
 namespace opweave::cli {
 namespace {
 
-SavedEngine read_model(const std::string& file) {
-  if (is_engine_file(file)) return read_engine_file(file);
-#if OPWEAVE_HAS_ONNX
-  return {onnx::load(file)};
-#else
-  fail(ErrorCode::unsupported, file, " is not a saved engine, and this build of opweave reads no ",
-       "ONNX; build it with OPWEAVE_ONNX=ON");
-#endif
+std::string_view trimmed(std::string_view text, std::string_view around) {
+  text.remove_prefix(std::min(text.find_first_not_of(around), text.size()));
+  return text.substr(0, text.find_last_not_of(around) + 1);
 }
 
+/// Also takes a shape as we print it and as Python does.
 Shape parse_shape(std::string_view given) {
+  std::string_view sizes = trimmed(given, " []()");
+  if (given.ends_with(",)")) sizes.remove_suffix(1);
   Shape shape;
-  for (std::size_t from = 0; !given.empty() && from <= given.size();) {
-    const std::size_t to = std::min(given.find_first_of("x,", from), given.size());
+  for (std::size_t from = 0; !sizes.empty() && from <= sizes.size();) {
+    const std::size_t to = std::min(sizes.find_first_of("xX,", from), sizes.size());
+    const std::string_view digits = trimmed(sizes.substr(from, to - from), " ");
     std::int64_t size = 0;
-    const auto [end, error] = std::from_chars(given.data() + from, given.data() + to, size);
-    if (error != std::errc() || end != given.data() + to || size < 0) {
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), size);
+    if (error != std::errc() || end != digits.end() || size < 0) {
       fail(ErrorCode::invalid_argument, "the shape is '", given,
            "', expected sizes such as 1x3x224x224 or 1,3,224,224");
     }
@@ -89,8 +87,8 @@ Array read_input(const Graph::Input& input, const std::string& file) {
 Engine load_model(const ModelSettings& settings, std::shared_ptr<Store> store) {
   Policy policy = settings.policy;
   policy.device = parse_device(settings.device);
-  SavedEngine model = read_model(settings.file);
-  policy.precision = model.precision;
+  ModelFile model = read_model_file(settings.file);
+  policy.precision = model.precision.value_or(policy.precision);
   if (settings.precision) policy_schema().set("opweave", &policy, "precision", *settings.precision);
   return Engine(std::move(model.graph), policy,
                 {.cuda_graph = settings.cuda_graph, .store = std::move(store)});

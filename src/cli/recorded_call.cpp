@@ -84,9 +84,7 @@ RecordedCall::RecordedCall(const Json& line)
   for (const auto& [name, value] : options.items()) options_.set(name, to_value(value));
   for (const Json& input : line.at("inputs")) inputs_.push_back(to_array(input, policy.device));
   for (const Json& step : line.value("epilogue", Json::array())) {
-    const auto names = choices(Epilogue::Function{});
-    const auto function = std::ranges::find(names, step.at("function").get<std::string>());
-    epilogue_.then({static_cast<Epilogue::Function>(function - names.begin()),
+    epilogue_.then({parse_epilogue_function(step.at("function").get<std::string>()),
                     to_array(step.value("operand", Json()), policy.device)});
   }
   for (const Json& output : line.value("outputs", Json::array())) {

@@ -105,4 +105,7 @@ class Driver {
 /// backends/backends.cpp defines it.
 Driver& driver_of(Device device);
 
+/// Null for the CPU.
+inline DriverStream* driver_of(const Stream& stream) { return stream.driver_.get(); }
+
 }  // namespace opweave

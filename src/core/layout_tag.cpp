@@ -4,12 +4,14 @@
 #include <charconv>
 #include <optional>
 
+#include "core/names.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave {
 namespace {
 
 bool is_upper(char c) { return c >= 'A' && c <= 'Z'; }
+bool is_lower(char c) { return c >= 'a' && c <= 'z'; }
 char to_lower(char c) { return is_upper(c) ? static_cast<char>(c - 'A' + 'a') : c; }
 
 std::string plain_letters(int rank) { return std::string("abcdefgh", rank); }
@@ -21,19 +23,23 @@ std::string image_letters(std::string_view leading, int rank) {
   return text(leading, std::string_view("dhw").substr(3 - spatial));
 }
 
+/// A capital marks the blocked axis, unless the whole tag is in one case.
 std::optional<LayoutTag> parse_with(std::string_view tag, const std::string& letters) {
   std::string outer(tag.substr(0, letters.size()));
   const std::string_view suffix = tag.substr(outer.size());
-  const auto blocked = std::ranges::count_if(outer, is_upper);
-  if (blocked != (suffix.empty() ? 0 : 1)) return std::nullopt;
+  const char blocked = suffix.empty() ? '\0' : to_lower(suffix.back());
+  const bool has_one_case =
+      std::ranges::none_of(tag, is_upper) || std::ranges::none_of(tag, is_lower);
+  const auto is_marked_well = [&](char c) { return is_upper(c) == (to_lower(c) == blocked); };
+  if (!has_one_case && !std::ranges::all_of(outer, is_marked_well)) return std::nullopt;
 
   LayoutTag result;
-  if (blocked == 1) {
-    const char letter = to_lower(*std::ranges::find_if(outer, is_upper));
+  if (!suffix.empty()) {
     const char* last = &suffix.back();
     const auto [end, error] = std::from_chars(&suffix.front(), last, result.block.size);
-    if (error != std::errc{} || end != last || *last != letter) return std::nullopt;
-    result.block.axis = static_cast<int>(letters.find(letter));
+    const std::size_t axis = letters.find(blocked);
+    if (error != std::errc{} || end != last || axis == std::string::npos) return std::nullopt;
+    result.block.axis = static_cast<int>(axis);
   }
   std::ranges::transform(outer, outer.begin(), to_lower);
   if (!std::ranges::is_permutation(outer, letters)) return std::nullopt;
@@ -50,8 +56,9 @@ Dims channels_last_order(int rank) {
 }
 
 LayoutTag parse_layout_tag(std::string_view tag, int rank) {
-  if (tag == "row_major") return {Dims::iota(rank)};
-  if (tag == "channels_last") return {channels_last_order(rank)};
+  static constexpr std::string_view kNames[] = {"row_major", "channels_last"};
+  if (const auto named = find_name(kNames, tag))
+    return {*named == 0 ? Dims::iota(rank) : channels_last_order(rank)};
   for (const std::string& letters : {plain_letters(rank), image_letters("nc", rank),
                                      image_letters("oi", rank), image_letters("goi", rank)}) {
     if (std::ssize(letters) != rank) continue;

@@ -12,11 +12,15 @@
 
 namespace opweave {
 
+bool is_same_name(std::string_view a, std::string_view b) {
+  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
+  return std::ranges::equal(a, b, {}, lower, lower);
+}
+
 std::optional<std::size_t> find_name(std::span<const std::string_view> names,
                                      std::string_view name) {
-  const auto lower = [](char c) { return c >= 'A' && c <= 'Z' ? c - 'A' + 'a' : c; };
   for (std::size_t i = 0; i < names.size(); ++i) {
-    if (std::ranges::equal(names[i], name, {}, {}, lower)) return i;
+    if (is_same_name(names[i], name)) return i;
   }
   return std::nullopt;
 }

@@ -24,7 +24,7 @@ Storage Storage::allocate(std::int64_t bytes, Device device) {
   if (device.type != DeviceType::cpu) {
     const Stream stream = current_stream(device);
     if (bytes == 0) return borrow(nullptr, 0, device);
-    std::shared_ptr<DriverMemory> memory = stream.driver()->allocate(bytes);
+    std::shared_ptr<DriverMemory> memory = driver_of(stream)->allocate(bytes);
     Storage storage = borrow(memory->data(), bytes, device);
     storage.shared_->pooled = std::move(memory);
     return storage;
@@ -47,17 +47,17 @@ Storage Storage::allocate_pinned(std::int64_t bytes) {
 }
 
 void Storage::note_use(const Stream& stream) const {
-  if (!shared_->pooled || stream.driver() == nullptr) return;
-  shared_->pooled->note_use(*stream.driver());
-  if (stream.is_capturing()) stream.driver()->keep_for_graph(shared_);
+  if (!shared_->pooled || driver_of(stream) == nullptr) return;
+  shared_->pooled->note_use(*driver_of(stream));
+  if (stream.is_capturing()) driver_of(stream)->keep_for_graph(shared_);
 }
 
 void Storage::order_before(const Stream& stream) const {
   if (device().type == DeviceType::cpu) return;
-  const Stream waiting = stream.driver() != nullptr ? stream : current_stream(device());
+  const Stream waiting = driver_of(stream) != nullptr ? stream : current_stream(device());
   waiting.wait(current_stream(device()));
-  if (shared_->pooled) shared_->pooled->order_before(*waiting.driver());
-  if (stream.driver() == nullptr) waiting.synchronize();
+  if (shared_->pooled) shared_->pooled->order_before(*driver_of(waiting));
+  if (driver_of(stream) == nullptr) waiting.synchronize();
 }
 
 Storage Storage::borrow(void* data, std::int64_t bytes, Device device,

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "core/fork_safety.hpp"
+#include "opweave/extend/text.hpp"
 #include "opweave/warnings.hpp"
 
 namespace opweave {
@@ -20,7 +21,7 @@ Current& current() {
 }
 
 void print(const std::string& message) {
-  std::fprintf(stderr, "opweave: warning: %s\n", message.c_str());
+  std::fprintf(stderr, "opweave: warning: %s\n", printable(message).c_str());
 }
 
 }  // namespace

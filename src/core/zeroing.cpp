@@ -12,13 +12,13 @@ void zero_extent(const Descriptor& descriptor, void* data, const Stream& stream)
   const ByteRange extent = descriptor.extent();
   if (extent.size() == 0) return;
   std::byte* const first = static_cast<std::byte*>(data) + extent.begin;
-  if (stream.driver() != nullptr) return stream.driver()->zero(first, extent.size());
+  if (driver_of(stream) != nullptr) return driver_of(stream)->zero(first, extent.size());
   std::memset(first, 0, extent.size());
 }
 
 void clear_padding(const Descriptor& descriptor, void* data, const Stream& stream) {
   if (!descriptor.is_padded()) return;
-  if (stream.driver() != nullptr) return stream.driver()->clear_padding(descriptor, data);
+  if (driver_of(stream) != nullptr) return driver_of(stream)->clear_padding(descriptor, data);
   const auto [axis, block] = descriptor.block();
   const std::int64_t item = size_of(descriptor.dtype());
   const std::int64_t length = descriptor.shape()[axis];

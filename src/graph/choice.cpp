@@ -2,6 +2,7 @@
 
 #include "opweave/ops/movement.hpp"
 #include "opweave/ops/unary.hpp"
+#include "plan/check.hpp"
 #include "plan/choose.hpp"
 
 namespace opweave::graph {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/encoding.hpp"
 #include "graph/encoding.hpp"
 #include "graph/interpreter.hpp"
 #include "opweave/ops/movement.hpp"
@@ -105,7 +106,7 @@ Forms ConstantForms::bind(const Program& program, Weights& weights, std::mutex& 
   Forms forms;
   for (const auto& [value, descriptor] : program.constants) {
     ByteWriter key{recipes[value]};
-    for (const std::uint64_t word : descriptor.encoding()) key.number(word);
+    for (const std::uint64_t word : encoding_of(descriptor)) key.number(word);
     Known& known = known_[key.bytes];
     std::shared_ptr<const Array> form = known.form.lock();
     if (!form) {

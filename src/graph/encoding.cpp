@@ -83,13 +83,8 @@ Node read_operation(ByteReader& reader) {
   node.options = Options(*node.op);
   for (std::string_view field; !(field = reader.string()).empty();)
     node.options.set(field, read_setting(reader));
-  const auto steps = choices(Epilogue::Function{});
-  for (std::string_view step; !(step = reader.string()).empty();) {
-    const auto found = std::ranges::find(steps, step);
-    if (found == steps.end())
-      fail(ErrorCode::unsupported, "there is no epilogue step '", step, "'");
-    node.epilogue.push_back({static_cast<Epilogue::Function>(found - steps.begin()), kNone});
-  }
+  for (std::string_view step; !(step = reader.string()).empty();)
+    node.epilogue.push_back({parse_epilogue_function(step), kNone});
   return node;
 }
 

@@ -323,11 +323,4 @@ Engine::Usage Engine::usage() const {
           state_->executor.arena_size()};
 }
 
-Engine load_engine(const std::filesystem::path& file, const EngineOptions& options) {
-  SavedEngine saved = read_engine_file(file);
-  Policy policy = Context::current().policy();
-  policy.precision = saved.precision;
-  return Engine(std::move(saved.graph), policy, options);
-}
-
 }  // namespace opweave

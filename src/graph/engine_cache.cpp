@@ -9,6 +9,7 @@
 
 #include "graph/encoding.hpp"
 #include "graph/passes/passes.hpp"
+#include "ops/planning_policy.hpp"
 #include "plan/backends.hpp"
 #include "plan/stored_records.hpp"
 

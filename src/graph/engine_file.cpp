@@ -9,6 +9,7 @@
 
 #include "core/names.hpp"
 #include "graph/encoding.hpp"
+#include "graph/formats.hpp"
 #include "graph/replay.hpp"
 #include "runtime/packed_weights.hpp"
 
@@ -232,9 +233,8 @@ HeaderWriter header_of(const Family& family) {
   return header;
 }
 
-SavedEngine read(const fs::path& path) {
+ModelFile read(const fs::path& path) {
   FileReader file(path);
-  if (!is_engine_file(path)) fail(ErrorCode::store, "it is not an opweave engine");
   file.string(kMagic.size());
   if (const std::uint64_t version = file.number(); version != kVersion)
     fail(ErrorCode::unsupported, "it has format version ", version, ", expected ", kVersion);
@@ -242,7 +242,7 @@ SavedEngine read(const fs::path& path) {
   if (digest(bytes) != file.string(kDigestSize)) fail(ErrorCode::store, "its checksum is wrong");
 
   HeaderReader header(bytes, file);
-  SavedEngine saved;
+  ModelFile saved;
   Graph& graph = saved.graph;
   const auto precision = find_name(choices(Precision{}), header.string());
   if (!precision) fail(ErrorCode::unsupported, "its precision is unknown");
@@ -286,22 +286,21 @@ void write_engine_file(const fs::path& file, const Family& family) {
   fail(ErrorCode::store, "cannot write ", file.string(), ": ", error.message());
 }
 
-}  // namespace opweave::graph
-
-namespace opweave {
-
-bool is_engine_file(const std::filesystem::path& file) {
-  std::string start(graph::kMagic.size(), '\0');
-  std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start));
-  return start == graph::kMagic;
+bool is_engine_file(const fs::path& file) {
+  // Opening a pipe would wait for its writer.
+  if (std::error_code error; !fs::is_regular_file(file, error)) return false;
+  std::string start(kMagic.size(), '\0');
+  start.resize(
+      std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+  return !start.empty() && kMagic.starts_with(start);
 }
 
-SavedEngine read_engine_file(const std::filesystem::path& file) {
+ModelFile read_engine_file(const fs::path& file) {
   try {
-    return graph::read(file);
+    return read(file);
   } catch (const Error& error) {
     fail(error.code(), "cannot load ", file.string(), ": ", error.what());
   }
 }
 
-}  // namespace opweave
+}  // namespace opweave::graph

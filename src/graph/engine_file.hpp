@@ -1,10 +1,16 @@
 #pragma once
 
 #include "graph/family.hpp"
+#include "opweave/engine.hpp"
 
 namespace opweave::graph {
 
 /// The file appears whole or not at all. docs/engines.md has the format.
 void write_engine_file(const std::filesystem::path& file, const Family& family);
+
+/// Whether the file begins as a saved engine does.
+bool is_engine_file(const std::filesystem::path& file);
+/// For a file that does.
+ModelFile read_engine_file(const std::filesystem::path& file);
 
 }  // namespace opweave::graph

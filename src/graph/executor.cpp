@@ -85,7 +85,7 @@ Executor::Live& Executor::live_for(const std::shared_ptr<const Compiled>& compil
 
 void Executor::prepare_arena(ContextState& context, const Program& program, const Stream& stream) {
   if (!stream.is_capturing()) {
-    if (stream_.driver() != nullptr && !stream_.is_capturing()) stream.wait(stream_);
+    if (driver_of(stream_) != nullptr && !stream_.is_capturing()) stream.wait(stream_);
     stream_ = stream;
   }
   if (arena_ && arena_.size() >= program.arena) return;
@@ -133,7 +133,7 @@ void Executor::run_on_device(Run& run, Live& live,
   const auto keep_for_graph_in = [&](const Stream& captured) {
     const auto used = std::make_shared<Captured>(run.forms, live.states, run.queue, arena_);
     for (const Step& step : program.steps) used->plans.push_back(step.plan);
-    captured.driver()->keep_for_graph(used);
+    driver_of(captured)->keep_for_graph(used);
   };
   if (capturing) keep_for_graph_in(stream);
 
@@ -149,7 +149,7 @@ void Executor::run_on_device(Run& run, Live& live,
     const Stream own = Stream::create(stream.device());
     run.queue->stream = own;
     try {
-      live.replay = {runnable, run.queue, own.driver()->capture([&] {
+      live.replay = {runnable, run.queue, driver_of(own)->capture([&] {
                        keep_for_graph_in(own);
                        run_steps(run, program.body_begin, program.body_end);
                      })};
@@ -160,7 +160,7 @@ void Executor::run_on_device(Run& run, Live& live,
     run.queue->stream = stream;
   }
   run_steps(run, 0, program.body_begin);
-  live.replay.graph->launch(*stream.driver());
+  live.replay.graph->launch(*driver_of(stream));
   run_steps(run, program.body_end, program.steps.size());
 }
 

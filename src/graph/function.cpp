@@ -4,6 +4,7 @@
 
 #include "ops/inference.hpp"
 #include "opweave/extend/text.hpp"
+#include "opweave/graph.hpp"
 #include "opweave/invoke.hpp"
 
 namespace opweave::graph {
@@ -49,6 +50,9 @@ ValueId Function::add_leaf(const Spec& spec, Value::Origin origin, int index) {
 }
 
 const Node& Function::add_node(Node node, const Specs& results) {
+  if (std::ssize(nodes) == kMaxNodes)
+    fail(ErrorCode::unsupported, "the graph has more than ", kMaxNodes,
+         " calls and views, which is the limit");
   const bool is_constant =
       node.seed() == nullptr && std::ranges::all_of(node.operands(), [&](ValueId operand) {
         return operand == kNone || values[operand].is_constant;

@@ -2,47 +2,11 @@
 
 #include <algorithm>
 
-#include "core/fork_safety.hpp"
-
 #include "graph/encoding.hpp"
 #include "graph/interpreter.hpp"
 #include "opweave/extend/text.hpp"
 
-namespace opweave {
-namespace {
-
-struct Formats {
-  static Formats& get() {
-    static auto* const formats = new Formats;
-    return *formats;
-  }
-
-  ForkSafeMutex mutex;
-  std::map<std::string, std::function<Graph::Body(std::string_view)>> makers;
-};
-
-}  // namespace
-
-void register_graph_format(std::string format,
-                           std::function<Graph::Body(std::string_view)> make_body) {
-  const std::scoped_lock lock(Formats::get().mutex);
-  Formats::get().makers[std::move(format)] = std::move(make_body);
-}
-
-namespace graph {
-
-Graph::Body body_from(const Graph::Source& source) {
-  std::unique_lock lock(Formats::get().mutex);
-  const auto found = Formats::get().makers.find(source.format);
-  if (found == Formats::get().makers.end()) {
-    fail(ErrorCode::unsupported, "its graph is in the format '", source.format,
-         "', whose library this program does not link");
-  }
-  const auto make_body = found->second;
-  lock.unlock();
-  return make_body(source.definition);
-}
-
+namespace opweave::graph {
 namespace {
 
 /// A trace, with all that it assumed of the inputs and weights.
@@ -111,5 +75,4 @@ Graph::Body body_replaying(std::vector<Trace> traces, const Graph& graph) {
   };
 }
 
-}  // namespace graph
-}  // namespace opweave
+}  // namespace opweave::graph

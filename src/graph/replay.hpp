@@ -9,7 +9,4 @@ namespace opweave::graph {
 /// has the inputs and weights that they were made with.
 Graph::Body body_replaying(std::vector<Trace> traces, const Graph& graph);
 
-/// Throws if the format has not been registered.
-Graph::Body body_from(const Graph::Source& source);
-
 }  // namespace opweave::graph

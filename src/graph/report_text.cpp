@@ -11,12 +11,6 @@
 namespace opweave {
 namespace {
 
-/// Names come from models, and must not steer a terminal.
-std::string printable(std::string name) {
-  std::ranges::replace_if(name, [](unsigned char c) { return c < ' ' || c == 0x7F; }, '?');
-  return name;
-}
-
 std::string quoted_lines(std::initializer_list<std::string> lines) {
   std::string result = "\"";
   for (const std::string& line : lines) {

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/encoding.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/ops/movement.hpp"
 #include "plan/record.hpp"
@@ -15,9 +16,9 @@ void Weights::set(const std::string& name, const Array& values) {
   // They are folded on the CPU. A GPU holds only the forms that its steps read.
   const Array frozen = freeze(values.device() == Device{} ? values : values.to(Device{}));
   ByteWriter identity;
-  identity.number(frozen.storage().snapshot_id());
+  identity.number(PackedWeights::snapshot_id(frozen));
   identity.number(frozen.data() - frozen.storage().data());
-  for (const std::uint64_t word : frozen.descriptor().encoding()) identity.number(word);
+  for (const std::uint64_t word : encoding_of(frozen.descriptor())) identity.number(word);
   weights_[name] = {
       {frozen.dtype(), frozen.shape()}, identity.bytes, std::make_shared<Array>(frozen)};
 }

@@ -8,7 +8,7 @@ if(NOT TARGET protobuf::libprotobuf-lite)
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(opweave_onnx SHARED ${sources})
+add_public_library(opweave_onnx ${sources})
 add_library(opweave::onnx ALIAS opweave_onnx)
 target_include_directories(opweave_onnx PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(opweave_onnx PUBLIC opweave::opweave PRIVATE protobuf::libprotobuf-lite)

@@ -139,3 +139,9 @@ std::vector<std::string> supported_operators() {
 }
 
 }  // namespace opweave::onnx
+
+/// What graph/formats.cpp looks for.
+extern "C" [[gnu::visibility("default")]] void opweave_onnx_load(const std::filesystem::path& file,
+                                                                 opweave::Graph& graph) {
+  graph = opweave::onnx::load(file);
+}

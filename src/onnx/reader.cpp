@@ -95,10 +95,12 @@ class Reader {
   std::optional<Attribute> value(const std::vector<Field>& attribute, int depth);
   void attribute(std::string_view message, Node& node, int depth);
   Node node(std::string_view message, int depth);
+  std::vector<Node> nodes(const std::vector<std::string_view>& messages, int depth);
   Block graph(std::string_view message, int depth);
   void function(std::string_view message, Model& model);
 
   const ReadExternal& read_external_;
+  std::int64_t node_count_ = 0;
   std::set<std::string> used_;
   std::set<std::string> refusals_;
 };
@@ -212,6 +214,15 @@ Node Reader::node(std::string_view message, int depth) {
   return node;
 }
 
+std::vector<Node> Reader::nodes(const std::vector<std::string_view>& messages, int depth) {
+  node_count_ += std::ssize(messages);
+  if (node_count_ > kMaxNodes) refuse("a model of more than ", kMaxNodes, " nodes");
+  std::vector<Node> all;
+  all.reserve(messages.size());
+  for (const std::string_view message : messages) all.push_back(node(message, depth));
+  return all;
+}
+
 Block Reader::graph(std::string_view message, int depth) {
   enum : std::uint8_t { kNode = 1, kInitializer = 5, kOutput = 12, kSparseInitializer = 15 };
   if (depth > kMaxNesting) refuse("nesting graphs more than ", kMaxNesting, " deep");
@@ -228,8 +239,7 @@ Block Reader::graph(std::string_view message, int depth) {
       block.constants[name] = values;
     });
   }
-  for (const std::string_view item : repeated(fields, kNode))
-    block.nodes.push_back(node(item, depth));
+  block.nodes = nodes(repeated(fields, kNode), depth);
   put_in_order(block);
   join_log_sum_exp(block);
   return block;
@@ -251,8 +261,7 @@ void Reader::function(std::string_view message, Model& model) {
   function.opset = opset(repeated(fields, kOpset), model.opset);
   function.body.inputs = strings(fields, kInput);
   function.body.outputs = strings(fields, kOutput);
-  for (const std::string_view item : repeated(fields, kNode))
-    function.body.nodes.push_back(node(item, 0));
+  function.body.nodes = nodes(repeated(fields, kNode), 0);
   put_in_order(function.body);
   join_log_sum_exp(function.body);
   Node defaults;

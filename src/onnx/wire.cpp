@@ -6,6 +6,7 @@
 #include <climits>
 
 #include "opweave/extend/text.hpp"
+#include "opweave/graph.hpp"
 
 namespace opweave::onnx {
 namespace {
@@ -16,6 +17,8 @@ using google::protobuf::io::CodedOutputStream;
 static_assert(std::endian::native == std::endian::little, "elements are used as they are stored");
 
 constexpr int kTypeBits = 3;
+/// Room for the largest graph, with a weight and a type for each of its nodes.
+constexpr std::int64_t kMaxFields = 4 * kMaxNodes;
 
 template <class... Parts>
 [[noreturn]] void malformed(const Parts&... why) {
@@ -46,6 +49,29 @@ void expect_type(const Field& field, Field::Type type) {
 
 std::uint64_t width_of(Field::Type fixed) { return fixed == Field::Type::fixed32 ? 4 : 8; }
 
+Field read_field(CodedInputStream& in, std::string_view message) {
+  const int start = in.CurrentPosition();
+  const std::uint64_t tag = read_varint(in);
+  if (tag >> kTypeBits == 0 || tag > UINT32_MAX) malformed("a field has the tag ", tag);
+  Field field;
+  field.number = static_cast<int>(tag >> kTypeBits);
+  field.type = static_cast<Field::Type>(tag % (1U << kTypeBits));
+  std::uint64_t size = 0;
+  switch (field.type) {
+    case Field::Type::varint: field.value = read_varint(in); break;
+    case Field::Type::delimited: size = read_varint(in); break;
+    case Field::Type::fixed32:
+    case Field::Type::fixed64: size = width_of(field.type); break;
+    default: malformed("a field has the tag ", tag);
+  }
+  const std::string_view rest = message.substr(in.CurrentPosition());
+  if (size > rest.size() || !in.Skip(static_cast<int>(size)))
+    truncated("a field needs ", size, " bytes, and ", rest.size(), " are left");
+  field.payload = rest.substr(0, size);
+  field.whole = message.substr(start, in.CurrentPosition() - start);
+  return field;
+}
+
 }  // namespace
 
 std::int64_t Field::integer() const {
@@ -72,29 +98,17 @@ std::string_view Field::elements(Type element) const {
 }
 
 std::vector<Field> fields_of(std::string_view message) {
-  std::vector<Field> fields;
-  CodedInputStream in = stream_of(message);
-  while (in.CurrentPosition() < std::ssize(message)) {
-    const int start = in.CurrentPosition();
-    const std::uint64_t tag = read_varint(in);
-    if (tag >> kTypeBits == 0 || tag > UINT32_MAX) malformed("a field has the tag ", tag);
-    Field& field = fields.emplace_back();
-    field.number = static_cast<int>(tag >> kTypeBits);
-    field.type = static_cast<Field::Type>(tag % (1U << kTypeBits));
-    std::uint64_t size = 0;
-    switch (field.type) {
-      case Field::Type::varint: field.value = read_varint(in); break;
-      case Field::Type::delimited: size = read_varint(in); break;
-      case Field::Type::fixed32:
-      case Field::Type::fixed64: size = width_of(field.type); break;
-      default: malformed("a field has the tag ", tag);
-    }
-    const std::string_view rest = message.substr(in.CurrentPosition());
-    if (size > rest.size() || !in.Skip(static_cast<int>(size)))
-      truncated("a field needs ", size, " bytes, and ", rest.size(), " are left");
-    field.payload = rest.substr(0, size);
-    field.whole = message.substr(start, in.CurrentPosition() - start);
+  // They are counted first, because a field of two bytes takes fifty in memory.
+  std::int64_t count = 0;
+  for (CodedInputStream in = stream_of(message); in.CurrentPosition() < std::ssize(message);) {
+    read_field(in, message);
+    if (++count > kMaxFields)
+      fail(ErrorCode::unsupported, "a message has more than ", kMaxFields,
+           " fields, which is the limit");
   }
+  std::vector<Field> fields(count);
+  CodedInputStream in = stream_of(message);
+  for (Field& field : fields) field = read_field(in, message);
   return fields;
 }
 

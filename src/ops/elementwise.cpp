@@ -48,6 +48,12 @@ OpDef backward_from_values(const std::string& name, const std::string& a = "a",
           }};
 }
 
+/// The options of the gradients that need no more of the operands than their shapes.
+struct OperandShapes {
+  Shape a_shape = {};
+  Shape b_shape = {};
+};
+
 /// The input after `grad`, if there is one, is a condition.
 OpDef backward_from_shapes(const std::string& name, std::vector<InputDef> inputs) {
   OpDef op = backward_from_values(name);
@@ -225,18 +231,18 @@ Array cast(const Array& x, const CastOptions& options, const Output& out) {
   return call<"cast">({x}, options, out);
 }
 
-BinaryGradients<Array> add_backward(const Array& grad, const OperandShapes& shapes,
+BinaryGradients<Array> add_backward(const Array& grad, const Shape& a_shape, const Shape& b_shape,
                                     const BinaryGradients<Output>& out) {
-  return call_backward<"add_backward">({grad}, shapes, out);
+  return call_backward<"add_backward">({grad}, OperandShapes{a_shape, b_shape}, out);
 }
-BinaryGradients<Array> sub_backward(const Array& grad, const OperandShapes& shapes,
+BinaryGradients<Array> sub_backward(const Array& grad, const Shape& a_shape, const Shape& b_shape,
                                     const BinaryGradients<Output>& out) {
-  return call_backward<"sub_backward">({grad}, shapes, out);
+  return call_backward<"sub_backward">({grad}, OperandShapes{a_shape, b_shape}, out);
 }
 BinaryGradients<Array> where_backward(const Array& grad, const Array& condition,
-                                      const OperandShapes& shapes,
+                                      const Shape& a_shape, const Shape& b_shape,
                                       const BinaryGradients<Output>& out) {
-  return call_backward<"where_backward">({grad, condition}, shapes, out);
+  return call_backward<"where_backward">({grad, condition}, OperandShapes{a_shape, b_shape}, out);
 }
 BinaryGradients<Array> mul_backward(const Array& grad, const Array& a, const Array& b,
                                     const BinaryGradients<Output>& out) {

@@ -4,6 +4,7 @@
 
 #include "ops/define.hpp"
 #include "ops/selection.hpp"
+#include "ops/shaped.hpp"
 
 namespace opweave {
 namespace {
@@ -37,9 +38,10 @@ Specs infer_write_backward(const Problem& p) {
 
 Schema index_schema() { return schema_of(field("axis", &IndexOptions::axis)); }
 
-Schema index_backward_schema() {
-  return schema_of(field("x_shape", &IndexBackwardOptions::x_shape),
-                   field("axis", &IndexBackwardOptions::axis));
+Schema index_backward_schema() { return Shaped<IndexOptions>::schema(index_schema()); }
+
+Schema embedding_schema() {
+  return schema_of(field("padding_index", &EmbeddingOptions::padding_index));
 }
 
 Schema scatter_schema() {
@@ -103,11 +105,10 @@ std::vector<OpDef> indexing_operators() {
            "The rows of weights [N, D] that indices picks. The padding row gets no gradient.",
        .inputs = {{"weights"}, {"indices"}},
        .outputs = {{"out"}},
-       .options = schema_of(field("padding_index", &EmbeddingOptions::padding_index)),
+       .options = embedding_schema(),
        .infer = infer_read},
       read_backward("embedding", "weights",
-                    schema_of(field("weights_shape", &EmbeddingBackwardOptions::weights_shape),
-                              field("padding_index", &EmbeddingBackwardOptions::padding_index))),
+                    Shaped<EmbeddingOptions>::schema(embedding_schema(), "weights_shape")),
       {.name = "gather",
        .summary = "For each index, the element of x that it picks along an axis.",
        .inputs = {{"x"}, {"indices"}},
@@ -164,18 +165,19 @@ Array embedding(const Array& weights, const Array& indices, const EmbeddingOptio
   return call<"embedding">({weights, indices}, options, out);
 }
 
-Array embedding_backward(const Array& grad, const Array& indices,
-                         const EmbeddingBackwardOptions& options, const Output& out) {
-  return call<"embedding_backward">({grad, indices}, options, out);
+Array embedding_backward(const Array& grad, const Array& indices, const Shape& weights_shape,
+                         const EmbeddingOptions& options, const Output& out) {
+  return call<"embedding_backward">({grad, indices},
+                                    Shaped<EmbeddingOptions>{options, weights_shape}, out);
 }
 
 Array gather(const Array& x, const Array& indices, const IndexOptions& options, const Output& out) {
   return call<"gather">({x, indices}, options, out);
 }
 
-Array gather_backward(const Array& grad, const Array& indices, const IndexBackwardOptions& options,
-                      const Output& out) {
-  return call<"gather_backward">({grad, indices}, options, out);
+Array gather_backward(const Array& grad, const Array& indices, const Shape& x_shape,
+                      const IndexOptions& options, const Output& out) {
+  return call<"gather_backward">({grad, indices}, Shaped<IndexOptions>{options, x_shape}, out);
 }
 
 Array index_select(const Array& x, const Array& indices, const IndexOptions& options,
@@ -183,9 +185,10 @@ Array index_select(const Array& x, const Array& indices, const IndexOptions& opt
   return call<"index_select">({x, indices}, options, out);
 }
 
-Array index_select_backward(const Array& grad, const Array& indices,
-                            const IndexBackwardOptions& options, const Output& out) {
-  return call<"index_select_backward">({grad, indices}, options, out);
+Array index_select_backward(const Array& grad, const Array& indices, const Shape& x_shape,
+                            const IndexOptions& options, const Output& out) {
+  return call<"index_select_backward">({grad, indices}, Shaped<IndexOptions>{options, x_shape},
+                                       out);
 }
 
 Array index(const Array& x, std::span<const Array> indices, const IndexOptions& options,

@@ -2,6 +2,7 @@
 
 #include "ops/class_loss.hpp"
 #include "ops/define.hpp"
+#include "ops/shaped.hpp"
 
 namespace opweave {
 namespace {
@@ -77,9 +78,9 @@ ClassLoss class_loss_of(const Problem& problem) {
     const auto& o = problem.options<NllLossOptions>();
     loss.options = {o.reduction, o.ignore_index};
   } else if (loss.op == "nll_loss_backward") {
-    const auto& o = problem.options<NllLossBackwardOptions>();
+    const auto& [o, x_shape] = problem.options<Shaped<NllLossOptions>>();
     loss.options = {o.reduction, o.ignore_index};
-    loss.x_shape = o.x_shape;
+    loss.x_shape = x_shape;
   } else {
     loss.options = problem.options<CrossEntropyOptions>();
   }
@@ -88,7 +89,8 @@ ClassLoss class_loss_of(const Problem& problem) {
 
 std::vector<OpDef> loss_operators() {
   using Entropy = CrossEntropyOptions;
-  using NllBackward = NllLossBackwardOptions;
+  const Schema nll = schema_of(field("reduction", &NllLossOptions::reduction),
+                               field("ignore_index", &NllLossOptions::ignore_index));
   const Schema entropy = schema_of(field("reduction", &Entropy::reduction),
                                    field("ignore_index", &Entropy::ignore_index),
                                    field("label_smoothing", &Entropy::label_smoothing));
@@ -111,16 +113,13 @@ std::vector<OpDef> loss_operators() {
        .summary = "Minus the log-probability in x [N, C, ...] or [C] of each i64 class target.",
        .inputs = {{"x"}, {"targets"}, weights},
        .outputs = {{"out"}},
-       .options = schema_of(field("reduction", &NllLossOptions::reduction),
-                            field("ignore_index", &NllLossOptions::ignore_index)),
+       .options = nll,
        .infer = infer_class_loss},
       {.name = "nll_loss_backward",
        .summary = "The gradient of nll_loss.",
        .inputs = {{"grad"}, {"targets"}, weights},
        .outputs = {{"grad_x"}},
-       .options = schema_of(field("x_shape", &NllBackward::x_shape),
-                            field("reduction", &NllBackward::reduction),
-                            field("ignore_index", &NllBackward::ignore_index)),
+       .options = Shaped<NllLossOptions>::schema(nll),
        .infer = infer_nll_backward},
       {.name = "mse_loss",
        .summary = "The squared difference of x and targets.",
@@ -144,8 +143,8 @@ Array cross_entropy(const Array& x, const Array& targets, const Array& weights,
 
 Array cross_entropy_backward(const Array& grad, const Array& x, const Array& targets,
                              const Array& weights, const CrossEntropyOptions& options,
-                             const Output& grad_x) {
-  return call<"cross_entropy_backward">({grad, x, targets, weights}, options, grad_x);
+                             const Output& out) {
+  return call<"cross_entropy_backward">({grad, x, targets, weights}, options, out);
 }
 
 Array nll_loss(const Array& x, const Array& targets, const Array& weights,
@@ -154,8 +153,9 @@ Array nll_loss(const Array& x, const Array& targets, const Array& weights,
 }
 
 Array nll_loss_backward(const Array& grad, const Array& targets, const Array& weights,
-                        const NllLossBackwardOptions& options, const Output& grad_x) {
-  return call<"nll_loss_backward">({grad, targets, weights}, options, grad_x);
+                        const Shape& x_shape, const NllLossOptions& options, const Output& out) {
+  return call<"nll_loss_backward">({grad, targets, weights},
+                                   Shaped<NllLossOptions>{options, x_shape}, out);
 }
 
 Array mse_loss(const Array& x, const Array& targets, const MseLossOptions& options,
@@ -163,11 +163,11 @@ Array mse_loss(const Array& x, const Array& targets, const MseLossOptions& optio
   return call<"mse_loss">({x, targets}, options, out);
 }
 
-MseGradients mse_loss_backward(const Array& grad, const Array& x, const Array& targets,
-                               const MseLossOptions& options, const Output& grad_x,
-                               const Output& grad_targets) {
+MseGradients<Array> mse_loss_backward(const Array& grad, const Array& x, const Array& targets,
+                                      const MseLossOptions& options,
+                                      const MseGradients<Output>& out) {
   auto [of_x, of_targets] =
-      call_for_all<"mse_loss_backward">({grad, x, targets}, options, {grad_x, grad_targets});
+      call_for_all<"mse_loss_backward">({grad, x, targets}, options, {out.x, out.targets});
   return {std::move(of_x), std::move(of_targets)};
 }
 

@@ -2,6 +2,7 @@
 
 #include "opweave/output.hpp"
 
+#include "core/names.hpp"
 #include "opweave/epilogue.hpp"
 #include "opweave/extend/text.hpp"
 
@@ -23,6 +24,15 @@ std::span<const std::string_view> choices(Epilogue::Function) {
                                                 "gelu", "gelu_tanh", "silu",       "sigmoid",
                                                 "tanh", "hardswish", "hardsigmoid"};
   return kNames;
+}
+
+Epilogue::Function parse_epilogue_function(std::string_view name) {
+  const auto names = choices(Epilogue::Function{});
+  const auto index = find_name(names, name);
+  if (!index)
+    fail(ErrorCode::invalid_argument, "the epilogue has '", name, "', expected one of ",
+         join(names));
+  return static_cast<Epilogue::Function>(*index);
 }
 
 Epilogue& Epilogue::then(Step step) {

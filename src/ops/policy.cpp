@@ -1,5 +1,6 @@
 #include "opweave/policy.hpp"
 
+#include "ops/planning_policy.hpp"
 #include "opweave/extend/fields.hpp"
 #include "opweave/extend/problem.hpp"
 
@@ -26,9 +27,6 @@ const Schema& policy_schema() {
   return *schema;
 }
 
-PlanningPolicy::PlanningPolicy(Policy policy) : policy_(std::move(policy)) {
-  policy_schema().hide_run_time_fields(&policy_);
-  policy_schema().encode(&policy_, key_);
-}
+const Policy& Problem::policy() const { return planning->get(); }
 
 }  // namespace opweave

@@ -8,8 +8,8 @@
 namespace opweave {
 namespace {
 
-using AvgBackward = ImageBackward<AvgPoolOptions>;
-using OnlyShape = ImageBackward<NoOptions>;
+using AvgBackward = Shaped<AvgPoolOptions>;
+using OnlyShape = Shaped<NoOptions>;
 
 template <class Options>
 Window sliding_window(const Problem& p, const Shape& x, const Options& o, const Dims& dilation) {
@@ -100,11 +100,11 @@ Pooling pooling_of(const Problem& problem) {
   if (op == "avg_pool" || op == "quantized_avg_pool")
     return sliding_average(problem, input, problem.options<AvgPoolOptions>());
   if (op == "avg_pool_backward") {
-    const auto& [options, x] = AvgBackward::of(problem);
+    const auto& [options, x] = image_backward<AvgBackward>(problem);
     return sliding_average(problem, x, options);
   }
   if (op.ends_with("_backward")) {
-    const Shape& x = OnlyShape::of(problem).x_shape;
+    const Shape& x = image_backward<OnlyShape>(problem).shape;
     return adaptive(problem, x, input.from(2));
   }
   return adaptive(problem, input,
@@ -155,7 +155,7 @@ Maxima<Array> max_pool_saving(const Array& x, const MaxPoolOptions& options,
 
 Array max_pool_backward(const Array& grad, const Array& indices, const Shape& x_shape,
                         const Output& out) {
-  return call<"max_pool_backward">({grad, indices}, OnlyShape{.x_shape = x_shape}, out);
+  return call<"max_pool_backward">({grad, indices}, OnlyShape{.shape = x_shape}, out);
 }
 
 Array avg_pool(const Array& x, const AvgPoolOptions& options, const Output& out) {
@@ -172,7 +172,7 @@ Array adaptive_avg_pool(const Array& x, const AdaptivePoolOptions& options, cons
 }
 
 Array adaptive_avg_pool_backward(const Array& grad, const Shape& x_shape, const Output& out) {
-  return call<"adaptive_avg_pool_backward">({grad}, OnlyShape{.x_shape = x_shape}, out);
+  return call<"adaptive_avg_pool_backward">({grad}, OnlyShape{.shape = x_shape}, out);
 }
 
 Array adaptive_max_pool(const Array& x, const AdaptivePoolOptions& options, const Output& out) {
@@ -186,7 +186,7 @@ Maxima<Array> adaptive_max_pool_saving(const Array& x, const AdaptivePoolOptions
 
 Array adaptive_max_pool_backward(const Array& grad, const Array& indices, const Shape& x_shape,
                                  const Output& out) {
-  return call<"adaptive_max_pool_backward">({grad, indices}, OnlyShape{.x_shape = x_shape}, out);
+  return call<"adaptive_max_pool_backward">({grad, indices}, OnlyShape{.shape = x_shape}, out);
 }
 
 Array global_avg_pool(const Array& x, const Output& out) {
@@ -194,7 +194,7 @@ Array global_avg_pool(const Array& x, const Output& out) {
 }
 
 Array global_avg_pool_backward(const Array& grad, const Shape& x_shape, const Output& out) {
-  return call<"global_avg_pool_backward">({grad}, OnlyShape{.x_shape = x_shape}, out);
+  return call<"global_avg_pool_backward">({grad}, OnlyShape{.shape = x_shape}, out);
 }
 
 Array global_max_pool(const Array& x, const Output& out) {
@@ -207,7 +207,7 @@ Maxima<Array> global_max_pool_saving(const Array& x, const Maxima<Output>& out) 
 
 Array global_max_pool_backward(const Array& grad, const Array& indices, const Shape& x_shape,
                                const Output& out) {
-  return call<"global_max_pool_backward">({grad, indices}, OnlyShape{.x_shape = x_shape}, out);
+  return call<"global_max_pool_backward">({grad, indices}, OnlyShape{.shape = x_shape}, out);
 }
 
 }  // namespace opweave

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/encoding.hpp"
+#include "ops/planning_policy.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave {
@@ -20,7 +22,7 @@ std::uint64_t pack(int a, int b) {
 }
 
 void add_descriptor(Key& key, const Descriptor& descriptor) {
-  key.add(descriptor ? descriptor.encoding() : std::span<const std::uint64_t>());
+  key.add(descriptor ? encoding_of(descriptor) : std::span<const std::uint64_t>());
 }
 
 }  // namespace

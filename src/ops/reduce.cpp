@@ -6,6 +6,7 @@
 #include "core/indices.hpp"
 #include "ops/define.hpp"
 #include "ops/reduced_axes.hpp"
+#include "ops/shaped.hpp"
 
 namespace opweave {
 namespace {
@@ -101,12 +102,12 @@ OpDef backward(const std::string& of, std::vector<InputDef> inputs, const Schema
 
 ReducedAxes reduced_axes_of(const Problem& problem) {
   const std::type_info& type = *problem.op->options.type;
-  if (type == typeid(ReduceBackwardOptions)) {
-    const auto& o = problem.options<ReduceBackwardOptions>();
+  if (type == typeid(Shaped<ReduceOptions>)) {
+    const auto& [options, x_shape] = problem.options<Shaped<ReduceOptions>>();
     expect_option(problem.op->name,
-                  std::ranges::all_of(o.x_shape, [](std::int64_t size) { return size >= 0; }),
-                  "x_shape", o.x_shape, "no negative size");
-    return resolve(problem, o.x_shape, o);
+                  std::ranges::all_of(x_shape, [](std::int64_t size) { return size >= 0; }),
+                  "x_shape", x_shape, "no negative size");
+    return resolve(problem, x_shape, options);
   }
   const Shape& x = problem.input(problem.input_count() - 1).shape();
   if (type == typeid(ReduceOptions)) return resolve(problem, x, problem.options<ReduceOptions>());
@@ -119,12 +120,9 @@ ReducedAxes reduced_axes_of(const Problem& problem) {
 }
 
 std::vector<OpDef> reduce_operators() {
-  using Backward = ReduceBackwardOptions;
   const Schema plain =
       schema_of(field("axes", &ReduceOptions::axes), field("keep_dims", &ReduceOptions::keep_dims));
-  const Schema shaped =
-      schema_of(field("x_shape", &Backward::x_shape), field("axes", &Backward::axes),
-                field("keep_dims", &Backward::keep_dims));
+  const Schema shaped = Shaped<ReduceOptions>::schema(plain);
   const Schema corrected = schema_of(field("axes", &VarianceOptions::axes),
                                      field("keep_dims", &VarianceOptions::keep_dims),
                                      field("correction", &VarianceOptions::correction));
@@ -202,36 +200,38 @@ Array cumsum(const Array& x, const CumsumOptions& options, const Output& out) {
   return call<"cumsum">({x}, options, out);
 }
 
-Array sum_backward(const Array& grad, const ReduceBackwardOptions& options, const Output& grad_x) {
-  return call<"sum_backward">({grad}, options, grad_x);
+Array sum_backward(const Array& grad, const Shape& x_shape, const ReduceOptions& options,
+                   const Output& out) {
+  return call<"sum_backward">({grad}, Shaped<ReduceOptions>{options, x_shape}, out);
 }
 
-Array mean_backward(const Array& grad, const ReduceBackwardOptions& options, const Output& grad_x) {
-  return call<"mean_backward">({grad}, options, grad_x);
+Array mean_backward(const Array& grad, const Shape& x_shape, const ReduceOptions& options,
+                    const Output& out) {
+  return call<"mean_backward">({grad}, Shaped<ReduceOptions>{options, x_shape}, out);
 }
 
 Array prod_backward(const Array& grad, const Array& x, const ReduceOptions& options,
-                    const Output& grad_x) {
-  return call<"prod_backward">({grad, x}, options, grad_x);
+                    const Output& out) {
+  return call<"prod_backward">({grad, x}, options, out);
 }
 
 Array min_backward(const Array& grad, const Array& x, const ReduceOptions& options,
-                   const Output& grad_x) {
-  return call<"min_backward">({grad, x}, options, grad_x);
+                   const Output& out) {
+  return call<"min_backward">({grad, x}, options, out);
 }
 
 Array max_backward(const Array& grad, const Array& x, const ReduceOptions& options,
-                   const Output& grad_x) {
-  return call<"max_backward">({grad, x}, options, grad_x);
+                   const Output& out) {
+  return call<"max_backward">({grad, x}, options, out);
 }
 
 Array variance_backward(const Array& grad, const Array& x, const VarianceOptions& options,
-                        const Output& grad_x) {
-  return call<"variance_backward">({grad, x}, options, grad_x);
+                        const Output& out) {
+  return call<"variance_backward">({grad, x}, options, out);
 }
 
-Array cumsum_backward(const Array& grad, const CumsumOptions& options, const Output& grad_x) {
-  return call<"cumsum_backward">({grad}, options, grad_x);
+Array cumsum_backward(const Array& grad, const CumsumOptions& options, const Output& out) {
+  return call<"cumsum_backward">({grad}, options, out);
 }
 
 }  // namespace opweave

@@ -8,7 +8,7 @@
 namespace opweave {
 namespace {
 
-using Backward = ImageBackward<ResizeOptions>;
+using Backward = Shaped<ResizeOptions>;
 using Mode = ResizeOptions::Mode;
 using Coordinates = ResizeOptions::Coordinates;
 using Rounding = ResizeOptions::Rounding;
@@ -75,7 +75,7 @@ Specs infer_forward(const Problem& p) {
 }
 
 Specs infer_backward(const Problem& p) {
-  const Shape& x = Backward::of(p).x_shape;
+  const Shape& x = image_backward<Backward>(p).shape;
   Expect(p, 0).shape(image_shape(x[0], x[1], resizing_of(p).output));
   return {Spec{p.input(0).dtype(), x}};
 }
@@ -104,7 +104,7 @@ Resizing resizing_of(const Problem& problem) {
   if (op == "resize") {
     return resolve(op, expect_pixels(problem).from(2), problem.options<ResizeOptions>());
   }
-  const auto& [options, x] = Backward::of(problem);
+  const auto& [options, x] = image_backward<Backward>(problem);
   return resolve(op, x.from(2), options);
 }
 

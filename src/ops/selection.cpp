@@ -1,6 +1,7 @@
 #include "ops/selection.hpp"
 
 #include "core/indices.hpp"
+#include "ops/shaped.hpp"
 #include "opweave/extend/expect.hpp"
 #include "opweave/ops/indexing.hpp"
 
@@ -31,14 +32,14 @@ Selection from_options(const Problem& p) {
     padding_row(p, p.options<EmbeddingOptions>().padding_index, first[0]);
     s = along(p, first, 0);
   } else if (op == "embedding_backward") {
-    const auto& [shape, padding_index] = p.options<EmbeddingBackwardOptions>();
+    const auto& [options, shape] = p.options<Shaped<EmbeddingOptions>>();
     expect_option(op, shape.size() == 2, "weights_shape", shape, "2 axes");
     s = along(p, shape, 0);
     s.adds = true;
-    s.ignored = padding_row(p, padding_index, shape[0]);
+    s.ignored = padding_row(p, options.padding_index, shape[0]);
   } else if (op == "gather_backward" || op == "index_select_backward") {
-    const auto& [shape, axis] = p.options<IndexBackwardOptions>();
-    s = along(p, shape, axis);
+    const auto& [options, shape] = p.options<Shaped<IndexOptions>>();
+    s = along(p, shape, options.axis);
     s.adds = true;
   } else if (op.starts_with("scatter") || op == "index_put") {
     const auto& [axis, reduction] = p.options<ScatterOptions>();

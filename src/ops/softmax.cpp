@@ -57,13 +57,13 @@ Array log_softmax(const Array& x, const SoftmaxOptions& options, const Output& o
 }
 
 Array softmax_backward(const Array& grad, const Array& result, const SoftmaxOptions& options,
-                       const Output& grad_x) {
-  return call<"softmax_backward">({grad, result}, options, grad_x);
+                       const Output& out) {
+  return call<"softmax_backward">({grad, result}, options, out);
 }
 
 Array log_softmax_backward(const Array& grad, const Array& result, const SoftmaxOptions& options,
-                           const Output& grad_x) {
-  return call<"log_softmax_backward">({grad, result}, options, grad_x);
+                           const Output& out) {
+  return call<"log_softmax_backward">({grad, result}, options, out);
 }
 
 }  // namespace opweave

@@ -26,8 +26,6 @@ std::vector<Kernel> builtin_kernels();
 /// Loads the device's backend on first use, and adds its kernels to the registry. If it cannot be
 /// used, the error names the cause.
 DeviceBackend& backend_of(Device device);
-/// Puts `backend` in the place of the CUDA library, which must not have been loaded. For tests.
-void substitute_cuda_backend(DeviceBackend& backend);
 /// Adds kernels behind those that their operators have. plan/kernel.cpp defines it.
 void add_backend_kernels(std::vector<Kernel> kernels);
 /// Whether a name in a policy's lists is of a family whose backend has not been loaded.

@@ -14,10 +14,6 @@ struct Effort {
   Stats& stats;
 };
 
-/// Checks a problem, fills in its outputs' specs and marks as skipped those with nothing to
-/// compute. Gives whether any is left.
-bool check_problem(Problem& problem);
-
 /// The plan for a checked problem: from memory, the store, tuning or a guess, in that order.
 PlanCache::Entry choose_plan(const Problem& problem, const Key& key, const Sample& sample,
                              const Effort& effort);

@@ -3,19 +3,10 @@
 #include <algorithm>
 
 #include "core/current_error.hpp"
-#include "core/warn.hpp"
-#include "opweave/invoke.hpp"
-#include "plan/backends.hpp"
+#include "core/names.hpp"
 
 namespace opweave {
 namespace {
-
-bool is_listed(const std::vector<std::string>& names, const Candidate& candidate) {
-  const std::string& kernel = candidate.kernel->name;
-  return std::ranges::any_of(names, [&](const std::string& name) {
-    return kernel == name || kernel.starts_with(name + ".") || to_string(candidate) == name;
-  });
-}
 
 bool is_out_of_memory(const Ranking::Place& place) {
   return place.failure && place.failure->code() == ErrorCode::out_of_memory;
@@ -23,19 +14,14 @@ bool is_out_of_memory(const Ranking::Place& place) {
 
 }  // namespace
 
-void warn_of_unknown_kernels(const Policy& policy) {
-  for (const auto* list : {&policy.only, &policy.deny}) {
-    for (const std::string& entry : *list) {
-      const std::vector<std::string> name = {entry.substr(0, entry.find('/'))};
-      const bool known = std::ranges::any_of(operators(), [&](const OpDef* op) {
-        return std::ranges::any_of(kernels_of(op->name), [&](const Kernel* kernel) {
-          return is_listed(name, {kernel, ""});
-        });
-      });
-      if (!known && !awaits_its_backend(name[0]))
-        warn(text("the policy names '", entry, "', which is no kernel of this build"));
-    }
-  }
+bool is_listed(const std::vector<std::string>& names, const Candidate& candidate) {
+  const std::string& kernel = candidate.kernel->name;
+  return std::ranges::any_of(names, [&](const std::string& name) {
+    const bool ends_a_part =
+        name.size() == kernel.size() || (name.size() < kernel.size() && kernel[name.size()] == '.');
+    return (ends_a_part && is_same_name(kernel.substr(0, name.size()), name)) ||
+           is_same_name(to_string(candidate), name);
+  });
 }
 
 Ranking Ranking::guess(const Problem& problem) {

@@ -42,7 +42,7 @@ struct Ranking {
   std::optional<double> tuned_for = {};
 };
 
-/// A name in `only` or `deny` that matches nothing may be a slip, or a kernel of another build.
-void warn_of_unknown_kernels(const Policy& policy);
+/// Whether one of a policy's lists of kernels names the candidate.
+bool is_listed(const std::vector<std::string>& names, const Candidate& candidate);
 
 }  // namespace opweave

@@ -157,7 +157,7 @@ Route build_route(const Problem& problem, const Candidate& candidate,
 void run_plan(const Plan& plan, const Arguments& arguments) {
   if (arguments.queue == nullptr) return run_and_clear_padding(plan, arguments, {});
   const Stream& stream = arguments.queue->stream;
-  const CurrentDevice current(*stream.driver());
+  const CurrentDevice current(*driver_of(stream));
   run_and_clear_padding(plan, arguments, stream);
 }
 

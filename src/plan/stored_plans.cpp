@@ -116,17 +116,17 @@ void StoredPlans::save(const Key& key, const Problem& problem, const PlanEntry& 
   records_.save(record);
 }
 
-StoredPlan inspect_entry(std::string_view bytes) {
+StoredEntry inspect_entry(std::string_view bytes) {
   const Record record = Record::decode(bytes);
   ByteReader payload(record.payload);
   const Decision decision =
       record.kind == kKind ? Decision::decode(payload) : Decision{std::string(payload.string()), 0};
-  StoredPlan plan{record.name(),
-                  decision.problem,
-                  record.fingerprint,
-                  is_fingerprint_here(record.fingerprint),
-                  {},
-                  decision.serialized_candidate};
+  StoredEntry plan{record.name(),
+                   decision.problem,
+                   record.fingerprint,
+                   is_fingerprint_here(record.fingerprint),
+                   {},
+                   decision.serialized_candidate};
   for (const auto& [candidate, seconds, why_wrong] : decision.verdicts) {
     if (why_wrong.empty()) plan.timings.push_back({candidate, seconds});
   }

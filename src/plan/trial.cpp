@@ -17,8 +17,8 @@ const Descriptor& result_of(const Problem& problem, const Route& route, int outp
 Array download(const Descriptor& descriptor, const void* data, const Stream& stream) {
   const ByteRange extent = descriptor.extent();
   const Storage storage = Storage::allocate(extent.size());
-  stream.driver()->copy(storage.data(), {}, static_cast<const std::byte*>(data) + extent.begin,
-                        stream.device(), extent.size());
+  driver_of(stream)->copy(storage.data(), {}, static_cast<const std::byte*>(data) + extent.begin,
+                          stream.device(), extent.size());
   stream.synchronize();
   return {storage, descriptor, -extent.begin};
 }

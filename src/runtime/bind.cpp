@@ -1,5 +1,6 @@
 #include "runtime/bind.hpp"
 
+#include "plan/check.hpp"
 #include "plan/choose.hpp"
 
 namespace opweave {

@@ -4,14 +4,33 @@
 #include <mutex>
 
 #include "core/environment.hpp"
+#include "core/warn.hpp"
+#include "ops/planning_policy.hpp"
 #include "opweave/extend/expect.hpp"
 #include "opweave/extend/fields.hpp"
 #include "opweave/store.hpp"
 #include "plan/backends.hpp"
+#include "plan/ranking.hpp"
 #include "runtime/context_state.hpp"
 
 namespace opweave {
 namespace {
+
+/// A name in `only` or `deny` that matches nothing may be a slip, or a kernel of another build.
+void warn_of_unknown_kernels(const Policy& policy) {
+  for (const auto* list : {&policy.only, &policy.deny}) {
+    for (const std::string& entry : *list) {
+      const std::vector<std::string> name = {entry.substr(0, entry.find('/'))};
+      const bool known = std::ranges::any_of(operators(), [&](const OpDef* op) {
+        return std::ranges::any_of(kernels_of(op->name), [&](const Kernel* kernel) {
+          return is_listed(name, {kernel, ""});
+        });
+      });
+      if (!known && !awaits_its_backend(name[0]))
+        warn(text("the policy names '", entry, "', which is no kernel of this build"));
+    }
+  }
+}
 
 constexpr std::int64_t kMaxThreads = 1024;
 
@@ -141,7 +160,7 @@ Stream Context::stream(Device device) {
 }
 
 void Context::set_stream(const Stream& stream) {
-  if (stream.driver() == nullptr) return;
+  if (driver_of(stream) == nullptr) return;
   const Scope exclusive(*this);
   state_->queues.of(stream.device())->stream = stream;
 }

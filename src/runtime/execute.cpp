@@ -28,7 +28,7 @@ class ScratchLease {
 };
 
 void keep_for_graph(const Frame& frame, std::shared_ptr<const void> object) {
-  frame.queue->stream.driver()->keep_for_graph(std::move(object));
+  driver_of(frame.queue->stream)->keep_for_graph(std::move(object));
 }
 
 /// Work on a device outlasts the call, and what it uses must last as long.

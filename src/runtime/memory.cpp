@@ -46,7 +46,7 @@ Storage Memory::take_scratch(std::int64_t bytes, const Stream& stream) {
     fail(ErrorCode::out_of_memory, "the call needs ", bytes,
          " bytes of scratch memory, expected at most the scratch_limit of ", *scratch_limit_);
   }
-  DriverStream* const driver = stream.driver();
+  DriverStream* const driver = driver_of(stream);
   Scratch& held = driver == nullptr ? on_cpu_ : scratch_on(driver->device);
   if (driver != nullptr) {
     const std::uint64_t capture = driver->capture_id();

@@ -18,7 +18,7 @@ std::uint64_t hash_of(const Array& source, const Descriptor& wanted) {
 }  // namespace
 
 bool PackedForm::is_of(const Array& source, const Descriptor& wanted) const {
-  return snapshot_id == source.storage().snapshot_id() && source_data == source.data() &&
+  return snapshot_id == PackedWeights::snapshot_id(source) && source_data == source.data() &&
          source_descriptor == source.descriptor() && packed.descriptor() == wanted;
 }
 
@@ -51,7 +51,7 @@ Storage PackedWeights::reclaim(const Array& frozen) {
 
 PackedWeights::Form PackedWeights::find_locked(const Array& source,
                                                const Descriptor& wanted) const {
-  const auto [first, last] = forms_.equal_range(source.storage().snapshot_id());
+  const auto [first, last] = forms_.equal_range(PackedWeights::snapshot_id(source));
   const auto found = std::find_if(
       first, last, [&](const auto& item) { return item.second->is_of(source, wanted); });
   return found == last ? nullptr : found->second;
@@ -63,7 +63,7 @@ PackedWeights::Form PackedWeights::find(const Array& source, const Descriptor& w
 }
 
 PackedWeights::Form PackedWeights::insert(const Array& source, Array packed) {
-  Form form(new PackedForm{source.storage().snapshot_id(), source.data(), source.descriptor(),
+  Form form(new PackedForm{PackedWeights::snapshot_id(source), source.data(), source.descriptor(),
                            std::move(packed)});
   Forms removed;
   const std::scoped_lock lock(mutex_);

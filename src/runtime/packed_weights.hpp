@@ -38,6 +38,11 @@ class PackedWeights {
   /// `array`, which nothing else refers to, as a frozen array whose forms go when it does.
   static Array snapshot(const Array& array);
 
+  /// Tells a frozen array's memory from every other that the process has had.
+  static std::uint64_t snapshot_id(const Array& frozen) {
+    return frozen.storage().shared_->snapshot_id;
+  }
+
   /// The memory of a frozen array, to be written again, if nothing else refers to it.
   static Storage reclaim(const Array& frozen);
 

@@ -33,20 +33,20 @@ Descriptor layout_in_transit(const Array& from, const Array& to) {
 void move_bytes(const Array& from, const Array& to, bool wait) {
   const Stream source = current_stream(from.device());
   const Stream target = current_stream(to.device());
-  const bool between_devices = source.driver() != nullptr && target.driver() != nullptr;
-  const Stream& mover = target.driver() != nullptr ? target : source;
+  const bool between_devices = driver_of(source) != nullptr && driver_of(target) != nullptr;
+  const Stream& mover = driver_of(target) != nullptr ? target : source;
   const bool capturing = source.is_capturing() || target.is_capturing();
   if (capturing && (wait || between_devices)) {
     fail(ErrorCode::invalid_argument, "transfer: the stream is being captured, expected a ",
          "non-blocking copy in one layout to or from the CPU");
   }
   if (capturing)
-    mover.driver()->keep_for_graph(std::make_shared<std::pair<Array, Array>>(from, to));
+    driver_of(mover)->keep_for_graph(std::make_shared<std::pair<Array, Array>>(from, to));
   if (between_devices) target.wait(source);
   from.storage().note_use(mover);
   to.storage().note_use(mover);
-  mover.driver()->copy(to.mutable_data(), to.device(), from.data(), from.device(),
-                       to.descriptor().extent().size());
+  driver_of(mover)->copy(to.mutable_data(), to.device(), from.data(), from.device(),
+                         to.descriptor().extent().size());
   // Later work on the source's device may overwrite it.
   if (between_devices) return source.wait(target);
   if (wait) mover.synchronize();

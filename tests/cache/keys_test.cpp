@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "ops/planning_policy.hpp"
 #include "opweave/extend/fields.hpp"
 #include "opweave/extend/problem.hpp"
 #include "opweave/ops/conv.hpp"

@@ -91,7 +91,7 @@ TEST(CArrays, ReadOnlyTravelsBothWays) {
 TEST(CArrays, EmptyTakesAnyLayout) {
   const Shape shape = {1, 3, 2, 2};
   CArray array;
-  ok(ow_array_empty("bf16", 4, shape.begin(), "nChw8c", kCpu, array.place()));
+  ok(ow_array_empty("bf16", 4, shape.begin(), "nChw8c", kCpu, nullptr, array.place()));
   EXPECT_EQ(shape_of(array), shape);
   EXPECT_STREQ(ask(ow_array_dtype, array), "bf16");
   EXPECT_STREQ(ask(ow_array_layout, array), "nChw8c");
@@ -99,7 +99,7 @@ TEST(CArrays, EmptyTakesAnyLayout) {
   DLManagedTensorVersioned* exported = nullptr;
   EXPECT_TRUE(gives(ow_array_to_dlpack(array, &exported), OW_ERROR_UNSUPPORTED, "to_layout"));
 
-  ok(ow_array_empty("i64", 0, nullptr, "row_major", kCpu, array.place()));
+  ok(ow_array_empty("i64", 0, nullptr, "row_major", kCpu, nullptr, array.place()));
   EXPECT_EQ(shape_of(array), Shape());
 }
 
@@ -107,7 +107,8 @@ TEST(CArrays, EmptyRejectsWhatCannotExist) {
   CArray array;
   const auto empty = [&](const char* dtype, const std::vector<std::int64_t>& shape,
                          const char* layout = "row_major", DLDevice device = kCpu) {
-    return ow_array_empty(dtype, shape.size(), shape.data(), layout, device, array.place());
+    return ow_array_empty(dtype, shape.size(), shape.data(), layout, device, nullptr,
+                          array.place());
   };
   EXPECT_TRUE(gives(empty("f31", {1}), OW_ERROR_DTYPE, "f31"));
   EXPECT_TRUE(gives(empty("f32", {-1}), OW_ERROR_SHAPE, "negative"));
@@ -115,7 +116,8 @@ TEST(CArrays, EmptyRejectsWhatCannotExist) {
   EXPECT_TRUE(gives(empty("f32", {1LL << 40, 1LL << 40}), OW_ERROR_OVERFLOW, "too large"));
   EXPECT_TRUE(is_invalid(empty("f32", {1}, "nchw"), "nchw"));
   EXPECT_TRUE(gives(empty("f32", {1}, "a", {kDLVulkan, 0}), OW_ERROR_DEVICE, "type 7"));
-  EXPECT_TRUE(is_invalid(ow_array_empty("f32", -1, nullptr, "a", kCpu, array.place()), "-1"));
+  EXPECT_TRUE(
+      is_invalid(ow_array_empty("f32", -1, nullptr, "a", kCpu, nullptr, array.place()), "-1"));
 }
 
 TEST(CArrays, ToLayoutKeepsTheValues) {

@@ -6,6 +6,7 @@
 #include "handles.hpp"
 #include "opweave/engine.hpp"
 #include "opweave/extend/text.hpp"
+#include "opweave/ops/dropout.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/matmul.hpp"
 
@@ -89,6 +90,33 @@ TEST_F(CEngines, ExplainingCompilesWithoutRunning) {
   EXPECT_EQ(counter(context, "kernel_runs"), 0);
 }
 
+TEST_F(CEngines, InferringGivesAnOutputsDescriptorWithoutRunning) {
+  const CContext context = new_context();
+  const char* dtype = nullptr;
+  std::int32_t rank = 0;
+  const std::int64_t* shape = nullptr;
+  const std::int64_t* strides = nullptr;
+  ok(ow_engine_set_input(engine, 0, to_c(x)));
+  ok(ow_engine_infer(engine, 0, context, &dtype, &rank, &shape, &strides));
+  EXPECT_EQ(text(dtype, " ", join(std::span(shape, rank)), " ", strides[1]), "f32 1, 2 1");
+  EXPECT_EQ(counter(context, "kernel_runs"), 0);
+  EXPECT_TRUE(is_invalid(ow_engine_infer(engine, 1, context, &dtype, &rank, &shape, &strides),
+                         "1 outputs"));
+}
+
+TEST_F(CEngines, TheSeedOfARunChoosesTheMask) {
+  Engine({.inputs = {{"x", DType::f32, {{64}}}},
+          .body = [](const NamedArrays& a) { return std::vector{dropout(a.at("x"))}; }})
+      .save(file);
+  ok(ow_engine_load(file.c_str(), nullptr, nullptr, engine.place()));
+  ok(ow_set_int(ow_engine_run_options(engine), "seed", 7));
+  ok(ow_engine_set_input(engine, 0, to_c(iota({64}))));
+  ok(ow_engine_run(engine, nullptr));
+  CArray y;
+  ok(ow_engine_result(engine, 0, y.place()));
+  EXPECT_EQ(values_of(y), dropout(iota({64}), {.seed = 7}).to_vector());
+}
+
 TEST_F(CEngines, ACloneSharesARefitAndOutlivesItsParent) {
   run(engine);
   CEngine clone;
@@ -114,7 +142,7 @@ TEST_F(CEngines, TheSavedPrecisionStandsUnlessOneIsGiven) {
     ok(ow_engine_load(file.c_str(), options, nullptr, engine.place()));
     run(engine);
     ok(ow_engine_save(engine, file.c_str()));
-    return read_engine_file(file).precision;
+    return read_model_file(file).precision;
   };
   EXPECT_EQ(precision_after_loading(), Precision::tf32);
   ok(ow_set_string(ow_engine_options_fields(options), "precision", "f32"));
@@ -135,8 +163,7 @@ TEST_F(CEngines, BadArgumentsAreRejected) {
   CEngine other;
   const char* name = "w";
   const ow_array* no_array = nullptr;
-  EXPECT_TRUE(
-      gives(ow_engine_load("nowhere", nullptr, nullptr, other.place()), OW_ERROR_STORE, "nowhere"));
+  EXPECT_TRUE(is_invalid(ow_engine_load("nowhere", nullptr, nullptr, other.place()), "nowhere"));
   EXPECT_TRUE(is_invalid(ow_engine_load(nullptr, nullptr, nullptr, other.place()), "is null"));
   EXPECT_TRUE(is_invalid(ow_engine_clone(nullptr, other.place()), "is null"));
   EXPECT_TRUE(is_invalid(ow_engine_run(nullptr, nullptr), "is null"));

@@ -47,7 +47,7 @@ TEST_F(CErrors, ArrayFunctionsRejectNull) {
   expect_nulls_rejected(ow_array_borrow, &tensor->dl_tensor, &made);
   tensor->deleter(tensor);
   expect_nulls_rejected(ow_array_to_dlpack, array, &exported);
-  expect_nulls_rejected(ow_array_empty, "f32", 1, &number, "a", kCpu, &made);
+  expect_nulls_rejected(ow_array_empty, "f32", 1, &number, "a", kCpu, nullptr, &made);
   expect_nulls_rejected(ow_array_to_layout, array, "a", nullptr, &made);
   expect_nulls_rejected(ow_array_freeze, array, nullptr, &made);
   expect_nulls_rejected(ow_array_shape, array, &count, &sizes);

@@ -196,8 +196,10 @@ TEST_F(EngineFile, AnyDamageIsAnError) {
     std::string changed = whole.str();
     changed[i] ^= 0x40;
     EXPECT_THROW(load(changed)(), Error) << i;
-    EXPECT_TRUE(fails(load(whole.str().substr(0, i)), ErrorCode::store, {file_.string()})) << i;
+    const std::string start = whole.str().substr(0, std::max<std::size_t>(i, 1));
+    EXPECT_TRUE(fails(load(start), ErrorCode::store, {file_.string()})) << i;
   }
+  EXPECT_THROW(load("")(), Error);
   std::string newer = whole.str();
   newer[newer.find('\n') + 1] = 2;
   EXPECT_TRUE(fails(load(newer), ErrorCode::unsupported, {"format version 2"}));

@@ -1,8 +1,14 @@
-# A user's project. check.sh copies it out of the checkout.
+# A user's project. check.sh and ./dev install-check copy it out of the checkout.
 cmake_minimum_required(VERSION 3.25)
 project(user LANGUAGES C CXX)
 
-find_package(opweave 0.1 REQUIRED)
+if(OPWEAVE_URL)
+  include(FetchContent)
+  FetchContent_Declare(opweave GIT_REPOSITORY ${OPWEAVE_URL} GIT_TAG ${OPWEAVE_COMMIT})
+  FetchContent_MakeAvailable(opweave)
+else()
+  find_package(opweave 0.1 REQUIRED)
+endif()
 add_executable(convolve convolve.cpp)
 target_link_libraries(convolve PRIVATE opweave::opweave opweave::onnx)
 add_executable(c_api c_api.c)

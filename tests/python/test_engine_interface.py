@@ -64,7 +64,7 @@ def test_an_engine_describes_itself():
     engine = ow.compile(graph(), max_programs=2)
     assert engine.inputs == graph().inputs == {"x": ("f32", ("batch", 3))}
     assert engine.output_names == ["y", "columns"]
-    assert engine.weights["w"].frozen
+    assert engine.weights["w"].is_frozen
     assert engine.usage.programs == 0
     for batch in (1, 2, 3):
         engine.warmup({"x": (batch, 3)})

@@ -20,7 +20,7 @@ ALLOWED = {
     "src/backends/cpu/": [*OWN_KERNELS, "backends/cpu/", "kernels/cpu/"],
     "src/backends/cuda/": [*OWN_KERNELS, "backends/cuda/", "kernels/cuda/"],
     "src/backends/reference/": [*BACKEND, "backends/reference/"],
-    "src/backends/": ["plan/", "backends/"],
+    "src/backends/": ["core/", "plan/", "backends/"],
     # Front ends are built on the public headers and their own.
     "": ["opweave/"],
 }

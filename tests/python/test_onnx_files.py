@@ -197,3 +197,29 @@ def test_a_saved_engine_takes_new_shapes_without_the_model_or_its_external_data(
     (tmp_path / "data").unlink()
     x = np.ones((2, 3), np.float32)
     assert_array_equal(ow.compile(tmp_path / "engine").run([x])[0], (x + W) * -W)
+
+
+def field(number, payload):
+    length = len(payload)
+    head = [number << 3 | 2]
+    while length > 127:
+        head.append(length & 127 | 128)
+        length >>= 7
+    return bytes([*head, length]) + payload
+
+
+@pytest.mark.parametrize(
+    ("count", "message"), [(1_000_001, "1000000 nodes"), (4_000_001, "4000000 fields")]
+)
+def test_a_model_beyond_the_limits_is_refused(count, message):
+    model = field(8, b"\x10\x11") + field(7, field(1, b"") * count)
+    with pytest.raises(ow.Error, match=message) as raised:
+        ow.compile(model)
+    assert raised.value.code == "unsupported"
+
+
+def test_a_file_beyond_two_gib_is_refused_unread(tmp_path):
+    with (tmp_path / "large.onnx").open("wb") as file:
+        file.truncate(3 << 30)
+    with pytest.raises(ow.Error, match="beyond 2 GiB"):
+        ow.compile(tmp_path / "large.onnx")

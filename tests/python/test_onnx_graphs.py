@@ -22,7 +22,7 @@ def run(model, *inputs):
 
 def test_initializers_are_frozen_weights_that_can_be_refitted():
     engine = ow.compile(parse(ADD, w=X))
-    assert engine.weights["w"].frozen
+    assert engine.weights["w"].is_frozen
     engine.refit({"w": -X})
     assert_array_equal(engine.run([X])[0], [0, 0, 0])
 

@@ -14,7 +14,7 @@ import opweave as ow
 from processes import PROGRAM, opweave, run
 
 ROOT = Path(__file__).parents[2]
-EMULATION = PROGRAM.parents[1] / "tests/cuda/emulation/libopweave_emulated_cuda.so"
+EMULATION = PROGRAM.parents[1] / "lib/libopweave_emulated_cuda.so"
 
 # Layouts, views, frozen weights, an epilogue, accumulation and skipped outputs all shape the key.
 MODEL = """
@@ -150,7 +150,7 @@ def test_recorded_problems_are_tuned_ahead_under_the_same_keys(tmp_path):
     run(MODEL.format(tune=False), OPWEAVE_RECORD=problems)
     # As an editor on Windows might save it.
     problems.write_bytes(b"\xef\xbb\xbf" + problems.read_bytes().replace(b"\n", b"\r\n\r\n"))
-    tune = ("tune", problems, "--cache-dir", folder, "--budget", "0.5")
+    tune = ("tune", problems, "--cache-dir", folder, "--tune-budget", "0.5")
     assert opweave(*tune)["tuned"] == 2
     assert opweave(*tune)["already_stored"] == 2
     counters, _ = run(MODEL.format(tune=True), OPWEAVE_CACHE_DIR=folder)
@@ -183,6 +183,15 @@ def test_tune_shows_progress_and_reports_bad_lines_by_number(tmp_path):
     assert b"#] 3/3" in os.read(terminal, 4096)
     assert done.returncode == 1
     assert re.search(r":1: there is no operator 'reul'\n.*:3: .*\n3 problems: 1 tuned", done.stdout)
+
+
+def test_a_list_of_problems_may_have_a_bom_crlf_and_blank_lines(tmp_path):
+    lines = [
+        json.dumps({"op": "relu", "inputs": [{"dtype": "F32", "shape": [size]}]}) for size in (2, 3)
+    ]
+    problems = tmp_path / "problems.jsonl"
+    problems.write_bytes(f"\ufeff{lines[0]}\r\n\r\n \r\n{lines[1]}\r\n\r\n".encode())
+    assert len(opweave("tune", problems, "--cache-dir", tmp_path)["problems"]) == 2
 
 
 def test_calls_are_logged_and_traced(tmp_path):

@@ -195,3 +195,44 @@ def test_explain_gives_the_steps_a_table_and_a_picture(folder):
     table = subprocess.check_output([PROGRAM, "explain", "model", "--graphviz", "g.dot"], text=True)
     assert "GFLOP/s" in table and "matmul" in table
     assert (folder / "g.dot").read_text().startswith("digraph")
+
+
+@pytest.mark.parametrize("shape", ["4x3", "4X3", "4,3", "4, 3", "[4, 3]", "(4, 3)"])
+def test_a_shape_is_taken_as_people_write_it(shape):
+    assert opweave("run", "model", "--shape", shape)["outputs"][0]["shape"] == [4, 2]
+
+
+def test_values_are_taken_in_any_case_and_paths_with_spaces_and_accents(folder):
+    place = folder / "mes modèles"
+    place.mkdir()
+    (folder / "model").rename(place / "le réseau")
+    (folder / "x.npy").rename(place / "entrée 1.npy")
+    settings = ["--precision", "F32", "--device", "CPU", "--only", "Reference"]
+    files = [place / "le réseau", place / "entrée 1.npy", "b.npy", "-o", place / "résultat 1.npy"]
+    opweave("run", *files, *settings, "--cache-dir", place / "déjà vu")
+    assert_array_equal(np.load(place / "résultat 1.npy"), X @ W + B)
+    assert list((place / "déjà vu").iterdir())
+
+
+@pytest.mark.parametrize("name", ["\x1b[2J", "\x9b2J", "a\u202eb", 'a"];\nb [c="', "a\rb\x07"])
+def test_a_name_from_a_model_stays_text(folder, name):
+    def body(a):
+        with ow.NodeName(name):
+            return ow.relu(a[name])
+
+    ow.compile(ow.Graph(body, {name: ("f32", [2])}, outputs=[name])).save("named")
+    assert opweave("run", "named")["outputs"][0]["name"] == name
+    shown = ""
+    for command in (
+        ["run"],
+        ["run", "--json"],
+        ["run", "--shape", "3"],
+        ["explain", "--graphviz", "g"],
+    ):
+        done = subprocess.run([PROGRAM, command[0], "named", *command[1:]], capture_output=True)
+        shown += (done.stdout + done.stderr).decode()
+    picture = (folder / "g").read_text()
+    assert (shown + picture).replace("\n", "").isprintable()
+    assert all(
+        line.startswith(("  step", "  input", "  output")) for line in picture.splitlines()[3:-1]
+    )

@@ -3,10 +3,13 @@
 #include <algorithm>
 #include <cstring>
 
+#include "ops/planning_policy.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/movement.hpp"
 #include "plan/agreement.hpp"
-#include "runtime/bind.hpp"
+#include "plan/check.hpp"
+#include "plan/output_planner.hpp"
+#include "plan/ranking.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {
@@ -50,6 +53,47 @@ Action expected_action(const Route& route, int index, const Output& output,
   }
   if (fits && !overlaps) return Action::direct;
   return fits && may_overwrite_all ? Action::in_place : Action::copy_back;
+}
+
+/// What the library makes of a call whose operands are all given, before it is checked.
+Problem problem_of(const Call& call, const std::vector<Array>& operands, const Policy& policy) {
+  Problem problem;
+  problem.op = &call.op;
+  problem.settings.assign(call.op, call.options);
+  call.op.options.hide_run_time_fields(problem.settings.data());
+  problem.device = test_device();
+  problem.planning = std::make_shared<PlanningPolicy>(policy);
+  for (const Array& operand : operands)
+    problem.inputs.push_back(
+        {operand.descriptor(), alignment_of(operand.data()), operand && operand.is_frozen()});
+  int next = static_cast<int>(call.inputs.size());
+  for (const Epilogue::Step& step : call.epilogue)
+    problem.epilogue.push_back({step.function, step.operand ? next++ : -1});
+  for (const auto& [destination, request] : call.outputs) {
+    if (request == Request::skip || !destination) {
+      problem.outputs.push_back({request == Request::skip ? request : Request::write});
+    } else {
+      problem.outputs.push_back(
+          {request, destination.descriptor(), alignment_of(destination.data())});
+    }
+  }
+  return problem;
+}
+
+/// How many outputs should take each action. One whose temporary would be mostly gaps makes the
+/// problem be planned again.
+std::map<Action, std::int64_t> expected_actions(Problem problem, std::span<const Output> outputs,
+                                                const std::vector<Array>& operands) {
+  const Route route = Ranking::guess(problem).build_best(problem);
+  std::map<Action, std::int64_t> actions;
+  bool compacted = false;
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    const Action action = expected_action(route, i, outputs[i], operands);
+    ++actions[action];
+    if (!problem.outputs[i].compact && wants_compact_temporary({action}, route, i))
+      compacted = problem.outputs[i].compact = true;
+  }
+  return compacted ? expected_actions(std::move(problem), outputs, operands) : actions;
 }
 
 std::optional<std::string> wrong_values(const Problem& problem, int index, const Array& actual,
@@ -198,30 +242,27 @@ bool CellRunner::check(const Cell& cell, const Placed& placed, const std::string
   const Context::Scope scope(*context);
   const Call call = placed.instance.call(placed.outputs);
 
-  ContextState& state = ContextState::current();
-  Frame frame;
-  frame.describe(call, state.planning, test_device());
+  Explanation explanation;
   try {
-    bind_plan(state, frame, call.options);
+    explanation = explain(call);
   } catch (const Error& error) {
     const bool declined =
         error.code() == ErrorCode::unsupported && !kernel.starts_with("reference");
     if (!declined) ADD_FAILURE() << to_string(cell) << " on " << kernel << ": " << error.what();
     return false;
   }
-  SCOPED_TRACE(text(cell, "\n", explain(call)));
+  SCOPED_TRACE(text(cell, "\n", explanation));
 
+  Problem problem = problem_of(call, placed.operands, context->policy());
   std::map<Action, std::int64_t> actions;
-  for (int i = 0; frame.binding->entry && i < std::ssize(placed.outputs); ++i) {
-    ++actions[expected_action(frame.route(), i, placed.outputs[i], placed.operands)];
-  }
+  if (check_problem(problem)) actions = expected_actions(problem, placed.outputs, placed.operands);
   Array before;
   if (const Output& output = placed.outputs[cell.output];
       output.request == Request::accumulate && output.destination) {
     const Context::Scope uncounted(oracle());
     before = copy(on_the_cpu(output.destination));
   }
-  poison(context->reserve_scratch(explain(call).scratch, test_device()));
+  poison(context->reserve_scratch(explanation.scratch, test_device()));
   context->reset_stats();
   std::vector<Array> results(placed.outputs.size());
   invoke(call, results);
@@ -251,8 +292,8 @@ bool CellRunner::check(const Cell& cell, const Placed& placed, const std::string
                             : results[i].descriptor().is_strided());
     const Array result = on_the_cpu(results[i]);
     const auto wrong =
-        wrong_values(frame.problem, i, result, expected_[i], i == cell.output ? before : Array());
-    EXPECT_FALSE(wrong) << frame.problem.output_name(i) << ": " << wrong.value_or("");
+        wrong_values(problem, i, result, expected_[i], i == cell.output ? before : Array());
+    EXPECT_FALSE(wrong) << problem.output_name(i) << ": " << wrong.value_or("");
     EXPECT_TRUE(padding_is_zero(result));
     for (std::size_t piece = 0; piece < untouched.size(); ++piece) {
       if (placed.memory[piece].first.data() != results[i].storage().data()) continue;
@@ -273,12 +314,10 @@ bool CellRunner::run(const Cell& cell) {
   const std::optional<Placed> placed = place(cell);
   if (!placed) return false;
 
-  Frame frame;
-  frame.describe(placed->instance.call(placed->outputs),
-                 std::make_shared<PlanningPolicy>(Policy{.threads = 2}), test_device());
+  Problem problem =
+      problem_of(placed->instance.call(placed->outputs), placed->operands, {.threads = 2});
   for (std::size_t i = 0; i < expected_.size(); ++i) {
-    if (expected_[i])
-      frame.problem.outputs[i].spec = Spec{expected_[i].dtype(), expected_[i].shape()};
+    if (expected_[i]) problem.outputs[i].spec = Spec{expected_[i].dtype(), expected_[i].shape()};
   }
   current_stream(test_device());  // Its kernels come with its first use.
   // No kernel is ever asked about a call whose results are all skipped.
@@ -288,7 +327,7 @@ bool CellRunner::run(const Cell& cell) {
     return true;
   }
   bool taken = false;
-  for (const Ranking::Place& entry : Ranking::guess(frame.problem).places) {
+  for (const Ranking::Place& entry : Ranking::guess(problem).places) {
     if (::testing::Test::HasFailure()) return true;
     taken = check(cell, *placed, to_string(entry.candidate)) || taken;
   }

@@ -21,10 +21,20 @@ TEST(Descriptor, TagsNameTheirLayouts) {
   EXPECT_EQ(Descriptor::strided(f32, {2, 3}, {8, 2}).layout(), "strided");
 }
 
+TEST(Descriptor, ALayoutIsTakenInAnyCase) {
+  for (const auto& [given, usual] : {std::pair{"NHWC", "nhwc"},
+                                     {"Channels_Last", "nhwc"},
+                                     {"ROW_MAJOR", "nchw"},
+                                     {"nchw8c", "nChw8c"},
+                                     {"NCHW8C", "nChw8c"}}) {
+    EXPECT_EQ(Descriptor(f32, {2, 3, 4, 5}, given).layout(), usual);
+  }
+}
+
 TEST(Descriptor, BadTagsAreErrors) {
   for (const char* tag :
-       {"", "nch", "nchww", "nnhw", "nChw", "nchw8c", "nChw8h", "nChwc", "nChw12c", "nChw0c",
-        "nChw-8c", "NChw8n8c", "nChw99999999999999999999c"}) {
+       {"", "nch", "nchww", "nnhw", "nChw", "Nchw8c", "nchw8z", "nChw8h", "nChwc", "nChw12c",
+        "nChw0c", "nChw-8c", "NChw8n8c", "nChw99999999999999999999c"}) {
     EXPECT_TRUE(fails([&] { Descriptor(f32, {2, 3, 4, 5}, tag); }, ErrorCode::invalid_argument))
         << tag;
   }

@@ -53,10 +53,9 @@ TEST_F(Elementwise, Bits) {
 }
 
 TEST_F(Elementwise, GradientsAreSummedOverBroadcastAxes) {
-  const OperandShapes shapes = {a_.shape(), b_.shape()};
-  expect_gradients(add_backward(grad_, shapes), {4, 4, 4}, 12);
-  expect_gradients(sub_backward(grad_, shapes), {4, 4, 4}, -12);
-  expect_gradients(where_backward(grad_, less(a_, b_), shapes), {4, 0, 0}, 8);
+  expect_gradients(add_backward(grad_, a_.shape(), b_.shape()), {4, 4, 4}, 12);
+  expect_gradients(sub_backward(grad_, a_.shape(), b_.shape()), {4, 4, 4}, -12);
+  expect_gradients(where_backward(grad_, less(a_, b_), a_.shape(), b_.shape()), {4, 0, 0}, 8);
   expect_gradients(mul_backward(grad_, a_, b_), {8, 8, 8}, 16);
   expect_gradients(div_backward(grad_, a_, b_), {2, 2, 2}, -4);
   expect_gradients(fmod_backward(grad_, a_, b_), {4, 4, 4}, -8);

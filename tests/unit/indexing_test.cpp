@@ -17,11 +17,10 @@ TEST(Indexing, ReadsWhatTheIndicesPick) {
 
 TEST(Indexing, TheBackwardOfAReadAddsIntoZeros) {
   const Array indices = last_and_first();
-  EXPECT_TRUE(holds(
-      embedding_backward(full({2, 1}, 7), indices, {.weights_shape = {3, 1}, .padding_index = 0}),
-      {0, 0, 7}));
-  EXPECT_TRUE(holds(gather_backward(iota({2}), indices, {.x_shape = {3}}), {1, 0, 0}));
-  EXPECT_TRUE(holds(index_select_backward(iota({2}), indices, {.x_shape = {3}}), {1, 0, 0}));
+  EXPECT_TRUE(
+      holds(embedding_backward(full({2, 1}, 7), indices, {3, 1}, {.padding_index = 0}), {0, 0, 7}));
+  EXPECT_TRUE(holds(gather_backward(iota({2}), indices, {3}), {1, 0, 0}));
+  EXPECT_TRUE(holds(index_select_backward(iota({2}), indices, {3}), {1, 0, 0}));
 }
 
 TEST(Indexing, WritesWhereTheIndicesPoint) {

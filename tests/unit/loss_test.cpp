@@ -14,14 +14,14 @@ TEST(Loss, ClassLossesTakeScoresThenTargetsThenWeights) {
   EXPECT_TRUE(holds(cross_entropy_backward(grad, x, targets, weights, {Reduction::sum}), {6, -6}));
   EXPECT_TRUE(holds(nll_loss(x, targets, weights), {200}));
   EXPECT_TRUE(
-      holds(nll_loss_backward(grad, targets, weights, {x.shape(), Reduction::sum}), {0, -6}));
+      holds(nll_loss_backward(grad, targets, weights, x.shape(), {Reduction::sum}), {0, -6}));
 }
 
 TEST(Loss, MseHasAGradientForBothOperands) {
   const Array x = Array::from_values({2}, Floats{1, 3});
   const Array targets = full({2}, 0);
   EXPECT_TRUE(holds(mse_loss(x, targets), {5}));
-  const MseGradients gradients = mse_loss_backward(full({}, 2), x, targets);
+  const MseGradients<Array> gradients = mse_loss_backward(full({}, 2), x, targets);
   EXPECT_TRUE(holds(gradients.x, {2, 6}));
   EXPECT_TRUE(holds(gradients.targets, {-2, -6}));
 }

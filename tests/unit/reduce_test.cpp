@@ -25,8 +25,8 @@ TEST(Reduce, EachFunctionCallsItsOperator) {
 TEST(Reduce, EachBackwardTakesTheGradientFirst) {
   const Array x = matrix();
   const Array grad = Array::from_values({2}, Floats{1, 2});
-  EXPECT_TRUE(holds(sum_backward(grad, {.x_shape = {2, 2}, .axes = 1}), {1, 1, 2, 2}));
-  EXPECT_TRUE(holds(mean_backward(grad, {.x_shape = {2, 2}, .axes = 0}), {0.5, 1, 0.5, 1}));
+  EXPECT_TRUE(holds(sum_backward(grad, {2, 2}, {.axes = 1}), {1, 1, 2, 2}));
+  EXPECT_TRUE(holds(mean_backward(grad, {2, 2}, {.axes = 0}), {0.5, 1, 0.5, 1}));
   EXPECT_TRUE(holds(prod_backward(grad, x, {.axes = 1}), {0, 8, 0, 36, 36, 18}));
   EXPECT_TRUE(holds(variance_backward(grad, x, {.axes = 1}), {0, -2, 2, -2, -2, 4}));
   EXPECT_TRUE(holds(min_backward(grad, x, {.axes = 1}), {0, 1, 0, 1, 1, 0}));

@@ -5,6 +5,8 @@
 #include "opweave/extend/problem.hpp"
 #include "opweave/extend/text.hpp"
 
+#pragma GCC visibility push(default)
+
 /// Checks for OpDef::infer. Their errors name the operator, the operand, what came and what was
 /// expected.
 namespace opweave {
@@ -51,3 +53,5 @@ int expect_axis(std::string_view op, std::int64_t axis, int rank);
 Shape broadcast_inputs(const Problem& problem);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

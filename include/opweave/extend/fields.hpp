@@ -58,7 +58,8 @@ struct Codec {
 };
 
 /// The name of choice number `index`. Throws if there is none.
-std::string choice_name(std::span<const std::string_view> names, std::size_t index);
+[[gnu::visibility("default")]] std::string choice_name(std::span<const std::string_view> names,
+                                                       std::size_t index);
 
 template <class M>
   requires std::is_enum_v<M>
@@ -172,6 +173,6 @@ Schema schema_of(FieldOf<T> first, More... more) {
 inline Schema no_options() { return {&typeid(NoOptions), {}, {std::byte{}}}; }
 
 /// The fields of Policy.
-const Schema& policy_schema();
+[[gnu::visibility("default")]] const Schema& policy_schema();
 
 }  // namespace opweave

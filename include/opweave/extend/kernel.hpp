@@ -11,6 +11,8 @@
 #include "opweave/extend/problem.hpp"
 #include "opweave/extend/text.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// One context's way to one device. Its backend keeps the vendor libraries' handles in it.
@@ -129,3 +131,5 @@ void register_kernel(Kernel kernel);
 std::vector<const Kernel*> kernels_of(std::string_view op);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 #include <string_view>
 #include <vector>
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// A cache key: values written one by one as words. Lists carry their length, so two different
@@ -34,3 +36,5 @@ class Key {
 };
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

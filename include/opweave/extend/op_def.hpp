@@ -10,6 +10,8 @@
 #include "opweave/dtype.hpp"
 #include "opweave/extend/schema.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 struct Problem;
@@ -69,3 +71,5 @@ struct OpDef {
 const OpDef& register_operator(OpDef definition);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

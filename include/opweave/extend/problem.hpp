@@ -12,6 +12,12 @@
 #include "opweave/policy.hpp"
 
 namespace opweave {
+class PlanningPolicy;
+}  // namespace opweave
+
+#pragma GCC visibility push(default)
+
+namespace opweave {
 
 /// Addresses aligned to this or more are all alike to a plan.
 inline constexpr int kMaxAlignment = 16;
@@ -22,19 +28,6 @@ inline int alignment_of(std::uintptr_t address) {
 inline int alignment_of(const void* data) {
   return alignment_of(reinterpret_cast<std::uintptr_t>(data));
 }
-
-/// The part of a Policy that planning may depend on: run-time fields hold their defaults.
-class PlanningPolicy {
- public:
-  explicit PlanningPolicy(Policy policy);
-
-  const Policy& get() const { return policy_; }
-  const Key& key() const { return key_; }
-
- private:
-  Policy policy_;
-  Key key_;
-};
 
 /// Everything that a kernel may know when it plans. Its encoding is the cache key, so a plan
 /// cannot depend on anything that the key lacks.
@@ -74,7 +67,8 @@ struct Problem {
   const T& options() const {
     return OptionsView(settings).as<T>();
   }
-  const Policy& policy() const { return planning->get(); }
+  /// The same holds for the context's policy.
+  const Policy& policy() const;
   int threads() const { return static_cast<int>(policy().threads); }
 
   /// The number of the operator's own inputs, absent ones included.
@@ -99,3 +93,5 @@ struct Problem {
 std::string to_string(const Problem& problem);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

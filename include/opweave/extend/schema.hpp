@@ -15,6 +15,8 @@
 #include "opweave/dims.hpp"
 #include "opweave/extend/key.hpp"
 
+#pragma GCC visibility push(default)
+
 /// The fields of an options aggregate, by name. Cache keys, bindings and tests all read this one
 /// table. fields.hpp builds it.
 namespace opweave {
@@ -108,3 +110,5 @@ class Options {
 };
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -9,7 +9,11 @@
 namespace opweave {
 
 /// The shortest text that reads back as `value`.
-std::string shortest_text(double value);
+[[gnu::visibility("default")]] std::string shortest_text(double value);
+
+/// A name from a file as one line that cannot steer a terminal. Control characters, marks that turn
+/// the direction of text, and bytes that are not UTF-8 become question marks.
+[[gnu::visibility("default")]] std::string printable(std::string_view name);
 
 /// Joins strings, numbers and anything that has a `to_string`.
 template <class... Parts>

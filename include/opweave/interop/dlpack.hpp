@@ -4,6 +4,8 @@
 
 #include "opweave/array.hpp"
 
+#pragma GCC visibility push(default)
+
 /// Exchange with other libraries through DLPack. Nothing here copies elements.
 namespace opweave {
 
@@ -24,3 +26,5 @@ DLManagedTensor* to_legacy_dlpack(const Array& array);
 DLDevice to_dlpack(Device device);
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 
 #include "opweave/array.hpp"
 
+#pragma GCC visibility push(default)
+
 /// Arrays as oneDNN's memory objects and back. Nothing here copies elements.
 namespace opweave::onednn {
 
@@ -23,3 +25,5 @@ dnnl::memory to_memory(const Array& array, const dnnl::engine& on = engine());
 Array from_memory(const dnnl::memory& memory);
 
 }  // namespace opweave::onednn
+
+#pragma GCC visibility pop

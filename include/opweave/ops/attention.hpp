@@ -2,6 +2,8 @@
 
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// Which corner of the L by S scores the causal diagonal passes through.
@@ -88,3 +90,5 @@ Array rotary_embedding_backward(const Array& grad, const Array& cos, const Array
                                 const RotaryOptions& options = {}, const Output& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 #include "opweave/ops/gradients.hpp"
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// Each list has one value for all spatial axes, or one for each.
@@ -51,3 +53,5 @@ LayerGradients<Array> conv_transpose_backward(const Array& grad, const Array& x,
                                               const LayerGradients<Output>& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

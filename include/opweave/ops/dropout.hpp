@@ -2,6 +2,8 @@
 
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// Changing any of these builds no new plan.
@@ -31,3 +33,5 @@ Array dropout_backward(const Array& grad, const DropoutOptions& options = {},
                        const Output& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

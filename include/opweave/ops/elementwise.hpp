@@ -5,6 +5,8 @@
 #include "opweave/ops/unary.hpp"
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 /// Operands have one dtype and broadcast as in NumPy. Integer arithmetic wraps around. A result has
 /// the layout of the first input that has its shape.
 namespace opweave {
@@ -72,18 +74,12 @@ struct BinaryGradients {
   T b = {};
 };
 
-/// For the gradients that need no more of the operands than their shapes.
-struct OperandShapes {
-  Shape a_shape = {};
-  Shape b_shape = {};
-};
-
-BinaryGradients<Array> add_backward(const Array& grad, const OperandShapes& shapes,
+BinaryGradients<Array> add_backward(const Array& grad, const Shape& a_shape, const Shape& b_shape,
                                     const BinaryGradients<Output>& out = {});
-BinaryGradients<Array> sub_backward(const Array& grad, const OperandShapes& shapes,
+BinaryGradients<Array> sub_backward(const Array& grad, const Shape& a_shape, const Shape& b_shape,
                                     const BinaryGradients<Output>& out = {});
 BinaryGradients<Array> where_backward(const Array& grad, const Array& condition,
-                                      const OperandShapes& shapes,
+                                      const Shape& a_shape, const Shape& b_shape,
                                       const BinaryGradients<Output>& out = {});
 
 BinaryGradients<Array> mul_backward(const Array& grad, const Array& a, const Array& b,
@@ -108,3 +104,5 @@ BinaryGradients<Array> prelu_backward(const Array& grad, const Array& x, const A
                                       const BinaryGradients<Output>& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -1,5 +1,7 @@
 #pragma once
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// One T for each gradient of a layer with weights and a bias.
@@ -11,3 +13,5 @@ struct LayerGradients {
 };
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -5,6 +5,8 @@
 
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 /// Reading and writing the elements that arrays of indices pick, in any dtype.
 ///
 /// Indices are i32 or i64, and negative ones count from the back. One that is out of range is an
@@ -23,21 +25,11 @@ struct EmbeddingOptions {
 Array embedding(const Array& weights, const Array& indices, const EmbeddingOptions& options = {},
                 const Output& out = {});
 
-struct EmbeddingBackwardOptions {
-  Shape weights_shape = {};
-  std::optional<std::int64_t> padding_index = {};
-};
-
 /// The dense gradient of the weights. Accumulating it touches only the picked rows.
-Array embedding_backward(const Array& grad, const Array& indices,
-                         const EmbeddingBackwardOptions& options, const Output& out = {});
+Array embedding_backward(const Array& grad, const Array& indices, const Shape& weights_shape,
+                         const EmbeddingOptions& options = {}, const Output& out = {});
 
 struct IndexOptions {
-  std::int64_t axis = 0;
-};
-
-struct IndexBackwardOptions {
-  Shape x_shape = {};
   std::int64_t axis = 0;
 };
 
@@ -45,15 +37,15 @@ struct IndexBackwardOptions {
 /// any other axis.
 Array gather(const Array& x, const Array& indices, const IndexOptions& options = {},
              const Output& out = {});
-Array gather_backward(const Array& grad, const Array& indices, const IndexBackwardOptions& options,
-                      const Output& out = {});
+Array gather_backward(const Array& grad, const Array& indices, const Shape& x_shape,
+                      const IndexOptions& options = {}, const Output& out = {});
 
 /// `out[i, ..., k] = x[i, indices[...], k]` for axis 1: the axes of `indices`, of which there may
 /// be any number, take the place of the axis.
 Array index_select(const Array& x, const Array& indices, const IndexOptions& options = {},
                    const Output& out = {});
-Array index_select_backward(const Array& grad, const Array& indices,
-                            const IndexBackwardOptions& options, const Output& out = {});
+Array index_select_backward(const Array& grad, const Array& indices, const Shape& x_shape,
+                            const IndexOptions& options = {}, const Output& out = {});
 
 /// NumPy's `x[:, indices[0], indices[1]]` for axis 1: the arrays index consecutive axes, and the
 /// shape that they broadcast to takes the place of those. Its backward is `index_put`, adding the
@@ -108,3 +100,5 @@ Array index_put(const Array& x, const Array& source, std::span<const Array> indi
                 const ScatterOptions& options = {}, const Output& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

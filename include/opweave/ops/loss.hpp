@@ -2,6 +2,8 @@
 
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 /// Losses. Those over classes take scores `x` [N, C, ...] or [C], i64 `targets` of that shape
 /// without the C axis, and optional `weights` [C], which may be f32 when `x` is a half type.
 /// A target that is neither a class nor `ignore_index` is an error, and then nothing is written.
@@ -26,7 +28,7 @@ Array cross_entropy(const Array& x, const Array& targets, const Array& weights =
                     const CrossEntropyOptions& options = {}, const Output& out = {});
 Array cross_entropy_backward(const Array& grad, const Array& x, const Array& targets,
                              const Array& weights = {}, const CrossEntropyOptions& options = {},
-                             const Output& grad_x = {});
+                             const Output& out = {});
 
 struct NllLossOptions {
   Reduction reduction = Reduction::mean;
@@ -37,14 +39,9 @@ struct NllLossOptions {
 Array nll_loss(const Array& x, const Array& targets, const Array& weights = {},
                const NllLossOptions& options = {}, const Output& out = {});
 
-struct NllLossBackwardOptions {
-  Shape x_shape = {};
-  Reduction reduction = Reduction::mean;
-  std::int64_t ignore_index = -100;
-};
-
 Array nll_loss_backward(const Array& grad, const Array& targets, const Array& weights,
-                        const NllLossBackwardOptions& options, const Output& grad_x = {});
+                        const Shape& x_shape, const NllLossOptions& options = {},
+                        const Output& out = {});
 
 struct MseLossOptions {
   Reduction reduction = Reduction::mean;
@@ -54,13 +51,16 @@ struct MseLossOptions {
 Array mse_loss(const Array& x, const Array& targets, const MseLossOptions& options = {},
                const Output& out = {});
 
+template <class T>
 struct MseGradients {
-  Array x;
-  Array targets;
+  T x = {};
+  T targets = {};
 };
 
-MseGradients mse_loss_backward(const Array& grad, const Array& x, const Array& targets,
-                               const MseLossOptions& options = {}, const Output& grad_x = {},
-                               const Output& grad_targets = {});
+MseGradients<Array> mse_loss_backward(const Array& grad, const Array& x, const Array& targets,
+                                      const MseLossOptions& options = {},
+                                      const MseGradients<Output>& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -4,6 +4,8 @@
 #include "opweave/ops/gradients.hpp"
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// The matrix product over the last two axes; the axes before them broadcast. As in NumPy, a
@@ -32,3 +34,5 @@ LayerGradients<Array> linear_backward(const Array& grad, const Array& x, const A
                                       const LayerGradients<Output>& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

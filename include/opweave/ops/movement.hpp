@@ -6,6 +6,8 @@
 
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 struct CopyOptions {
@@ -88,3 +90,5 @@ struct RangeOptions {
 Array range(const RangeOptions& options, const Output& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -4,8 +4,10 @@
 
 #include "opweave/output.hpp"
 
-/// Normalization: `(x - mean) * rstd * scale + bias`, where `rstd` is `1 / sqrt(variance +
-/// epsilon)`. The operators differ in which elements share their statistics.
+#pragma GCC visibility push(default)
+
+/// Normalization: `(x - mean) * rstd * scale + bias`, where `rstd` is
+/// `1 / sqrt(variance + epsilon)`. The operators differ in which elements share their statistics.
 ///
 /// Parameters and running statistics have `x`'s dtype or, beside a half type, f32. Saved statistics
 /// are f32, or f64 for f64. They are accurate however far the data is from zero. A NaN or an
@@ -192,3 +194,5 @@ Array lrn_backward(const Array& grad, const Array& x, const LrnOptions& options 
                    const Output& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 /// Steps of torch.optim's optimizers, each in one pass over memory.
 ///
 /// The parameter and the state are updated in place unless `out` has another destination for them.
@@ -56,3 +58,5 @@ AdamWState<Array> adamw_step(const Array& parameter, const Array& grad, const Ar
                              const AdamWState<Output>& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 /// Pooling over the one to three spatial axes of `x` [N, C, ...]. Windows follow PyTorch. Each list
 /// has one value for all spatial axes, or one for each. A backward function takes the gradient of
 /// the result and the shape of `x`, and gives the gradient of `x`.
@@ -53,8 +55,8 @@ Array avg_pool(const Array& x, const AvgPoolOptions& options = {}, const Output&
 Array avg_pool_backward(const Array& grad, const Shape& x_shape, const AvgPoolOptions& options = {},
                         const Output& out = {});
 
-/// On an axis of size `n`, window `i` runs from `floor(i * n / size)` to `ceil((i + 1) * n /
-/// size)`.
+/// On an axis of size `n`, window `i` runs from `floor(i * n / size)` up to
+/// `ceil((i + 1) * n / size)`.
 struct AdaptivePoolOptions {
   /// The spatial size of the result.
   Dims size = 1;
@@ -81,3 +83,5 @@ Array global_max_pool_backward(const Array& grad, const Array& indices, const Sh
                                const Output& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -3,6 +3,8 @@
 #include "opweave/ops/conv.hpp"
 #include "opweave/ops/pool.hpp"
 
+#pragma GCC visibility push(default)
+
 /// 8-bit inference. A value `q` of s8 or u8 stands for the real number `(q - zero_point) * scale`.
 /// Sums of products are exact in 32 bits, and the arithmetic on real numbers is in f32. Quantizing
 /// rounds to the nearest even, saturates, and stores 0 for NaN.
@@ -83,3 +85,5 @@ Array quantized_avg_pool(const Quantized& x, const Quantization& to = {},
                          const AvgPoolOptions& options = {}, const Output& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

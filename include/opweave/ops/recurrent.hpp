@@ -2,6 +2,8 @@
 
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 /// Recurrent layers: L of them, in D directions (1 or 2), with H units of G gates each, over N
 /// sequences of at most T steps. The shape of `recurrent_weights` gives L, D and H.
 ///
@@ -163,3 +165,5 @@ RecurrentGradients<Array> lstm_backward(const RecurrentResults<Array>& grad, con
                                         const RecurrentGradients<Output>& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

@@ -2,6 +2,8 @@
 
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 /// Reductions over any set of axes, and cumulative sums. A result has the dtype of `x` unless its
 /// function says otherwise, so sums and products of integers wrap around.
 namespace opweave {
@@ -41,27 +43,21 @@ struct VarianceOptions {
 /// `sum((x - mean)^2) / max(count - correction, 0)`, for floats.
 Array variance(const Array& x, const VarianceOptions& options = {}, const Output& out = {});
 
-struct ReduceBackwardOptions {
-  Shape x_shape = {};
-  std::optional<Dims> axes = {};
-  bool keep_dims = false;
-};
-
 /// Each backward takes the gradient of the result and gives that of `x`.
-Array sum_backward(const Array& grad, const ReduceBackwardOptions& options,
-                   const Output& grad_x = {});
-Array mean_backward(const Array& grad, const ReduceBackwardOptions& options,
-                    const Output& grad_x = {});
+Array sum_backward(const Array& grad, const Shape& x_shape, const ReduceOptions& options = {},
+                   const Output& out = {});
+Array mean_backward(const Array& grad, const Shape& x_shape, const ReduceOptions& options = {},
+                    const Output& out = {});
 /// Right also where elements are zero. One that is infinite or NaN gets NaN.
 Array prod_backward(const Array& grad, const Array& x, const ReduceOptions& options = {},
-                    const Output& grad_x = {});
+                    const Output& out = {});
 /// Ties share the gradient equally. Where the result is NaN, all of its elements get NaN.
 Array min_backward(const Array& grad, const Array& x, const ReduceOptions& options = {},
-                   const Output& grad_x = {});
+                   const Output& out = {});
 Array max_backward(const Array& grad, const Array& x, const ReduceOptions& options = {},
-                   const Output& grad_x = {});
+                   const Output& out = {});
 Array variance_backward(const Array& grad, const Array& x, const VarianceOptions& options = {},
-                        const Output& grad_x = {});
+                        const Output& out = {});
 
 struct CumsumOptions {
   std::int64_t axis = -1;
@@ -73,7 +69,8 @@ struct CumsumOptions {
 
 /// The running sum along an axis.
 Array cumsum(const Array& x, const CumsumOptions& options = {}, const Output& out = {});
-Array cumsum_backward(const Array& grad, const CumsumOptions& options = {},
-                      const Output& grad_x = {});
+Array cumsum_backward(const Array& grad, const CumsumOptions& options = {}, const Output& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

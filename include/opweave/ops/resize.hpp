@@ -6,6 +6,8 @@
 
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 /// The defaults are those of PyTorch's `interpolate`, whose "nearest-exact" is `nearest` with
@@ -53,3 +55,5 @@ Array resize_backward(const Array& grad, const Shape& x_shape, const ResizeOptio
                       const Output& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

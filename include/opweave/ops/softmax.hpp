@@ -2,6 +2,8 @@
 
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 namespace opweave {
 
 struct SoftmaxOptions {
@@ -15,8 +17,10 @@ Array log_softmax(const Array& x, const SoftmaxOptions& options = {}, const Outp
 
 /// The gradient of `x`, from the forward call's result and the gradient of that.
 Array softmax_backward(const Array& grad, const Array& result, const SoftmaxOptions& options = {},
-                       const Output& grad_x = {});
+                       const Output& out = {});
 Array log_softmax_backward(const Array& grad, const Array& result,
-                           const SoftmaxOptions& options = {}, const Output& grad_x = {});
+                           const SoftmaxOptions& options = {}, const Output& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

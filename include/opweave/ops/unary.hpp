@@ -4,6 +4,8 @@
 
 #include "opweave/output.hpp"
 
+#pragma GCC visibility push(default)
+
 /// Functions of one element. A result has the shape and layout of `x` and, unless it is bool, its
 /// dtype. Functions take floats only, except where they say otherwise.
 ///
@@ -139,3 +141,5 @@ Array logical_not(const Array& x, const Output& out = {});
 Array bitwise_not(const Array& x, const Output& out = {});
 
 }  // namespace opweave
+
+#pragma GCC visibility pop

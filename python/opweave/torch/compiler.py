@@ -110,7 +110,7 @@ class _Compiler:
         report = reports.GraphReport(
             kind,
             tuple(tuple(str(node.target) for node in region) for region in regions),
-            tuple(reports.Fallback.of(*each) for each in partition.fallbacks.items()),
+            tuple(reports.fallback_of(*each) for each in partition.fallbacks.items()),
         )
         reports.GRAPHS.append(report)
         if options.strict and report.fallbacks:

@@ -18,14 +18,14 @@ class Fallback:
     #: The line of the model that it came from, if that is known.
     source: str
 
-    @staticmethod
-    def of(node: fx.Node, reason: str) -> "Fallback":
-        lines = [line.strip() for line in (node.stack_trace or "").splitlines()]
-        source = next((line for line in reversed(lines) if line.startswith("File ")), "")
-        return Fallback(str(node.target), reason, source)
-
     def __str__(self) -> str:
         return f"{self.operator}: {self.reason}" + (f" ({self.source})" if self.source else "")
+
+
+def fallback_of(node: fx.Node, reason: str) -> Fallback:
+    lines = [line.strip() for line in (node.stack_trace or "").splitlines()]
+    source = next((line for line in reversed(lines) if line.startswith("File ")), "")
+    return Fallback(str(node.target), reason, source)
 
 
 @dataclass(frozen=True)

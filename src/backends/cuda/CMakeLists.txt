@@ -1,10 +1,9 @@
 # The host's half is a library of its own, because the tests link it to an emulated device too.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(opweave_cuda_host OBJECT ${sources})
-target_include_directories(opweave_cuda_host PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/src)
-target_link_libraries(opweave_cuda_host PUBLIC opweave::opweave CUDA::toolkit CUDA::cublasLt cuDNN::cudnn)
+target_include_directories(opweave_cuda_host PUBLIC ${PROJECT_SOURCE_DIR})
+target_link_libraries(opweave_cuda_host PUBLIC opweave_internals CUDA::toolkit CUDA::cublasLt cuDNN::cudnn)
 target_link_libraries(opweave_cuda_host PRIVATE cudnn_frontend PUBLIC CUDA::nvrtc)
-set_target_properties(opweave_cuda_host PROPERTIES CXX_VISIBILITY_PRESET hidden)
 set_source_files_properties(backend.cpp PROPERTIES COMPILE_DEFINITIONS OPWEAVE_VERSION="${PROJECT_VERSION}")
 # The frontend's headers compile several times faster like this, and only planning runs much of them.
 set_source_files_properties(cudnn/frontend.cpp PROPERTIES COMPILE_OPTIONS "-O0;-g0;-fno-sanitize=all")
@@ -19,7 +18,7 @@ add_library(opweave_cuda MODULE ${kernels})
 target_link_libraries(opweave_cuda PRIVATE opweave_cuda_host)
 target_compile_options(opweave_cuda PRIVATE --expt-relaxed-constexpr
   $<$<BOOL:${OPWEAVE_WERROR}>:-Werror=all-warnings>)
-target_link_options(opweave_cuda PRIVATE -Wl,--no-undefined)
-get_target_property(beside opweave BINARY_DIR)
-set_target_properties(opweave_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${beside}
-  CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden LINKER_LANGUAGE CXX)
+set(exports ${CMAKE_CURRENT_BINARY_DIR}/exports.map)
+file(CONFIGURE OUTPUT ${exports} CONTENT "{ global: opweave_cuda_backend; local: *; };\n")
+target_link_options(opweave_cuda PRIVATE -Wl,--no-undefined -Wl,--version-script=${exports})
+set_target_properties(opweave_cuda PROPERTIES CUDA_STANDARD 20 CUDA_VISIBILITY_PRESET hidden LINKER_LANGUAGE CXX)

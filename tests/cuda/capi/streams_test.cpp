@@ -104,7 +104,7 @@ TEST(CStreams, ATransferToPinnedMemoryNeedNotBlock) {
   const CContext context = context_on(stream);
   CArray staged;
   CArray pinned;
-  ok(ow_array_empty_for("f32", 1, &kLength, "row_major", kGpu, context, staged.place()));
+  ok(ow_array_empty("f32", 1, &kLength, "row_major", kGpu, context, staged.place()));
   ok(ow_array_pinned("f32", 1, &kLength, "row_major", pinned.place()));
   ok(ow_array_transfer(pending_sum(context), staged, 0, context));
   ok(ow_array_transfer(staged, pinned, OW_TRANSFER_NON_BLOCKING, context));

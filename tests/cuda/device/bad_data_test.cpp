@@ -38,9 +38,7 @@ std::vector<Use> uses() {
       {"embedding", {3, 3}, [](auto& x, auto& at, auto& out) { embedding(x, at, {}, out); }},
       {"embedding_backward",
        {3, 3},
-       [](auto& x, auto& at, auto& out) {
-         embedding_backward(x, at, {.weights_shape = {3, 3}}, out);
-       }},
+       [](auto& x, auto& at, auto& out) { embedding_backward(x, at, {3, 3}, {}, out); }},
       {"index", {3}, [](auto& x, auto& at, auto& out) { index(x, std::vector{at, at}, {}, out); }},
       {"index_copy", {3, 3}, [](auto& x, auto& at, auto& out) { index_copy(x, at, x, {}, out); }},
       {"index_copy_backward",

@@ -37,8 +37,7 @@ TEST(Indexing, AnEmbeddingGradientSumsRareAndFrequentTokens) {
     for (const std::int64_t width : {3, 16}) {
       for (const std::int64_t padding : {0, 1}) {
         const auto gradient = [&](const Array& grad, const Array& tokens) {
-          return embedding_backward(grad, tokens,
-                                    {.weights_shape = {500, width}, .padding_index = padding});
+          return embedding_backward(grad, tokens, {500, width}, {.padding_index = padding});
         };
         EXPECT_TRUE(is_like_cpu(0, gradient, scrambled({3, 1500, width}, dtype),
                                 picks({3, 1500}, 500, true)));
@@ -49,7 +48,7 @@ TEST(Indexing, AnEmbeddingGradientSumsRareAndFrequentTokens) {
 
 TEST(Indexing, AnEmbeddingGradientScalesToAVocabulary) {
   const auto gradient = [](const Array& grad, const Array& tokens) {
-    return embedding_backward(grad, tokens, {.weights_shape = {50000, 8}});
+    return embedding_backward(grad, tokens, {50000, 8});
   };
   EXPECT_TRUE(is_like_cpu(0, gradient, scrambled({16000, 8}), picks({16000}, 50000)));
 }
@@ -96,9 +95,7 @@ TEST(Indexing, SumsGiveTheSameBitsOnEveryRun) {
   const Device gpu{DeviceType::cuda};
   const Array grad = sin(scrambled({2000, 8})).to(gpu);
   const Array tokens = picks({2000}, 20, true).to(gpu);
-  const auto gradient = [&] {
-    return embedding_backward(grad, tokens, {.weights_shape = {20, 8}});
-  };
+  const auto gradient = [&] { return embedding_backward(grad, tokens, {20, 8}); };
   const Floats first = gradient().to_vector<float>();
   for (int run = 0; run < 3; ++run) EXPECT_TRUE(holds(gradient(), first));
 }

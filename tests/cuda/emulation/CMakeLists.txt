@@ -5,6 +5,8 @@ set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
   "-include;cuda/emulation/prelude.hpp;-O1;-fwrapv;-fno-strict-aliasing;-Wno-unknown-pragmas")
 add_library(opweave_emulated_cuda SHARED ${sources} ${kernels})
 target_link_libraries(opweave_emulated_cuda PRIVATE opweave_cuda_host)
+# It stands in for the CUDA libraries, and the tests steer it.
+set_target_properties(opweave_emulated_cuda PROPERTIES CXX_VISIBILITY_PRESET default VISIBILITY_INLINES_HIDDEN OFF)
 target_include_directories(opweave_emulated_cuda PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_options(opweave_emulated_cuda PRIVATE -Wl,--no-undefined)
 

@@ -2,9 +2,9 @@
 
 #include <cstring>
 
-#include "backends/cuda/backend.hpp"
 #include "core/environment.hpp"
 #include "cuda/emulation/threads.hpp"
+#include "opweave/extend/text.hpp"
 
 namespace opweave::emulation {
 namespace {
@@ -15,8 +15,6 @@ std::int64_t setting(const char* name, std::int64_t usual) {
   const std::optional<std::string> value = environment(name);
   return value ? std::stoll(*value) : usual;
 }
-
-const bool kInstalled = (substitute_cuda_backend(cuda::backend()), true);
 
 }  // namespace
 

@@ -59,12 +59,10 @@ def _avg_pool_backward(
     padding, ceil, counts_padding, divisor = how
     stride = stride or kernel
     if divisor is None:
-        return ow.avg_pool_backward(
-            grad, kernel, stride, padding, ceil, counts_padding, x_shape=x.shape
-        )
+        return ow.avg_pool_backward(grad, x.shape, kernel, stride, padding, ceil, counts_padding)
     before, after = _margins(x, grad.shape, kernel, stride, padding)
     padded = [*x.shape[:2], *map(sum, zip(x.shape[2:], before, after, strict=True))]
-    spread = ow.avg_pool_backward(grad, kernel, stride, x_shape=padded)
+    spread = ow.avg_pool_backward(grad, padded, kernel, stride)
     cropped = ow.pad(spread, [-n for n in before], [-n for n in after])
     return scaled(cropped, _window_size(x, kernel) / divisor)
 
@@ -125,4 +123,4 @@ def resize(
 
 @converts(library.ops.resize_backward, slow_in_f64=True)
 def resize_backward(call: Call, grad: Array, shape: Ints, *how: Any) -> Array:
-    return ow.resize_backward(grad, x_shape=shape, **_resize_settings(shape, grad.shape, *how[:-1]))
+    return ow.resize_backward(grad, shape, **_resize_settings(shape, grad.shape, *how[:-1]))

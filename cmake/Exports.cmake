@@ -1,0 +1,14 @@
+configure_file(${CMAKE_CURRENT_LIST_DIR}/exports.map.in exports.map @ONLY)
+
+# A library that programs link. Its version script also drops what the standard library's and the
+# vendors' headers would export.
+function(add_public_library target)
+  add_library(${target} SHARED ${ARGN})
+  target_link_options(${target} PRIVATE LINKER:--version-script=${PROJECT_BINARY_DIR}/exports.map
+    LINKER:-Bsymbolic-functions $<$<NOT:$<BOOL:${OPWEAVE_SANITIZE}>>:LINKER:--no-undefined>)
+  set_target_properties(${target} PROPERTIES LINK_DEPENDS ${PROJECT_BINARY_DIR}/exports.map)
+  # A wheel can hold no links.
+  if(NOT SKBUILD)
+    set_target_properties(${target} PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR})
+  endif()
+endfunction()

@@ -1,0 +1,12 @@
+#pragma once
+
+#include "opweave/descriptor.hpp"
+
+namespace opweave {
+
+/// The fields as words, for cache keys. Equal encodings mean equal descriptors.
+inline std::span<const std::uint64_t> encoding_of(const Descriptor& descriptor) {
+  return descriptor.data_->encoding;
+}
+
+}  // namespace opweave

@@ -1,0 +1,70 @@
+// The formats that graphs come in: our own file, ONNX, and those that the program registers.
+
+#include "graph/formats.hpp"
+
+#include "core/companion.hpp"
+#include "core/fork_safety.hpp"
+#include "graph/engine_file.hpp"
+#include "opweave/extend/text.hpp"
+
+namespace opweave {
+namespace {
+
+struct Formats {
+  static Formats& get() {
+    static auto* const formats = new Formats;
+    return *formats;
+  }
+
+  ForkSafeMutex mutex;
+  std::map<std::string, std::function<Graph::Body(std::string_view)>> makers;
+};
+
+using LoadOnnx = void (*)(const std::filesystem::path& file, Graph& graph);
+
+/// Null in a build without ONNX. Opening that library also registers its format.
+LoadOnnx open_onnx() {
+  return reinterpret_cast<LoadOnnx>(companion_function(OPWEAVE_ONNX_LIBRARY, "opweave_onnx_load"));
+}
+
+}  // namespace
+
+void register_graph_format(std::string format,
+                           std::function<Graph::Body(std::string_view)> make_body) {
+  const std::scoped_lock lock(Formats::get().mutex);
+  Formats::get().makers[std::move(format)] = std::move(make_body);
+}
+
+Graph::Body graph::body_from(const Graph::Source& source) {
+  if (source.format == "onnx") open_onnx();
+  std::unique_lock lock(Formats::get().mutex);
+  const auto found = Formats::get().makers.find(source.format);
+  if (found == Formats::get().makers.end()) {
+    fail(ErrorCode::unsupported, "its graph is in the format '", source.format,
+         "', which this program does not read");
+  }
+  const auto make_body = found->second;
+  lock.unlock();
+  return make_body(source.definition);
+}
+
+ModelFile read_model_file(const std::filesystem::path& file) {
+  if (graph::is_engine_file(file)) return graph::read_engine_file(file);
+  const LoadOnnx load_onnx = open_onnx();
+  if (load_onnx == nullptr) {
+    fail(ErrorCode::unsupported, "there is no saved engine at ", file.string(),
+         ", and this build of opweave reads no ONNX; build it with OPWEAVE_ONNX=ON");
+  }
+  ModelFile model;
+  load_onnx(file, model.graph);
+  return model;
+}
+
+Engine load_engine(const std::filesystem::path& file, const EngineOptions& options) {
+  ModelFile model = read_model_file(file);
+  Policy policy = Context::current().policy();
+  policy.precision = model.precision.value_or(policy.precision);
+  return Engine(std::move(model.graph), policy, options);
+}
+
+}  // namespace opweave

@@ -1,0 +1,18 @@
+# A folder for each release, whose files never change. docs/compatibility.md has the promise.
+enable_language(C)
+file(GLOB programs CONFIGURE_DEPENDS */program.c */program.cpp)
+foreach(program IN LISTS programs)
+  cmake_path(GET program PARENT_PATH folder)
+  string(REGEX REPLACE ".*/(.+)/program\\.(.+)" "compat_\\1_\\2" name ${program})
+  add_executable(${name} ${program})
+  target_link_libraries(${name} PRIVATE opweave::opweave)
+  target_compile_options(${name} PRIVATE -O0)
+  add_dependencies(${name} opweave_onnx)
+  add_test(NAME ${name} COMMAND ${name} WORKING_DIRECTORY ${folder})
+  set_tests_properties(${name} PROPERTIES LABELS compat)
+endforeach()
+
+add_executable(test_compat entries_test.cpp)
+target_link_libraries(test_compat PRIVATE opweave_test_support GTest::gtest_main)
+target_compile_definitions(test_compat PRIVATE OPWEAVE_RELEASES="${CMAKE_CURRENT_SOURCE_DIR}")
+add_gtest(compat test_compat)

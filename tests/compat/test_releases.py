@@ -1,0 +1,67 @@
+"""What was written against each release still works, and nothing private can be linked."""
+
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from interface import ROOT, exported, interface
+
+RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/interface.txt"))
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
+
+
+def is_kept(line, present):
+    """A command may gain flags, and a Python function keywords or parameters with defaults."""
+    if line.startswith("opweave "):
+        return any(set(line.split()) <= set(each.split()) for each in present)
+    head, star, keywords = line.rstrip(")").partition(", *, ")
+    wanted = set(keywords.split(", ")) if star else set()
+    return any(
+        each == line
+        or (
+            line.startswith("opweave.")
+            and each.startswith((f"{head}, ", f"{head})"))
+            and wanted <= set(each.rstrip(")").split(", "))
+        )
+        for each in present
+    )
+
+
+@each_release
+def test_the_interface_has_only_grown(release):
+    present = interface()
+    released = (release / "interface.txt").read_text().splitlines()
+    assert len(released) > 300
+    assert [line for line in released if not is_kept(line, present)] == []
+
+
+def test_a_changed_default_or_a_lost_flag_is_noticed():
+    present = ["opweave.f(x, axis=0, more=1, *, out=None)", "opweave run --json --seed"]
+    assert is_kept("opweave.f(x, axis=0, *, out=None)", present)
+    assert is_kept("opweave run --json", present)
+    assert not is_kept("opweave.f(x, axis=1, *, out=None)", present)
+    assert not is_kept("opweave.f(x, axis=0, *, accumulate=False)", present)
+    assert not is_kept("opweave run --shape", present)
+
+
+@each_release
+def test_the_python_program_runs(release):
+    subprocess.run([sys.executable, "program.py"], cwd=release, check=True)
+
+
+@pytest.mark.parametrize("library", ["libopweave.so", "libopweave_onnx.so"])
+def test_only_what_the_headers_define_is_exported(library):
+    headers = "".join(file.read_text() for file in (ROOT / "include").rglob("*.h*"))
+    # Comments and bare declarations of classes do not count.
+    words = set(re.findall(r"\w+", re.sub(r"//.*|(class|struct) .*\w+;", "", headers)))
+    words |= {"typeinfo", "name", "for", "vtable", "opweave_onnx_load"}
+    symbols = exported(library)
+    assert symbols
+    assert [s for s in symbols if "<" in s or not set(re.findall(r"\w+", s)) <= words] == []
+
+
+def test_each_function_of_the_c_header_is_exported():
+    declared = {found[1] for line in interface() if (found := re.search(r" (ow_\w+)\(", line))}
+    assert declared == {name for name in exported("libopweave.so") if name.startswith("ow_")}
