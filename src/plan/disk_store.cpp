@@ -2,6 +2,7 @@
 // into place, and a file's modification time is its last use. There is no fsync, because an entry
 // torn by a power cut fails its checksum and is tuned again.
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -78,27 +79,36 @@ void mark_used(const fs::path& path) {
   fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
 }
 
+/// libstdc++'s `directory_iterator` would end the process if an allocation failed.
+std::vector<std::string> names_in(const fs::path& folder) {
+  const std::unique_ptr<DIR, int (*)(DIR*)> open(::opendir(folder.c_str()), ::closedir);
+  if (!open && errno == ENOENT) return {};
+  if (!open) fail_to("list", folder);
+  for (std::vector<std::string> names;;) {
+    errno = 0;
+    const dirent* const entry = ::readdir(open.get());
+    if (entry == nullptr && errno != 0) fail_to("list", folder);
+    if (entry == nullptr) return names;
+    names.emplace_back(entry->d_name);
+  }
+}
+
 /// Our regular files in the folder for which `has_suffix` holds of what follows the name.
 template <class Matches>
 std::vector<DiskStore::Item> own_files(const fs::path& folder, const Matches& has_suffix) {
   std::vector<DiskStore::Item> items;
-  std::error_code error;
-  for (fs::directory_iterator entry(folder, error), end; !error && entry != end;
-       entry.increment(error)) {
-    const std::string name = entry->path().filename();
+  for (const std::string& name : names_in(folder)) {
     if (!is_name(name.substr(0, kNameSize)) ||
         !has_suffix(std::string_view(name).substr(kNameSize)))
       continue;
     // Another process may remove the file at any moment.
+    const fs::path path = folder / name;
+    struct stat status{};
+    if (::lstat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode)) continue;
     std::error_code gone;
-    if (!fs::is_regular_file(entry->symlink_status(gone))) continue;
-    const auto bytes = static_cast<std::int64_t>(entry->file_size(gone));
-    if (gone) continue;
-    const auto last_used = entry->last_write_time(gone);
-    if (!gone) items.push_back({name, bytes, last_used});
+    const auto last_used = fs::last_write_time(path, gone);
+    if (!gone) items.push_back({name, status.st_size, last_used});
   }
-  if (error && error != std::errc::no_such_file_or_directory)
-    fail_to("list", folder, error.value());
   return items;
 }
 
