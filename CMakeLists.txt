@@ -13,6 +13,9 @@ set(OPWEAVE_ONEDNN AUTO CACHE STRING "Use oneDNN on the CPU: ON, OFF or AUTO, if
 set(OPWEAVE_DOWNLOAD AUTO CACHE STRING "Download the dependencies: ON, OFF or AUTO, if some are not found")
 option(OPWEAVE_WERROR "Make warnings errors" OFF)
 set(OPWEAVE_SANITIZE "" CACHE STRING "Sanitizers for our code, such as address,undefined")
+foreach(choice IN ITEMS OPWEAVE_CUDA OPWEAVE_DOWNLOAD OPWEAVE_ONEDNN OPWEAVE_TESTS)
+  string(TOUPPER "${${choice}}" ${choice})
+endforeach()
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)

@@ -3,8 +3,9 @@
 # folder of their licences.
 set(opweave_bundled "")
 set(download ${PROJECT_BINARY_DIR}/download)
+set(done ${download}/done)
 
-if(OPWEAVE_DOWNLOAD STREQUAL AUTO AND NOT EXISTS ${download})
+if(OPWEAVE_DOWNLOAD STREQUAL AUTO AND NOT EXISTS ${done})
   find_package(dlpack QUIET)
   find_package(Eigen3 QUIET NO_MODULE)
   find_package(hwy 1.2 QUIET)
@@ -19,7 +20,6 @@ endif()
 
 set(script ${CMAKE_CURRENT_LIST_DIR}/download.py)
 set(pins ${PROJECT_SOURCE_DIR}/environment.yml)
-set(done ${download}/done)
 if(${script} IS_NEWER_THAN ${done} OR ${pins} IS_NEWER_THAN ${done})
   message(STATUS "Downloading opweave's dependencies from conda-forge; OPWEAVE_DOWNLOAD=OFF prevents that")
   file(REMOVE_RECURSE ${download})

@@ -25,7 +25,11 @@ foreach(target IN ITEMS opweave opweave_onnx opweave_cuda opweave_program)
   endif()
 endforeach()
 
-install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/opweave TYPE INCLUDE)
+# A program can share objects only with a oneDNN that it can link too.
+if(NOT opweave_has_onednn OR opweave_bundled)
+  set(left_out PATTERN onednn.hpp EXCLUDE)
+endif()
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/include/opweave TYPE INCLUDE ${left_out})
 install(FILES ${PROJECT_SOURCE_DIR}/LICENSE TYPE DOC)
 if(opweave_bundled)
   install(FILES ${opweave_bundled} TYPE LIB)

@@ -42,7 +42,7 @@ async def install(specs: list[str], folder: Path) -> None:
 
 
 def lower_runtime(library: lief.ELF.Binary) -> None:
-    """GCC 14 calls `__cxa_call_terminate` where GCC 12, whose runtime lacks it, calls `terminate`."""
+    """GCC 12's runtime lacks `__cxa_call_terminate`. That compiler called `terminate` there."""
     for symbol in library.imported_symbols:
         if symbol.name == "__cxa_call_terminate":
             symbol.name = "_ZSt9terminatev"

@@ -5,12 +5,12 @@ fails if any is above 20, which leaves room for falling out of a cache and none 
 """
 
 import multiprocessing
-import resource
 import statistics
 import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
@@ -24,13 +24,18 @@ Case = Callable[[int], tuple[bytes, tuple[int, ...]]]
 Node = tuple[str, list[str], str]
 
 
-def model_of(nodes: list[Node], weights: dict[str, tuple[int, ...]], outputs: list[str]) -> bytes:
+def model_of(
+    nodes: list[Node], weights: dict[str, tuple[int, ...]], outputs: list[str], fed: bool = False
+) -> bytes:
     random = np.random.default_rng(0)
-    attributes = {"Concat": {"axis": 1}, "Conv": {"pads": [1] * 4}}
+    attributes: dict[str, dict[str, object]] = {"Concat": {"axis": 1}, "Conv": {"pads": [1] * 4}}
     graph = helper.make_graph(
         [helper.make_node(op, ins, [out], **attributes.get(op, {})) for op, ins, out in nodes],
         "scaling",
-        [helper.make_tensor_value_info("x0", TensorProto.FLOAT, None)],
+        [
+            helper.make_tensor_value_info(name, TensorProto.FLOAT, None)
+            for name in ["x0", *(weights if fed else [])]
+        ],
         [helper.make_empty_tensor_value_info(name) for name in outputs],
         [
             numpy_helper.from_array(random.random(shape, np.float32) / 1000, name)
@@ -67,9 +72,9 @@ def joined(scale: int) -> tuple[bytes, tuple[int, ...]]:
 
 
 def returned(scale: int) -> tuple[bytes, tuple[int, ...]]:
-    """The same, with every layer an output"""
+    """The same, with every weight an input and every layer an output"""
     nodes, weights = layers(500 * scale)
-    return model_of(nodes, weights, [f"x{i + 1}" for i in range(len(weights))]), (8, WIDTH)
+    return model_of(nodes, weights, [f"x{i + 1}" for i in range(len(weights))], True), (8, WIDTH)
 
 
 def revisited(scale: int) -> tuple[bytes, tuple[int, ...]]:
@@ -99,15 +104,19 @@ def tokens(scale: int) -> tuple[bytes, tuple[int, ...]]:
 
 
 def peak() -> int:
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    """`getrusage` would give the parent's."""
+    return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
 
 
 def measure(model: bytes, shape: tuple[int, ...]) -> tuple[float, float, float]:
     """Seconds to the first result, seconds of a warm run, and the growth of peak memory."""
     ow.compile(model_of(*layers(1), ["x1"])).run({"x0": np.ones((8, WIDTH), np.float32)})
     before, start = peak(), time.perf_counter()
-    feed = {"x0": np.ones(shape, np.float32)}
     engine = ow.compile(model, threads=2)
+    feed = {
+        name: np.ones(shape if name == "x0" else (WIDTH, WIDTH), np.float32)
+        for name in engine.inputs
+    }
     outputs = engine.run(feed)
     first = time.perf_counter() - start
     warm = []
@@ -122,8 +131,7 @@ def main() -> int:
     worst = 0.0
     print("| Usual size | First result | Warm run | Memory |\n|---|---|---|---|")
     cases: list[Case] = [chain, joined, returned, revisited, images, tokens]
-    # A forked process starts its peak anew, and this one has computed nothing.
-    context = multiprocessing.get_context("fork")
+    context = multiprocessing.get_context("spawn")
     for case in cases:
         sizes = [case(1), case(10)]
         rounds = []

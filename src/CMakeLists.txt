@@ -25,7 +25,7 @@ target_link_libraries(opweave PUBLIC $<BUILD_INTERFACE:dlpack::dlpack> PRIVATE o
 # The CUDA backend and the tests use code that libopweave does not export, and get copies of it. So
 # these files must keep no state, but for fork_safety, of which each copy guards its own mutexes.
 set(stateless "backends/common/[a-z_]+" "core/(fork_safety|layout_tag|names|overlap|views|zeroing)"
-  "plan/(agreement|check|output_planner|ranking|record|route)" "ops/[a-z_]+")
+  "graph/occupancy" "plan/(agreement|check|output_planner|ranking|record|route)" "ops/[a-z_]+")
 list(JOIN stateless "|" stateless)
 add_library(opweave_stateless STATIC EXCLUDE_FROM_ALL
   "$<FILTER:$<FILTER:$<TARGET_OBJECTS:opweave_objects>,INCLUDE,/(${stateless})\\.cpp>,EXCLUDE,/ops/registry>")

@@ -14,7 +14,7 @@ enum class DType : std::uint8_t { f32, f16, bf16, f64, s8, u8, i32, i64, boolean
 /// The name of each DType, in the enumeration's order.
 std::span<const std::string_view> choices(DType);
 std::string_view to_string(DType dtype);
-/// Takes our names ("f32", "bool") and NumPy's ("float32"), in any letter case.
+/// Takes our names ("f32", "bool"), NumPy's ("float32") and "i8", in any letter case.
 DType parse_dtype(std::string_view name);
 
 /// Bytes in one element.

@@ -10,7 +10,7 @@
 namespace opweave {
 
 enum class ErrorCode : std::uint8_t {
-  invalid_argument = 1,  ///< A bad option, axis, index, name or operand count.
+  invalid_argument = 1,  ///< A bad option, axis, index, name, operand count or model's file.
   shape,                 ///< An operand or destination of the wrong shape.
   dtype,                 ///< An operand or destination of the wrong element type.
   device,                ///< Operands on different devices, or on one that has no backend.
@@ -22,7 +22,7 @@ enum class ErrorCode : std::uint8_t {
   strict,                ///< A copy or a fallback that the strict policy forbids.
   internal,              ///< A kernel or a vendor library failed.
   mismatch,              ///< In verify mode, a result that differs from the reference's.
-  store,                 ///< A store or one of its entries cannot be read or written.
+  store,                 ///< A store cannot be read or written, or an engine cannot be saved.
 };
 
 std::string_view to_string(ErrorCode code);

@@ -9,3 +9,6 @@ from opweave._native import *  # noqa: F403
 from opweave._native import __version__ as __version__  # type: ignore[attr-defined]
 from opweave.typing import ArrayLike as ArrayLike
 from opweave.typing import Store as Store
+
+# Type checkers follow the imports above, and could not evaluate this.
+globals()["__all__"] = sorted(name for name in dir() if name[0] != "_" and name != "typing")

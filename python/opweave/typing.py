@@ -44,3 +44,5 @@ Inputs: TypeAlias = (
 )
 #: An engine's destinations: in order, or the only one. None asks for a new array.
 Destinations: TypeAlias = Sequence[ArrayLike | None] | ArrayLike
+
+__all__ = ["ArrayLike", "Body", "Destinations", "Input", "Inputs", "Message", "Model", "Store"]

@@ -61,15 +61,17 @@ std::vector<Array> to_inputs(const Engine& engine, nb::handle given) {
       inputs[i] = to_input(engine, declared[i], list[i]);
     return inputs;
   }
+  std::map<std::string_view, std::size_t> positions;
+  for (std::size_t i = 0; i < declared.size(); ++i) positions[declared[i].name] = i;
   for (const auto& [name, value] : items_of("inputs", given)) {
-    const auto found = std::ranges::find(declared, name, &Graph::Input::name);
-    if (found == declared.end()) {
+    const auto found = positions.find(name);
+    if (found == positions.end()) {
       std::vector<std::string> names(declared.size());
       std::ranges::transform(declared, names.begin(), &Graph::Input::name);
       fail(ErrorCode::invalid_argument, "there is no input '", name, "', expected one of ",
            join(names));
     }
-    inputs[found - declared.begin()] = to_input(engine, *found, value);
+    inputs[found->second] = to_input(engine, declared[found->second], value);
   }
   return inputs;
 }

@@ -117,6 +117,9 @@ nb::object to_python(const Value& value) {
           return nb::none();
         } else if constexpr (std::is_same_v<T, Dims>) {
           return to_tuple(held);
+        } else if constexpr (std::is_same_v<T, std::string>) {
+          // It may be a path.
+          return nb::steal(PyUnicode_DecodeFSDefaultAndSize(held.data(), std::ssize(held)));
         } else {
           return nb::cast(held);
         }

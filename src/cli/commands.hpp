@@ -20,11 +20,12 @@ struct Report {
   bool succeeded = true;
 };
 
-/// `printable`, for a message that may have several lines.
+/// `printable`, for a message that may have several lines. Each but the first is indented, so that
+/// a name with a line break cannot pass for a message of its own.
 inline std::string printable_lines(std::string_view message) {
   std::string result;
   for (std::size_t end = 0; (end = message.find('\n')) != std::string_view::npos;) {
-    result += printable(message.substr(0, end)) + '\n';
+    result += printable(message.substr(0, end)) + "\n  ";
     message.remove_prefix(end + 1);
   }
   return result + printable(message);

@@ -8,6 +8,8 @@
 namespace opweave::cli {
 namespace {
 
+const CLI::Range kPositive(1, std::numeric_limits<int>::max(), "POSITIVE");
+
 /// The command line, and the command that it chose.
 class Program {
  public:
@@ -24,13 +26,11 @@ class Program {
 
     CLI::App& tuning = with_folder(app_, "tune", "Tune the problems that OPWEAVE_RECORD listed",
                                    [this] { return tune(folder_, tuning_); });
-    tuning.add_option("file", tuning_.file, "The list of problems")
-        ->required()
-        ->check(CLI::ExistingFile);
+    tuning.add_option("file", tuning_.file, "The list of problems")->required();
     tuning
         .add_option("--threads", tuning_.threads,
                     "Tune for this many threads instead of the recorded number")
-        ->check(CLI::PositiveNumber);
+        ->check(kPositive);
     tuning.add_option("--tune-budget", tuning_.budget, "Seconds for each problem")
         ->check(CLI::NonNegativeNumber);
   }
@@ -75,13 +75,15 @@ class Program {
 
   CLI::App& with_model(const std::string& name, const std::string& help, const Action& action) {
     CLI::App& added = command(app_, name, help, action);
-    added.add_option("model", model_.file, "An ONNX model or a saved engine")
-        ->required()
-        ->check(CLI::ExistingFile);
+    added.add_option("model", model_.file, "An ONNX model or a saved engine")->required();
     added.add_option("inputs", model_.inputs,
                      "Files in .npy format, in order or as NAME=FILE. Without any, random values");
-    added.add_option("--shape", model_.shapes, "A random input's shape, as NAME=1x3x224x224")
-        ->allow_extra_args(false);
+    // An option that takes a list would split "[1, 3]".
+    added
+        .add_option_function<std::string>(
+            "--shape", [this](const std::string& shape) { model_.shapes.push_back(shape); },
+            "A random input's shape, as NAME=1x3x224x224")
+        ->trigger_on_parse();
     added.add_option("--seed", model_.seed, "For the inputs that have no file");
     add_policy_options(added);
     return added;
@@ -92,7 +94,7 @@ class Program {
     const auto precisions = choices(Precision{});
     to.option_defaults()->group("Policy");
     to.add_option("--device", model_.device, "Such as cpu or cuda:0")->capture_default_str();
-    to.add_option("--threads", policy.threads, "Threads for one call")->check(CLI::PositiveNumber);
+    to.add_option("--threads", policy.threads, "Threads for one call")->check(kPositive);
     to.add_option("--precision", model_.precision, "By default f32, or a saved engine's")
         ->check(CLI::IsMember(std::vector<std::string>(precisions.begin(), precisions.end()),
                               CLI::ignore_case));
@@ -132,7 +134,7 @@ class Program {
             ->check(CLI::NonNegativeNumber)
             ->capture_default_str();
     bench.add_option("--runs", benching_.runs, "Make this many runs instead")
-        ->check(CLI::PositiveNumber)
+        ->check(kPositive)
         ->excludes(seconds);
 
     with_model("compile", "Save a model as an engine, or compile it into the cache folder", [this] {
@@ -176,8 +178,7 @@ class Program {
     with_folder(cache, "import", "Add the entries of an exported file",
                 [this] { return import_cache(folder_, file_); })
         .add_option("file", file_, "The file to read")
-        ->required()
-        ->check(CLI::ExistingFile);
+        ->required();
   }
 
   CLI::App app_{"Deep-learning operators: models, checks, tuning and the cache", "opweave"};

@@ -7,14 +7,24 @@
 #include "opweave/extend/text.hpp"
 
 namespace opweave {
+namespace {
+
+/// Found when the library loads, because its path may be relative and the working folder change.
+const std::filesystem::path& kFolder = *[] {
+  Dl_info self{};
+  dladdr(reinterpret_cast<void*>(companion_function), &self);
+  std::error_code ignored;
+  return new auto(std::filesystem::canonical(self.dli_fname, ignored).parent_path());
+}();
+
+}  // namespace
 
 void* companion_function(std::string_view file, const char* name) {
   // The program may have linked it, or have put another in its place.
   if (void* const known = dlsym(RTLD_DEFAULT, name)) return known;
-  Dl_info self{};
-  dladdr(reinterpret_cast<void*>(companion_function), &self);
-  const std::filesystem::path path = std::filesystem::path(self.dli_fname).replace_filename(file);
-  if (std::error_code error; !std::filesystem::exists(path, error)) return nullptr;
+  const std::filesystem::path path = kFolder / file;
+  if (std::error_code error; kFolder.empty() || !std::filesystem::exists(path, error))
+    return nullptr;
   void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* const function = library != nullptr ? dlsym(library, name) : nullptr;
   if (function == nullptr) fail(ErrorCode::unsupported, file, " does not load: ", dlerror());

@@ -48,15 +48,19 @@ std::string_view to_string(DType dtype) {
   return index < choices(dtype).size() ? choices(dtype)[index] : "invalid";
 }
 
-DType parse_dtype(std::string_view name) {
+std::optional<DType> find_dtype(std::string_view name) {
   static constexpr std::string_view kLongNames[] = {"float32", "float16", "bfloat16", "float64",
                                                     "int8",    "uint8",   "int32",    "int64"};
+  if (is_same_name(name, "i8")) return DType::s8;
   auto index = find_name(choices(DType{}), name);
   if (!index) index = find_name(kLongNames, name);
-  if (!index) {
-    fail(ErrorCode::dtype, "the dtype is '", name, "', expected one of ", join(choices(DType{})));
-  }
-  return static_cast<DType>(*index);
+  return index ? std::optional(static_cast<DType>(*index)) : std::nullopt;
+}
+
+DType parse_dtype(std::string_view name) {
+  if (const std::optional<DType> dtype = find_dtype(name)) return *dtype;
+  fail(ErrorCode::invalid_argument, "the dtype is '", name, "', expected one of ",
+       join(choices(DType{})));
 }
 
 Device parse_device(std::string_view name) {

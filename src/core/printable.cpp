@@ -1,6 +1,7 @@
 #include <bit>
 #include <optional>
 
+#include "core/names.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave {
@@ -35,6 +36,15 @@ bool steers(char32_t c) {
 }
 
 }  // namespace
+
+bool is_utf8(std::string_view text) {
+  while (!text.empty()) {
+    const std::optional<Character> next = first_character(text);
+    if (!next) return false;
+    text.remove_prefix(next->bytes);
+  }
+  return true;
+}
 
 std::string printable(std::string_view name) {
   std::string result;

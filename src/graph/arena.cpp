@@ -7,6 +7,7 @@
 
 #include "core/checked.hpp"
 #include "graph/lowering.hpp"
+#include "graph/occupancy.hpp"
 #include "plan/output_planner.hpp"
 
 namespace opweave::graph {
@@ -123,6 +124,7 @@ void reuse_inputs(Program& program, std::vector<Lifetime>& lives) {
       if (step.actions[i] != Action::direct || !fills_buffer(program, output)) continue;
       const auto input = std::ranges::find_if(step.inputs, [&](const Place& place) {
         return place && fills_buffer(program, place) && lives[place.buffer].last == now &&
+               place.descriptor.matches(output.descriptor) &&
                std::ranges::count(step.outputs, place.buffer, &Place::buffer) == 0 &&
                may_overwrite(step, i, place);
       });
@@ -145,29 +147,22 @@ struct Tenant {
 /// size.
 std::int64_t pack(std::vector<Tenant>& tenants, std::size_t steps) {
   std::int64_t size = 0;
-  std::vector<std::vector<const Tenant*>> alive(steps);
-  std::vector<std::vector<const Tenant*>> starting(steps);
-  std::vector<const Tenant*> others;
+  Occupancy occupancy(static_cast<int>(steps));
   for (Tenant& tenant : tenants) {
-    others = alive[tenant.life.first];
-    for (int step = tenant.life.first + 1; step <= tenant.life.last; ++step)
-      others.insert(others.end(), starting[step].begin(), starting[step].end());
-    std::ranges::sort(others, {}, &Tenant::offset);
+    const auto [first, last] = tenant.life;
     std::int64_t end = 0;
     std::int64_t tightest = std::numeric_limits<std::int64_t>::max();
     tenant.offset = -1;
-    for (const Tenant* other : others) {
-      if (const std::int64_t gap = other->offset - end; gap >= tenant.bytes && gap < tightest) {
+    for (const ByteRange& other : occupancy.taken(first, last)) {
+      if (const std::int64_t gap = other.begin - end; gap >= tenant.bytes && gap < tightest) {
         tightest = gap;
         tenant.offset = end;
       }
-      end = std::max(end, other->offset + other->bytes);
+      end = std::max(end, other.end);
     }
     if (tenant.offset < 0) tenant.offset = end;
     size = std::max(size, checked_add(tenant.offset, tenant.bytes));
-    for (int step = tenant.life.first; step <= tenant.life.last; ++step)
-      alive[step].push_back(&tenant);
-    starting[tenant.life.first].push_back(&tenant);
+    occupancy.take(first, last, {tenant.offset, tenant.offset + tenant.bytes});
   }
   return size;
 }
@@ -180,14 +175,17 @@ void plan_arena(Program& program, const Signature& signature) {
   reuse_inputs(program, lives);
 
   std::vector<Tenant> tenants;
-  std::vector<std::int64_t> live(program.steps.size());
+  // First the change at each step, and then its running sum.
+  std::vector<std::int64_t> live(program.steps.size() + 1);
   for (int i = 0; i < std::ssize(lives); ++i) {
     if (lives[i].is_empty() || program.buffers[i].bytes == 0) continue;
-    tenants.push_back({i, lives[i], round_up(program.buffers[i].bytes, kAlignment)});
-    for (int step = lives[i].first; step <= lives[i].last; ++step)
-      live[step] = checked_add(live[step], tenants.back().bytes);
+    const std::int64_t bytes = round_up(program.buffers[i].bytes, kAlignment);
+    tenants.push_back({i, lives[i], bytes});
+    live[lives[i].first] = checked_add(live[lives[i].first], bytes);
+    live[lives[i].last + 1] = checked_add(live[lives[i].last + 1], -bytes);
   }
-  program.peak_live = live.empty() ? 0 : std::ranges::max(live);
+  std::partial_sum(live.begin(), live.end(), live.begin(), checked_add);
+  program.peak_live = std::ranges::max(live);
 
   // The largest first usually reaches the peak. Where it does not, those of the fullest steps may.
   std::ranges::stable_sort(tenants, std::greater(), &Tenant::bytes);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/names.hpp"
 #include "graph/encoding.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/graph.hpp"
@@ -14,14 +15,13 @@ thread_local std::string node_name;
 
 }  // namespace
 
-NodeName::NodeName(std::string name) : previous_(std::exchange(node_name, std::move(name))) {}
+NodeName::NodeName(std::string name)
+    : previous_(std::exchange(node_name, is_utf8(name) ? std::move(name) : printable(name))) {}
 NodeName::~NodeName() { node_name = std::move(previous_); }
 
 }  // namespace opweave
 
 namespace opweave::graph {
-
-const std::string& current_node_name() { return node_name; }
 
 Builder::Builder(Leaves leaves, std::vector<Constant> constants)
     : reader_(function_, std::move(leaves)) {

@@ -8,9 +8,6 @@
 
 namespace opweave::graph {
 
-/// The name that NodeName has given to this thread's calls.
-const std::string& current_node_name();
-
 /// Writes a Function from the calls that are made on its symbolic arrays. A graph's body and the
 /// passes both build through it.
 class Builder final : public Recorder {

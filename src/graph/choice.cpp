@@ -47,9 +47,13 @@ std::shared_ptr<const Choice> choose(const Node& node, std::vector<Problem::Inpu
   for (const auto& [function, operand] : node.epilogue)
     problem.epilogue.push_back({function, operand == kNone ? -1 : next++});
   problem.encode(choice->key);
-  if (!check_problem(problem)) return nullptr;
-
   ContextState& context = target.context;
+  // The key is of the problem as it was described, before checking skips any output.
+  const std::optional<Problem> described =
+      context.log != nullptr ? std::optional(problem) : std::nullopt;
+  if (!check_problem(problem)) return nullptr;
+  if (described) context.log->record(*described, choice->key);
+
   std::vector<Array> samples(problem.inputs.size());
   std::vector<const void*> data(samples.size());
   for (int i = 0; context.policy.tune && i < std::ssize(samples); ++i) {

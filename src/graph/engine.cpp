@@ -8,6 +8,7 @@
 #include "graph/executor.hpp"
 #include "graph/interpreter.hpp"
 #include "graph/report.hpp"
+#include "graph/run_arrays.hpp"
 #include "opweave/ops/movement.hpp"
 
 namespace opweave {
@@ -20,95 +21,28 @@ using graph::Signature;
 /// Plans that may fail and give way to the next in one run.
 constexpr int kMostRecoveries = 16;
 
-Signature::Operand operand_of(const Array& array) {
-  return array ? Signature::Operand{array.descriptor(), alignment_of(array.data())}
-               : Signature::Operand{};
-}
-
-bool share_bytes(const Array& a, const Array& b, std::int64_t search) {
-  return a && b &&
-         overlap({a.data(), &a.descriptor()}, {b.data(), &b.descriptor()}, search) != Overlap::no;
-}
-
 bool replays(const Family& family) {
   return family.options().cuda_graph && family.policy().device != Device{};
-}
-
-/// Checks what is not in a signature.
-void check(const Family& family, std::span<const Array> inputs, std::span<const Array> outputs) {
-  const std::vector<Graph::Input>& declared = family.graph().inputs;
-  const Device device = family.policy().device;
-  if (inputs.size() != declared.size())
-    fail(ErrorCode::invalid_argument, "run: got ", inputs.size(), " inputs, expected ",
-         declared.size());
-  for (std::size_t i = 0; i < inputs.size(); ++i) {
-    if (inputs[i] && inputs[i].device() != device) {
-      fail(ErrorCode::device, "run: the input '", declared[i].name, "' is on ", inputs[i].device(),
-           ", expected ", device);
-    }
-  }
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (!outputs[i]) continue;
-    if (outputs[i].device() != device)
-      fail(ErrorCode::device, "run: output ", i, " is on ", outputs[i].device(), ", expected ",
-           device);
-    if (outputs[i].is_read_only() && outputs[i].size() > 0)
-      fail(ErrorCode::read_only, "run: output ", i,
-           " is read-only, expected an array that can be written");
-    for (std::size_t j = 0; j < i; ++j) {
-      if (share_bytes(outputs[i], outputs[j], kThoroughSearch))
-        fail(ErrorCode::overlap, "run: output ", i, " overlaps output ", j,
-             ", expected separate destinations");
-    }
-  }
-}
-
-/// As in Signature::overlaps.
-int overlap_of(const Array& output, std::span<const Array> inputs) {
-  int found = Signature::kApart;
-  for (int i = 0; output && i < std::ssize(inputs); ++i) {
-    if (!share_bytes(inputs[i], output, kQuickSearch)) continue;
-    if (found != Signature::kApart || inputs[i].data() != output.data() ||
-        !inputs[i].descriptor().matches(output.descriptor())) {
-      return Signature::kTangled;
-    }
-    found = i;
-  }
-  return found;
-}
-
-void describe(Signature& signature, std::span<const Array> inputs, std::span<const Array> outputs) {
-  signature.inputs.resize(inputs.size());
-  std::ranges::transform(inputs, signature.inputs.begin(), operand_of);
-  // A destination like a new array needs no program of its own.
-  const bool all_usual = std::ranges::all_of(outputs, [](const Array& output) {
-    return !output ||
-           (output.descriptor().is_row_major() && alignment_of(output.data()) == kMaxAlignment);
-  });
-  signature.outputs.resize(all_usual ? 0 : outputs.size());
-  if (!all_usual) std::ranges::transform(outputs, signature.outputs.begin(), operand_of);
-  signature.overlaps.clear();
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const int overlap = overlap_of(outputs[i], inputs);
-    if (overlap == Signature::kApart) continue;
-    signature.overlaps.resize(outputs.size(), Signature::kApart);
-    signature.overlaps[i] = overlap;
-  }
 }
 
 template <class T>
 std::vector<T> in_order(const Family& family, const std::map<std::string, T, std::less<>>& named) {
   const std::vector<Graph::Input>& declared = family.graph().inputs;
   std::vector<T> ordered(declared.size());
+  std::size_t placed = 0;
+  for (std::size_t i = 0; i < declared.size(); ++i) {
+    if (const auto found = named.find(declared[i].name); found != named.end()) {
+      ordered[i] = found->second;
+      ++placed;
+    }
+  }
+  if (placed == named.size()) return ordered;
+  std::vector<std::string> names(declared.size());
+  std::ranges::transform(declared, names.begin(), &Graph::Input::name);
   for (const auto& [name, value] : named) {
-    const auto found = std::ranges::find(declared, name, &Graph::Input::name);
-    if (found == declared.end()) {
-      std::vector<std::string> names(declared.size());
-      std::ranges::transform(declared, names.begin(), &Graph::Input::name);
+    if (std::ranges::count(names, name) == 0)
       fail(ErrorCode::invalid_argument, "there is no input '", name, "', expected one of ",
            join(names));
-    }
-    ordered[found - declared.begin()] = value;
   }
   return ordered;
 }
@@ -151,7 +85,7 @@ struct Engine::State {
 
   std::shared_ptr<Family> family;
   std::mutex turn = {};
-  Signature signature = {};
+  graph::RunArrays arrays = {};
   graph::Executor executor = {};
   /// Of the run in progress.
   std::vector<Array> outputs = {};
@@ -159,10 +93,9 @@ struct Engine::State {
 
 std::shared_ptr<const Runnable> Engine::State::find(std::span<const Array> inputs,
                                                     std::span<const Array> given) {
-  check(*family, inputs, given);
-  describe(signature, inputs, given);
-  signature.self_contained = replays(*family);
-  return family->find(signature, inputs);
+  arrays.describe(*family, inputs, given);
+  arrays.signature.self_contained = replays(*family);
+  return family->find(arrays.signature, inputs);
 }
 
 void Engine::State::place_outputs(const graph::Program& program, std::span<const Array> given) {
@@ -254,10 +187,9 @@ void Engine::run(std::span<const Array> inputs, std::span<Array> outputs,
 }
 
 std::vector<Descriptor> Engine::infer(std::span<const Array> inputs) {
-  check(*state_->family, inputs, {});
-  Signature signature;
-  describe(signature, inputs, {});
-  return state_->family->infer(signature, inputs);
+  graph::RunArrays arrays;
+  arrays.describe(*state_->family, inputs, {});
+  return state_->family->infer(arrays.signature, inputs);
 }
 
 void Engine::warmup(const std::map<std::string, Shape, std::less<>>& shapes) {

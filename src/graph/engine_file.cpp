@@ -299,7 +299,10 @@ ModelFile read_engine_file(const fs::path& file) {
   try {
     return read(file);
   } catch (const Error& error) {
-    fail(error.code(), "cannot load ", file.string(), ": ", error.what());
+    // As for an ONNX model.
+    const ErrorCode code =
+        error.code() == ErrorCode::store ? ErrorCode::invalid_argument : error.code();
+    fail(code, "cannot load ", file.string(), ": ", error.what());
   }
 }
 

@@ -165,19 +165,25 @@ void Executor::run_on_device(Run& run, Live& live,
 }
 
 void Executor::run_steps(const Run& run, std::size_t begin, std::size_t end) {
-  using Clock = std::chrono::steady_clock;
+  using Clock = CallLog::Clock;
+  CallLog* const log = CallLog::shared();
   for (std::size_t i = begin; i < end; ++i) {
-    if (run.seconds.empty()) {
+    if (run.seconds.empty() && log == nullptr) {
       run_step(run, i);
       continue;
     }
-    const Stream stream = stream_of(run.queue.get());
-    const Event before = stream.record();
-    const Clock::time_point start = Clock::now();
+    const bool uses_events = run.queue && !run.seconds.empty();
+    const Event before = uses_events ? run.queue->stream.record() : Event();
+    const Clock::time_point started = Clock::now();
     run_step(run, i);
-    const std::chrono::duration<double> on_host = Clock::now() - start;
-    run.seconds[i] = std::min(run.seconds[i],
-                              run.queue ? stream.record().seconds_since(before) : on_host.count());
+    const Clock::time_point ended = Clock::now();
+    if (!run.seconds.empty()) {
+      run.seconds[i] = std::min(
+          run.seconds[i], uses_events ? run.queue->stream.record().seconds_since(before)
+                                      : std::chrono::duration<double>(ended - started).count());
+    }
+    if (const Step& step = run.program.steps[i]; log != nullptr && step.role == Step::Role::kernel)
+      log->add(step.choice->problem, step.choice->entry->route(), step.actions, started, ended);
   }
 }
 

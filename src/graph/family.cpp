@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/names.hpp"
 #include "graph/encoding.hpp"
 #include "graph/engine_cache.hpp"
 #include "graph/lowering.hpp"
@@ -12,11 +13,19 @@ namespace {
 
 void check(const Graph& graph) {
   if (!graph.body) fail(ErrorCode::invalid_argument, "the graph has no body");
+  const auto check_name = [](const std::string& name) {
+    if (!is_utf8(name))
+      fail(ErrorCode::invalid_argument, "the name '", printable(name), "' is not UTF-8");
+  };
+  for (const std::string& name : graph.outputs) check_name(name);
+  for (const auto& [name, values] : graph.weights) check_name(name);
   std::set<std::string_view> names;
   for (const auto& [name, dtype, shape] : graph.inputs) {
+    check_name(name);
     if (!names.insert(name).second)
       fail(ErrorCode::invalid_argument, "the graph has two inputs named '", name, "'");
     for (const Dimension& dimension : shape.value_or(std::vector<Dimension>())) {
+      check_name(dimension.name);
       if (dimension.size < Dimension::kDynamic)
         fail(ErrorCode::shape, "the input '", name, "' has an axis of size ", dimension.size);
     }

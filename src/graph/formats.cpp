@@ -53,7 +53,8 @@ ModelFile read_model_file(const std::filesystem::path& file) {
   const LoadOnnx load_onnx = open_onnx();
   if (load_onnx == nullptr) {
     fail(ErrorCode::unsupported, "there is no saved engine at ", file.string(),
-         ", and this build of opweave reads no ONNX; build it with OPWEAVE_ONNX=ON");
+         ", and no " OPWEAVE_ONNX_LIBRARY
+         " beside the library to read ONNX; build with OPWEAVE_ONNX=ON");
   }
   ModelFile model;
   load_onnx(file, model.graph);

@@ -104,6 +104,8 @@ void reject_lookalikes(std::string_view bytes) {
   constexpr std::string_view kExport = "; export the model with torch.onnx.export";
   if (bytes.empty()) reject("empty, expected an ONNX model");
   if (is_lfs_pointer(bytes)) reject(kLfsPointer);
+  if (bytes.starts_with("opweave engine\n"))
+    reject("a saved engine, which loads only from its file");
   if (bytes.starts_with("PK\3\4")) reject("a zip archive, such as a PyTorch checkpoint", kExport);
   // A length below 2^32 in eight bytes, and then JSON.
   if (bytes.size() > 8 && bytes.substr(4).starts_with("\0\0\0\0{"sv))

@@ -124,8 +124,8 @@ std::vector<OpDef> pool_operators() {
   using Max = MaxPoolOptions;
   const Schema max_options =
       schema_of(field("kernel", &Max::kernel), field("stride", &Max::stride),
-                field("padding", &Max::padding), field("ceil_mode", &Max::ceil_mode),
-                field("dilation", &Max::dilation), field("padding_end", &Max::padding_end));
+                field("padding", &Max::padding), field("dilation", &Max::dilation),
+                field("ceil_mode", &Max::ceil_mode), field("padding_end", &Max::padding_end));
   const Schema size = schema_of(field("size", &AdaptivePoolOptions::size));
 
   std::vector<OpDef> ops;

@@ -45,6 +45,9 @@ std::optional<Value> convert(const Field& field, const Value& value) {
       return if_holds<Dims>(value);
     case Field::Type::choice:
       if (string == nullptr) return std::nullopt;
+      if (const auto dtype = find_dtype(*string);
+          dtype && std::ranges::equal(field.choices, choices(*dtype)))
+        return text(*dtype);
       if (const auto index = find_name(field.choices, *string)) return text(field.choices[*index]);
       return std::nullopt;
     case Field::Type::text: return if_holds<std::string>(value);

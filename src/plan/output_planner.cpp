@@ -26,15 +26,18 @@ void check_destination(const Problem& problem, int output) {
   }
 }
 
-void check_apart(const Problem& problem, std::span<const Region> destinations) {
+void check_apart(const Problem& problem, std::span<const Region> destinations, RegionIndex& index) {
+  if (destinations.size() < 2) return;
+  index.assign(destinations.size(), [&](std::size_t i) { return destinations[i]; });
   for (int a = 1; a < std::ssize(destinations); ++a) {
-    for (int b = 0; b < a; ++b) {
+    index.for_each_near(destinations[a], [&](int b) {
+      if (b >= a) return;
       const Overlap found = overlap(destinations[a], destinations[b], kThoroughSearch);
-      if (found == Overlap::no) continue;
+      if (found == Overlap::no) return;
       fail(ErrorCode::overlap, problem.op->name, ": ", problem.output_name(a),
            found == Overlap::yes ? " overlaps " : " may overlap ", problem.output_name(b),
            ", expected separate destinations");
-    }
+    });
   }
 }
 

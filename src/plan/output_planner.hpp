@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "core/overlap.hpp"
+#include "core/region_index.hpp"
 #include "plan/route.hpp"
 
 /// How each result reaches its destination. This is the only place that decides it, from addresses,
@@ -33,7 +33,8 @@ struct OutputDecision {
 void check_destination(const Problem& problem, int output);
 
 /// Rejects destinations that overlap each other. An output with none has an empty Region.
-void check_apart(const Problem& problem, std::span<const Region> destinations);
+/// `index` is only room to work in.
+void check_apart(const Problem& problem, std::span<const Region> destinations, RegionIndex& index);
 
 /// `inputs` is the memory that the kernel itself reads: a staged input is an empty Region.
 OutputDecision plan_output(const Problem& problem, const Route& route, int output,

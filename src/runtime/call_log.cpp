@@ -10,7 +10,6 @@
 #include "core/environment.hpp"
 #include "core/warn.hpp"
 #include "opweave/extend/fields.hpp"
-#include "runtime/frame.hpp"
 
 namespace opweave {
 namespace {
@@ -141,31 +140,29 @@ CallLog* CallLog::shared() {
   return wanted ? log : nullptr;
 }
 
-void CallLog::add(const Frame& frame, Clock::time_point start, Clock::time_point end) {
+void CallLog::add(const Problem& problem, const Route& route, std::span<const Action> actions,
+                  Clock::time_point start, Clock::time_point end) {
   const auto microseconds = [](Clock::duration time) {
     return static_cast<double>(std::chrono::nanoseconds(time).count()) / 1000;
   };
-  std::vector<Action> actions;
-  actions.reserve(frame.outputs.size());
-  for (const Frame::Result& output : frame.outputs) actions.push_back(output.decision.action);
-  const std::string kernel = to_string(frame.route().candidate);
-  const std::string problem = to_string(frame.problem);
+  const std::string kernel = to_string(route.candidate);
+  const std::string words = to_string(problem);
 
   const std::scoped_lock lock(mutex_);
   follow_fork();
   if (log_ != nullptr) {
     write(log_, text("opweave: ", kernel, " ", join(actions, ","), " ", microseconds(end - start),
-                     " us ", problem, "\n"));
+                     " us ", words, "\n"));
   }
   if (trace_ != nullptr && std::fseek(trace_, -std::ssize(kTraceEnd), SEEK_END) == 0) {
     const Json event = {
-        {"name", frame.problem.op->name},
+        {"name", problem.op->name},
         {"ph", "X"},
         {"ts", microseconds(start.time_since_epoch())},
         {"dur", microseconds(end - start)},
         {"pid", getpid()},
         {"tid", gettid()},
-        {"args", {{"kernel", kernel}, {"action", join(actions, ",")}, {"problem", problem}}}};
+        {"args", {{"kernel", kernel}, {"action", join(actions, ",")}, {"problem", words}}}};
     write(trace_,
           text(std::exchange(trace_has_events_, true) ? ",\n" : "\n", dump(event), kTraceEnd));
   }

@@ -6,11 +6,9 @@
 #include <unordered_set>
 
 #include "core/fork_safety.hpp"
-#include "opweave/extend/problem.hpp"
+#include "plan/route.hpp"
 
 namespace opweave {
-
-struct Frame;
 
 /// The files that the environment asks calls to be written to: OPWEAVE_LOG, OPWEAVE_TRACE and
 /// OPWEAVE_RECORD. docs/program.md describes them.
@@ -21,8 +19,9 @@ class CallLog {
   /// Null if the environment asks for none.
   static CallLog* shared();
 
-  /// A call that has run, for the log and the trace.
-  void add(const Frame& frame, Clock::time_point start, Clock::time_point end);
+  /// A call or an engine's step that has run, for the log and the trace.
+  void add(const Problem& problem, const Route& route, std::span<const Action> actions,
+           Clock::time_point start, Clock::time_point end);
   /// A checked problem, for the list that `opweave tune` reads.
   void record(const Problem& problem, const Key& key);
 

@@ -67,7 +67,13 @@ void run_observed(ContextState& context, Frame& frame, OptionsView options,
   if (context.policy.verify) verification.emplace(frame, sample_of(context, frame, options));
   const auto start = CallLog::Clock::now();
   execute_with_recovery(context, frame, options, results);
-  if (context.log != nullptr) context.log->add(frame, start, CallLog::Clock::now());
+  if (context.log != nullptr) {
+    const auto end = CallLog::Clock::now();
+    std::vector<Action> actions;
+    actions.reserve(frame.outputs.size());
+    for (const Frame::Result& output : frame.outputs) actions.push_back(output.decision.action);
+    context.log->add(frame.problem, frame.route(), actions, start, end);
+  }
   if (verification) verification->check(frame, results);
 }
 

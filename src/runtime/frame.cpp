@@ -135,7 +135,7 @@ void Frame::describe(const Call& call, const std::shared_ptr<const PlanningPolic
            array->is_frozen() ? "frozen" : "read-only", ", expected an array that can be written");
     }
   }
-  check_apart(problem, output_regions);
+  check_apart(problem, output_regions, output_index);
 }
 
 void Frame::decide() {

@@ -55,6 +55,7 @@ struct Frame {
 
   std::vector<Region> input_regions;
   std::vector<Region> output_regions;
+  RegionIndex output_index;
   std::vector<const void*> input_data;
   std::vector<void*> output_data;
 };

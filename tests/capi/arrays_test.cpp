@@ -110,7 +110,7 @@ TEST(CArrays, EmptyRejectsWhatCannotExist) {
     return ow_array_empty(dtype, shape.size(), shape.data(), layout, device, nullptr,
                           array.place());
   };
-  EXPECT_TRUE(gives(empty("f31", {1}), OW_ERROR_DTYPE, "f31"));
+  EXPECT_TRUE(gives(empty("f31", {1}), OW_ERROR_INVALID_ARGUMENT, "f31"));
   EXPECT_TRUE(gives(empty("f32", {-1}), OW_ERROR_SHAPE, "negative"));
   EXPECT_TRUE(gives(empty("f32", std::vector<std::int64_t>(9, 1)), OW_ERROR_SHAPE, "at most 8"));
   EXPECT_TRUE(gives(empty("f32", {1LL << 40, 1LL << 40}), OW_ERROR_OVERFLOW, "too large"));

@@ -8,7 +8,10 @@ import sys
 from pathlib import Path
 
 import opweave as ow
+import opweave.onnx.backend
 import opweave.torch
+import opweave.typing
+from opweave.torch.options import OWN
 
 ROOT = Path(__file__).resolve().parents[2]
 PROGRAM = Path(ow._native.__file__).with_name("_program").resolve()
@@ -31,15 +34,22 @@ def c_interface():
     header = " ".join(re.sub(r"^#.*", "", header, flags=re.M).split())
     yield from re.findall(r"OW_\w+ = -?\d+", header)
     for result, name, parameters in re.findall(r"((?:const )?\w+\*?) (ow_\w+)\((.*?)\);", header):
-        yield f"{result} {name}({re.sub(r' \w+(?=,|$)', '', parameters)})"
+        types = re.sub(r" \w+(?=,|$)", "", parameters)
+        yield f"{result} {name}({types})"
 
 
 def parameters_of(function):
-    """The names and defaults, in nanobind's first signature."""
-    if not hasattr(function, "__nb_signature__"):
+    """The names and defaults. Of nanobind's signatures, the first."""
+    if hasattr(function, "__nb_signature__"):
+        signature, _, defaults = function.__nb_signature__[0]
+        signature = re.sub(r"\\(\d+)", lambda found: repr(defaults[int(found[1])]), signature)
+    elif inspect.isfunction(function) or inspect.ismethod(function):
+        bare = [
+            p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()
+        ]
+        signature = f"def f{inspect.Signature(bare)}"
+    else:
         return ""
-    signature, _, defaults = function.__nb_signature__[0]
-    signature = re.sub(r"\\(\d+)", lambda found: repr(defaults[int(found[1])]), signature)
     parameters = ast.parse(f"{signature}: ...").body[0].args
     for node in ast.walk(parameters):
         if isinstance(node, ast.arg):
@@ -47,16 +57,28 @@ def parameters_of(function):
     return f"({ast.unparse(parameters)})"
 
 
+def with_members(name, thing):
+    yield name + parameters_of(thing)
+    if not inspect.isclass(thing):
+        return
+    for member in sorted({*vars(thing), *getattr(thing, "__dataclass_fields__", ())}):
+        value = getattr(thing, member, None)
+        if member[0] != "_" or (member == "__init__" and hasattr(value, "__nb_signature__")):
+            yield from with_members(f"{name}.{member}", value)
+
+
 def python_interface():
-    public = [n for n, v in vars(ow).items() if n[0] != "_" and not inspect.ismodule(v)]
-    for module, names in [(ow, sorted(public)), (opweave.torch, opweave.torch.__all__)]:
-        for name in names:
-            thing = getattr(module, name)
-            yield f"{module.__name__}.{name}{parameters_of(thing)}"
-            for member in sorted(vars(thing)) if inspect.isclass(thing) else []:
-                parameters = parameters_of(vars(thing)[member])
-                if member[0] != "_" or (member == "__init__" and parameters):
-                    yield f"{module.__name__}.{name}.{member}{parameters}"
+    for module in (ow, opweave.onnx.backend, opweave.torch, opweave.typing):
+        for name in module.__all__:
+            yield from with_members(f"{module.__name__}.{name}", getattr(module, name))
+
+
+def names():
+    for op in ow.operators():
+        yield from (f"output {i} of {op.name}: {name}" for i, name in enumerate(op.outputs))
+    yield from (f"counter {name}" for name in ow.stats())
+    yield from (f"policy {name}" for name in ow.policy())
+    yield from (f"backend option {name}={value}" for name, value in OWN.items())
 
 
 def flags(*command):
@@ -68,7 +90,7 @@ def flags(*command):
 
 
 def interface():
-    return [*c_interface(), *python_interface(), *flags()]
+    return [*c_interface(), *python_interface(), *names(), *flags()]
 
 
 if __name__ == "__main__":

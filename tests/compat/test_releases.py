@@ -12,20 +12,27 @@ RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/interfac
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 
 
+def parts_of(line):
+    """A function's name, its positional parameters and its keywords."""
+    name, _, parameters = line.partition("(")
+    listed = re.split(r", (?![^(]*\))", parameters[:-1]) if parameters[:-1] else []
+    star = listed.index("*") if "*" in listed else len(listed)
+    return name, listed[:star], set(listed[star + 1 :])
+
+
 def is_kept(line, present):
-    """A command may gain flags, and a Python function keywords or parameters with defaults."""
+    """A command may gain flags, and a Python function parameters with defaults at the end."""
+    if line in present:
+        return True
     if line.startswith("opweave "):
         return any(set(line.split()) <= set(each.split()) for each in present)
-    head, star, keywords = line.rstrip(")").partition(", *, ")
-    wanted = set(keywords.split(", ")) if star else set()
-    return any(
-        each == line
-        or (
-            line.startswith("opweave.")
-            and each.startswith((f"{head}, ", f"{head})"))
-            and wanted <= set(each.rstrip(")").split(", "))
-        )
-        for each in present
+    name, positional, keywords = parts_of(line)
+    return line.startswith("opweave.") and any(
+        now[: len(positional)] == positional
+        and keywords <= named
+        and all("=" in added for added in [*now[len(positional) :], *(named - keywords)])
+        for other, now, named in map(parts_of, present)
+        if other == name
     )
 
 
@@ -43,6 +50,7 @@ def test_a_changed_default_or_a_lost_flag_is_noticed():
     assert is_kept("opweave run --json", present)
     assert not is_kept("opweave.f(x, axis=1, *, out=None)", present)
     assert not is_kept("opweave.f(x, axis=0, *, accumulate=False)", present)
+    assert not is_kept("opweave.f(*, out=None)", present)
     assert not is_kept("opweave run --shape", present)
 
 

@@ -197,7 +197,7 @@ TEST_F(EngineFile, AnyDamageIsAnError) {
     changed[i] ^= 0x40;
     EXPECT_THROW(load(changed)(), Error) << i;
     const std::string start = whole.str().substr(0, std::max<std::size_t>(i, 1));
-    EXPECT_TRUE(fails(load(start), ErrorCode::store, {file_.string()})) << i;
+    EXPECT_TRUE(fails(load(start), ErrorCode::invalid_argument, {file_.string()})) << i;
   }
   EXPECT_THROW(load("")(), Error);
   std::string newer = whole.str();

@@ -138,3 +138,16 @@ def test_the_stub_has_every_operator_with_its_parameters():
     for op in ow.operators():
         assert [arg.arg for arg in functions[op.name].args] == [*op.inputs, *op.options]
         assert [arg.arg for arg in functions[op.name].kwonlyargs][:2] == ["out", "accumulate"]
+
+
+@pytest.mark.parametrize(("name", "ours"), [("Float16", "f16"), ("int8", "s8"), ("i8", "s8")])
+def test_an_option_takes_every_name_of_a_dtype(name, ours):
+    assert ow.cast(ones(2), name).dtype == ow.zeros(2, name).dtype == ours
+
+
+def test_an_epilogue_is_named_in_any_case():
+    assert ow.matmul(ones(1, 2), -ones(2, 1), epilogue=["ReLU"]).numpy().item() == 0
+
+
+def test_a_folder_whose_name_is_not_utf8_comes_back_as_it_was_given():
+    assert ow.Context(cache_dir=Path("caf\udce9")).policy["cache_dir"] == "caf\udce9"

@@ -3,6 +3,9 @@
 import io
 import os
 import pickle
+import subprocess
+import sys
+import textwrap
 import zipfile
 
 import numpy as np
@@ -13,6 +16,7 @@ from numpy.testing import assert_array_equal
 
 import opweave as ow
 from onnx_text import parse
+from processes import PROGRAM
 
 W = np.array([1, 2, 3], np.float32)
 ADD = "g (float[n] x) => (float[3] y) { y = Add(x, w) }"
@@ -223,3 +227,33 @@ def test_a_file_beyond_two_gib_is_refused_unread(tmp_path):
         file.truncate(3 << 30)
     with pytest.raises(ow.Error, match="beyond 2 GiB"):
         ow.compile(tmp_path / "large.onnx")
+
+
+def test_c_reads_onnx_through_a_link_to_the_library_after_a_change_of_folder(tmp_path):
+    (tmp_path / "model").write_bytes(
+        parse("g (float[2] x) => (float[2] y) { y = Relu(x) }").SerializeToString()
+    )
+    (tmp_path / "link").symlink_to(PROGRAM.parents[1] / "lib/libopweave.so")
+    script = f"""
+        import ctypes, os
+        library = ctypes.CDLL("./link")
+        os.chdir("/")
+        engine = ctypes.byref(ctypes.c_void_p())
+        assert library.ow_engine_load({bytes(tmp_path / "model")}, None, None, engine) == 0
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(script)], cwd=tmp_path, check=True)
+
+
+def test_a_saved_engine_in_memory_is_named_for_what_it_is():
+    with pytest.raises(ow.Error, match="a saved engine"):
+        ow.compile(b"opweave engine\n")
+
+
+def test_names_that_are_not_utf8_are_refused_or_shown_as_text():
+    model = parse(
+        "g (float[2] IN) => (float[2] y) { MID = Relu(IN) y = Sin(MID) }"
+    ).SerializeToString()
+    with pytest.raises(ow.Error, match="UTF-8"):
+        ow.compile(model.replace(b"IN", b"I\xe9"))
+    report = ow.compile(model.replace(b"MID", b"M\xe9D")).explain(np.ones(2, np.float32))
+    assert report.steps[0].name == "M?D"

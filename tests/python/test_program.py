@@ -204,6 +204,25 @@ def test_calls_are_logged_and_traced(tmp_path):
     assert [(event["ph"], event["args"]["action"]) for event in events] == [("X", "direct")] * 2
 
 
+def test_an_engines_steps_are_logged_and_tuned_ahead(tmp_path):
+    script = """
+        def body(a):
+            return ow.conv(ow.relu(ow.conv(a["x"], a["w"], stride=2)), a["w"], stride=2)
+
+        weights = {{"w": np.ones((32, 32, 3, 3), np.float32)}}
+        engine = ow.compile(ow.Graph(body, {{"x": ("f32", None)}}, weights), threads=1, tune={})
+        engine.run(np.ones((1, 32, 24, 24), np.float32))
+        print(json.dumps(ow.stats()))
+    """
+    problems, folder = tmp_path / "problems.jsonl", tmp_path / "plans"
+    _, log = run(script.format(False), OPWEAVE_LOG=1, OPWEAVE_RECORD=problems)
+    assert log.count(" us conv(x: ") == 2
+    assert opweave("tune", problems, "--cache-dir", folder, "--tune-budget", "9")["tuned"] >= 2
+    counted, _ = run(script.format(True), OPWEAVE_CACHE_DIR=folder)
+    assert counted["tunings"] == 0
+    assert counted["disk_hits"] >= 2
+
+
 def test_a_forked_child_has_its_own_trace(tmp_path):
     script = """
         import os

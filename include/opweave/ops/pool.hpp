@@ -23,9 +23,9 @@ struct MaxPoolOptions {
   std::optional<Dims> stride = {};
   /// At most half of the window.
   Dims padding = 0;
+  Dims dilation = 1;
   /// Keeps a last window that hangs over the end, if it starts before the end padding.
   bool ceil_mode = false;
-  Dims dilation = 1;
   /// The padding after each axis, if it differs from the padding before.
   std::optional<Dims> padding_end = {};
 };

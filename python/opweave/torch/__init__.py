@@ -6,10 +6,7 @@ modules in this package are private.
 
 from opweave.torch.compiler import backend
 from opweave.torch.frozen import refresh
-from opweave.torch.reports import Fallback
-from opweave.torch.reports import GraphReport
-from opweave.torch.reports import Report
-from opweave.torch.reports import report
+from opweave.torch.reports import Fallback, GraphReport, Report, report
 from opweave.torch.support import operators
 
 __all__ = ["Fallback", "GraphReport", "Report", "backend", "operators", "refresh", "report"]

@@ -178,7 +178,7 @@ Results pool_maximum(const Call& c) {
     const Array padded = pad(x, {w.before, w.reach(), PadMode::constant, least});
     return {max_pool(padded, {.kernel = w.kernel, .stride = w.stride, .dilation = w.dilation})};
   }
-  const MaxPoolOptions options{w.kernel, w.stride, w.before, w.ceil_mode, w.dilation, w.after};
+  const MaxPoolOptions options{w.kernel, w.stride, w.before, w.dilation, w.ceil_mode, w.after};
   if (!c.wants(1)) return {max_pool(x, options)};
   const auto [values, indices] = max_pool_saving(x, options);
   return {values, whole_indices(c, w, indices)};

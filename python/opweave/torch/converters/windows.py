@@ -24,7 +24,7 @@ def _batched(rank: int, function: Callable[..., Any], call: Call, *arguments: An
 def _max_pool(
     call: Call, x: Array, kernel: Ints, stride: Ints, padding: Ints, dilation: Ints, ceil: bool
 ) -> Results:
-    return ow.max_pool(x, kernel, stride or None, padding, ceil, dilation, saved=True)
+    return ow.max_pool(x, kernel, stride or None, padding, dilation, ceil, saved=True)
 
 
 def _max_pool_backward(call: Call, grad: Array, x: Array, *rest: Any) -> Array:
