@@ -7,6 +7,17 @@
 #include "opweave/ops/movement.hpp"
 
 namespace opweave::onnx {
+namespace {
+
+/// A small model can declare, or make by broadcasting, a list of any length.
+const Array& short_list(const Array& array) {
+  constexpr std::int64_t kLongest = 65536;
+  if (array.size() > kLongest)
+    refuse("a list of ", array.size(), " options, beyond ", kLongest, ",");
+  return array;
+}
+
+}  // namespace
 
 const Array& Call::operator[](std::size_t i) const {
   if (!has(i)) invalid("input ", i, " is missing");
@@ -100,7 +111,9 @@ Dims checked_axes(const std::optional<Integers>& axes, int rank) {
   return result;
 }
 
-Integers read_integers(const Array& array) { return array.to_vector<std::int64_t>(); }
+Integers read_integers(const Array& array) { return short_list(array).to_vector<std::int64_t>(); }
+
+std::vector<double> read_reals(const Array& array) { return short_list(array).to_vector<double>(); }
 
 std::int64_t read_integer(const Array& array) {
   expect_count("a scalar input", array.size(), 1);

@@ -124,6 +124,7 @@ Dims checked_axes(const std::optional<Integers>& axes, int rank);
 
 // Reading an array makes the program depend on its values, so it is for shapes and options only.
 Integers read_integers(const Array& array);
+std::vector<double> read_reals(const Array& array);
 std::int64_t read_integer(const Array& array);
 double read_real(const Array& array);
 

@@ -1,4 +1,4 @@
-"""Writes sound inputs for each reader, for libFuzzer to start from.
+"""Writes inputs for each reader, for libFuzzer to start from.
 
 usage: seeds.py FOLDER
 """
@@ -17,6 +17,8 @@ from onnx.backend.test.case.node import collect_testcases
 import opweave as ow
 
 LARGEST = 2048
+INTEGERS = [-(2**63), -9, -1, 0, 9, 2**31, 2**62, 2**63 - 1]
+REALS = [-1.0, 0.0, 1e-30, 1e30, np.inf, np.nan]
 
 
 def layouts():
@@ -45,12 +47,51 @@ def models():
     for case in cases:
         graph = case.model.graph
         for declared, value in zip(list(graph.input), case.data_sets[0][0], strict=False):
-            if isinstance(value, np.ndarray) and value.dtype == np.int64:
+            if isinstance(value, np.ndarray | np.generic) and value.dtype == np.int64:
                 graph.initializer.append(numpy_helper.from_array(value, declared.name))
                 graph.input.remove(declared)
         if case.model.ByteSize() <= LARGEST:
             with contextlib.suppress(ow.Error):
-                yield case.model.SerializeToString(), ow.compile(case.model)
+                yield case.model, ow.compile(case.model)
+
+
+def extremes(model):
+    """A model of one node, with an extreme in one number. Changing bytes would break its lengths."""
+
+    def each_field(message, field, values):
+        sound = getattr(message, field)
+        for value in values:
+            setattr(message, field, value)
+            yield model.SerializeToString()
+        setattr(message, field, sound)
+
+    def each_item(items, values, store=lambda: None):
+        for i, sound in enumerate(list(items)[:8]):
+            for items[i] in [*values, sound]:
+                store()
+                yield model.SerializeToString()
+
+    graph = model.graph
+    if len(graph.node) != 1:
+        return
+    graph.name = "g"
+    for output in graph.output:
+        output.ClearField("type")
+    for attribute in graph.node[0].attribute:
+        yield from each_item(attribute.ints, INTEGERS)
+        yield from each_item(attribute.floats, REALS)
+        if attribute.type == attribute.INT:
+            yield from each_field(attribute, "i", INTEGERS)
+        if attribute.type == attribute.FLOAT:
+            yield from each_field(attribute, "f", REALS)
+    for weight in graph.initializer:
+        items = np.frombuffer(weight.raw_data, np.int64).copy()
+        yield from each_item(
+            items, INTEGERS, lambda w=weight, i=items: setattr(w, "raw_data", i.tobytes())
+        )
+    for declared in graph.input:
+        for dimension in declared.type.tensor_type.shape.dim:
+            yield from each_field(dimension, "dim_value", [0, 1, 2**31, 2**40, 2**62])
 
 
 def payloads():
@@ -84,9 +125,12 @@ def main(folder):
     for reader, inputs in [("layout", layouts), ("npy", arrays), ("cache_entry", payloads)]:
         for number, data in enumerate(inputs()):
             place(reader, number).write_bytes(data)
-    for number, (data, engine) in enumerate(models()):
-        place("onnx", number).write_bytes(data)
+    inputs = set()
+    for number, (model, engine) in enumerate(models()):
         engine.save(place("engine_file", number))
+        inputs.update([model.SerializeToString(), *extremes(model)])
+    for number, data in enumerate(sorted(inputs)):
+        place("onnx", number).write_bytes(data)
 
 
 if __name__ == "__main__":

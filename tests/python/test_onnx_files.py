@@ -222,6 +222,13 @@ def test_a_model_beyond_the_limits_is_refused(count, message):
     assert raised.value.code == "unsupported"
 
 
+@pytest.mark.parametrize(("kind", "call"), [("int64", "Tile(x, n)"), ("float", 'Resize(x, "", n)')])
+def test_a_list_of_options_beyond_the_limit_is_refused_unread(kind, call):
+    model = parse(f"g (float[2] x, {kind}[{2**40}] n) => (float[m] y) {{ y = {call} }}")
+    with pytest.raises(ow.Error, match="beyond 65536"):
+        ow.compile(model)
+
+
 def test_a_file_beyond_two_gib_is_refused_unread(tmp_path):
     with (tmp_path / "large.onnx").open("wb") as file:
         file.truncate(3 << 30)

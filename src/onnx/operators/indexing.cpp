@@ -2,6 +2,7 @@
 
 #include "call.hpp"
 #include "opweave/ops/elementwise.hpp"
+#include "opweave/ops/reduce.hpp"
 
 namespace opweave::onnx {
 namespace {
@@ -96,8 +97,11 @@ Results triangle(const Call& c) {
 
 /// The row-major positions of the elements that are not zero. Their count decides a shape.
 Array nonzero_positions(const Array& x) {
-  const std::vector<std::uint8_t> flags = as(x, DType::boolean).to_vector<std::uint8_t>();
+  const Array mask = as(x, DType::boolean);
   Integers found;
+  // Reading one value first fails, if the values are not known, before there is room for them all.
+  if (read_integer(any(mask)) == 0) return Array::from_values(0, found);
+  const std::vector<std::uint8_t> flags = mask.to_vector<std::uint8_t>();
   for (std::int64_t i = 0; i < std::ssize(flags); ++i) {
     if (flags[i] != 0) found.push_back(i);
   }

@@ -105,7 +105,7 @@ void set_sizes(const Call& c, const std::vector<Axis*>& axes, const Integers& si
 }
 
 std::vector<double> old_scales(const Call& c) {
-  if (c.opset >= 9) return c[1].to_vector<double>();
+  if (c.opset >= 9) return read_reals(c[1]);
   if (c.opset >= 7) return c.required<std::vector<double>>("scales");
   return {1, 1, c.required<double>("height_scale"), c.required<double>("width_scale")};
 }
@@ -121,10 +121,10 @@ std::vector<Axis> axes_of(const Call& c, const Method& method) {
   } else if (c.has(3) && c[3].size() > 0) {
     set_sizes(c, named, read_integers(c[3]));
   } else {
-    set_scales(named, c[2].to_vector<double>());
+    set_scales(named, read_reals(c[2]));
   }
   if (method.coordinates == Coordinates::tf_crop_and_resize) {
-    const std::vector<double> region = c[1].to_vector<double>();
+    const std::vector<double> region = read_reals(c[1]);
     expect_count("roi", region.size(), 2 * named.size());
     for (std::size_t i = 0; i < named.size(); ++i) {
       named[i]->start = region[i];
