@@ -23,12 +23,13 @@ function(download_cudnn_frontend folder)
     return()
   endif()
   message(STATUS "Downloading cudnn-frontend ${cudnn_frontend_version} with pip")
-  execute_process(COMMAND ${Python3_EXECUTABLE} -m pip download --quiet --no-deps --retries 1
+  # While it builds a wheel, pip hides itself through the variables that -E ignores.
+  execute_process(COMMAND ${Python3_EXECUTABLE} -E -m pip download --quiet --no-deps --retries 1
     --disable-pip-version-check --only-binary :all: --python-version 3.13
     --platform manylinux_2_28_x86_64 --dest ${folder} nvidia-cudnn-frontend==${cudnn_frontend_version})
   file(GLOB wheel ${folder}/*-${cudnn_frontend_version}-*.whl)
   if(wheel)
-    file(ARCHIVE_EXTRACT INPUT ${wheel} DESTINATION ${folder} PATTERNS include/*)
+    file(ARCHIVE_EXTRACT INPUT ${wheel} DESTINATION ${folder} PATTERNS include/* */licenses/*)
     file(REMOVE ${wheel})
   endif()
 endfunction()

@@ -24,7 +24,10 @@ check_wheel() {
   rm -rf clone/build
   plainly beside/bin/python user/convolve.py torch opweave
   plainly beside/bin/python user/convolve.py opweave torch
-  plainly beside/bin/opweave info
+  plainly beside/bin/opweave info | tee info
+  if [ -e "$root/build/dev/lib/libopweave_cuda.so" ] && grep -q 'built without' info; then
+    die "the wheel lacks the CUDA backend, which ./dev builds here"
+  fi
   mkdir -p "$root/build/wheels" && cp wheels/* "$root/build/wheels"
 }
 
