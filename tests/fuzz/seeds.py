@@ -56,7 +56,7 @@ def models():
 
 
 def extremes(model):
-    """A model of one node, with an extreme in one number. Changing bytes would break its lengths."""
+    """A model of one node, with an extreme in one number, which mutating bytes rarely gives."""
 
     def each_field(message, field, values):
         sound = getattr(message, field)
