@@ -10,7 +10,7 @@ namespace opweave {
 namespace {
 
 /// Found when the library loads, because its path may be relative and the working folder change.
-const std::filesystem::path& kFolder = *[] {
+const std::filesystem::path& own_folder = *[] {
   Dl_info self{};
   dladdr(reinterpret_cast<void*>(companion_function), &self);
   std::error_code ignored;
@@ -22,8 +22,8 @@ const std::filesystem::path& kFolder = *[] {
 void* companion_function(std::string_view file, const char* name) {
   // The program may have linked it, or have put another in its place.
   if (void* const known = dlsym(RTLD_DEFAULT, name)) return known;
-  const std::filesystem::path path = kFolder / file;
-  if (std::error_code error; kFolder.empty() || !std::filesystem::exists(path, error))
+  const std::filesystem::path path = own_folder / file;
+  if (std::error_code error; own_folder.empty() || !std::filesystem::exists(path, error))
     return nullptr;
   void* const library = dlopen(path.c_str(), RTLD_NOW | RTLD_LOCAL);
   void* const function = library != nullptr ? dlsym(library, name) : nullptr;

@@ -10,7 +10,7 @@ namespace opweave::onnx {
 namespace {
 
 /// A small model can declare, or make by broadcasting, a list of any length.
-const Array& short_list(const Array& array) {
+Array short_list(const Array& array) {
   constexpr std::int64_t kLongest = 65536;
   if (array.size() > kLongest)
     refuse("a list of ", array.size(), " options, beyond ", kLongest, ",");

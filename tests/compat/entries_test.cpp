@@ -14,9 +14,9 @@ class Released final : public Store {
     // Compiling anything saves an entry, which tells the fingerprint.
     const FreshContext context({.threads = 1});
     const std::shared_ptr<Store> self(this, [](Store*) {});
-    Engine({.inputs = {{"x", DType::f32, {{1}}}},
-            .body = [](const NamedArrays& a) { return std::vector{relu(a.at("x"))}; }},
-           context.policy(), {.store = self});
+    const Engine engine({.inputs = {{"x", DType::f32, {{1}}}},
+                         .body = [](const NamedArrays& a) { return std::vector{relu(a.at("x"))}; }},
+                        context.policy(), {.store = self});
     const DiskStore folder(OPWEAVE_RELEASES "/" + release + "/plans");
     for (const DiskStore::Item& item : folder.list()) {
       Record record = Record::decode(folder.peek(item.name).value_or(""));
