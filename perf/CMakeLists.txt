@@ -3,7 +3,7 @@ include(${PROJECT_SOURCE_DIR}/tests/support/library.cmake)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(opweave_benchmarks ${sources})
-target_link_libraries(opweave_benchmarks PRIVATE opweave_cases benchmark::benchmark_main hwy::hwy)
+target_link_libraries(opweave_benchmarks PRIVATE opweave_cases benchmark::benchmark hwy::hwy)
 # The peak is measured with the kernels' instruction sets.
 target_include_directories(opweave_benchmarks PRIVATE ${PROJECT_SOURCE_DIR})
 target_compile_definitions(opweave_benchmarks PRIVATE $<TARGET_PROPERTY:opweave_kernels,COMPILE_DEFINITIONS>)
