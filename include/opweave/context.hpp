@@ -37,6 +37,7 @@ struct Stats {
   std::int64_t kernel_runs = 0;          ///< Operators' kernels, without the conversions.
   std::int64_t engine_builds = 0;        ///< Graphs that an engine compiled for some shapes.
   std::int64_t engine_hits = 0;          ///< Those that it took from the store instead.
+  std::int64_t failure_fallbacks = 0;    ///< Calls that ran on another kernel because one broke.
 
   /// Every counter with its name.
   std::vector<std::pair<std::string_view, std::int64_t>> items() const;

@@ -36,6 +36,7 @@ void count(const Program& program, Stats& stats) {
     if (step.role != Step::Role::kernel) continue;
     ++stats.kernel_runs;
     if (step.choice->entry->route().candidate.kernel->is_reference) ++stats.reference_fallbacks;
+    if (step.choice->entry->replaces_broken_kernel()) ++stats.failure_fallbacks;
     stats.direct += std::ranges::count(step.actions, Action::direct);
     stats.in_place += std::ranges::count(step.actions, Action::in_place);
   }

@@ -33,9 +33,9 @@ void enforce_strict(const Program& program) {
       fail(ErrorCode::strict, node.name.empty() ? "" : text("in '", node.name, "': "),
            node.operation(), ": the strict policy forbids ", what...);
     };
-    if (step.choice && step.choice->entry->route().candidate.kernel->is_reference) {
-      forbid("falling back to the reference for ", step.choice->problem,
-             step.choice->entry->ranking().reasons());
+    if (step.choice) {
+      if (const auto fallback = step.choice->entry->fallback(step.choice->problem))
+        forbid(*fallback);
     }
     if (!step.choice && !node.is("concat"))
       forbid("converting ", step.inputs[0].descriptor, " to ", step.outputs[0].descriptor);

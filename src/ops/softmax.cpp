@@ -32,7 +32,8 @@ std::vector<OpDef> softmax_operators() {
        .inputs = {{"x"}},
        .outputs = {{"out"}},
        .options = options,
-       .infer = infer_softmax},
+       .infer = infer_softmax,
+       .rounds_near_one = true},
       {.name = "softmax_backward",
        .summary = "The gradient of softmax, from its result.",
        .inputs = {{"grad"}, {"result"}},
@@ -44,7 +45,8 @@ std::vector<OpDef> softmax_operators() {
        .inputs = {{"grad"}, {"result"}},
        .outputs = {{"grad_x"}},
        .options = options,
-       .infer = infer_backward},
+       .infer = infer_backward,
+       .rounds_near_one = true},
   };
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/fork_safety.hpp"
+#include "core/warn.hpp"
 
 namespace opweave {
 namespace {
@@ -12,14 +13,36 @@ ForkSafeMutex& ownership_mutex() {
   return *mutex;
 }
 
+/// The first candidate that broke, of those that rank before the one that runs.
+const Ranking::Place* first_broken(const Ranking& ranking, const Candidate& running) {
+  for (const Ranking::Place& place : ranking.places) {
+    if (place.candidate == running) break;
+    if (place.is_broken()) return &place;
+  }
+  return nullptr;
+}
+
 }  // namespace
 
 PlanEntry::PlanEntry(const Problem& problem, Ranking candidates, std::int64_t wait)
     : ranking_(std::move(candidates)),
       route_(ranking_.build_best(problem)),
       lacked_memory_(ranking_.lacked_memory()),
+      replaces_broken_kernel_(first_broken(ranking_, route_.candidate) != nullptr),
       wait_(wait),
-      calls_left_(wait) {}
+      calls_left_(wait) {
+  if (const Ranking::Place* broken = first_broken(ranking_, route_.candidate)) {
+    warn(text(broken->candidate, " failed, so ", route_.candidate, " runs ", problem, ": ",
+              broken->failure->what()));
+  }
+}
+
+std::optional<std::string> PlanEntry::fallback(const Problem& problem) const {
+  const bool is_reference = route_.candidate.kernel->is_reference;
+  if (!is_reference && !replaces_broken_kernel_) return std::nullopt;
+  return text("falling back to ", is_reference ? "the reference" : to_string(route_.candidate),
+              " for ", problem, ranking_.reasons());
+}
 
 void PlanEntry::adopt(std::shared_ptr<void> owned) {
   const std::scoped_lock lock(ownership_mutex());

@@ -24,6 +24,10 @@ class PlanEntry {
   const Ranking& ranking() const { return ranking_; }
   const Route& route() const { return route_; }
   std::int64_t bytes() const;
+  /// Whether the route stands in for a better candidate that broke.
+  bool replaces_broken_kernel() const { return replaces_broken_kernel_; }
+  /// The fallback that this entry is, in words for the strict policy's error, if it is one.
+  std::optional<std::string> fallback(const Problem& problem) const;
 
   /// The entry that goes on to the next candidate, after this one's route has failed.
   std::shared_ptr<PlanEntry> after_failure(const Problem& problem, const Error& error) const;
@@ -49,6 +53,7 @@ class PlanEntry {
   Ranking ranking_;
   Route route_;
   bool lacked_memory_;
+  bool replaces_broken_kernel_;
   std::int64_t wait_;
   std::atomic<std::int64_t> calls_left_;
   std::vector<std::shared_ptr<void>> owned_;

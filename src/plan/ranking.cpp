@@ -14,6 +14,11 @@ bool is_out_of_memory(const Ranking::Place& place) {
 
 }  // namespace
 
+bool Ranking::Place::is_broken() const {
+  return failure && failure->code() != ErrorCode::unsupported &&
+         failure->code() != ErrorCode::overflow && !is_out_of_memory(*this);
+}
+
 bool is_listed(const std::vector<std::string>& names, const Candidate& candidate) {
   const std::string& kernel = candidate.kernel->name;
   return std::ranges::any_of(names, [&](const std::string& name) {
@@ -31,24 +36,26 @@ Ranking Ranking::guess(const Problem& problem) {
   };
   // Views, freeze and conversions run `copy` unasked, so `only` merely orders its kernels.
   const bool is_copy = problem.op->name == "copy";
+  const auto is_excluded = [&](const Place& place) {
+    return is_listed(policy.deny, place.candidate) || (!is_preferred(place) && !is_copy);
+  };
+  const auto excluded = [] { return Error(ErrorCode::unsupported, "the policy excludes it"); };
   Ranking ranking;
   for (const Kernel* kernel : kernels_of(problem.op->name)) {
     if (kernel->device != problem.device.type) continue;
     std::vector<std::string> variants(1);
     try {
       if (kernel->variants) variants = kernel->variants(without_gaps(problem));
-    } catch (const std::exception& error) {
+    } catch (const std::exception&) {
       // Without its variants, the kernel could not be given another chance.
       if (current_error().code() == ErrorCode::out_of_memory) throw;
-      ranking.places.push_back(
-          {.candidate = {kernel, ""}, .failure = Error(ErrorCode::unsupported, error.what())});
+      Place& place = ranking.places.emplace_back(Candidate{kernel, ""});
+      place.failure = is_excluded(place) ? excluded() : current_error();
       continue;
     }
     for (std::string& variant : variants) {
       Place& place = ranking.places.emplace_back(Candidate{kernel, std::move(variant)});
-      if (is_listed(policy.deny, place.candidate) || (!is_preferred(place) && !is_copy)) {
-        place.failure = Error(ErrorCode::unsupported, "the policy excludes it");
-      }
+      if (is_excluded(place)) place.failure = excluded();
     }
   }
   if (is_copy) std::ranges::stable_partition(ranking.places, is_preferred);
@@ -73,9 +80,7 @@ Route Ranking::build_best(const Problem& problem) {
     // Another kernel would give other bits, and only on some runs.
     if (problem.policy().deterministic && is_out_of_memory(place)) break;
   }
-  const bool broke = std::ranges::any_of(places, [](const Place& place) {
-    return place.failure && place.failure->code() == ErrorCode::internal;
-  });
+  const bool broke = std::ranges::any_of(places, &Place::is_broken);
   fail(lacked_memory() ? ErrorCode::out_of_memory
        : broke         ? ErrorCode::internal
                        : ErrorCode::unsupported,

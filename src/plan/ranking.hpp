@@ -12,6 +12,9 @@ namespace opweave {
 /// A problem's candidates, the best first, with what is known of each.
 struct Ranking {
   struct Place {
+    /// It failed by a fault of its own, and did not just decline or lack memory.
+    bool is_broken() const;
+
     Candidate candidate;
     std::optional<double> seconds = {};
     /// Why it does not run. Only `out_of_memory` is forgiven later.

@@ -113,7 +113,7 @@ Plan plan_conversion(const Problem& parent, const Problem::Input& from, Problem:
         return plan;
       }
     } catch (const Error& error) {
-      if (error.code() == ErrorCode::out_of_memory) throw;
+      if (error.code() != ErrorCode::unsupported) throw;
       reasons.push_back(text(kernel->name, ": ", error.what()));
     }
   }

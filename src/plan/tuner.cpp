@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/current_error.hpp"
+#include "core/warn.hpp"
 #include "plan/agreement.hpp"
 #include "plan/output_planner.hpp"
 
@@ -89,6 +90,8 @@ void blame(Place& place) {
                    error.code() == ErrorCode::unsupported;
   if (!own) throw Error(error);
   place.failure = error;
+  if (error.code() == ErrorCode::internal)
+    warn(text(place.candidate, " failed while it was being tuned: ", error.what()));
 }
 
 std::vector<Contender> build_contenders(const Problem& problem, Ranking& ranking) {

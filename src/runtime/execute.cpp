@@ -146,6 +146,7 @@ void execute(ContextState& context, Frame& frame, OptionsView options, std::span
   frame.binding->is_warm = true;
   ++context.stats.kernel_runs;
   if (route.candidate.kernel->is_reference) ++context.stats.reference_fallbacks;
+  if (frame.binding->entry->replaces_broken_kernel()) ++context.stats.failure_fallbacks;
 
   for (int i = 0; i < std::ssize(frame.outputs); ++i) {
     const OutputDecision& decision = frame.outputs[i].decision;

@@ -58,10 +58,7 @@ void enforce_strict(const Frame& frame) {
   const auto forbid = [&](const auto&... what) {
     fail(ErrorCode::strict, problem.op->name, ": the strict policy forbids ", what...);
   };
-  if (route.candidate.kernel->is_reference) {
-    forbid("falling back to the reference for ", problem,
-           frame.binding->entry->ranking().reasons());
-  }
+  if (const auto fallback = frame.binding->entry->fallback(problem)) forbid(*fallback);
   for (int i = 0; i < std::ssize(frame.inputs); ++i) {
     if (frame.inputs[i].staging != Staging::reorder) continue;
     forbid("reordering ", problem.input_name(i), ": ", reorder_reason(problem, route, i));

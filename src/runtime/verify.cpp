@@ -7,7 +7,7 @@ namespace opweave {
 
 Verification::Verification(const Frame& frame, const Sample& sample)
     : expected_(reference_values(frame.problem, sample)), before_(frame.outputs.size()) {
-  if (expected_ && frame.route().plan.mixes_neighbours) {
+  if (expected_ && frame.route().plan.error_growth > 1) {
     Problem bare = frame.problem;
     bare.inputs.resize(bare.input_count());
     bare.epilogue.clear();

@@ -89,9 +89,9 @@ struct Plan {
   /// `internal` or `out_of_memory`, or any other exception, makes the next candidate take its
   /// place.
   std::function<void(const Arguments&)> run;
-  /// It transforms whole tiles, as Winograd's convolution does. Its error then follows the largest
-  /// sum before the epilogue, and one value that is not finite may make NaN of its neighbours.
-  bool mixes_neighbours = false;
+  /// How many times the error of a plain sum its results may have. Winograd's convolution, for
+  /// one, adds up larger terms that cancel. The tolerance of verify mode and tuning allows for it.
+  double error_growth = 1;
 };
 
 /// One implementation of one operator.

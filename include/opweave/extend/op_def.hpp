@@ -65,6 +65,9 @@ struct OpDef {
   bool takes_epilogue = false;
   /// It quantizes an 8-bit first output from f32, after the epilogue.
   bool quantizes = false;
+  /// It subtracts from a probability or takes its logarithm, so even a tiny result carries the
+  /// rounding error of a number near 1. The tolerance of verify mode and tuning allows for that.
+  bool rounds_near_one = false;
 };
 
 /// Adds an operator to the registry for the rest of the process. Its name must be new.

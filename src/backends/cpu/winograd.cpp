@@ -143,7 +143,7 @@ Plan plan_winograd(const Problem& problem, int side) {
                                    problem.threads());
   const FusedResult result(problem, plan, 1);
   plan.workspace = winograd.workspace();
-  plan.mixes_neighbours = true;
+  plan.error_growth = 32;
   plan.run = [winograd, result](const Arguments& a) {
     winograd.run(a.input<float>(0), a.input<float>(1), result.bind(a), a.workspace);
     result.complete(a);
@@ -163,7 +163,7 @@ std::function<void(const Arguments&)> winograd_data_gradient(const Problem& prob
   const kernels::Winograd winograd(sliding_over(plan.inputs[0], back), form.weights(c.weights),
                                    problem.threads());
   plan.workspace = std::max(plan.workspace, winograd.workspace());
-  plan.mixes_neighbours = true;
+  plan.error_growth = 32;
   return [winograd](const Arguments& a) {
     winograd.run(a.input<float>(0), a.input<float>(2), {{a.output<float>(), winograd.filters}},
                  a.workspace);
