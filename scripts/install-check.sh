@@ -8,10 +8,10 @@ plainly() {
     CCACHE_BASEDIR="$work" TMPDIR="$work" CMAKE_BUILD_PARALLEL_LEVEL="$jobs" "$@"
 }
 
-# Without CUDA, and with the dependencies that CMake downloads.
+# Without CUDA, with the dependencies that CMake downloads, and with no build type.
 check_fetch() {
   plainly cmake -S user -B fetched -DOPWEAVE_URL="file://$root" -DOPWEAVE_COMMIT="$commit" \
-    -DOPWEAVE_CUDA=OFF -DCMAKE_BUILD_TYPE=Release -DCMAKE_CXX_FLAGS_RELEASE=-O1
+    -DOPWEAVE_CUDA=OFF
   plainly cmake --build fetched
   plainly fetched/convolve
   plainly fetched/c_api
@@ -49,10 +49,11 @@ check_variant() {
 
 check_no-onednn() { check_variant no-onednn -DOPWEAVE_ONEDNN=OFF; }
 check_clang() { CC=$clang CXX=$clangxx check_variant clang -DOPWEAVE_CUDA=OFF; }
+check_debug() { check_variant debug -DCMAKE_BUILD_TYPE=Debug -DOPWEAVE_CUDA=OFF; }
 
 install_check() {
   local way plain_path=$PATH network commit
-  [ $# -gt 0 ] || set -- fetch wheel pip no-onednn clang
+  [ $# -gt 0 ] || set -- fetch wheel pip no-onednn clang debug
   for way in "$@"; do
     declare -F "check_$way" >/dev/null || die "install-check has no way '$way'"
   done

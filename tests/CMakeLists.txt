@@ -1,8 +1,8 @@
 find_package(GTest REQUIRED)
 include(support/library.cmake)
 
-add_library(opweave_test_support STATIC support/arrays.cpp support/cells.cpp support/graphs.cpp
-  support/placement.cpp)
+add_library(opweave_test_support STATIC support/arrays.cpp support/cells.cpp support/coverage.cpp
+  support/graphs.cpp support/placement.cpp)
 target_link_libraries(opweave_test_support PUBLIC opweave_cases GTest::gmock)
 # Tests spend their time in the library, and compile twice as fast like this.
 target_compile_options(opweave_test_support INTERFACE -O0)
@@ -24,7 +24,7 @@ function(add_test_folder name)
   target_link_libraries(test_${name} PRIVATE opweave_test_support ${ARGN})
 endfunction()
 
-add_test_folder(conformance)
+add_test_folder(conformance OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 set_source_files_properties(conformance/support_table.cpp PROPERTIES
   COMPILE_DEFINITIONS OPWEAVE_SUPPORT_TABLE="${PROJECT_SOURCE_DIR}/docs/operators.md")
 add_test_folder(engine GTest::gtest_main)
@@ -66,7 +66,8 @@ add_test_folder(allocation GTest::gtest_main)
 add_test_folder(capi GTest::gtest_main)
 add_test_folder(stress GTest::gtest_main)
 target_sources(test_stress PRIVATE allocation/heap.cpp)
-add_gtest(conformance test_conformance FILTER -Short.*)
+add_gtest(conformance test_conformance FILTER -Short.*:Degenerate.*:*Team.*)
+add_gtest(degenerate test_conformance LABEL conformance FILTER Degenerate.*)
 foreach(name unit engine cache allocation capi stress)
   add_gtest(${name} test_${name})
 endforeach()
@@ -86,6 +87,27 @@ endforeach()
 add_gtest(baseline_post_ops test_conformance LABEL isa FILTER Conformance.conv/depthwise
   ENVIRONMENT OPWEAVE_MAX_ISA=baseline)
 add_gtest(baseline_conversions test_unit LABEL isa FILTER Conversion.* ENVIRONMENT OPWEAVE_MAX_ISA=baseline)
+
+# Each way of getting fewer threads than were planned, with each OpenMP runtime. In a conda
+# environment libgomp.so.1 may be a link to LLVM's runtime, so GNU's goes by its full name.
+find_library(GNU_OPENMP NAMES libgomp.so.1.0.0 HINTS ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES} REQUIRED)
+find_library(LLVM_OPENMP NAMES omp libomp.so.5 REQUIRED)
+foreach(runtime GNU LLVM)
+  string(TOLOWER teams_${runtime} name)
+  set(preload LD_PRELOAD=${${runtime}_OPENMP} OMP_WAIT_POLICY=passive)
+  add_gtest(${name}_nested test_conformance LABEL teams FILTER Team.*:NestedTeam.* ENVIRONMENT ${preload})
+  foreach(setting THREAD_LIMIT=1 THREAD_LIMIT=2 DYNAMIC=true)
+    string(MAKE_C_IDENTIFIER ${setting} suffix)
+    string(TOLOWER ${suffix} suffix)
+    add_gtest(${name}_${suffix} test_conformance LABEL teams FILTER Team.*:AnyTeam.*
+      ENVIRONMENT ${preload} OMP_${setting})
+  endforeach()
+endforeach()
+add_gtest(teams_large test_conformance LABEL teams FILTER LargeOnAnyTeam.*
+  ENVIRONMENT OMP_THREAD_LIMIT=3 OMP_WAIT_POLICY=passive)
+get_property(team_tests DIRECTORY PROPERTY TESTS)
+list(FILTER team_tests INCLUDE REGEX ^teams_)
+set_tests_properties(${team_tests} PROPERTIES TIMEOUT 900)
 
 foreach(example autograd c_api custom_operator)
   add_test(NAME example_${example} COMMAND ${example})

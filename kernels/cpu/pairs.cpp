@@ -2,8 +2,6 @@
 
 #include "kernels/cpu/pairs.hpp"
 
-#include "kernels/cpu/isa.hpp"
-
 #undef HWY_DISABLED_TARGETS
 #define HWY_DISABLED_TARGETS                                                               \
   (HWY_SSSE3 | HWY_SSE4 | HWY_AVX2 | HWY_AVX3 | HWY_AVX3_DL | HWY_AVX3_SPR | HWY_AVX10_2 | \
@@ -70,7 +68,7 @@ HWY_EXPORT(is_native);
 HWY_EXPORT(multiply_halves);
 HWY_EXPORT(narrow_sums);
 
-bool has_pair_products() { return HWY_DYNAMIC_DISPATCH(is_native)() && !has_matrix_unit(); }
+bool has_pair_products() { return HWY_DYNAMIC_DISPATCH(is_native)(); }
 
 void multiply_pairs(const PanelProduct& product) { HWY_DYNAMIC_DISPATCH(multiply_halves)(product); }
 

@@ -5,7 +5,7 @@
 /// Products in bf16. Two neighbours along the depth take the place of one float, in both operands.
 namespace opweave::kernels {
 
-/// Whether the processor's vectors multiply pairs, and it has no matrix unit that is faster.
+/// Whether the processor's vectors multiply pairs.
 bool has_pair_products();
 
 /// As `multiply`, with sums in f32.

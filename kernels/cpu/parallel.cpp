@@ -3,6 +3,8 @@
 #include <omp.h>
 #include <pthread.h>
 
+#include <limits>
+
 namespace opweave::kernels {
 namespace {
 
@@ -10,6 +12,21 @@ namespace {
 // ends the pool, and parent and child each start a new one when they next need it.
 [[maybe_unused]] const int kForkHandler =
     pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+
+/// A runtime can have limits that OpenMP's functions do not show, such as LLVM's
+/// KMP_DEVICE_THREAD_LIMIT. So each calling thread counts a real team before it trusts its size.
+bool runtime_grants(int threads) {
+  thread_local int largest_granted = 1;
+  thread_local int least_refused = std::numeric_limits<int>::max();
+  if (threads > largest_granted && threads < least_refused) {
+    const ThreadCount exactly(threads);
+    std::atomic<int> team = 0;
+#pragma omp parallel num_threads(threads)
+    ++team;
+    (team == threads ? largest_granted : least_refused) = threads;
+  }
+  return threads <= largest_granted;
+}
 
 }  // namespace
 
@@ -49,15 +66,32 @@ std::optional<std::int64_t> Tasks::next(int thread) {
   return std::nullopt;
 }
 
-int available_threads() { return omp_get_max_threads(); }
+int available_threads() { return std::min(omp_get_max_threads(), omp_get_thread_limit()); }
+
+int assured_threads(int threads) {
+  if (threads == 1 || omp_in_parallel() != 0 || omp_get_max_active_levels() == 0) return 1;
+  threads = std::min(threads, omp_get_thread_limit());
+  return threads == 1 || runtime_grants(threads) ? threads : 1;
+}
 
 ThreadCount::ThreadCount(int threads)
-    : previous_(omp_get_max_threads()), changed_(threads != previous_) {
+    : previous_(omp_get_max_threads()),
+      changed_(threads != previous_),
+      was_dynamic_(omp_get_dynamic() != 0) {
   if (changed_) omp_set_num_threads(threads);
+  if (was_dynamic_) omp_set_dynamic(0);
 }
 
 ThreadCount::~ThreadCount() {
   if (changed_) omp_set_num_threads(previous_);
+  if (was_dynamic_) omp_set_dynamic(1);
+}
+
+void run_outside_callers_team(void (*function)(const void* body), const void* body) {
+  if (omp_in_parallel() == 0) return function(body);
+  // A barrier belongs to the innermost region, and this one has no other thread.
+#pragma omp parallel num_threads(1)
+  function(body);
 }
 
 }  // namespace opweave::kernels

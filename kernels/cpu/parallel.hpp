@@ -22,6 +22,7 @@ void run_on_threads(std::int64_t count, int threads, RangeFunction function, con
 
 /// Cuts [0, count) into one range for each of at most `threads` threads and calls
 /// `body(begin, end, thread)`, which must not throw. One thread means the caller's, without OpenMP.
+/// OpenMP may give fewer threads, so the body must not rely on any `thread` but 0 being called.
 template <class Body>
 void parallel_for(std::int64_t count, int threads, const Body& body) {
   run_on_threads(
@@ -61,10 +62,16 @@ void share_tasks(std::int64_t count, int threads, const Body& body) {
   parallel_for(team, team, [&](std::int64_t, std::int64_t, int thread) { body(tasks, thread); });
 }
 
-/// OpenMP's thread count for the calling thread.
+/// OpenMP's thread count for the calling thread, within its thread limit.
 int available_threads();
 
-/// Sets that count for its lifetime, for libraries that take no other.
+/// How many of `threads` a parallel region is sure to get if it starts here, under a ThreadCount.
+/// That is fewer under a thread limit, and 1 inside the caller's own parallel region. Our kernels
+/// are right with any team, but oneDNN's rely on the number that they were planned for.
+int assured_threads(int threads);
+
+/// Sets OpenMP's thread count for its lifetime, for libraries that take no other. It also keeps the
+/// runtime from shrinking their teams on a busy machine (OMP_DYNAMIC).
 class ThreadCount {
  public:
   explicit ThreadCount(int threads);
@@ -75,6 +82,17 @@ class ThreadCount {
  private:
   int previous_;
   bool changed_;
+  bool was_dynamic_;
 };
+
+void run_outside_callers_team(void (*function)(const void* body), const void* body);
+
+/// Calls `body()`, which must not throw, so that an OpenMP barrier in it does not wait for the
+/// other threads of the caller's parallel region.
+template <class Body>
+void outside_callers_team(const Body& body) {
+  run_outside_callers_team([](const void* erased) { (*static_cast<const Body*>(erased))(); },
+                           &body);
+}
 
 }  // namespace opweave::kernels

@@ -306,7 +306,7 @@ void fetch_ahead(const Rescale& rescale, const Piece& piece) {
     const std::byte* line = matrix.at(piece.row, piece.column);
     for (std::int64_t row = 0; row < piece.rows; ++row, line += matrix.stride * size) {
       for (std::int64_t i = 0; i < piece.columns * size; i += 64)
-        __builtin_prefetch(line + i, to_write ? 1 : 0);
+        __builtin_prefetch(line + i, decltype(to_write)::value ? 1 : 0);
     }
   };
   fetch(rescale.result, std::true_type{});

@@ -3,6 +3,9 @@
 // through the sink. All that stays in its own cache, and no thread waits for another. Blocks are
 // small where the weights fit in L2 beside them, and otherwise as large as it takes to hide the
 // weights' way from memory.
+//
+// A tile that the transform would spoil (winograd_guard-inl.hpp) is left out of its block, and
+// convolved directly in the same task.
 
 #include "kernels/cpu/winograd.hpp"
 
@@ -19,17 +22,22 @@
 #include <hwy/foreach_target.h>  // Must come before any other Highway header.
 
 #include "kernels/cpu/finish-inl.hpp"
+#include "kernels/cpu/winograd_guard-inl.hpp"
 #include "kernels/cpu/winograd_points-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace opweave::kernels::HWY_NAMESPACE {
 namespace {
 
+constexpr int kTaps = 9;
+
 template <int kSide>
 HWY_FLATTEN void transform_weights(const WinogradWeights& w, const float* from, float* to,
-                                   std::int64_t begin, std::int64_t end) {
+                                   float* squares, std::int64_t begin, std::int64_t end) {
   constexpr int kSpan = kSide + 2;
   const std::int64_t width = panel_shape().width;
+  const std::int64_t padded_filters = w.padded_filters();
+  float* const plain = to + w.transformed_size();
   for (std::int64_t task = begin; task < end; ++task) {
     const std::int64_t panel = task / w.channels;
     const std::int64_t channel = task % w.channels;
@@ -49,6 +57,14 @@ HWY_FLATTEN void transform_weights(const WinogradWeights& w, const float* from, 
           [&](int i, int j, Vector v) {
             Whole().store(v, place + (((i * kSpan) + j) * w.channels * width));
           });
+      Vector sum = splat(0);
+      for (int tap = 0; tap < kTaps; ++tap) {
+        const Vector v = Whole().load(taps[tap / 3][tap % 3]);
+        Whole().store(v,
+                      plain + (((((panel * kTaps) + tap) * w.channels) + channel) * width) + lane);
+        sum = hn::MulAdd(v, v, sum);
+      }
+      Whole().store(sum, squares + (channel * padded_filters) + first);
     }
   }
 }
@@ -68,7 +84,8 @@ class Worker {
         sums_stride_(w.point_stride(width_)),
         data_(reinterpret_cast<float*>(memory)),
         sums_(data_ + (kPoints * data_stride_)),
-        starts_(reinterpret_cast<const float**>(sums_ + (kPoints * sums_stride_))) {
+        starts_(reinterpret_cast<const float**>(sums_ + (kPoints * sums_stride_))),
+        admitted_(reinterpret_cast<bool*>(starts_ + w.most_in_block)) {
     for (std::int64_t t = 0; t < w.most_in_block; ++t) starts_[t] = data_ + (t * w.row_stride);
   }
 
@@ -76,48 +93,112 @@ class Worker {
     const std::int64_t block = task / panels_;
     const std::int64_t first = w_.tiles * block / w_.blocks;
     const std::int64_t count = (w_.tiles * (block + 1) / w_.blocks) - first;
-    for (std::int64_t t = 0; block != block_ && t < count; ++t) take_tile(corner_of(first + t), t);
-    block_ = block;
-    const std::int64_t column = task % panels_ * width_;
+    if (std::exchange(block_, block) != block) {
+      rows_ = 0;
+      for (std::int64_t t = 0; t < count; ++t) {
+        admitted_[t] = take_tile(tile_at(first + t), rows_);
+        if (admitted_[t]) ++rows_;
+      }
+    }
+    const std::int64_t panel = task % panels_;
+    const std::int64_t column = panel * width_;
     const std::int64_t columns = std::min(width_, w_.filters - column);
-    multiply_points(count, task % panels_, columns);
-    for (std::int64_t t = 0; t < count; ++t) give_tile(corner_of(first + t), t, column, columns);
+    if (rows_ > 0) multiply_points(rows_, panel, columns);
+    for (std::int64_t t = 0, row = 0; t < count; ++t) {
+      const Tile tile = tile_at(first + t);
+      if (admitted_[t]) {
+        give_tile(tile, row++, column, columns);
+      } else {
+        convolve_directly(tile, panel, columns);
+      }
+      for (std::int64_t i = 0; i < tile.height; ++i)
+        finish_.apply(tile.row + (i * w_.window.across.output), tile.length, column, columns);
+    }
   }
 
  private:
   static constexpr int kSpan = kSide + 2;
   static constexpr int kPoints = kSpan * kSpan;
+  using Guard = guard::TileGuard<kSide>;
 
-  struct Corner {
-    std::int64_t image, y, x;
+  /// A tile's first result, by its position and as a row of the sink, and how many it has.
+  struct Tile {
+    std::int64_t image, y, x, row, height, length;
   };
 
-  Corner corner_of(std::int64_t tile) const {
-    const std::int64_t line = tile / w_.tiles_across;
-    return {line / w_.tiles_down, line % w_.tiles_down * kSide, tile % w_.tiles_across * kSide};
+  Tile tile_at(std::int64_t number) const {
+    const std::int64_t rows = w_.window.down.output;
+    const std::int64_t columns = w_.window.across.output;
+    const std::int64_t line = number / w_.tiles_across;
+    const std::int64_t image = line / w_.tiles_down;
+    const std::int64_t y = line % w_.tiles_down * kSide;
+    const std::int64_t x = number % w_.tiles_across * kSide;
+    return {image,
+            y,
+            x,
+            (((image * rows) + y) * columns) + x,
+            std::min<std::int64_t>(kSide, rows - y),
+            std::min<std::int64_t>(kSide, columns - x)};
   }
 
-  HWY_NOINLINE HWY_FLATTEN void take_tile(Corner corner, std::int64_t t) const {
+  void find_pixels(const Tile& tile, Guard::Pixels& pixels) const {
     const auto& [images, image_stride, down, across] = w_.window;
-    const float* pixels[kSpan][kSpan];
     for (int i = 0; i < kSpan; ++i) {
-      const std::int64_t y = down.source(corner.y, i);
+      const std::int64_t y = down.source(tile.y, i);
       for (int j = 0; j < kSpan; ++j) {
-        const std::int64_t x = across.source(corner.x, j);
+        const std::int64_t x = across.source(tile.x, j);
         pixels[i][j] =
             down.holds(y) && across.holds(x)
-                ? images_ + (corner.image * image_stride) + (y * down.stride) + (x * across.stride)
+                ? images_ + (tile.image * image_stride) + (y * down.stride) + (x * across.stride)
                 : w_.zeros.data();
       }
     }
+  }
+
+  /// Transforms a tile into row `t` of the block, and tells whether the guard admits it.
+  HWY_NOINLINE HWY_FLATTEN bool take_tile(const Tile& tile, std::int64_t t) const {
+    typename Guard::Pixels pixels;
+    find_pixels(tile, pixels);
+    const float* const factors = weights_ + w_.factors_start;
+    Guard guard(factors, factors + w_.channels, w_.channels);
     float* const row = data_ + (t * w_.row_stride);
     const std::int64_t stride = data_stride_;
     for_each_vector(w_.channels, [&](std::int64_t c, auto access) {
       float* place = row + c;
       transform_square<kSpan, kSpan>(
-          Points<kSide>::of_data, [&](int i, int j) { return access.load(pixels[i][j] + c); },
+          Points<kSide>::of_data,
+          [&](int i, int j) {
+            const Vector pixel = access.load(pixels[i][j] + c);
+            guard.see(i, j, pixel, c, access);
+            return pixel;
+          },
           [&](int, int, Vector v) { Whole().store(v, std::exchange(place, place + stride)); });
+      guard.close(c, access);
     });
+    return guard.admits(pixels, tile.height, tile.length);
+  }
+
+  HWY_NOINLINE void convolve_directly(const Tile& tile, std::int64_t panel,
+                                      std::int64_t columns) const {
+    typename Guard::Pixels pixels;
+    find_pixels(tile, pixels);
+    const float* const filters = weights_ + w_.plain_start + (panel * kTaps * w_.channels * width_);
+    for (std::int64_t i = 0; i < tile.height; ++i) {
+      const float* starts[kTaps * kSide];
+      for (int tap = 0; tap < kTaps; ++tap)
+        std::copy_n(&pixels[i + (tap / 3)][tap % 3], tile.length, starts + (tap * tile.length));
+      multiply({.starts = starts,
+                .rows = tile.length,
+                .segments = kTaps,
+                .shift = 0,
+                .offsets = w_.offsets.data(),
+                .depth = w_.channels,
+                .panel = filters,
+                .columns = columns,
+                .sink = finish_.sink.at(tile.row + (i * w_.window.across.output), panel * width_),
+                .upcoming = filters,
+                .upcoming_size = 0});
+    }
   }
 
   void multiply_points(std::int64_t rows, std::int64_t panel, std::int64_t columns) const {
@@ -138,14 +219,12 @@ class Worker {
     }
   }
 
-  HWY_NOINLINE HWY_FLATTEN void give_tile(Corner corner, std::int64_t t, std::int64_t column,
+  HWY_NOINLINE HWY_FLATTEN void give_tile(const Tile& tile, std::int64_t t, std::int64_t column,
                                           std::int64_t columns) const {
     const std::int64_t line = w_.window.across.output;
-    const std::int64_t height = std::min<std::int64_t>(kSide, w_.window.down.output - corner.y);
-    const std::int64_t length = std::min<std::int64_t>(kSide, line - corner.x);
-    const std::int64_t row =
-        (((corner.image * w_.window.down.output) + corner.y) * line) + corner.x;
-    const Sink sink = finish_.sink.at(row, column);
+    const std::int64_t height = tile.height;
+    const std::int64_t length = tile.length;
+    const Sink sink = finish_.sink.at(tile.row, column);
     const float* const sums = sums_ + (t * width_);
     const std::int64_t stride = sums_stride_;
     for_each_vector(columns, [&](std::int64_t c, auto access) {
@@ -157,8 +236,6 @@ class Worker {
             if (i < height && j < length) sink_vector(sink, v + bias, (i * line) + j, c, access);
           });
     });
-    for (std::int64_t i = 0; i < height; ++i)
-      finish_.apply(row + (i * line), length, column, columns);
   }
 
   const Winograd& w_;
@@ -173,12 +250,19 @@ class Worker {
   float* data_;
   float* sums_;
   const float** starts_;
+  /// The block that `data_` holds: which of its tiles the guard admitted, and how many.
+  bool* admitted_;
   std::int64_t block_ = -1;
+  std::int64_t rows_ = 0;
 };
 
-void work_on_weights(const WinogradWeights& w, const float* from, float* to, std::int64_t begin,
-                     std::int64_t end) {
-  (w.side == 4 ? transform_weights<4> : transform_weights<2>)(w, from, to, begin, end);
+void work_on_weights(const WinogradWeights& w, const float* from, float* to, float* squares,
+                     std::int64_t begin, std::int64_t end) {
+  (w.side == 4 ? transform_weights<4> : transform_weights<2>)(w, from, to, squares, begin, end);
+}
+
+void work_on_factors(const WinogradWeights& w, float* squares, float* factors) {
+  guard::find_factors(squares, w.channels, w.padded_filters(), factors, factors + w.channels);
 }
 
 void work_on_tiles(const Winograd& w, const float* images, const float* weights,
@@ -207,18 +291,32 @@ std::int64_t points_of(std::int64_t side) { return (side + 2) * (side + 2); }
 }  // namespace
 
 HWY_EXPORT(work_on_weights);
+HWY_EXPORT(work_on_factors);
 HWY_EXPORT(work_on_tiles);
 
-std::int64_t WinogradWeights::size() const {
-  const std::int64_t width = panel_shape().width;
-  return pieces(filters, width) * width * points_of(side) * channels;
+std::int64_t WinogradWeights::padded_filters() const {
+  return pieces(filters, panel_shape().width) * panel_shape().width;
 }
 
-void WinogradWeights::transform(const float* from, float* to, int threads) const {
+std::int64_t WinogradWeights::transformed_size() const {
+  return padded_filters() * points_of(side) * channels;
+}
+
+std::int64_t WinogradWeights::factors_start() const {
+  return transformed_size() + (padded_filters() * 3 * 3 * channels);
+}
+
+std::int64_t WinogradWeights::workspace() const {
+  return padded_filters() * channels * std::int64_t{sizeof(float)};
+}
+
+void WinogradWeights::transform(const float* from, float* to, void* workspace, int threads) const {
+  auto* const squares = static_cast<float*>(workspace);
   parallel_for(pieces(filters, panel_shape().width) * channels, threads_for(size(), threads),
                [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
-                 HWY_DYNAMIC_DISPATCH(work_on_weights)(*this, from, to, begin, end);
+                 HWY_DYNAMIC_DISPATCH(work_on_weights)(*this, from, to, squares, begin, end);
                });
+  HWY_DYNAMIC_DISPATCH(work_on_factors)(*this, squares, to + factors_start());
 }
 
 Winograd::Winograd(const Sliding& window, const WinogradWeights& weights, int threads)
@@ -226,18 +324,20 @@ Winograd::Winograd(const Sliding& window, const WinogradWeights& weights, int th
       side(weights.side),
       filters(weights.filters),
       channels(weights.channels),
+      plain_start(weights.transformed_size()),
+      factors_start(weights.factors_start()),
       row_stride(pieces(channels, kFloatsInLine) * kFloatsInLine),
       tiles_down(pieces(window.down.output, side)),
       tiles_across(pieces(window.across.output, side)),
       tiles(window.images * tiles_down * tiles_across),
-      threads(threads_for(tiles * weights.size() / 16, threads)),
+      threads(threads_for(tiles * weights.transformed_size() / 16, threads)),
       offsets(channels),
       zeros(channels) {
   std::iota(offsets.begin(), offsets.end(), 0);
   const std::int64_t panels = pieces(filters, panel_shape().width);
-  const std::int64_t most = kTileHeight * (weights.size() <= kResident       ? 2
-                                           : weights.size() <= 8 * kResident ? 5
-                                                                             : 11);
+  const std::int64_t most = kTileHeight * (weights.transformed_size() <= kResident       ? 2
+                                           : weights.transformed_size() <= 8 * kResident ? 5
+                                                                                         : 11);
   blocks = pieces(tiles, most);
   if (blocks > 1 || panels < this->threads)
     blocks = std::min(pieces(blocks, this->threads) * this->threads, tiles);
@@ -252,8 +352,9 @@ std::int64_t Winograd::point_stride(std::int64_t row) const {
 std::int64_t Winograd::bytes_for_each_thread() const {
   const std::int64_t floats =
       points_of(side) * (point_stride(row_stride) + point_stride(panel_shape().width));
-  return (floats * std::int64_t{sizeof(float)}) +
-         (pieces(most_in_block, 8) * 8 * std::int64_t{sizeof(float*)});
+  const std::int64_t tables = most_in_block * std::int64_t{sizeof(float*) + sizeof(bool)};
+  constexpr std::int64_t kLine = kFloatsInLine * sizeof(float);
+  return (floats * std::int64_t{sizeof(float)}) + (pieces(tables, kLine) * kLine);
 }
 
 std::int64_t Winograd::workspace() const { return bytes_for_each_thread() * threads; }

@@ -10,11 +10,21 @@
 /// 3x3 convolution by Winograd's F(2x2, 3x3) or F(4x4, 3x3). `side` is the 2 or the 4.
 namespace opweave::kernels {
 
-/// Weights [filters, channels, 3, 3], to be made into [panel][point][channel][panel width].
+/// Weights [filters, channels, 3, 3], and the form that they are made into. It has three parts:
+///  - the transformed weights, [panel][point][channel][panel width];
+///  - the plain ones, [panel][tap][channel][panel width], for tiles that the guard turns away;
+///  - the guard's two factors for each channel (winograd_guard-inl.hpp).
 struct WinogradWeights {
-  /// In floats, after the transform.
-  std::int64_t size() const;
-  void transform(const float* from, float* to, int threads) const;
+  /// In floats: the size of the first part, where the third starts, and the size of the whole.
+  std::int64_t transformed_size() const;
+  std::int64_t factors_start() const;
+  std::int64_t size() const { return factors_start() + (2 * channels); }
+  /// `filters` in whole panels.
+  std::int64_t padded_filters() const;
+
+  /// In bytes, for `transform`.
+  std::int64_t workspace() const;
+  void transform(const float* from, float* to, void* workspace, int threads) const;
 
   int side;
   std::int64_t filters;
@@ -38,6 +48,9 @@ struct Winograd {
   int side;
   std::int64_t filters;
   std::int64_t channels;
+  /// In floats, where the weights' second and third parts start.
+  std::int64_t plain_start;
+  std::int64_t factors_start;
   /// `channels` in whole cache lines.
   std::int64_t row_stride;
   std::int64_t tiles_down;

@@ -28,6 +28,70 @@ Problem on_the_cpu(Problem problem) {
   return problem;
 }
 
+/// Copies elements from `queue`'s device into row-major memory of the given dtype on the CPU.
+void copy_to_host(const Problem& problem, const Descriptor& from, const void* data, Queue* queue,
+                  DType dtype, void* to) {
+  if (queue != nullptr) {
+    const Array copy = download(from, data, queue->stream);
+    return copy_to_host(on_the_cpu(problem), from, copy.data(), nullptr, dtype, to);
+  }
+  const Plan plan = plan_conversion(problem, {.descriptor = from, .alignment = 1},
+                                    {.destination = {dtype, from.shape()}});
+  std::any state;
+  run_conversion(plan, data, to, Storage::allocate(plan.workspace).data(), state, nullptr);
+}
+
+/// The reference with row-major copies of a call's inputs, which the call itself may overwrite.
+class ReferenceCall {
+ public:
+  ReferenceCall(const Problem& problem, const Sample& sample, const Kernel& reference)
+      : problem_(on_the_cpu(problem)),
+        options_(sample.options),
+        allocate_(sample.queue != nullptr ? Storage::allocate : sample.allocate),
+        inputs_(problem.inputs.size()) {
+    for (int i = 0; i < std::ssize(inputs_); ++i) {
+      if (!problem.has(i)) continue;
+      const Descriptor& given = problem.input(i);
+      problem_.inputs[i] = {.descriptor = {given.dtype(), given.shape()}};
+      inputs_[i] = copy_of_input(i, problem, given, sample.inputs[i], sample.queue);
+    }
+    route_ = build_route(problem_, {&reference, ""});
+  }
+
+  OutputValues run(const Expectation::Disturb& disturb) const {
+    std::vector<Storage> inputs = inputs_;
+    std::vector<const void*> data(inputs.size());
+    for (int i = 0; i < std::ssize(inputs); ++i) {
+      if (!problem_.has(i)) continue;
+      if (const Descriptor& d = problem_.input(i); disturb && is_floating(d.dtype())) {
+        std::vector<double> values = read_values(problem_, d, inputs[i].data(), nullptr);
+        disturb(values);
+        inputs[i] = copy_of_input(i, problem_, {DType::f64, d.shape()}, values.data(), nullptr);
+      }
+      data[i] = inputs[i].data();
+    }
+    const Sample sample{data, options_, allocate_};
+    Trial trial(problem_, *route_, sample);
+    trial.run();
+    return trial.values();
+  }
+
+ private:
+  Storage copy_of_input(int i, const Problem& source, const Descriptor& from, const void* data,
+                        Queue* queue) const {
+    const Storage copy = Storage::allocate(problem_.input(i).extent().size());
+    if (from.size() > 0)
+      copy_to_host(source, from, data, queue, problem_.input(i).dtype(), copy.data());
+    return copy;
+  }
+
+  Problem problem_;
+  OptionsView options_;
+  Allocator allocate_;
+  std::vector<Storage> inputs_;
+  std::optional<Route> route_;
+};
+
 }  // namespace
 
 Trial::Trial(const Problem& problem, const Route& route, const Sample& sample)
@@ -90,8 +154,8 @@ std::optional<double> Trial::run() {
   return stream.record().seconds_since(start);
 }
 
-std::vector<std::vector<double>> Trial::values() const {
-  std::vector<std::vector<double>> all(results_.size());
+OutputValues Trial::values() const {
+  OutputValues all(results_.size());
   for (int i = 0; i < std::ssize(results_); ++i) {
     if (results_[i] != nullptr)
       all[i] = read_values(problem_, result_of(problem_, route_, i), results_[i], sample_.queue);
@@ -101,38 +165,17 @@ std::vector<std::vector<double>> Trial::values() const {
 
 std::vector<double> read_values(const Problem& problem, const Descriptor& descriptor,
                                 const void* data, Queue* queue) {
-  if (queue != nullptr) {
-    return read_values(on_the_cpu(problem), descriptor,
-                       download(descriptor, data, queue->stream).data(), nullptr);
-  }
-  const Plan plan = plan_conversion(problem, {.descriptor = descriptor, .alignment = 1},
-                                    {.destination = {DType::f64, descriptor.shape()}});
   std::vector<double> values(descriptor.size());
-  std::any state;
-  run_conversion(plan, data, values.data(), Storage::allocate(plan.workspace).data(), state,
-                 nullptr);
+  copy_to_host(problem, descriptor, data, queue, DType::f64, values.data());
   return values;
 }
 
-std::optional<std::vector<std::vector<double>>> reference_values(const Problem& problem,
-                                                                 const Sample& sample) {
-  if (sample.queue != nullptr) {
-    std::vector<Array> copies(problem.inputs.size());
-    std::vector<const void*> inputs(copies.size());
-    for (int i = 0; i < std::ssize(copies); ++i) {
-      if (!problem.has(i)) continue;
-      copies[i] = download(problem.input(i), sample.inputs[i], sample.queue->stream);
-      inputs[i] = copies[i].data();
-    }
-    return reference_values(on_the_cpu(problem), {inputs, sample.options, Storage::allocate});
-  }
+std::optional<Expectation> expectation_of(const Problem& problem, const Sample& sample) {
   const std::vector<const Kernel*> kernels = kernels_of(problem.op->name);
   const auto reference = std::ranges::find_if(kernels, &Kernel::is_reference);
   if (reference == kernels.end()) return std::nullopt;
-  const Route route = build_route(problem, {*reference, ""});
-  Trial trial(problem, route, sample);
-  trial.run();
-  return trial.values();
+  const auto call = std::make_shared<const ReferenceCall>(problem, sample, **reference);
+  return Expectation(call->run({}), [call](const auto& disturb) { return call->run(disturb); });
 }
 
 }  // namespace opweave

@@ -3,6 +3,7 @@
 #include <span>
 #include <vector>
 
+#include "plan/agreement.hpp"
 #include "plan/route.hpp"
 
 namespace opweave {
@@ -27,7 +28,7 @@ class Trial {
   /// On a GPU it waits, and gives the seconds between two events around the work.
   std::optional<double> run();
   /// For each output, what it holds in row-major order; nothing if it is skipped.
-  std::vector<std::vector<double>> values() const;
+  OutputValues values() const;
 
  private:
   struct Step {
@@ -58,9 +59,8 @@ class Trial {
 std::vector<double> read_values(const Problem& problem, const Descriptor& descriptor,
                                 const void* data, Queue* queue);
 
-/// What the reference gives for each output, or nothing if the operator has no reference. It runs
-/// on the CPU, if need be on copies of the inputs.
-std::optional<std::vector<std::vector<double>>> reference_values(const Problem& problem,
-                                                                 const Sample& sample);
+/// What the reference gives, or nothing if the operator has no reference. It runs on the CPU, on
+/// copies of the inputs that it keeps. The sample's options must outlive the result.
+std::optional<Expectation> expectation_of(const Problem& problem, const Sample& sample);
 
 }  // namespace opweave

@@ -12,7 +12,6 @@
 namespace opweave {
 namespace {
 
-using Values = std::vector<std::vector<double>>;
 using Place = Ranking::Place;
 
 constexpr int kLeastSamples = 3;
@@ -37,10 +36,11 @@ bool reference_is_affordable(const Problem& problem) {
          (!problem.op->flops || problem.op->flops(problem) <= kReferenceFlops);
 }
 
-void check_numbers(const Problem& problem, const Values& actual, const Values& expected) {
+void check_numbers(const Problem& problem, const Plan& plan, const OutputValues& actual,
+                   Expectation& expected) {
   for (int i = 0; i < std::ssize(actual); ++i) {
     if (!problem.wants(i)) continue;
-    if (const auto wrong = disagreement(actual[i], expected[i], tolerance_for(problem, i))) {
+    if (const auto wrong = expected.disagreement(problem, plan, i, actual[i])) {
       fail(ErrorCode::mismatch, "its numbers are off: in ", problem.output_name(i), ", ", *wrong);
     }
   }
@@ -114,21 +114,26 @@ std::vector<Contender> build_contenders(const Problem& problem, Ranking& ranking
 bool race(const Problem& problem, const Sample& sample, double budget_seconds,
           const std::vector<Contender>& contenders) {
   // Failing the reference, the judge is the first candidate: the one that runs without tuning.
-  std::optional<Values> expected =
-      reference_is_affordable(problem) ? reference_values(problem, sample) : std::nullopt;
-  const double budget_ends = tuning_clock() + budget_seconds;
+  std::optional<Expectation> expected =
+      reference_is_affordable(problem) ? expectation_of(problem, sample) : std::nullopt;
+  double budget_ends = tuning_clock() + budget_seconds;
   bool timed_any = false;
   auto left = static_cast<double>(contenders.size());
   for (const auto& [place, route] : contenders) {
-    const double start = tuning_clock();
+    double start = tuning_clock();
     if (timed_any && start >= budget_ends) return false;
     try {
       Trial trial(problem, route, sample);
       trial.run();
       if (expected) {
-        check_numbers(problem, trial.values(), *expected);
+        // The check may run the reference again, which is not part of the budget.
+        const double check_starts = tuning_clock();
+        check_numbers(problem, route.plan, trial.values(), *expected);
+        const double checking = tuning_clock() - check_starts;
+        start += checking;
+        budget_ends += checking;
       } else {
-        expected = trial.values();
+        expected.emplace(trial.values());
       }
       place->seconds = measure(trial, start + ((budget_ends - start) / left), budget_ends);
       timed_any = true;

@@ -14,14 +14,12 @@ class Verification {
   Verification(const Frame& frame, const Sample& sample);
 
   /// Throws if a result differs, naming the operator, the kernel and the problem.
-  void check(const Frame& frame, std::span<const Array> results) const;
+  void check(const Frame& frame, std::span<const Array> results);
 
  private:
-  std::optional<std::vector<std::vector<double>>> expected_;
+  std::optional<Expectation> expected_;
   /// What each accumulating destination held.
   std::vector<std::vector<double>> before_;
-  /// The first result before its epilogue, if the plan mixes neighbours.
-  std::vector<double> sums_;
 };
 
 }  // namespace opweave

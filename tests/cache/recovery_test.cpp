@@ -3,6 +3,7 @@
 #include "fakes.hpp"
 #include "opweave/caches.hpp"
 #include "opweave/ops/conv.hpp"
+#include "opweave/warnings.hpp"
 #include "plan/plan_entry.hpp"
 
 namespace opweave::testing {
@@ -65,6 +66,23 @@ TEST_F(Recovery, EveryCombinationOfFailuresGivesTheFirstSoundKernelOrEveryReason
       EXPECT_EQ(kernel->runs, kernel == sound ? 1 : 0);
     }
   }
+}
+
+TEST_F(Recovery, ABugInPlanningIsWarnedOfCountedAndForbiddenWhereADeclineIsNot) {
+  std::vector<std::string> warnings;
+  set_warning_handler([&](const std::string& message) { warnings.push_back(message); });
+  for (const bool is_bug : {false, true}) {
+    plan_cache::clear();
+    a.on_build = throwing(is_bug ? ErrorCode::shape : ErrorCode::unsupported, "the reason");
+    const FreshContext context;
+    for (int call = 0; call < 3; ++call) EXPECT_TRUE(holds(twice(x), doubled));
+    EXPECT_EQ(stats().failure_fallbacks, is_bug ? 3 : 0);
+    EXPECT_EQ(warnings.size(), is_bug ? 1 : 0);
+  }
+  EXPECT_THAT(warnings, ::testing::Each(::testing::ContainsRegex("fake.a failed.*the reason")));
+  const FreshContext strict({.strict = true});
+  EXPECT_TRUE(fails([&] { twice(x); }, ErrorCode::strict, {"fake.b", "fake.a: the reason"}));
+  set_warning_handler({});
 }
 
 TEST_F(Recovery, AContextThatHeldTheOldPlanMovesToTheReplacement) {

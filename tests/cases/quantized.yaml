@@ -55,6 +55,10 @@ quantized_conv:
     options: {padding: 1}
     dtypes: [u8, s8]
   first_layer: {inputs: [[2, 3, 9, 11], {shape: [8, 3, 5, 5], dtype: s8}, *b8, *scale, [], *ws8, null, *coarse, *s8], options: {stride: 2, padding: 2}, dtypes: [u8, s8]}
+  one_pixel:
+    inputs: [{shape: [1, 2, 1], data: [1, 2]}, {shape: [1, 2, 3], dtype: s8, data: [1, 10, 1, 1, 100, 1]}]
+    options: {padding: 1}
+    dtypes: [u8]
   one_channel: {inputs: [[1, 1, 6, 6], [2, 1, 3, 3], null, null, [], null, []], dtypes: [u8]}
   odd_channels: {inputs: [[1, 19, 3, 4], [70, 19, 2, 2], null, null, [], null, []], options: {padding: 1}, dtypes: [s8]}
   to_reals: {inputs: [[1, 8, 4, 4], *w8, {shape: [8], dtype: i32, range: [-9000, 9000]}, *scale, null, &fine {shape: [], dtype: f32, data: [0.00117]}], options: {dilation: 2, padding: 2}, dtypes: [u8]}

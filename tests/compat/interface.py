@@ -1,4 +1,4 @@
-"""Prints a line for each thing in the interface that a program may rely on."""
+"""Prints a line for each thing in the interface that the user docs show."""
 
 import ast
 import inspect
@@ -93,5 +93,22 @@ def interface():
     return [*c_interface(), *python_interface(), *names(), *flags()]
 
 
+def name_in(line):
+    """The last name before any parameters or value."""
+    return re.findall(r"\w+", re.split(r"[(=]|\.__init__", line)[0])[-1]
+
+
+def documented(lines):
+    """Leaves out the Python names that no page, example or public header shows.
+
+    The docs refer to ONNX's standard backend interface as a whole.
+    """
+    files = [ROOT / "README.md", *ROOT.glob("docs/*.md"), *ROOT.glob("examples/*.*")]
+    text = "".join(file.read_text() for file in [*files, *ROOT.glob("include/**/*.h*")])
+    shown = set(re.findall(r"\w+", text))
+    is_python = re.compile(r"opweave\.(?!onnx\.backend)").match
+    return [line for line in lines if not is_python(line) or name_in(line) in shown]
+
+
 if __name__ == "__main__":
-    sys.stdout.write("\n".join(interface()) + "\n")
+    sys.stdout.write("\n".join(documented(interface())) + "\n")

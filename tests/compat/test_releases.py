@@ -1,4 +1,4 @@
-"""What was written against each release still works, and nothing private can be linked."""
+"""What follows each release's user docs still works, and nothing private can be linked."""
 
 import re
 import subprocess
@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from interface import ROOT, exported, interface
+from interface import ROOT, exported, interface, name_in
 
 RELEASES = sorted(file.parent for file in Path(__file__).parent.glob("*/interface.txt"))
 each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
@@ -36,12 +36,24 @@ def is_kept(line, present):
     )
 
 
+def names_with_an_upgrade_step(changelog):
+    sections = re.findall(r"^### Upgrading\n(.*?)(?=^#|\Z)", changelog, re.M | re.S)
+    return set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", "".join(sections)))))
+
+
 @each_release
-def test_the_interface_has_only_grown(release):
+def test_what_the_docs_showed_is_kept_or_has_an_upgrade_step(release):
     present = interface()
     released = (release / "interface.txt").read_text().splitlines()
     assert len(released) > 300
-    assert [line for line in released if not is_kept(line, present)] == []
+    explained = names_with_an_upgrade_step((ROOT / "CHANGELOG.md").read_text())
+    broken = [line for line in released if not is_kept(line, present)]
+    assert [line for line in broken if name_in(line) not in explained] == []
+
+
+def test_only_a_name_under_upgrading_excuses_a_break():
+    changelog = "### Added\n`ow.new`\n### Upgrading\nFor `ow.old(x)` write that.\n## 0.1\n`first`"
+    assert names_with_an_upgrade_step(changelog) == {"ow", "old", "x"}
 
 
 def test_a_changed_default_or_a_lost_flag_is_noticed():

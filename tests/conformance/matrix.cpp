@@ -3,9 +3,11 @@
 
 #include <algorithm>
 
+#include "conformance/tiers.hpp"
 #include "opweave/extend/text.hpp"
 #include "support/arrays.hpp"
 #include "support/cells.hpp"
+#include "support/coverage.hpp"
 
 namespace opweave::testing {
 namespace {
@@ -55,6 +57,9 @@ void conformance(const Case& c) {
         run_layouts(runner, placement);
     }
     runner.run({.frozen = true});
+    for (const Precision precision : {Precision::tf32, Precision::bf16}) {
+      if (dtype == DType::f32 && c.op->flops) runner.run({.precision = precision});
+    }
     for (const int output : outputs_of(runner)) {
       runner.run({.output = output, .request = Request::skip});
       if (runner.expected().size() > 1) runner.run({.output = output, .others_skipped = true});
@@ -135,6 +140,23 @@ TEST(Cases, EveryOperatorHasAnAliasingCaseAndABenchmark) {
   }
 }
 
+/// Lists each kernel and variant that no cell ran. It is registered last.
+class CoverageTest : public ::testing::Test {
+  void TestBody() override {
+    const ::testing::UnitTest& all = *::testing::UnitTest::GetInstance();
+    for (int i = 0; i < all.total_test_suite_count(); ++i) {
+      const ::testing::TestSuite& suite = *all.GetTestSuite(i);
+      if (suite.name() == std::string_view("Conformance") &&
+          suite.test_to_run_count() < suite.total_test_count())
+        GTEST_SKIP() << "only a part of the matrix has run";
+    }
+    for (const auto& [name, needs_another_processor] : coverage().gaps(test_device().type)) {
+      std::cout << "never ran: " << name << '\n';
+      EXPECT_TRUE(needs_another_processor) << "no case runs " << name;
+    }
+  }
+};
+
 class CaseTest : public ::testing::Test {
  public:
   CaseTest(void (*body)(const Case&), const Case& c) : body_(body), case_(c) {}
@@ -157,12 +179,20 @@ int main(int argc, char** argv) try {
   using namespace opweave::testing;
   ::testing::InitGoogleTest(&argc, argv);
   for (const Case& c : all_cases()) {
-    if (c.benchmark) continue;
+    if (c.benchmark) {
+      add_test("LargeOnAnyTeam", large_on_any_team, c);
+      continue;
+    }
     add_test("Conformance", conformance, c);
+    add_test("Degenerate", degenerate_shapes, c);
+    add_test("AnyTeam", any_team, c);
+    add_test("NestedTeam", nested_team, c);
     add_test("Short", short_tier, c);
     if (c.aliasing) add_test("InPlace", in_place, c);
     if (!c.unusual && test_device() == opweave::Device{}) add_test("FastKernel", fast_kernels, c);
   }
+  ::testing::RegisterTest("Coverage", "EveryKernelAndVariantThatThisProcessorCanRunHasRun", nullptr,
+                          nullptr, __FILE__, __LINE__, [] { return new CoverageTest; });
   return RUN_ALL_TESTS();
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

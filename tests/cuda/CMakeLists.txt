@@ -34,6 +34,7 @@ add_gtest(cuda_short test_conformance LABEL cuda FILTER Short.* ENVIRONMENT ${em
 if(OPWEAVE_SANITIZE)
   return()
 endif()
+add_gtest(cuda_degenerate test_conformance LABEL cuda FILTER Degenerate.* ENVIRONMENT ${emulated})
 add_gtest(cuda_in_place test_conformance LABEL cuda FILTER InPlace.* ENVIRONMENT ${emulated})
 
 # Tests that hold on any device.

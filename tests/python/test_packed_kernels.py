@@ -1,6 +1,8 @@
 """Our own large products, at sizes where blocks, passes and threads matter."""
 
+import os
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -24,6 +26,13 @@ def error(actual, expected):
     return (torch.from_dlpack(actual).double() - expected).abs().max().item()
 
 
+def takes_bf16(kernel, depth):
+    """The direct packed kernels multiply pairs of channels, where the processor can."""
+    has_products = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+    is_direct = kernel in ("highway.packed", "highway.packed/direct")
+    return is_direct and depth % 2 == 0 and has_products and "OPWEAVE_MAX_ISA" not in os.environ
+
+
 def check(operator, peer, operands, options, kernel, dice):
     """In f32 and, where the processor has it, in bf16."""
     names = dice.choice(EPILOGUES)
@@ -45,6 +54,8 @@ def check(operator, peer, operands, options, kernel, dice):
                 actual = operator(*given, **options, epilogue=epilogue)
             except ow.Error as declined:
                 assert dtype is torch.bfloat16 and declined.code == "unsupported"
+                # The bf16 epilogue has no multiplication.
+                assert not takes_bf16(kernel, operands[1].shape[1]) or "mul" in names
                 continue
         gain = max(
             [x.abs().max().item() for n, x in zip(names, extra, strict=True) if n == "mul"],
@@ -121,28 +132,6 @@ def test_winograd_gives_the_data_gradient(dice, side):
     with ow.Context(only=[f"onednn.conv_backward/winograd{side}"]):
         actual = ow.conv_backward(grad, x, weights, **options)[0]
     assert error(actual, expected) <= WINOGRAD_BOUND * expected.abs().max()
-
-
-@pytest.mark.parametrize("side", [2, 4])
-@pytest.mark.parametrize("value", [np.nan, np.inf, -np.inf])
-def test_winograd_loses_no_non_finite_value_and_spreads_it_only_over_its_tiles(side, value):
-    x, weights = noise(1, 16, 24, 24), noise(16, 16, 3, 3)
-    x[0, 5, 9, 10] = value
-    expected = F.conv2d(x.double(), weights.double(), padding=1).relu()
-    with ow.Context(only=[f"highway.packed/winograd{side}"]):
-        actual = torch.from_dlpack(ow.conv(x, weights, padding=1, epilogue=["relu"]))
-    assert not actual[~expected.isfinite()].isfinite().any()
-    actual[:, :, 8:12, 8:12] = expected[:, :, 8:12, 8:12] = 0
-    assert (actual - expected).abs().max() < 1e-3
-
-
-@pytest.mark.parametrize("epilogue", [[], ["relu6"]])
-@pytest.mark.parametrize("value", [1, np.inf])
-def test_verify_mode_allows_what_winograd_may_do(value, epilogue):
-    x, weights = noise(1, 16, 16, 16), noise(16, 16, 3, 3)
-    x[0, 5, 9, 10] = value
-    with ow.Context(only=["highway.packed/winograd4"], verify=True):
-        assert ow.conv(x, weights, epilogue=epilogue).shape == (1, 16, 14, 14)
 
 
 @pytest.mark.parametrize(

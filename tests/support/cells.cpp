@@ -6,14 +6,18 @@
 #include "ops/planning_policy.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/movement.hpp"
-#include "plan/agreement.hpp"
 #include "plan/check.hpp"
 #include "plan/output_planner.hpp"
 #include "plan/ranking.hpp"
 #include "support/arrays.hpp"
+#include "support/coverage.hpp"
 
 namespace opweave::testing {
 namespace {
+
+Policy policy_of(const Cell& cell) {
+  return {.threads = cell.threads, .precision = cell.precision, .device = test_device()};
+}
 
 bool has_f64(const std::vector<Array>& arrays) {
   return std::ranges::any_of(arrays, [](const Array& a) { return a && a.dtype() == DType::f64; });
@@ -55,7 +59,71 @@ Action expected_action(const Route& route, int index, const Output& output,
   return fits && may_overwrite_all ? Action::in_place : Action::copy_back;
 }
 
-/// What the library makes of a call whose operands are all given, before it is checked.
+struct Planned {
+  Route route;
+  /// How many outputs should take each action.
+  std::map<Action, std::int64_t> actions;
+};
+
+/// An output whose temporary would be mostly gaps makes the problem be planned again.
+Planned plan_by_hand(Problem problem, std::span<const Output> outputs,
+                     const std::vector<Array>& operands) {
+  Planned planned{Ranking::guess(problem).build_best(problem), {}};
+  bool compacted = false;
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    const Action action = expected_action(planned.route, i, outputs[i], operands);
+    ++planned.actions[action];
+    if (!problem.outputs[i].compact && wants_compact_temporary({action}, planned.route, i))
+      compacted = problem.outputs[i].compact = true;
+  }
+  return compacted ? plan_by_hand(std::move(problem), outputs, operands) : planned;
+}
+
+/// Compares as integers, since a double does not hold every i64.
+std::optional<std::string> wrong_integers(const Array& actual, const Array& expected,
+                                          const Array& before) {
+  const Context::Scope scope(oracle());
+  const auto wanted = (before ? add(before, expected) : expected).to_vector<std::int64_t>();
+  const auto got = actual.to_vector<std::int64_t>();
+  const auto [a, b] = std::ranges::mismatch(got, wanted);
+  if (a == got.end()) return std::nullopt;
+  return text("element ", a - got.begin(), " is ", *a, ", expected ", *b);
+}
+
+OutputValues disturbed_results(Instance instance, const Expectation::Disturb& disturb) {
+  const Context::Scope scope(oracle());
+  const auto replace = [&](Array& array) {
+    if (!array || !is_floating(array.dtype())) return;
+    std::vector<double> values = array.to_vector<double>();
+    disturb(values);
+    array = Array::from_values(array.shape(), values).astype(array.dtype());
+  };
+  for (Array& input : instance.inputs) replace(input);
+  for (Epilogue::Step& step : instance.epilogue) replace(step.operand);
+  return values_of(instance.results());
+}
+
+bool padding_is_zero(const Array& array) {
+  const Descriptor& d = array.descriptor();
+  if (!d.is_padded()) return true;
+  Shape padded = d.shape();
+  const auto [axis, block] = d.block();
+  padded[axis] += block - (padded[axis] % block);
+  const Array whole(array.storage(), Descriptor::strided(d.dtype(), padded, d.strides(), d.block()),
+                    array.data() - array.storage().data());
+  return std::ranges::all_of(values_of<double>(whole.slice(axis, {d.shape()[axis]})),
+                             [](double v) { return v == 0; });
+}
+
+}  // namespace
+
+OutputValues values_of(const std::vector<Array>& results) {
+  OutputValues values;
+  for (const Array& result : results)
+    values.push_back(result ? values_of<double>(result) : std::vector<double>());
+  return values;
+}
+
 Problem problem_of(const Call& call, const std::vector<Array>& operands, const Policy& policy) {
   Problem problem;
   problem.op = &call.op;
@@ -80,51 +148,6 @@ Problem problem_of(const Call& call, const std::vector<Array>& operands, const P
   return problem;
 }
 
-/// How many outputs should take each action. One whose temporary would be mostly gaps makes the
-/// problem be planned again.
-std::map<Action, std::int64_t> expected_actions(Problem problem, std::span<const Output> outputs,
-                                                const std::vector<Array>& operands) {
-  const Route route = Ranking::guess(problem).build_best(problem);
-  std::map<Action, std::int64_t> actions;
-  bool compacted = false;
-  for (int i = 0; i < std::ssize(outputs); ++i) {
-    const Action action = expected_action(route, i, outputs[i], operands);
-    ++actions[action];
-    if (!problem.outputs[i].compact && wants_compact_temporary({action}, route, i))
-      compacted = problem.outputs[i].compact = true;
-  }
-  return compacted ? expected_actions(std::move(problem), outputs, operands) : actions;
-}
-
-std::optional<std::string> wrong_values(const Problem& problem, int index, const Array& actual,
-                                        const Array& expected, const Array& before) {
-  if (is_floating(expected.dtype()) || problem.op->quantizes) {
-    return disagreement(values_of<double>(actual), values_of<double>(expected),
-                        tolerance_for(problem, index),
-                        before ? values_of<double>(before) : std::vector<double>());
-  }
-  const Context::Scope scope(oracle());
-  const auto wanted = (before ? add(before, expected) : expected).to_vector<std::int64_t>();
-  const auto got = actual.to_vector<std::int64_t>();
-  const auto [a, b] = std::ranges::mismatch(got, wanted);
-  if (a == got.end()) return std::nullopt;
-  return text("element ", a - got.begin(), " is ", *a, ", expected ", *b);
-}
-
-bool padding_is_zero(const Array& array) {
-  const Descriptor& d = array.descriptor();
-  if (!d.is_padded()) return true;
-  Shape padded = d.shape();
-  const auto [axis, block] = d.block();
-  padded[axis] += block - (padded[axis] % block);
-  const Array whole(array.storage(), Descriptor::strided(d.dtype(), padded, d.strides(), d.block()),
-                    array.data() - array.storage().data());
-  return std::ranges::all_of(values_of<double>(whole.slice(axis, {d.shape()[axis]})),
-                             [](double v) { return v == 0; });
-}
-
-}  // namespace
-
 std::string to_string(const Cell& cell) {
   static constexpr std::string_view kPlacements[] = {
       "plain",        "channels_last", "blocked",  "padded_blocked",
@@ -135,7 +158,8 @@ std::string to_string(const Cell& cell) {
               cell.destination ? kPlacements[static_cast<int>(*cell.destination)] : "new", " ",
               cell.request, ", alias ", kAliases[static_cast<int>(cell.alias)], " of input ",
               cell.aliased_input, cell.others_skipped ? ", others skipped" : "",
-              cell.state_in_place ? ", state in place" : "");
+              cell.state_in_place ? ", state in place" : "", ", precision ", cell.precision, ", ",
+              cell.threads, " threads");
 }
 
 struct CellRunner::Placed {
@@ -155,6 +179,9 @@ CellRunner::CellRunner(Instance instance)
   }
   const Context::Scope scope(oracle());
   expected_ = instance_.results();
+  expectation_.emplace(values_of(expected_), [instance = instance_](const auto& disturb) {
+    return disturbed_results(instance, disturb);
+  });
 }
 
 std::optional<CellRunner::Placed> CellRunner::place(const Cell& cell) const {
@@ -234,10 +261,11 @@ std::optional<CellRunner::Placed> CellRunner::place(const Cell& cell) const {
 
 bool CellRunner::check(const Cell& cell, const Placed& placed, const std::string& kernel) {
   for (const auto& [bytes, first] : placed.memory) overwrite(bytes, first);
-  std::unique_ptr<Context>& context = contexts_[kernel];
+  std::unique_ptr<Context>& context = contexts_[{kernel, cell.precision, cell.threads}];
   if (!context) {
-    context =
-        std::make_unique<Context>(Policy{.threads = 2, .only = {kernel}, .device = test_device()});
+    Policy policy = policy_of(cell);
+    policy.only = {kernel};
+    context = std::make_unique<Context>(policy);
   }
   const Context::Scope scope(*context);
   const Call call = placed.instance.call(placed.outputs);
@@ -249,13 +277,20 @@ bool CellRunner::check(const Cell& cell, const Placed& placed, const std::string
     const bool declined =
         error.code() == ErrorCode::unsupported && !kernel.starts_with("reference");
     if (!declined) ADD_FAILURE() << to_string(cell) << " on " << kernel << ": " << error.what();
+    coverage().note_declined(*instance_.op, kernel, error.what());
     return false;
   }
   SCOPED_TRACE(text(cell, "\n", explanation));
 
   Problem problem = problem_of(call, placed.operands, context->policy());
   std::map<Action, std::int64_t> actions;
-  if (check_problem(problem)) actions = expected_actions(problem, placed.outputs, placed.operands);
+  std::optional<Plan> plan;
+  if (check_problem(problem)) {
+    Planned planned = plan_by_hand(problem, placed.outputs, placed.operands);
+    coverage().note_run(problem, planned.route);
+    actions = std::move(planned.actions);
+    plan = std::move(planned.route.plan);
+  }
   Array before;
   if (const Output& output = placed.outputs[cell.output];
       output.request == Request::accumulate && output.destination) {
@@ -291,8 +326,12 @@ bool CellRunner::check(const Cell& cell, const Placed& placed, const std::string
     EXPECT_TRUE(destination ? results[i].data() == destination.data()
                             : results[i].descriptor().is_strided());
     const Array result = on_the_cpu(results[i]);
+    const Array held = i == cell.output ? before : Array();
     const auto wrong =
-        wrong_values(problem, i, result, expected_[i], i == cell.output ? before : Array());
+        plan && (is_floating(result.dtype()) || problem.op->quantizes)
+            ? expectation_->disagreement(problem, *plan, i, values_of<double>(result),
+                                         held ? values_of<double>(held) : std::vector<double>())
+            : wrong_integers(result, expected_[i], held);
     EXPECT_FALSE(wrong) << problem.output_name(i) << ": " << wrong.value_or("");
     EXPECT_TRUE(padding_is_zero(result));
     for (std::size_t piece = 0; piece < untouched.size(); ++piece) {
@@ -315,7 +354,7 @@ bool CellRunner::run(const Cell& cell) {
   if (!placed) return false;
 
   Problem problem =
-      problem_of(placed->instance.call(placed->outputs), placed->operands, {.threads = 2});
+      problem_of(placed->instance.call(placed->outputs), placed->operands, policy_of(cell));
   for (std::size_t i = 0; i < expected_.size(); ++i) {
     if (expected_[i]) problem.outputs[i].spec = Spec{expected_[i].dtype(), expected_[i].shape()};
   }

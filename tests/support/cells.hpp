@@ -4,8 +4,10 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <tuple>
 
 #include "opweave/context.hpp"
+#include "plan/agreement.hpp"
 #include "support/cases.hpp"
 #include "support/placement.hpp"
 
@@ -32,9 +34,18 @@ struct Cell {
   bool others_skipped = false;
   /// Outputs that update an input go over that input, as they do by default.
   bool state_in_place = false;
+  Precision precision = Precision::f32;
+  /// The threads to plan for.
+  int threads = 2;
 };
 
 std::string to_string(const Cell& cell);
+
+/// Each array's elements, and none for an absent one.
+OutputValues values_of(const std::vector<Array>& results);
+
+/// What the library makes of a call whose operands are all given, before it is checked.
+Problem problem_of(const Call& call, const std::vector<Array>& operands, const Policy& policy);
 
 /// Runs cells of one instance on every kernel of the test's device that accepts them, and reports
 /// what is wrong to GoogleTest: values, the action taken, and any byte changed outside the
@@ -62,7 +73,9 @@ class CellRunner {
   Instance instance_;
   std::vector<Array> operands_;
   std::vector<Array> expected_;
-  std::map<std::string, std::unique_ptr<Context>> contexts_;
+  std::optional<Expectation> expectation_;
+  /// By kernel, precision and threads.
+  std::map<std::tuple<std::string, Precision, int>, std::unique_ptr<Context>> contexts_;
 };
 
 }  // namespace opweave::testing

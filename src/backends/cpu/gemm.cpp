@@ -115,10 +115,13 @@ Plan plan_direct_conv(const Problem& problem) {
     return with_gemm(std::move(plan), gemm, result);
   }
   x = addressable(x);
+  // The kernel reads the copy in any order, so the copy keeps the one that is the cheaper to make.
+  const bool is_planar = x.is_blocked() || x.shape()[1] == 1 || std::abs(x.strides()[1]) > 1;
+  const Dims order = is_planar ? Dims::iota(x.rank()) : order_ending_in(1, x.rank());
   std::optional<PaddedImages> padded;
   if (!x.is_strided() || std::ranges::max(c.window.padding) > 0 ||
       std::ranges::max(c.window.padding_end) > 0)
-    padded.emplace(x, x, c.window.padding, c.window.padding_end, problem.threads());
+    padded.emplace(x, order, c.window.padding, c.window.padding_end, problem.threads());
   const kernels::Gemm gemm = whole_windows(padded ? padded->descriptor() : x, c, problem.threads());
   return with_gemm(std::move(plan), gemm, result, padded);
 }

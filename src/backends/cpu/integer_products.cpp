@@ -160,8 +160,8 @@ Plan plan_conv(const Problem& problem) {
   std::optional<PaddedImages> copy;
   if (joins_taps || bytes % kBytesInWord != 0) {
     x = addressable(x);
-    copy.emplace(x, Descriptor(x.dtype(), x.shape(), "channels_last"),
-                 joins_taps ? c.window.padding : Dims{}, c.window.padding_end, problem.threads());
+    copy.emplace(x, order_ending_in(1, x.rank()), joins_taps ? c.window.padding : Dims{},
+                 c.window.padding_end, problem.threads());
   } else {
     x = with_adjacent_channels(x);
   }
@@ -207,7 +207,7 @@ Plan plan_matmul(const Problem& problem) {
   const Descriptor row_major(x.dtype(), x.shape());
   std::optional<PaddedImages> copy;
   if (bytes % kBytesInWord != 0) {
-    copy.emplace(x = addressable(x), row_major, Dims{}, Dims{}, problem.threads());
+    copy.emplace(x = addressable(x), Dims::iota(last + 1), Dims{}, Dims{}, problem.threads());
   } else if (stack.size() == 1 ? !row_stride_of(x, last)
                                : !x.is_strided() || x.strides()[last] != 1) {
     x = row_major;

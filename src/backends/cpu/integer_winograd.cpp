@@ -44,7 +44,7 @@ kernels::IntegerWinograd integer_winograd(const Problem& problem, Plan& plan) {
   plan.inputs[1] =
       describe_form({problem.input(1).dtype(), c.weights}, "winograd2_halves",
                     checked_mul(weights.panels(), weights.panel_bytes()), std::make_unique<Form>());
-  check_winograd(problem, c, weights.channels, plan.inputs[1]);
+  check_winograd(problem, c, weights.channels, plan.inputs[1].extent().size());
   if (weights.channels > IntegerWinogradWeights::kMostChannels) decline("its sums might overflow");
   plan.inputs[0] = with_adjacent_channels(plan.inputs[0]);
   return {sliding_over(plan.inputs[0], c.window), weights, problem.threads()};

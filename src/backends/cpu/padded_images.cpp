@@ -14,9 +14,9 @@ Shape padded(Shape shape, const Dims& before, const Dims& after) {
 
 }  // namespace
 
-PaddedImages::PaddedImages(const Descriptor& images, const Descriptor& model, const Dims& before,
+PaddedImages::PaddedImages(const Descriptor& images, const Dims& order, const Dims& before,
                            const Dims& after, int threads)
-    : whole_(model.strided_like(images.dtype(), padded(images.shape(), before, after))),
+    : whole_(Descriptor::dense(images.dtype(), padded(images.shape(), before, after), order)),
       copy_(make_copy(images, {part(images.shape())}, threads)) {
   for (int i = 0; i < before.size(); ++i) {
     corner_ += before[i] * whole_.strides()[i + 2] * size_of(whole_.dtype());

@@ -10,9 +10,10 @@ namespace opweave::cpu {
 /// A dense copy of images with their padding, for a kernel's workspace.
 class PaddedImages {
  public:
-  /// In the axis order of `model`. If `before` is empty, there is no padding.
-  PaddedImages(const Descriptor& images, const Descriptor& model, const Dims& before,
-               const Dims& after, int threads);
+  /// `order` lists the copy's axes from the outermost to the innermost. If `before` is empty, there
+  /// is no padding.
+  PaddedImages(const Descriptor& images, const Dims& order, const Dims& before, const Dims& after,
+               int threads);
 
   const Descriptor& descriptor() const { return whole_; }
   /// `padding` is one element.

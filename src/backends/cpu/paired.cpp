@@ -10,6 +10,7 @@
 #include "backends/cpu/sliding.hpp"
 #include "backends/cpu/weights_form.hpp"
 #include "kernels/cpu/gemm.hpp"
+#include "kernels/cpu/isa.hpp"
 
 namespace opweave::cpu {
 namespace {
@@ -95,7 +96,9 @@ kernels::Sliding settle_left(const Problem& problem, Descriptor& x) {
 }  // namespace
 
 Plan plan_paired_product(const Problem& problem) {
-  if (!kernels::has_pair_products()) decline("the processor has no use for it");
+  if (!kernels::has_pair_products()) decline("there is no bf16 dot product on this processor");
+  if (kernels::has_matrix_unit() && problem.policy().only.empty())
+    decline("oneDNN's kernels for the matrix unit are faster");
   const Shape& shape = problem.input(1).shape();
   const Dims order = packing_order(problem);
   const std::int64_t channels = shape[order.back()];

@@ -17,6 +17,9 @@ namespace {
 /// With fewer, the transforms cost more than they save, and round more than so short a sum may.
 constexpr std::int64_t kLeastChannels = 16;
 
+/// The guard admits a tile whose magnitude is up to this many times that of one of its windows.
+constexpr double kErrorGrowth = 32;
+
 // Estimates in cycles. They only rank choices, so they need not be exact.
 constexpr double kMultiplyAdd = 0.5;
 constexpr double kTransformedVector = 4;
@@ -48,8 +51,9 @@ bool is_backward(const Problem& problem) { return first_factor(problem) > 0; }
 /// Declines unless the problem and the policy allow it.
 Convolution checked(const Problem& problem, int side) {
   Convolution c = plain_convolution(problem);
-  const Descriptor weights = transformed(c.weights, {side, is_backward(problem)});
-  check_winograd(problem, c, c.weights[is_backward(problem) ? 0 : 1], weights);
+  const kernels::WinogradWeights weights = Form(side, is_backward(problem)).weights(c.weights);
+  check_winograd(problem, c, weights.channels,
+                 checked_mul(weights.transformed_size(), size_of(DType::f32)));
   return c;
 }
 
@@ -86,24 +90,26 @@ void Form::plan_making(const Problem& problem, Plan& plan) const {
       problem.inputs[0].alignment < size_of(DType::f32)) {
     from = {DType::f32, given.shape()};
     copy = make_copy(given, {from}, problem.threads());
-    plan.workspace = from.extent().size();
+    plan.workspace = round_up(from.extent().size(), kStorageAlignment);
   }
   const Dims& s = from.strides();
   kernels::WinogradWeights weights = this->weights(from.shape());
   weights.strides = {s[0], s[1], s[2], s[3]};
   if (backward) weights.strides = {s[1], s[0], -s[2], -s[3]};
+  const std::int64_t copy_size = plan.workspace;
+  plan.workspace += weights.workspace();
   plan.run = [=, first = backward ? 2 * (s[2] + s[3]) : 0,
               threads = problem.threads()](const Arguments& a) {
     if (copy) copy->run(pointers(a.workspace, a.inputs[0]));
     weights.transform(static_cast<const float*>(copy ? a.workspace : a.inputs[0]) + first,
-                      a.output<float>(), threads);
+                      a.output<float>(), static_cast<std::byte*>(a.workspace) + copy_size, threads);
   };
 }
 
 }  // namespace
 
 void check_winograd(const Problem& problem, const Convolution& c, std::int64_t channels,
-                    const Descriptor& transformed) {
+                    std::int64_t bytes) {
   const Window& w = c.window;
   const Dims ones = {1, 1};
   if (c.transposed || c.groups > 1 || w.kernel != Dims{3, 3} || w.stride != ones ||
@@ -111,7 +117,6 @@ void check_winograd(const Problem& problem, const Convolution& c, std::int64_t c
     decline("it is not a plain 3x3 convolution");
   if (channels < kLeastChannels) decline("it has too few channels");
   const Policy& policy = problem.policy();
-  const std::int64_t bytes = transformed.extent().size();
   if (!policy.winograd || bytes > policy.winograd_limit.value_or(bytes))
     decline("the policy excludes it");
 }
@@ -143,7 +148,7 @@ Plan plan_winograd(const Problem& problem, int side) {
                                    problem.threads());
   const FusedResult result(problem, plan, 1);
   plan.workspace = winograd.workspace();
-  plan.error_growth = 32;
+  plan.error_growth = kErrorGrowth;
   plan.run = [winograd, result](const Arguments& a) {
     winograd.run(a.input<float>(0), a.input<float>(1), result.bind(a), a.workspace);
     result.complete(a);
@@ -163,7 +168,7 @@ std::function<void(const Arguments&)> winograd_data_gradient(const Problem& prob
   const kernels::Winograd winograd(sliding_over(plan.inputs[0], back), form.weights(c.weights),
                                    problem.threads());
   plan.workspace = std::max(plan.workspace, winograd.workspace());
-  plan.error_growth = 32;
+  plan.error_growth = kErrorGrowth;
   return [winograd](const Arguments& a) {
     winograd.run(a.input<float>(0), a.input<float>(2), {{a.output<float>(), winograd.filters}},
                  a.workspace);

@@ -8,8 +8,9 @@
 namespace opweave::cpu {
 
 /// Declines unless the convolution, which sums over these channels, and the policy allow it.
+/// `bytes` is the size of the transformed weights.
 void check_winograd(const Problem& problem, const Convolution& c, std::int64_t channels,
-                    const Descriptor& transformed);
+                    std::int64_t bytes);
 
 /// The sides that the problem and its policy allow, and 0 for the direct way, by estimated time.
 /// For `conv_backward` it is of the gradient of x.

@@ -1,6 +1,5 @@
 #include "cuda/captured.hpp"
 #include "opweave/opweave.hpp"
-#include "plan/agreement.hpp"
 #include "support/arrays.hpp"
 #include "support/cases.hpp"
 
@@ -40,7 +39,12 @@ TEST_F(Capture, AReplayOfEveryOperatorGivesWhatItsWarmCallGave) {
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (!results[i]) continue;
       // Some vendor kernels add in an order that varies.
-      EXPECT_EQ(disagreement(results[i].to_vector<double>(), expected[i], {0, 1e-5}), std::nullopt);
+      double largest = 0;
+      for (const double value : expected[i])
+        largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+      EXPECT_THAT(
+          results[i].to_vector<double>(),
+          ::testing::Pointwise(::testing::NanSensitiveDoubleNear(1e-5 * largest), expected[i]));
     }
   }
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "backends/cpu/onednn/smaller_team.hpp"
 #include "core/checked.hpp"
 #include "core/fork_safety.hpp"
 #include "kernels/cpu/parallel.hpp"
@@ -77,6 +78,7 @@ struct Primitive::Live {
   dnnl::stream stream;
   std::vector<dnnl::memory> memories = {};
   std::vector<dnnl_exec_arg_t> arguments = {};
+  std::shared_ptr<SmallerTeam> smaller_team = {};
 };
 
 Primitive::Primitive(const dnnl::primitive_desc_base& desc, std::vector<int> arguments, int threads,
@@ -90,7 +92,6 @@ Primitive::Primitive(const dnnl::primitive_desc_base& desc, std::vector<int> arg
   if (!any_speed && name_.starts_with("ref")) decline("oneDNN has only its reference code for it");
   primitive_ = dnnl::primitive(desc.get());
   planned_bytes += footprint_of(desc);
-  arguments_.push_back(DNNL_ARG_SCRATCHPAD);
 }
 
 Primitive::Live& Primitive::live(std::any& state) const {
@@ -99,7 +100,8 @@ Primitive::Live& Primitive::live(std::any& state) const {
   const auto found = std::ranges::find(all, primitive_.get(), &Live::primitive);
   if (found != all.end()) return *found;
   Live made{primitive_.get(), dnnl::stream(engine())};
-  for (const int argument : arguments_) {
+  for (std::size_t i = 0; i <= arguments_.size(); ++i) {
+    const int argument = i < arguments_.size() ? arguments_[i] : DNNL_ARG_SCRATCHPAD;
     const Desc desc = desc_.query_md(dnnl::query::exec_arg_md, argument);
     // An operand that the primitive was built without has no memory object.
     made.memories.push_back(desc.is_zero() ? dnnl::memory()
@@ -112,22 +114,40 @@ Primitive::Live& Primitive::live(std::any& state) const {
 void Primitive::run(std::span<const void* const> data, void* workspace, std::any& state) const {
   try {
     Live& objects = live(state);
+    if (const int team = kernels::assured_threads(threads_); team < threads_) {
+      std::shared_ptr<SmallerTeam>& smaller = objects.smaller_team;
+      if (!smaller || smaller->threads() != team)
+        smaller = std::make_shared<SmallerTeam>(desc_, arguments_, workspace_, team);
+      return smaller->run(data, workspace);
+    }
     for (std::size_t i = 0; i < objects.memories.size(); ++i) {
       const bool is_scratchpad = i + 1 == objects.memories.size();
       if (objects.memories[i])
         objects.memories[i].set_data_handle(is_scratchpad ? workspace : const_cast<void*>(data[i]));
     }
     const kernels::ThreadCount threads(threads_);
-    // The C call, because the C++ one builds a map of the arguments on the heap.
-    dnnl::error::wrap_c_api(dnnl_primitive_execute(primitive_.get(), objects.stream.get(),
-                                                   static_cast<int>(objects.arguments.size()),
-                                                   objects.arguments.data()),
-                            "could not execute a primitive");
+    dnnl_status_t status = dnnl_success;
+    kernels::outside_callers_team([&] {
+      // The C call, because the C++ one builds a map of the arguments on the heap.
+      status = dnnl_primitive_execute(primitive_.get(), objects.stream.get(),
+                                      static_cast<int>(objects.arguments.size()),
+                                      objects.arguments.data());
+    });
+    dnnl::error::wrap_c_api(status, "could not execute a primitive");
     objects.stream.wait();
   } catch (const dnnl::error& error) {
     fail(error.status == dnnl_out_of_memory ? ErrorCode::out_of_memory : ErrorCode::internal,
          "oneDNN ", error.what(), " (", name_, ")");
   }
+}
+
+Primitive reorder(const Desc& from, const Desc& to, int threads) {
+  dnnl::primitive_attr attr;
+  attr.set_scratchpad_mode(dnnl::scratchpad_mode::user);
+  return {dnnl::reorder::primitive_desc(engine(), from, engine(), to, attr),
+          {DNNL_ARG_FROM, DNNL_ARG_TO},
+          threads,
+          true};
 }
 
 }  // namespace opweave::onednn

@@ -35,7 +35,8 @@ class Primitive {
   /// A multiple of kStorageAlignment.
   std::int64_t workspace() const { return workspace_; }
 
-  /// `data` has an address for each argument. Primitives of one plan may share its `state`.
+  /// `data` has an address for each argument. Primitives of one plan may share its `state`. It is
+  /// right with any team of threads, but a recurrent primitive needs the one that was planned.
   void run(std::span<const void* const> data, void* workspace, std::any& state) const;
   void run(std::initializer_list<const void*> data, void* workspace, std::any& state) const {
     run(std::span(data), workspace, state);
@@ -52,5 +53,8 @@ class Primitive {
   std::int64_t workspace_;
   int threads_;
 };
+
+/// A primitive that copies between two layouts. Its arguments are the source and the target.
+Primitive reorder(const Desc& from, const Desc& to, int threads);
 
 }  // namespace opweave::onednn

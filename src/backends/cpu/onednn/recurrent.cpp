@@ -322,8 +322,9 @@ Plan plan_recurrent(const Problem& problem, const std::string& /*variant*/) {
   for (Plan::Result& output : plan.outputs) output.may_overwrite.clear();
   const Layers layers(problem, plan);
   const Exact exact(problem, plan, layers);
-  plan.run = [layers, exact](const Arguments& a) {
-    layers.takes(a) ? layers.run(a) : exact.run(a);
+  plan.run = [layers, exact, threads = problem.threads()](const Arguments& a) {
+    const bool has_its_team = kernels::assured_threads(threads) == threads;
+    has_its_team&& layers.takes(a) ? layers.run(a) : exact.run(a);
   };
   return plan;
 }

@@ -20,21 +20,12 @@ std::optional<Desc> with_axes_of(const Descriptor& dense, const Descriptor& opaq
   return view ? std::optional(to_desc(view->descriptor)) : std::nullopt;
 }
 
-Primitive reorder(const Problem& problem, const Desc& from, const Desc& to) {
-  dnnl::primitive_attr attr;
-  attr.set_scratchpad_mode(dnnl::scratchpad_mode::user);
-  return {dnnl::reorder::primitive_desc(engine(), from, engine(), to, attr),
-          {DNNL_ARG_FROM, DNNL_ARG_TO},
-          problem.threads(),
-          true};
-}
-
 /// An opaque side of a copy and its row-major stand-in in the workspace.
 struct StandIn {
   StandIn(const Problem& problem, const Descriptor& opaque, std::int64_t& workspace)
       : plain(opaque.dtype(), opaque.shape()),
         desc(to_desc({opaque.dtype(), Shape(to_desc(opaque).get_dims())})),
-        unpack(reorder(problem, to_desc(opaque), desc)),
+        unpack(reorder(to_desc(opaque), desc, problem.threads())),
         offset(std::exchange(workspace,
                              workspace + round_up(plain.extent().size(), kStorageAlignment))) {}
 
@@ -55,7 +46,8 @@ void plan_through_workspace(const Problem& problem, Plan& plan) {
   std::optional<Primitive> pack;
   if (from.is_opaque()) source.emplace(problem, from, plan.workspace);
   if (to.is_opaque())
-    pack = reorder(problem, target.emplace(problem, to, plan.workspace).desc, to_desc(to));
+    pack =
+        reorder(target.emplace(problem, to, plan.workspace).desc, to_desc(to), problem.threads());
   const kernels::Map copy = cpu::make_copy(
       source ? source->plain : from, {target ? target->plain : to, accumulate}, problem.threads());
   const std::int64_t scratchpad_offset = plan.workspace;
@@ -89,7 +81,7 @@ Plan plan_copy(const Problem& problem, const std::string& /*variant*/) {
     plan_through_workspace(problem, plan);
     return plan;
   }
-  const Primitive primitive = reorder(problem, *from_desc, *into_desc);
+  const Primitive primitive = reorder(*from_desc, *into_desc, problem.threads());
   plan.workspace = primitive.workspace();
   plan.detail = primitive.name();
   plan.run = [primitive](const Arguments& a) {

@@ -1,0 +1,130 @@
+"""A result of Winograd's convolution depends only on its own window, forward and backward."""
+
+import numpy as np
+import pytest
+import torch
+import torch.nn.functional as F
+
+import opweave as ow
+
+LARGEST = float(np.finfo(np.float32).max)
+OUTLIERS = [1e3, 1e5, 1e9, 1e30, -LARGEST, np.inf, -np.inf, np.nan]
+
+
+@pytest.fixture(params=["forward4", "forward2", "backward4", "backward2", "default"])
+def convolve(request):
+    """A function of images and weights that convolves with a padding of 1 in one of the ways."""
+    way, side = request.param[:-1], request.param[-1]
+    torch.manual_seed(0)
+
+    def run(x, weights):
+        if way == "forward":
+            with ow.Context(only=[f"highway.packed/winograd{side}"]):
+                return torch.from_dlpack(ow.conv(x, weights, padding=1))
+        if way == "backward":
+            turned = weights.flip(2, 3).transpose(0, 1).contiguous()
+            source = torch.zeros(len(x), len(weights), *x.shape[2:])
+            with ow.Context(only=[f"onednn.conv_backward/winograd{side}"]):
+                return torch.from_dlpack(ow.conv_backward(x, source, turned, padding=1)[0])
+        return torch.from_dlpack(ow.conv(x, ow.freeze(weights), padding=1))
+
+    return run
+
+
+def assert_right_in_each_window(actual, x, weights):
+    """Each result is judged by the terms of its own sum alone, so a window of zeros gives 0."""
+    x, weights = x.double(), weights.double()
+    expected = F.conv2d(x, weights, padding=1)
+    terms = F.conv2d(x.abs(), weights.abs(), padding=1)
+    finite = expected.isfinite()
+    torch.testing.assert_close(actual[~finite].double(), expected[~finite], equal_nan=True)
+    assert ((actual - expected).abs() <= 2e-5 * terms)[finite].all()
+
+
+@pytest.mark.parametrize("value", OUTLIERS)
+def test_a_mean_filter_gives_one_outside_an_outliers_windows(convolve, value):
+    x, weights = torch.ones(1, 16, 16, 16), torch.full((16, 16, 3, 3), 1 / 144)
+    x[0, 3, 6, 9] = value
+    y = convolve(x, weights)
+    assert_right_in_each_window(y, x, weights)
+    y[:, :, 5:8, 8:11] = 1
+    assert (y[:, :, 1:-1, 1:-1] - 1).abs().max() < 1e-5
+
+
+@pytest.mark.parametrize("value", OUTLIERS)
+def test_an_outlier_at_any_place_of_a_tile_stays_in_its_windows(convolve, value):
+    """The image ends in tiles of one row and of three columns, and the channels in a tail."""
+    height, width = 9, 7
+    x = torch.randn(height * width, 19, height, width)
+    weights = torch.randn(70, 19, 3, 3) / 16
+    for i, image in enumerate(x):
+        image[i % 19, i // width, i % width] = value
+    assert_right_in_each_window(convolve(x, weights), x, weights)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-12, 1e-25, 1e25])
+def test_a_window_of_zeros_gives_exactly_zero(convolve, scale):
+    mask = (torch.rand(2, 1, 24, 24) < 0.03).float().expand(2, 16, 24, 24).contiguous()
+    weights = torch.ones(16, 16, 3, 3)
+    assert torch.equal(convolve(mask * scale, weights) != 0, F.conv2d(mask, weights, padding=1) > 0)
+
+
+def test_a_window_of_zeros_gives_exactly_the_bias():
+    x, bias = torch.zeros(4, 64, 32, 32), torch.randn(64)
+    x[:, :, 10, 13] = 1
+    weights = ow.freeze(torch.randn(64, 64, 3, 3))
+    assert "winograd4" in ow.explain(ow.conv, x, weights, bias).kernel
+    y = torch.from_dlpack(ow.conv(x, weights, bias))
+    y[:, :, 8:11, 11:14] = bias[:, None, None]
+    assert torch.equal(y, bias[:, None, None].expand_as(y))
+
+
+@pytest.mark.parametrize(("pixels", "taps"), [(LARGEST, 1e-3), (1e-3, LARGEST), (1e18, 1e18)])
+def test_finite_input_overflows_only_where_the_direct_form_would(convolve, pixels, taps):
+    x = (2 * torch.rand(1, 16, 12, 12) - 1) * pixels
+    weights = (2 * torch.rand(16, 16, 3, 3) - 1) * taps
+    y = convolve(x, weights)
+    assert y.isfinite().all()
+    assert_right_in_each_window(y, x, weights)
+
+
+@pytest.mark.parametrize("value", [np.inf, np.nan])
+def test_a_weight_that_is_not_finite_gives_what_the_direct_form_does(convolve, value):
+    x, weights = 1 + torch.rand(1, 16, 12, 12), torch.randn(16, 16, 3, 3)
+    weights[5, 2, 1, 1] = value
+    assert_right_in_each_window(convolve(x, weights), x, weights)
+
+
+@pytest.mark.parametrize("weights_of", ["other units", "one filter each", "one filter ignores it"])
+def test_a_large_channel_hides_no_outlier_in_another(convolve, weights_of):
+    x, weights = 1 + torch.rand(1, 16, 16, 16), torch.randn(16, 16, 3, 3)
+    x[0, 0] *= 1e9
+    x[0, 7, 6, 9] = 1e9
+    if weights_of == "other units":
+        weights[:, 0] /= 1e9
+    elif weights_of == "one filter each":
+        weights *= torch.eye(16)[:, :, None, None]
+    else:
+        weights[3, 0] = 0
+    assert_right_in_each_window(convolve(x, weights), x, weights)
+
+
+@pytest.mark.parametrize("side", [2, 4])
+def test_a_tile_that_is_convolved_directly_has_its_epilogue_in_place(side):
+    x, weights, bias = torch.randn(2, 20, 14, 14), torch.randn(70, 20, 3, 3) / 16, torch.randn(70)
+    x[:, 4, 5, 5] = np.nan
+    y = torch.randn(2, 70, 14, 14).contiguous(memory_format=torch.channels_last)
+    expected = F.gelu((F.conv2d(x.double(), weights.double(), bias.double(), padding=1) + y).relu())
+    with ow.Context(only=[f"highway.packed/winograd{side}"], verify=True):
+        ow.conv(x, weights, bias, padding=1, epilogue=[("add", y), "relu", "gelu"], out=y)
+        assert ow.stats()["in_place"] == 1
+    torch.testing.assert_close(y, expected.float(), equal_nan=True)
+
+
+@pytest.mark.parametrize("epilogue", [[], ["relu6"]])
+@pytest.mark.parametrize("value", [1, 30, 300, 1e9, np.inf])
+def test_verify_mode_accepts_winograd(value, epilogue):
+    x, weights = torch.randn(4, 16, 16, 16), torch.randn(16, 16, 3, 3)
+    x[:, 5, 9, 10] = value
+    with ow.Context(only=["highway.packed/winograd4"], verify=True):
+        assert ow.conv(x, weights, epilogue=epilogue).shape == (4, 16, 14, 14)
