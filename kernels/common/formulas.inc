@@ -128,6 +128,12 @@ OW_HOST_DEVICE V erf_slope(V x) {
   return root * constant(x, 2 * std::numbers::inv_sqrtpi) * root;
 }
 
+/// sqrt(x^2 + 1). From 1e9 on the 1 is lost even in double, and the square could overflow.
+template <class V>
+OW_HOST_DEVICE V hypot_with_one(V x) {
+  return select(abs(x) > 1e9F, abs(x), sqrt((x * x) + 1));
+}
+
 /// Whether `rest`, which is fmod(a, b), comes from a quotient that was rounded up.
 template <class V>
 OW_HOST_DEVICE auto opposes(V rest, V b) {

@@ -28,6 +28,8 @@ struct ResizeAxis {
   Coordinates coordinates = Coordinates::asymmetric;
   Rounding rounding = Rounding::floor;
   double cubic_coefficient = 0;
+  /// Positions are computed in f32, as PyTorch computes those of its nearest modes.
+  bool in_f32 = false;
 
   /// How many inputs each output reads.
   OW_HOST_DEVICE int taps() const { return 1 << static_cast<int>(mode); }
@@ -37,6 +39,9 @@ struct WeightedTap {
   std::int64_t source;
   float weight;
 };
+
+/// On a longer axis an f32 cannot hold every position, and would skip pixels.
+inline constexpr std::int64_t kLongestF32Axis = 1 << 23;
 
 /// Where an output position lies in the input, from -0.5 to `input`. Ratios of sizes are divided
 /// last, so that a whole or a half position is exact and rounds the right way.
@@ -50,6 +55,11 @@ OW_HOST_DEVICE inline double source_coordinate(const ResizeAxis& axis, std::int6
   if (axis.coordinates == Coordinates::pytorch_half_pixel && axis.output == 1) return 0;
   const double half = axis.coordinates == Coordinates::asymmetric ? 0 : 0.5;
   const double from = static_cast<double>(position) + half;
+  if (axis.in_f32 && axis.input <= kLongestF32Axis && axis.output <= kLongestF32Axis) {
+    const auto step =
+        static_cast<float>(axis.scale == 0 ? input / output : std::min(1 / axis.scale, 2 * input));
+    return std::min(static_cast<float>(from * step) - half, input);
+  }
   double to = axis.scale == 0 ? from * input / output : from / axis.scale;
   // 33 / 1.1 is just under 30. Going through f32 rounds that away, as far out as an f32 still
   // resolves small fractions of a position.

@@ -9,10 +9,12 @@
 /// The words that functors.inc is written in, for single values: float, double and std::int64_t.
 namespace opweave::kernels::scalar {
 
+using std::acosh, std::asinh, std::atanh, std::cosh, std::sinh, std::tanh;
 using std::ceil, std::floor, std::rint, std::trunc;
-using std::cos, std::erf, std::sin, std::tanh;
-using std::exp, std::expm1, std::log, std::log1p, std::pow, std::sqrt;
+using std::cos, std::erf, std::sin, std::tan;
+using std::exp, std::exp2, std::expm1, std::pow, std::sqrt;
 using std::fmod, std::isinf, std::isnan;
+using std::log, std::log10, std::log1p, std::log2;
 
 /// `value` in the type of `like`.
 template <class T>

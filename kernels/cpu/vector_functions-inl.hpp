@@ -144,6 +144,58 @@ HWY_INLINE Vector with_ends_of_log(Vector x, Vector usual) {
 HWY_INLINE Vector log(Vector x) { return with_ends_of_log(x, hn::Log(Floats(), x)); }
 HWY_INLINE Vector log1p(Vector x) { return with_ends_of_log(1 + x, hn::Log1p(Floats(), x)); }
 
+// Highway's forms of the next functions are a few ulp off. In double that vanishes when the result
+// is rounded to a float, so the powers of a base are exact, and no step between overflows.
+
+HWY_INLINE Vector log2(Vector x) {
+  return with_ends_of_log(x, wide::apply([](auto v) { return hn::Log2(wide::Tag(), v); }, x));
+}
+
+HWY_INLINE Vector log10(Vector x) {
+  return with_ends_of_log(x, wide::apply([](auto v) { return hn::Log10(wide::Tag(), v); }, x));
+}
+
+/// Beyond this magnitude every exponential function of a float is zero or infinite.
+inline constexpr float kMaxExponent = 160;
+
+/// `function` in double of an `x` that is held within kMaxExponent. NaN stays NaN.
+template <class Function>
+HWY_INLINE Vector exponential(const Function& function, Vector x) {
+  const Vector held = hn::Clamp(x, splat(-kMaxExponent), splat(kMaxExponent));
+  return select(isnan(x), x, wide::apply(function, held));
+}
+
+HWY_INLINE Vector exp2(Vector x) {
+  return exponential([](auto v) { return wide::power(wide::splat(2), v); }, x);
+}
+
+HWY_INLINE Vector sinh(Vector x) {
+  return exponential([](auto v) { return hn::Sinh(wide::Tag(), v); }, x);
+}
+
+HWY_INLINE Vector cosh(Vector x) {
+  const auto mean_of_exponentials = [](auto v) {
+    const auto growth = hn::Exp(wide::Tag(), v);
+    return (growth + (wide::splat(1) / growth)) * wide::splat(0.5);
+  };
+  return exponential(mean_of_exponentials, x);
+}
+
+HWY_INLINE Vector asinh(Vector x) {
+  return select(hn::IsFinite(x), wide::apply([](auto v) { return hn::Asinh(wide::Tag(), v); }, x),
+                x);
+}
+
+HWY_INLINE Vector acosh(Vector x) {
+  const Vector usual = wide::apply([](auto v) { return hn::Acosh(wide::Tag(), v); }, x);
+  return select(x >= 1, select(isinf(x), x, usual), hn::NaN(Floats()));
+}
+
+HWY_INLINE Vector atanh(Vector x) {
+  const Vector usual = wide::apply([](auto v) { return hn::Atanh(wide::Tag(), v); }, x);
+  return select(abs(x) < 1, usual, select(abs(x) == 1, x * hn::Inf(Floats()), hn::NaN(Floats())));
+}
+
 /// The exponential would magnify the rounding of x^2. A fused multiply-add reduces the argument
 /// before it rounds. Without one, the rounding is found, from a part of x whose square is exact,
 /// and taken out.
@@ -193,30 +245,35 @@ HWY_INLINE Vector erf(Vector x) {
 /// sin(x + phase * pi). The first part of pi has 33 bits, so its product with a count of half turns
 /// is exact while |x| is below kMaxAngle.
 inline constexpr float kMaxAngle = 0x1p20F;
-HWY_INLINE Vector shifted_sine(Vector x, double phase) {
-  const auto sine = [&](wide::Doubles v) {
-    using wide::splat;
-    const auto rounder = splat(wide::kRounder);
-    const auto turns = hn::MulAdd(v, splat(std::numbers::inv_pi), splat(phase)) + rounder;
-    const auto odd = hn::ShiftLeft<63>(hn::BitCast(hn::RebindToUnsigned<wide::Tag>(), turns));
-    const auto count = turns - rounder - splat(phase);
-    const auto r = hn::NegMulAdd(count, splat(0x1.0b4611a626331p-33),
-                                 hn::NegMulAdd(count, splat(0x1.921fb544p1), v));
-    return hn::Xor(r, hn::BitCast(wide::Tag(), odd)) *
-           polynomial(r * r, 1.0, -1.0 / 6, 1.0 / 120, -1.0 / 5040, 1.0 / 362880, -1.0 / 39916800,
-                      1.0 / 6227020800);
-  };
-  return wide::apply(sine, x);
+HWY_INLINE wide::Doubles shifted_sine(wide::Doubles x, double phase) {
+  using wide::splat;
+  const auto rounder = splat(wide::kRounder);
+  const auto turns = hn::MulAdd(x, splat(std::numbers::inv_pi), splat(phase)) + rounder;
+  const auto odd = hn::ShiftLeft<63>(hn::BitCast(hn::RebindToUnsigned<wide::Tag>(), turns));
+  const auto count = turns - rounder - splat(phase);
+  const auto r = hn::NegMulAdd(count, splat(0x1.0b4611a626331p-33),
+                               hn::NegMulAdd(count, splat(0x1.921fb544p1), x));
+  return hn::Xor(r, hn::BitCast(wide::Tag(), odd)) * polynomial(r * r, 1.0, -1.0 / 6, 1.0 / 120,
+                                                                -1.0 / 5040, 1.0 / 362880,
+                                                                -1.0 / 39916800, 1.0 / 6227020800);
 }
 
 HWY_INLINE Vector sin(Vector x) {
+  const auto usual = [](auto angle) { return shifted_sine(angle, 0); };
   const auto exact = [](double angle, double) { return std::sin(angle); };
-  return mend(shifted_sine(x, 0), abs(x) < kMaxAngle, exact, x, x);
+  return mend(wide::apply(usual, x), abs(x) < kMaxAngle, exact, x, x);
 }
 
 HWY_INLINE Vector cos(Vector x) {
+  const auto usual = [](auto angle) { return shifted_sine(angle, 0.5); };
   const auto exact = [](double angle, double) { return std::cos(angle); };
-  return mend(shifted_sine(x, 0.5), abs(x) < kMaxAngle, exact, x, x);
+  return mend(wide::apply(usual, x), abs(x) < kMaxAngle, exact, x, x);
+}
+
+HWY_INLINE Vector tan(Vector x) {
+  const auto usual = [](auto angle) { return shifted_sine(angle, 0) / shifted_sine(angle, 0.5); };
+  const auto exact = [](double angle, double) { return std::tan(angle); };
+  return mend(wide::apply(usual, x), abs(x) < kMaxAngle, exact, x, x);
 }
 
 /// Exact in double as long as the quotient has no more bits than a float.

@@ -55,16 +55,18 @@ Resizing resolve(std::string_view op, const Dims& input, const ResizeOptions& o)
   const auto scales = scales_of(op, o, input.size());
   const Coordinates coordinates = o.coordinates.value_or(
       o.mode == Mode::nearest ? Coordinates::asymmetric : Coordinates::half_pixel);
-  return {.input = input,
-          .output = o.size ? per_spatial_axis(op, "size", *o.size, input.size(), 1)
-                           : scaled_size(op, input, scales),
-          .scales = scales,
-          .mode = o.mode,
-          .coordinates = coordinates,
-          .rounding = o.rounding.value_or(coordinates == Coordinates::asymmetric
-                                              ? Rounding::floor
-                                              : Rounding::round_prefer_ceil),
-          .cubic_coefficient = o.cubic_coefficient};
+  return {
+      .input = input,
+      .output = o.size ? per_spatial_axis(op, "size", *o.size, input.size(), 1)
+                       : scaled_size(op, input, scales),
+      .scales = scales,
+      .mode = o.mode,
+      .coordinates = coordinates,
+      .rounding = o.rounding.value_or(
+          coordinates == Coordinates::asymmetric ? Rounding::floor : Rounding::round_prefer_ceil),
+      .cubic_coefficient = o.cubic_coefficient,
+      .in_f32 = o.mode == Mode::nearest && !o.rounding &&
+                (coordinates == Coordinates::asymmetric || coordinates == Coordinates::half_pixel)};
 }
 
 Specs infer_forward(const Problem& p) {

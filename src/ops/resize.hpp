@@ -18,6 +18,9 @@ struct Resizing {
   ResizeOptions::Coordinates coordinates;
   ResizeOptions::Rounding rounding;
   double cubic_coefficient;
+  /// Whether `nearest` multiplies by the inverse of the scale in f32, as PyTorch does. A position
+  /// that is a whole number can then fall just short of it, and pick the pixel before.
+  bool in_f32;
 };
 
 /// For resize and resize_backward.

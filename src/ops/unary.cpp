@@ -48,6 +48,15 @@ std::vector<Unary> table() {
       {"sin", floats, from_x, "The sine."},
       {"cos", floats, from_x, "The cosine."},
       {"tanh", floats, from_result, "The hyperbolic tangent."},
+      {"exp2", floats, from_result, "2 to the power of x."},
+      {"log2", floats, from_x, "The logarithm to base 2."},
+      {"log10", floats, from_x, "The logarithm to base 10."},
+      {"tan", floats, from_result, "The tangent."},
+      {"sinh", floats, from_x, "The hyperbolic sine."},
+      {"cosh", floats, from_x, "The hyperbolic cosine."},
+      {"asinh", floats, from_x, "The inverse hyperbolic sine."},
+      {"acosh", floats, from_x, "The inverse hyperbolic cosine."},
+      {"atanh", floats, from_x, "The inverse hyperbolic tangent."},
       {"rsqrt", floats, from_result, "1 / sqrt(x)."},
       {"reciprocal", floats, from_result, "1 / x."},
       {"neg", numbers, from_grad, "-x."},
@@ -145,6 +154,15 @@ Array erf(const Array& x, const Output& out) { return call<"erf">({x}, NoOptions
 Array sin(const Array& x, const Output& out) { return call<"sin">({x}, NoOptions{}, out); }
 Array cos(const Array& x, const Output& out) { return call<"cos">({x}, NoOptions{}, out); }
 Array tanh(const Array& x, const Output& out) { return call<"tanh">({x}, NoOptions{}, out); }
+Array exp2(const Array& x, const Output& out) { return call<"exp2">({x}, NoOptions{}, out); }
+Array log2(const Array& x, const Output& out) { return call<"log2">({x}, NoOptions{}, out); }
+Array log10(const Array& x, const Output& out) { return call<"log10">({x}, NoOptions{}, out); }
+Array tan(const Array& x, const Output& out) { return call<"tan">({x}, NoOptions{}, out); }
+Array sinh(const Array& x, const Output& out) { return call<"sinh">({x}, NoOptions{}, out); }
+Array cosh(const Array& x, const Output& out) { return call<"cosh">({x}, NoOptions{}, out); }
+Array asinh(const Array& x, const Output& out) { return call<"asinh">({x}, NoOptions{}, out); }
+Array acosh(const Array& x, const Output& out) { return call<"acosh">({x}, NoOptions{}, out); }
+Array atanh(const Array& x, const Output& out) { return call<"atanh">({x}, NoOptions{}, out); }
 Array rsqrt(const Array& x, const Output& out) { return call<"rsqrt">({x}, NoOptions{}, out); }
 Array reciprocal(const Array& x, const Output& out) {
   return call<"reciprocal">({x}, NoOptions{}, out);
@@ -229,6 +247,33 @@ Array cos_backward(const Array& grad, const Array& x, const Output& out) {
 }
 Array tanh_backward(const Array& grad, const Array& result, const Output& out) {
   return call<"tanh_backward">({grad, result}, NoOptions{}, out);
+}
+Array exp2_backward(const Array& grad, const Array& result, const Output& out) {
+  return call<"exp2_backward">({grad, result}, NoOptions{}, out);
+}
+Array log2_backward(const Array& grad, const Array& x, const Output& out) {
+  return call<"log2_backward">({grad, x}, NoOptions{}, out);
+}
+Array log10_backward(const Array& grad, const Array& x, const Output& out) {
+  return call<"log10_backward">({grad, x}, NoOptions{}, out);
+}
+Array tan_backward(const Array& grad, const Array& result, const Output& out) {
+  return call<"tan_backward">({grad, result}, NoOptions{}, out);
+}
+Array sinh_backward(const Array& grad, const Array& x, const Output& out) {
+  return call<"sinh_backward">({grad, x}, NoOptions{}, out);
+}
+Array cosh_backward(const Array& grad, const Array& x, const Output& out) {
+  return call<"cosh_backward">({grad, x}, NoOptions{}, out);
+}
+Array asinh_backward(const Array& grad, const Array& x, const Output& out) {
+  return call<"asinh_backward">({grad, x}, NoOptions{}, out);
+}
+Array acosh_backward(const Array& grad, const Array& x, const Output& out) {
+  return call<"acosh_backward">({grad, x}, NoOptions{}, out);
+}
+Array atanh_backward(const Array& grad, const Array& x, const Output& out) {
+  return call<"atanh_backward">({grad, x}, NoOptions{}, out);
 }
 Array rsqrt_backward(const Array& grad, const Array& result, const Output& out) {
   return call<"rsqrt_backward">({grad, result}, NoOptions{}, out);

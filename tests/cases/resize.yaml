@@ -4,6 +4,7 @@ resize:
   nearest_wide_pixels: {inputs: [[3, 16, 2, 3]], options: {scale: 2}, dtypes: [f16, s8]}
   nearest_volume: {inputs: [[1, 2, 2, 5, 3]], options: {scale: 2, scale_height: 0.6}, dtypes: [f32]}
   nearest_inexact_scale: {inputs: [[1, 1, 40]], options: {scale: 1.1}, dtypes: [f32]}
+  nearest_short_of_a_pixel: {inputs: [[1, 1, 480]], options: {size: 224}, dtypes: [f32]}
   nearest_from_one_pixel: {inputs: [[2, 5, 1, 1]], options: {size: [2, 70]}, dtypes: [f32]}
   nearest_ceil:
     inputs: [[1, 2, 4, 4]]

@@ -1,14 +1,13 @@
 """The pretrained ResNet-18 of examples/classify.py, against PyTorch."""
 
 import numpy as np
-import pytest
 import skimage
 import torch
 import torch.nn.functional as F
-from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
 
 import classify
 import opweave as ow
+from hub import downloaded
 
 CATS = range(281, 286)
 
@@ -35,10 +34,7 @@ def torch_resnet18(weights, x):
 
 
 def test_a_photograph_of_a_cat_gets_pytorchs_logits():
-    try:
-        weights = classify.load_weights()
-    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
-        pytest.skip(f"Hugging Face is out of reach: {error}")
+    weights = downloaded(classify.load_weights)
     image = classify.preprocess(skimage.data.chelsea())
     with ow.Context(strict=True):
         logits = classify.ResNet18(weights)(image).numpy()

@@ -35,7 +35,11 @@ WITHOUT_CANCELLATION = {
 EXACT = ["relu", "neg", "abs", "sign", "floor", "ceil", "round", "trunc", "sqrt", "reciprocal"]
 FUNCTIONS = [
     *[(op, {}, 0.5) for op in EXACT],
-    *[(op, {}, 1) for op in ("sin", "cos")],
+    *[(op, {}, 1) for op in ("sin", "cos", "tan")],
+    *[
+        (op, {}, 0.51)
+        for op in ("exp2", "log2", "log10", "sinh", "cosh", "asinh", "acosh", "atanh")
+    ],
     *[(op, {}, 2) for op in ("exp", "log", "rsqrt", "leaky_relu", "hardsigmoid")],
     *[(op, {}, 4) for op in ("expm1", "log1p", "erf", "tanh", "sigmoid", "elu", "hardswish")],
     *[(op, {}, 6) for op in ("silu", "mish", "softplus")],
@@ -78,8 +82,21 @@ def test_a_function_is_within_a_few_ulp(op, options, ulps):
     assert_within_ulps(actual, expected, ulps, [SWEEP], 1e-36 if op in GATED else 0)
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_powers_of_a_base_are_exact(dtype):
+    exponents = np.arange(-149, 128)
+    powers = np.ldexp(dtype(1), exponents)
+    np.testing.assert_array_equal(ow.exp2(dtype(exponents)).numpy(), powers)
+    np.testing.assert_array_equal(ow.log2(powers).numpy(), exponents)
+    np.testing.assert_array_equal(ow.log10(dtype(10 ** np.arange(11))).numpy(), np.arange(11))
+
+
 @pytest.mark.parametrize(
-    "op", ["sqrt", "expm1", "log1p", "tanh", "erf", "sin", "floor", "ceil", "round", "trunc"]
+    "op",
+    [
+        *("sqrt", "expm1", "log1p", "erf", "sin", "tan", "sinh", "tanh", "asinh", "atanh"),
+        *("floor", "ceil", "round", "trunc"),
+    ],
 )
 def test_an_odd_function_keeps_the_sign_of_zero(op):
     assert np.signbit(getattr(ow, op)(np.float32([-0.0, 0.0])).numpy()).tolist() == [True, False]

@@ -9,12 +9,12 @@ import pytest
 import skimage
 import torch
 import transformers
-from huggingface_hub import hf_hub_download, snapshot_download
-from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from huggingface_hub import hf_hub_download
 
 import classify
 import opweave as ow
 from architectures import ARCHITECTURES, LARGE, FirstOutput, export
+from hub import downloaded, pretrained
 
 CATS = range(281, 286)
 HEAVY = {"attention", "conv", "conv_transpose", "linear", "matmul"}
@@ -64,18 +64,6 @@ def check_steps(report, attention_layers):
     assert operators["attention"] == attention_layers
     assert not PIECES & set(operators)
     assert not [step for step in report.steps if step.kernel.startswith("reference")]
-
-
-def downloaded(download, *arguments, **keywords):
-    try:
-        return download(*arguments, **keywords)
-    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
-        pytest.skip(f"Hugging Face is out of reach: {error}")
-
-
-def pretrained(kind, name):
-    files = ["config.json", "model.safetensors"]
-    return kind.from_pretrained(downloaded(snapshot_download, name, allow_patterns=files)).eval()
 
 
 @pytest.mark.parametrize("name, opset, attention", EXPORTS)

@@ -18,7 +18,8 @@ import classify
 import opweave as ow
 from architectures import ARCHITECTURES, FirstOutput, export
 from quantizing import quantized
-from test_models import CATS, downloaded, operators_in, pretrained
+from hub import downloaded, pretrained
+from test_models import CATS, operators_in
 
 PHOTOS = ["chelsea", "astronaut", "coffee", "rocket"]
 SENTENCES = [

@@ -1,5 +1,7 @@
 import numpy as np
 import pytest
+import torch
+import torch.nn.functional as F
 from onnx import helper
 from onnx.reference import ReferenceEvaluator
 
@@ -40,6 +42,19 @@ def test_the_modes_of_onnx_match_its_reference(mode, rounding, coordinates):
         with ow.Context(only=backend):
             actual = ow.resize(X, size=size, cubic_coefficient=-0.5, **options)
         np.testing.assert_allclose(actual.numpy(), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("backend", ["highway", "reference"])
+def test_nearest_picks_pytorchs_pixels_by_default(backend):
+    sizes = [{"size": n} for n in (*range(1, 100), 224, 299, 1000)]
+    scales = [{"scale": n / 10} for n in range(5, 40)]
+    for length in (2, 14, 26, 60, 480):
+        ramp = torch.arange(float(length)).view(1, 1, -1)
+        for target in sizes + scales:
+            expected = F.interpolate(ramp, target.get("size"), target.get("scale"))
+            with ow.Context(only=backend):
+                actual = ow.resize(ramp, **target)
+            np.testing.assert_array_equal(actual.numpy(), expected, f"{length}, {target}")
 
 
 def test_pytorch_half_pixel_takes_a_single_result_from_the_first_position():

@@ -1,7 +1,9 @@
-"""`freeze` takes each instance's weights once, until `refresh`."""
+"""`freeze` takes each instance's weights once, and again when they change."""
 
 import gc
+from copy import deepcopy
 
+import numpy as np
 import pytest
 import torch
 from torch import nn
@@ -32,8 +34,6 @@ def test_statistics_are_folded_and_weights_packed_once_for_every_instance(steps)
         fast, x = compiled(model, freeze=True), images()
         expected = model(x)
         assert_same(ran(fast, x), expected)
-        model[1].running_var.mul_(4)
-        model[0].weight.zero_()
         with counted() as added:
             assert_same(fast(x), expected)
         assert added["weight_packs"] == added["engine_builds"] == 0
@@ -57,11 +57,82 @@ def test_refresh_renews_what_it_is_given(what, renewed):
     fast = [compiled(model, freeze=True) for model in models]
     old = [each(x) for each in fast]
     for model in models:
-        model[0].weight.data.mul_(2)
-        model[1].running_mean.add_(1)
+        # Only a write to a part of a parameter that bypasses its version counter needs a refresh.
+        model[0].weight.data[0] *= 2
     refresh(what(models[0], fast[0]))
     for i in (0, 1):
         assert_same(ran(fast[i], x), models[i](x) if renewed[i] else old[i])
+
+
+def in_a_training_call(model):
+    model.train()(images() + 1)
+    model.eval()
+
+
+def by_a_fused_optimizer(model):
+    for parameter in model.parameters():
+        parameter.grad = torch.ones_like(parameter)
+    torch.optim.AdamW(model.parameters(), lr=0.1, fused=True).step()
+
+
+def by_one_loaded_element(model):
+    state = deepcopy(model.state_dict())
+    state["0.weight"][0, 0, 0, 0] += 9
+    model.load_state_dict(state)
+
+
+CHANGES = {
+    "load_state_dict": lambda model: model.load_state_dict(network().state_dict()),
+    "assigned_state": lambda model: model.load_state_dict(network().state_dict(), assign=True),
+    "one_loaded_element": by_one_loaded_element,
+    "weight_in_place": lambda model: model[0].weight[0].mul_(3),
+    "weight_data": lambda model: model[0].weight.data.mul_(3),
+    "new_weight_data": lambda model: setattr(model[0].weight, "data", model[0].weight * 3),
+    "fused_optimizer": by_a_fused_optimizer,
+    "statistics_data": lambda model: model[1].running_var.data[-1].mul_(3),
+    "statistics_numpy": lambda model: np.negative(mean := model[1].running_mean.numpy(), mean),
+    "new_statistics_data": lambda model: setattr(model[1].running_var, "data", torch.rand(16) + 1),
+    "replaced_statistics": lambda model: setattr(model[1], "running_mean", torch.randn(16)),
+    "training_call": in_a_training_call,
+}
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_needs_no_refresh(change, mode):
+    with mode():
+        model, x = network(), images()
+        fast = compiled(model, freeze=True)
+        for _ in range(2):
+            before = fast(x)
+            CHANGES[change](model)
+            assert_same(ran(fast, x), model(x))
+            assert not torch.equal(before, fast(x))
+        with counted() as added:
+            fast(x)
+    assert added["engine_builds"] == 0
+
+
+def test_loaded_weights_are_folded_and_packed_again(steps):
+    model, x = network(), images()
+    fast = compiled(model, freeze=True)
+    fast(x)
+    model.load_state_dict(network().state_dict())
+    fast(x)
+    with counted() as added:
+        assert_same(fast(x), model(x))
+    assert added["weight_packs"] == 0
+    assert "batch_norm" not in operations_in(steps)
+
+
+@torch.inference_mode()
+def test_a_large_parameter_without_a_version_counter_is_read_in_every_call():
+    model, x = nn.Linear(256, 256), torch.randn(2, 256)
+    fast = compiled(model, freeze=True)
+    with pytest.warns(UserWarning, match="no version counter"):
+        fast(x)
+    model.weight[0, 0] += 9
+    assert_same(ran(fast, x), model(x))
 
 
 def test_refresh_refuses_what_has_no_weights():
@@ -142,17 +213,36 @@ def test_a_buffer_that_the_model_changes_is_not_frozen(how, engines):
         assert len(engines) == made
 
 
-def test_a_buffer_that_stays_the_same_is_frozen():
-    model, x = nn.Sequential(nn.Linear(4, 4)), torch.randn(2, 4)
-    bias = model[0].bias.detach()
-    del model[0].bias
-    model[0].register_buffer("bias", bias)
-    fast, expected = compiled(model, freeze=True), model(x)
-    fast(x)
-    bias.numpy().fill(1)
-    assert_same(ran(fast, x), expected)
-    refresh(bias)
-    assert_same(ran(fast, x), model(x))
+class Shifted(nn.Module):
+    def __init__(self, shift):
+        super().__init__()
+        self.shift = nn.Buffer(shift)
+
+    def forward(self, x):
+        return x + self.shift.exp()
+
+
+def test_a_buffer_that_stays_the_same_is_frozen(steps):
+    model, x = Shifted(torch.randn(4)), torch.randn(4)
+    assert_same(ran(compiled(model, freeze=True), x), model(x))
+    assert operations_in(steps) == {"add": 1}
+
+
+BUFFERS = {
+    "small": lambda: torch.rand(4),
+    "large": lambda: torch.rand(100_000),
+    "with_gaps": lambda: torch.rand(8)[::2],
+}
+
+
+@pytest.mark.parametrize("kind", BUFFERS)
+def test_a_write_to_one_element_of_a_buffer_through_data_is_seen(kind):
+    model, x = Shifted(BUFFERS[kind]()), torch.randn(1)
+    fast = compiled(model, freeze=True)
+    for i in (0, -1, 1):
+        fast(x)
+        model.shift.data[i].mul_(3)
+        assert_same(ran(fast, x), model(x))
 
 
 def test_a_static_tensor_that_is_no_weight_is_not_frozen():

@@ -10,7 +10,7 @@ import transformers
 from architectures import ARCHITECTURES
 from compiling import compiled, counted, ran
 from opweave.torch import report
-from test_models import pretrained
+from hub import pretrained
 
 pytestmark = pytest.mark.usefixtures("fresh_compiler")
 

@@ -31,6 +31,7 @@ NAMES = """
     split_with_sizes sqrt square squeeze stack std std_mean sub sum t take_along_dim tan tanh
     tensordot tile to torch.ops.aten._safe_softmax.default trace transpose tril triu trunc unbind
     unfold unsafe_chunk unsafe_split unsqueeze var var_mean view where xlogy zero_ zeros zeros_like
+    acosh asinh atanh cosh sinh
 """
 FUNCTIONAL = """
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d
@@ -226,7 +227,6 @@ def layers():
         yield call(F.interpolate, x, scale_factor=1.7, mode="bilinear")
         for training in (False, True):
             yield call(F.batch_norm, x, data(4), data(4).abs(), floats(4), floats(4), training)
-    # Where a scale keeps a length, PyTorch's own gradient is not always that of its result.
     for rank, linear in enumerate(("linear", "bilinear", "trilinear"), 1):
         for mode in ("nearest", "nearest-exact", linear, *["bicubic"] * (rank == 2)):
             for scale in (1.1, 0.4, (2.1, 1.05, 3)[:rank]):

@@ -33,6 +33,14 @@ TEST(Unary, FunctionsAndTheirSlopesAtOneHalf) {
       {sin, sin_backward, false, 0.47943F, 0.87758F},
       {cos, cos_backward, false, 0.87758F, -0.47943F},
       {tanh, tanh_backward, true, 0.46212F, 0.78645F},
+      {exp2, exp2_backward, true, 1.41421F, 0.98026F},
+      {log2, log2_backward, false, -1, 2.88539F},
+      {log10, log10_backward, false, -0.30103F, 0.86859F},
+      {tan, tan_backward, true, 0.54630F, 1.29845F},
+      {sinh, sinh_backward, false, 0.52110F, 1.12763F},
+      {cosh, cosh_backward, false, 1.12763F, 0.52110F},
+      {asinh, asinh_backward, false, 0.48121F, 0.89443F},
+      {atanh, atanh_backward, false, 0.54931F, 1.33333F},
       {rsqrt, rsqrt_backward, true, 1.41421F, -1.41421F},
       {reciprocal, reciprocal_backward, true, 2, -4},
       {abs, abs_backward, false, 0.5F, 1},
@@ -43,6 +51,8 @@ TEST(Unary, FunctionsAndTheirSlopesAtOneHalf) {
     EXPECT_THAT(y.to_vector(), near(row.value));
     EXPECT_THAT(row.backward(one(-1), row.reads_result ? y : x, {}).to_vector(), near(-row.slope));
   }
+  EXPECT_THAT(acosh(one(2)).to_vector(), near(1.31696F));
+  EXPECT_THAT(acosh_backward(one(-1), one(2)).to_vector(), near(-0.57735F));
 }
 
 TEST(Unary, OptionsReachTheKernels) {

@@ -35,7 +35,9 @@ struct ResizeOptions {
   Mode mode = Mode::nearest;
   /// If not given, `asymmetric` for `nearest` and `half_pixel` for the other modes.
   std::optional<Coordinates> coordinates = {};
-  /// For `nearest`. If not given, `floor` for `asymmetric` and otherwise `round_prefer_ceil`.
+  /// How `nearest` rounds the exact position, as ONNX specifies. If not given, it is `floor` for
+  /// `asymmetric` and otherwise `round_prefer_ceil`, and an `asymmetric` or `half_pixel` position
+  /// is computed in f32, as PyTorch computes it.
   std::optional<Rounding> rounding = {};
   double cubic_coefficient = -0.75;
 };

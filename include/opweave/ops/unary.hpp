@@ -112,6 +112,26 @@ Array sin_backward(const Array& grad, const Array& x, const Output& out = {});
 Array cos_backward(const Array& grad, const Array& x, const Output& out = {});
 Array tanh_backward(const Array& grad, const Array& result, const Output& out = {});
 
+/// As in the C library. `exp2`, `log2` and `log10` are exact at the powers of their base.
+Array exp2(const Array& x, const Output& out = {});
+Array log2(const Array& x, const Output& out = {});
+Array log10(const Array& x, const Output& out = {});
+Array tan(const Array& x, const Output& out = {});
+Array sinh(const Array& x, const Output& out = {});
+Array cosh(const Array& x, const Output& out = {});
+Array asinh(const Array& x, const Output& out = {});
+Array acosh(const Array& x, const Output& out = {});
+Array atanh(const Array& x, const Output& out = {});
+Array exp2_backward(const Array& grad, const Array& result, const Output& out = {});
+Array log2_backward(const Array& grad, const Array& x, const Output& out = {});
+Array log10_backward(const Array& grad, const Array& x, const Output& out = {});
+Array tan_backward(const Array& grad, const Array& result, const Output& out = {});
+Array sinh_backward(const Array& grad, const Array& x, const Output& out = {});
+Array cosh_backward(const Array& grad, const Array& x, const Output& out = {});
+Array asinh_backward(const Array& grad, const Array& x, const Output& out = {});
+Array acosh_backward(const Array& grad, const Array& x, const Output& out = {});
+Array atanh_backward(const Array& grad, const Array& x, const Output& out = {});
+
 /// `1 / sqrt(x)` and `1 / x`.
 Array rsqrt(const Array& x, const Output& out = {});
 Array reciprocal(const Array& x, const Output& out = {});

@@ -16,20 +16,18 @@ from opweave.torch import reports
 from opweave.torch.assembly import Assembly
 from opweave.torch.conversion import value_of
 from opweave.torch.errors import fail
-from opweave.torch.frozen import Role
+from opweave.torch.frozen import Role, role_of_state
 from opweave.torch.layers import spell_out_layers
 from opweave.torch.options import Options, parse
 from opweave.torch.partition import COPY_INTO, Partition
 from opweave.torch.patterns import join_pieces
 from opweave.torch.region import Region
-from opweave.torch.sizes import Sizes, examples_for
+from opweave.torch.sizes import Sizes, examples_for, symbols_in
 from opweave.torch.statistics import widen_statistics
 from opweave.torch.support import Support
 from opweave.torch.whole import Tracer, share_one_seed
 
 aten = torch.ops.aten
-
-BATCH_NORM = aten._native_batch_norm_legit_no_training.default
 
 
 def _tidy(graph: fx.Graph) -> None:
@@ -122,9 +120,9 @@ class _Compiler:
         def role_of(node: fx.Node, tensor: torch.Tensor) -> Role:
             if not freezes or node.op != "placeholder" or node in written:
                 return "input"
-            if id(tensor) in self._buffers:
-                return "weight" if all(x.target is BATCH_NORM for x in node.users) else "buffer"
-            return "weight" if isinstance(tensor, torch.nn.Parameter) else "input"
+            is_state = id(tensor) in self._buffers or isinstance(tensor, torch.nn.Parameter)
+            is_static = not symbols_in(value_of(node))
+            return role_of_state(tensor) if is_state and is_static else "input"
 
         make_region = partial(Region, settings=options.engine, role_of=role_of)
         return make_boxed_func(Assembly(module, partition, sizes, saved, make_region).build())

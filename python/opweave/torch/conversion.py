@@ -15,6 +15,7 @@ from opweave import Array
 from opweave.torch import library
 from opweave.torch.converters import CONVERTERS
 from opweave.torch.converters.table import Call, as_dtype
+from opweave.torch.eager import decline_if_a_number_is_refused
 from opweave.torch.errors import decline
 from opweave.torch.sizes import Bindings, evaluate
 from opweave.torch.streams import on_current_stream
@@ -72,6 +73,8 @@ def convert_call(
     is_single = isinstance(expected, torch.Tensor)
     first = value_of(arguments[0])
     call = Call([expected] if is_single else expected, first, bindings, truth, seed)
+    dtype = next(each.dtype for each in call.results if each is not None)
+    decline_if_a_number_is_refused(target, map_aggregate(arguments, value_of), dtype, bindings)
     operands = [
         None if is_seed(target, i) else map_aggregate(x, plain) for i, x in enumerate(arguments)
     ]

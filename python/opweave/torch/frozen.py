@@ -1,7 +1,15 @@
-"""Under `freeze`, each model instance has engines of its own, which hold its weights."""
+"""Under `freeze`, each model instance has engines of its own, which hold its weights.
 
+Each call first makes sure that the tensors are still what the engines hold. PyTorch's version
+counter misses a write through `.data` or NumPy, a fused optimizer's step and a batch norm's update
+of its statistics. So a buffer is compared byte for byte, and a parameter, which is too large for
+that, by its version, its address and a sample of its bytes.
+"""
+
+import ctypes
+import warnings
 import weakref
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Literal, TypeAlias
 
@@ -10,10 +18,68 @@ from torch import Tensor
 
 import opweave as ow
 from opweave.torch.errors import fail
+from opweave.torch.tensors import is_dense
 
-#: A weight is frozen. A buffer is too until it is seen to change, since a model may keep its state
-#: in one and update that outside the graph.
+#: A weight is frozen, and frozen again when it changes. A buffer is frozen until it changes and is
+#: an input from then on, since a model may keep its state in one and update that in every call.
 Role: TypeAlias = Literal["input", "weight", "buffer"]
+
+#: The most bytes of a buffer that are worth comparing in every call. A larger one is an input.
+LARGEST_FROZEN_BUFFER = 2**16
+#: The bytes of a weight that are compared: a few cache lines.
+_SAMPLE = 128
+
+
+def _is_readable(tensor: Tensor) -> bool:
+    """Whether its elements are one block of the host's memory."""
+    return bool(tensor.is_cpu and tensor.data_ptr() and is_dense(tensor.shape, tensor.stride()))
+
+
+def role_of_state(tensor: Tensor) -> Role:
+    """For a parameter or a buffer that the graph only reads."""
+    is_parameter = isinstance(tensor, torch.nn.Parameter)
+    if is_parameter and not tensor.is_inference():
+        return "weight"
+    if _is_readable(tensor) and tensor.nbytes <= LARGEST_FROZEN_BUFFER:
+        return "buffer"
+    if is_parameter:
+        warnings.warn(
+            "opweave: freeze leaves out large parameters that were made under "
+            "torch.inference_mode(), which have no version counter; make the model outside it",
+            stacklevel=1,
+        )
+    return "input"
+
+
+def _memory_of(tensor: Tensor, most: int) -> "ctypes.Array[ctypes.c_char]":
+    """A view of at most so many bytes from the middle of a tensor, which does not keep it alive."""
+    size = min(tensor.nbytes, most) if _is_readable(tensor) else 0
+    return (ctypes.c_char * size).from_address(tensor.data_ptr() + (tensor.nbytes - size) // 2)
+
+
+class _Snapshot:
+    """What some of a region's inputs held when they were frozen."""
+
+    def __init__(self, tensors: Sequence[Tensor], positions: Sequence[int], most: int) -> None:
+        self._positions = positions
+        self._addresses = [tensors[i].data_ptr() for i in positions]
+        self._views = [_memory_of(tensors[i], most) for i in positions]
+        self._bytes = b"".join(self._views)
+
+    def matches(self, tensors: Sequence[Tensor]) -> bool:
+        # The views are safe to read only while the given tensors are at those addresses. Dynamo's
+        # guards hold their dtypes, shapes and strides.
+        addresses = [tensors[i].data_ptr() for i in self._positions]
+        return addresses == self._addresses and b"".join(self._views) == self._bytes
+
+    def unchanged(self, tensors: Sequence[Tensor]) -> list[int]:
+        """The positions of the tensors that still match."""
+        found, start = [], 0
+        for i, address, view in zip(self._positions, self._addresses, self._views, strict=True):
+            if tensors[i].data_ptr() == address and self._bytes.startswith(view.raw, start):
+                found.append(i)
+            start += len(view)
+        return found
 
 
 @dataclass
@@ -23,8 +89,10 @@ class Instance:
     #: The positions of the region's inputs that the engine holds, and of the others.
     frozen: list[int]
     live: list[int]
-    #: Each frozen buffer that may turn out to be state: its position, itself and its version.
-    watched: list[tuple[int, weakref.ref[Tensor], int]]
+    #: The weights' version counters and samples, and all of the frozen buffers.
+    versions: list[int]
+    weights: _Snapshot
+    buffers: _Snapshot
     #: By the identity of each frozen tensor.
     references: dict[int, weakref.ref[Tensor]]
     threads: int = 0
@@ -44,34 +112,37 @@ class Instances:
 
     def of(self, tensors: Sequence[Tensor]) -> Instance:
         key = tuple([id(tensors[i]) for i in self._weights])
+        versions = [tensors[i]._version for i in self._weights]
         known = self._entries.get(key)
-        if known is None:
-            buffers = [i for i in self._buffers if not tensors[i].is_inference()]
+        if known is None or known.versions != versions or not known.weights.matches(tensors):
+            buffers = [i for i in self._buffers if _is_readable(tensors[i])]
+        elif known.buffers.matches(tensors):
+            return known
         else:
-            buffers = [
-                i
-                for i, buffer, version in known.watched
-                if buffer() is tensors[i] and tensors[i]._version == version
-            ]
-            if len(buffers) == len(known.watched):
-                return known
-        made = self._entries[key] = self._make(key, tensors, buffers)
+            buffers = known.buffers.unchanged(tensors)
+        frozen = [*self._weights, *buffers]
+        drop = self._dropper(key)
+        references = {id(tensors[i]): weakref.ref(tensors[i]) for i in buffers}
+        references |= {id(tensors[i]): weakref.ref(tensors[i], drop) for i in self._weights}
+        made = self._entries[key] = Instance(
+            frozen=frozen,
+            live=sorted(set(range(len(tensors))) - set(frozen)),
+            versions=versions,
+            weights=_Snapshot(tensors, self._weights, _SAMPLE),
+            buffers=_Snapshot(tensors, buffers, LARGEST_FROZEN_BUFFER),
+            references=references,
+        )
         return made
 
-    def _make(
-        self, key: tuple[int, ...], tensors: Sequence[Tensor], buffers: list[int]
-    ) -> Instance:
+    def _dropper(self, key: tuple[int, ...]) -> Callable[[object], None]:
+        """What a weight calls when it is freed."""
         owner = weakref.ref(self)
 
         def drop(_: object) -> None:
             if instances := owner():
                 instances._entries.pop(key, None)
 
-        frozen = [*self._weights, *buffers]
-        references = {id(tensors[i]): weakref.ref(tensors[i]) for i in buffers}
-        references |= {id(tensors[i]): weakref.ref(tensors[i], drop) for i in self._weights}
-        watched = [(i, weakref.ref(tensors[i]), tensors[i]._version) for i in buffers]
-        return Instance(frozen, sorted(set(range(len(tensors))) - set(frozen)), watched, references)
+        return drop
 
     def forget(self, identities: set[int] | None) -> None:
         for key, instance in list(self._entries.items()):

@@ -15,6 +15,7 @@ from typing import Any
 import torch
 from torch import fx
 
+from opweave.torch.checks import ASSERT
 from opweave.torch.conversion import by_position, value_of
 from opweave.torch.converters import CONVERTERS
 from opweave.torch.library import ops
@@ -36,8 +37,8 @@ class Stage:
 
 
 def _is_bookkeeping(node: fx.Node) -> bool:
-    """It computes with numbers or checks them, or draws the seed."""
-    if node.target is ops.seed.default or isinstance(value_of(node), SYMBOLIC):
+    """It computes with numbers or checks them, asserts a condition, or draws the seed."""
+    if node.target in (ASSERT, ops.seed.default) or isinstance(value_of(node), SYMBOLIC):
         return True
     return not tensors_in([node.args, node.kwargs, value_of(node)])
 
@@ -113,8 +114,11 @@ class Partition:
         for node in self._calls:
             for source in self.sources_of(node):
                 readers[_aliased(source)].append(node)
+        # Nor is it written before the data has passed its checks.
+        assertions = [node for node in self._calls if node.target is ASSERT]
         for node in writes:
             after[node] += [x for x in readers[_aliased(node.args[0])] if x is not node]
+            after[node] += assertions
         return after
 
     def _sink(

@@ -8,7 +8,7 @@ such as that of `nn.MultiheadAttention`.
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import torch
@@ -20,7 +20,9 @@ from torch.fx.node import map_aggregate
 from torch.utils.checkpoint import CheckpointPolicy
 
 from opweave.torch import library
+from opweave.torch.checks import CHECKS
 from opweave.torch.conversion import by_position
+from opweave.torch.eager import is_out_of_range
 from opweave.torch.library import ops
 from opweave.torch.sizes import evaluate_all, examples_for, symbols_in
 from opweave.torch.tensors import axis_order, is_wrapper
@@ -83,6 +85,21 @@ for _rank, _linear in enumerate(("linear", "bilinear", "trilinear"), 1):
         STAND_INS[getattr(aten, f"{_name}{_rank}d").vec] = partial(_resize, *_how)
 
 
+def _decompose(target: Any, pieces: Callable[..., Any] | None, *args: Any, **kwargs: Any) -> Any:
+    """Traces an operator's check, and then its pieces. NotImplemented keeps the call whole."""
+    if target in CHECKS:
+        CHECKS[target](*args, **kwargs)
+    if pieces is None:
+        return NotImplemented
+    # Eager may refuse a factor that is out of range, which the pieces would not.
+    if target.overloadpacket in (aten.addcdiv, aten.addcmul, aten.lerp):
+        dtype = reduce(torch.promote_types, [x.dtype for x in args if isinstance(x, Tensor)])
+        dtype = torch.promote_types(dtype, torch.float32) if dtype.is_floating_point else dtype
+        if any(is_out_of_range(x, dtype) for x in (*args, *kwargs.values())):
+            return NotImplemented
+    return pieces(*args, **kwargs)
+
+
 def _blank(value: Any) -> Any:
     if not isinstance(value, Tensor):
         return value
@@ -107,7 +124,9 @@ class Tracer:
         self._orders: dict[str, list[int] | None] = {}
 
     def decompositions(self) -> dict[Any, Callable[..., Any]]:
-        table = {**get_decompositions(DECOMPOSED), aten.bernoulli.p: self._bernoulli}
+        pieces = get_decompositions(DECOMPOSED)
+        table: dict[Any, Callable[..., Any]] = {op: partial(_decompose, op, pieces.get(op)) for op in (*pieces, *CHECKS)}
+        table[aten.bernoulli.p] = self._bernoulli
         return {op: how for op, how in table.items() if op.overloadpacket not in self._denied}
 
     def _bernoulli(self, x: Tensor, probability: float, generator: object = None) -> Any:

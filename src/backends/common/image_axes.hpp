@@ -29,7 +29,8 @@ inline kernels::ResizeAxis axis_of(const Resizing& r, int i) {
           .mode = static_cast<Axis::Mode>(r.mode),
           .coordinates = static_cast<Axis::Coordinates>(r.coordinates),
           .rounding = static_cast<Axis::Rounding>(r.rounding),
-          .cubic_coefficient = r.cubic_coefficient};
+          .cubic_coefficient = r.cubic_coefficient,
+          .in_f32 = r.in_f32};
 }
 
 }  // namespace opweave

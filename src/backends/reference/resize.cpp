@@ -23,6 +23,11 @@ double coordinate(const Resizing& r, int axis, std::int64_t position) {
   if (m == 1 && (r.coordinates == align_corners || r.coordinates == pytorch_half_pixel)) return 0;
   if (r.coordinates == align_corners) return i * (n - 1) / (m - 1);
   const double centre = r.coordinates == asymmetric ? 0 : 0.5;
+  if (r.in_f32 && std::max(n, m) <= 0x1p23) {
+    const auto step =
+        static_cast<float>(r.scales[axis] ? std::min(1 / *r.scales[axis], 2 * n) : n / m);
+    return (static_cast<float>(i + centre) * step) - centre;
+  }
   if (!r.scales[axis]) return ((i + centre) * n / m) - centre;
   const double quotient = (i + centre) / *r.scales[axis];
   // A scale such as 1.1 is not exact, and 33 / 1.1 has to be 30.

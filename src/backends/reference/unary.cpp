@@ -11,6 +11,8 @@ namespace opweave::reference {
 namespace {
 
 using std::numbers::inv_sqrtpi;
+using std::numbers::ln10;
+using std::numbers::ln2;
 using std::numbers::sqrt2;
 
 constexpr auto kSign = [](auto x) { return (x > 0) - (x < 0); };
@@ -139,6 +141,24 @@ std::vector<Kernel> mathematics() {
       on_floats("cos_backward", [](double g, double x) { return -g * std::sin(x); }),
       on_floats("tanh", [](double x) { return std::tanh(x); }),
       on_floats("tanh_backward", [](double g, double y) { return g * (1 - (y * y)); }),
+      on_floats("exp2", [](double x) { return std::exp2(x); }),
+      on_floats("exp2_backward", [](double g, double y) { return g * y * ln2; }),
+      on_floats("log2", [](double x) { return std::log2(x); }),
+      on_floats("log2_backward", [](double g, double x) { return g / (x * ln2); }),
+      on_floats("log10", [](double x) { return std::log10(x); }),
+      on_floats("log10_backward", [](double g, double x) { return g / (x * ln10); }),
+      on_floats("tan", [](double x) { return std::tan(x); }),
+      on_floats("tan_backward", [](double g, double y) { return g * (1 + (y * y)); }),
+      on_floats("sinh", [](double x) { return std::sinh(x); }),
+      on_floats("sinh_backward", [](double g, double x) { return g * std::cosh(x); }),
+      on_floats("cosh", [](double x) { return std::cosh(x); }),
+      on_floats("cosh_backward", [](double g, double x) { return g * std::sinh(x); }),
+      on_floats("asinh", [](double x) { return std::asinh(x); }),
+      on_floats("asinh_backward", [](double g, double x) { return g / std::hypot(x, 1); }),
+      on_floats("acosh", [](double x) { return std::acosh(x); }),
+      on_floats("acosh_backward", [](double g, double x) { return g / std::sqrt((x * x) - 1); }),
+      on_floats("atanh", [](double x) { return std::atanh(x); }),
+      on_floats("atanh_backward", [](double g, double x) { return g / (1 - (x * x)); }),
       on_floats("rsqrt", [](double x) { return 1 / std::sqrt(x); }),
       on_floats("rsqrt_backward", [](double g, double y) { return -g * y * y * y / 2; }),
       on_floats("reciprocal", [](double x) { return 1 / x; }),

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "call.hpp"
 #include "opweave/ops/elementwise.hpp"
@@ -37,6 +38,8 @@ struct Axis {
   /// The region of interest.
   double start = 0;
   double end = 1;
+  /// The output and input sizes whose ratio the scale is, unless the model gave the scale itself.
+  std::optional<std::pair<double, double>> ratio = {};
 };
 
 struct Method {
@@ -87,19 +90,20 @@ void set_scales(const std::vector<Axis*>& axes, const std::vector<double>& scale
 
 void set_sizes(const Call& c, const std::vector<Axis*>& axes, const Integers& sizes) {
   expect_count("sizes", sizes.size(), axes.size());
-  std::vector<double> scales;
   for (std::size_t i = 0; i < axes.size(); ++i) {
     Axis& axis = *axes[i];
     axis.output = bounded("sizes", sizes[i], 0);
-    if (axis.output != axis.input)
-      axis.scale = static_cast<double>(axis.output) /
-                   static_cast<double>(bounded("the input's shape", axis.input, 1));
-    scales.push_back(axis.scale);
+    if (axis.output == axis.input) continue;
+    axis.ratio = {axis.output, bounded("the input's shape", axis.input, 1)};
+    axis.scale = axis.ratio->first / axis.ratio->second;
   }
   const int policy = c.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"});
-  if (policy == 0) return;
+  if (policy == 0 || axes.empty()) return;
+  const auto [least, greatest] = std::ranges::minmax(axes, {}, &Axis::scale);
+  const Axis leader = policy == 1 ? *least : *greatest;
   for (Axis* axis : axes) {
-    axis->scale = policy == 1 ? std::ranges::min(scales) : std::ranges::max(scales);
+    axis->scale = leader.scale;
+    axis->ratio = leader.ratio;
     axis->output = whole_size(std::round(axis->scale * static_cast<double>(axis->input)));
   }
 }
@@ -157,19 +161,29 @@ std::optional<ResizeOptions> as_options(const Array& x, const Method& m,
   return options;
 }
 
+/// `distance / scale`, computed as the `resize` operator computes it. `nearest` picks another pixel
+/// if a whole or a half position is slightly off. So a ratio of sizes is divided last, which is
+/// exact, and a quotient by an f32 scale such as 1.1 is rounded to f32, as in ONNX Runtime.
+double unscaled(double distance, const Axis& axis, Mode mode) {
+  if (axis.ratio) return distance * axis.ratio->second / axis.ratio->first;
+  const double quotient = distance / axis.scale;
+  return mode == Mode::nearest && std::abs(quotient) < 0x1p16 ? static_cast<float>(quotient)
+                                                              : quotient;
+}
+
 /// Where position `i` of the result lies in the input.
-double source_of(double i, const Axis& axis, Coordinates coordinates) {
+double source_of(double i, const Axis& axis, const Method& m) {
   const auto input = static_cast<double>(axis.input);
   const auto output = static_cast<double>(axis.output);
-  const double centred = ((i + 0.5) / axis.scale) - 0.5;
-  switch (coordinates) {
-    case Coordinates::half_pixel: return centred;
-    case Coordinates::pytorch_half_pixel: return output > 1 ? centred : 0;
+  const double centre = unscaled(i + 0.5, axis, m.mode);
+  switch (m.coordinates) {
+    case Coordinates::half_pixel: return centre - 0.5;
+    case Coordinates::pytorch_half_pixel: return output > 1 ? centre - 0.5 : 0;
     case Coordinates::align_corners: return output > 1 ? i * (input - 1) / (output - 1) : 0;
-    case Coordinates::asymmetric: return i / axis.scale;
+    case Coordinates::asymmetric: return unscaled(i, axis, m.mode);
     case Coordinates::half_pixel_symmetric:
-      return ((i - ((output - 1) / 2)) / axis.scale) + ((input - 1) / 2);
-    case Coordinates::tf_half_pixel_for_nn: return (i + 0.5) / axis.scale;
+      return unscaled(i - ((output - 1) / 2), axis, m.mode) + ((input - 1) / 2);
+    case Coordinates::tf_half_pixel_for_nn: return centre;
     default: break;
   }
   const double length = (axis.end - axis.start) * (input - 1);
@@ -230,7 +244,7 @@ Array resampled(const Array& x, int index, const Axis& axis, const Method& m) {
   if (axis.output == 0) return x.slice(index, {0, 0});
   std::vector<double> sources(axis.output);
   for (std::int64_t i = 0; i < axis.output; ++i)
-    sources[i] = source_of(static_cast<double>(i), axis, m.coordinates);
+    sources[i] = source_of(static_cast<double>(i), axis, m);
   Array result;
   if (m.mode == Mode::nearest) {
     std::vector<double> places = sources;

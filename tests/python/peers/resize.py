@@ -1,3 +1,4 @@
+import torch
 import torch.nn.functional as F
 
 from peers import per_axis
@@ -14,6 +15,9 @@ def resize(x, size, scale, mode, coordinates, rounding, cubic_coefficient, **own
         target = {"size": per_axis(size, rank)}
     if mode == "nearest":
         name = "nearest-exact" if coordinates else "nearest"
-        return F.interpolate(x.double(), **target, mode=name).to(x.dtype)
+        # PyTorch computes positions in float32 only for an image in float32.
+        pixels = torch.arange(x.shape[2:].numel(), dtype=torch.float32).view(1, 1, *x.shape[2:])
+        picked = F.interpolate(pixels, **target, mode=name)
+        return x.flatten(2)[:, :, picked.long()[0, 0]]
     name = ("", "bi", "tri")[rank - 1] + mode
     return F.interpolate(x, **target, mode=name, align_corners=coordinates == "align_corners")

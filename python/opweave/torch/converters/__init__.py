@@ -10,6 +10,7 @@ from opweave.torch.converters import (  # noqa: F401
     norms,
     products,
     reductions,
+    resize,
     views,
     windows,
 )

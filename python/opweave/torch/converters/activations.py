@@ -8,7 +8,7 @@ from typing import Any
 import opweave as ow
 from opweave import Array
 from opweave.torch import library
-from opweave.torch.converters.table import Call, as_dtype, aten, converts, scaled, with_axis
+from opweave.torch.converters.table import Call, as_dtype, aten, converts, is_rounded_by, scaled, with_axis
 
 
 def _alike(function: Callable[..., Array], call: Call, *arguments: Any) -> Array:
@@ -50,16 +50,22 @@ def leaky_relu_backward(call: Call, grad: Array, x: Array, slope: float, _: bool
     return ow.leaky_relu_backward(grad, x, slope)
 
 
+def _is_at_most(x: Array, bound: float) -> Array:
+    """Eager compares a half type with the bound in f32."""
+    dtype = "f32" if is_rounded_by(x.dtype, bound) else x.dtype
+    return ow.less_equal(as_dtype(x, dtype), as_dtype(bound, dtype))
+
+
 @converts(aten.threshold)
 def threshold(call: Call, x: Array, bound: float, value: float) -> Array:
-    return ow.where(ow.less_equal(x, as_dtype(bound, x.dtype)), as_dtype(value, x.dtype), x)
+    return ow.where(_is_at_most(x, bound), as_dtype(value, x.dtype), x)
 
 
 @converts(aten.threshold_backward)
 def threshold_backward(call: Call, grad: Array, x: Array, bound: float) -> Array:
     if bound == 0 and grad.shape == x.shape:
         return _alike(ow.relu_backward, call, grad, x)
-    return ow.where(ow.less_equal(x, as_dtype(bound, x.dtype)), 0, grad)
+    return ow.where(_is_at_most(x, bound), 0, grad)
 
 
 def _on_axis(function: Callable[..., Array], call: Call, x: Array, axis: int, _: object) -> Array:

@@ -1,6 +1,5 @@
 """Elementwise arithmetic, comparisons and choices, with PyTorch's promotion of dtypes."""
 
-import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -14,9 +13,12 @@ from opweave.torch.converters.table import (
     aten,
     converts,
     is_float,
+    is_rounded_by,
+    number,
     promoted,
     wide,
 )
+from opweave.torch.errors import decline
 
 
 def _overloads(name: str) -> list[Any]:
@@ -41,9 +43,10 @@ def _rounding(function: Callable[..., Array], call: Call, x: Array) -> Array:
 
 
 for _name in (
-    *("mul", "div", "fmod", "remainder", "minimum", "maximum"),
+    *("minimum", "maximum"),
     *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"),
     *("exp", "expm1", "log", "log1p", "sqrt", "rsqrt", "reciprocal", "erf", "sin", "cos", "neg"),
+    *("exp2", "log2", "log10", "tan", "sinh", "cosh", "asinh", "acosh", "atanh"),
 ):
     converts(*_overloads(_name))(partial(_promoting, getattr(ow, _name)))
 for _name in ("abs", "sign", "floor", "ceil", "round", "trunc"):
@@ -63,12 +66,31 @@ for _name, _ours in {
     converts(*_overloads(_name))(partial(_comparing, getattr(ow, _ours)))
 
 
+def _unrounded(call: Call, a: Operand, b: Operand) -> list[Array]:
+    """The operands of a product or a quotient, in f32 if the result's dtype would round a number.
+
+    Eager's CPU kernels keep such a number's precision only in the second place.
+    """
+    if is_rounded_by(call.dtype, b):
+        return call.common(as_dtype(a, call.dtype), b, dtype="f32")
+    is_kept = not call.is_on_cpu and is_rounded_by(call.dtype, a)
+    return call.common(a, b, dtype="f32" if is_kept else None)
+
+
+@converts(*_overloads("mul"))
+def multiply(call: Call, a: Operand, b: Operand) -> Array:
+    return ow.mul(*_unrounded(call, a, b))
+
+
 def _weighted(
     function: Callable[..., Array], call: Call, a: Operand, b: Operand, by: float
 ) -> Array:
+    """On the CPU eager rounds every number of a sum to the result's dtype, and on a GPU none."""
+    a, b = call.common(a, b) if call.is_on_cpu else _unrounded(call, a, b)
     if by == 1:
-        return function(*call.common(a, b))
-    a, b, factor = call.common(a, b, by, dtype=wide(call.dtype))
+        return function(a, b)
+    factor = number(by, call.dtype if call.is_on_cpu else wide(call.dtype))
+    a, b, factor = call.common(a, b, factor, dtype=wide(call.dtype))
     return function(a, ow.mul(b, factor))
 
 
@@ -81,18 +103,48 @@ def rsub(call: Call, a: Array, b: Operand, by: float) -> Array:
     return _weighted(ow.sub, call, b, a, by)
 
 
-@converts(aten.div.Tensor_mode, aten.div.Scalar_mode, aten.floor_divide)
-def divide(call: Call, a: Operand, b: Operand, rounding: str | None = "floor") -> Array:
-    a, b = call.common(a, b)
-    if rounding != "floor":
-        return ow.trunc(ow.div(a, b)) if rounding else ow.div(a, b)
-    a, b = as_dtype(a, wide(a.dtype)), as_dtype(b, wide(a.dtype))
+def _check_divisor(call: Call, b: Operand) -> None:
+    """A tensor is checked when the graph runs."""
+    if not isinstance(b, Array) and not is_float(call.dtype) and not number(b, call.dtype).numpy():
+        decline("it divides an integer by zero")
+
+
+def _rest(function: Callable[..., Array], call: Call, a: Operand, b: Operand) -> Array:
+    _check_divisor(call, b)
+    return function(*call.common(a, b))
+
+
+converts(*_overloads("fmod"))(partial(_rest, ow.fmod))
+converts(*_overloads("remainder"))(partial(_rest, ow.remainder))
+
+
+@converts(*_overloads("div"), aten.div.Tensor_mode, aten.div.Scalar_mode)
+def divide(call: Call, a: Operand, b: Operand, rounding: str | None = None) -> Array:
+    if rounding == "floor":
+        return floor_divide(call, a, b)
+    _check_divisor(call, b)
+    a, b = _unrounded(call, a, b)
+    if rounding is None:
+        return ow.div(a, b)
+    # Eager rounds a quotient to a half type before it truncates it, unless the divisor is single.
+    return ow.trunc(ow.div(*call.common(a, b, dtype=wide(a.dtype) if b.size == 1 else a.dtype)))
+
+
+@converts(aten.floor_divide)
+def floor_divide(call: Call, a: Operand, b: Operand) -> Array:
+    """As Python's, which starts from the remainder because `a / b` may round to a whole number."""
+    _check_divisor(call, b)
+    a, b = call.common(*_unrounded(call, a, b), dtype=wide(call.dtype))
     left = ow.fmod(a, b)
     is_above = ow.logical_and(ow.not_equal(left, 0), ow.not_equal(ow.less(left, 0), ow.less(b, 0)))
     quotient = ow.sub(ow.div(ow.sub(a, left), b), ow.cast(is_above, a.dtype))
     if not is_float(a.dtype):
         return quotient
-    return ow.where(ow.equal(b, 0), ow.div(a, b), ow.round(quotient))
+    below, plain = ow.floor(quotient), ow.div(a, b)
+    nearest = ow.add(below, ow.cast(ow.greater(ow.sub(quotient, below), 0.5), a.dtype))
+    # A zero has the sign of the plain quotient.
+    signed = ow.where(ow.equal(quotient, 0), ow.mul(plain, 0), nearest)
+    return ow.where(ow.equal(b, 0), plain, signed)
 
 
 @converts(aten.pow.Tensor_Scalar, aten.pow.Tensor_Tensor, aten.pow.Scalar)
@@ -100,6 +152,8 @@ def power(call: Call, a: Operand, b: Operand) -> Array:
     base, exponent = call.common(a, b)
     if isinstance(b, Array):
         return ow.pow(base, exponent)
+    if b < 0 and not is_float(call.dtype):
+        decline("it raises an integer to a negative power")
     # As in PyTorch. They are faster, and the roots differ from `pow` at -0 and -inf.
     usual: dict[float, Callable[[Array], Array]] = {
         1: lambda x: x,
@@ -109,27 +163,6 @@ def power(call: Call, a: Operand, b: Operand) -> Array:
         -1: ow.reciprocal,
     }
     return usual[b](base) if b in usual else ow.pow(base, exponent)
-
-
-@converts(aten.log2)
-def log2(call: Call, x: Array) -> Array:
-    return ow.div(ow.log(as_dtype(x, wide(call.dtype))), math.log(2))
-
-
-@converts(aten.log10)
-def log10(call: Call, x: Array) -> Array:
-    return ow.div(ow.log(as_dtype(x, wide(call.dtype))), math.log(10))
-
-
-@converts(aten.exp2)
-def exp2(call: Call, x: Array) -> Array:
-    return power(call, 2, x)
-
-
-@converts(aten.tan)
-def tan(call: Call, x: Array) -> Array:
-    x = as_dtype(x, wide(call.dtype))
-    return ow.div(ow.sin(x), ow.cos(x))
 
 
 @converts(aten.frac)

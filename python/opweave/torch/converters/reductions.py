@@ -83,7 +83,9 @@ def var(call: Call, x: Array, axes: Axes, correction: float | None, _: bool) -> 
 
 @converts(aten.std.correction)
 def std(call: Call, x: Array, axes: Axes, correction: float | None, keeps: bool) -> Array:
-    return ow.sqrt(var(call, as_dtype(x, wide(x.dtype)), axes, correction, keeps))
+    # The variance may be out of f32's range when its root is not. On the CPU eager keeps it in f64.
+    dtype = "f64" if call.is_on_cpu else wide(x.dtype)
+    return ow.sqrt(var(call, as_dtype(x, dtype), axes, correction, keeps))
 
 
 def _with_mean(

@@ -5,7 +5,6 @@ arrays, and sizes are plain numbers. Its results are cast to the dtypes that PyT
 declines what it cannot take, and an error from an operator counts as that too.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeAlias, TypeVar
@@ -72,6 +71,8 @@ def number(value: float, dtype: str) -> Array:
     if isinstance(value, complex):
         decline("opweave has no complex numbers")
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
+        if not is_float(dtype):
+            decline(f"{value} does not fit in 64 bits")
         value = float(value)
     return ow.from_dlpack(np.array(value)).astype(dtype)
 
@@ -83,6 +84,15 @@ def as_dtype(x: Operand, dtype: str) -> Array:
     if is_float(x.dtype) and dtype in ("u8", "s8"):
         x = ow.cast(x, "i64")
     return x if x.dtype == dtype else ow.cast(x, dtype)
+
+
+def is_rounded_by(dtype: str, x: Operand) -> bool:
+    """Whether `dtype` is a half type that may not hold all of a number or of a single element."""
+    if not is_half(dtype):
+        return False
+    if isinstance(x, Array):
+        return x.size == 1 and x.dtype not in (dtype, "bool")
+    return bool(number(x, dtype).astype("f32").numpy() != number(x, "f32").numpy())
 
 
 def scaled(x: Array, factor: float) -> Array:
@@ -138,6 +148,10 @@ class Call:
         return name_of(self.results[0].dtype)
 
     @property
+    def is_on_cpu(self) -> bool:
+        return bool(self.results[0].device.type == "cpu")
+
+    @property
     def shape(self) -> tuple[int, ...]:
         return self.shape_of(0)
 
@@ -155,14 +169,5 @@ class Call:
         return (one if self.truth is None else ow.where(self.truth, one, one)).broadcast_to(shape)
 
     def common(self, *operands: Operand, dtype: str | None = None) -> list[Array]:
-        """The operands in the result's dtype, or in f32 if one may be out of f16's range."""
-        dtype = dtype or self.dtype
-        if dtype == "f16" and not all(map(_fits_f16, operands)):
-            dtype = "f32"
-        return [as_dtype(x, dtype) for x in operands]
-
-
-def _fits_f16(x: Operand) -> bool:
-    if isinstance(x, Array):
-        return x.ndim > 0 or x.dtype == "f16"
-    return x == 0 or not math.isfinite(x) or 2**-14 <= abs(x) <= 65504
+        """The operands in one dtype, which by default is the result's."""
+        return [as_dtype(x, dtype or self.dtype) for x in operands]

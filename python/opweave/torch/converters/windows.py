@@ -1,6 +1,6 @@
-"""Pooling and resizing."""
+"""Pooling."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -8,9 +8,7 @@ import numpy as np
 
 import opweave as ow
 from opweave import Array
-from opweave.torch import library
-from opweave.torch.converters.table import Call, Ints, Results, as_dtype, aten, converts, scaled
-from opweave.torch.errors import decline
+from opweave.torch.converters.table import Call, Ints, Results, aten, converts, scaled
 
 
 def _batched(rank: int, function: Callable[..., Any], call: Call, *arguments: Any) -> Any:
@@ -94,33 +92,3 @@ for _name, _function in _POOLS.items():
         converts(getattr(aten, _name.format(_rank)), slow_in_f64=True)(
             partial(_batched, _rank, _function)
         )
-
-
-def _resize_settings(
-    before: Ints, after: Ints, scales: Sequence[float], mode: str, coordinates: str
-) -> dict[str, Any]:
-    size = after[2:]
-    # In two dimensions, PyTorch ignores the scale of an axis that keeps or doubles its length.
-    if scales and (mode, coordinates, len(size)) == ("nearest", "asymmetric", 2):
-        axes = zip(before[2:], size, scales, strict=True)
-        scales = [new / old if new in (old, 2 * old) else scale for old, new, scale in axes]
-    names = ("scale_width", "scale_height", "scale_depth")
-    own = dict(zip(names, reversed(scales), strict=False))
-    return {"size": size, "mode": mode, "coordinates": coordinates, **own}
-
-
-@converts(library.ops.resize, slow_in_f64=True)
-def resize(
-    call: Call, x: Array, size: Ints, scales: Sequence[float], mode: str, *how: Any
-) -> Array:
-    settings = _resize_settings(x.shape, call.shape, scales, mode, how[0])
-    if x.dtype != "u8":
-        return ow.resize(x, **settings)
-    if mode != "nearest":
-        decline("it interpolates integers")
-    return ow.resize(as_dtype(x, "f16"), **settings)
-
-
-@converts(library.ops.resize_backward, slow_in_f64=True)
-def resize_backward(call: Call, grad: Array, shape: Ints, *how: Any) -> Array:
-    return ow.resize_backward(grad, shape, **_resize_settings(shape, grad.shape, *how[:-1]))
