@@ -17,6 +17,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+# Every race loads this module before ONNX Runtime, and the entrants' processes inherit it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 THREADS = 2
 SECONDS_PER_TURN = 0.15
 

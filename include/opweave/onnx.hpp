@@ -13,7 +13,9 @@
 namespace opweave::onnx {
 
 /// Initializers become weights under their names. External data must lie inside the model's folder.
-/// If operators are missing, one error lists them all.
+/// If the model is a link, as in Hugging Face's cache, the data may be links that lead to the same
+/// place. A file that changes while it is read is an error. If operators are missing, one error
+/// lists them all.
 Graph load(const std::filesystem::path& file);
 /// The same from a serialized ModelProto. Without `folder` it may have no external data.
 Graph parse(std::string_view bytes, const std::filesystem::path& folder = {});

@@ -1,9 +1,11 @@
 #include "graph/builder.hpp"
 
 #include <utility>
+#include <variant>
 
 #include "core/names.hpp"
 #include "graph/encoding.hpp"
+#include "opweave/extend/importing.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/graph.hpp"
 #include "opweave/ops/elementwise.hpp"
@@ -19,12 +21,19 @@ NodeName::NodeName(std::string name)
     : previous_(std::exchange(node_name, is_utf8(name) ? std::move(name) : printable(name))) {}
 NodeName::~NodeName() { node_name = std::move(previous_); }
 
+Array symbolic_constant(const Array& values, const Array& symbolic) {
+  if (!is_symbolic(symbolic))
+    fail(ErrorCode::invalid_argument, "symbolic_constant: got no symbolic array to name the graph");
+  auto& builder = dynamic_cast<graph::Builder&>(Recorder::of(symbolic));
+  return builder.array_of(builder.id_of(values));
+}
+
 }  // namespace opweave
 
 namespace opweave::graph {
 
 Builder::Builder(Leaves leaves, std::vector<Constant> constants)
-    : reader_(function_, std::move(leaves)) {
+    : reader_(function_, std::move(leaves), [this](ValueId value) { return is_held(value); }) {
   function_.constants = std::move(constants);
 }
 
@@ -34,7 +43,16 @@ Array Builder::array_of(ValueId value) {
   Symbol& symbol = symbols_.emplace_back(value, producer == nullptr || producer->op == nullptr);
   const auto& [dtype, shape] = function_.spec(value);
   const Descriptor descriptor(dtype, shape);
-  return {Storage::borrow(&symbol, descriptor.extent().size(), device()), descriptor};
+  const auto token = std::make_shared<std::monostate>();
+  symbol.token = token;
+  last_symbols_.resize(function_.values.size());
+  last_symbols_[value] = &symbol;
+  return {Storage::borrow(&symbol, descriptor.extent().size(), device(), [token] {}), descriptor};
+}
+
+bool Builder::is_held(ValueId value) const {
+  const Symbol* const symbol = value < std::ssize(last_symbols_) ? last_symbols_[value] : nullptr;
+  return symbol != nullptr && symbol->value == value && !symbol->token.expired();
 }
 
 Builder::Symbol& Builder::symbol_of(const Array& array) const {
@@ -99,7 +117,9 @@ void Builder::record(const Call& call, std::span<Array> results) {
     Array result = array_of(values[i]);
     if (result && destination) {
       if (request == Request::accumulate) result = add(destination, result);
-      symbol_of(destination).value = id_of(result);
+      Symbol& written = symbol_of(destination);
+      written.value = id_of(result);
+      last_symbols_[written.value] = &written;
       result = destination;
     }
     results[i] = result;

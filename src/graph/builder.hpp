@@ -2,6 +2,7 @@
 
 #include <deque>
 #include <map>
+#include <memory>
 
 #include "graph/interpreter.hpp"
 #include "runtime/recorder.hpp"
@@ -33,14 +34,20 @@ class Builder final : public Recorder {
     ValueId value;
     /// It is a leaf, a view or viewed, so a write would have to show elsewhere too.
     bool is_shared;
+    /// Expires with the last copy of the array, which may outlive this builder.
+    std::weak_ptr<void> token = {};
   };
 
   Symbol& symbol_of(const Array& array) const;
+  /// Whether the body still has an array that stands for this value.
+  bool is_held(ValueId value) const;
   void check_destination(const Call& call, const Output& output, const Spec& spec) const;
 
   Function function_;
   Interpreter reader_;
   std::deque<Symbol> symbols_;
+  /// For each value, the symbol that was last made to stand for it, if any.
+  std::vector<const Symbol*> last_symbols_;
   std::map<std::string, ValueId> literals_;
 };
 

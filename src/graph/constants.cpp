@@ -111,8 +111,6 @@ Forms ConstantForms::bind(const Program& program, Weights& weights, std::mutex& 
     std::shared_ptr<const Array> form = known.form.lock();
     if (!form) {
       form = std::make_shared<Array>(in_form(interpreter.value(value), descriptor, device, spares));
-      // Folded weights would otherwise all be there at once, beside their packed forms.
-      interpreter.forget_above(kLargestKept);
       // Only the leaves, and views of them, are read-only.
       known = {form, form->is_read_only() ? 0 : descriptor.extent().size()};
       if (known.own_bytes > 0) ++stats.weight_packs;

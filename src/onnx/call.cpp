@@ -147,6 +147,27 @@ Array as(const Array& x, DType dtype) { return x.dtype() == dtype ? x : cast(x, 
 
 Array widened(const Array& x) { return is_half(x.dtype()) ? as(x, DType::f32) : x; }
 
+Array as_real(const Array& x) { return is_floating(x.dtype()) ? widened(x) : as(x, DType::f64); }
+
+Array safe_scale(const Array& x, const ReduceOptions& along) {
+  // An ordinary magnitude is between 1 / limit and limit. The factor brings any other, subnormal
+  // ones too, to where its square is a normal number with room for a long sum.
+  const auto [limit, factor] =
+      x.dtype() == DType::f64 ? std::pair(0x1p400, 0x1p700) : std::pair(0x1p44, 0x1p88);
+  const ReduceOptions kept{along.axes, true};
+  const Array magnitude = x.size() == 0 ? sum(x, kept) : max(abs(x), kept);
+  return where(
+      greater(magnitude, scalar_like(x, limit)), scalar_like(x, 1 / factor),
+      where(less(magnitude, scalar_like(x, 1 / limit)), scalar_like(x, factor), scalar_like(x, 1)));
+}
+
+Array euclidean_norm(const Array& x, const ReduceOptions& along) {
+  const Array scale = safe_scale(x, along);
+  const Array scaled = mul(x, scale);
+  const Array norm = sqrt(sum(mul(scaled, scaled), along));
+  return div(norm, scale.reshape(norm.shape()));
+}
+
 Array unsqueezed(const Array& x, int axis) {
   Shape shape = x.shape();
   shape.insert(checked_axis(axis, x.rank() + 1), 1);

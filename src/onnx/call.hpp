@@ -6,6 +6,7 @@
 #include "model.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/ops/conv.hpp"
+#include "opweave/ops/reduce.hpp"
 
 /// What an ONNX operator is written against. It calls opweave's operators on arrays, which may be
 /// symbolic or ordinary, and whose dtypes and shapes are always known. The interpreter adds the
@@ -139,6 +140,13 @@ Array positions(std::int64_t size, int axes_after = 0);
 Array as(const Array& x, DType dtype);
 /// f32 for a half type, so that a formula of several steps rounds once.
 Array widened(const Array& x);
+/// As `widened`, and f64 for an integer.
+Array as_real(const Array& x);
+/// A power of two for each group of elements that `along` reduces, with the reduced axes kept. The
+/// group times its factor can be squared and summed without overflow or underflow.
+Array safe_scale(const Array& x, const ReduceOptions& along);
+/// `sqrt(sum(x * x))` of floats, right wherever the result itself is in range.
+Array euclidean_norm(const Array& x, const ReduceOptions& along);
 Array unsqueezed(const Array& x, int axis);
 /// As a matrix whose rows are the axes from `axis` on.
 Array flattened(const Array& x, int axis);

@@ -1,12 +1,6 @@
 #include "files.hpp"
 
-#include <fcntl.h>
-#include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
 #include <system_error>
 
 #include "opweave/extend/text.hpp"
@@ -20,48 +14,41 @@ using namespace std::string_view_literals;
 constexpr std::string_view kLfsPointer =
     "a Git LFS pointer; fetch the real file with `git lfs pull`";
 
+/// Enough of the first bytes to tell what kind of file they are from.
+std::string beginning_of(const Bytes& bytes) {
+  std::string beginning;
+  bytes.part(0, std::min<std::int64_t>(bytes.size(), 32)).append_to(beginning);
+  return beginning;
+}
+
 bool is_lfs_pointer(std::string_view bytes) { return bytes.starts_with("version https://git-lfs"); }
 
 bool is_inside(const fs::path& file, const fs::path& folder) {
   return std::ranges::mismatch(folder, file).in1 == folder.end();
 }
 
+/// Hugging Face's cache may keep large files for all of its repositories together, as
+/// CACHE/blobs/PREFIX/HASH, and marks that folder. A model in the same cache may link to them.
+bool is_shared_blob(const fs::path& file, const fs::path& model_folder) {
+  const fs::path store = file.parent_path().parent_path();
+  std::error_code error;
+  return is_inside(model_folder, store.parent_path()) &&
+         fs::exists(store / ".huggingface-shared-blobs", error);
+}
+
 }  // namespace
 
-MappedFile::MappedFile(const fs::path& path) {
-  const auto last_error = [] { return std::generic_category().message(errno); };
-  // Opening a pipe would otherwise wait for its writer.
-  const int file = ::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK);
-  struct stat status{};
-  std::string problem;
-  if (file < 0 || ::fstat(file, &status) != 0) {
-    problem = last_error();
-  } else if (!S_ISREG(status.st_mode)) {
-    problem = "not a regular file";
-  } else if (status.st_size > 0) {
-    size_ = status.st_size;
-    data_ = ::mmap(nullptr, size_, PROT_READ, MAP_PRIVATE, file, 0);
-    if (data_ == MAP_FAILED) problem = last_error();
+Folder Folder::of_model(const fs::path& file) {
+  Folder folder(file.has_parent_path() ? file.parent_path() : ".");
+  std::error_code error;
+  const fs::path target = fs::read_symlink(file, error);
+  if (error) return folder;
+  // The target may be a link too, so its own folder and that of the real file can differ.
+  for (const fs::path& place : {folder.path_ / target, fs::canonical(file, error)}) {
+    const fs::path parent = fs::canonical(place.parent_path(), error);
+    if (!error) folder.link_targets_.push_back(parent);
   }
-  if (file >= 0) ::close(file);
-  if (!problem.empty())
-    fail(ErrorCode::invalid_argument, "cannot read ", path.string(), ": ", problem);
-}
-
-MappedFile::~MappedFile() {
-  if (data_ != nullptr) ::munmap(data_, size_);
-}
-
-void MappedFile::set_aside(std::string_view part) const {
-  const std::size_t start =
-      reinterpret_cast<std::uintptr_t>(part.data()) - reinterpret_cast<std::uintptr_t>(data_);
-  if (start >= size_) return;
-  const std::size_t before = start % static_cast<std::size_t>(::sysconf(_SC_PAGESIZE));
-  ::madvise(static_cast<char*>(data_) + start - before, before + part.size(), MADV_DONTNEED);
-}
-
-void Folder::set_aside(std::string_view part) const {
-  for (const auto& [location, file] : files_) file.set_aside(part);
+  return folder;
 }
 
 fs::path Folder::resolve(const std::string& location) const {
@@ -79,25 +66,40 @@ fs::path Folder::resolve(const std::string& location) const {
   const fs::path named = (folder / location).lexically_normal();
   if (!is_inside(named, folder)) reject("lies outside the model's folder");
   fs::path file = real(named);
-  if (!is_inside(file, folder)) reject("is a link that leads outside the model's folder");
+  const auto holds_it = [&](const fs::path& allowed) { return is_inside(file, allowed); };
+  if (!holds_it(folder) && std::ranges::none_of(link_targets_, holds_it) &&
+      !is_shared_blob(file, folder)) {
+    reject("is a link that leads outside the model's folder");
+  }
   return file;
 }
 
-std::string_view Folder::read(const ExternalData& data) {
-  const auto& [location, offset, length] = data;
-  auto file = files_.find(location);
-  if (file == files_.end()) file = files_.try_emplace(location, resolve(location)).first;
-  const std::string_view bytes = file->second.bytes();
-  if (is_lfs_pointer(bytes))
+void Folder::open(const std::string& location) {
+  expect_unchanged();
+  open_ = std::make_unique<File>(resolve(location));
+  open_location_ = location;
+  open_->expect_version(versions_.try_emplace(location, open_->version()).first->second);
+  if (is_lfs_pointer(beginning_of(Bytes(*open_))))
     fail(ErrorCode::invalid_argument, "the external data '", location, "' is ", kLfsPointer);
-  if (offset > std::ssize(bytes) || length > std::ssize(bytes) - offset) {
+}
+
+Bytes Folder::find(const ExternalData& data) {
+  const auto& [location, offset, length] = data;
+  if (!open_ || location != open_location_) open(location);
+  const Bytes bytes(*open_);
+  if (offset > bytes.size() || length > bytes.size() - offset) {
     fail(ErrorCode::invalid_argument, "the external data '", location, "' is truncated: it has ",
          bytes.size(), " bytes, expected ", length, " from offset ", offset);
   }
-  return bytes.substr(offset, length);
+  return bytes.part(offset, length);
 }
 
-void reject_lookalikes(std::string_view bytes) {
+void Folder::expect_unchanged() const {
+  if (open_) open_->expect_unchanged();
+}
+
+void reject_lookalikes(const Bytes& model) {
+  const std::string bytes = beginning_of(model);
   const auto reject = [](const auto&... what) {
     fail(ErrorCode::invalid_argument, "it is ", what...);
   };

@@ -2,48 +2,42 @@
 
 #include <filesystem>
 #include <map>
-#include <string_view>
+#include <memory>
+#include <vector>
 
 #include "tensors.hpp"
 
 namespace opweave::onnx {
 
-class MappedFile {
- public:
-  /// Throws unless it is a regular file that can be read.
-  explicit MappedFile(const std::filesystem::path& path);
-  MappedFile(const MappedFile&) = delete;
-  MappedFile& operator=(const MappedFile&) = delete;
-  ~MappedFile();
-
-  std::string_view bytes() const { return {static_cast<const char*>(data_), size_}; }
-
-  /// Lets the pages of a part leave the process's memory. Any other bytes are left alone.
-  void set_aside(std::string_view part) const;
-
- private:
-  void* data_ = nullptr;
-  std::size_t size_ = 0;
-};
-
-/// The files of external data in a model's folder, or none if that is empty.
+/// Where a model's external data may be.
 class Folder {
  public:
+  /// An empty path allows no external data.
   explicit Folder(std::filesystem::path path) : path_(std::move(path)) {}
+  /// The folder of a model's file. If that file is a link, as in Hugging Face's cache, the data
+  /// may be links into the folder that it leads to.
+  static Folder of_model(const std::filesystem::path& file);
 
-  /// The bytes last as long as this object.
-  std::string_view read(const ExternalData& data);
-  /// As MappedFile's.
-  void set_aside(std::string_view part) const;
+  /// The bytes can be read until the next call.
+  Bytes find(const ExternalData& data);
+  /// Throws if the data's file was written to while it was read.
+  void expect_unchanged() const;
 
  private:
   std::filesystem::path resolve(const std::string& location) const;
+  void open(const std::string& location);
 
   std::filesystem::path path_;
-  std::map<std::string, MappedFile> files_;
+  /// The other folders that a link in `path_` may lead into.
+  std::vector<std::filesystem::path> link_targets_;
+  /// Only one file is open at a time, because a model may have one for each of its tensors.
+  std::unique_ptr<File> open_;
+  std::string open_location_;
+  /// The version that each file had when it was first opened.
+  std::map<std::string, File::Version> versions_;
 };
 
 /// Throws if the bytes are something that is often taken for a model, and says what they are.
-void reject_lookalikes(std::string_view bytes);
+void reject_lookalikes(const Bytes& model);
 
 }  // namespace opweave::onnx

@@ -1,15 +1,24 @@
+#include <algorithm>
+
 #include "call.hpp"
+#include "opweave/extend/importing.hpp"
 
 namespace opweave::onnx {
 namespace {
 
 /// Loops and functions multiply nodes, so a small file could otherwise take without end.
 constexpr std::int64_t kMaxSteps = 200'000;
+/// In a loop, results of more elements are left for the engine to fold.
+constexpr std::int64_t kLargestComputedAtOnce = 1024;
 
 /// What all of one interpretation shares.
 struct Shared {
   const Model& model;
   std::set<const std::byte*> weights = {};
+  /// Any input or weight. No array if the model has none.
+  Array symbolic = {};
+  /// The subgraphs that have run.
+  std::set<const Block*> subgraphs = {};
   std::int64_t steps = 0;
   int depth = 0;
 };
@@ -34,12 +43,15 @@ class Frame final : public Scope {
   Attributes attributes_of(const Node& node) const;
   Results enter(const Block& block, std::span<const Array> inputs);
   Results apply(const Node& node) const;
+  Results apply_operator(const Node& node, const Attributes& attributes, Results inputs) const;
   void step(const Node& node);
 
   Shared& shared_;
   std::int64_t opset_;
   const Attributes& parameters_;
   const Frame* outer_ = nullptr;
+  /// Whether it is, or is inside, a subgraph that has run before.
+  bool is_repeated_ = false;
   NamedArrays values_;
 };
 
@@ -78,12 +90,36 @@ Results Frame::enter(const Block& block, std::span<const Array> inputs) {
 Results Frame::run(const Block& block, std::span<const Array> inputs) const {
   Frame inner(shared_, opset_, parameters_);
   inner.outer_ = this;
+  inner.is_repeated_ = !shared_.subgraphs.insert(&block).second || is_repeated_;
   Results results = inner.enter(block, inputs);
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (!results[i])
       fail(ErrorCode::invalid_argument, "the subgraph's output ", i, " has no value");
   }
   return results;
+}
+
+// A graph stores each ordinary array that meets a symbolic one, so a loop that computed a large
+// array on each trip would store them all. Such a node is recorded instead, and the engine folds
+// it later with only the current trip's arrays in memory.
+Results Frame::apply_operator(const Node& node, const Attributes& attributes,
+                              Results inputs) const {
+  const auto call = [&] {
+    return operators().at(node.op)({opset_, attributes, inputs, node.outputs, *this});
+  };
+  Results results = call();
+  const auto is_large = [](const Array& array) {
+    return array && !is_symbolic(array) && array.size() > kLargestComputedAtOnce;
+  };
+  const auto is_subgraph = [](const auto& item) {
+    return std::holds_alternative<Subgraph>(item.second);
+  };
+  if (!is_repeated_ || !shared_.symbolic || inputs.empty() ||
+      std::ranges::none_of(results, is_large) || std::ranges::any_of(attributes, is_subgraph)) {
+    return results;
+  }
+  inputs[0] = symbolic_constant(inputs[0], shared_.symbolic);
+  return call();
 }
 
 Results Frame::apply(const Node& node) const {
@@ -93,10 +129,12 @@ Results Frame::apply(const Node& node) const {
   Attributes attributes = attributes_of(node);
   const auto found = shared_.model.functions.find(node.op);
   if (found == shared_.model.functions.end())
-    return operators().at(node.op)({opset_, attributes, inputs, node.outputs, *this});
+    return apply_operator(node, attributes, std::move(inputs));
   const Function& function = found->second;
   attributes.insert(function.defaults.begin(), function.defaults.end());
-  return Frame(shared_, function.opset, attributes).enter(function.body, inputs);
+  Frame callee(shared_, function.opset, attributes);
+  callee.is_repeated_ = is_repeated_;
+  return callee.enter(function.body, inputs);
 }
 
 void Frame::step(const Node& node) {
@@ -107,6 +145,7 @@ void Frame::step(const Node& node) {
     if (i >= results.size()) refuse("output ", i);
     define(node.outputs[i], results[i]);
   }
+  for (const std::string& name : node.last_uses) values_.erase(name);
 }
 
 Results Frame::evaluate(const Block& block) {
@@ -134,6 +173,7 @@ std::vector<Array> interpret(const Model& model, const NamedArrays& arrays) {
   Frame frame(shared, model.opset, none);
   for (const auto& [name, array] : arrays) {
     frame.define(name, array);
+    if (is_symbolic(array)) shared.symbolic = array;
     if (model.graph.captures.contains(name)) shared.weights.insert(array.data());
   }
   return frame.evaluate(model.graph);

@@ -34,6 +34,8 @@ struct Node {
   Attributes attributes;
   /// Attributes that take their values from those of the enclosing function, with the names there.
   std::map<std::string, std::string> references;
+  /// The values of its block that nothing reads after this node.
+  std::vector<std::string> last_uses = {};
 };
 
 /// A graph, or the body of a function.
@@ -70,6 +72,9 @@ void put_in_order(Block& block);
 /// Puts ReduceLogSumExp for `log(sum(exp(x - max)))`, which is how ONNX spells out LogSoftmax. In
 /// pieces the sum rounds to 1, and the log-probability of a likely class to 0.
 void join_log_sum_exp(Block& block);
+
+/// Sets each node's `last_uses`, once the nodes are in order and will not change again.
+void find_last_uses(Block& block);
 
 /// The Graph::Body of a model.
 std::vector<Array> interpret(const Model& model, const NamedArrays& arrays);

@@ -22,25 +22,26 @@ enum : std::uint16_t {
 /// A ModelProto in two parts.
 struct Parts {
   std::string definition;
-  std::vector<std::string_view> initializers;
+  std::vector<Bytes> initializers;
 };
 
-Parts take_apart(std::string_view model) {
+Parts take_apart(const Bytes& model) {
   Parts parts;
   std::string graph;
-  for (const Field& field : fields_of(model)) {
-    if (field.number == kModelGraph) {
-      for (const Field& part : fields_of(field.bytes())) {
-        if (part.number == kGraphInitializer) {
-          parts.initializers.push_back(part.bytes());
-        } else {
-          graph += part.whole;
-        }
-      }
-    } else if (field.number != kModelInlinedData) {
-      parts.definition += field.whole;
+  const auto sort_part_of_graph = [&](const UnreadField& part) {
+    if (part.number == kGraphInitializer) {
+      parts.initializers.push_back(part.bytes());
+    } else {
+      part.whole.append_to(graph);
     }
-  }
+  };
+  for_each_field(model, [&](const UnreadField& field) {
+    if (field.number == kModelGraph) {
+      for_each_field(field.bytes(), sort_part_of_graph);
+    } else if (field.number != kModelInlinedData) {
+      field.whole.append_to(parts.definition);
+    }
+  });
   if (!graph.empty()) append_field(parts.definition, kModelGraph, graph);
   return parts;
 }
@@ -56,27 +57,23 @@ Policy copying_policy() {
   return {.threads = Context::current().policy().threads, .cache_dir = ""};
 }
 
-Graph read_graph(std::string_view bytes, Folder folder, const MappedFile* file) {
+Graph read_graph(const Bytes& bytes, Folder& folder) {
   reject_lookalikes(bytes);
   Context copying(copying_policy());
   const Context::Scope scope(copying);
   auto [definition, initializers] = take_apart(bytes);
-  if (file != nullptr) file->set_aside(bytes);
   std::string inlined;
   Model model = read_model(definition, [&](const ExternalData& data) {
-    const std::string_view found = folder.read(data);
+    std::string found;
+    folder.find(data).append_to(found);
     append_field(inlined, kModelInlinedData, found);
-    return found;
+    return Bytes(inlined).part(std::ssize(inlined) - data.length, data.length);
   });
 
   Graph graph{.inputs = model.inputs, .outputs = model.graph.outputs};
-  for (const std::string_view message : initializers) {
-    std::string_view external;
-    const auto [name, values] = read_tensor(
-        message, [&](const ExternalData& data) { return external = folder.read(data); });
-    // Or the files and their copy would be resident together.
-    folder.set_aside(external);
-    if (file != nullptr) file->set_aside(message);
+  for (const Bytes& message : initializers) {
+    const auto [name, values] =
+        read_tensor(message, [&](const ExternalData& data) { return folder.find(data); });
     if (!graph.weights.emplace(name, values).second)
       fail(ErrorCode::invalid_argument, "the value '", name, "' is defined twice");
   }
@@ -96,10 +93,14 @@ Graph read_graph(std::string_view bytes, Folder folder, const MappedFile* file) 
   return graph;
 }
 
-Graph read_named(std::string_view name, std::string_view bytes, const std::filesystem::path& folder,
-                 const MappedFile* file = nullptr) {
+/// `file` is the file that the bytes are in, if any.
+Graph read_named(std::string_view name, const Bytes& bytes, Folder folder,
+                 const File* file = nullptr) {
   try {
-    return read_graph(bytes, Folder(folder), file);
+    Graph graph = read_graph(bytes, folder);
+    folder.expect_unchanged();
+    if (file != nullptr) file->expect_unchanged();
+    return graph;
   } catch (const Error& error) {
     fail(error.code(), "cannot load ", name, ": ", error.what());
   }
@@ -114,7 +115,7 @@ Graph::Body restore(std::string_view definition) {
   return body_of(read_model(definition, [&](const ExternalData& data) {
     if (next == inlined.end())
       fail(ErrorCode::store, "the saved model lacks the data of '", data.location, "'");
-    return (next++)->bytes();
+    return Bytes((next++)->bytes());
   }));
 }
 
@@ -123,13 +124,12 @@ Graph::Body restore(std::string_view definition) {
 }  // namespace
 
 Graph load(const std::filesystem::path& file) {
-  const MappedFile mapped(file);
-  return read_named(file.string(), mapped.bytes(),
-                    file.has_parent_path() ? file.parent_path() : ".", &mapped);
+  const File opened(file);
+  return read_named(file.string(), Bytes(opened), Folder::of_model(file), &opened);
 }
 
 Graph parse(std::string_view bytes, const std::filesystem::path& folder) {
-  return read_named("the model", bytes, folder);
+  return read_named("the model", Bytes(bytes), Folder(folder));
 }
 
 std::vector<std::string> supported_operators() {

@@ -86,4 +86,15 @@ void put_in_order(Block& block) {
   block.nodes = std::move(nodes);
 }
 
+void find_last_uses(Block& block) {
+  std::set<std::string_view> used_later(block.outputs.begin(), block.outputs.end());
+  for (auto node = block.nodes.rbegin(); node != block.nodes.rend(); ++node) {
+    std::vector<std::string_view> names = names_read(*node);
+    names.insert(names.end(), node->outputs.begin(), node->outputs.end());
+    for (const std::string_view name : names) {
+      if (used_later.insert(name).second) node->last_uses.emplace_back(name);
+    }
+  }
+}
+
 }  // namespace opweave::onnx

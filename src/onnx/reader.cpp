@@ -78,6 +78,12 @@ Graph::Input read_input(std::string_view value_info) {
   return input;
 }
 
+void prepare(Block& block) {
+  put_in_order(block);
+  join_log_sum_exp(block);
+  find_last_uses(block);
+}
+
 class Reader {
  public:
   explicit Reader(const ReadExternal& read_external) : read_external_(read_external) {}
@@ -175,7 +181,7 @@ std::optional<Attribute> Reader::value(const std::vector<Field>& attribute, int 
     case kFloat: return reals.empty() ? 0.0 : reals.back();
     case kInt: return integer(attribute, number);
     case kString: return std::string(get(attribute, number));
-    case kTensor: return read_tensor(get(attribute, number), read_external_).values;
+    case kTensor: return read_tensor(Bytes(get(attribute, number)), read_external_).values;
     case kGraph: return std::make_shared<const Block>(graph(get(attribute, number), depth + 1));
     case kFloats: return std::vector<double>(reals.begin(), reals.end());
     case kStrings: return strings(attribute, number);
@@ -235,13 +241,12 @@ Block Reader::graph(std::string_view message, int depth) {
     block.outputs.push_back(value_name(item));
   for (const std::string_view item : repeated(fields, kInitializer)) {
     noting_refusals([&] {
-      const auto [name, values] = read_tensor(item, read_external_);
+      const auto [name, values] = read_tensor(Bytes(item), read_external_);
       block.constants[name] = values;
     });
   }
   block.nodes = nodes(repeated(fields, kNode), depth);
-  put_in_order(block);
-  join_log_sum_exp(block);
+  prepare(block);
   return block;
 }
 
@@ -262,8 +267,7 @@ void Reader::function(std::string_view message, Model& model) {
   function.body.inputs = strings(fields, kInput);
   function.body.outputs = strings(fields, kOutput);
   function.body.nodes = nodes(repeated(fields, kNode), 0);
-  put_in_order(function.body);
-  join_log_sum_exp(function.body);
+  prepare(function.body);
   Node defaults;
   for (const std::string_view item : repeated(fields, kDefault)) attribute(item, defaults, 0);
   function.defaults = std::move(defaults.attributes);

@@ -1,8 +1,10 @@
 #include "tensors.hpp"
 
+#include <algorithm>
 #include <charconv>
 #include <map>
 
+#include "opweave/extend/importing.hpp"
 #include "opweave/extend/text.hpp"
 #include "wire.hpp"
 
@@ -11,20 +13,20 @@ namespace {
 
 /// A TensorProto's fields.
 struct Stored {
-  explicit Stored(std::string_view message);
+  explicit Stored(const Bytes& message);
 
   std::string name;
   std::vector<std::int64_t> dims;
   std::int64_t data_type = 0;
-  std::string_view raw;
-  /// The bytes of `float_data` or `double_data`.
-  std::string reals;
+  Bytes raw;
+  /// The pieces of `float_data` or `double_data`. A packed list is one piece.
+  std::vector<Bytes> reals;
   std::vector<std::int64_t> integers;
   bool is_external = false;
-  std::map<std::string_view, std::string_view> external;
+  std::map<std::string, std::string, std::less<>> external;
 };
 
-Stored::Stored(std::string_view message) {
+Stored::Stored(const Bytes& message) {
   enum : std::uint8_t {
     kDims = 1,
     kDataType = 2,
@@ -37,23 +39,30 @@ Stored::Stored(std::string_view message) {
     kExternal = 13,
     kLocation = 14,
   };
-  for (const Field& field : fields_of(message)) {
+  // The elements stay where they are until their array exists.
+  std::string others;
+  for_each_field(message, [&](const UnreadField& field) {
+    switch (field.number) {
+      case kRaw: raw = field.bytes(); break;
+      case kFloats: reals.push_back(field.elements(Field::Type::fixed32)); break;
+      case kDoubles: reals.push_back(field.elements(Field::Type::fixed64)); break;
+      default: field.whole.append_to(others);
+    }
+  });
+  for (const Field& field : fields_of(others)) {
     switch (field.number) {
       case kDims: field.append_to(dims); break;
       case kDataType: data_type = field.integer(); break;
-      case kFloats: reals += field.elements(Field::Type::fixed32); break;
-      case kDoubles: reals += field.elements(Field::Type::fixed64); break;
       case kInt32s:
       case kInt64s: field.append_to(integers); break;
       case kName: name = field.bytes(); break;
-      case kRaw: raw = field.bytes(); break;
       case kLocation: is_external = field.integer() != 0; break;
       case kExternal: {
         std::string_view key;
         std::string_view value;
         for (const Field& part : fields_of(field.bytes()))
           (part.number == 1 ? key : value) = part.bytes();
-        external[key] = value;
+        external[std::string(key)] = value;
         break;
       }
       default: break;
@@ -65,7 +74,7 @@ ExternalData external_data(const Stored& tensor, std::int64_t length) {
   const auto number = [&](std::string_view key, std::int64_t value) {
     const auto found = tensor.external.find(key);
     if (found == tensor.external.end()) return value;
-    const std::string digits(found->second);
+    const std::string& digits = found->second;
     const char* const last = digits.data() + digits.size();
     const auto [end, error] = std::from_chars(digits.data(), last, value);
     if (error != std::errc() || end != last || value < 0)
@@ -76,38 +85,40 @@ ExternalData external_data(const Stored& tensor, std::int64_t length) {
   const auto location = tensor.external.find("location");
   if (location == tensor.external.end())
     fail(ErrorCode::invalid_argument, "its external data has no location");
-  return {std::string(location->second), number("offset", 0), number("length", length)};
+  return {location->second, number("offset", 0), number("length", length)};
 }
 
-/// The one copy that a weight takes. It is made as bytes, because the file aligns nothing.
-Array frozen(std::string_view bytes, const Descriptor& descriptor) {
-  if (std::ssize(bytes) != descriptor.extent().size()) {
+/// The bytes go straight into the array, so a weight is in memory only once.
+Array frozen(const Bytes& bytes, const Descriptor& descriptor) {
+  if (bytes.size() != descriptor.extent().size()) {
     fail(ErrorCode::invalid_argument, "it has ", bytes.size(), " bytes, expected ",
          descriptor.extent().size(), " for ", descriptor.dtype(), descriptor.shape());
   }
-  if (bytes.empty()) return freeze(Array::empty(descriptor));
-  const Array source = Array::borrow(bytes.data(), {DType::u8, std::ssize(bytes)});
-  const Array copy =
-      freeze(descriptor.dtype() == DType::boolean ? source.astype(DType::boolean) : source);
-  return Array(copy.storage(), descriptor).as_read_only();
+  const auto read = [&](std::int64_t offset, std::span<std::byte> part) {
+    bytes.part(offset, std::ssize(part)).copy_to(part.data());
+    if (descriptor.dtype() != DType::boolean) return;
+    for (std::byte& flag : part) flag = std::min(flag, std::byte{1});
+  };
+  return freeze_from(descriptor.dtype(), descriptor.shape(), read);
 }
 
 Array values_of(const Stored& tensor, const ReadExternal& read_external) {
   const Descriptor descriptor(dtype_from(tensor.data_type), Dims(tensor.dims));
   if (tensor.is_external)
     return frozen(read_external(external_data(tensor, descriptor.extent().size())), descriptor);
-  if (!tensor.raw.empty()) return frozen(tensor.raw, descriptor);
-  if (!tensor.reals.empty()) return frozen(tensor.reals, descriptor);
-  // Each integer holds one element in its low bytes, those of half types too.
+  if (tensor.raw.size() > 0) return frozen(tensor.raw, descriptor);
+  if (tensor.reals.size() == 1) return frozen(tensor.reals[0], descriptor);
   std::string bytes;
+  for (const Bytes& piece : tensor.reals) piece.append_to(bytes);
+  // Each integer holds one element in its low bytes, those of half types too.
   for (const std::int64_t& value : tensor.integers)
     bytes.append(reinterpret_cast<const char*>(&value), size_of(descriptor.dtype()));
-  return frozen(bytes, descriptor);
+  return frozen(Bytes(bytes), descriptor);
 }
 
 }  // namespace
 
-Tensor read_tensor(std::string_view message, const ReadExternal& read_external) {
+Tensor read_tensor(const Bytes& message, const ReadExternal& read_external) {
   const Stored tensor(message);
   try {
     return {tensor.name, values_of(tensor, read_external)};

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "bytes.hpp"
 #include "opweave/array.hpp"
 
 namespace opweave::onnx {
@@ -15,8 +16,8 @@ struct ExternalData {
   std::int64_t length = 0;
 };
 
-/// Gives exactly `length` bytes, or throws.
-using ReadExternal = std::function<std::string_view(const ExternalData&)>;
+/// Gives exactly `length` bytes, or throws. They can be read until the next call.
+using ReadExternal = std::function<Bytes(const ExternalData&)>;
 
 struct Tensor {
   std::string name;
@@ -25,7 +26,7 @@ struct Tensor {
 };
 
 /// From a TensorProto.
-Tensor read_tensor(std::string_view message, const ReadExternal& read_external);
+Tensor read_tensor(const Bytes& message, const ReadExternal& read_external);
 
 /// For a TensorProto.DataType. Refuses one that opweave lacks, by its name.
 DType dtype_from(std::int64_t data_type);

@@ -1,9 +1,12 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
+
+#include "bytes.hpp"
 
 /// Protocol Buffers' wire format, through that library's coded streams. There are no generated
 /// classes: they would copy every weight, and could clash with another ONNX in the process.
@@ -30,6 +33,21 @@ struct Field {
 
 /// Throws if the message is cut short or malformed.
 std::vector<Field> fields_of(std::string_view message);
+
+/// A field of a message that may be in a file. Only its tag and its length have been read.
+struct UnreadField {
+  /// These are Field's `bytes` and `elements`.
+  Bytes bytes() const;
+  Bytes elements(Field::Type element) const;
+
+  int number = 0;
+  Field::Type type = Field::Type::varint;
+  Bytes payload;
+  Bytes whole;
+};
+
+/// As `fields_of`, for a message that may be too large to read whole.
+void for_each_field(const Bytes& message, const std::function<void(const UnreadField&)>& visit);
 
 void append_field(std::string& message, int number, std::string_view bytes);
 

@@ -40,6 +40,10 @@ bool is_fingerprint_here(std::string_view stored);
 /// Maps the pages of new memory that is about to be filled. Faults one by one are most of the time
 /// that it takes to load a model.
 void map_pages(std::byte* data, std::int64_t bytes, int threads);
+/// Calls `work(begin, end)` for parts of `bytes` bytes, on as many of `threads` threads as are
+/// worth waking. It rethrows what a call throws.
+void share_bytes(std::int64_t bytes, int threads,
+                 const std::function<void(std::int64_t begin, std::int64_t end)>& work);
 
 /// The number of threads that a call from this thread uses unless a policy says otherwise.
 int default_thread_count();

@@ -2,6 +2,7 @@
 
 #include "runtime/array_views.hpp"
 
+#include "opweave/extend/importing.hpp"
 #include "opweave/graph.hpp"
 #include "opweave/ops/movement.hpp"
 #include "plan/backends.hpp"
@@ -21,6 +22,16 @@ Array view_of(const Array& array, const views::View& view) {
   const Array result(array.storage(), view.descriptor,
                      view.descriptor.size() == 0 ? 0 : offset + view.offset);
   return array.is_read_only() ? result.as_read_only() : result;
+}
+
+/// New memory that is about to be filled, and will then be kept for long.
+Array lasting_array(const Descriptor& descriptor, Device device) {
+  const ContextState& context = ContextState::current();
+  const ByteRange extent = descriptor.extent();
+  const Storage storage = context.memory.allocate_lasting(extent.size(), device);
+  if (device == Device{})
+    map_pages(storage.data(), extent.size(), static_cast<int>(context.policy.threads));
+  return {storage, descriptor, -extent.begin};
 }
 
 }  // namespace
@@ -91,14 +102,16 @@ void Array::copy_out(void* values, DType dtype) const {
 }
 
 Array lasting_copy(const Array& array, const Descriptor& descriptor) {
-  const ContextState& context = ContextState::current();
-  const ByteRange extent = descriptor.extent();
-  const Array result(context.memory.allocate_lasting(extent.size(), array.device()), descriptor,
-                     -extent.begin);
-  if (array.device() == Device{}) {
-    map_pages(result.storage().data(), extent.size(), static_cast<int>(context.policy.threads));
-  }
-  return copy(array, {descriptor.dtype()}, into(result));
+  return copy(array, {descriptor.dtype()}, into(lasting_array(descriptor, array.device())));
+}
+
+Array freeze_from(DType dtype, const Shape& shape, const ReadBytes& read) {
+  const Array array = lasting_array({dtype, shape}, {});
+  std::byte* const data = array.mutable_data();
+  share_bytes(
+      array.descriptor().extent().size(), static_cast<int>(ContextState::current().policy.threads),
+      [&](std::int64_t begin, std::int64_t end) { read(begin, {data + begin, data + end}); });
+  return PackedWeights::snapshot(array);
 }
 
 Array freeze(const Array& array) {

@@ -1,10 +1,14 @@
-"""Fixtures of the PyTorch backend's tests."""
+"""The environment of all tests here, and the fixtures of the PyTorch backend's."""
 
+import os
 import weakref
 
 import pytest
 
 import opweave as ow
+
+# pytest loads this file before any test imports ONNX Runtime, and child processes inherit it.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 @pytest.fixture

@@ -264,3 +264,116 @@ def test_names_that_are_not_utf8_are_refused_or_shown_as_text():
         ow.compile(model.replace(b"IN", b"I\xe9"))
     report = ow.compile(model.replace(b"MID", b"M\xe9D")).explain(np.ones(2, np.float32))
     assert report.steps[0].name == "M?D"
+
+
+def hugging_face_snapshot(cache, shared):
+    """A snapshot's folder of links. The files named in `shared` are in the store of all models."""
+    repository = cache / "models--someone--adder"
+    (folder := repository / "snapshots" / "0a1b" / "onnx").mkdir(parents=True)
+    (repository / "blobs").mkdir()
+    (cache / "blobs").mkdir()
+    (cache / "blobs" / ".huggingface-shared-blobs").write_text("1\n")
+    save_external(folder, location="model.onnx_data")
+    (folder / "model.onnx_data").write_bytes(W.tobytes())
+    for name, digest in (("model.onnx", "aa11"), ("model.onnx_data", "bb22")):
+        blob = (folder / name).rename(repository / "blobs" / digest)
+        (folder / name).symlink_to(f"../../../blobs/{digest}")
+        if name in shared:
+            (cache / "blobs" / digest[:2]).mkdir()
+            blob.rename(cache / "blobs" / digest[:2] / digest)
+            blob.symlink_to(f"../../blobs/{digest[:2]}/{digest}")
+    return folder
+
+
+@pytest.mark.parametrize(
+    "shared", [[], ["model.onnx"], ["model.onnx_data"], ["model.onnx", "model.onnx_data"]], ids=str
+)
+def test_external_data_loads_from_the_hugging_face_cache(tmp_path, shared, monkeypatch):
+    folder = hugging_face_snapshot(tmp_path, shared)
+    monkeypatch.chdir(folder)
+    for path in (folder / "model.onnx", "model.onnx"):
+        assert_array_equal(ow.compile(path).run([W])[0], 2 * W)
+
+
+@pytest.mark.parametrize(
+    "target",
+    ["cache/token", "cache/models--someone--adder/refs/main", "other/blobs/bb/bb22"],
+    ids=["beside the repository", "beside the blobs", "in the store of another cache"],
+)
+@pytest.mark.parametrize("link", ["snapshots/0a1b/onnx/model.onnx_data", "blobs/bb22"])
+def test_a_link_in_the_hugging_face_cache_may_lead_nowhere_else(tmp_path, target, link):
+    folder = hugging_face_snapshot(tmp_path / "cache", [])
+    hugging_face_snapshot(tmp_path / "other", [])
+    (tmp_path / target).parent.mkdir(exist_ok=True)
+    (tmp_path / target).write_bytes(W.tobytes())
+    (link := folder.parents[2] / link).unlink()
+    link.symlink_to(tmp_path / target)
+    with pytest.raises(ow.Error, match="is a link that leads outside"):
+        ow.compile(folder / "model.onnx")
+
+
+def test_a_model_in_the_hugging_face_cache_may_not_name_a_blob_itself(tmp_path):
+    path = save_external(hugging_face_snapshot(tmp_path, []), location="../../../blobs/bb22")
+    with pytest.raises(ow.Error, match="lies outside the model's folder"):
+        ow.compile(path)
+
+
+def save_filled(folder, value, **external):
+    """A model whose 32 weights of 256 KiB have this value everywhere."""
+    weights = {f"w{i}": np.full(1 << 16, value, np.float32) for i in range(32)}
+    folder.mkdir()
+    model = parse(f"g (float[n] x) => (y) {{ y = Sum(x, {', '.join(weights)}) }}", **weights)
+    onnx.save(model, folder / "model.onnx", **external)
+    return folder / "model.onnx"
+
+
+# Rewrites a file with two contents in turn. A pause leaves it whole for some loads to begin with.
+REWRITE = """
+import itertools, os, sys, time
+path, *sources = sys.argv[1:]
+contents = [open(source, "rb").read() for source in sources]
+print(flush=True)
+for turn, content in enumerate(itertools.cycle(contents)):
+    time.sleep(0.002 * (turn % 11))
+    os.truncate(path, 0)
+    with open(path, "r+b") as file:
+        file.write(content)
+"""
+
+
+@pytest.mark.parametrize("name", ["model.onnx", "data"])
+def test_a_file_that_is_copied_over_while_it_loads_gives_an_error_or_one_whole_model(
+    tmp_path, name
+):
+    external = {"save_as_external_data": True, "location": name} if name == "data" else {}
+    path, *sources = (save_filled(tmp_path / str(value), value, **external) for value in range(3))
+    files = [each.with_name(name) for each in (path, *sources)]
+    loads, interruptions = 0, 0
+    with subprocess.Popen([sys.executable, "-c", REWRITE, *files], stdout=subprocess.PIPE) as writer:
+        try:
+            writer.stdout.readline()
+            while loads < 10 or interruptions < 10:
+                assert writer.poll() is None
+                try:
+                    weights = ow.compile(path).weights.values()
+                except ow.Error as error:
+                    assert error.code == "invalid_argument"
+                    interruptions += "it changed while it was being read" in str(error)
+                else:
+                    values = np.stack([weight.numpy() for weight in weights])
+                    assert values.min() == values.max()
+                    loads += 1
+        finally:
+            writer.kill()
+
+
+def test_a_model_may_have_more_data_files_than_a_process_may_open(tmp_path):
+    path = save_filled(
+        tmp_path / "model", 1, save_as_external_data=True, all_tensors_to_one_file=False
+    )
+    script = f"""
+        import resource, opweave
+        resource.setrlimit(resource.RLIMIT_NOFILE, (16, 16))
+        assert len(opweave.compile({str(path)!r}).weights) == 32
+    """
+    subprocess.run([sys.executable, "-c", textwrap.dedent(script)], check=True)

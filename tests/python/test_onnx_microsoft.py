@@ -38,16 +38,37 @@ CASES = [
     ("QLinearSigmoid", [X, *IN, *code(1 / 256, 0)], {}),
     ("QLinearSoftmax", [X, *IN, *code(1 / 256, 0)], {"axis": -1, "opset": 13}),
     ("QLinearWhere", [X > Y, X, *IN, Y, *OTHER, *OUT], {}),
+    # These leave attributes and zero points at their defaults.
+    ("DynamicQuantizeMatMul", [normal(5, 12), WEIGHTS, SCALES], {}),
+    ("MatMulIntegerToFloat", [X, WEIGHTS, IN[0], SCALES], {}),
+    ("QGemm", [X, *IN, WEIGHTS, *OF_WEIGHTS], {}),
+    ("QLinearAdd", [X, IN[0], None, Y, OTHER[0], None, OUT[0]], {}),
+    ("QLinearLeakyRelu", [X, *IN, *code(0.001, 99)], {}),
+    ("QLinearMul", [X, IN[0], None, Y, OTHER[0], None, OUT[0]], {}),
+    ("QLinearSigmoid", [X, IN[0], None, code(1 / 256, 0)[0], None], {}),
+    *(("QLinearSoftmax", [IMAGE, *IN, *code(1 / 256, 0)], {"opset": v}) for v in (11, 13)),
+    ("QLinearSoftmax", [IMAGE, *IN, *code(1 / 256, 0)], {"axis": 2, "opset": 11}),
 ]
 
 
-@pytest.mark.parametrize("op, inputs, attributes", CASES, ids=[case[0] for case in CASES])
-def test_an_operator_agrees_with_onnxruntime(op, inputs, attributes):
+def microsoft_node(op, inputs, attributes):
     model, feed = one_node(op, 17, inputs)
     node = model.graph.node[0]
     node.domain = "com.microsoft"
     node.attribute.extend(helper.make_attribute(*each) for each in attributes.items())
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    return model, feed
+
+
+def test_a_quantized_softmax_with_no_axis_runs_along_the_last():
+    inputs = [np.zeros((1, 2, 4), np.uint8), *IN, *code(1 / 256, 0)]
+    model, feed = microsoft_node("QLinearSoftmax", inputs, {"opset": 11})
+    assert (ow.compile(model).run(feed)[0].numpy() == 64).all()
+
+
+@pytest.mark.parametrize("op, inputs, attributes", CASES, ids=[case[0] for case in CASES])
+def test_an_operator_agrees_with_onnxruntime(op, inputs, attributes):
+    model, feed = microsoft_node(op, inputs, attributes)
     (expected,) = by_onnxruntime(model.SerializeToString(), feed)
     got = ow.compile(model).run(feed)[0].numpy()
     assert (got.dtype, got.shape) == (expected.dtype, expected.shape)

@@ -81,6 +81,10 @@ def assert_gives(model, feed, expected):
         case("Einsum", 12, normal(2, 3, 4), normal(4, 5), normal(5, 2), equation="abc,cd,da->db"),
         case("Einsum", 12, normal(2, 1, 3, 4), normal(1, 5, 4, 3), equation="...ij,...jk"),
         case("Einsum", 12, normal(3, 2, 3), normal(2), equation="iji,j->i"),
+        case("Einsum", 12, normal(2, 1), normal(3, 4), equation="ij,jk->ik"),
+        case("Einsum", 12, normal(2, 3, 1), normal(1, 5, 4), equation="ijl,jlk->ik"),
+        case("BatchNormalization", 15, normal(5), *np.abs(normal(4, 1))),
+        case("Pad", 19, normal(2, 3), [0, 7, 5, 4], mode="wrap"),
         case("ConvTranspose", 11, X, normal(4, 2, 3, 2), strides=[2, 2], output_shape=[10, 11]),
         case("ConvTranspose", 11, X, normal(4, 2, 3, 2), strides=[2, 1], auto_pad="SAME_LOWER"),
     ],
@@ -126,6 +130,28 @@ def test_resizing_agrees_with_the_reference(coordinates, mode):
             "Resize", 19, [X, None, *target], coordinate_transformation_mode=coordinates, **options
         )
         assert_gives(model, feed, ReferenceEvaluator(model).run(None, feed))
+
+
+@pytest.mark.parametrize("mode", ["wrap", "reflect", "edge"])
+@pytest.mark.parametrize("size", [1, 2, 3])
+def test_padding_may_be_wider_than_its_axis(mode, size):
+    x = normal(2, size)
+    for before, after in ((0, size), (size - 1, 1), (7, 2), (3, 11)):
+        expected = np.pad(x, ((1, 0), (before, after)), mode)
+        assert_gives(*one_node("Pad", 19, [x, [1, before, 0, after]], mode=mode), [expected])
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.int8, np.int32])
+@pytest.mark.parametrize(
+    "options", [{"mode": "linear"}, {"mode": "cubic"}, {"mode": "linear", "antialias": 1}], ids=str
+)
+def test_interpolated_integers_are_rounded_and_saturate(dtype, options):
+    info = np.iinfo(dtype)
+    x = np.random.default_rng(0).integers(info.min, info.max, (1, 2, 5, 6), dtype, endpoint=True)
+    x[0, 0, :2], x[0, 0, 2:] = info.min, info.max
+    model, feed = one_node("Resize", 19, [x, None, [1.0, 1.0, 2.0, 2.0]], **options)
+    expected = ReferenceEvaluator(model).run(None, feed)[0]
+    np.testing.assert_array_equal(backend.run_model(model, feed)[0], expected, strict=True)
 
 
 def test_opset_6_broadcasts_from_the_axis_that_it_names():

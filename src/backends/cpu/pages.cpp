@@ -2,6 +2,9 @@
 
 #include <sys/mman.h>
 
+#include <exception>
+#include <vector>
+
 #include "kernels/cpu/parallel.hpp"
 
 namespace opweave::cpu {
@@ -20,6 +23,22 @@ void map_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::int64_t b
     madvise(data + skipped + (begin * kPiece), (end - begin) * kPiece, kPopulate);
   });
 #endif
+}
+
+void share_bytes(std::int64_t bytes, int threads,
+                 const std::function<void(std::int64_t begin, std::int64_t end)>& work) {
+  const int team = kernels::threads_for(bytes / std::int64_t{sizeof(float)}, threads);
+  std::vector<std::exception_ptr> errors(team);
+  kernels::parallel_for(bytes, team, [&](std::int64_t begin, std::int64_t end, int thread) {
+    try {
+      work(begin, end);
+    } catch (...) {
+      errors[thread] = std::current_exception();
+    }
+  });
+  for (const std::exception_ptr& error : errors) {
+    if (error) std::rethrow_exception(error);
+  }
 }
 
 }  // namespace opweave::cpu

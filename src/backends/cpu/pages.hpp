@@ -2,10 +2,15 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 
 namespace opweave::cpu {
 
 /// Only a hint: it does nothing for a few pages, or where the system cannot.
 void map_pages(std::byte* data, std::int64_t bytes, int threads);
+
+/// See `opweave::share_bytes`.
+void share_bytes(std::int64_t bytes, int threads,
+                 const std::function<void(std::int64_t begin, std::int64_t end)>& work);
 
 }  // namespace opweave::cpu

@@ -1,5 +1,7 @@
 // Functions of one element, and the gates that are made of them.
 
+#include <cmath>
+
 #include "call.hpp"
 #include "opweave/ops/elementwise.hpp"
 
@@ -39,6 +41,10 @@ Array hyperbolic_cosine(const Call&, const Array& x) {
   return times(add(exp(x), exp(neg(x))), 0.5);
 }
 Array area_tangent(const Call&, const Array& x) { return times(sub(log1p(x), log1p(neg(x))), 0.5); }
+/// ONNX keeps a NaN, whereas `sign` follows PyTorch and gives 0.
+Array signum(const Call&, const Array& x) {
+  return is_floating(x.dtype()) ? where(is_nan(x), x, sign(x)) : sign(x);
+}
 Array soft_sign(const Call&, const Array& x) { return div(x, plus(abs(x), 1)); }
 Array soft_plus(const Call&, const Array& x) { return softplus(x, {.threshold = 40}); }
 Array leaky(const Call& c, const Array& x) { return leaky_relu(x, {c.real("alpha", 0.01F)}); }
@@ -74,11 +80,13 @@ Array thresholded(const Call& c, const Array& x) {
 }
 
 Array shrink(const Call& c, const Array& given) {
-  const Array x = is_floating(given.dtype()) ? given : as(given, DType::f64);
+  const Array real = as_real(given);
   const double bias = c.real("bias", 0);
-  const Array limit = scalar_like(x, c.real("lambd", 0.5));
-  return where(less(x, neg(limit)), plus(x, bias),
-               where(greater(x, limit), plus(x, -bias), scalar_like(x, 0)));
+  // f64 cannot hold every i64, so a whole bias is added to the integers themselves.
+  const Array x = given.dtype() == DType::i64 && bias == std::trunc(bias) ? given : real;
+  const Array limit = scalar_like(real, c.real("lambd", 0.5));
+  return where(less(real, neg(limit)), plus(x, bias),
+               where(greater(real, limit), plus(x, -bias), scalar_like(x, 0)));
 }
 
 Array infinite(const Call& c, const Array& x) {
@@ -86,6 +94,11 @@ Array infinite(const Call& c, const Array& x) {
   const bool negative = c.flag("detect_negative", true);
   if (positive != negative) return equal(x, extreme_like(x, positive));
   return positive ? is_inf(x) : as(scalar(0), DType::boolean).broadcast_to(x.shape());
+}
+
+/// Before opset 13 it took integers too.
+Results error_function(const Call& c) {
+  return {is_floating(c[0].dtype()) ? erf(c[0]) : as(erf(as_real(c[0])), c[0].dtype())};
 }
 
 Results drop_out(const Call& c) {
@@ -109,7 +122,7 @@ Family activation_operators() {
       {"Cosh", in_steps<hyperbolic_cosine>},
       {"Dropout", drop_out},
       {"Elu", direct<exponential>},
-      {"Erf", unary<erf>},
+      {"Erf", error_function},
       {"Exp", unary<exp>},
       {"Expm1", unary<expm1>},
       {"Floor", unary<floor>},
@@ -131,7 +144,7 @@ Family activation_operators() {
       {"Selu", direct<scaled_exponential>},
       {"Shrink", in_steps<shrink>},
       {"Sigmoid", unary<sigmoid>},
-      {"Sign", unary<sign>},
+      {"Sign", direct<signum>},
       {"Sin", unary<sin>},
       {"Sinh", in_steps<hyperbolic_sine>},
       {"Softplus", direct<soft_plus>},

@@ -1,5 +1,8 @@
 // Elementwise operators of several operands, and casts.
 
+#include <cfloat>
+#include <cmath>
+
 #include "call.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/reduce.hpp"
@@ -34,29 +37,63 @@ Results variadic(const Call& c) {
   return {result};
 }
 
-Results average(const Call& c) {
-  Array total = widened(c[0]);
-  for (const Array& next : c.from(1)) total = add(total, widened(next));
-  return {as(div(total, scalar_like(total, static_cast<double>(c.inputs.size()))), c[0].dtype())};
+Array sum_of_inputs(const Call& c, DType working) {
+  Array total = as(c[0], working);
+  for (const Array& next : c.from(1)) total = add(total, as(next, working));
+  return total;
 }
 
-/// The exponent may have a dtype of its own.
+/// A half type is rounded only once.
+Results total(const Call& c) {
+  const DType dtype = c[0].dtype();
+  return {as(sum_of_inputs(c, is_half(dtype) && c.inputs.size() > 2 ? DType::f32 : dtype), dtype)};
+}
+
+Results average(const Call& c) {
+  const DType dtype = c[0].dtype();
+  const Array total = sum_of_inputs(c, is_half(dtype) ? DType::f32 : dtype);
+  return {as(div(total, scalar_like(total, static_cast<double>(c.inputs.size()))), dtype)};
+}
+
+/// Whether converting the exponent to f32 is known to leave it as it is.
+bool fits_f32(const Call& c, const Array& exponent) {
+  if (exponent.dtype() == DType::f32 || size_of(exponent.dtype()) < size_of(DType::f32))
+    return true;
+  if (exponent.size() != 1 || !c.scope.is_constant(exponent)) return false;
+  const double value = read_real(exponent);
+  return std::abs(value) <= 0x1p24 && static_cast<float>(value) == value;
+}
+
+/// The exponent may have a dtype of its own, and must not be rounded to that of the base.
 Results power(const Call& c) {
   const Array exponent = second(c);
   const DType dtype = c[0].dtype();
-  DType working = dtype;
-  if (exponent.dtype() != dtype) {
-    if (is_floating(dtype)) {
-      working = is_half(dtype) ? DType::f32 : dtype;
-    } else {
-      working = is_floating(exponent.dtype()) ? DType::f64 : DType::i64;
-    }
+  const auto power_in = [&](DType working, const Array& to) {
+    return pow(as(c[0], working), as(to, working));
+  };
+  if (exponent.dtype() == dtype) return {power_in(dtype, exponent)};
+  if (!is_floating(dtype))
+    return {as(power_in(is_floating(exponent.dtype()) ? DType::f64 : DType::i64, exponent), dtype)};
+  if (fits_f32(c, exponent))
+    return {as(power_in(is_half(dtype) ? DType::f32 : dtype, exponent), dtype)};
+  Array result = power_in(DType::f64, exponent);
+  if (exponent.dtype() == DType::i64) {
+    // Beyond 2^53 an odd exponent becomes an even f64, which would lose a negative base's sign.
+    const Array rounded = as(exponent, DType::f64);
+    const Array was_odd = fmod(exponent, scalar(2));
+    const Array is_odd = as(fmod(rounded, scalar_like(rounded, 2)), DType::i64);
+    result = mul(result, power_in(DType::f64, sub(was_odd, is_odd)));
   }
-  return {as(pow(as(c[0], working), as(exponent, working)), dtype)};
+  return {as(result, dtype)};
 }
 
 Results modulo(const Call& c) {
-  return {c.flag("fmod") ? fmod(c[0], c[1]) : remainder(c[0], c[1])};
+  if (c.flag("fmod")) return {fmod(c[0], c[1])};
+  const Array result = remainder(c[0], c[1]);
+  if (!is_floating(result.dtype())) return {result};
+  // ONNX gives a zero the sign of the divisor too.
+  const Array zero = scalar_like(result, 0);
+  return {where(equal(result, zero), mul(sign(c[1]), zero), result)};
 }
 
 Results parametric_relu(const Call& c) {
@@ -67,18 +104,32 @@ Results parametric_relu(const Call& c) {
   return {where(less(x, scalar_like(x, 0)), mul(x, slope), x)};
 }
 
+/// The greatest finite value of a floating dtype.
+double finite_limit(DType dtype) {
+  switch (dtype) {
+    case DType::f16: return 0x1.ffcp15;
+    case DType::bf16: return 0x1.fep127;
+    case DType::f32: return FLT_MAX;
+    default: return DBL_MAX;
+  }
+}
+
+/// A bound that is left out is the greatest or the least finite value, so infinities are clipped.
 Results clip(const Call& c) {
-  if (c.opset < 11) return {clamp(c[0], {c.find<double>("min"), c.find<double>("max")})};
+  if (c.opset < 11) return {clamp(c[0], {c.real("min", -FLT_MAX), c.real("max", FLT_MAX)})};
+  const DType dtype = c[0].dtype();
+  const auto bound = [&](int i, double side) {
+    if (c.has(i)) return c[i].reshape({});
+    return is_floating(dtype) ? scalar_like(c[0], side * finite_limit(dtype))
+                              : extreme_like(c[0], side > 0);
+  };
+  const Array least = bound(1, -1);
+  const Array greatest = bound(2, 1);
   const auto is_fixed = [&](int i) { return !c.has(i) || c.scope.is_constant(c[i]); };
   // The options of `clamp` cannot hold every i64.
-  if (is_fixed(1) && is_fixed(2) && c[0].dtype() != DType::i64 && (c.has(1) || c.has(2))) {
-    const auto bound = [&](int i) {
-      return c.has(i) ? std::optional(read_real(c[i])) : std::nullopt;
-    };
-    return {clamp(c[0], {bound(1), bound(2)})};
-  }
-  const Array raised = c.has(1) ? maximum(c[0], c[1].reshape({})) : c[0];
-  return {c.has(2) ? minimum(raised, c[2].reshape({})) : raised};
+  if (is_fixed(1) && is_fixed(2) && dtype != DType::i64)
+    return {clamp(c[0], {read_real(least), read_real(greatest)})};
+  return {minimum(maximum(c[0], least), greatest)};
 }
 
 /// A condition that the trace knows to be the same everywhere, as guards mostly are, leaves no
@@ -122,7 +173,7 @@ Family arithmetic_operators() {
       {"PRelu", parametric_relu},
       {"Pow", power},
       {"Sub", binary<sub>},
-      {"Sum", variadic<add>},
+      {"Sum", total},
       {"Where", select},
       {"Xor", binary<logical_xor>},
   };

@@ -46,7 +46,9 @@ Results choose(const Call& c) {
 
 Results normalize(const Call& c) {
   const Array x = real_at(c, 0);
-  const Call older{c.integer("opset", c.opset), c.attributes, {&x, 1}, c.outputs, c.scope};
+  // Unlike Softmax's, its default axis is the last in every opset.
+  const Attributes attributes{{"axis", c.integer("axis", -1)}};
+  const Call older{c.integer("opset", c.opset), attributes, {&x, 1}, c.outputs, c.scope};
   return quantized(c, operators().at("Softmax")(older)[0], 3, c[0]);
 }
 

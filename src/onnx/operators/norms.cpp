@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "call.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/norm.hpp"
@@ -32,8 +34,9 @@ Results train_batch(const Call& c) {
           running(c[3], means), running(c[4], variances)};
 }
 
-Results normalize_batch(const Call& c) {
-  const Array& x = c.ranked(0, 2);
+/// The norm of an input that has a channel axis.
+Results normalize_channels(const Call& c) {
+  const Array& x = c[0];
   if (c.opset < 7 ? !c.flag("is_test") : c.flag("training_mode") || c.wants(1))
     return train_batch(c);
   const auto apply = [&](const Array& rows, const auto& each) {
@@ -45,6 +48,20 @@ Results normalize_batch(const Call& c) {
   return {apply(flattened(x, 1), [&](int i) {
             return parameter(c, i).reshape(-1);
           }).reshape(x.shape())};
+}
+
+Results normalize_batch(const Call& c) {
+  const Array& x = c.ranked(0, 1);
+  Results inputs = c.from(0);
+  // An input with one axis is a batch with one channel.
+  if (x.rank() == 1) inputs[0] = unsqueezed(x, 1);
+  // From opset 14 on the parameters may be more precise than the input, and are not rounded to it.
+  if (std::ranges::count(inputs, DType::f64, &Array::dtype) > 0)
+    inputs[0] = as(inputs[0], DType::f64);
+  Results results = normalize_channels({c.opset, c.attributes, inputs, c.outputs, c.scope});
+  if (x.rank() == 1) results[0] = results[0].reshape(x.shape());
+  results[0] = as(results[0], x.dtype());
+  return results;
 }
 
 /// Whether input `i` is the same for each row that is normalized, as opweave's parameters are.
@@ -80,8 +97,11 @@ Results normalize_layer(const Call& c) {
 Results normalize_rms(const Call& c) {
   const int axis = c.axis(-1);
   const RmsNormOptions options{axis, epsilon_of(c)};
-  if (is_shared(c, 1, axis)) return {as(rms_norm(c[0], shared(c, 1, axis), options), c[1].dtype())};
-  return {mul(as(rms_norm(c[0], {}, options), c[1].dtype()), c[1])};
+  const DType dtype = c[1].dtype();
+  if (dtype == c[0].dtype() && is_shared(c, 1, axis))
+    return {rms_norm(c[0], shared(c, 1, axis), options)};
+  // The result has the scale's dtype, and is not rounded to the input's on its way there.
+  return {mul(as(rms_norm(widened(c[0]), {}, options), dtype), c[1])};
 }
 
 Results normalize_instance(const Call& c) {
@@ -110,8 +130,9 @@ Results normalize_locally(const Call& c) {
 Results normalize_length(const Call& c) {
   const std::int64_t p = c.integer("p", 2);
   if (p != 1 && p != 2) invalid("p is ", p, ", expected 1 or 2");
-  const Array x = widened(c[0]);
   const ReduceOptions along{c.axis(-1), true};
+  const Array wide = widened(c[0]);
+  const Array x = mul(wide, safe_scale(wide, along));
   const Array length = p == 1 ? sum(abs(x), along) : sqrt(sum(mul(x, x), along));
   const Array zero = scalar_like(x, 0);
   return {as(where(equal(length, zero), zero, div(x, length)), c[0].dtype())};

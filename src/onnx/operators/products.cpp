@@ -24,12 +24,16 @@ Array multiply(const Array& a, const Array& b) {
 Results matrix_product(const Call& c) { return {multiply(c[0], c[1])}; }
 
 Results gemm(const Call& c) {
-  const Array a = c.flag("transA") && c[0].rank() > 1 ? c[0].transpose() : c[0];
-  const Array& b = c.ranked(1, 2, 2);
-  const Array weights = c.flag("transB") ? b : b.transpose();
   const double alpha = c.real("alpha", 1);
   const double beta = c.real("beta", 1);
   const bool adds = c.has(2) && beta != 0;
+  // In a half type a factor would be rounded, and the product could overflow before it is scaled.
+  const auto operand = [&](const Array& x) {
+    return alpha != 1 || (adds && beta != 1) ? widened(x) : x;
+  };
+  const Array a = operand(c.flag("transA") && c[0].rank() > 1 ? c[0].transpose() : c[0]);
+  const Array b = operand(c.ranked(1, 2, 2));
+  const Array weights = c.flag("transB") ? b : b.transpose();
   const bool is_real = is_floating(a.dtype());
   if (is_real && adds && alpha == 1 && beta == 1 && c[2].shape() == Shape(weights.shape()[0]))
     return {linear(a, weights, c[2])};
@@ -40,7 +44,7 @@ Results gemm(const Call& c) {
   };
   const Array product =
       scaled(is_real ? linear(a, weights) : multiply(a, weights.transpose()), alpha);
-  return {adds ? add(product, scaled(c[2], beta)) : product};
+  return {as(adds ? add(product, scaled(operand(c[2]), beta)) : product, c[0].dtype())};
 }
 
 /// An operand of Einsum, with a label for each axis. Digits label the axes of an ellipsis.
@@ -108,6 +112,16 @@ Term summed_to(const Term& term, const std::string& kept) {
   return axes.empty() ? term : Term{sum(term.array, {axes}), common(term.labels, kept)};
 }
 
+/// Repeats each axis of size 1 that has one of these labels to the size that `other` gives it.
+Term broadcast(Term term, const Term& other, const std::string& labels) {
+  Shape shape = term.array.shape();
+  for (const char label : labels) {
+    if (term.size(label) == 1) shape[static_cast<int>(term.labels.find(label))] = other.size(label);
+  }
+  if (shape != term.array.shape()) term.array = term.array.broadcast_to(shape);
+  return term;
+}
+
 /// The product of two terms as one of batched matrices, summed over the labels that are not `kept`.
 Term contracted(Term a, Term b, const std::string& kept) {
   a = summed_to(a, kept + b.labels);
@@ -116,6 +130,8 @@ Term contracted(Term a, Term b, const std::string& kept) {
   const std::string inner = without(a.labels, kept);
   const std::string rows = without(a.labels, b.labels);
   const std::string columns = without(b.labels, a.labels);
+  a = broadcast(a, b, inner);
+  b = broadcast(b, a, inner);
   const auto sizes = [](const Term& term, const std::string& labels) {
     Shape shape;
     for (const char label : labels) shape.push_back(term.size(label));
@@ -126,7 +142,10 @@ Term contracted(Term a, Term b, const std::string& kept) {
     shape.append(Dims{sizes(term, down).product(), sizes(term, across).product()});
     return arranged(term, batch + down + across).reshape(shape);
   };
-  if (sizes(a, inner) != sizes(b, inner)) refuse("summing over axes of different sizes");
+  if (sizes(a, inner) != sizes(b, inner)) {
+    fail(ErrorCode::shape, "the summed axes have the sizes ", sizes(a, inner), " and ",
+         sizes(b, inner), ", expected equal sizes or 1");
+  }
   const Array product = multiply(matrices(a, rows, inner), matrices(b, inner, columns));
   Shape shape = product.shape().first(product.rank() - 2);
   shape.append(sizes(a, rows));
@@ -174,16 +193,23 @@ Results einsum(const Call& c) {
   std::string equation = c.required<std::string>("equation");
   std::erase(equation, ' ');
   const std::size_t arrow = equation.find("->");
-  const std::vector<Term> terms = read_terms(c, equation.substr(0, arrow));
+  std::vector<Term> terms = read_terms(c, equation.substr(0, arrow));
   const std::string wanted = result_labels(
       terms, arrow == std::string::npos ? std::nullopt : std::optional(equation.substr(arrow + 2)));
+  // One product or one sum rounds a half type once. More steps must not round in between.
+  const auto sums_alone = [&](int i) {
+    return !without(terms[i].labels, wanted + terms[1 - i].labels).empty();
+  };
+  if (terms.size() > 2 || (terms.size() == 2 && (sums_alone(0) || sums_alone(1)))) {
+    for (Term& term : terms) term.array = widened(term.array);
+  }
   Term result = with_unique_labels(terms[0]);
   for (std::size_t i = 1; i < terms.size(); ++i) {
     std::string kept = wanted;
     for (std::size_t later = i + 1; later < terms.size(); ++later) kept += terms[later].labels;
     result = contracted(result, with_unique_labels(terms[i]), kept);
   }
-  return {arranged(summed_to(result, wanted), wanted)};
+  return {as(arranged(summed_to(result, wanted), wanted), c[0].dtype())};
 }
 
 }  // namespace

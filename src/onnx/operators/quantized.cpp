@@ -28,8 +28,24 @@ std::optional<DType> output_dtype(const Call& c) {
 
 Results quantize_linear(const Call& c) {
   const Array zero_point = c.has(2) ? c[2] : zero_of(output_dtype(c).value_or(DType::u8));
-  const Array x = is_floating(c[0].dtype()) ? c[0] : as(c[0], DType::f32);
-  return {quantize(x, {unblocked(c, c[1]), unblocked(c, zero_point)}, {c.integer("axis", 1)})};
+  const std::int64_t code = c.integer("precision", 0);
+  const DType precision = code == 0 ? c[1].dtype() : dtype_from(code);
+  const auto rounded = [&](const Array& x) {
+    return as(x, is_floating(precision) ? precision : DType::f32);
+  };
+  const Array x = rounded(c[0]);
+  Array scale = unblocked(c, rounded(c[1]));
+  const QuantizeOptions options{c.integer("axis", 1)};
+  if (!is_half(precision)) return {quantize(x, {scale, unblocked(c, zero_point)}, options)};
+  // The quotient is rounded to the half type first, which `quantize` alone would not do.
+  if (scale.size() == 1) {
+    scale = scale.reshape({});
+  } else if (scale.rank() == 1) {
+    Shape along_axis = Shape::filled(x.rank(), 1);
+    along_axis[c.axis(1)] = scale.size();
+    scale = scale.reshape(along_axis);
+  }
+  return {quantize(div(x, scale), {scalar_like(x, 1), unblocked(c, zero_point)}, options)};
 }
 
 Results dequantize_linear(const Call& c) {

@@ -22,13 +22,23 @@ Results reduce(const Call& c) {
              c[0].dtype())};
 }
 
-Array as_real(const Array& x) { return is_floating(x.dtype()) ? widened(x) : as(x, DType::f64); }
-
 Array total(const Array& x, const ReduceOptions& o) { return sum(x, o); }
 Array product(const Array& x, const ReduceOptions& o) { return prod(x, o); }
+
+/// The mean of integers is truncated. Their sum could wrap around and f64 cannot hold every i64, so
+/// the quotients and the remainders by the count are summed apart.
 Array average(const Array& x, const ReduceOptions& o) {
-  return mean(is_floating(x.dtype()) ? x : as_real(x), o);
+  if (is_floating(x.dtype())) return mean(x, o);
+  std::int64_t elements = 1;
+  for (const std::int64_t axis : o.axes.value()) elements *= x.shape()[static_cast<int>(axis)];
+  const Array count = scalar(elements);
+  const Array wide = as(x, DType::i64);
+  const Array rest = sum(fmod(wide, count), o);
+  const Array whole = add(sum(div(wide, count), o), div(rest, count));
+  const Array fraction_sign = sign(fmod(rest, count));
+  return where(equal(fraction_sign, neg(sign(whole))), add(whole, fraction_sign), whole);
 }
+
 Array l1_norm(const Array& x, const ReduceOptions& o) { return sum(abs(x), o); }
 Array log_sum(const Array& x, const ReduceOptions& o) { return log(sum(as_real(x), o)); }
 
@@ -37,9 +47,7 @@ Array sum_of_squares(const Array& x, const ReduceOptions& o) {
   return sum(mul(wide, wide), o);
 }
 
-Array l2_norm(const Array& x, const ReduceOptions& o) {
-  return sqrt(sum_of_squares(as_real(x), o));
-}
+Array l2_norm(const Array& x, const ReduceOptions& o) { return euclidean_norm(as_real(x), o); }
 
 /// That of no elements is the opposite extreme of the dtype.
 template <bool greatest>
@@ -93,14 +101,16 @@ Results top_k(const Call& c) {
   const bool largest = c.flag("largest", true);
   const Array places = positions(x.shape()[axis], x.rank() - 1 - axis);
   const Array nan = is_nan(x);
-  // NaN counts as the greatest value.
+  // NaN counts as the greatest value. It has the key of infinity, and its rank breaks that tie.
   const Array keys = where(nan, extreme_like(x, true), x);
+  const auto rank = [](std::int64_t value) { return as(scalar(value), DType::u8); };
+  const Array ranks = where(nan, rank(largest ? 2 : 1), rank(largest ? 1 : 2));
   Array left = as(scalar(1), DType::boolean);
   Results picks;
   while (std::ssize(picks) < k) {
     const Array rest = where(left, keys, extreme_like(x, !largest));
     const Array best = largest ? max(rest, {axis, true}) : min(rest, {axis, true});
-    const Array pick = argmax(logical_and(left, equal(keys, best)), {axis});
+    const Array pick = argmax(where(logical_and(left, equal(keys, best)), ranks, rank(0)), {axis});
     left = logical_and(left, not_equal(places, unsqueezed(pick, axis)));
     picks.push_back(pick);
   }

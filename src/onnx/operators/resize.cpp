@@ -237,7 +237,10 @@ Array interpolated(const Array& x, int index, const Axis& axis, const Method& m,
   const Array raw = Array::from_values(taps, weights);
   const Array shares =
       as(div(raw, sum(raw, {1, true})), x.dtype()).reshape(before_rest(taps, x, index));
-  return sum(mul(pick(x, index, Array::from_values(taps, places)), shares), {index + 1});
+  // A pixel with no share is outside the window, so a NaN or an infinity there must not count.
+  const Array zero = scalar_like(x, 0);
+  const Array terms = mul(pick(x, index, Array::from_values(taps, places)), shares);
+  return sum(where(equal(shares, zero), zero, terms), {index + 1});
 }
 
 Array resampled(const Array& x, int index, const Axis& axis, const Method& m) {
@@ -261,16 +264,23 @@ Array resampled(const Array& x, int index, const Axis& axis, const Method& m) {
   return where(is_inside, result, scalar_like(x, m.extrapolation));
 }
 
-Results resample(const Call& c) {
-  const Method method = method_of(c);
-  const std::vector<Axis> axes = axes_of(c, method);
-  if (method.mode != Mode::nearest && !is_floating(c[0].dtype())) refuse("interpolating integers");
-  if (const auto options = as_options(c[0], method, axes)) return {resize(c[0], *options)};
-  Array x = widened(c[0]);
+Array resized(const Array& given, const Method& method, const std::vector<Axis>& axes) {
+  if (const auto options = as_options(given, method, axes)) return resize(given, *options);
+  Array x = widened(given);
   for (int i = 0; i < x.rank(); ++i) {
     if (!axes[i].is_kept()) x = resampled(x, i, axes[i], method);
   }
-  return {as(x, c[0].dtype())};
+  return as(x, given.dtype());
+}
+
+Results resample(const Call& c) {
+  const Method method = method_of(c);
+  const std::vector<Axis> axes = axes_of(c, method);
+  const DType dtype = c[0].dtype();
+  if (method.mode == Mode::nearest || is_floating(dtype)) return {resized(c[0], method, axes)};
+  // Interpolated integers are rounded to the nearest and saturate, as in ONNX's evaluator.
+  const Array real = as(c[0], size_of(dtype) == 1 ? DType::f32 : DType::f64);
+  return {as(round(resized(real, method, axes)), dtype)};
 }
 
 }  // namespace

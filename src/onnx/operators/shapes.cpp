@@ -1,8 +1,11 @@
 // Operators that rearrange elements. Most are views.
 
 #include <algorithm>
+#include <utility>
 
 #include "call.hpp"
+#include "opweave/ops/elementwise.hpp"
+#include "opweave/ops/indexing.hpp"
 #include "opweave/ops/movement.hpp"
 
 namespace opweave::onnx {
@@ -136,6 +139,18 @@ Results split_along(const Call& c) {
   return pieces;
 }
 
+/// Reflects or wraps an axis as often as the amounts take, which `pad` does only once.
+Array pad_periodically(const Array& x, int axis, std::int64_t before, std::int64_t after,
+                       PadMode mode) {
+  const std::int64_t size = x.shape()[axis];
+  const std::int64_t period =
+      mode == PadMode::circular ? size : std::max<std::int64_t>(2 * (size - 1), 1);
+  const Array phases =
+      remainder(sub(positions(before + size + after), scalar(before)), scalar(period));
+  return index_select(x, where(less(phases, scalar(size)), phases, sub(scalar(period), phases)),
+                      {axis});
+}
+
 Results pad_edges(const Call& c) {
   Array x = c[0];
   const Integers pads = required_list(c, "pads", 1);
@@ -162,6 +177,12 @@ Results pad_edges(const Call& c) {
     if (before + after < 0) invalid("pads crop axis ", axis, " by more than its size of ", size);
     options.before[axis] = std::clamp<std::int64_t>(before, 0, before + after);
     options.after[axis] = before + after - options.before[axis];
+    const bool repeats = options.mode == PadMode::reflect || options.mode == PadMode::circular;
+    if (repeats && stop > start &&
+        std::max(options.before[axis], options.after[axis]) >= stop - start) {
+      x = pad_periodically(x, axis, std::exchange(options.before[axis], 0),
+                           std::exchange(options.after[axis], 0), options.mode);
+    }
   }
   return {pad(x, options)};
 }

@@ -203,6 +203,8 @@ ReduceOptions over_space(const Call& c) {
 }
 
 Results global_norm(const Call& c) {
+  if (c.integer("p", 2) == 2)
+    return {as(euclidean_norm(widened(c[0]), over_space(c)), c[0].dtype())};
   return norm_by(c, [&](const Array& x) { return sum(x, over_space(c)); });
 }
 
