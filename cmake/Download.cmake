@@ -37,5 +37,6 @@ if(${script} IS_NEWER_THAN ${done} OR ${pins} IS_NEWER_THAN ${done})
 endif()
 
 list(PREPEND CMAKE_PREFIX_PATH ${download}/prefix)
+set(ZLIB_USE_STATIC_LIBS ON)
 file(GLOB opweave_bundled ${download}/prefix/lib/libopweave-*)
 set(opweave_licenses ${download}/licenses)

@@ -15,7 +15,8 @@ from pathlib import Path
 import lief
 import rattler
 
-HEADERS = ["cli11", "dlpack", "eigen", "nlohmann_json", "xxhash"]
+# These have only headers, or are linked statically.
+HEADERS = ["cli11", "dlpack", "eigen", "nlohmann_json", "xxhash", "zlib"]
 LIBRARIES = {"libhwy": "hwy", "libprotobuf": "protobuf-lite", "onednn": "dnnl"}
 # The last release that does not bring dozens of Abseil's libraries. We use only its coded streams.
 PROTOBUF = "==3.21.12"

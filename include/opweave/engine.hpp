@@ -70,9 +70,10 @@ class Engine {
   /// The program for these inputs. With `timed_runs`, each step has its least time of so many runs.
   EngineReport explain(const NamedArrays& inputs, int timed_runs = 0);
 
-  /// One file with the graph and its present weights, for any machine. A graph with dynamic axes
-  /// and no Source is saved for the shapes that the engine has programs for.
-  void save(const std::filesystem::path& file) const;
+  /// One file with the graph, its present weights and the settings that decide its answer, for any
+  /// machine. A graph with dynamic axes and no Source is saved for the shapes that the engine has
+  /// programs for. It is written by `write_file`. Returns the number of bytes.
+  std::int64_t save(const std::filesystem::path& file) const;
 
   const std::vector<Graph::Input>& inputs() const;
   /// Empty if the graph names none and has not been compiled yet.
@@ -106,11 +107,22 @@ struct ModelFile {
   Graph graph;
   /// That of a saved engine. An ONNX model has none.
   std::optional<Precision> precision = {};
+  /// What limited a saved engine's choice of kernels, and so its answer: `winograd`,
+  /// `winograd_limit`, `deterministic`, `only`, `deny` and `workspace_limit`, and the type of
+  /// `device` that `only` was for. The other fields have their defaults.
+  Policy restrictions = {};
+  /// The files that were read: the model's own, and those of its external data.
+  std::vector<std::filesystem::path> files = {};
+
+  /// `base` with the file's precision, and with the file's restrictions added to its own. The
+  /// file's `only` applies if `base` has none and is for the same type of device. To override a
+  /// saved setting, change it in the result.
+  Policy policy(Policy base = Context::current().policy()) const;
 };
 
 /// Reads a saved engine or an ONNX model, whichever the file's content is.
 ModelFile read_model_file(const std::filesystem::path& file);
-/// Compiles it for this machine, under the current context's policy with the file's precision.
+/// Compiles it for this machine, under `ModelFile::policy` of the current context's policy.
 Engine load_engine(const std::filesystem::path& file, const EngineOptions& options = {});
 
 }  // namespace opweave

@@ -346,8 +346,10 @@ ow_status ow_call_result(const ow_call* call, int32_t index, ow_array** result);
 
 /* ---- Engines ---- */
 
-/** How to load an engine, with the defaults: "precision" (none keeps the file's or else the
- * context's), and "max_programs" and "cuda_graph", which opweave/engine.hpp explains. */
+/** How to load an engine, with the defaults. "max_programs" and "cuda_graph" are explained in
+ * opweave/engine.hpp. "precision", "winograd", "winograd_limit", "deterministic", "only", "deny"
+ * and "workspace_limit" are the policy's fields that a saved engine keeps. Each overrides both the
+ * file and the context, unless it is none, as it is at first. */
 ow_status ow_engine_options_create(ow_engine_options** options);
 /** The options' fields, which the options own. Null gives null. */
 ow_fields* ow_engine_options_fields(ow_engine_options* options);
@@ -411,7 +413,8 @@ ow_status ow_engine_result(const ow_engine* engine, int32_t index, ow_array** re
  * clones. They may be running: a run sees all of the old values or all of the new. */
 ow_status ow_engine_refit(ow_engine* engine, int32_t count, const char* const* names,
                           const ow_array* const* values, ow_context* context);
-/** Writes one file with the graph and its present weights, for any machine. */
+/** Writes one file, for any machine, with the graph, its present weights and the settings that
+ * decide its answer. After an error, a file that was there is unchanged. */
 ow_status ow_engine_save(const ow_engine* engine, const char* file);
 
 /* NOLINTEND(performance-enum-size, readability-identifier-naming) */

@@ -23,9 +23,9 @@ std::int64_t supported_targets() {
 void cap_isa(IsaCap cap) {
   static std::once_flag once;
   std::call_once(once, [cap] {
-    // A better target has a lower bit.
+    // A better target has a lower bit. Targets that the host has disabled stay so.
     const std::int64_t best = cap == IsaCap::avx2 ? HWY_AVX2 : HWY_STATIC_TARGET;
-    if (cap != IsaCap::none) hwy::DisableTargets(best - 1);
+    if (cap != IsaCap::none) hwy::DisableTargets((best - 1) | ~hwy::SupportedTargets());
     supported_targets();
   });
 }

@@ -101,8 +101,7 @@ IntPair as_pair(Device device) {
 Device requested_device(IntPair device) {
   if (device.first == kDLCPU) return {};
   if (device.first == kDLCUDA) return {DeviceType::cuda, device.second};
-  throw nb::buffer_error(
-      text("dl_device has the type ", device.first, ", expected kDLCPU or kDLCUDA").c_str());
+  fail(ErrorCode::device, "dl_device has the type ", device.first, ", expected kDLCPU or kDLCUDA");
 }
 
 /// The stream that has to wait for an export to `device`, if any does.
@@ -116,32 +115,50 @@ std::optional<Stream> consumer_stream(Device device, std::optional<std::int64_t>
   return to_stream(nb::int_(stream.value_or(kLegacyStream)), device);
 }
 
+/// Raises the BufferError that the protocol asks for. It is an `opweave.Error` too, like every
+/// other refusal of ours.
+[[noreturn]] void refuse(const Error& error) {
+  const nb::object type = nb::module_::import_("opweave._native").attr("_ExportError");
+  const nb::object value = type(error.what());
+  value.attr("code") = text(error.code()).c_str();
+  PyErr_SetObject(type.ptr(), value.ptr());
+  throw nb::python_error();
+}
+
+/// A copy of the array, in a strided layout on `device`.
+Array strided_copy(const Array& array, Device device) {
+  const nb::gil_scoped_release released;
+  const Descriptor strided = array.descriptor().strided_like(array.dtype(), array.shape());
+  if (device == array.device()) return array.to(strided);
+  const Array moved = array.to(device);
+  return moved.descriptor().is_strided() ? moved : moved.to(strided);
+}
+
 nb::object export_array(const Array& array, std::optional<std::int64_t> stream,
                         std::optional<IntPair> max_version, std::optional<IntPair> dl_device,
-                        std::optional<bool> copy) {
+                        std::optional<bool> copy) try {
   const Device device = dl_device ? requested_device(*dl_device) : array.device();
   const bool moves = device != array.device();
-  if (moves && copy == false) {
-    throw nb::buffer_error(
-        text("an array on ", array.device(), " cannot reach ", device, " without a copy").c_str());
-  }
+  if (moves && copy == false)
+    fail(ErrorCode::device, "an array on ", array.device(), " cannot reach ", device,
+         " without a copy");
   const std::optional<Stream> consumer = consumer_stream(device, stream);
-  Array exported = array;
   // PyTorch ignores the read-only flag, and a write to a frozen array would leave stale packed
   // forms.
-  if (moves || copy.value_or(array.is_frozen())) {
-    const nb::gil_scoped_release released;
-    const Descriptor strided = array.descriptor().strided_like(array.dtype(), array.shape());
-    if (moves) exported = exported.to(device);
-    if (!moves || !exported.descriptor().is_strided()) exported = exported.to(strided);
-    if (!moves && !copy && max_version) exported = exported.as_read_only();
-  }
+  const bool copies = moves || copy.value_or(array.is_frozen());
+  const Array exported = copies ? strided_copy(array, device) : array;
   if (consumer) {
     exported.storage().order_before(*consumer);
     exported.storage().note_use(*consumer);
   }
-  return max_version && max_version->first >= 1 ? wrap(to_dlpack(exported))
-                                                : wrap(to_legacy_dlpack(exported));
+  if (!max_version || max_version->first < 1) return wrap(to_legacy_dlpack(exported));
+  DLManagedTensorVersioned* const tensor = to_dlpack(exported);
+  if (copies) tensor->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
+  // A consumer that asked for no copy would expect its writes to reach the array.
+  if (copies && !moves && !copy) tensor->flags |= DLPACK_FLAG_BITMASK_READ_ONLY;
+  return wrap(tensor);
+} catch (const Error& error) {
+  refuse(error);
 }
 
 }  // namespace

@@ -28,11 +28,15 @@ struct PythonEngine {
 
 PythonEngine compile(nb::handle model, nb::handle store, std::int64_t max_programs, bool cuda_graph,
                      const nb::kwargs& settings) {
-  Policy policy = Context::current().policy();
-  for (const auto [name, value] : settings) set_in_policy("compile", policy, name, value);
+  const auto with_settings = [&](Policy policy) {
+    for (const auto [name, value] : settings) set_in_policy("compile", policy, name, value);
+    return policy;
+  };
+  const Policy requested = with_settings(Context::current().policy());
   const EngineOptions options{max_programs, cuda_graph, borrow_store("compile", store)};
   PythonGraph given = to_graph(model);
-  if (given.precision && !settings.contains("precision")) policy.precision = *given.precision;
+  // The file needs to know the requested device, and the caller's settings then override its own.
+  const Policy policy = with_settings(given.file.policy(requested));
   return {given.body, nb::borrow(store),
           without_gil([&] { return Engine(std::move(given.graph), policy, options); })};
 }
@@ -222,7 +226,8 @@ void bind_methods(nb::class_<PythonEngine>& engine) {
           "save",
           [](const PythonEngine& e, const std::filesystem::path& file) { e.engine.save(file); },
           "file"_a, Blocks(), nb::sig("def save(self, file: str | os.PathLike[str]) -> None"),
-          "One file with the graph and its present weights, which `compile` loads on any machine. "
+          "One file with the graph, its present weights and the settings that decide its answer, "
+          "which `compile` loads on any machine. "
           "A Graph with dynamic axes is saved for the shapes that the engine has programs for.");
 }
 
@@ -249,7 +254,8 @@ void bind_engines(nb::module_& module) {
              nb::sig(signature.c_str()),
              "An engine from a file (ONNX or a saved engine), an ONNX model or its bytes, or a "
              "Graph.\n\nThe settings are those of a Context, and default to the current one's "
-             "policy. A saved engine keeps its precision unless one is given. It holds at most "
+             "policy. A saved engine keeps its precision and its restrictions on kernels, such as "
+             "`winograd=False`, unless they are given here. It holds at most "
              "`max_programs` programs, one for each set of shapes and layouts.");
 }
 

@@ -66,7 +66,8 @@ void construct(PythonGraph* self, const nb::callable& body, nb::handle inputs, n
 
 PythonGraph from_file(const std::filesystem::path& file) {
   ModelFile model = read_model_file(file);
-  return {.graph = std::move(model.graph), .precision = model.precision};
+  Graph graph = std::exchange(model.graph, {});
+  return {.graph = std::move(graph), .file = std::move(model)};
 }
 
 PythonGraph from_bytes([[maybe_unused]] const nb::bytes& bytes) {

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <optional>
 #include <string_view>
 
 #include "bindings.hpp"
-#include "opweave/graph.hpp"
+#include "opweave/engine.hpp"
 
 namespace opweave::python {
 
@@ -14,8 +13,8 @@ namespace opweave::python {
 struct PythonGraph {
   Graph graph;
   nb::object body = {};
-  /// Of a saved engine.
-  std::optional<Precision> precision = {};
+  /// The rest of the file that the graph was moved out of, if it came from one.
+  ModelFile file = {};
 
   std::array<nb::handle, 1> references() const { return {body}; }
 };

@@ -34,6 +34,11 @@ NB_MODULE(_native, module) {
       PyExc_RuntimeError, members.ptr());
   error.attr("__module__") = module.attr("__name__");
   module.attr("Error") = error;
+  const nb::tuple bases = nb::make_tuple(error, nb::handle(PyExc_BufferError));
+  const nb::handle export_error = PyErr_NewExceptionWithDoc(
+      "_native._ExportError", "An array cannot leave by DLPack.", bases.ptr(), nullptr);
+  export_error.attr("__module__") = module.attr("__name__");
+  module.attr("_ExportError") = export_error;
   nb::register_exception_translator(translate_error, error.ptr());
 
   opweave::python::route_warnings();

@@ -14,14 +14,32 @@ struct LoadOptions {
   std::optional<Precision> precision = {};
   std::int64_t max_programs = EngineOptions().max_programs;
   bool cuda_graph = EngineOptions().cuda_graph;
+  std::optional<bool> winograd = {};
+  std::optional<std::int64_t> winograd_limit = {};
+  std::optional<bool> deterministic = {};
+  std::optional<std::vector<std::string>> only = {};
+  std::optional<std::vector<std::string>> deny = {};
+  std::optional<std::int64_t> workspace_limit = {};
 };
 
 const Schema& load_schema() {
-  static const auto* const schema =
-      new Schema(schema_of(field("precision", &LoadOptions::precision),
-                           field("max_programs", &LoadOptions::max_programs),
-                           field("cuda_graph", &LoadOptions::cuda_graph)));
+  static const auto* const schema = new Schema(schema_of(
+      field("precision", &LoadOptions::precision),
+      field("max_programs", &LoadOptions::max_programs),
+      field("cuda_graph", &LoadOptions::cuda_graph), field("winograd", &LoadOptions::winograd),
+      field("winograd_limit", &LoadOptions::winograd_limit),
+      field("deterministic", &LoadOptions::deterministic), field("only", &LoadOptions::only),
+      field("deny", &LoadOptions::deny), field("workspace_limit", &LoadOptions::workspace_limit)));
   return *schema;
+}
+
+/// The optional fields of LoadOptions are the policy's of the same names.
+Policy overridden(Policy policy, const LoadOptions& options) {
+  for (const Field& field : load_schema().fields) {
+    if (const Value value = field.get(&options); field.optional && value != Value())
+      policy_schema().set("Engine", &policy, field.name, value);
+  }
+  return policy;
 }
 
 const Schema& run_schema() {
@@ -86,12 +104,11 @@ ow_status ow_engine_load(const char* file, const ow_engine_options* options, ow_
                          ow_engine** engine) {
   return create(__func__, engine, [&] {
     const Context::Scope scope(context_or_current(context));
-    const auto [precision, max_programs, cuda_graph] =
-        options != nullptr ? options->options : LoadOptions();
+    const LoadOptions given = options != nullptr ? options->options : LoadOptions();
     ModelFile saved = read_model_file(required_text(file, "file"));
-    Policy policy = Context::current().policy();
-    policy.precision = precision.value_or(saved.precision.value_or(policy.precision));
-    return new ow_engine(Engine(std::move(saved.graph), policy, {max_programs, cuda_graph}));
+    const Policy policy = overridden(saved.policy(), given);
+    return new ow_engine(
+        Engine(std::move(saved.graph), policy, {given.max_programs, given.cuda_graph}));
   });
 }
 

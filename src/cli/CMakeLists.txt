@@ -1,10 +1,11 @@
 find_package(CLI11 REQUIRED)
+find_package(ZLIB REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(opweave_program ${sources})
 set_target_properties(opweave_program PROPERTIES OUTPUT_NAME opweave)
 target_link_libraries(opweave_program PRIVATE
-  opweave::opweave CLI11::CLI11 nlohmann_json::nlohmann_json)
+  opweave::opweave CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB)
 if(TARGET opweave_onnx)
   add_dependencies(opweave_program opweave_onnx)
 endif()

@@ -3,10 +3,13 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
+#include <set>
+#include <sstream>
 
 #include "commands.hpp"
+#include "files.hpp"
 #include "opweave/extend/text.hpp"
+#include "opweave/file.hpp"
 #include "opweave/store.hpp"
 
 namespace opweave::cli {
@@ -48,12 +51,23 @@ std::vector<Entry> read_entries(const DiskStore& store) {
   return entries;
 }
 
+/// The files of these entries, which are named after them.
+Paths files_of(const std::vector<Entry>& entries, const std::string& folder) {
+  std::set<std::string> names;
+  for (const Entry& entry : entries) names.insert(entry.name);
+  Paths files;
+  for (const std::filesystem::path file : std::filesystem::directory_iterator(folder)) {
+    if (file.extension() == ".opweave" && names.contains(file.stem())) files.push_back(file);
+  }
+  return files;
+}
+
 Report counted(std::string_view what, std::int64_t count) {
   return {{{what, count}}, text(what, " ", count, count == 1 ? " entry\n" : " entries\n")};
 }
 
 std::vector<std::string> read_export(const std::string& file) {
-  std::ifstream in(file, std::ios::binary);
+  std::istringstream in(read_file(file));
   std::string line(kExportHeading.size(), '\0');
   int version = 0;
   if (!in.read(line.data(), std::ssize(line)) || line != kExportHeading || !(in >> version) ||
@@ -64,7 +78,7 @@ std::vector<std::string> read_export(const std::string& file) {
     fail(ErrorCode::unsupported, file, " has format version ", version, ", expected ",
          kExportVersion);
   std::vector<std::string> entries;
-  const std::uintmax_t file_size = std::filesystem::file_size(file);
+  const std::uintmax_t file_size = in.view().size();
   for (std::uintmax_t size = 0; in >> size && in.get() == '\n' && size < file_size;) {
     in.read(entries.emplace_back(size, '\0').data(), static_cast<std::streamsize>(size));
   }
@@ -153,14 +167,14 @@ Report clear_cache(const std::string& folder) {
 
 Report export_cache(const std::string& folder, const std::string& file) {
   std::vector<Entry> entries = read_entries(existing_store(folder));
+  const Paths inputs = files_of(entries, folder);
   std::erase_if(entries, [](const Entry& entry) { return !entry.plan; });
-  std::ofstream out(file, std::ios::binary);
-  out << kExportHeading << kExportVersion << '\n';
-  for (const Entry& entry : entries) out << entry.bytes.size() << '\n' << entry.bytes;
-  out << "end\n";
-  out.close();
-  if (!out) fail(ErrorCode::store, "cannot write ", file);
-  return counted("exported", std::ssize(entries));
+  Report report = counted("exported", std::ssize(entries));
+  check_outputs({file}, inputs, report);
+  std::string bytes = text(kExportHeading, kExportVersion, "\n");
+  for (const Entry& entry : entries) bytes += text(entry.bytes.size(), "\n", entry.bytes);
+  write_file(file, {{bytes, "end\n"}});
+  return report;
 }
 
 Report import_cache(const std::string& folder, const std::string& file) {

@@ -1,11 +1,13 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "opweave/extend/schema.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/policy.hpp"
 
@@ -18,6 +20,8 @@ struct Report {
   Json json = Json::object();
   std::string text = {};
   bool succeeded = true;
+  /// Set if the command has written a file to standard output.
+  bool to_standard_error = false;
 };
 
 /// `printable`, for a message that may have several lines. Each but the first is indented, so that
@@ -62,10 +66,11 @@ struct ModelSettings {
   /// Each is NAME=SHAPE or SHAPE.
   std::vector<std::string> shapes;
   std::optional<std::uint64_t> seed;
-  /// But for the two fields that follow.
+  /// The settings that a saved engine does not keep, but for the device.
   Policy policy;
   std::string device = "cpu";
-  std::optional<std::string> precision;
+  /// The policy's fields that override a saved engine's, by name.
+  std::map<std::string, Value> overrides;
   bool cuda_graph = false;
 };
 

@@ -4,14 +4,15 @@
 #include <cctype>
 #include <chrono>
 #include <cmath>
-#include <fstream>
 #include <numeric>
+#include <ranges>
 #include <set>
 #include <sstream>
 
 #include "model.hpp"
 #include "npy.hpp"
 #include "opweave/extend/text.hpp"
+#include "opweave/file.hpp"
 #include "watched_store.hpp"
 
 namespace opweave::cli {
@@ -44,16 +45,27 @@ Json& add_array(Report& report, const std::string& kind, const std::string& name
   return item;
 }
 
-/// Makes the inputs and lists them. The counters leave out the making.
-NamedArrays listed_inputs(const Engine& engine, const ModelSettings& settings, Report& report) {
+/// Makes the inputs, lists them and adds their files to the model's. The counters leave out the
+/// making.
+NamedArrays listed_inputs(Model& model, const ModelSettings& settings, Report& report) {
   Context uncounted;
   const Context::Scope scope(uncounted);
   report.json["inputs"] = Json::array();
   NamedArrays arrays;
-  for (const auto& [name, array, file] : make_inputs(engine, settings)) {
-    add_array(report, "input", name, array)["file"] = file.empty() ? Json() : Json(file);
-    report.text += file.empty() ? ", random\n" : text(" from ", file, "\n");
+  for (const auto& [name, array, given] : make_inputs(model.engine, settings)) {
     arrays[name] = array;
+    Json& item = add_array(report, "input", name, array);
+    item["file"] = given.array ? Json(given.file) : Json();
+    if (!given.array) {
+      report.text += ", random\n";
+      continue;
+    }
+    model.files.emplace_back(given.file);
+    const bool is_converted = given.array.dtype() != array.dtype();
+    if (given.member) item["member"] = *given.member;
+    if (is_converted) item["converted"] = true;
+    report.text +=
+        text(is_converted ? ", converted" : "", " from ", printable(given.source()), "\n");
   }
   return arrays;
 }
@@ -74,25 +86,32 @@ void add_summary(Report& report, Json& item, const Array& array) {
   report.text += text(", min ", rounded(least), ", max ", rounded(most), ", mean ", rounded(mean));
 }
 
-/// A model's names may hold anything, and must neither leave the folder nor meet in one file.
-std::string new_file_name(std::string name, std::set<std::string>& taken) {
+/// A model's names may hold anything, and must neither leave the folder nor meet in one file. The
+/// characters outside ASCII stay, if they are printable.
+std::string new_file_name(const std::string& output, std::set<std::string>& taken) {
+  // This leaves room for the suffixes within the 255 bytes that file systems allow.
+  constexpr std::size_t kLongest = 240;
+  std::string name = printable(output.substr(0, kLongest));
   std::ranges::replace_if(
-      name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '-'; }, '_');
-  while (!taken.insert(name).second) name += '_';
+      name, [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0 && c != '-'; }, '_');
+  const std::string stem = name;
+  for (int repeat = 2; !taken.insert(name).second; ++repeat)
+    name = name.size() < kLongest ? name + '_' : text(stem, "_", repeat);
   return name + ".npy";
 }
 
-std::map<std::string, std::string> output_files(const std::vector<std::string>& names,
-                                                const RunSettings& settings) {
-  std::map<std::string, std::string> files = by_name(settings.outputs, names, names, "output");
-  if (!settings.folder) return files;
-  const std::filesystem::path folder = *settings.folder;
-  std::error_code error;
-  std::filesystem::create_directories(folder, error);
-  if (error)
+/// The file of each output that has one, by the output's number, since two may have one name.
+std::map<std::size_t, std::string> output_files(const Names& names, const RunSettings& settings) {
+  std::map<std::string, std::string> given = by_name(settings.outputs, names, names, "output");
+  const std::filesystem::path folder = settings.folder.value_or("");
+  if (std::error_code error; settings.folder && !create_directories(folder, error) && error)
     fail(ErrorCode::invalid_argument, "cannot make ", folder.string(), ": ", error.message());
+  std::map<std::size_t, std::string> files;
   std::set<std::string> taken;
-  for (const std::string& name : names) files.emplace(name, folder / new_file_name(name, taken));
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    if (settings.folder) files[i] = folder / new_file_name(names[i], taken);
+    if (const auto file = given.extract(names[i])) files[i] = file.mapped();
+  }
   return files;
 }
 
@@ -100,30 +119,36 @@ std::map<std::string, std::string> output_files(const std::vector<std::string>& 
 
 Report run_model(const ModelSettings& model, const RunSettings& settings) {
   Report report;
-  Engine engine = load_model(model);
-  const std::vector<Array> outputs = engine.run(listed_inputs(engine, model, report));
+  Model loaded = load_model(model);
+  const std::vector<Array> outputs = loaded.engine.run(listed_inputs(loaded, model, report));
   add_counters(report);
-  const std::vector<std::string> names = engine.output_names();
+  const Names names = loaded.engine.output_names();
   const auto files = output_files(names, settings);
+  const auto paths = std::views::values(files);
+  const Paths written(paths.begin(), paths.end());
+  check_outputs(written, loaded.files, report);
   for (std::size_t i = 0; i < outputs.size(); ++i) {
     Json& item = add_array(report, "output", names[i], outputs[i]);
     add_summary(report, item, outputs[i]);
-    if (const auto file = files.find(names[i]); file != files.end()) {
+    if (const auto file = files.find(i); file != files.end()) {
       write_npy(file->second, outputs[i], settings.fortran_order);
       item["file"] = file->second;
       report.text += text(", written to ", file->second);
     }
     report.text += '\n';
   }
+  // Where a file system ignores case, two new names prove to be one file only once it exists.
+  check_outputs(written, {}, report);
   return report;
 }
 
 Report bench_model(const ModelSettings& model, const BenchSettings& settings) {
   Report report;
   Clock::time_point start = Clock::now();
-  Engine engine = load_model(model);
+  Model loaded = load_model(model);
+  Engine& engine = loaded.engine;
   const double loading = seconds_since(start);
-  NamedArrays named = listed_inputs(engine, model, report);
+  NamedArrays named = listed_inputs(loaded, model, report);
   start = Clock::now();
   std::vector<Array> outputs = engine.run(named);
   Context::current().synchronize();
@@ -165,9 +190,12 @@ Report compile_model(const ModelSettings& model, const std::optional<std::string
   const auto store =
       folder.empty() ? nullptr : std::make_shared<WatchedStore>(folder, model.policy.cache_limit);
   Report report;
-  Engine engine = load_model(model, store);
-  if (!model.shapes.empty() || !model.inputs.empty())
-    engine.explain(listed_inputs(engine, model, report));
+  Model loaded = load_model(model, store);
+  Engine& engine = loaded.engine;
+  const bool has_inputs = !model.shapes.empty() || !model.inputs.empty();
+  const NamedArrays inputs = has_inputs ? listed_inputs(loaded, model, report) : NamedArrays();
+  if (file) check_outputs({*file}, loaded.files, report);
+  if (has_inputs) engine.explain(inputs);
   if (store) store->check();
   const std::int64_t programs = engine.usage().programs;
   if (programs == 0 && !file) {
@@ -180,8 +208,7 @@ Report compile_model(const ModelSettings& model, const std::optional<std::string
                  : store                      ? text("compiled into ", folder, "\n")
                                               : "compiled\n";
   if (file) {
-    engine.save(*file);
-    const std::uintmax_t bytes = std::filesystem::file_size(*file);
+    const std::int64_t bytes = engine.save(*file);
     report.json.update({{"file", *file}, {"bytes", bytes}});
     report.text += text("wrote ", bytes, " bytes to ", *file, "\n");
   }
@@ -191,8 +218,10 @@ Report compile_model(const ModelSettings& model, const std::optional<std::string
 
 Report explain_model(const ModelSettings& model, const ExplainSettings& settings) {
   Report report;
-  Engine engine = load_model(model);
-  const EngineReport program = engine.explain(listed_inputs(engine, model, report), settings.runs);
+  Model loaded = load_model(model);
+  const NamedArrays inputs = listed_inputs(loaded, model, report);
+  if (settings.graphviz) check_outputs({*settings.graphviz}, loaded.files, report);
+  const EngineReport program = loaded.engine.explain(inputs, settings.runs);
   report.text += to_string(program);
   report.json["steps"] = Json::array();
   for (const EngineReport::Step& step : program.steps) {
@@ -207,12 +236,7 @@ Report explain_model(const ModelSettings& model, const ExplainSettings& settings
                  {"seconds", step.seconds ? Json(*step.seconds) : Json()}});
   }
   report.json.update({{"arena", program.arena}, {"peak_live", program.peak_live}});
-  if (settings.graphviz) {
-    std::ofstream out(*settings.graphviz);
-    out << to_graphviz(program);
-    out.close();
-    if (!out) fail(ErrorCode::invalid_argument, "cannot write ", *settings.graphviz);
-  }
+  if (settings.graphviz) write_file(*settings.graphviz, {{to_graphviz(program)}});
   return report;
 }
 

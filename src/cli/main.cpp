@@ -1,5 +1,9 @@
 #include <CLI/CLI.hpp>
+#include <cerrno>
+#include <csignal>
+#include <cstdio>
 #include <iostream>
+#include <sstream>
 
 #include "commands.hpp"
 #include "opweave/info.hpp"
@@ -9,6 +13,16 @@ namespace opweave::cli {
 namespace {
 
 const CLI::Range kPositive(1, std::numeric_limits<int>::max(), "POSITIVE");
+
+/// Throws unless all of it arrives.
+void print(const std::string& output, bool to_standard_error = false) {
+  std::FILE* const stream = to_standard_error ? stderr : stdout;
+  if (std::fwrite(output.data(), 1, output.size(), stream) != output.size() ||
+      std::fflush(stream) != 0) {
+    fail(ErrorCode::store, "cannot write to standard ", to_standard_error ? "error" : "output",
+         ": ", std::generic_category().message(errno));
+  }
+}
 
 /// The command line, and the command that it chose.
 class Program {
@@ -39,7 +53,10 @@ class Program {
     try {
       app_.parse(argc, argv);
     } catch (const CLI::ParseError& error) {
-      return app_.exit(error) == 0 ? 0 : 2;
+      std::ostringstream help;
+      const int status = app_.exit(error, help);
+      print(help.str());
+      return status == 0 ? 0 : 2;
     }
     Report report;
     try {
@@ -48,8 +65,9 @@ class Program {
       std::cerr << "opweave: " << printable_lines(error.what()) << '\n';
       report = {.json = {{"error", error.what()}}, .succeeded = false};
     }
-    std::cout << (json_ ? report.json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n'
-                        : report.text);
+    print(
+        json_ ? report.json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n' : report.text,
+        report.to_standard_error);
     return report.succeeded ? 0 : 1;
   }
 
@@ -76,8 +94,9 @@ class Program {
   CLI::App& with_model(const std::string& name, const std::string& help, const Action& action) {
     CLI::App& added = command(app_, name, help, action);
     added.add_option("model", model_.file, "An ONNX model or a saved engine")->required();
-    added.add_option("inputs", model_.inputs,
-                     "Files in .npy format, in order or as NAME=FILE. Without any, random values");
+    added.add_option(
+        "inputs", model_.inputs,
+        "Files in .npy or .npz format, in order or as NAME=FILE. Without any, random values");
     // An option that takes a list would split "[1, 3]".
     added
         .add_option_function<std::string>(
@@ -89,31 +108,73 @@ class Program {
     return added;
   }
 
+  /// The flag of a policy's field, such as --winograd-limit for `winograd_limit`.
+  static std::string flag_of(std::string field, const std::string& prefix = "--") {
+    std::ranges::replace(field, '_', '-');
+    return prefix + field;
+  }
+
+  template <class T>
+  CLI::Option* add_override(CLI::App& to, const std::string& field, const std::string& help) {
+    return to.add_option_function<T>(
+        flag_of(field),
+        [this, field](T value) {
+          // An empty name, as in --only '', asks for an empty list.
+          if constexpr (std::is_same_v<T, std::vector<std::string>>) std::erase(value, "");
+          model_.overrides[field] = value;
+        },
+        help);
+  }
+
+  void add_switch(CLI::App& to, const std::string& field, const std::string& help_on,
+                  const std::string& help_off) {
+    const auto set = [&](bool value) {
+      return [this, field, value] { model_.overrides[field] = value; };
+    };
+    CLI::Option* const on = to.add_flag_callback(flag_of(field), set(true), help_on);
+    to.add_flag_callback(flag_of(field, "--no-"), set(false), help_off)->excludes(on);
+  }
+
+  /// The settings that a saved engine keeps unless they are given.
+  void add_overrides(CLI::App& to) {
+    using Kernels = std::vector<std::string>;
+    const auto precisions = choices(Precision{});
+    to.option_defaults()->group("Policy that a saved engine keeps");
+    add_override<std::string>(to, "precision", "By default f32")
+        ->check(CLI::IsMember(std::vector<std::string>(precisions.begin(), precisions.end()),
+                              CLI::ignore_case));
+    add_switch(to, "winograd", "Let convolutions use Winograd's transform, as by default",
+               "Never use Winograd's transform");
+    add_switch(to, "deterministic", "Give the same bits on every run",
+               "Allow kernels whose bits vary, as by default");
+    add_override<Kernels>(to, "only", "Use only these kernels, with commas between; '' allows all")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    add_override<Kernels>(to, "deny", "Never use these kernels; '' denies none")
+        ->delimiter(',')
+        ->allow_extra_args(false);
+    add_override<std::int64_t>(to, "winograd_limit",
+                               "The most bytes of one convolution's transformed weights")
+        ->check(CLI::NonNegativeNumber);
+    add_override<std::int64_t>(to, "workspace_limit", "The most bytes of one kernel's workspace")
+        ->check(CLI::NonNegativeNumber);
+  }
+
   void add_policy_options(CLI::App& to) {
     Policy& policy = model_.policy;
-    const auto precisions = choices(Precision{});
     to.option_defaults()->group("Policy");
     to.add_option("--device", model_.device, "Such as cpu or cuda:0")->capture_default_str();
     to.add_option("--threads", policy.threads, "Threads for one call")->check(kPositive);
-    to.add_option("--precision", model_.precision, "By default f32, or a saved engine's")
-        ->check(CLI::IsMember(std::vector<std::string>(precisions.begin(), precisions.end()),
-                              CLI::ignore_case));
     to.add_option("--cache-dir", policy.cache_dir, "The folder of tuned plans and compiled graphs")
         ->envname("OPWEAVE_CACHE_DIR");
     to.add_flag("--tune", policy.tune, "Time the candidates for each kernel");
     to.add_option("--tune-budget", policy.tune_budget, "Seconds of tuning for each problem")
         ->check(CLI::NonNegativeNumber);
-    to.add_flag("--deterministic", policy.deterministic, "Give the same bits on every run");
     to.add_flag("--strict", policy.strict,
                 "Forbid hidden copies and falling back to the reference");
     to.add_flag("--verify", policy.verify, "Check each call against the reference");
-    to.add_option("--only", policy.only, "Use only these kernels, with commas between")
-        ->delimiter(',')
-        ->allow_extra_args(false);
-    to.add_option("--deny", policy.deny, "Never use these kernels")
-        ->delimiter(',')
-        ->allow_extra_args(false);
     to.add_flag("--cuda-graph", model_.cuda_graph, "Replay warm runs as a CUDA graph");
+    add_overrides(to);
     to.option_defaults()->group(app_.option_defaults()->get_group());
   }
 
@@ -201,6 +262,9 @@ class Program {
 }  // namespace opweave::cli
 
 int main(int argc, char** argv) try {
+  // A closed pipe or a limit on file sizes then fails a write, which is cleaned up and reported.
+  std::signal(SIGPIPE, SIG_IGN);
+  std::signal(SIGXFSZ, SIG_IGN);
   return opweave::cli::Program().run(argc, argv);
 } catch (const std::exception& error) {
   std::cerr << "opweave: " << opweave::cli::printable_lines(error.what()) << '\n';

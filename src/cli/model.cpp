@@ -4,7 +4,6 @@
 #include <charconv>
 #include <random>
 
-#include "npy.hpp"
 #include "opweave/extend/fields.hpp"
 #include "opweave/extend/text.hpp"
 
@@ -76,52 +75,18 @@ Array random_array(DType dtype, const Shape& shape, std::mt19937_64& random) {
   return values.astype(dtype);
 }
 
-Array read_input(const Graph::Input& input, const std::string& file) {
-  const Array array = read_npy(file);
-  return input.dtype == DType::bf16 && array.dtype() == DType::f32 ? array.astype(DType::bf16)
-                                                                   : array;
-}
-
 }  // namespace
 
-Engine load_model(const ModelSettings& settings, std::shared_ptr<Store> store) {
+Model load_model(const ModelSettings& settings, std::shared_ptr<Store> store) {
   Policy policy = settings.policy;
   policy.device = parse_device(settings.device);
   ModelFile model = read_model_file(settings.file);
-  policy.precision = model.precision.value_or(policy.precision);
-  if (settings.precision) policy_schema().set("opweave", &policy, "precision", *settings.precision);
-  return Engine(std::move(model.graph), policy,
-                {.cuda_graph = settings.cuda_graph, .store = std::move(store)});
-}
-
-std::map<std::string, std::string> by_name(const std::vector<std::string>& arguments,
-                                           const std::vector<std::string>& names,
-                                           const std::vector<std::string>& positional,
-                                           std::string_view kind) {
-  std::map<std::string, std::string> values;
-  std::vector<std::string> unnamed;
-  for (const std::string& argument : arguments) {
-    const auto name = std::ranges::find_if(
-        names, [&](const std::string& n) { return argument.starts_with(n + "="); });
-    if (name != names.end()) {
-      if (!values.emplace(*name, argument.substr(name->size() + 1)).second)
-        fail(ErrorCode::invalid_argument, "got the ", kind, " '", *name, "' twice");
-    } else if (const std::size_t sign = argument.find('='); sign < argument.find('/')) {
-      fail(ErrorCode::invalid_argument, "there is no ", kind, " '", argument.substr(0, sign),
-           "', expected one of ", join(names));
-    } else {
-      unnamed.push_back(argument);
-    }
-  }
-  auto next = unnamed.begin();
-  for (const std::string& name : positional) {
-    if (next != unnamed.end() && !values.contains(name)) values[name] = *next++;
-  }
-  if (next != unnamed.end()) {
-    fail(ErrorCode::invalid_argument, "no ", kind, " is left for ", *next, "; the model has ",
-         positional.empty() ? "none" : join(positional));
-  }
-  return values;
+  policy = model.policy(policy);
+  for (const auto& [field, value] : settings.overrides)
+    policy_schema().set("opweave", &policy, field, value);
+  return {Engine(std::move(model.graph), policy,
+                 {.cuda_graph = settings.cuda_graph, .store = std::move(store)}),
+          std::move(model.files)};
 }
 
 std::vector<Input> make_inputs(const Engine& engine, const ModelSettings& settings) {
@@ -132,20 +97,19 @@ std::vector<Input> make_inputs(const Engine& engine, const ModelSettings& settin
     names.push_back(input.name);
     if (!std::ranges::binary_search(defaults, input.name)) required.push_back(input.name);
   }
-  const auto files = by_name(settings.inputs, names, required, "input");
+  const auto files = read_input_files(settings.inputs, names, required);
   const auto shape_texts = by_name(settings.shapes, names, required, "input");
 
-  NamedArrays arrays;
   std::map<std::string, Shape> shapes;
   AxisSizes axes;
   for (const Graph::Input& input : engine.inputs()) {
     const std::string& name = input.name;
     if (shape_texts.contains(name)) shapes[name] = parse_shape(shape_texts.at(name));
     if (files.contains(name)) {
-      const Array& array = arrays[name] = read_input(input, files.at(name));
+      const Array& array = files.at(name).array;
       if (shapes.emplace(name, array.shape()).first->second != array.shape()) {
-        fail(ErrorCode::shape, files.at(name), " has shape ", array.shape(), ", expected the ",
-             shapes[name], " of --shape");
+        fail(ErrorCode::shape, files.at(name).source(), " has shape ", array.shape(),
+             ", expected the ", shapes[name], " of --shape");
       }
     }
     if (shapes.contains(name)) axes.note(input, shapes[name]);
@@ -156,14 +120,14 @@ std::vector<Input> make_inputs(const Engine& engine, const ModelSettings& settin
   for (const Graph::Input& input : engine.inputs()) {
     const std::string& name = input.name;
     if (files.contains(name)) {
-      inputs.push_back({name, arrays[name], files.at(name)});
+      inputs.push_back({name, converted(files.at(name), input.dtype, name), files.at(name)});
     } else if (shapes.contains(name) || !std::ranges::binary_search(defaults, name)) {
       if (!files.empty() && !settings.seed) {
         fail(ErrorCode::invalid_argument, "the input '", name,
              "' has no file, expected one, or --seed for random values");
       }
       const Shape shape = shapes.contains(name) ? shapes[name] : axes.shape_of(input);
-      inputs.push_back({name, random_array(input.dtype, shape, random), ""});
+      inputs.push_back({name, random_array(input.dtype, shape, random)});
     }
   }
   if (const Device device = engine.policy().device; device != Device{}) {

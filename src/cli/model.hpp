@@ -1,31 +1,31 @@
 #pragma once
 
-#include <map>
 #include <string>
 #include <vector>
 
 #include "commands.hpp"
+#include "files.hpp"
+#include "input_files.hpp"
 #include "opweave/engine.hpp"
 
 /// From a command line to an engine and its inputs.
 namespace opweave::cli {
 
-/// An ONNX model or a saved engine, told apart by content.
-Engine load_model(const ModelSettings& settings, std::shared_ptr<Store> store = {});
+struct Model {
+  Engine engine;
+  /// The files that have been read for it, which no output may replace.
+  Paths files;
+};
 
-/// Sorts arguments of the form NAME=VALUE or VALUE by name. The latter go, in order, to those of
-/// `positional` that none names. `kind` says what the names are of.
-std::map<std::string, std::string> by_name(const std::vector<std::string>& arguments,
-                                           const std::vector<std::string>& names,
-                                           const std::vector<std::string>& positional,
-                                           std::string_view kind);
+/// An ONNX model or a saved engine, told apart by content.
+Model load_model(const ModelSettings& settings, std::shared_ptr<Store> store = {});
 
 struct Input {
   std::string name;
-  /// On the engine's device.
+  /// In the input's dtype, and on the engine's device.
   Array array;
-  /// Empty if the values are random.
-  std::string file;
+  /// What the file held. It has no array if the values are random.
+  FileArray given = {};
 };
 
 /// In the graph's order, without the optional inputs that the settings do not mention.

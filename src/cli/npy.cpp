@@ -1,6 +1,5 @@
 // A file is a magic string, two bytes of version, the header's length, the header, and the
-// elements. The header is a Python dict: {'descr': '<f4', 'fortran_order': False, 'shape': (2, 3),
-// }
+// elements. The header is a Python dict with the keys 'descr', 'fortran_order' and 'shape'.
 
 #include "npy.hpp"
 
@@ -8,9 +7,10 @@
 #include <array>
 #include <bit>
 #include <charconv>
-#include <fstream>
+#include <utility>
 
 #include "opweave/extend/text.hpp"
+#include "opweave/file.hpp"
 #include "opweave/ops/movement.hpp"
 
 namespace opweave::cli {
@@ -21,19 +21,49 @@ constexpr std::uint32_t kLongestHeader = 1 << 20;
 constexpr std::size_t kHeaderAlignment = 64;
 constexpr char kNativeOrder = std::endian::native == std::endian::little ? '<' : '>';
 
+/// Fortran order is C order with the axes reversed.
+Array new_array(DType dtype, Shape shape, bool fortran_order) {
+  if (!fortran_order) return Array::empty({dtype, shape});
+  std::ranges::reverse(shape);
+  Dims axes;
+  for (int axis = shape.size(); axis > 0; --axis) axes.push_back(axis - 1);
+  return Array::empty({dtype, shape}).permute(axes);
+}
+
+/// Reads the bits of a dense array's elements as integers of type T, and gives their values.
+template <class T>
+Array widened(const Array& bits, bool fortran_order) {
+  const std::span values(reinterpret_cast<const T*>(bits.data()), bits.size());
+  const bool fits = std::ranges::all_of(values, [](T v) { return std::in_range<std::int64_t>(v); });
+  Array wide = new_array(fits ? DType::i64 : DType::f64, bits.shape(), fortran_order);
+  if (fits) {
+    std::ranges::copy(values, reinterpret_cast<std::int64_t*>(wide.mutable_data()));
+  } else {
+    std::ranges::copy(values, reinterpret_cast<double*>(wide.mutable_data()));
+  }
+  return wide;
+}
+
 struct Type {
   std::string_view code;
+  /// For a type that opweave lacks, any dtype of the same size.
   DType dtype;
+  Array (*widen)(const Array& bits, bool fortran_order) = nullptr;
 };
 
-constexpr std::array<Type, 8> kTypes = {{{"f4", DType::f32},
-                                         {"f2", DType::f16},
-                                         {"f8", DType::f64},
-                                         {"i1", DType::s8},
-                                         {"u1", DType::u8},
-                                         {"i4", DType::i32},
-                                         {"i8", DType::i64},
-                                         {"b1", DType::boolean}}};
+/// Writing takes the first row that has the dtype.
+constexpr std::array<Type, 12> kTypes = {{{"f4", DType::f32},
+                                          {"f2", DType::f16},
+                                          {"f8", DType::f64},
+                                          {"i1", DType::s8},
+                                          {"u1", DType::u8},
+                                          {"i4", DType::i32},
+                                          {"i8", DType::i64},
+                                          {"b1", DType::boolean},
+                                          {"i2", DType::f16, widened<std::int16_t>},
+                                          {"u2", DType::f16, widened<std::uint16_t>},
+                                          {"u4", DType::i32, widened<std::uint32_t>},
+                                          {"u8", DType::i64, widened<std::uint64_t>}}};
 
 template <class... Parts>
 [[noreturn]] void reject(const Parts&... parts) {
@@ -126,20 +156,20 @@ class HeaderParser {
   std::string_view rest_;
 };
 
-std::string next_bytes(std::istream& in, std::size_t count) {
-  std::string bytes(count, '\0');
-  if (!in.read(bytes.data(), std::ssize(bytes))) reject("it ends inside its header");
+std::string_view next_bytes(std::string_view& in, std::size_t count) {
+  if (count > in.size()) reject("it ends inside its header");
+  const std::string_view bytes = in.substr(0, count);
+  in.remove_prefix(count);
   return bytes;
 }
 
-Header read_header(std::istream& in) {
-  std::string magic(kMagic.size(), '\0');
-  in.read(magic.data(), std::ssize(magic));
-  if (magic.starts_with("PK")) reject("it is a zip archive such as .npz, expected one .npy file");
-  if (magic != kMagic) reject("it is not a .npy file");
+/// Leaves only the elements in `in`.
+Header read_header(std::string_view& in) {
+  if (!in.starts_with(kMagic)) reject("it is not a .npy file");
+  in.remove_prefix(kMagic.size());
   const int version = static_cast<unsigned char>(next_bytes(in, 2)[0]);
   if (version < 1 || version > 3) reject("it has format version ", version, ", expected 1 to 3");
-  const std::string digits = next_bytes(in, version == 1 ? 2 : 4);
+  const std::string_view digits = next_bytes(in, version == 1 ? 2 : 4);
   std::uint32_t length = 0;
   for (std::size_t i = 0; i < digits.size(); ++i)
     length |= std::uint32_t{static_cast<unsigned char>(digits[i])} << (8 * i);
@@ -148,48 +178,15 @@ Header read_header(std::istream& in) {
   return HeaderParser(next_bytes(in, length)).parse();
 }
 
-DType dtype_from(std::string_view type) {
-  const std::string_view code = type.substr(std::min(type.find_first_not_of("<>=|"), type.size()));
+const Type& type_from(std::string_view descr) {
+  const std::string_view code =
+      descr.substr(std::min(descr.find_first_not_of("<>=|"), descr.size()));
   const auto* const found = std::ranges::find(kTypes, code, &Type::code);
   if (found == kTypes.end()) {
-    fail(ErrorCode::dtype, "its dtype is '", type,
-         "', expected float16, float32, float64, int8, uint8, int32, int64 or bool");
+    fail(ErrorCode::dtype, "its dtype is '", descr,
+         "', expected float16, float32, float64, an integer type or bool");
   }
-  return found->dtype;
-}
-
-/// Fortran order is C order with the axes reversed.
-Array new_array(DType dtype, Shape shape, bool fortran_order) {
-  if (!fortran_order) return Array::empty({dtype, shape});
-  std::ranges::reverse(shape);
-  Dims axes;
-  for (int axis = shape.size(); axis > 0; --axis) axes.push_back(axis - 1);
-  return Array::empty({dtype, shape}).permute(axes);
-}
-
-Array read(const std::filesystem::path& file) {
-  std::error_code error;
-  const auto file_size = static_cast<std::int64_t>(std::filesystem::file_size(file, error));
-  if (error) reject(error.message());
-  std::ifstream in(file, std::ios::binary);
-  if (!in) reject("it cannot be opened");
-  const auto [type, fortran_order, shape] = read_header(in);
-  const DType dtype = dtype_from(*type);
-  const std::int64_t bytes = Descriptor(dtype, *shape).extent().size();
-  if (const std::int64_t left = file_size - in.tellg(); left != bytes)
-    reject("it has ", left, " bytes of elements, expected ", bytes, " for ", dtype, *shape);
-
-  Array array = new_array(dtype, *shape, *fortran_order);
-  char* const data = reinterpret_cast<char*>(array.mutable_data());
-  if (!in.read(data, bytes)) reject("it ends inside its elements");
-  if (type->starts_with(kNativeOrder == '<' ? '>' : '<')) {
-    for (char* item = data; item != data + bytes; item += size_of(dtype))
-      std::reverse(item, item + size_of(dtype));
-  }
-  // NumPy takes any byte but 0 as true.
-  if (dtype == DType::boolean)
-    std::replace_if(data, data + bytes, [](char c) { return c != 0; }, 1);
-  return array;
+  return *found;
 }
 
 std::string header_of(const Array& array, bool fortran_order) {
@@ -207,23 +204,34 @@ std::string header_of(const Array& array, bool fortran_order) {
 
 }  // namespace
 
-Array read_npy(const std::filesystem::path& file) {
-  try {
-    return read(file);
-  } catch (const Error& error) {
-    fail(error.code(), "cannot read ", file.string(), ": ", error.what());
+Array parse_npy(std::string_view bytes) {
+  const auto [descr, fortran_order, shape] = read_header(bytes);
+  const auto& [code, dtype, widen] = type_from(*descr);
+  const std::int64_t size = Descriptor(dtype, *shape).extent().size();
+  if (std::ssize(bytes) != size)
+    reject("it has ", bytes.size(), " bytes of elements, expected ", size, " for '", *descr,
+           "' of shape ", *shape);
+
+  Array array = new_array(dtype, *shape, *fortran_order);
+  char* const data = reinterpret_cast<char*>(array.mutable_data());
+  std::ranges::copy(bytes, data);
+  if (descr->starts_with(kNativeOrder == '<' ? '>' : '<')) {
+    for (char* item = data; item != data + size; item += size_of(dtype))
+      std::reverse(item, item + size_of(dtype));
   }
+  // NumPy takes any byte but 0 as true.
+  if (dtype == DType::boolean) std::replace_if(data, data + size, [](char c) { return c != 0; }, 1);
+  return widen != nullptr ? widen(array, *fortran_order) : array;
 }
 
 void write_npy(const std::filesystem::path& file, const Array& array, bool fortran_order) {
   const DType dtype = array.dtype() == DType::bf16 ? DType::f32 : array.dtype();
   const Array plain = new_array(dtype, array.shape(), fortran_order);
   copy(array.device() == Device{} ? array : array.to(Device{}), {dtype}, into(plain));
-  std::ofstream out(file, std::ios::binary);
-  out << header_of(plain, fortran_order);
-  out.write(reinterpret_cast<const char*>(plain.data()), plain.size() * size_of(dtype));
-  out.close();
-  if (!out) fail(ErrorCode::invalid_argument, "cannot write ", file.string());
+  const std::string header = header_of(plain, fortran_order);
+  const std::string_view elements(reinterpret_cast<const char*>(plain.data()),
+                                  plain.size() * size_of(dtype));
+  write_file(file, {{header, elements}});
 }
 
 }  // namespace opweave::cli

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 #include "opweave/array.hpp"
 
@@ -8,8 +9,9 @@
 namespace opweave::cli {
 
 /// Takes format versions 1 to 3, C and Fortran order, and either byte order. The array keeps the
-/// file's order. Nothing larger than the file is allocated.
-Array read_npy(const std::filesystem::path& file);
+/// file's order. Integers of a type that opweave lacks become i64, or f64 if one is too large for
+/// that. No size in the header is believed beyond the bytes that are there.
+Array parse_npy(std::string_view bytes);
 
 /// From any device and layout. The format has no bf16, which is written as f32.
 void write_npy(const std::filesystem::path& file, const Array& array, bool fortran_order);

@@ -11,7 +11,59 @@
 namespace opweave::cli {
 namespace {
 
-Dims to_dims(const Json& list) { return Dims(list.get<std::vector<std::int64_t>>()); }
+/// Throws unless `json` is an object with every `required` key, and otherwise only `optional` ones.
+/// A key in the wrong place would be passed over, and some other problem would be tuned.
+void check_keys(const Json& json, std::string_view what, std::vector<std::string> required,
+                const std::vector<std::string>& optional) {
+  if (!json.is_object())
+    fail(ErrorCode::invalid_argument, what, " is a JSON ", json.type_name(),
+         ", expected an object");
+  std::vector<std::string> known = required;
+  known.insert(known.end(), optional.begin(), optional.end());
+  for (const auto& [key, value] : json.items()) {
+    if (std::ranges::count(known, key) == 0) {
+      fail(ErrorCode::invalid_argument, what, " has the unknown key '", key, "', expected one of ",
+           join(known));
+    }
+    std::erase(required, key);
+  }
+  if (!required.empty())
+    fail(ErrorCode::invalid_argument, what, " lacks the key '", required[0], "'");
+}
+
+/// The value under `key`, which must be of the same JSON type as `absent`.
+Json member(const Json& object, const std::string& key, const Json& absent) {
+  Json value = object.value(key, absent);
+  if (value.is_null()) return absent;
+  if (std::string_view(value.type_name()) != absent.type_name()) {
+    fail(ErrorCode::invalid_argument, "'", key, "' is ", value.dump(), ", expected a JSON ",
+         absent.type_name());
+  }
+  return value;
+}
+
+const OpDef& operator_of(const Json& line) {
+  const OpDef* const op =
+      line.contains("op") ? &find_operator(member(line, "op", "").get<std::string>()) : nullptr;
+  for (const Field& option : op != nullptr ? op->options.fields : std::vector<Field>()) {
+    if (line.contains(option.name))
+      fail(ErrorCode::invalid_argument, "'", option.name, "' is an option of ", op->name,
+           ", expected it inside 'options'");
+  }
+  check_keys(line, "the line", {"op", "inputs"},
+             {"options", "outputs", "epilogue", "policy", "device"});
+  return *op;
+}
+
+/// The JSON library would cut 2.5 down to 2 without a word.
+Dims to_dims(const Json& list) {
+  const auto is_whole = [](const Json& item) {
+    return item.is_number() && item == item.get<std::int64_t>();
+  };
+  if (!list.is_array() || !std::ranges::all_of(list, is_whole))
+    fail(ErrorCode::invalid_argument, "got ", list.dump(), ", expected a list of whole numbers");
+  return Dims(list.get<std::vector<std::int64_t>>());
+}
 
 Value to_value(const Json& json) {
   if (json.is_null()) return {};
@@ -26,10 +78,15 @@ Value to_value(const Json& json) {
 }
 
 Descriptor to_descriptor(const Json& operand) {
+  check_keys(operand, "an operand", {"dtype", "shape"},
+             {"layout", "strides", "block", "opaque", "alignment", "frozen"});
   const DType dtype = parse_dtype(operand.at("dtype").get<std::string>());
   const Shape shape = to_dims(operand.at("shape"));
   if (operand.contains("opaque"))
     fail(ErrorCode::unsupported, "an opaque layout cannot be rebuilt from a list");
+  if (operand.contains("strides") ? operand.contains("layout") : operand.contains("block"))
+    fail(ErrorCode::invalid_argument,
+         "an operand takes either 'layout', or 'strides' with any 'block'");
   if (!operand.contains("strides")) return {dtype, shape, operand.value("layout", "row_major")};
   const auto [axis, size] = operand.value("block", std::pair<int, std::int64_t>(0, 1));
   return Descriptor::strided(dtype, shape, to_dims(operand.at("strides")), {axis, size});
@@ -74,20 +131,22 @@ Request to_request(const std::string& name) {
 
 }  // namespace
 
-RecordedCall::RecordedCall(const Json& line)
-    : op_(find_operator(line.at("op").get<std::string>())), options_(op_) {
-  const Json settings = line.value("policy", Json::object());
+RecordedCall::RecordedCall(const Json& line) : op_(operator_of(line)), options_(op_) {
+  const Json settings = member(line, "policy", Json::object());
   for (const auto& [name, value] : settings.items())
     policy_schema().set("policy", &policy, name, to_value(value));
-  policy.device = parse_device(line.value("device", "cpu"));
-  const Json options = line.value("options", Json::object());
+  policy.device = parse_device(line.value("device", to_string(policy.device)));
+  const Json options = member(line, "options", Json::object());
   for (const auto& [name, value] : options.items()) options_.set(name, to_value(value));
-  for (const Json& input : line.at("inputs")) inputs_.push_back(to_array(input, policy.device));
-  for (const Json& step : line.value("epilogue", Json::array())) {
+  for (const Json& input : member(line, "inputs", Json::array()))
+    inputs_.push_back(to_array(input, policy.device));
+  for (const Json& step : member(line, "epilogue", Json::array())) {
+    check_keys(step, "a step of the epilogue", {"function"}, {"operand"});
     epilogue_.then({parse_epilogue_function(step.at("function").get<std::string>()),
                     to_array(step.value("operand", Json()), policy.device)});
   }
-  for (const Json& output : line.value("outputs", Json::array())) {
+  for (const Json& output : member(line, "outputs", Json::array())) {
+    check_keys(output, "an output", {}, {"request", "destination"});
     outputs_.push_back({to_array(output.value("destination", Json()), policy.device),
                         to_request(output.value("request", "write"))});
   }

@@ -1,8 +1,9 @@
 #include <unistd.h>
 
-#include <fstream>
 #include <iostream>
+#include <sstream>
 
+#include "files.hpp"
 #include "opweave/context.hpp"
 #include "opweave/extend/text.hpp"
 #include "recorded_call.hpp"
@@ -22,8 +23,7 @@ void show_progress(std::size_t done, std::size_t total) {
 
 /// Each line that is not blank, with its number. The JSON reader passes over a byte order mark.
 std::vector<std::pair<int, std::string>> read_lines(const std::string& file) {
-  std::ifstream in(file);
-  if (!in) fail(ErrorCode::invalid_argument, "cannot read ", file);
+  std::istringstream in(read_file(file));
   std::vector<std::pair<int, std::string>> lines;
   int number = 0;
   for (std::string line; std::getline(in, line);) {

@@ -226,8 +226,8 @@ EngineReport Engine::explain(const NamedArrays& inputs, int timed_runs) {
   return report_of(runnable->compiled->program, *state_->family, seconds);
 }
 
-void Engine::save(const std::filesystem::path& file) const {
-  graph::write_engine_file(file, *state_->family);
+std::int64_t Engine::save(const std::filesystem::path& file) const {
+  return graph::write_engine_file(file, *state_->family);
 }
 
 const std::vector<Graph::Input>& Engine::inputs() const { return state_->family->graph().inputs; }

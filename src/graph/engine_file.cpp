@@ -1,9 +1,6 @@
 #include "graph/engine_file.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
-#include <atomic>
 #include <cstring>
 #include <fstream>
 
@@ -11,6 +8,7 @@
 #include "graph/encoding.hpp"
 #include "graph/formats.hpp"
 #include "graph/replay.hpp"
+#include "opweave/file.hpp"
 #include "runtime/packed_weights.hpp"
 
 namespace opweave::graph {
@@ -19,7 +17,9 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::string_view kMagic = "opweave engine\n";
-constexpr std::uint64_t kVersion = 1;
+constexpr std::uint64_t kVersion = 2;
+/// Files of earlier versions hold only the precision.
+constexpr std::uint64_t kFirstVersionWithRestrictions = 2;
 constexpr std::int64_t kNumberSize = 8;
 constexpr std::int64_t kDigestSize = 16;
 
@@ -43,6 +43,19 @@ class HeaderWriter : public ByteWriter {
   void strings(const Strings& all) {
     number(all.size());
     for (const std::string& item : all) string(item);
+  }
+
+  void restrictions(const Policy& policy) {
+    number(policy.winograd ? 1 : 0);
+    number(policy.deterministic ? 1 : 0);
+    for (const std::optional<std::int64_t>& limit :
+         {policy.winograd_limit, policy.workspace_limit}) {
+      number(limit ? 1 : 0);
+      if (limit) number(*limit);
+    }
+    strings(policy.only);
+    strings(policy.deny);
+    string(to_string(Device{policy.device.type}));
   }
 
   void array(const Array& array) {
@@ -143,6 +156,19 @@ class HeaderReader : public ByteReader {
     return all;
   }
 
+  Policy restrictions() {
+    Policy policy;
+    policy.winograd = number() != 0;
+    policy.deterministic = number() != 0;
+    for (std::optional<std::int64_t>* limit : {&policy.winograd_limit, &policy.workspace_limit}) {
+      if (number() != 0) *limit = static_cast<std::int64_t>(number());
+    }
+    policy.only = strings();
+    policy.deny = strings();
+    policy.device = parse_device(string());
+    return policy;
+  }
+
   Array array() {
     Array array = file_.array(read_spec(*this));
     if (digest(bytes_of(array)) != string()) fail(ErrorCode::store, "an array's checksum is wrong");
@@ -219,6 +245,7 @@ HeaderWriter header_of(const Family& family) {
 
   HeaderWriter header;
   header.string(choices(Precision{})[static_cast<int>(family.policy().precision)]);
+  header.restrictions(family.policy());
   header.inputs(graph.inputs);
   header.strings(family.output_names());
   header.number(weights.size());
@@ -236,8 +263,9 @@ HeaderWriter header_of(const Family& family) {
 ModelFile read(const fs::path& path) {
   FileReader file(path);
   file.string(kMagic.size());
-  if (const std::uint64_t version = file.number(); version != kVersion)
-    fail(ErrorCode::unsupported, "it has format version ", version, ", expected ", kVersion);
+  const std::uint64_t version = file.number();
+  if (version < 1 || version > kVersion)
+    fail(ErrorCode::unsupported, "it has format version ", version, ", expected 1 to ", kVersion);
   const std::string bytes = file.string(static_cast<std::int64_t>(file.number()));
   if (digest(bytes) != file.string(kDigestSize)) fail(ErrorCode::store, "its checksum is wrong");
 
@@ -247,6 +275,8 @@ ModelFile read(const fs::path& path) {
   const auto precision = find_name(choices(Precision{}), header.string());
   if (!precision) fail(ErrorCode::unsupported, "its precision is unknown");
   saved.precision = static_cast<Precision>(*precision);
+  if (version >= kFirstVersionWithRestrictions) saved.restrictions = header.restrictions();
+  saved.files = {path};
   graph.inputs = header.inputs();
   graph.outputs = header.strings();
   for (std::uint64_t left = header.number(); left > 0; --left) {
@@ -265,25 +295,18 @@ ModelFile read(const fs::path& path) {
 
 }  // namespace
 
-void write_engine_file(const fs::path& file, const Family& family) {
+std::int64_t write_engine_file(const fs::path& file, const Family& family) {
   const HeaderWriter header = header_of(family);
   ByteWriter start{std::string(kMagic)};
   start.number(kVersion);
   start.string(header.bytes);
   start.bytes += digest(header.bytes);
 
-  static std::atomic<int> count = 0;
-  const fs::path unfinished = text(file.string(), ".", getpid(), "-", ++count, ".tmp");
-  std::ofstream out(unfinished, std::ios::binary);
-  out << start.bytes;
-  for (const Array& array : header.arrays) out << bytes_of(array);
-  out.close();
-  std::error_code error(out ? 0 : errno != 0 ? errno : EIO, std::generic_category());
-  if (!error) fs::rename(unfinished, file, error);
-  if (!error) return;
-  std::error_code ignored;
-  fs::remove(unfinished, ignored);
-  fail(ErrorCode::store, "cannot write ", file.string(), ": ", error.message());
+  std::vector<std::string_view> parts = {start.bytes};
+  std::int64_t bytes = std::ssize(start.bytes);
+  for (const Array& array : header.arrays) bytes += std::ssize(parts.emplace_back(bytes_of(array)));
+  write_file(file, parts);
+  return bytes;
 }
 
 bool is_engine_file(const fs::path& file) {

@@ -5,8 +5,8 @@
 
 namespace opweave::graph {
 
-/// The file appears whole or not at all. docs/engines.md has the format.
-void write_engine_file(const std::filesystem::path& file, const Family& family);
+/// Returns the number of bytes. docs/engines.md has the format.
+std::int64_t write_engine_file(const std::filesystem::path& file, const Family& family);
 
 /// Whether the file begins as a saved engine does.
 bool is_engine_file(const std::filesystem::path& file);

@@ -2,6 +2,8 @@
 
 #include "graph/formats.hpp"
 
+#include <algorithm>
+
 #include "core/companion.hpp"
 #include "core/fork_safety.hpp"
 #include "graph/engine_file.hpp"
@@ -20,11 +22,15 @@ struct Formats {
   std::map<std::string, std::function<Graph::Body(std::string_view)>> makers;
 };
 
-using LoadOnnx = void (*)(const std::filesystem::path& file, Graph& graph);
+using LoadOnnx = void (*)(const std::filesystem::path& file, ModelFile& model);
 
 /// Null in a build without ONNX. Opening that library also registers its format.
 LoadOnnx open_onnx() {
   return reinterpret_cast<LoadOnnx>(companion_function(OPWEAVE_ONNX_LIBRARY, "opweave_onnx_load"));
+}
+
+std::optional<std::int64_t> tighter(std::optional<std::int64_t> a, std::optional<std::int64_t> b) {
+  return a && b ? std::min(a, b) : a ? a : b;
 }
 
 }  // namespace
@@ -57,14 +63,28 @@ ModelFile read_model_file(const std::filesystem::path& file) {
          " beside the library to read ONNX; build with OPWEAVE_ONNX=ON");
   }
   ModelFile model;
-  load_onnx(file, model.graph);
+  load_onnx(file, model);
   return model;
+}
+
+Policy ModelFile::policy(Policy base) const {
+  base.precision = precision.value_or(base.precision);
+  base.winograd = base.winograd && restrictions.winograd;
+  base.deterministic = base.deterministic || restrictions.deterministic;
+  base.winograd_limit = tighter(base.winograd_limit, restrictions.winograd_limit);
+  base.workspace_limit = tighter(base.workspace_limit, restrictions.workspace_limit);
+  // On another type of device, a list of this one's kernels would leave nothing to run.
+  if (base.only.empty() && base.device.type == restrictions.device.type)
+    base.only = restrictions.only;
+  for (const std::string& kernel : restrictions.deny) {
+    if (std::ranges::count(base.deny, kernel) == 0) base.deny.push_back(kernel);
+  }
+  return base;
 }
 
 Engine load_engine(const std::filesystem::path& file, const EngineOptions& options) {
   ModelFile model = read_model_file(file);
-  Policy policy = Context::current().policy();
-  policy.precision = model.precision.value_or(policy.precision);
+  const Policy policy = model.policy();
   return Engine(std::move(model.graph), policy, options);
 }
 

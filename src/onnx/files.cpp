@@ -51,6 +51,13 @@ Folder Folder::of_model(const fs::path& file) {
   return folder;
 }
 
+std::vector<fs::path> Folder::paths() const {
+  std::vector<fs::path> all;
+  all.reserve(versions_.size());
+  for (const auto& [location, version] : versions_) all.push_back(resolve(location));
+  return all;
+}
+
 fs::path Folder::resolve(const std::string& location) const {
   const auto reject = [&](const auto&... why) {
     fail(ErrorCode::invalid_argument, "the external data '", location, "' ", why...);

@@ -22,6 +22,8 @@ class Folder {
   Bytes find(const ExternalData& data);
   /// Throws if the data's file was written to while it was read.
   void expect_unchanged() const;
+  /// The files that have been read.
+  std::vector<std::filesystem::path> paths() const;
 
  private:
   std::filesystem::path resolve(const std::string& location) const;

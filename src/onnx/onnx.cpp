@@ -4,7 +4,7 @@
 
 #include "call.hpp"
 #include "files.hpp"
-#include "opweave/context.hpp"
+#include "opweave/engine.hpp"
 #include "wire.hpp"
 
 namespace opweave::onnx {
@@ -94,13 +94,13 @@ Graph read_graph(const Bytes& bytes, Folder& folder) {
 }
 
 /// `file` is the file that the bytes are in, if any.
-Graph read_named(std::string_view name, const Bytes& bytes, Folder folder,
-                 const File* file = nullptr) {
+ModelFile read_named(std::string_view name, const Bytes& bytes, Folder folder,
+                     const File* file = nullptr) {
   try {
     Graph graph = read_graph(bytes, folder);
     folder.expect_unchanged();
     if (file != nullptr) file->expect_unchanged();
-    return graph;
+    return {.graph = std::move(graph), .files = folder.paths()};
   } catch (const Error& error) {
     fail(error.code(), "cannot load ", name, ": ", error.what());
   }
@@ -121,15 +121,19 @@ Graph::Body restore(std::string_view definition) {
 
 [[maybe_unused]] const bool kRegistered = (register_graph_format(kFormat, restore), true);
 
-}  // namespace
-
-Graph load(const std::filesystem::path& file) {
+ModelFile read_file(const std::filesystem::path& file) {
   const File opened(file);
-  return read_named(file.string(), Bytes(opened), Folder::of_model(file), &opened);
+  ModelFile model = read_named(file.string(), Bytes(opened), Folder::of_model(file), &opened);
+  model.files.push_back(file);
+  return model;
 }
 
+}  // namespace
+
+Graph load(const std::filesystem::path& file) { return read_file(file).graph; }
+
 Graph parse(std::string_view bytes, const std::filesystem::path& folder) {
-  return read_named("the model", Bytes(bytes), Folder(folder));
+  return read_named("the model", Bytes(bytes), Folder(folder)).graph;
 }
 
 std::vector<std::string> supported_operators() {
@@ -142,6 +146,6 @@ std::vector<std::string> supported_operators() {
 
 /// What graph/formats.cpp looks for.
 extern "C" [[gnu::visibility("default")]] void opweave_onnx_load(const std::filesystem::path& file,
-                                                                 opweave::Graph& graph) {
-  graph = opweave::onnx::load(file);
+                                                                 opweave::ModelFile& model) {
+  model = opweave::onnx::read_file(file);
 }

@@ -12,7 +12,9 @@
 #include <chrono>
 #include <system_error>
 
+#include "core/file_descriptor.hpp"
 #include "opweave/extend/text.hpp"
+#include "opweave/file.hpp"
 #include "opweave/store.hpp"
 
 namespace opweave {
@@ -22,7 +24,7 @@ namespace fs = std::filesystem;
 
 constexpr std::size_t kNameSize = 32;
 constexpr std::string_view kEntrySuffix = ".opweave";
-/// An unfinished file is "<name>.opweave-partial-XXXXXX".
+/// `write_file` calls an unfinished file "<name>.opweave-partial-XXXXXX".
 constexpr std::string_view kPartialSuffix = ".opweave-partial-";
 constexpr std::string_view kUniquePart = "XXXXXX";
 /// No writer that is still alive takes this long.
@@ -37,33 +39,6 @@ bool is_name(std::string_view name) {
 [[noreturn]] void fail_to(std::string_view what, const fs::path& path, int error = errno) {
   fail(ErrorCode::store, "cannot ", what, " ", path.string(), ": ",
        std::generic_category().message(error));
-}
-
-class File {
- public:
-  explicit File(int descriptor) : descriptor_(descriptor) {}
-  File(const File&) = delete;
-  File& operator=(const File&) = delete;
-  ~File() {
-    if (descriptor_ >= 0) ::close(descriptor_);
-  }
-
-  int get() const { return descriptor_; }
-
- private:
-  int descriptor_;
-};
-
-/// Calls `transfer(position)`, a read or a write, until `size` bytes have moved or it moves none.
-template <class Transfer>
-bool transfer_all(std::size_t size, const Transfer& transfer) {
-  for (std::size_t done = 0; done < size;) {
-    const ssize_t count = transfer(done);
-    if (count < 0 && errno == EINTR) continue;
-    if (count <= 0) return false;
-    done += count;
-  }
-  return true;
 }
 
 void create_private_folder(const fs::path& folder) {
@@ -137,17 +112,18 @@ fs::path DiskStore::path_of(const std::string& name) const {
 std::optional<std::string> DiskStore::peek(const std::string& name) const {
   const fs::path path = path_of(name);
   // Without O_NONBLOCK, a named pipe in the entry's place would stop the program.
-  const File file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (file.get() < 0 && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
   struct stat status{};
   if (file.get() < 0 || ::fstat(file.get(), &status) != 0) fail_to("read", path);
   if (!S_ISREG(status.st_mode) || status.st_size > kLargestEntry)
     fail(ErrorCode::store, path.string(), " is not an entry");
   std::string bytes(status.st_size, '\0');
-  if (!transfer_all(bytes.size(), [&](std::size_t at) {
-        return ::read(file.get(), &bytes[at], bytes.size() - at);
-      })) {
-    fail_to("read", path);
+  for (std::size_t done = 0; done < bytes.size();) {
+    const ssize_t count = ::read(file.get(), &bytes[done], bytes.size() - done);
+    if (count < 0 && errno == EINTR) continue;
+    if (count <= 0) fail_to("read", path, count == 0 ? ENODATA : errno);
+    done += count;
   }
   return bytes;
 }
@@ -165,20 +141,11 @@ void DiskStore::save(const std::string& name, std::string_view bytes) {
     fail(ErrorCode::store, "an entry of ", bytes.size(), " bytes is over the limit of ", most);
   }
   create_private_folder(folder_);
-  std::string partial = folder_ / text(name, kPartialSuffix, kUniquePart);
-  const File file(::mkostemp(partial.data(), O_CLOEXEC));
-  if (file.get() < 0) fail_to("write to", folder_);
-  // The folder keeps entries private, and so one change to its mode shares them.
-  ::fchmod(file.get(), S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
-  const bool written = transfer_all(bytes.size(), [&](std::size_t at) {
-    return ::write(file.get(), &bytes[at], bytes.size() - at);
-  });
-  if (written) mark_used(partial);
-  if (!written || ::rename(partial.c_str(), path.c_str()) != 0) {
-    const int error = errno;
-    ::unlink(partial.c_str());
-    fail_to("write", path, error);
-  }
+  // The folder keeps entries private, and so one change to its mode shares them. A link in an
+  // entry's place is not followed, because it would lead to a file that is not the store's.
+  constexpr auto kReadableByAll = static_cast<fs::perms>(S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
+  write_file(path, {&bytes, 1}, {.follow = false, .sync = false, .new_mode = kReadableByAll});
+  mark_used(path);
   if (limit_ && allowance_.fetch_sub(std::ssize(bytes)) < std::ssize(bytes)) prune(*limit_);
 }
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <cmath>
 #include <nlohmann/json.hpp>
@@ -36,9 +37,35 @@ std::FILE* open_log() {
   return !wanted ? open_named_by("OPWEAVE_LOG", "ae") : *wanted ? stderr : nullptr;
 }
 
-void write(std::FILE* file, const std::string& line) {
-  std::fwrite(line.data(), 1, line.size(), file);
-  std::fflush(file);
+/// Writes to the files under the log's lock, and warns of failures when it is destroyed. It is made
+/// before the lock is taken, because a warning runs the host's code.
+class Writer {
+ public:
+  Writer() = default;
+  Writer(const Writer&) = delete;
+  Writer& operator=(const Writer&) = delete;
+  ~Writer() { std::ranges::for_each(warnings_, warn); }
+
+  /// A file that fails is given up, and becomes null.
+  void write(std::FILE*& file, const char* variable, const std::string& line) {
+    if (std::fwrite(line.data(), 1, line.size(), file) == line.size() && std::fflush(file) == 0)
+      return;
+    file = nullptr;
+    warnings_.push_back(
+        text(variable, ": cannot write any more: ", std::generic_category().message(errno)));
+  }
+
+ private:
+  std::vector<std::string> warnings_;
+};
+
+/// A pipe cannot go back over the trace's end. The format allows for leaving it out.
+std::string_view trace_end(std::FILE* trace) { return std::ftell(trace) >= 0 ? kTraceEnd : ""; }
+
+std::FILE* open_trace() {
+  std::FILE* trace = open_named_by("OPWEAVE_TRACE", "we");
+  if (trace != nullptr) Writer().write(trace, "OPWEAVE_TRACE", text("[", trace_end(trace)));
+  return trace;
 }
 
 std::string dump(const Json& json) {
@@ -114,10 +141,8 @@ Json to_json(const Problem& problem) {
 CallLog::CallLog()
     : process_(getpid()),
       log_(open_log()),
-      trace_(open_named_by("OPWEAVE_TRACE", "we")),
-      problems_(open_named_by("OPWEAVE_RECORD", "ae")) {
-  if (trace_ != nullptr) write(trace_, text("[", kTraceEnd));
-}
+      trace_(open_trace()),
+      problems_(open_named_by("OPWEAVE_RECORD", "ae")) {}
 
 void CallLog::follow_fork() {
   if (process_ == getpid()) return;
@@ -128,9 +153,8 @@ void CallLog::follow_fork() {
   if (is_per_process("OPWEAVE_LOG")) log_ = open_log();
   if (is_per_process("OPWEAVE_RECORD")) problems_ = open_named_by("OPWEAVE_RECORD", "ae");
   // Lines can be appended to a shared file, but a trace has one writer.
-  trace_ = is_per_process("OPWEAVE_TRACE") ? open_named_by("OPWEAVE_TRACE", "we") : nullptr;
+  trace_ = is_per_process("OPWEAVE_TRACE") ? open_trace() : nullptr;
   trace_has_events_ = false;
-  if (trace_ != nullptr) write(trace_, text("[", kTraceEnd));
 }
 
 CallLog* CallLog::shared() {
@@ -148,13 +172,17 @@ void CallLog::add(const Problem& problem, const Route& route, std::span<const Ac
   const std::string kernel = to_string(route.candidate);
   const std::string words = to_string(problem);
 
+  Writer writer;
   const std::scoped_lock lock(mutex_);
   follow_fork();
   if (log_ != nullptr) {
-    write(log_, text("opweave: ", kernel, " ", join(actions, ","), " ", microseconds(end - start),
-                     " us ", words, "\n"));
+    writer.write(log_, "OPWEAVE_LOG",
+                 text("opweave: ", kernel, " ", join(actions, ","), " ", microseconds(end - start),
+                      " us ", words, "\n"));
   }
-  if (trace_ != nullptr && std::fseek(trace_, -std::ssize(kTraceEnd), SEEK_END) == 0) {
+  if (trace_ != nullptr) {
+    const std::string_view ending = trace_end(trace_);
+    if (!ending.empty()) std::fseek(trace_, -std::ssize(ending), SEEK_END);
     const Json event = {
         {"name", problem.op->name},
         {"ph", "X"},
@@ -163,16 +191,17 @@ void CallLog::add(const Problem& problem, const Route& route, std::span<const Ac
         {"pid", getpid()},
         {"tid", gettid()},
         {"args", {{"kernel", kernel}, {"action", join(actions, ",")}, {"problem", words}}}};
-    write(trace_,
-          text(std::exchange(trace_has_events_, true) ? ",\n" : "\n", dump(event), kTraceEnd));
+    writer.write(trace_, "OPWEAVE_TRACE",
+                 text(std::exchange(trace_has_events_, true) ? ",\n" : "\n", dump(event), ending));
   }
 }
 
 void CallLog::record(const Problem& problem, const Key& key) {
+  Writer writer;
   const std::scoped_lock lock(mutex_);
   follow_fork();
   if (problems_ != nullptr && recorded_.insert(key.hash()).second)
-    write(problems_, dump(to_json(problem)) + "\n");
+    writer.write(problems_, "OPWEAVE_RECORD", dump(to_json(problem)) + "\n");
 }
 
 }  // namespace opweave

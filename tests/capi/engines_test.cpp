@@ -149,6 +149,33 @@ TEST_F(CEngines, TheSavedPrecisionStandsUnlessOneIsGiven) {
   EXPECT_EQ(precision_after_loading(), Precision::f32);
 }
 
+TEST_F(CEngines, SavedRestrictionsStandUnlessOthersAreGiven) {
+  const auto saved_after_loading = [&](const ow_engine_options* options) {
+    ok(ow_engine_load(file.c_str(), options, nullptr, engine.place()));
+    run(engine);
+    ok(ow_engine_save(engine, file.c_str()));
+    const Policy saved = read_model_file(file).restrictions;
+    return text(saved.winograd, " ", saved.deterministic, " ", saved.winograd_limit.value_or(-1),
+                " ", saved.workspace_limit.value_or(-1), " ", join(saved.only), " ",
+                join(saved.deny));
+  };
+  CEngineOptions options;
+  ok(ow_engine_options_create(options.place()));
+  ow_fields* const fields = ow_engine_options_fields(options);
+  ok(ow_set_int(fields, "winograd", 0));
+  ok(ow_set_int(fields, "deterministic", 1));
+  ok(ow_set_int(fields, "winograd_limit", 5));
+  ok(ow_set_int(fields, "workspace_limit", 1000));
+  ok(ow_set_string(fields, "only", "reference"));
+  ok(ow_set_string(fields, "deny", "onednn"));
+  EXPECT_EQ(saved_after_loading(options), "0 1 5 1000 reference onednn");
+  EXPECT_EQ(saved_after_loading(nullptr), "0 1 5 1000 reference onednn");
+  ok(ow_set_int(fields, "winograd", 1));
+  ok(ow_set_strings(fields, "only", 0, nullptr));
+  ok(ow_set_none(fields, "deny"));
+  EXPECT_EQ(saved_after_loading(options), "1 1 5 1000  onednn");
+}
+
 TEST_F(CEngines, AFailedRunLeavesNoResults) {
   run(engine);
   ok(ow_engine_set_input(engine, 0, to_c(iota({3}))));

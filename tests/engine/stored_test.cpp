@@ -149,6 +149,19 @@ TEST_F(EngineFile, HoldsThePresentWeightsAndPrecisionAndCanBeRefitted) {
   EXPECT_TRUE(is_close(loaded.run({{"x", x_}})[0], before, 1e-2));
 }
 
+TEST_F(EngineFile, KeepsItsRestrictionsAndAListOfKernelsOnlyForTheirTypeOfDevice) {
+  Engine engine(layers(1), {.only = {"reference"}, .winograd = false});
+  engine.run({{"x", x_}});
+  const std::int64_t bytes = engine.save(file_);
+  EXPECT_EQ(bytes, fs::file_size(file_));
+  const Policy loaded = load_engine(file_).policy();
+  EXPECT_EQ(loaded.only, engine.policy().only);
+  EXPECT_FALSE(loaded.winograd);
+  const Policy on_a_gpu = read_model_file(file_).policy({.device = {DeviceType::cuda}});
+  EXPECT_TRUE(on_a_gpu.only.empty());
+  EXPECT_FALSE(on_a_gpu.winograd);
+}
+
 TEST_F(EngineFile, PlansAgainUnderOtherKernels) {
   const NamedArrays inputs = {{"x", noise({1, 8, 4, 4}, 0)}, {"y", noise({1, 8, 4, 4}, 1)}};
   Engine engine(random_graph(5));
@@ -201,8 +214,8 @@ TEST_F(EngineFile, AnyDamageIsAnError) {
   }
   EXPECT_THROW(load("")(), Error);
   std::string newer = whole.str();
-  newer[newer.find('\n') + 1] = 2;
-  EXPECT_TRUE(fails(load(newer), ErrorCode::unsupported, {"format version 2"}));
+  newer[newer.find('\n') + 1] = 3;
+  EXPECT_TRUE(fails(load(newer), ErrorCode::unsupported, {"format version 3"}));
   EXPECT_TRUE(fails([&] { engine.save(file_ / "below"); }, ErrorCode::store, {"cannot write"}));
 }
 

@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include "cli/npy.hpp"
+#include "cli/npz.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/onnx.hpp"
 #include "opweave/opweave.hpp"
@@ -53,7 +54,11 @@ void layout(std::string_view bytes) {
 }
 
 void npy(std::string_view bytes) {
-  const Array array = cli::read_npy(file_of(bytes));
+  if (cli::is_npz(bytes)) {
+    for (const cli::NpzMember& member : cli::parse_npz(bytes)) member.read();
+    return;
+  }
+  const Array array = cli::parse_npy(bytes);
   require(array.size() <= std::ssize(bytes), "an array is larger than its file");
   array.to_vector<double>();
 }

@@ -33,6 +33,10 @@ def layouts():
 
 
 def arrays():
+    for save in (np.savez, np.savez_compressed):
+        archive = io.BytesIO()
+        save(archive, x=np.ones((2, 3)), y=np.arange(4, dtype=np.uint16))
+        yield archive.getvalue()
     for dtype in ("<f4", ">f8", "f2", "i1", "i8", "?"):
         for shape, order, version in [((), "C", 1), ((2, 3), "F", 2), ((0, 2), "C", 3)]:
             file = io.BytesIO()

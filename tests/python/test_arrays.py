@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import weakref
 
@@ -81,6 +82,59 @@ def test_pytorch_cannot_change_a_frozen_array():
     frozen = ow.freeze(counting(3))
     torch.from_dlpack(frozen).zero_()
     assert_array_equal(frozen, [0, 1, 2])
+
+
+READ_ONLY, IS_COPIED = 1, 2
+
+
+def flags_of(capsule):
+    """They follow the version, the context and the deleter in a DLManagedTensorVersioned."""
+    signature = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)
+    tensor = signature(("PyCapsule_GetPointer", ctypes.pythonapi))(capsule, b"dltensor_versioned")
+    return ctypes.c_uint64.from_address(tensor + 24).value
+
+
+@pytest.mark.parametrize(
+    ("make", "copy", "flags"),
+    [
+        (ow.from_dlpack, None, 0),
+        (ow.from_dlpack, False, 0),
+        (ow.from_dlpack, True, IS_COPIED),
+        (ow.freeze, None, IS_COPIED | READ_ONLY),
+        (ow.freeze, False, READ_ONLY),
+        (ow.freeze, True, IS_COPIED),
+    ],
+)
+def test_an_export_says_whether_it_is_a_copy(make, copy, flags):
+    array = make(counting(3))
+    capsule = array.__dlpack__(max_version=(1, 0), copy=copy)
+    assert flags_of(capsule) == flags
+    is_shared = np.shares_memory(ow.from_dlpack(capsule).numpy(), array.numpy())
+    assert is_shared == (not flags & IS_COPIED)
+
+
+@pytest.mark.parametrize("max_version", [None, (0, 8)])
+def test_an_old_consumer_gets_a_copy_of_a_frozen_array(max_version):
+    frozen = ow.freeze(counting(3))
+    capsule = frozen.__dlpack__(max_version=max_version)
+    assert '"dltensor"' in repr(capsule)
+    assert torch.from_dlpack(capsule).add_(1).tolist() == [1, 2, 3]
+    assert_array_equal(frozen, [0, 1, 2])
+
+
+@pytest.mark.parametrize(
+    ("array", "keywords", "code"),
+    [
+        (ow.zeros((1, 3, 2, 2), layout="nChw8c"), {"max_version": (1, 0)}, "unsupported"),
+        (ow.freeze(counting(3)), {"max_version": (0, 8), "copy": False}, "read_only"),
+        (ow.zeros(3), {"dl_device": (2, 0), "copy": False}, "device"),
+        (ow.zeros(3), {"dl_device": (10, 0)}, "device"),
+    ],
+)
+def test_a_refused_export_is_a_buffer_error_and_one_of_ours(array, keywords, code):
+    with pytest.raises(BufferError) as caught:
+        array.__dlpack__(**keywords)
+    assert isinstance(caught.value, ow.Error) and caught.value.code == code
 
 
 def test_a_blocked_array_leaves_only_by_conversion():

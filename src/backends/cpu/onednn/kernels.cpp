@@ -8,7 +8,12 @@
 namespace opweave::onednn {
 
 void cap_isa(kernels::IsaCap cap) {
-  if (cap == kernels::IsaCap::none) return;
+  // A cap that the host gave oneDNN stands. oneDNN takes only the first call, so an earlier call of
+  // the host's wins by itself, but ours would override the environment.
+  if (cap == kernels::IsaCap::none || environment("ONEDNN_MAX_CPU_ISA") ||
+      environment("DNNL_MAX_CPU_ISA")) {
+    return;
+  }
   dnnl_set_max_cpu_isa(cap == kernels::IsaCap::avx2 ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41);
 }
 
@@ -19,15 +24,6 @@ std::string version() {
 }
 
 void add_kernels(std::vector<Kernel>& kernels) {
-  // Its own cache would keep alive the primitives that ours has dropped: 640 MiB at its default
-  // size.
-  constexpr int kDefaultCapacity = 1024;
-  constexpr int kCapacity = 64;
-  int capacity = 0;
-  dnnl_get_primitive_cache_capacity(&capacity);
-  if (capacity == kDefaultCapacity && !environment("ONEDNN_PRIMITIVE_CACHE_CAPACITY")) {
-    dnnl_set_primitive_cache_capacity(kCapacity);
-  }
   add_conv_kernels(kernels);
   add_matmul_kernels(kernels);
   add_norm_kernels(kernels);

@@ -15,12 +15,25 @@ namespace {
 /// The footprint of the primitives that this thread has made for the plan that it is building.
 thread_local std::int64_t planned_bytes = 0;
 
-/// oneDNN does not tell a primitive's size. With version 3.13 on AVX2, a matmul holds about 640 KiB
-/// whatever its shape, and a convolution 100 KiB plus 32 bytes for each column of its result.
+/// What the plan cache charges for a primitive, whose size oneDNN does not tell. With version 3.13,
+/// a matmul holds 350 to 400 KiB whatever its shape, and a convolution 100 KiB plus 32 bytes for
+/// each column of its result. The charge is about twice that, which leaves room for the primitives
+/// that we have dropped and oneDNN's own cache still holds.
 std::int64_t footprint_of(const dnnl::primitive_desc_base& desc) {
   if (desc.get_kind() == dnnl::primitive::kind::matmul) return 768 << 10;
   const dnnl::memory::dims result = desc.dst_desc(0).get_dims();
   return (192 << 10) + (result.empty() ? 0 : 32 * result.back());
+}
+
+/// A primitive has its own copy of the descriptor that it was made from. Keeping ours as well would
+/// double a matmul's size.
+dnnl::primitive_desc_base desc_of(const dnnl::primitive& primitive) {
+  dnnl_primitive_desc_t shared = nullptr;
+  dnnl::error::wrap_c_api(dnnl_primitive_desc_clone(&shared, primitive.get_primitive_desc()),
+                          "could not describe a primitive");
+  dnnl::primitive_desc_base desc;
+  desc.reset(shared);
+  return desc;
 }
 
 }  // namespace
@@ -83,8 +96,7 @@ struct Primitive::Live {
 
 Primitive::Primitive(const dnnl::primitive_desc_base& desc, std::vector<int> arguments, int threads,
                      bool any_speed)
-    : desc_(desc),
-      arguments_(std::move(arguments)),
+    : arguments_(std::move(arguments)),
       name_(desc.impl_info_str()),
       workspace_(round_up(static_cast<std::int64_t>(desc.scratchpad_desc().get_size()),
                           kStorageAlignment)),
@@ -100,9 +112,10 @@ Primitive::Live& Primitive::live(std::any& state) const {
   const auto found = std::ranges::find(all, primitive_.get(), &Live::primitive);
   if (found != all.end()) return *found;
   Live made{primitive_.get(), dnnl::stream(engine())};
+  const dnnl::primitive_desc_base described = desc_of(primitive_);
   for (std::size_t i = 0; i <= arguments_.size(); ++i) {
     const int argument = i < arguments_.size() ? arguments_[i] : DNNL_ARG_SCRATCHPAD;
-    const Desc desc = desc_.query_md(dnnl::query::exec_arg_md, argument);
+    const Desc desc = described.query_md(dnnl::query::exec_arg_md, argument);
     // An operand that the primitive was built without has no memory object.
     made.memories.push_back(desc.is_zero() ? dnnl::memory()
                                            : dnnl::memory(desc, engine(), nullptr));
@@ -117,7 +130,7 @@ void Primitive::run(std::span<const void* const> data, void* workspace, std::any
     if (const int team = kernels::assured_threads(threads_); team < threads_) {
       std::shared_ptr<SmallerTeam>& smaller = objects.smaller_team;
       if (!smaller || smaller->threads() != team)
-        smaller = std::make_shared<SmallerTeam>(desc_, arguments_, workspace_, team);
+        smaller = std::make_shared<SmallerTeam>(desc_of(primitive_), arguments_, workspace_, team);
       return smaller->run(data, workspace);
     }
     for (std::size_t i = 0; i < objects.memories.size(); ++i) {

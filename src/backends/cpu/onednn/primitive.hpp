@@ -46,7 +46,6 @@ class Primitive {
   struct Live;
   Live& live(std::any& state) const;
 
-  dnnl::primitive_desc_base desc_;
   dnnl::primitive primitive_;
   std::vector<int> arguments_;
   std::string name_;
