@@ -14,6 +14,9 @@ target_link_libraries(opweave_objects
 target_compile_features(opweave_objects PUBLIC cxx_std_20)
 # Calls inside the library are direct, which matters to the cost of a small call.
 target_compile_options(opweave_objects PRIVATE -fno-semantic-interposition)
+# core/static_guards.cpp keeps a fork out of the initialization of static variables.
+target_link_options(opweave_objects INTERFACE
+  LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)
 
 add_public_library(opweave)
 add_library(opweave::opweave ALIAS opweave)

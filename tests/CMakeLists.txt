@@ -2,7 +2,7 @@ find_package(GTest REQUIRED)
 include(support/library.cmake)
 
 add_library(opweave_test_support STATIC support/arrays.cpp support/cells.cpp support/coverage.cpp
-  support/graphs.cpp support/placement.cpp)
+  support/extreme_graphs.cpp support/graphs.cpp support/placement.cpp)
 target_link_libraries(opweave_test_support PUBLIC opweave_cases GTest::gmock)
 # Tests spend their time in the library, and compile twice as fast like this.
 target_compile_options(opweave_test_support INTERFACE -O0)

@@ -9,6 +9,7 @@
 #include "opweave/error.hpp"
 #include "opweave/explain.hpp"
 #include "opweave/info.hpp"
+#include "opweave/interrupt.hpp"
 #include "opweave/ops/attention.hpp"
 #include "opweave/ops/conv.hpp"
 #include "opweave/ops/dropout.hpp"

@@ -47,20 +47,29 @@ class Forward {
   void run(std::int64_t group, std::int64_t first_row) {
     pair_.select_group(group);
     pair_.select_rows(first_row);
-    pair_.load_rows(kQuery, a_.head_size, tiles_.query);
+    pair_.load_queries(tiles_.query);
+    // Weights of up to 1 each can take a sum of huge values out of range although their mean is
+    // within it. Smaller weights are not used from the start, as they could be subnormal and slow.
+    if (!attend(1) && a_.rules.headroom != 1) attend(a_.rules.headroom);
+    pair_.store_rows(kResult, a_.value_size, tiles_.result);
+    pair_.store_rows(kLogSumExp, 1, {largest_.data(), 1});
+  }
+
+ private:
+  /// Makes the rows' results with each weight times `headroom`. Gives whether all sums were finite.
+  bool attend(float headroom) {
     clear(tiles_.result, pair_.rows());
     std::fill_n(largest_.begin(), pair_.rows(), -std::numeric_limits<float>::infinity());
     std::fill_n(sums_.begin(), pair_.rows(), 0);
     for (std::int64_t key = 0; key < pair_.horizon(); key += kTileKeys) {
       pair_.select_keys(key, std::min(kTileKeys, pair_.horizon() - key));
       multiply_keys();
-      for (std::int64_t row = 0; row < pair_.rows(); ++row) weigh(row);
+      for (std::int64_t row = 0; row < pair_.rows(); ++row) weigh(row, headroom);
       if (pair_.has(kResult)) add_values();
     }
-    finish();
+    return normalize(headroom);
   }
 
- private:
   void multiply_keys() {
     // The backward pass makes the scores again, and needs the very bits that were summed here.
     if (pair_.rows() <= kFewRows && !pair_.has(kLogSumExp)) {
@@ -73,8 +82,8 @@ class Forward {
     }
   }
 
-  /// A NaN score that the maximum overlooks reaches the row's results through its weight.
-  void weigh(std::int64_t row) {
+  /// A score of NaN or +inf makes NaN of the row's sum alone, and `normalize` acts on that.
+  void weigh(std::int64_t row, float headroom) {
     const std::int64_t count = pair_.visible()[row].end;
     if (count == 0) return;
     float* const scores = tiles_.scores[row];
@@ -88,6 +97,8 @@ class Forward {
       largest_[row] = largest;
     }
     sums_[row] += exponentiate(scores, count, largest_[row]);
+    if (std::isnan(sums_[row])) std::fill_n(scores, count, 0.0F);
+    if (headroom != 1) scale_row(scores, count, headroom);
     if (dropout_.drops_any()) drop_row(dropout_, pair_.position(row), count, scores, scores);
   }
 
@@ -101,14 +112,15 @@ class Forward {
     accumulate(tiles_.scores, values, tiles_.result, pair_.rows(), a_.value_size, pair_.visible());
   }
 
-  void finish() {
+  bool normalize(float headroom) {
+    bool is_finite = true;
     for (std::int64_t row = 0; row < pair_.rows(); ++row) {
       const auto sum = static_cast<float>(sums_[row]);
-      if (sum != 0) scale_row(tiles_.result[row], a_.value_size, 1 / sum);
+      is_finite &=
+          scale_row(tiles_.result[row], a_.value_size, a_.rules.normalizer(sum * headroom));
       if (pair_.has(kLogSumExp)) largest_[row] += std::log(sum);
     }
-    pair_.store_rows(kResult, a_.value_size, tiles_.result);
-    pair_.store_rows(kLogSumExp, 1, {largest_.data(), 1});
+    return is_finite;
   }
 
   const Attention& a_;

@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "kernels/common/attention_rules.hpp"
 #include "kernels/common/dropout_mask.hpp"
 #include "kernels/cpu/strided_floats.hpp"
 
@@ -58,7 +59,7 @@ struct Attention {
   std::int64_t value_size = 0;
   /// Query `i` sees key `j` if `j <= i + diagonal`.
   std::int64_t diagonal = 0;
-  float scale = 1;
+  AttentionRules rules;
   bool bool_mask = false;
   int threads = 1;
 

@@ -1,9 +1,14 @@
 // A task is a group, so that no two threads add to one gradient. For each 128 keys, few enough to
 // keep the tiles in L2, it goes through the rows that see them and makes their weights again from
 // the log-sum-exp. The keys' and values' gradients are then complete. The queries' gradients wait
-// in f32 for the last keys, and are all that grows with the sequence, with two floats for each row.
+// in f32 for the last keys, and are all that grows with the sequence, with three floats for each
+// row.
 
 #include <algorithm>
+#include <cmath>
+#include <limits>
+#include <span>
+#include <utility>
 
 #include "kernels/cpu/attention.hpp"
 #include "kernels/cpu/attention_tiles.hpp"
@@ -32,14 +37,17 @@ struct BackwardTiles {
     grad_key = memory.take(keys, a.head_size);
     grad_value = memory.take(keys, a.value_size);
     grad_query = memory.take(a.rows(), a.head_size);
-    log_sum_exp = memory.take(1, a.rows()).data;
+    shifts = memory.take(1, a.rows()).data;
+    normalizers = memory.take(1, a.rows()).data;
     means = memory.take(1, a.rows()).data;
     buffer = memory.take(1, std::max(keys, a.value_size)).data;
   }
 
   Tile query, grad, key, key_columns, value_columns, weights, grad_scores;
   Tile grad_key, grad_value, grad_query;
-  float* log_sum_exp;
+  /// A row's weights are `exp(score - shift) * normalizer`.
+  float* shifts;
+  float* normalizers;
   /// For each row, the weighted mean of its weights' gradients, which is `grad . result`.
   float* means;
   float* buffer;
@@ -63,7 +71,7 @@ class Backward {
     for (std::int64_t row = 0; row < a_.rows(); row += kTileRows) {
       pair_.select_rows(row);
       const Tile grad_query = grad_query_from(row);
-      apply_scale(grad_query, pair_.rows());
+      apply_scale(grad_query, pair_.rows(), a_.rules.scale());
       pair_.store_rows(kGradQuery, a_.head_size, grad_query);
     }
   }
@@ -73,8 +81,8 @@ class Backward {
     return {tiles_.grad_query[row], tiles_.grad_query.stride};
   }
 
-  void apply_scale(Tile tile, std::int64_t rows) const {
-    for (std::int64_t row = 0; row < rows; ++row) scale_row(tile[row], a_.head_size, a_.scale);
+  void apply_scale(Tile tile, std::int64_t rows, float scale) const {
+    for (std::int64_t row = 0; row < rows; ++row) scale_row(tile[row], a_.head_size, scale);
   }
 
   void load_statistics(std::int64_t first) {
@@ -83,10 +91,41 @@ class Backward {
       const auto read = [&](Attention::Role role, std::int64_t count, float* buffer) {
         return a_.operands[role].columns.read(pair_.query_row(role, row), count, buffer);
       };
-      tiles_.log_sum_exp[first + row] = *read(kLogSumExp, 1, tiles_.buffer);
+      tiles_.shifts[first + row] = *read(kLogSumExp, 1, tiles_.buffer);
+      tiles_.normalizers[first + row] = 1;
       tiles_.means[first + row] = dot(read(kGrad, a_.value_size, tiles_.grad.data),
                                       read(kResult, a_.value_size, tiles_.buffer), a_.value_size);
     }
+    measure_distrusted_rows(tiles_.shifts + first, tiles_.normalizers + first);
+  }
+
+  /// Replaces each selected row's log-sum-exp that is too coarse by the row's largest score and one
+  /// over its sum. That takes one more pass over the keys, which ordinary rows do not need.
+  void measure_distrusted_rows(float* shifts, float* normalizers) {
+    std::array<std::int64_t, kTileRows> all_rows;
+    std::size_t found = 0;
+    for (std::int64_t row = 0; row < pair_.rows(); ++row) {
+      if (a_.rules.distrusts(shifts[row])) all_rows[found++] = row;
+    }
+    if (found == 0) return;
+    const std::span rows(all_rows.data(), found);
+    const BackwardTiles& t = tiles_;
+    std::array<double, kTileRows> sums = {};
+    for (const std::int64_t row : rows) shifts[row] = -std::numeric_limits<float>::infinity();
+    pair_.load_queries(t.query);
+    for (std::int64_t key = 0; key < pair_.horizon(); key += kTileKeys) {
+      pair_.select_keys(key, kTileKeys);
+      pair_.load_transposed_keys(kKey, a_.head_size, t.key, t.key_columns);
+      multiply(t.query, t.key_columns, t.weights, rows.back() + 1, a_.head_size, pair_.visible());
+      for (const std::int64_t row : rows) {
+        const float largest = pair_.finish_scores(row, t.weights[row], t.buffer);
+        if (largest > shifts[row])
+          sums[row] *= std::exp(std::exchange(shifts[row], largest) - largest);
+        sums[row] += exponentiate(t.weights[row], pair_.visible()[row].end, shifts[row]);
+      }
+    }
+    for (const std::int64_t row : rows)
+      normalizers[row] = a_.rules.normalizer(static_cast<float>(sums[row]));
   }
 
   void run_keys(std::int64_t first_key) {
@@ -102,7 +141,8 @@ class Backward {
       pair_.select_keys(first_key, kTileKeys);
       run_pair(row);
     }
-    apply_scale(tiles_.grad_key, pair_.keys());
+    // The queries that were summed have the rest of the scale.
+    apply_scale(tiles_.grad_key, pair_.keys(), a_.rules.product_scale);
     pair_.store_keys(kGradKey, a_.head_size, tiles_.grad_key);
     pair_.store_keys(kGradValue, a_.value_size, tiles_.grad_value);
   }
@@ -111,14 +151,12 @@ class Backward {
     const BackwardTiles& t = tiles_;
     const std::int64_t rows = pair_.rows();
     const Span* const visible = pair_.visible();
-    pair_.load_rows(kQuery, a_.head_size, t.query);
+    pair_.load_queries(t.query);
     pair_.load_rows(kGrad, a_.value_size, t.grad);
     multiply(t.query, t.key_columns, t.weights, rows, a_.head_size, visible);
     if (needs_scores_)
       multiply(t.grad, t.value_columns, t.grad_scores, rows, a_.value_size, visible);
-    for (std::int64_t row = 0; row < rows; ++row) {
-      differentiate_softmax(row, t.log_sum_exp[first_row + row], t.means[first_row + row]);
-    }
+    for (std::int64_t row = 0; row < rows; ++row) differentiate_softmax(row, first_row + row);
 
     const std::int64_t keys = visible[rows - 1].end;
     for (std::int64_t key = 0, row = 0; key < keys; ++key) {
@@ -139,12 +177,15 @@ class Backward {
   }
 
   /// From a row's two products to its weights after dropout and its scores' gradients.
-  void differentiate_softmax(std::int64_t row, float log_sum_exp, float mean) {
+  void differentiate_softmax(std::int64_t row, std::int64_t row_in_group) {
+    const float mean = tiles_.means[row_in_group];
+    const float normalizer = tiles_.normalizers[row_in_group];
     const std::int64_t count = pair_.visible()[row].end;
     float* const weights = tiles_.weights[row];
     float* const grads = tiles_.grad_scores[row];
     pair_.finish_scores(row, weights, tiles_.buffer);
-    exponentiate(weights, count, log_sum_exp);
+    exponentiate(weights, count, tiles_.shifts[row_in_group]);
+    if (normalizer != 1) scale_row(weights, count, normalizer);
     float* const kept = dropout_.drops_any() ? tiles_.buffer : weights;
     if (kept != weights) drop_row(dropout_, pair_.position(row), count, weights, kept);
     if (needs_scores_) {

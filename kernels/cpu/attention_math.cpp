@@ -184,6 +184,17 @@ float exponentiate_row(float* scores, std::int64_t count, float shift) {
   return hn::ReduceSum(Floats(), sum);
 }
 
+bool scale_floats(float* row, std::int64_t count, float factor) {
+  Mask has_nan = hn::MaskFalse(Floats());
+  for_each_vector(count, [&](std::int64_t i, auto access) {
+    const Vector values = access.load(row + i);
+    // Zero times an infinity is NaN too.
+    has_nan = hn::Or(has_nan, hn::IsNaN(values * splat(0)));
+    access.store(values * splat(factor), row + i);
+  });
+  return hn::AllFalse(Floats(), has_nan);
+}
+
 float dot_row(const float* a, const float* b, std::int64_t count) {
   Vector sum = splat(0);
   for_each_vector(count, [&](std::int64_t i, auto access) {
@@ -205,6 +216,7 @@ HWY_EXPORT(accumulate_tiles);
 HWY_EXPORT(transpose_tile);
 HWY_EXPORT(finish_row);
 HWY_EXPORT(exponentiate_row);
+HWY_EXPORT(scale_floats);
 HWY_EXPORT(dot_row);
 
 void attention::multiply(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t depth,
@@ -233,6 +245,10 @@ float attention::finish_scores(float* scores, std::int64_t count, float scale, c
 
 float attention::exponentiate(float* scores, std::int64_t count, float shift) {
   return HWY_DYNAMIC_DISPATCH(exponentiate_row)(scores, count, shift);
+}
+
+bool attention::scale_row(float* row, std::int64_t count, float factor) {
+  return HWY_DYNAMIC_DISPATCH(scale_floats)(row, count, factor);
 }
 
 float attention::dot(const float* a, const float* b, std::int64_t count) {

@@ -64,6 +64,9 @@ float finish_scores(float* scores, std::int64_t count, float scale, const float*
 /// Turns scores into `exp(score - shift)`, and gives their sum. A shift of -inf counts as 0.
 float exponentiate(float* scores, std::int64_t count, float shift);
 
+/// Gives whether every element was finite beforehand.
+bool scale_row(float* row, std::int64_t count, float factor);
+
 float dot(const float* a, const float* b, std::int64_t count);
 
 }  // namespace opweave::kernels::attention

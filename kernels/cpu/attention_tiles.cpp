@@ -68,6 +68,13 @@ void TilePair::load_rows(Role role, std::int64_t size, Tile to) const {
   }
 }
 
+void TilePair::load_queries(Tile to) const {
+  load_rows(Attention::kQuery, a_.head_size, to);
+  if (a_.rules.query_scale == 1) return;
+  for (std::int64_t row = 0; row < rows_; ++row)
+    scale_row(to[row], a_.head_size, a_.rules.query_scale);
+}
+
 void TilePair::store_rows(Role role, std::int64_t size, Tile from) const {
   for (std::int64_t row = 0; has(role) && row < rows_; ++row) {
     a_.operands[role].columns.store(from[row], size, query_row(role, row));
@@ -104,15 +111,16 @@ void TilePair::load_transposed_keys(Role role, std::int64_t size, Tile buffer, T
 float TilePair::finish_scores(std::int64_t row, float* products, float* buffer) const {
   constexpr Role kMask = Attention::kMask;
   const std::int64_t count = visible_[row].end;
+  if (a_.rules.selective) {
+    const float* const kept = a_.operands[kMask].columns.read(
+        mask_row(kMask, row) + a_.rules.selection_offset, count, buffer);
+    for (std::int64_t i = 0; i < count; ++i) products[i] = kept[i] != 0 ? products[i] : 0;
+  }
   const float* const mask =
       has(kMask) ? a_.operands[kMask].columns.read(mask_row(kMask, row), count, buffer) : nullptr;
-  return attention::finish_scores(products, count, a_.scale, mask, a_.bool_mask);
+  return attention::finish_scores(products, count, a_.rules.product_scale, mask, a_.bool_mask);
 }
 
 void clear(Tile tile, std::int64_t rows) { std::fill_n(tile.data, rows * tile.stride, 0.0F); }
-
-void scale_row(float* row, std::int64_t count, float factor) {
-  for (std::int64_t i = 0; i < count; ++i) row[i] *= factor;
-}
 
 }  // namespace opweave::kernels::attention

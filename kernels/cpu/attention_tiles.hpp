@@ -64,6 +64,8 @@ class TilePair {
 
   /// Loads pad each row with zeros. Stores do nothing for an operand that is not there.
   void load_rows(Role role, std::int64_t size, Tile to) const;
+  /// The selected rows of the query, times their part of the scale.
+  void load_queries(Tile to) const;
   void store_rows(Role role, std::int64_t size, Tile from) const;
   void load_keys(Role role, std::int64_t size, Tile to) const;
   void store_keys(Role role, std::int64_t size, Tile from) const;
@@ -97,6 +99,5 @@ class TilePair {
 };
 
 void clear(Tile tile, std::int64_t rows);
-void scale_row(float* row, std::int64_t count, float factor);
 
 }  // namespace opweave::kernels::attention

@@ -12,22 +12,16 @@ namespace {
 
 constexpr int kMergeThreads = 128;
 
-/// Turns scores into weights, and rescales what the rows have so far. Each thread sums its own.
-__device__ void weigh(Square& scores, Softmax (&softmax)[4], Slice& result) {
+/// Turns scores into the weights of the values, and rescales what the rows have so far.
+__device__ void weigh(Square& scores, Softmax (&softmax)[4], Slice& result,
+                      const AttentionRules& rules) {
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    float largest = softmax[i].largest;
-#pragma unroll
-    for (int j = 0; j < 4; ++j) largest = fmaxf(largest, scores[i][j]);
-    largest = combine_in_warp(largest, Largest(), kSide);
-    const float kept = weight_of(softmax[i].largest, largest);
-    softmax[i] = {largest, softmax[i].sum * kept};
+    // As in `weight_for_values`, a NaN stays out of the result.
+    const float kept = fmaxf(weigh_row(scores[i], softmax[i]), 0);
     result.for_row(i, [&](std::int64_t /*column*/, float& sum) { sum *= kept; });
   }
-  for_square([&](int i, int j) {
-    scores[i][j] = weight_of(scores[i][j], softmax[i].largest);
-    softmax[i].sum += scores[i][j];
-  });
+  for_square([&](int i, int j) { scores[i][j] = weight_for_values(scores[i][j], rules); });
 }
 
 __global__ __launch_bounds__(kTileThreads, kResidentBlocks) void attend_in_tiles(
@@ -48,7 +42,7 @@ __global__ __launch_bounds__(kTileThreads, kResidentBlocks) void attend_in_tiles
   for (Corner corner{row, part * job.split.keys_in_part}; corner.key < end; corner.key += kTile) {
     const Spans seen = keys_of_rows(a, corner);
     Square weights = scores_of(group, corner, seen, tiles);
-    if (has_rows) weigh(weights, softmax, result);
+    if (has_rows) weigh(weights, softmax, result, a.rules);
     drop(weights, group, corner);
     put_weights(weights, false, tiles);
     result.add_product(group, Role::kValue, corner.key, seen, tiles);
@@ -89,9 +83,9 @@ __global__ void merge_parts(const __grid_constant__ ForwardJob job) {
 #pragma unroll 8
     for (std::int64_t part = 0; part < job.split.parts; ++part) {
       const float* const own = part_at(part);
-      value += weight_of(own[0], softmax.largest) * own[ForwardJob::kHeader + column];
+      value += fmaxf(weight_of(own[0], softmax.largest), 0) * own[ForwardJob::kHeader + column];
     }
-    group.line(Role::kResult, row).store(column, value * softmax.normalizer());
+    group.line(Role::kResult, row).store(column, value * softmax.normalizer(a.rules));
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstddef>
 
+#include "kernels/common/attention_rules.hpp"
 #include "kernels/common/dropout_mask.hpp"
 #include "kernels/cuda/launch.hpp"
 
@@ -24,7 +25,9 @@ struct Attention {
     kGradKey,
     kGradValue,
     kGradMask,
-    kMeans,      ///< Workspace of the backward pass: each row's sum of `grad * result`, in f32.
+    kMeans,   ///< Workspace of the backward pass: each row's sum of `grad * result`, in f32.
+    kShifts,  ///< Workspace too: a row's weights are `exp(score - shift) * normalizer`.
+    kNormalizers,
     kPositions,  ///< No memory: its offsets are the numbers that dropout gives to the scores.
     kRoles
   };
@@ -55,7 +58,7 @@ struct Attention {
   std::int64_t groups = 0;
   /// Query `i` sees key `j` if `j <= i + diagonal`.
   std::int64_t diagonal = 0;
-  float scale = 1;
+  AttentionRules rules;
   DropoutMask dropout = {0, 0, 0};
 
   OW_HOST_DEVICE std::int64_t rows() const { return operands[kQuery].rows; }
@@ -87,6 +90,8 @@ KeySplit split_keys(const Attention& attention, int multiprocessors);
 void attend(const Attention& attention, const KeySplit& split, float* workspace,
             StreamHandle stream);
 
+/// Fills kShifts and kNormalizers, which every gradient reads.
+void take_normalizers(const Attention& attention, StreamHandle stream);
 /// Fills kMeans, which every gradient but the value's reads.
 void take_means(const Attention& attention, StreamHandle stream);
 /// Makes kGradQuery, kGradKey or kGradValue. The last does not read the value.

@@ -40,11 +40,49 @@ __device__ Quad load_rows(const Group& group, Role role, std::int64_t row) {
   return values;
 }
 
+/// A block has 64 rows. A row's log-sum-exp is its shift, unless that is too coarse. Only then does
+/// the block walk over the keys, to find the row's largest score and its sum.
+__global__ __launch_bounds__(kTileThreads, kResidentBlocks) void find_normalizers(
+    const __grid_constant__ Attention a) {
+  __shared__ Tiles tiles;
+  __shared__ bool must_walk;
+  unsigned number = blockIdx.x;
+  const std::int64_t row = kTile * take_digit(number, ceil_div(a.rows(), kTile));
+  if (threadIdx.x == 0) must_walk = false;
+  // Its barriers publish the flag.
+  const Group group(a, number);
+  const Quad saved = load_rows(group, Role::kLogSumExp, row);
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    if (a.rules.distrusts(saved[i])) must_walk = true;
+  }
+  __syncthreads();
+
+  Softmax softmax[4];
+  const std::int64_t end = must_walk ? a.keys_seen(std::min(row + kTile, a.rows()) - 1) : 0;
+  for (Corner corner{row, 0}; corner.key < end; corner.key += kTile) {
+    Square scores = scores_of(group, corner, keys_of_rows(a, corner), tiles);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) weigh_row(scores[i], softmax[i]);
+  }
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    const float sum = end > 0 ? combine_in_warp(softmax[i].sum, Plus(), kSide) : 0;
+    if (own_column(0) != 0) continue;
+    const bool measured = a.rules.distrusts(saved[i]);
+    group.line(Role::kShifts, row + own_row(i)).store(0, measured ? softmax[i].largest : saved[i]);
+    group.line(Role::kNormalizers, row + own_row(i))
+        .store(0, measured ? a.rules.normalizer(sum) : 1);
+  }
+}
+
 /// Before dropout.
 __device__ Square weights_of(const Group& group, Corner corner, const Spans& seen, Tiles& tiles) {
   Square weights = scores_of(group, corner, seen, tiles);
-  const Quad log_sum_exp = load_rows(group, Role::kLogSumExp, corner.row);
-  for_square([&](int i, int j) { weights[i][j] = weight_of(weights[i][j], log_sum_exp[i]); });
+  const Quad shifts = load_rows(group, Role::kShifts, corner.row);
+  const Quad normalizers = load_rows(group, Role::kNormalizers, corner.row);
+  for_square(
+      [&](int i, int j) { weights[i][j] = weight_of(weights[i][j], shifts[i]) * normalizers[i]; });
   return weights;
 }
 
@@ -89,7 +127,7 @@ __global__ __launch_bounds__(kTileThreads,
     put_weights(weights, by_key, tiles);
     sums.add_product(group, factor, other, by_key ? rows_of_keys(a, corner) : seen, tiles);
   }
-  const float scale = of_value ? 1 : a.scale;
+  const float scale = of_value ? 1 : a.rules.scale();
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     const Line line = group.line(job.gradient, own + own_row(i));
@@ -150,6 +188,11 @@ __global__ __launch_bounds__(kTileThreads, kResidentBlocks) void sum_mask_gradie
 
 }  // namespace
 }  // namespace attention
+
+void take_normalizers(const Attention& a, StreamHandle stream) {
+  using namespace attention;
+  launch(find_normalizers, a.groups * ceil_div(a.rows(), kTile), kTileThreads, stream, a);
+}
 
 void take_means(const Attention& a, StreamHandle stream) {
   using namespace attention;

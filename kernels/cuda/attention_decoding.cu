@@ -71,8 +71,11 @@ struct Walk {
 __device__ void take_dot_products(const Walk& walk, Quads& dots) {
   Pack queries[kDecodingRows];
 #pragma unroll
-  for (int i = 0; i < kDecodingRows; ++i)
+  for (int i = 0; i < kDecodingRows; ++i) {
     queries[i] = walk.group.fetch_pack(Role::kQuery, walk.row + i, walk.column()).get();
+#pragma unroll
+    for (int c = 0; c < kPackSize; ++c) queries[i][c] *= walk.group.attention().rules.query_scale;
+  }
   const auto add = [](const Quad& a, const Quad& b) {
     return Quad{a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]};
   };
@@ -94,16 +97,18 @@ __device__ Softmax weigh(const Walk& walk, Quads& quads) {
   const int lane = static_cast<int>(threadIdx.x % kWarpSize);
   const int seen = walk.seen_by(i);
   const Line mask = walk.group.line(Role::kMask, walk.row + i);
+  const AttentionRules& rules = walk.group.attention().rules;
   Softmax softmax;
   for (int k = lane; k < seen; k += kWarpSize) {
-    quads[k][i] = (walk.group.attention().scale * quads[k][i]) + mask.bias(walk.first_key + k);
+    quads[k][i] = mask.score(quads[k][i], walk.first_key + k, rules);
     softmax.largest = fmaxf(softmax.largest, quads[k][i]);
   }
   softmax.largest = combine_in_warp(softmax.largest, Largest());
   for (int k = lane; k < seen; k += kWarpSize) {
     const float weight = weight_of(quads[k][i], softmax.largest);
     softmax.sum += weight;
-    quads[k][i] = weight * walk.group.dropout(walk.row + i, walk.first_key + k);
+    quads[k][i] =
+        weight_for_values(weight, rules) * walk.group.dropout(walk.row + i, walk.first_key + k);
   }
   softmax.sum = combine_in_warp(softmax.sum, Plus());
   return softmax;

@@ -26,6 +26,12 @@ __device__ inline float weight_of(float score, float shift) {
   return expf(score - (shift == kHidden ? 0 : shift));
 }
 
+/// A weight as the values are multiplied by it. A NaN becomes 0, so that it is in the row's sum
+/// alone, where the normalizer acts on it.
+__device__ inline float weight_for_values(float weight, const AttentionRules& rules) {
+  return fmaxf(weight, 0) * rules.headroom;
+}
+
 /// Takes the next digit, of this base, from a block's number.
 __device__ inline std::int64_t take_digit(unsigned& number, std::int64_t base) {
   const unsigned digit = number % static_cast<unsigned>(base);
@@ -62,6 +68,14 @@ struct Line {
     const std::byte* const entry = first + (key * operand->column_stride);
     if (operand->element != Element::boolean) return load_float(entry, operand->element, 0);
     return *entry != std::byte{0} ? 0 : kHidden;
+  }
+
+  /// A key's score under a line of the mask, from its dot product with the scaled query. Every
+  /// kernel must get the same bits, so the multiply-add is spelled out.
+  __device__ float score(float product, std::int64_t key, const AttentionRules& rules) const {
+    if (rules.selective && Line{operand, first + rules.selection_offset}.bias(key) == 0)
+      product = 0;
+    return fmaf(rules.product_scale, product, bias(key));
   }
 
   const Attention::Operand* operand;

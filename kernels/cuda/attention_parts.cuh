@@ -9,8 +9,10 @@ namespace opweave::kernels::cuda::attention {
 /// A row's largest score, and the sum of its weights relative to that.
 struct Softmax {
   __device__ float log_sum_exp() const { return largest + logf(sum); }
-  /// What makes a weighted sum a mean.
-  __device__ float normalizer() const { return sum == 0 ? 1 : 1 / sum; }
+  /// What makes a mean of a sum that was weighted by `weight_for_values`.
+  __device__ float normalizer(const AttentionRules& rules) const {
+    return rules.normalizer(sum * rules.headroom);
+  }
 
   float largest = kHidden;
   float sum = 0;
@@ -54,7 +56,8 @@ class Delivery {
 
   /// Ignores a column past the last.
   __device__ void put(std::int64_t column, float sum) const {
-    if (part_ == nullptr) return result_.store(column, sum * softmax_.normalizer());
+    if (part_ == nullptr)
+      return result_.store(column, sum * softmax_.normalizer(group_.attention().rules));
     if (column < group_.attention().value_size()) part_[ForwardJob::kHeader + column] = sum;
   }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "kernels/cuda/attention_group.cuh"
+#include "kernels/cuda/attention_parts.cuh"
+#include "kernels/cuda/combine.cuh"
 
 /// The two products that attention and its gradients are made of, in f32 on the ordinary cores.
 ///
@@ -61,10 +62,12 @@ class TileLoad {
       packs_[i] = group.fetch_pack(role, row + row_of(i), column + (kPackSize * place()));
   }
 
-  __device__ void put(Tile& tile) const {
+  __device__ void put(Tile& tile, float factor = 1) const {
 #pragma unroll
     for (int i = 0; i < kTurns; ++i) {
-      const Pack pack = packs_[i].get();
+      Pack pack = packs_[i].get();
+#pragma unroll
+      for (int c = 0; c < kPackSize; ++c) pack[c] *= factor;
       Quad* const to = &tile[row_of(i)][2 * place()];
       to[0] = {pack[0], pack[1], pack[2], pack[3]};
       to[1] = {pack[4], pack[5], pack[6], pack[7]};
@@ -99,7 +102,7 @@ __device__ inline Square dot_products(const Group& group, Role of_rows, Role of_
     const TileLoad rows(group, of_rows, corner.row, column);
     const TileLoad keys(group, of_keys, corner.key, column);
     __syncthreads();
-    rows.put(tiles.left);
+    rows.put(tiles.left, of_rows == Role::kQuery ? a.rules.query_scale : 1);
     keys.put(tiles.right);
     __syncthreads();
     const int quads =
@@ -166,11 +169,28 @@ __device__ inline Square scores_of(const Group& group, Corner corner, const Span
 #pragma unroll
     for (int j = 0; j < 4; ++j) {
       scores[i][j] = is_seen(a, corner, seen, i, j)
-                         ? (a.scale * scores[i][j]) + mask.bias(corner.key + own_key(j))
+                         ? mask.score(scores[i][j], corner.key + own_key(j), a.rules)
                          : kHidden;
     }
   }
   return scores;
+}
+
+/// Takes a row's scores into its online softmax, and turns them into weights. Each thread sums its
+/// own. Gives the factor by which the row's earlier weights have shrunk.
+__device__ inline float weigh_row(Quad& scores, Softmax& softmax) {
+  float largest = softmax.largest;
+#pragma unroll
+  for (int j = 0; j < 4; ++j) largest = fmaxf(largest, scores[j]);
+  largest = combine_in_warp(largest, Largest(), kSide);
+  const float kept = weight_of(softmax.largest, largest);
+  softmax = {largest, softmax.sum * kept};
+#pragma unroll
+  for (int j = 0; j < 4; ++j) {
+    scores[j] = weight_of(scores[j], largest);
+    softmax.sum += scores[j];
+  }
+  return kept;
 }
 
 /// Multiplies a square of scores by dropout's factors.

@@ -10,6 +10,7 @@
 #include "opweave/engine.hpp"
 #include "opweave/extend/fields.hpp"
 #include "opweave/extend/text.hpp"
+#include "signals.hpp"
 
 namespace opweave::python {
 namespace {
@@ -38,7 +39,7 @@ PythonEngine compile(nb::handle model, nb::handle store, std::int64_t max_progra
   // The file needs to know the requested device, and the caller's settings then override its own.
   const Policy policy = with_settings(given.file.policy(requested));
   return {given.body, nb::borrow(store),
-          without_gil([&] { return Engine(std::move(given.graph), policy, options); })};
+          interruptibly([&] { return Engine(std::move(given.graph), policy, options); })};
 }
 
 /// No array for None.
@@ -90,21 +91,21 @@ std::vector<Array> run(PythonEngine& self, nb::handle given, nb::handle out, std
   Engine& engine = self.engine;
   const std::vector<Array> inputs = to_inputs(engine, given);
   if (out.is_none())
-    return without_gil([&] { return engine.run(by_name(engine, inputs), {seed}); });
+    return interruptibly([&] { return engine.run(by_name(engine, inputs), {seed}); });
   std::vector<Array> outputs;
   for (const nb::handle destination : as_list(out)) {
     outputs.push_back(destination.is_none() ? Array() : naming("run: out", [&] {
       return to_array(destination);
     }));
   }
-  without_gil([&] { engine.run(inputs, outputs, {seed}); });
+  interruptibly([&] { engine.run(inputs, outputs, {seed}); });
   return outputs;
 }
 
 nb::list infer(PythonEngine& self, nb::handle given) {
   const std::vector<Array> inputs = to_inputs(self.engine, given);
   nb::list layouts;
-  for (const Descriptor& d : without_gil([&] { return self.engine.infer(inputs); }))
+  for (const Descriptor& d : interruptibly([&] { return self.engine.infer(inputs); }))
     layouts.append(nb::make_tuple(text(d.dtype()), to_tuple(d.shape()), to_tuple(d.strides())));
   return layouts;
 }
@@ -113,17 +114,17 @@ void warmup(PythonEngine& self, nb::handle given) {
   std::map<std::string, Shape, std::less<>> shapes;
   for (const auto& [name, shape] : items_of("warmup", given))
     shapes[name] = naming(text("warmup: '", name, "'"), [&] { return to_dims(shape); });
-  without_gil([&] { self.engine.warmup(shapes); });
+  interruptibly([&] { self.engine.warmup(shapes); });
 }
 
 void refit(PythonEngine& self, nb::handle given) {
   const NamedArrays weights = to_named_arrays("refit", given);
-  without_gil([&] { self.engine.refit(weights); });
+  interruptibly([&] { self.engine.refit(weights); });
 }
 
 EngineReport explain(PythonEngine& self, nb::handle given, int timed_runs) {
   const NamedArrays inputs = by_name(self.engine, to_inputs(self.engine, given));
-  return without_gil([&] { return self.engine.explain(inputs, timed_runs); });
+  return interruptibly([&] { return self.engine.explain(inputs, timed_runs); });
 }
 
 void bind_report(nb::module_& module) {
@@ -185,7 +186,7 @@ void bind_properties(nb::class_<PythonEngine>& engine) {
           "Frozen, and on the CPU.")
       .def_prop_ro(
           "usage",
-          [](const PythonEngine& e) { return without_gil([&] { return e.engine.usage(); }); })
+          [](const PythonEngine& e) { return interruptibly([&] { return e.engine.usage(); }); })
       .def_prop_ro("policy", [](const PythonEngine& e) { return to_python(e.engine.policy()); });
 }
 

@@ -1,6 +1,7 @@
 #include "bindings.hpp"
 #include "opweave/error.hpp"
 #include "opweave/info.hpp"
+#include "signals.hpp"
 
 namespace nb = nanobind;
 
@@ -42,6 +43,7 @@ NB_MODULE(_native, module) {
   nb::register_exception_translator(translate_error, error.ptr());
 
   opweave::python::route_warnings();
+  opweave::python::track_main_thread();
   opweave::python::bind_arrays(module);
   opweave::python::bind_devices(module);
   opweave::python::bind_context(module);

@@ -1,10 +1,9 @@
 #include "boundary.hpp"
 
 #include <array>
+#include <atomic>
 #include <cstdio>
-#include <mutex>
 #include <new>
-#include <set>
 
 namespace opweave::capi {
 namespace {
@@ -44,12 +43,19 @@ Device device_of(DLDevice device) {
 }
 
 const char* permanent(std::string_view name) {
-  static struct Names {
-    std::mutex mutex;
-    std::set<std::string> known;
-  }* const names = new Names;
-  const std::scoped_lock lock(names->mutex);
-  return names->known.emplace(name).first->c_str();
+  // The list only grows and has no lock, which a forked child could find taken.
+  struct Name {
+    std::string text;
+    const Name* next;
+  };
+  static std::atomic<const Name*> newest = nullptr;
+  for (const Name* known = newest; known != nullptr; known = known->next) {
+    if (known->text == name) return known->text.c_str();
+  }
+  auto* const added = new Name{std::string(name), newest};
+  while (!newest.compare_exchange_weak(added->next, added)) {
+  }
+  return added->text.c_str();
 }
 
 }  // namespace opweave::capi

@@ -4,6 +4,7 @@
 
 #include <filesystem>
 
+#include "core/fork_safety.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave {
@@ -20,6 +21,8 @@ const std::filesystem::path& own_folder = *[] {
 }  // namespace
 
 void* companion_function(std::string_view file, const char* name) {
+  // A child could not use a library that was half loaded at the fork.
+  const ForkHold no_forks;
   // The program may have linked it, or have put another in its place.
   if (void* const known = dlsym(RTLD_DEFAULT, name)) return known;
   const std::filesystem::path path = own_folder / file;

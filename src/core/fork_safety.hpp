@@ -1,20 +1,64 @@
 #pragma once
 
+#include <cstdint>
 #include <mutex>
-#include <shared_mutex>
 
-/// A forked child has only the thread that forked, so whatever another thread had locked would stay
-/// locked for ever. These make a fork wait until nothing of ours is.
+/// A forked child has only the thread that forked, so whatever another thread had locked or half
+/// changed would stay that way for ever. Short sections therefore make a fork wait until they end.
+/// Long ones, such as an engine's run, let it happen, and the child discards their state.
 namespace opweave {
 
-/// For short sections that take no other lock. It must never be destroyed.
-class ForkSafeMutex : public std::mutex {
+/// A fork waits until no thread has one of these. They nest, and any number of threads may have
+/// one. The code under it must not wait for the program's own code, since the thread that forks may
+/// hold a lock which that code needs, such as Python's GIL.
+class ForkHold {
  public:
-  ForkSafeMutex();
+  ForkHold() { begin(); }
+  ForkHold(const ForkHold&) = delete;
+  ForkHold& operator=(const ForkHold&) = delete;
+  ~ForkHold() { end(); }
+
+  /// For a hold whose two ends are in different scopes of one thread.
+  static void begin() noexcept;
+  static void end() noexcept;
 };
 
-/// Holds off forks while a vendor library may be holding locks of its own. It does not nest, and
-/// other threads may hold it too.
-std::shared_lock<std::shared_mutex> hold_off_forks();
+[[nodiscard]] inline ForkHold hold_off_forks() { return {}; }
+
+/// Suspends this thread's holds while it calls the program's own code.
+class ForkPermit {
+ public:
+  ForkPermit();
+  ForkPermit(const ForkPermit&) = delete;
+  ForkPermit& operator=(const ForkPermit&) = delete;
+  ~ForkPermit();
+
+ private:
+  int holds_;
+};
+
+/// A mutex that is a ForkHold while it is locked.
+class ForkSafeMutex {
+ public:
+  void lock() {
+    ForkHold::begin();
+    mutex_.lock();
+  }
+  void unlock() {
+    mutex_.unlock();
+    ForkHold::end();
+  }
+
+ private:
+  std::mutex mutex_;
+};
+
+/// Is greater in a child than it was in its parent at the fork.
+std::uint64_t fork_generation();
+
+/// Makes a fork wait for the holds before it runs any fork handler that is registered by now. Call
+/// it while the library loads, after starting a runtime whose handler takes locks that code under a
+/// hold may need. Gives pthread_atfork's status.
+int register_fork_handlers();
 
 }  // namespace opweave

@@ -36,6 +36,7 @@ void warn(const std::string& message) noexcept {
     std::unique_lock lock(current().mutex);
     const WarningHandler handler = current().handler ? current().handler : print;
     lock.unlock();
+    const ForkPermit permit;
     handler(message);
   } catch (...) {
     print(message);

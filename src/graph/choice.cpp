@@ -1,5 +1,6 @@
 #include "graph/choice.hpp"
 
+#include "opweave/interrupt.hpp"
 #include "opweave/ops/movement.hpp"
 #include "opweave/ops/unary.hpp"
 #include "plan/check.hpp"
@@ -36,6 +37,7 @@ Problem problem_on(const Target& target) {
 
 std::shared_ptr<const Choice> choose(const Node& node, std::vector<Problem::Input> inputs,
                                      std::vector<Problem::Result> outputs, const Target& target) {
+  InterruptScope::poll();
   auto choice = std::make_shared<Choice>(problem_on(target));
   Problem& problem = choice->problem;
   problem.op = node.op;

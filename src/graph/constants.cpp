@@ -5,34 +5,13 @@
 #include "core/encoding.hpp"
 #include "graph/encoding.hpp"
 #include "graph/interpreter.hpp"
+#include "opweave/interrupt.hpp"
 #include "opweave/ops/movement.hpp"
 #include "runtime/array_views.hpp"
 #include "runtime/packed_weights.hpp"
 
 namespace opweave::graph {
 namespace {
-
-/// For each constant value, a digest of the calls and the very weights that give it.
-std::vector<std::string> recipes_of(const Function& function, const Weights& weights) {
-  std::vector<std::string> recipes(function.values.size());
-  for (ValueId id = 0; id < std::ssize(recipes); ++id) {
-    const Value& value = function.values[id];
-    if (!value.is_constant) continue;
-    ByteWriter writer;
-    if (const Node* node = function.producer(id)) {
-      write_operation(writer, *node);
-      for (const ValueId operand : node->operands())
-        writer.string(operand == kNone ? "" : recipes[operand]);
-      writer.number(std::ranges::find(node->outputs, id) - node->outputs.begin());
-    } else if (const Constant& constant = function.constants[value.index]; constant.literal) {
-      writer.string(constant.digest);
-    } else {
-      writer.bytes = weights.all().at(constant.weight).identity;
-    }
-    recipes[id] = digest(writer.bytes);
-  }
-  return recipes;
-}
 
 /// If the value is a weight, or only permutes one: its name and the order of its axes.
 std::optional<std::pair<std::string, Dims>> rearranged_weight(const Function& function,
@@ -89,7 +68,30 @@ Array in_form(Array array, const Descriptor& wanted, Device device, Spares& spar
 
 }  // namespace
 
-Forms ConstantForms::bind(const Program& program, Weights& weights, std::mutex& guard,
+std::vector<std::string> recipes_of(const Function& function, const Weights& weights,
+                                    std::vector<std::string> recipes) {
+  const auto first = static_cast<ValueId>(recipes.size());
+  recipes.resize(function.values.size());
+  for (ValueId id = first; id < std::ssize(recipes); ++id) {
+    const Value& value = function.values[id];
+    if (!value.is_constant) continue;
+    ByteWriter writer;
+    if (const Node* node = function.producer(id)) {
+      write_operation(writer, *node);
+      for (const ValueId operand : node->operands())
+        writer.string(operand == kNone ? "" : recipes[operand]);
+      writer.number(std::ranges::find(node->outputs, id) - node->outputs.begin());
+    } else if (const Constant& constant = function.constants[value.index]; constant.literal) {
+      writer.string(constant.digest);
+    } else {
+      writer.bytes = weights.all().at(constant.weight).identity;
+    }
+    recipes[id] = digest(writer.bytes);
+  }
+  return recipes;
+}
+
+Forms ConstantForms::bind(const Program& program, Weights& weights, ForkSafeMutex& guard,
                           Device device, Stats& stats) {
   std::erase_if(known_, [](const auto& item) { return item.second.form.expired(); });
   const Function& function = program.function;
@@ -105,6 +107,7 @@ Forms ConstantForms::bind(const Program& program, Weights& weights, std::mutex& 
   Spares spares;
   Forms forms;
   for (const auto& [value, descriptor] : program.constants) {
+    InterruptScope::poll();
     ByteWriter key{recipes[value]};
     for (const std::uint64_t word : encoding_of(descriptor)) key.number(word);
     Known& known = known_[key.bytes];

@@ -1,13 +1,18 @@
 #pragma once
 
 #include <map>
-#include <mutex>
 
+#include "core/fork_safety.hpp"
 #include "graph/program.hpp"
 #include "graph/weights.hpp"
 #include "opweave/context.hpp"
 
 namespace opweave::graph {
+
+/// For each constant value, a digest of the calls and the very weights that give it. `recipes` may
+/// have those of the first values already.
+std::vector<std::string> recipes_of(const Function& function, const Weights& weights,
+                                    std::vector<std::string> recipes = {});
 
 /// One for each of a program's constants. Immutable.
 using Forms = std::vector<std::shared_ptr<const Array>>;
@@ -19,7 +24,7 @@ class ConstantForms {
  public:
   /// Calls operators under the current context. Where a new form can stand for its weight, it
   /// changes `weights` to keep only that, while it holds `guard`.
-  Forms bind(const Program& program, Weights& weights, std::mutex& guard, Device device,
+  Forms bind(const Program& program, Weights& weights, ForkSafeMutex& guard, Device device,
              Stats& stats);
   /// The bytes of the living forms that were folded or packed.
   std::int64_t bytes() const;

@@ -73,9 +73,10 @@ void check_each_call(const Family& family, const Runnable& runnable,
   }).outputs();
 }
 
-}  // namespace
+/// What a run changes. A forked child may have to start with a new one.
+struct Execution {
+  explicit Execution(const std::shared_ptr<Family>& shared) : family(shared.get()) {}
 
-struct Engine::State {
   /// Fills `outputs`, and gives what ran. `given` is empty if every output is to be new.
   std::shared_ptr<const Runnable> run(std::span<const Array> inputs, std::span<const Array> given,
                                       const RunOptions& options = {},
@@ -83,22 +84,21 @@ struct Engine::State {
   std::shared_ptr<const Runnable> find(std::span<const Array> inputs, std::span<const Array> given);
   void place_outputs(const graph::Program& program, std::span<const Array> given);
 
-  std::shared_ptr<Family> family;
-  std::mutex turn = {};
+  Family* family;
   graph::RunArrays arrays = {};
   graph::Executor executor = {};
   /// Of the run in progress.
   std::vector<Array> outputs = {};
 };
 
-std::shared_ptr<const Runnable> Engine::State::find(std::span<const Array> inputs,
-                                                    std::span<const Array> given) {
+std::shared_ptr<const Runnable> Execution::find(std::span<const Array> inputs,
+                                                std::span<const Array> given) {
   arrays.describe(*family, inputs, given);
   arrays.signature.self_contained = replays(*family);
   return family->find(arrays.signature, inputs);
 }
 
-void Engine::State::place_outputs(const graph::Program& program, std::span<const Array> given) {
+void Execution::place_outputs(const graph::Program& program, std::span<const Array> given) {
   if (!given.empty() && given.size() != program.outputs.size()) {
     fail(ErrorCode::invalid_argument, "run: got ", given.size(), " places for outputs, expected ",
          program.outputs.size());
@@ -115,10 +115,10 @@ void Engine::State::place_outputs(const graph::Program& program, std::span<const
   }
 }
 
-std::shared_ptr<const Runnable> Engine::State::run(std::span<const Array> inputs,
-                                                   std::span<const Array> given,
-                                                   const RunOptions& options,
-                                                   std::vector<double>* seconds) {
+std::shared_ptr<const Runnable> Execution::run(std::span<const Array> inputs,
+                                               std::span<const Array> given,
+                                               const RunOptions& options,
+                                               std::vector<double>* seconds) {
   for (int attempt = 0;; ++attempt) {
     std::shared_ptr<const Runnable> runnable = find(inputs, given);
     const graph::Program& program = runnable->compiled->program;
@@ -140,22 +140,19 @@ std::shared_ptr<const Runnable> Engine::State::run(std::span<const Array> inputs
   }
 }
 
-namespace {
-
-/// An engine's turn. Afterwards it holds none of the caller's arrays.
-class Turn {
+/// One thread's turn at an engine. Afterwards the engine holds none of the caller's arrays.
+class RunLock : public graph::Guarded<Execution>::Lock {
  public:
-  Turn(std::mutex& mutex, std::vector<Array>& outputs) : lock_(mutex), outputs_(outputs) {}
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
-  ~Turn() { outputs_.clear(); }
-
- private:
-  std::scoped_lock<std::mutex> lock_;
-  std::vector<Array>& outputs_;
+  using Lock::Lock;
+  ~RunLock() { (*this)->outputs.clear(); }
 };
 
 }  // namespace
+
+struct Engine::State {
+  std::shared_ptr<Family> family;
+  graph::Guarded<Execution> execution = {};
+};
 
 Engine::Engine(Graph graph, const Policy& policy, const EngineOptions& options)
     : Engine(std::make_unique<State>(std::make_shared<Family>(std::move(graph), policy, options))) {
@@ -173,17 +170,17 @@ Engine::~Engine() = default;
 
 std::vector<Array> Engine::run(const NamedArrays& inputs, const RunOptions& options) {
   const std::vector<Array> ordered = in_order(*state_->family, inputs);
-  const Turn turn(state_->turn, state_->outputs);
-  state_->run(ordered, {}, options);
-  return state_->outputs;
+  const RunLock execution(state_->execution, state_->family);
+  execution->run(ordered, {}, options);
+  return execution->outputs;
 }
 
 void Engine::run(std::span<const Array> inputs, std::span<Array> outputs,
                  const RunOptions& options) {
   if (outputs.empty()) fail(ErrorCode::invalid_argument, "run: got no places for outputs");
-  const Turn turn(state_->turn, state_->outputs);
-  state_->run(inputs, outputs, options);
-  std::ranges::move(state_->outputs, outputs.begin());
+  const RunLock execution(state_->execution, state_->family);
+  execution->run(inputs, outputs, options);
+  std::ranges::move(execution->outputs, outputs.begin());
 }
 
 std::vector<Descriptor> Engine::infer(std::span<const Array> inputs) {
@@ -218,11 +215,11 @@ void Engine::refit(const NamedArrays& weights) { state_->family->refit(weights);
 
 EngineReport Engine::explain(const NamedArrays& inputs, int timed_runs) {
   const std::vector<Array> ordered = in_order(*state_->family, inputs);
-  const Turn turn(state_->turn, state_->outputs);
+  const RunLock execution(state_->execution, state_->family);
   std::shared_ptr<const Runnable> runnable =
-      timed_runs > 0 ? state_->run(ordered, {}) : state_->find(ordered, {});
+      timed_runs > 0 ? execution->run(ordered, {}) : execution->find(ordered, {});
   std::vector<double> seconds;
-  for (int i = 0; i < timed_runs; ++i) runnable = state_->run(ordered, {}, {}, &seconds);
+  for (int i = 0; i < timed_runs; ++i) runnable = execution->run(ordered, {}, {}, &seconds);
   return report_of(runnable->compiled->program, *state_->family, seconds);
 }
 
@@ -250,9 +247,9 @@ std::vector<std::string> Engine::weight_names() const {
 const Policy& Engine::policy() const { return state_->family->policy(); }
 
 Engine::Usage Engine::usage() const {
-  const std::scoped_lock turn(state_->turn);
+  const RunLock execution(state_->execution, state_->family);
   return {std::ssize(state_->family->programs()), state_->family->packed_bytes(),
-          state_->executor.arena_size()};
+          execution->executor.arena_size()};
 }
 
 }  // namespace opweave

@@ -2,13 +2,16 @@
 // a pass may depend on a constant's values, and which ones is known only once the passes have run.
 // So the entry under that key lists those constants, and if there are any, the function is in a
 // second entry, whose key has their values' digests too.
+//
+// After the function come the revision of the passes and the function's assumptions. An entry that
+// ends before them is of revision 0.
 
 #include "graph/engine_cache.hpp"
 
 #include <algorithm>
+#include <bit>
 
 #include "graph/encoding.hpp"
-#include "graph/passes/passes.hpp"
 #include "ops/planning_policy.hpp"
 #include "plan/backends.hpp"
 #include "plan/stored_records.hpp"
@@ -19,7 +22,7 @@ namespace {
 class Entries {
  public:
   Entries(const Trace& trace, const Weights& weights, const ContextState& engine)
-      : trace_(trace.function), weights_(weights), records_(*engine.store) {
+      : trace_(trace.function), weights_(weights), policy_(engine.policy), records_(*engine.store) {
     ByteWriter key;
     write_structure(key, trace_);
     for (const std::optional<Spec>& input : trace.inputs) {
@@ -40,7 +43,9 @@ class Entries {
     Optimized found;
     const auto read_function = [&](ByteReader& payload) {
       found.function = decode(payload);
-      return true;
+      const std::uint64_t revision = payload.at_end() ? 0 : payload.number();
+      if (revision == kPassesRevision) read_assumptions(payload, found.function);
+      return is_sound_in_revision(revision, trace_, policy_);
     };
     const bool hit = records_.load(first_, [&](ByteReader& payload) {
       payload.string();
@@ -122,6 +127,25 @@ class Entries {
     for (std::size_t i = 0; i < trace_.nodes.size(); ++i)
       namesakes.emplace(trace_.nodes[i].name, i);
     for (const Node& node : function.nodes) writer.number(namesakes[node.name]);
+    writer.number(kPassesRevision);
+    writer.number(function.assumptions.size());
+    for (const auto& [constant, bounds, is_within] : function.assumptions) {
+      writer.number(constant);
+      writer.number(std::bit_cast<std::uint64_t>(bounds.least));
+      writer.number(std::bit_cast<std::uint64_t>(bounds.greatest));
+      writer.number(bounds.positive ? 1 : 0);
+      writer.number(is_within ? 1 : 0);
+    }
+  }
+
+  static void read_assumptions(ByteReader& reader, Function& function) {
+    const auto real = [&] { return std::bit_cast<double>(reader.number()); };
+    for (std::uint64_t left = reader.number(); left > 0; --left) {
+      function.assumptions.push_back({static_cast<ValueId>(reader.number()),
+                                      {real(), real(), reader.number() != 0},
+                                      reader.number() != 0});
+    }
+    verify(function);
   }
 
   Function decode(ByteReader& reader) const {
@@ -137,6 +161,7 @@ class Entries {
 
   const Function& trace_;
   const Weights& weights_;
+  const Policy& policy_;
   StoredRecords records_;
   Record first_;
   std::string summary_;
@@ -146,21 +171,17 @@ class Entries {
 
 }  // namespace
 
-Optimized optimized(const Trace& trace, const Weights& weights, const ContextState& engine,
-                    Stats& stats) {
+Optimized optimized(const Trace& trace, const Weights& weights, KnownExtremes& known,
+                    const ContextState& engine, Stats& stats) {
   std::optional<Entries> entries;
   if (engine.store) entries.emplace(trace, weights, engine);
-  if (std::optional<Optimized> stored = entries ? entries->load() : std::nullopt) {
+  if (std::optional<Optimized> stored = entries ? entries->load() : std::nullopt;
+      stored && BoundsChecker(stored->function, weights, known).assumptions_hold()) {
     ++stats.engine_hits;
     ++stats.disk_hits;
     return std::move(*stored);
   }
-  Optimized result;
-  result.function =
-      optimize(trace.function, engine.policy, [&](const Constant& constant, int number) {
-        if (number < std::ssize(trace.function.constants)) result.read_constants.insert(number);
-        return weights.values(constant);
-      });
+  Optimized result = optimize(trace.function, engine.policy, weights, known);
   ++stats.engine_builds;
   if (entries) entries->save(result);
   return result;

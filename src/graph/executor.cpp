@@ -4,6 +4,7 @@
 #include <chrono>
 
 #include "core/current_error.hpp"
+#include "opweave/interrupt.hpp"
 
 namespace opweave::graph {
 namespace {
@@ -169,6 +170,7 @@ void Executor::run_steps(const Run& run, std::size_t begin, std::size_t end) {
   using Clock = CallLog::Clock;
   CallLog* const log = CallLog::shared();
   for (std::size_t i = begin; i < end; ++i) {
+    if (i > 0) InterruptScope::poll();
     if (run.seconds.empty() && log == nullptr) {
       run_step(run, i);
       continue;

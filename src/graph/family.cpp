@@ -53,90 +53,125 @@ class InContext {
 
 }  // namespace
 
+Family::Compiler::Compiler(const Policy& policy, const std::shared_ptr<Store>& store)
+    : planning(policy, {}, store),
+      folding({.threads = planning.policy().threads, .cache_dir = ""}) {}
+
+class Family::Compilation {
+ public:
+  explicit Compilation(Family& family)
+      : stats(ContextState::current().stats),
+        compiler(family.compiler_, family.policy_, family.options_.store),
+        planning_(compiler->planning, family.policy_.device),
+        engine_(ContextState::current()),
+        folding_(compiler->folding, family.policy_.device),
+        family_(family) {}
+
+  Prepared optimize(Trace traced, const Weights& weights) {
+    Optimized result = optimized(traced, weights, compiler->extremes, engine_, stats);
+    std::set<std::string> fixed = traced.read_weights;
+    for (const int number : result.read_constants) {
+      if (const Constant& constant = traced.function.constants[number]; !constant.literal)
+        fixed.insert(constant.weight);
+    }
+    return {std::move(traced), std::move(result.function), std::move(fixed)};
+  }
+
+  std::vector<Descriptor> layouts_for(const Prepared& prepared, const Signature& signature) {
+    return preferred_layouts(prepared.function, signature, engine_, stats);
+  }
+
+  std::shared_ptr<const Compiled> lower(Prepared prepared, const Signature& signature) {
+    Program program = make_program(std::move(prepared.function), signature, engine_, stats);
+    return std::make_shared<Compiled>(signature, std::move(prepared.trace), std::move(program),
+                                      std::move(prepared.fixed_weights));
+  }
+
+  std::shared_ptr<const Runnable> bind(const std::shared_ptr<const Compiled>& compiled,
+                                       Weights& weights) {
+    return std::make_shared<Runnable>(
+        compiled, compiler->forms.bind(compiled->program, weights, family_.mutex_,
+                                       family_.policy_.device, stats));
+  }
+
+  /// The counters of the caller's context.
+  Stats& stats;
+  const Guarded<Compiler>::Lock compiler;
+
+ private:
+  InContext planning_;
+  ContextState& engine_;
+  InContext folding_;
+  Family& family_;
+};
+
 Family::Family(Graph graph, const Policy& policy, const EngineOptions& options)
-    : graph_(std::move(graph)),
-      options_(options),
-      planning_(policy, {}, options.store),
-      folding_({.threads = planning_.policy().threads, .cache_dir = ""}) {
+    : graph_(std::move(graph)), options_(options) {
+  const Guarded<Compiler>::Lock compiler(compiler_, policy, options.store);
+  policy_ = compiler->planning.policy();
   check(graph_);
   expect_option("Engine", options.max_programs > 0, "max_programs", options.max_programs,
                 "at least 1");
-  const InContext folding(folding_, policy.device);
-  for (const auto& [name, values] : std::exchange(graph_.weights, {})) weights_.set(name, values);
+  const InContext folding(compiler->folding, policy.device);
+  for (const auto& [name, values] : std::exchange(graph_.weights, {})) {
+    InterruptScope::poll();
+    weights_.set(name, values);
+  }
 }
 
 std::shared_ptr<const Runnable> Family::lookup(const Signature& signature,
                                                std::span<const Array> inputs) {
-  const auto has_its_value = [&](const std::pair<const int, std::string>& read) {
-    return !inputs.empty() && digest_of(inputs[read.first]) == read.second;
-  };
-  const std::scoped_lock lock(mutex_);
-  for (Entry& entry : entries_) {
-    const Compiled& compiled = *entry.runnable->compiled;
-    if (compiled.signature != signature ||
-        !std::ranges::all_of(compiled.trace.read_inputs, has_its_value))
+  // Taking a digest may call an operator, so the lock is given up for each one that is needed.
+  std::map<int, std::string> digests;
+  const auto lacks_digest = [&](const auto& read) { return !digests.contains(read.first); };
+  std::unique_lock lock(mutex_);
+  for (std::size_t i = 0; i < entries_.size();) {
+    Entry& entry = entries_[i++];
+    const std::map<int, std::string>& reads = entry.runnable->compiled->trace.read_inputs;
+    if (entry.runnable->compiled->signature != signature || (inputs.empty() && !reads.empty()))
       continue;
-    entry.last_used = ++clock_;
-    return entry.runnable;
+    if (const auto unread = std::ranges::find_if(reads, lacks_digest); unread != reads.end()) {
+      const int input = unread->first;
+      lock.unlock();
+      digests[input] = digest_of(inputs[input]);
+      lock.lock();
+      i = 0;
+    } else if (std::ranges::includes(digests, reads)) {
+      entry.last_used = ++clock_;
+      return entry.runnable;
+    }
   }
   return nullptr;
 }
 
-Family::Prepared Family::prepare(const Signature& signature, std::span<const Array> inputs,
-                                 const ContextState& engine, Stats& stats) {
+Family::Prepared Family::prepare(Compilation& compilation, const Signature& signature,
+                                 std::span<const Array> inputs) {
   Specs specs;
   for (const auto& [descriptor, alignment] : signature.inputs) {
     specs.push_back(descriptor ? std::optional(Spec{descriptor.dtype(), descriptor.shape()})
                                : std::nullopt);
   }
-  if (std::optional<Prepared> known = std::exchange(inferred_, std::nullopt);
+  if (std::optional<Prepared> known = std::exchange(compilation.compiler->inferred, std::nullopt);
       known && known->trace.inputs == specs && known->trace.read_inputs.empty()) {
     return std::move(*known);
   }
-  Trace traced = trace(graph_, weights_, specs, inputs);
-  Optimized result = optimized(traced, weights_, engine, stats);
-  std::set<std::string> fixed = traced.read_weights;
-  for (const int number : result.read_constants) {
-    if (const Constant& constant = traced.function.constants[number]; !constant.literal)
-      fixed.insert(constant.weight);
-  }
-  return {std::move(traced), std::move(result.function), std::move(fixed)};
-}
-
-std::shared_ptr<const Compiled> Family::compile(const Signature& signature,
-                                                std::span<const Array> inputs, Stats& stats) {
-  const InContext planning(planning_, policy().device);
-  ContextState& engine = ContextState::current();
-  const InContext folding(folding_, policy().device);
-  auto [traced, function, fixed] = prepare(signature, inputs, engine, stats);
-  Program program = make_program(std::move(function), signature, engine, stats);
-  return std::make_shared<Compiled>(signature, std::move(traced), std::move(program),
-                                    std::move(fixed));
+  return compilation.optimize(trace(graph_, weights_, specs, inputs), weights_);
 }
 
 std::vector<Descriptor> Family::infer(const Signature& signature, std::span<const Array> inputs) {
-  Stats& stats = ContextState::current().stats;
-  const std::scoped_lock building(building_);
-  const InContext planning(planning_, policy().device);
-  ContextState& engine = ContextState::current();
-  const InContext folding(folding_, policy().device);
-  const Prepared& prepared = inferred_.emplace(prepare(signature, inputs, engine, stats));
-  return preferred_layouts(prepared.function, signature, engine, stats);
+  Compilation compilation(*this);
+  return compilation.layouts_for(
+      compilation.compiler->inferred.emplace(prepare(compilation, signature, inputs)), signature);
 }
 
 std::shared_ptr<const Runnable> Family::find(const Signature& signature,
                                              std::span<const Array> inputs) {
   if (auto known = lookup(signature, inputs)) return known;
-  const std::scoped_lock building(building_);
+  Compilation compilation(*this);
   if (auto known = lookup(signature, inputs)) return known;
 
-  Stats& stats = ContextState::current().stats;
-  auto runnable = std::make_shared<Runnable>(compile(signature, inputs, stats));
-  {
-    const InContext folding(folding_, policy().device);
-    runnable->forms =
-        forms_.bind(runnable->compiled->program, weights_, mutex_, policy().device, stats);
-  }
+  std::shared_ptr<const Runnable> runnable = compilation.bind(
+      compilation.lower(prepare(compilation, signature, inputs), signature), weights_);
   Entry dropped;
   const std::scoped_lock lock(mutex_);
   if (std::ssize(entries_) >= options_.max_programs) {
@@ -151,8 +186,10 @@ std::shared_ptr<const Runnable> Family::find(const Signature& signature,
 
 void Family::give_up_on(const Runnable& runnable, const Step& step, const Error& error) {
   const auto& [problem, key, entry] = *step.choice;
-  const std::scoped_lock building(building_);
+  const Guarded<Compiler>::Lock compiler(compiler_, policy_, options_.store);
   PlanCache::shared().replace(key, entry, entry->after_failure(problem, error));
+  // Freeing a program's weights may call the program's own code, which must wait for the unlock.
+  const std::vector<std::shared_ptr<const Runnable>> kept_alive = programs();
   const std::scoped_lock lock(mutex_);
   std::erase_if(entries_,
                 [&](const Entry& e) { return e.runnable->compiled == runnable.compiled; });
@@ -183,16 +220,17 @@ Weights Family::checked_snapshots(const NamedArrays& given) {
 }
 
 void Family::refit(const NamedArrays& weights) {
-  Stats& stats = ContextState::current().stats;
-  const std::scoped_lock building(building_);
-  const InContext folding(folding_, policy().device);
-  inferred_.reset();
+  Compilation compilation(*this);
+  compilation.compiler->inferred.reset();
   Weights next = checked_snapshots(weights);
   std::vector<std::shared_ptr<const Runnable>> runnables = programs();
   for (std::shared_ptr<const Runnable>& runnable : runnables) {
-    runnable = std::make_shared<Runnable>(
-        runnable->compiled,
-        forms_.bind(runnable->compiled->program, next, mutex_, policy().device, stats));
+    std::shared_ptr<const Compiled> compiled = runnable->compiled;
+    if (!BoundsChecker(compiled->program.function, next, compilation.compiler->extremes)
+             .assumptions_hold())
+      compiled =
+          compilation.lower(compilation.optimize(compiled->trace, next), compiled->signature);
+    runnable = compilation.bind(compiled, next);
   }
   const std::scoped_lock lock(mutex_);
   std::swap(weights_, next);
@@ -219,8 +257,7 @@ std::vector<std::shared_ptr<const Runnable>> Family::programs() const {
 }
 
 std::int64_t Family::packed_bytes() {
-  const std::scoped_lock building(building_);
-  return forms_.bytes();
+  return Guarded<Compiler>::Lock(compiler_, policy_, options_.store)->forms.bytes();
 }
 
 }  // namespace opweave::graph

@@ -1,8 +1,8 @@
 #pragma once
 
-#include <mutex>
-
+#include "graph/assumptions.hpp"
 #include "graph/constants.hpp"
+#include "graph/guarded.hpp"
 #include "graph/trace.hpp"
 #include "opweave/engine.hpp"
 
@@ -37,11 +37,12 @@ class Family {
   /// step. Throws if there is none.
   void give_up_on(const Runnable& runnable, const Step& step, const Error& error);
 
+  /// A program whose assumptions do not hold for the new weights is compiled again from its trace.
   void refit(const NamedArrays& weights);
 
   /// Without its weights.
   const Graph& graph() const { return graph_; }
-  const Policy& policy() const { return planning_.policy(); }
+  const Policy& policy() const { return policy_; }
   const EngineOptions& options() const { return options_; }
   Weights weights() const;
   std::vector<std::string> output_names() const;
@@ -61,26 +62,35 @@ class Family {
     std::set<std::string> fixed_weights;
   };
 
-  Prepared prepare(const Signature& signature, std::span<const Array> inputs,
-                   const ContextState& engine, Stats& stats);
+  /// What only compiling and refitting use. A forked child may have to start with a new one.
+  struct Compiler {
+    Compiler(const Policy& policy, const std::shared_ptr<Store>& store);
+
+    Context planning;
+    /// For the body's eager calls and for folding, which the policy does not restrict.
+    Context folding;
+    ConstantForms forms;
+    KnownExtremes extremes;
+    std::optional<Prepared> inferred;
+  };
+  /// The lock on the Compiler, with its contexts made current.
+  class Compilation;
+
+  Prepared prepare(Compilation& compilation, const Signature& signature,
+                   std::span<const Array> inputs);
   std::shared_ptr<const Runnable> lookup(const Signature& signature, std::span<const Array> inputs);
-  std::shared_ptr<const Compiled> compile(const Signature& signature, std::span<const Array> inputs,
-                                          Stats& stats);
   Weights checked_snapshots(const NamedArrays& given);
 
   Graph graph_;
   EngineOptions options_;
+  Policy policy_;
 
-  /// Held to compile or refit. It guards the two contexts and the forms, and comes before `mutex_`.
-  std::mutex building_;
-  Context planning_;
-  /// For the body's eager calls and for folding, which the policy does not restrict.
-  Context folding_;
-  ConstantForms forms_;
-  std::optional<Prepared> inferred_;
+  /// Locked to compile or refit, and before `mutex_`.
+  Guarded<Compiler> compiler_;
 
-  /// Held briefly. What it guards changes only while `building_` is held too, but for the recency.
-  mutable std::mutex mutex_;
+  /// Held briefly, and never while an operator is called. What it guards changes only while
+  /// `compiler_` is locked too, but for the recency.
+  mutable ForkSafeMutex mutex_;
   Weights weights_;
   std::vector<Entry> entries_;
   std::uint64_t clock_ = 0;

@@ -41,6 +41,7 @@ std::vector<int> Function::count_uses() const {
     }
   }
   for (const ValueId output : outputs) ++uses[output];
+  for (const Assumption& assumption : assumptions) ++uses[assumption.constant];
   return uses;
 }
 
@@ -108,6 +109,11 @@ void verify(const Function& function) {
   }
   for (const ValueId output : function.outputs)
     require(exists_before(output, std::ssize(function.nodes)), "an output is missing");
+  for (const Assumption& assumption : function.assumptions) {
+    require(exists_before(assumption.constant, std::ssize(function.nodes)) &&
+                function.values[assumption.constant].is_constant,
+            "an assumption is not about a constant");
+  }
 }
 
 }  // namespace opweave::graph

@@ -66,13 +66,29 @@ struct Constant {
   std::string digest = {};
 };
 
+/// Limits on the magnitudes of a constant's elements. A NaN is outside any. A zero is inside any
+/// that do not ask for positive elements.
+struct Bounds {
+  double least = 0;
+  double greatest = 0;
+  bool positive = false;
+};
+
+/// What a pass found out about a constant, and acted on. The function gives the graph's answer for
+/// all weights of which the same is true.
+struct Assumption {
+  ValueId constant;
+  Bounds bounds;
+  bool is_within;
+};
+
 struct Function {
   const Spec& spec(ValueId value) const { return values[value].spec; }
   /// Null for an input, a weight or a literal.
   const Node* producer(ValueId value) const {
     return values[value].origin == Value::Origin::node ? &nodes[values[value].index] : nullptr;
   }
-  /// For each value, the times that it is an operand or an output.
+  /// For each value, the times that it is an operand, an output or an assumption's constant.
   std::vector<int> count_uses() const;
 
   ValueId add_leaf(const Spec& spec, Value::Origin origin, int index);
@@ -84,6 +100,7 @@ struct Function {
   std::vector<Node> nodes;
   std::vector<Constant> constants;
   std::vector<ValueId> outputs;
+  std::vector<Assumption> assumptions = {};
 };
 
 /// Checks a node against its operands, as a call would be, and gives its results.

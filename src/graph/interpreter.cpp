@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "opweave/graph.hpp"
+#include "opweave/interrupt.hpp"
 #include "opweave/invoke.hpp"
 #include "opweave/ops/movement.hpp"
 #include "runtime/array_views.hpp"
@@ -20,6 +21,7 @@ constexpr std::int64_t kMostCachedBytes = 8 << 20;
 
 /// Gives one array for each of the node's outputs. `known` has its operands.
 std::vector<Array> run(const Node& node, const std::unordered_map<ValueId, Array>& known) {
+  InterruptScope::poll();
   const NodeName named(node.name);
   if (node.op == nullptr) return {view_or_copy(known.at(node.inputs[0]), node.view)};
   // Constants are on the CPU, and go to a GPU where they meet an array that is there.

@@ -120,6 +120,8 @@ Graph::Body restore(std::string_view definition) {
 }
 
 [[maybe_unused]] const bool kRegistered = (register_graph_format(kFormat, restore), true);
+/// Made while the library loads, so that no fork finds another thread in the middle of making it.
+[[maybe_unused]] const Operators& kOperators = operators();
 
 ModelFile read_file(const std::filesystem::path& file) {
   const File opened(file);

@@ -1,8 +1,11 @@
 #include "opweave/ops/attention.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
+#include <limits>
 
+#include "core/indices.hpp"
 #include "ops/attention.hpp"
 #include "ops/define.hpp"
 #include "ops/dropout.hpp"
@@ -14,7 +17,8 @@ Schema attention_options() {
   using O = AttentionOptions;
   return schema_of(field("causal", &O::causal), field("alignment", &O::alignment),
                    field("scale", &O::scale), run_time("dropout", &O::dropout),
-                   run_time("seed", &O::seed), run_time("offset", &O::offset));
+                   run_time("seed", &O::seed), run_time("offset", &O::offset),
+                   field("undefined_rows", &O::undefined_rows), field("selective", &O::selective));
 }
 
 auto check_dropout(const char* op) {
@@ -42,6 +46,24 @@ void check_key_and_value(const Problem& p, int query) {
   }
 }
 
+void check_mask(const Problem& p, int mask, DType dtype, const AttentionGeometry& g) {
+  const Expect expect(p, mask);
+  if (is_half(dtype)) {
+    expect.dtype({DType::boolean, dtype, DType::f32});
+  } else {
+    expect.dtype({DType::boolean, dtype});
+  }
+  if (!g.selective) {
+    expect.broadcasts_to(g.scores);
+    return;
+  }
+  expect_option(p.op->name, p.has(mask), "selective", "true", "false without a mask");
+  expect.floating().rank(1);
+  const Shape& shape = p.input(mask).shape();
+  if (shape[0] != 2 || broadcast_shapes(shape.from(1), g.scores) != g.scores)
+    expect.wrong_shape("an axis of size 2 and then a shape that broadcasts to ", g.scores);
+}
+
 /// Checks the forward call's inputs at these positions, and gives its result and log-sum-exp.
 AttentionResults<Spec> infer_results(const Problem& p, int query, int mask) {
   Expect(p, query).floating().rank(3);
@@ -52,18 +74,17 @@ AttentionResults<Spec> infer_results(const Problem& p, int query, int mask) {
   static_cast<void>(g.scores.product());
 
   const DType dtype = p.input(query).dtype();
-  const Expect expect_mask = Expect(p, mask).broadcasts_to(g.scores);
-  if (is_half(dtype)) {
-    expect_mask.dtype({DType::boolean, dtype, DType::f32});
-  } else {
-    expect_mask.dtype({DType::boolean, dtype});
-  }
+  check_mask(p, mask, dtype, g);
   Shape result = g.scores;
   result.back() = g.value_size;
   return {{dtype, result}, {is_half(dtype) ? DType::f32 : dtype, result.first(result.size() - 1)}};
 }
 
 Specs infer_gradients(const Problem& p) {
+  const auto& o = p.options<AttentionOptions>();
+  expect_option(p.op->name, o.undefined_rows == UndefinedRows::zero_if_hidden, "undefined_rows",
+                o.undefined_rows == UndefinedRows::nan ? "nan" : "zero", "zero_if_hidden");
+  expect_option(p.op->name, !o.selective, "selective", "true", "false");
   const auto [result, log_sum_exp] = infer_results(p, 1, 6);
   for (const int input : {0, 4}) Expect(p, input).dtype_of(1).shape(result.shape);
   Expect(p, 5).dtype({log_sum_exp.dtype}).shape(log_sum_exp.shape);
@@ -98,6 +119,17 @@ std::span<const std::string_view> choices(CausalAlignment) {
   return kNames;
 }
 
+std::span<const std::string_view> choices(UndefinedRows) {
+  static constexpr std::string_view kNames[] = {"zero_if_hidden", "nan", "zero"};
+  return kNames;
+}
+
+MaskLayout mask_layout(const Descriptor& mask, const AttentionGeometry& geometry) {
+  if (!geometry.selective) return {mask};
+  return {Descriptor::strided(mask.dtype(), mask.shape().from(1), mask.strides().from(1)),
+          mask.strides()[0] * size_of(mask.dtype())};
+}
+
 AttentionGeometry attention_geometry(const Problem& problem, int query) {
   const auto& o = problem.options<AttentionOptions>();
   const Shape& q = problem.input(query).shape();
@@ -108,6 +140,11 @@ AttentionGeometry attention_geometry(const Problem& problem, int query) {
   const std::int64_t diagonal = o.alignment == CausalAlignment::top_left ? 0 : keys - queries;
   Shape scores = q;
   scores.back() = keys;
+  const double scale =
+      o.scale.value_or(1 / std::sqrt(std::max(static_cast<double>(q.back()), 1.0)));
+  constexpr int kLeastExponent = std::numeric_limits<float>::min_exponent;
+  const int exponent = std::isnormal(scale) ? std::clamp(std::ilogb(scale), kLeastExponent, 0) : 0;
+  constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
   return {.scores = scores,
           .key_heads = v[head],
           .group_size = v[head] == 0 ? 0 : q[head] / v[head],
@@ -116,7 +153,12 @@ AttentionGeometry attention_geometry(const Problem& problem, int query) {
           .head_size = q.back(),
           .value_size = v.back(),
           .diagonal = o.causal ? diagonal : keys,
-          .scale = o.scale.value_or(1 / std::sqrt(std::max(static_cast<double>(q.back()), 1.0)))};
+          .scale = scale,
+          .query_scale = std::ldexp(1.0, exponent),
+          .headroom = 1 / static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(keys))),
+          .hidden_row_factor = o.undefined_rows == UndefinedRows::nan ? kNaN : 0,
+          .non_finite_row_factor = o.undefined_rows == UndefinedRows::zero ? 0 : kNaN,
+          .selective = o.selective};
 }
 
 std::vector<OpDef> attention_operators() {

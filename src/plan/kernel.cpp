@@ -28,10 +28,19 @@ struct Registry {
     return *registry;
   }
 
-  /// Apart from the registry, whose construction may throw.
-  ForkSafeMutex& mutex = *new ForkSafeMutex;
+  ForkSafeMutex mutex;
   std::map<std::string, std::list<Kernel>, std::less<>> by_operator;
 };
+
+/// Planning holds off forks, but a kernel of the program's own may wait for anything.
+template <class Result, class... Parameters>
+void permit_forks_in(std::function<Result(Parameters...)>& function) {
+  if (!function) return;
+  function = [own = std::move(function)](Parameters... arguments) {
+    const ForkPermit permit;
+    return own(std::forward<Parameters>(arguments)...);
+  };
+}
 
 }  // namespace
 
@@ -56,6 +65,9 @@ void register_kernel(Kernel kernel) {
   if (kernel.name.empty() || !kernel.plan) {
     fail(ErrorCode::invalid_argument, "register_kernel: a kernel needs a name and a plan function");
   }
+  permit_forks_in(kernel.plan);
+  permit_forks_in(kernel.variants);
+  permit_forks_in(kernel.restore);
   Registry& registry = Registry::get();
   {
     const std::scoped_lock lock(registry.mutex);

@@ -1,6 +1,5 @@
 #include "plan/plan_cache.hpp"
 
-#include <pthread.h>
 #if __has_include(<malloc.h>)
 #include <malloc.h>
 #endif
@@ -36,11 +35,6 @@ PlanCache::Removed::~Removed() {
   if (bytes > 0) return_free_pages(bytes);
 }
 
-PlanCache::PlanCache() {
-  // A forked child has none of the threads that were building.
-  pthread_atfork(nullptr, nullptr, [] { shared().building_.clear(); });
-}
-
 PlanCache& PlanCache::shared() {
   // Never destroyed: vendor libraries may be gone by the time static destructors run.
   static auto* const cache = new PlanCache;
@@ -73,6 +67,11 @@ PlanCache::Entry PlanCache::find_or_build(const Key& key,
     }
     const auto running = building_.find(key);
     if (running == building_.end()) break;
+    // A forked child has none of the threads that were building.
+    if (running->second.generation != fork_generation()) {
+      building_.erase(running);
+      break;
+    }
     if (Entry built = wait_for(running->second, lock); suffices(*built)) return built;
     lock.lock();
   }

@@ -56,9 +56,10 @@ class PlanCache {
   struct Build {
     std::thread::id builder;
     std::shared_future<Outcome> outcome;
+    std::uint64_t generation = fork_generation();
   };
 
-  PlanCache();
+  PlanCache() = default;
   Entry wait_for(const Build& build, std::unique_lock<ForkSafeMutex>& lock);
   /// Always overwrites.
   void insert(const Key& key, const Entry& entry, Removed& removed);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/current_error.hpp"
+#include "core/fork_safety.hpp"
 #include "core/names.hpp"
 
 namespace opweave {
@@ -30,6 +31,8 @@ bool is_listed(const std::vector<std::string>& names, const Candidate& candidate
 }
 
 Ranking Ranking::guess(const Problem& problem) {
+  // Kernels decline by throwing, and unwinding takes a lock of the loader's that a child inherits.
+  const ForkHold no_forks;
   const Policy& policy = problem.policy();
   const auto is_preferred = [&](const Place& place) {
     return policy.only.empty() || is_listed(policy.only, place.candidate);
@@ -69,6 +72,7 @@ Ranking Ranking::guess(const Problem& problem) {
 }
 
 Route Ranking::build_best(const Problem& problem) {
+  const ForkHold no_forks;
   for (Place& place : places) {
     if (!place.failure) {
       try {

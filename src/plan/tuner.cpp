@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/current_error.hpp"
+#include "core/fork_safety.hpp"
 #include "core/warn.hpp"
 #include "plan/agreement.hpp"
 #include "plan/output_planner.hpp"
@@ -95,6 +96,7 @@ void blame(Place& place) {
 }
 
 std::vector<Contender> build_contenders(const Problem& problem, Ranking& ranking) {
+  const ForkHold no_forks;
   std::vector<Contender> contenders;
   for (Place& place : ranking.places) {
     place.seconds.reset();

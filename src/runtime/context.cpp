@@ -66,7 +66,17 @@ void check(const Policy& policy) {
   warn_of_unknown_kernels(policy);
 }
 
+/// LLVM's OpenMP runtime registers a fork handler when it starts, and that handler takes locks
+/// which planning needs. So the runtime is started here, and our handlers are put ahead of its own.
+void order_fork_handlers() {
+  static std::atomic_flag is_done;
+  if (is_done.test_and_set()) return;
+  default_thread_count();
+  register_fork_handlers();
+}
+
 Policy resolved(Policy policy) {
+  order_fork_handlers();
   check(policy);
   if (policy.threads == 0) policy.threads = default_thread_count();
   if (!policy.cache_dir) policy.cache_dir = environment("OPWEAVE_CACHE_DIR");

@@ -45,6 +45,11 @@ attention:
       - [1, 3, 2]
       - {shape: [2, 3], data: [900, 900, 700, -900, -900, -900]}
     dtypes: [f32]
+  row_under_a_finite_mask:
+    inputs: [[1, 2, 3], [1, 4, 3], [1, 4, 3], {shape: [2, 1], data: [-3.0e+38, 0]}]
+    dtypes: [f32, bf16]
+    smooth: false
+    torch: false
   non_finite_query: {inputs: [{shape: [4, 3, 2], special: true}, [4, 3, 2], [4, 3, 2]], dtypes: [f32], smooth: false}
   non_finite_key: {inputs: [[4, 5, 2], {shape: [4, 3, 2], special: true}, [4, 3, 2]], dtypes: [f32], smooth: false}
   non_finite_value: {inputs: [[4, 2, 2], [4, 3, 2], {shape: [4, 3, 2], special: true}], dtypes: [f32], smooth: false}

@@ -1,3 +1,4 @@
+#include "support/extreme_graphs.hpp"
 #include "support/graphs.hpp"
 
 namespace opweave::testing {
@@ -36,6 +37,10 @@ Steps compiled(const Body& body, const Array& x = image(), const Policy& policy 
 TEST(Compiler, RandomGraphsGiveTheEagerResults) {
   for (unsigned seed = 0; seed < 150 && !HasFailure(); ++seed)
     check_random_graph(seed, {.allow_opaque = seed % 5 == 0});
+}
+
+TEST(Compiler, FusedPatternsGiveTheEagerResultsForExtremeValues) {
+  for (unsigned seed = 0; seed < 300 && !HasFailure(); ++seed) check_extreme_graph(seed, {});
 }
 
 TEST(Compiler, FoldsConstantsAndDropsDeadAndDuplicateNodes) {

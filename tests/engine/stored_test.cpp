@@ -3,6 +3,8 @@
 #include <fstream>
 #include <sstream>
 
+#include "plan/record.hpp"
+#include "support/extreme_graphs.hpp"
 #include "support/graphs.hpp"
 
 namespace opweave::testing {
@@ -114,6 +116,26 @@ TEST_F(EngineCache, ADamagedEntryIsAMissAndIsReplaced) {
   EXPECT_TRUE(is_hit(layers(1)));
 }
 
+TEST_F(EngineCache, AnEntryOfRelease0_1IsUsedUnlessAFaultyPassCouldHaveChangedIt) {
+  const auto is_hit_as_released = [&](const Graph& graph) {
+    store_->entries.clear();
+    EXPECT_FALSE(is_hit(graph));
+    // That release wrote neither the revision of the passes nor the count of assumptions.
+    std::string& entry = store_->entries.begin()->second;
+    Record record = Record::decode(entry);
+    record.payload.resize(record.payload.size() - (2 * sizeof(std::uint64_t)));
+    entry = record.encode();
+    return is_hit(graph);
+  };
+  EXPECT_TRUE(is_hit_as_released(
+      graph_of([](const Array& x, const NamedArrays&) { return relu(neg(x)); })));
+  const Graph attends = graph_of([](const Array& x, const NamedArrays&) {
+    return matmul(softmax(matmul(x, x.transpose())), x);
+  });
+  EXPECT_FALSE(is_hit_as_released(attends));
+  EXPECT_TRUE(is_hit(attends));
+}
+
 TEST_F(EngineCache, RandomGraphsComeBackWhole) {
   for (unsigned seed = 200; seed < 210; ++seed) {
     check_random_graph(seed, {}, {.store = store_});
@@ -121,6 +143,10 @@ TEST_F(EngineCache, RandomGraphsComeBackWhole) {
     check_random_graph(seed, {}, {.store = store_});
     EXPECT_EQ(stats().engine_builds, 0);
   }
+}
+
+TEST_F(EngineCache, AGraphThatWasStoredForOrdinaryWeightsIsNotUsedForExtremeOnes) {
+  for (unsigned seed = 1000; seed < 1040; ++seed) check_extreme_graph(seed, {}, {.store = store_});
 }
 
 class EngineFile : public EngineCache {

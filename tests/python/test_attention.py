@@ -1,5 +1,6 @@
 import pytest
 import torch
+import torch.nn.functional as F
 
 import opweave as ow
 from peers import attention as peer
@@ -75,6 +76,86 @@ def test_a_fully_masked_row_gives_zeros_and_zero_gradients(kernel):
     assert [x.count_nonzero() for x in gradients] == [0, 0, 0]
 
 
+FINITE_MASKS = [-1e4, -1e9, torch.finfo(torch.float32).min]
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("fill", FINITE_MASKS)
+def test_a_row_under_a_finite_mask_counts_once_in_the_gradient(kernel, fill):
+    zeros, ones, mask = torch.zeros(1, 4, 2), torch.ones(1, 4, 2), torch.zeros(4, 4)
+    mask[0] = fill
+    with ow.Context(only=kernel):
+        grad_value = forward_and_backward(ones, zeros, zeros, ones, mask)[4]
+    torch.testing.assert_close(grad_value, ones)
+
+
+def padded_on_the_left(fill):
+    """Operands with whole-numbered scores, and a mask that leaves the first 150 rows no key."""
+    query, key = (torch.randint(-1, 2, (2, heads, 300, 4)).float() for heads in (2, 1))
+    mask = torch.full((300, 300), fill).triu(1)
+    mask[:, :150] = fill
+    return torch.randn(2, 2, 300, 3), query, key, torch.randn(2, 1, 300, 3), mask
+
+
+def gradients_of(function, grad, *inputs):
+    inputs = [x.clone().requires_grad_() for x in inputs]
+    return list(torch.autograd.grad(function(*inputs), inputs, grad))
+
+
+def in_pieces(query, key, value, mask):
+    return torch.softmax(query @ key.mT + mask, -1) @ value
+
+
+@pytest.mark.parametrize("fill", FINITE_MASKS)
+def test_gradients_under_left_padding_are_those_of_the_formula(fill):
+    operands = padded_on_the_left(fill)
+    actual = forward_and_backward(*operands, scale=1)[2:]
+    torch.testing.assert_close(actual, gradients_of(in_pieces, *operands), rtol=1e-4, atol=1e-4)
+
+
+def test_compiled_gradients_under_left_padding_are_those_of_the_formula():
+    def attend(query, key, value, mask):
+        return F.scaled_dot_product_attention(query, key, value, mask, scale=1, enable_gqa=True)
+
+    operands = padded_on_the_left(FINITE_MASKS[-1])
+    compiled = torch.compile(attend, backend="opweave", options={"strict": True})
+    actual = gradients_of(compiled, *operands)
+    torch.testing.assert_close(actual, gradients_of(in_pieces, *operands), rtol=1e-4, atol=1e-4)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("offset", [*FINITE_MASKS, 3e38])
+def test_no_other_softmax_loses_its_sum_beside_a_huge_logit(kernel, offset):
+    x, targets = torch.full((1, 4), offset), torch.tensor([0])
+    with ow.Context(only=kernel):
+        logs = ow.log_softmax(x)
+        results = [
+            ow.cross_entropy(x, targets),
+            ow.cross_entropy_backward(torch.tensor(1.0), x, targets),
+            ow.log_softmax_backward(-F.one_hot(targets, 4).float(), logs),
+        ]
+    gradient = torch.tensor([[-0.75, 0.25, 0.25, 0.25]])
+    expected = [torch.tensor(4.0).log(), gradient, gradient]
+    torch.testing.assert_close([torch.from_dlpack(each) for each in results], expected)
+
+
+@pytest.mark.parametrize("kernel", KERNELS)
+@pytest.mark.parametrize("undefined_rows", ["nan", "zero"])
+def test_a_selective_mask_and_undefined_rows_do_as_where_and_softmax(kernel, undefined_rows):
+    query, key, value = (torch.randn(2, length, 4) for length in (20, 600, 600))
+    added, kept = torch.randn(20, 600), torch.rand(20, 600) < 0.7
+    key[0, 300], key[1, 5], value[1, 7, 0] = torch.nan, torch.inf, torch.inf
+    kept[:10, [5, 300]], added[3] = False, -torch.inf
+    weights = torch.softmax(torch.where(kept, query @ key.mT / 2, 0) + added, -1)
+    expected = (weights.nan_to_num(0) if undefined_rows == "zero" else weights) @ value
+    mask = torch.stack([added, kept.float()])
+    with ow.Context(only=kernel):
+        actual = ow.attention(
+            query, key, value, mask, undefined_rows=undefined_rows, selective=True
+        )
+    torch.testing.assert_close(torch.from_dlpack(actual), expected, equal_nan=True)
+
+
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("operand", [1, 2])
 def test_causality_hides_a_nan_and_a_mask_does_not(kernel, operand):
@@ -147,6 +228,10 @@ def test_rotary_embedding_runs_in_place_on_two_threads(interleaved):
         ("attention", [(1, 3, 4)] * 3, {"dropout": 2}, "dropout is 2"),
         ("attention", [(1, 3, 4)] * 3, {"scale": torch.inf}, "scale is inf"),
         ("attention", [(1, 2**32, 1)] * 3, {}, ".* 64 bits"),
+        ("attention", [(1, 3, 4)] * 3, {"selective": True}, "selective .* without a mask"),
+        ("attention", [(1, 3, 3)] * 4, {"selective": True}, "mask .* an axis of size 2"),
+        ("attention_backward", [(1, 3, 4)] * 6, {"selective": True}, "selective is"),
+        ("attention_backward", [(1, 3, 4)] * 6, {"undefined_rows": "nan"}, "undefined_rows is"),
         ("attention_backward", [(1, 3, 4)] * 6, {}, "log_sum_exp has shape"),
         ("attention_backward", [(1, 2, 4), *[(1, 3, 4)] * 4, (1, 3)], {}, "grad has shape"),
         ("rotary_embedding", [(3, 8)] * 3, {}, "cos .* at most 4"),

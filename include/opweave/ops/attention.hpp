@@ -14,6 +14,15 @@ enum class CausalAlignment : std::uint8_t {
 
 std::span<const std::string_view> choices(CausalAlignment);
 
+/// What a query gives whose scores have no softmax: they are all -inf, or one is NaN or +inf.
+enum class UndefinedRows : std::uint8_t {
+  zero_if_hidden,  ///< Its weights are zeros if its scores are all -inf, and otherwise NaN.
+  nan,             ///< Its weights are NaN, as those of `softmax` are.
+  zero,            ///< Its weights are zeros, as after `where(is_nan(weights), 0, weights)`.
+};
+
+std::span<const std::string_view> choices(UndefinedRows);
+
 struct AttentionOptions {
   bool causal = false;
   /// Only matters if `causal`.
@@ -25,6 +34,12 @@ struct AttentionOptions {
   double dropout = 0;
   std::int64_t seed = 0;
   std::int64_t offset = 0;
+  /// This option and the next let one call stand for attention that was written with `softmax` and
+  /// `where`. `attention_backward` takes only their defaults.
+  UndefinedRows undefined_rows = UndefinedRows::zero_if_hidden;
+  /// The mask is two floating masks, stacked on a new first axis. `mask[0]` is added as usual.
+  /// Where `mask[1]` is 0, it takes the place of the score instead, even of a NaN.
+  bool selective = false;
 };
 
 /// `dropout(softmax(scale * query * key^T + mask)) * value`, in memory linear in L and S.
@@ -36,7 +51,8 @@ struct AttentionOptions {
 /// `mask` broadcasts to [..., heads, L, S]. It has the dtype of `query`, or f32 beside a half type,
 /// or it is bool, where false stands for -inf and true for 0. A query whose scores are all -inf
 /// gives zeros. Since a mask is added, it does not hide a NaN in a key or value. Causality does:
-/// a query is never combined with a key or value that it cannot see.
+/// a query is never combined with a key or value that it cannot see. A `selective` mask hides a
+/// key.
 Array attention(const Array& query, const Array& key, const Array& value, const Array& mask = {},
                 const AttentionOptions& options = {}, const Output& out = {});
 
@@ -64,9 +80,6 @@ struct AttentionGradients {
 
 /// The gradients of `attention`, given the gradient of its result and the forward call's operands,
 /// results and options. Skip the ones that are not needed.
-///
-/// The weights are made again as `exp(score - log_sum_exp)`. So hide a whole row with -inf or
-/// false: a huge finite mask value rounds the sum away, which spoils that row's gradients.
 AttentionGradients<Array> attention_backward(const Array& grad, const Array& query,
                                              const Array& key, const Array& value,
                                              const Array& result, const Array& log_sum_exp,

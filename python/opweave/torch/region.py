@@ -1,6 +1,7 @@
 """Runs one region of a graph as an engine."""
 
 import itertools
+import os
 import threading
 import weakref
 from collections.abc import Callable, Collection, Sequence
@@ -77,6 +78,7 @@ class Region:
         used = [value_of(x) for node in outline.nodes for x in (node, *node.all_input_nodes)]
         self._symbols = list(symbols_in(used))
         self._lock = threading.Lock()
+        _REGIONS.add(self)
         self._numbers = itertools.count()
         self._cases: dict[tuple[int, ...], _Case] = {}
         self._numbered: weakref.WeakValueDictionary[int, _Case] = weakref.WeakValueDictionary()
@@ -166,3 +168,15 @@ class Region:
                 strides = without_gaps(shape, evaluate_all(expected.stride(), sizes))
             layouts.append((shape, strides, expected.dtype))
         return layouts
+
+
+_REGIONS: weakref.WeakSet[Region] = weakref.WeakSet()
+
+
+def _renew_locks() -> None:
+    """A forked child does not have the threads that held them, so they would stay locked."""
+    for region in _REGIONS:
+        region._lock = threading.Lock()
+
+
+os.register_at_fork(after_in_child=_renew_locks)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "backends/common/attention_rules.hpp"
 #include "backends/cpu/maps.hpp"
 #include "kernels/cpu/attention.hpp"
 #include "kernels/cpu/parallel.hpp"
@@ -86,7 +87,7 @@ Attention describe(const Problem& problem, const Plan& plan, const AttentionGeom
   a.head_size = g.head_size;
   a.value_size = g.value_size;
   a.diagonal = g.diagonal;
-  a.scale = static_cast<float>(g.scale);
+  a.rules = attention_rules(g, plan.inputs.back());
   a.threads = threads_for_attention(problem, g);
 
   const auto add = [&](Attention::Role role, const Descriptor& d, bool accumulate) {
@@ -98,7 +99,10 @@ Attention describe(const Problem& problem, const Plan& plan, const AttentionGeom
     a.operands[role] = {grouping.split(strides, !per_key),
                         {element_of(d.dtype()), strides.back(), accumulate || role == kGradMask}};
   };
-  for (int i = 0; i < std::ssize(roles.inputs); ++i) add(roles.inputs[i], plan.inputs[i], false);
+  for (int i = 0; i < std::ssize(roles.inputs); ++i) {
+    const Descriptor& input = plan.inputs[i];
+    add(roles.inputs[i], roles.inputs[i] == kMask ? mask_layout(input, g).added : input, false);
+  }
   for (int i = 0; i < std::ssize(roles.outputs); ++i) {
     add(roles.outputs[i], plan.outputs[i].descriptor, plan.outputs[i].accumulates);
   }

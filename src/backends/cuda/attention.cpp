@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "backends/common/attention_rules.hpp"
 #include "backends/common/boxes.hpp"
 #include "backends/common/strided_operands.hpp"
 #include "backends/cuda/rotary.hpp"
@@ -35,7 +36,8 @@ constexpr Roles kBackward = {kBackwardInputs, kBackwardOutputs};
 Attention::Operand as_matrices(Attention::Role role, const Descriptor& d,
                                const AttentionGeometry& g, std::int64_t heads) {
   const bool per_key = role == kKey || role == kValue || role == kGradKey || role == kGradValue;
-  const bool per_row = role == kLogSumExp || role == kMeans;
+  const bool per_row =
+      role == kLogSumExp || role == kMeans || role == kShifts || role == kNormalizers;
   const int head = g.scores.size() - 3;
   Dims strides = broadcast_byte_strides(d, per_row ? head + 2 : head + 3);
   if (per_row) strides.push_back(0);
@@ -64,7 +66,7 @@ Attention describe(const Plan& plan, const AttentionGeometry& g, const Roles& ro
   std::ranges::copy(sizes, a.group_shape);
   a.groups = sizes.product();
   a.diagonal = g.diagonal;
-  a.scale = static_cast<float>(g.scale);
+  a.rules = attention_rules(g, plan.inputs.back());
 
   const auto add = [&](Attention::Role role, const Descriptor& d, bool accumulate = false) {
     if (!d) return;
@@ -72,8 +74,12 @@ Attention describe(const Plan& plan, const AttentionGeometry& g, const Roles& ro
     a.operands[role].accumulate = accumulate;
   };
   add(kPositions, {DType::u8, g.scores});
-  add(kMeans, {DType::f32, g.scores.first(g.scores.size() - 1)});
-  for (int i = 0; i < std::ssize(roles.inputs); ++i) add(roles.inputs[i], plan.inputs[i]);
+  for (const Attention::Role role : {kMeans, kShifts, kNormalizers})
+    add(role, {DType::f32, g.scores.first(g.scores.size() - 1)});
+  for (int i = 0; i < std::ssize(roles.inputs); ++i) {
+    const Descriptor& input = plan.inputs[i];
+    add(roles.inputs[i], roles.inputs[i] == kMask ? mask_layout(input, g).added : input);
+  }
   for (int i = 0; i < std::ssize(roles.outputs); ++i) {
     if (roles.outputs[i] != kGradMask || single_heads)
       add(roles.outputs[i], plan.outputs[i].descriptor, plan.outputs[i].accumulates);
@@ -155,23 +161,29 @@ Plan plan_backward(const Problem& problem) {
 
   const bool needs_means = problem.wants(0) || problem.wants(1) || problem.wants(3);
   const std::int64_t rows = g.scores.first(g.scores.size() - 1).product();
-  const WorkspacePart means(plan, needs_means ? checked_mul(rows, size_of(DType::f32)) : 0);
+  const std::int64_t float_per_row = checked_mul(rows, size_of(DType::f32));
+  const WorkspacePart means(plan, needs_means ? float_per_row : 0);
+  const WorkspacePart shifts(plan, float_per_row);
+  const WorkspacePart normalizers(plan, float_per_row);
   const Attention grouped = describe(plan, g, kBackward);
   const MaskGradient mask =
       problem.wants(3) ? order_for_mask(describe(plan, g, kBackward, true)) : MaskGradient();
   plan.run = [=](const Arguments& a) {
-    const auto with_means = [&](const Attention& described) {
+    const auto with_workspace = [&](const Attention& described) {
       Attention attention = bound(described, kBackward, a);
       attention.operands[kMeans].data = means.in<std::byte>(a);
+      attention.operands[kShifts].data = shifts.in<std::byte>(a);
+      attention.operands[kNormalizers].data = normalizers.in<std::byte>(a);
       return attention;
     };
-    const Attention attention = with_means(grouped);
+    const Attention attention = with_workspace(grouped);
     const auto wants = [&](Attention::Role role) {
       return attention.operands[role].data != nullptr;
     };
+    take_normalizers(attention, stream_for(a));
     if (needs_means) take_means(attention, stream_for(a));
     if (wants(kGradMask))
-      differentiate_mask(with_means(mask.attention), mask.parts, mask.sharing, stream_for(a));
+      differentiate_mask(with_workspace(mask.attention), mask.parts, mask.sharing, stream_for(a));
     for (const Attention::Role gradient : {kGradQuery, kGradKey, kGradValue}) {
       if (wants(gradient)) differentiate(attention, gradient, stream_for(a));
     }

@@ -36,7 +36,9 @@ template <class Visit>
 void for_each_query(Real& call, int query, int mask, const Visit& visit) {
   const AttentionGeometry g = attention_geometry(call.problem, query);
   const auto& o = call.options.as<AttentionOptions>();
-  const Tensor<double>& masks = call.in[mask];
+  Tensor<double>& masks = call.in[mask];
+  // The second part of a selective mask follows the first, and has the same shape.
+  if (g.selective) masks.shape = masks.shape.from(1);
   const bool is_bool = masks && call.problem.input(mask).dtype() == DType::boolean;
   Query q;
   for_each_index(g.scores.first(g.scores.size() - 1), [&](Dims index) {
@@ -45,10 +47,14 @@ void for_each_query(Real& call, int query, int mask, const Visit& visit) {
     q.links.clear();
     for (index.push_back(0); index.back() < seen; ++index.back()) {
       const std::int64_t key = (key_head * g.keys) + index.back();
-      double score = g.scale * (row(call.in[query], q.number) * row(call.in[query + 1], key)).sum();
+      double score =
+          g.scale / g.query_scale *
+          (g.query_scale * row(call.in[query], q.number) * row(call.in[query + 1], key)).sum();
+      const std::int64_t place = masks.position(index);
+      if (g.selective && masks.values(place + (masks.values.size() / 2)) == 0) score = 0;
       if (masks) score += !is_bool ? masks[index] : masks[index] != 0 ? 0 : kHidden;
       q.links.push_back(
-          {key, masks.position(index), score,
+          {key, place, score,
            dropout_factor({o.dropout, o.seed, o.offset}, (q.number * g.keys) + index.back())});
     }
     visit(q);
@@ -61,17 +67,30 @@ double weight(double score, double shift) {
   return std::exp(score - (shift == kHidden ? 0 : shift));
 }
 
+/// A query's weights are `weight(score, shift) / sum`.
+struct Softmax {
+  double shift = kHidden;
+  double sum = 0;
+};
+
+Softmax softmax_of(const Query& q) {
+  Softmax softmax;
+  for (const Query::Link& link : q.links) softmax.shift = std::max(softmax.shift, link.score);
+  for (const Query::Link& link : q.links) softmax.sum += weight(link.score, softmax.shift);
+  return softmax;
+}
+
 void attend(Real& call) {
+  const AttentionGeometry g = attention_geometry(call.problem, 0);
   for_each_query(call, 0, 3, [&](const Query& q) {
-    double largest = kHidden;
-    for (const Query::Link& link : q.links) largest = std::max(largest, link.score);
-    double sum = 0;
+    const auto [largest, sum] = softmax_of(q);
     auto result = row(call.out[0], q.number);
     for (const Query::Link& link : q.links) {
-      sum += weight(link.score, largest);
-      result += weight(link.score, largest) * link.dropout * row(call.in[2], link.key);
+      const double p = sum > 0 ? weight(link.score, largest) / sum : 0;
+      result += p * link.dropout * row(call.in[2], link.key);
     }
-    if (sum != 0) result /= sum;
+    if (sum == 0) result *= g.hidden_row_factor;
+    if (std::isnan(sum)) result *= g.non_finite_row_factor;
     call.out[1].values(q.number) = largest + std::log(sum);
   });
 }
@@ -82,8 +101,11 @@ void differentiate(Real& call) {
     const auto grad = row(call.in[0], q.number);
     // The weighted mean of the weights' gradients, which the softmax takes off each of them.
     const double mean = (grad * row(call.in[4], q.number)).sum();
+    const double saved = call.in[5].values(q.number);
+    const bool is_too_coarse = std::isfinite(saved) && std::abs(saved) > kLargestTrustedLogSumExp;
+    const auto [shift, sum] = is_too_coarse ? softmax_of(q) : Softmax{saved, 1};
     for (const Query::Link& link : q.links) {
-      const double p = weight(link.score, call.in[5].values(q.number));
+      const double p = sum == 0 ? 0 : weight(link.score, shift) / sum;
       const double grad_p = link.dropout * (grad * row(call.in[3], link.key)).sum();
       const double grad_score = p * (grad_p - mean);
       row(call.out[0], q.number) += scale * grad_score * row(call.in[2], link.key);

@@ -43,6 +43,53 @@ Array scaled_weights(const Node& layer, const Array& weights, const Array& facto
   return mul(grouped, factor.reshape({groups, 1, shape[1], 1})).reshape(shape);
 }
 
+/// A batch norm as `(x + shift) * factor + bias`, with a value in f64 for each channel.
+struct Affine {
+  Array shift;
+  Array factor;
+  /// May be no array.
+  Array bias;
+  /// One over the standard deviation, which is part of the factor.
+  Array rstd;
+};
+
+/// The layer's result with the norm in its weights and bias, or no array if their dtype cannot hold
+/// those.
+Array folded_into(Rewriter& r, const Node& layer, const Affine& norm) {
+  // The products of these two ranges are normal numbers in f32 and bf16, with room to spare.
+  constexpr Bounds kFactors{0x1p-28, 0x1p40};
+  constexpr Bounds kWeights{0x1p-97, 0x1p85};
+  constexpr Bounds kNormalInF16{0x1p-14, 65504};
+  // A bias below half of f32's last step cannot bring back a sum that has overflowed.
+  constexpr double kLargestBias = 0x1p100;
+
+  const DType dtype = r.spec(layer.outputs[0]).dtype;
+  const DType working = is_half(dtype) ? DType::f32 : dtype;
+  const Array original = r[layer.inputs[1]];
+  const Array weights = scaled_weights(
+      layer, working != dtype ? original.astype(working) : original, norm.factor.astype(working));
+  Array bias = norm.shift;
+  if (layer.inputs[2] != kNone) bias = add(bias, r[layer.inputs[2]].astype(DType::f64));
+  bias = mul(bias, norm.factor);
+  if (norm.bias) bias = add(bias, norm.bias);
+
+  // The folded weights are rounded before the mean cancels. A mean this many standard deviations
+  // from zero would magnify that error until it took half of the dtype's digits.
+  const double most_deviations = dtype == DType::f64   ? 0x1p26
+                                 : dtype == DType::f32 ? 0x1p12
+                                 : dtype == DType::f16 ? 0x1p5
+                                                       : 0x1p4;
+  const bool is_f16 = dtype == DType::f16;
+  const bool fits = r.is_within(norm.factor, kFactors) &&
+                    r.is_within(mul(norm.shift, norm.rstd), {0, most_deviations}) &&
+                    r.is_within(bias, {0, is_f16 ? kNormalInF16.greatest : kLargestBias}) &&
+                    (is_f16 ? r.is_within(weights, kNormalInF16) : r.is_within(original, kWeights));
+  if (!fits) return {};
+  const Array operands[] = {r[layer.inputs[0]], working != dtype ? weights.astype(dtype) : weights,
+                            bias.astype(working)};
+  return r.again(layer, operands);
+}
+
 }  // namespace
 
 void fold_biases(Rewriter& r, const Node& node) {
@@ -82,29 +129,24 @@ void fold_batch_norms(Rewriter& r, const Node& node) {
   const Node* layer = layer_before(r, x);
   if (layer != nullptr && layer->is("linear") && shape.size() != 2) layer = nullptr;
   // Elementwise steps on a half type would need its parameters rounded.
-  if (layer == nullptr && dtype != DType::f32) return;
+  const bool may_be_steps = dtype == DType::f32;
+  if (layer == nullptr && !may_be_steps) return;
 
-  const auto wide = [&](ValueId value) { return r[value].astype(DType::f64); };
+  const auto wide = [&](ValueId value) {
+    return value == kNone ? Array() : r[value].astype(DType::f64);
+  };
   const Array epsilon = Array::from_values<double>({}, {node.settings<BatchNormOptions>().epsilon});
-  Array factor = rsqrt(add(wide(node.inputs[2]), epsilon));
-  if (node.inputs[3] != kNone) factor = mul(factor, wide(node.inputs[3]));
-  const Array shift = neg(wide(node.inputs[1]));
-  const bool has_bias = node.inputs[4] != kNone;
-
-  if (layer == nullptr) {
-    const auto channels = [&](const Array& a) { return along(a.astype(dtype), 1, shape.size()); };
-    const Array scaled = mul(add(r[x], channels(shift)), channels(factor));
-    return r.replace(node, has_bias ? add(scaled, channels(r[node.inputs[4]])) : scaled);
-  }
-  Array bias = mul(layer->inputs[2] != kNone ? add(shift, wide(layer->inputs[2])) : shift, factor);
-  if (has_bias) bias = add(bias, wide(node.inputs[4]));
-  const DType working = is_half(dtype) ? DType::f32 : dtype;
-  Array weights = r[layer->inputs[1]];
-  if (working != dtype) weights = weights.astype(working);
-  weights = scaled_weights(*layer, weights, factor.astype(working));
-  const Array operands[] = {r[layer->inputs[0]], working != dtype ? weights.astype(dtype) : weights,
-                            bias.astype(working)};
-  r.replace(node, r.again(*layer, operands));
+  const Array rstd = rsqrt(add(wide(node.inputs[2]), epsilon));
+  const Affine norm{.shift = neg(wide(node.inputs[1])),
+                    .factor = node.inputs[3] != kNone ? mul(rstd, wide(node.inputs[3])) : rstd,
+                    .bias = wide(node.inputs[4]),
+                    .rstd = rstd};
+  if (const Array folded = layer != nullptr ? folded_into(r, *layer, norm) : Array())
+    return r.replace(node, folded);
+  if (!may_be_steps) return;
+  const auto channels = [&](const Array& a) { return along(a.astype(dtype), 1, shape.size()); };
+  const Array scaled = mul(add(r[x], channels(norm.shift)), channels(norm.factor));
+  r.replace(node, norm.bias ? add(scaled, channels(norm.bias)) : scaled);
 }
 
 }  // namespace opweave::graph

@@ -1,8 +1,8 @@
 // Finds `softmax(query * key^T) * value`, looking back from the second product.
 //
-// For finite queries and keys the answer is that of the pieces, also in a row that is hidden whole:
-// zeros behind an IsNaN guard, and NaN without one. A score that is itself NaN or infinite makes
-// NaN of its row, as in PyTorch's attention, even where a guard or a `where` would have dropped it.
+// The call's options say what the pieces do with scores that are not finite. A row without a
+// softmax gives zeros behind an IsNaN guard, and NaN without one. A `where` makes the mask
+// selective, since adding its fill would not get rid of a score that is NaN or huge.
 
 #include <algorithm>
 #include <cmath>
@@ -13,7 +13,7 @@
 #include "graph/passes/pattern.hpp"
 #include "opweave/ops/attention.hpp"
 #include "opweave/ops/elementwise.hpp"
-#include "opweave/ops/reduce.hpp"
+#include "opweave/ops/movement.hpp"
 #include "opweave/ops/softmax.hpp"
 
 namespace opweave::graph {
@@ -24,8 +24,8 @@ using Kind = views::Recipe::Kind;
 
 /// No exporter puts more calls between the first product and the softmax.
 constexpr int kMaxSteps = 12;
-/// A score that is added to this or less is rounded away, so adding is the same as replacing.
-constexpr double kAbsorbing = -1e30;
+/// A `where` counts as a mask if it fills in this or less.
+constexpr double kHiding = -1e30;
 
 Shape batch_of(const Shape& shape) { return shape.first(shape.size() - 2); }
 Shape matrix_of(const Shape& shape) { return shape.from(shape.size() - 2); }
@@ -92,13 +92,13 @@ std::optional<Scores> scores_of(const Rewriter& r, ValueId value, int steps = kM
   return std::nullopt;
 }
 
-struct Weights {
+struct Probabilities {
   ValueId scores;
   /// `where(is_nan(weights), 0, weights)`.
   std::optional<Match> guard;
 };
 
-std::optional<Weights> weights_of(const Rewriter& r, ValueId value) {
+std::optional<Probabilities> weights_of(const Rewriter& r, ValueId value) {
   static const Pattern guarded =
       call("where", {call("is_nan", {variable('w')}), number(0), variable('w')});
   while (r.uses(value) == 1 && same_matrices_before(r, value) != kNone)
@@ -110,7 +110,7 @@ std::optional<Weights> weights_of(const Rewriter& r, ValueId value) {
   if (softmax == nullptr || r.uses(value) != (guard ? 2 : 1)) return std::nullopt;
   const int rank = r.spec(value).shape.size();
   if (wrap_axis(softmax->settings<SoftmaxOptions>().axis, rank) != rank - 1) return std::nullopt;
-  return Weights{softmax->inputs[0], std::move(guard)};
+  return Probabilities{softmax->inputs[0], std::move(guard)};
 }
 
 /// Moves a factor of `value`, if it has one, to `factors`.
@@ -194,39 +194,43 @@ Operands operands_of(Rewriter& r, Scores& scores, const Node& mixing, Shape batc
   return operands;
 }
 
-Array zero_like(const Array& like) { return Array::zeros({like.dtype(), Shape{}}); }
+Array number_like(const Array& like, double value) {
+  return Array::from_values<double>({}, {value}).astype(like.dtype());
+}
 
-/// One additive mask for all of them, or no array.
+/// One mask for all of them, or no array. It is a selective one if any of them is a `where`.
 Array combined(Rewriter& r, std::span<const Masking> masks) {
-  Array mask;
+  Array added;
+  Array kept;
   for (const Masking& masking : masks) {
     const Array other = r[masking.other()];
     if (masking.node->is("add")) {
-      mask = mask ? add(mask, other) : other;
-    } else {
-      const Array condition = r[masking.node->inputs[0]];
-      const Array kept = mask ? mask : zero_like(other);
-      mask = masking.side == 1 ? where(condition, kept, other) : where(condition, other, kept);
+      added = added ? add(added, other) : other;
+      continue;
     }
+    const Array condition = r[masking.node->inputs[0]];
+    const auto select = [&](const Array& of_scores, const Array& of_fill) {
+      return masking.side == 1 ? where(condition, of_scores, of_fill)
+                               : where(condition, of_fill, of_scores);
+    };
+    added = select(added ? added : number_like(other, 0), other);
+    kept = select(kept ? kept : number_like(other, 1), number_like(other, 0));
   }
-  return mask;
+  if (!kept) return added;
+  const Shape part = joined({1}, added.shape());
+  return concat(std::array{added.reshape(part), kept.broadcast_to(part)}, {0});
 }
 
-/// False only if the masks cannot make -inf of a score.
-bool may_hide(Rewriter& r, std::span<const Masking> masks) {
-  if (masks.size() != 1) return !masks.empty();
-  const Node* const choice = r.made_by(masks[0].other(), "where");
-  const std::vector<ValueId> values = choice != nullptr
-                                          ? std::vector{choice->inputs[1], choice->inputs[2]}
-                                          : std::vector{masks[0].other()};
-  return !std::ranges::all_of(values, [&](ValueId v) { return is_scalar(r, v); }) ||
-         !std::ranges::all_of(values, [&](ValueId v) { return std::isfinite(*r.scalar(v)); });
-}
-
-/// NaN in each row that `mask` hides whole, as a softmax gives.
-Array with_hidden_rows_nan(const Array& result, const Array& mask) {
-  const Array greatest = mask.rank() == 0 ? mask : max(mask, {.axes = -1, .keep_dims = true});
-  return add(result, cast(mul(greatest, zero_like(mask)), {result.dtype()}));
+/// The product of the factors, unless applying it at once could leave f32's range where applying
+/// them one by one does not.
+std::optional<double> joint_scale(Rewriter& r, std::span<const Factor> factors) {
+  double scale = 1;
+  for (const Factor& factor : factors) {
+    const double value = factor.read(r);
+    if ((std::abs(scale) - 1) * (std::abs(value) - 1) < 0) return std::nullopt;
+    scale *= value;
+  }
+  return std::isnormal(static_cast<float>(scale)) ? std::optional(scale) : std::nullopt;
 }
 
 }  // namespace
@@ -239,7 +243,7 @@ void fuse_attention(Rewriter& r, const Node& node) {
     });
   };
   if (!has_matrices(node)) return;
-  const std::optional<Weights> weights = weights_of(r, node.inputs[0]);
+  const std::optional<Probabilities> weights = weights_of(r, node.inputs[0]);
   std::optional<Scores> scores = weights ? scores_of(r, weights->scores) : std::nullopt;
   if (!scores || !has_matrices(*scores->product)) return;
   const Spec& result = r.spec(node.outputs[0]);
@@ -253,18 +257,22 @@ void fuse_attention(Rewriter& r, const Node& node) {
   }
 
   if (weights->guard && !weights->guard->numbers_agree(r)) return;
+  bool selective = false;
   for (const Masking& masking : scores->masks) {
-    if (masking.node->is("where") && !(*r.scalar(masking.other()) <= kAbsorbing)) return;
+    if (!masking.node->is("where")) continue;
+    if (frame.shape.size() == kMaxRank || !(*r.scalar(masking.other()) <= kHiding)) return;
+    selective = true;
   }
   const auto [query, key, value] =
       operands_of(r, *scores, node, frame.shape.size() > 2 ? batch_of(frame.shape) : Shape{1});
-  double scale = 1;
-  for (const Factor& factor : scores->factors) scale *= factor.read(r);
-  if (!std::isfinite(scale)) return;
+  const std::optional<double> scale = joint_scale(r, scores->factors);
+  if (!scale) return;
 
-  const Array mask = combined(r, scores->masks);
-  Array whole = attention(query, key, value, mask, {.scale = scale});
-  if (!weights->guard && may_hide(r, scores->masks)) whole = with_hidden_rows_nan(whole, mask);
+  const Array whole =
+      attention(query, key, value, combined(r, scores->masks),
+                {.scale = scale,
+                 .undefined_rows = weights->guard ? UndefinedRows::zero : UndefinedRows::nan,
+                 .selective = selective});
   r.replace(node, whole.reshape(result.shape));
 }
 

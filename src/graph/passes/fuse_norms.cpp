@@ -129,6 +129,15 @@ void fuse_group_norm(Rewriter& r, const Tail& tail) {
   const std::int64_t channels = shape[1];
   if (channels % groups != 0 || !parameters_span(r, tail, 1, 2)) return;
 
+  // The tail's parameters are multiplied out with the norm's own and with one over the deviation.
+  // Extreme ones could leave f32's range there, or make NaN of an infinity.
+  constexpr Bounds kModerate{0x1p-20, 0x1p20};
+  if ((tail.scale != kNone || tail.bias != kNone) &&
+      !(r.is_within(r[tail.scale], kModerate) && r.is_within(r[norm->inputs[1]], kModerate) &&
+        r.is_within(r[norm->inputs[2]], {0, kModerate.greatest}))) {
+    return;
+  }
+
   // The instance norm's own parameters are as a rule ones and zeros, but are not read to find out.
   const DType working = is_half(dtype) ? DType::f32 : dtype;
   const auto for_each_channel = [&](ValueId value) {

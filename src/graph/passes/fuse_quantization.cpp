@@ -18,6 +18,8 @@ void fuse_quantization(Rewriter& r, const Node& node) {
   const Node* const host = r.old().producer(x);
   if (host == nullptr || host->op == nullptr) return;
   if (host->op->quantizes) {
+    // A product multiplies by the scale's reciprocal.
+    if (is_quantized_product(host) && !r.is_within(r[scale], kOrdinaryScales)) return;
     const QuantizedOperands o(*host->op);
     return r.replace(node,
                      r.amended(x, {{o.out.scale, r[scale]}, {o.out.zero_point, r[zero_point]}}));
@@ -49,6 +51,7 @@ void fuse_residuals(Rewriter& r, const Node& node) {
   const Node* const first = product_of(sum.x);
   const Node* const second = product_of(sum.residual);
   if (first == nullptr && second == nullptr) return;
+  if (!r.is_within(r[node.inputs[sum.out.scale]], kOrdinaryScales)) return;
   // Of two, the later one has to move the least.
   const bool takes_first = second == nullptr || (first != nullptr && first > second);
   const QuantizedOperands::Part& other = takes_first ? sum.residual : sum.x;

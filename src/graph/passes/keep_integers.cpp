@@ -3,12 +3,14 @@
 // have twins reads those. Its result is f32 for now: fuse_quantization makes it 8-bit.
 
 #include <algorithm>
+#include <limits>
 #include <unordered_map>
 
 #include "core/indices.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/pattern.hpp"
 #include "ops/quantized.hpp"
+#include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/movement.hpp"
 #include "opweave/ops/quantized.hpp"
 
@@ -16,6 +18,10 @@ namespace opweave::graph {
 namespace {
 
 constexpr int kAbsent = QuantizedOperands::kAbsent;
+/// The integer kernels sum in 32 bits, where real numbers would not wrap around. A value is at most
+/// 255 from its zero point.
+constexpr std::int64_t kMostValuesInSum = std::numeric_limits<std::int32_t>::max() / 255;
+constexpr std::int64_t kMostProductsInSum = kMostValuesInSum / 255;
 
 struct Twin {
   Array values;
@@ -63,6 +69,10 @@ class Visit {
 
   Quantized whole(const Twin& twin) { return {twin.values, r_[twin.scale], r_[twin.zero_point]}; }
 
+  bool has_ordinary_scale(const Twin& twin) {
+    return r_.is_within(r_[twin.scale], kOrdinaryScales);
+  }
+
   void note_twin() {
     const ValueId x = node_.inputs[0];
     if (!is_8_bit(r_.spec(x).dtype)) return;
@@ -97,7 +107,14 @@ class Visit {
   bool keeps_maxima(const Twin& twin) {
     return node_.outputs[1] == kNone &&
            std::ranges::max(node_.settings<MaxPoolOptions>().dilation) == 1 &&
-           r_.scalar(twin.scale).value_or(0) > 0;
+           has_ordinary_scale(twin);
+  }
+
+  /// The kernel multiplies the two scales first, so their product has to be a normal number.
+  bool scales_multiply(const Twin& x, const Twin& weights) {
+    using Limits = std::numeric_limits<float>;
+    return r_.is_within(mul(r_[x.scale].astype(DType::f64), r_[weights.scale].astype(DType::f64)),
+                        {Limits::min(), Limits::max()});
   }
 
   void multiply() {
@@ -106,6 +123,9 @@ class Visit {
     const Twin* const w = twin_of(node_.inputs[1], node_.is("matmul") ? rank - 1 : 0);
     // No fast kernel takes three spatial axes.
     if (x == nullptr || w == nullptr || rank < 2 || (node_.is("conv") && rank > 4)) return;
+    const Shape& shape = w->values.shape();
+    const std::int64_t terms = node_.is("matmul") ? shape[rank - 2] : shape.from(1).product();
+    if (terms > kMostProductsInSum || !scales_multiply(*x, *w)) return;
     const Array bias = node_.is("matmul") ? Array() : r_[node_.inputs[2]];
     Quantized weights = whole(*w);
     if (node_.is("linear")) weights.values = weights.values.transpose();
@@ -128,6 +148,8 @@ class Visit {
     const AvgPoolOptions options = node_.is("avg_pool")
                                        ? node_.settings<AvgPoolOptions>()
                                        : AvgPoolOptions{.kernel = x->values.shape().from(2)};
+    // Whatever the window, it has no more values than a plane.
+    if (x->values.shape().from(2).product() > kMostValuesInSum || !has_ordinary_scale(*x)) return;
     r_.replace(node_, quantized_avg_pool(whole(*x), {}, options));
   }
 
@@ -198,7 +220,8 @@ class Visit {
   Array requantized(const Twin& twin) {
     const ValueId scale = node_.inputs[1];
     const ValueId zero_point = node_.inputs[2];
-    if (twin.scale == scale && twin.zero_point == zero_point) return twin.values;
+    if (twin.scale == scale && twin.zero_point == zero_point && has_ordinary_scale(twin))
+      return twin.values;
     return requantize(whole(twin), {r_[scale], r_[zero_point]});
   }
 

@@ -2,12 +2,15 @@
 // takes the twin, so the only casts that stay are those at the edges of a region in bf16.
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "graph/passes/passes.hpp"
 #include "opweave/ops/elementwise.hpp"
+#include "opweave/ops/movement.hpp"
+#include "opweave/ops/unary.hpp"
 
 namespace opweave::graph {
 namespace {
@@ -51,6 +54,18 @@ const Follower* find(std::span<const Follower> table, const Node& node) {
   return found == table.end() ? nullptr : &*found;
 }
 
+/// Whether an option puts a finite number in the result that bf16 would round to an infinity, as
+/// it does f32's lowest.
+bool writes_beyond_bf16(const Node& node) {
+  const auto is_beyond = [](double value) {
+    return std::isfinite(value) && std::abs(value) > 0x1.FEp127;
+  };
+  if (node.is("pad")) return is_beyond(node.settings<PadOptions>().value);
+  if (!node.is("clamp")) return false;
+  const auto& [min, max] = node.settings<ClampOptions>();
+  return is_beyond(min.value_or(0)) || is_beyond(max.value_or(0));
+}
+
 }  // namespace
 
 Rewriter::Rule narrow_to_bf16() {
@@ -71,7 +86,7 @@ Rewriter::Rule narrow_to_bf16() {
     if (follower == nullptr) {
       static constexpr Follower kView{"view"};
       follower = node.op == nullptr ? &kView : find(kLight, node);
-      if (follower == nullptr) return;
+      if (follower == nullptr || writes_beyond_bf16(node)) return;
       const auto data =
           std::span(node.inputs).first(std::min<std::size_t>(follower->data, node.inputs.size()));
       // What a product has rounded may be added to a narrow value, as in a residual connection.

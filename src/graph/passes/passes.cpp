@@ -6,14 +6,27 @@
 
 namespace opweave::graph {
 
-Function optimize(Function function, const Policy& policy,
-                  const std::function<Array(const Constant&, int number)>& read) {
-  const Leaves constants = [&](const Value& leaf) {
-    return read(function.constants[leaf.index], leaf.index);
+bool is_sound_in_revision(std::uint64_t revision, const Function& trace, const Policy& policy) {
+  if (revision != 0) return revision == kPassesRevision;
+  // Each rewrite that revision 0 could get wrong starts from one of these operators.
+  return std::ranges::none_of(trace.nodes, [&](const Node& node) {
+    return node.is("softmax") || node.is("batch_norm") || node.is("instance_norm") ||
+           node.is("quantize") || node.is("dequantize") ||
+           (policy.precision == Precision::bf16 && (node.is("clamp") || node.is("pad")));
+  });
+}
+
+Optimized optimize(Function function, const Policy& policy, const Weights& weights,
+                   KnownExtremes& known) {
+  std::set<int> read_constants;
+  const Leaves constants = [&, traced = std::ssize(function.constants)](const Value& leaf) {
+    if (leaf.index < traced) read_constants.insert(leaf.index);
+    return weights.values(function.constants[leaf.index]);
   };
   const auto run = [&](std::string_view name, const Rewriter::Rule& rule) {
     try {
-      const std::optional<Function> next = Rewriter::apply(function, constants, rule);
+      const std::optional<Function> next =
+          Rewriter::apply(function, constants, weights, known, rule);
       if (!next) return false;
       function = prune(*next);
       verify(function);
@@ -44,7 +57,7 @@ Function optimize(Function function, const Policy& policy,
     run("fuse_quantization", fuse_quantization);
     run("fuse_residuals", fuse_residuals);
   }
-  return function;
+  return {std::move(function), std::move(read_constants)};
 }
 
 }  // namespace opweave::graph

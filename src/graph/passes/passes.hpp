@@ -1,14 +1,31 @@
 #pragma once
 
+#include <set>
+
 #include "graph/passes/rewriter.hpp"
 #include "opweave/policy.hpp"
 
 namespace opweave::graph {
 
+struct Optimized {
+  Function function;
+  /// The numbers of the trace's constants whose values a pass depended on.
+  std::set<int> read_constants;
+};
+
 /// Runs the passes in order, and the verifier after each that changed anything. Constants keep
-/// their numbers. `read` gives the values of each one that a pass depends on.
-Function optimize(Function function, const Policy& policy,
-                  const std::function<Array(const Constant&, int number)>& read);
+/// their numbers.
+///
+/// A pass keeps the graph's answer for every input, also NaN, infinities and the ends of a dtype's
+/// range. It may round differently, and may give the true value where one of the graph's own
+/// intermediate results leaves its dtype's range. A pass that cannot be sure does not fire.
+Optimized optimize(Function function, const Policy& policy, const Weights& weights,
+                   KnownExtremes& known);
+
+/// Raise it when a pass is corrected, so that what the faulty one stored is not used.
+inline constexpr std::uint64_t kPassesRevision = 1;
+/// Whether the passes of that revision are known to have kept this trace's answer.
+bool is_sound_in_revision(std::uint64_t revision, const Function& trace, const Policy& policy);
 
 /// Without the nodes and results that no output needs, and with one node for each set of equal
 /// ones.
@@ -42,6 +59,8 @@ Rewriter::Rule keep_integers();
 void fuse_quantization(Rewriter& r, const Node& node);
 /// `quantized_add` joins the product before it, which still rounds in between.
 void fuse_residuals(Rewriter& r, const Node& node);
+/// Scales that are positive, and whose reciprocals and 8-bit multiples are normal numbers in f32.
+inline constexpr Bounds kOrdinaryScales{0x1p-126, 0x1p90, true};
 /// False for null.
 bool is_quantized_product(const Node* node);
 

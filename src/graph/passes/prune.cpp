@@ -11,6 +11,7 @@ namespace {
 std::vector<bool> needed_values(const Function& function) {
   std::vector<bool> needed(function.values.size());
   for (const ValueId output : function.outputs) needed[output] = true;
+  for (const Assumption& assumption : function.assumptions) needed[assumption.constant] = true;
   for (auto node = function.nodes.rbegin(); node != function.nodes.rend(); ++node) {
     if (std::ranges::none_of(node->outputs, [&](ValueId v) { return v != kNone && needed[v]; }))
       continue;
@@ -63,6 +64,8 @@ Function prune(const Function& function) {
     }
   }
   for (const ValueId output : function.outputs) pruned.outputs.push_back(now(output));
+  pruned.assumptions = function.assumptions;
+  for (Assumption& assumption : pruned.assumptions) assumption.constant = now(assumption.constant);
   return pruned;
 }
 

@@ -4,21 +4,26 @@
 
 #include "opweave/extend/text.hpp"
 #include "opweave/graph.hpp"
+#include "opweave/interrupt.hpp"
 
 namespace opweave::graph {
 
-Rewriter::Rewriter(const Function& old, const Leaves& constants)
+Rewriter::Rewriter(const Function& old, const Leaves& constants, const Weights& weights,
+                   KnownExtremes& known)
     : old_(old),
       uses_(old.count_uses()),
       reader_(old, constants),
       builder_([](const Value&) -> Array { fail(ErrorCode::internal, "a pass read a new value"); },
                old.constants),
+      checker_(builder_.function(), weights, known),
       successors_(old.values.size(), kNone) {}
 
 std::optional<Function> Rewriter::apply(const Function& old, const Leaves& constants,
+                                        const Weights& weights, KnownExtremes& known,
                                         const Rule& rule) {
-  Rewriter rewriter(old, constants);
+  Rewriter rewriter(old, constants, weights, known);
   for (const Node& node : old.nodes) {
+    InterruptScope::poll();
     const NodeName named(node.name);
     if (node.outputs[0] != kNone) rule(rewriter, node);
     rewriter.keep(node);
@@ -26,6 +31,8 @@ std::optional<Function> Rewriter::apply(const Function& old, const Leaves& const
   if (!rewriter.changed_) return std::nullopt;
   Function& result = rewriter.builder_.function();
   for (const ValueId output : old.outputs) result.outputs.push_back(rewriter.now(output));
+  for (const auto& [constant, bounds, is_within] : old.assumptions)
+    result.assumptions.push_back({rewriter.now(constant), bounds, is_within});
   return std::move(result);
 }
 
@@ -45,6 +52,16 @@ std::optional<double> Rewriter::scalar(ValueId value) {
   if (value == kNone || !is_constant(value) || spec(value).shape.product() != 1)
     return std::nullopt;
   return read(value).to_vector<double>()[0];
+}
+
+bool Rewriter::is_within(const Array& array, const Bounds& bounds) {
+  if (!array) return true;
+  const ValueId value = builder_.id_of(array);
+  Function& function = builder_.function();
+  if (!function.values[value].is_constant) return false;
+  changed_ = true;
+  return function.assumptions.emplace_back(value, bounds, checker_.is_within(value, bounds))
+      .is_within;
 }
 
 ValueId Rewriter::now(ValueId value) {

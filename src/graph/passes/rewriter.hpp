@@ -1,5 +1,6 @@
 #pragma once
 
+#include "graph/assumptions.hpp"
 #include "graph/builder.hpp"
 
 namespace opweave::graph {
@@ -16,8 +17,10 @@ class Rewriter {
  public:
   using Rule = std::function<void(Rewriter&, const Node&)>;
 
-  /// Nothing, if the rule replaced nothing. `constants` is asked for those that the rule reads.
+  /// Nothing, if the rule replaced and assumed nothing. `constants` is asked for those that the
+  /// rule reads, and `weights` for those whose bounds it checks.
   static std::optional<Function> apply(const Function& old, const Leaves& constants,
+                                       const Weights& weights, KnownExtremes& known,
                                        const Rule& rule);
 
   // Of the old function's values.
@@ -53,9 +56,14 @@ class Rewriter {
   Array extended(ValueId value, Epilogue::Function function, const Array& operand);
   /// The node that now gives `value`, until the next call is recorded. Null for a leaf.
   const Node* producer_now(ValueId value) { return builder_.function().producer(now(value)); }
+  /// Whether a symbolic array is a constant with all its elements within the bounds. True for no
+  /// array. Unlike `read`, it fixes no weight: the answer becomes an Assumption, and the passes run
+  /// again for weights that give another.
+  bool is_within(const Array& array, const Bounds& bounds);
 
  private:
-  Rewriter(const Function& old, const Leaves& constants);
+  Rewriter(const Function& old, const Leaves& constants, const Weights& weights,
+           KnownExtremes& known);
 
   ValueId now(ValueId value);
   /// Copies the node, unless each of its results is replaced or unused.
@@ -66,6 +74,7 @@ class Rewriter {
   std::vector<int> uses_;
   Interpreter reader_;
   Builder builder_;
+  BoundsChecker checker_;
   std::vector<ValueId> successors_;
   bool changed_ = false;
 };

@@ -97,6 +97,33 @@ TEST(Attention, SplitsALongCacheToFillTheDevice) {
   EXPECT_EQ(explain([&] { decode(q, kv); }).detail, "the keys in 36 parts");
 }
 
+TEST(Attention, CountsARowUnderAFiniteMaskOnce) {
+  for (const float hidden : {-1e9F, std::numeric_limits<float>::lowest()}) {
+    Operands padded({2, 70, 4}, {1, 90, 4}, 3, full({70, 90}, 0));
+    fill({.shape = {3, 90}, .value = hidden}, into(padded.mask.slice(0, {0, 3})));
+    expect_as_on_cpu(padded);
+    expect_as_on_cpu(padded, kCached);
+  }
+}
+
+TEST(Attention, SelectsScoresAndAnswersUndefinedRowsAsTheCpuDoes) {
+  for (const std::int64_t queries : {4, 70}) {
+    for (const UndefinedRows rows :
+         {UndefinedRows::zero_if_hidden, UndefinedRows::nan, UndefinedRows::zero}) {
+      const Operands o({1, queries, 8}, {1, 300, 8}, 8, relu(noise({2, queries, 300}, 5)));
+      fill({.shape = {1, 8}, .value = kNaN}, into(o.key.index(1, 7)));
+      fill({.shape = {1, 8}, .value = kInfinity}, into(o.key.index(1, 200)));
+      fill({.shape = {300}, .value = -kInfinity}, into(o.mask.index(0, 0).index(0, 1)));
+      fill({.shape = {2, 300}, .value = 0}, into(o.mask.index(0, 1).slice(0, {0, 2})));
+      fill({.shape = {1, 300}, .value = 3e38}, into(o.value.index(2, 0)));
+      const auto attend = [&](const Array& q, const Array& k, const Array& v, const Array& mask) {
+        return attention(q, k, v, mask, {.undefined_rows = rows, .selective = true});
+      };
+      EXPECT_TRUE(is_like_cpu(1e-4, attend, o.query, o.key, o.value, o.mask));
+    }
+  }
+}
+
 TEST(Attention, CausalityHidesANaN) {
   for (const std::int64_t queries : {4, 70}) {
     Operands late_value({1, queries, 8}, {1, 70, 8}, 8);

@@ -1,4 +1,5 @@
 #include "cuda/captured.hpp"
+#include "support/extreme_graphs.hpp"
 #include "support/graphs.hpp"
 
 namespace opweave::testing {
@@ -23,6 +24,11 @@ Array expected_of(const Array& x, const NamedArrays& weights = layer().weights) 
 TEST(Engines, RandomGraphsGiveTheCpusResults) {
   for (unsigned seed = 0; seed < 12 && !HasFailure(); ++seed)
     check_random_graph(seed, {.device = kGpu}, {.cuda_graph = seed % 2 == 0});
+}
+
+TEST(Engines, FusedPatternsGiveTheCpusResultsForExtremeValues) {
+  for (unsigned seed = 0; seed < 12 && !HasFailure(); ++seed)
+    check_extreme_graph(seed, {.device = kGpu});
 }
 
 TEST(Engines, AReplayFollowsNewInputsShapesWeightsAndStreams) {

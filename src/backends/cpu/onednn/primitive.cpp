@@ -125,6 +125,8 @@ Primitive::Live& Primitive::live(std::any& state) const {
 }
 
 void Primitive::run(std::span<const void* const> data, void* workspace, std::any& state) const {
+  // oneDNN makes some of its code and tables on first use, under locks of its own.
+  const ForkHold no_forks;
   try {
     Live& objects = live(state);
     if (const int team = kernels::assured_threads(threads_); team < threads_) {

@@ -33,6 +33,8 @@ Recipe start(const Problem& problem, const AttentionGeometry& g, int query, int 
   if (precision > problem.policy().precision)
     decline("it rounds its weights to ", dtype, ", which the precision policy does not allow");
   if (problem.has(mask)) decline("a mask may hide a whole row, which it does not answer as we do");
+  if (problem.options<AttentionOptions>().undefined_rows != UndefinedRows::zero_if_hidden)
+    decline("it has no choice of what a row without a softmax gives");
   if (g.diagonal < g.keys - 1) decline("it multiplies hidden values by 0, which shows a NaN");
   if (g.scale <= 0) decline("it takes a positive scale");
   if (g.head_size % kPiece != 0 || g.value_size % kPiece != 0)
