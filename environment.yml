@@ -16,5 +16,5 @@ dependencies:
   - xxhash=0.8.3
   - nlohmann_json=3.12
   - cli11=2.7
-  - zlib=1.3
+  - miniz=3.1
   - libprotobuf=7.35

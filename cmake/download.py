@@ -15,9 +15,8 @@ from pathlib import Path
 import lief
 import rattler
 
-# These have only headers, or are linked statically.
-HEADERS = ["cli11", "dlpack", "eigen", "nlohmann_json", "xxhash", "zlib"]
-LIBRARIES = {"libhwy": "hwy", "libprotobuf": "protobuf-lite", "onednn": "dnnl"}
+HEADERS = ["cli11", "dlpack", "eigen", "nlohmann_json", "xxhash"]
+LIBRARIES = {"libhwy": "hwy", "libprotobuf": "protobuf-lite", "miniz": "miniz", "onednn": "dnnl"}
 # The last release that does not bring dozens of Abseil's libraries. We use only its coded streams.
 PROTOBUF = "==3.21.12"
 

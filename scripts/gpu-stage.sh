@@ -3,9 +3,9 @@
 
 stage_libraries() {
   (cd "$prefix" && cp --recursive --dereference --parents --target-directory "$1" \
-    include/{CLI,dlpack,eigen3/Eigen,gmock,gtest,hwy,nlohmann,xxhash.h,yaml-cpp,zconf.h,zlib.h} lib/libz.a \
-    lib/cmake/{dlpack,GTest,hwy,yaml-cpp} share/cmake/{CLI11,nlohmann_json} share/eigen3/cmake)
-  cp --no-dereference "$prefix"/lib/lib{gmock,gtest,hwy,yaml-cpp}*.so* "$1/lib"
+    include/{CLI,dlpack,eigen3/Eigen,gmock,gtest,hwy,miniz,nlohmann,xxhash.h,yaml-cpp} \
+    lib/cmake/{dlpack,GTest,hwy,miniz,yaml-cpp} share/cmake/{CLI11,nlohmann_json} share/eigen3/cmake)
+  cp --no-dereference "$prefix"/lib/lib{gmock,gtest,hwy,miniz,yaml-cpp}*.so* "$1/lib"
   # Some of these name the environment, and all are three folders down.
   find "$1" -name '*.cmake' -exec sed -i "s|$prefix|\${CMAKE_CURRENT_LIST_DIR}/../../..|g" {} +
 

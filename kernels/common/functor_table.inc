@@ -29,7 +29,7 @@ OW_FUNCTOR(gelu_backward,        floats, (V g, V x), g * gated_slope(x, normal_g
 OW_FUNCTOR(gelu_tanh_backward,   floats, (V g, V x), g * gated_slope(x, gelu_gate(x)))
 OW_FUNCTOR(silu_backward,        floats, (V g, V x), g * gated_slope(x, logistic(x)))
 OW_FUNCTOR(sigmoid_backward,     floats, (V g, V y), g * (1 - y) * y)
-OW_FUNCTOR(tanh_backward,        floats, (V g, V y), g * (1 - y) * (1 + y))
+OW_FUNCTOR(tanh_backward,        floats, (V g, V y), g * ((1 - y) * (1 + y)))
 OW_FUNCTOR(hardswish_backward,   floats, (V g, V x), hardswish_backward(g, x))
 OW_FUNCTOR(hardsigmoid_backward, floats, (V g, V x), zero_if(is_clamped(x, -3, 3), g / 6))
 OW_FUNCTOR(softplus_backward,    floats, (V g, V x), g * softplus_slope(x, s[0], s[1]))

@@ -1,11 +1,11 @@
 find_package(CLI11 REQUIRED)
-find_package(ZLIB REQUIRED)
+find_package(miniz REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(opweave_program ${sources})
 set_target_properties(opweave_program PROPERTIES OUTPUT_NAME opweave)
 target_link_libraries(opweave_program PRIVATE
-  opweave::opweave CLI11::CLI11 nlohmann_json::nlohmann_json ZLIB::ZLIB)
+  opweave::opweave CLI11::CLI11 nlohmann_json::nlohmann_json miniz::miniz)
 if(TARGET opweave_onnx)
   add_dependencies(opweave_program opweave_onnx)
 endif()

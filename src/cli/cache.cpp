@@ -56,7 +56,8 @@ Paths files_of(const std::vector<Entry>& entries, const std::string& folder) {
   std::set<std::string> names;
   for (const Entry& entry : entries) names.insert(entry.name);
   Paths files;
-  for (const std::filesystem::path file : std::filesystem::directory_iterator(folder)) {
+  for (const auto& listed : std::filesystem::directory_iterator(folder)) {
+    const std::filesystem::path& file = listed.path();
     if (file.extension() == ".opweave" && names.contains(file.stem())) files.push_back(file);
   }
   return files;

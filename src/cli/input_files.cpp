@@ -46,14 +46,13 @@ Choices choose_members(const Names& members, const Argument<std::string>& argume
 void add_archive(std::string_view bytes, const Argument<std::string>& argument, const Names& inputs,
                  Arguments& arrays) {
   const std::string& file = argument.value;
-  const std::vector<NpzMember> members = reading(file, [&] { return parse_npz(bytes); });
-  Names names(members.size());
-  std::ranges::transform(members, names.begin(), &NpzMember::name);
+  const Npz archive = reading(file, [&] { return Npz(bytes); });
+  const Names& names = archive.names();
   const Choices choices = choose_members(names, argument, inputs);
-  for (std::size_t i = 0; i < members.size(); ++i) {
+  for (std::size_t i = 0; i < names.size(); ++i) {
     FileArray given{{}, file, names[i]};
     if (choices.contains(i)) {
-      given.array = reading(given.source(), [&] { return members[i].read(); });
+      given.array = reading(given.source(), [&] { return archive.read(i); });
       arrays.push_back({choices.at(i), given.source(), given});
     } else if (!argument.name) {
       // It may be meant for an input with a default, and be misspelled.
@@ -82,7 +81,7 @@ std::map<std::string, FileArray> read_input_files(const std::vector<std::string>
     const Argument<std::string> argument = split_argument(typed, names, "input");
     const std::string& file = argument.value;
     const std::string bytes = read_file(file);
-    if (is_npz(bytes)) {
+    if (Npz::recognizes(bytes)) {
       add_archive(bytes, argument, names, arrays);
     } else {
       const Array array = reading(file, [&] { return parse_npy(bytes); });

@@ -1,15 +1,6 @@
-// A zip archive ends with a record that locates its central directory. The directory has an entry
-// for each member, which locates the member's local header, and the packed bytes follow that
-// header. A number that does not fit its field is all ones there, and its value is in a Zip64
-// record. The layouts are those of PKWARE's APPNOTE.TXT; zlib does the inflating and the checksums.
-
 #include "npz.hpp"
 
-#define ZLIB_CONST
-#include <zlib.h>
-
-#include <algorithm>
-#include <limits>
+#include <miniz/miniz.h>
 
 #include "npy.hpp"
 #include "opweave/extend/text.hpp"
@@ -17,147 +8,59 @@
 namespace opweave::cli {
 namespace {
 
-constexpr std::string_view kLocalHeader = "PK\3\4";
-constexpr std::string_view kDirectoryEntry = "PK\1\2";
-constexpr std::string_view kEndRecord = "PK\5\6";
-constexpr std::string_view kZip64EndRecord = "PK\6\6";
-constexpr std::string_view kZip64Locator = "PK\6\7";
-constexpr std::size_t kZip64LocatorSize = 20;
-constexpr std::uint64_t kZip64Extra = 1;
-constexpr std::uint64_t kSeeZip64 = 0xFFFFFFFF;
-constexpr std::uint64_t kStored = 0;
-constexpr std::uint64_t kDeflated = 8;
-/// Deflate cannot shrink anything by more, so a larger size is not believed.
-constexpr std::uint64_t kBestRatio = 1032;
-
-void require(bool is_sound) {
-  if (!is_sound) fail(ErrorCode::invalid_argument, "the zip archive is damaged or cut short");
-}
-
-/// Reads little-endian fields one after another.
-class Fields {
- public:
-  explicit Fields(std::string_view bytes) : rest_(bytes) {}
-
-  bool at_end() const { return rest_.empty(); }
-
-  std::string_view bytes(std::uint64_t count) {
-    require(count <= rest_.size());
-    const std::string_view taken = rest_.substr(0, count);
-    rest_.remove_prefix(count);
-    return taken;
+/// The string grows as data arrives, because a damaged archive may claim any size.
+std::size_t append_to_string(void* string, mz_uint64 /*offset*/, const void* data,
+                             std::size_t size) {
+  try {
+    static_cast<std::string*>(string)->append(static_cast<const char*>(data), size);
+    return size;
+  } catch (const std::bad_alloc&) {
+    return 0;
   }
-
-  Fields& skip(std::uint64_t count) {
-    bytes(count);
-    return *this;
-  }
-
-  Fields& expect(std::string_view signature) {
-    require(bytes(signature.size()) == signature);
-    return *this;
-  }
-
-  std::uint64_t number(int size) {
-    std::uint64_t value = 0;
-    for (int shift = 0; const unsigned char byte : bytes(size)) {
-      value |= std::uint64_t{byte} << shift;
-      shift += 8;
-    }
-    return value;
-  }
-
- private:
-  std::string_view rest_;
-};
-
-Fields central_directory(std::string_view archive) {
-  const std::size_t end = archive.rfind(kEndRecord);
-  require(end != std::string_view::npos);
-  Fields record = Fields(archive).skip(end).expect(kEndRecord).skip(8);
-  int width = 4;
-  if (end >= kZip64LocatorSize &&
-      archive.substr(end - kZip64LocatorSize).starts_with(kZip64Locator)) {
-    const std::uint64_t place = Fields(archive).skip(end - kZip64LocatorSize + 8).number(8);
-    record = Fields(archive).skip(place).expect(kZip64EndRecord).skip(36);
-    width = 8;
-  }
-  const std::uint64_t size = record.number(width);
-  return Fields(Fields(archive).skip(record.number(width)).bytes(size));
-}
-
-NpzMember next_member(Fields& directory, std::string_view archive) {
-  NpzMember member;
-  const bool is_encrypted = (directory.expect(kDirectoryEntry).skip(4).number(2) & 1) != 0;
-  if (is_encrypted) fail(ErrorCode::unsupported, "the zip archive is encrypted");
-  member.method = directory.number(2);
-  member.checksum = directory.skip(4).number(4);
-  std::uint64_t packed_size = directory.number(4);
-  member.size = directory.number(4);
-  const std::uint64_t name_size = directory.number(2);
-  const std::uint64_t extras_size = directory.number(2);
-  const std::uint64_t comment_size = directory.number(2);
-  std::uint64_t place = directory.skip(8).number(4);
-  member.name = directory.bytes(name_size);
-  if (member.name.ends_with(".npy")) member.name.resize(member.name.rfind('.'));
-  for (Fields extras(directory.bytes(extras_size)); !extras.at_end();) {
-    const std::uint64_t kind = extras.number(2);
-    Fields extra(extras.bytes(extras.number(2)));
-    for (std::uint64_t* field : {&member.size, &packed_size, &place}) {
-      if (kind == kZip64Extra && *field == kSeeZip64) *field = extra.number(8);
-    }
-  }
-  directory.skip(comment_size);
-
-  Fields local = Fields(archive).skip(place).expect(kLocalHeader).skip(22);
-  const std::uint64_t local_name_size = local.number(2);
-  member.packed = local.skip(local_name_size + local.number(2)).bytes(packed_size);
-  return member;
-}
-
-std::string inflated(std::string_view packed, std::uint64_t size) {
-  require(size / kBestRatio <= packed.size());
-  std::string bytes(size, '\0');
-  z_stream stream{};
-  // A negative number of bits means that there is no zlib header.
-  if (inflateInit2(&stream, -MAX_WBITS) != Z_OK) throw std::bad_alloc();
-  stream.next_in = reinterpret_cast<const Bytef*>(packed.data());
-  stream.next_out = reinterpret_cast<Bytef*>(bytes.data());
-  int status = Z_OK;
-  while (status == Z_OK) {
-    constexpr std::uint64_t kMostAtOnce = std::numeric_limits<uInt>::max();
-    stream.avail_in = std::min<std::uint64_t>(packed.size() - stream.total_in, kMostAtOnce);
-    stream.avail_out = std::min<std::uint64_t>(size - stream.total_out, kMostAtOnce);
-    status = inflate(&stream, Z_NO_FLUSH);
-  }
-  const bool is_whole = status == Z_STREAM_END && stream.total_out == size;
-  inflateEnd(&stream);
-  require(is_whole);
-  return bytes;
 }
 
 }  // namespace
 
-Array NpzMember::read() const {
-  if (method != kStored && method != kDeflated) {
-    fail(ErrorCode::unsupported, "it is packed by zip's method ", method,
-         ", expected stored or deflated, as numpy.savez and numpy.savez_compressed write");
+struct Npz::Archive {
+  Archive() = default;
+  Archive(const Archive&) = delete;
+  Archive& operator=(const Archive&) = delete;
+  ~Archive() { mz_zip_reader_end(&zip); }
+
+  void check(mz_bool succeeded) {
+    if (succeeded != MZ_FALSE) return;
+    fail(ErrorCode::invalid_argument,
+         "the zip archive cannot be read: ", mz_zip_get_error_string(mz_zip_get_last_error(&zip)));
   }
-  const std::string unpacked = method == kDeflated ? inflated(packed, size) : "";
-  const std::string_view bytes = method == kDeflated ? unpacked : packed;
-  require(crc32_z(0, reinterpret_cast<const Bytef*>(bytes.data()), bytes.size()) == checksum);
+
+  mz_zip_archive zip{};
+};
+
+bool Npz::recognizes(std::string_view bytes) {
+  // The second is an archive with no members.
+  return bytes.starts_with("PK\3\4") || bytes.starts_with("PK\5\6");
+}
+
+Npz::Npz(std::string_view bytes) : archive_(std::make_unique<Archive>()) {
+  mz_zip_archive* const zip = &archive_->zip;
+  archive_->check(mz_zip_reader_init_mem(zip, bytes.data(), bytes.size(), 0));
+  for (mz_uint i = 0; i < mz_zip_reader_get_num_files(zip); ++i) {
+    std::string name(mz_zip_reader_get_filename(zip, i, nullptr, 0), '\0');
+    mz_zip_reader_get_filename(zip, i, name.data(), static_cast<mz_uint>(name.size()));
+    name.resize(name.find('\0'));
+    if (name.ends_with(".npy")) name.resize(name.rfind('.'));
+    names_.push_back(std::move(name));
+  }
+}
+
+Npz::Npz(Npz&&) noexcept = default;
+Npz::~Npz() = default;
+
+Array Npz::read(std::size_t index) const {
+  std::string bytes;
+  archive_->check(mz_zip_reader_extract_to_callback(&archive_->zip, static_cast<mz_uint>(index),
+                                                    append_to_string, &bytes, 0));
   return parse_npy(bytes);
-}
-
-bool is_npz(std::string_view bytes) {
-  return bytes.starts_with(kLocalHeader) || bytes.starts_with(kEndRecord);
-}
-
-std::vector<NpzMember> parse_npz(std::string_view bytes) {
-  std::vector<NpzMember> members;
-  for (Fields directory = central_directory(bytes); !directory.at_end();)
-    members.push_back(next_member(directory, bytes));
-  return members;
 }
 
 }  // namespace opweave::cli

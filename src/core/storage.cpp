@@ -1,7 +1,11 @@
 #include "opweave/storage.hpp"
 
+#include <algorithm>
+#include <bit>
+#include <memory>
 #include <new>
 
+#include "core/checked.hpp"
 #include "core/driver.hpp"
 #include "opweave/extend/text.hpp"
 
@@ -11,6 +15,20 @@ namespace {
 
 void check_size(std::int64_t bytes) {
   if (bytes < 0) fail(ErrorCode::invalid_argument, "cannot allocate ", bytes, " bytes");
+}
+
+/// A large block that is freed must be of use for the next one, even if that is a little larger, as
+/// when a cache grows by one token. Otherwise each leaves a hole in the heap, and memory grows with
+/// the sum of all sizes. So large blocks come in eight sizes for each power of two. We also align
+/// them ourselves: glibc would give the bytes that it skips to small, lasting objects, and those
+/// keep neighbouring holes from merging.
+constexpr std::int64_t kLargeBlock = 32 << 10;
+
+std::int64_t size_class(std::int64_t bytes) {
+  const auto octave = static_cast<std::int64_t>(std::bit_floor(static_cast<std::uint64_t>(bytes)));
+  // glibc maps new pages for every block of 32 MiB or more, so rounding must not reach that size.
+  constexpr std::int64_t kLargestReused = (32 << 20) - (64 << 10);
+  return std::min(round_up(bytes, octave / 8), std::max(bytes, kLargestReused));
 }
 
 }  // namespace
@@ -31,12 +49,19 @@ Storage Storage::allocate(std::int64_t bytes, Device device) {
   }
   static constexpr std::align_val_t kAlignment{kStorageAlignment};
   Storage storage = borrow(nullptr, 0, device);
-  void* data = ::operator new(bytes, kAlignment, std::nothrow);
-  if (data == nullptr) fail(ErrorCode::out_of_memory, "cannot allocate ", bytes, " bytes");
-
-  storage.shared_->data = static_cast<std::byte*>(data);
+  const bool is_large = bytes >= kLargeBlock;
+  std::size_t room = is_large ? size_class(bytes) + kStorageAlignment : bytes;
+  void* block = is_large ? ::operator new(room, std::nothrow)
+                         : ::operator new(room, kAlignment, std::nothrow);
+  if (block == nullptr) fail(ErrorCode::out_of_memory, "cannot allocate ", bytes, " bytes");
+  if (is_large) {
+    storage.shared_->release = [block] { ::operator delete(block); };
+  } else {
+    storage.shared_->release = [block] { ::operator delete(block, kAlignment); };
+  }
+  storage.shared_->data =
+      static_cast<std::byte*>(std::align(kStorageAlignment, bytes, block, room));
   storage.shared_->size = bytes;
-  storage.shared_->release = [data] { ::operator delete(data, kAlignment); };
   return storage;
 }
 

@@ -8,7 +8,6 @@
 #include "opweave/extend/importing.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/graph.hpp"
-#include "opweave/interrupt.hpp"
 #include "opweave/ops/elementwise.hpp"
 
 namespace opweave {
@@ -89,7 +88,6 @@ void Builder::check_destination(const Call& call, const Output& output, const Sp
 }
 
 void Builder::record(const Call& call, std::span<Array> results) {
-  InterruptScope::poll();
   Node node{.op = &call.op, .name = node_name};
   node.options.assign(call.op, call.options);
   for (const Array& input : call.inputs) node.inputs.push_back(id_of(input));

@@ -2,6 +2,7 @@
 
 #include "call.hpp"
 #include "opweave/extend/importing.hpp"
+#include "opweave/interrupt.hpp"
 
 namespace opweave::onnx {
 namespace {
@@ -153,6 +154,7 @@ Results Frame::evaluate(const Block& block) {
   if (shared_.steps > kMaxSteps + std::ssize(shared_.model.graph.nodes))
     refuse("unrolling loops and functions to more than ", kMaxSteps, " nodes");
   for (const Node& node : block.nodes) {
+    InterruptScope::poll();
     try {
       step(node);
     } catch (const Error& error) {

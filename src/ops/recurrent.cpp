@@ -162,7 +162,8 @@ void define(std::vector<OpDef>& operators, const std::string& name, const std::s
                  .outputs = {},
                  .options = options,
                  .infer = infer_gradients,
-                 .flops = flops};
+                 .flops = flops,
+                 .rounds_near_one = true};
   for (int operand = 0; operand <= (has_cell ? R::peepholes : R::hidden); ++operand) {
     const std::string input(kOperandNames[operand]);
     const Arity arity = operand <= R::recurrent_weights ? Arity::one : Arity::optional;

@@ -68,10 +68,16 @@ bool has_epilogue_that_rounds(const Problem& problem) {
 
 double finite_magnitude(double value) { return std::isfinite(value) ? std::abs(value) : 0; }
 
-/// What accumulating gives: integers wrap around, bools are or-ed and f16 overflows.
+/// The least magnitude that rounds to infinity.
+double overflow_of(DType dtype) {
+  if (dtype == DType::f64) return std::numeric_limits<double>::infinity();
+  return (dtype == DType::f16 ? 0x1p16 : 0x1p128) * (1 - (epsilon_of(dtype) / 4));
+}
+
+/// What accumulating gives: integers wrap around, bools are or-ed and floats overflow.
 double sum_in(DType dtype, double a, double b) {
   const double sum = a + b;
-  if (dtype == DType::f16 && std::abs(sum) >= 65520)
+  if (is_floating(dtype) && std::abs(sum) >= overflow_of(dtype))
     return std::copysign(std::numeric_limits<double>::infinity(), sum);
   if (is_floating(dtype)) return sum;
   if (dtype == DType::boolean) return std::min(sum, 1.0);
@@ -133,7 +139,10 @@ std::optional<std::string> Expectation::compare(const Problem& problem, const Pl
   const double least = std::max(scales.typical, problem.op->rounds_near_one ? 1.0 : 0.0);
   // Only products may lose more to cancellation than their largest result suggests. The norms and
   // reductions, for one, are held to sums that are exact enough for data with a large mean.
-  const double most = problem.op->flops ? scales.largest : std::max(scales.largest_value, 1.0);
+  // An epilogue may clip away the largest sums, so then nothing is known of their size.
+  const double most = !problem.op->flops         ? std::max(scales.largest_value, 1.0)
+                      : problem.epilogue.empty() ? scales.largest
+                                                 : std::numeric_limits<double>::infinity();
   for (std::size_t i = 0; i < expected.size(); ++i) {
     const auto delivered = [&](double value) {
       return before.empty() ? value : sum_in(dtype, value, before[i]);

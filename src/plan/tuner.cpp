@@ -37,14 +37,14 @@ bool reference_is_affordable(const Problem& problem) {
          (!problem.op->flops || problem.op->flops(problem) <= kReferenceFlops);
 }
 
-void check_numbers(const Problem& problem, const Plan& plan, const OutputValues& actual,
-                   Expectation& expected) {
+std::optional<std::string> first_disagreement(const Problem& problem, const Plan& plan,
+                                              const OutputValues& actual, Expectation& expected) {
   for (int i = 0; i < std::ssize(actual); ++i) {
     if (!problem.wants(i)) continue;
-    if (const auto wrong = expected.disagreement(problem, plan, i, actual[i])) {
-      fail(ErrorCode::mismatch, "its numbers are off: in ", problem.output_name(i), ", ", *wrong);
-    }
+    if (const auto wrong = expected.disagreement(problem, plan, i, actual[i]))
+      return text("in ", problem.output_name(i), ", ", *wrong);
   }
+  return std::nullopt;
 }
 
 /// The least of several samples: noise only ever adds time.
@@ -130,10 +130,11 @@ bool race(const Problem& problem, const Sample& sample, double budget_seconds,
       if (expected) {
         // The check may run the reference again, which is not part of the budget.
         const double check_starts = tuning_clock();
-        check_numbers(problem, route.plan, trial.values(), *expected);
+        const auto wrong = first_disagreement(problem, route.plan, trial.values(), *expected);
         const double checking = tuning_clock() - check_starts;
         start += checking;
         budget_ends += checking;
+        if (wrong) fail(ErrorCode::mismatch, "its numbers are off: ", *wrong);
       } else {
         expected.emplace(trial.values());
       }

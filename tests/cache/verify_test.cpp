@@ -40,9 +40,10 @@ TEST_F(Verify, OneHugeResultDoesNotExcuseTheOthers) {
 /// Whether the tolerance lets a convolution with sums of 3 x 3 x 512 terms be off by this share of
 /// its largest result.
 bool allows_error(double share, Precision precision) {
-  const Instance instance = Case{.op = &find_operator("conv"),
-                                 .inputs = {{Shape{1, 512, 6, 6}}, {Shape{8, 512, 3, 3}}, {}}}
-                                .instance(DType::f32);
+  Case conv;
+  conv.op = &find_operator("conv");
+  conv.inputs = {{Shape{1, 512, 6, 6}}, {Shape{8, 512, 3, 3}}, {}};
+  const Instance instance = conv.instance(DType::f32);
   Problem problem = problem_of(instance.call(std::vector<Output>(1)), instance.inputs,
                                {.threads = 1, .precision = precision});
   check_problem(problem);

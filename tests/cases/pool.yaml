@@ -51,6 +51,9 @@ global_avg_pool global_max_pool:
   non_finite: {inputs: [{shape: [2, 5, 2, 2], special: true}], smooth: false}
   resnet: {inputs: [[8, 2048, 7, 7]], benchmark: true}
 
+adaptive_max_pool global_max_pool:
+  bytes: {inputs: [[2, 70, 5, 6]], dtypes: [u8, s8]}
+
 max_pool adaptive_max_pool global_max_pool:
   ties: {inputs: [{shape: [1, 3, 6, 6], data: [0, 1, 1, 0, 1, 0, 0]}], dtypes: [f32], smooth: false}
   many_nans:

@@ -129,7 +129,7 @@ lstm:
       - [3, 7, 6]
       - {shape: [3, 1, 3, 6], range: *small}
     options: {reverse: true}
-    dtypes: [f32]
+    dtypes: [f32, f16]
   other_activations:
     inputs: [[3, 2, 3], [1, 4, 4, 3], {shape: [1, 1, 4, 4, 4], range: *small}]
     options: {clip: 0.75, activation: sigmoid, gate_activation: tanh, cell_activation: relu}

@@ -1,8 +1,8 @@
-find_package(ZLIB REQUIRED)
+find_package(miniz REQUIRED)
 add_library(opweave_readers OBJECT readers.cpp ${PROJECT_SOURCE_DIR}/src/cli/npy.cpp
   ${PROJECT_SOURCE_DIR}/src/cli/npz.cpp)
 target_include_directories(opweave_readers PUBLIC ${PROJECT_SOURCE_DIR}/tests)
-target_link_libraries(opweave_readers PUBLIC opweave::onnx opweave_internals ZLIB::ZLIB)
+target_link_libraries(opweave_readers PUBLIC opweave::onnx opweave_internals miniz::miniz)
 
 add_executable(test_fuzz inputs_test.cpp)
 target_link_libraries(test_fuzz PRIVATE opweave_readers GTest::gtest_main)

@@ -12,9 +12,8 @@
 #include "fuzz/readers.hpp"
 
 // A sound model may ask for an array of any size. Here large ones fail, as on a small machine.
-void* operator new(std::size_t size, std::align_val_t alignment,
-                   const std::nothrow_t& /*tag*/) noexcept {
-  return size <= (4 << 20) ? operator new(size, alignment) : nullptr;
+void* operator new(std::size_t size, const std::nothrow_t& /*tag*/) noexcept {
+  return size <= (4 << 20) ? operator new(size) : nullptr;
 }
 
 // NOLINTBEGIN(readability-identifier-naming): the names are libFuzzer's.

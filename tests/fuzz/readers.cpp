@@ -54,8 +54,9 @@ void layout(std::string_view bytes) {
 }
 
 void npy(std::string_view bytes) {
-  if (cli::is_npz(bytes)) {
-    for (const cli::NpzMember& member : cli::parse_npz(bytes)) member.read();
+  if (cli::Npz::recognizes(bytes)) {
+    const cli::Npz archive(bytes);
+    for (std::size_t i = 0; i < archive.names().size(); ++i) archive.read(i);
     return;
   }
   const Array array = cli::parse_npy(bytes);

@@ -1,9 +1,9 @@
 """Downloads from Hugging Face for the tests of pretrained models."""
 
 import pytest
+from httpx2 import ConnectError, ConnectTimeout
 from huggingface_hub import snapshot_download
 from huggingface_hub.errors import LocalEntryNotFoundError, OfflineModeIsEnabled
-from httpx2 import ConnectError, ConnectTimeout
 
 
 def downloaded(download, *arguments, **keywords):

@@ -9,7 +9,10 @@ from huggingface_hub import hf_hub_download, snapshot_download
 
 from hub import downloaded
 
-DOWNLOADS = {"file": (hf_hub_download, "a/b", "config.json"), "snapshot": (snapshot_download, "a/b")}
+DOWNLOADS = {
+    "file": (hf_hub_download, "a/b", "config.json"),
+    "snapshot": (snapshot_download, "a/b"),
+}
 
 
 @pytest.fixture(autouse=True)

@@ -349,7 +349,9 @@ def test_a_file_that_is_copied_over_while_it_loads_gives_an_error_or_one_whole_m
     path, *sources = (save_filled(tmp_path / str(value), value, **external) for value in range(3))
     files = [each.with_name(name) for each in (path, *sources)]
     loads, interruptions = 0, 0
-    with subprocess.Popen([sys.executable, "-c", REWRITE, *files], stdout=subprocess.PIPE) as writer:
+    with subprocess.Popen(
+        [sys.executable, "-c", REWRITE, *files], stdout=subprocess.PIPE
+    ) as writer:
         try:
             writer.stdout.readline()
             while loads < 10 or interruptions < 10:

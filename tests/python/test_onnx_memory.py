@@ -1,5 +1,7 @@
 """Loading a model and folding its constants take memory for what is in use, and for no more."""
 
+from itertools import pairwise
+
 import numpy as np
 import onnx
 import pytest
@@ -57,7 +59,7 @@ def loop(body, inputs="trips, "):
 
 def chain(step):
     names = ["zeros", *(f"v{i}" for i in range(TRIPS - 1)), "last"]
-    return " ".join(f"{b} = Add({a}, {step})" for a, b in zip(names, names[1:], strict=False))
+    return " ".join(f"{b} = Add({a}, {step})" for a, b in pairwise(names))
 
 
 ADD_ONES = "more = Identity(c) next = Add(v, ones)"
@@ -123,7 +125,8 @@ def test_reading_on_each_trip_does_not_repeat_the_earlier_trips(reads_the_state)
         return [x]
 
     ow.compile(ow.Graph(body, inputs={"x": ("f32", ["n"])})).run([np.ones(ELEMENTS, np.float32)])
-    assert 2 * trips <= max(calls) <= 3 * trips
+    # Each trip has three calls, and one copy for the read.
+    assert 3 * trips <= max(calls) <= 4 * trips
 
 
 @pytest.mark.parametrize("form", ["raw", "floats", "external"])

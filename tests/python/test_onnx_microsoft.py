@@ -42,9 +42,7 @@ CASES = [
     ("DynamicQuantizeMatMul", [normal(5, 12), WEIGHTS, SCALES], {}),
     ("MatMulIntegerToFloat", [X, WEIGHTS, IN[0], SCALES], {}),
     ("QGemm", [X, *IN, WEIGHTS, *OF_WEIGHTS], {}),
-    ("QLinearAdd", [X, IN[0], None, Y, OTHER[0], None, OUT[0]], {}),
     ("QLinearLeakyRelu", [X, *IN, *code(0.001, 99)], {}),
-    ("QLinearMul", [X, IN[0], None, Y, OTHER[0], None, OUT[0]], {}),
     ("QLinearSigmoid", [X, IN[0], None, code(1 / 256, 0)[0], None], {}),
     *(("QLinearSoftmax", [IMAGE, *IN, *code(1 / 256, 0)], {"opset": v}) for v in (11, 13)),
     ("QLinearSoftmax", [IMAGE, *IN, *code(1 / 256, 0)], {"axis": 2, "opset": 11}),
@@ -58,6 +56,16 @@ def microsoft_node(op, inputs, attributes):
     node.attribute.extend(helper.make_attribute(*each) for each in attributes.items())
     model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
     return model, feed
+
+
+@pytest.mark.parametrize("op", ["QLinearAdd", "QLinearMul"])
+def test_a_missing_zero_point_is_zero(op):
+    """ONNX Runtime refuses these, although its schema makes the zero points optional."""
+    results = []
+    for zero in (None, np.array(0, np.uint8)):
+        model, feed = microsoft_node(op, [X, IN[0], zero, Y, OTHER[0], zero, OUT[0], zero], {})
+        results.append(ow.compile(model).run(feed)[0].numpy())
+    np.testing.assert_array_equal(*results)
 
 
 def test_a_quantized_softmax_with_no_axis_runs_along_the_last():

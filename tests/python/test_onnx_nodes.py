@@ -65,7 +65,7 @@ def test_the_listed_node_tests_pass_and_the_others_are_refused_as_unsupported(ca
 
 
 def with_defaults_swapped(model):
-    """Leaves out each attribute that has its default value, and spells out each that is left out."""
+    """Leaves out each attribute that has its default value, and spells out each absent one."""
     model = copy.deepcopy(model)
     (node,) = model.graph.node
     opset = next(each.version for each in model.opset_import if each.domain == node.domain)

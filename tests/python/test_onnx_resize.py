@@ -16,7 +16,7 @@ COORDINATES = {
     "asymmetric": lambda i, n, m: Fraction(i * n, m),
     "half_pixel": lambda i, n, m: (i + HALF) * n / m - HALF,
     "half_pixel_symmetric": lambda i, n, m: (i + HALF) * n / m - HALF,
-    "pytorch_half_pixel": lambda i, n, m: (i + HALF) * n / m - HALF if m > 1 else 0,
+    "pytorch_half_pixel": lambda i, n, m: (i + HALF) * n / m - HALF if m != 1 else 0,
     "align_corners": lambda i, n, m: Fraction(i * (n - 1), max(m - 1, 1)),
 }
 ROUNDINGS = {
@@ -73,10 +73,14 @@ def test_sizes_give_the_exact_pixels(coordinates, rounding, axis):
 @pytest.mark.parametrize("axis", AXES)
 @pytest.mark.parametrize("rounding", ROUNDINGS)
 @pytest.mark.parametrize("coordinates", [each for each in COORDINATES if "_symmetric" not in each])
-def test_scales_give_onnx_runtimes_pixels(coordinates, rounding, axis):
+def test_scales_give_onnx_runtimes_pixels_or_the_exact_ones(coordinates, rounding, axis):
+    """They differ where only the rounding of a scale such as 1.2 moves a position off a tie."""
     scales = [n / 10 for n in range(3, 40)]
     for length in (10, 33, 70):
         model, feed = resizing(length, AXES[axis], scales, coordinates, rounding)
         results = zip(scales, backend.run_model(model, feed), run_peer(model, feed), strict=True)
         for scale, ours, theirs in results:
-            np.testing.assert_array_equal(ours, theirs, f"{length} by {scale}")
+            assert ours.shape == theirs.shape
+            for i in np.flatnonzero(ours != theirs):
+                position = COORDINATES[coordinates](int(i), 1, Fraction(float(np.float32(scale))))
+                assert ours.flat[i] == ROUNDINGS[rounding](position), f"{length} by {scale}"

@@ -2,12 +2,14 @@
 
 An operator runs in each of its versions and dtypes, on NaN, infinities, signed zeros, extremes,
 exact powers and large integers, and with its attributes left at their defaults. The expected value
-is that of ONNX's evaluator in float64, rounded once. Any other value passes only where the
-evaluator in the operator's own dtype and ONNX Runtime both give it, as when a sum overflows.
+is that of ONNX's evaluator in float64, rounded once, or of a formula where the evaluator is wrong
+or inexact. Any other value passes only where the evaluator in the operator's own dtype or ONNX
+Runtime gives it too, as when a sum overflows.
 """
 
 import contextlib
 import itertools
+import math
 import re
 import warnings
 from dataclasses import dataclass, field
@@ -105,7 +107,10 @@ def powers(exponent_dtype=None):
     def make(dtype):
         if not is_float(dtype):
             # ONNX does not define an integer power that overflows or is a fraction.
-            return [np.arange(-3, 11, dtype=dtype)[:, None], np.arange(10, dtype=exponent_dtype or dtype)]
+            return [
+                np.arange(-3, 11, dtype=dtype)[:, None],
+                np.arange(10, dtype=exponent_dtype or dtype),
+            ]
         exponents = special(exponent_dtype or dtype)
         if exponent_dtype is np.int64:
             # Both peers round these. The cases at the end of the file have the exact answers.
@@ -144,6 +149,13 @@ def small(inputs):
     return make
 
 
+def stashed(inputs):
+    """By default a norm's statistics are in float32, so its data must be in that range."""
+    return lambda dtype: [
+        x.astype(dtype) for x in inputs(np.float32 if dtype is np.float64 else dtype)
+    ]
+
+
 def positive(inputs):
     """The logarithm of other integers is no integer."""
     return lambda dtype: [x if is_float(dtype) else abs(x) + 1 for x in inputs(dtype)]
@@ -157,8 +169,84 @@ class Case:
     outputs: int = 1
     #: The size of the terms that cancel in the formula. Errors are relative to it, at least.
     scale: float = 0
-    #: Where the evaluator departs from the specification, ONNX Runtime alone decides.
-    runtime_decides: bool = False
+    #: Takes the evaluator's place in float64. It gets the inputs as long doubles.
+    formula: object = None
+    #: False where the specification does not say which zero comes out, as for `max(0, -0)`.
+    has_signed_zeros: bool = True
+    #: The specification or the evaluator has constants or steps in float32, even for float64.
+    is_single_precision: bool = False
+
+
+# These formulas follow the specification's text.
+
+
+def gelu(x):
+    return x * np.vectorize(math.erfc)(-x / math.sqrt(2)) / 2
+
+
+def gelu_with_tanh(x):
+    return x / (1 + np.exp(-2 * math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))
+
+
+def swish(x, alpha=1):
+    return x / (1 + np.exp(-alpha * x))
+
+
+def shrink(x, bias=0, limit=0.5):
+    return np.where(x < -limit, x + bias, np.where(x > limit, x - bias, 0))
+
+
+def log_sum_exp(x, axes=(1,)):
+    peak = x.max(tuple(axes), keepdims=True)
+    shift = np.where(np.isfinite(peak), peak, 0)
+    return shift + np.log(np.exp(x - shift).sum(tuple(axes), keepdims=True))
+
+
+def log_softmax(x):
+    gaps = x - x.max(1, keepdims=True)
+    return gaps - np.log(np.exp(gaps).sum(1, keepdims=True))
+
+
+def over_rows(function):
+    """Before opset 13 the softmaxes run over all axes but the first."""
+    return lambda x: function(x.reshape(len(x), -1)).reshape(x.shape)
+
+
+def standardized(x, axes, epsilon=1e-5):
+    centered = x - x.mean(axes, keepdims=True)
+    return centered / np.sqrt((centered**2).mean(axes, keepdims=True) + epsilon)
+
+
+def by_channel(x, *parameters):
+    return [each.reshape(-1, *[1] * (x.ndim - 2)) for each in parameters]
+
+
+def batch_norm(x, *parameters):
+    scale, bias, mean, variance = by_channel(x, *parameters)
+    return (x - mean) / np.sqrt(variance + 1e-5) * scale + bias
+
+
+def norm_of_one_group(x, *parameters):
+    scale, bias = by_channel(x, *parameters)
+    return standardized(x, (1, 2, 3)) * scale + bias
+
+
+def layer_norm(x, scale, bias):
+    return standardized(x, -1) * scale + bias
+
+
+def rms_norm(x, scale):
+    return x / np.sqrt((x**2).mean(-1, keepdims=True) + 1e-5) * scale
+
+
+def mean_variance_norm(x):
+    return (x - x.mean(3, keepdims=True)) / (x.std(3, keepdims=True) + 1e-9)
+
+
+def clip(x, least=None, greatest=None):
+    """A missing bound is the extreme finite value, where the evaluator takes an infinite one."""
+    limit = abs(x[np.isfinite(x)]).max()
+    return np.clip(x, -limit if least is None else least, limit if greatest is None else greatest)
 
 
 def since(opset):
@@ -177,72 +265,106 @@ def along_axis(**settings):
     return [Case(image, **settings), Case(rows, {"axis": 1}, **settings)]
 
 
-def norm(count, axis, special_inputs, **attributes):
+def softmaxes(of_rows):
     return [
-        Case(with_parameters(inputs, count, axis), attributes, scale=4)
+        Case(image, {}, range(13), formula=over_rows(of_rows)),
+        Case(image, {}, since(13)),
+        Case(rows, {"axis": 1}, formula=of_rows),
+    ]
+
+
+def norm(count, axis, special_inputs, formula=None):
+    return [
+        Case(with_parameters(inputs, count, axis), formula=formula, **NORMS)
         for inputs in (image, special_inputs)
     ]
 
 
-UNARY = """Abs Acosh Asinh Atanh BitwiseNot Ceil Cos Cosh Erf Exp Expm1 Floor IsNaN Log Log1p Neg Not
-    Reciprocal Relu Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh Mish HardSwish"""
+ANY_ZERO = {"has_signed_zeros": False}
+SINGLE = {"is_single_precision": True}
+NORMS = {"scale": 4, **SINGLE}
+UNARY = """Abs Acosh Asinh Atanh BitwiseNot Ceil Cos Cosh Exp Expm1 Floor IsNaN Log Log1p Neg Not
+    Reciprocal Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh Mish"""
 BINARY = """Add And BitwiseAnd BitwiseOr BitwiseXor Equal Greater GreaterOrEqual Less LessOrEqual
     Mul Or PRelu Sub Xor"""
 
 TABLE = {
     **{op: [Case(each)] for op in UNARY.split()},
     **{op: [Case(pairs)] for op in BINARY.split()},
-    **{op: [Case(each), Case(pairs), Case(triples)] for op in ("Max", "Mean", "Min", "Sum")},
+    **{
+        op: [Case(inputs, **ANY_ZERO) for inputs in (each, pairs, triples)]
+        for op in ("Max", "Mean", "Min", "Sum")
+    },
     **{
         op: [Case(each), Case(each, {"alpha": 0.75})]
-        for op in ("Celu", "Elu", "LeakyRelu", "Selu", "Swish", "ThresholdedRelu")
+        for op in ("Celu", "Elu", "LeakyRelu", "Selu", "ThresholdedRelu")
     },
     "Cast": [Case(each, {"to": to}) for to in (1, 9, 10, 11, 16)],
     "CastLike": [Case(lambda dtype: [special(dtype), np.zeros(1, np.float32)])],
     "Clip": [
         Case(each, {}, range(11)),
-        Case(each, {"min": 0.0}, range(11)),
+        Case(each, {"min": 0.0}, range(11), **ANY_ZERO),
         Case(each, {"min": 2.0, "max": 1.0}, range(11)),
-        # The evaluator takes a missing bound as infinite, and the specification as finite.
-        Case(each, {}, since(11), runtime_decides=True),
-        Case(with_constants(each, 0), {}, since(11), runtime_decides=True),
-        Case(with_constants(each, None, 3), {}, since(11), runtime_decides=True),
+        Case(each, {}, since(11), formula=clip),
+        Case(with_constants(each, 0), {}, since(11), formula=clip, **ANY_ZERO),
+        Case(with_constants(each, None, 3), {}, since(11), formula=clip),
         Case(with_constants(each, 2, 1), {}, since(11)),
     ],
     "Div": [Case(divisions)],
     "Dropout": [Case(each, {}, since(7))],
-    "GeGLU": [Case(pairs)],
-    "Gelu": [Case(each), Case(each, {"approximate": "tanh"})],
-    "HardSigmoid": [Case(each, scale=1), Case(each, {"alpha": 1 / 6}, scale=1)],
+    "Erf": [Case(each, formula=np.vectorize(math.erf))],
+    "GeGLU": [Case(pairs, formula=lambda a, b: gelu(a) * b, **SINGLE)],
+    "Gelu": [
+        Case(each, formula=gelu, **SINGLE),
+        Case(each, {"approximate": "tanh"}, formula=gelu_with_tanh, **SINGLE),
+    ],
+    "HardSigmoid": [Case(each, scale=1), Case(each, {"alpha": 1 / 6}, scale=1, **SINGLE)],
+    "HardSwish": [Case(each, **SINGLE)],
     "IsInf": [Case(each), Case(each, {"detect_negative": 0}), Case(each, {"detect_positive": 0})],
     "Mod": [Case(divisions, {}, since(28)), Case(divisions, {"fmod": 1})],
     "Pow": [
         Case(powers()),
         *(Case(powers(e), {}, since(12)) for e in (np.int32, np.int64, np.float32, np.float64)),
     ],
-    "Shrink": [Case(each), Case(each, {"bias": 1.0, "lambd": 1.5})],
-    "SwiGLU": [Case(pairs), Case(pairs, {"alpha": 0.75})],
+    "Relu": [Case(each, **ANY_ZERO)],
+    "Shrink": [
+        Case(each, formula=shrink),
+        Case(each, {"bias": 1.0, "lambd": 1.5}, formula=lambda x: shrink(x, 1, 1.5)),
+    ],
+    "SwiGLU": [
+        Case(pairs, formula=lambda a, b: swish(a) * b),
+        Case(pairs, {"alpha": 0.75}, formula=lambda a, b: swish(a, 0.75) * b, **SINGLE),
+    ],
+    "Swish": [
+        Case(each, formula=swish),
+        Case(each, {"alpha": 0.75}, formula=lambda x: swish(x, 0.75), **SINGLE),
+    ],
     "Where": [Case(lambda dtype: [np.eye(len(special(dtype)), dtype=bool), *pairs(dtype)])],
     # Reductions.
     "ArgMax": [*along_axis(), Case(rows, {"axis": 1, "select_last_index": 1}, since(12))],
     "ArgMin": [*along_axis(), Case(rows, {"axis": 1, "select_last_index": 1}, since(12))],
-    "CumSum": [Case(lambda dtype: [*rows(dtype), np.array(1)])],
+    "CumSum": [Case(lambda dtype: [*rows(dtype), np.array(1)], **ANY_ZERO)],
     "GlobalAveragePool": [Case(planes)],
-    "GlobalLpPool": [Case(planes), Case(image, {"p": 3})],
-    "GlobalMaxPool": [Case(planes)],
-    "Hardmax": along_axis(),
-    "LogSoftmax": along_axis(),
+    "GlobalLpPool": [
+        Case(planes, formula=lambda x: np.sqrt((x**2).sum(3, keepdims=True))),
+        Case(image, {"p": 3}),
+    ],
+    "GlobalMaxPool": [Case(planes, **ANY_ZERO)],
+    "Hardmax": softmaxes(lambda x: x.argmax(1, keepdims=True) == np.arange(x.shape[1])),
+    "LogSoftmax": softmaxes(log_softmax),
     "ReduceL1": reduction(small(rows)),
     "ReduceL2": reduction(small(rows)),
     "ReduceLogSum": reduction(positive(small(rows))),
-    "ReduceLogSumExp": reduction(small(rows), scale=1),
-    "ReduceMax": reduction(),
-    "ReduceMean": reduction(small(rows), scale=0),
-    "ReduceMin": reduction(),
+    "ReduceLogSumExp": reduction(
+        small(rows), lambda dtype: [ordinary(dtype, 1, 30)], scale=1, formula=log_sum_exp
+    ),
+    "ReduceMax": reduction(**ANY_ZERO),
+    "ReduceMean": reduction(small(rows)),
+    "ReduceMin": reduction(**ANY_ZERO),
     "ReduceProd": reduction(small(rows), lambda dtype: [ordinary(dtype, 2, 3)]),
     "ReduceSum": reduction(small(rows), axes_input_since=13),
     "ReduceSumSquare": reduction(small(rows)),
-    "Softmax": along_axis(),
+    "Softmax": softmaxes(lambda x: np.exp(log_softmax(x))),
     "TopK": [
         Case(rows, {"k": 2}, range(10), outputs=2),
         Case(with_constants(rows, [2]), {}, since(10), outputs=2),
@@ -250,21 +372,31 @@ TABLE = {
     ],
     # Normalizations.
     "BatchNormalization": [
-        Case(with_parameters(inputs, 4, 1), {}, since(7), scale=4) for inputs in (image, rows, each)
+        Case(with_parameters(inputs, 4, 1), {}, since(7), formula=batch_norm, **NORMS)
+        for inputs in (image, rows, each)
     ],
     "GroupNormalization": [
-        Case(with_parameters(inputs, 2, 1), {"num_groups": 1}, since(21), scale=4)
-        for inputs in (image, planes)
+        Case(
+            with_parameters(inputs, 2, 1),
+            {"num_groups": 1},
+            since(21),
+            formula=norm_of_one_group,
+            **NORMS,
+        )
+        for inputs in (image, stashed(planes))
     ],
     "InstanceNormalization": norm(2, 1, planes),
-    "LayerNormalization": norm(2, -1, rows),
+    "LayerNormalization": norm(2, -1, stashed(rows), layer_norm),
     "LpNormalization": [Case(image), Case(rows), Case(rows, {"p": 1})],
     "LRN": [
-        Case(image, {"size": 3}),
-        Case(lambda dtype: [rows(dtype)[0].reshape(-1, 2, 1, 1)], {"size": 3}),
+        Case(image, {"size": 3}, **SINGLE),
+        Case(lambda dtype: [rows(dtype)[0].reshape(-1, 2, 1, 1)], {"size": 3}, **SINGLE),
     ],
-    "MeanVarianceNormalization": [Case(image, scale=4), Case(planes, {"axes": [3]}, scale=4)],
-    "RMSNormalization": norm(1, -1, rows),
+    "MeanVarianceNormalization": [
+        Case(image, **NORMS),
+        Case(planes, {"axes": [3]}, formula=mean_variance_norm, **NORMS),
+    ],
+    "RMSNormalization": norm(1, -1, rows, rms_norm),
 }
 
 #: These move or make elements, multiply matrices, slide windows, quantize or control the flow.
@@ -309,40 +441,53 @@ def answer_of(peer, model, feed):
         return peer(model, feed)
 
 
-def agrees(got, expected, scale):
-    """For each element. A zero must have the expected sign, unless it is that of cancelled terms."""
-    expected = np.asarray(expected).astype(got.dtype)
+def agrees(got, expected, case):
+    """For each element. A zero must have the right sign, unless it is that of cancelled terms."""
+    expected = np.asarray(expected)
+    expected = (expected.astype(float) if is_float(got.dtype) else expected).astype(got.dtype)
     assert got.shape == expected.shape
     if not is_float(got.dtype):
         return got == expected
     info = ml_dtypes.finfo(got.dtype)
-    units = 1 if got.itemsize == 2 else 8
+    epsilon = max(float(info.eps), 2**-23 * case.is_single_precision)
+    bound = epsilon * (1 if got.itemsize == 2 else 8)
     a, b = got.astype(float), expected.astype(float)
-    bound = units * float(info.eps)
-    is_close = np.isclose(a, b, bound, bound * scale + float(info.smallest_normal) / 2, True)
-    return is_close & ((a != 0) | (b != 0) | (np.signbit(a) == np.signbit(b)) | (scale > 0))
+    is_close = np.isclose(a, b, bound, bound * case.scale + float(info.smallest_normal) / 2, True)
+    if case.scale > 0 or not case.has_signed_zeros:
+        return is_close
+    return is_close & ((a != 0) | (b != 0) | (np.signbit(a) == np.signbit(b)))
+
+
+def exact_answer(op, opset, inputs, case):
+    if case.formula:
+        wide = [
+            x if x is None or isinstance(x, list) else in_float64(x).astype(np.longdouble)
+            for x in inputs
+        ]
+        return [case.formula(*wide)]
+    wide = list(map(in_float64, inputs))
+    return answer_of(by_evaluator, *one_node(op, opset, wide, case.outputs, **case.attributes))
 
 
 def disagreements(op, opset, dtype, case):
+    """A line for the first wrong element of each output."""
     inputs = case.inputs(dtype)
     node = one_node(op, opset, inputs, case.outputs, **case.attributes)
-    wide = one_node(op, opset, list(map(in_float64, inputs)), case.outputs, **case.attributes)
-    exact = answer_of(by_evaluator, *wide)
-    peers = [answer_of(by_evaluator, *node), answer_of(run_peer, *node)]
-    if case.runtime_decides:
-        exact = peers[0] = None
-    peers = [answer for answer in peers if answer is not None]
-    if exact is None and not peers:
-        print("NOPEER", op, opset, dtype.__name__)
-        return
+    answers = [exact_answer(op, opset, inputs, case)]
+    answers += [answer_of(by_evaluator, *node), answer_of(run_peer, *node)]
+    answers = [answer for answer in answers if answer is not None]
+    call = f"{op}-{opset} of {dtype.__name__} {case.attributes}"
+    assert answers, f"nothing can judge {call}"
     for i, got in enumerate(backend.run_model(*node)):
-        is_right = np.all([agrees(got, peer[i], case.scale) for peer in peers] or [False], 0)
-        if exact is not None:
-            is_right = is_right | agrees(got, exact[i], case.scale)
-        wrong = np.argwhere(~is_right)
-        for place in map(tuple, wrong[:: len(wrong) // 3 + 1]):
-            xs = [np.broadcast_to(x, got.shape)[place] for x in node[1].values()] if op in ("Pow",) or inputs[0].shape == got.shape and all(x.shape == got.shape for x in node[1].values()) and got.shape[-1]!=2 else inputs[0][place[0]].ravel()[:2]
-            yield f"{op}-{opset} {dtype.__name__} {case.attributes} n={len(wrong)} at {[x.item() for x in xs]}: {got[place]} exact {exact and exact[i][place]} peers {[p[i][place].item() for p in peers]}"
+        wrong = np.argwhere(~np.any([agrees(got, each[i], case) for each in answers], 0))
+        for place in map(tuple, wrong[:1]):
+            given = [
+                x[place if x.shape == got.shape else place[0]]
+                for x in inputs[:2]
+                if np.shape(x)[:1] == got.shape[:1] != ()
+            ]
+            expected = [np.asarray(each[i])[place].item() for each in answers]
+            yield f"{call}: {given} gives {got[place]}, not any of {expected} ({len(wrong)} wrong)"
 
 
 @pytest.mark.parametrize("op", TABLE)
@@ -351,13 +496,8 @@ def test_an_operator_gives_the_specified_answer_at_special_values(op):
     with warnings.catch_warnings(action="ignore"):
         for (opset, dtypes), case in itertools.product(versions(op), TABLE[op]):
             for dtype in dtypes if opset in case.opsets else []:
-                try:
-                    found += disagreements(op, opset, dtype, case)
-                except Exception as e:
-                    found.append(f"{op}-{opset} {dtype.__name__} ERR {e!r}"[:200])
-    seen = {re.sub(r"-\d+ ", " ", f, count=1): f for f in found}
-    print("\n".join(["", *seen.values()]))
-    assert not found
+                found += disagreements(op, opset, dtype, case)
+    assert not found, "\n".join(found)
 
 
 def f16(*values):
@@ -386,14 +526,20 @@ KNOWN_ANSWERS = [
     ("Shrink", 9, [i64(2**53 + 1)], {}, i64(2**53 + 1)),
     ("ReduceL2", 13, [f32(3, 4) * 2**100], {}, f32(5) * 2**100),
     ("ReduceMean", 13, [i64(I64_MAX, I64_MAX, I64_MAX)], {}, i64(I64_MAX)),
-    ("ReduceMean", 13, [i64([4, -1], [-4, 1], [1, 1], [-3, -2])], {"axes": [1]}, i64([1], [-1], [1], [-2])),
+    (
+        "ReduceMean",
+        13,
+        [i64([4, -1], [-4, 1], [1, 1], [-3, -2])],
+        {"axes": [1]},
+        i64([1], [-1], [1], [-2]),
+    ),
     ("Gemm", 13, [f16([2**10]), f16([2**15])], {"alpha": 2.0**-26}, f16([0.5])),
     ("Einsum", 12, [f16(2**10), f16(2**10), f16(2**-10)], {"equation": "i,i,i->i"}, f16(2**10)),
     ("Einsum", 12, [f16(2**15, 2**15), f16(2**-10)], {"equation": "i,j->j"}, f16(64)),
     ("RMSNormalization", 23, [f16(1, 7), f32(1, 1)], {"epsilon": 0.0}, f32(0.2, 1.4)),
-    # The quotient is 100.53, and 100.5 in the scale's precision.
-    ("QuantizeLinear", 23, [f16(10.05), f16(0.1)], {}, np.array([100], np.uint8)),
-    ("QuantizeLinear", 23, [f16(10.05), f16(0.1)], {"precision": 1}, np.array([101], np.uint8)),
+    # The quotient is 67.49, and 67.5 in the scale's precision.
+    ("QuantizeLinear", 23, [f16(20.25), f16(0.3)], {}, np.array([68], np.uint8)),
+    ("QuantizeLinear", 23, [f16(20.25), f16(0.3)], {"precision": 1}, np.array([67], np.uint8)),
 ]
 
 

@@ -17,8 +17,8 @@ from huggingface_hub import hf_hub_download
 import classify
 import opweave as ow
 from architectures import ARCHITECTURES, FirstOutput, export
-from quantizing import quantized
 from hub import downloaded, pretrained
+from quantizing import quantized
 from test_models import CATS, operators_in
 
 PHOTOS = ["chelsea", "astronaut", "coffee", "rocket"]

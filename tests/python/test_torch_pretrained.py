@@ -9,8 +9,8 @@ import transformers
 
 from architectures import ARCHITECTURES
 from compiling import compiled, counted, ran
-from opweave.torch import report
 from hub import pretrained
+from opweave.torch import report
 
 pytestmark = pytest.mark.usefixtures("fresh_compiler")
 

@@ -1,7 +1,7 @@
 """Calls of each pointwise and reducing operator of the PyTorch backend, on special values."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import torch
@@ -22,7 +22,9 @@ def special_values(dtype):
     info = torch.finfo(dtype)
     sizes = [0, info.tiny * info.eps, info.tiny, 1e-3, 0.3, 0.5, 1, 2.5, 3, 89, 1e20, info.max]
     others = [math.inf, -math.inf, math.nan, 2, 6, 255, 1000, 8192]
-    return torch.tensor([*sizes, *[-float(x) for x in sizes], *others], dtype=torch.float64).to(dtype)
+    return torch.tensor([*sizes, *[-float(x) for x in sizes], *others], dtype=torch.float64).to(
+        dtype
+    )
 
 
 def operands(dtype):
@@ -65,9 +67,9 @@ class Name:
 
 
 #: X and Y go through every pair of special values, which PAIRS and ROWS have side by side.
-X, Y, Z, DIVISOR, MASK, PAIRS, ROWS = map(Name, "x y z divisor mask pairs rows".split())
+X, Y, Z, DIVISOR, MASK, PAIRS, ROWS = map(Name, ["x", "y", "z", "divisor", "mask", "pairs", "rows"])
 #: Probabilities, a short vector and the indices of its first element.
-SHARE, OTHER_SHARE, FEW, FIRST = map(Name, "share other_share few first".split())
+SHARE, OTHER_SHARE, FEW, FIRST = map(Name, ["share", "other_share", "few", "first"])
 #: Each of `numbers`, as it is and as a tensor without axes.
 NUMBER, SINGLE = Name("number"), Name("single")
 
@@ -81,6 +83,12 @@ class Entry:
     is_exact: bool
     #: Eager's choice between two zeros depends on the instruction set and the element's position.
     has_signed_zeros: bool = True
+    #: The same call in separate steps, for one that eager fuses on some processors only, or whose
+    #: result depends on the order of its sums. That answer is as good as eager's own.
+    steps: object = None
+
+    def or_in_steps(self, steps):
+        return replace(self, steps=steps)
 
 
 def exact(operator, *args, **kwargs):
@@ -114,17 +122,26 @@ def functions():
     yield close(aten.logit, X, 1e-3)
 
 
+def addcmul(x, y, z, value=1):
+    return x + value * y * z
+
+
+def lerp(x, y, weight):
+    weight = torch.as_tensor(weight)
+    return torch.where(weight.abs() < 0.5, x + weight * (y - x), y + (weight - 1) * (y - x))
+
+
 def arithmetic():
     for op in named("add sub rsub mul div"):
         yield from (exact(op, X, other) for other in (Y, NUMBER))
     for op in named("add mul div"):
         yield from (exact(op, X, SINGLE), exact(op, SINGLE, X), exact(op.Scalar, X, NUMBER))
     yield close(aten.sub.Scalar, X, 1.003, 3)
-    yield close(aten.add, X, Y, alpha=NUMBER)
-    yield close(aten.addcmul, X, Y, Z)
-    yield close(aten.addcmul, X, Y, Z, value=NUMBER)
+    yield close(aten.add, X, Y, alpha=NUMBER).or_in_steps(lambda x, y, alpha: x + alpha * y)
+    for more in ({}, {"value": NUMBER}):
+        yield close(aten.addcmul, X, Y, Z, **more).or_in_steps(addcmul)
     yield close(aten.addcdiv, X, Y, Z)
-    yield from (close(aten.lerp, X, Y, weight) for weight in (Z, NUMBER))
+    yield from (close(aten.lerp, X, Y, weight).or_in_steps(lerp) for weight in (Z, NUMBER))
     yield from (close(op, X, Y) for op in named("logaddexp xlogy"))
     yield from (close(aten.xlogy, X, 1.003), close(aten.xlogy, 1.003, X))
 
@@ -171,7 +188,11 @@ def fillings():
 def activations():
     for op in named("sigmoid gelu silu mish hardsigmoid hardswish softplus elu celu"):
         yield close(op, X)
-    yield from (choice(aten.relu, X), choice(aten.hardtanh, X), choice(aten.hardtanh, X, -9, NUMBER))
+    yield from (
+        choice(aten.relu, X),
+        choice(aten.hardtanh, X),
+        choice(aten.hardtanh, X, -9, NUMBER),
+    )
     yield from (exact(aten.leaky_relu, X), exact(aten.leaky_relu, X, NUMBER))
     yield from (exact(aten.threshold, X, NUMBER, 7), exact(aten.threshold, X, 1, NUMBER))
     yield exact(aten._prelu_kernel, X, Y)
@@ -181,12 +202,14 @@ def activations():
     yield from (close(aten.celu, X, alpha) for alpha in (0.3, -2, 0))
     yield close(aten.log_sigmoid, X)
     yield close(aten.glu, PAIRS)
-    yield from (close(op, ROWS, 1, False) for op in named("_softmax _log_softmax"))
+    yield close(aten._softmax, ROWS, 1, False)
+    # The logarithm of a sum near 1 has the sum's absolute error, so this compares it beside a 1.
+    yield close(lambda x: aten._log_softmax(x, 1, False) - 1, ROWS)
     yield close(aten._safe_softmax, PAIRS, 1)
 
 
 def gradients():
-    for name in "sigmoid tanh gelu silu mish hardsigmoid hardswish logit".split():
+    for name in ["sigmoid", "tanh", "gelu", "silu", "mish", "hardsigmoid", "hardswish", "logit"]:
         yield close(getattr(aten, f"{name}_backward"), X, Y)
     yield close(aten.gelu_backward, X, Y, approximate="tanh")
     yield close(aten.logit_backward, X, Y, 1e-3)
@@ -200,14 +223,19 @@ def gradients():
     yield close(lambda g, x: aten.log_sigmoid_backward(g, x, aten.log_sigmoid_forward(x)[1]), X, Y)
     yield close(lambda g, x: aten.glu_backward(g[:, None], x, 1), Z, PAIRS)
     for op in named("_softmax_backward_data _log_softmax_backward_data"):
-        yield close(lambda g, y, op=op: op(g, y.flip(1).clamp(-1, 0).nan_to_num(), 1, g.dtype), PAIRS, PAIRS)
+        yield close(
+            lambda g, y, op=op: op(g, y.flip(1).clamp(-1, 0).nan_to_num(), 1, g.dtype), PAIRS, PAIRS
+        )
 
 
 def losses():
     for op, more in ((aten.mse_loss, ()), (aten.smooth_l1_loss, (0.3,)), (aten.huber_loss, (0.3,))):
         yield close(op, X, Y, 0, *more)
         yield close(getattr(aten, f"{op.__name__}_backward"), Z, X, Y, 0, *more)
-    yield from (close(aten.smooth_l1_loss, X, Y, 0, 0.0), close(aten.smooth_l1_loss_backward, Z, X, Y, 0, 0.0))
+    yield from (
+        close(aten.smooth_l1_loss, X, Y, 0, 0.0),
+        close(aten.smooth_l1_loss_backward, Z, X, Y, 0, 0.0),
+    )
     yield from (close(aten.binary_cross_entropy, x, OTHER_SHARE, None, 0) for x in (SHARE, X))
     yield close(aten.binary_cross_entropy, SHARE, Y, None, 0)
     yield close(aten.binary_cross_entropy_backward, Z, SHARE, OTHER_SHARE, None, 0)
@@ -215,19 +243,25 @@ def losses():
 
 
 def reductions():
-    for op in named("sum mean prod var std var_mean std_mean logsumexp"):
+    for op in named("sum mean prod var std logsumexp"):
         yield close(op, ROWS if op is not aten.prod else PAIRS, 1 if op is aten.prod else [1])
         yield close(op, FEW, *[[0]] * (op is aten.logsumexp))
+    for op, spread in ((aten.var_mean, aten.var), (aten.std_mean, aten.std)):
+        yield close(op, ROWS, [1]).or_in_steps(lambda x, axes, f=spread: (f(x, axes), x.mean(axes)))
     for correction in (0, 3, -1, 0.5):
         yield from (close(op, ROWS, [1], correction=correction) for op in named("var std"))
     for op in named("max min argmax argmin all any count_nonzero"):
         yield from (choice(op, PAIRS, 1), choice(op, X))
-    yield from (choice(op, PAIRS, [1]) for op in (aten.amax, aten.amin, aten.all.dims, aten.any.dims))
+    yield from (
+        choice(op, PAIRS, [1]) for op in (aten.amax, aten.amin, aten.all.dims, aten.any.dims)
+    )
     yield choice(aten.aminmax, PAIRS, dim=1)
     yield close(aten.cumsum, ROWS, 1)
     for order in (2, 0, 1, 3, -1, 0.5, math.inf, -math.inf):
         yield close(aten.linalg_vector_norm, PAIRS, order, [1])
-    yield from (close(lambda x, p=p: aten.linalg_vector_norm(x[:, None], p, [1]), X) for p in (2, 3))
+    yield from (
+        close(lambda x, p=p: aten.linalg_vector_norm(x[:, None], p, [1]), X) for p in (2, 3)
+    )
 
 
 FAMILIES = {
@@ -236,4 +270,10 @@ FAMILIES = {
         *(functions, arithmetic, divisions, powers, comparisons, choices, fillings),
         *(activations, gradients, losses, reductions),
     )
+}
+#: Eager has no kernels for these, or its tracing gives another dtype than its kernels do.
+LEFT_OUT = {
+    "gradients": ("int64", "uint8", "bool"),
+    "losses": ("int64", "uint8", "bool"),
+    "powers": ("bool",),
 }

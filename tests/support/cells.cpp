@@ -158,8 +158,9 @@ std::string to_string(const Cell& cell) {
               cell.destination ? kPlacements[static_cast<int>(*cell.destination)] : "new", " ",
               cell.request, ", alias ", kAliases[static_cast<int>(cell.alias)], " of input ",
               cell.aliased_input, cell.others_skipped ? ", others skipped" : "",
-              cell.state_in_place ? ", state in place" : "", ", precision ", cell.precision, ", ",
-              cell.threads, " threads");
+              cell.state_in_place ? ", state in place" : "", ", precision ",
+              choices(cell.precision)[static_cast<int>(cell.precision)], ", ", cell.threads,
+              " threads");
 }
 
 struct CellRunner::Placed {

@@ -4,7 +4,6 @@
 
 #include "opweave/invoke.hpp"
 #include "opweave/ops/movement.hpp"
-#include "plan/ranking.hpp"
 
 namespace opweave::testing {
 namespace {
@@ -21,6 +20,19 @@ Problem packing(const Problem& parent, const Problem::Input& from, const Descrip
   return problem;
 }
 
+const Kernel* first_to_write(const Problem& copy, const Descriptor& layout) {
+  for (const Kernel* kernel : kernels_of("copy")) {
+    try {
+      if (kernel->device == copy.device.type &&
+          kernel->plan(copy, "").outputs[0].descriptor.matches(layout))
+        return kernel;
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::unsupported) throw;
+    }
+  }
+  fail(ErrorCode::internal, "no kernel writes ", layout);
+}
+
 }  // namespace
 
 void Coverage::note_run(const Problem& problem, const Route& route) {
@@ -34,9 +46,9 @@ void Coverage::note_run(const Problem& problem, const Route& route) {
         std::ranges::all_of(kernels_of("copy"), has_run))
       continue;
     const Problem copy = packing(problem, problem.inputs[i], packed);
-    const Candidate packer = Ranking::guess(copy).build_best(copy).candidate;
-    kernels_that_ran_.insert(packer.kernel);
-    ran_.emplace("copy", to_string(packer));
+    const Kernel* const packer = first_to_write(copy, packed);
+    kernels_that_ran_.insert(packer);
+    ran_.emplace("copy", packer->name);
   }
 }
 

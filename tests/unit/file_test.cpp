@@ -50,7 +50,8 @@ class WriteFile : public ::testing::Test {
 
   std::vector<std::string> names() const {
     std::vector<std::string> all;
-    for (const fs::path path : fs::directory_iterator(folder_)) all.push_back(path.filename());
+    for (const auto& entry : fs::directory_iterator(folder_))
+      all.push_back(entry.path().filename());
     return all;
   }
 

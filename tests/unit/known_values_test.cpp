@@ -71,6 +71,12 @@ TEST_P(KnownValues, WeightsThatAreNotFrozenAreReadAfresh) {
   EXPECT_TRUE(holds(conv(x, weights), {12}));
 }
 
+TEST_P(KnownValues, QuantizedConvOfOnePixel) {
+  const Array x = Array::from_values<std::uint8_t>({1, 2, 1}, {1, 2});
+  const Array weights = Array::from_values<std::int8_t>({1, 2, 3}, {1, 10, 1, 1, 100, 1});
+  EXPECT_TRUE(holds(quantized_conv({x}, {weights}, {}, {}, {.padding = 1}), {210}));
+}
+
 TEST_P(KnownValues, ABroadcastOperandIsRead) {
   const Array rows = iota({2}).broadcast_to({3, 2, 2});
   EXPECT_TRUE(holds(matmul(rows, rows.transpose()), Floats(12, 1)));

@@ -32,7 +32,10 @@ def _check_divisor(a: Any, b: Any, rounding_mode: str | None = "floor") -> None:
     if not dtype.is_floating_point and not dtype.is_complex:
         divisor = b.to(dtype)
         # Nothing is divided if the dividend is empty.
-        _require(torch.broadcast_tensors(a, divisor)[1] if _may_be_empty(a) else divisor, "ZeroDivisionError")
+        _require(
+            torch.broadcast_tensors(a, divisor)[1] if _may_be_empty(a) else divisor,
+            "ZeroDivisionError",
+        )
 
 
 def _may_be_empty(x: Any) -> bool:

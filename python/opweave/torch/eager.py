@@ -32,7 +32,9 @@ def is_out_of_range(number: object, dtype: torch.dtype) -> bool:
     if not isinstance(number, int | float) or dtype == torch.bool or dtype.is_complex:
         return False
     least, greatest = limits_of(dtype)
-    return not least <= number <= greatest and (math.isfinite(number) or not dtype.is_floating_point)
+    return not least <= number <= greatest and (
+        math.isfinite(number) or not dtype.is_floating_point
+    )
 
 
 def decline_if_a_number_is_refused(

@@ -34,7 +34,7 @@ DECOMPOSED = [
     *(aten.addcdiv, aten.addcmul, aten.lerp, aten.roll, aten.glu, aten.glu_backward),
     *(aten.pixel_shuffle, aten.pixel_unshuffle, aten.logsumexp, aten.nan_to_num),
     *(aten.log_sigmoid_forward, aten.log_sigmoid_backward, aten.binary_cross_entropy_with_logits),
-    *(aten.smooth_l1_loss, aten.smooth_l1_loss_backward, aten.huber_loss, aten.huber_loss_backward),
+    *(aten.smooth_l1_loss, aten.huber_loss, aten.huber_loss_backward),
     *(aten.binary_cross_entropy, aten.binary_cross_entropy_backward, aten.logit),
     *(aten.logit_backward, aten.logaddexp, aten.xlogy, aten.isposinf, aten.isneginf),
     *(aten.count_nonzero, aten.eye, aten.rot90, aten.trace, aten.channel_shuffle),
@@ -85,18 +85,27 @@ for _rank, _linear in enumerate(("linear", "bilinear", "trilinear"), 1):
         STAND_INS[getattr(aten, f"{_name}{_rank}d").vec] = partial(_resize, *_how)
 
 
+#: Their pieces and eager's kernels disagree on which numbers and dtypes are errors.
+_TAKE_NUMBERS = (aten.addcdiv, aten.addcmul, aten.lerp, aten.nan_to_num)
+
+
+def _has_an_unusual_number(*arguments: Any) -> bool:
+    dtype = reduce(torch.promote_types, [x.dtype for x in arguments if isinstance(x, Tensor)])
+    if dtype.is_floating_point:
+        return any(is_out_of_range(x, dtype) for x in arguments)
+    return dtype == torch.bool or any(
+        isinstance(x, float) or is_out_of_range(x, dtype) for x in arguments
+    )
+
+
 def _decompose(target: Any, pieces: Callable[..., Any] | None, *args: Any, **kwargs: Any) -> Any:
     """Traces an operator's check, and then its pieces. NotImplemented keeps the call whole."""
     if target in CHECKS:
         CHECKS[target](*args, **kwargs)
     if pieces is None:
         return NotImplemented
-    # Eager may refuse a factor that is out of range, which the pieces would not.
-    if target.overloadpacket in (aten.addcdiv, aten.addcmul, aten.lerp):
-        dtype = reduce(torch.promote_types, [x.dtype for x in args if isinstance(x, Tensor)])
-        dtype = torch.promote_types(dtype, torch.float32) if dtype.is_floating_point else dtype
-        if any(is_out_of_range(x, dtype) for x in (*args, *kwargs.values())):
-            return NotImplemented
+    if target.overloadpacket in _TAKE_NUMBERS and _has_an_unusual_number(*args, *kwargs.values()):
+        return NotImplemented
     return pieces(*args, **kwargs)
 
 
@@ -125,7 +134,9 @@ class Tracer:
 
     def decompositions(self) -> dict[Any, Callable[..., Any]]:
         pieces = get_decompositions(DECOMPOSED)
-        table: dict[Any, Callable[..., Any]] = {op: partial(_decompose, op, pieces.get(op)) for op in (*pieces, *CHECKS)}
+        table: dict[Any, Callable[..., Any]] = {
+            op: partial(_decompose, op, pieces.get(op)) for op in (*pieces, *CHECKS)
+        }
         table[aten.bernoulli.p] = self._bernoulli
         return {op: how for op, how in table.items() if op.overloadpacket not in self._denied}
 

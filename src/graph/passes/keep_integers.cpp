@@ -110,11 +110,14 @@ class Visit {
            has_ordinary_scale(twin);
   }
 
-  /// The kernel multiplies the two scales first, so their product has to be a normal number.
+  /// The kernel multiplies the two scales first, so their product has to be a normal number. It
+  /// also never forms the real factors, so none of those may overflow in the graph.
   bool scales_multiply(const Twin& x, const Twin& weights) {
-    using Limits = std::numeric_limits<float>;
-    return r_.is_within(mul(r_[x.scale].astype(DType::f64), r_[weights.scale].astype(DType::f64)),
-                        {Limits::min(), Limits::max()});
+    constexpr double kGreatest = kOrdinaryScales.greatest;
+    return r_.is_within(r_[x.scale], {0, kGreatest}) &&
+           r_.is_within(r_[weights.scale], {0, kGreatest}) &&
+           r_.is_within(mul(r_[x.scale].astype(DType::f64), r_[weights.scale].astype(DType::f64)),
+                        {kOrdinaryScales.least, kGreatest});
   }
 
   void multiply() {

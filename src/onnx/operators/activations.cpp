@@ -33,14 +33,6 @@ Results gated(const Call& c) {
 Array times(const Array& x, double factor) { return mul(x, scalar_like(x, factor)); }
 Array plus(const Array& x, double term) { return add(x, scalar_like(x, term)); }
 
-Array tangent(const Call&, const Array& x) { return div(sin(x), cos(x)); }
-Array hyperbolic_sine(const Call&, const Array& x) {
-  return times(sub(expm1(x), expm1(neg(x))), 0.5);
-}
-Array hyperbolic_cosine(const Call&, const Array& x) {
-  return times(add(exp(x), exp(neg(x))), 0.5);
-}
-Array area_tangent(const Call&, const Array& x) { return times(sub(log1p(x), log1p(neg(x))), 0.5); }
 /// ONNX keeps a NaN, whereas `sign` follows PyTorch and gives 0.
 Array signum(const Call&, const Array& x) {
   return is_floating(x.dtype()) ? where(is_nan(x), x, sign(x)) : sign(x);
@@ -114,12 +106,14 @@ Results drop_out(const Call& c) {
 Family activation_operators() {
   return {
       {"Abs", unary<abs>},
-      {"Atanh", in_steps<area_tangent>},
+      {"Acosh", unary<acosh>},
+      {"Asinh", unary<asinh>},
+      {"Atanh", unary<atanh>},
       {"BitwiseNot", unary<bitwise_not>},
       {"Ceil", unary<ceil>},
       {"Celu", direct<continuous_exponential>},
       {"Cos", unary<cos>},
-      {"Cosh", in_steps<hyperbolic_cosine>},
+      {"Cosh", unary<cosh>},
       {"Dropout", drop_out},
       {"Elu", direct<exponential>},
       {"Erf", error_function},
@@ -146,13 +140,13 @@ Family activation_operators() {
       {"Sigmoid", unary<sigmoid>},
       {"Sign", direct<signum>},
       {"Sin", unary<sin>},
-      {"Sinh", in_steps<hyperbolic_sine>},
+      {"Sinh", unary<sinh>},
       {"Softplus", direct<soft_plus>},
       {"Softsign", in_steps<soft_sign>},
       {"Sqrt", unary<sqrt>},
       {"SwiGLU", gated<swish>},
       {"Swish", in_steps<swish>},
-      {"Tan", in_steps<tangent>},
+      {"Tan", unary<tan>},
       {"Tanh", unary<tanh>},
       {"ThresholdedRelu", direct<thresholded>},
   };

@@ -139,13 +139,17 @@ Results normalize_length(const Call& c) {
 }
 
 Results standardize(const Call& c) {
-  const Array x = widened(c[0]);
+  const Array wide = widened(c[0]);
   std::optional<Integers> given = c.find<Integers>("axes").value_or(Integers{0, 2, 3});
   if (given->empty()) given.reset();
-  const Dims axes = checked_axes(given, x.rank());
-  const Array spread =
-      add(sqrt(variance(x, {axes, true, 0})), scalar_like(x, c.real("epsilon", 1e-9F)));
-  return {as(div(sub(x, mean(x, {axes, true})), spread), c[0].dtype())};
+  const Dims axes = checked_axes(given, wide.rank());
+  const Array scale = safe_scale(wide, {axes});
+  const Array x = mul(wide, scale);
+  const Array epsilon = mul(scalar_like(x, c.real("epsilon", 1e-9F)), scale);
+  const Array spread = add(sqrt(variance(x, {axes, true, 0})), epsilon);
+  // The second subtraction takes out the rounding error of the first mean.
+  const Array centered = sub(x, mean(x, {axes, true}));
+  return {as(div(sub(centered, mean(centered, {axes, true})), spread), c[0].dtype())};
 }
 
 }  // namespace

@@ -16,7 +16,10 @@ def attention(
     dropout=0,
     seed=0,
     offset=0,
+    undefined_rows="zero_if_hidden",
+    selective=False,
 ):
+    assert (undefined_rows, selective) == ("zero_if_hidden", False), "PyTorch has no such options"
     queries, keys = query.shape[-2], key.shape[-2]
     bias = torch.zeros(queries, keys, dtype=query.dtype)
     if causal:

@@ -20,7 +20,10 @@ def avg_pool(x, **options):
 
 def adaptive_max_pool(x, size):
     rank = x.ndim - 2
-    return getattr(F, f"adaptive_max_pool{rank}d")(x, per_axis(size, rank), return_indices=True)
+    pool = getattr(F, f"adaptive_max_pool{rank}d")
+    # PyTorch's takes no bytes.
+    result, indices = pool(x.double(), per_axis(size, rank), return_indices=True)
+    return result.to(x.dtype), indices
 
 
 def adaptive_avg_pool(x, size):

@@ -8,7 +8,16 @@ from typing import Any
 import opweave as ow
 from opweave import Array
 from opweave.torch import library
-from opweave.torch.converters.table import Call, as_dtype, aten, converts, is_rounded_by, scaled, with_axis
+from opweave.torch.converters.table import (
+    Call,
+    as_dtype,
+    aten,
+    converts,
+    is_rounded_by,
+    scaled,
+    wide,
+    with_axis,
+)
 
 
 def _alike(function: Callable[..., Array], call: Call, *arguments: Any) -> Array:
@@ -41,6 +50,7 @@ def elu_backward(
 ) -> Array:
     if not is_result:
         return ow.elu_backward(grad, x, alpha, scale, by)
+    grad, x = call.common(grad, x, dtype=wide(call.dtype))
     slope = ow.where(ow.less_equal(x, 0), ow.mul(ow.add(x, alpha * scale), by), float(scale))
     return ow.mul(grad, slope)
 

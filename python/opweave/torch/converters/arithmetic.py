@@ -134,7 +134,8 @@ def divide(call: Call, a: Operand, b: Operand, rounding: str | None = None) -> A
 def floor_divide(call: Call, a: Operand, b: Operand) -> Array:
     """As Python's, which starts from the remainder because `a / b` may round to a whole number."""
     _check_divisor(call, b)
-    a, b = call.common(*_unrounded(call, a, b), dtype=wide(call.dtype))
+    a, b = _unrounded(call, a, b)
+    a, b = call.common(a, b, dtype=wide(a.dtype) if b.size == 1 else a.dtype)
     left = ow.fmod(a, b)
     is_above = ow.logical_and(ow.not_equal(left, 0), ow.not_equal(ow.less(left, 0), ow.less(b, 0)))
     quotient = ow.sub(ow.div(ow.sub(a, left), b), ow.cast(is_above, a.dtype))

@@ -1,6 +1,7 @@
 """Tensors that come from numbers."""
 
 import numpy as np
+import torch
 
 import opweave as ow
 from opweave import Array
@@ -19,7 +20,7 @@ def ones(call: Call, *_: object) -> Array:
     return call.full(1, call.dtype, call.shape)
 
 
-@converts(aten.scalar_tensor)
+@converts(aten.scalar_tensor, torch.ops.prims.scalar_tensor)
 def scalar_tensor(call: Call, value: float, *_: object) -> Array:
     return call.full(value, call.dtype)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 import opweave as ow
 from opweave import Array
-from opweave.torch.converters.table import Call, Results, as_dtype, aten, converts
+from opweave.torch.converters.table import Call, Results, as_dtype, aten, converts, wide
 
 #: By PyTorch's numbers.
 REDUCTIONS: tuple[Literal["none", "mean", "sum"], ...] = ("none", "mean", "sum")
@@ -59,3 +59,20 @@ def mse_loss(call: Call, x: Array, targets: Array, reduction: int) -> Array:
 def mse_loss_backward(call: Call, grad: Array, x: Array, targets: Array, reduction: int) -> Results:
     grad = as_dtype(grad, call.dtype)
     return ow.mse_loss_backward(grad, *_paired(call, x, targets), REDUCTIONS[reduction])[:1]
+
+
+@converts(aten.smooth_l1_loss_backward)
+def smooth_l1_loss_backward(
+    call: Call, grad: Array, x: Array, targets: Array, reduction: int, beta: float
+) -> Array:
+    """PyTorch's decomposition would lose a NaN."""
+    grad, x, targets, width = call.common(grad, x, targets, beta, dtype=wide(call.dtype))
+    gap = ow.sub(x, targets)
+    if REDUCTIONS[reduction] == "mean":
+        grad = ow.div(grad, float(x.size))
+    inside = ow.div(ow.mul(gap, grad), width)
+    return ow.where(
+        ow.less_equal(gap, ow.neg(width)),
+        ow.neg(grad),
+        ow.where(ow.greater_equal(gap, width), grad, inside),
+    )

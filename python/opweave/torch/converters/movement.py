@@ -8,7 +8,16 @@ import torch
 
 import opweave as ow
 from opweave import Array
-from opweave.torch.converters.table import Call, Ints, along, as_dtype, aten, converts, is_float
+from opweave.torch.converters.table import (
+    Call,
+    Ints,
+    along,
+    as_dtype,
+    aten,
+    converts,
+    is_float,
+    number,
+)
 from opweave.torch.errors import decline
 
 
@@ -84,7 +93,7 @@ def _amounts(padding: Ints) -> tuple[Ints, Ints]:
 @converts(aten.constant_pad_nd)
 def constant_pad(call: Call, x: Array, padding: Ints, value: float) -> Array:
     if isinstance(value, int) and not is_float(x.dtype):
-        return ow.pad(x, *_amounts(padding), integer=int(value))
+        return ow.pad(x, *_amounts(padding), integer=int(number(value, x.dtype).numpy()))
     return ow.pad(x, *_amounts(padding), value=float(value))
 
 

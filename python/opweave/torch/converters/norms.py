@@ -150,12 +150,13 @@ def vector_norm(
 ) -> Array:
     x = as_dtype(x, wide(call.dtype))
     how = (axes if axes and x.ndim else None, keeps)
-    if order == 2:
-        return ow.sqrt(ow.sum(ow.mul(x, x), *how))
     if order == 0:
         return ow.sum(ow.cast(ow.not_equal(x, 0), x.dtype), *how)
     if math.isinf(order):
         return (ow.max if order > 0 else ow.min)(ow.abs(x), *how)
-    if order == 1:
+    # The norm of one element is its magnitude, even where its square is out of range.
+    if order == 1 or x.size == math.prod(call.shape):
         return ow.sum(ow.abs(x), *how)
+    if order == 2:
+        return ow.sqrt(ow.sum(ow.mul(x, x), *how))
     return ow.pow(ow.sum(ow.pow(ow.abs(x), float(order)), *how), 1 / order)

@@ -6,7 +6,17 @@ from functools import partial
 
 import opweave as ow
 from opweave import Array
-from opweave.torch.converters.table import Call, Ints, as_dtype, aten, converts, wide, with_axis
+from opweave.torch.converters.table import (
+    Call,
+    Ints,
+    as_dtype,
+    aten,
+    converts,
+    is_float,
+    wide,
+    with_axis,
+)
+from opweave.torch.errors import decline
 
 Axes = Ints | int | None
 
@@ -30,9 +40,11 @@ def _over_all(function: Callable[..., Array], call: Call, x: Array, *_: object) 
     return _over_axes(function, call, x)
 
 
-def _without_cast(
+def _position(
     function: Callable[..., Array], call: Call, x: Array, axes: Axes = None, *_: object
 ) -> Array:
+    if x.dtype == "bool":
+        decline("PyTorch refuses bools")
     return _reduced(function, call, x, axes)
 
 
@@ -65,7 +77,7 @@ for _function, _whole, _partly in (
     converts(_partly)(partial(_over_axes, _function))
 for _name in ("max", "min"):
     converts(getattr(aten, _name).dim)(partial(_with_positions, _name))
-    converts(getattr(aten, f"arg{_name}"))(partial(_without_cast, getattr(ow, f"arg{_name}")))
+    converts(getattr(aten, f"arg{_name}"))(partial(_position, getattr(ow, f"arg{_name}")))
 for _name in ("all", "any"):
     _packet = getattr(aten, _name)
     converts(_packet, _packet.dim, _packet.dims)(partial(_logical, getattr(ow, _name)))
@@ -83,6 +95,8 @@ def var(call: Call, x: Array, axes: Axes, correction: float | None, _: bool) -> 
 
 @converts(aten.std.correction)
 def std(call: Call, x: Array, axes: Axes, correction: float | None, keeps: bool) -> Array:
+    if not is_float(x.dtype):
+        decline("PyTorch refuses integers")
     # The variance may be out of f32's range when its root is not. On the CPU eager keeps it in f64.
     dtype = "f64" if call.is_on_cpu else wide(x.dtype)
     return ow.sqrt(var(call, as_dtype(x, dtype), axes, correction, keeps))
