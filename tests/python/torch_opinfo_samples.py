@@ -162,6 +162,7 @@ def numbers():
     """Each is beyond the range or the precision of the tensor beside it."""
     half, big = data(5, dtype=torch.float16), torch.tensor([2**53 + 1, -(2**62), 3])
     yield call(torch.mul, half / 64, 1e5)
+    yield call(torch.xlogy, half, 1.003)
     yield call(torch.mul, half / 64, torch.tensor(1e5))
     yield call(torch.div, half, torch.tensor(1e5))
     yield call(torch.div, half * 1000, torch.tensor(100_000))

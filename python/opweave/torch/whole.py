@@ -89,10 +89,12 @@ for _rank, _linear in enumerate(("linear", "bilinear", "trilinear"), 1):
 _TAKE_NUMBERS = (aten.addcdiv, aten.addcmul, aten.lerp, aten.nan_to_num)
 
 
-def _has_an_unusual_number(*arguments: Any) -> bool:
+def _has_an_unusual_number(target: Any, *arguments: Any) -> bool:
     dtype = reduce(torch.promote_types, [x.dtype for x in arguments if isinstance(x, Tensor)])
     if dtype.is_floating_point:
         return any(is_out_of_range(x, dtype) for x in arguments)
+    if target is aten.nan_to_num:
+        return False
     return dtype == torch.bool or any(
         isinstance(x, float) or is_out_of_range(x, dtype) for x in arguments
     )
@@ -104,7 +106,8 @@ def _decompose(target: Any, pieces: Callable[..., Any] | None, *args: Any, **kwa
         CHECKS[target](*args, **kwargs)
     if pieces is None:
         return NotImplemented
-    if target.overloadpacket in _TAKE_NUMBERS and _has_an_unusual_number(*args, *kwargs.values()):
+    packet = target.overloadpacket
+    if packet in _TAKE_NUMBERS and _has_an_unusual_number(packet, *args, *kwargs.values()):
         return NotImplemented
     return pieces(*args, **kwargs)
 
