@@ -1,4 +1,4 @@
-file(GLOB sources CONFIGURE_DEPENDS cpu/*.cpp)
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpu/*.cpp)
 add_library(opweave_kernels OBJECT ${sources})
 target_compile_features(opweave_kernels PUBLIC cxx_std_20)
 target_include_directories(opweave_kernels PUBLIC ${PROJECT_SOURCE_DIR})
@@ -8,11 +8,11 @@ target_compile_options(opweave_kernels PRIVATE $<$<CONFIG:Release>:-O3> -fwrapv)
 
 # Lets a prefetch claim a cache line for writing. Processors without that instruction skip it.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  set_source_files_properties(cpu/panel.cpp cpu/pairs.cpp cpu/depthwise.cpp cpu/rescale.cpp
-    PROPERTIES COMPILE_OPTIONS -mprfchw)
+  set_source_files_properties(cpu/gemm/microkernel.cpp cpu/gemm/bf16_microkernel.cpp
+    cpu/conv/depthwise.cpp cpu/int8/requantize.cpp    PROPERTIES COMPILE_OPTIONS -mprfchw)
 endif()
 # Quantized results are the same on every processor, so no multiplication may fuse with an addition.
-set_property(SOURCE cpu/rescale.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
+set_property(SOURCE cpu/int8/requantize.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
 # Each kernel is compiled for the baseline (SSE2 or NEON), AVX2 and AVX-512, and chosen at run time.
 # The targets in between would only lengthen the build, and SVE's vectors have no fixed size.

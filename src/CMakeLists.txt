@@ -1,4 +1,5 @@
-file(GLOB shared_sources CONFIGURE_DEPENDS core/*.cpp plan/*.cpp runtime/*.cpp graph/*.cpp)
+file(GLOB_RECURSE shared_sources CONFIGURE_DEPENDS
+  core/*.cpp plan/*.cpp runtime/*.cpp graph/ir/*.cpp graph/lower/*.cpp engine/*.cpp)
 file(GLOB_RECURSE other_sources CONFIGURE_DEPENDS ops/*.cpp graph/passes/*.cpp backends/*.cpp capi/*.cpp)
 list(FILTER other_sources EXCLUDE REGEX /src/backends/cuda/)
 if(NOT opweave_has_onednn)
@@ -14,7 +15,7 @@ target_link_libraries(opweave_objects
 target_compile_features(opweave_objects PUBLIC cxx_std_20)
 # Calls inside the library are direct, which matters to the cost of a small call.
 target_compile_options(opweave_objects PRIVATE -fno-semantic-interposition)
-# core/static_guards.cpp keeps a fork out of the initialization of static variables.
+# core/system/static_guards.cpp keeps a fork out of the initialization of static variables.
 target_link_options(opweave_objects INTERFACE
   LINKER:--wrap=__cxa_guard_acquire,--wrap=__cxa_guard_release,--wrap=__cxa_guard_abort)
 
@@ -27,8 +28,9 @@ target_link_libraries(opweave PUBLIC $<BUILD_INTERFACE:dlpack::dlpack> PRIVATE o
 
 # The CUDA backend and the tests use code that libopweave does not export, and get copies of it. So
 # these files must keep no state, but for fork_safety, of which each copy guards its own mutexes.
-set(stateless "backends/common/[a-z_]+" "core/(fork_safety|layout_tag|names|overlap|views|zeroing)"
-  "graph/occupancy" "plan/(agreement|check|output_planner|ranking|record|route)" "ops/[a-z_]+")
+set(stateless "backends/common/[a-z0-9_/]+" "core/names" "core/layout/(layout_tag|overlap|views|zeroing)"
+  "core/system/fork_safety" "graph/lower/occupancy" "plan/(check|output_planner|ranking|route)"
+  "plan/(cache/record|tuning/tolerance)" "ops/[a-z0-9_/]+")
 list(JOIN stateless "|" stateless)
 add_library(opweave_stateless STATIC EXCLUDE_FROM_ALL
   "$<FILTER:$<FILTER:$<TARGET_OBJECTS:opweave_objects>,INCLUDE,/(${stateless})\\.cpp>,EXCLUDE,/ops/registry>")
@@ -42,18 +44,18 @@ set_source_files_properties(backends/cpu/backend.cpp PROPERTIES
   COMPILE_DEFINITIONS OPWEAVE_HAS_ONEDNN=$<BOOL:${opweave_has_onednn}>)
 set_source_files_properties(backends/backends.cpp capi/process.cpp PROPERTIES
   COMPILE_DEFINITIONS OPWEAVE_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(graph/formats.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(engine/formats.cpp PROPERTIES COMPILE_DEFINITIONS
   OPWEAVE_ONNX_LIBRARY="libopweave_onnx.so$<$<NOT:$<BOOL:${SKBUILD}>>:.${PROJECT_VERSION_MAJOR}>")
 
 # The reference's integer arithmetic wraps around too.
-file(GLOB reference_sources CONFIGURE_DEPENDS backends/reference/*.cpp)
+file(GLOB_RECURSE reference_sources CONFIGURE_DEPENDS backends/reference/*.cpp)
 set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS -fwrapv)
-set_property(SOURCE backends/reference/quantized.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
+set_property(SOURCE backends/reference/int8/quantized.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
 if(OPWEAVE_SANITIZE STREQUAL thread)
   set_source_files_properties(${shared_sources} PROPERTIES COMPILE_OPTIONS "${sanitizer_options};-O1")
 endif()
 
 # xxHash's forced inlining does not compile at -Og.
-set_property(SOURCE core/key.cpp plan/record.cpp APPEND PROPERTY
+set_property(SOURCE core/key.cpp plan/cache/record.cpp APPEND PROPERTY
   COMPILE_DEFINITIONS $<$<CONFIG:Debug>:XXH_NO_INLINE_HINTS=1>)

@@ -8,7 +8,7 @@
 namespace opweave::kernels {
 
 /// How attention goes from dot products to a row's result, on every device. AttentionGeometry in
-/// src/ops/attention.hpp gives the reason for each number.
+/// src/ops/attention/attention.hpp gives the reason for each number.
 struct AttentionRules {
   /// What turns a weighted sum of values into their mean, given the sum of the weights.
   OW_HOST_DEVICE float normalizer(float sum) const {

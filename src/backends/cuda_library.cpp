@@ -2,7 +2,7 @@
 
 #include <atomic>
 
-#include "core/companion.hpp"
+#include "core/system/plugin.hpp"
 
 namespace opweave {
 namespace {
@@ -12,7 +12,7 @@ std::atomic<bool> loaded = false;
 /// Throws the reason if there is none.
 DeviceBackend* open_backend() {
   constexpr std::string_view kFile = "libopweave_cuda.so";
-  void* const entry = companion_function(kFile, "opweave_cuda_backend");
+  void* const entry = plugin_function(kFile, "opweave_cuda_backend");
   if (entry == nullptr)
     fail(ErrorCode::device, "opweave was built without the CUDA toolkit (there is no ", kFile,
          " beside it)");

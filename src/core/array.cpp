@@ -4,7 +4,7 @@
 
 #include <cstring>
 
-#include "core/zeroing.hpp"
+#include "core/layout/zeroing.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave {

@@ -58,7 +58,6 @@ class DriverStream {
   /// Records what `work` puts into this stream, and runs none of it.
   virtual std::shared_ptr<DriverGraph> capture(const std::function<void()>& work) = 0;
 
-  virtual std::shared_ptr<DriverMemory> allocate(std::int64_t bytes) = 0;
   virtual void zero(void* data, std::int64_t bytes) = 0;
   virtual void clear_padding(const Descriptor& descriptor, void* data) = 0;
   /// At least one side is on this stream's device.
@@ -95,6 +94,8 @@ class Driver {
   virtual std::shared_ptr<DriverStream> borrow_stream(int device, void* handle,
                                                       std::function<void()> release) = 0;
 
+  /// Memory of the stream's device, ready for the work that the stream is given from now on.
+  virtual std::shared_ptr<DriverMemory> allocate(std::int64_t bytes, DriverStream& stream) = 0;
   /// Page-locked host memory.
   virtual std::shared_ptr<std::byte> allocate_pinned(std::int64_t bytes) = 0;
   virtual device_pool::Usage pool_usage(int device) = 0;

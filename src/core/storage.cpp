@@ -42,7 +42,7 @@ Storage Storage::allocate(std::int64_t bytes, Device device) {
   if (device.type != DeviceType::cpu) {
     const Stream stream = current_stream(device);
     if (bytes == 0) return borrow(nullptr, 0, device);
-    std::shared_ptr<DriverMemory> memory = driver_of(stream)->allocate(bytes);
+    std::shared_ptr<DriverMemory> memory = driver_of(device).allocate(bytes, *driver_of(stream));
     Storage storage = borrow(memory->data(), bytes, device);
     storage.shared_->pooled = std::move(memory);
     return storage;

@@ -78,25 +78,25 @@ struct Call {
 /// Gives an array for each output up to the last that is wanted.
 using Operator = Results (*)(const Call&);
 using Operators = std::map<std::string, Operator, std::less<>>;
-using Family = std::vector<std::pair<const char*, Operator>>;
+using Converters = std::vector<std::pair<const char*, Operator>>;
 
 /// All that the families in the folder `operators` have.
 const Operators& operators();
-Family activation_operators();
-Family arithmetic_operators();
-Family attention_operators();
-Family control_operators();
-Family creation_operators();
-Family indexing_operators();
-Family microsoft_operators();
-Family norm_operators();
-Family product_operators();
-Family quantized_operators();
-Family recurrent_operators();
-Family reduction_operators();
-Family resize_operators();
-Family shape_operators();
-Family window_operators();
+Converters activation_operators();
+Converters arithmetic_operators();
+Converters attention_operators();
+Converters control_operators();
+Converters creation_operators();
+Converters indexing_operators();
+Converters microsoft_operators();
+Converters norm_operators();
+Converters product_operators();
+Converters quantized_operators();
+Converters recurrent_operators();
+Converters reduction_operators();
+Converters resize_operators();
+Converters shape_operators();
+Converters window_operators();
 
 /// The attributes of a convolution of input 0 by these weights.
 ConvOptions conv_options(const Call& c, const Array& weights);

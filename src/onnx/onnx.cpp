@@ -146,7 +146,7 @@ std::vector<std::string> supported_operators() {
 
 }  // namespace opweave::onnx
 
-/// What graph/formats.cpp looks for.
+/// What engine/formats.cpp looks for.
 extern "C" [[gnu::visibility("default")]] void opweave_onnx_load(const std::filesystem::path& file,
                                                                  opweave::ModelFile& model) {
   model = opweave::onnx::read_file(file);

@@ -3,6 +3,7 @@
 #include <array>
 #include <vector>
 
+#include "ops/families.hpp"
 #include "opweave/extend/expect.hpp"
 #include "opweave/extend/fields.hpp"
 #include "opweave/invoke.hpp"
@@ -10,23 +11,9 @@
 /// What the files that define operators share.
 namespace opweave {
 
-std::vector<OpDef> attention_operators();
-std::vector<OpDef> conv_operators();
-std::vector<OpDef> dropout_operators();
-std::vector<OpDef> elementwise_operators();
-std::vector<OpDef> indexing_operators();
-std::vector<OpDef> loss_operators();
-std::vector<OpDef> matmul_operators();
-std::vector<OpDef> movement_operators();
-std::vector<OpDef> norm_operators();
-std::vector<OpDef> optimizer_operators();
-std::vector<OpDef> pool_operators();
-std::vector<OpDef> quantized_operators();
-std::vector<OpDef> recurrent_operators();
-std::vector<OpDef> reduce_operators();
-std::vector<OpDef> resize_operators();
-std::vector<OpDef> softmax_operators();
-std::vector<OpDef> unary_operators();
+#define OW_DECLARE(family) std::vector<OpDef> family##_operators();
+OW_OPERATOR_FAMILIES(OW_DECLARE)
+#undef OW_DECLARE
 
 /// An operator's name as a template argument, so that each function looks its operator up once.
 template <std::size_t N>

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/indices.hpp"
+#include "core/layout/indices.hpp"
 
 namespace opweave {
 

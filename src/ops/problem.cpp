@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/encoding.hpp"
+#include "core/layout/encoding.hpp"
 #include "ops/planning_policy.hpp"
 #include "opweave/extend/text.hpp"
 

@@ -3,7 +3,7 @@
 #include <mutex>
 #include <set>
 
-#include "core/fork_safety.hpp"
+#include "core/system/fork_safety.hpp"
 #include "ops/define.hpp"
 
 namespace opweave {
@@ -76,27 +76,10 @@ class Registry {
 
  private:
   Registry() {
-    for (const auto family : {
-             attention_operators,
-             conv_operators,
-             dropout_operators,
-             elementwise_operators,
-             indexing_operators,
-             loss_operators,
-             matmul_operators,
-             movement_operators,
-             norm_operators,
-             optimizer_operators,
-             pool_operators,
-             quantized_operators,
-             recurrent_operators,
-             reduce_operators,
-             resize_operators,
-             softmax_operators,
-             unary_operators,
-         }) {
-      for (OpDef& op : family()) add(std::move(op));
-    }
+#define OW_ADD(family) \
+  for (OpDef& op : family##_operators()) add(std::move(op));
+    OW_OPERATOR_FAMILIES(OW_ADD)
+#undef OW_ADD
   }
 
   ForkSafeMutex mutex_;

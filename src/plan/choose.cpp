@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "plan/stored_plans.hpp"
-#include "plan/tuner.hpp"
+#include "plan/cache/stored_plans.hpp"
+#include "plan/tuning/tuner.hpp"
 
 namespace opweave {
 

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "opweave/context.hpp"
-#include "plan/plan_cache.hpp"
-#include "plan/trial.hpp"
+#include "plan/cache/plan_cache.hpp"
+#include "plan/tuning/trial.hpp"
 
 namespace opweave {
 

@@ -7,7 +7,7 @@
 #include <map>
 #include <mutex>
 
-#include "core/fork_safety.hpp"
+#include "core/system/fork_safety.hpp"
 #include "opweave/caches.hpp"
 #include "opweave/invoke.hpp"
 #include "plan/backends.hpp"

@@ -3,7 +3,7 @@
 #include <span>
 #include <string>
 
-#include "core/region_index.hpp"
+#include "core/layout/region_index.hpp"
 #include "plan/route.hpp"
 
 /// How each result reaches its destination. This is the only place that decides it, from addresses,

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/current_error.hpp"
-#include "core/fork_safety.hpp"
+#include "core/diagnostics.hpp"
 #include "core/names.hpp"
+#include "core/system/fork_safety.hpp"
 
 namespace opweave {
 namespace {

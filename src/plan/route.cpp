@@ -1,7 +1,7 @@
 #include "plan/route.hpp"
 
 #include "core/driver.hpp"
-#include "core/zeroing.hpp"
+#include "core/layout/zeroing.hpp"
 #include "opweave/invoke.hpp"
 #include "opweave/ops/movement.hpp"
 

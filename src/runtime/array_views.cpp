@@ -6,8 +6,8 @@
 #include "opweave/graph.hpp"
 #include "opweave/ops/movement.hpp"
 #include "plan/backends.hpp"
+#include "runtime/call/recorder.hpp"
 #include "runtime/context_state.hpp"
-#include "runtime/recorder.hpp"
 
 namespace opweave {
 namespace {

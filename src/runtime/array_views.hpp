@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/views.hpp"
+#include "core/layout/views.hpp"
 
 namespace opweave {
 

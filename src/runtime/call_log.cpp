@@ -8,8 +8,8 @@
 #include <nlohmann/json.hpp>
 #include <system_error>
 
-#include "core/environment.hpp"
-#include "core/warn.hpp"
+#include "core/diagnostics.hpp"
+#include "core/system/environment.hpp"
 #include "opweave/extend/fields.hpp"
 
 namespace opweave {

@@ -5,13 +5,13 @@
 #include <mutex>
 #include <unordered_set>
 
-#include "core/fork_safety.hpp"
+#include "core/system/fork_safety.hpp"
 #include "plan/route.hpp"
 
 namespace opweave {
 
 /// The files that the environment asks calls to be written to: OPWEAVE_LOG, OPWEAVE_TRACE and
-/// OPWEAVE_RECORD. docs/program.md describes them.
+/// OPWEAVE_RECORD. docs/cli.md describes them.
 class CallLog {
  public:
   using Clock = std::chrono::steady_clock;

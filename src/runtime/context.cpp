@@ -3,8 +3,8 @@
 #include <map>
 #include <mutex>
 
-#include "core/environment.hpp"
-#include "core/warn.hpp"
+#include "core/diagnostics.hpp"
+#include "core/system/environment.hpp"
 #include "ops/planning_policy.hpp"
 #include "opweave/extend/expect.hpp"
 #include "opweave/extend/fields.hpp"

@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "opweave/context.hpp"
+#include "runtime/call/frame.hpp"
 #include "runtime/call_log.hpp"
-#include "runtime/frame.hpp"
 #include "runtime/memory.hpp"
 #include "runtime/queues.hpp"
 

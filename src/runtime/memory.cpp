@@ -4,7 +4,7 @@
 #include <utility>
 
 #include "core/driver.hpp"
-#include "core/huge_pages.hpp"
+#include "core/system/huge_pages.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave {

@@ -6,10 +6,10 @@
 #include <mutex>
 #include <unordered_map>
 
-#include "core/fork_safety.hpp"
+#include "core/system/fork_safety.hpp"
 #include "opweave/array.hpp"
 #include "opweave/caches.hpp"
-#include "plan/recency.hpp"
+#include "plan/cache/recency.hpp"
 
 namespace opweave {
 

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "plan/plan_cache.hpp"
+#include "plan/cache/plan_cache.hpp"
 
 namespace opweave {
 

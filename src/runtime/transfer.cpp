@@ -3,8 +3,8 @@
 #include "core/driver.hpp"
 #include "opweave/graph.hpp"
 #include "opweave/ops/movement.hpp"
+#include "runtime/call/recorder.hpp"
 #include "runtime/context_state.hpp"
-#include "runtime/recorder.hpp"
 
 namespace opweave {
 namespace {

@@ -1,4 +1,4 @@
-#include "plan/plan_cache.hpp"
+#include "plan/cache/plan_cache.hpp"
 
 #include <thread>
 

@@ -3,8 +3,8 @@
 #include <thread>
 
 #include "ops/define.hpp"
-#include "plan/plan_cache.hpp"
-#include "plan/tuner.hpp"
+#include "plan/cache/plan_cache.hpp"
+#include "plan/tuning/tuner.hpp"
 
 namespace opweave::testing {
 namespace {

@@ -7,7 +7,7 @@
 #include "opweave/extend/fields.hpp"
 #include "opweave/extend/problem.hpp"
 #include "opweave/ops/conv.hpp"
-#include "runtime/frame.hpp"
+#include "runtime/call/frame.hpp"
 #include "support/arrays.hpp"
 #include "support/cases.hpp"
 

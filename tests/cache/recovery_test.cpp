@@ -4,7 +4,7 @@
 #include "opweave/caches.hpp"
 #include "opweave/ops/conv.hpp"
 #include "opweave/warnings.hpp"
-#include "plan/plan_entry.hpp"
+#include "plan/cache/plan_entry.hpp"
 
 namespace opweave::testing {
 namespace {

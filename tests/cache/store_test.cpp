@@ -8,7 +8,7 @@
 #include "fakes.hpp"
 #include "opweave/caches.hpp"
 #include "opweave/warnings.hpp"
-#include "plan/record.hpp"
+#include "plan/cache/record.hpp"
 
 namespace opweave::testing {
 namespace {

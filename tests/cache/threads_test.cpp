@@ -5,7 +5,7 @@
 
 #include "fakes.hpp"
 #include "opweave/caches.hpp"
-#include "plan/plan_entry.hpp"
+#include "plan/cache/plan_entry.hpp"
 
 namespace opweave::testing {
 namespace {

@@ -1,6 +1,6 @@
 #include "fakes.hpp"
 #include "plan/check.hpp"
-#include "plan/trial.hpp"
+#include "plan/tuning/trial.hpp"
 #include "support/cells.hpp"
 
 namespace opweave::testing {
@@ -55,7 +55,7 @@ bool allows_error(double share, Precision precision) {
   values[0] += share * std::ranges::max(values);
   return !expectation_of(problem, {data, instance.options, Storage::allocate})
               .value()
-              .disagreement(problem, plan, 0, values);
+              .mismatch(problem, plan, 0, values);
 }
 
 TEST(Tolerance, FollowsThePrecisionOfALongSum) {

@@ -1,7 +1,7 @@
 // The cache entries that earlier releases stored still stand in for tuning and compiling.
 
 #include "opweave/opweave.hpp"
-#include "plan/record.hpp"
+#include "plan/cache/record.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {

@@ -3,7 +3,7 @@
 #include <set>
 
 #include "conformance/tiers.hpp"
-#include "core/environment.hpp"
+#include "core/system/environment.hpp"
 #include "support/arrays.hpp"
 #include "support/cells.hpp"
 

@@ -7,7 +7,7 @@
 #include <filesystem>
 
 #include "conformance/tiers.hpp"
-#include "core/environment.hpp"
+#include "core/system/environment.hpp"
 #include "support/arrays.hpp"
 #include "support/cells.hpp"
 
@@ -91,7 +91,7 @@ void large_on_any_team(const Case& c) {
     Expectation expectation(expected);
     for (int i = 0; i < std::ssize(actual); ++i) {
       if (!serial[i]) continue;
-      EXPECT_EQ(expectation.disagreement(problem, Plan(problem), i, actual[i]), std::nullopt);
+      EXPECT_EQ(expectation.mismatch(problem, Plan(problem), i, actual[i]), std::nullopt);
     }
   }
 }

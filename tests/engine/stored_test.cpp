@@ -3,7 +3,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "plan/record.hpp"
+#include "plan/cache/record.hpp"
 #include "support/extreme_graphs.hpp"
 #include "support/graphs.hpp"
 

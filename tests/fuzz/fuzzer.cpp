@@ -8,7 +8,7 @@
 #include <new>
 #include <random>
 
-#include "core/environment.hpp"
+#include "core/system/environment.hpp"
 #include "fuzz/readers.hpp"
 
 // A sound model may ask for an array of any size. Here large ones fail, as on a small machine.

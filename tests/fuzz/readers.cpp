@@ -10,7 +10,7 @@
 #include "opweave/extend/text.hpp"
 #include "opweave/onnx.hpp"
 #include "opweave/opweave.hpp"
-#include "plan/record.hpp"
+#include "plan/cache/record.hpp"
 
 namespace opweave::testing {
 namespace {

@@ -10,12 +10,13 @@ OWN_KERNELS = [*BACKEND, "backends/common/", "kernels/common/"]
 # The prefixes of our headers that each folder may include. The first match counts.
 ALLOWED = {
     "include/": ["opweave/"],
-    "kernels/": ["kernels/"],
+    "kernels/": ["kernels/", "opweave/thread_pool.hpp"],
     "src/core/": ["core/", "opweave/"],
     "src/ops/": ["core/", "ops/", "opweave/"],
     "src/plan/": ["core/", "ops/", "plan/", "opweave/"],
     "src/runtime/": ["core/", "ops/", "plan/", "runtime/", "opweave/"],
     "src/graph/": ["core/", "ops/", "plan/", "runtime/", "graph/", "opweave/"],
+    "src/engine/": ["core/", "ops/", "plan/", "runtime/", "graph/", "engine/", "opweave/"],
     "src/backends/common/": OWN_KERNELS,
     "src/backends/cpu/": [*OWN_KERNELS, "backends/cpu/", "kernels/cpu/"],
     "src/backends/cuda/": [*OWN_KERNELS, "backends/cuda/", "kernels/cuda/"],
@@ -32,7 +33,7 @@ VENDORS = {
     "cudnn": ("src/backends/cuda/cudnn/",),
     "cublas": ("src/backends/cuda/cublaslt/",),
     "google/protobuf/": ("src/onnx/wire.cpp",),
-    "omp.h": ("kernels/cpu/parallel.cpp",),
+    "omp.h": ("kernels/cpu/threads/parallel.cpp",),
 }
 
 
@@ -62,3 +63,16 @@ def test_vendor_headers_stay_in_their_backends():
         if header.startswith(vendor) and not path.startswith(places)
     ]
     assert misplaced == []
+
+
+def test_a_family_has_the_same_folder_on_every_side():
+    def folders(path):
+        return {each.name for each in (ROOT / path).iterdir() if each.is_dir()}
+
+    families = folders("src/ops")
+    support = {"simd", "threads", "device", "onednn", "cudnn", "cublaslt"}
+    assert {"gemm", "conv", "int8"} <= families
+    for side in ("cpu", "cuda"):
+        assert folders(f"kernels/{side}") <= families | support
+    for backend in ("common", "cpu", "cuda", "reference"):
+        assert folders(f"src/backends/{backend}") <= families | support

@@ -20,7 +20,7 @@ from torch.testing._internal.common_utils import noncontiguous_like
 import opweave as ow
 import opweave.torch
 from opweave.torch.converters import CONVERTERS
-from opweave.torch.whole import STAND_INS
+from opweave.torch.decompositions import STAND_INS
 from torch_opinfo_checks import check, fresh, recording, work_done
 from torch_opinfo_samples import OPINFOS, OWN, extremes, from_opinfo
 

@@ -17,7 +17,7 @@ from torch.utils._pytree import tree_leaves, tree_map, tree_map_only
 
 import opweave as ow
 import opweave.torch
-from opweave.torch import whole
+from opweave.torch import decompositions
 from opweave.torch.converters import CONVERTERS
 
 #: Where sums round in another order, our error may be this many times PyTorch's own.
@@ -252,7 +252,7 @@ def recording(reached):
 
         return call
 
-    def decompositions(tracer, original=whole.Tracer.decompositions):
+    def noted(tracer, original=decompositions.Tracer.decompositions):
         return {op: noting(op, how) for op, how in original(tracer).items()}
 
     converters = {
@@ -261,7 +261,10 @@ def recording(reached):
     }
     with (
         mock.patch.dict(CONVERTERS, converters),
-        mock.patch.dict(whole.STAND_INS, {op: noting(op, f) for op, f in whole.STAND_INS.items()}),
-        mock.patch.object(whole.Tracer, "decompositions", decompositions),
+        mock.patch.dict(
+            decompositions.STAND_INS,
+            {op: noting(op, f) for op, f in decompositions.STAND_INS.items()},
+        ),
+        mock.patch.object(decompositions.Tracer, "decompositions", noted),
     ):
         yield

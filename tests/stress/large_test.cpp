@@ -1,7 +1,7 @@
 // Arrays past 2^31 elements, with a mark where a 32-bit offset would not reach. They need
 // OPWEAVE_LARGE_TESTS=1 and 14 GiB.
 
-#include "core/environment.hpp"
+#include "core/system/environment.hpp"
 #include "support/graphs.hpp"
 
 namespace opweave::testing {

@@ -8,7 +8,7 @@
 #include <iostream>
 #include <thread>
 
-#include "core/environment.hpp"
+#include "core/system/environment.hpp"
 #include "stress/workload.hpp"
 #include "support/arrays.hpp"
 

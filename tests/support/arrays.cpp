@@ -5,8 +5,8 @@
 #include <numeric>
 
 #include "core/checked.hpp"
-#include "core/environment.hpp"
-#include "core/indices.hpp"
+#include "core/layout/indices.hpp"
+#include "core/system/environment.hpp"
 
 namespace opweave::testing {
 

@@ -330,8 +330,8 @@ bool CellRunner::check(const Cell& cell, const Placed& placed, const std::string
     const Array held = i == cell.output ? before : Array();
     const auto wrong =
         plan && (is_floating(result.dtype()) || problem.op->quantizes)
-            ? expectation_->disagreement(problem, *plan, i, values_of<double>(result),
-                                         held ? values_of<double>(held) : std::vector<double>())
+            ? expectation_->mismatch(problem, *plan, i, values_of<double>(result),
+                                     held ? values_of<double>(held) : std::vector<double>())
             : wrong_integers(result, expected_[i], held);
     EXPECT_FALSE(wrong) << problem.output_name(i) << ": " << wrong.value_or("");
     EXPECT_TRUE(padding_is_zero(result));

@@ -7,7 +7,7 @@
 #include <tuple>
 
 #include "opweave/context.hpp"
-#include "plan/agreement.hpp"
+#include "plan/tuning/tolerance.hpp"
 #include "support/cases.hpp"
 #include "support/placement.hpp"
 

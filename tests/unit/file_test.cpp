@@ -11,7 +11,7 @@
 #include <future>
 #include <sstream>
 
-#include "core/file_descriptor.hpp"
+#include "core/system/file_descriptor.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/store.hpp"
 #include "support/arrays.hpp"

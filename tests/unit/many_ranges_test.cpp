@@ -3,8 +3,8 @@
 #include <random>
 #include <set>
 
-#include "core/region_index.hpp"
-#include "graph/occupancy.hpp"
+#include "core/layout/region_index.hpp"
+#include "graph/lower/occupancy.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {

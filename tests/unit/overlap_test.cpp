@@ -1,4 +1,4 @@
-#include "core/overlap.hpp"
+#include "core/layout/overlap.hpp"
 
 #include <rapidcheck.h>
 

@@ -15,6 +15,7 @@ from torch._functorch.partitioners import default_partition
 from opweave.torch import reports
 from opweave.torch.assembly import Assembly
 from opweave.torch.conversion import value_of
+from opweave.torch.decompositions import Tracer, share_one_seed
 from opweave.torch.errors import fail
 from opweave.torch.frozen import Role, role_of_state
 from opweave.torch.layers import spell_out_layers
@@ -25,7 +26,6 @@ from opweave.torch.region import Region
 from opweave.torch.sizes import Sizes, examples_for, symbols_in
 from opweave.torch.statistics import widen_statistics
 from opweave.torch.support import Support
-from opweave.torch.whole import Tracer, share_one_seed
 
 aten = torch.ops.aten
 

@@ -11,11 +11,11 @@ from opweave import Array
 from opweave.torch.conversion import TRUTH, convert_call, is_seed, value_of
 from opweave.torch.converters import CONVERTERS
 from opweave.torch.converters.table import Call
+from opweave.torch.decompositions import DECOMPOSED, STAND_INS
 from opweave.torch.errors import decline, fail
 from opweave.torch.options import Options, packet_of
 from opweave.torch.sizes import Bindings, evaluate_all, symbols_in
 from opweave.torch.tensors import name_of
-from opweave.torch.whole import DECOMPOSED, STAND_INS
 
 T = TypeVar("T")
 

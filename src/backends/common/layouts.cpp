@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/layout/indices.hpp"
+
 namespace opweave {
 
 void require_dtype(const Problem& problem, int input, std::initializer_list<DType> allowed) {
@@ -50,6 +52,38 @@ Plan elementwise_layouts(const Problem& problem) {
     if (input && !problem.destination() && input.shape() == output.descriptor.shape()) {
       output.descriptor = result_like(problem, 0, input);
     }
+  }
+  return plan;
+}
+
+Descriptor with_unit_axes(const Descriptor& d, const Shape& shape) {
+  Dims strides = Dims::filled(shape.size(), 0);
+  Block block;
+  for (int axis = 0, own = 0; axis < shape.size(); ++axis) {
+    if (shape[axis] == 1) continue;
+    while (d.shape()[own] == 1) ++own;
+    if (own == d.block().axis) block = {axis, d.block().size};
+    strides[axis] = d.strides()[own++];
+  }
+  return Descriptor::strided(d.dtype(), shape, strides, block);
+}
+
+kernels::AxisLines lines_of(const Descriptor& dense, std::int64_t axis) {
+  if (dense.size() == 0) return {.outer = 0};
+  const int wrapped = wrap_axis(axis, dense.rank());
+  const std::int64_t length = dense.shape()[wrapped];
+  const std::int64_t inner = dense.strides()[wrapped];
+  return {dense.size() / (length * inner), length, inner};
+}
+
+Plan plan_along_axis(const Problem& problem, int model) {
+  const Descriptor& given = problem.input(model);
+  const Descriptor dense = given.strided_like(given.dtype(), given.shape());
+  Plan plan(problem);
+  plan.outputs[0] = {dense, problem.accumulates(0)};
+  for (int i = 0; i < problem.input_count(); ++i) {
+    plan.inputs[i] = dense;
+    plan.outputs[0].may_overwrite.push_back(i);
   }
   return plan;
 }

@@ -2,7 +2,9 @@
 
 #include <initializer_list>
 
+#include "kernels/common/axis_lines.hpp"
 #include "kernels/common/element.hpp"
+#include "opweave/descriptor.hpp"
 #include "opweave/extend/kernel.hpp"
 
 /// What the planning functions of every backend's own kernels share.
@@ -32,5 +34,15 @@ inline kernels::Element element_of(DType dtype) {
   static_assert(static_cast<int>(DType::boolean) == static_cast<int>(kernels::Element::boolean));
   return static_cast<kernels::Element>(dtype);
 }
+
+/// The same memory under a shape that differs from its own only in axes of size 1.
+Descriptor with_unit_axes(const Descriptor& d, const Shape& shape);
+
+/// `dense` is strided and has no gaps. `axis` may count from the end.
+kernels::AxisLines lines_of(const Descriptor& dense, std::int64_t axis);
+
+/// A plan whose operands are all dense, in the axis order of input `model`, and whose output
+/// accumulates and may overwrite any input. It has no `run` yet.
+Plan plan_along_axis(const Problem& problem, int model);
 
 }  // namespace opweave

@@ -2,12 +2,11 @@
 
 #include <fstream>
 
-#include "backends/cpu/maps.hpp"
 #include "backends/cpu/onednn/kernels.hpp"
-#include "backends/cpu/planning.hpp"
-#include "core/environment.hpp"
-#include "kernels/cpu/isa.hpp"
-#include "kernels/cpu/parallel.hpp"
+#include "core/names.hpp"
+#include "core/system/environment.hpp"
+#include "kernels/cpu/simd/isa.hpp"
+#include "kernels/cpu/threads/parallel.hpp"
 
 namespace opweave::cpu {
 namespace {
@@ -70,25 +69,9 @@ BackendInfo describe() {
 
 void add_kernels(std::vector<Kernel>& kernels) {
   cap_isa();
-  // Ahead of the general kernels of the same operators.
-  add_quantized_kernels(kernels);
-  for (auto& [op, planner] : mapped_planners(mapper()))
-    kernels.push_back(highway_kernel(op, std::move(planner)));
-  add_attention_kernels(kernels);
-  add_conv_kernels(kernels);
-  add_dropout_kernels(kernels);
-  add_indexing_kernels(kernels);
-  add_integer_product_kernels(kernels);
-  add_loss_kernels(kernels);
-  add_matmul_kernels(kernels);
-  add_movement_kernels(kernels);
-  add_norm_kernels(kernels);
-  add_optimizer_kernels(kernels);
-  add_pool_kernels(kernels);
-  add_recurrent_kernels(kernels);
-  add_reduce_kernels(kernels);
-  add_resize_kernels(kernels);
-  add_softmax_kernels(kernels);
+#define OW_ADD(family) add_##family##_kernels(kernels);
+  OW_CPU_FAMILIES(OW_ADD)
+#undef OW_ADD
   if constexpr (kHasOneDnn) onednn::add_kernels(kernels);
 }
 

@@ -12,21 +12,15 @@ void add_kernels(std::vector<Kernel>& kernels);
 int default_thread_count();
 BackendInfo describe();
 
-void add_attention_kernels(std::vector<Kernel>& kernels);
-void add_conv_kernels(std::vector<Kernel>& kernels);
-void add_dropout_kernels(std::vector<Kernel>& kernels);
-void add_indexing_kernels(std::vector<Kernel>& kernels);
-void add_integer_product_kernels(std::vector<Kernel>& kernels);
-void add_loss_kernels(std::vector<Kernel>& kernels);
-void add_matmul_kernels(std::vector<Kernel>& kernels);
-void add_movement_kernels(std::vector<Kernel>& kernels);
-void add_norm_kernels(std::vector<Kernel>& kernels);
-void add_optimizer_kernels(std::vector<Kernel>& kernels);
-void add_pool_kernels(std::vector<Kernel>& kernels);
-void add_quantized_kernels(std::vector<Kernel>& kernels);
-void add_recurrent_kernels(std::vector<Kernel>& kernels);
-void add_reduce_kernels(std::vector<Kernel>& kernels);
-void add_resize_kernels(std::vector<Kernel>& kernels);
-void add_softmax_kernels(std::vector<Kernel>& kernels);
+/// Each family `f` of our own kernels defines `add_f_kernels`. Of two kernels for one operator the
+/// earlier is asked first, so the 8-bit ones come ahead of the general ones.
+#define OW_CPU_FAMILIES(X)                                                                  \
+  X(quantized)                                                                              \
+  X(elementwise) X(attention) X(conv) X(dropout) X(indexing) X(int8_gemm) X(loss) X(matmul) \
+      X(movement) X(norm) X(optimizer) X(pool) X(recurrent) X(reduce) X(resize) X(softmax)
+
+#define OW_DECLARE(family) void add_##family##_kernels(std::vector<Kernel>& kernels);
+OW_CPU_FAMILIES(OW_DECLARE)
+#undef OW_DECLARE
 
 }  // namespace opweave::cpu

@@ -5,7 +5,7 @@
 #include <exception>
 #include <vector>
 
-#include "kernels/cpu/parallel.hpp"
+#include "kernels/cpu/threads/parallel.hpp"
 
 namespace opweave::cpu {
 

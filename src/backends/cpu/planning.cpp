@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/common/epilogue_passes.hpp"
+#include "backends/common/elementwise/epilogue_pass.hpp"
 #include "opweave/invoke.hpp"
 
 namespace opweave::cpu {

@@ -14,7 +14,7 @@ if(OPWEAVE_SANITIZE)
   return()
 endif()
 
-file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu)
 add_library(opweave_cuda MODULE ${kernels})
 target_link_libraries(opweave_cuda PRIVATE opweave_cuda_host)
 target_compile_options(opweave_cuda PRIVATE --expt-relaxed-constexpr

@@ -2,7 +2,6 @@
 
 #include "backends/cuda/device/devices.hpp"
 #include "backends/cuda/device/pool.hpp"
-#include "backends/cuda/maps.hpp"
 #include "backends/cuda/planning.hpp"
 
 namespace opweave::cuda {
@@ -31,6 +30,9 @@ class Backend final : public DeviceBackend {
     return CudaStream::borrow(device, handle, std::move(release));
   }
 
+  std::shared_ptr<DriverMemory> allocate(std::int64_t bytes, DriverStream& stream) override {
+    return allocate_from_pool(bytes, static_cast<CudaStream&>(stream));
+  }
   std::shared_ptr<std::byte> allocate_pinned(std::int64_t bytes) override {
     return cuda::allocate_pinned(bytes);
   }
@@ -65,23 +67,9 @@ class Backend final : public DeviceBackend {
     std::vector<Kernel> kernels;
     cudnn::add_kernels(kernels);
     cublaslt::add_kernels(kernels);
-    for (auto& [op, planner] : mapped_planners(mapper()))
-      kernels.push_back(own_kernel(op, std::move(planner)));
-    add_attention_kernels(kernels);
-    add_conv_kernels(kernels);
-    add_dropout_kernels(kernels);
-    add_indexing_kernels(kernels);
-    add_loss_kernels(kernels);
-    add_matmul_kernels(kernels);
-    add_movement_kernels(kernels);
-    add_norm_kernels(kernels);
-    add_optimizer_kernels(kernels);
-    add_pool_kernels(kernels);
-    add_quantized_kernels(kernels);
-    add_recurrent_kernels(kernels);
-    add_reduce_kernels(kernels);
-    add_resize_kernels(kernels);
-    add_softmax_kernels(kernels);
+#define OW_ADD(family) add_##family##_kernels(kernels);
+    OW_CUDA_FAMILIES(OW_ADD)
+#undef OW_ADD
     cudnn::add_alternatives(kernels);
     return kernels;
   }

@@ -9,21 +9,15 @@ namespace opweave::cuda {
 /// If no GPU can be used, the error names the cause.
 DeviceBackend& backend();
 
-void add_attention_kernels(std::vector<Kernel>& kernels);
-void add_conv_kernels(std::vector<Kernel>& kernels);
-void add_dropout_kernels(std::vector<Kernel>& kernels);
-void add_indexing_kernels(std::vector<Kernel>& kernels);
-void add_loss_kernels(std::vector<Kernel>& kernels);
-void add_matmul_kernels(std::vector<Kernel>& kernels);
-void add_movement_kernels(std::vector<Kernel>& kernels);
-void add_norm_kernels(std::vector<Kernel>& kernels);
-void add_optimizer_kernels(std::vector<Kernel>& kernels);
-void add_pool_kernels(std::vector<Kernel>& kernels);
-void add_quantized_kernels(std::vector<Kernel>& kernels);
-void add_recurrent_kernels(std::vector<Kernel>& kernels);
-void add_reduce_kernels(std::vector<Kernel>& kernels);
-void add_resize_kernels(std::vector<Kernel>& kernels);
-void add_softmax_kernels(std::vector<Kernel>& kernels);
+/// Each family `f` of our own kernels defines `add_f_kernels`.
+#define OW_CUDA_FAMILIES(X)                                                                      \
+  X(elementwise)                                                                                 \
+  X(attention) X(conv) X(dropout) X(indexing) X(loss) X(matmul) X(movement) X(norm) X(optimizer) \
+      X(pool) X(quantized) X(recurrent) X(reduce) X(resize) X(softmax)
+
+#define OW_DECLARE(family) void add_##family##_kernels(std::vector<Kernel>& kernels);
+OW_CUDA_FAMILIES(OW_DECLARE)
+#undef OW_DECLARE
 
 }  // namespace opweave::cuda
 

@@ -3,6 +3,7 @@
 #include "backends/common/layouts.hpp"
 #include "backends/cuda/backend.hpp"
 #include "backends/cuda/device/queue.hpp"
+#include "kernels/common/loops.hpp"
 
 /// What the CUDA kernels' planning functions share.
 namespace opweave::cuda {
@@ -40,5 +41,21 @@ class WorkspacePart {
   std::int64_t offset_ = 0;
   std::int64_t bytes_ = 0;
 };
+
+/// As `kernels::simplify`, but the loops keep their order, so that those of several operands still
+/// number the same things.
+inline std::vector<kernels::Loop> joined(std::span<const kernels::Loop> loops) {
+  std::vector<kernels::Loop> result;
+  for (const kernels::Loop& loop : loops) {
+    if (loop.size == 1) continue;
+    const auto whole = [&](std::int64_t stride) { return loop.size * stride; };
+    if (!result.empty() && std::ranges::equal(result.back().strides, loop.strides, {}, {}, whole)) {
+      result.back() = {result.back().size * loop.size, loop.strides};
+    } else {
+      result.push_back(loop);
+    }
+  }
+  return result;
+}
 
 }  // namespace opweave::cuda

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "ops/families.hpp"
 #include "opweave/extend/kernel.hpp"
 #include "opweave/info.hpp"
 
@@ -13,22 +14,8 @@ namespace opweave::reference {
 void add_kernels(std::vector<Kernel>& kernels);
 BackendInfo describe();
 
-void add_attention_kernels(std::vector<Kernel>& kernels);
-void add_conv_kernels(std::vector<Kernel>& kernels);
-void add_dropout_kernels(std::vector<Kernel>& kernels);
-void add_elementwise_kernels(std::vector<Kernel>& kernels);
-void add_indexing_kernels(std::vector<Kernel>& kernels);
-void add_loss_kernels(std::vector<Kernel>& kernels);
-void add_matmul_kernels(std::vector<Kernel>& kernels);
-void add_movement_kernels(std::vector<Kernel>& kernels);
-void add_norm_kernels(std::vector<Kernel>& kernels);
-void add_optimizer_kernels(std::vector<Kernel>& kernels);
-void add_pool_kernels(std::vector<Kernel>& kernels);
-void add_quantized_kernels(std::vector<Kernel>& kernels);
-void add_recurrent_kernels(std::vector<Kernel>& kernels);
-void add_reduce_kernels(std::vector<Kernel>& kernels);
-void add_resize_kernels(std::vector<Kernel>& kernels);
-void add_softmax_kernels(std::vector<Kernel>& kernels);
-void add_unary_kernels(std::vector<Kernel>& kernels);
+#define OW_DECLARE(family) void add_##family##_kernels(std::vector<Kernel>& kernels);
+OW_OPERATOR_FAMILIES(OW_DECLARE)
+#undef OW_DECLARE
 
 }  // namespace opweave::reference

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/reference/tensor.hpp"
-#include "ops/window.hpp"
+#include "ops/conv/window.hpp"
 
 namespace opweave::reference {
 

@@ -9,7 +9,7 @@
 #include <limits>
 #include <numeric>
 
-#include "backends/reference/elementwise.hpp"
+#include "backends/reference/elementwise/elementwise.hpp"
 
 namespace opweave::reference {
 namespace {

@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "backends/reference/backend.hpp"
-#include "core/indices.hpp"
+#include "core/layout/indices.hpp"
 
 namespace opweave::reference {
 

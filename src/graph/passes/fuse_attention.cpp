@@ -8,7 +8,7 @@
 #include <cmath>
 #include <utility>
 
-#include "core/indices.hpp"
+#include "core/layout/indices.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/pattern.hpp"
 #include "opweave/ops/attention.hpp"

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "core/indices.hpp"
+#include "core/layout/indices.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/pattern.hpp"
 #include "opweave/ops/elementwise.hpp"

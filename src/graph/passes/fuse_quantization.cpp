@@ -1,7 +1,7 @@
 // With the epilogues in place, what is left between two integer kernels joins the first of them.
 
 #include "graph/passes/passes.hpp"
-#include "ops/quantized.hpp"
+#include "ops/int8/quantized.hpp"
 #include "opweave/invoke.hpp"
 
 namespace opweave::graph {

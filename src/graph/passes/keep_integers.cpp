@@ -6,10 +6,10 @@
 #include <limits>
 #include <unordered_map>
 
-#include "core/indices.hpp"
+#include "core/layout/indices.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/pattern.hpp"
-#include "ops/quantized.hpp"
+#include "ops/int8/quantized.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/movement.hpp"
 #include "opweave/ops/quantized.hpp"

@@ -2,7 +2,7 @@
 #include <map>
 #include <unordered_map>
 
-#include "graph/encoding.hpp"
+#include "graph/ir/encoding.hpp"
 #include "graph/passes/passes.hpp"
 
 namespace opweave::graph {

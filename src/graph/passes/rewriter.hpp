@@ -1,7 +1,7 @@
 #pragma once
 
-#include "graph/assumptions.hpp"
-#include "graph/builder.hpp"
+#include "graph/ir/assumptions.hpp"
+#include "graph/ir/builder.hpp"
 
 namespace opweave::graph {
 

@@ -1,6 +1,6 @@
 #include <algorithm>
 
-#include "core/indices.hpp"
+#include "core/layout/indices.hpp"
 #include "graph/passes/passes.hpp"
 #include "opweave/graph.hpp"
 #include "opweave/ops/elementwise.hpp"

@@ -103,7 +103,7 @@ Results drop_out(const Call& c) {
 
 }  // namespace
 
-Family activation_operators() {
+Converters activation_operators() {
   return {
       {"Abs", unary<abs>},
       {"Acosh", unary<acosh>},

@@ -148,7 +148,7 @@ Results cast_like(const Call& c) { return {as(c[0], c[1].dtype())}; }
 
 }  // namespace
 
-Family arithmetic_operators() {
+Converters arithmetic_operators() {
   return {
       {"Add", binary<add>},
       {"And", binary<logical_and>},

@@ -132,6 +132,6 @@ Results rotate(const Call& c) {
 
 }  // namespace
 
-Family attention_operators() { return {{"Attention", attend}, {"RotaryEmbedding", rotate}}; }
+Converters attention_operators() { return {{"Attention", attend}, {"RotaryEmbedding", rotate}}; }
 
 }  // namespace opweave::onnx

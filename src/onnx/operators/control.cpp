@@ -107,6 +107,6 @@ Results scan(const Call& c) {
 
 }  // namespace
 
-Family control_operators() { return {{"If", branch}, {"Loop", loop}, {"Scan", scan}}; }
+Converters control_operators() { return {{"If", branch}, {"Loop", loop}, {"Scan", scan}}; }
 
 }  // namespace opweave::onnx

@@ -66,7 +66,7 @@ Results eye_like(const Call& c) {
 
 }  // namespace
 
-Family creation_operators() {
+Converters creation_operators() {
   return {
       {"Constant", constant}, {"ConstantOfShape", constant_of_shape},
       {"EyeLike", eye_like},  {"Range", sequence},

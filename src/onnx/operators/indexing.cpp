@@ -128,7 +128,7 @@ Results compress(const Call& c) {
 
 }  // namespace
 
-Family indexing_operators() {
+Converters indexing_operators() {
   return {
       {"Compress", compress},
       {"Gather", gather_slices},

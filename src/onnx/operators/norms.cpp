@@ -154,7 +154,7 @@ Results standardize(const Call& c) {
 
 }  // namespace
 
-Family norm_operators() {
+Converters norm_operators() {
   return {
       {"BatchNormalization", normalize_batch},       {"GroupNormalization", normalize_groups},
       {"InstanceNormalization", normalize_instance}, {"LRN", normalize_locally},

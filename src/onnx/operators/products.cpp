@@ -214,7 +214,7 @@ Results einsum(const Call& c) {
 
 }  // namespace
 
-Family product_operators() {
+Converters product_operators() {
   return {{"Einsum", einsum}, {"Gemm", gemm}, {"MatMul", matrix_product}};
 }
 

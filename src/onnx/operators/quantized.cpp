@@ -98,7 +98,7 @@ Array multiply_quantized(Quantized a, Quantized b, const Array& bias, Quantizati
   return quantized_matmul(a, b, bias, {.to = to}).index(-1, 0);
 }
 
-Family quantized_operators() {
+Converters quantized_operators() {
   return {
       {"ConvInteger", convolve_integers},
       {"DequantizeLinear", dequantize_linear},

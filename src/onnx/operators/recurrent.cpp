@@ -171,7 +171,7 @@ Results quantized_lstm(const Call& c) {
 
 }  // namespace
 
-Family recurrent_operators() {
+Converters recurrent_operators() {
   return {{"GRU", gated_units},
           {"LSTM", long_short_term_memory},
           {"RNN", plain_rnn},

@@ -155,7 +155,7 @@ Results cross_entropy_loss(const Call& c) {
 
 }  // namespace
 
-Family reduction_operators() {
+Converters reduction_operators() {
   return {
       {"ArgMax", position_of<argmax>},
       {"ArgMin", position_of<argmin>},

@@ -285,6 +285,6 @@ Results resample(const Call& c) {
 
 }  // namespace
 
-Family resize_operators() { return {{"Resize", resample}, {"Upsample", resample}}; }
+Converters resize_operators() { return {{"Resize", resample}, {"Upsample", resample}}; }
 
 }  // namespace opweave::onnx

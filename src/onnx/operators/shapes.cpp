@@ -229,7 +229,7 @@ Results space_to_depth(const Call& c) {
 
 }  // namespace
 
-Family shape_operators() {
+Converters shape_operators() {
   return {
       {"CenterCropPad", center_crop_pad},
       {"Concat", join_along},

@@ -222,7 +222,7 @@ ConvOptions conv_options(const Call& c, const Array& weights) {
   return {w.stride, w.before, w.dilation, c.integer("group", 1), w.after};
 }
 
-Family window_operators() {
+Converters window_operators() {
   return {
       {"AveragePool", pool_average},
       {"Conv", convolve},

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <set>
 
-#include "core/environment.hpp"
+#include "core/system/environment.hpp"
 #include "cuda/cudnn/support.hpp"
 #include "opweave/extend/text.hpp"
 

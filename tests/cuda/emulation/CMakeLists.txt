@@ -1,5 +1,5 @@
 # The CUDA backend's own objects and kernels, over an emulated runtime.
-file(GLOB kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu)
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/cuda/*.cu)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX COMPILE_OPTIONS
   "-include;cuda/emulation/prelude.hpp;-O1;-fwrapv;-fno-strict-aliasing;-Wno-unknown-pragmas")

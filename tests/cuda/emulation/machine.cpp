@@ -2,7 +2,7 @@
 
 #include <cstring>
 
-#include "core/environment.hpp"
+#include "core/system/environment.hpp"
 #include "cuda/emulation/threads.hpp"
 #include "opweave/extend/text.hpp"
 

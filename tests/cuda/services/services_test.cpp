@@ -3,7 +3,7 @@
 #include "cuda/captured.hpp"
 #include "cuda/emulation/machine.hpp"
 #include "cuda/emulation/streams.hpp"
-#include "kernels/cuda/launch.hpp"
+#include "kernels/cuda/threads/launch.hpp"
 #include "opweave/extend/fields.hpp"
 #include "opweave/extend/kernel.hpp"
 #include "opweave/invoke.hpp"

@@ -6,13 +6,13 @@
 #include <algorithm>
 #include <limits>
 
-#include "backends/common/epilogue_passes.hpp"
-#include "backends/cpu/images.hpp"
-#include "backends/cpu/maps.hpp"
+#include "backends/common/elementwise/epilogue_pass.hpp"
+#include "backends/cpu/conv/images.hpp"
+#include "backends/cpu/conv/winograd.hpp"
+#include "backends/cpu/elementwise/maps.hpp"
+#include "backends/cpu/gemm/planning.hpp"
 #include "backends/cpu/onednn/fused.hpp"
-#include "backends/cpu/products.hpp"
-#include "backends/cpu/winograd.hpp"
-#include "ops/convolution.hpp"
+#include "ops/conv/convolution.hpp"
 
 namespace opweave::onednn {
 namespace {

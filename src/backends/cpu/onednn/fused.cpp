@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/common/epilogue_passes.hpp"
-#include "backends/cpu/maps.hpp"
-#include "backends/cpu/products.hpp"
+#include "backends/common/elementwise/epilogue_pass.hpp"
+#include "backends/cpu/elementwise/maps.hpp"
+#include "backends/cpu/gemm/planning.hpp"
 
 namespace opweave::onednn {
 namespace {

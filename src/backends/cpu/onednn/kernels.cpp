@@ -3,7 +3,7 @@
 #include <oneapi/dnnl/dnnl.h>
 #include <oneapi/dnnl/dnnl_debug.h>
 
-#include "core/environment.hpp"
+#include "core/system/environment.hpp"
 
 namespace opweave::onednn {
 

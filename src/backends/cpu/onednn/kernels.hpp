@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "kernels/cpu/isa.hpp"
+#include "kernels/cpu/simd/isa.hpp"
 #include "opweave/extend/kernel.hpp"
 
 namespace opweave::onednn {

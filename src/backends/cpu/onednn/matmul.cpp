@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "backends/cpu/gemm/planning.hpp"
 #include "backends/cpu/onednn/fused.hpp"
 #include "backends/cpu/onednn/stacks.hpp"
-#include "backends/cpu/products.hpp"
 #include "core/checked.hpp"
 
 namespace opweave::onednn {

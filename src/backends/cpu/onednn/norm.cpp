@@ -1,6 +1,6 @@
 #include "opweave/ops/norm.hpp"
 
-#include "backends/cpu/images.hpp"
+#include "backends/cpu/conv/images.hpp"
 #include "backends/cpu/onednn/primitive.hpp"
 #include "backends/cpu/planning.hpp"
 

@@ -5,8 +5,8 @@
 
 #include "backends/cpu/onednn/smaller_team.hpp"
 #include "core/checked.hpp"
-#include "core/fork_safety.hpp"
-#include "kernels/cpu/parallel.hpp"
+#include "core/system/fork_safety.hpp"
+#include "kernels/cpu/threads/parallel.hpp"
 
 namespace opweave::onednn {
 
@@ -86,7 +86,7 @@ void require_ordinary_operands(const Problem& problem) {
 }
 
 /// The mutable objects that one context needs to run a primitive.
-struct Primitive::Live {
+struct Primitive::ExecutionState {
   const_dnnl_primitive_t primitive;
   dnnl::stream stream;
   std::vector<dnnl::memory> memories = {};
@@ -106,12 +106,12 @@ Primitive::Primitive(const dnnl::primitive_desc_base& desc, std::vector<int> arg
   planned_bytes += footprint_of(desc);
 }
 
-Primitive::Live& Primitive::live(std::any& state) const {
-  if (!state.has_value()) state = std::vector<Live>();
-  auto& all = std::any_cast<std::vector<Live>&>(state);
-  const auto found = std::ranges::find(all, primitive_.get(), &Live::primitive);
+Primitive::ExecutionState& Primitive::execution_state(std::any& state) const {
+  if (!state.has_value()) state = std::vector<ExecutionState>();
+  auto& all = std::any_cast<std::vector<ExecutionState>&>(state);
+  const auto found = std::ranges::find(all, primitive_.get(), &ExecutionState::primitive);
   if (found != all.end()) return *found;
-  Live made{primitive_.get(), dnnl::stream(engine())};
+  ExecutionState made{primitive_.get(), dnnl::stream(engine())};
   const dnnl::primitive_desc_base described = desc_of(primitive_);
   for (std::size_t i = 0; i <= arguments_.size(); ++i) {
     const int argument = i < arguments_.size() ? arguments_[i] : DNNL_ARG_SCRATCHPAD;
@@ -128,7 +128,7 @@ void Primitive::run(std::span<const void* const> data, void* workspace, std::any
   // oneDNN makes some of its code and tables on first use, under locks of its own.
   const ForkHold no_forks;
   try {
-    Live& objects = live(state);
+    ExecutionState& objects = execution_state(state);
     if (const int team = kernels::assured_threads(threads_); team < threads_) {
       std::shared_ptr<SmallerTeam>& smaller = objects.smaller_team;
       if (!smaller || smaller->threads() != team)

@@ -43,8 +43,8 @@ class Primitive {
   }
 
  private:
-  struct Live;
-  Live& live(std::any& state) const;
+  struct ExecutionState;
+  ExecutionState& execution_state(std::any& state) const;
 
   dnnl::primitive primitive_;
   std::vector<int> arguments_;

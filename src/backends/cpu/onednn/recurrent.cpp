@@ -4,17 +4,17 @@
 // Its sigmoid turns NaN into a number. So a call with a value that is not finite, or is so large
 // that a sum might not be, goes to our own kernel, with the weights packed anew in the workspace.
 
-#include "backends/cpu/recurrent.hpp"
+#include "backends/cpu/rnn/recurrent.hpp"
 
 #include <cstring>
 
-#include "backends/common/recurrent.hpp"
-#include "backends/cpu/maps.hpp"
+#include "backends/common/rnn/recurrent.hpp"
+#include "backends/cpu/elementwise/maps.hpp"
+#include "backends/cpu/gemm/planning.hpp"
 #include "backends/cpu/onednn/primitive.hpp"
 #include "backends/cpu/planning.hpp"
-#include "backends/cpu/weights_form.hpp"
-#include "core/views.hpp"
-#include "kernels/cpu/recurrent_team.hpp"
+#include "core/layout/views.hpp"
+#include "kernels/cpu/rnn/team.hpp"
 
 namespace opweave::onednn {
 namespace {

@@ -2,10 +2,10 @@
 // opaque layout and a dense one of the same dtype. Every other case passes through row-major copies
 // in the workspace, so that rounding, strides and accumulation are those of our own copy.
 
-#include "backends/cpu/maps.hpp"
+#include "backends/cpu/elementwise/maps.hpp"
 #include "backends/cpu/onednn/primitive.hpp"
 #include "core/checked.hpp"
-#include "core/views.hpp"
+#include "core/layout/views.hpp"
 
 namespace opweave::onednn {
 namespace {

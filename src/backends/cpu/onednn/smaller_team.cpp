@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/fork_safety.hpp"
-#include "kernels/cpu/parallel.hpp"
+#include "core/system/fork_safety.hpp"
+#include "kernels/cpu/threads/parallel.hpp"
 
 namespace opweave::onednn {
 namespace {

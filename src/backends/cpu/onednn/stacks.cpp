@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "backends/common/products.hpp"
-#include "core/overlap.hpp"
-#include "core/views.hpp"
+#include "backends/common/gemm/loops.hpp"
+#include "core/layout/overlap.hpp"
+#include "core/layout/views.hpp"
 
 namespace opweave::onednn {
 

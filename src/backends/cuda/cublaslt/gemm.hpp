@@ -3,7 +3,7 @@
 #include <limits>
 #include <optional>
 
-#include "backends/cuda/products.hpp"
+#include "backends/cuda/gemm/planning.hpp"
 
 namespace opweave::cublaslt {
 

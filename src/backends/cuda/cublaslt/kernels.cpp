@@ -1,10 +1,10 @@
-#include "backends/common/epilogue_passes.hpp"
+#include "backends/common/elementwise/epilogue_pass.hpp"
 #include "backends/cuda/cublaslt/choices.hpp"
-#include "backends/cuda/cublaslt/integer_products.hpp"
+#include "backends/cuda/cublaslt/int8_gemm.hpp"
 #include "backends/cuda/cublaslt/mapping.hpp"
-#include "backends/cuda/maps.hpp"
-#include "backends/cuda/sum_to_shape.hpp"
-#include "core/views.hpp"
+#include "backends/cuda/elementwise/maps.hpp"
+#include "backends/cuda/reduce/sum_to_shape.hpp"
+#include "core/layout/views.hpp"
 
 namespace opweave::cublaslt {
 namespace {

@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/views.hpp"
+#include "core/layout/views.hpp"
 
 namespace opweave::cublaslt {
 namespace {

@@ -9,8 +9,8 @@
 #include <algorithm>
 
 #include "backends/cuda/cudnn/kernels.hpp"
-#include "core/views.hpp"
-#include "ops/attention.hpp"
+#include "core/layout/views.hpp"
+#include "ops/attention/attention.hpp"
 
 namespace opweave::cudnn {
 namespace {

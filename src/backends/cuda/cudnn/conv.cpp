@@ -13,14 +13,14 @@
 
 #include <algorithm>
 
-#include "backends/common/epilogue_passes.hpp"
-#include "backends/common/products.hpp"
+#include "backends/common/elementwise/epilogue_pass.hpp"
+#include "backends/common/gemm/loops.hpp"
 #include "backends/cuda/cudnn/images.hpp"
 #include "backends/cuda/cudnn/kernels.hpp"
-#include "backends/cuda/maps.hpp"
-#include "backends/cuda/sum_to_shape.hpp"
-#include "core/views.hpp"
-#include "ops/convolution.hpp"
+#include "backends/cuda/elementwise/maps.hpp"
+#include "backends/cuda/reduce/sum_to_shape.hpp"
+#include "core/layout/views.hpp"
+#include "ops/conv/convolution.hpp"
 
 namespace opweave::cudnn {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "core/layout_tag.hpp"
+#include "core/layout/layout_tag.hpp"
 
 namespace opweave::cudnn {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/cuda/cudnn/bound_graph.hpp"
-#include "ops/window.hpp"
+#include "ops/conv/window.hpp"
 
 /// Arrays of [N, C, spatial...] as cuDNN takes them: row-major or channels-last, with at least two
 /// spatial axes.

@@ -5,7 +5,7 @@
 
 #include "backends/cuda/cudnn/images.hpp"
 #include "backends/cuda/cudnn/kernels.hpp"
-#include "ops/normalization.hpp"
+#include "ops/norm/normalization.hpp"
 
 namespace opweave::cudnn {
 namespace {

@@ -1,7 +1,7 @@
 // Forward pools whose windows all lie within the padding. cuDNN's indices count within a window,
 // and the frontend has no gradient of a pool.
 
-#include "ops/pool.hpp"
+#include "ops/pool/pool.hpp"
 
 #include "backends/cuda/cudnn/images.hpp"
 #include "backends/cuda/cudnn/kernels.hpp"

@@ -10,7 +10,7 @@
 #include "backends/cuda/cudnn/variants.hpp"
 #include "backends/cuda/device/devices.hpp"
 #include "backends/cuda/device/recycled.hpp"
-#include "plan/record.hpp"
+#include "plan/cache/record.hpp"
 
 namespace opweave::cudnn {
 namespace {
@@ -120,14 +120,14 @@ Plan assemble(Recipe recipe, const std::shared_ptr<const std::string>& serialize
   return plan;
 }
 
-std::vector<std::string> variants(const Family& family, const Problem& problem) {
+std::vector<std::string> variants(const Recipes& recipes, const Problem& problem) {
   cuda::decline_f64(problem);
   const Planning planning(problem);
   std::vector<std::string> names;
   std::string reason;
-  for (const std::string& form : family.forms(problem)) {
+  for (const std::string& form : recipes.forms(problem)) {
     try {
-      for (std::vector<Engine>& engines : engine_choices(problem, family.recipe(problem, form)))
+      for (std::vector<Engine>& engines : engine_choices(problem, recipes.recipe(problem, form)))
         names.push_back(to_string({form, std::move(engines)}));
     } catch (const Error& error) {
       if (error.code() != ErrorCode::unsupported) throw;
@@ -138,9 +138,9 @@ std::vector<std::string> variants(const Family& family, const Problem& problem) 
   return names;
 }
 
-Plan build(const Family& family, const Problem& problem, const std::string& name) {
+Plan build(const Recipes& recipes, const Problem& problem, const std::string& name) {
   const auto [form, engines] = parse_variant(name);
-  Recipe recipe = family.recipe(problem, form);
+  Recipe recipe = recipes.recipe(problem, form);
   if (engines.size() != recipe.graphs.size()) decline("it has another number of graphs");
   const Planning planning(problem);
   std::list<BuiltPlan> built;
@@ -158,24 +158,24 @@ Plan build(const Family& family, const Problem& problem, const std::string& name
                   workspace);
 }
 
-Plan restore(const Family& family, const Problem& problem, const std::string& name,
+Plan restore(const Recipes& recipes, const Problem& problem, const std::string& name,
              const std::shared_ptr<const std::string>& serialized) {
   const Planning planning(problem);
   std::int64_t workspace = 0;
   for (const std::string_view bytes : Contents::decode(*serialized).plans)
     workspace = std::max(workspace, reload_plan(bytes, gpu_of(problem)));
-  return assemble(family.recipe(problem, parse_variant(name).form), serialized, workspace);
+  return assemble(recipes.recipe(problem, parse_variant(name).form), serialized, workspace);
 }
 
 }  // namespace
 
-Kernel make_kernel(const std::string& op, const Family& family) {
+Kernel make_kernel(const std::string& op, const Recipes& recipes) {
   return {.name = "cudnn." + op,
           .op = op,
-          .plan = std::bind_front(build, family),
-          .variants = std::bind_front(variants, family),
+          .plan = std::bind_front(build, recipes),
+          .variants = std::bind_front(variants, recipes),
           .device = DeviceType::cuda,
-          .restore = std::bind_front(restore, family)};
+          .restore = std::bind_front(restore, recipes)};
 }
 
 Kernel make_kernel(const std::string& op, Recipe (*recipe)(const Problem&)) {

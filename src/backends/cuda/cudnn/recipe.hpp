@@ -21,14 +21,14 @@ struct Recipe {
   std::function<bool(const Arguments&)> takes_over;
 };
 
-struct Family {
+struct Recipes {
   /// The best guess first.
   std::function<std::vector<std::string>(const Problem&)> forms;
   std::function<Recipe(const Problem&, const std::string& form)> recipe;
 };
 
 /// The kernel "cudnn.<op>".
-Kernel make_kernel(const std::string& op, const Family& family);
+Kernel make_kernel(const std::string& op, const Recipes& recipes);
 /// With one form, which has no name.
 Kernel make_kernel(const std::string& op, Recipe (*recipe)(const Problem&));
 

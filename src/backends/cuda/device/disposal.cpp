@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "backends/cuda/device/devices.hpp"
-#include "core/fork_safety.hpp"
+#include "core/system/fork_safety.hpp"
 
 namespace opweave::cuda {
 namespace {

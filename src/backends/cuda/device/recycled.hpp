@@ -5,7 +5,7 @@
 
 #include "backends/cuda/device/disposal.hpp"
 #include "backends/cuda/device/errors.hpp"
-#include "core/fork_safety.hpp"
+#include "core/system/fork_safety.hpp"
 
 namespace opweave::cuda {
 

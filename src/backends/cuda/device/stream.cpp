@@ -3,8 +3,7 @@
 #include "backends/cuda/device/devices.hpp"
 #include "backends/cuda/device/disposal.hpp"
 #include "backends/cuda/device/errors.hpp"
-#include "backends/cuda/device/pool.hpp"
-#include "kernels/cuda/move.hpp"
+#include "kernels/cuda/movement/move.hpp"
 
 namespace opweave::cuda {
 namespace {
@@ -176,10 +175,6 @@ std::shared_ptr<DriverGraph> CudaStream::capture(const std::function<void()>& wo
   if (failure) std::rethrow_exception(failure);
   check(status, "end a capture");
   return disposed_on(device.index, std::make_unique<CudaGraph>(graph));
-}
-
-std::shared_ptr<DriverMemory> CudaStream::allocate(std::int64_t bytes) {
-  return allocate_from_pool(bytes, *this);
 }
 
 void CudaStream::zero(void* data, std::int64_t bytes) {

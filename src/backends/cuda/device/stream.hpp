@@ -27,7 +27,6 @@ class CudaStream final : public DriverStream, public std::enable_shared_from_thi
 
   std::shared_ptr<DriverGraph> capture(const std::function<void()>& work) override;
 
-  std::shared_ptr<DriverMemory> allocate(std::int64_t bytes) override;
   void zero(void* data, std::int64_t bytes) override;
   void clear_padding(const Descriptor& descriptor, void* data) override;
   void copy(void* to, Device to_device, const void* from, Device from_device,

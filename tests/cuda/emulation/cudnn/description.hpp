@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "plan/record.hpp"
+#include "plan/cache/record.hpp"
 
 namespace opweave::emulation {
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <unordered_map>
 
-#include "core/environment.hpp"
+#include "core/system/environment.hpp"
 #include "cuda/emulation/cudnn/execution.hpp"
 #include "cuda/emulation/machine.hpp"
 #include "cuda/emulation/memory.hpp"

@@ -1,0 +1,232 @@
+// A task is a group, so that no two threads add to one gradient. For each 128 keys, few enough to
+// keep the tiles in L2, it goes through the rows that see them and makes their weights again from
+// the log-sum-exp. The keys' and values' gradients are then complete. The queries' gradients wait
+// in f32 for the last keys, and are all that grows with the sequence, with three floats for each
+// row.
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <span>
+#include <utility>
+
+#include "kernels/cpu/attention/attention.hpp"
+#include "kernels/cpu/attention/tiles.hpp"
+#include "kernels/cpu/elementwise/dropout.hpp"
+#include "kernels/cpu/threads/parallel.hpp"
+
+namespace opweave::kernels {
+namespace {
+
+using namespace attention;
+using enum Attention::Role;
+
+constexpr std::int64_t kTileKeys = 128;
+
+struct BackwardTiles {
+  BackwardTiles(const Attention& a, TileAllocator& memory) {
+    const std::int64_t rows = std::min(a.rows(), kTileRows);
+    const std::int64_t keys = padded(std::min(a.keys, kTileKeys));
+    query = memory.take(rows, a.head_size);
+    grad = memory.take(rows, a.value_size);
+    key = memory.take(keys, a.head_size);
+    key_columns = memory.take(padded(a.head_size), keys);
+    value_columns = memory.take(padded(a.value_size), keys);
+    weights = memory.take(rows, keys);
+    grad_scores = memory.take(rows, keys);
+    grad_key = memory.take(keys, a.head_size);
+    grad_value = memory.take(keys, a.value_size);
+    grad_query = memory.take(a.rows(), a.head_size);
+    shifts = memory.take(1, a.rows()).data;
+    normalizers = memory.take(1, a.rows()).data;
+    means = memory.take(1, a.rows()).data;
+    buffer = memory.take(1, std::max(keys, a.value_size)).data;
+  }
+
+  Tile query, grad, key, key_columns, value_columns, weights, grad_scores;
+  Tile grad_key, grad_value, grad_query;
+  /// A row's weights are `exp(score - shift) * normalizer`.
+  float* shifts;
+  float* normalizers;
+  /// For each row, the weighted mean of its weights' gradients, which is `grad . result`.
+  float* means;
+  float* buffer;
+};
+
+class Backward {
+ public:
+  Backward(const Attention& a, const DropoutMask& dropout, const Attention::Data& data,
+           TileAllocator memory)
+      : a_(a),
+        dropout_(dropout),
+        pair_(a, data),
+        tiles_(a, memory),
+        needs_scores_(pair_.has(kGradQuery) || pair_.has(kGradKey) || pair_.has(kGradMask)) {}
+
+  void run(std::int64_t group) {
+    pair_.select_group(group);
+    for (std::int64_t row = 0; row < a_.rows(); row += kTileRows) load_statistics(row);
+    clear(tiles_.grad_query, a_.rows());
+    for (std::int64_t key = 0; key < a_.keys; key += kTileKeys) run_keys(key);
+    for (std::int64_t row = 0; row < a_.rows(); row += kTileRows) {
+      pair_.select_rows(row);
+      const Tile grad_query = grad_query_from(row);
+      apply_scale(grad_query, pair_.rows(), a_.rules.scale());
+      pair_.store_rows(kGradQuery, a_.head_size, grad_query);
+    }
+  }
+
+ private:
+  Tile grad_query_from(std::int64_t row) const {
+    return {tiles_.grad_query[row], tiles_.grad_query.stride};
+  }
+
+  void apply_scale(Tile tile, std::int64_t rows, float scale) const {
+    for (std::int64_t row = 0; row < rows; ++row) scale_row(tile[row], a_.head_size, scale);
+  }
+
+  void load_statistics(std::int64_t first) {
+    pair_.select_rows(first);
+    for (std::int64_t row = 0; row < pair_.rows(); ++row) {
+      const auto read = [&](Attention::Role role, std::int64_t count, float* buffer) {
+        return a_.operands[role].columns.read(pair_.query_row(role, row), count, buffer);
+      };
+      tiles_.shifts[first + row] = *read(kLogSumExp, 1, tiles_.buffer);
+      tiles_.normalizers[first + row] = 1;
+      tiles_.means[first + row] = dot(read(kGrad, a_.value_size, tiles_.grad.data),
+                                      read(kResult, a_.value_size, tiles_.buffer), a_.value_size);
+    }
+    measure_distrusted_rows(tiles_.shifts + first, tiles_.normalizers + first);
+  }
+
+  /// Replaces each selected row's log-sum-exp that is too coarse by the row's largest score and one
+  /// over its sum. That takes one more pass over the keys, which ordinary rows do not need.
+  void measure_distrusted_rows(float* shifts, float* normalizers) {
+    std::array<std::int64_t, kTileRows> all_rows;
+    std::size_t found = 0;
+    for (std::int64_t row = 0; row < pair_.rows(); ++row) {
+      if (a_.rules.distrusts(shifts[row])) all_rows[found++] = row;
+    }
+    if (found == 0) return;
+    const std::span rows(all_rows.data(), found);
+    const BackwardTiles& t = tiles_;
+    std::array<double, kTileRows> sums = {};
+    for (const std::int64_t row : rows) shifts[row] = -std::numeric_limits<float>::infinity();
+    pair_.load_queries(t.query);
+    for (std::int64_t key = 0; key < pair_.horizon(); key += kTileKeys) {
+      pair_.select_keys(key, kTileKeys);
+      pair_.load_transposed_keys(kKey, a_.head_size, t.key, t.key_columns);
+      multiply(t.query, t.key_columns, t.weights, rows.back() + 1, a_.head_size, pair_.visible());
+      for (const std::int64_t row : rows) {
+        const float largest = pair_.finish_scores(row, t.weights[row], t.buffer);
+        if (largest > shifts[row])
+          sums[row] *= std::exp(std::exchange(shifts[row], largest) - largest);
+        sums[row] += exponentiate(t.weights[row], pair_.visible()[row].end, shifts[row]);
+      }
+    }
+    for (const std::int64_t row : rows)
+      normalizers[row] = a_.rules.normalizer(static_cast<float>(sums[row]));
+  }
+
+  void run_keys(std::int64_t first_key) {
+    pair_.select_keys(first_key, kTileKeys);
+    pair_.load_transposed_keys(kKey, a_.head_size, tiles_.key, tiles_.key_columns);
+    pair_.load_transposed_keys(kValue, a_.value_size, tiles_.grad_value, tiles_.value_columns);
+    clear(tiles_.grad_key, pair_.keys());
+    clear(tiles_.grad_value, pair_.keys());
+    const std::int64_t first_query = std::max<std::int64_t>(first_key - a_.diagonal, 0);
+    for (std::int64_t row = std::min(first_query, a_.queries) * a_.group_size; row < a_.rows();
+         row += kTileRows) {
+      pair_.select_rows(row);
+      pair_.select_keys(first_key, kTileKeys);
+      run_pair(row);
+    }
+    // The queries that were summed have the rest of the scale.
+    apply_scale(tiles_.grad_key, pair_.keys(), a_.rules.product_scale);
+    pair_.store_keys(kGradKey, a_.head_size, tiles_.grad_key);
+    pair_.store_keys(kGradValue, a_.value_size, tiles_.grad_value);
+  }
+
+  void run_pair(std::int64_t first_row) {
+    const BackwardTiles& t = tiles_;
+    const std::int64_t rows = pair_.rows();
+    const Span* const visible = pair_.visible();
+    pair_.load_queries(t.query);
+    pair_.load_rows(kGrad, a_.value_size, t.grad);
+    multiply(t.query, t.key_columns, t.weights, rows, a_.head_size, visible);
+    if (needs_scores_)
+      multiply(t.grad, t.value_columns, t.grad_scores, rows, a_.value_size, visible);
+    for (std::int64_t row = 0; row < rows; ++row) differentiate_softmax(row, first_row + row);
+
+    const std::int64_t keys = visible[rows - 1].end;
+    for (std::int64_t key = 0, row = 0; key < keys; ++key) {
+      while (visible[row].end <= key) ++row;
+      viewers_[key] = {row, rows};
+    }
+    if (pair_.has(kGradQuery)) {
+      accumulate(t.grad_scores, t.key, grad_query_from(first_row), rows, a_.head_size, visible);
+    }
+    if (pair_.has(kGradKey)) {
+      accumulate(Factors::transposed(t.grad_scores), t.query, t.grad_key, keys, a_.head_size,
+                 viewers_.data());
+    }
+    if (pair_.has(kGradValue)) {
+      accumulate(Factors::transposed(t.weights), t.grad, t.grad_value, keys, a_.value_size,
+                 viewers_.data());
+    }
+  }
+
+  /// From a row's two products to its weights after dropout and its scores' gradients.
+  void differentiate_softmax(std::int64_t row, std::int64_t row_in_group) {
+    const float mean = tiles_.means[row_in_group];
+    const float normalizer = tiles_.normalizers[row_in_group];
+    const std::int64_t count = pair_.visible()[row].end;
+    float* const weights = tiles_.weights[row];
+    float* const grads = tiles_.grad_scores[row];
+    pair_.finish_scores(row, weights, tiles_.buffer);
+    exponentiate(weights, count, tiles_.shifts[row_in_group]);
+    if (normalizer != 1) scale_row(weights, count, normalizer);
+    float* const kept = dropout_.drops_any() ? tiles_.buffer : weights;
+    if (kept != weights) drop_row(dropout_, pair_.position(row), count, weights, kept);
+    if (needs_scores_) {
+      for (std::int64_t i = 0; i < count; ++i)
+        grads[i] = (kept[i] * grads[i]) - (weights[i] * mean);
+    }
+    if (kept != weights) std::copy_n(kept, count, weights);
+    if (pair_.has(kGradMask)) {
+      a_.operands[kGradMask].columns.store(grads, count, pair_.mask_row(kGradMask, row));
+    }
+  }
+
+  const Attention& a_;
+  const DropoutMask& dropout_;
+  TilePair pair_;
+  BackwardTiles tiles_;
+  bool needs_scores_;
+  /// The selected rows that see each key.
+  std::array<Span, kTileKeys> viewers_;
+};
+
+}  // namespace
+
+std::int64_t backward_workspace(const Attention& attention) {
+  TileAllocator memory;
+  const BackwardTiles tiles(attention, memory);
+  return memory.bytes() * attention.threads;
+}
+
+void run_backward(const Attention& attention, const DropoutMask& dropout,
+                  const Attention::Data& data, void* workspace) {
+  std::fill_n(reinterpret_cast<float*>(data[kGradMask]), attention.grad_mask_size, 0.0F);
+  const std::int64_t share = backward_workspace(attention) / attention.threads;
+  const std::int64_t together = attention.groups_sharing_mask;
+  const auto work = [&](std::int64_t begin, std::int64_t end, int thread) {
+    Backward backward(attention, dropout, data,
+                      TileAllocator(static_cast<std::byte*>(workspace) + (thread * share)));
+    for (std::int64_t group = begin * together; group < end * together; ++group)
+      backward.run(group);
+  };
+  parallel_for(attention.groups / together, attention.threads, work);
+}
+
+}  // namespace opweave::kernels

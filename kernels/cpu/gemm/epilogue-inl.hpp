@@ -1,0 +1,38 @@
+// A RegisterEpilogue's work on a vector, compiled for each instruction set.
+
+#if defined(OW_EPILOGUE_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef OW_EPILOGUE_INL
+#undef OW_EPILOGUE_INL
+#else
+#define OW_EPILOGUE_INL
+#endif
+
+#include "kernels/cpu/gemm/epilogue.hpp"
+#include "kernels/cpu/simd/vector_math-inl.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace opweave::kernels::HWY_NAMESPACE {
+
+HWY_INLINE Vector clamped(Vector x, Vector low, Vector high) {
+#if HWY_ARCH_X86
+  // These instructions give their second operand if either is NaN.
+  return hn::Min(high, hn::Max(low, x));
+#else
+  return select(x < low, low, select(x > high, high, x));
+#endif
+}
+
+/// For a sum that has its bias already.
+template <class Access>
+HWY_INLINE void store_vector(const RegisterEpilogue& epilogue, Vector sum, std::int64_t row,
+                             std::int64_t column, Access access) {
+  if (epilogue.addend != nullptr)
+    sum += access.load(epilogue.addend + (row * epilogue.addend_stride) + column);
+  access.store(clamped(sum, splat(epilogue.low), splat(epilogue.high)),
+               epilogue.result + (row * epilogue.stride) + column);
+}
+
+}  // namespace opweave::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,137 @@
+#include "kernels/cpu/gemm/gemm.hpp"
+
+#include <algorithm>
+
+#include "kernels/cpu/gemm/microkernel.hpp"
+#include "kernels/cpu/threads/parallel.hpp"
+
+namespace opweave::kernels {
+namespace {
+
+/// Floats of a panel that one pass over the rows uses.
+constexpr std::int64_t kLongestPass = 64 << 10;
+
+}  // namespace
+
+Gemm::Gemm(const Sliding& window, std::vector<std::int32_t> offsets, std::int64_t columns,
+           int threads, bool is_bf16)
+    : offsets_(std::move(offsets)),
+      zeros_(offsets_.size()),
+      tiling_(window, std::ssize(offsets_), columns, threads),
+      is_bf16_(is_bf16) {}
+
+std::int64_t Gemm::bytes_for_each_thread() const {
+  const std::int64_t sums = is_bf16_ ? tiling_.most_rows() * tiling_.width() : 0;
+  return tiling_.table_bytes() + (sums * std::int64_t{sizeof(float)});
+}
+
+std::int64_t Gemm::workspace() const { return bytes_for_each_thread() * tiling_.threads(); }
+
+class Gemm::Worker {
+ public:
+  Worker(const Gemm& gemm, const void* left, const void* weights, const TileEpilogue& epilogue,
+         const Bf16Epilogue& narrow, std::byte* memory)
+      : g_(gemm),
+        b_(gemm.tiling_),
+        left_(static_cast<const float*>(left)),
+        weights_(static_cast<const float*>(weights)),
+        epilogue_(epilogue),
+        narrow_(narrow),
+        indirection_(reinterpret_cast<const float**>(memory)),
+        sums_(reinterpret_cast<float*>(memory + b_.table_bytes())) {}
+
+  void run(std::int64_t task) {
+    const auto [block, first, end] = b_.task(task);
+    if (block != block_) select_block(block);
+    for (std::int64_t panel = first; panel < end; ++panel) {
+      if (g_.is_bf16_) {
+        multiply_and_narrow(panel);
+      } else {
+        multiply_by(panel, epilogue_.at(row_, panel * b_.width()));
+      }
+    }
+    if (!g_.is_bf16_) epilogue_.apply(row_, rows_, first * b_.width(), b_.columns_in(first, end));
+  }
+
+ private:
+  void multiply_and_narrow(std::int64_t panel) {
+    const std::int64_t column = panel * b_.width();
+    const float* const bias = epilogue_.bias;
+    const TileEpilogue wide{{sums_, b_.width(), bias != nullptr ? bias + column : nullptr},
+                            epilogue_.steps};
+    multiply_by(panel, wide);
+    wide.apply(0, rows_, 0, b_.columns_in(panel, panel + 1));
+    narrow(sums_, row_, rows_, column, b_.columns_in(panel, panel + 1), narrow_);
+  }
+
+  void select_block(std::int64_t block) {
+    is_warm_ = block_ >= 0 && b_.keeps_weights();
+    block_ = block;
+    row_ = b_.first_row(block);
+    rows_ = b_.first_row(block + 1) - row_;
+    b_.point(block, left_, g_.zeros_.data(), indirection_);
+  }
+
+  /// In passes of whole taps, or of parts of one. The first adds what has to be added.
+  void multiply_by(std::int64_t panel, const RegisterEpilogue& whole) {
+    const std::int64_t taps = b_.window().taps();
+    const std::int64_t length = std::ssize(g_.offsets_);
+    const std::int64_t most = kLongestPass / b_.width();
+    const std::int64_t part = ceil_div(length, ceil_div(length, most));
+    const std::int64_t together = part < length ? 1 : ceil_div(taps, ceil_div(taps, most / length));
+    const float* const end = weights_ + (b_.panels() * b_.depth() * b_.width());
+    GemmTile p = {};
+    p.rows = rows_;
+    p.panel = weights_ + (panel * b_.depth() * b_.width());
+    p.columns = b_.columns_in(panel, panel + 1);
+    p.epilogue = {whole.result, whole.stride, whole.bias, whole.addend, whole.addend_stride};
+    for (std::int64_t tap = 0; tap < taps; tap += together) {
+      for (std::int64_t k = 0; k < length; k += part) {
+        p.indirection = indirection_ + (tap * rows_);
+        p.segments = std::min(together, taps - tap);
+        p.offsets = g_.offsets_.data() + k;
+        p.depth = std::min(part, length - k);
+        if (tap + together >= taps && k + part >= length) {
+          p.epilogue.low = whole.low;
+          p.epilogue.high = whole.high;
+        }
+        const float* const next = p.panel + (p.segments * p.depth * b_.width());
+        p.upcoming = next == end ? weights_ : next;
+        p.upcoming_size = is_warm_ ? 0 : std::min(together * part * b_.width(), end - p.upcoming);
+        if (is_warm_ && panel == 0 && taps == 1) {
+          // With no weights to fetch, it fetches what are likely to be the next block's rows.
+          p.upcoming = indirection_[rows_ - 1];
+          p.upcoming_size = rows_ * length;
+        }
+        (g_.is_bf16_ ? multiply_bf16 : multiply)(p);
+        p.panel = next;
+        p.epilogue = {whole.result, whole.stride, nullptr, whole.result, whole.stride};
+      }
+    }
+  }
+
+  const Gemm& g_;
+  const Tiling& b_;
+  const float* left_;
+  const float* weights_;
+  const TileEpilogue& epilogue_;
+  const Bf16Epilogue& narrow_;
+  const float** indirection_;
+  float* sums_;
+  std::int64_t block_ = -1;
+  std::int64_t row_ = 0;
+  std::int64_t rows_ = 0;
+  /// All the weights are in this thread's cache.
+  bool is_warm_ = false;
+};
+
+void Gemm::run(const void* left, const void* weights, const TileEpilogue& epilogue,
+               const Bf16Epilogue& narrow, void* workspace) const {
+  share_tasks(tiling_.tasks(), tiling_.threads(), [&](Tasks& tasks, int thread) {
+    Worker worker(*this, left, weights, epilogue, narrow,
+                  static_cast<std::byte*>(workspace) + (thread * bytes_for_each_thread()));
+    while (const auto task = tasks.next(thread)) worker.run(*task);
+  });
+}
+
+}  // namespace opweave::kernels

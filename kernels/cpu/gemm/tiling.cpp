@@ -1,0 +1,117 @@
+// Weights that fit in L2 stay there, and a task takes a few rows through all of them, so that the
+// left operand and the result stream. Larger weights are what streams: a task takes one panel
+// through a block of rows that stays in L2. Threads split the rows wherever there are enough, so
+// each finds its part of the last layer's result in its own cache.
+
+#include "kernels/cpu/gemm/tiling.hpp"
+
+#include "kernels/cpu/gemm/microkernel.hpp"
+#include "kernels/cpu/threads/parallel.hpp"
+
+namespace opweave::kernels {
+namespace {
+
+/// Words that can count on staying in L2 while the other operand passes.
+constexpr std::int64_t kResident = 96 << 10;
+/// Words of a small task's rows, which stay in L1.
+constexpr std::int64_t kNear = 6 << 10;
+/// Fewer rows than this would use weights faster than memory brings them.
+constexpr std::int64_t kLeastRows = 96;
+/// Pointers for a block, which has one for each row and tap.
+constexpr std::int64_t kMostStarts = 16 << 10;
+
+}  // namespace
+
+Tiling::Tiling(const Sliding& window, std::int64_t words, std::int64_t columns, int threads,
+               bool copies_rows)
+    : window_(window),
+      depth_(window.taps() * words),
+      columns_(columns),
+      width_(panel_shape().width),
+      panels_(ceil_div(columns, width_)) {
+  const std::int64_t rows = window.rows();
+  threads_ = threads_for(std::max(rows, kTileHeight) * columns / 16 * depth_, threads);
+  const bool streams_rows = depth_ * columns <= kResident && rows >= 4 * kTileHeight * threads_;
+  if (streams_rows) {
+    const std::int64_t tiles = std::clamp<std::int64_t>(kNear / (kTileHeight * depth_), 2, 16);
+    tiling_ = ceil_div(rows, tiles * kTileHeight);
+    panels_in_task_ = panels_;
+  } else if (copies_rows) {
+    tiling_ = ceil_div(rows, std::max(kResident / 2 / depth_, 2 * kTileHeight));
+    panels_in_task_ = 1;
+  } else {
+    const std::int64_t read = words * std::min(window.down.step, window.down.taps) *
+                              std::min(window.across.step, window.across.taps);
+    tiling_ =
+        std::max<std::int64_t>(std::min(ceil_div(rows * read, kResident), rows / kLeastRows), 1);
+    panels_in_task_ = 1;
+  }
+  const std::int64_t most_tiles =
+      std::max<std::int64_t>(kMostStarts / (kTileHeight * window.taps()), 1);
+  tiling_ = std::max(tiling_, ceil_div(rows, most_tiles * kTileHeight));
+  // By panels, the busiest thread would have this many columns.
+  const std::int64_t longest = std::min(ceil_div(panels_, threads_) * width_, columns);
+  const bool is_uneven = 10 * longest * threads_ > 11 * columns;
+  const bool splits_rows = streams_rows || rows >= kLeastRows * threads_ || panels_ < threads_ ||
+                           (is_uneven && rows >= 3 * kTileHeight * threads_);
+  if (splits_rows)
+    tiling_ = std::min(ceil_div(tiling_, threads_) * threads_, ceil_div(rows, kTileHeight));
+}
+
+Tiling::Task Tiling::task(std::int64_t number) const {
+  const std::int64_t groups = panels_ / panels_in_task_;
+  const std::int64_t first = number % groups * panels_in_task_;
+  return {number / groups, first, first + panels_in_task_};
+}
+
+std::int64_t Tiling::first_row(std::int64_t block) const {
+  const std::int64_t all = window_.rows();
+  return std::min(ceil_div(all, kTileHeight) * block / tiling_ * kTileHeight, all);
+}
+
+std::int64_t Tiling::most_rows() const {
+  return ceil_div(ceil_div(window_.rows(), kTileHeight), tiling_) * kTileHeight;
+}
+
+bool Tiling::keeps_weights() const {
+  return panels_in_task_ == panels_ && depth_ * columns_ <= kResident;
+}
+
+std::int64_t Tiling::table_bytes() const {
+  return ceil_div(most_rows() * window_.taps() * std::int64_t{sizeof(void*)}, 64) * 64;
+}
+
+template <class T>
+void Tiling::point(std::int64_t block, const T* images, const T* padding,
+                   const T** indirection) const {
+  const auto [count, image_stride, down, across] = window_;
+  const std::int64_t first = first_row(block);
+  const std::int64_t rows = first_row(block + 1) - first;
+  std::int64_t line = first / across.output;
+  for (std::int64_t x = first % across.output, done = 0; done < rows; x = 0, ++line) {
+    const std::int64_t length = std::min(across.output - x, rows - done);
+    const T** start = indirection + done;
+    for (std::int64_t i = 0; i < down.taps; ++i) {
+      const std::int64_t y = down.source(line % down.output, i);
+      const std::int64_t offset = (line / down.output * image_stride) + (y * down.stride);
+      for (std::int64_t j = 0; j < across.taps; ++j, start += rows) {
+        const auto is_outside = [&](std::int64_t k) {
+          return !down.holds(y) || !across.holds(across.source(x + k, j));
+        };
+        std::int64_t begin = 0;
+        std::int64_t end = length;
+        while (begin < end && is_outside(begin)) start[begin++] = padding;
+        while (begin < end && is_outside(end - 1)) start[--end] = padding;
+        for (std::int64_t k = begin; k < end; ++k)
+          start[k] = images + (offset + (across.source(x + k, j) * across.stride));
+      }
+    }
+    done += length;
+  }
+}
+
+template void Tiling::point(std::int64_t, const float*, const float*, const float**) const;
+template void Tiling::point(std::int64_t, const std::uint8_t*, const std::uint8_t*,
+                            const std::uint8_t**) const;
+
+}  // namespace opweave::kernels

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+
+#include "kernels/cpu/conv/window.hpp"
+
+namespace opweave::kernels {
+
+/// For a >= 0 and b > 0.
+inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
+
+/// A packed product cut into tasks, each a block of rows times some panels. The depth is counted in
+/// words of 4 bytes: a float, two of bf16 or four 8-bit values.
+class Tiling {
+ public:
+  struct Task {
+    std::int64_t block;
+    std::int64_t first_panel;
+    std::int64_t end_panel;
+  };
+
+  /// Each tap of the window reads `words` words. No size is 0. With `copies_rows`, a thread
+  /// copies its block, with all the taps of each row.
+  Tiling(const Sliding& window, std::int64_t words, std::int64_t columns, int threads,
+         bool copies_rows = false);
+
+  const Sliding& window() const { return window_; }
+  std::int64_t depth() const { return depth_; }
+  std::int64_t columns() const { return columns_; }
+  std::int64_t width() const { return width_; }
+  std::int64_t panels() const { return panels_; }
+  /// As many as are worth using.
+  int threads() const { return threads_; }
+
+  std::int64_t tasks() const { return tiling_ * (panels_ / panels_in_task_); }
+  Task task(std::int64_t number) const;
+  /// Also of the block after the last.
+  std::int64_t first_row(std::int64_t block) const;
+  std::int64_t most_rows() const;
+  std::int64_t columns_in(std::int64_t panel, std::int64_t end) const {
+    return std::min(end * width_, columns_) - (panel * width_);
+  }
+  /// Whether a thread has all the weights in its cache after one task.
+  bool keeps_weights() const;
+
+  /// The room for `point`, a multiple of 64 bytes.
+  std::int64_t table_bytes() const;
+  /// Sets `indirection[tap * rows + row]` to where that tap of a block's row reads, or to
+  /// `padding`.
+  template <class T>
+  void point(std::int64_t block, const T* images, const T* padding, const T** indirection) const;
+
+ private:
+  Sliding window_;
+  std::int64_t depth_;
+  std::int64_t columns_;
+  std::int64_t width_;
+  std::int64_t panels_;
+  int threads_;
+  std::int64_t tiling_;
+  std::int64_t panels_in_task_;
+};
+
+}  // namespace opweave::kernels

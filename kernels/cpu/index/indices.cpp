@@ -1,0 +1,69 @@
+// Indices may have any strides, and are read tile by tile. Checking them is a pass of its own, so
+// that a bad one is found before anything is written and the loops that move data have no test.
+
+#include "kernels/cpu/index/indices.hpp"
+
+#include <algorithm>
+#include <mutex>
+
+namespace opweave::kernels {
+namespace {
+
+/// Calls `visit(index, first)`, where `first` is the address of the first operand's element. The
+/// indices are the last operand.
+template <class Index, class Visit>
+void for_each_index_as(const LoopNest& nest, const Pointers& data, int operands, int threads,
+                       const Visit& visit) {
+  const auto visit_tile = [&](const Pointers& corner, std::int64_t rows, std::int64_t columns) {
+    const auto at = [&](int i, std::int64_t r, std::int64_t c) {
+      return corner[i] + (r * nest.rows.strides[i]) + (c * nest.columns.strides[i]);
+    };
+    for (std::int64_t r = 0; r < rows; ++r) {
+      for (std::int64_t c = 0; c < columns; ++c) {
+        visit(*reinterpret_cast<const Index*>(at(operands - 1, r, c)), at(0, r, c));
+      }
+    }
+  };
+  for_each_tile(nest, data, operands, threads, visit_tile);
+}
+
+template <class Visit>
+void for_each_index(Element element, const std::vector<LoopNest>& nests, const Pointers& data,
+                    int operands, int threads, const Visit& visit) {
+  for (const LoopNest& nest : nests) {
+    if (element == Element::i32) {
+      for_each_index_as<std::int32_t>(nest, data, operands, threads, visit);
+    } else {
+      for_each_index_as<std::int64_t>(nest, data, operands, threads, visit);
+    }
+  }
+}
+
+std::byte* bytes(const void* data) { return static_cast<std::byte*>(const_cast<void*>(data)); }
+
+}  // namespace
+
+std::optional<std::int64_t> find_index_out_of_range(const IndexedAxis& axis,
+                                                    const std::vector<LoopNest>& nests,
+                                                    const void* indices, int threads) {
+  std::optional<std::int64_t> bad_index;
+  std::mutex mutex;
+  for_each_index(axis.element, nests, {bytes(indices)}, 1, threads,
+                 [&, size = axis.size](std::int64_t index, std::byte*) {
+                   if (index >= -size && index < size) [[likely]]
+                     return;
+                   const std::scoped_lock lock(mutex);
+                   bad_index = std::max(bad_index.value_or(index), index);
+                 });
+  return bad_index;
+}
+
+void add_offsets(const IndexedAxis& axis, const std::vector<LoopNest>& nests, const void* indices,
+                 std::int64_t* offsets, int threads) {
+  for_each_index(axis.element, nests, {bytes(offsets), bytes(indices)}, 2, threads,
+                 [axis](std::int64_t index, std::byte* offset) {
+                   *reinterpret_cast<std::int64_t*>(offset) += axis.wrap(index) * axis.stride;
+                 });
+}
+
+}  // namespace opweave::kernels

@@ -1,0 +1,274 @@
+// With zero points a and b, and n terms, the sum of (x - a)(w - b) is
+//
+//     sum(x w) - a (sum(w) - n b) - b sum(x).
+//
+// The second term belongs to a column, and comes from sums that were packed with the weights. The
+// third is needed only where b is not 0. Padding is a run of bytes that all equal a.
+
+#include "kernels/cpu/int8/gemm.hpp"
+
+#include <cstring>
+#include <utility>
+
+#include "kernels/cpu/gemm/microkernel.hpp"
+#include "kernels/cpu/int8/microkernel_avx2.hpp"
+#include "kernels/cpu/threads/parallel.hpp"
+
+namespace opweave::kernels {
+namespace {
+
+/// They wait in L1 for their rescaling.
+constexpr std::int64_t kSumsAtOnce = 256 * kTileHeight;
+/// With this many matrices for each thread, none of them is split.
+constexpr std::int64_t kManyMatrices = 4;
+
+std::int64_t words_in(std::int64_t bytes) { return ceil_div(bytes, kBytesInWord); }
+
+}  // namespace
+
+std::int64_t PackedInt8Weights::panels() const { return ceil_div(columns, panel_shape().width); }
+
+std::int64_t PackedInt8Weights::words_bytes() const {
+  return segments * words_in(bytes) * panel_shape().width * kBytesInWord;
+}
+
+std::int64_t PackedInt8Weights::panel_bytes() const {
+  return words_bytes() + (panel_shape().width * kBytesInWord);
+}
+
+void PackedInt8Weights::pack(const std::uint8_t* weights, std::int64_t column_stride,
+                             std::int64_t depth_stride, bool is_signed, std::int64_t panel,
+                             std::int8_t* packed) const {
+  const std::int64_t width = panel_shape().width;
+  packed += panel * panel_bytes();
+  pack_panel({weights + (panel * width * column_stride), column_stride, depth_stride,
+              std::min(width, columns - (panel * width)), segments, bytes, is_signed,
+              prefers_avx2_microkernel()},
+             packed, reinterpret_cast<std::int32_t*>(packed + words_bytes()));
+}
+
+/// One thread's part of the workspace.
+struct Int8Gemm::Memory {
+  /// With no address, it only finds the size.
+  Memory(const Int8Gemm& product, std::byte* address) {
+    const auto take = [&]<class T>(T*& place, std::int64_t bytes) {
+      place = address != nullptr ? reinterpret_cast<T*>(address + size) : nullptr;
+      size += ceil_div(bytes, 64) * 64;
+    };
+    const Tiling& b = product.blocks_;
+    const std::int64_t list = b.panels() * b.width() * kBytesInWord;
+    take(sums, kSumsAtOnce * kBytesInWord);
+    take(indirection, b.table_bytes());
+    take(padding, product.bytes_);
+    take(row_sums, b.most_rows() * kBytesInWord);
+    take(lists.offsets, list);
+    take(lists.zero_points, list);
+    take(lists.scales, list);
+    take(lists.biases, list);
+    take(filters, product.is_depthwise_ ? b.window().taps() * list : 0);
+    if (!product.centers_) return;
+    const std::int64_t words = b.most_rows() * b.depth();
+    centered.words = b.depth();
+    centered.sums = row_sums;
+    take(centered.values, (words * kBytesInWord) + CenteredRows::kSlack);
+    take(centered.offsets, b.most_rows() * kBytesInWord);
+    take(centered.outliers_before, (b.most_rows() + 1) * kBytesInWord);
+    take(centered.outliers, words * std::int64_t{sizeof(Outlier)});
+  }
+
+  std::int64_t size = 0;
+  std::int32_t* sums;
+  const std::uint8_t** indirection;
+  std::uint8_t* padding;
+  std::int32_t* row_sums;
+  /// For the columns of one task.
+  IntegerOperands::Lists lists;
+  /// For each panel, the weights of a ChannelProduct.
+  std::int32_t* filters;
+  CenteredRows centered{};
+};
+
+Int8Gemm::Int8Gemm(const Sliding& window, std::int64_t bytes, std::int64_t columns,
+                   std::vector<Matrix> matrices, int threads)
+    : blocks_(window, words_in(bytes), columns,
+              std::ssize(matrices) >= kManyMatrices * threads ? 1 : threads,
+              prefers_avx2_microkernel()),
+      bytes_(bytes),
+      matrices_(std::move(matrices)),
+      centers_(prefers_avx2_microkernel()),
+      threads_(threads_for(std::ssize(matrices_) * std::max(window.rows(), kTileHeight) * columns /
+                               16 * blocks_.depth(),
+                           threads)),
+      bytes_for_each_thread_(Memory(*this, nullptr).size) {}
+
+Int8Gemm Int8Gemm::depthwise(const Sliding& window, std::int64_t channels, int threads) {
+  // A tap takes about as long as two words of a product do.
+  Int8Gemm product(window, 2 * kBytesInWord, channels, {{}}, threads);
+  product.bytes_ = channels;
+  product.is_depthwise_ = true;
+  product.centers_ = false;
+  product.bytes_for_each_thread_ = Memory(product, nullptr).size;
+  return product;
+}
+
+class Int8Gemm::Worker {
+ public:
+  Worker(const Int8Gemm& product, const IntegerOperands& operands, const Rescale& rescale,
+         std::byte* memory)
+      : p_(product),
+        b_(product.blocks_),
+        o_(operands),
+        rescale_(rescale),
+        m_(product, memory),
+        rows_at_once_(kSumsAtOnce / b_.width()),
+        words_bytes_(b_.depth() * b_.width() * kBytesInWord),
+        panel_bytes_(words_bytes_ + (b_.width() * kBytesInWord)) {
+    const auto zero_point = static_cast<std::int32_t>(o_.left_code.zero_point);
+    const bool is_signed = o_.left_code.element == Element::s8;
+    left_zero_point_ = zero_point + (is_signed ? kSignOffset : 0);
+    std::memset(m_.padding, zero_point, words_in(p_.bytes_) * kBytesInWord);
+    left_ = {m_.indirection,
+             0,
+             0,
+             b_.window().taps(),
+             p_.bytes_,
+             is_signed,
+             left_zero_point_ == 0 ? m_.padding : nullptr};
+    if (p_.centers_) center_ = center_for(left_zero_point_);
+    left_zero_point_ -= center_;
+  }
+
+  void run(std::int64_t number) {
+    const Matrix& matrix = p_.matrices_[number / b_.tasks()];
+    const auto [block, first, end] = b_.task(number % b_.tasks());
+    const bool is_new_matrix = std::exchange(matrix_, &matrix) != &matrix;
+    is_warm_ = !is_new_matrix && b_.keeps_weights();
+    if (is_new_matrix || block != block_) select_block(block);
+    if (is_new_matrix || first != first_panel_) select_panels(first, end);
+    if (needs_row_sums_ && !std::exchange(has_row_sums_, true)) sum_rows(left_, m_.row_sums);
+    for (std::int64_t panel = first; panel < end; ++panel) multiply_by(panel);
+  }
+
+ private:
+  const std::int8_t* panel_at(std::int64_t panel) const {
+    return static_cast<const std::int8_t*>(o_.weights) + matrix_->weights + (panel * panel_bytes_);
+  }
+
+  void select_block(std::int64_t block) {
+    block_ = block;
+    row_ = b_.first_row(block);
+    left_.pitch = left_.rows = b_.first_row(block + 1) - row_;
+    b_.point(block, o_.left + matrix_->left, m_.padding, m_.indirection);
+    if (p_.centers_) center_rows(left_, center_, m_.centered);
+    has_row_sums_ = p_.centers_;
+  }
+
+  void select_panels(std::int64_t first, std::int64_t end) {
+    first_panel_ = first;
+    const std::int64_t width = b_.width();
+    needs_row_sums_ =
+        o_.list(matrix_->column + (first * width), b_.columns_in(first, end), m_.lists) &&
+        !p_.is_depthwise_;
+    for (std::int64_t panel = first, at = 0; panel < end; ++panel, at += width) {
+      const std::int64_t columns = b_.columns_in(panel, panel + 1);
+      if (p_.is_depthwise_) {
+        take_filters(panel, at, columns);
+        continue;
+      }
+      const auto* const sums =
+          reinterpret_cast<const std::int32_t*>(panel_at(panel) + words_bytes_);
+      const auto terms = static_cast<std::int32_t>(left_.segments * left_.bytes);
+      for (std::int64_t c = 0; c < columns; ++c)
+        m_.lists.offsets[at + c] -=
+            left_zero_point_ * (sums[c] - (terms * m_.lists.zero_points[at + c]));
+    }
+  }
+
+  void take_filters(std::int64_t panel, std::int64_t at, std::int64_t columns) {
+    const auto* weights = static_cast<const std::uint8_t*>(o_.weights) + (panel * b_.width());
+    std::int32_t* filters = m_.filters + (at * left_.segments);
+    for (std::int64_t tap = 0; tap < left_.segments; ++tap) {
+      for (std::int64_t c = 0; c < columns; ++c) {
+        filters[c] = o_.as_signed(weights[c]) - m_.lists.zero_points[at + c];
+        m_.lists.offsets[at + c] -= left_zero_point_ * filters[c];
+      }
+      weights += b_.columns();
+      filters += b_.width();
+    }
+  }
+
+  void multiply_by(std::int64_t panel) {
+    const std::int64_t at = (panel - first_panel_) * b_.width();
+    const std::int64_t columns = b_.columns_in(panel, panel + 1);
+    const std::int64_t parts = ceil_div(left_.rows, rows_at_once_);
+    const std::int64_t share = is_warm_ ? 0 : ceil_div(panel_bytes_, parts);
+    const std::int8_t* const next =
+        panel_at(panel + 1 < b_.panels() && !p_.is_depthwise_ ? panel + 1 : 0);
+    // Whole tiles, unless that would leave a last one that is very low.
+    const std::int64_t last_rows = left_.rows - ((parts - 1) * rows_at_once_);
+    const std::int64_t shortfall = last_rows < kTileHeight ? kTileHeight : 0;
+    for (std::int64_t part = 0, row = 0; part < parts; ++part) {
+      ByteRows left = left_;
+      left.indirection += row;
+      left.rows = part + 1 == parts ? left_.rows - row
+                                    : rows_at_once_ - (part + 2 == parts ? shortfall : 0);
+      const Piece piece{matrix_->row + row_ + row, left.rows,
+                        matrix_->column + (panel * b_.width()), columns};
+      fetch_ahead(rescale_, piece);
+      const std::int8_t* const upcoming = next + (part * share);
+      if (p_.is_depthwise_) {
+        multiply_channels(
+            {left, piece.column, columns, m_.filters + (at * left.segments), m_.sums});
+      } else if (p_.centers_) {
+        multiply_avx2({m_.centered, row, left.rows,
+                       reinterpret_cast<const std::uint8_t*>(panel_at(panel)), columns, m_.sums,
+                       upcoming, share});
+      } else {
+        multiply_int8({left, panel_at(panel), columns, m_.sums, upcoming, share});
+      }
+      if (needs_row_sums_) subtract_row_sums(row, left.rows, at, columns);
+      rescale_sums(m_.sums, m_.lists.terms(at), rescale_, piece);
+      row += left.rows;
+    }
+  }
+
+  void subtract_row_sums(std::int64_t row, std::int64_t rows, std::int64_t at,
+                         std::int64_t columns) const {
+    for (std::int64_t r = 0; r < rows; ++r) {
+      std::int32_t* const sums = m_.sums + (r * b_.width());
+      const std::int32_t row_sum = m_.row_sums[row + r];
+      for (std::int64_t c = 0; c < columns; ++c) sums[c] -= m_.lists.zero_points[at + c] * row_sum;
+    }
+  }
+
+  const Int8Gemm& p_;
+  const Tiling& b_;
+  const IntegerOperands o_;
+  const Rescale& rescale_;
+  const Memory m_;
+  std::int64_t rows_at_once_;
+  std::int64_t words_bytes_;
+  std::int64_t panel_bytes_;
+  /// As u8, less the center.
+  std::int32_t left_zero_point_;
+  std::int32_t center_ = 0;
+  ByteRows left_;
+  const Matrix* matrix_ = nullptr;
+  std::int64_t block_ = -1;
+  std::int64_t row_ = 0;
+  std::int64_t first_panel_ = -1;
+  bool needs_row_sums_ = false;
+  bool has_row_sums_ = false;
+  /// All the weights are in this thread's cache.
+  bool is_warm_ = false;
+};
+
+void Int8Gemm::run(const IntegerOperands& operands, const Rescale& rescale, void* workspace) const {
+  share_tasks(std::ssize(matrices_) * blocks_.tasks(), threads_, [&](Tasks& tasks, int thread) {
+    Worker worker(*this, operands, rescale,
+                  static_cast<std::byte*>(workspace) + (thread * bytes_for_each_thread_));
+    while (const auto task = tasks.next(thread)) worker.run(*task);
+  });
+}
+
+}  // namespace opweave::kernels

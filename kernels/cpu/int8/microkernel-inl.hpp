@@ -1,0 +1,83 @@
+// What the tiles of 8-bit products share.
+
+#if defined(OW_QUADS_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef OW_QUADS_INL
+#undef OW_QUADS_INL
+#else
+#define OW_QUADS_INL
+#endif
+
+#include <cstring>
+
+#include "kernels/cpu/gemm/microkernel-inl.hpp"
+#include "kernels/cpu/int8/microkernel.hpp"
+
+HWY_BEFORE_NAMESPACE();
+namespace opweave::kernels::HWY_NAMESPACE::int8_tiles {
+
+using Words = hn::RebindToSigned<Floats>;
+using Sums = hn::Vec<Words>;
+using Halves = hn::Repartition<std::int16_t, Words>;
+using Unsigned = hn::Repartition<std::uint8_t, Words>;
+using Signed = hn::Repartition<std::int8_t, Words>;
+using tiles::for_each_in_tile;
+using tiles::kWidth;
+
+inline constexpr std::int64_t kVectorBytes = kLanes * kBytesInWord;
+inline constexpr std::int64_t kLineBytes = kWidth * kBytesInWord;
+inline constexpr std::uint8_t kSign = 0x80;
+
+HWY_INLINE Sums broadcast_word(const void* bytes) {
+  std::int32_t word = 0;
+  std::memcpy(&word, bytes, sizeof word);
+  return hn::Set(Words(), word);
+}
+
+/// GCC would start all of a step's products before it adds any, and spill the sums.
+HWY_INLINE void add_now(Sums& sum, Sums product) {
+#if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
+  asm volatile("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(product.raw));
+#else
+  sum += product;
+#endif
+}
+
+/// Rows of `words` words, `pitch` bytes apart, and a panel with a line for each word.
+struct Factors {
+  const std::byte* left;
+  std::int64_t pitch;
+  std::int64_t words;
+  const std::byte* panel;
+  /// See `tiles::for_each_tile`.
+  const std::byte* upcoming;
+  std::int64_t pace;
+};
+
+/// Calls `step(sum, left, right)` for each word, and leaves the factors at their end.
+template <int kRows, int kVectors, class Step>
+HWY_INLINE void add_products(Sums (&sums)[kRows][kVectors], Factors& f, const Step& step) {
+  const std::byte* const end = f.left + (f.words * kBytesInWord);
+  do {
+    Sums right[kVectors];
+    for (int v = 0; v < kVectors; ++v)
+      right[v] = hn::LoadU(Words(), reinterpret_cast<const std::int32_t*>(f.panel) + (v * kLanes));
+    __builtin_prefetch(f.upcoming, 0, 2);
+    if constexpr (kVectors > 2) __builtin_prefetch(f.upcoming + 64, 0, 2);
+    for_each_in_tile<kRows, kVectors>(
+        [&](int r, int v) { step(sums[r][v], broadcast_word(f.left + (r * f.pitch)), right[v]); });
+    f.panel += kLineBytes;
+    f.upcoming += f.pace;
+  } while ((f.left += kBytesInWord) != end);
+}
+
+/// Into rows of a panel's width.
+template <int kRows, int kVectors>
+HWY_INLINE void store_tile(const Sums (&sums)[kRows][kVectors], std::int32_t* to) {
+  for_each_in_tile<kRows, kVectors>(
+      [&](int r, int v) { hn::StoreU(sums[r][v], Words(), to + (r * kWidth) + (v * kLanes)); });
+}
+
+}  // namespace opweave::kernels::HWY_NAMESPACE::int8_tiles
+HWY_AFTER_NAMESPACE();
+
+#endif

@@ -1,0 +1,105 @@
+#pragma once
+
+#include <algorithm>
+#include <cstddef>
+
+#include "kernels/common/attention_rules.hpp"
+#include "kernels/common/dropout_mask.hpp"
+#include "kernels/cuda/threads/launch.hpp"
+
+namespace opweave::kernels::cuda {
+
+/// Scaled dot-product attention over groups. A group is one key head of one batch entry, with the
+/// query heads that it serves. Its rows are the queries of all those heads, with the head changing
+/// fastest: they then share each load of a key, and a later row never sees fewer keys.
+struct Attention {
+  enum Role : std::uint8_t {
+    kQuery,
+    kKey,
+    kValue,
+    kMask,
+    kResult,
+    kLogSumExp,
+    kGrad,
+    kGradQuery,
+    kGradKey,
+    kGradValue,
+    kGradMask,
+    kMeans,   ///< Workspace of the backward pass: each row's sum of `grad * result`, in f32.
+    kShifts,  ///< Workspace too: a row's weights are `exp(score - shift) * normalizer`.
+    kNormalizers,
+    kPositions,  ///< No memory: its offsets are the numbers that dropout gives to the scores.
+    kRoles
+  };
+  static constexpr int kGroupAxes = 7;
+  /// A block makes this many columns of an output. Wider ones take several, which repeat the
+  /// scores.
+  static constexpr int kSliceWidth = 128;
+
+  /// A matrix for each group. Strides are in bytes.
+  struct Operand {
+    /// Null if it is absent, skipped or empty.
+    std::byte* data = nullptr;
+    Element element = Element::f32;
+    bool accumulate = false;
+    std::int64_t rows = 0;
+    std::int64_t columns = 0;
+    /// How many heads its rows alternate between.
+    Divisor heads;
+    std::int64_t group_strides[kGroupAxes] = {};
+    std::int64_t head_stride = 0;
+    std::int64_t row_stride = 0;
+    std::int64_t column_stride = 0;
+  };
+
+  Operand operands[kRoles];
+  /// The innermost first.
+  Divisor group_shape[kGroupAxes];
+  std::int64_t groups = 0;
+  /// Query `i` sees key `j` if `j <= i + diagonal`.
+  std::int64_t diagonal = 0;
+  AttentionRules rules;
+  DropoutMask dropout = {0, 0, 0};
+
+  OW_HOST_DEVICE std::int64_t rows() const { return operands[kQuery].rows; }
+  OW_HOST_DEVICE std::int64_t keys() const { return operands[kKey].rows; }
+  OW_HOST_DEVICE std::int64_t head_size() const { return operands[kKey].columns; }
+  OW_HOST_DEVICE std::int64_t value_size() const { return operands[kValue].columns; }
+
+  /// The number of keys that a row sees.
+  OW_HOST_DEVICE std::int64_t keys_seen(std::int64_t row) const {
+    operands[kQuery].heads.split(row);
+    return std::clamp<std::int64_t>(row + diagonal + 1, 0, keys());
+  }
+  OW_HOST_DEVICE std::int64_t first_row_seeing(std::int64_t key) const {
+    return std::clamp<std::int64_t>((key - diagonal) * operands[kQuery].heads.value(), 0, rows());
+  }
+};
+
+/// How the keys are shared among blocks when the rows alone cannot fill the device.
+struct KeySplit {
+  std::int64_t parts = 1;
+  std::int64_t keys_in_part = 0;
+  /// The bytes that the parts' results take.
+  std::int64_t workspace = 0;
+};
+
+KeySplit split_keys(const Attention& attention, int multiprocessors);
+
+/// The result may be the query, up to a width of kSliceWidth.
+void attend(const Attention& attention, const KeySplit& split, float* workspace,
+            StreamHandle stream);
+
+/// Fills kShifts and kNormalizers, which every gradient reads.
+void take_normalizers(const Attention& attention, StreamHandle stream);
+/// Fills kMeans, which every gradient but the value's reads.
+void take_means(const Attention& attention, StreamHandle stream);
+/// Makes kGradQuery, kGradKey or kGradValue. The last does not read the value.
+void differentiate(const Attention& attention, Attention::Role gradient, StreamHandle stream);
+
+/// Makes kGradMask. Each group is one query head, and each of `parts` parts of the gradient is the
+/// sum over `sharing` consecutive groups, which may be none.
+void differentiate_mask(const Attention& attention, std::int64_t parts, std::int64_t sharing,
+                        StreamHandle stream);
+
+}  // namespace opweave::kernels::cuda

@@ -1,0 +1,200 @@
+// Attention for a few rows, as when decoding one token. It is bound by reading the keys and values,
+// so they go from memory straight to registers: a team of adjacent lanes takes a key, with a pack
+// for each lane, and every thread has four loads in flight. A block serves four rows and up to 1024
+// keys, whose scores wait in shared memory between the pass over keys and the pass over values.
+
+#include <bit>
+
+#include "kernels/cuda/attention/parts.cuh"
+#include "kernels/cuda/threads/combine.cuh"
+
+namespace opweave::kernels::cuda::attention {
+namespace {
+
+/// A warp takes the softmax of each row.
+constexpr int kThreads = kDecodingRows * kWarpSize;
+constexpr int kInFlight = 4;
+/// Each four rows read the keys again, so more are better served by tiles.
+constexpr int kMostRows = 16;
+
+/// A value for each of the block's rows, first for each key and then for each column of each team.
+using Quads = Quad[kMostDecodingKeys];
+static_assert(kThreads * kPackSize <= kMostDecodingKeys);
+
+struct Job {
+  ForwardJob forward;
+  /// The lanes of a team, a power of two.
+  int lanes;
+};
+
+struct Walk {
+  __device__ int teams() const { return kThreads / lanes; }
+  __device__ int column() const { return static_cast<int>(threadIdx.x % lanes) * kPackSize; }
+
+  /// Calls `visit(k, pack)` with this thread's pack of its team's rows of `role`. All threads make
+  /// as many calls, so `k` may be `count` or more, with zeros.
+  template <class Visit>
+  __device__ void over(Role role, const Visit& visit) const {
+    const Attention::Operand& operand = group.attention().operands[role];
+    const bool has_pack = column() < operand.columns;
+    const std::byte* const first = group.at(role, first_key, has_pack ? column() : 0);
+    const int team = static_cast<int>(threadIdx.x) / lanes;
+    for (int start = 0; start < count; start += kInFlight * teams()) {
+      PackBits bits[kInFlight] = {};
+#pragma unroll
+      for (int n = 0; n < kInFlight; ++n) {
+        const int k = start + (n * teams()) + team;
+        if (has_pack && k < count)
+          bits[n] = fetch(first + (k * operand.row_stride), operand.element);
+      }
+#pragma unroll
+      for (int n = 0; n < kInFlight; ++n) {
+        if (start + (n * teams()) < count)
+          visit(start + (n * teams()) + team, unpack(bits[n], operand.element));
+      }
+    }
+  }
+
+  /// How many of the block's keys one of its rows sees.
+  __device__ int seen_by(int i) const {
+    const Attention& a = group.attention();
+    return row + i < a.rows() ? within(a.keys_seen(row + i) - first_key, count) : 0;
+  }
+
+  const Group& group;
+  int lanes;
+  std::int64_t row;
+  std::int64_t first_key;
+  int count;
+};
+
+__device__ void take_dot_products(const Walk& walk, Quads& dots) {
+  Pack queries[kDecodingRows];
+#pragma unroll
+  for (int i = 0; i < kDecodingRows; ++i) {
+    queries[i] = walk.group.fetch_pack(Role::kQuery, walk.row + i, walk.column()).get();
+#pragma unroll
+    for (int c = 0; c < kPackSize; ++c) queries[i][c] *= walk.group.attention().rules.query_scale;
+  }
+  const auto add = [](const Quad& a, const Quad& b) {
+    return Quad{a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]};
+  };
+  walk.over(Role::kKey, [&](int k, const Pack& key) {
+    Quad sums = {};
+#pragma unroll
+    for (int i = 0; i < kDecodingRows; ++i) {
+#pragma unroll
+      for (int c = 0; c < kPackSize; ++c) sums[i] += queries[i][c] * key[c];
+    }
+    sums = combine_in_warp(sums, add, walk.lanes);
+    if (walk.column() == 0 && k < walk.count) dots[k] = sums;
+  });
+}
+
+/// Turns the dot products of this warp's row into weights.
+__device__ Softmax weigh(const Walk& walk, Quads& quads) {
+  const int i = static_cast<int>(threadIdx.x / kWarpSize);
+  const int lane = static_cast<int>(threadIdx.x % kWarpSize);
+  const int seen = walk.seen_by(i);
+  const Line mask = walk.group.line(Role::kMask, walk.row + i);
+  const AttentionRules& rules = walk.group.attention().rules;
+  Softmax softmax;
+  for (int k = lane; k < seen; k += kWarpSize) {
+    quads[k][i] = mask.score(quads[k][i], walk.first_key + k, rules);
+    softmax.largest = fmaxf(softmax.largest, quads[k][i]);
+  }
+  softmax.largest = combine_in_warp(softmax.largest, Largest());
+  for (int k = lane; k < seen; k += kWarpSize) {
+    const float weight = weight_of(quads[k][i], softmax.largest);
+    softmax.sum += weight;
+    quads[k][i] =
+        weight_for_values(weight, rules) * walk.group.dropout(walk.row + i, walk.first_key + k);
+  }
+  softmax.sum = combine_in_warp(softmax.sum, Plus());
+  return softmax;
+}
+
+/// Replaces the weights by each team's weighted sum of its values.
+__device__ void sum_values(const Walk& walk, Quads& quads) {
+  int seen[kDecodingRows];
+#pragma unroll
+  for (int i = 0; i < kDecodingRows; ++i) seen[i] = walk.seen_by(i);
+  Quad sums[kPackSize] = {};
+  walk.over(Role::kValue, [&](int k, const Pack& value) {
+    if (k >= walk.count) return;
+    const Quad weights = quads[k];
+#pragma unroll
+    for (int i = 0; i < kDecodingRows; ++i) {
+      if (k >= seen[i]) continue;
+#pragma unroll
+      for (int c = 0; c < kPackSize; ++c) sums[c][i] += weights[i] * value[c];
+    }
+  });
+  __syncthreads();
+#pragma unroll
+  for (int c = 0; c < kPackSize; ++c) quads[(threadIdx.x * kPackSize) + c] = sums[c];
+}
+
+__global__ __launch_bounds__(kThreads, kResidentDecodingBlocks) void attend_by_teams(
+    const __grid_constant__ Job job) {
+  __shared__ Quads quads;
+  const Attention& a = job.forward.attention;
+  const KeySplit& split = job.forward.split;
+  // Blocks that read the same keys are adjacent, so that the later ones find them in the cache.
+  unsigned number = blockIdx.x;
+  const std::int64_t row = kDecodingRows * take_digit(number, ceil_div(a.rows(), kDecodingRows));
+  const std::int64_t part = take_digit(number, split.parts);
+  const Group group(a, number);
+  const std::int64_t first_key = part * split.keys_in_part;
+  const std::int64_t seen = a.keys_seen(std::min(row + kDecodingRows, a.rows()) - 1);
+  const Walk walk{group, job.lanes, row, first_key,
+                  within(seen - first_key, static_cast<int>(split.keys_in_part))};
+
+  take_dot_products(walk, quads);
+  __syncthreads();
+  const Softmax softmax = weigh(walk, quads);
+  __syncthreads();
+  sum_values(walk, quads);
+  __syncthreads();
+
+  const int i = static_cast<int>(threadIdx.x / kWarpSize);
+  const int lane = static_cast<int>(threadIdx.x % kWarpSize);
+  if (row + i >= a.rows()) return;
+  const Delivery delivery(job.forward, group, row + i, part, softmax);
+  if (lane == 0) delivery.put_softmax();
+  for (int column = lane; column < a.value_size(); column += kWarpSize) {
+    float sum = 0;
+    for (int team = 0; team < walk.teams(); ++team)
+      sum += quads[(team * job.lanes * kPackSize) + column][i];
+    delivery.put(column, sum);
+  }
+}
+
+bool fits_a_team(const Attention::Operand& operand) {
+  const auto keeps_alignment = [](std::int64_t stride) { return stride % kPackAlignment == 0; };
+  return operand.rows > 0 && operand.columns > 0 && operand.columns % kPackSize == 0 &&
+         operand.columns / kPackSize <= kWarpSize &&
+         operand.column_stride == size_of(operand.element) && keeps_alignment(operand.row_stride) &&
+         std::ranges::all_of(operand.group_strides, keeps_alignment);
+}
+
+}  // namespace
+
+bool is_decoding(const Attention& a) {
+  return a.rows() <= kMostRows && fits_a_team(a.operands[Role::kKey]) &&
+         fits_a_team(a.operands[Role::kValue]);
+}
+
+bool decode(const ForwardJob& job, StreamHandle stream) {
+  const Attention& a = job.attention;
+  if (!is_decoding(a) || !is_aligned(a.operands[Role::kKey].data, kPackAlignment) ||
+      !is_aligned(a.operands[Role::kValue].data, kPackAlignment)) {
+    return false;
+  }
+  const auto packs = static_cast<unsigned>(std::max(a.head_size(), a.value_size()) / kPackSize);
+  launch(attend_by_teams, a.groups * ceil_div(a.rows(), kDecodingRows) * job.split.parts, kThreads,
+         stream, Job{job, static_cast<int>(std::bit_ceil(packs))});
+  return true;
+}
+
+}  // namespace opweave::kernels::cuda::attention

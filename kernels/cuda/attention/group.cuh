@@ -1,0 +1,157 @@
+#pragma once
+
+#include <cmath>
+
+#include "kernels/cuda/attention/attention.hpp"
+#include "kernels/cuda/simd/packs.cuh"
+#include "kernels/cuda/threads/launch.cuh"
+
+/// How a block of any attention kernel reaches its group's operands, and the rules for one score.
+namespace opweave::kernels::cuda::attention {
+
+using Role = Attention::Role;
+
+inline constexpr float kHidden = -std::numeric_limits<float>::infinity();
+
+/// One 16-byte access to shared memory.
+struct alignas(16) Quad {
+  __device__ float& operator[](int i) { return values[i]; }
+  __device__ float operator[](int i) const { return values[i]; }
+
+  float values[4];
+};
+
+/// `exp(score - shift)`, which is 0 for a hidden score even if the shift is -inf too.
+__device__ inline float weight_of(float score, float shift) {
+  return expf(score - (shift == kHidden ? 0 : shift));
+}
+
+/// A weight as the values are multiplied by it. A NaN becomes 0, so that it is in the row's sum
+/// alone, where the normalizer acts on it.
+__device__ inline float weight_for_values(float weight, const AttentionRules& rules) {
+  return fmaxf(weight, 0) * rules.headroom;
+}
+
+/// Takes the next digit, of this base, from a block's number.
+__device__ inline std::int64_t take_digit(unsigned& number, std::int64_t base) {
+  const unsigned digit = number % static_cast<unsigned>(base);
+  number /= static_cast<unsigned>(base);
+  return digit;
+}
+
+/// `count`, held between 0 and `most`.
+__device__ inline int within(std::int64_t count, int most) {
+  return static_cast<int>(std::clamp<std::int64_t>(count, 0, most));
+}
+
+/// A pack whose load may still be in flight.
+struct Fetched {
+  __device__ Pack get() const { return unpack(bits, element); }
+
+  PackBits bits = {};
+  Element element = Element::f32;
+};
+
+/// One row of an operand. Finding it takes a division, so kernels do that once for many columns.
+struct Line {
+  /// Does nothing outside the matrix, or if it is skipped.
+  __device__ void store(std::int64_t column, float value) const {
+    if (first != nullptr && column < operand->columns) {
+      store_float(first + (column * operand->column_stride), operand->element, 0, value,
+                  operand->accumulate);
+    }
+  }
+
+  /// What a line of the mask adds to a key's score.
+  __device__ float bias(std::int64_t key) const {
+    if (first == nullptr) return 0;
+    const std::byte* const entry = first + (key * operand->column_stride);
+    if (operand->element != Element::boolean) return load_float(entry, operand->element, 0);
+    return *entry != std::byte{0} ? 0 : kHidden;
+  }
+
+  /// A key's score under a line of the mask, from its dot product with the scaled query. Every
+  /// kernel must get the same bits, so the multiply-add is spelled out.
+  __device__ float score(float product, std::int64_t key, const AttentionRules& rules) const {
+    if (rules.selective && Line{operand, first + rules.selection_offset}.bias(key) == 0)
+      product = 0;
+    return fmaf(rules.product_scale, product, bias(key));
+  }
+
+  const Attention::Operand* operand;
+  /// Null if there is no such operand or row.
+  std::byte* first;
+};
+
+class Group {
+ public:
+  /// The whole block makes it together, and has one at a time.
+  __device__ Group(const Attention& attention, std::int64_t number)
+      : a_(attention), number_(number) {
+    __syncthreads();
+    if (threadIdx.x < Role::kRoles) {
+      std::int64_t start = 0;
+      for (int axis = 0; axis < Attention::kGroupAxes; ++axis)
+        start += a_.group_shape[axis].split(number) * a_.operands[threadIdx.x].group_strides[axis];
+      starts()[threadIdx.x] = start;
+    }
+    __syncthreads();
+  }
+
+  __device__ const Attention& attention() const { return a_; }
+  __device__ std::int64_t number() const { return number_; }
+
+  __device__ std::int64_t offset(Role role, std::int64_t row, std::int64_t column) const {
+    const Attention::Operand& operand = a_.operands[role];
+    const std::int64_t head = operand.heads.split(row);
+    return starts()[role] + (head * operand.head_stride) + (row * operand.row_stride) +
+           (column * operand.column_stride);
+  }
+
+  __device__ std::byte* at(Role role, std::int64_t row, std::int64_t column = 0) const {
+    return a_.operands[role].data + offset(role, row, column);
+  }
+
+  __device__ float load(Role role, std::int64_t row) const {
+    return load_float(at(role, row), a_.operands[role].element, 0);
+  }
+
+  __device__ Line line(Role role, std::int64_t row) const {
+    const Attention::Operand& operand = a_.operands[role];
+    return {&operand, operand.data != nullptr && row < operand.rows ? at(role, row) : nullptr};
+  }
+
+  /// A pack of a row, in any strides, with zeros outside the matrix.
+  __device__ Fetched fetch_pack(Role role, std::int64_t row, std::int64_t column) const {
+    const Attention::Operand& operand = a_.operands[role];
+    if (row >= operand.rows || column >= operand.columns) return {};
+    const std::byte* const first = at(role, row, column);
+    const int count = within(operand.columns - column, kPackSize);
+    if (count == kPackSize && operand.column_stride == size_of(operand.element) &&
+        reinterpret_cast<std::uintptr_t>(first) % kPackAlignment == 0) {
+      return {fetch(first, operand.element), operand.element};
+    }
+    Pack pack = {};
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) {
+      if (i < count) pack[i] = load_float(first + (i * operand.column_stride), operand.element, 0);
+    }
+    return {same_bits<PackBits>(pack), Element::f32};
+  }
+
+  __device__ float dropout(std::int64_t row, std::int64_t key) const {
+    return a_.dropout.drops_any() ? a_.dropout.factor(offset(Role::kPositions, row, key)) : 1;
+  }
+
+ private:
+  /// In shared memory, to spare two registers for each operand.
+  __device__ static std::int64_t* starts() {
+    __shared__ std::int64_t offsets[Role::kRoles];
+    return offsets;
+  }
+
+  const Attention& a_;
+  std::int64_t number_;
+};
+
+}  // namespace opweave::kernels::cuda::attention

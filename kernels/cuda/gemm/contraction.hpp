@@ -1,0 +1,66 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/cuda/threads/nest.hpp"
+
+namespace opweave::kernels::cuda {
+
+/// A product's loops, by what they move.
+struct LoopGroups {
+  /// The result and both factors.
+  std::vector<Loop> batch;
+  /// The result and the left factor.
+  std::vector<Loop> rows;
+  /// The result and the right factor.
+  std::vector<Loop> columns;
+  /// Not the result.
+  std::vector<Loop> terms;
+};
+
+/// `result = bias + the sum of left * right`, in f32 and in a fixed order, for operands that any
+/// loops address: a matrix product or a convolution.
+struct Contraction {
+  static constexpr int kMostWindowAxes = 3;
+  /// What the loops' strides move, in elements. The last ones are the left factor's positions on
+  /// the axes that it may leave, where it reads as zero.
+  enum Slot : std::uint8_t { left, right, result, bias, position };
+  using Loops = Nest<int{position} + kMostWindowAxes>;
+
+  /// Chooses the kernel, and splits long sums as far as it takes to fill the device.
+  Contraction(LoopGroups loops, int multiprocessors, std::int64_t most_workspace);
+
+  OW_HOST_DEVICE std::int64_t places() const { return batch.count * rows.count * columns.count; }
+  /// In bytes.
+  std::int64_t workspace() const { return splits > 1 ? splits * places() * 4 : 0; }
+
+  // The caller's to fill in.
+  Loops::Offsets origin = {};
+  int window_axes = 0;
+  std::int64_t window_sizes[kMostWindowAxes] = {};
+  Element factor_element = Element::f32;
+  Element result_element = Element::f32;
+  Element bias_element = Element::f32;
+  bool accumulate = false;
+
+  Loops batch, rows, columns, terms;
+  std::int64_t splits = 1;
+  bool tiled = false;
+  /// Which way each operand's elements lie closest.
+  bool left_along_terms = false;
+  bool right_along_terms = false;
+  bool result_along_rows = false;
+};
+
+struct ContractionData {
+  const void* left;
+  const void* right;
+  /// May be null.
+  const void* bias;
+  void* result;
+  float* workspace;
+};
+
+void launch(const Contraction& contraction, const ContractionData& data, StreamHandle stream);
+
+}  // namespace opweave::kernels::cuda

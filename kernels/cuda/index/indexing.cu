@@ -1,0 +1,109 @@
+// Rows move in the widest unit, up to 16 bytes, that their addresses allow, and threads follow the
+// memory order of what is written. A gather's thread has four units in flight, a block's width
+// apart, because each must wait for its index first.
+
+#include "kernels/cuda/index/indexing.cuh"
+#include "kernels/cuda/threads/launch.cuh"
+
+namespace opweave::kernels::cuda {
+namespace {
+
+using enum IndexedWalk::Operand;
+
+constexpr int kUnitsPerThread = 4;
+
+struct GatherJob {
+  Nest<3> nest;
+  Nest<1> places;
+  IndexedData data;
+  Element pick_element;
+  int shift;
+  std::int64_t wrap;
+};
+
+template <class Unit>
+__global__ void __launch_bounds__(kBlockSize) gather_units(const __grid_constant__ GatherJob job) {
+  if (job.data.verdict->found) return;
+  const std::int64_t first = (block_index() * kUnitsPerThread * kBlockSize) + threadIdx.x;
+  const auto exists = [&](int i) { return first + (i * kBlockSize) < job.nest.count; };
+  Nest<3>::Offsets offsets[kUnitsPerThread] = {};
+  std::int64_t picks[kUnitsPerThread] = {};
+#pragma unroll
+  for (int i = 0; i < kUnitsPerThread; ++i) {
+    if (!exists(i)) continue;
+    offsets[i] = job.nest.offsets(first + (i * kBlockSize));
+    picks[i] = job.pick_element == Element::i32
+                   ? static_cast<const std::int32_t*>(job.data.picks)[offsets[i][kPicks]]
+                   : static_cast<const std::int64_t*>(job.data.picks)[offsets[i][kPicks]];
+  }
+  Unit units[kUnitsPerThread] = {};
+#pragma unroll
+  for (int i = 0; i < kUnitsPerThread; ++i) {
+    if (!exists(i)) continue;
+    const std::int64_t key = picks[i] < 0 ? picks[i] + job.wrap : picks[i] >> job.shift;
+    units[i] = *reinterpret_cast<const Unit*>(job.data.table + offsets[i][kTable] +
+                                              job.places.offsets(key)[0]);
+  }
+#pragma unroll
+  for (int i = 0; i < kUnitsPerThread; ++i) {
+    if (exists(i)) *reinterpret_cast<Unit*>(job.data.items + offsets[i][kItems]) = units[i];
+  }
+}
+
+struct PutJob {
+  Nest<4> nest;
+  Entries entries;
+  IndexedData data;
+};
+
+template <class Unit>
+__global__ void __launch_bounds__(kBlockSize) put_units(const __grid_constant__ PutJob job) {
+  if (global_thread() >= job.nest.count || job.data.verdict->found) return;
+  const auto offsets = job.nest.offsets(global_thread());
+  const Entries& entries = job.entries;
+  const std::int64_t rank = offsets[kRank];
+  const std::int64_t* const line = entries.line_of(offsets[kPicks], rank);
+  const std::int64_t key = entries.key(line, rank);
+  if (entries.key(line, rank + 1) == key) return;
+  Unit unit = {};
+  if (job.data.items != nullptr) {
+    unit = *reinterpret_cast<const Unit*>(job.data.items + offsets[kItems] +
+                                          entries.item_offset(line, rank));
+  }
+  *reinterpret_cast<Unit*>(job.data.table + offsets[kTable] + entries.places.offsets(key)[0]) =
+      unit;
+}
+
+/// Calls `launch` with a value of the unit's type and loops over the units.
+template <class Launch>
+void in_units(const IndexedWalk& walk, const IndexedData& data, const Launch& launch) {
+  LoopList loops(walk.loops);
+  const std::int64_t unit = widest_unit(walk, loops, data);
+  loops.group_inner(unit / size_of(walk.element));
+  switch (unit) {
+    case 1: return launch(std::uint8_t{}, loops.all());
+    case 2: return launch(std::uint16_t{}, loops.all());
+    case 4: return launch(std::uint32_t{}, loops.all());
+    case 8: return launch(std::uint64_t{}, loops.all());
+    default: return launch(uint4{}, loops.all());
+  }
+}
+
+}  // namespace
+
+void gather(const IndexedWalk& walk, const IndexedData& data, StreamHandle stream) {
+  in_units(walk, data, [&]<class Unit>(Unit, std::span<const Loop> loops) {
+    const GatherJob job{Nest<3>(loops),    walk.places, data,
+                        walk.pick_element, walk.shift,  walk.wrap};
+    launch_each(gather_units<Unit>, ceil_div(job.nest.count, kUnitsPerThread), stream, job);
+  });
+}
+
+void scatter_last(const IndexedWalk& walk, const IndexedData& data, StreamHandle stream) {
+  in_units(walk, data, [&]<class Unit>(Unit, std::span<const Loop> loops) {
+    const PutJob job{Nest<4>(loops), Entries(walk, data), data};
+    launch_each(put_units<Unit>, job.nest.count, stream, job);
+  });
+}
+
+}  // namespace opweave::kernels::cuda

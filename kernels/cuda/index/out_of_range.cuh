@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "kernels/cuda/index/out_of_range.hpp"
+
+namespace opweave::kernels::cuda {
+
+/// For one thread. Good data costs no access to the host's memory.
+__device__ inline void send(const OutOfRange& bad_index, const ErrorReport& report) {
+  const void* volatile& sender = report.error_flag->sender;
+  if (!bad_index.found || sender != nullptr) return;
+  report.error_flag->bad_index = bad_index;
+  __threadfence_system();
+  sender = report.sender;
+}
+
+}  // namespace opweave::kernels::cuda

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <span>
+
+#include "kernels/cuda/elementwise/map.hpp"
+
+/// Copies that need no arithmetic for each element, or none in the order of the output. Loops are
+/// simplified, with strides in bytes: the output's and then the input's.
+namespace opweave::kernels::cuda {
+
+/// Moves elements of `size` bytes as they are. Memory may be misaligned.
+void move(std::span<const Loop> loops, std::int64_t size, std::byte* to, const std::byte* from,
+          StreamHandle stream);
+
+/// Writes the low `size` bytes of `bits` to each element. Memory is aligned to its elements, or
+/// `bits` is zero.
+void fill(std::span<const Loop> loops, std::int64_t size, std::byte* to, std::uint64_t bits,
+          StreamHandle stream);
+
+/// An element's bits, for `fill`.
+std::uint64_t bits_of(Element element, double value);
+std::uint64_t bits_of(Element element, std::int64_t value);
+
+/// Does the map's copy in tiles if input and output run along different loops, and says whether
+/// it did. Memory is aligned to its elements.
+bool transpose(const Map& map, std::span<const Loop> loops, std::byte* to, const std::byte* from,
+               StreamHandle stream);
+
+}  // namespace opweave::kernels::cuda

@@ -1,0 +1,64 @@
+// The last step, and the only one with given statistics: each element gets its set's terms and its
+// parameters, on the walk of norm_walk.cuh. Blocks go backwards, to start with the data that the
+// sums left in the cache.
+
+#include "kernels/cuda/norm/walk.cuh"
+
+namespace opweave::kernels::cuda::norms {
+namespace {
+
+template <int kWidth, bool kAcross, bool kBackward>
+__global__ void __launch_bounds__(kBlockSize, 2)
+    apply_to_pieces(const __grid_constant__ WalkJob job) {
+  constexpr int kLines = Walker<kWidth, kAcross>::kLines;
+  const Norm& norm = job.norm;
+  const Walker<kWidth, kAcross> walker(job, job.walk.blocks - 1 - block_index());
+  if (!walker.has_steps()) return;
+
+  Terms terms[kLines];
+#pragma unroll
+  for (int i = 0; i < kLines; ++i) terms[i] = job.terms_of(norm.set_of(walker.line() + i));
+  Chunk<kWidth> scale = {};
+  Chunk<kWidth> bias = {};
+  if (!norm.parameters_by_position) {
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) {
+      const std::int64_t channel = norm.channel_of(walker.line() + (i % kLines));
+      scale[i] = i < kLines ? read(job.in.scale, channel, 1) : scale[0];
+      if (!kBackward) bias[i] = i < kLines ? read(job.in.bias, channel) : bias[0];
+    }
+  }
+
+  const bool reads_x = !kBackward || !norm.is_given();
+  walker.template for_each_step<kBackward>(
+      reads_x, [](const Chunk<kWidth>&) {},
+      [&](std::int64_t step, const Chunk<kWidth>& x, const Chunk<kWidth>& grad) {
+        if (norm.parameters_by_position) {
+          scale = walker.at_step(job.in.scale, step, 1);
+          if (!kBackward) bias = walker.at_step(job.in.bias, step, 0);
+        }
+        Chunk<kWidth> result;
+#pragma unroll
+        for (int i = 0; i < kWidth; ++i) {
+          const Terms& own = terms[i % kLines];
+          if constexpr (kBackward) {
+            const float scaled_grad = scaled(grad[i], scale[i]);
+            result[i] = reads_x ? own.gradient(x[i], scaled_grad) : scaled_grad * own.rstd;
+          } else {
+            result[i] = (own.normal(x[i]) * scale[i]) + bias[i];
+          }
+        }
+        write(job.out.result, walker.offset_of(step), result);
+      });
+}
+
+}  // namespace
+
+void apply_terms(const Job& job, StreamHandle stream) {
+  launch_walk(job, stream,
+              []<int kWidth, bool kAcross, bool kBackward>(Form<kWidth, kAcross, kBackward>) {
+                return &apply_to_pieces<kWidth, kAcross, kBackward>;
+              });
+}
+
+}  // namespace opweave::kernels::cuda::norms

@@ -1,0 +1,73 @@
+#pragma once
+
+#include "kernels/cuda/norm/operands.hpp"
+
+namespace opweave::kernels::cuda::norms {
+
+/// Any norm, over dense [repeats][slabs][length][inner] data. Line `slab * inner + i` is all the
+/// elements that differ only in `repeats` and `length`. Either `repeats` or `inner` is 1.
+struct Norm {
+  enum class Statistics : std::uint8_t { given, mean_and_variance, mean_square };
+
+  std::int64_t repeats = 1;
+  std::int64_t slabs = 1;
+  Divisor length = {};
+  Divisor inner = {};
+  /// Each so many consecutive lines share their statistics.
+  Divisor lines_per_set = {};
+  std::int64_t sets = 0;
+  /// The channels take turns, each with so many consecutive lines.
+  Divisor lines_per_channel = {};
+  Divisor channels = {};
+  /// Parameters are [length] instead of [channels], and each line is a set.
+  bool parameters_by_position = false;
+
+  Statistics statistics = Statistics::mean_and_variance;
+  double epsilon = 0;
+  bool backward = false;
+  /// Whether it writes running statistics or the gradient of a parameter.
+  bool has_totals = false;
+  int multiprocessors = 1;
+
+  OW_HOST_DEVICE bool is_given() const { return statistics == Statistics::given; }
+  OW_HOST_DEVICE bool is_centered() const { return statistics == Statistics::mean_and_variance; }
+  OW_HOST_DEVICE std::int64_t lines() const { return slabs * inner.value(); }
+  OW_HOST_DEVICE std::int64_t set_size() const {
+    return lines_per_set.value() * repeats * length.value();
+  }
+  OW_HOST_DEVICE std::int64_t set_of(std::int64_t line) const {
+    lines_per_set.split(line);
+    return line;
+  }
+  OW_HOST_DEVICE std::int64_t channel_of(std::int64_t line) const {
+    lines_per_channel.split(line);
+    return channels.split(line);
+  }
+};
+
+/// Any but `x` may be absent.
+struct Inputs {
+  Source grad, x, scale, bias;
+  /// Given, running or saved.
+  Source mean, variance, rstd;
+  double momentum;
+};
+
+/// Any may be skipped. A running statistic may be its input.
+struct Outputs {
+  /// The normalized data or the gradient for `x`. It may be either input of its shape.
+  Destination result = {};
+  Destination running_mean = {};
+  Destination running_variance = {};
+  Destination mean = {};
+  Destination rstd = {};
+  Destination grad_scale = {};
+  Destination grad_bias = {};
+};
+
+std::int64_t workspace_bytes(const Norm& norm);
+
+void run(const Norm& norm, const Inputs& in, const Outputs& out, void* workspace,
+         StreamHandle stream);
+
+}  // namespace opweave::kernels::cuda::norms

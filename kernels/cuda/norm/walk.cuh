@@ -1,0 +1,171 @@
+#pragma once
+
+#include "kernels/cuda/norm/job.cuh"
+
+/// How threads share the data when they sum it or apply terms to it. A thread stays on its lines,
+/// so that their sums or terms stay in registers.
+///
+/// Each line is cut into pieces, and `depth` threads take the steps of a piece in turn. Where lines
+/// are contiguous, a step is a chunk *along* one, and those threads are lanes of a warp. Otherwise
+/// it is a chunk *across* adjacent lines, and a block is [depth][lanes] threads.
+namespace opweave::kernels::cuda::norms {
+
+struct Walk {
+  Walk(const Norm& norm, bool in_packs)
+      : across(norm.inner.value() > 1), width(in_packs ? kPackSize : 1) {
+    const std::int64_t chunks = ceil_div(across ? norm.inner.value() : norm.length.value(), width);
+    // Enough to repay a thread's start and finish.
+    const std::int64_t fewest = across || !in_packs ? 8 : 4;
+    run = chunks;
+    steps = across ? norm.length.value() : norm.repeats * chunks;
+    const std::int64_t wanted_depth = std::max<std::int64_t>(ceil_div(steps, fewest), 1);
+    if (across) {
+      // At least a cache line of a half type, and more if the lines are short.
+      const std::int64_t wanted_lanes =
+          std::clamp<std::int64_t>(kBlockSize / wanted_depth, 64 / width, kBlockSize / 2);
+      tiles = std::max<std::int64_t>(chunks / wanted_lanes, 1);
+      lanes = static_cast<int>(ceil_div(chunks, tiles.value()));
+      depth = static_cast<int>(std::min<std::int64_t>(kBlockSize / lanes, wanted_depth));
+      threads = static_cast<int>(ceil_div(std::int64_t{lanes} * depth, kWarpSize) * kWarpSize);
+    } else {
+      depth = Team(std::min<std::int64_t>(wanted_depth, kWarpSize)).size();
+    }
+    // Several waves of blocks, and no sum in f32 of more than a few hundred elements.
+    const std::int64_t all_steps = norm.slabs * steps * (across ? chunks : 1);
+    const std::int64_t per_thread = std::clamp<std::int64_t>(
+        all_steps / (norm.multiprocessors * std::int64_t{2048}), fewest, 8 * fewest);
+    pieces = ceil_div(steps, per_thread * depth);
+    piece = steps > 0 ? ceil_div(steps, pieces.value() * depth) * depth : 0;
+    const std::int64_t count = norm.slabs * pieces.value();
+    blocks = across ? count * tiles.value() : ceil_div(count, kBlockSize / depth);
+  }
+
+  bool across;
+  int width;
+  int depth;
+  int lanes = 1;
+  /// The blocks that lie side by side across a slab.
+  Divisor tiles;
+  /// The steps in a line, in one of its repeats and in a piece.
+  std::int64_t steps;
+  Divisor run;
+  std::int64_t piece;
+  Divisor pieces;
+  std::int64_t blocks;
+  int threads = kBlockSize;
+};
+
+struct WalkJob : Job {
+  Walk walk;
+};
+
+/// One thread's part of a walk.
+template <int kWidth, bool kAcross>
+class Walker {
+ public:
+  /// The lines that a chunk touches.
+  static constexpr int kLines = kAcross ? kWidth : 1;
+
+  __device__ Walker(const WalkJob& job, std::int64_t block) : job_(job) {
+    const Walk& walk = job.walk;
+    const int thread = static_cast<int>(threadIdx.x);
+    int turn = 0;
+    if constexpr (kAcross) {
+      tile_start = walk.tiles.split(block) * walk.lanes * kWidth;
+      slab = block;
+      turn = thread / walk.lanes;
+      column_ = tile_start + (std::int64_t{thread % walk.lanes} * kWidth);
+    } else {
+      slab = (block * (kBlockSize / walk.depth)) + (thread / walk.depth);
+      turn = thread % walk.depth;
+    }
+    piece = walk.pieces.split(slab);
+    begin_ = (piece * walk.piece) + turn;
+    if (turn < walk.depth && column_ < job.norm.inner.value() && slab < job.norm.slabs)
+      end_ = std::min(walk.steps, (piece + 1) * walk.piece);
+  }
+
+  __device__ bool has_steps() const { return begin_ < end_; }
+  /// The first of its lines.
+  __device__ std::int64_t line() const { return (slab * job_.norm.inner.value()) + column_; }
+
+  /// A parameter by position, for each element of a step.
+  __device__ Chunk<kWidth> at_step(const Source& from, std::int64_t step, float if_absent) const {
+    if constexpr (kAcross)
+      return Chunk<kWidth>::all(read(from, step, if_absent));
+    else
+      return read_chunk<kWidth>(from, step * kWidth, if_absent);
+  }
+
+  /// Calls `preview(x)` for the first few steps, and then `visit(step, x, grad)` for all. What it
+  /// does not read is zeros.
+  template <bool kReadsGrad, class Preview, class Visit>
+  __device__ void for_each_step(bool reads_x, const Preview& preview, const Visit& visit) const {
+    constexpr int kInFlight = (kWidth == 1 ? 8 : 4) / (kReadsGrad ? 2 : 1);
+    const Inputs& in = job_.in;
+    const std::int64_t depth = job_.walk.depth;
+    for (std::int64_t first = begin_; first < end_; first += kInFlight * depth) {
+      Fetched<kWidth> x[kInFlight];
+      Fetched<kWidth> grad[kInFlight];
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        if (first + (i * depth) >= end_) continue;
+        const std::int64_t offset = offset_of(first + (i * depth));
+        if (reads_x) x[i].start(in.x, offset);
+        if constexpr (kReadsGrad) grad[i].start(in.grad, offset);
+      }
+      if (first == begin_) {
+#pragma unroll
+        for (int i = 0; i < kInFlight; ++i) {
+          if (first + (i * depth) < end_) preview(x[i].get(in.x));
+        }
+      }
+#pragma unroll
+      for (int i = 0; i < kInFlight; ++i) {
+        const std::int64_t step = first + (i * depth);
+        if (step < end_) visit(step, x[i].get(in.x), grad[i].get(in.grad));
+      }
+    }
+  }
+
+  __device__ std::int64_t offset_of(std::int64_t step) const {
+    const Norm& norm = job_.norm;
+    const std::int64_t start = slab * norm.length.value();
+    if (kAcross) return ((start + step) * norm.inner.value()) + column_;
+    if (norm.repeats == 1) return start + (step * kWidth);
+    const std::int64_t chunk = job_.walk.run.split(step);
+    return start + (step * norm.slabs * norm.length.value()) + (chunk * kWidth);
+  }
+
+  std::int64_t slab = 0;
+  std::int64_t piece = 0;
+  /// The block's first column.
+  std::int64_t tile_start = 0;
+
+ private:
+  const WalkJob& job_;
+  std::int64_t column_ = 0;
+  std::int64_t begin_ = 0;
+  std::int64_t end_ = 0;
+};
+
+template <int kWidth, bool kAcross, bool kBackward>
+struct Form {};
+
+template <int kWidth, class Pick>
+auto pick_form(const Pick& pick, bool across, bool backward) {
+  if (across)
+    return backward ? pick(Form<kWidth, true, true>{}) : pick(Form<kWidth, true, false>{});
+  return backward ? pick(Form<kWidth, false, true>{}) : pick(Form<kWidth, false, false>{});
+}
+
+/// Launches the kernel that `pick` gives for the job's Form.
+template <class Pick>
+void launch_walk(const Job& job, StreamHandle stream, const Pick& pick) {
+  const Walk walk(job.norm, job.takes_packs());
+  launch(walk.width == 1 ? pick_form<1>(pick, walk.across, job.norm.backward)
+                         : pick_form<kPackSize>(pick, walk.across, job.norm.backward),
+         walk.blocks, walk.threads, stream, WalkJob{job, walk});
+}
+
+}  // namespace opweave::kernels::cuda::norms

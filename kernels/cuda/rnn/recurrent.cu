@@ -1,0 +1,195 @@
+// A thread has one unit of one sequence, so a warp reads and writes adjacent floats in each array.
+// The order of the launches in the stream is what makes a step wait for the one before.
+
+#include "kernels/cuda/elementwise/functors.cuh"
+#include "kernels/cuda/index/out_of_range.cuh"
+#include "kernels/cuda/rnn/recurrent.hpp"
+#include "kernels/cuda/threads/fold.cuh"
+
+namespace opweave::kernels::cuda {
+namespace functors {
+#include "kernels/common/recurrent_cells.inc"
+}  // namespace functors
+
+namespace {
+
+struct OneFloat {
+  OW_HOST_DEVICE float load(const float* from) const { return *from; }
+  OW_HOST_DEVICE void store(float value, float* to) const { *to = value; }
+};
+
+struct LengthChecker {
+  using Value = OutOfRange;
+
+  __device__ OutOfRange item(std::int64_t sequence) const {
+    const std::int64_t length = lengths.given(sequence);
+    return {!lengths.is_valid(length), sequence, length};
+  }
+  __device__ void finish(const OutOfRange& bad_index) const { send(bad_index, report); }
+
+  SequenceLengths lengths;
+  ErrorReport report;
+};
+
+template <class AnySweep>
+struct StepJob {
+  /// For a thread below `count`.
+  __device__ std::int64_t sequence() const { return global_thread() / sweep.layers.units; }
+  __device__ std::int64_t unit() const { return global_thread() % sweep.layers.units; }
+  __device__ std::int64_t time() const { return sweep.layers.time_of(sweep.direction, step); }
+  __device__ std::int64_t position() const { return (time() * sweep.layers.batch) + sequence(); }
+  __device__ bool takes_part_in(std::int64_t other) const {
+    return other >= 0 && other < sweep.layers.steps &&
+           sweep.layers.time_of(sweep.direction, other) < sweep.lengths[sequence()];
+  }
+  OW_HOST_DEVICE std::int64_t count() const { return sweep.layers.batch * sweep.layers.units; }
+
+  AnySweep sweep;
+  std::int64_t step;
+};
+
+using ForwardJob = StepJob<ForwardSweep>;
+using BackwardJob = StepJob<BackwardSweep>;
+
+__device__ CellStep step_of(const ForwardJob& job) {
+  const ForwardSweep& s = job.sweep;
+  const RecurrentLayers& r = s.layers;
+  const std::int64_t n = job.sequence();
+  return {s.from_input + (job.position() * r.gates * r.units),
+          s.from_state + (n * r.gates * r.units),
+          r.units,
+          s.hidden + (n * r.units),
+          s.cell + (n * r.units),
+          s.peepholes,
+          s.result + (job.position() * r.width()),
+          moved(s.trace, job.position() * r.width())};
+}
+
+__device__ CellGradientStep step_of(const BackwardJob& job) {
+  const BackwardSweep& s = job.sweep;
+  const RecurrentLayers& r = s.layers;
+  const std::int64_t n = job.sequence();
+  const std::int64_t before = r.time_before(s.direction, job.time(), s.lengths[n]);
+  const float* const states = s.trace + (r.state_plane() * r.plane());
+  return {
+      s.trace + (job.position() * r.width()),
+      before >= 0 ? states + (((before * r.batch) + n) * r.width()) : moved(s.initial, n * r.units),
+      s.peepholes,
+      s.grad + (job.position() * r.width()),
+      s.from_weights + (n * r.units),
+      s.grad_hidden + (n * r.units),
+      s.grad_cell + (n * r.units),
+      s.slots + (job.position() * r.slots() * r.units)};
+}
+
+__global__ void reset_each(const __grid_constant__ ForwardJob job) {
+  if (global_thread() >= job.count()) return;
+  functors::reset_state(job.sweep.layers, step_of(job), job.unit(), OneFloat());
+}
+
+__global__ void advance_each(const __grid_constant__ ForwardJob job) {
+  if (global_thread() >= job.count()) return;
+  const RecurrentLayers& r = job.sweep.layers;
+  const CellStep step = step_of(job);
+  const std::int64_t unit = job.unit();
+  if (job.takes_part_in(job.step)) {
+    functors::advance(r, step, unit, OneFloat());
+    job.sweep.hidden[global_thread()] = step.hidden[unit];
+    return;
+  }
+  step.hidden[unit] = 0;
+  for (std::int64_t plane = 0; step.trace != nullptr && plane < r.planes; ++plane)
+    step.trace[(plane * r.plane()) + unit] = 0;
+}
+
+__global__ void retreat_each(const __grid_constant__ BackwardJob job) {
+  if (global_thread() >= job.count()) return;
+  const BackwardSweep& s = job.sweep;
+  if (job.takes_part_in(job.step + 1))
+    s.grad_hidden[global_thread()] += s.from_weights[global_thread()];
+  if (job.step < 0) return;
+  const CellGradientStep step = step_of(job);
+  if (job.takes_part_in(job.step)) return functors::retreat(s.layers, step, job.unit(), OneFloat());
+  for (std::int64_t slot = 0; slot < s.layers.slots(); ++slot)
+    step.slots[(slot * s.layers.units) + job.unit()] = 0;
+}
+
+__global__ void retreat_each_reset(const __grid_constant__ BackwardJob job) {
+  if (global_thread() >= job.count() || !job.takes_part_in(job.step)) return;
+  functors::retreat_through_reset(job.sweep.layers, step_of(job), job.unit(), OneFloat());
+}
+
+struct SelectJob {
+  Sweep sweep;
+  RowSelection rows;
+  float* to;
+};
+
+__global__ void select_each(const __grid_constant__ SelectJob job) {
+  const RecurrentLayers& r = job.sweep.layers;
+  const RowSelection& rows = job.rows;
+  const std::int64_t position = global_thread() / rows.columns;
+  if (position >= r.positions()) return;
+  const std::int64_t n = position % r.batch;
+  const std::int64_t length = job.sweep.lengths[n];
+  std::int64_t time = position / r.batch;
+  const float* row = nullptr;
+  if (time < length) {
+    if (rows.shifts) time = r.time_before(job.sweep.direction, time, length);
+    row = time >= 0 ? rows.from + (((time * r.batch) + n) * rows.stride)
+                    : moved(rows.initial, n * rows.columns);
+  }
+  job.to[global_thread()] = row != nullptr ? row[global_thread() % rows.columns] : 0;
+}
+
+struct CopyJob {
+  const float* from;
+  std::int64_t count;
+  float* to;
+};
+
+__global__ void copy_each(const __grid_constant__ CopyJob job) {
+  const std::int64_t i = global_thread();
+  if (i < job.count) job.to[i] = job.from != nullptr ? job.from[i] : 0;
+}
+
+template <class AnySweep>
+void launch_step(void (*kernel)(StepJob<AnySweep>), const AnySweep& sweep, std::int64_t step,
+                 StreamHandle stream) {
+  const StepJob<AnySweep> job{sweep, step};
+  launch_each(kernel, job.count(), stream, job);
+}
+
+}  // namespace
+
+void check_lengths(const SequenceLengths& lengths, std::int64_t batch, const ErrorReport& report,
+                   void* workspace, StreamHandle stream) {
+  fold(LengthChecker{lengths, report}, batch, workspace, stream);
+}
+
+void reset_states(const ForwardSweep& sweep, std::int64_t step, StreamHandle stream) {
+  launch_step(reset_each, sweep, step, stream);
+}
+
+void advance_cells(const ForwardSweep& sweep, std::int64_t step, StreamHandle stream) {
+  launch_step(advance_each, sweep, step, stream);
+}
+
+void retreat_cells(const BackwardSweep& sweep, std::int64_t step, StreamHandle stream) {
+  launch_step(retreat_each, sweep, step, stream);
+}
+
+void retreat_through_resets(const BackwardSweep& sweep, std::int64_t step, StreamHandle stream) {
+  launch_step(retreat_each_reset, sweep, step, stream);
+}
+
+void select_rows(const Sweep& sweep, const RowSelection& rows, float* to, StreamHandle stream) {
+  launch_each(select_each, sweep.layers.positions() * rows.columns, stream,
+              SelectJob{sweep, rows, to});
+}
+
+void copy_or_zero(const float* from, std::int64_t count, float* to, StreamHandle stream) {
+  launch_each(copy_each, count, stream, CopyJob{from, count, to});
+}
+
+}  // namespace opweave::kernels::cuda

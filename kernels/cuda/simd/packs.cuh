@@ -1,0 +1,122 @@
+#pragma once
+
+#include "kernels/cuda/simd/elements.cuh"
+
+/// Eight adjacent elements of f32, f16, bf16 or bool at a time, in 16-byte accesses.
+///
+/// `fetch` only starts a load, and `unpack` waits for it. A kernel fetches all that it can before
+/// it unpacks anything, so that the loads are in flight together.
+namespace opweave::kernels::cuda {
+
+inline constexpr int kPackSize = 8;
+/// The alignment that a pack of any type may need.
+inline constexpr int kPackAlignment = 16;
+
+struct Pack {
+  __device__ float& operator[](int i) { return values[i]; }
+  __device__ float operator[](int i) const { return values[i]; }
+
+  float values[kPackSize];
+};
+
+struct PackBits {
+  uint4 low;
+  uint4 high;  ///< For f32 alone.
+};
+
+__host__ __device__ constexpr bool has_packs(Element element) {
+  return element <= Element::bf16 || element == Element::boolean;
+}
+
+__device__ inline PackBits fetch(const void* at, Element element) {
+  PackBits bits = {};
+  if (element == Element::boolean) {
+    const uint2 bytes = *static_cast<const uint2*>(at);
+    bits.low.x = bytes.x;
+    bits.low.y = bytes.y;
+    return bits;
+  }
+  bits.low = static_cast<const uint4*>(at)[0];
+  if (element == Element::f32) bits.high = static_cast<const uint4*>(at)[1];
+  return bits;
+}
+
+template <Element kElement>
+__device__ Pack unpack_as(const PackBits& bits) {
+  const std::uint32_t words[] = {bits.low.x,  bits.low.y,  bits.low.z,  bits.low.w,
+                                 bits.high.x, bits.high.y, bits.high.z, bits.high.w};
+  Pack pack;
+#pragma unroll
+  for (int i = 0; i < kPackSize; ++i) {
+    if constexpr (kElement == Element::f32) {
+      pack[i] = same_bits<float>(words[i]);
+    } else if constexpr (kElement == Element::boolean) {
+      pack[i] = ((words[i / 4] >> (8 * (i % 4))) & 0xFF) != 0 ? 1 : 0;
+    } else {
+      pack[i] = widen(kElement, words[i / 2] >> (16 * (i % 2)));
+    }
+  }
+  return pack;
+}
+
+__device__ inline Pack unpack(const PackBits& bits, Element element) {
+  switch (element) {
+    case Element::f32: return unpack_as<Element::f32>(bits);
+    case Element::f16: return unpack_as<Element::f16>(bits);
+    case Element::bf16: return unpack_as<Element::bf16>(bits);
+    default: return unpack_as<Element::boolean>(bits);
+  }
+}
+
+template <Element kElement>
+__device__ void put_as(void* at, const Pack& pack) {
+  std::uint32_t words[kPackSize] = {};
+#pragma unroll
+  for (int i = 0; i < kPackSize; ++i) {
+    if constexpr (kElement == Element::f32) {
+      words[i] = same_bits<std::uint32_t>(pack[i]);
+    } else if constexpr (kElement == Element::boolean) {
+      words[i / 4] |= (pack[i] != 0 ? 1U : 0U) << (8 * (i % 4));
+    } else {
+      words[i / 2] |= narrow(kElement, pack[i]) << (16 * (i % 2));
+    }
+  }
+  if constexpr (kElement == Element::boolean) {
+    *static_cast<uint2*>(at) = {words[0], words[1]};
+  } else {
+    static_cast<uint4*>(at)[0] = {words[0], words[1], words[2], words[3]};
+    if constexpr (kElement == Element::f32)
+      static_cast<uint4*>(at)[1] = {words[4], words[5], words[6], words[7]};
+  }
+}
+
+__device__ inline void put(void* at, Element element, const Pack& pack) {
+  switch (element) {
+    case Element::f32: return put_as<Element::f32>(at, pack);
+    case Element::f16: return put_as<Element::f16>(at, pack);
+    case Element::bf16: return put_as<Element::bf16>(at, pack);
+    default: return put_as<Element::boolean>(at, pack);
+  }
+}
+
+// The pack that starts at element `i`.
+
+__device__ inline PackBits fetch(const void* data, Element element, std::int64_t i) {
+  return fetch(static_cast<const std::byte*>(data) + (i * size_of(element)), element);
+}
+
+__device__ inline Pack load_pack(const void* data, Element element, std::int64_t i) {
+  return unpack(fetch(data, element, i), element);
+}
+
+__device__ inline void store_pack(void* data, Element element, std::int64_t i, Pack pack,
+                                  bool accumulate = false) {
+  if (accumulate) {
+    const Pack old = load_pack(data, element, i);
+#pragma unroll
+    for (int j = 0; j < kPackSize; ++j) pack[j] += old[j];
+  }
+  put(static_cast<std::byte*>(data) + (i * size_of(element)), element, pack);
+}
+
+}  // namespace opweave::kernels::cuda

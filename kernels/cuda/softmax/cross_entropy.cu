@@ -1,0 +1,266 @@
+// A team of 1 to 1024 threads shares a line of logits, in pieces of eight classes. Its members are
+// adjacent if the classes are, and otherwise adjacent threads have adjacent lines. Pieces start
+// where memory is aligned, so an odd vocabulary still gets 16-byte accesses.
+//
+// One pass finds the largest logit and the sum of exponentials together. Label smoothing and the
+// gradient make a second, which the caches mostly serve.
+
+#include <algorithm>
+#include <bit>
+#include <cfloat>
+#include <cmath>
+
+#include "kernels/cuda/simd/packs.cuh"
+#include "kernels/cuda/softmax/loss.hpp"
+#include "kernels/cuda/threads/combine.cuh"
+
+namespace opweave::kernels::cuda {
+namespace {
+
+constexpr int kLargestBlock = 1024;
+
+struct EntropyJob {
+  ClassScores scores;
+  LossOutput out;
+  LossGradient grad = {};
+  Divisor inner = {};
+  /// The threads of a team and the distance between them, both powers of two.
+  int team = 1;
+  int spacing = 1;
+  /// Lines are contiguous, in memory that starts aligned.
+  bool packed = false;
+};
+
+/// The sum of exp(logit - largest).
+struct Exponentials {
+  float largest;
+  float sum;
+};
+
+__device__ Exponentials operator+(const Exponentials& a, const Exponentials& b) {
+  // Ordering them gives both threads of an exchange the same bits.
+  const Exponentials high = a.largest < b.largest ? b : a;
+  const Exponentials low = a.largest < b.largest ? a : b;
+  return {high.largest, high.sum + (low.sum * __expf(low.largest - high.largest))};
+}
+
+/// One thread's view of its team's line. A team beyond the last line has no classes.
+class Line {
+ public:
+  __device__ explicit Line(const EntropyJob& job) : job_(job) {
+    const AxisLines& lines = job.scores.lines;
+    const unsigned in_block = job.spacing == 1 ? threadIdx.x / job.team : threadIdx.x % job.spacing;
+    member_ = static_cast<int>(threadIdx.x / job.spacing % job.team);
+    position_ = (block_index() * (blockDim.x / job.team)) + in_block;
+    length_ = position_ < job.scores.positions() ? lines.length : 0;
+    std::int64_t outer = position_;
+    const std::int64_t column = job.inner.split(outer);
+    start_ = (outer * lines.length * lines.inner) + column;
+  }
+
+  __device__ std::int64_t position() const { return position_; }
+  __device__ bool exists() const { return job_.scores.positions() > position_; }
+  __device__ bool leads() const { return member_ == 0; }
+  __device__ bool has(std::int64_t c) const { return c >= 0 && c < length_; }
+  __device__ void leave_out() { length_ = 0; }
+
+  __device__ std::int64_t offset_of(std::int64_t c) const {
+    return start_ + (c * job_.scores.lines.inner);
+  }
+
+  /// Calls `visit` with the first class of each of this thread's pieces, which may be negative.
+  template <class Visit>
+  __device__ void for_each_piece(const Visit& visit) const {
+    const std::int64_t skew = job_.packed ? start_ % kPackSize : 0;
+    for (std::int64_t c = (member_ * kPackSize) - skew; c < length_; c += job_.team * kPackSize)
+      visit(c);
+  }
+
+  /// Minus infinity outside the line.
+  __device__ Pack logits(std::int64_t c) const {
+    const ClassScores& s = job_.scores;
+    if (is_pack(c)) return load_pack(s.x, s.element, start_ + c);
+    std::uint32_t bits[kPackSize] = {};
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) {
+      if (!has(c + i)) continue;
+      bits[i] = s.element == Element::f32
+                    ? static_cast<const std::uint32_t*>(s.x)[offset_of(c + i)]
+                    : static_cast<const std::uint16_t*>(s.x)[offset_of(c + i)];
+    }
+    Pack pack;
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) {
+      pack[i] = !has(c + i)                 ? -INFINITY
+                : s.element == Element::f32 ? same_bits<float>(bits[i])
+                                            : widen(s.element, bits[i]);
+    }
+    return pack;
+  }
+
+  __device__ void write(std::int64_t c, const Pack& pack) const {
+    const LossOutput& out = job_.out;
+    if (is_pack(c)) return store_pack(out.data, out.element, start_ + c, pack, out.accumulate);
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) {
+      if (has(c + i)) store_float(out.data, out.element, offset_of(c + i), pack[i], out.accumulate);
+    }
+  }
+
+  /// Every thread of the block takes part, and gets its team's total.
+  template <class T>
+  __device__ T total(T value) const {
+    __shared__ T shown[kLargestBlock];
+    for (int mask = job_.spacing; mask < job_.spacing * job_.team; mask *= 2) {
+      if (mask < kWarpSize) {
+        value = value + shuffle_xor(value, mask);
+        continue;
+      }
+      shown[threadIdx.x] = value;
+      __syncthreads();
+      value = value + shown[threadIdx.x ^ mask];
+      __syncthreads();
+    }
+    return value;
+  }
+
+  __device__ Exponentials exponentials() const {
+    // A finite start keeps logits of minus infinity from giving NaN.
+    Exponentials so_far{-FLT_MAX, 0};
+    for_each_piece([&](std::int64_t c) {
+      const Pack x = logits(c);
+      float largest = so_far.largest;
+#pragma unroll
+      for (int i = 0; i < kPackSize; ++i) largest = fmaxf(largest, x[i]);
+      float sum = 0;
+#pragma unroll
+      for (int i = 0; i < kPackSize; ++i) sum += __expf(x[i] - largest);
+      so_far = {largest, sum + (so_far.sum * __expf(so_far.largest - largest))};
+    });
+    return total(so_far);
+  }
+
+ private:
+  __device__ bool is_pack(std::int64_t c) const {
+    return job_.packed && c >= 0 && c + kPackSize <= length_;
+  }
+
+  const EntropyJob& job_;
+  std::int64_t position_;
+  std::int64_t start_;
+  std::int64_t length_;
+  int member_;
+};
+
+__device__ ClassTargets targets_of(const ClassScores& scores) {
+  ClassTargets targets = scores.targets;
+  targets.sum_of_weights = static_cast<float>(scores.summary->sum_of_weights);
+  return targets;
+}
+
+__global__ void __launch_bounds__(kLargestBlock) entropies(const __grid_constant__ EntropyJob job) {
+  if (job.scores.summary->bad_index.found) return;
+  const ClassTargets t = targets_of(job.scores);
+  Line line(job);
+  const bool counts = line.exists() && !t.ignores(line.position());
+  if (!counts) line.leave_out();
+  const Exponentials all = line.exponentials();
+  float weighted_gaps = 0;
+  if (t.shared != 0) {
+    line.for_each_piece([&](std::int64_t c) {
+      const Pack x = line.logits(c);
+      float sum = 0;
+#pragma unroll
+      for (int i = 0; i < kPackSize; ++i) {
+        if (line.has(c + i))
+          sum += (all.largest - x[i]) * (t.weights == nullptr ? 1 : t.weights[c + i]);
+      }
+      weighted_gaps += sum;
+    });
+    weighted_gaps = line.total(weighted_gaps);
+  }
+  if (!line.exists() || !line.leads()) return;
+  float loss = 0;
+  if (counts) {
+    const float logit =
+        load_float(job.scores.x, job.scores.element, line.offset_of(t.targets[line.position()]));
+    loss = t.cross_entropy(line.position(), logf(all.sum), all.largest - logit, weighted_gaps);
+  }
+  store_float(job.out.data, job.out.element, line.position(), loss, job.out.accumulate);
+}
+
+__global__ void __launch_bounds__(kLargestBlock) gradients(const __grid_constant__ EntropyJob job) {
+  const ClassScores& s = job.scores;
+  if (s.summary->bad_index.found) return;
+  const Line line(job);
+  const Exponentials all = s.x == nullptr ? Exponentials{0, 1} : line.exponentials();
+  if (!line.exists()) return;
+
+  float grad = load_float(job.grad.data, s.element, job.grad.is_shared ? 0 : line.position());
+  if (job.grad.is_of_mean) grad /= static_cast<float>(s.summary->total_weight);
+  const ClassTargets t = targets_of(s);
+  const ClassTargets::Slopes slopes = t.slopes(line.position(), grad);
+  const std::int64_t target = t.ignores(line.position()) ? -1 : t.targets[line.position()];
+  const float scale = slopes.by_probability / all.sum;
+  const bool weighs = t.weights != nullptr && t.shared != 0;
+  line.for_each_piece([&](std::int64_t c) {
+    Pack pack = {};
+    if (s.x != nullptr) {
+      pack = line.logits(c);
+#pragma unroll
+      for (int i = 0; i < kPackSize; ++i) {
+        const float weight = weighs && line.has(c + i) ? t.weights[c + i] : 1;
+        pack[i] = (__expf(pack[i] - all.largest) * scale) - (slopes.by_weight * weight);
+      }
+    }
+    if (target >= c && target < c + kPackSize) {
+#pragma unroll
+      for (int i = 0; i < kPackSize; ++i) pack[i] -= c + i == target ? slopes.at_target : 0;
+    }
+    line.write(c, pack);
+  });
+}
+
+void launch_teams(void (*kernel)(EntropyJob), EntropyJob job, int multiprocessors,
+                  StreamHandle stream) {
+  // A longer share of a line would fall out of the caches before its second pass.
+  constexpr std::int64_t kMostPiecesPerThread = 8;
+  const AxisLines& lines = job.scores.lines;
+  const std::int64_t count = job.scores.positions();
+  const std::int64_t pieces = ceil_div(lines.length, kPackSize);
+  const bool contiguous = lines.inner == 1;
+  const auto wants_more = [&](std::int64_t team) {
+    if (count * team < std::int64_t{multiprocessors} * kLargestBlock) return true;
+    return contiguous && (team < kWarpSize || pieces > team * kMostPiecesPerThread);
+  };
+  // The teams of strided lines come a warp's worth at a time.
+  const int least_teams = contiguous ? 1 : kWarpSize;
+  while (job.team < pieces && job.team * least_teams < kLargestBlock && wants_more(job.team))
+    job.team *= 2;
+  const auto needed = std::bit_ceil(static_cast<std::uint64_t>(count * job.team));
+  const int threads =
+      std::max(job.team * least_teams,
+               static_cast<int>(std::clamp<std::uint64_t>(needed, kWarpSize, kBlockSize)));
+  job.spacing = contiguous ? 1 : threads / job.team;
+  job.inner = lines.inner;
+  job.packed = job.packed && contiguous && is_aligned(job.scores.x, kPackAlignment);
+  launch(kernel, ceil_div(count, threads / job.team), threads, stream, job);
+}
+
+}  // namespace
+
+void cross_entropy(const ClassScores& scores, const LossOutput& losses, int multiprocessors,
+                   StreamHandle stream) {
+  launch_teams(entropies, {.scores = scores, .out = losses, .packed = true}, multiprocessors,
+               stream);
+}
+
+void class_loss_backward(const ClassScores& scores, const LossGradient& grad, const LossOutput& out,
+                         int multiprocessors, StreamHandle stream) {
+  launch_teams(
+      gradients,
+      {.scores = scores, .out = out, .grad = grad, .packed = is_aligned(out.data, kPackAlignment)},
+      multiprocessors, stream);
+}
+
+}  // namespace opweave::kernels::cuda

@@ -1,0 +1,32 @@
+#pragma once
+
+#include "backends/common/layouts.hpp"
+#include "ops/norm/normalization.hpp"
+
+/// The layouts in which every backend's own norms take their operands.
+namespace opweave {
+
+struct NormLayouts {
+  Descriptor data;
+  Descriptor parameter;
+  Descriptor statistic;
+  /// By position: the step between the elements that share their statistics.
+  std::int64_t spacing = 1;
+};
+
+NormLayouts layouts_by_channel(const Normalization& n, const Descriptor& data);
+/// For layer and RMS norm. Parameters and statistics follow the order of x's axes in memory.
+NormLayouts layouts_by_position(const Problem& problem, const Normalization& n);
+
+/// A plan in which the first output and the inputs up to x have the layout `data`. That output
+/// accumulates, and may overwrite them.
+Plan plan_over(const Problem& problem, int x, const Descriptor& data);
+/// As `plan_over`, with the parameters and statistics too.
+Plan norm_plan(const Problem& problem, const Normalization& n, const NormLayouts& layouts);
+
+/// Whether a kernel needs the values of an input after x.
+bool reads_small_input(const Problem& problem, const Normalization& n, int i);
+/// Whether the call writes running statistics or the gradient of a parameter.
+bool has_totals(const Problem& problem);
+
+}  // namespace opweave

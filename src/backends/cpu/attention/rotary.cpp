@@ -1,0 +1,56 @@
+#include "kernels/cpu/attention/rotary.hpp"
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "backends/cpu/attention/attention.hpp"
+#include "backends/cpu/elementwise/maps.hpp"
+#include "opweave/ops/attention.hpp"
+
+namespace opweave::cpu {
+namespace {
+
+Plan plan_rotation(const Problem& problem, float direction) {
+  require_dtype(problem, 0, {DType::f32, DType::bf16, DType::f16});
+  Plan plan(problem);
+  for (Descriptor& input : plan.inputs) input = without_blocks(input);
+  write_like_input(problem, plan, 0, 0);
+
+  const Descriptor& x = plan.inputs[0];
+  const int last = x.rank() - 1;
+  kernels::Rotary rotary{.loops = std::vector<kernels::Loop>(std::max(last, 1)),
+                         .operands = {},
+                         .size = x.shape().back(),
+                         .pairs = plan.inputs[1].shape().back(),
+                         .interleaved = problem.options<RotaryOptions>().interleaved,
+                         .direction = direction,
+                         .threads = kernels::threads_for(x.size(), problem.threads())};
+  for (int i = 0; i < kernels::Rotary::kOperands; ++i) {
+    const Descriptor& d = i == 0 ? plan.outputs[0].descriptor : plan.inputs[i - 1];
+    const Dims strides = broadcast_byte_strides(d, x.rank());
+    rotary.operands[i] = {element_of(d.dtype()), strides[last], i == 0 && problem.accumulates(0)};
+    for (int axis = 0; axis < last; ++axis) {
+      rotary.loops[axis].size = x.shape()[axis];
+      rotary.loops[axis].strides[i] = strides[axis];
+    }
+  }
+  // In the result's order in memory, and with axes of size 1 out of the innermost place.
+  std::ranges::sort(rotary.loops, std::greater(), [](const kernels::Loop& loop) {
+    return std::pair(loop.size == 1, std::abs(loop.strides[0]));
+  });
+  plan.run = [rotary](const Arguments& a) {
+    kernels::run(rotary, pointers(a.outputs[0], a.inputs[0], a.inputs[1], a.inputs[2]));
+  };
+  return plan;
+}
+
+}  // namespace
+
+void add_rotary_kernels(std::vector<Kernel>& kernels) {
+  kernels.push_back(
+      highway_kernel("rotary_embedding", [](const Problem& p) { return plan_rotation(p, 1); }));
+  kernels.push_back(highway_kernel("rotary_embedding_backward",
+                                   [](const Problem& p) { return plan_rotation(p, -1); }));
+}
+
+}  // namespace opweave::cpu

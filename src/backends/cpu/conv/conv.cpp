@@ -1,0 +1,71 @@
+// Convolutions: small ones in one contraction, and in f32 depthwise ones and those without groups.
+// The rest are oneDNN's.
+
+#include "backends/cpu/conv/window.hpp"
+#include "backends/cpu/conv/winograd.hpp"
+#include "backends/cpu/gemm/bf16_gemm.hpp"
+#include "backends/cpu/gemm/epilogue.hpp"
+#include "backends/cpu/gemm/gemm.hpp"
+#include "backends/cpu/gemm/small_gemm.hpp"
+#include "backends/cpu/planning.hpp"
+#include "kernels/cpu/conv/depthwise.hpp"
+
+namespace opweave::cpu {
+namespace {
+
+Plan plan_small(const Problem& problem) {
+  return plan_small_product(problem, convolution_loops(problem),
+                            convolution_of(problem).has_spare_windows());
+}
+
+/// A caller who keeps blocked layouts is better served by oneDNN.
+void require_plain_policy(const Problem& problem) {
+  const Policy& policy = problem.policy();
+  if (!policy.only.empty()) return;
+  if (problem.destination() ? problem.destination().is_blocked()
+                            : problem.input(0).is_blocked() && policy.allow_opaque)
+    decline("the result is to be blocked");
+}
+
+Plan plan_depthwise(const Problem& problem, const std::string& /*variant*/) {
+  const Convolution c = plain_convolution(problem);
+  if (c.weights[1] != 1 || c.weights[0] != c.groups)
+    decline("it has not one filter for each channel");
+  require_plain_policy(problem);
+  Plan plan(problem);
+  plan.inputs[0] = with_adjacent_channels(plan.inputs[0]);
+  plan.inputs[1] = Descriptor::dense(DType::f32, c.weights, taps_then(c.weights, {1, 0}));
+  const kernels::Depthwise depthwise{sliding_over(plan.inputs[0], c.window), c.groups,
+                                     problem.threads()};
+  if (!kernels::Depthwise::takes(depthwise.window.across)) decline("its window is an unusual one");
+  plan.run = [depthwise, result = GemmEpilogue(problem, plan, 1)](const Arguments& a) {
+    depthwise.run(a.input<float>(0), a.input<float>(1), result.bind(a));
+    result.complete(a);
+  };
+  return plan;
+}
+
+std::vector<std::string> packed_variants(const Problem& problem) {
+  std::vector<std::string> variants;
+  for (const int side : winograd_sides(problem))
+    variants.push_back(side == 0 ? "direct" : text("winograd", side));
+  return variants;
+}
+
+Plan plan_packed(const Problem& problem, const std::string& variant) {
+  require_plain_policy(problem);
+  if (problem.input(0).dtype() == DType::bf16) return plan_bf16_gemm(problem);
+  return variant == "direct" ? plan_direct_conv(problem)
+                             : plan_winograd(problem, variant == "winograd4" ? 4 : 2);
+}
+
+}  // namespace
+
+void add_conv_kernels(std::vector<Kernel>& kernels) {
+  for (const char* op : {"conv", "conv_backward", "conv_transpose", "conv_transpose_backward"})
+    kernels.push_back(highway_kernel(op, plan_small));
+  kernels.push_back({"highway.depthwise", "conv", plan_depthwise});
+  kernels.push_back({"highway.packed", "conv", plan_packed, packed_variants});
+}
+
+}  // namespace opweave::cpu

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <vector>
+
+#include "kernels/cpu/conv/window.hpp"
+#include "kernels/cpu/elementwise/map.hpp"
+#include "ops/conv/convolution.hpp"
+#include "ops/conv/window.hpp"
+
+/// What our own large convolutions share.
+namespace opweave::cpu {
+
+/// Declines unless it is of this dtype, over one or two axes, with something to sum.
+Convolution plain_convolution(const Problem& problem, DType dtype = DType::f32);
+
+/// `images` if its channels are adjacent, and otherwise channels-last.
+Descriptor with_adjacent_channels(const Descriptor& images);
+
+/// One spatial axis is the one across.
+kernels::Sliding sliding_over(const Descriptor& images, const Window& window);
+
+/// The weights' axes with the spatial ones first, then those given.
+Dims taps_then(const Shape& weights, const Dims& others);
+
+/// A dense copy of images with their padding, for a kernel's workspace.
+class PaddedImages {
+ public:
+  /// `order` lists the copy's axes from the outermost to the innermost. If `before` is empty, there
+  /// is no padding.
+  PaddedImages(const Descriptor& images, const Dims& order, const Dims& before, const Dims& after,
+               int threads);
+
+  const Descriptor& descriptor() const { return whole_; }
+  /// `padding` is one element.
+  void fill(const void* images, const void* padding, void* whole) const;
+
+ private:
+  Descriptor part(const Shape& shape) const;
+  void add_margin(int axis, std::int64_t start, std::int64_t size);
+
+  Descriptor whole_;
+  kernels::Map copy_;
+  /// The offsets are in bytes.
+  std::int64_t corner_ = 0;
+  std::vector<std::pair<std::int64_t, kernels::Map>> margins_;
+};
+
+/// Whether such a copy might be far larger than the images.
+bool is_mostly_padding(const Window& window);
+
+}  // namespace opweave::cpu

@@ -1,0 +1,129 @@
+// Two neighbouring channels of bf16 pass for one float, so all of the f32 product's blocking
+// serves.
+
+#include "backends/cpu/gemm/bf16_gemm.hpp"
+
+#include "backends/common/gemm/loops.hpp"
+#include "backends/cpu/conv/window.hpp"
+#include "backends/cpu/elementwise/maps.hpp"
+#include "backends/cpu/gemm/epilogue.hpp"
+#include "backends/cpu/gemm/gemm.hpp"
+#include "backends/cpu/gemm/planning.hpp"
+#include "kernels/cpu/gemm/gemm.hpp"
+#include "kernels/cpu/simd/isa.hpp"
+
+namespace opweave::cpu {
+namespace {
+
+using Function = Epilogue::Function;
+
+class Bf16Weights final : public WeightsForm {
+ public:
+  Bf16Weights(const Shape& shape, const Dims& order)
+      : ordered_(Descriptor::dense(DType::bf16, shape, order)),
+        words_(DType::f32, {shape[order[0]], shape.product() / shape[order[0]] / 2}) {}
+
+  Descriptor panels() const { return in_panels(words_.shape(), {0, 1}); }
+
+  void plan_making(const Problem& problem, Plan& plan) const override {
+    plan.workspace = ordered_.extent().size();
+    plan.run = [order = make_copy(problem.input(0), {ordered_}, problem.threads()),
+                pack = make_copy(words_, {panels()}, problem.threads())](const Arguments& a) {
+      order.run(pointers(a.workspace, a.inputs[0]));
+      pack.run(pointers(a.outputs[0], a.workspace));
+    };
+  }
+
+ private:
+  Descriptor ordered_;
+  Descriptor words_;
+};
+
+/// Takes functions of one value, then an addition, then a ReLU, each if it is there.
+struct Bf16Result {
+  Bf16Result(const Problem& problem, Plan& plan, int column_axis) {
+    if (problem.accumulates(0)) decline("the result would be rounded to bf16 twice");
+    epilogue.stride = settle_as_matrix(problem, plan, column_axis);
+    std::span<const Problem::Step> steps = problem.epilogue;
+    const auto drop_last = [&] { steps = steps.first(steps.size() - 1); };
+    if (!steps.empty() &&
+        (steps.back().function == Function::relu || steps.back().function == Function::relu6)) {
+      epilogue.low = 0;
+      if (steps.back().function == Function::relu6) epilogue.high = 6;
+      drop_last();
+    }
+    if (!steps.empty() && steps.back().function == Function::add) {
+      addend = steps.back().operand;
+      const auto stride = operand_stride(problem, addend, column_axis);
+      if (!stride) decline("it cannot address the epilogue's operand");
+      epilogue.addend_stride = *stride;
+      plan.outputs[0].may_overwrite = {addend};
+      drop_last();
+    }
+    for (std::size_t i = 0; i < steps.size(); ++i) {
+      if (steps[i].operand >= 0) decline("it takes only one addition, late in the epilogue");
+      finish.steps[i].function = function_of(steps[i]);
+    }
+  }
+
+  kernels::TileEpilogue finish;
+  kernels::Bf16Epilogue epilogue;
+  int addend = -1;
+};
+
+bool has_whole_pairs(const kernels::Sliding& w) {
+  return (w.image_stride | w.down.stride | w.across.stride) % 2 == 0;
+}
+
+/// Settles the left operand, and gives its window in pairs.
+kernels::Sliding settle_left(const Problem& problem, Descriptor& x) {
+  if (problem.inputs[0].alignment < 4) decline("its pairs are misaligned");
+  kernels::Sliding window;
+  if (problem.op->name == "conv") {
+    const Convolution c = plain_convolution(problem, DType::bf16);
+    if (c.groups > 1) decline("it has groups");
+    window = sliding_over(x = with_adjacent_channels(x), c.window);
+  } else {
+    if (!row_stride_of(x, x.rank() - 1)) x = {x.dtype(), x.shape()};
+    window = rows_of(x);
+  }
+  if (!has_whole_pairs(window)) decline("its pairs are misaligned");
+  for (std::int64_t* stride : {&window.image_stride, &window.down.stride, &window.across.stride})
+    *stride /= 2;
+  return window;
+}
+
+}  // namespace
+
+Plan plan_bf16_gemm(const Problem& problem) {
+  if (!kernels::has_bf16_dot_product()) decline("there is no bf16 dot product on this processor");
+  if (kernels::has_matrix_unit() && problem.policy().only.empty())
+    decline("oneDNN's kernels for the matrix unit are faster");
+  const Shape& shape = problem.input(1).shape();
+  const Dims order = packing_order(problem);
+  const std::int64_t channels = shape[order.back()];
+  if (channels % 2 != 0) decline("its channels do not make pairs");
+
+  Plan plan(problem);
+  const kernels::Sliding window = settle_left(problem, plan.inputs[0]);
+  auto form = std::make_unique<Bf16Weights>(shape, order);
+  const std::int64_t bytes = form->panels().extent().size();
+  plan.inputs[1] =
+      describe_form({DType::bf16, shape}, text("pairs", order[0]), bytes, std::move(form));
+  const Bf16Result result(problem, plan,
+                          problem.op->name == "conv" ? 1 : problem.result().shape.size() - 1);
+  const kernels::Gemm gemm(window, adjacent_offsets(channels / 2), shape[order[0]],
+                           problem.threads(), true);
+  plan.workspace = gemm.workspace();
+  plan.footprint = gemm.footprint();
+  plan.run = [gemm, result, biased = has_bias(problem)](const Arguments& a) {
+    Bf16Result bound = result;
+    bound.finish.bias = biased ? a.input<float>(2) : nullptr;
+    bound.epilogue.result = a.output<std::uint16_t>();
+    bound.epilogue.addend = result.addend >= 0 ? a.input<std::uint16_t>(result.addend) : nullptr;
+    gemm.run(a.inputs[0], a.inputs[1], bound.finish, bound.epilogue, a.workspace);
+  };
+  return plan;
+}
+
+}  // namespace opweave::cpu

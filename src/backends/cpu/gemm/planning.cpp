@@ -1,0 +1,50 @@
+#include "backends/cpu/gemm/planning.hpp"
+
+#include <algorithm>
+
+#include "kernels/cpu/gemm/microkernel.hpp"
+
+namespace opweave::cpu {
+
+Plan product_layouts(const Problem& problem) {
+  Plan plan(problem);
+  for (int i = 0; i < std::ssize(plan.outputs); ++i) {
+    Descriptor& d = plan.outputs[i].descriptor;
+    if (problem.accumulates(i) && is_half(d.dtype())) d = d.strided_like(DType::f32, d.shape());
+  }
+  return plan;
+}
+
+SumToShape bias_gradient(const Problem& problem, Plan& plan, int trailing) {
+  Plan::Result& output = plan.outputs[2];
+  const Descriptor target = along_channels(output.descriptor, trailing);
+  output.accumulates = may_accumulate(problem, plan, 2);
+  SumToShape sum(plan.inputs[0], target, output.accumulates, problem.threads());
+  plan.workspace = std::max(plan.workspace, sum.workspace());
+  return sum;
+}
+
+namespace {
+
+Plan plan_copy(const Problem& problem, const std::string& /*variant*/) {
+  const Descriptor& to = problem.destination();
+  if (!to || !to.is_opaque() || !to.opaque_layout()->is_transform)
+    decline("it only transforms weights");
+  if (problem.input(0).is_opaque()) decline("the weights are packed for another kernel");
+  Plan plan(problem);
+  plan.takes_misaligned = true;
+  dynamic_cast<const WeightsForm&>(to.native(DeviceType::cpu, nullptr)).plan_making(problem, plan);
+  return plan;
+}
+
+}  // namespace
+
+Descriptor describe_form(const Spec& weights, const std::string& name, std::int64_t bytes,
+                         std::unique_ptr<WeightsForm> form) {
+  const OpaqueLayout layout{name, text(name, " ", kernels::panel_shape().width), bytes, true};
+  return Descriptor::opaque(weights.dtype, weights.shape, layout, DeviceType::cpu, std::move(form));
+}
+
+Kernel weights_form_kernel() { return {"highway.transform_weights", "copy", plan_copy}; }
+
+}  // namespace opweave::cpu

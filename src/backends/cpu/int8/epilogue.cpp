@@ -1,0 +1,110 @@
+#include "backends/cpu/int8/epilogue.hpp"
+
+#include "backends/cpu/elementwise/maps.hpp"
+#include "backends/cpu/gemm/epilogue.hpp"
+#include "core/checked.hpp"
+#include "core/layout/views.hpp"
+
+namespace opweave::cpu {
+namespace {
+
+using Function = Epilogue::Function;
+constexpr int kAbsent = QuantizedOperands::kAbsent;
+
+std::optional<std::int64_t> row_stride_in(const Dims& order, const Descriptor& array) {
+  if (!array.is_strided()) return std::nullopt;
+  return row_stride_of(views::permute(array, order)->descriptor, order.size() - 1);
+}
+
+}  // namespace
+
+kernels::QuantizationParams quantization_of(DType dtype, const QuantizedOperands::Part& part,
+                                            const Arguments& a) {
+  kernels::QuantizationParams code{element_of(dtype)};
+  if (part.scale != kAbsent) code.scale = *a.input<float>(part.scale);
+  if (const int i = part.zero_point; i != kAbsent) {
+    code.zero_point = dtype == DType::s8 ? static_cast<float>(*a.input<std::int8_t>(i))
+                                         : static_cast<float>(*a.input<std::uint8_t>(i));
+  }
+  return code;
+}
+
+Int8Epilogue::Int8Epilogue(const Problem& problem, Plan& plan, const Dims& order)
+    : parts_(problem), dtype_(problem.result().dtype) {
+  Descriptor& output = plan.outputs[0].descriptor;
+  if (!problem.destination() || !row_stride_in(order, output))
+    output = Descriptor::dense(dtype_, problem.result().shape, order);
+  rescale_.result.stride = row_stride_in(order, output).value();
+  is_one_run_ = rescale_.result.stride == output.shape()[order.back()];
+  for (const auto& part : {parts_.x, parts_.product, parts_.residual, parts_.out}) {
+    for (const int i : {part.scale, part.zero_point}) {
+      if (i != kAbsent) plan.inputs[i] = addressable(plan.inputs[i]);
+    }
+  }
+  if (parts_.product.scale != kAbsent)
+    product_dtype_ = problem.input(parts_.product.zero_point).dtype();
+
+  std::span<const Problem::Step> steps = problem.epilogue;
+  const auto take = [&](Function function) {
+    if (steps.empty() || steps[0].function != function) return false;
+    steps = steps.subspan(1);
+    return true;
+  };
+  int residual = parts_.residual.values;
+  if (residual == kAbsent && take(Function::add)) residual = problem.epilogue[0].operand;
+  residual_ = settle(plan, order, residual, problem.threads());
+  if (residual != kAbsent) plan.outputs[0].may_overwrite = {residual};
+  if (take(Function::relu6)) {
+    rescale_.low = 0;
+    rescale_.high = 6;
+  } else if (take(Function::relu)) {
+    rescale_.low = 0;
+  }
+  for (const Problem::Step& step : steps) {
+    rescale_.steps[operands_.size()].function = function_of(step);
+    operands_.push_back(settle(plan, order, step.operand, problem.threads()));
+  }
+}
+
+Int8Epilogue::Operand Int8Epilogue::settle(Plan& plan, const Dims& order, int input, int threads) {
+  if (input == kAbsent) return {};
+  Descriptor& given = plan.inputs[input];
+  const Shape& shape = plan.outputs[0].descriptor.shape();
+  const Descriptor dense = Descriptor::dense(given.dtype(), shape, order);
+  if (given.shape() == shape && !row_stride_in(order, given)) given = dense;
+  if (!given.is_strided()) given = {given.dtype(), given.shape()};
+  const Descriptor whole = views::broadcast(given, shape)->descriptor;
+  const std::optional<std::int64_t> stride = row_stride_in(order, whole);
+  Operand operand{input, given.dtype(), stride.value_or(shape[order.back()])};
+  is_one_run_ = is_one_run_ && operand.stride == shape[order.back()];
+  if (stride) return operand;
+  operand.spread = make_copy(whole, {dense}, threads);
+  operand.offset = plan.workspace;
+  plan.workspace = checked_add(plan.workspace, round_up(dense.extent().size(), kStorageAlignment));
+  return operand;
+}
+
+std::byte* Int8Epilogue::data_of(const Operand& operand, const Arguments& a) {
+  if (operand.input == kAbsent) return nullptr;
+  if (!operand.spread) return pointers(a.inputs[operand.input])[0];
+  std::byte* const copy = static_cast<std::byte*>(a.workspace) + operand.offset;
+  operand.spread->run(pointers(copy, a.inputs[operand.input]));
+  return copy;
+}
+
+kernels::Rescale Int8Epilogue::bind(const Arguments& a) const {
+  kernels::Rescale rescale = rescale_;
+  if (parts_.product.scale != kAbsent)
+    rescale.product = quantization_of(product_dtype_, parts_.product, a);
+  rescale.residual = {data_of(residual_, a), residual_.stride,
+                      quantization_of(residual_.dtype, parts_.residual, a)};
+  for (std::size_t i = 0; i < operands_.size(); ++i) {
+    rescale.steps[i].operand = reinterpret_cast<const float*>(data_of(operands_[i], a));
+    rescale.steps[i].stride = operands_[i].stride;
+  }
+  rescale.result.data = a.output<std::byte>();
+  rescale.result.code = quantization_of(dtype_, parts_.out, a);
+  return rescale;
+}
+
+}  // namespace opweave::cpu

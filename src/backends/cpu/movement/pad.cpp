@@ -1,0 +1,158 @@
+// Each axis of the padded array has up to three stretches, on each of which the index into x moves
+// by 1, 0 or -1. Their combinations cut it into boxes that are strided views of x, or constant.
+// Padding copies the boxes out of x, and its backward adds them back in.
+
+#include "backends/cpu/movement/pad.hpp"
+
+#include <algorithm>
+
+#include "backends/cpu/movement/fill.hpp"
+#include "ops/movement/margins.hpp"
+
+namespace opweave::cpu {
+namespace {
+
+struct Stretch {
+  std::int64_t at;
+  std::int64_t length;
+  /// The index into x at the start, and how it moves.
+  std::int64_t from;
+  std::int64_t step;
+};
+
+/// The middle, then the two margins.
+std::array<Stretch, 3> stretches_of(const Margins& margins, int axis, std::int64_t size) {
+  const std::int64_t lead = std::max<std::int64_t>(margins.before[axis], 0);
+  const std::int64_t trail = std::max<std::int64_t>(margins.after[axis], 0);
+  const std::int64_t end = margins.before[axis] + size + margins.after[axis] - trail;
+  const Stretch middle{lead, end - lead, lead - margins.before[axis], 1};
+  switch (margins.mode) {
+    case PadMode::reflect: return {middle, {0, lead, lead, -1}, {end, trail, size - 2, -1}};
+    case PadMode::replicate: return {middle, {0, lead, 0, 0}, {end, trail, size - 1, 0}};
+    default: return {middle, {0, lead, size - lead, 1}, {end, trail, 0, 1}};
+  }
+}
+
+struct Box {
+  Shape shape = {};
+  MapOperand padded;
+  MapOperand x;
+  std::int64_t x_offset = 0;  ///< In bytes.
+  bool in_margin = false;
+};
+
+/// The box that is in no margin comes first.
+std::vector<Box> boxes_of(const Margins& margins, const Descriptor& x, const Descriptor& padded) {
+  std::vector<Box> boxes = {{.padded = {padded}, .x = {x}}};
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    std::vector<Box> longer;
+    const auto stretches = stretches_of(margins, axis, x.shape()[axis]);
+    for (const Stretch& stretch : stretches) {
+      if (stretch.length == 0) continue;
+      for (Box box : boxes) {
+        box.shape.push_back(stretch.length);
+        box.padded.origin.push_back(stretch.at);
+        box.x.origin.push_back(stretch.step == 1 ? stretch.from : 0);
+        box.in_margin = box.in_margin || &stretch != stretches.data();
+        if (stretch.step != 1) {
+          Dims strides = box.x.descriptor.strides();
+          box.x_offset += stretch.from * strides[axis] * size_of(x.dtype());
+          strides[axis] *= stretch.step;
+          box.x.descriptor = Descriptor::strided(x.dtype(), x.shape(), strides, x.block());
+        }
+        longer.push_back(std::move(box));
+      }
+    }
+    boxes = std::move(longer);
+  }
+  return boxes;
+}
+
+/// Only a walk that moves forwards can cross blocks.
+Descriptor walkable(const Descriptor& x, const Margins& margins) {
+  const int axis = x.block().axis;
+  const bool turns = margins.mode == PadMode::reflect || margins.mode == PadMode::replicate;
+  if (x.is_blocked() && turns && (margins.before[axis] > 0 || margins.after[axis] > 0)) {
+    return x.strided_like(x.dtype(), x.shape());
+  }
+  return x;
+}
+
+Plan addressable_plan(const Problem& problem) {
+  Plan plan(problem);
+  plan.inputs[0] = addressable(plan.inputs[0]);
+  plan.outputs[0].descriptor = problem.destination() ? addressable(problem.destination())
+                                                     : result_like(problem, 0, plan.inputs[0]);
+  return plan;
+}
+
+struct Copy {
+  Copy(const Box& box, const MapOperand& to, const MapOperand& from, int threads)
+      : map(make_map(nullptr, box.shape, std::array{to, from}, 1, threads)),
+        x_offset(box.x_offset) {}
+
+  kernels::Map map;
+  std::int64_t x_offset;
+};
+
+/// Without `takes_value`, the constant is zero.
+Plan plan_padding(const Problem& problem, const Margins& margins, bool takes_value) {
+  Plan plan = addressable_plan(problem);
+  plan.inputs[0] = walkable(plan.inputs[0], margins);
+  std::vector<Copy> copies;
+  std::vector<kernels::Fill> fills;
+  for (const Box& box : boxes_of(margins, plan.inputs[0], plan.outputs[0].descriptor)) {
+    if (box.in_margin && margins.mode == PadMode::constant) {
+      fills.push_back(make_fill(box.shape, box.padded, problem.threads()));
+    } else {
+      copies.emplace_back(box, box.padded, box.x, problem.threads());
+    }
+  }
+  plan.run = [copies = std::move(copies), fills = std::move(fills), takes_value,
+              dtype = problem.result().dtype](const Arguments& a) {
+    const auto& options = a.options.as<PadOptions>();
+    const auto bits =
+        takes_value ? bits_of(dtype, options.value, options.integer) : kernels::Bits{};
+    for (const auto& [map, offset] : copies) {
+      map.run(pointers(a.outputs[0], a.input<std::byte>(0) + offset));
+    }
+    for (const kernels::Fill& fill : fills) kernels::run(fill, bits, a.outputs[0]);
+  };
+  return plan;
+}
+
+}  // namespace
+
+Plan plan_pad(const Problem& problem) {
+  const Margins margins(problem);
+  return plan_padding(problem, margins, margins.mode == PadMode::constant);
+}
+
+Plan plan_pad_backward(const Problem& problem) {
+  const Margins margins(problem);
+  if (margins.mode == PadMode::constant) return plan_padding(problem, margins.negated(), false);
+
+  Plan plan = addressable_plan(problem);
+  Plan::Result& output = plan.outputs[0];
+  Descriptor& grad_x = output.descriptor = walkable(output.descriptor, margins);
+  if (is_half(grad_x.dtype())) {
+    grad_x = grad_x.like(DType::f32, grad_x.shape());
+  } else {
+    output.accumulates = problem.accumulates(0);
+  }
+  std::vector<Copy> copies;
+  for (Box& box : boxes_of(margins, grad_x, plan.inputs[0])) {
+    box.x.accumulate = box.in_margin || output.accumulates;
+    // A replicated margin adds many elements to one, which threads cannot share.
+    const bool collides = box.in_margin && margins.mode == PadMode::replicate;
+    copies.emplace_back(box, box.x, box.padded, collides ? 1 : problem.threads());
+  }
+  plan.run = [copies = std::move(copies)](const Arguments& a) {
+    for (const auto& [map, offset] : copies) {
+      map.run(pointers(a.output<std::byte>() + offset, a.inputs[0]));
+    }
+  };
+  return plan;
+}
+
+}  // namespace opweave::cpu

@@ -1,0 +1,165 @@
+#include "kernels/cpu/norm/norm.hpp"
+
+#include <algorithm>
+
+#include "backends/common/norm/layouts.hpp"
+#include "backends/cpu/conv/images.hpp"
+#include "backends/cpu/planning.hpp"
+#include "core/checked.hpp"
+#include "kernels/cpu/norm/lrn.hpp"
+#include "kernels/cpu/threads/parallel.hpp"
+#include "ops/norm/normalization.hpp"
+#include "opweave/ops/norm.hpp"
+
+namespace opweave::cpu {
+namespace {
+
+namespace norms = kernels::norms;
+using Kind = Normalization::Kind;
+
+/// A plan's operands as the kernels take them.
+class Operands {
+ public:
+  explicit Operands(const Plan& plan) {
+    const auto element = [](const Descriptor& d) { return element_of(d ? d.dtype() : DType::f32); };
+    for (const Descriptor& input : plan.inputs) inputs_.push_back(element(input));
+    for (const Plan::Result& output : plan.outputs) {
+      outputs_.push_back({nullptr, element(output.descriptor), output.accumulates});
+    }
+  }
+
+  /// -1 gives an absent operand.
+  norms::Source input(const Arguments& a, int i) const {
+    return i < 0 ? norms::Source{} : norms::Source{a.inputs[i], inputs_[i]};
+  }
+  norms::Destination output(const Arguments& a, int i) const {
+    if (i < 0 || i >= std::ssize(outputs_)) return {};
+    return {a.outputs[i], outputs_[i].element, outputs_[i].accumulate};
+  }
+
+ private:
+  std::vector<kernels::Element> inputs_;
+  std::vector<norms::Destination> outputs_;
+};
+
+norms::Norm by_channel(const Normalization& n, const ImageLayout& layout, const Shape& shape) {
+  if (shape[1] == 0) decline("x has no channels");
+  const std::int64_t lanes = layout.lanes(shape);
+  norms::Norm norm{.slabs = ceil_div(shape[1], lanes),
+                   .length = shape.from(2).product(),
+                   .inner = lanes,
+                   .channels = shape[1]};
+  if (!n.spans_batch()) {
+    norm.images = shape[0];
+    norm.group = shape[1] / n.statistics.shape[1];
+  } else if (norm.slabs > 1) {
+    norm.repeats = shape[0];
+  } else {
+    norm.length *= shape[0];
+  }
+  return norm;
+}
+
+norms::Norm by_position(const Normalization& n, const NormLayouts& layouts) {
+  const std::int64_t lines = layouts.statistic.extent().size() / size_of(DType::f32);
+  return {.slabs = lines / layouts.spacing,
+          .length = n.parameters.product(),
+          .inner = layouts.spacing,
+          .channels = lines,
+          .parameters_by_position = true};
+}
+
+bool has_half_parameters(const Problem& problem, const Normalization& n) {
+  for (int i = n.inputs.x + 1; i < problem.input_count(); ++i) {
+    if (reads_small_input(problem, n, i) && is_half(problem.input(i).dtype())) return true;
+  }
+  return false;
+}
+
+Plan plan_norm(const Problem& problem) {
+  using enum norms::Norm::Statistics;
+  const Normalization n = normalization_of(problem);
+  const Descriptor& x = problem.input(n.inputs.x);
+  NormLayouts layouts;
+  norms::Norm norm;
+  if (n.spans_last_axes()) {
+    layouts = layouts_by_position(problem, n);
+    norm = by_position(n, layouts);
+  } else {
+    const ImageLayout layout = ImageLayout::for_input(problem, n.inputs.x);
+    layouts = layouts_by_channel(n, layout.describe(x.dtype(), x.shape()));
+    norm = by_channel(n, layout, x.shape());
+  }
+  Plan plan = norm_plan(problem, n, layouts);
+  norm.has_half_parameters = has_half_parameters(problem, n);
+  norm.has_totals = has_totals(problem);
+  norm.statistics = n.kind == Kind::batch ? given
+                    : n.kind == Kind::rms ? mean_square
+                                          : mean_and_variance;
+  norm.epsilon = n.epsilon;
+  const std::int64_t passes = norm.statistics == given ? 1 : 2;
+  norm.threads = kernels::threads_for(passes * layouts.data.size(), problem.threads());
+  plan.workspace = norms::workspace_bytes(norm);
+  plan.run = [norm, n, operands = Operands(plan)](const Arguments& a) {
+    const auto input = [&](int i) { return operands.input(a, i); };
+    const auto output = [&](int i) { return operands.output(a, i); };
+    const Normalization::Inputs& at = n.inputs;
+    const norms::Inputs in{input(at.grad),
+                           input(at.x),
+                           input(at.scale),
+                           input(n.is_backward() ? -1 : at.bias),
+                           input(at.mean),
+                           input(at.variance),
+                           static_cast<const float*>(input(at.rstd).data)};
+    if (n.is_backward()) {
+      return norms::backward(norm, in, {output(0), output(1), output(2)}, a.workspace);
+    }
+    const bool training = n.kind == Kind::batch_training;
+    const int last = static_cast<int>(a.outputs.size()) - 1;
+    const norms::Results out{
+        output(0), output(training ? 1 : -1), output(training ? 2 : -1),
+        norm.statistics == mean_and_variance ? a.output<float>(last - 1) : nullptr,
+        norm.statistics != given ? a.output<float>(last) : nullptr};
+    const double momentum = training ? a.options.as<BatchNormTrainingOptions>().momentum : 0;
+    norms::forward(norm, in, out, momentum, a.workspace);
+  };
+  return plan;
+}
+
+Plan plan_lrn(const Problem& problem) {
+  const int x = problem.input_count() - 1;
+  const Shape& shape = problem.input(x).shape();
+  const auto& o = problem.options<LrnOptions>();
+  const ImageLayout layout = ImageLayout::for_input(problem, x);
+  Plan plan = plan_over(problem, x, layout.describe(problem.input(x).dtype(), shape));
+  // The window and the power cost about as much as streaming four elements.
+  const norms::Lrn lrn{.images = shape[0],
+                       .pixels = shape.from(2).product(),
+                       .lanes = layout.lanes(shape),
+                       .channels = shape[1],
+                       .before = std::min(o.size / 2, shape[1] - 1),
+                       .after = std::min((o.size - 1) / 2, shape[1] - 1),
+                       .weight = static_cast<float>(o.alpha / static_cast<double>(o.size)),
+                       .beta = static_cast<float>(o.beta),
+                       .k = static_cast<float>(o.k),
+                       .threads = kernels::threads_for(4 * shape.product(), problem.threads())};
+  plan.workspace = norms::workspace_bytes(lrn);
+  plan.run = [lrn, x, operands = Operands(plan)](const Arguments& a) {
+    norms::run(lrn, operands.input(a, x), operands.input(a, x - 1), operands.output(a, 0),
+               a.workspace);
+  };
+  return plan;
+}
+
+}  // namespace
+
+void add_norm_kernels(std::vector<Kernel>& kernels) {
+  for (const std::string_view op : kNormNames) {
+    for (const char* suffix : {"", "_backward"}) {
+      kernels.push_back(highway_kernel(text(op, suffix), plan_norm));
+    }
+  }
+  for (const char* op : {"lrn", "lrn_backward"}) kernels.push_back(highway_kernel(op, plan_lrn));
+}
+
+}  // namespace opweave::cpu

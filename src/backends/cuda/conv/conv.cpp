@@ -1,0 +1,70 @@
+// The convolutions for which cuDNN has no engine.
+
+#include <algorithm>
+#include <numeric>
+
+#include "backends/cuda/gemm/contraction.hpp"
+#include "backends/cuda/planning.hpp"
+#include "core/checked.hpp"
+#include "ops/conv/convolution.hpp"
+
+namespace opweave::cuda {
+namespace {
+
+constexpr int kWeights = 1;
+
+/// Positions of the source that are a stride apart meet the same taps, so each such phase is a
+/// convolution of the target with those taps alone. Splits each piece into the phases of one axis.
+std::vector<ProductPiece> phases_of(const std::vector<ProductPiece>& pieces, const Convolution& c,
+                                    int i) {
+  const Window& w = c.window;
+  const int source = c.transposed ? 2 : 0;
+  const int target = 2 - source;
+  const int axis = i + 2;
+  const std::int64_t stride = w.stride[i];
+  const std::int64_t common = std::gcd(stride, w.dilation[i]);
+  const std::int64_t tap_step = stride / common;
+
+  std::vector<ProductPiece> phases;
+  for (std::int64_t tap = 0; tap < std::min(tap_step, w.kernel[i]); ++tap) {
+    const std::int64_t reach = (tap * w.dilation[i]) - w.padding[i];
+    const std::int64_t first = (reach % stride) + (reach % stride < 0 ? stride : 0);
+    if (first >= w.input[i]) continue;
+    ProductLoops::Loop positions{ceil_div(w.input[i] - first, stride), {}};
+    positions.moves[source] = {axis, stride};
+    positions.moves[target] = {axis};
+    ProductLoops::Loop taps{ceil_div(w.kernel[i] - tap, tap_step), {}};
+    taps.moves[kWeights] = {axis, tap_step};
+    taps.moves[target] = {axis, -w.dilation[i] / common};
+    for (ProductPiece piece : pieces) {
+      piece.loops.insert(piece.loops.end(), {positions, taps});
+      piece.origins[source].push_back(first);
+      piece.origins[kWeights].push_back(tap);
+      piece.origins[target].push_back((first - reach) / stride);
+      phases.push_back(std::move(piece));
+    }
+  }
+  return phases;
+}
+
+Plan plan_conv(const Problem& problem) {
+  const Convolution c = convolution_of(problem);
+  const ProductLoops product = convolution_loops(problem);
+  ProductPiece channels{product.loops};
+  channels.origins.fill({0, 0});
+  std::erase_if(channels.loops, [](const ProductLoops::Loop& loop) {
+    return std::ranges::any_of(loop.moves, [](ProductLoops::Move move) { return move.axis >= 2; });
+  });
+  std::vector<ProductPiece> pieces = {channels};
+  for (int i = 0; i < c.window.rank(); ++i) pieces = phases_of(pieces, c, i);
+  return plan_contraction(problem, product, pieces);
+}
+
+}  // namespace
+
+void add_conv_kernels(std::vector<Kernel>& kernels) {
+  for (const char* op : {"conv", "conv_backward", "conv_transpose", "conv_transpose_backward"})
+    kernels.push_back(own_kernel(op, plan_conv));
+}
+
+}  // namespace opweave::cuda

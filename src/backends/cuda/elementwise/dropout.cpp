@@ -1,0 +1,33 @@
+#include "kernels/cuda/elementwise/dropout.hpp"
+
+#include "backends/cuda/elementwise/maps.hpp"
+#include "backends/cuda/planning.hpp"
+#include "opweave/ops/dropout.hpp"
+
+namespace opweave::cuda {
+namespace {
+
+Plan plan_dropout(const Problem& problem) {
+  decline_f64(problem);
+  Plan plan = elementwise_layouts(problem);
+  const Descriptor& x = plan.inputs[0];
+  // The offsets of row-major bytes are the positions.
+  const MapOperand operands[] = {{plan.outputs[0].descriptor}, {x}, {{DType::u8, x.shape()}}};
+  const kernels::cuda::Dropout dropout{simple_boxes(x.shape(), operands), element_of(x.dtype()),
+                                       plan.outputs[0].accumulates};
+  plan.run = [dropout](const Arguments& a) {
+    const auto& o = a.options.as<DropoutOptions>();
+    launch(dropout, kernels::DropoutMask(o.probability, o.seed, o.offset), a.inputs[0],
+           a.outputs[0], stream_for(a));
+  };
+  return plan;
+}
+
+}  // namespace
+
+void add_dropout_kernels(std::vector<Kernel>& kernels) {
+  for (const char* op : {"dropout", "dropout_backward"})
+    kernels.push_back(own_kernel(op, plan_dropout));
+}
+
+}  // namespace opweave::cuda

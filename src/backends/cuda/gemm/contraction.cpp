@@ -1,0 +1,159 @@
+#include "backends/cuda/gemm/contraction.hpp"
+
+#include <algorithm>
+
+#include "backends/common/elementwise/epilogue_pass.hpp"
+#include "backends/cuda/elementwise/maps.hpp"
+#include "backends/cuda/gemm/planning.hpp"
+#include "core/checked.hpp"
+
+namespace opweave::cuda {
+namespace {
+
+using kernels::cuda::Contraction;
+
+struct Launch {
+  Product product;
+  Contraction contraction;
+  bool adds_bias;
+};
+
+Dims only_along(int axis, std::int64_t stride = 1) {
+  Dims strides = Dims::filled(axis + 1, 0);
+  strides[axis] = stride;
+  return strides;
+}
+
+/// The axes on which the loops go outside an operand.
+std::vector<int> axes_exceeded(const ProductPiece& piece, int role, const Shape& shape) {
+  Dims lowest = piece.origins[role];
+  lowest.append(Dims::filled(shape.size() - lowest.size(), 0));
+  Dims highest = lowest;
+  for (const auto& [size, moves] : piece.loops) {
+    if (size == 0) return {};
+    const auto [axis, count] = moves[role];
+    if (axis >= 0) (count < 0 ? lowest : highest)[axis] += (size - 1) * count;
+  }
+  std::vector<int> axes;
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    if (lowest[axis] < 0 || highest[axis] >= shape[axis]) axes.push_back(axis);
+  }
+  return axes;
+}
+
+Launch launch_of(const Problem& problem, const Plan& plan, Product product,
+                 const ProductPiece& piece, int bias_axis) {
+  const auto factor = [&](int i) -> const Descriptor& { return plan.inputs[product.inputs[i]]; };
+  const auto window = [&](int i) {
+    return axes_exceeded(piece, product.roles[i], factor(i).shape());
+  };
+  // Only the left factor has a window, and its layout orders the loops.
+  if (window(0).empty() && (!window(1).empty() || factor(1).size() > factor(0).size()))
+    product = product.commuted();
+  const Plan::Result& output = plan.outputs[product.output];
+  const bool adds_bias = has_bias(problem);
+  const auto [left, right, result] = product.roles;
+  std::vector<Walked> arrays = {
+      {left, factor(0).strides()},
+      {right, factor(1).strides()},
+      {result, output.descriptor.strides()},
+      {result, adds_bias ? only_along(bias_axis, plan.inputs[2].strides()[0]) : Dims()}};
+  for (const int axis : window(0)) arrays.push_back({left, only_along(axis)});
+
+  Contraction c(group_loops(piece.loops, arrays), multiprocessors(problem),
+                workspace_left(problem, plan));
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    const auto& [role, strides] = arrays[i];
+    const Dims& origin = piece.origins[role];
+    for (int axis = 0; axis < std::min(origin.size(), strides.size()); ++axis)
+      c.origin.of[i] = checked_add(c.origin.of[i], checked_mul(origin[axis], strides[axis]));
+  }
+  for (const int axis : window(0)) c.window_sizes[c.window_axes++] = factor(0).shape()[axis];
+  c.factor_element = element_of(factor(0).dtype());
+  c.result_element = element_of(output.descriptor.dtype());
+  if (adds_bias) c.bias_element = element_of(plan.inputs[2].dtype());
+  c.accumulate = output.accumulates;
+  return {product, c, adds_bias};
+}
+
+ProductPiece whole(const ProductLoops& product) {
+  ProductPiece piece{product.loops};
+  for (int role = 0; role < 3; ++role) {
+    for (const std::int64_t before : product.margins[role].before)
+      piece.origins[role].push_back(-before);
+  }
+  return piece;
+}
+
+ProductPiece empty_sums(int role, const Shape& shape) {
+  ProductPiece piece{{{0, {}}}};
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    piece.loops.push_back({shape[axis], {}});
+    piece.loops.back().moves[role].axis = axis;
+  }
+  return piece;
+}
+
+std::vector<Launch> gather(const Problem& problem, const Plan& plan, const Product& product,
+                           std::span<const ProductPiece> pieces, int bias_axis) {
+  std::vector<Launch> launches;
+  std::int64_t reached = 0;
+  for (const ProductPiece& piece : pieces) {
+    launches.push_back(launch_of(problem, plan, product, piece, bias_axis));
+    reached += launches.back().contraction.places();
+  }
+  const Plan::Result& output = plan.outputs[product.output];
+  if (reached == output.descriptor.size()) return launches;
+  // Every element first gets an empty sum, and the pieces overwrite that or add to it.
+  if (output.accumulates) {
+    for (Launch& launch : launches) launch.adds_bias = false;
+  }
+  const ProductPiece all = empty_sums(product.roles[2], output.descriptor.shape());
+  launches.insert(launches.begin(), launch_of(problem, plan, product, all, bias_axis));
+  return launches;
+}
+
+}  // namespace
+
+Plan plan_contraction(const Problem& problem, const ProductLoops& product,
+                      std::span<const ProductPiece> gathering) {
+  Plan plan = strided_layouts(problem);
+  const BiasGradient bias_gradient(problem, plan, product.bias_axis);
+  std::vector<Launch> launches;
+  for (const Product& p : products_of(problem)) {
+    Descriptor& output = plan.outputs[p.output].descriptor;
+    if (product.images && !problem.destination(p.output)) {
+      const Descriptor& model = plan.inputs[first_factor(problem) + p.output];
+      output = model.strided_like(output.dtype(), output.shape());
+    }
+    const bool gathers = !product.margins[p.roles[2]].before.empty();
+    const bool adds_twice = gathers && has_bias(problem) && problem.accumulates(p.output);
+    settle_output(problem, plan, p.output, 0, adds_twice);
+    if (!gathers) {
+      launches.push_back(launch_of(problem, plan, p, whole(product), product.bias_axis));
+    } else {
+      std::ranges::copy(gather(problem, plan, p, gathering, product.bias_axis),
+                        std::back_inserter(launches));
+    }
+  }
+
+  std::int64_t bytes = 0;
+  for (const Launch& launch : launches) bytes = std::max(bytes, launch.contraction.workspace());
+  const WorkspacePart parts(plan, bytes);
+  const EpiloguePasses passes(mapper(), problem, plan);
+  plan.footprint = static_cast<std::int64_t>(launches.size() * sizeof(Launch));
+  if (bytes > 0) plan.detail = "split sums";
+  plan.run = [=, launches = std::move(launches)](const Arguments& a) {
+    for (const auto& [p, contraction, adds_bias] : launches) {
+      launch(contraction,
+             {a.inputs[p.inputs[0]], a.inputs[p.inputs[1]], adds_bias ? a.inputs[2] : nullptr,
+              a.outputs[p.output], parts.in<float>(a)},
+             stream_for(a));
+    }
+    passes.run(a);
+    bias_gradient.run(a);
+  };
+  return plan;
+}
+
+}  // namespace opweave::cuda

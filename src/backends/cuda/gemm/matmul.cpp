@@ -1,0 +1,20 @@
+// The matrix products that cuBLASLt declines.
+
+#include "backends/cuda/gemm/contraction.hpp"
+#include "backends/cuda/planning.hpp"
+
+namespace opweave::cuda {
+namespace {
+
+Plan plan_matmul(const Problem& problem) {
+  return plan_contraction(problem, matrix_loops(problem));
+}
+
+}  // namespace
+
+void add_matmul_kernels(std::vector<Kernel>& kernels) {
+  for (const char* op : {"matmul", "matmul_backward", "linear", "linear_backward"})
+    kernels.push_back(own_kernel(op, plan_matmul));
+}
+
+}  // namespace opweave::cuda

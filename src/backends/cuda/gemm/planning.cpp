@@ -1,0 +1,85 @@
+#include "backends/cuda/gemm/planning.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "backends/common/elementwise/epilogue_pass.hpp"
+#include "backends/cuda/reduce/sum_to_shape.hpp"
+#include "core/checked.hpp"
+
+namespace opweave::cuda {
+
+std::vector<Product> products_of(const Problem& problem) {
+  std::vector<Product> products = {{{0, 1}, 0, {0, 1, 2}}};
+  if (first_factor(problem) > 0) products = {{{0, 2}, 0, {2, 1, 0}}, {{1, 0}, 1, {0, 2, 1}}};
+  std::erase_if(products, [&](const Product& product) { return !problem.wants(product.output); });
+  return products;
+}
+
+LoopGroups group_loops(std::span<const ProductLoops::Loop> loops, std::span<const Walked> arrays) {
+  LoopGroups groups;
+  for (const auto& [size, moves] : loops) {
+    if (size == 1) continue;
+    kernels::Loop loop{size};
+    for (std::size_t i = 0; i < arrays.size(); ++i) {
+      const auto [axis, count] = moves[arrays[i].role];
+      if (axis >= 0 && axis < arrays[i].strides.size())
+        loop.strides[i] = checked_mul(count, arrays[i].strides[axis]);
+    }
+    const auto moved = [&](int i) { return moves[arrays[i].role].axis >= 0; };
+    auto& group = !moved(2)              ? groups.terms
+                  : moved(0) == moved(1) ? groups.batch
+                  : moved(0)             ? groups.rows
+                                         : groups.columns;
+    group.push_back(loop);
+  }
+  for (auto* group : {&groups.batch, &groups.rows, &groups.columns, &groups.terms})
+    group->resize(kernels::simplify(*group).size());
+  return groups;
+}
+
+Plan strided_layouts(const Problem& problem) {
+  decline_f64(problem);
+  Plan plan(problem);
+  const auto unblock = [](Descriptor& d) {
+    if (d && !d.is_strided()) d = d.strided_like(d.dtype(), d.shape());
+  };
+  for (int i = 0; i < problem.input_count(); ++i) unblock(plan.inputs[i]);
+  for (Plan::Result& output : plan.outputs) unblock(output.descriptor);
+  return plan;
+}
+
+void settle_output(const Problem& problem, Plan& plan, int output, std::size_t fused_steps,
+                   bool needs_f32) {
+  const auto passes = std::span(problem.epilogue).subspan(fused_steps);
+  const Problem::Result& given = problem.outputs[output];
+  Plan::Result& written = plan.outputs[output];
+  const DType dtype = written.descriptor.dtype();
+  written.accumulates = passes.empty() && may_accumulate(problem, plan, output) && !given.compact &&
+                        given.alignment >= size_of(dtype) && !(needs_f32 && is_half(dtype));
+  const bool rounds_again = needs_f32 || problem.accumulates(output) != written.accumulates ||
+                            !keeps_rounded_values(problem, fused_steps);
+  if (is_half(dtype) && rounds_again) written.descriptor = unrounded_like(written.descriptor);
+}
+
+std::int64_t workspace_left(const Problem& problem, const Plan& plan) {
+  const std::int64_t limit =
+      problem.policy().workspace_limit.value_or(std::numeric_limits<std::int64_t>::max());
+  return std::max<std::int64_t>(limit - plan.workspace - WorkspacePart::kAlignment, 0);
+}
+
+BiasGradient::BiasGradient(const Problem& problem, Plan& plan, int bias_axis) {
+  if (problem.outputs.size() < 3 || !problem.wants(2)) return;
+  settle_output(problem, plan, 2);
+  Plan::Result& output = plan.outputs[2];
+  const Descriptor& grad = plan.inputs[0];
+  const Descriptor target = along_channels(output.descriptor, grad.rank() - 1 - bias_axis);
+  sum_ = sum_to_shape(problem, grad, {target, output.accumulates});
+  workspace_ = WorkspacePart(plan, sum_.workspace);
+}
+
+void BiasGradient::run(const Arguments& a) const {
+  if (sum_.run) sum_.run(a.inputs[0], a.outputs[2], workspace_.in(a), a.queue);
+}
+
+}  // namespace opweave::cuda

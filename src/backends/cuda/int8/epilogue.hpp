@@ -1,0 +1,62 @@
+#pragma once
+
+#include "backends/cuda/planning.hpp"
+#include "kernels/cuda/int8/requantize.hpp"
+#include "ops/int8/quantized.hpp"
+
+/// From the operands of a quantized operator to what kernels take. Scales and zero points stay on
+/// the device. Each constructor makes its operands strided in the plan.
+namespace opweave::cuda {
+
+/// An input with one value, or with one for each filter. It may be absent.
+class ListInput {
+ public:
+  ListInput(Plan& plan, int input);
+
+  template <class T>
+  kernels::cuda::PerFilter<T> in(const Arguments& arguments) const {
+    return {input_ == QuantizedOperands::kAbsent ? nullptr : arguments.input<T>(input_), stride_};
+  }
+
+ private:
+  int input_;
+  std::int64_t stride_ = 0;
+};
+
+/// A scale and a zero point of one element.
+class QuantizationInputs {
+ public:
+  QuantizationInputs(Plan& plan, const QuantizedOperands::Part& part);
+
+  kernels::cuda::QuantizationParams in(const Arguments& arguments) const;
+
+ private:
+  ListInput scale_;
+  ListInput zero_point_;
+  kernels::Element element_ = kernels::Element::f32;
+};
+
+/// The result of a quantized product, with all that lies between it and the sums. A new result has
+/// its filters innermost.
+class Int8Epilogue {
+ public:
+  Int8Epilogue(const Problem& problem, Plan& plan);
+
+  kernels::cuda::Rescale in(const Arguments& arguments) const;
+
+ private:
+  Int8Epilogue(const Problem& problem, Plan& plan, const QuantizedOperands& operands);
+
+  kernels::cuda::Rescale rescale_;
+  /// By slot.
+  std::array<int, kernels::cuda::Rescale::kSlots> inputs_;
+  bool has_whole_bias_;
+  ListInput bias_;
+  ListInput x_scale_;
+  ListInput weights_scale_;
+  QuantizationInputs product_;
+  QuantizationInputs residual_;
+  QuantizationInputs result_;
+};
+
+}  // namespace opweave::cuda

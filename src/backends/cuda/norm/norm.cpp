@@ -1,0 +1,158 @@
+#include "kernels/cuda/norm/norm.hpp"
+
+#include <algorithm>
+
+#include "backends/common/norm/layouts.hpp"
+#include "backends/cuda/planning.hpp"
+#include "kernels/cuda/norm/lrn.hpp"
+#include "opweave/ops/norm.hpp"
+
+namespace opweave::cuda {
+namespace {
+
+namespace norms = kernels::cuda::norms;
+using Kind = Normalization::Kind;
+
+/// A plan's operands as the kernels take them.
+class Operands {
+ public:
+  explicit Operands(const Plan& plan) {
+    const auto element = [](const Descriptor& d) { return element_of(d ? d.dtype() : DType::f32); };
+    for (const Descriptor& input : plan.inputs) inputs_.push_back(element(input));
+    for (const Plan::Result& output : plan.outputs)
+      outputs_.push_back({nullptr, element(output.descriptor), output.accumulates});
+  }
+
+  /// -1 gives an absent operand.
+  norms::Source input(const Arguments& a, int i) const {
+    return i < 0 ? norms::Source{} : norms::Source{a.inputs[i], inputs_[i]};
+  }
+  norms::Destination output(const Arguments& a, int i) const {
+    if (i >= std::ssize(outputs_)) return {};
+    return {a.outputs[i], outputs_[i].element, outputs_[i].accumulate};
+  }
+
+  norms::Outputs outputs(const Arguments& a, const Normalization& n) const {
+    const auto at = [&](int i) { return output(a, i); };
+    if (n.is_backward()) return {.result = at(0), .grad_scale = at(1), .grad_bias = at(2)};
+    if (n.kind == Kind::batch_training) return {at(0), at(1), at(2), at(3), at(4)};
+    if (n.kind == Kind::rms) return {.result = at(0), .rstd = at(1)};
+    return {.result = at(0), .mean = at(1), .rstd = at(2)};
+  }
+
+ private:
+  std::vector<kernels::Element> inputs_;
+  std::vector<norms::Destination> outputs_;
+};
+
+/// Channels-last if x is closest to that, and otherwise row-major.
+Descriptor image_like(const Descriptor& x) {
+  const Descriptor dense = x.strided_like(x.dtype(), x.shape());
+  return x.size() > 0 && dense.is_channels_last() ? dense : Descriptor(x.dtype(), x.shape());
+}
+
+norms::Norm by_channel(const Normalization& n, const Descriptor& data) {
+  const std::int64_t images = data.shape()[0];
+  const std::int64_t channels = data.shape()[1];
+  const std::int64_t pixels = data.shape().from(2).product();
+  const bool planar = data.size() == 0 || data.is_row_major();
+  norms::Norm norm{.length = pixels, .sets = n.statistics.shape.product(), .channels = channels};
+  if (!n.spans_batch()) {
+    norm.slabs = planar ? images * channels : images;
+    norm.inner = planar ? 1 : channels;
+    norm.lines_per_set = channels > 0 ? channels / n.statistics.shape[1] : 0;
+  } else if (!planar) {
+    norm.length = images * pixels;
+    norm.inner = channels;
+  } else if (data.size() > 0 && pixels % 8 != 0 && pixels <= 8 * images) {
+    // Small planes that do not divide into packs, such as 7 x 7: each pixel is a line instead.
+    norm.length = images;
+    norm.inner = channels * pixels;
+    norm.lines_per_set = norm.lines_per_channel = pixels;
+  } else {
+    norm.repeats = images;
+    norm.slabs = channels;
+  }
+  return norm;
+}
+
+norms::Norm by_position(const Normalization& n, const NormLayouts& layouts) {
+  const std::int64_t lines = layouts.statistic.extent().size() / size_of(DType::f32);
+  return {.slabs = lines / layouts.spacing,
+          .length = n.parameters.product(),
+          .inner = layouts.spacing,
+          .sets = lines,
+          .parameters_by_position = true};
+}
+
+Plan plan_norm(const Problem& problem) {
+  using enum norms::Norm::Statistics;
+  const Normalization n = normalization_of(problem);
+  const NormLayouts layouts = n.spans_last_axes()
+                                  ? layouts_by_position(problem, n)
+                                  : layouts_by_channel(n, image_like(problem.input(n.inputs.x)));
+  Plan plan = norm_plan(problem, n, layouts);
+  norms::Norm norm = n.spans_last_axes() ? by_position(n, layouts) : by_channel(n, layouts.data);
+  norm.statistics = n.kind == Kind::batch ? given
+                    : n.kind == Kind::rms ? mean_square
+                                          : mean_and_variance;
+  norm.epsilon = n.epsilon;
+  norm.backward = n.is_backward();
+  norm.has_totals = has_totals(problem);
+  norm.multiprocessors = multiprocessors(problem);
+  const WorkspacePart workspace(plan, norms::workspace_bytes(norm));
+  plan.run = [norm, n, workspace, operands = Operands(plan)](const Arguments& a) {
+    const auto input = [&](int i) { return operands.input(a, i); };
+    const Normalization::Inputs& at = n.inputs;
+    const bool training = n.kind == Kind::batch_training && !norm.backward;
+    const norms::Inputs in{
+        input(at.grad),  input(at.x),
+        input(at.scale), input(norm.backward ? -1 : at.bias),
+        input(at.mean),  input(at.variance),
+        input(at.rstd),  training ? a.options.as<BatchNormTrainingOptions>().momentum : 0};
+    norms::run(norm, in, operands.outputs(a, n), workspace.in(a), stream_for(a));
+  };
+  return plan;
+}
+
+Plan plan_lrn(const Problem& problem) {
+  const int x = problem.input_count() - 1;
+  const Descriptor data = image_like(problem.input(x));
+  Plan plan = plan_over(problem, x, data);
+  // A block reads the edges of its neighbours' tiles.
+  plan.outputs[0].may_overwrite.clear();
+
+  const auto& o = problem.options<LrnOptions>();
+  const Shape& shape = data.shape();
+  const std::int64_t others = std::max<std::int64_t>(shape[1] - 1, 0);
+  const std::int64_t before = std::min(o.size / 2, others);
+  const std::int64_t after = std::min((o.size - 1) / 2, others);
+  if (before + after > norms::Lrn::kMostReach)
+    decline("size is ", o.size, ", and it takes at most ", norms::Lrn::kMostReach + 1);
+  const std::int64_t pixels = shape.from(2).product();
+  const norms::Lrn lrn{.images = data.is_row_major() ? shape[0] : shape[0] * pixels,
+                       .channels = shape[1],
+                       .inner = data.is_row_major() ? pixels : 1,
+                       .before = static_cast<int>(before),
+                       .after = static_cast<int>(after),
+                       .weight = static_cast<float>(o.alpha / static_cast<double>(o.size)),
+                       .beta = static_cast<float>(o.beta),
+                       .k = static_cast<float>(o.k)};
+  plan.run = [lrn, x, operands = Operands(plan)](const Arguments& a) {
+    norms::run(lrn, operands.input(a, x), operands.input(a, x - 1), operands.output(a, 0),
+               stream_for(a));
+  };
+  return plan;
+}
+
+}  // namespace
+
+void add_norm_kernels(std::vector<Kernel>& kernels) {
+  for (const std::string_view op : kNormNames) {
+    for (const char* suffix : {"", "_backward"})
+      kernels.push_back(own_kernel(text(op, suffix), plan_norm));
+  }
+  for (const char* op : {"lrn", "lrn_backward"}) kernels.push_back(own_kernel(op, plan_lrn));
+}
+
+}  // namespace opweave::cuda

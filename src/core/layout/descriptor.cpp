@@ -1,0 +1,266 @@
+#include "opweave/descriptor.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <cstdlib>
+
+#include "core/checked.hpp"
+#include "core/layout/layout_tag.hpp"
+#include "opweave/extend/key.hpp"
+
+namespace opweave {
+namespace {
+
+// Leaves room to add and subtract a few offsets without checking each time.
+constexpr std::int64_t kMaxBytes = std::int64_t{1} << 60;
+constexpr std::int64_t kMaxBlock = 1024;
+
+/// The number of times an axis's stride is taken, plus one.
+std::int64_t steps(const Shape& shape, Block block, int axis) {
+  return axis == block.axis ? ceil_div(shape[axis], block.size) : shape[axis];
+}
+
+/// Size-0 axes count as 1, so that no product of some of the sizes can overflow either.
+void check_shape(DType dtype, const Shape& shape) {
+  if (static_cast<std::size_t>(dtype) >= choices(dtype).size()) {
+    fail(ErrorCode::dtype, "dtype number ", static_cast<int>(dtype), " does not exist");
+  }
+  std::int64_t bytes = size_of(dtype);
+  for (const std::int64_t size : shape) {
+    if (size < 0) fail(ErrorCode::shape, "the shape is ", shape, ", expected no negative size");
+    if (__builtin_mul_overflow(bytes, std::max<std::int64_t>(size, 1), &bytes) ||
+        bytes > kMaxBytes) {
+      fail(ErrorCode::overflow, dtype, shape, " is too large: expected at most 2^60 bytes");
+    }
+  }
+}
+
+void check_block(Block block, int rank) {
+  if (block.size == 1) return;
+  if (block.size < 1 || block.size > kMaxBlock ||
+      !std::has_single_bit(static_cast<std::uint64_t>(block.size))) {
+    fail(ErrorCode::invalid_argument, "the block size is ", block.size,
+         ", expected a power of two up to ", kMaxBlock);
+  }
+  if (block.axis < 0 || block.axis >= rank) {
+    fail(ErrorCode::invalid_argument, "the blocked axis is ", block.axis, ", expected one of the ",
+         rank, " axes");
+  }
+}
+
+Dims dense_strides(const Shape& shape, const Dims& order, Block block) {
+  Dims strides = shape;
+  std::int64_t stride = block.size;
+  for (int i = order.size() - 1; i >= 0; --i) {
+    const auto axis = static_cast<int>(order[i]);
+    strides[axis] = stride;
+    stride = checked_mul(stride, std::max<std::int64_t>(steps(shape, block, axis), 1));
+  }
+  return strides;
+}
+
+ByteRange extent_of(DType dtype, const Shape& shape, const Dims& strides, Block block) {
+  if (shape.product() == 0) return {};
+  ByteRange range{0, block.size * size_of(dtype)};
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    std::int64_t reach = 0;
+    const bool overflows = __builtin_mul_overflow((steps(shape, block, axis) - 1) * size_of(dtype),
+                                                  strides[axis], &reach);
+    if (overflows || reach < -kMaxBytes || reach > kMaxBytes ||
+        range.size() + std::abs(reach) > kMaxBytes) {
+      fail(ErrorCode::overflow, dtype, shape, " with strides ", strides,
+           " is too large: expected it to span at most 2^60 bytes");
+    }
+    (reach < 0 ? range.begin : range.end) += reach;
+  }
+  return range;
+}
+
+/// Whether the strides are those of a dense layout in `order`, wherever a stride is ever taken.
+bool has_order(const Descriptor& d, const Dims& order) {
+  const Dims expected = dense_strides(d.shape(), order, d.block());
+  for (int axis = 0; axis < d.rank(); ++axis) {
+    if (steps(d.shape(), d.block(), axis) > 1 && d.strides()[axis] != expected[axis]) return false;
+  }
+  return true;
+}
+
+/// The axes by falling stride. Those whose stride says nothing keep their places.
+Dims axis_order(const Descriptor& d) {
+  const Dims row_major = Dims::iota(d.rank());
+  const Dims channels_last = channels_last_order(d.rank());
+  if (has_order(d, row_major)) return row_major;
+  if (has_order(d, channels_last)) return channels_last;
+
+  Dims places;
+  for (int axis = 0; axis < d.rank(); ++axis) {
+    if (steps(d.shape(), d.block(), axis) > 1 && d.strides()[axis] != 0) places.push_back(axis);
+  }
+  Dims sorted = places;
+  std::ranges::stable_sort(sorted, std::greater(), [&](std::int64_t axis) {
+    return std::abs(d.strides()[static_cast<int>(axis)]);
+  });
+  Dims order = row_major;
+  for (int i = 0; i < places.size(); ++i) order[static_cast<int>(places[i])] = sorted[i];
+  return order;
+}
+
+/// The strides and block in a form that is the same for all layouts that address the same bytes.
+std::pair<Dims, Block> addressing(const Descriptor& d) {
+  Dims strides = d.strides();
+  Block block = d.block();
+  if (d.is_blocked() && !d.is_padded() &&
+      (d.shape()[block.axis] == block.size || strides[block.axis] == block.size)) {
+    strides[block.axis] = 1;
+    block = {};
+  }
+  for (int axis = 0; axis < d.rank(); ++axis) {
+    if (steps(d.shape(), block, axis) == 1) strides[axis] = 0;
+  }
+  return {strides, block};
+}
+
+}  // namespace
+
+Descriptor::Data::~Data() {
+  for (const auto& slot : native) delete slot.load();
+}
+
+Descriptor::Descriptor(std::shared_ptr<Data> data) {
+  data->size = data->shape.product();
+  Key key;
+  key.add(static_cast<std::uint64_t>(data->dtype) | (data->shape.size() << 8) |
+          (data->opaque ? 1 << 16 : 0) | (data->block.axis << 24) | (data->block.size << 32));
+  for (const std::int64_t size : data->shape) key.add(size);
+  for (int axis = 0; axis < data->strides.size(); ++axis) {
+    key.add(steps(data->shape, data->block, axis) > 1 ? data->strides[axis] : 0);
+  }
+  if (data->opaque) key.add(data->opaque->identity);
+  data->encoding.assign(key.words().begin(), key.words().end());
+  data->hash = key.hash();
+  data_ = std::move(data);
+}
+
+Descriptor::Descriptor(DType dtype, const Shape& shape)
+    : Descriptor(dense(dtype, shape, Dims::iota(shape.size()))) {}
+
+Descriptor::Descriptor(DType dtype, const Shape& shape, std::string_view layout) {
+  const LayoutTag tag = parse_layout_tag(layout, shape.size());
+  *this = dense(dtype, shape, tag.order, tag.block);
+}
+
+Descriptor Descriptor::strided(DType dtype, const Shape& shape, const Dims& strides, Block block) {
+  check_shape(dtype, shape);
+  check_block(block, shape.size());
+  if (strides.size() != shape.size()) {
+    fail(ErrorCode::shape, "the strides are ", strides, ", expected one for each axis of ", shape);
+  }
+  auto data = std::make_shared<Data>();
+  data->dtype = dtype;
+  data->shape = shape;
+  data->strides = strides;
+  data->block = block.size == 1 ? Block{} : block;
+  data->extent = extent_of(dtype, shape, strides, data->block);
+  // A stride that is never taken can be anything, but must stay safe to compute with.
+  for (std::int64_t& stride : data->strides) {
+    if (stride > kMaxBytes / size_of(dtype) || stride < -kMaxBytes / size_of(dtype)) stride = 0;
+  }
+  return Descriptor(std::move(data));
+}
+
+Descriptor Descriptor::dense(DType dtype, const Shape& shape, const Dims& order, Block block) {
+  check_shape(dtype, shape);
+  check_block(block, shape.size());
+  if (!std::ranges::is_permutation(order, Dims::iota(shape.size()))) {
+    fail(ErrorCode::invalid_argument, "the axis order is ", order, ", expected each axis of ",
+         shape, " once");
+  }
+  return strided(dtype, shape, dense_strides(shape, order, block), block);
+}
+
+Descriptor Descriptor::opaque(DType dtype, const Shape& shape, OpaqueLayout layout,
+                              DeviceType owner, std::unique_ptr<NativeDescriptor> native) {
+  check_shape(dtype, shape);
+  auto data = std::make_shared<Data>();
+  data->dtype = dtype;
+  data->shape = shape;
+  data->extent = {0, layout.bytes};
+  data->opaque = std::make_unique<const OpaqueLayout>(std::move(layout));
+  data->native[static_cast<int>(owner)] = native.release();
+  return Descriptor(std::move(data));
+}
+
+bool Descriptor::is_dense() const { return is_opaque() || has_order(*this, axis_order(*this)); }
+
+bool Descriptor::is_row_major() const {
+  return is_strided() && (size() == 0 || has_order(*this, Dims::iota(rank())));
+}
+
+bool Descriptor::is_channels_last() const {
+  return is_strided() && (size() == 0 || has_order(*this, channels_last_order(rank())));
+}
+
+std::string Descriptor::layout() const {
+  if (is_opaque()) return data_->opaque->name;
+  if (!is_dense()) return is_blocked() ? "blocked" : "strided";
+  // Small shapes fit several orders, and the unused strides tell which was meant. They are not in
+  // any key, so nothing but this name may depend on them.
+  const auto has_exactly = [&](const Dims& order) {
+    return strides() == dense_strides(shape(), order, block());
+  };
+  const bool meant_channels_last =
+      has_exactly(channels_last_order(rank())) && !has_exactly(Dims::iota(rank()));
+  return to_string(
+      LayoutTag{meant_channels_last ? channels_last_order(rank()) : axis_order(*this), block()});
+}
+
+std::int64_t Descriptor::offset_of(const Dims& index) const {
+  if (is_opaque()) fail(ErrorCode::unsupported, "only its backend can address ", *this);
+  std::int64_t offset = 0;
+  for (int axis = 0; axis < rank(); ++axis) {
+    const std::int64_t block_size = axis == block().axis ? block().size : 1;
+    offset += (index[axis] / block_size * strides()[axis]) + (index[axis] % block_size);
+  }
+  return offset;
+}
+
+Descriptor Descriptor::like(DType dtype, const Shape& shape) const {
+  return is_opaque() ? Descriptor(dtype, shape) : dense(dtype, shape, axis_order(*this), block());
+}
+
+Descriptor Descriptor::strided_like(DType dtype, const Shape& shape) const {
+  if (!is_blocked()) return like(dtype, shape);
+  Dims order = axis_order(*this);
+  std::ranges::stable_partition(order, [&](std::int64_t axis) { return axis != block().axis; });
+  return dense(dtype, shape, order);
+}
+
+bool Descriptor::matches(const Descriptor& other) const {
+  if (*this == other) return true;
+  if (!*this || !other || dtype() != other.dtype() || shape() != other.shape()) return false;
+  if (is_strided() && other.is_strided()) return size() == 0;
+  return !is_opaque() && !other.is_opaque() && addressing(*this) == addressing(other);
+}
+
+bool operator==(const Descriptor& a, const Descriptor& b) {
+  return a.data_ == b.data_ ||
+         (a && b && a.hash() == b.hash() && a.data_->encoding == b.data_->encoding);
+}
+
+const NativeDescriptor& Descriptor::native(DeviceType device, NativeBuilder build) const {
+  auto& slot = data_->native[static_cast<int>(device)];
+  const NativeDescriptor* held = slot.load(std::memory_order_acquire);
+  if (held != nullptr) return *held;
+  std::unique_ptr<NativeDescriptor> built = build(*this);
+  return slot.compare_exchange_strong(held, built.get()) ? *built.release() : *held;
+}
+
+std::string to_string(const Descriptor& d) {
+  if (!d) return "none";
+  std::string result = text(d.dtype(), d.shape());
+  if (d.rank() > 0) result += text(" ", d.layout());
+  if (!d.is_dense()) result += to_string(d.strides());
+  return result;
+}
+
+}  // namespace opweave

@@ -1,0 +1,259 @@
+#include "opweave/engine.hpp"
+
+#include <algorithm>
+#include <ranges>
+
+#include "core/diagnostics.hpp"
+#include "engine/engine_file.hpp"
+#include "engine/executor.hpp"
+#include "engine/report.hpp"
+#include "engine/run_arrays.hpp"
+#include "graph/ir/interpreter.hpp"
+#include "opweave/ops/movement.hpp"
+
+namespace opweave {
+namespace {
+
+using graph::BoundProgram;
+using graph::SharedState;
+using graph::Signature;
+
+/// Plans that may fail and give way to the next in one run.
+constexpr int kMostRecoveries = 16;
+
+bool replays(const SharedState& shared) {
+  return shared.options().cuda_graph && shared.policy().device != Device{};
+}
+
+template <class T>
+std::vector<T> in_order(const SharedState& shared,
+                        const std::map<std::string, T, std::less<>>& named) {
+  const std::vector<Graph::Input>& declared = shared.graph().inputs;
+  std::vector<T> ordered(declared.size());
+  std::size_t placed = 0;
+  for (std::size_t i = 0; i < declared.size(); ++i) {
+    if (const auto found = named.find(declared[i].name); found != named.end()) {
+      ordered[i] = found->second;
+      ++placed;
+    }
+  }
+  if (placed == named.size()) return ordered;
+  std::vector<std::string> names(declared.size());
+  std::ranges::transform(declared, names.begin(), &Graph::Input::name);
+  for (const auto& [name, value] : named) {
+    if (std::ranges::count(names, name) == 0)
+      fail(ErrorCode::invalid_argument, "there is no input '", name, "', expected one of ",
+           join(names));
+  }
+  return ordered;
+}
+
+[[noreturn]] void rethrow(const BoundProgram& bound, const graph::StepFailure& failure) {
+  const auto& [step, error] = failure;
+  if (step->node < 0) throw Error(error);
+  const graph::Node& node = bound.compiled->program.function.nodes[step->node];
+  const bool names_itself =
+      node.op == nullptr || std::string_view(error.what()).starts_with(node.op->name + ":");
+  fail(error.code(), node.name.empty() ? "" : text("in '", node.name, "': "),
+       names_itself ? "" : node.op->name + ": ", error.what());
+}
+
+/// Verify mode: the optimized function, call by call, each checked against the reference.
+void check_each_call(const SharedState& shared, const BoundProgram& bound,
+                     std::span<const Array> inputs) {
+  const graph::Function& function = bound.compiled->program.function;
+  const graph::Weights weights = shared.weights();
+  Policy policy = shared.policy();
+  const Stream stream = current_stream(std::exchange(policy.device, {}));
+  policy.strict = false;
+  Context context(policy);
+  context.set_stream(stream);
+  const Context::Scope scope(context);
+  graph::Interpreter(function, [&](const graph::Value& leaf) {
+    return leaf.is_constant ? weights.values(function.constants[leaf.index]) : inputs[leaf.index];
+  }).outputs();
+}
+
+/// What a run changes. A forked child may have to start with a new one.
+struct Execution {
+  explicit Execution(const std::shared_ptr<SharedState>& state) : shared(state.get()) {}
+
+  /// Fills `outputs`, and gives what ran. `given` is empty if every output is to be new.
+  std::shared_ptr<const BoundProgram> run(std::span<const Array> inputs,
+                                          std::span<const Array> given,
+                                          const RunOptions& options = {},
+                                          std::vector<double>* seconds = nullptr);
+  std::shared_ptr<const BoundProgram> find(std::span<const Array> inputs,
+                                           std::span<const Array> given);
+  void place_outputs(const graph::Program& program, std::span<const Array> given);
+
+  SharedState* shared;
+  graph::RunArrays arrays = {};
+  graph::Executor executor = {};
+  /// Of the run in progress.
+  std::vector<Array> outputs = {};
+};
+
+std::shared_ptr<const BoundProgram> Execution::find(std::span<const Array> inputs,
+                                                    std::span<const Array> given) {
+  arrays.describe(*shared, inputs, given);
+  arrays.signature.self_contained = replays(*shared);
+  return shared->find(arrays.signature, inputs);
+}
+
+void Execution::place_outputs(const graph::Program& program, std::span<const Array> given) {
+  if (!given.empty() && given.size() != program.outputs.size()) {
+    fail(ErrorCode::invalid_argument, "run: got ", given.size(), " places for outputs, expected ",
+         program.outputs.size());
+  }
+  outputs.assign(given.begin(), given.end());
+  outputs.resize(program.outputs.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (outputs[i]) graph::check_output(i, outputs[i].descriptor(), program.function);
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    if (!outputs[i])
+      outputs[i] =
+          ContextState::current().memory.allocate(program.outputs[i], shared->policy().device);
+  }
+}
+
+std::shared_ptr<const BoundProgram> Execution::run(std::span<const Array> inputs,
+                                                   std::span<const Array> given,
+                                                   const RunOptions& options,
+                                                   std::vector<double>* seconds) {
+  for (int attempt = 0;; ++attempt) {
+    std::shared_ptr<const BoundProgram> bound = find(inputs, given);
+    const graph::Program& program = bound->compiled->program;
+    place_outputs(program, given);
+    if (shared->policy().verify) check_each_call(*shared, *bound, inputs);
+    if (seconds != nullptr && seconds->size() != program.steps.size())
+      seconds->assign(program.steps.size(), std::numeric_limits<double>::infinity());
+    try {
+      executor.run(bound, shared->policy().device, inputs, outputs, options,
+                   seconds != nullptr ? *seconds : std::span<double>());
+      return bound;
+    } catch (const graph::StepFailure& failure) {
+      if (!failure.step->choice || !is_plan_failure(failure.error) || attempt == kMostRecoveries)
+        rethrow(*bound, failure);
+      shared->give_up_on(*bound, *failure.step, failure.error);
+      if (program.first_update && failure.step >= &program.steps[*program.first_update])
+        rethrow(*bound, failure);
+    }
+  }
+}
+
+/// One thread's turn at an engine. Afterwards the engine holds none of the caller's arrays.
+class RunLock : public graph::Guarded<Execution>::Lock {
+ public:
+  using Lock::Lock;
+  ~RunLock() { (*this)->outputs.clear(); }
+};
+
+}  // namespace
+
+struct Engine::State {
+  std::shared_ptr<SharedState> shared;
+  graph::Guarded<Execution> execution = {};
+};
+
+Engine::Engine(Graph graph, const Policy& policy, const EngineOptions& options)
+    : Engine(std::make_unique<State>(
+          std::make_shared<SharedState>(std::move(graph), policy, options))) {
+  const std::vector<std::string> defaults = weight_names();
+  const bool is_fixed = std::ranges::all_of(inputs(), [&](const Graph::Input& input) {
+    return graph::fixed_shape(input) || std::ranges::binary_search(defaults, input.name);
+  });
+  if (is_fixed) warmup({});
+}
+
+Engine::Engine(std::unique_ptr<State> state) : state_(std::move(state)) {}
+Engine::Engine(Engine&&) noexcept = default;
+Engine& Engine::operator=(Engine&&) noexcept = default;
+Engine::~Engine() = default;
+
+std::vector<Array> Engine::run(const NamedArrays& inputs, const RunOptions& options) {
+  const std::vector<Array> ordered = in_order(*state_->shared, inputs);
+  const RunLock execution(state_->execution, state_->shared);
+  execution->run(ordered, {}, options);
+  return execution->outputs;
+}
+
+void Engine::run(std::span<const Array> inputs, std::span<Array> outputs,
+                 const RunOptions& options) {
+  if (outputs.empty()) fail(ErrorCode::invalid_argument, "run: got no places for outputs");
+  const RunLock execution(state_->execution, state_->shared);
+  execution->run(inputs, outputs, options);
+  std::ranges::move(execution->outputs, outputs.begin());
+}
+
+std::vector<Descriptor> Engine::infer(std::span<const Array> inputs) {
+  graph::RunArrays arrays;
+  arrays.describe(*state_->shared, inputs, {});
+  return state_->shared->infer(arrays.signature, inputs);
+}
+
+void Engine::warmup(const std::map<std::string, Shape, std::less<>>& shapes) {
+  SharedState& shared = *state_->shared;
+  in_order(shared, shapes);
+  const std::vector<std::string> defaults = weight_names();
+  Signature signature{.inputs = {}, .outputs = {}, .self_contained = replays(shared)};
+  for (const Graph::Input& input : inputs()) {
+    const auto given = shapes.find(input.name);
+    const std::optional<Shape> shape = given != shapes.end() ? given->second
+                                       : std::ranges::binary_search(defaults, input.name)
+                                           ? std::nullopt
+                                           : graph::fixed_shape(input);
+    signature.inputs.push_back({shape ? Descriptor(input.dtype, *shape) : Descriptor()});
+  }
+  try {
+    shared.find(signature, {});
+  } catch (const graph::NeedsValues&) {  // NOLINT(bugprone-empty-catch)
+    // Its program depends on an input's values, and so has to wait for them.
+  }
+}
+
+Engine Engine::clone() const { return Engine(std::make_unique<State>(state_->shared)); }
+
+void Engine::refit(const NamedArrays& weights) { state_->shared->refit(weights); }
+
+EngineReport Engine::explain(const NamedArrays& inputs, int timed_runs) {
+  const std::vector<Array> ordered = in_order(*state_->shared, inputs);
+  const RunLock execution(state_->execution, state_->shared);
+  std::shared_ptr<const BoundProgram> bound =
+      timed_runs > 0 ? execution->run(ordered, {}) : execution->find(ordered, {});
+  std::vector<double> seconds;
+  for (int i = 0; i < timed_runs; ++i) bound = execution->run(ordered, {}, {}, &seconds);
+  return report_of(bound->compiled->program, *state_->shared, seconds);
+}
+
+std::int64_t Engine::save(const std::filesystem::path& file) const {
+  return graph::write_engine_file(file, *state_->shared);
+}
+
+const std::vector<Graph::Input>& Engine::inputs() const { return state_->shared->graph().inputs; }
+std::vector<std::string> Engine::output_names() const { return state_->shared->output_names(); }
+NamedArrays Engine::weights() const { return state_->shared->weights().values(); }
+
+Array Engine::weight(const std::string& name) const {
+  const graph::Weights weights = state_->shared->weights();
+  if (!weights.contains(name))
+    fail(ErrorCode::invalid_argument, "the engine has no weight '", name, "'");
+  return weights.values(name);
+}
+
+std::vector<std::string> Engine::weight_names() const {
+  const graph::Weights weights = state_->shared->weights();
+  const auto names = std::views::keys(weights.all());
+  return {names.begin(), names.end()};
+}
+
+const Policy& Engine::policy() const { return state_->shared->policy(); }
+
+Engine::Usage Engine::usage() const {
+  const RunLock execution(state_->execution, state_->shared);
+  return {std::ssize(state_->shared->programs()), state_->shared->packed_bytes(),
+          execution->executor.arena_size()};
+}
+
+}  // namespace opweave

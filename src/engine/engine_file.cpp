@@ -1,0 +1,331 @@
+#include "engine/engine_file.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <fstream>
+
+#include "core/names.hpp"
+#include "engine/saved_traces.hpp"
+#include "graph/ir/encoding.hpp"
+#include "opweave/file.hpp"
+#include "runtime/packed_weights.hpp"
+
+namespace opweave::graph {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr std::string_view kMagic = "opweave engine\n";
+constexpr std::uint64_t kVersion = 2;
+/// Files of earlier versions hold only the precision.
+constexpr std::uint64_t kFirstVersionWithRestrictions = 2;
+constexpr std::int64_t kNumberSize = 8;
+constexpr std::int64_t kDigestSize = 16;
+
+/// Describes the graph, and lists the arrays whose bytes follow it.
+class HeaderWriter : public ByteWriter {
+ public:
+  void inputs(const std::vector<Graph::Input>& all) {
+    number(all.size());
+    for (const auto& [name, dtype, shape] : all) {
+      string(name);
+      string(to_string(dtype));
+      number(shape ? shape->size() + 1 : 0);
+      for (const auto& [size, label] : shape.value_or(std::vector<Dimension>())) {
+        number(size);
+        string(label);
+      }
+    }
+  }
+
+  template <class Strings>
+  void strings(const Strings& all) {
+    number(all.size());
+    for (const std::string& item : all) string(item);
+  }
+
+  void restrictions(const Policy& policy) {
+    number(policy.winograd ? 1 : 0);
+    number(policy.deterministic ? 1 : 0);
+    for (const std::optional<std::int64_t>& limit :
+         {policy.winograd_limit, policy.workspace_limit}) {
+      number(limit ? 1 : 0);
+      if (limit) number(*limit);
+    }
+    strings(policy.only);
+    strings(policy.deny);
+    string(to_string(Device{policy.device.type}));
+  }
+
+  void array(const Array& array) {
+    write_spec(*this, {array.dtype(), array.shape()});
+    arrays.push_back(plain_on_cpu(array));
+    string(digest(bytes_of(arrays.back())));
+  }
+
+  void trace(const Trace& trace) {
+    for (const std::optional<Spec>& input : trace.inputs) {
+      number(input ? 1 : 0);
+      if (input) write_spec(*this, *input);
+    }
+    number(trace.read_inputs.size());
+    for (const auto& [input, values] : trace.read_inputs) {
+      number(input);
+      string(values);
+    }
+    strings(trace.read_weights);
+    number(trace.function.constants.size());
+    for (const Constant& constant : trace.function.constants) {
+      number(constant.literal ? 1 : 0);
+      constant.literal ? array(constant.literal) : string(constant.weight);
+    }
+    write_structure(*this, trace.function);
+    for (const Node& node : trace.function.nodes) string(node.name);
+  }
+
+  std::vector<Array> arrays;
+};
+
+/// Reads the file's next bytes, and allocates only for as many as it has.
+class FileReader {
+ public:
+  explicit FileReader(const fs::path& file) : in_(file, std::ios::binary) {
+    std::error_code error;
+    left_ = static_cast<std::int64_t>(fs::file_size(file, error));
+    if (!in_ || error) fail(ErrorCode::store, error ? error.message() : std::strerror(errno));
+  }
+
+  std::string string(std::int64_t count) {
+    std::string bytes(claim(count), '\0');
+    read(bytes.data(), count);
+    return bytes;
+  }
+
+  std::uint64_t number() { return ByteReader(string(kNumberSize)).number(); }
+
+  Array array(const Spec& spec) {
+    const Descriptor descriptor(spec.dtype, spec.shape);
+    const std::int64_t count = claim(descriptor.extent().size());
+    const Array array = Array::empty(descriptor);
+    read(array.mutable_data(), count);
+    return PackedWeights::snapshot(array);
+  }
+
+  bool at_end() const { return left_ == 0; }
+
+ private:
+  std::int64_t claim(std::int64_t count) {
+    if (count < 0 || count > left_) fail(ErrorCode::store, "it is cut short");
+    left_ -= count;
+    return count;
+  }
+
+  void read(void* into, std::int64_t count) {
+    if (!in_.read(static_cast<char*>(into), count)) fail(ErrorCode::store, "it cannot be read");
+  }
+
+  std::ifstream in_;
+  std::int64_t left_ = 0;
+};
+
+class HeaderReader : public ByteReader {
+ public:
+  HeaderReader(std::string_view header, FileReader& file) : ByteReader(header), file_(file) {}
+
+  std::string owned_string() { return std::string(string()); }
+
+  std::vector<std::string> strings() {
+    std::vector<std::string> all;
+    for (std::uint64_t left = number(); left > 0; --left) all.push_back(owned_string());
+    return all;
+  }
+
+  std::vector<Graph::Input> inputs() {
+    std::vector<Graph::Input> all;
+    for (std::uint64_t left = number(); left > 0; --left) {
+      Graph::Input& input = all.emplace_back(owned_string());
+      input.dtype = parse_dtype(string());
+      std::uint64_t axes = number();
+      if (axes > 0) input.shape.emplace();
+      for (; axes > 1; --axes) {
+        Dimension& dimension = input.shape->emplace_back(static_cast<std::int64_t>(number()));
+        dimension.name = string();
+      }
+    }
+    return all;
+  }
+
+  Policy restrictions() {
+    Policy policy;
+    policy.winograd = number() != 0;
+    policy.deterministic = number() != 0;
+    for (std::optional<std::int64_t>* limit : {&policy.winograd_limit, &policy.workspace_limit}) {
+      if (number() != 0) *limit = static_cast<std::int64_t>(number());
+    }
+    policy.only = strings();
+    policy.deny = strings();
+    policy.device = parse_device(string());
+    return policy;
+  }
+
+  Array array() {
+    Array array = file_.array(read_spec(*this));
+    if (digest(bytes_of(array)) != string()) fail(ErrorCode::store, "an array's checksum is wrong");
+    return array;
+  }
+
+  Trace trace(const Graph& graph) {
+    Trace trace;
+    for (std::size_t i = 0; i < graph.inputs.size(); ++i)
+      trace.inputs.push_back(number() != 0 ? std::optional(read_spec(*this)) : std::nullopt);
+    for (std::uint64_t left = number(); left > 0; --left) {
+      const int input = static_cast<int>(number());
+      trace.read_inputs[input] = string();
+    }
+    for (const std::string& name : strings()) trace.read_weights.insert(name);
+    std::vector<Constant> constants;
+    for (std::uint64_t left = number(); left > 0; --left)
+      constants.push_back(number() != 0 ? make_literal(array()) : Constant{owned_string()});
+    trace.function = read_structure(*this, std::move(constants));
+    for (Node& node : trace.function.nodes) node.name = string();
+    check_leaves(trace, graph);
+    return trace;
+  }
+
+ private:
+  static void check_leaves(const Trace& trace, const Graph& graph) {
+    const auto is_input = [&](int i) { return i >= 0 && i < std::ssize(graph.inputs); };
+    const auto is_weight = [&](const std::string& name) { return graph.weights.contains(name); };
+    const bool sound =
+        std::ranges::all_of(trace.function.values,
+                            [&](const Value& v) {
+                              return v.origin != Value::Origin::input || is_input(v.index);
+                            }) &&
+        std::ranges::all_of(trace.read_inputs,
+                            [&](const auto& read) { return is_input(read.first); }) &&
+        std::ranges::all_of(trace.read_weights, is_weight) &&
+        std::ranges::all_of(trace.function.constants,
+                            [&](const Constant& c) { return c.literal || is_weight(c.weight); });
+    if (!sound) fail(ErrorCode::store, "its graph reads an array that it lacks");
+  }
+
+  FileReader& file_;
+};
+
+/// One for each set of inputs, whatever layouts it was compiled for.
+std::vector<Trace> traces_of(const SharedState& shared) {
+  std::vector<Trace> traces;
+  for (const auto& bound : shared.programs()) {
+    const Trace& trace = bound->compiled->trace;
+    if (std::ranges::none_of(traces, [&](const Trace& other) {
+          return other.inputs == trace.inputs && other.read_inputs == trace.read_inputs;
+        })) {
+      traces.push_back(trace);
+    }
+  }
+  return traces;
+}
+
+HeaderWriter header_of(const SharedState& shared) {
+  const Graph& graph = shared.graph();
+  const NamedArrays weights = shared.weights().values();
+  std::vector<Trace> traces = traces_of(shared);
+  // A trace needs no other library to load, so it is preferred where it covers every run.
+  const bool covers_all = traces.size() == 1 && traces[0].read_inputs.empty() &&
+                          std::ranges::all_of(graph.inputs, [&](const Graph::Input& input) {
+                            return fixed_shape(input) && !weights.contains(input.name);
+                          });
+  const bool by_source = graph.source && !covers_all;
+  if (by_source) traces.clear();
+  if (!by_source && traces.empty()) {
+    fail(ErrorCode::invalid_argument, "save: the engine has no program yet, expected a run or a ",
+         "warmup with each set of shapes that the file is to take");
+  }
+
+  HeaderWriter header;
+  header.string(choices(Precision{})[static_cast<int>(shared.policy().precision)]);
+  header.restrictions(shared.policy());
+  header.inputs(graph.inputs);
+  header.strings(shared.output_names());
+  header.number(weights.size());
+  for (const auto& [name, weight] : weights) {
+    header.string(name);
+    header.array(weight);
+  }
+  header.string(by_source ? graph.source->format : "");
+  header.string(by_source ? graph.source->definition : "");
+  header.number(traces.size());
+  for (const Trace& trace : traces) header.trace(trace);
+  return header;
+}
+
+ModelFile read(const fs::path& path) {
+  FileReader file(path);
+  file.string(kMagic.size());
+  const std::uint64_t version = file.number();
+  if (version < 1 || version > kVersion)
+    fail(ErrorCode::unsupported, "it has format version ", version, ", expected 1 to ", kVersion);
+  const std::string bytes = file.string(static_cast<std::int64_t>(file.number()));
+  if (digest(bytes) != file.string(kDigestSize)) fail(ErrorCode::store, "its checksum is wrong");
+
+  HeaderReader header(bytes, file);
+  ModelFile saved;
+  Graph& graph = saved.graph;
+  const auto precision = find_name(choices(Precision{}), header.string());
+  if (!precision) fail(ErrorCode::unsupported, "its precision is unknown");
+  saved.precision = static_cast<Precision>(*precision);
+  if (version >= kFirstVersionWithRestrictions) saved.restrictions = header.restrictions();
+  saved.files = {path};
+  graph.inputs = header.inputs();
+  graph.outputs = header.strings();
+  for (std::uint64_t left = header.number(); left > 0; --left) {
+    const std::string name = header.owned_string();
+    graph.weights[name] = header.array();
+  }
+  const Graph::Source source{header.owned_string(), header.owned_string()};
+  std::vector<Trace> traces;
+  for (std::uint64_t left = header.number(); left > 0; --left)
+    traces.push_back(header.trace(graph));
+  if (!header.at_end() || !file.at_end()) fail(ErrorCode::store, "it has bytes past its end");
+  if (!source.format.empty()) graph.source = source;
+  graph.body = graph.source ? body_from(source) : body_replaying(std::move(traces), graph);
+  return saved;
+}
+
+}  // namespace
+
+std::int64_t write_engine_file(const fs::path& file, const SharedState& shared) {
+  const HeaderWriter header = header_of(shared);
+  ByteWriter start{std::string(kMagic)};
+  start.number(kVersion);
+  start.string(header.bytes);
+  start.bytes += digest(header.bytes);
+
+  std::vector<std::string_view> parts = {start.bytes};
+  std::int64_t bytes = std::ssize(start.bytes);
+  for (const Array& array : header.arrays) bytes += std::ssize(parts.emplace_back(bytes_of(array)));
+  write_file(file, parts);
+  return bytes;
+}
+
+bool is_engine_file(const fs::path& file) {
+  // Opening a pipe would wait for its writer.
+  if (std::error_code error; !fs::is_regular_file(file, error)) return false;
+  std::string start(kMagic.size(), '\0');
+  start.resize(
+      std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
+  return !start.empty() && kMagic.starts_with(start);
+}
+
+ModelFile read_engine_file(const fs::path& file) {
+  try {
+    return read(file);
+  } catch (const Error& error) {
+    // As for an ONNX model.
+    const ErrorCode code =
+        error.code() == ErrorCode::store ? ErrorCode::invalid_argument : error.code();
+    fail(code, "cannot load ", file.string(), ": ", error.what());
+  }
+}
+
+}  // namespace opweave::graph

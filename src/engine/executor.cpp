@@ -1,0 +1,217 @@
+#include "engine/executor.hpp"
+
+#include <algorithm>
+#include <chrono>
+
+#include "core/diagnostics.hpp"
+#include "opweave/interrupt.hpp"
+
+namespace opweave::graph {
+namespace {
+
+template <class T>
+bool refers_to(const std::weak_ptr<T>& weak, const std::shared_ptr<T>& object) {
+  return !weak.owner_before(object) && !object.owner_before(weak);
+}
+
+/// What a CUDA graph uses. The program itself is not among it, or a replay would keep its own key
+/// alive.
+struct Captured {
+  Forms forms;
+  std::shared_ptr<std::vector<std::any>> states;
+  std::shared_ptr<Queue> queue;
+  Storage arena;
+  std::vector<std::shared_ptr<const Plan>> plans = {};
+};
+
+Options reseeded(Options options, const Field& field, std::int64_t seed) {
+  const auto own = static_cast<std::uint64_t>(std::get<std::int64_t>(field.get(options.data())));
+  field.put(options.data(), static_cast<std::int64_t>(own + static_cast<std::uint64_t>(seed)));
+  return options;
+}
+
+void count(const Program& program, Stats& stats) {
+  for (const Step& step : program.steps) {
+    if (step.role == Step::Role::reorder) ++stats.reorders;
+    if (step.role == Step::Role::copy_back) ++stats.copy_back;
+    if (step.role != Step::Role::kernel) continue;
+    ++stats.kernel_runs;
+    if (step.choice->entry->route().candidate.kernel->is_reference) ++stats.reference_fallbacks;
+    if (step.choice->entry->replaces_broken_kernel()) ++stats.failure_fallbacks;
+    stats.direct += std::ranges::count(step.actions, Action::direct);
+    stats.in_place += std::ranges::count(step.actions, Action::in_place);
+  }
+}
+
+}  // namespace
+
+struct Executor::Run {
+  std::byte* address(const Place& place) const {
+    if (!place) return nullptr;
+    const Buffer& buffer = program.buffers[place.buffer];
+    const auto handle = [&](const Array& array) {
+      return const_cast<std::byte*>(array.data()) + place.offset;
+    };
+    switch (buffer.space) {
+      case Buffer::Space::input: return handle(inputs[buffer.index]);
+      case Buffer::Space::output: return handle(outputs[buffer.index]);
+      case Buffer::Space::constant: return handle(*forms[buffer.index]);
+      case Buffer::Space::arena: break;
+    }
+    return arena + buffer.offset + place.offset;
+  }
+
+  const Program& program;
+  const Forms& forms;
+  std::span<const Array> inputs;
+  std::span<const Array> outputs;
+  std::byte* arena;
+  std::vector<std::any>& states;
+  std::int64_t seed;
+  std::span<double> seconds;
+  /// Null on the CPU.
+  std::shared_ptr<Queue> queue;
+};
+
+Executor::ExecutionState& Executor::state_for(const std::shared_ptr<const Compiled>& compiled) {
+  std::erase_if(states_, [](const ExecutionState& live) { return live.compiled.expired(); });
+  for (ExecutionState& live : states_) {
+    if (live.replay.graph && live.replay.bound.expired()) live.replay = {};
+  }
+  for (ExecutionState& live : states_) {
+    if (refers_to(live.compiled, compiled)) return live;
+  }
+  return states_.emplace_back(
+      compiled, std::make_shared<std::vector<std::any>>(compiled->program.steps.size()));
+}
+
+void Executor::prepare_arena(ContextState& context, const Program& program, const Stream& stream) {
+  if (!stream.is_capturing()) {
+    if (driver_of(stream_) != nullptr && !stream_.is_capturing()) stream.wait(stream_);
+    stream_ = stream;
+  }
+  if (arena_ && arena_.size() >= program.arena) return;
+  arena_ = {};
+  for (ExecutionState& live : states_) live.replay = {};
+  arena_ =
+      context.memory.allocate_lasting(std::max(program.arena, kStorageAlignment), stream.device());
+}
+
+void Executor::run(const std::shared_ptr<const BoundProgram>& bound, Device device,
+                   std::span<const Array> inputs, std::span<const Array> outputs,
+                   const RunOptions& options, std::span<double> seconds) {
+  ContextState& context = ContextState::current();
+  const Program& program = bound->compiled->program;
+  std::shared_ptr<Queue> queue = device == Device{} ? nullptr : context.queues.of(device);
+  ExecutionState& live = state_for(bound->compiled);
+  prepare_arena(context, program, stream_of(queue.get()));
+  Run run{program,      bound->forms, inputs,  outputs,         arena_.data(),
+          *live.states, options.seed, seconds, std::move(queue)};
+  if (run.queue) {
+    run_on_device(run, live, bound);
+  } else {
+    run_steps(run, 0, program.steps.size());
+  }
+  count(program, context.stats);
+}
+
+void Executor::run_on_device(Run& run, ExecutionState& live,
+                             const std::shared_ptr<const BoundProgram>& bound) {
+  const Program& program = run.program;
+  const Stream stream = run.queue->stream;
+  const bool is_warm = refers_to(live.warm_on, run.queue);
+  const bool capturing = stream.is_capturing();
+  if (capturing && !is_warm) {
+    fail(ErrorCode::invalid_argument, "run: the stream is being captured, and this engine has not ",
+         "run with these arrays; make the same run once before the capture");
+  }
+  arena_.note_use(stream);
+  for (const std::span<const Array> arrays : {run.inputs, run.outputs}) {
+    for (const Array& array : arrays) {
+      if (array) array.storage().note_use(stream);
+    }
+  }
+  for (const auto& form : run.forms) form->storage().note_use(stream);
+  const auto keep_for_graph_in = [&](const Stream& captured) {
+    const auto used = std::make_shared<Captured>(run.forms, live.states, run.queue, arena_);
+    for (const Step& step : program.steps) used->plans.push_back(step.plan);
+    driver_of(captured)->keep_for_graph(used);
+  };
+  if (capturing) keep_for_graph_in(stream);
+
+  // A CUDA graph has its seeds built in.
+  if (!bound->compiled->signature.self_contained || !is_warm || capturing || !run.seconds.empty() ||
+      run.seed != 0) {
+    run_steps(run, 0, program.steps.size());
+    live.warm_on = run.queue;
+    return;
+  }
+  if (!refers_to(live.replay.bound, bound) || live.replay.queue != run.queue) {
+    // The default stream cannot be captured.
+    const Stream own = Stream::create(stream.device());
+    run.queue->stream = own;
+    try {
+      live.replay = {bound, run.queue, driver_of(own)->capture([&] {
+                       keep_for_graph_in(own);
+                       run_steps(run, program.body_begin, program.body_end);
+                     })};
+    } catch (...) {
+      run.queue->stream = stream;
+      throw;
+    }
+    run.queue->stream = stream;
+  }
+  run_steps(run, 0, program.body_begin);
+  live.replay.graph->launch(*driver_of(stream));
+  run_steps(run, program.body_end, program.steps.size());
+}
+
+void Executor::run_steps(const Run& run, std::size_t begin, std::size_t end) {
+  using Clock = CallLog::Clock;
+  CallLog* const log = CallLog::shared();
+  for (std::size_t i = begin; i < end; ++i) {
+    if (i > 0) InterruptScope::poll();
+    if (run.seconds.empty() && log == nullptr) {
+      run_step(run, i);
+      continue;
+    }
+    const bool uses_events = run.queue && !run.seconds.empty();
+    const Event before = uses_events ? run.queue->stream.record() : Event();
+    const Clock::time_point started = Clock::now();
+    run_step(run, i);
+    const Clock::time_point ended = Clock::now();
+    if (!run.seconds.empty()) {
+      run.seconds[i] = std::min(
+          run.seconds[i], uses_events ? run.queue->stream.record().seconds_since(before)
+                                      : std::chrono::duration<double>(ended - started).count());
+    }
+    if (const Step& step = run.program.steps[i]; log != nullptr && step.role == Step::Role::kernel)
+      log->add(step.choice->problem, step.choice->entry->route(), step.actions, started, ended);
+  }
+}
+
+void Executor::run_step(const Run& run, std::size_t index) {
+  const Step& step = run.program.steps[index];
+  void* const workspace = run.address(step.workspace);
+  try {
+    if (step.role != Step::Role::kernel) {
+      return run_conversion(*step.plan, run.address(step.inputs[0]), run.address(step.outputs[0]),
+                            workspace, run.states[index], run.queue.get());
+    }
+    input_data_.clear();
+    for (const Place& input : step.inputs) input_data_.push_back(run.address(input));
+    output_data_.clear();
+    for (const Place& output : step.outputs) output_data_.push_back(run.address(output));
+    const auto run_with = [&](const Options& options) {
+      run_plan(*step.plan,
+               {input_data_, output_data_, workspace, options, run.states[index], run.queue.get()});
+    };
+    const Options& options = run.program.function.nodes[step.node].options;
+    if (step.seed == nullptr || run.seed == 0) return run_with(options);
+    run_with(reseeded(options, *step.seed, run.seed));
+  } catch (const std::exception&) {
+    throw StepFailure{&step, current_error()};
+  }
+}
+
+}  // namespace opweave::graph

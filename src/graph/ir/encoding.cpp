@@ -1,0 +1,221 @@
+#include "graph/ir/encoding.hpp"
+
+#include <algorithm>
+#include <bit>
+#include <limits>
+
+#include "opweave/extend/text.hpp"
+#include "opweave/invoke.hpp"
+
+namespace opweave::graph {
+namespace {
+
+using Setting = opweave::Value;
+
+std::int64_t read_signed(ByteReader& reader) { return static_cast<std::int64_t>(reader.number()); }
+
+/// From `lowest` up to but without `end`.
+int read_within(ByteReader& reader, std::int64_t lowest, std::int64_t end) {
+  const std::int64_t number = read_signed(reader);
+  if (number < lowest || number >= end) fail(ErrorCode::store, "a number is out of range");
+  return static_cast<int>(number);
+}
+
+void write_dims(ByteWriter& writer, const Dims& dims) {
+  writer.number(dims.size());
+  for (const std::int64_t value : dims) writer.number(value);
+}
+
+Dims read_dims(ByteReader& reader) {
+  Dims dims;
+  for (std::uint64_t left = reader.number(); left > 0; --left) dims.push_back(read_signed(reader));
+  return dims;
+}
+
+void write_setting(ByteWriter& writer, const Setting& setting) {
+  writer.number(setting.index());
+  std::visit(
+      [&]<class T>(const T& held) {
+        if constexpr (std::is_integral_v<T>) {
+          writer.number(held);
+        } else if constexpr (std::is_same_v<T, double>) {
+          writer.number(std::bit_cast<std::uint64_t>(held));
+        } else if constexpr (std::is_same_v<T, Dims>) {
+          write_dims(writer, held);
+        } else if constexpr (std::is_same_v<T, std::string>) {
+          writer.string(held);
+        }
+      },
+      setting);
+}
+
+Setting read_setting(ByteReader& reader) {
+  // An operator's options are trivially copyable, so none is a list of strings.
+  switch (read_within(reader, 0, 6)) {
+    case 0: return {};
+    case 1: return reader.number() != 0;
+    case 2: return read_signed(reader);
+    case 3: return std::bit_cast<double>(reader.number());
+    case 4: return read_dims(reader);
+    default: return std::string(reader.string());
+  }
+}
+
+Setting setting_of(std::optional<std::int64_t> end) { return end ? Setting(*end) : Setting(); }
+
+std::optional<std::int64_t> end_from(const Setting& setting) {
+  const auto* const end = std::get_if<std::int64_t>(&setting);
+  return end != nullptr ? std::optional(*end) : std::nullopt;
+}
+
+Node read_operation(ByteReader& reader) {
+  Node node;
+  const std::string_view name = reader.string();
+  if (name.empty()) {
+    const int kinds = static_cast<int>(views::Recipe::Kind::broadcast) + 1;
+    node.view = {
+        static_cast<views::Recipe::Kind>(read_within(reader, 0, kinds)),
+        read_dims(reader),
+        {end_from(read_setting(reader)), end_from(read_setting(reader)), read_signed(reader)}};
+    return node;
+  }
+  node.op = &find_operator(name);
+  node.options = Options(*node.op);
+  for (std::string_view field; !(field = reader.string()).empty();)
+    node.options.set(field, read_setting(reader));
+  for (std::string_view step; !(step = reader.string()).empty();)
+    node.epilogue.push_back({parse_epilogue_function(step), kNone});
+  return node;
+}
+
+void write_ids(ByteWriter& writer, const std::vector<ValueId>& ids) {
+  writer.number(ids.size());
+  for (const ValueId id : ids) writer.number(id);
+}
+
+std::vector<ValueId> read_ids(ByteReader& reader, const Function& function) {
+  std::vector<ValueId> ids;
+  for (std::uint64_t left = reader.number(); left > 0; --left)
+    ids.push_back(read_within(reader, kNone, std::ssize(function.values)));
+  return ids;
+}
+
+enum class Item : std::uint8_t { input, constant, node, end };
+
+}  // namespace
+
+void write_spec(ByteWriter& writer, const Spec& spec) {
+  writer.string(to_string(spec.dtype));
+  write_dims(writer, spec.shape);
+}
+
+Spec read_spec(ByteReader& reader) {
+  const Descriptor checked{parse_dtype(reader.string()), read_dims(reader)};
+  return {checked.dtype(), checked.shape()};
+}
+
+void write_operation(ByteWriter& writer, const Node& node) {
+  writer.string(node.op != nullptr ? node.op->name : "");
+  if (node.op == nullptr) {
+    writer.number(static_cast<int>(node.view.kind));
+    write_dims(writer, node.view.dims);
+    write_setting(writer, setting_of(node.view.range.start));
+    write_setting(writer, setting_of(node.view.range.stop));
+    writer.number(node.view.range.step);
+    return;
+  }
+  for (const Field& field : node.op->options.fields) {
+    // Compared as bytes, because -0 is not 0.
+    ByteWriter value;
+    ByteWriter usual;
+    write_setting(value, field.get(node.options.data()));
+    write_setting(usual, field.default_value);
+    if (value.bytes == usual.bytes) continue;
+    writer.string(field.name);
+    writer.bytes += value.bytes;
+  }
+  writer.string("");
+  for (const Node::Step& step : node.epilogue)
+    writer.string(choices(step.function)[static_cast<int>(step.function)]);
+  writer.string("");
+}
+
+// Values are written in their own order: a leaf, or a node in the place of its first result.
+void write_structure(ByteWriter& writer, const Function& function) {
+  int next_node = 0;
+  for (const auto& [spec, origin, index, is_constant] : function.values) {
+    if (origin == Value::Origin::node && index < next_node) continue;
+    writer.number(static_cast<int>(origin));
+    if (origin != Value::Origin::node) {
+      writer.number(index);
+      write_spec(writer, spec);
+      continue;
+    }
+    const Node& node = function.nodes[index];
+    next_node = index + 1;
+    write_operation(writer, node);
+    write_ids(writer, node.inputs);
+    for (const Node::Step& step : node.epilogue) writer.number(step.operand);
+    writer.number(node.outputs.size());
+    for (const ValueId output : node.outputs) writer.number(output != kNone ? 1 : 0);
+  }
+  writer.number(static_cast<int>(Item::end));
+  write_ids(writer, function.outputs);
+}
+
+Function read_structure(ByteReader& reader, std::vector<Constant> constants) {
+  static_assert(static_cast<int>(Item::node) == static_cast<int>(Value::Origin::node));
+  Function function{.values = {}, .nodes = {}, .constants = std::move(constants), .outputs = {}};
+  for (Item item{}; (item = static_cast<Item>(read_within(reader, 0, 4))) != Item::end;) {
+    if (item != Item::node) {
+      const int index = read_within(reader, 0, std::numeric_limits<int>::max());
+      function.add_leaf(read_spec(reader), static_cast<Value::Origin>(item), index);
+      continue;
+    }
+    Node node = read_operation(reader);
+    node.inputs = read_ids(reader, function);
+    for (Node::Step& step : node.epilogue)
+      step.operand = read_within(reader, kNone, std::ssize(function.values));
+    if (node.op == nullptr && (node.inputs.size() != 1 || node.inputs[0] == kNone))
+      fail(ErrorCode::store, "a view has no operand");
+    Specs results = infer_results(function, node);
+    if (reader.number() != results.size()) fail(ErrorCode::store, "a node's results are wrong");
+    for (std::optional<Spec>& result : results) {
+      if (reader.number() == 0) result.reset();
+    }
+    function.add_node(std::move(node), results);
+  }
+  function.outputs = read_ids(reader, function);
+  verify(function);
+  return function;
+}
+
+Array plain_on_cpu(const Array& array) {
+  const Array here = array.device() == Device{} ? array : array.to(Device{});
+  return here.descriptor().is_row_major() ? here : here.to({here.dtype(), here.shape()});
+}
+
+std::string_view bytes_of(const Array& plain) {
+  return {reinterpret_cast<const char*>(plain.data()),
+          static_cast<std::size_t>(plain.size() * size_of(plain.dtype()))};
+}
+
+Array array_over(const Spec& spec, std::string_view bytes) {
+  const Descriptor descriptor(spec.dtype, spec.shape);
+  if (std::ssize(bytes) != descriptor.extent().size())
+    fail(ErrorCode::store, "an array is cut short");
+  return Array::borrow(bytes.data(), descriptor);
+}
+
+std::string digest_of(const Array& array) {
+  ByteWriter writer{digest(bytes_of(plain_on_cpu(array)))};
+  write_spec(writer, {array.dtype(), array.shape()});
+  return digest(writer.bytes);
+}
+
+Constant make_literal(const Array& array) {
+  const Array literal = freeze(plain_on_cpu(array));
+  return {"", literal, digest_of(literal)};
+}
+
+}  // namespace opweave::graph

@@ -1,0 +1,119 @@
+#include "graph/ir/function.hpp"
+
+#include <algorithm>
+
+#include "ops/inference.hpp"
+#include "opweave/extend/text.hpp"
+#include "opweave/graph.hpp"
+#include "opweave/invoke.hpp"
+
+namespace opweave::graph {
+
+std::vector<ValueId> Node::operands() const {
+  std::vector<ValueId> all = inputs;
+  for (const Step& step : epilogue) {
+    if (step.operand != kNone) all.push_back(step.operand);
+  }
+  return all;
+}
+
+std::string Node::operation() const {
+  std::string result = op != nullptr ? op->name : text(view.kind);
+  for (const Step& step : epilogue)
+    result += text("+", choices(step.function)[static_cast<int>(step.function)]);
+  return result;
+}
+
+const Field* Node::seed() const {
+  if (op == nullptr) return nullptr;
+  const std::vector<Field>& fields = op->options.fields;
+  const auto found = std::ranges::find(fields, "seed", &Field::name);
+  const bool is_seed = found != fields.end() && found->run_time &&
+                       found->type == Field::Type::integer && !found->optional;
+  return is_seed ? &*found : nullptr;
+}
+
+std::vector<int> Function::count_uses() const {
+  std::vector<int> uses(values.size());
+  for (const Node& node : nodes) {
+    for (const ValueId operand : node.operands()) {
+      if (operand != kNone) ++uses[operand];
+    }
+  }
+  for (const ValueId output : outputs) ++uses[output];
+  for (const Assumption& assumption : assumptions) ++uses[assumption.constant];
+  return uses;
+}
+
+ValueId Function::add_leaf(const Spec& spec, Value::Origin origin, int index) {
+  values.push_back({spec, origin, index, origin == Value::Origin::constant});
+  return static_cast<ValueId>(values.size() - 1);
+}
+
+const Node& Function::add_node(Node node, const Specs& results) {
+  if (std::ssize(nodes) == kMaxNodes)
+    fail(ErrorCode::unsupported, "the graph has more than ", kMaxNodes,
+         " calls and views, which is the limit");
+  const bool is_constant =
+      node.seed() == nullptr && std::ranges::all_of(node.operands(), [&](ValueId operand) {
+        return operand == kNone || values[operand].is_constant;
+      });
+  node.outputs.clear();
+  for (const std::optional<Spec>& spec : results) {
+    node.outputs.push_back(spec ? static_cast<ValueId>(values.size()) : kNone);
+    if (spec)
+      values.push_back({*spec, Value::Origin::node, static_cast<int>(nodes.size()), is_constant});
+  }
+  return nodes.emplace_back(std::move(node));
+}
+
+Specs infer_results(const Function& function, const Node& node) {
+  if (node.op == nullptr) {
+    const auto& [dtype, shape] = function.spec(node.inputs.at(0));
+    return {Spec{dtype, apply(node.view, {dtype, shape}).value().descriptor.shape()}};
+  }
+  const auto array = [&](ValueId value) {
+    return value == kNone ? Array() : stand_in(function.spec(value));
+  };
+  std::vector<Array> inputs(node.inputs.size());
+  std::ranges::transform(node.inputs, inputs.begin(), array);
+  Epilogue epilogue;
+  for (const auto& [step, operand] : node.epilogue) epilogue.then({step, array(operand)});
+  return infer({*node.op, inputs, node.options, {}, epilogue.steps()});
+}
+
+void verify(const Function& function) {
+  const auto require = [](bool condition, const char* what) {
+    if (!condition) fail(ErrorCode::internal, "the graph is not sound: ", what);
+  };
+  const auto exists_before = [&](ValueId value, std::ptrdiff_t node) {
+    if (value < 0 || value >= std::ssize(function.values)) return false;
+    const auto& [spec, origin, index, is_constant] = function.values[value];
+    return origin == Value::Origin::node ? index < node
+           : origin == Value::Origin::constant
+               ? index >= 0 && index < std::ssize(function.constants)
+               : index >= 0;
+  };
+  for (const Node& node : function.nodes) {
+    for (const ValueId operand : node.operands()) {
+      require((operand == kNone && node.op != nullptr) ||
+                  exists_before(operand, &node - function.nodes.data()),
+              "a node reads a value that is not there yet");
+    }
+    const Specs results = infer_results(function, node);
+    require(results.size() == node.outputs.size(), "a node has the wrong number of results");
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      require(node.outputs[i] == kNone || results[i] == function.spec(node.outputs[i]),
+              "a result has the wrong dtype or shape");
+    }
+  }
+  for (const ValueId output : function.outputs)
+    require(exists_before(output, std::ssize(function.nodes)), "an output is missing");
+  for (const Assumption& assumption : function.assumptions) {
+    require(exists_before(assumption.constant, std::ssize(function.nodes)) &&
+                function.values[assumption.constant].is_constant,
+            "an assumption is not about a constant");
+  }
+}
+
+}  // namespace opweave::graph

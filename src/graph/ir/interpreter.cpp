@@ -1,0 +1,168 @@
+#include "graph/ir/interpreter.hpp"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "opweave/graph.hpp"
+#include "opweave/interrupt.hpp"
+#include "opweave/invoke.hpp"
+#include "opweave/ops/movement.hpp"
+#include "runtime/array_views.hpp"
+
+namespace opweave::graph {
+namespace {
+
+/// The cache keeps at least this many arrays, whatever their sizes.
+constexpr std::size_t kFewestCached = 8;
+/// It keeps more only within both of these bounds.
+constexpr std::size_t kMostCached = 1024;
+constexpr std::int64_t kMostCachedBytes = 8 << 20;
+
+/// Gives one array for each of the node's outputs. `known` has its operands.
+std::vector<Array> run(const Node& node, const std::unordered_map<ValueId, Array>& known) {
+  InterruptScope::poll();
+  const NodeName named(node.name);
+  if (node.op == nullptr) return {view_or_copy(known.at(node.inputs[0]), node.view)};
+  // Constants are on the CPU, and go to a GPU where they meet an array that is there.
+  Device device;
+  for (const ValueId operand : node.operands()) {
+    if (operand != kNone && known.at(operand).device().type == DeviceType::cuda)
+      device = known.at(operand).device();
+  }
+  const auto array = [&](ValueId operand) {
+    if (operand == kNone) return Array();
+    const Array& given = known.at(operand);
+    return device == Device{} || given.device() == device ? given : given.to(device);
+  };
+  std::vector<Array> inputs;
+  inputs.reserve(node.inputs.size());
+  for (const ValueId input : node.inputs) inputs.push_back(array(input));
+  Epilogue epilogue;
+  for (const auto& [function, operand] : node.epilogue) epilogue.then({function, array(operand)});
+
+  std::vector<Output> outputs(node.outputs.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const OutputDef& def = node.op->outputs[std::min(i, node.op->outputs.size() - 1)];
+    if (node.outputs[i] == kNone) {
+      outputs[i] = skip();
+    } else if (def.updates) {
+      outputs[i] = into(copy(inputs[*def.updates]));
+    }
+  }
+  std::vector<Array> results(outputs.size());
+  invoke({*node.op, inputs, node.options, outputs, epilogue.steps()}, results);
+  return results;
+}
+
+}  // namespace
+
+Array Interpreter::value(ValueId wanted) { return compute({&wanted, 1})[0]; }
+
+std::vector<Array> Interpreter::outputs() { return compute(function_.outputs); }
+
+std::vector<Array> Interpreter::compute(std::span<const ValueId> wanted) {
+  catch_up();
+  Arrays live;
+  std::unordered_map<ValueId, int> uses_left;
+  std::set<int> nodes;
+  // The search does not recurse, because a graph may be as deep as it is long.
+  for (std::vector<ValueId> stack(wanted.begin(), wanted.end()); !stack.empty();) {
+    const ValueId id = stack.back();
+    stack.pop_back();
+    if (id == kNone || ++uses_left[id] > 1) continue;
+    const Value& value = function_.values[id];
+    if (const Array cached = take(id)) {
+      live[id] = cached;
+    } else if (value.origin == Value::Origin::node && nodes.insert(value.index).second) {
+      for (const ValueId operand : function_.nodes[value.index].operands())
+        stack.push_back(operand);
+    }
+  }
+
+  // A leaf is fetched only when it is first used, because a weight may have to be unpacked.
+  const auto fetch = [&](ValueId id) {
+    if (!live.contains(id)) live[id] = leaves_(function_.values[id]);
+    return live.at(id);
+  };
+  const auto finish_use = [&](ValueId id) {
+    if (--uses_left[id] == 0) retire(id, live.extract(id).mapped());
+  };
+  for (const int number : nodes) {
+    const Node& node = function_.nodes[number];
+    std::vector<ValueId> operands = node.operands();
+    std::erase(operands, kNone);
+    for (const ValueId operand : operands) fetch(operand);
+    const std::vector<Array> results = run(node, live);
+    for (const ValueId operand : operands) {
+      if (is_pending_[number]) --pending_uses_[operand];
+      finish_use(operand);
+    }
+    is_pending_[number] = false;
+    for (std::size_t i = 0; i < results.size(); ++i) {
+      const ValueId output = node.outputs[i];
+      if (output == kNone) continue;
+      if (uses_left[output] > 0) {
+        live[output] = results[i];
+      } else {
+        retire(output, results[i]);
+      }
+    }
+  }
+
+  std::vector<Array> arrays;
+  arrays.reserve(wanted.size());
+  for (const ValueId id : wanted) {
+    arrays.push_back(fetch(id));
+    finish_use(id);
+  }
+  return arrays;
+}
+
+void Interpreter::catch_up() {
+  pending_uses_.resize(function_.values.size());
+  while (is_pending_.size() < function_.nodes.size()) {
+    const Node& node = function_.nodes[is_pending_.size()];
+    const bool is_constant = std::ranges::any_of(node.outputs, [&](ValueId output) {
+      return output != kNone && function_.values[output].is_constant;
+    });
+    is_pending_.push_back(is_held_ || is_constant);
+    for (const ValueId operand : node.operands()) {
+      if (operand != kNone && is_pending_.back()) ++pending_uses_[operand];
+    }
+  }
+  std::vector<ValueId> released;
+  for (const auto& [id, array] : held_) {
+    if (!is_held_(id)) released.push_back(id);
+  }
+  for (const ValueId id : released) retire(id, take(id));
+}
+
+Array Interpreter::take(ValueId id) {
+  if (const auto held = held_.extract(id)) return held.mapped();
+  const auto cached = cached_.extract(id);
+  if (!cached) return {};
+  cached_bytes_ -= bytes_of(id);
+  return cached.mapped();
+}
+
+void Interpreter::retire(ValueId id, const Array& array) {
+  if (is_held_ && is_held_(id)) {
+    held_[id] = array;
+    return;
+  }
+  if (pending_uses_[id] == 0 || !cached_.emplace(id, array).second) return;
+  cached_bytes_ += bytes_of(id);
+  while (cached_.size() > kMostCached ||
+         (cached_.size() > kFewestCached && cached_bytes_ > kMostCachedBytes)) {
+    take(cached_.begin()->first);
+  }
+}
+
+// A broadcast view can have any size, so the count is capped to keep the sum from overflowing.
+std::int64_t Interpreter::bytes_of(ValueId id) const {
+  const auto& [dtype, shape] = function_.spec(id);
+  return std::min(shape.product(), kMostCachedBytes) * size_of(dtype);
+}
+
+}  // namespace opweave::graph

@@ -1,0 +1,302 @@
+#include "graph/lower/lower.hpp"
+
+#include <algorithm>
+#include <map>
+
+#include "core/layout/indices.hpp"
+#include "graph/lower/kernel_choice.hpp"
+#include "opweave/ops/movement.hpp"
+
+namespace opweave::graph {
+namespace {
+
+using Space = Buffer::Space;
+using Role = Step::Role;
+
+bool is_same(const Place& a, const Place& b) {
+  return a.buffer == b.buffer && a.offset == b.offset && a.descriptor.matches(b.descriptor);
+}
+
+class Lowering {
+ public:
+  Lowering(const Function& function, const Target& target, const PlacementHints& hints)
+      : function_(function),
+        target_(target),
+        hints_(hints),
+        places_(function.values.size()),
+        forms_(function.values.size()),
+        shared_buffers_(hints.buffers.size(), -1) {
+    schedule_.layouts.resize(function.values.size());
+    schedule_.demands.resize(function.values.size());
+    for (int i = 0; i < std::ssize(target.outputs); ++i)
+      schedule_.buffers.push_back({Space::output, i});
+  }
+
+  Schedule run() && {
+    take_inputs();
+    schedule_.body_begin = schedule_.steps.size();
+    for (node_ = 0; node_ < std::ssize(function_.nodes); ++node_) {
+      const Node& node = function_.nodes[node_];
+      try {
+        lower_node(node);
+      } catch (const Error& error) {
+        fail(error.code(), node.name.empty() ? "" : text("in '", node.name, "': "), error.what());
+      }
+    }
+    node_ = -1;
+    give_outputs();
+    return std::move(schedule_);
+  }
+
+ private:
+  int add_buffer(const Buffer& buffer) {
+    schedule_.buffers.push_back(buffer);
+    return static_cast<int>(schedule_.buffers.size() - 1);
+  }
+
+  Place allocate(const Descriptor& descriptor) {
+    const ByteRange extent = descriptor.extent();
+    return {add_buffer({.bytes = extent.size()}), -extent.begin, descriptor};
+  }
+
+  int alignment(const Place& place) const {
+    const Buffer& buffer = schedule_.buffers[place.buffer];
+    const int base = buffer.space == Space::input ? target_.signature.inputs[buffer.index].alignment
+                     : buffer.space == Space::output ? target_.outputs[buffer.index].alignment
+                                                     : kMaxAlignment;
+    return alignment_of(static_cast<std::uintptr_t>(base | place.offset));
+  }
+
+  void settle(ValueId value, const Place& place) {
+    places_[value] = place;
+    schedule_.layouts[value] = place.descriptor;
+  }
+
+  /// Whether it is computed before any run. A broadcast is not, since that would spell it out.
+  bool is_folded(ValueId value) const {
+    const Node* const producer = function_.producer(value);
+    return function_.values[value].is_constant &&
+           (producer == nullptr || !producer->is(views::Recipe::Kind::broadcast));
+  }
+
+  Descriptor row_major(ValueId value) const {
+    return {function_.spec(value).dtype, function_.spec(value).shape};
+  }
+
+  void add_step(Step step) {
+    if (step.plan->workspace > 0) step.workspace = allocate({DType::u8, {step.plan->workspace}});
+    schedule_.steps.push_back(std::move(step));
+  }
+
+  void convert(Role role, const Place& from, const Place& to) {
+    if (to.descriptor.size() == 0) return;
+    add_step(
+        {role,
+         node_,
+         choose_conversion({from.descriptor, alignment(from)},
+                           {.destination = to.descriptor, .alignment = alignment(to)}, target_),
+         {from},
+         {to}});
+  }
+
+  /// A copy of the value in this layout, made now unless there is one.
+  Place form_of(ValueId value, const Descriptor& wanted) {
+    for (const Place& form : forms_[value]) {
+      if (form.descriptor.matches(wanted)) return form;
+    }
+    if (!is_folded(value)) {
+      const Place copy = allocate(wanted);
+      convert(Role::reorder, places_[value], copy);
+      return forms_[value].emplace_back(copy);
+    }
+    schedule_.constants.push_back({value, wanted});
+    const int index = static_cast<int>(schedule_.constants.size() - 1);
+    return forms_[value].emplace_back(add_buffer({Space::constant, index}), 0, wanted);
+  }
+
+  Place place_of(ValueId value) {
+    return is_folded(value) ? form_of(value, row_major(value)) : places_[value];
+  }
+
+  std::optional<Place> hinted_place(ValueId value) {
+    if (value == kNone || hints_.of.empty() || !hints_.of[value]) return std::nullopt;
+    const auto& [shared_buffer, offset, descriptor] = *hints_.of[value];
+    if (const auto& [output, bytes] = hints_.buffers[shared_buffer];
+        shared_buffers_[shared_buffer] < 0)
+      shared_buffers_[shared_buffer] = output >= 0 ? output : add_buffer({.bytes = bytes});
+    return Place{shared_buffers_[shared_buffer], offset, descriptor};
+  }
+
+  void take_inputs() {
+    for (ValueId id = 0; id < std::ssize(function_.values); ++id) {
+      const Value& value = function_.values[id];
+      if (value.origin != Value::Origin::input) continue;
+      const Descriptor& given = target_.signature.inputs[value.index].descriptor;
+      settle(id, {add_buffer({Space::input, value.index}), 0, given});
+      if (!target_.signature.self_contained) continue;
+      settle(id, form_of(id, given.like(given.dtype(), given.shape())));
+    }
+  }
+
+  void give_outputs() {
+    std::vector<Place> sources;
+    for (const ValueId output : function_.outputs) {
+      Place source = place_of(output);
+      // An earlier output's copy might overwrite it.
+      if (!target_.signature.overlaps.empty() &&
+          schedule_.buffers[source.buffer].space == Space::input)
+        source = form_of(output, row_major(output));
+      sources.push_back(source);
+    }
+    schedule_.body_end = schedule_.steps.size();
+    for (int i = 0; i < std::ssize(sources); ++i) {
+      const Place destination{i, 0, target_.outputs[i].descriptor};
+      if (!is_same(sources[i], destination)) convert(Role::copy_back, sources[i], destination);
+    }
+  }
+
+  void lower_node(const Node& node) {
+    if (std::ranges::any_of(node.outputs, [&](ValueId v) { return v != kNone && is_folded(v); }))
+      return;
+    if (node.op == nullptr) return lower_view(node);
+    if (!node.is("concat") || !gather_in_place(node)) lower_call(node);
+  }
+
+  void lower_view(const Node& node) {
+    const ValueId x = node.inputs[0];
+    Place source = place_of(x);
+    std::optional<views::View> view = apply(node.view, source.descriptor);
+    if (!view && reshape_into_hinted_place(node)) return;
+    if (!view) {
+      source = form_of(x, row_major(x));
+      view = apply(node.view, source.descriptor);
+    }
+    schedule_.demands[x].push_back(source.descriptor);
+    settle(node.outputs[0], {source.buffer, source.offset + view->offset, view->descriptor});
+  }
+
+  /// A reshape that has to copy may as well copy to where its result is hinted.
+  bool reshape_into_hinted_place(const Node& node) {
+    const std::optional<Place> place = hinted_place(node.outputs[0]);
+    if (!place || !node.is(views::Recipe::Kind::reshape)) return false;
+    const auto unshaped = views::reshape(place->descriptor, function_.spec(node.inputs[0]).shape);
+    if (!unshaped) return false;
+    convert(Role::reorder, place_of(node.inputs[0]),
+            {place->buffer, place->offset, unshaped->descriptor});
+    settle(node.outputs[0], *place);
+    return true;
+  }
+
+  /// If some of a concat's parts were written into its result, copies the others there.
+  bool gather_in_place(const Node& node) {
+    const std::optional<Place> whole = hinted_place(node.outputs[0]);
+    if (!whole) return false;
+    const int axis = wrap_axis(node.settings<ConcatOptions>().axis, whole->descriptor.rank());
+    std::vector<std::pair<ValueId, Place>> missing;
+    std::int64_t start = 0;
+    for (const ValueId part : node.inputs) {
+      const std::int64_t stop = start + function_.spec(part).shape[axis];
+      const auto slice = views::slice(whole->descriptor, axis, {std::exchange(start, stop), stop});
+      if (!slice) return false;
+      const Place place{whole->buffer, whole->offset + slice->offset, slice->descriptor};
+      if (!is_same(places_[part], place)) missing.emplace_back(part, place);
+    }
+    if (missing.size() == node.inputs.size()) return false;
+    for (const auto& [part, place] : missing) convert(Role::copy_back, place_of(part), place);
+    settle(node.outputs[0], *whole);
+    return true;
+  }
+
+  std::shared_ptr<const Choice> choice_for(const Node& node, bool with_hints) {
+    std::vector<Problem::Input> inputs;
+    for (const ValueId operand : node.operands()) {
+      inputs.push_back(
+          operand == kNone ? Problem::Input{}
+          : is_folded(operand)
+              ? Problem::Input{row_major(operand), kMaxAlignment, true}
+              : Problem::Input{places_[operand].descriptor, alignment(places_[operand])});
+    }
+    std::vector<Problem::Result> outputs;
+    for (const ValueId output : node.outputs) {
+      Problem::Result& result =
+          outputs.emplace_back(output == kNone ? Request::skip : Request::write);
+      if (const auto hint = with_hints ? hinted_place(output) : std::nullopt) {
+        result.destination = hint->descriptor;
+        result.alignment = alignment(*hint);
+      }
+    }
+    return choose(node, std::move(inputs), std::move(outputs), target_);
+  }
+
+  /// The same kernel writes every result where it is hinted, and converts no input for that.
+  static bool costs_nothing(const Choice& hinted, const Choice& usual) {
+    const Route& route = hinted.entry->route();
+    const Route& other = usual.entry->route();
+    for (int i = 0; i < std::ssize(route.staging); ++i) {
+      if (route.staging[i] && !other.staging[i] && !hinted.problem.inputs[i].frozen) return false;
+    }
+    for (int i = 0; i < std::ssize(route.deliveries); ++i) {
+      if (hinted.problem.destination(i) && !route.deliveries[i].usable) return false;
+    }
+    return route.candidate.kernel == other.candidate.kernel;
+  }
+
+  void lower_call(const Node& node) {
+    std::shared_ptr<const Choice> choice = choice_for(node, false);
+    if (choice &&
+        std::ranges::any_of(node.outputs, [&](ValueId v) { return hinted_place(v).has_value(); })) {
+      if (auto hinted = choice_for(node, true); costs_nothing(*hinted, *choice)) choice = hinted;
+    }
+    for (int i = 0; i < std::ssize(node.outputs); ++i) {
+      if (node.outputs[i] != kNone && (!choice || !choice->problem.wants(i)))
+        settle(node.outputs[i], allocate(row_major(node.outputs[i])));
+    }
+    if (!choice) return;
+
+    const Route& route = choice->entry->route();
+    Step step{Role::kernel, node_, {choice->entry, &route.plan}, {}, {}, {}, choice};
+    step.seed = node.seed();
+    for (const ValueId operand : node.operands()) {
+      const std::size_t i = step.inputs.size();
+      step.inputs.push_back(operand == kNone   ? Place{}
+                            : route.staging[i] ? form_of(operand, route.plan.inputs[i])
+                                               : place_of(operand));
+      if (operand != kNone) schedule_.demands[operand].push_back(step.inputs.back().descriptor);
+    }
+    std::vector<std::pair<Place, Place>> commits;
+    for (int i = 0; i < std::ssize(node.outputs); ++i) {
+      Place& written = step.outputs.emplace_back();
+      step.actions.push_back(!choice->problem.wants(i)    ? Action::nothing
+                             : route.deliveries[i].usable ? Action::direct
+                                                          : Action::copy_back);
+      if (step.actions[i] == Action::nothing) continue;
+      written = choice->problem.destination(i) ? hinted_place(node.outputs[i]).value()
+                                               : allocate(route.plan.outputs[i].descriptor);
+      settle(node.outputs[i], written);
+      if (step.actions[i] == Action::direct) continue;
+      settle(node.outputs[i], allocate(route.deliveries[i].fresh));
+      commits.emplace_back(written, places_[node.outputs[i]]);
+    }
+    add_step(std::move(step));
+    for (const auto& [from, to] : commits) convert(Role::copy_back, from, to);
+  }
+
+  const Function& function_;
+  const Target& target_;
+  const PlacementHints& hints_;
+  Schedule schedule_;
+  int node_ = -1;
+  /// For each value: where it is, and its copies in other layouts.
+  std::vector<Place> places_;
+  std::vector<std::vector<Place>> forms_;
+  /// Each shared_buffer's buffer, once it has one.
+  std::vector<int> shared_buffers_;
+};
+
+}  // namespace
+
+Schedule lower(const Function& function, const Target& target, const PlacementHints& hints) {
+  return Lowering(function, target, hints).run();
+}
+
+}  // namespace opweave::graph

@@ -1,0 +1,89 @@
+#include "graph/lower/lower.hpp"
+#include "core/layout/overlap.hpp"
+
+namespace opweave::graph {
+namespace {
+
+std::vector<Signature::Operand> outputs_for(const Function& function, const Signature& signature) {
+  std::vector<Signature::Operand> outputs = signature.outputs;
+  if (!outputs.empty() && outputs.size() != function.outputs.size()) {
+    fail(ErrorCode::invalid_argument, "run: got ", outputs.size(), " places for outputs, expected ",
+         function.outputs.size());
+  }
+  outputs.resize(function.outputs.size());
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const auto& [dtype, shape] = function.spec(function.outputs[i]);
+    Descriptor& given = outputs[i].descriptor;
+    if (!given) given = {dtype, shape};
+    check_output(i, given, function);
+    if (self_overlap(given) != Overlap::no) {
+      fail(ErrorCode::overlap, "run: output ", i, " overlaps itself (", given,
+           "), expected a place of its own for each element");
+    }
+  }
+  return outputs;
+}
+
+void enforce_strict(const Program& program) {
+  for (std::size_t i = program.body_begin; i < program.body_end; ++i) {
+    const Step& step = program.steps[i];
+    if (step.node < 0) continue;
+    const Node& node = program.function.nodes[step.node];
+    const auto forbid = [&](const auto&... what) {
+      fail(ErrorCode::strict, node.name.empty() ? "" : text("in '", node.name, "': "),
+           node.operation(), ": the strict policy forbids ", what...);
+    };
+    if (step.choice) {
+      if (const auto fallback = step.choice->entry->fallback(step.choice->problem))
+        forbid(*fallback);
+    }
+    if (!step.choice && !node.is("concat"))
+      forbid("converting ", step.inputs[0].descriptor, " to ", step.outputs[0].descriptor);
+  }
+}
+
+}  // namespace
+
+void check_output(std::size_t i, const Descriptor& destination, const Function& function) {
+  const auto& [dtype, shape] = function.spec(function.outputs[i]);
+  if (destination.dtype() != dtype)
+    fail(ErrorCode::dtype, "run: output ", i, " has dtype ", destination.dtype(), ", expected ",
+         dtype);
+  if (destination.shape() != shape)
+    fail(ErrorCode::shape, "run: output ", i, " has shape ", destination.shape(), ", expected ",
+         shape);
+}
+
+Program make_program(Function function, const Signature& signature, ContextState& context,
+                     Stats& stats) {
+  const std::vector<Signature::Operand> outputs = outputs_for(function, signature);
+  const Target target{signature, outputs, context, stats};
+  Schedule schedule =
+      lower(function, target, find_hints(function, target, lower(function, target, {})));
+  Program program{std::move(function), std::move(schedule.buffers), std::move(schedule.steps),
+                  schedule.body_begin, schedule.body_end,           std::move(schedule.constants)};
+  for (const Signature::Operand& output : outputs) program.outputs.push_back(output.descriptor);
+  if (context.policy.strict) enforce_strict(program);
+  plan_arena(program, signature);
+  if (const auto limit = context.policy.scratch_limit; limit && program.arena > *limit) {
+    fail(ErrorCode::out_of_memory, "the arena needs ", program.arena,
+         " bytes, expected at most the scratch_limit of ", *limit);
+  }
+  return program;
+}
+
+std::vector<Descriptor> preferred_layouts(const Function& function, const Signature& signature,
+                                          ContextState& context, Stats& stats) {
+  const std::vector<Signature::Operand> outputs = outputs_for(function, signature);
+  const Schedule schedule = lower(function, {signature, outputs, context, stats}, {});
+  std::vector<Descriptor> layouts;
+  layouts.reserve(outputs.size());
+  for (const ValueId output : function.outputs) {
+    const auto& [dtype, shape] = function.spec(output);
+    const Descriptor& natural = schedule.layouts[output];
+    layouts.push_back(natural ? natural.strided_like(dtype, shape) : Descriptor(dtype, shape));
+  }
+  return layouts;
+}
+
+}  // namespace opweave::graph

@@ -1,0 +1,118 @@
+#include <algorithm>
+
+#include "core/layout/indices.hpp"
+#include "graph/lower/lower.hpp"
+#include "opweave/ops/movement.hpp"
+
+namespace opweave::graph {
+namespace {
+
+using Hint = PlacementHints::Hint;
+
+class HintFinder {
+ public:
+  HintFinder(const Function& function, const Schedule& schedule)
+      : function_(function), schedule_(schedule), uses_(function.count_uses()) {
+    hints_.of.resize(function.values.size());
+  }
+
+  void hint_output(int output, const Descriptor& descriptor) {
+    hints_.buffers.push_back({output});
+    hint(function_.outputs[output], {last_buffer(), 0, descriptor});
+  }
+
+  /// Its readers have had their say.
+  void visit(const Node& node) {
+    for (const ValueId output : node.outputs) {
+      if (output != kNone) hint_demanded_layout(output);
+    }
+    if (node.op == nullptr) pass_through_view(node);
+    if (node.is("concat")) hint_concat_parts(node);
+  }
+
+  PlacementHints take() && { return std::move(hints_); }
+
+ private:
+  int last_buffer() const { return static_cast<int>(hints_.buffers.size() - 1); }
+
+  bool is_open(ValueId value) const {
+    return !hints_.of[value] && schedule_.layouts[value] && schedule_.layouts[value].size() > 0;
+  }
+
+  /// Another layout might cost the value's other readers a conversion.
+  void hint(ValueId value, const Hint& hint) {
+    if (is_open(value) && (uses_[value] == 1 || hint.descriptor.matches(schedule_.layouts[value])))
+      hints_.of[value] = hint;
+  }
+
+  void give_own_buffer(ValueId value, const Descriptor& descriptor) {
+    hints_.buffers.push_back({.bytes = descriptor.extent().size()});
+    hints_.of[value] = {last_buffer(), -descriptor.extent().begin, descriptor};
+  }
+
+  void hint_demanded_layout(ValueId value) {
+    const std::vector<Descriptor>& demands = schedule_.demands[value];
+    if (!is_open(value) || demands.empty()) return;
+    const Descriptor& wanted = demands.front();
+    const Descriptor& present = schedule_.layouts[value];
+    if (wanted.dtype() == present.dtype() && !wanted.matches(present) && !wanted.is_opaque() &&
+        std::ranges::all_of(demands, [&](const Descriptor& d) { return d.matches(wanted); })) {
+      give_own_buffer(value, wanted);
+    }
+  }
+
+  /// A view that keeps each element once can be undone.
+  void pass_through_view(const Node& node) {
+    const std::optional<Hint> wanted = hints_.of[node.outputs[0]];
+    if (!wanted) return;
+    std::optional<views::View> source;
+    if (node.is(views::Recipe::Kind::reshape)) {
+      source = views::reshape(wanted->descriptor, function_.spec(node.inputs[0]).shape);
+    } else if (node.is(views::Recipe::Kind::permute)) {
+      Dims inverse = node.view.dims;
+      for (int i = 0; i < inverse.size(); ++i)
+        inverse[wrap_axis(node.view.dims[i], inverse.size())] = i;
+      source = views::permute(wanted->descriptor, inverse);
+    }
+    if (source) hint(node.inputs[0], {wanted->shared_buffer, wanted->offset, source->descriptor});
+  }
+
+  void hint_concat_parts(const Node& node) {
+    const ValueId result = node.outputs[0];
+    if (is_open(result)) give_own_buffer(result, schedule_.layouts[result]);
+    if (!hints_.of[result]) return;
+    const Hint whole = *hints_.of[result];
+    const int axis = wrap_axis(node.settings<ConcatOptions>().axis, whole.descriptor.rank());
+    std::vector<Hint> slices;
+    std::int64_t start = 0;
+    for (const ValueId part : node.inputs) {
+      const std::int64_t stop = start + function_.spec(part).shape[axis];
+      const auto slice = views::slice(whole.descriptor, axis, {std::exchange(start, stop), stop});
+      // The concat's own kernel will then write the whole, and must not find its parts there.
+      if (!slice) return;
+      slices.push_back({whole.shared_buffer, whole.offset + slice->offset, slice->descriptor});
+    }
+    for (std::size_t i = 0; i < slices.size(); ++i) hint(node.inputs[i], slices[i]);
+  }
+
+  const Function& function_;
+  const Schedule& schedule_;
+  std::vector<int> uses_;
+  PlacementHints hints_;
+};
+
+}  // namespace
+
+PlacementHints find_hints(const Function& function, const Target& target,
+                          const Schedule& schedule) {
+  HintFinder finder(function, schedule);
+  for (int i = 0; !target.signature.self_contained && i < std::ssize(target.outputs); ++i) {
+    if (target.signature.overlap_of(i) == Signature::kApart)
+      finder.hint_output(i, target.outputs[i].descriptor);
+  }
+  for (auto node = function.nodes.rbegin(); node != function.nodes.rend(); ++node)
+    finder.visit(*node);
+  return std::move(finder).take();
+}
+
+}  // namespace opweave::graph

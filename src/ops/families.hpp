@@ -1,0 +1,8 @@
+#pragma once
+
+/// Every family of operators. A family `f` defines `f_operators()` in src/ops, and
+/// `add_f_kernels()` in src/backends/reference.
+#define OW_OPERATOR_FAMILIES(X)                                                                    \
+  X(attention)                                                                                     \
+  X(conv) X(dropout) X(elementwise) X(indexing) X(loss) X(matmul) X(movement) X(norm) X(optimizer) \
+      X(pool) X(quantized) X(recurrent) X(reduce) X(resize) X(softmax) X(unary)
