@@ -1,4 +1,5 @@
-// The list of backends.
+// The list of backends. This is the only file that names them all, and it routes each question
+// about a device to that device's backend.
 
 #include "plan/backends.hpp"
 

@@ -5,13 +5,13 @@
 
 namespace opweave {
 
-/// An array for a call that is only to be inferred, which reads no element.
+/// A placeholder array for shape inference, which reads no element.
 Array stand_in(const Spec& spec);
 
 /// Checks the problem's options, inputs and epilogue, and gives the specs of its outputs.
 Specs infer_outputs(const Problem& problem);
 
-/// Gives the operator's name to an error from below it, such as an overflowing size.
+/// Rethrows an error from lower-level code, such as an overflowing size, with the operator's name.
 [[noreturn]] void rethrow_named(const OpDef& op, const Error& error);
 
 }  // namespace opweave

@@ -12,8 +12,8 @@ std::span<const std::string_view> choices(Precision) {
 }
 
 const Schema& policy_schema() {
-  // A field is a run-time one if it says how to find or check a plan, not which plans are right.
-  // The device is in the key as part of the problem.
+  // Run-time fields stay out of the plan cache's key. They say how to find or check a plan, not
+  // which plans are right. The device is in the key all the same, as part of the problem.
   static const auto* const schema = new Schema(schema_of(
       field("threads", &Policy::threads), field("precision", &Policy::precision),
       field("allow_opaque", &Policy::allow_opaque), field("strict", &Policy::strict),

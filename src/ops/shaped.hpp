@@ -6,15 +6,16 @@
 
 namespace opweave {
 
-/// The options of a backward operator that needs only an operand's shape: by name that shape, and
-/// then the forward operator's options.
+/// The options of a backward operator that needs only an operand's shape. The schema lists that
+/// shape first, and then the forward operator's options.
 template <class Forward>
 struct Shaped {
   Forward forward = {};
   Shape shape = {};
 
   static Schema schema(Schema of_forward, std::string_view name = "x_shape") {
-    // The forward fields take the address of the whole for that of its first member.
+    // The forward schema's fields are given the address of the whole struct, which must therefore
+    // be that of its first member.
     static_assert(std::is_standard_layout_v<Shaped>);
     static_assert(sizeof(Shaped) <= Options::kMaxBytes);
     const Shaped defaults;

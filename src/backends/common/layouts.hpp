@@ -7,7 +7,7 @@
 #include "opweave/descriptor.hpp"
 #include "opweave/extend/kernel.hpp"
 
-/// What the planning functions of every backend's own kernels share.
+/// Planning helpers for our own kernels, shared by all backends.
 namespace opweave {
 
 /// The planning function of a kernel with one variant.
@@ -16,14 +16,16 @@ using Planner = std::function<Plan(const Problem&)>;
 /// Declines unless the input, if present, has one of these dtypes.
 void require_dtype(const Problem& problem, int input, std::initializer_list<DType> allowed);
 
-/// `d`, or row-major in its place if only its backend can read it.
+/// `d`, or a row-major descriptor if `d` is opaque, so that only its own backend can read it.
 Descriptor addressable(const Descriptor& d);
 
-/// An array for intermediate values, in the type that `model` is computed in and its axis order.
+/// A descriptor for intermediate values, with the shape and axis order of `model`. It is f32 if
+/// `model` is f16 or bf16, and otherwise of the same dtype.
 Descriptor unrounded_like(const Descriptor& model);
 
-/// The problem with f32 for each narrow type of its outputs and of its inputs from this one on, or
-/// nothing if it has none. The dispatcher converts for a plan of that.
+/// The problem with f32 in place of each narrow dtype, in its outputs and in its inputs from
+/// `first_input` on. Empty if that changes nothing. If a kernel plans the widened problem, the
+/// dispatcher converts the operands.
 std::optional<Problem> in_f32(Problem problem, int first_input, bool (*is_narrow)(DType) = is_half);
 
 /// A plan whose first output follows the layout of its inputs, may overwrite any of them and
@@ -35,10 +37,11 @@ inline kernels::Element element_of(DType dtype) {
   return static_cast<kernels::Element>(dtype);
 }
 
-/// The same memory under a shape that differs from its own only in axes of size 1.
+/// A view of `d` with `shape`, which differs from its own only in axes of size 1.
 Descriptor with_unit_axes(const Descriptor& d, const Shape& shape);
 
-/// `dense` is strided and has no gaps. `axis` may count from the end.
+/// Splits `dense`, which is strided and has no gaps, into lines along `axis`. A negative `axis`
+/// counts from the end.
 kernels::AxisLines lines_of(const Descriptor& dense, std::int64_t axis);
 
 /// A plan whose operands are all dense, in the axis order of input `model`, and whose output

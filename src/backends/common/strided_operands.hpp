@@ -20,8 +20,8 @@ inline Dims broadcast_byte_strides(const Descriptor& d, int rank) {
   return strides;
 }
 
-/// Has the kernel write or add to an output in its destination's strides, or else in the axis order
-/// of the input `model`, which it may overwrite.
+/// Plans an output to be written or accumulated in its destination's strides. Without a
+/// destination, it takes the axis order of input `model`. It may overwrite that input.
 inline void write_like_input(const Problem& problem, Plan& plan, int output, int model) {
   if (!problem.wants(output)) return;
   const auto& [dtype, shape] = problem.result(output);

@@ -11,7 +11,8 @@
 namespace opweave::cpu {
 namespace {
 
-/// Without oneDNN, the reference takes the products that are too large for our own kernel.
+/// Without oneDNN, the reference backend takes the convolutions and matmuls that our own kernels
+/// decline.
 constexpr bool kHasOneDnn = OPWEAVE_HAS_ONEDNN != 0;
 
 kernels::IsaCap isa_cap_from_environment() {

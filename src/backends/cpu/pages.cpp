@@ -15,12 +15,12 @@ void map_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::int64_t b
   // MADV_POPULATE_WRITE of Linux 5.14, which older headers lack.
   constexpr int kPopulate = 23;
   // A multiple of any page size.
-  constexpr std::int64_t kPiece = 64 << 10;
-  const auto skipped = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(data) % kPiece);
-  const std::int64_t pieces = (bytes - skipped) / kPiece;
-  if (pieces < 4) return;
-  kernels::parallel_for(pieces, threads, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
-    madvise(data + skipped + (begin * kPiece), (end - begin) * kPiece, kPopulate);
+  constexpr std::int64_t kChunk = 64 << 10;
+  const auto skipped = static_cast<std::int64_t>(-reinterpret_cast<std::uintptr_t>(data) % kChunk);
+  const std::int64_t chunks = (bytes - skipped) / kChunk;
+  if (chunks < 4) return;
+  kernels::parallel_for(chunks, threads, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
+    madvise(data + skipped + (begin * kChunk), (end - begin) * kChunk, kPopulate);
   });
 #endif
 }

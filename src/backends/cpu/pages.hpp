@@ -6,7 +6,8 @@
 
 namespace opweave::cpu {
 
-/// Only a hint: it does nothing for a few pages, or where the system cannot.
+/// Faults in the pages of new memory, on several threads. It is only a hint: it does nothing for a
+/// few pages, or where the system cannot.
 void map_pages(std::byte* data, std::int64_t bytes, int threads);
 
 /// See `opweave::share_bytes`.

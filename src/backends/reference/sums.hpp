@@ -2,10 +2,11 @@
 
 #include "backends/reference/tensor.hpp"
 
-/// The sums that the floating operators and the quantized ones share. Each sets the first output.
+/// The convolution, matmul and pooling that the floating operators and the quantized ones share.
+/// Each sets the first output.
 namespace opweave::reference {
 
-/// Of the first two inputs, without a bias.
+/// The convolution and the matmul of the first two inputs, without a bias.
 void convolve(Real& call);
 void multiply(Real& call);
 

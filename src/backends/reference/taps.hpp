@@ -6,7 +6,7 @@
 namespace opweave::reference {
 
 inline constexpr std::int64_t kInPadding = -1;
-/// Beyond the padding, where only ceil mode reaches.
+/// Marks a tap beyond the padding, where only ceil mode reaches.
 inline constexpr std::int64_t kOverhang = -2;
 
 using Taps = Eigen::Array<std::int64_t, Eigen::Dynamic, Eigen::Dynamic, Eigen::RowMajor>;

@@ -21,7 +21,7 @@ struct Tensor {
 
   explicit operator bool() const { return present; }
 
-  /// Where an index lies. It may be of a shape that this one broadcasts to.
+  /// An index's position in `values`. The index may be of a shape that this one broadcasts to.
   std::int64_t position(const Dims& index) const {
     std::int64_t position = 0;
     for (int axis = 0; axis < shape.size(); ++axis) {
@@ -42,7 +42,7 @@ struct Tensor {
 template <class T>
 struct Call {
   const Problem& problem;
-  /// With their run-time fields.
+  /// The call's options. Unlike the problem's, they include the run-time fields.
   OptionsView options;
   std::vector<Tensor<T>> in = {};
   std::vector<Tensor<T>> out = {};
@@ -55,7 +55,7 @@ using Exact = Call<std::int64_t>;
 Kernel kernel(const std::string& op, std::function<void(Real&)> real,
               std::function<void(Exact&)> exact = {});
 
-/// For a generic lambda that serves both.
+/// As `kernel`, for a generic lambda that takes both Real and Exact calls.
 template <class Compute>
 Kernel kernel_for_all_dtypes(const std::string& op, const Compute& compute) {
   return kernel(op, compute, compute);
@@ -80,7 +80,7 @@ inline Eigen::Map<Matrix> matrix(Tensor<double>& tensor, std::int64_t index, std
   return {tensor.values.data() + (index * rows * columns), rows, columns};
 }
 
-/// `a * b`, compiled once because Eigen's product is slow to compile.
+/// `a * b`, compiled once because Eigen's matmul is slow to compile.
 Matrix product(const Matrix& a, const Matrix& b);
 
 }  // namespace opweave::reference

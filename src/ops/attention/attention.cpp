@@ -70,7 +70,7 @@ AttentionResults<Spec> infer_results(const Problem& p, int query, int mask) {
   check_key_and_value(p, query);
   const AttentionGeometry g = attention_geometry(p, query);
   expect_option(p.op->name, std::isfinite(g.scale), "scale", g.scale, "a finite number");
-  // The scores are never stored, but dropout numbers them.
+  // The scores are never stored, but dropout numbers them, so their count must not overflow.
   static_cast<void>(g.scores.product());
 
   const DType dtype = p.input(query).dtype();
@@ -93,8 +93,9 @@ Specs infer_gradients(const Problem& p) {
           additive ? std::optional(spec_of(p.input(6))) : std::nullopt};
 }
 
-/// For products over the head size and over the value size, at each score that a query sees.
-double product_flops(const AttentionGeometry& g, int head_products, int value_products) {
+/// The flops of so many matmuls over the head size and over the value size. Only the scores that
+/// causality lets a query see are counted.
+double gemm_flops(const AttentionGeometry& g, int head_gemms, int value_gemms) {
   const auto triangle = [](double side) { return side > 0 ? side * (side + 1) / 2 : 0; };
   const auto queries = static_cast<double>(g.queries);
   const auto keys = static_cast<double>(g.keys);
@@ -102,14 +103,14 @@ double product_flops(const AttentionGeometry& g, int head_products, int value_pr
   const double seen =
       triangle(queries + diagonal) - triangle(diagonal) - triangle(queries + diagonal - keys);
   return 2 * seen * static_cast<double>(g.scores.first(g.scores.size() - 2).product()) *
-         ((head_products * static_cast<double>(g.head_size)) +
-          (value_products * static_cast<double>(g.value_size)));
+         ((head_gemms * static_cast<double>(g.head_size)) +
+          (value_gemms * static_cast<double>(g.value_size)));
 }
 
 double backward_flops(const Problem& p) {
   const auto count = [](bool needed) { return needed ? 1 : 0; };
-  return product_flops(attention_geometry(p, 1), 1 + count(p.wants(0)) + count(p.wants(1)),
-                       count(p.wants(0) || p.wants(1) || p.wants(3)) + count(p.wants(2)));
+  return gemm_flops(attention_geometry(p, 1), 1 + count(p.wants(0)) + count(p.wants(1)),
+                    count(p.wants(0) || p.wants(1) || p.wants(3)) + count(p.wants(2)));
 }
 
 }  // namespace
@@ -174,7 +175,7 @@ std::vector<OpDef> attention_operators() {
          const auto [result, log_sum_exp] = infer_results(p, 0, 3);
          return {result, log_sum_exp};
        },
-       .flops = [](const Problem& p) { return product_flops(attention_geometry(p, 0), 1, 1); },
+       .flops = [](const Problem& p) { return gemm_flops(attention_geometry(p, 0), 1, 1); },
        .check_run_time = check_dropout("attention")});
   operators.push_back(
       {.name = "attention_backward",

@@ -4,9 +4,9 @@
 
 namespace opweave {
 
-/// The backward pass makes the weights again as `exp(score - log_sum_exp)`. Beyond this magnitude,
-/// as under a mask of -1e9, rounding has taken too much of the logarithm from the log-sum-exp, and
-/// the backward pass finds that row's largest score and sum for itself.
+/// The backward pass recomputes the weights as `exp(score - log_sum_exp)`. If the log-sum-exp is
+/// beyond this magnitude, as under a mask of -1e9, rounding has lost too much of its `log(sum)`
+/// term. The backward pass then recomputes that row's largest score and sum.
 inline constexpr double kLargestTrustedLogSumExp = 64;
 
 /// A checked problem of `attention` or `attention_backward`, with its options resolved.
@@ -23,13 +23,13 @@ struct AttentionGeometry {
   /// Query `i` sees key `j` if `j <= i + diagonal`.
   std::int64_t diagonal;
   double scale;
-  /// The power of two in a scale below 1. Kernels apply it to the query and the rest to the dot
-  /// product, which is exact and keeps a product from overflowing where its score does not.
+  /// The power-of-two part of a scale below 1. Kernels multiply the query by it, which is exact,
+  /// and the dot product by the rest. So a dot product does not overflow where its score would not.
   double query_scale;
   /// A power of two that keeps a sum of values in range if each of its weights is at most 1.
   double headroom;
-  /// What stands for one over the sum of a row's weights if its scores are all -inf, and if one is
-  /// NaN or +inf. Each is 0 or NaN.
+  /// What replaces 1 / (the sum of a row's weights) if the row's scores are all -inf, and if one of
+  /// them is NaN or +inf. Each is 0 or NaN.
   double hidden_row_factor;
   double non_finite_row_factor;
   /// See AttentionOptions.
@@ -43,7 +43,7 @@ AttentionGeometry attention_geometry(const Problem& problem, int query);
 struct MaskLayout {
   /// The mask that is added.
   Descriptor added;
-  /// The bytes from an element of that to the element which says whether the score is kept.
+  /// The bytes from an element of `added` to the element that says whether its score is kept.
   std::int64_t selection_offset = 0;
 };
 MaskLayout mask_layout(const Descriptor& mask, const AttentionGeometry& geometry);

@@ -24,7 +24,7 @@ struct Convolution {
 Convolution convolution_of(const Problem& problem);
 
 Schema conv_options();
-/// Of one product.
+/// The flops of one convolution: the forward pass, or the gradient of x or of the weights.
 double conv_flops(const Problem& problem);
 
 }  // namespace opweave

@@ -18,7 +18,7 @@ struct Window {
   Dims output = {};
 
   int rank() const { return input.size(); }
-  /// From the first tap to the last.
+  /// The number of input positions from the first tap to the last, both included.
   std::int64_t span(int axis) const;
 };
 

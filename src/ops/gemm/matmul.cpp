@@ -45,13 +45,12 @@ Specs infer_linear_backward(const Problem& p) {
   return {spec_of(p.input(1)), spec_of(p.input(2)), Spec{p.input(0).dtype(), {shape.back()}}};
 }
 
-double product_flops(const Shape& result, const Descriptor& a) {
+double gemm_flops(const Shape& result, const Descriptor& a) {
   return 2.0 * static_cast<double>(result.product()) * static_cast<double>(a.shape().back());
 }
 
 double backward_flops(const Problem& p) {
-  return product_flops(p.input(0).shape(), p.input(1)) *
-         ((p.wants(0) ? 1 : 0) + (p.wants(1) ? 1 : 0));
+  return gemm_flops(p.input(0).shape(), p.input(1)) * ((p.wants(0) ? 1 : 0) + (p.wants(1) ? 1 : 0));
 }
 
 }  // namespace
@@ -72,7 +71,7 @@ Shape matmul_shape(const Problem& p, int first) {
   return *shape;
 }
 
-double matmul_flops(const Problem& p) { return product_flops(p.result().shape, p.input(0)); }
+double matmul_flops(const Problem& p) { return gemm_flops(p.result().shape, p.input(0)); }
 
 std::vector<OpDef> matmul_operators() {
   return {

@@ -75,7 +75,8 @@ ScatterGradients<Array> call_write_backward(const Array& grad, const Array& indi
   return {std::move(x), std::move(source)};
 }
 
-/// The inputs are joined on the stack, so that a warm call allocates nothing.
+/// Joins the inputs into one list on the stack, so that a call with a cached plan allocates
+/// nothing.
 template <OpName name>
 Array call_with_indices(std::initializer_list<Array> first, std::span<const Array> indices,
                         OptionsView options, const Output& out) {

@@ -22,7 +22,7 @@ Selection along(const Problem& p, const Shape& table, std::int64_t axis) {
   return {table, expect_axis(p.op->name, axis, table.size())};
 }
 
-/// The part that the operator and its options decide.
+/// The fields of the selection that the operator and its options decide.
 Selection from_options(const Problem& p) {
   const std::string& op = p.op->name;
   const Shape& first = p.input(0).shape();
@@ -92,7 +92,8 @@ Selection selection_of(const Problem& problem) {
     s.positions = *both;
   }
   s.items = items_of(problem, s);
-  // No kernel runs for an empty result, so none would find this.
+  // An index into an empty axis is always out of range. It is rejected here, because no kernel runs
+  // if the result is empty.
   for (int i = 0; i < s.inputs; ++i) {
     if (s.table[s.axis + i] > 0 || s.positions.product() == 0) continue;
     Expect(problem, s.first_input + i).wrong_shape("no indices for the empty axis ", s.axis + i);

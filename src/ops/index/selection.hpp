@@ -7,11 +7,12 @@
 
 namespace opweave {
 
-/// What every indexing operator comes down to: indices pair each element of an array of items with
-/// an element of a table.
+/// The common form of all indexing operators. The "table" is the array that is indexed, and the
+/// "items" are the values gathered from it or scattered into it. The indices pair each item with an
+/// element of the table.
 struct Selection {
   Shape table;
-  /// The first indexed axis. Each array of indices has the next.
+  /// The first indexed axis. Each further array of indices indexes the next axis.
   int axis = 0;
   /// The inputs that hold indices.
   int first_input = 1;
@@ -30,7 +31,7 @@ struct Selection {
   Shape items = {};
 };
 
-/// Checks the options and indices of any operator in ops/indexing.hpp.
+/// Checks the options and indices of any operator in include/opweave/ops/indexing.hpp.
 Selection selection_of(const Problem& problem);
 
 /// Fails for a value in array number `array` of the indices. `name` is that input's.

@@ -26,7 +26,8 @@ void expect_with(const Problem& p, int input, int needed, std::string_view name)
   }
 }
 
-/// Checks values or a result with one scale and zero point, or with those of `filters` filters.
+/// Checks a quantized operand or result. Its scale and zero point have one element, or one for each
+/// of `filters` filters.
 void check_part(const Problem& p, const Part& part, std::int64_t filters = 1) {
   if (part.values != kAbsent) expect_8_bit(p, part.values);
   if (part.scale != kAbsent) Expect(p, part.scale).dtype({DType::f32});
@@ -75,7 +76,7 @@ Specs infer_dynamic(const Problem& p) {
   return {Spec{DType::u8, p.input(0).shape()}, Spec{DType::f32, {}}, Spec{DType::u8, {}}};
 }
 
-Specs infer_product(const Problem& p, const Shape& shape) {
+Specs infer_gemm(const Problem& p, const Shape& shape) {
   const QuantizedOperands o(p);
   const std::int64_t filters = shape[filter_axis(*p.op, shape.size())];
   check_part(p, o.x);
@@ -98,11 +99,11 @@ Specs infer_product(const Problem& p, const Shape& shape) {
   return {Spec{gives_sums ? DType::i32 : dtype, shape}};
 }
 
-Specs infer_conv(const Problem& p) { return infer_product(p, convolution_of(p).result()); }
+Specs infer_conv(const Problem& p) { return infer_gemm(p, convolution_of(p).result()); }
 
 Specs infer_matmul(const Problem& p) {
   Expect(p, 1).rank(2);
-  return infer_product(p, matmul_shape(p, 0));
+  return infer_gemm(p, matmul_shape(p, 0));
 }
 
 Specs infer_add(const Problem& p) {
@@ -121,7 +122,7 @@ Specs infer_avg_pool(const Problem& p) {
   return {Spec{check_quantization(p, o.out), image_shape(x[0], x[1], pooling_of(p).window.output)}};
 }
 
-std::vector<InputDef> product_inputs() {
+std::vector<InputDef> gemm_inputs() {
   std::vector<InputDef> inputs = {{"x"}, {"weights"}};
   for (const char* name : {"bias", "x_scale", "x_zero_point", "weights_scale", "weights_zero_point",
                            "out_scale", "out_zero_point", "residual", "residual_scale",
@@ -131,9 +132,9 @@ std::vector<InputDef> product_inputs() {
 }
 
 template <OpName name>
-Array call_product(const Quantized& x, const Quantized& weights, const Array& bias,
-                   const Requantization& then, OptionsView options, const Output& out,
-                   const Epilogue& epilogue) {
+Array call_gemm(const Quantized& x, const Quantized& weights, const Array& bias,
+                const Requantization& then, OptionsView options, const Output& out,
+                const Epilogue& epilogue) {
   const auto& [product, residual, to] = then;
   return call<name>({x.values, weights.values, bias, x.scale, x.zero_point, weights.scale,
                      weights.zero_point, to.scale, to.zero_point, residual.values, residual.scale,
@@ -226,7 +227,7 @@ std::vector<OpDef> quantized_operators() {
        .infer = infer_dynamic},
       {.name = "quantized_conv",
        .summary = "conv of 8-bit values with exact sums, as i32, f32 or 8-bit values again.",
-       .inputs = product_inputs(),
+       .inputs = gemm_inputs(),
        .outputs = {{"out"}},
        .options = conv_options(),
        .infer = infer_conv,
@@ -235,7 +236,7 @@ std::vector<OpDef> quantized_operators() {
        .quantizes = true},
       {.name = "quantized_matmul",
        .summary = "matmul of 8-bit values with exact sums, as i32, f32 or 8-bit values again.",
-       .inputs = product_inputs(),
+       .inputs = gemm_inputs(),
        .outputs = {{"out"}},
        .options = no_options(),
        .infer = infer_matmul,
@@ -296,12 +297,12 @@ Quantized dynamic_quantize(const Array& x, const QuantizedOf<Output>& out) {
 Array quantized_conv(const Quantized& x, const Quantized& weights, const Array& bias,
                      const Requantization& then, const ConvOptions& options, const Output& out,
                      const Epilogue& epilogue) {
-  return call_product<"quantized_conv">(x, weights, bias, then, options, out, epilogue);
+  return call_gemm<"quantized_conv">(x, weights, bias, then, options, out, epilogue);
 }
 
 Array quantized_matmul(const Quantized& x, const Quantized& weights, const Array& bias,
                        const Requantization& then, const Output& out, const Epilogue& epilogue) {
-  return call_product<"quantized_matmul">(x, weights, bias, then, NoOptions{}, out, epilogue);
+  return call_gemm<"quantized_matmul">(x, weights, bias, then, NoOptions{}, out, epilogue);
 }
 
 Array quantized_add(const Quantized& a, const Quantized& b, const Quantization& to,

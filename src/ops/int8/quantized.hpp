@@ -6,7 +6,7 @@ namespace opweave {
 
 constexpr bool is_8_bit(DType dtype) { return dtype == DType::s8 || dtype == DType::u8; }
 
-/// Which inputs of a quantized operator play each part.
+/// The position of each operand among a quantized operator's inputs.
 struct QuantizedOperands {
   static constexpr int kAbsent = -1;
 
@@ -16,18 +16,19 @@ struct QuantizedOperands {
     int zero_point = kAbsent;
   };
 
-  /// As the operator defines them.
+  /// The positions of all the inputs that the operator defines.
   explicit QuantizedOperands(const OpDef& op);
-  /// Without those that the call leaves out.
+  /// The same, with kAbsent for the inputs that the call leaves out.
   explicit QuantizedOperands(const Problem& problem);
 
-  /// Of `quantized_add`, this is `a`.
+  /// In `quantized_add`, this is `a`.
   Part x;
   Part weights;
   int bias = kAbsent;
-  /// It has no values, and neither has `out`.
+  /// A quantization that a convolution's or matmul's result is rounded to before the residual is
+  /// added. Like `out`, it has only a scale and a zero point.
   Part product;
-  /// Of `quantized_add`, this is `b`.
+  /// In `quantized_add`, this is `b`.
   Part residual;
   Part out;
 };
@@ -36,7 +37,7 @@ struct QuantizedOperands {
 /// broadcasts to the result.
 Shape parameter_shape(const Problem& problem, int input);
 
-/// The axis of a quantized product's result that has a position for each filter.
+/// The axis of quantized_conv's or quantized_matmul's result that has a position for each filter.
 int filter_axis(const OpDef& op, int rank);
 
 }  // namespace opweave

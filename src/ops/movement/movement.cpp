@@ -25,7 +25,7 @@ Specs infer_concat(const Problem& p) {
 }
 
 /// Every call compares its destinations in pairs, so far more would look like a hang.
-constexpr std::int64_t kMaxPieces = 65536;
+constexpr std::int64_t kMaxParts = 65536;
 
 Specs infer_split(const Problem& p) {
   const auto& [sizes, given_axis] = p.options<SplitOptions>();
@@ -34,22 +34,22 @@ Specs infer_split(const Problem& p) {
   const auto require = [&](bool valid, const auto&... expected) {
     expect_option(p.op->name, valid, "sizes", sizes, text(expected...));
   };
-  Specs pieces;
-  const auto add_piece = [&](std::int64_t size) {
-    pieces.emplace_back(spec_of(p.input(0)))->shape[axis] = size;
+  Specs parts;
+  const auto add_part = [&](std::int64_t size) {
+    parts.emplace_back(spec_of(p.input(0)))->shape[axis] = size;
   };
   require(!sizes.empty() && std::ranges::min(sizes) >= 0, "one or more sizes, none negative");
   if (sizes.size() > 1) {
     const auto total = std::accumulate(sizes.begin(), sizes.end(), std::int64_t{0}, checked_add);
     require(total == length, "sizes that add up to ", length);
-    std::ranges::for_each(sizes, add_piece);
-    return pieces;
+    std::ranges::for_each(sizes, add_part);
+    return parts;
   }
   if (length == 0) return {spec_of(p.input(0))};
-  require(sizes[0] > 0 && ceil_div(length, sizes[0]) <= kMaxPieces, "a size that cuts ", length,
-          " into at most ", kMaxPieces, " pieces");
-  for (std::int64_t left = length; left > 0; left -= sizes[0]) add_piece(std::min(sizes[0], left));
-  return pieces;
+  require(sizes[0] > 0 && ceil_div(length, sizes[0]) <= kMaxParts, "a size that cuts ", length,
+          " into at most ", kMaxParts, " pieces");
+  for (std::int64_t left = length; left > 0; left -= sizes[0]) add_part(std::min(sizes[0], left));
+  return parts;
 }
 
 Specs infer_pad(const Problem& p) {
@@ -160,9 +160,9 @@ std::vector<Array> split(const Array& x, const SplitOptions& options, std::span<
   Call call{op_named<"split">(), {&x, 1}, options, out};
   const std::vector<Output> new_arrays(out.empty() ? infer(call).size() : 0);
   if (out.empty()) call.outputs = new_arrays;
-  std::vector<Array> pieces(call.outputs.size());
-  invoke(call, pieces);
-  return pieces;
+  std::vector<Array> parts(call.outputs.size());
+  invoke(call, parts);
+  return parts;
 }
 
 Array pad(const Array& x, const PadOptions& options, const Output& out) {

@@ -8,7 +8,7 @@
 namespace opweave {
 namespace {
 
-/// From here on, a double may be the rounding of another integer.
+/// From this magnitude on, a double may be the rounded value of a different integer.
 constexpr double kExactLimit = 0x1p53;
 constexpr double kMaxCount = 0x1p60;
 

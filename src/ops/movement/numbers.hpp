@@ -10,9 +10,11 @@ namespace opweave {
 /// A double for a floating dtype, and an integer for any other.
 using Number = std::variant<double, std::int64_t>;
 
-/// The constant of `fill` or `pad`. Planning cannot see it, so a kernel asks before it writes.
+/// The constant of `fill` or `pad`, checked against the dtype. It is a run-time option, which
+/// planning cannot see, so each kernel calls this before it writes.
 Number constant_for(DType dtype, double value, std::optional<std::int64_t> integer);
 
+/// The elements of `range`: `start + i * step` for each `i` below `count`.
 struct Progression {
   Number start;
   Number step;

@@ -13,7 +13,7 @@ struct Normalization {
   /// Positions among the operator's inputs, or -1 for one that the call lacks.
   struct Inputs {
     int grad, x, scale, bias;
-    /// Given, running or saved.
+    /// The statistics: given by the caller, running, or saved by the forward pass.
     int mean, variance, rstd;
   };
 

@@ -6,7 +6,7 @@
 /// What pooling and resize share: `x` is an image, and their backward operators take its shape.
 namespace opweave {
 
-/// A backward problem's options, once `x_shape` is seen to fit `grad`, the first input.
+/// Checks that the option `x_shape` fits `grad`, the first input, and returns the options.
 template <class Options>
 const Options& image_backward(const Problem& problem) {
   Expect(problem, 0).floating().rank(3, 5);
@@ -22,7 +22,7 @@ const Options& image_backward(const Problem& problem) {
   return options;
 }
 
-/// The shape of the first input, once it is seen to be [N, C, ...] with at least one pixel.
+/// Checks that the first input is [N, C, ...] with at least one pixel, and returns its shape.
 inline const Shape& expect_pixels(const Problem& problem) {
   const Expect expect_x = Expect(problem, 0).rank(3, 5);
   const Shape& x = problem.input(0).shape();

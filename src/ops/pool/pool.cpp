@@ -38,7 +38,7 @@ Pooling adaptive(const Problem& p, const Shape& x, const Dims& size) {
   const Dims ones = Dims::filled(rank, 1);
   const Dims zeros = Dims::filled(rank, 0);
   const Dims output = op.starts_with("global") ? ones : per_spatial_axis(op, "size", size, rank, 0);
-  // The bounds of the windows are computed from products of up to this size.
+  // Computing the windows' bounds multiplies these sizes, which must not overflow.
   for (int axis = 0; axis < rank; ++axis) checked_mul(checked_add(x[axis + 2], 1), output[axis]);
   return {op.find("max") != std::string::npos ? max : average,
           {x.from(2), ones, ones, ones, zeros, zeros, output},

@@ -5,6 +5,7 @@
 
 namespace opweave {
 
+/// A pooling operator's kind and window, with its options resolved.
 struct Pooling {
   enum class Kind : std::uint8_t { max, average_with_padding, average };
 

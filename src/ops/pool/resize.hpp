@@ -23,7 +23,7 @@ struct Resizing {
   bool in_f32;
 };
 
-/// For resize and resize_backward.
+/// Checks and resolves the options of resize or resize_backward.
 Resizing resizing_of(const Problem& problem);
 
 }  // namespace opweave

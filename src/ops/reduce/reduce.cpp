@@ -36,7 +36,7 @@ void expect_numbers(const Problem& p) {
   if (p.input(0).dtype() == DType::boolean) Expect(p, 0).wrong_dtype("a floating or integer type");
 }
 
-/// An extreme has no value for an empty axis.
+/// Rejects empty reduced axes, over which a minimum or maximum has no value.
 ReducedAxes axes_with_elements(const Problem& p, int x) {
   const ReducedAxes r = reduced_axes_of(p);
   if (r.count == 0) Expect(p, x).wrong_shape("reduced axes that are not empty");

@@ -24,7 +24,7 @@ constexpr std::string_view kOperandNames[R::kOperands] = {"x",
                                                           "grad_last_hidden",
                                                           "grad_last_cell"};
 
-/// All but the sizes, which need checked inputs.
+/// The Recurrence without its sizes, which can be read only once the inputs are checked.
 Recurrence without_sizes(const Problem& p) {
   Recurrence r;
   r.op = p.op;
@@ -48,7 +48,7 @@ Recurrence without_sizes(const Problem& p) {
   return r;
 }
 
-/// The two inputs that give the sizes.
+/// Checks x and the recurrent weights, from which all sizes are read.
 void check_sizes(const Problem& p) {
   const Recurrence r = without_sizes(p);
   const int x = r.inputs[R::x];
@@ -133,7 +133,8 @@ double flops(const Problem& p) {
   const auto size = [&](R::Operand operand) {
     return r.has(operand) ? static_cast<double>(p.input(r.inputs[operand]).size()) : 0;
   };
-  // Each weight meets each step once on the way forward, and up to twice on the way back.
+  // Each weight takes one multiply-add for each step in the forward pass, and up to two in the
+  // backward pass.
   const auto products = [&](R::Operand operand) {
     if (!r.is_backward) return size(operand);
     const bool passes_on = operand != R::weights || p.wants(R::x);
@@ -143,7 +144,7 @@ double flops(const Problem& p) {
          (products(R::weights) + products(R::recurrent_weights) + products(R::later_weights));
 }
 
-/// An operator and its backward.
+/// Adds an operator and its backward.
 void define(std::vector<OpDef>& operators, const std::string& name, const std::string& summary,
             const Schema& options) {
   const bool has_cell = name == "lstm";
@@ -185,7 +186,7 @@ void expect_none(const OpDef& op, std::string_view name, const Array& array) {
     fail(ErrorCode::invalid_argument, op.name, ": got ", name, ", expected none: only lstm has it");
 }
 
-/// For `rnn` and `gru`.
+/// Calls `rnn` or `gru`, which have no cell state.
 template <OpName name>
 TracedRecurrentResults<Array> run_without_cell(const Array& x, const RecurrentParameters<Array>& p,
                                                const RecurrentState<Array>& initial,

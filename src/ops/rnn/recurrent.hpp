@@ -31,6 +31,8 @@ struct Recurrence {
 
   bool has(Operand operand) const { return inputs[operand] >= 0; }
   std::int64_t gates() const { return kind == Cell::lstm ? 4 : kind == Cell::rnn ? 1 : 3; }
+  /// The planes of the trace, which the forward pass saves for the backward: the hidden state, each
+  /// gate's sum, and one more for a GRU or an LSTM.
   std::int64_t planes() const { return gates() + (kind == Cell::rnn ? 1 : 2); }
   /// Throws for the length of a sequence that is not from 0 to `steps`.
   [[noreturn]] void reject(std::int64_t length, std::int64_t sequence) const;
@@ -38,7 +40,7 @@ struct Recurrence {
   const OpDef* op = nullptr;
   bool is_backward = false;
   Cell kind = Cell::rnn;
-  /// With the defaults for those that the operator lacks.
+  /// The options of any of the three operators, with defaults for those that it lacks.
   LstmOptions options;
   /// Each operand's number among the inputs, or -1 if the call has none.
   std::array<int, kOperands> inputs = {};
@@ -50,7 +52,7 @@ struct Recurrence {
   std::int64_t directions = 0;
 };
 
-/// Of a checked problem.
+/// The problem's inputs must have been checked.
 Recurrence recurrence_of(const Problem& problem);
 
 }  // namespace opweave

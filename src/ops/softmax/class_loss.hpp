@@ -10,7 +10,7 @@ struct ClassLoss {
   std::string op;
   CrossEntropyOptions options;
   Shape x_shape;
-  /// The numbers of the inputs.
+  /// The positions of these two among the operator's inputs.
   int targets;
   int weights;
 

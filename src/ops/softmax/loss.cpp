@@ -15,7 +15,7 @@ bool has_classes(const ClassLoss& loss) { return !loss.x_shape.empty() && loss.c
 
 constexpr std::string_view kScores = "[N, C, ...] or [C], with at least one class";
 
-/// Checks what follows x, and gives the loss. Input 0 has the dtype of x.
+/// Checks the inputs after x, and returns the loss's spec. Input 0 has the dtype of x.
 Spec check_class_loss(const Problem& p, const ClassLoss& loss) {
   const double smoothing = loss.options.label_smoothing;
   expect_option(loss.op, smoothing >= 0 && smoothing <= 1, "label_smoothing", smoothing, "0 to 1");
@@ -45,7 +45,7 @@ Specs infer_nll_backward(const Problem& p) {
   return {Spec{p.input(0).dtype(), loss.x_shape}};
 }
 
-/// Checks x and the targets, which come last, and gives the loss.
+/// Checks x and the targets, which are the last two inputs, and returns the loss's spec.
 Spec check_mse(const Problem& p) {
   const int x = p.input_count() - 2;
   Expect(p, x).floating();

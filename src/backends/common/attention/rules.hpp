@@ -5,7 +5,7 @@
 
 namespace opweave {
 
-/// `mask` is in the layout that the plan reads it in.
+/// The geometry's constants, as the kernels take them. `mask` is in the layout that the plan reads.
 inline kernels::AttentionRules attention_rules(const AttentionGeometry& g, const Descriptor& mask) {
   return {.query_scale = static_cast<float>(g.query_scale),
           .product_scale = static_cast<float>(g.scale / g.query_scale),

@@ -5,11 +5,11 @@
 
 #include "opweave/extend/kernel.hpp"
 
-/// Convolutions and matrix products as loops, and what every backend's plans of them share.
+/// Convolutions and matmuls described as loop nests, and planning helpers that all backends share.
 namespace opweave {
 
-/// The loops of `result += left * right`, which are also those of the gradient of either factor.
-/// Every array of three here is in the order left, right, result: an operand's place is its role.
+/// The loop nest of `result += left * right`. The gradient of either factor has the same loops.
+/// Every array of three here is in the order left, right, result; an index into one is a "role".
 struct ProductLoops {
   /// One step of a loop moves an operand by `count` positions along `axis`, if it has one.
   struct Move {
@@ -20,8 +20,8 @@ struct ProductLoops {
     std::int64_t size;
     std::array<Move, 3> moves;
   };
-  /// Positions around an operand, for each of its axes or for none. The loops start at the outer
-  /// corner. What they read there is zero, and what they write there is dropped.
+  /// Padding around an operand, with a value for each of its axes or empty. The loops start at the
+  /// padding's first corner. They read zeros in the padding, and what they write there is dropped.
   struct Margin {
     Dims before = {};
     Dims after = {};
@@ -35,16 +35,16 @@ struct ProductLoops {
   bool images = false;
 };
 
-/// Of matmul, linear or the backward of either.
+/// The loops of matmul, linear or the backward of either.
 ProductLoops matrix_loops(const Problem& problem);
-/// Of conv, conv_transpose or the backward of either.
+/// The loops of conv, conv_transpose or the backward of either.
 ProductLoops convolution_loops(const Problem& problem);
 
-/// The index of the left factor among the inputs, which follows the gradient in a backward
-/// operator.
+/// The left factor's index among the inputs: 0, or 1 in a backward operator, whose first input is
+/// the gradient.
 inline int first_factor(const Problem& problem) { return problem.outputs.size() > 1 ? 1 : 0; }
 
-/// Whether it is a forward operator that was given a bias, which is then input 2.
+/// Whether the problem is of a forward operator with a bias, which is then input 2.
 inline bool has_bias(const Problem& problem) {
   return first_factor(problem) == 0 && problem.input_count() > 2 && problem.has(2);
 }
@@ -52,7 +52,7 @@ inline bool has_bias(const Problem& problem) {
 /// Whether the output is to be accumulated, and the plan has it in its destination's layout.
 bool may_accumulate(const Problem& problem, const Plan& plan, int output);
 
-/// A plan's bias, or its gradient, in a shape that broadcasts to a result with `trailing` axes
+/// A view of a plan's bias, or of its gradient, that broadcasts to a result with `trailing` axes
 /// after its channels. `bias` is made row-major unless it is strided.
 Descriptor along_channels(Descriptor& bias, int trailing);
 

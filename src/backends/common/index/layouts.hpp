@@ -4,7 +4,8 @@
 #include "kernels/common/loops.hpp"
 #include "ops/index/selection.hpp"
 
-/// What every backend's planning of the indexing operators shares.
+/// Planning helpers for the indexing operators, shared by all backends. Selection explains the
+/// terms "table" and "items".
 namespace opweave {
 
 /// `d`, or a dense descriptor in its axis order if it is not strided.
@@ -13,11 +14,13 @@ Descriptor as_strided(const Descriptor& d);
 /// Gives an output a strided layout: its destination's, or the first input's if it has that rank.
 const Descriptor& strided_output(const Problem& problem, Plan& plan, int output);
 
-/// The number of the items' axes, from the indexed one on, along which two items can meet.
+/// The number of the items' axes, from the indexed one on, along which two items can refer to the
+/// same element of the table.
 int colliding_axes(const Selection& selection);
 
-/// A loop for each axis of the items, with the strides in elements of {table, items, indices},
-/// which are strided. The table stands still along the colliding axes.
+/// A loop for each axis of the items, with the strides in elements of {table, items, indices}, all
+/// of which must be strided. The table's stride is 0 on the colliding axes, where the indices give
+/// the position instead.
 std::vector<kernels::Loop> item_axes(const Selection& selection, const Descriptor& table,
                                      const Descriptor& items, const Descriptor& indices);
 

@@ -1,4 +1,6 @@
-// quantize, dequantize, requantize and quantized_add, as chains of functors.
+// quantize, dequantize, requantize and quantized_add, as chains of elementwise functors (see
+// Mapper). A chain that needs too many operands is cut into passes, which hand on f32 values in the
+// workspace.
 
 #include "backends/common/elementwise/mapper.hpp"
 #include "core/layout/views.hpp"
@@ -9,9 +11,10 @@ namespace {
 
 using Part = QuantizedOperands::Part;
 constexpr int kAbsent = QuantizedOperands::kAbsent;
-/// Among a chain's inputs, this stands for the real numbers in the workspace.
+/// In place of an input's index, this stands for the f32 values in the workspace.
 constexpr int kWorkspace = -2;
 
+/// Collects the functors and operands of one elementwise pass.
 class Chain {
  public:
   Chain(const Problem& problem, Plan& plan, const Descriptor& reals, int first)
@@ -36,7 +39,7 @@ class Chain {
     with_parameter("add", part.zero_point);
   }
 
-  /// Into the result, or else into the workspace.
+  /// The pass that runs this chain. The last pass writes the result, and any other the workspace.
   std::function<void(const Arguments&)> pass(Mapper mapper, bool is_last) const {
     std::vector<MapOperand> operands = {{is_last ? plan_.outputs[0].descriptor : reals_}};
     operands.insert(operands.end(), operands_.begin(), operands_.end());
@@ -76,10 +79,10 @@ class Chain {
 Plan plan_chains(Mapper mapper, const Problem& problem) {
   const QuantizedOperands o(problem);
   Plan plan = elementwise_layouts(problem);
-  // A sum would be added before it is saturated.
+  // The pass cannot accumulate: it would add to the destination before it saturates the value.
   plan.outputs[0].accumulates = false;
   for (Descriptor& input : plan.inputs) {
-    // Or the pass would compute in f64.
+    // An i32 operand would make the pass compute in f64.
     if (input && input.dtype() == DType::i32) input = input.like(DType::f32, input.shape());
   }
   const Descriptor reals = plan.outputs[0].descriptor.like(DType::f32, problem.result().shape);

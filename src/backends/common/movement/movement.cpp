@@ -60,10 +60,10 @@ Plan plan_split(Mapper mapper, const Problem& problem) {
   for (int i = 0; i < std::ssize(plan.outputs); ++i) {
     const Shape& shape = problem.result(i).shape;
     if (problem.wants(i)) {
-      Plan::Result& piece = plan.outputs[i];
-      piece = {problem.destination(i) ? addressable(piece.descriptor) : result_like(problem, i, x),
-               problem.accumulates(i)};
-      const std::vector<MapOperand> operands = {{piece.descriptor, piece.accumulates}, place};
+      Plan::Result& part = plan.outputs[i];
+      part = {problem.destination(i) ? addressable(part.descriptor) : result_like(problem, i, x),
+              problem.accumulates(i)};
+      const std::vector<MapOperand> operands = {{part.descriptor, part.accumulates}, place};
       copies.emplace_back(i, mapper.map(problem, "", shape, operands));
     }
     place.origin[axis] += shape[axis];

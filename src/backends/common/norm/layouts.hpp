@@ -10,10 +10,11 @@ struct NormLayouts {
   Descriptor data;
   Descriptor parameter;
   Descriptor statistic;
-  /// By position: the step between the elements that share their statistics.
+  /// For layer and RMS norm: the stride between the elements that share their statistics.
   std::int64_t spacing = 1;
 };
 
+/// For batch, group and instance norm. Parameters and statistics are row-major.
 NormLayouts layouts_by_channel(const Normalization& n, const Descriptor& data);
 /// For layer and RMS norm. Parameters and statistics follow the order of x's axes in memory.
 NormLayouts layouts_by_position(const Problem& problem, const Normalization& n);
@@ -24,7 +25,7 @@ Plan plan_over(const Problem& problem, int x, const Descriptor& data);
 /// As `plan_over`, with the parameters and statistics too.
 Plan norm_plan(const Problem& problem, const Normalization& n, const NormLayouts& layouts);
 
-/// Whether a kernel needs the values of an input after x.
+/// Whether a kernel reads input `i`, a parameter or statistic. A backward does not read the bias.
 bool reads_small_input(const Problem& problem, const Normalization& n, int i);
 /// Whether the call writes running statistics or the gradient of a parameter.
 bool has_totals(const Problem& problem);

@@ -17,7 +17,8 @@ kernels::CellActivation activation_of(RecurrentActivation activation) {
   return static_cast<kernels::CellActivation>(activation);
 }
 
-/// The input that an output is the same state as, at the other end of the sequences, or else -1.
+/// If the output is a state or its gradient, the input that holds the same at the other end of the
+/// sequences: the initial hidden state for the last one, for example. Otherwise -1.
 int other_end(const Recurrence& r, int output) {
   if (r.is_backward) {
     return output == R::hidden ? r.inputs[R::grad_last_hidden]
@@ -27,7 +28,7 @@ int other_end(const Recurrence& r, int output) {
   return output == 1 ? r.inputs[R::hidden] : output == 2 ? r.inputs[R::cell] : -1;
 }
 
-/// The inputs that only give the shapes of their gradients.
+/// Whether a backward operator needs this input only for the shape of its gradient.
 bool is_unread(const Problem& problem, const Recurrence& r, int input) {
   const auto is = [&](R::Operand operand) { return input == r.inputs[operand]; };
   return r.is_backward &&

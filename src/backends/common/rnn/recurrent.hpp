@@ -4,13 +4,14 @@
 #include "kernels/common/recurrent.hpp"
 #include "ops/rnn/recurrent.hpp"
 
-/// What every backend's plans of the recurrent operators share.
+/// Planning helpers for the recurrent operators, shared by all backends.
 namespace opweave {
 
 kernels::RecurrentLayers layers_of(const Recurrence& recurrence);
 
-/// A plan with its floating operands in f32, and all that it reads row-major. A state may be
-/// written over the same state at the other end of the sequences. It has no `run` yet.
+/// A plan whose floating operands are f32, with every operand that it reads row-major. A last state
+/// may overwrite the initial one, and the gradient of an initial state that of the last one. The
+/// plan has no `run` yet.
 Plan recurrent_layouts(const Problem& problem);
 
 /// Finds a call's operands among its arguments.

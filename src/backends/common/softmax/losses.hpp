@@ -4,16 +4,18 @@
 #include "kernels/common/class_targets.hpp"
 #include "ops/softmax/class_loss.hpp"
 
-/// What every backend's planning of the losses shares.
+/// Planning helpers for the losses, shared by all backends.
 namespace opweave {
 
-/// The layout nearest to `model` whose lines of classes come in the targets' row-major order.
+/// A layout for the class scores: channels-last if that is the axis order of `model`, and otherwise
+/// row-major. In both, the lines along the class axis come in the targets' row-major order.
 Descriptor scores_like(const Descriptor& model);
 
-/// Sets the layout of a class loss's gradient, and of the scores if it reads them, and gives it.
+/// Chooses the layout of the gradient of cross_entropy or nll_loss, and returns it. The scores get
+/// the same layout if the operator reads them.
 Descriptor lay_out_class_gradient(const Problem& problem, Plan& plan);
 
-/// The part of a loss's targets that its options decide, for weights of one.
+/// ClassTargets with the fields that the loss's options decide, as if every class had weight 1.
 kernels::ClassTargets unweighted_targets(const ClassLoss& loss);
 
 /// What the sum of the squared differences is divided by.

@@ -17,16 +17,18 @@ using enum Attention::Role;
 
 static_assert(Attention::kGroupAxes == kMaxRank - 2);
 
-/// What each input and output of an operator is to the kernel.
+/// The kernel's role for each of an operator's inputs and outputs.
 struct Roles {
   std::vector<Attention::Role> inputs;
   std::vector<Attention::Role> outputs;
 };
 
-/// Turns strides over [..., heads, rows, columns] into strides over groups.
+/// Turns strides over [..., heads, rows, columns] into strides over the kernel's groups. A group is
+/// one key head of one batch entry, with the query heads that it serves.
 class Grouping {
  public:
-  /// The axes along which `grad_mask`, if there is one, broadcasts become the innermost.
+  /// The axes along which `grad_mask`, if there is one, broadcasts become the innermost, so that
+  /// the groups that add to the same part of it are consecutive.
   Grouping(const AttentionGeometry& g, const Descriptor& grad_mask)
       : head_(g.scores.size() - 3), group_size_(g.group_size), sizes_(g.scores.first(head_)) {
     sizes_.push_back(g.key_heads);
@@ -62,8 +64,8 @@ class Grouping {
 };
 
 int threads_for_attention(const Problem& problem, const AttentionGeometry& g) {
-  // A multiply-add in a tile costs about a quarter of streaming an element. Decoding has few of
-  // them for each key and value that it streams.
+  // A multiply-add in a tile costs about a quarter as much as streaming an element from memory. In
+  // decoding there are few multiply-adds for each key and value, so streaming dominates.
   const auto heads = static_cast<double>(g.scores.first(g.scores.size() - 2).product());
   const double streamed =
       heads * static_cast<double>(g.keys) * static_cast<double>(g.head_size + g.value_size);
@@ -112,7 +114,7 @@ Attention describe(const Problem& problem, const Plan& plan, const AttentionGeom
 /// A plan that reads every input in its own strides, so that no view or broadcast is copied.
 Plan strided_inputs(const Problem& problem, const AttentionGeometry& g) {
   require_dtype(problem, 0, {DType::f32, DType::bf16, DType::f16});
-  // Only broadcast views reach sizes at which the workspace's would overflow.
+  // The limits keep the workspace's size from overflowing. Only broadcast views can exceed them.
   if (std::max(g.head_size, g.value_size) > (1 << 16) || g.group_size * g.queries > (1LL << 32)) {
     decline("it takes head sizes up to 2^16, and up to 2^32 queries for each key head");
   }

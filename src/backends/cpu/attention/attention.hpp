@@ -3,7 +3,7 @@
 #include "backends/common/strided_operands.hpp"
 #include "backends/cpu/planning.hpp"
 
-/// What the plans of attention and of rotary embedding share.
+/// Lets attention's family register the kernels of rotary embedding.
 namespace opweave::cpu {
 
 void add_rotary_kernels(std::vector<Kernel>& kernels);

@@ -34,7 +34,7 @@ Plan plan_rotation(const Problem& problem, float direction) {
       rotary.loops[axis].strides[i] = strides[axis];
     }
   }
-  // In the result's order in memory, and with axes of size 1 out of the innermost place.
+  // Sort the loops into the result's memory order, with axes of size 1 outermost.
   std::ranges::sort(rotary.loops, std::greater(), [](const kernels::Loop& loop) {
     return std::pair(loop.size == 1, std::abs(loop.strides[0]));
   });

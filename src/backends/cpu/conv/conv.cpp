@@ -1,5 +1,5 @@
-// Convolutions: small ones in one contraction, and in f32 depthwise ones and those without groups.
-// The rest are oneDNN's.
+// Registers our own convolutions: the small GEMM for tiny problems, an f32 depthwise kernel, and
+// the packed kernels (direct, Winograd and bf16) for those without groups. The rest are oneDNN's.
 
 #include "backends/cpu/conv/window.hpp"
 #include "backends/cpu/conv/winograd.hpp"
@@ -14,8 +14,8 @@ namespace opweave::cpu {
 namespace {
 
 Plan plan_small(const Problem& problem) {
-  return plan_small_product(problem, convolution_loops(problem),
-                            convolution_of(problem).has_spare_windows());
+  return plan_small_gemm(problem, convolution_loops(problem),
+                         convolution_of(problem).has_spare_windows());
 }
 
 /// A caller who keeps blocked layouts is better served by oneDNN.

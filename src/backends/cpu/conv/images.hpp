@@ -5,15 +5,16 @@
 #include "opweave/extend/problem.hpp"
 
 /// The three dense layouts of [N, C, spatial...] that image kernels work in: row-major,
-/// channels-last and blocked on C. Each is [images][spatial...][lanes] for some images and lanes.
+/// channels-last and blocked on C. Each can be read as [images][spatial...][lanes], where the lanes
+/// are the channels that are adjacent in memory: one, all or a block of them.
 namespace opweave::cpu {
 
 class ImageLayout {
  public:
-  /// The one that `model` has or, if it has none of them, is closest to.
+  /// The layout that `model` has or, if it has none of the three, is closest to.
   explicit ImageLayout(const Descriptor& model);
 
-  /// That of the input, unless it is blocked and a new result has to be strided.
+  /// The input's layout, or channels-last if that is blocked and a new result has to be strided.
   static ImageLayout for_input(const Problem& problem, int input, int output = 0);
   static ImageLayout channels_last() { return {true, 1}; }
 

@@ -7,19 +7,20 @@
 #include "ops/conv/convolution.hpp"
 #include "ops/conv/window.hpp"
 
-/// What our own large convolutions share.
+/// Planning helpers shared by our depthwise, direct, Winograd and int8 convolutions.
 namespace opweave::cpu {
 
-/// Declines unless it is of this dtype, over one or two axes, with something to sum.
+/// The problem's convolution. Declines unless it has this dtype, one or two spatial axes and
+/// operands that are not empty.
 Convolution plain_convolution(const Problem& problem, DType dtype = DType::f32);
 
 /// `images` if its channels are adjacent, and otherwise channels-last.
 Descriptor with_adjacent_channels(const Descriptor& images);
 
-/// One spatial axis is the one across.
+/// The window in the kernels' form, which has two axes. A single spatial axis becomes `across`.
 kernels::Sliding sliding_over(const Descriptor& images, const Window& window);
 
-/// The weights' axes with the spatial ones first, then those given.
+/// An order for the weights' axes: the spatial ones first, then `others`.
 Dims taps_then(const Shape& weights, const Dims& others);
 
 /// A dense copy of images with their padding, for a kernel's workspace.
@@ -31,7 +32,7 @@ class PaddedImages {
                int threads);
 
   const Descriptor& descriptor() const { return whole_; }
-  /// `padding` is one element.
+  /// Copies `images` into `whole`, and fills the border with the one element at `padding`.
   void fill(const void* images, const void* padding, void* whole) const;
 
  private:
@@ -40,12 +41,13 @@ class PaddedImages {
 
   Descriptor whole_;
   kernels::Map copy_;
-  /// The offsets are in bytes.
+  /// The offset of the images inside the copy, and the offset and fill of each strip of the border.
+  /// Offsets are in bytes.
   std::int64_t corner_ = 0;
   std::vector<std::pair<std::int64_t, kernels::Map>> margins_;
 };
 
-/// Whether such a copy might be far larger than the images.
+/// Whether a PaddedImages copy might be far larger than the images.
 bool is_mostly_padding(const Window& window);
 
 }  // namespace opweave::cpu

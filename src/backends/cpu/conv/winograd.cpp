@@ -14,10 +14,12 @@
 namespace opweave::cpu {
 namespace {
 
-/// With fewer, the transforms cost more than they save, and round more than so short a sum may.
+/// With fewer channels the transforms cost more than they save, and add more rounding error than is
+/// allowed for so short a sum.
 constexpr std::int64_t kLeastChannels = 16;
 
-/// The guard admits a tile whose magnitude is up to this many times that of one of its windows.
+/// How far rounding error may exceed the direct convolution's. The kernel admits a tile whose
+/// magnitude is up to this many times that of one of its windows, and computes any other directly.
 constexpr double kErrorGrowth = 32;
 
 // Estimates in cycles. They only rank choices, so they need not be exact.
@@ -26,15 +28,17 @@ constexpr double kTransformedVector = 4;
 constexpr double kWeightFromMemory = 0.3;
 constexpr double kWeightToPack = 0.7;
 
+/// Weights transformed for F(side x side, 3x3), for the forward pass or for the gradient of x.
 struct Form : WeightsForm {
   Form(int side, bool backward) : side(side), backward(backward) {}
 
-  /// The data gradient is a convolution by the weights turned round, with their axes exchanged.
+  /// The gradient of x is a convolution by the flipped weights, with their input and output
+  /// channels exchanged.
   kernels::WinogradWeights weights(const Shape& shape) const {
     return {side, shape[backward ? 1 : 0], shape[backward ? 0 : 1]};
   }
 
-  void plan_making(const Problem& problem, Plan& plan) const override;
+  void plan_packing(const Problem& problem, Plan& plan) const override;
 
   int side;
   bool backward;
@@ -48,7 +52,7 @@ Descriptor transformed(const Shape& shape, const Form& form) {
 
 bool is_backward(const Problem& problem) { return first_factor(problem) > 0; }
 
-/// Declines unless the problem and the policy allow it.
+/// The problem's convolution. Declines unless it and the policy allow Winograd with this tile side.
 Convolution checked(const Problem& problem, int side) {
   Convolution c = plain_convolution(problem);
   const kernels::WinogradWeights weights = Form(side, is_backward(problem)).weights(c.weights);
@@ -57,6 +61,7 @@ Convolution checked(const Problem& problem, int side) {
   return c;
 }
 
+/// The estimated cycles with this tile side, where 0 stands for the direct convolution.
 double estimate(const Problem& problem, const Convolution& c, int side) {
   const Shape& result = is_backward(problem) ? c.source : c.target;
   const std::int64_t lanes = kernels::panel_shape().lanes;
@@ -68,7 +73,7 @@ double estimate(const Problem& problem, const Convolution& c, int side) {
   const auto tiles =
       static_cast<double>(result[0] * ceil_div(result[2], step) * ceil_div(result[3], step));
   const double points = side == 0 ? 9 : (side + 2) * (side + 2);
-  const double products =
+  const double arithmetic =
       kMultiplyAdd * tiles * points * static_cast<double>(channels) * vectors(result[1]);
   const double transforms =
       side == 0 ? 0
@@ -77,12 +82,12 @@ double estimate(const Problem& problem, const Convolution& c, int side) {
   const bool is_kept = problem.inputs[first_factor(problem) + 1].frozen;
   const double threads = problem.threads();
   const double memory = kWeightFromMemory * weights;
-  // The longer of the two hides most of the other.
-  return std::sqrt(std::hypot(std::pow(products / threads, 2), memory * memory)) +
+  // Arithmetic and loading the weights overlap, so the longer of the two hides most of the other.
+  return std::sqrt(std::hypot(std::pow(arithmetic / threads, 2), memory * memory)) +
          (transforms / threads) + (is_kept ? 0 : kWeightToPack * weights);
 }
 
-void Form::plan_making(const Problem& problem, Plan& plan) const {
+void Form::plan_packing(const Problem& problem, Plan& plan) const {
   const Descriptor& given = problem.input(0);
   std::optional<kernels::Map> copy;
   Descriptor from = given;

@@ -4,23 +4,24 @@
 #include "ops/conv/convolution.hpp"
 #include "opweave/extend/kernel.hpp"
 
-/// Winograd's convolution, whose tiles have a `side` of 2 or 4.
+/// Winograd's convolution F(side x side, 3x3), whose output tiles have a `side` of 2 or 4.
 namespace opweave::cpu {
 
-/// Declines unless the convolution, which sums over these channels, and the policy allow it.
-/// `bytes` is the size of the transformed weights.
+/// Declines unless the convolution and the policy allow Winograd. `channels` is the number of
+/// channels that it sums over, and `bytes` is the size of the transformed weights.
 void check_winograd(const Problem& problem, const Convolution& c, std::int64_t channels,
                     std::int64_t bytes);
 
-/// The sides that the problem and its policy allow, and 0 for the direct way, by estimated time.
-/// For `conv_backward` it is of the gradient of x.
+/// The tile sides that the problem and its policy allow, with 0 for the direct convolution, fastest
+/// first by an estimate. For `conv_backward`, the estimate is for the gradient of x.
 std::vector<int> winograd_sides(const Problem& problem);
 
-/// Of `conv`.
+/// Plans `conv`.
 Plan plan_winograd(const Problem& problem, int side);
 
-/// The gradient of x for a plan of `conv_backward`, whose gradient is channels-last. It settles the
-/// weights and the first output, and asks for its workspace.
+/// Returns the step that computes the gradient of x in a plan of `conv_backward`, whose incoming
+/// gradient must be channels-last. Sets the plan's layouts of the weights and the first output, and
+/// makes its workspace large enough.
 std::function<void(const Arguments&)> winograd_data_gradient(const Problem& problem, Plan& plan,
                                                              int side);
 

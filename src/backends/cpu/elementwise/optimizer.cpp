@@ -10,7 +10,8 @@
 namespace opweave::cpu {
 namespace {
 
-/// One map over every operand in its own layout. `scalars_of` may reject the call's options.
+/// An optimizer step as one elementwise pass, with every operand in its own layout. `scalars_of`
+/// may reject the call's options.
 Plan plan_step(const Problem& problem, kernels::RowFunction function,
                std::function<kernels::Scalars(OptionsView)> scalars_of) {
   require_dtype(problem, 0, {DType::f32, DType::f16, DType::bf16});

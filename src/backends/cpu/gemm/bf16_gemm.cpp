@@ -1,5 +1,5 @@
-// Two neighbouring channels of bf16 pass for one float, so all of the f32 product's blocking
-// serves.
+// The bf16 GEMM treats two adjacent bf16 channels as one 32-bit word, so it reuses the f32 GEMM's
+// packing and blocking unchanged.
 
 #include "backends/cpu/gemm/bf16_gemm.hpp"
 
@@ -17,6 +17,8 @@ namespace {
 
 using Function = Epilogue::Function;
 
+/// Packed bf16 weights: reordered so that the channels are innermost, then packed into panels as if
+/// each pair of channels were one float.
 class Bf16Weights final : public WeightsForm {
  public:
   Bf16Weights(const Shape& shape, const Dims& order)
@@ -25,7 +27,7 @@ class Bf16Weights final : public WeightsForm {
 
   Descriptor panels() const { return in_panels(words_.shape(), {0, 1}); }
 
-  void plan_making(const Problem& problem, Plan& plan) const override {
+  void plan_packing(const Problem& problem, Plan& plan) const override {
     plan.workspace = ordered_.extent().size();
     plan.run = [order = make_copy(problem.input(0), {ordered_}, problem.threads()),
                 pack = make_copy(words_, {panels()}, problem.threads())](const Arguments& a) {
@@ -39,7 +41,8 @@ class Bf16Weights final : public WeightsForm {
   Descriptor words_;
 };
 
-/// Takes functions of one value, then an addition, then a ReLU, each if it is there.
+/// The bf16 GEMM's result and epilogue. The epilogue may have unary functions, then one addition,
+/// then a ReLU or ReLU6, each of them optional. Any other is declined.
 struct Bf16Result {
   Bf16Result(const Problem& problem, Plan& plan, int column_axis) {
     if (problem.accumulates(0)) decline("the result would be rounded to bf16 twice");
@@ -62,11 +65,11 @@ struct Bf16Result {
     }
     for (std::size_t i = 0; i < steps.size(); ++i) {
       if (steps[i].operand >= 0) decline("it takes only one addition, late in the epilogue");
-      finish.steps[i].function = function_of(steps[i]);
+      tile_epilogue.steps[i].function = function_of(steps[i]);
     }
   }
 
-  kernels::TileEpilogue finish;
+  kernels::TileEpilogue tile_epilogue;
   kernels::Bf16Epilogue epilogue;
   int addend = -1;
 };
@@ -75,7 +78,7 @@ bool has_whole_pairs(const kernels::Sliding& w) {
   return (w.image_stride | w.down.stride | w.across.stride) % 2 == 0;
 }
 
-/// Settles the left operand, and gives its window in pairs.
+/// Chooses the left operand's layout, and returns the window over it, with strides in 32-bit words.
 kernels::Sliding settle_left(const Problem& problem, Descriptor& x) {
   if (problem.inputs[0].alignment < 4) decline("its pairs are misaligned");
   kernels::Sliding window;
@@ -118,10 +121,10 @@ Plan plan_bf16_gemm(const Problem& problem) {
   plan.footprint = gemm.footprint();
   plan.run = [gemm, result, biased = has_bias(problem)](const Arguments& a) {
     Bf16Result bound = result;
-    bound.finish.bias = biased ? a.input<float>(2) : nullptr;
+    bound.tile_epilogue.bias = biased ? a.input<float>(2) : nullptr;
     bound.epilogue.result = a.output<std::uint16_t>();
     bound.epilogue.addend = result.addend >= 0 ? a.input<std::uint16_t>(result.addend) : nullptr;
-    gemm.run(a.inputs[0], a.inputs[1], bound.finish, bound.epilogue, a.workspace);
+    gemm.run(a.inputs[0], a.inputs[1], bound.tile_epilogue, bound.epilogue, a.workspace);
   };
   return plan;
 }

@@ -4,7 +4,7 @@
 
 namespace opweave::cpu {
 
-/// Of `conv`, `linear` or `matmul` by one matrix, in bf16 on the packed microkernel.
+/// Plans `conv`, `linear` or `matmul` by one matrix in bf16, on the packed microkernel.
 Plan plan_bf16_gemm(const Problem& problem);
 
 }  // namespace opweave::cpu

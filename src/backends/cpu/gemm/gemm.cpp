@@ -1,4 +1,7 @@
-// Packed weights are an ordinary blocked layout, so the dispatcher and engines pack and keep them.
+// Plans the f32 GEMM, whose rows are output pixels or matrix rows and whose columns are filters. It
+// reads the activations through an indirection buffer, and the weights in panels of the
+// microkernel's width. Those panels are an ordinary blocked layout, so the dispatcher and engines
+// pack and keep them.
 
 #include "backends/cpu/gemm/gemm.hpp"
 
@@ -16,10 +19,12 @@ namespace opweave::cpu {
 namespace {
 
 constexpr std::int64_t kLargestOffset = std::numeric_limits<std::int32_t>::max();
-/// With fewer channels a tap is too short a loop, and the whole window becomes one.
+/// With fewer channels the inner loop over one tap is too short, so the whole window is treated as
+/// a single tap.
 constexpr std::int64_t kFewChannels = 8;
 
-/// For images in any layout that the window never leaves: it reads them all from its first tap.
+/// A GEMM that treats the whole window as one tap, and reads each element at a fixed offset from
+/// the first. The images may have any strides, but must already hold their padding.
 kernels::Gemm whole_windows(const Descriptor& images, const Convolution& c, int threads) {
   kernels::Sliding window = sliding_over(images, c.window);
   std::vector<std::int32_t> offsets;
@@ -42,6 +47,7 @@ kernels::Gemm whole_windows(const Descriptor& images, const Convolution& c, int 
   return {window, std::move(offsets), c.weights[0], threads};
 }
 
+/// Gives the plan its workspace and `run`. With `padded`, the GEMM reads that copy in place of x.
 Plan with_gemm(Plan plan, const kernels::Gemm& gemm, const GemmEpilogue& result,
                const std::optional<PaddedImages>& padded = {}) {
   const std::int64_t own = round_up(gemm.workspace(), kStorageAlignment);
@@ -114,7 +120,7 @@ Plan plan_direct_conv(const Problem& problem) {
     return with_gemm(std::move(plan), gemm, result);
   }
   x = addressable(x);
-  // The kernel reads the copy in any order, so the copy keeps the one that is the cheaper to make.
+  // The kernel can read the padded copy in any axis order, so use the one that is cheaper to make.
   const bool is_planar = x.is_blocked() || x.shape()[1] == 1 || std::abs(x.strides()[1]) > 1;
   const Dims order = is_planar ? Dims::iota(x.rank()) : order_ending_in(1, x.rank());
   std::optional<PaddedImages> padded;

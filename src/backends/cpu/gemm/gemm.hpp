@@ -3,20 +3,21 @@
 #include "kernels/cpu/conv/window.hpp"
 #include "opweave/extend/kernel.hpp"
 
-/// Products on the packed microkernel.
+/// Matmuls and direct convolutions on the packed GEMM microkernel.
 namespace opweave::cpu {
 
-/// 0, 1, 2 and so on.
+/// The offsets 0, 1, ..., count - 1, for a reduction over adjacent elements.
 std::vector<std::int32_t> adjacent_offsets(std::int64_t count);
-/// The weights' axes: that of the result's columns, and then those of the depth.
+/// The weights' axes in packing order: the one for the result's columns, then those summed over.
 Dims packing_order(const Problem& problem);
+/// The layout of packed f32 weights: axes in `order`, the first blocked by the microkernel's width.
 Descriptor in_panels(const Shape& shape, const Dims& order);
-/// Of an array for which there is a `row_stride_of` its last axis.
+/// A matrix as a window with one tap for each row. `row_stride_of` must succeed for its last axis.
 kernels::Sliding rows_of(const Descriptor& matrix);
 
-/// Of `linear`, or of `matmul` by one matrix.
+/// Plans `linear`, or `matmul` by one matrix.
 Plan plan_packed_matmul(const Problem& problem);
-/// Of `conv` without groups.
+/// Plans `conv` without groups.
 Plan plan_direct_conv(const Problem& problem);
 
 }  // namespace opweave::cpu

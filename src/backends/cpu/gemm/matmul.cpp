@@ -1,4 +1,4 @@
-// Matrix products: small ones, and those by frozen weights. The rest are oneDNN's.
+// Registers our own matmuls: small ones, and those by frozen weights. The rest are oneDNN's.
 
 #include "backends/cpu/gemm/bf16_gemm.hpp"
 #include "backends/cpu/gemm/gemm.hpp"
@@ -8,9 +8,7 @@
 namespace opweave::cpu {
 namespace {
 
-Plan plan_matmul(const Problem& problem) {
-  return plan_small_product(problem, matrix_loops(problem));
-}
+Plan plan_matmul(const Problem& problem) { return plan_small_gemm(problem, matrix_loops(problem)); }
 
 Plan plan_packed(const Problem& problem, const std::string& /*variant*/) {
   const Descriptor& weights = problem.input(1);

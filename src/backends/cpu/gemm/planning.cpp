@@ -6,7 +6,7 @@
 
 namespace opweave::cpu {
 
-Plan product_layouts(const Problem& problem) {
+Plan gemm_layouts(const Problem& problem) {
   Plan plan(problem);
   for (int i = 0; i < std::ssize(plan.outputs); ++i) {
     Descriptor& d = plan.outputs[i].descriptor;
@@ -33,7 +33,7 @@ Plan plan_copy(const Problem& problem, const std::string& /*variant*/) {
   if (problem.input(0).is_opaque()) decline("the weights are packed for another kernel");
   Plan plan(problem);
   plan.takes_misaligned = true;
-  dynamic_cast<const WeightsForm&>(to.native(DeviceType::cpu, nullptr)).plan_making(problem, plan);
+  dynamic_cast<const WeightsForm&>(to.native(DeviceType::cpu, nullptr)).plan_packing(problem, plan);
   return plan;
 }
 

@@ -5,24 +5,30 @@
 #include "backends/cpu/reduce/totals.hpp"
 #include "opweave/extend/kernel.hpp"
 
-/// What the kernels of convolutions and matrix products share.
+/// Planning helpers shared by the CPU's convolutions and matmuls.
 namespace opweave::cpu {
 
 /// The plan to start from. A half result that is to be accumulated is written in f32 and added by
 /// the dispatcher: if its destination overlapped an input, a half temporary would round it twice.
-Plan product_layouts(const Problem& problem);
+Plan gemm_layouts(const Problem& problem);
 
-/// Sums the plan's first input into its third output, and gives the plan the workspace for that.
+/// The bias's gradient: sums the plan's first input into its third output, and makes the plan's
+/// workspace large enough. The first input has `trailing` axes after its channels.
 SumToShape bias_gradient(const Problem& problem, Plan& plan, int trailing);
 
+/// A packed form of weights that no strided or blocked layout can describe, such as Winograd's
+/// transformed weights. It is held by an opaque descriptor, and a `copy` to that does the packing.
 struct WeightsForm : NativeDescriptor {
-  /// Gives a plan of `copy` from addressable weights into this form its workspace and its `run`.
-  virtual void plan_making(const Problem& problem, Plan& plan) const = 0;
+  /// Sets the workspace and `run` of a plan of `copy` that packs weights into this form. The
+  /// weights are strided or blocked.
+  virtual void plan_packing(const Problem& problem, Plan& plan) const = 0;
 };
 
+/// The opaque descriptor of `weights` in this form, which takes `bytes` bytes.
 Descriptor describe_form(const Spec& weights, const std::string& name, std::int64_t bytes,
                          std::unique_ptr<WeightsForm> form);
 
+/// The kernel of `copy` that packs weights into any WeightsForm.
 Kernel weights_form_kernel();
 
 }  // namespace opweave::cpu

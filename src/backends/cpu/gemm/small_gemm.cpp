@@ -1,6 +1,7 @@
-// Each result is one contraction. One loop becomes the lanes of its vectors: the one for which the
-// arithmetic and the copies cost least. An operand is copied to the workspace only if it is not
-// f32, has a margin, or is not contiguous along that loop.
+// Each output is one kernels::Contraction: a loop nest that planning unrolls into lists of offsets.
+// One loop is vectorized instead (the "lanes"): the one for which the arithmetic and the copies
+// cost least. An operand is copied to the workspace only if it is not f32, has padding, or is not
+// contiguous along that loop.
 
 #include "backends/cpu/gemm/small_gemm.hpp"
 
@@ -27,11 +28,12 @@ constexpr double kMultiplyAddCost = 0.5;
 constexpr double kStoreCost = 2;
 constexpr double kCopyCost = 40;
 constexpr double kCopiedElementCost = 0.5;
-/// For one result. oneDNN catches up here, at about a product of two 32 x 32 matrices.
+/// The highest cost of one output. oneDNN catches up here, at about a matmul of two 32 x 32
+/// matrices.
 constexpr double kCostLimit = 2500;
 
 struct Operand {
-  /// Its place in the arrays of ProductLoops.
+  /// The operand's index in the arrays of ProductLoops: left, right or result.
   int role;
   Descriptor given;
   ProductLoops::Margin margin = {};
@@ -74,7 +76,7 @@ double cost_of(std::span<const Loop> loops, const Loop& lanes, const Operands& o
   return cost;
 }
 
-/// Takes the cheapest loop for the lanes out of `loops`.
+/// Removes from `loops` the one that is cheapest to vectorize, and returns it.
 Loop take_lanes(std::vector<Loop>& loops, const Operands& operands, bool any_size) {
   std::erase_if(loops, [](const Loop& loop) { return loop.size == 1; });
   // A single lane is always possible.
@@ -121,7 +123,7 @@ struct Site {
   bool has_margin = false;
   std::int64_t offset;
   std::int64_t bytes = 0;
-  /// In elements, from the corner.
+  /// The elements from the start of the copy, padding included, to the operand's first element.
   std::int64_t inner_offset = 0;
 };
 
@@ -223,7 +225,7 @@ class Stage {
   std::optional<EpiloguePasses> epilogue_;
 };
 
-/// The gradient of the result times 1 is summed into that of the bias.
+/// The loops of the bias's gradient, written as a contraction of the result's gradient with 1.
 ProductLoops bias_loops(const Shape& result, ProductLoops product) {
   product.loops.clear();
   for (int axis = 0; axis < result.size(); ++axis)
@@ -233,9 +235,9 @@ ProductLoops bias_loops(const Shape& result, ProductLoops product) {
 
 }  // namespace
 
-Plan plan_small_product(const Problem& problem, const ProductLoops& product, bool any_size) {
+Plan plan_small_gemm(const Problem& problem, const ProductLoops& product, bool any_size) {
   require_dtype(problem, 0, {DType::f32, DType::bf16, DType::f16});
-  Plan plan = product_layouts(problem);
+  Plan plan = gemm_layouts(problem);
   if (product.images && problem.wants(0) && !problem.destination())
     plan.outputs[0].descriptor = {problem.result().dtype, problem.result().shape, "channels_last"};
   const auto in = [&](int role, int i) {

@@ -2,11 +2,12 @@
 
 #include "backends/common/gemm/loops.hpp"
 
-/// Products so small that calling oneDNN or waking a thread would cost more than the arithmetic.
+/// Matmuls and convolutions so small that calling oneDNN or waking a thread would cost more than
+/// the arithmetic.
 namespace opweave::cpu {
 
-/// For an operator with the inputs (left, right, bias), or for its backward. Declines if oneDNN
-/// would be faster, unless `any_size`. New images are channels-last.
-Plan plan_small_product(const Problem& problem, const ProductLoops& product, bool any_size = false);
+/// Plans an operator with the inputs (left, right, bias), or its backward. Declines if oneDNN would
+/// be faster, unless `any_size`. A convolution's new result is channels-last.
+Plan plan_small_gemm(const Problem& problem, const ProductLoops& product, bool any_size = false);
 
 }  // namespace opweave::cpu

@@ -14,13 +14,13 @@ namespace {
 using kernels::IndexedTransfer;
 using kernels::Transfer;
 
-/// Gives the offset of that many more bytes in the plan's workspace.
+/// Adds `bytes` to the plan's workspace, and returns their offset in it.
 std::int64_t reserve(Plan& plan, std::int64_t bytes) {
   return std::exchange(plan.workspace,
                        checked_add(plan.workspace, round_up(bytes, kStorageAlignment)));
 }
 
-/// Each broadcast axis with a size of 1, so that its one index is checked once.
+/// `d` with each broadcast axis cut to size 1, so that a repeated index is checked only once.
 Descriptor without_repeats(const Descriptor& d) {
   Shape shape = d.shape();
   for (int axis = 0; axis < d.rank(); ++axis) {
@@ -36,7 +36,8 @@ std::vector<IndexedTransfer::Loop> loops_of(const Selection& s, Transfer transfe
   std::vector<IndexedTransfer::Loop> loops;
   for (const auto& [size, strides] : item_axes(s, table, items, indices))
     loops.push_back({size, {strides[0], strides[1], strides[2]}});
-  // The loops along which indices can repeat share one key, and so keep their order.
+  // The loops along which indices can repeat share one sort key, so the stable sort keeps their
+  // order.
   const std::int64_t indexed = table.strides()[s.axis + s.inputs - 1];
   std::ranges::stable_sort(loops, std::greater(), [&](const IndexedTransfer::Loop& loop) {
     if (transfer == Transfer::gather) return std::abs(loop.strides.items);
@@ -76,7 +77,8 @@ IndexReader::IndexReader(const Problem& problem, Plan& plan, const Selection& se
 }
 
 kernels::IndexedAxis IndexReader::axis() const {
-  // An offset is its own place, also a negative one.
+  // Combined indices are offsets into the table. A size of 0 and a stride of 1 pass them on
+  // unchanged, even negative ones.
   return inputs_.size() == 1 ? inputs_[0].axis : kernels::IndexedAxis{kernels::Element::i64, 0, 1};
 }
 

@@ -8,17 +8,17 @@
 
 namespace opweave::cpu {
 
-/// The indices of a call, checked. Several arrays are combined into one of offsets.
+/// Reads and checks a call's indices. Several arrays of them are combined into one of offsets.
 class IndexReader {
  public:
   /// Makes the plan's indices strided and adds to its workspace. `table` is strided.
   IndexReader(const Problem& problem, Plan& plan, const Selection& selection,
               const Descriptor& table);
 
-  /// Throws if an index is out of range. Gives the data of `descriptor`.
+  /// Throws if an index is out of range. Returns the indices, laid out as `descriptor()`.
   const void* read(const Arguments& arguments) const;
 
-  /// It broadcasts to the selection's positions.
+  /// The layout of what `read` returns. It broadcasts to the selection's positions.
   const Descriptor& descriptor() const { return descriptor_; }
   kernels::IndexedAxis axis() const;
 
@@ -52,7 +52,8 @@ class Indexer {
  private:
   IndexReader reader_;
   kernels::IndexedTransfer transfer_;
-  /// Where in the workspace the sum for the table's first element lies, if halves are added.
+  /// Additions to an f16 or bf16 table are summed in f32 in the workspace. This is the offset there
+  /// of the sum for the table's first element.
   std::optional<std::int64_t> sums_offset_;
 };
 

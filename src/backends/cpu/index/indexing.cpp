@@ -12,7 +12,7 @@ using kernels::Transfer;
 /// A step of a plan. It checks the indices before it writes.
 using Step = std::function<void(const Arguments&)>;
 
-/// From the first input into an output.
+/// Gathers from the first input into an output.
 Step gather_step(const Problem& problem, Plan& plan, const Selection& selection, int output) {
   plan.inputs[0] = as_strided(plan.inputs[0]);
   const Indexer indexer(problem, plan, selection, Transfer::gather, plan.inputs[0],
@@ -22,7 +22,7 @@ Step gather_step(const Problem& problem, Plan& plan, const Selection& selection,
   };
 }
 
-/// Makes the first output a copy of the first input, which takes nothing if it is that input.
+/// Copies the first input to the first output, unless the call runs in place.
 Step copy_step(const Problem& problem, Plan& plan) {
   plan.inputs[0] = addressable(plan.inputs[0]);
   plan.outputs[0].may_overwrite = {0};
@@ -86,7 +86,7 @@ Step grad_x_step(const Problem& problem, Plan& plan, const Selection& selection)
 Plan plan_write_backward(const Problem& problem) {
   const Selection selection = selection_of(problem);
   Plan plan(problem);
-  // The gather comes first, because the gradient of x may go over that of the result.
+  // The gather comes first, because the gradient of x may overwrite that of the result.
   std::vector<Step> steps;
   if (problem.wants(1)) steps.push_back(gather_step(problem, plan, selection, 1));
   if (problem.wants(0)) steps.push_back(grad_x_step(problem, plan, selection));

@@ -20,13 +20,13 @@ std::optional<std::int64_t> row_stride_in(const Dims& order, const Descriptor& a
 
 kernels::QuantizationParams quantization_of(DType dtype, const QuantizedOperands::Part& part,
                                             const Arguments& a) {
-  kernels::QuantizationParams code{element_of(dtype)};
-  if (part.scale != kAbsent) code.scale = *a.input<float>(part.scale);
+  kernels::QuantizationParams params{element_of(dtype)};
+  if (part.scale != kAbsent) params.scale = *a.input<float>(part.scale);
   if (const int i = part.zero_point; i != kAbsent) {
-    code.zero_point = dtype == DType::s8 ? static_cast<float>(*a.input<std::int8_t>(i))
-                                         : static_cast<float>(*a.input<std::uint8_t>(i));
+    params.zero_point = dtype == DType::s8 ? static_cast<float>(*a.input<std::int8_t>(i))
+                                           : static_cast<float>(*a.input<std::uint8_t>(i));
   }
-  return code;
+  return params;
 }
 
 Int8Epilogue::Int8Epilogue(const Problem& problem, Plan& plan, const Dims& order)

@@ -9,21 +9,22 @@
 
 namespace opweave::cpu {
 
-/// What the values of this dtype stand for in a call, by a scale and a zero point of one element.
+/// The quantization parameters of an operand of this dtype, read from the call's arguments. Its
+/// scale and zero point have one element each.
 kernels::QuantizationParams quantization_of(DType dtype, const QuantizedOperands::Part& part,
                                             const Arguments& arguments);
 
 /// The result of a quantized operator, with its residual and epilogue.
 class Int8Epilogue {
  public:
-  /// Settles the plan's first output and those operands. The kernel writes a matrix whose rows are
-  /// the result's axes in this order, but for the last, which gives its columns. An operand that is
-  /// broadcast in a way that no matrix is, goes into the plan's workspace.
+  /// Chooses the layouts of the plan's first output, the residual and the epilogue's operands. The
+  /// kernel sees each as a matrix: the last axis in `order` gives the columns, and the others the
+  /// rows. An operand whose broadcast no row stride can express is expanded into the workspace.
   Int8Epilogue(const Problem& problem, Plan& plan, const Dims& order);
 
-  /// Whether each row of every matrix follows on from the last.
+  /// Whether no such matrix has gaps between its rows, so that each can be treated as one long row.
   bool is_one_run() const { return is_one_run_; }
-  /// Fills the workspace.
+  /// The kernel's epilogue for one call. This also expands broadcast operands into the workspace.
   kernels::Rescale bind(const Arguments& arguments) const;
 
  private:

@@ -1,4 +1,6 @@
-// quantized_conv and quantized_matmul. oneDNN's would saturate where the processor has no VNNI.
+// Plans quantized_conv and quantized_matmul on our int8 GEMM, because oneDNN's saturates where the
+// processor has no VNNI. The weights are packed in panels (kernels::PackedInt8Weights). The GEMM
+// reads x in words of four channels, so x is copied to the workspace if a word could overrun it.
 
 #include "backends/cpu/gemm/gemm.hpp"
 #include "backends/cpu/conv/window.hpp"
@@ -20,17 +22,19 @@ namespace {
 using kernels::Int8Gemm;
 using kernels::kBytesInWord;
 constexpr int kAbsent = QuantizedOperands::kAbsent;
-/// With fewer channels a tap is too short a loop, and a whole line of the window becomes one.
+/// With fewer channels the inner loop over one tap is too short, so a whole row of the window is
+/// treated as a single tap.
 constexpr std::int64_t kFewChannels = 16;
 
-/// Each matrix of the weights, packed. Those of a convolution are its groups.
+/// Packed int8 weights, one matrix after another. A convolution has a matrix for each group.
 class Int8Weights final : public WeightsForm {
  public:
-  /// `ordered` has a convolution's weights with each filter in the order of the depth.
+  /// For a convolution, `ordered` is the layout that has each filter's weights in the order in
+  /// which they are summed. For a matmul it is empty.
   Int8Weights(const kernels::PackedInt8Weights& packed, std::int64_t matrices, Descriptor ordered)
       : packed_(packed), matrices_(matrices), ordered_(std::move(ordered)) {}
 
-  void plan_making(const Problem& problem, Plan& plan) const override {
+  void plan_packing(const Problem& problem, Plan& plan) const override {
     const Descriptor& given = problem.input(0);
     const Descriptor from = ordered_ ? ordered_ : given.is_strided() ? given : row_major(given);
     std::optional<kernels::Map> order;
@@ -81,7 +85,7 @@ void pack_weights(Plan& plan, const kernels::PackedInt8Weights& packed, std::int
                     std::make_unique<Int8Weights>(packed, matrices, ordered));
 }
 
-/// Binds a list of the plan's that has one value, or one for each column.
+/// An input, such as the scales or the bias, that has one value or one for each column.
 class ColumnList {
  public:
   ColumnList(Plan& plan, int input) : input_(input) {
@@ -101,25 +105,26 @@ class ColumnList {
   std::int64_t stride_ = 0;
 };
 
-/// With `copy`, the product reads that in the place of `x`.
-template <class Product>
-Plan with_product(const Problem& problem, Plan plan, const Product& product,
-                  const std::optional<PaddedImages>& copy) {
+/// Gives the plan its epilogue, workspace and `run`. With `copy`, the GEMM reads that in place of
+/// x.
+template <class IntegerGemm>
+Plan with_int8_gemm(const Problem& problem, Plan plan, const IntegerGemm& gemm,
+                    const std::optional<PaddedImages>& copy) {
   const QuantizedOperands o(problem);
   const int rank = problem.result().shape.size();
-  plan.workspace = product.workspace();
+  plan.workspace = gemm.workspace();
   const std::int64_t copy_offset = plan.workspace;
-  // A last word may reach beyond the copy.
+  // The GEMM reads whole words, so its last read may go beyond the end of the copy.
   if (copy)
     plan.workspace +=
         round_up(copy->descriptor().extent().size() + kBytesInWord, kStorageAlignment);
-  if constexpr (requires { product.footprint(); }) plan.footprint = product.footprint();
+  if constexpr (requires { gemm.footprint(); }) plan.footprint = gemm.footprint();
   const Int8Epilogue result(problem, plan, order_ending_in(filter_axis(*problem.op, rank), rank));
-  const bool has_whole_bias = o.bias != kAbsent && problem.input(o.bias).dtype() == DType::i32;
+  const bool has_integer_bias = o.bias != kAbsent && problem.input(o.bias).dtype() == DType::i32;
   const ColumnList zero_points(plan, o.weights.zero_point);
   const ColumnList scales(plan, o.weights.scale);
-  const ColumnList real_bias(plan, has_whole_bias ? kAbsent : o.bias);
-  const ColumnList whole_bias(plan, has_whole_bias ? o.bias : kAbsent);
+  const ColumnList real_bias(plan, has_integer_bias ? kAbsent : o.bias);
+  const ColumnList integer_bias(plan, has_integer_bias ? o.bias : kAbsent);
   plan.run = [=, dtype = problem.input(0).dtype(),
               has_signed_weights = problem.input(1).dtype() == DType::s8](const Arguments& a) {
     const auto* left = a.input<std::uint8_t>(0);
@@ -129,10 +134,10 @@ Plan with_product(const Problem& problem, Plan plan, const Product& product,
       copy->fill(std::exchange(left, whole),
                  o.x.zero_point != kAbsent ? a.inputs[o.x.zero_point] : &kZero, whole);
     }
-    product.run({left, quantization_of(dtype, o.x, a), a.inputs[1], has_signed_weights,
-                 zero_points.in<std::uint8_t>(a), scales.in<float>(a), real_bias.in<float>(a),
-                 whole_bias.in<std::int32_t>(a)},
-                result.bind(a), a.workspace);
+    gemm.run({left, quantization_of(dtype, o.x, a), a.inputs[1], has_signed_weights,
+              zero_points.in<std::uint8_t>(a), scales.in<float>(a), real_bias.in<float>(a),
+              integer_bias.in<std::int32_t>(a)},
+             result.bind(a), a.workspace);
   };
   return plan;
 }
@@ -143,8 +148,8 @@ Plan plan_depthwise(const Problem& problem, const Convolution& c) {
   plan.inputs[1] =
       Descriptor::dense(problem.input(1).dtype(), c.weights, taps_then(c.weights, {1, 0}));
   const kernels::Sliding window = sliding_over(plan.inputs[0], c.window);
-  return with_product(problem, std::move(plan),
-                      Int8Gemm::depthwise(window, c.groups, problem.threads()), {});
+  return with_int8_gemm(problem, std::move(plan),
+                        Int8Gemm::depthwise(window, c.groups, problem.threads()), {});
 }
 
 Plan plan_conv(const Problem& problem) {
@@ -179,15 +184,15 @@ Plan plan_conv(const Problem& problem) {
   groups.reserve(c.groups);
   for (std::int64_t g = 0; g < c.groups; ++g)
     groups.push_back({g * bytes, g * packed.size(), 0, g * packed.columns});
-  return with_product(problem, std::move(plan),
-                      Int8Gemm(window, bytes, packed.columns, std::move(groups), problem.threads()),
-                      copy);
+  return with_int8_gemm(
+      problem, std::move(plan),
+      Int8Gemm(window, bytes, packed.columns, std::move(groups), problem.threads()), copy);
 }
 
 Plan plan_winograd(const Problem& problem) {
   Plan plan(problem);
   const kernels::IntegerWinograd winograd = integer_winograd(problem, plan);
-  return with_product(problem, std::move(plan), winograd, {});
+  return with_int8_gemm(problem, std::move(plan), winograd, {});
 }
 
 std::vector<std::string> conv_variants(const Problem& problem) {
@@ -197,7 +202,7 @@ std::vector<std::string> conv_variants(const Problem& problem) {
 
 Plan plan_matmul(const Problem& problem) {
   const Shape& weights = problem.input(1).shape();
-  if (weights.product() == 0) decline("an operand is empty");
+  if (weights.gemm() == 0) decline("an operand is empty");
   Plan plan(problem);
   Descriptor& x = plan.inputs[0];
   const int last = x.rank() - 1;
@@ -215,8 +220,8 @@ Plan plan_matmul(const Problem& problem) {
   const kernels::PackedInt8Weights packed{weights.back(), 1, bytes};
   pack_weights(plan, packed, stack.size());
   if (stack.size() == 1) {
-    const Int8Gemm product(rows_of(left), bytes, packed.columns, {{}}, problem.threads());
-    return with_product(problem, std::move(plan), product, copy);
+    const Int8Gemm gemm(rows_of(left), bytes, packed.columns, {{}}, problem.threads());
+    return with_int8_gemm(problem, std::move(plan), gemm, copy);
   }
 
   const Shape batch = *broadcast_shapes(batch_of(x.shape()), stack.shape());
@@ -235,7 +240,7 @@ Plan plan_matmul(const Problem& problem) {
   const kernels::Sliding window{
       .down = {},
       .across = {.input = rows, .output = rows, .stride = lefts.strides()[batch.size()]}};
-  return with_product(
+  return with_int8_gemm(
       problem, std::move(plan),
       Int8Gemm(window, bytes, packed.columns, std::move(matrices), problem.threads()), copy);
 }

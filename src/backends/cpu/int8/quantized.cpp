@@ -1,5 +1,5 @@
-// The quantized operators other than products, for one scale and zero point in each operand. Other
-// conversions and additions go to the chains of backends/common/int8/quantization.cpp.
+// The quantized operators other than convolution and matmul, for one scale and zero point in each
+// operand. Other conversions and additions go to backends/common/int8/quantization.cpp.
 
 #include "backends/common/pool/image_axes.hpp"
 #include "backends/cpu/gemm/epilogue.hpp"
@@ -12,8 +12,8 @@
 namespace opweave::cpu {
 namespace {
 
-/// Threads share whole pieces of this many values.
-constexpr std::int64_t kPiece = 4096;
+/// Work is divided among threads in chunks of this many values.
+constexpr std::int64_t kChunk = 4096;
 /// A window's sum has to fit in 32 bits.
 constexpr std::int64_t kMostTaps = std::int64_t{1} << 23;
 
@@ -27,14 +27,14 @@ Dims memory_order(const Descriptor& dense) {
   return order;
 }
 
-/// Calls `body(row, column, count, thread)` for pieces of each row.
+/// Calls `body(row, column, count, thread)` for each chunk of each row.
 template <class Body>
-void for_each_piece(std::int64_t rows, std::int64_t columns, int threads, const Body& body) {
-  const std::int64_t across = ceil_div(columns, kPiece);
+void for_each_chunk(std::int64_t rows, std::int64_t columns, int threads, const Body& body) {
+  const std::int64_t across = ceil_div(columns, kChunk);
   kernels::parallel_for(rows * across, threads, [&](auto begin, auto end, int thread) {
     for (std::int64_t i = begin; i < end; ++i) {
-      const std::int64_t column = i % across * kPiece;
-      body(i / across, column, std::min(kPiece, columns - column), thread);
+      const std::int64_t column = i % across * kChunk;
+      body(i / across, column, std::min(kChunk, columns - column), thread);
     }
   });
 }
@@ -60,11 +60,11 @@ Plan plan_rescale(const Problem& problem, const std::string& /*variant*/) {
   plan.run = [=, dtype = x.dtype(), rows = x.size() / columns,
               threads = kernels::threads_for(x.size() / 2, problem.threads())](const Arguments& a) {
     const kernels::Rescale rescale = result.bind(a);
-    const kernels::QuantizationParams code = quantization_of(dtype, o.x, a);
-    for_each_piece(rows, columns, threads, [&](auto row, auto column, auto count, int /*thread*/) {
+    const kernels::QuantizationParams params = quantization_of(dtype, o.x, a);
+    for_each_chunk(rows, columns, threads, [&](auto row, auto column, auto count, int /*thread*/) {
       const std::byte* const from =
           a.input<std::byte>(0) + (((row * columns) + column) * size_of(dtype));
-      kernels::rescale_values(from, code, count, rescale, row, column);
+      kernels::rescale_values(from, params, count, rescale, row, column);
     });
   };
   return plan;
@@ -85,7 +85,7 @@ Plan plan_dynamic(const Problem& problem) {
     const auto* const values = a.input<float>(0);
     auto* const slots = static_cast<Slot*>(a.workspace);
     std::uninitialized_value_construct_n(slots, threads);
-    for_each_piece(1, size, threads, [&](auto /*row*/, auto first, auto count, int thread) {
+    for_each_chunk(1, size, threads, [&](auto /*row*/, auto first, auto count, int thread) {
       slots[thread].range.join(kernels::range_of(values + first, count));
     });
     for (int i = 1; i < threads; ++i) slots[0].range.join(slots[i].range);
@@ -94,10 +94,10 @@ Plan plan_dynamic(const Problem& problem) {
     if (a.outputs[1] != nullptr) *a.output<float>(1) = scale;
     if (a.outputs[2] != nullptr) *a.output<std::uint8_t>(2) = zero_point;
     if (a.outputs[0] == nullptr) return;
-    const kernels::QuantizationParams code{kernels::Element::u8, scale,
-                                           static_cast<float>(zero_point)};
-    const kernels::Rescale rescale{.result = {a.output<std::byte>(), 0, code}};
-    for_each_piece(1, size, threads, [&](auto /*row*/, auto first, auto count, int /*thread*/) {
+    const kernels::QuantizationParams params{kernels::Element::u8, scale,
+                                             static_cast<float>(zero_point)};
+    const kernels::Rescale rescale{.result = {a.output<std::byte>(), 0, params}};
+    for_each_chunk(1, size, threads, [&](auto /*row*/, auto first, auto count, int /*thread*/) {
       kernels::rescale_values(reinterpret_cast<const std::byte*>(values + first), {}, count,
                               rescale, 0, first);
     });

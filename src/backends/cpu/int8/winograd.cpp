@@ -12,11 +12,12 @@ namespace {
 
 using kernels::IntegerWinogradWeights;
 
-/// With fewer, the weights, which are 32/9 as large, take longer to fetch than they save.
+/// With fewer tiles, loading the transformed weights, which are 32/9 as large, takes longer than
+/// Winograd saves.
 constexpr std::int64_t kLeastTiles = 32;
 
 struct Form : WeightsForm {
-  void plan_making(const Problem& problem, Plan& plan) const override {
+  void plan_packing(const Problem& problem, Plan& plan) const override {
     const Descriptor& given = problem.input(0);
     const Descriptor from = given.is_strided() ? given : Descriptor(given.dtype(), given.shape());
     std::optional<kernels::Map> copy;
@@ -50,7 +51,8 @@ kernels::IntegerWinograd integer_winograd(const Problem& problem, Plan& plan) {
   return {sliding_over(plan.inputs[0], c.window), weights, problem.threads()};
 }
 
-// With a product of four bytes in one instruction, the direct form is as fast.
+// Where one instruction takes a dot product of four bytes (VNNI), the direct convolution is as
+// fast.
 bool prefers_integer_winograd(const Problem& problem) {
   const Shape& result = problem.result().shape;
   return kernels::prefers_avx2_microkernel() && problem.inputs[1].frozen && result.size() == 4 &&

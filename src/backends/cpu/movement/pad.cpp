@@ -1,6 +1,7 @@
-// Each axis of the padded array has up to three stretches, on each of which the index into x moves
-// by 1, 0 or -1. Their combinations cut it into boxes that are strided views of x, or constant.
-// Padding copies the boxes out of x, and its backward adds them back in.
+// Each axis of the padded array has up to three stretches: the middle and the two margins. Along
+// each, the index into x moves in steps of 1, 0 or -1. Their combinations cut the padded array into
+// boxes that are strided views of x, or constant. `pad` copies the boxes out of x, and its backward
+// adds them back in.
 
 #include "backends/cpu/movement/pad.hpp"
 
@@ -68,7 +69,8 @@ std::vector<Box> boxes_of(const Margins& margins, const Descriptor& x, const Des
   return boxes;
 }
 
-/// Only a walk that moves forwards can cross blocks.
+/// `x`, or a strided layout if its blocked axis is reflected or replicated: a copy can cross blocks
+/// only while its index moves forwards.
 Descriptor walkable(const Descriptor& x, const Margins& margins) {
   const int axis = x.block().axis;
   const bool turns = margins.mode == PadMode::reflect || margins.mode == PadMode::replicate;
@@ -143,7 +145,7 @@ Plan plan_pad_backward(const Problem& problem) {
   std::vector<Copy> copies;
   for (Box& box : boxes_of(margins, grad_x, plan.inputs[0])) {
     box.x.accumulate = box.in_margin || output.accumulates;
-    // A replicated margin adds many elements to one, which threads cannot share.
+    // A replicated margin adds many elements to the same one, so several threads would race.
     const bool collides = box.in_margin && margins.mode == PadMode::replicate;
     copies.emplace_back(box, box.x, box.padded, collides ? 1 : problem.threads());
   }

@@ -28,7 +28,7 @@ class Operands {
     }
   }
 
-  /// -1 gives an absent operand.
+  /// An index of -1 gives an absent operand.
   norms::Source input(const Arguments& a, int i) const {
     return i < 0 ? norms::Source{} : norms::Source{a.inputs[i], inputs_[i]};
   }

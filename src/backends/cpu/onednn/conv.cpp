@@ -44,7 +44,7 @@ std::vector<std::string> backward_variants(const Problem& problem) {
   return all;
 }
 
-/// What the three primitives are described with.
+/// The arguments that describe the forward, backward-data and backward-weights primitives.
 struct Geometry {
   Geometry(const Problem& problem, const std::string& variant) : c(convolution_of(problem)) {
     require_ordinary_operands(problem);
@@ -121,7 +121,8 @@ Plan plan_forward(const Problem& problem, const std::string& variant) {
                               .channel_axis_from_back = filter.size() - 2});
 }
 
-/// The primitive takes no bias and no post-ops, so those are passes of ours.
+/// conv_transpose runs on the backward-data primitive. That takes no bias and no post-ops, so the
+/// bias and the epilogue are passes of ours.
 Plan plan_transposed(const Problem& problem, const std::string& variant) {
   const Geometry g(problem, variant);
   const auto desc = g.backward_data(attributes(problem));
@@ -161,7 +162,7 @@ Plan plan_backward(const Problem& problem, const std::string& variant) {
   const Descriptor grad = from_desc(transposed ? g.source : g.target);
   const int grad_argument = transposed ? DNNL_ARG_SRC : DNNL_ARG_DIFF_DST;
 
-  Plan plan = cpu::product_layouts(problem);
+  Plan plan = cpu::gemm_layouts(problem);
   plan.inputs[0] = problem.wants(0) || problem.wants(1) ? grad : addressable(plan.inputs[0]);
   const auto add_primitive = [&](const dnnl::primitive_desc& desc, std::vector<int> arguments) {
     const Primitive primitive(desc, std::move(arguments), problem.threads());

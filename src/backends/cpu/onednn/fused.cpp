@@ -10,10 +10,10 @@
 namespace opweave::onednn {
 namespace {
 
-constexpr int kProductArguments = 4;
+constexpr int kGemmArguments = 4;
 
-/// An epilogue's operand as oneDNN's post-ops read it fast: laid out like the result, one value
-/// for each channel, or a single value.
+/// The descriptor of an epilogue's operand, if it has a form that oneDNN's post-ops read fast: laid
+/// out like the result, one value for each channel, or a single value.
 std::optional<Desc> post_op_operand(const Descriptor& operand, const Descriptor& result,
                                     const Desc& result_desc, int channel_axis_from_back) {
   if (operand.matches(result) && result.is_dense()) return result_desc;
@@ -28,7 +28,8 @@ std::optional<Desc> post_op_operand(const Descriptor& operand, const Descriptor&
   return to_desc({operand.dtype(), shape});
 }
 
-/// oneDNN's ReLU and clipping turn NaN into a bound, and its exact GELU turns infinity into NaN.
+/// The post-op for an activation, if oneDNN's is right for non-finite values. Its ReLU and clipping
+/// turn NaN into a bound, and its exact GELU turns infinity into NaN.
 std::optional<dnnl::algorithm> activation_for(Epilogue::Function function) {
   switch (function) {
     case Epilogue::Function::gelu_tanh: return dnnl::algorithm::eltwise_gelu_tanh;
@@ -39,9 +40,9 @@ std::optional<dnnl::algorithm> activation_for(Epilogue::Function function) {
 
 /// The leading steps of the epilogue that oneDNN can do.
 dnnl::post_ops leading_steps(const Problem& problem, const Plan& plan, const Desc& result,
-                             const Product& product) {
+                             const GemmPrimitive& gemm) {
   dnnl::post_ops steps;
-  if (!product.reads_operands) return steps;
+  if (!gemm.reads_operands) return steps;
   for (const auto& [function, operand] : problem.epilogue) {
     if (const auto activation = activation_for(function)) {
       steps.append_eltwise(*activation, 1, 0);
@@ -50,7 +51,7 @@ dnnl::post_ops leading_steps(const Problem& problem, const Plan& plan, const Des
     if (operand < 0 || problem.inputs[operand].alignment < size_of(problem.input(operand).dtype()))
       break;
     const auto desc = post_op_operand(problem.input(operand), plan.outputs[0].descriptor, result,
-                                      product.channel_axis_from_back);
+                                      gemm.channel_axis_from_back);
     if (!desc) break;
     steps.append_binary(function == Epilogue::Function::add ? dnnl::algorithm::binary_add
                                                             : dnnl::algorithm::binary_mul,
@@ -91,16 +92,16 @@ void require_one_rounding(const Problem& problem, const Plan& plan, std::size_t 
   }
 }
 
-Plan plan_fused(const Problem& problem, const Product& product) {
+Plan plan_fused(const Problem& problem, const GemmPrimitive& gemm) {
   Plan plan(problem);
-  const dnnl::primitive_desc plain = product.describe(attributes(problem));
-  product.set_layouts(plain, plan);
+  const dnnl::primitive_desc plain = gemm.describe(attributes(problem));
+  gemm.set_layouts(plain, plan);
 
-  dnnl::post_ops steps = leading_steps(problem, plan, plain.dst_desc(), product);
+  dnnl::post_ops steps = leading_steps(problem, plan, plain.dst_desc(), gemm);
   const bool sums = problem.epilogue.empty() && may_accumulate(problem, plan, 0);
   if (sums) steps.append_sum();
-  const auto fused = with_post_ops(problem, product.describe, plain, steps);
-  if (fused) product.set_layouts(*fused, plan);
+  const auto fused = with_post_ops(problem, gemm.describe, plain, steps);
+  if (fused) gemm.set_layouts(*fused, plan);
   plan.outputs[0].accumulates = sums && fused;
 
   std::vector<int> arguments = {DNNL_ARG_DST, DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS};
@@ -121,10 +122,10 @@ Plan plan_fused(const Problem& problem, const Product& product) {
         text(", ", post_ops, " of ", problem.epilogue.size(), " epilogue steps as post-ops");
   }
   plan.run = [=, has_bias = problem.input_count() > 2](const Arguments& a) {
-    std::array<const void*, kProductArguments + Epilogue::kMaxSteps> data = {
+    std::array<const void*, kGemmArguments + Epilogue::kMaxSteps> data = {
         a.outputs[0], a.inputs[0], a.inputs[1], has_bias ? a.inputs[2] : nullptr};
     for (std::size_t i = 0; i < operands.size(); ++i)
-      data[kProductArguments + i] = a.inputs[operands[i]];
+      data[kGemmArguments + i] = a.inputs[operands[i]];
     primitive.run(data, a.workspace, a.state);
     passes.run(a);
   };

@@ -10,9 +10,9 @@ namespace opweave::onednn {
 /// Describes a primitive with these attributes.
 using Describe = std::function<dnnl::primitive_desc(const dnnl::primitive_attr&)>;
 
-/// A primitive of the form result = f(source, weights, bias), whose inputs are the operator's
-/// first.
-struct Product {
+/// A convolution or matmul primitive, result = f(source, weights, bias). Those three are the
+/// operator's first inputs.
+struct GemmPrimitive {
   Describe describe;
   /// Sets the plan's descriptors for the operator's own inputs and its output.
   std::function<void(const dnnl::primitive_desc&, Plan&)> set_layouts;
@@ -22,9 +22,9 @@ struct Product {
   bool reads_operands = true;
 };
 
-/// The product with the problem's epilogue and accumulation, as post-ops where they keep the
-/// contracts and cost no speed, and otherwise as passes of ours.
-Plan plan_fused(const Problem& problem, const Product& product);
+/// Plans the primitive with the problem's epilogue and accumulation. They become post-ops where
+/// that keeps the library's contracts and costs no speed, and otherwise passes of ours.
+Plan plan_fused(const Problem& problem, const GemmPrimitive& gemm);
 
 /// `plain` with these post-ops, unless they change its layouts or push it to another, slower
 /// implementation.

@@ -8,8 +8,8 @@
 namespace opweave::onednn {
 
 void cap_isa(kernels::IsaCap cap) {
-  // A cap that the host gave oneDNN stands. oneDNN takes only the first call, so an earlier call of
-  // the host's wins by itself, but ours would override the environment.
+  // A cap that the host application gave oneDNN stands. oneDNN obeys only the first call, so an
+  // earlier call by the host wins anyway, but our call would override the environment variables.
   if (cap == kernels::IsaCap::none || environment("ONEDNN_MAX_CPU_ISA") ||
       environment("DNNL_MAX_CPU_ISA")) {
     return;

@@ -8,9 +8,9 @@
 namespace opweave::onednn {
 
 void add_kernels(std::vector<Kernel>& kernels);
-/// oneDNN ignores a cap once anything in the process has used it.
+/// Limits oneDNN's instruction set. It has no effect once anything in the process has used oneDNN.
 void cap_isa(kernels::IsaCap cap);
-/// With the instruction set that it uses.
+/// oneDNN's version, with the instruction set that it uses.
 std::string version();
 
 void add_conv_kernels(std::vector<Kernel>& kernels);

@@ -1,5 +1,5 @@
-// Variants: "packed" has a matrix of weights in oneDNN's layout, "given" takes each operand with
-// its own strides where oneDNN can, and "row_major" takes none.
+// Variants: "packed" has a matrix of weights in oneDNN's preferred layout, "given" takes each
+// operand with its own strides where oneDNN can, and "row_major" makes every operand row-major.
 
 #include <algorithm>
 
@@ -22,7 +22,7 @@ std::vector<std::string> backward_variants(const Problem& /*problem*/) {
   return {"given", "row_major"};
 }
 
-/// Declines if both factors only repeat their matrices along an axis of the result.
+/// Describes a batched matmul. Declines if both factors are broadcast along an axis of the result.
 Describe describe_gemm(const Desc& left, const Desc& right, const Desc& bias, const Desc& result) {
   for (int axis = 0; axis < result.get_ndims() - 2; ++axis) {
     if (std::max(left.get_dims()[axis], right.get_dims()[axis]) != result.get_dims()[axis])
@@ -39,7 +39,7 @@ Plan plan_forward(const Problem& problem, const std::string& variant) {
   const bool keep = variant != "row_major";
   Descriptor a = problem.input(0);
   Descriptor b = problem.input(1);
-  Descriptor y = cpu::product_layouts(problem).outputs[0].descriptor;
+  Descriptor y = cpu::gemm_layouts(problem).outputs[0].descriptor;
   Stacks shapes(problem);
   if (const auto flat = shapes.flattened()) {
     const bool copies = flattening_copies(a, shapes.a, flat->a) ||
@@ -71,7 +71,7 @@ Plan plan_forward(const Problem& problem, const std::string& variant) {
              if (has_bias) plan.inputs[2] = {problem.input(2).dtype(), problem.input(2).shape()};
              plan.outputs[0].descriptor = y;
            },
-       // Against a vector, the result's last axis is not the columns.
+       // If b is a vector, the result's last axis is not the GEMM's columns.
        .channel_axis_from_back = b.rank() == 1 ? -1 : 0,
        // oneDNN reads outside an operand if the batch axes of the result are out of order.
        .reads_operands = result.is_row_major()});
@@ -82,8 +82,8 @@ Plan plan_forward(const Problem& problem, const std::string& variant) {
   return fused;
 }
 
-/// The gradient of one factor: a product of two inputs. If the factor was broadcast, the products
-/// go to the workspace in f32 and are summed from there.
+/// The gradient of one factor: a matmul of two inputs. If the factor was broadcast, the batch of
+/// results goes to the workspace in f32 and is summed from there.
 class Gradient {
  public:
   struct Factor {
@@ -97,14 +97,14 @@ class Gradient {
     Plan::Result& result = plan.outputs[output];
     const Descriptor target = settle(result.descriptor, shape, keep);
     result.accumulates = may_accumulate(problem, plan, output);
-    Shape products = batch;
-    products.append(shape.from(batch.size()));
-    Descriptor written = products == shape ? target : Descriptor(DType::f32, products);
-    if (products != shape) {
+    Shape batched = batch;
+    batched.append(shape.from(batch.size()));
+    Descriptor written = batched == shape ? target : Descriptor(DType::f32, batched);
+    if (batched != shape) {
       sum_.emplace(written, target, result.accumulates, problem.threads());
       scratch_offset_ = round_up(written.extent().size(), kStorageAlignment);
     } else if (!as_stack(written, shape, Order::rows)) {
-      // A GEMM writes rows, so it computes the transposed product for a destination of columns.
+      // The GEMM writes row-major, so for a column-major destination it computes the transpose.
       std::swap(left, right);
       for (Descriptor* stack : {&left.stack, &right.stack, &written}) *stack = transposed(*stack);
     }
@@ -141,8 +141,9 @@ class Gradient {
   std::int64_t scratch_offset_ = 0;
 };
 
-/// The gradient of one matrix that meets a whole stack is a single product, and needs no sum, once
-/// that stack is flattened. That is worth a copy if the products to be summed would be larger.
+/// If one matrix is broadcast against a whole stack, flattening that stack makes the matrix's
+/// gradient a single GEMM, with no sum after it. Flattening is worth a copy if the batch of results
+/// that would otherwise be summed is larger than the copy.
 bool is_worth_a_copy(const Shape& matrix, std::int64_t length) {
   return matrix.product() > length * (matrix[matrix.size() - 2] + matrix.back());
 }
@@ -162,7 +163,7 @@ Stacks backward_shapes(const Problem& problem, const Plan& plan, bool keep) {
 Plan plan_backward(const Problem& problem, const std::string& variant) {
   require_ordinary_operands(problem);
   const bool keep = variant == "given";
-  Plan plan = cpu::product_layouts(problem);
+  Plan plan = cpu::gemm_layouts(problem);
   const Stacks shapes = backward_shapes(problem, plan, keep);
   const Shape batch = shapes.y.first(shapes.y.size() - 2);
   const auto factor = [&](int input, const Shape& shape, bool transpose) {

@@ -15,8 +15,8 @@ namespace opweave::onednn {
 Kernel kernel(const std::string& op, decltype(Kernel::plan) plan,
               decltype(Kernel::variants) variants = {});
 
-/// A user scratchpad, which makes a primitive safe to share between threads, and the policy's
-/// precision.
+/// The attributes of every primitive: the policy's precision, and a user scratchpad, which makes a
+/// primitive safe to share between threads.
 dnnl::primitive_attr attributes(const Problem& problem);
 
 /// Declines operands that oneDNN would mishandle or that no fast primitive takes: empty ones, f64
@@ -35,8 +35,9 @@ class Primitive {
   /// A multiple of kStorageAlignment.
   std::int64_t workspace() const { return workspace_; }
 
-  /// `data` has an address for each argument. Primitives of one plan may share its `state`. It is
-  /// right with any team of threads, but a recurrent primitive needs the one that was planned.
+  /// `data` has an address for each argument. Primitives of one plan may share its `state`. The
+  /// result is right for any number of threads, except that a recurrent primitive needs as many as
+  /// were planned.
   void run(std::span<const void* const> data, void* workspace, std::any& state) const;
   void run(std::initializer_list<const void*> data, void* workspace, std::any& state) const {
     run(std::span(data), workspace, state);

@@ -1,8 +1,8 @@
-// oneDNN's recurrent primitives, for inference. There is one for each layer, because within a
-// primitive the two directions of a layer do not see each other's results.
+// oneDNN's recurrent primitives, for inference. Each layer runs as a primitive of its own, because
+// within one primitive the two directions of a layer do not see each other's results.
 //
-// Its sigmoid turns NaN into a number. So a call with a value that is not finite, or is so large
-// that a sum might not be, goes to our own kernel, with the weights packed anew in the workspace.
+// oneDNN's sigmoid turns NaN into a number. So a call with a value that is not finite, or so large
+// that a sum might overflow, goes to our own kernel, with the weights repacked in the workspace.
 
 #include "backends/cpu/rnn/recurrent.hpp"
 
@@ -26,15 +26,16 @@ using kernels::piece_at;
 constexpr R::Operand kWeights[] = {R::weights, R::recurrent_weights, R::later_weights};
 constexpr std::int64_t kFloat = sizeof(float);
 
-/// No sum of products of such values overflows.
-bool is_tame(const float* values, std::int64_t count) {
+/// Whether all values are finite, and small enough that no dot product of them overflows.
+bool is_bounded(const float* values, std::int64_t count) {
   constexpr float kLargest = 1e14F;
-  int wild = 0;
-  for (std::int64_t i = 0; i < count; ++i) wild |= std::abs(values[i]) <= kLargest ? 0 : 1;
-  return wild == 0;
+  int unbounded = 0;
+  for (std::int64_t i = 0; i < count; ++i) unbounded |= std::abs(values[i]) <= kLargest ? 0 : 1;
+  return unbounded == 0;
 }
 
-/// A GRU's update gate comes first in oneDNN. The exchange is its own inverse.
+/// Maps a gate's number between our order and oneDNN's, in which a GRU's update gate comes first.
+/// The mapping is its own inverse.
 std::int64_t other_gate(std::int64_t gates, std::int64_t gate) {
   return gates == 3 && gate < 2 ? 1 - gate : gate;
 }
@@ -67,15 +68,15 @@ class GateCopy {
   std::vector<kernels::Map> maps_;
 };
 
-/// The weights as oneDNN reads them, and then a byte that tells whether they are tame.
+/// The weights as oneDNN reads them, followed by a byte that says whether they are `is_bounded`.
 struct Form : cpu::WeightsForm {
   explicit Form(Descriptor layout) : layout(std::move(layout)) {}
 
-  void plan_making(const Problem& problem, Plan& plan) const override {
+  void plan_packing(const Problem& problem, Plan& plan) const override {
     plan.run = [copy = GateCopy(problem.input(0), layout, problem.threads()),
                 bytes = layout.extent().size()](const Arguments& a) {
       copy.run(a.inputs[0], a.outputs[0]);
-      a.output<bool>()[bytes] = is_tame(a.output<float>(), bytes / kFloat);
+      a.output<bool>()[bytes] = is_bounded(a.output<float>(), bytes / kFloat);
     };
   }
 
@@ -108,6 +109,7 @@ void require_plain_inference(const Problem& problem, const Recurrence& r) {
     decline("it takes only the usual activations, without clip");
 }
 
+/// Runs all layers on oneDNN's primitives.
 class Layers {
  public:
   Layers(const Problem& problem, Plan& plan)
@@ -116,7 +118,7 @@ class Layers {
     const bool is_packed =
         first.weights_layer_desc().get_format_kind() != dnnl::memory::format_kind::blocked ||
         first.weights_iter_desc().get_format_kind() != dnnl::memory::format_kind::blocked;
-    // A form that only its own reorder can make gives way to the plain one.
+    // Only oneDNN's reorder can write its packed RNN format, so plain ldigo is used instead.
     const Tag tag = is_packed ? Tag::ldigo : Tag::any;
     if (is_packed) first = describe(problem, r_.input_size, {}, tag);
     add_primitive(problem, first);
@@ -143,17 +145,18 @@ class Layers {
 
   bool takes(const Arguments& a) const {
     const kernels::RecurrentOperands<const float> in = binding_.forward(a).in;
-    const auto tame = [](const float* values, std::int64_t count) {
-      return values == nullptr || is_tame(values, count);
+    const auto bounded = [](const float* values, std::int64_t count) {
+      return values == nullptr || is_bounded(values, count);
     };
-    const auto has_tame = [&](R::Operand weights) {
+    const auto has_bounded = [&](R::Operand weights) {
       return !layout(weights) || a.input<bool>(weights)[layout(weights).extent().size()];
     };
     const std::int64_t units = r_.layers * sizes_.width();
-    return std::ranges::all_of(kWeights, has_tame) &&
-           tame(in.x, sizes_.positions() * r_.input_size) && tame(in.bias, units * r_.gates()) &&
-           tame(in.recurrent_bias, units * r_.gates()) && tame(in.peepholes, units * 3) &&
-           tame(in.hidden, units * r_.batch) && tame(in.cell, units * r_.batch);
+    return std::ranges::all_of(kWeights, has_bounded) &&
+           bounded(in.x, sizes_.positions() * r_.input_size) &&
+           bounded(in.bias, units * r_.gates()) && bounded(in.recurrent_bias, units * r_.gates()) &&
+           bounded(in.peepholes, units * 3) && bounded(in.hidden, units * r_.batch) &&
+           bounded(in.cell, units * r_.batch);
   }
 
   void run(const Arguments& a) const {
@@ -185,7 +188,8 @@ class Layers {
   std::int64_t state_size() const { return r_.batch * sizes_.width(); }
   std::int64_t bias_rows() const { return r_.kind == R::Cell::gru ? 4 : r_.gates(); }
 
-  /// Of one layer. `recurrent` is the layout of those weights, if it is settled.
+  /// Describes the primitive of one layer. `recurrent` is the layout of the recurrent weights, if
+  /// that is already chosen.
   dnnl::rnn_primitive_desc_base describe(const Problem& problem, std::int64_t input_size,
                                          const Desc& recurrent, Tag tag) const {
     const auto array = [](const dnnl::memory::dims& dims, Tag layout) {
@@ -231,7 +235,7 @@ class Layers {
     if (r_.kind == R::Cell::lstm)
       arguments.insert(arguments.end(), {DNNL_ARG_SRC_ITER_C, DNNL_ARG_DST_ITER_C});
     if (r_.has(R::peepholes)) arguments.push_back(DNNL_ARG_WEIGHTS_PEEPHOLE);
-    // What it calls its reference code is built on its fast GEMM.
+    // Accept oneDNN's "ref" implementation, which for RNNs is built on its fast GEMM.
     primitives_.emplace_back(desc, std::move(arguments), problem.threads(), true);
   }
 
@@ -243,7 +247,8 @@ class Layers {
         layout.extent().size() + 1, std::make_unique<Form>(layout));
   }
 
-  /// oneDNN has one bias for each gate, and a row more for that of a GRU's `q`.
+  /// Adds up the input and recurrent biases, since oneDNN has one bias for each gate. A GRU has a
+  /// fourth row, for the candidate's recurrent bias, which the reset gate multiplies.
   void join_biases(const kernels::RecurrentOperands<const float>& in, std::int64_t layer,
                    float* joined) const {
     std::fill_n(joined, bias_rows() * sizes_.width(), 0.0F);
@@ -269,16 +274,17 @@ class Layers {
   std::vector<Primitive> primitives_;
   std::array<Descriptor, R::later_weights + 1> layouts_;
   std::array<std::int64_t, 2> between_ = {};
-  /// Zeros, and places for last states that are skipped.
+  /// Workspace offsets of a zero initial state, and of the last hidden and cell states if the call
+  /// skips them.
   std::array<std::int64_t, 3> states_ = {};
   std::int64_t bias_ = 0;
   std::int64_t scratchpad_ = 0;
 };
 
-/// Our own kernel on the operands of a plan of Layers.
-class Exact {
+/// Runs our own kernel on operands that were laid out for Layers, by repacking the weights.
+class Fallback {
  public:
-  Exact(Problem problem, Plan& plan, const Layers& layers) : own_(problem) {
+  Fallback(Problem problem, Plan& plan, const Layers& layers) : own_(problem) {
     problem.inputs[R::x].descriptor = plan.inputs[R::x];
     problem.outputs[0].destination = plan.outputs[0].descriptor;
     own_ = cpu::plan_recurrent(problem);
@@ -321,10 +327,10 @@ Plan plan_recurrent(const Problem& problem, const std::string& /*variant*/) {
   Plan plan = recurrent_layouts(problem);
   for (Plan::Result& output : plan.outputs) output.may_overwrite.clear();
   const Layers layers(problem, plan);
-  const Exact exact(problem, plan, layers);
-  plan.run = [layers, exact, threads = problem.threads()](const Arguments& a) {
+  const Fallback fallback(problem, plan, layers);
+  plan.run = [layers, fallback, threads = problem.threads()](const Arguments& a) {
     const bool has_its_team = kernels::assured_threads(threads) == threads;
-    has_its_team&& layers.takes(a) ? layers.run(a) : exact.run(a);
+    has_its_team&& layers.takes(a) ? layers.run(a) : fallback.run(a);
   };
   return plan;
 }

@@ -10,7 +10,8 @@
 namespace opweave::onednn {
 namespace {
 
-/// `dense` with the axes that oneDNN has for `opaque`, which may have one more for groups.
+/// `dense` reshaped to the axes that oneDNN has for `opaque`, which may have one more for groups.
+/// Empty if a reorder cannot use `dense` directly.
 std::optional<Desc> with_axes_of(const Descriptor& dense, const Descriptor& opaque, int alignment) {
   if (!dense.is_strided() || !dense.is_dense() || dense.dtype() != opaque.dtype() ||
       alignment < size_of(dense.dtype())) {

@@ -41,7 +41,7 @@ dnnl::primitive_desc describe_convolution(const Original& o, const Desc& weights
   }
 }
 
-/// The original's operation on the original's layouts, but for `weights`.
+/// Describes the original's operation again, with the same layouts except for `weights`.
 Original describe_again(const Original& o, const Desc& weights) {
   using Kind = dnnl::primitive::kind;
   const dnnl::primitive_attr attr = o.get_primitive_attr();

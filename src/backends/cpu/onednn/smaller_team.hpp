@@ -19,7 +19,7 @@ class SmallerTeam {
               std::int64_t workspace, int threads);
 
   int threads() const { return threads_; }
-  /// Takes what the original's `run` does.
+  /// Takes the same arguments as the original's `run`.
   void run(std::span<const void* const> data, void* workspace);
 
  private:

@@ -4,17 +4,18 @@
 
 #include "opweave/extend/problem.hpp"
 
-/// The operands of matmul, linear and their backwards as the stacks of matrices that a GEMM takes.
+/// The operands of matmul, linear and their backwards as stacks: the batches of matrices that a
+/// batched GEMM takes.
 namespace opweave::onednn {
 
-/// The shapes of a, b and their product y, in one rank.
+/// The shapes of a, b and the result y, all extended to the same rank.
 struct Stacks {
   explicit Stacks(const Problem& problem);
 
   /// If b is one matrix, the shapes in which a and y are one tall matrix each.
   std::optional<Stacks> flattened() const;
 
-  /// Whether b is weights, whose matrix is transposed in the product.
+  /// Whether the operator is `linear`, which multiplies by the transpose of b.
   bool linear;
   Shape a, b, y;
 };
@@ -31,7 +32,8 @@ std::optional<Descriptor> as_stack(const Descriptor& d, const Shape& shape,
 bool flattening_copies(const Descriptor& d, const Shape& stack, const Shape& flat,
                        Order order = Order::rows_or_columns);
 
-/// A plan's operand as a stack. It is made row-major unless `keep` and it can be used as it is.
+/// Returns a plan's operand as a stack. The operand is made row-major, unless `keep` is set and a
+/// GEMM can address it as it is.
 Descriptor settle(Descriptor& operand, const Shape& shape, bool keep,
                   Order order = Order::rows_or_columns);
 

@@ -6,8 +6,8 @@
 
 namespace opweave::cpu {
 
-/// What the plans of pooling and resize share: all operands are images with the same batch and
-/// channels, and are given one layout.
+/// Plans pooling and resize. All their operands are images with the same batch and channels, and
+/// are given one layout.
 class ImagePlanner {
  public:
   explicit ImagePlanner(const Problem& problem);

@@ -24,8 +24,8 @@ struct Pass {
 
 constexpr Pass kMean = {Reducer::sum, Pass::Divisor::count};
 
-/// Passes over x, whose totals lie one after another at the start of the workspace. The totals of
-/// one are the centres of the next.
+/// Passes over x, whose totals lie one after another at the start of the workspace. Each pass is
+/// given the totals of the one before: the means for a variance, or the maxima for an argmax.
 class Passes {
  public:
   Passes(const std::vector<Pass>& passes, const Descriptor& x, const ReducedAxes& axes,
@@ -106,7 +106,8 @@ Plan plan_gradient(const Problem& problem, Gradient of, const std::vector<Pass>&
   const Passes passes(recipe, x, axes, threads);
   const Descriptor& totals = passes.descriptor();
 
-  // A product can leave the range of a float when the products of all but one element do not.
+  // The product of all elements can be out of f32's range even if each product of all but one of
+  // them is not, so prod's gradient is computed in f64.
   const bool wide = x.dtype() == DType::f64 || of == Gradient::product;
   const auto steps =
       kernels::find_reduce_gradient(of, wide ? kernels::Domain::f64 : kernels::Domain::f32);

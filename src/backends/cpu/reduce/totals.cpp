@@ -17,7 +17,7 @@ std::vector<kernels::LoopNest> nests_of(kernels::Reducer reducer, const Descript
   if (x.is_opaque()) decline("it cannot address ", x);
   std::vector<MapOperand> operands = {{x}, {totals}};
   if (reducer == kernels::Reducer::first_match) {
-    // An offset into a row-major array of bytes is a position.
+    // This operand has no memory. Its byte offsets number the reduced positions in row-major order.
     Shape reduced = x.shape();
     for (int axis = 0; axis < x.rank(); ++axis) {
       if (totals.shape()[axis] != 1) reduced[axis] = 1;

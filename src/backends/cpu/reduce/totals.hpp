@@ -14,7 +14,7 @@ class Totals : public kernels::Reduce {
   /// `kept` is the shape of `x` with a size of 1 on the axes to reduce.
   Totals(kernels::Reducer reducer, const Descriptor& x, const Shape& kept, int threads);
 
-  /// Dense and of the shape `kept`. It is the same for every reducer.
+  /// The layout of the totals: dense, of the shape `kept`, and the same for every reducer.
   const Descriptor& descriptor() const { return descriptor_; }
 
  private:

@@ -4,7 +4,7 @@
 
 namespace opweave::cpu {
 
-/// Of `rnn`, `gru`, `lstm` or the backward of one, in f32, on the packed microkernel.
+/// Plans `rnn`, `gru`, `lstm` or the backward of one, in f32, on the packed microkernel.
 Plan plan_recurrent(const Problem& problem);
 
 }  // namespace opweave::cpu

@@ -5,7 +5,8 @@
 
 namespace opweave::cpu {
 
-/// Panels of an axis, for `inputs` inputs and the problem's first output, all like `dense`.
+/// The kernel's division of the lines along `axis` into panels. It reads `inputs` inputs and writes
+/// the problem's first output, all laid out as `dense`.
 kernels::LinePanels panels_of(const Descriptor& dense, std::int64_t axis, int inputs,
                               const Problem& problem);
 

@@ -13,9 +13,9 @@ namespace opweave::cpu {
 namespace {
 
 /// A part of a plan's workspace.
-class Room {
+class WorkspaceSlice {
  public:
-  Room(Plan& plan, std::int64_t bytes) : offset_(plan.workspace) {
+  WorkspaceSlice(Plan& plan, std::int64_t bytes) : offset_(plan.workspace) {
     plan.workspace = checked_add(offset_, round_up(bytes, 64));
   }
 
@@ -28,12 +28,12 @@ class Room {
   std::int64_t offset_;
 };
 
-/// An input as row-major floats of some shape, to which it broadcasts, in the workspace.
+/// An input that is converted to f32 and broadcast to a given shape, row-major in the workspace.
 class WidenedInput {
  public:
   WidenedInput(const Problem& problem, Plan& plan, int input, const Shape& shape)
       : input_(input),
-        room_(plan, Descriptor(DType::f32, shape).extent().size()),
+        slice_(plan, Descriptor(DType::f32, shape).extent().size()),
         copy_(make_map(
             nullptr, shape,
             std::vector<MapOperand>{{Descriptor(DType::f32, shape)},
@@ -41,22 +41,22 @@ class WidenedInput {
             1, problem.threads())) {}
 
   float* load(const Arguments& a) const {
-    copy_.run(pointers(room_.in(a), a.inputs[input_]));
-    return room_.in(a);
+    copy_.run(pointers(slice_.in(a), a.inputs[input_]));
+    return slice_.in(a);
   }
 
  private:
   int input_;
-  Room room_;
+  WorkspaceSlice slice_;
   kernels::Map copy_;
 };
 
-/// Row-major f32 losses in the workspace, and their way to the output.
+/// Holds row-major f32 losses in the workspace, and reduces or copies them to the output.
 class Losses {
  public:
   Losses(const Problem& problem, Plan& plan, const Shape& shape, Reduction reduction)
       : descriptor_(DType::f32, shape),
-        room_(plan, descriptor_.extent().size()),
+        slice_(plan, descriptor_.extent().size()),
         sum_(reduction == Reduction::none
                  ? std::optional<Totals>()
                  : Totals(kernels::Reducer::sum, descriptor_, Dims::filled(shape.size(), 1),
@@ -68,7 +68,7 @@ class Losses {
     plan.outputs[0] = {addressable(plan.outputs[0].descriptor), problem.accumulates(0)};
   }
 
-  float* in(const Arguments& a) const { return room_.in(a); }
+  float* in(const Arguments& a) const { return slice_.in(a); }
 
   void deliver(const Arguments& a, double divisor) const {
     if (!sum_) return store_.run(pointers(a.outputs[0], in(a)));
@@ -80,9 +80,9 @@ class Losses {
 
  private:
   Descriptor descriptor_;
-  Room room_;
+  WorkspaceSlice slice_;
   std::optional<Totals> sum_;
-  Room total_;
+  WorkspaceSlice total_;
   kernels::Map store_;
 };
 
@@ -99,7 +99,7 @@ class TargetReader {
   const ClassLoss& loss() const { return loss_; }
   const Shape& shape() const { return shape_; }
 
-  /// Throws for a bad target. Also gives what the sum of the losses is divided by.
+  /// Returns the targets, and what the sum of the losses is divided by. Throws for a bad target.
   std::pair<kernels::ClassTargets, double> read(const Arguments& a) const {
     const std::int64_t classes = loss_.classes();
     kernels::ClassTargets t = unweighted_targets(loss_);
@@ -139,7 +139,7 @@ Plan plan_class_loss(const Problem& problem) {
     return plan;
   }
   const kernels::LinePanels panels(lines, element, 1, kernels::LinePanels::Result::none, threads);
-  plan.run = [=, buffers = Room(plan, panels.workspace())](const Arguments& a) {
+  plan.run = [=, buffers = WorkspaceSlice(plan, panels.workspace())](const Arguments& a) {
     const auto [targets, divisor] = reader.read(a);
     panels.run({a.inputs[0]}, nullptr, buffers.in(a), [&](const kernels::LinePanel& panel) {
       kernels::cross_entropy(panel, targets, losses.in(a));
@@ -158,7 +158,7 @@ Plan plan_class_loss_backward(const Problem& problem) {
       panels_of(scores, reader.loss().class_axis(), has_x ? 1 : 0, problem);
   const WidenedInput grad(problem, plan, 0, reader.shape());
   const auto kernel = has_x ? kernels::cross_entropy_backward : kernels::nll_loss_backward;
-  plan.run = [=, buffers = Room(plan, panels.workspace())](const Arguments& a) {
+  plan.run = [=, buffers = WorkspaceSlice(plan, panels.workspace())](const Arguments& a) {
     const auto [targets, divisor] = reader.read(a);
     float* const grads = grad.load(a);
     // Only a mean has a divisor, and then all its losses have one gradient.
@@ -176,7 +176,7 @@ Plan plan_mse(const Problem& problem) {
   Plan plan(problem);
   const DType dtype = problem.input(0).dtype();
   plan.inputs[0] = plan.inputs[1] = problem.input(0).like(dtype, problem.input(0).shape());
-  // With any padding, which is zero in both.
+  // The count includes a blocked layout's padding, which is zero in both inputs.
   const std::int64_t count = plan.inputs[0].extent().size() / size_of(dtype);
   const Losses sums(problem, plan, {ceil_div(count, kernels::kSquaresPerSum)}, reduction);
   plan.run = [=, divisor = mse_divisor(problem), threads = problem.threads()](const Arguments& a) {

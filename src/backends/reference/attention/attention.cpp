@@ -31,7 +31,7 @@ struct Query {
   std::vector<Link> links;
 };
 
-/// `query` and `mask` are positions among the inputs.
+/// Calls `visit` with each Query. `query` and `mask` are positions among the inputs.
 template <class Visit>
 void for_each_query(Real& call, int query, int mask, const Visit& visit) {
   const AttentionGeometry g = attention_geometry(call.problem, query);

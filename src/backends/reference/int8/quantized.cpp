@@ -1,4 +1,5 @@
-// Whole numbers must come out equal, so each step on real numbers rounds to f32 as a kernel's does.
+// Integer results must equal the fast kernels' exactly, so each step on real numbers rounds to f32
+// as theirs does.
 
 #include "ops/int8/quantized.hpp"
 
@@ -29,21 +30,21 @@ class Parameters {
     return (f32(value) - at(part.zero_point, index)) * at(part.scale, index);
   }
 
-  /// For a real number over its scale.
-  float whole(float quotient, const Part& part, const Dims& index) const {
+  /// Rounds, shifts and saturates `quotient`, a real number that is already divided by its scale.
+  float quantized(float quotient, const Part& part, const Dims& index) const {
     const float lowest = call_.problem.input(part.zero_point).dtype() == DType::u8 ? 0 : -128;
     return std::clamp(std::nearbyint(quotient) + at(part.zero_point, index), lowest, lowest + 255);
   }
 
   /// The epilogue, and then the result's quantization if it has one.
-  void finish(const Part& out, bool by_reciprocal) const {
+  void apply_epilogue_and_quantize(const Part& out, bool by_reciprocal) const {
     Tensor<double>& y = call_.out[0];
     if (call_.problem.op->quantizes) apply_epilogue(call_);
     if (out.scale == kAbsent) return;
     for_each_index(y.shape, [&](const Dims& index) {
       const float scale = at(out.scale, index);
       const float value = f32(y[index]);
-      y[index] = whole(by_reciprocal ? value * (1 / scale) : value / scale, out, index);
+      y[index] = quantized(by_reciprocal ? value * (1 / scale) : value / scale, out, index);
     });
   }
 
@@ -51,7 +52,8 @@ class Parameters {
   Real& call_;
 };
 
-/// Gives a parameter no axes if it has one element, and otherwise this axis of `rank`.
+/// Reshapes a parameter for broadcasting: to a scalar if it has one element, and otherwise to
+/// `rank` axes with its values along `axis`.
 void align(Real& call, int input, int axis = 0, int rank = 0) {
   if (input == kAbsent) return;
   Tensor<double>& parameter = call.in[input];
@@ -83,7 +85,7 @@ void elementwise(Real& call) {
       value += p.real(call.in[o.residual.values][index], o.residual, index);
     call.out[0][index] = value;
   });
-  p.finish(o.out, false);
+  p.apply_epilogue_and_quantize(o.out, false);
 }
 
 void dynamic_quantize(Real& call) {
@@ -103,7 +105,7 @@ void dynamic_quantize(Real& call) {
   call.out[2].values(0) = zero_point;
 }
 
-void integer_product(Real& call) {
+void integer_gemm(Real& call) {
   const QuantizedOperands o(call.problem);
   const bool convolves = call.problem.op->name == "quantized_conv";
   Tensor<double>& y = call.out[0];
@@ -115,22 +117,24 @@ void integer_product(Real& call) {
                       o.residual.scale, o.residual.zero_point, o.out.scale, o.out.zero_point})
     align(call, i, filter_axis(*call.problem.op, y.shape.size()), y.shape.size());
   const Parameters p(call);
-  const bool has_whole_bias = o.bias != kAbsent && call.problem.input(o.bias).dtype() == DType::i32;
+  const bool has_integer_bias =
+      o.bias != kAbsent && call.problem.input(o.bias).dtype() == DType::i32;
   for_each_index(y.shape, [&](const Dims& index) {
-    const double exact = y[index] + (has_whole_bias ? call.in[o.bias][index] : 0);
+    const double exact = y[index] + (has_integer_bias ? call.in[o.bias][index] : 0);
     y[index] = static_cast<std::int32_t>(static_cast<std::int64_t>(exact));
     if (o.x.scale == kAbsent) return;
     float value = f32(y[index]) * (p.at(o.x.scale, index) * p.at(o.weights.scale, index));
-    if (!has_whole_bias) value += p.at(o.bias, index);
+    if (!has_integer_bias) value += p.at(o.bias, index);
     if (o.product.scale != kAbsent) {
-      const float stored = p.whole(value * (1 / p.at(o.product.scale, index)), o.product, index);
+      const float stored =
+          p.quantized(value * (1 / p.at(o.product.scale, index)), o.product, index);
       value = p.real(stored, o.product, index);
     }
     if (o.residual.values != kAbsent)
       value += p.real(call.in[o.residual.values][index], o.residual, index);
     y[index] = value;
   });
-  p.finish(o.out, true);
+  p.apply_epilogue_and_quantize(o.out, true);
 }
 
 void avg_pool(Real& call) {
@@ -139,7 +143,7 @@ void avg_pool(Real& call) {
   for (const int i : {o.out.scale, o.out.zero_point}) align(call, i);
   const float scale = f32(call.in[o.x.scale].values(0));
   sum_windows(call, [&](double sum, double divisor) { return f32(sum) * scale / f32(divisor); });
-  Parameters(call).finish(o.out, false);
+  Parameters(call).apply_epilogue_and_quantize(o.out, false);
 }
 
 }  // namespace
@@ -148,8 +152,8 @@ void add_quantized_kernels(std::vector<Kernel>& kernels) {
   for (const char* op : {"quantize", "dequantize", "requantize", "quantized_add"})
     kernels.push_back(kernel(op, elementwise));
   kernels.push_back(kernel("dynamic_quantize", dynamic_quantize));
-  kernels.push_back(kernel("quantized_conv", integer_product));
-  kernels.push_back(kernel("quantized_matmul", integer_product));
+  kernels.push_back(kernel("quantized_conv", integer_gemm));
+  kernels.push_back(kernel("quantized_matmul", integer_gemm));
   kernels.push_back(kernel("quantized_avg_pool", avg_pool));
 }
 

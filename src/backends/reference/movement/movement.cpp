@@ -14,35 +14,35 @@ void copy(Call<T>& call) {
   call.out[0].values = call.in[0].values;
 }
 
-/// Calls `visit` with each element of the pieces and the element of the whole that it stands for.
+/// Calls `visit` with each element of the parts and the matching element of the whole.
 template <class T, class Visit>
-void for_each_pair(std::vector<Tensor<T>>& pieces, Tensor<T>& whole, std::int64_t given_axis,
+void for_each_pair(std::vector<Tensor<T>>& parts, Tensor<T>& whole, std::int64_t given_axis,
                    const Visit& visit) {
   const int axis = wrap_axis(given_axis, whole.shape.size());
   std::int64_t start = 0;
-  for (Tensor<T>& piece : pieces) {
-    for_each_index(piece.shape, [&](const Dims& index) {
+  for (Tensor<T>& part : parts) {
+    for_each_index(part.shape, [&](const Dims& index) {
       Dims shifted = index;
       shifted[axis] += start;
-      visit(piece[index], whole[shifted]);
+      visit(part[index], whole[shifted]);
     });
-    start += piece.shape[axis];
+    start += part.shape[axis];
   }
 }
 
 template <class T>
 void concat(Call<T>& call) {
   for_each_pair(call.in, call.out[0], call.options.template as<ConcatOptions>().axis,
-                [](T piece, T& whole) { whole = piece; });
+                [](T part, T& whole) { whole = part; });
 }
 
 template <class T>
 void split(Call<T>& call) {
   for_each_pair(call.out, call.in[0], call.options.template as<SplitOptions>().axis,
-                [](T& piece, T whole) { piece = whole; });
+                [](T& part, T whole) { part = whole; });
 }
 
-/// The index in `shape` that an index of the padded array shows, unless it shows the constant.
+/// The index in `shape` from which an element of the padded array comes. Empty for the constant.
 std::optional<Dims> unpadded(Dims index, const Shape& shape, const Margins& margins) {
   for (int axis = 0; axis < shape.size(); ++axis) {
     const std::int64_t last = shape[axis] - 1;

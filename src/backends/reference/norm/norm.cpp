@@ -31,7 +31,7 @@ struct Sets {
   Values spread(const Values& values) const { return values(of); }
 };
 
-/// Runs of `run` consecutive elements go to the sets in turn.
+/// Deals the elements to `count` sets in turn, `run` consecutive elements at a time.
 Sets deal(std::int64_t elements, std::int64_t count, std::int64_t run) {
   Sets sets{count};
   for (std::int64_t i = 0; i < elements; ++i) sets.of.push_back(i / run % count);
@@ -106,7 +106,7 @@ void backward(Real& call) {
                                         : call.in[n.inputs.rstd].values);
   Values deviation = n.x;
   if (n.inputs.mean >= 0) deviation -= sets.spread(call.in[n.inputs.mean].values);
-  // The saved mean was rounded.
+  // The saved mean was rounded, so take off what is left of the true one.
   if (centered) deviation -= mean_of(deviation);
   const Values normal = deviation * rstd;
 
@@ -139,7 +139,8 @@ void lrn(Real& call) {
   const double weight = o.alpha / static_cast<double>(o.size);
   Values base = Values::Constant(x.size(), o.k);
   for_each_neighbour(shape, o.size, [&](auto i, auto j) { base(i) += weight * x(j) * x(j); });
-  // Backward, the first input is the gradient, and this is the part of it that x passes directly.
+  // Forward, this is the result. Backward, the first input is the gradient, and this is the term of
+  // x's gradient that comes through the numerator.
   const Values direct =
       call.in[0].values / base.unaryExpr([&](double value) { return std::pow(value, o.beta); });
   Values& result = call.out[0].values;

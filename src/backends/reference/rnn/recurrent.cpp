@@ -36,7 +36,7 @@ Values through(RecurrentActivation function, const Values& y, const Values& grad
   return (y <= 0).select(0, grad);
 }
 
-/// One sequence's way through one direction of one layer.
+/// The pass of one sequence through one direction of one layer.
 class Pass {
  public:
   Pass(Real& call, const Recurrence& r, std::int64_t layer, std::int64_t direction,
@@ -46,7 +46,7 @@ class Pass {
  protected:
   Tensor<double>& input(R::Operand operand) { return call_.in[r_.inputs[operand]]; }
 
-  /// In the order of the steps.
+  /// The sequence's time indices, in the order in which this direction visits them.
   std::vector<std::int64_t> times() {
     const auto length =
         r_.has(R::lengths) ? static_cast<std::int64_t>(input(R::lengths)[sequence_]) : r_.steps;
@@ -64,13 +64,13 @@ class Pass {
   }
 
   R::Operand input_weights() const { return layer_ == 0 ? R::weights : R::later_weights; }
-  /// Of weights or their gradient.
+  /// A gate's matrix in this layer's input weights, or in their gradient.
   Eigen::Map<Matrix> input_matrix(Tensor<double>& weights, std::int64_t gate) const {
     return matrix_at(weights,
                      layer_ == 0 ? Dims{direction_, gate} : Dims{layer_ - 1, direction_, gate});
   }
 
-  /// What the layer reads at a time.
+  /// The layer's input at time `t`.
   Values layer_input(Tensor<double>& trace, std::int64_t t) {
     if (layer_ == 0) return line(input(R::x), {t, sequence_});
     return line(trace, {layer_ - 1, 0, t, sequence_});
@@ -220,7 +220,7 @@ class Backward : Pass {
     grad_x_ +=
         input_matrix(input(input_weights()), gate).transpose().lazyProduct(grad.matrix()).array();
   }
-  /// Gives the gradient of `state`.
+  /// Adds to the gradients of the recurrent weights and bias, and returns the gradient of `state`.
   Values into_state(std::int64_t gate, const Values& state, const Values& grad) {
     add_to(R::recurrent_bias, gate_index(gate), grad);
     matrix_at(call_.out[R::recurrent_weights], gate_index(gate)) +=
@@ -281,7 +281,7 @@ Recurrence with_checked_lengths(const Real& call) {
   const Recurrence r = recurrence_of(call.problem);
   for (std::int64_t n = 0; r.has(R::lengths) && n < r.batch; ++n) {
     const double length = call.in[r.inputs[R::lengths]].values(n);
-    // The greatest i64 rounds up as a double, out of its range.
+    // The greatest i64 rounds up to a double that is out of i64's range.
     if (length < 0 || length > static_cast<double>(r.steps))
       r.reject(static_cast<std::int64_t>(std::min(length, std::nextafter(0x1p63, 0))), n);
   }

@@ -33,7 +33,7 @@ struct Targets {
         classes.emplace_back();
         continue;
       }
-      // The largest integers round up to a double that is none.
+      // The largest i64 values round up to a double that is out of i64's range.
       const auto target = static_cast<std::int64_t>(std::min(value, 0x1p63 - 1024));
       if (target < 0 || target >= loss.classes()) loss.reject(target, std::ssize(classes));
       classes.emplace_back(target);

@@ -4,7 +4,7 @@
 
 namespace opweave::reference {
 
-/// For one line that is not empty.
+/// The log-softmax of one line, which must not be empty.
 Eigen::ArrayXd log_softmax_of(const Eigen::ArrayXd& x);
 /// The gradient of x, from that of `result`, which is log_softmax_of(x).
 Eigen::ArrayXd log_softmax_gradient(const Eigen::ArrayXd& grad, const Eigen::ArrayXd& result);
