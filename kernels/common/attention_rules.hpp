@@ -14,6 +14,8 @@ struct AttentionRules {
   OW_HOST_DEVICE float normalizer(float sum) const {
     return sum == 0 ? hidden_row_factor : std::isnan(sum) ? non_finite_row_factor : 1 / sum;
   }
+  /// Whether a saved log-sum-exp is so large that its rounding would spoil the weights that the
+  /// backward pass recomputes from it.
   OW_HOST_DEVICE bool distrusts(float log_sum_exp) const {
     return std::isfinite(log_sum_exp) && std::abs(log_sum_exp) > largest_trusted_log_sum_exp;
   }

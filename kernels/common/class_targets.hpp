@@ -11,7 +11,7 @@ struct ClassTargets {
   /// One for each class, or null for ones.
   const float* weights = nullptr;
   float sum_of_weights = 0;
-  /// The part of a target that stays on its class, and the part that each class gets.
+  /// Label smoothing: the probability that stays on the target's class, and what each class gets.
   float kept = 1;
   float shared = 0;
 

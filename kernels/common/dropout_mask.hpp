@@ -9,7 +9,7 @@ struct DropoutMask {
   OW_HOST_DEVICE DropoutMask(double probability, std::uint64_t seed, std::uint64_t offset)
       : seed(seed),
         offset(offset),
-        // The threshold of probability 1 does not fit in a word, so there the scale drops all.
+        // The threshold for probability 1 does not fit in 32 bits, so a scale of 0 drops all there.
         threshold(probability < 1 ? static_cast<std::uint32_t>(probability * 0x1p32) : ~0U),
         scale(probability < 1 ? static_cast<float>(1 / (1 - probability)) : 0) {}
 

@@ -4,8 +4,8 @@
 
 #include "kernels/common/element.hpp"
 
-/// Philox4x32-10, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2,
-/// 3".
+/// The Philox4x32-10 generator, from Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as
+/// easy as 1, 2, 3".
 namespace opweave::kernels::philox {
 
 inline constexpr int kRounds = 10;

@@ -11,8 +11,10 @@ namespace opweave::kernels {
 enum class Cell : std::uint8_t { rnn, gru, gru_reset_first, lstm };
 enum class CellActivation : std::uint8_t { sigmoid, tanh, relu };
 
+/// The sizes and options of a stack of recurrent layers. The trace is what a forward pass saves for
+/// the backward one: for each layer, `planes` arrays of the result's shape.
 struct RecurrentLayers {
-  /// Of one step of a layer's result.
+  /// The size of a layer's result for one time step of one sequence.
   OW_HOST_DEVICE std::int64_t width() const { return directions * units; }
   OW_HOST_DEVICE std::int64_t positions() const { return steps * batch; }
   /// The size of a layer's result, and of a plane of the trace.
@@ -33,19 +35,19 @@ struct RecurrentLayers {
     return time + 1 < length ? time + 1 : -1;
   }
 
-  /// The plane of the trace that has the state which CellGradientStep::before is.
+  /// The plane of the trace that CellGradientStep::before points into.
   OW_HOST_DEVICE std::int64_t state_plane() const { return cell == Cell::lstm ? planes - 1 : 0; }
   /// The gates whose recurrent weights multiply the hidden state itself. They come first.
   std::int64_t direct_gates() const { return cell == Cell::gru_reset_first ? 2 : gates; }
 
-  // On the way back, a step leaves rows of `units` floats in numbered slots. The first are the
-  // gradients of the gates' sums. Then a GRU has that of `q`, if that is a product with weights,
-  // and an LSTM the terms of its peepholes' gradients.
+  // The number of slots. A backward step stores its gradients in rows of `units` floats, called
+  // slots. The first hold the gradients of the gates' sums. After them, a GRU has the gradient of
+  // `q`, if `q` is the result of a matmul, and an LSTM has the terms of its peepholes' gradients.
   OW_HOST_DEVICE std::int64_t slots() const {
     return gates + (cell == Cell::gru ? 1 : has_peepholes ? 3 : 0);
   }
   static constexpr int kMostSlots = 7;
-  /// The slot that has the gradient of a gate's product with the recurrent weights.
+  /// The slot that has the gradient of a gate's matmul with the recurrent weights.
   std::int64_t recurrent_slot(std::int64_t gate) const {
     return cell == Cell::gru && gate == 2 ? 3 : gate;
   }
@@ -68,6 +70,7 @@ struct RecurrentLayers {
   std::int64_t planes;
 };
 
+/// The length of each sequence of a batch, as the caller gave it.
 struct SequenceLengths {
   OW_HOST_DEVICE std::int64_t given(std::int64_t sequence) const {
     if (data == nullptr) return steps;
@@ -75,7 +78,8 @@ struct SequenceLengths {
                                    : static_cast<const std::int64_t*>(data)[sequence];
   }
   OW_HOST_DEVICE bool is_valid(std::int64_t length) const { return length >= 0 && length <= steps; }
-  /// 0 for a length that is not valid, because the replay of a captured call goes on with those.
+  /// Gives 0 for an invalid length, because the replay of a captured CUDA graph cannot stop for the
+  /// check, and runs on with it.
   OW_HOST_DEVICE std::int64_t operator[](std::int64_t sequence) const {
     const std::int64_t length = given(sequence);
     return is_valid(length) ? length : 0;
@@ -115,7 +119,7 @@ OW_HOST_DEVICE T* moved(T* data, std::int64_t offset) {
 
 /// One step of one sequence. All pointers are at the same unit.
 struct CellStep {
-  /// Each gate's product with the layer's input, and with the state, both with their biases.
+  /// The results of each gate's matmuls with the layer's input and with the state, biases included.
   const float* from_input;
   const float* from_state;
   std::int64_t gate_stride;
@@ -126,18 +130,18 @@ struct CellStep {
   /// May be null.
   const float* peepholes;
   float* hidden;
-  /// In the first plane. May be null.
+  /// Points into the trace's first plane. May be null.
   float* trace;
 };
 
-/// The same on the way back.
+/// As CellStep, for the backward pass.
 struct CellGradientStep {
-  /// In the first plane.
+  /// Points into the trace's first plane.
   const float* trace;
   /// The cell state before the step for an LSTM, and otherwise the hidden one. Null for zeros.
   const float* before;
   const float* peepholes;
-  /// Of the layer's result.
+  /// The gradient of the layer's result.
   const float* grad;
   /// Only for a GRU that resets first.
   const float* grad_q;

@@ -1,5 +1,6 @@
-// What a step of recurrent.hpp does to one unit or one vector of units, between the products.
-// Include this after formulas.inc. An Access has `load(from)` and `store(value, to)`.
+// The elementwise part of a recurrent step (see recurrent.hpp), which runs between the matmuls, for
+// one unit or one vector of units. Include this after formulas.inc. An Access has `load(from)` and
+// `store(value, to)`.
 
 template <class V>
 OW_HOST_DEVICE V activate(CellActivation function, V x) {
@@ -32,7 +33,7 @@ struct CellGate {
   V value;
 };
 
-/// The first half of the step of a GRU that resets first. The candidate's product follows it.
+/// The first half of the step of a GRU that resets first. The candidate's matmul follows it.
 template <class Access>
 OW_HOST_DEVICE void reset_state(const RecurrentLayers& r, const CellStep& s, std::int64_t i,
                                 Access access) {
@@ -41,6 +42,7 @@ OW_HOST_DEVICE void reset_state(const RecurrentLayers& r, const CellStep& s, std
   access.store(reset.value * access.load(s.before + i), s.cell + i);
 }
 
+/// One forward step of the cell, given the results of its matmuls.
 template <class Access>
 OW_HOST_DEVICE void advance(const RecurrentLayers& r, const CellStep& s, std::int64_t i,
                             Access access) {
@@ -88,8 +90,8 @@ OW_HOST_DEVICE void advance(const RecurrentLayers& r, const CellStep& s, std::in
   finish(candidate + (update * (before - candidate)));
 }
 
-/// For a GRU that resets first it leaves out the reset gate, which `retreat_through_reset` does
-/// once `grad_q` is known.
+/// One backward step of the cell, which fills the slots. For a GRU that resets first it leaves out
+/// the reset gate, which `retreat_through_reset` does once `grad_q` is known.
 template <class Access>
 OW_HOST_DEVICE void retreat(const RecurrentLayers& r, const CellGradientStep& s, std::int64_t i,
                             Access access) {

@@ -14,7 +14,8 @@ struct ExtremeGradient {
                                              double /*count*/) {
     return {{extreme, grad / ties}};
   }
-  // A product, so that a share that is not finite reaches every element, as it does in PyTorch.
+  // This multiplies by 0 or 1 instead of selecting, so that a share that is not finite reaches
+  // every element, as it does in PyTorch.
   template <class V>
   OW_HOST_DEVICE static V apply(V x, V extreme, V share) {
     return select(x == extreme, constant(x, 1), constant(x, 0)) * share;

@@ -6,7 +6,8 @@
 
 #include "kernels/common/element.hpp"
 
-/// The words that functors.inc is written in, for single values: float, double and std::int64_t.
+/// The math functions that functors.inc and formulas.inc call, for single values: float, double and
+/// std::int64_t.
 namespace opweave::kernels::scalar {
 
 using std::acosh, std::asinh, std::atanh, std::cosh, std::sinh, std::tanh;

@@ -1,7 +1,7 @@
 // A task is one tile of a group's rows. It goes through the keys that those rows see, 256 at a
 // time, and keeps for each row the largest score so far, the sum of the weights relative to it and
 // the weighted sum of the values: the online softmax. Its tiles fit in L2, and none of them grows
-// with the sequence. A few rows, as in decoding, read keys and values where they lie.
+// with the sequence. A few rows, as in decoding, read keys and values in place.
 
 #include "kernels/cpu/attention/attention.hpp"
 
@@ -71,7 +71,8 @@ class Forward {
   }
 
   void multiply_keys() {
-    // The backward pass makes the scores again, and needs the very bits that were summed here.
+    // The backward pass recomputes the scores with `multiply`, and needs exactly the bits that were
+    // summed here. So dot products are used only if no log-sum-exp is saved.
     if (pair_.rows() <= kFewRows && !pair_.has(kLogSumExp)) {
       multiply_by_rows(tiles_.query, pair_.view_keys(kKey, a_.head_size, tiles_.key_or_value),
                        tiles_.scores, pair_.rows(), a_.head_size, pair_.visible());
@@ -82,7 +83,8 @@ class Forward {
     }
   }
 
-  /// A score of NaN or +inf makes NaN of the row's sum alone, and `normalize` acts on that.
+  /// The online softmax's step for one row, which turns its scores into weights. A score of NaN or
+  /// +inf makes only the row's sum NaN, and `normalize` then decides the row's result.
   void weigh(std::int64_t row, float headroom) {
     const std::int64_t count = pair_.visible()[row].end;
     if (count == 0) return;
@@ -147,7 +149,7 @@ void run_forward(const Attention& attention, const DropoutMask& dropout,
     Forward forward(attention, dropout, data,
                     TileAllocator(static_cast<std::byte*>(workspace) + (thread * share)));
     for (std::int64_t task = begin; task < end; ++task) {
-      // Tiles from the two ends alternate, so that under causality every thread gets like work.
+      // Tiles from the two ends alternate, so that under causality every thread gets similar work.
       const std::int64_t turn = task % tiles;
       const std::int64_t tile = turn % 2 == 0 ? turn / 2 : tiles - 1 - (turn / 2);
       forward.run(task / tiles, tile * kTileRows);

@@ -45,7 +45,7 @@ struct Attention {
   };
 
   std::array<Operand, kRoles> operands;
-  /// Of the scores in row-major order, by which dropout numbers them.
+  /// The strides of the scores in row-major order, which give each score its position for dropout.
   Strides positions;
   GroupAxes group_shape = {1, 1, 1, 1, 1, 1};
   std::int64_t groups = 0;

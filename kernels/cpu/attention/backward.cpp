@@ -1,8 +1,8 @@
-// A task is a group, so that no two threads add to one gradient. For each 128 keys, few enough to
-// keep the tiles in L2, it goes through the rows that see them and makes their weights again from
-// the log-sum-exp. The keys' and values' gradients are then complete. The queries' gradients wait
-// in f32 for the last keys, and are all that grows with the sequence, with three floats for each
-// row.
+// A task is a group (one key head with its query heads), so that no two threads add to one
+// gradient. For each 128 keys, few enough to keep the tiles in L2, it goes through the rows that
+// see them and recomputes their softmax weights from the log-sum-exp. The gradients of those keys
+// and values are then complete. The queries' gradients accumulate in f32 until the last keys. Only
+// they, and three floats for each row, make the workspace grow with the sequence.
 
 #include <algorithm>
 #include <cmath>
@@ -141,7 +141,7 @@ class Backward {
       pair_.select_keys(first_key, kTileKeys);
       run_pair(row);
     }
-    // The queries that were summed have the rest of the scale.
+    // `load_queries` has applied `query_scale` already, so only `product_scale` remains.
     apply_scale(tiles_.grad_key, pair_.keys(), a_.rules.product_scale);
     pair_.store_keys(kGradKey, a_.head_size, tiles_.grad_key);
     pair_.store_keys(kGradValue, a_.value_size, tiles_.grad_value);
@@ -176,7 +176,8 @@ class Backward {
     }
   }
 
-  /// From a row's two products to its weights after dropout and its scores' gradients.
+  /// Turns a row of `query key^T` into its weights after dropout, and the same row of
+  /// `grad value^T` into its scores' gradients, both in place.
   void differentiate_softmax(std::int64_t row, std::int64_t row_in_group) {
     const float mean = tiles_.means[row_in_group];
     const float normalizer = tiles_.normalizers[row_in_group];

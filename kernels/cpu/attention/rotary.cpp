@@ -1,6 +1,7 @@
-// Vectors lie along a row. Pairs in halves fill one vector from each half, and interleaved pairs
-// swap neighbours within one vector. Rows of other types and strides pass through buffers on the
-// stack, 128 pairs at a time, which is a whole head in the usual models.
+// Vectors lie along a row. If the elements of a pair are in the two halves of the rotated part, one
+// vector is loaded from each half. If they are interleaved, neighbours are swapped within one
+// vector. Rows that are not contiguous f32 pass through buffers on the stack, 128 pairs at a time,
+// which is a whole head in the usual models.
 
 #include "kernels/cpu/attention/rotary.hpp"
 
@@ -16,7 +17,7 @@ HWY_BEFORE_NAMESPACE();
 namespace opweave::kernels::HWY_NAMESPACE {
 namespace {
 
-constexpr std::int64_t kPiece = 128;
+constexpr std::int64_t kChunk = 128;
 
 /// Half a vector of angles, each one twice.
 HWY_INLINE Vector load_doubled(const float* from, Whole /*access*/) {
@@ -34,13 +35,13 @@ void rotate_row(const Rotary& r, const Pointers& row) {
   const auto at = [&](int operand, std::int64_t i) {
     return row[operand] + (i * r.operands[operand].stride());
   };
-  HWY_ALIGN float buffer[4 * kPiece];
+  HWY_ALIGN float buffer[4 * kChunk];
   const auto read = [&](int operand, std::int64_t i, std::int64_t count, int slot) {
-    return r.operands[operand].read(at(operand, i), count, buffer + (slot * kPiece));
+    return r.operands[operand].read(at(operand, i), count, buffer + (slot * kChunk));
   };
   const Vector direction = splat(r.direction);
-  for (std::int64_t pair = 0; pair < r.pairs; pair += kPiece) {
-    const std::int64_t count = std::min(kPiece, r.pairs - pair);
+  for (std::int64_t pair = 0; pair < r.pairs; pair += kChunk) {
+    const std::int64_t count = std::min(kChunk, r.pairs - pair);
     const float* const cos = read(2, pair, count, 2);
     const float* const sin = read(3, pair, count, 3);
     if (r.interleaved) {
@@ -58,7 +59,7 @@ void rotate_row(const Rotary& r, const Pointers& row) {
       const float* const first = read(1, pair, count, 0);
       const float* const second = read(1, r.pairs + pair, count, 1);
       float* const first_out = y.target(at(0, pair), buffer);
-      float* const second_out = y.target(at(0, r.pairs + pair), buffer + kPiece);
+      float* const second_out = y.target(at(0, r.pairs + pair), buffer + kChunk);
       for_each_vector(count, [&](std::int64_t i, auto access) {
         const Vector a = access.load(first + i);
         const Vector b = access.load(second + i);
@@ -71,8 +72,8 @@ void rotate_row(const Rotary& r, const Pointers& row) {
       y.commit(second_out, count, at(0, r.pairs + pair));
     }
   }
-  for (std::int64_t i = 2 * r.pairs; i < r.size; i += kPiece) {
-    const std::int64_t count = std::min(kPiece, r.size - i);
+  for (std::int64_t i = 2 * r.pairs; i < r.size; i += kChunk) {
+    const std::int64_t count = std::min(kChunk, r.size - i);
     y.store(read(1, i, count, 0), count, at(0, i));
   }
 }

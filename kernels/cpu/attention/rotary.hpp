@@ -12,7 +12,7 @@ namespace opweave::kernels {
 struct Rotary {
   static constexpr int kOperands = 4;
 
-  /// Over the rows, the outermost first. There is at least one.
+  /// The loops over the rows, the outermost first. There is at least one.
   std::vector<Loop> loops;
   std::array<StridedFloats, kOperands> operands;
   std::int64_t size = 0;

@@ -1,4 +1,4 @@
-// A product keeps a block of its result in registers, broadcasts values of the left operand and
+// A matmul keeps a block of its result in registers, broadcasts values of the left operand and
 // streams rows of the right one. Six rows by two vectors fill 16 registers, and six by four fill
 // AVX-512's 32. Each block sums from zero and is then added to memory, so long sums are blocked.
 
@@ -25,7 +25,7 @@ using attention::Tile;
 static_assert(attention::kPadding % kLanes == 0);
 constexpr float kHidden = -std::numeric_limits<float>::infinity();
 
-struct Product {
+struct Matmul {
   Factors a;
   Tile b;
   Tile c;
@@ -33,7 +33,7 @@ struct Product {
 };
 
 template <int kRows, int kVectors>
-HWY_INLINE void product_block(const Product& p, std::int64_t row, std::int64_t column, Span depth) {
+HWY_INLINE void matmul_block(const Matmul& p, std::int64_t row, std::int64_t column, Span depth) {
   Vector sums[kRows][kVectors];
   for (auto& line : sums) {
     for (Vector& sum : line) sum = hn::Zero(Floats());
@@ -60,20 +60,20 @@ HWY_INLINE void product_block(const Product& p, std::int64_t row, std::int64_t c
 }
 
 template <int kRows>
-HWY_NOINLINE void product_rows(const Product& given, std::int64_t row, std::int64_t columns,
-                               Span depth) {
+HWY_NOINLINE void matmul_rows(const Matmul& given, std::int64_t row, std::int64_t columns,
+                              Span depth) {
   // A local copy, which the stores cannot alias.
-  const Product p = given;
+  const Matmul p = given;
   std::int64_t column = 0;
   if constexpr (kRows <= 2 || kLanes == 16) {
     for (; column + (3 * kLanes) < columns; column += 4 * kLanes) {
-      product_block<kRows, 4>(p, row, column, depth);
+      matmul_block<kRows, 4>(p, row, column, depth);
     }
   }
   for (; column + kLanes < columns; column += 2 * kLanes) {
-    product_block<kRows, 2>(p, row, column, depth);
+    matmul_block<kRows, 2>(p, row, column, depth);
   }
-  if (column < columns) product_block<kRows, 1>(p, row, column, depth);
+  if (column < columns) matmul_block<kRows, 1>(p, row, column, depth);
 }
 
 /// Calls `body(row, height)` for blocks of rows, whose height is a constant.
@@ -87,23 +87,23 @@ HWY_INLINE void for_each_row_block(std::int64_t rows, const Body& body) {
 
 void multiply_tiles(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t depth,
                     const Span* columns) {
-  const Product product{a, b, c, false};
+  const Matmul matmul{a, b, c, false};
   for_each_row_block(rows, [&](std::int64_t row, auto height) {
-    product_rows<height()>(product, row, columns[row + height() - 1].end, {0, depth});
+    matmul_rows<height()>(matmul, row, columns[row + height() - 1].end, {0, depth});
   });
 }
 
 void accumulate_tiles(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t columns,
                       const Span* depths) {
-  const Product product{a, b, c, true};
+  const Matmul matmul{a, b, c, true};
   const auto add_to_row = [&](std::int64_t row, Span depth) {
-    if (depth.begin < depth.end) product_rows<1>(product, row, columns, depth);
+    if (depth.begin < depth.end) matmul_rows<1>(matmul, row, columns, depth);
   };
   for_each_row_block(rows, [&](std::int64_t first, auto height) {
     const std::int64_t last = first + height() - 1;
     const Span common{depths[last].begin, depths[first].end};
     const bool shared = common.begin < common.end;
-    if (shared) product_rows<height()>(product, first, columns, common);
+    if (shared) matmul_rows<height()>(matmul, first, columns, common);
     for (std::int64_t row = first; row <= last; ++row) {
       add_to_row(row, {depths[row].begin, shared ? common.begin : depths[row].end});
       if (shared) add_to_row(row, {common.end, depths[row].end});
@@ -170,7 +170,8 @@ float finish_row(float* scores, std::int64_t count, float scale, const float* ma
 }
 
 float exponentiate_row(float* scores, std::int64_t count, float shift) {
-  // Weights near the subnormal range count for nothing, and would make the products crawl.
+  // Weights near the subnormal range are negligible and would slow the matmuls down, so they become
+  // 0.
   const Vector negligible = splat(-80);
   const Vector origin = splat(shift == kHidden ? 0 : shift);
   Vector sum = splat(0);

@@ -5,7 +5,7 @@
 /// The vector arithmetic on attention's tiles of floats.
 namespace opweave::kernels::attention {
 
-/// Products read and write whole vectors, so rows are padded to the widest one.
+/// The matmuls read and write whole vectors, so rows are padded to the widest one.
 inline constexpr std::int64_t kPadding = 16;
 
 constexpr std::int64_t padded(std::int64_t count) {
@@ -20,7 +20,7 @@ struct Tile {
   float* operator[](std::int64_t row) const { return data + (row * stride); }
 };
 
-/// A product's left operand, which is read one value at a time and so has any strides.
+/// A matmul's left operand, which is read one value at a time and so has any strides.
 struct Factors {
   Factors(Tile tile) : data(tile.data), row_stride(tile.stride) {}
   static Factors transposed(Tile tile) { return {tile.data, 1, tile.stride}; }
@@ -34,7 +34,8 @@ struct Factors {
       : data(values), row_stride(down), column_stride(across) {}
 };
 
-/// The indices that causality leaves to one row. Neither end decreases from a row to the next.
+/// The range of indices that the causal mask leaves to one row. Neither end decreases from one row
+/// to the next.
 struct Span {
   std::int64_t begin = 0;
   std::int64_t end = 0;
@@ -56,8 +57,8 @@ void accumulate(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t colum
 /// Both sizes are multiples of kPadding.
 void transpose(Tile from, std::int64_t rows, std::int64_t columns, Tile to);
 
-/// Scales products and adds the mask, if there is one, in which a bool is 0 or 1. Gives the largest
-/// score, which may overlook a NaN.
+/// Scales dot products and adds the mask, if there is one, in which a bool is 0 or 1. Returns the
+/// largest score, which may overlook a NaN.
 float finish_scores(float* scores, std::int64_t count, float scale, const float* mask,
                     bool bool_mask);
 

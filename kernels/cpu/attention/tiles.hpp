@@ -12,7 +12,8 @@
 /// sees fewer keys than the row before.
 namespace opweave::kernels::attention {
 
-/// A multiple of the products' six rows, and enough to make transposing the keys a small cost.
+/// A multiple of the six rows of a matmul's register tile, and enough to make transposing the keys
+/// a small cost.
 inline constexpr std::int64_t kTileRows = 144;
 
 /// Hands out one thread's part of the workspace. Without memory, it only measures.
@@ -28,7 +29,8 @@ class TileAllocator {
   std::int64_t used_ = 0;
 };
 
-/// A run of one group's rows against a run of its keys.
+/// A cursor over a group's matrix of scores: a range of its rows and a range of its keys. It loads
+/// and stores the parts of the operands that belong to those.
 class TilePair {
  public:
   using Role = Attention::Role;
@@ -57,24 +59,25 @@ class TilePair {
   std::byte* mask_row(Role role, std::int64_t row) const {
     return query_row(role, row) + (first_key_ * a_.operands[role].columns.stride());
   }
-  /// The position of that score, for dropout.
+  /// The position of a row's first selected score, for dropout.
   std::int64_t position(std::int64_t row) const {
     return first_position_ + offset(a_.positions, row) + first_key_;
   }
 
   /// Loads pad each row with zeros. Stores do nothing for an operand that is not there.
   void load_rows(Role role, std::int64_t size, Tile to) const;
-  /// The selected rows of the query, times their part of the scale.
+  /// Loads the selected rows of the query, times `AttentionRules::query_scale`.
   void load_queries(Tile to) const;
   void store_rows(Role role, std::int64_t size, Tile from) const;
   void load_keys(Role role, std::int64_t size, Tile to) const;
   void store_keys(Role role, std::int64_t size, Tile from) const;
   /// The operand's own memory if it can serve as a tile, which must then only be read.
   Tile view_keys(Role role, std::int64_t size, Tile buffer) const;
-  /// Leaves the keys in `buffer` too, which has room for a padded number of them.
+  /// Loads the selected keys into `buffer`, which has room for a padded number of them, and
+  /// transposes them into `to`.
   void load_transposed_keys(Role role, std::int64_t size, Tile buffer, Tile to) const;
 
-  /// Makes scores of a row's visible products, and gives the largest.
+  /// Scales and masks a row's visible dot products in place, and returns the largest score.
   float finish_scores(std::int64_t row, float* products, float* buffer) const;
 
  private:

@@ -1,5 +1,6 @@
-// A step keeps eight neighbouring results of one vector of channels in registers. For each line of
-// the window it holds that line's weights, and loads each input once for all the taps that read it.
+// Images are channels-last, and a task is one row of the output image. The inner loop keeps eight
+// neighbouring outputs of one vector of channels in registers. For each row of the window it holds
+// that row's weights, and loads each input once for all the taps that read it.
 
 #include "kernels/cpu/conv/depthwise.hpp"
 

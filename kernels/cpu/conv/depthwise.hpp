@@ -7,10 +7,11 @@
 
 namespace opweave::kernels {
 
-/// A convolution with one filter for each channel, of images whose channels are adjacent. The
-/// weights are [tap down][tap across][channel].
+/// A depthwise convolution of channels-last images, with one filter for each channel. The weights
+/// are [tap down][tap across][channel].
 struct Depthwise {
-  /// Across, it takes 3, 5 or 7 adjacent taps and a step of 1 or 2.
+  /// Whether the kernel supports this horizontal axis: 3, 5 or 7 taps, no dilation, and a stride of
+  /// 1 or 2.
   static bool takes(const SlidingAxis& across);
 
   void run(const float* images, const float* weights, const TileEpilogue& epilogue) const;

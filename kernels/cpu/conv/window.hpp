@@ -15,14 +15,17 @@ struct SlidingAxis {
   std::int64_t input = 1;
   std::int64_t output = 1;
   std::int64_t taps = 1;
+  /// The convolution's stride.
   std::int64_t step = 1;
   std::int64_t dilation = 1;
+  /// The padding ahead of the input.
   std::int64_t before = 0;
-  /// Between the input's positions, in elements.
+  /// The distance in memory between the input's positions, in elements.
   std::int64_t stride = 0;
 };
 
-/// A window over a batch of images. A result has a row for each position, in row-major order.
+/// A 2D window over a batch of images. Seen as a GEMM, the result has a row for each output
+/// position, in row-major order. `down` is the vertical axis and `across` the horizontal one.
 struct Sliding {
   std::int64_t rows() const { return images * down.output * across.output; }
   std::int64_t taps() const { return down.taps * across.taps; }

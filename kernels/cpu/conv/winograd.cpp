@@ -1,8 +1,8 @@
 // A task is a block of tiles times one panel of filters. The thread transforms the block, unless it
 // has it from its last task, multiplies it by the panel at each point, and transforms the sums back
-// through the epilogue. All that stays in its own cache, and no thread waits for another. Tiling
-// are small where the weights fit in L2 beside them, and otherwise as large as it takes to hide the
-// weights' way from memory.
+// through the epilogue. All that stays in its own cache, and no thread waits for another. Blocks
+// are small where the weights fit in L2 beside them, and otherwise large enough to hide the time
+// that the weights take to come from memory.
 //
 // A tile that the transform would spoil (winograd_guard-inl.hpp) is left out of its block, and
 // convolved directly in the same task.
@@ -121,7 +121,7 @@ class Worker {
   static constexpr int kPoints = kSpan * kSpan;
   using Guard = guard::TileGuard<kSide>;
 
-  /// A tile's first result, by its position and as a row of the epilogue, and how many it has.
+  /// An output tile: its first pixel, as a position and as a row of the result, and its size.
   struct Tile {
     std::int64_t image, y, x, row, height, length;
   };
@@ -346,7 +346,7 @@ Winograd::Winograd(const Sliding& window, const WinogradWeights& weights, int th
   most_in_block = ceil_div(tiles, blocks);
 }
 
-// An odd number of cache lines, so that a tile's points fall into different sets.
+// An odd number of cache lines, so that a tile's points fall into different cache sets.
 std::int64_t Winograd::point_stride(std::int64_t row) const {
   return (ceil_div(most_in_block * row, kFloatsInLine) | 1) * kFloatsInLine;
 }

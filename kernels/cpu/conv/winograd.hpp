@@ -7,19 +7,20 @@
 #include "kernels/cpu/conv/window.hpp"
 #include "kernels/cpu/gemm/epilogue.hpp"
 
-/// 3x3 convolution by Winograd's F(2x2, 3x3) or F(4x4, 3x3). `side` is the 2 or the 4.
+/// 3x3 convolution by Winograd's F(2x2, 3x3) or F(4x4, 3x3). `side` is the 2 or the 4. A point is
+/// one of the (side + 2)^2 elements of a transformed tile, and each point has a GEMM of its own.
 namespace opweave::kernels {
 
-/// Weights [filters, channels, 3, 3], and the form that they are made into. It has three parts:
+/// Weights [filters, channels, 3, 3], and their packed form, which has three parts:
 ///  - the transformed weights, [panel][point][channel][panel width];
-///  - the plain ones, [panel][tap][channel][panel width], for tiles that the guard turns away;
+///  - the plain ones, [panel][tap][channel][panel width], for tiles that the guard rejects;
 ///  - the guard's two factors for each channel (winograd_guard-inl.hpp).
 struct WinogradWeights {
-  /// In floats: the size of the first part, where the third indirection, and the size of the whole.
+  /// In floats: the size of the first part, where the third starts, and the size of the whole.
   std::int64_t transformed_size() const;
   std::int64_t factors_start() const;
   std::int64_t size() const { return factors_start() + (2 * channels); }
-  /// `filters` in whole panels.
+  /// `filters`, rounded up to whole panels.
   std::int64_t padded_filters() const;
 
   /// In bytes, for `transform`.
@@ -33,7 +34,7 @@ struct WinogradWeights {
   std::array<std::int64_t, 4> strides = {};
 };
 
-/// Of images whose channels are adjacent, with a step and a dilation of 1.
+/// The convolution itself, for channels-last images with a stride and a dilation of 1.
 struct Winograd {
   Winograd(const Sliding& window, const WinogradWeights& weights, int threads);
 
@@ -41,7 +42,8 @@ struct Winograd {
   void run(const float* images, const float* weights, const TileEpilogue& epilogue,
            void* workspace) const;
 
-  /// In floats: between the points of a block's transformed tiles, and between those of its sums.
+  /// The floats from one point to the next in a block's buffer that has `row` floats for each tile.
+  /// It serves both the transformed inputs and the sums.
   std::int64_t point_stride(std::int64_t row) const;
   std::int64_t bytes_for_each_thread() const;
 
@@ -52,7 +54,7 @@ struct Winograd {
   /// In floats, where the weights' second and third parts start.
   std::int64_t plain_start;
   std::int64_t factors_start;
-  /// `channels` in whole cache lines.
+  /// `channels`, rounded up to whole cache lines.
   std::int64_t row_stride;
   std::int64_t tiles_down;
   std::int64_t tiles_across;

@@ -1,13 +1,15 @@
-// Which tiles Winograd's transform may take, compiled for each instruction set.
+// The guard, which decides whether Winograd's transform is accurate enough for an input tile. This
+// file is compiled for each instruction set.
 //
 // F(4x4, 3x3) mixes all 6x6 pixels of a tile, so each result's rounding error follows the whole
 // tile and not its own 3x3 window. That is harmless while every window holds a fair share of the
 // tile's energy, which is its sum of squares. Other tiles are convolved directly. F(2x2, 3x3) never
 // mixes a pixel into a result whose window lacks it, and only needs values that cannot overflow.
 //
-// Channels can be in different units, so each counts by what it means to the filters: in the tile
-// by the most that any filter makes of it, and in a window by the least. A large channel that some
-// filter ignores then cannot hide an outlier in another channel from the test.
+// Channels can have very different scales, so each channel's energy is weighted by a factor that
+// comes from the filters. In the tile's energy the factor is the largest relative weight that any
+// filter gives the channel, and in a window's energy it follows the smallest. A large channel that
+// some filter ignores then cannot hide an outlier in another channel from the test.
 
 #if defined(OW_WINOGRAD_GUARD_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef OW_WINOGRAD_GUARD_INL
@@ -25,10 +27,10 @@ HWY_BEFORE_NAMESPACE();
 namespace opweave::kernels::HWY_NAMESPACE::guard {
 
 inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
-/// A tile may have this many times the energy of its weakest window. An even tile has 4 times.
+/// A tile may have this many times the energy of its weakest window. A uniform tile has 4 times.
 inline constexpr float kMostContrast = 32 * 32;
-/// In trained networks, the filter that makes the least of a channel is 10 to 45 times weaker than
-/// the one that makes the most. Up to this ratio, squared, a channel counts in full in a window.
+/// In trained networks, the filter that weights a channel least is 10 to 45 times weaker than the
+/// one that weights it most. Up to this ratio, squared, a channel counts in full in a window.
 inline constexpr float kEvenWeights = 64 * 64;
 /// A finite energy bounds the pixels by 2^64. With this bound on the sum of a filter's nine squares
 /// for one channel, no intermediate value can overflow.
@@ -48,7 +50,7 @@ HWY_INLINE void find_factors(float* squares, std::int64_t channels, std::int64_t
     Vector largest = splat(0);
     for (std::int64_t c = 0; c < channels; ++c) largest = maximum(largest, Whole().load(at(c)));
     may_overflow = may_overflow || !hn::AllTrue(Floats(), largest <= splat(kLargestSquares));
-    // A filter of zeros has no say, which -1 stands for.
+    // A filter of zeros must not affect the factors, so it is marked with -1.
     const Mask counts = largest >= splat(kLeastEnergy);
     const Vector scale = splat(1) / select(counts, largest, splat(1));
     for (std::int64_t c = 0; c < channels; ++c)
@@ -88,20 +90,22 @@ class TileGuard {
     }
   }
 
-  /// After the last pixel of a vector of channels.
+  /// Adds a vector of channels to the tile's energy. Call it after `see` has had all its pixels.
   template <class Access>
   HWY_INLINE void close(std::int64_t c, Access access) {
     tile_ = hn::MulAdd(squares_[0] + squares_[1], access.load(in_tile_ + c), tile_);
     squares_[0] = squares_[1] = splat(0);
   }
 
-  /// The tile gives `height` by `length` results, fewer than its side at the image's edge.
+  /// Whether the tile may be transformed. It has `height` by `length` outputs, which is fewer than
+  /// kSide at the image's edge.
   HWY_INLINE bool admits(const Pixels& pixels, std::int64_t height, std::int64_t length) const {
     const float tile = hn::ReduceSum(Floats(), tile_);
     if (!(tile < kInfinity)) return false;
     if constexpr (kSide == 2) return true;
     if (tile < kLeastEnergy) return is_all_zeros(pixels, channels_);
-    // Each window holds one of the four pixels at the centre, which as a rule settles it.
+    // Each window holds one of the four pixels at the centre. Usually these alone have enough
+    // energy, and the windows need not be summed.
     const float needed = tile / kMostContrast;
     const auto suffices = [&](int i, int j) HWY_ATTR {
       return (i == 1 && height < kSide) || (j == 1 && length < kSide) ||
@@ -152,7 +156,7 @@ class TileGuard {
   const float* in_tile_;
   const float* in_window_;
   std::int64_t channels_;
-  /// Two sums, so that each waits half as long for its last addition.
+  /// Two accumulators, which halves the chain of dependent additions.
   Vector squares_[2] = {splat(0), splat(0)};
   Vector tile_ = splat(0);
   Vector centre_[2][2] = {{splat(0), splat(0)}, {splat(0), splat(0)}};

@@ -25,6 +25,8 @@ HWY_INLINE Vector plus_times(Vector y, float factor, Vector x) {
   return hn::MulAdd(splat(factor), x, y);
 }
 
+/// The transforms of F(kSide, 3). In the usual notation, `of_data` multiplies by B^T, `of_filter`
+/// by G and `to_result` by A^T.
 template <int kSide>
 struct Points;
 

@@ -21,8 +21,8 @@ namespace opweave::kernels::HWY_NAMESPACE {
 namespace {
 
 using Words = hn::RebindToUnsigned<Floats>;
-using Tiling = hn::Repartition<std::uint64_t, Floats>;
-using BlockWord = hn::Vec<Tiling>;
+using PhiloxBlocks = hn::Repartition<std::uint64_t, Floats>;
+using BlockWord = hn::Vec<PhiloxBlocks>;
 
 constexpr std::int64_t kStrip = 256;
 /// Two independent vectors of blocks hide the latency of the multiplications.
@@ -35,22 +35,23 @@ HWY_INLINE BlockWord multiply(BlockWord word, std::uint32_t multiplier) {
 }
 
 HWY_INLINE BlockWord join(BlockWord low, BlockWord high) {
-  return hn::BitCast(Tiling(), hn::OddEven(hn::BitCast(Words(), hn::ShiftLeft<32>(high)),
-                                           hn::BitCast(Words(), low)));
+  return hn::BitCast(PhiloxBlocks(), hn::OddEven(hn::BitCast(Words(), hn::ShiftLeft<32>(high)),
+                                                 hn::BitCast(Words(), low)));
 }
 
 /// Writes kStep words, from the block of `counter` on.
 HWY_INLINE void generate(std::uint64_t seed, std::uint64_t counter, std::uint32_t* words) {
   BlockWord x[kChains][4];
   for (int c = 0; c < kChains; ++c) {
-    x[c][0] = hn::Iota(Tiling(), 0) + hn::Set(Tiling(), counter + (c * kBlockLanes));
+    x[c][0] = hn::Iota(PhiloxBlocks(), 0) + hn::Set(PhiloxBlocks(), counter + (c * kBlockLanes));
     x[c][1] = hn::ShiftRight<32>(x[c][0]);
-    x[c][2] = x[c][3] = hn::Zero(Tiling());
+    x[c][2] = x[c][3] = hn::Zero(PhiloxBlocks());
   }
   HWY_UNROLL(10)
   for (std::uint32_t round = 0; round < philox::kRounds; ++round) {
-    const BlockWord key0 = hn::Set(Tiling(), philox::low(seed) + (round * philox::kKeyStep0));
-    const BlockWord key1 = hn::Set(Tiling(), philox::high(seed) + (round * philox::kKeyStep1));
+    const BlockWord key0 = hn::Set(PhiloxBlocks(), philox::low(seed) + (round * philox::kKeyStep0));
+    const BlockWord key1 =
+        hn::Set(PhiloxBlocks(), philox::high(seed) + (round * philox::kKeyStep1));
     for (auto& block : x) {
       const BlockWord product0 = multiply(block[0], philox::kMultiplier0);
       const BlockWord product1 = multiply(block[2], philox::kMultiplier1);
@@ -61,7 +62,7 @@ HWY_INLINE void generate(std::uint64_t seed, std::uint64_t counter, std::uint32_
     }
   }
   for (int c = 0; c < kChains; ++c) {
-    hn::StoreInterleaved2(join(x[c][0], x[c][1]), join(x[c][2], x[c][3]), Tiling(),
+    hn::StoreInterleaved2(join(x[c][0], x[c][1]), join(x[c][2], x[c][3]), PhiloxBlocks(),
                           reinterpret_cast<std::uint64_t*>(words + (c * 4 * kBlockLanes)));
   }
 }
@@ -111,7 +112,7 @@ void run(const Dropout& dropout, const DropoutMask& mask, const void* x, void* y
     const Steps& across = nest.columns.strides;
     const StridedFloats out(dropout.element, across[1], dropout.accumulate);
     const StridedFloats in(dropout.element, across[2]);
-    const auto drop_piece = [&](std::int64_t first, std::int64_t count, const std::byte* from,
+    const auto drop_chunk = [&](std::int64_t first, std::int64_t count, const std::byte* from,
                                 std::byte* to) {
       alignas(64) std::array<float, kBuffer> buffer;
       const float* const values = in.read(from, count, buffer.data());
@@ -119,7 +120,8 @@ void run(const Dropout& dropout, const DropoutMask& mask, const void* x, void* y
       if (across[0] == 1) {
         drop_row(mask, first, count, values, results);
       } else {
-        // A lone index beside the blocks of the last axis.
+        // The positions along this row are not consecutive, as can happen in a blocked layout, so
+        // each element generates its own Philox block.
         for (std::int64_t i = 0; i < count; ++i) {
           results[i] = values[i] * mask.factor(first + (i * across[0]));
         }
@@ -132,7 +134,7 @@ void run(const Dropout& dropout, const DropoutMask& mask, const void* x, void* y
           const auto at = [&](int i) {
             return corner[i] + (row * nest.rows.strides[i]) + (column * across[i]);
           };
-          drop_piece(at(0) - origin, std::min(kBuffer, columns - column), at(2), at(1));
+          drop_chunk(at(0) - origin, std::min(kBuffer, columns - column), at(2), at(1));
         }
       }
     };

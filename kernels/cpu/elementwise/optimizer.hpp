@@ -5,14 +5,14 @@
 #include "kernels/common/optimizer.hpp"
 #include "kernels/cpu/elementwise/row_functions.hpp"
 
-/// Optimizers' steps as functions of f32 rows: the new parameter and state, then the parameter, the
-/// gradient and the state.
+/// Optimizer steps as functions of f32 rows. The rows are the outputs (the new parameter and state)
+/// and then the inputs (the parameter, the gradient and the state).
 namespace opweave::kernels {
 
 RowFunction sgd_row_function(bool has_buffer);
 RowFunction adamw_row_function();
 
-/// A step travels through a Map as the bytes of its scalars.
+/// Packs a step's hyperparameters into the Scalars that a Map passes to its row function.
 template <class Step>
 Scalars as_scalars(const Step& step) {
   static_assert(sizeof(Step) <= sizeof(Scalars));

@@ -18,7 +18,7 @@ namespace {
 
 constexpr bool kIsNative = HWY_NATIVE_DOT_BF16;
 
-struct PairStep {
+struct Bf16Step {
   HWY_INLINE static Vector apply(Vector left, Vector right, Vector sum) {
     const hn::Repartition<hwy::bfloat16_t, Floats> halves;
     Vector odd = hn::Zero(Floats());
@@ -30,8 +30,8 @@ struct PairStep {
 
 bool is_native() { return kIsNative; }
 
-void multiply_halves([[maybe_unused]] const GemmTile& product) {
-  if constexpr (kIsNative) tiles::multiply_panel<PairStep>(product);
+void multiply_halves([[maybe_unused]] const GemmTile& tile) {
+  if constexpr (kIsNative) tiles::multiply_panel<Bf16Step>(tile);
 }
 
 HWY_FLATTEN void narrow_sums(const float* sums, std::int64_t row, std::int64_t rows,
@@ -72,7 +72,7 @@ HWY_EXPORT(narrow_sums);
 
 bool has_bf16_dot_product() { return HWY_DYNAMIC_DISPATCH(is_native)(); }
 
-void multiply_bf16(const GemmTile& product) { HWY_DYNAMIC_DISPATCH(multiply_halves)(product); }
+void multiply_bf16(const GemmTile& tile) { HWY_DYNAMIC_DISPATCH(multiply_halves)(tile); }
 
 void narrow(const float* sums, std::int64_t row, std::int64_t rows, std::int64_t column,
             std::int64_t columns, const Bf16Epilogue& epilogue) {

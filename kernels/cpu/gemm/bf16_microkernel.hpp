@@ -2,14 +2,15 @@
 
 #include "kernels/cpu/gemm/microkernel.hpp"
 
-/// Products in bf16. Two neighbours along the depth take the place of one float, in both operands.
+/// The bf16 GEMM microkernel. In both operands, two bf16 values that are adjacent along the depth
+/// (K) take the place of one float, so it shares the f32 microkernel's tiles and packing.
 namespace opweave::kernels {
 
-/// Whether the processor's vectors multiply pairs.
+/// Whether the processor has a vector instruction for bf16 dot products.
 bool has_bf16_dot_product();
 
 /// As `multiply`, with sums in f32.
-void multiply_bf16(const GemmTile& product);
+void multiply_bf16(const GemmTile& tile);
 
 /// `result = clamp(sum + addend)`, rounded once. The addend may be the result.
 struct Bf16Epilogue {
@@ -21,7 +22,8 @@ struct Bf16Epilogue {
   float high = RegisterEpilogue::kInfinity;
 };
 
-/// `sums` has rows of a panel's width, for the result from this row and column on.
+/// Applies the epilogue to f32 sums and stores them as bf16, from this row and column of the result
+/// on. The rows of `sums` are a panel's width apart.
 void narrow(const float* sums, std::int64_t row, std::int64_t rows, std::int64_t column,
             std::int64_t columns, const Bf16Epilogue& epilogue);
 

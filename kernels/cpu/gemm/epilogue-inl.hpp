@@ -1,4 +1,4 @@
-// A RegisterEpilogue's work on a vector, compiled for each instruction set.
+// Applies a RegisterEpilogue to one vector of sums. This file is compiled for each instruction set.
 
 #if defined(OW_EPILOGUE_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef OW_EPILOGUE_INL
@@ -22,7 +22,7 @@ HWY_INLINE Vector clamped(Vector x, Vector low, Vector high) {
 #endif
 }
 
-/// For a sum that has its bias already.
+/// Adds the addend, clamps and stores. The caller has already added the bias to `sum`.
 template <class Access>
 HWY_INLINE void store_vector(const RegisterEpilogue& epilogue, Vector sum, std::int64_t row,
                              std::int64_t column, Access access) {

@@ -1,3 +1,8 @@
+// The loops around the microkernel. A task is a block of rows times some panels of weights
+// (tiling.cpp). A thread fills the indirection buffer once for each block, and multiplies the block
+// by one panel after another. A deep panel takes several passes, which accumulate in the result. A
+// bf16 GEMM accumulates in an f32 buffer in the workspace instead, and is rounded once.
+
 #include "kernels/cpu/gemm/gemm.hpp"
 
 #include <algorithm>
@@ -8,7 +13,8 @@
 namespace opweave::kernels {
 namespace {
 
-/// Floats of a panel that one pass over the rows uses.
+/// The most floats of a panel that one pass over the rows uses. A deeper panel takes several
+/// passes.
 constexpr std::int64_t kLongestPass = 64 << 10;
 
 }  // namespace
@@ -72,7 +78,8 @@ class Gemm::Worker {
     b_.point(block, left_, g_.zeros_.data(), indirection_);
   }
 
-  /// In passes of whole taps, or of parts of one. The first adds what has to be added.
+  /// Multiplies the block by one panel, in passes over several whole taps or over a part of one
+  /// tap. The first pass adds the bias and the addend, and the last one clamps.
   void multiply_by(std::int64_t panel, const RegisterEpilogue& whole) {
     const std::int64_t taps = b_.window().taps();
     const std::int64_t length = std::ssize(g_.offsets_);
@@ -99,7 +106,8 @@ class Gemm::Worker {
         p.upcoming = next == end ? weights_ : next;
         p.upcoming_size = is_warm_ ? 0 : std::min(together * part * b_.width(), end - p.upcoming);
         if (is_warm_ && panel == 0 && taps == 1) {
-          // With no weights to fetch, it fetches what are likely to be the next block's rows.
+          // The weights are cached already, so prefetch what are likely to be the next block's
+          // rows.
           p.upcoming = indirection_[rows_ - 1];
           p.upcoming_size = rows_ * length;
         }

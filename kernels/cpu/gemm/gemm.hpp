@@ -8,19 +8,22 @@
 
 namespace opweave::kernels {
 
-/// Windows of an image, or rows of a matrix, times packed weights:
-/// [panel][tap][offset][panel width].
+/// An indirect GEMM in f32 or bf16, for convolutions and matmuls. A row of the left operand is a
+/// window of an image or a row of a matrix, and is read in place through an indirection buffer. The
+/// weights are packed as [panel][tap][offset][panel width].
 class Gemm {
  public:
-  /// `offsets` lead from where a tap reads to each of its elements. If the window leaves the image,
-  /// they are 0, 1, 2 and so on. No size is 0. With `pairs`, an element is two of bf16.
+  /// `offsets` gives the position of each element that a tap reads, relative to that tap's pointer
+  /// in the indirection buffer. If the window reaches into padding, they must be 0, 1, 2 and so on.
+  /// No size may be 0. With `is_bf16`, an element is two bf16 values.
   Gemm(const Sliding& window, std::vector<std::int32_t> offsets, std::int64_t columns, int threads,
        bool is_bf16 = false);
 
   std::int64_t workspace() const;
-  /// The bytes of its tables.
+  /// The bytes that this object's own tables take.
   std::int64_t footprint() const { return 8 * std::ssize(offsets_); }
-  /// For pairs, `epilogue` has only a bias and functions of one value, and `narrow` follows it.
+  /// In a bf16 GEMM, `epilogue` has only a bias and unary functions, and `narrow` is applied after
+  /// it.
   void run(const void* left, const void* weights, const TileEpilogue& epilogue,
            const Bf16Epilogue& narrow, void* workspace) const;
 

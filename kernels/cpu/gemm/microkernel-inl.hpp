@@ -1,13 +1,13 @@
 // A tile of the result stays in registers over the whole depth: 6 rows by 4 vectors where there are
 // 32 registers, and 6 by 2 where there are 16. A step loads one row of the panel and broadcasts one
 // element of each left row, which is under one load for two multiply-adds. L2 can feed that, so
-// neither operand has to fit in L1, and the left one is read where it lies.
+// neither operand has to fit in L1, and the left one is read in place, unpacked.
 
-#if defined(OW_PANEL_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef OW_PANEL_INL
-#undef OW_PANEL_INL
+#if defined(OW_MICROKERNEL_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef OW_MICROKERNEL_INL
+#undef OW_MICROKERNEL_INL
 #else
-#define OW_PANEL_INL
+#define OW_MICROKERNEL_INL
 #endif
 
 #include <algorithm>
@@ -68,7 +68,7 @@ HWY_INLINE void fetch_rows(const float* row, std::int64_t stride, int rows) {
 template <class Step, int kRows, int kVectors>
 HWY_FLATTEN void multiply_tile(const GemmTile& p, std::int64_t row, const char* upcoming,
                                std::int64_t pace) {
-  // The next tile's, whose lines may be in another core's cache.
+  // Prefetch the next tile's result, whose cache lines may be in another core's cache.
   fetch_rows<kVectors, true>(p.epilogue.result + ((row + kRows) * p.epilogue.stride),
                              p.epilogue.stride, kRows);
   if (p.epilogue.addend != nullptr && p.epilogue.addend != p.epilogue.result)
@@ -94,7 +94,8 @@ HWY_FLATTEN void multiply_tile(const GemmTile& p, std::int64_t row, const char* 
       upcoming += pace;
     } while (++offset != end);
   }
-  // Or the compiler would work out the epilogue's addresses ahead of the loop, and spill them.
+  // Without this fence, the compiler would compute the epilogue's addresses ahead of the loop, and
+  // spill them.
   std::atomic_signal_fence(std::memory_order_seq_cst);
   const RegisterEpilogue epilogue = p.epilogue.at(row, 0);
   const std::int64_t rest = p.columns - ((kVectors - 1) * kLanes);
@@ -107,13 +108,15 @@ constexpr auto tile_functions(std::integer_sequence<int, kIndex...> /*indices*/)
   return std::array{multiply_tile<Step, (kIndex % kTileHeight) + 1, (kIndex / kTileHeight) + 1>...};
 }
 
-/// Calls `body(row, rows, ahead, pace)` for each tile of a panel. Each of a tile's `steps` steps
-/// asks for its share of the upcoming bytes, up to a cache line or two: `pace` more, from `ahead`
-/// on.
+/// Cuts the rows into register tiles, and calls `body(row, rows, ahead, pace)` for each. The
+/// prefetch of `upcoming_bytes` is spread over all the tiles: a tile starts at byte `ahead`, and
+/// advances by `pace` bytes, at most one or two cache lines, in each of its `steps` steps along the
+/// depth.
 template <class Body>
 HWY_INLINE void for_each_tile(std::int64_t rows, std::int64_t columns, std::int64_t steps,
                               std::int64_t upcoming_bytes, const Body& body) {
-  // Tiles of like height, since a very low one would wait for its own sums.
+  // The tiles get nearly equal heights, since one of very few rows would stall on the latency of
+  // its multiply-adds.
   const std::int64_t tiles = (rows + kTileHeight - 1) / kTileHeight;
   const std::int64_t height = rows / tiles;
   const std::int64_t taller = rows % tiles;
@@ -126,7 +129,7 @@ HWY_INLINE void for_each_tile(std::int64_t rows, std::int64_t columns, std::int6
   }
 }
 
-/// `Step::apply(left, right, sum)` adds a product.
+/// Runs the microkernel. `Step::apply(left, right, sum)` is the multiply-add of the element type.
 template <class Step>
 void multiply_panel(const GemmTile& p) {
   static constexpr auto kTiles =

@@ -16,9 +16,10 @@ struct FloatStep {
   }
 };
 
-void multiply_floats(const GemmTile& product) { tiles::multiply_panel<FloatStep>(product); }
+void multiply_floats(const GemmTile& tile) { tiles::multiply_panel<FloatStep>(tile); }
 
-/// A low tile of one narrow panel has too few sums to hide the time that each waits for its last.
+/// Multiplies one or two rows by two panels at once. With panels of two vectors, one such tile
+/// alone has too few independent accumulators to hide the latency of the multiply-add.
 template <int kRows>
 HWY_FLATTEN void multiply_twins(const GemmTile& a, const GemmTile& b) {
   constexpr int kVectors = tiles::kMostVectors;
@@ -64,7 +65,7 @@ HWY_EXPORT(shape_of_panel);
 
 PanelShape panel_shape() { return HWY_DYNAMIC_DISPATCH(shape_of_panel)(); }
 
-void multiply(const GemmTile& product) { HWY_DYNAMIC_DISPATCH(multiply_floats)(product); }
+void multiply(const GemmTile& tile) { HWY_DYNAMIC_DISPATCH(multiply_floats)(tile); }
 
 void multiply_two(const GemmTile& first, const GemmTile& second) {
   HWY_DYNAMIC_DISPATCH(multiply_both)(first, second);

@@ -11,14 +11,14 @@
 namespace opweave::kernels {
 namespace {
 
-/// Words that can count on staying in L2 while the other operand passes.
+/// How many words of one operand stay in L2 while the other operand streams through it.
 constexpr std::int64_t kResident = 96 << 10;
-/// Words of a small task's rows, which stay in L1.
+/// How many words the rows of a task take where the weights stay in L2. So few stay in L1.
 constexpr std::int64_t kNear = 6 << 10;
 /// Fewer rows than this would use weights faster than memory brings them.
 constexpr std::int64_t kLeastRows = 96;
-/// Pointers for a block, which has one for each row and tap.
-constexpr std::int64_t kMostStarts = 16 << 10;
+/// The limit on a block's indirection buffer, which has a pointer for each row and tap.
+constexpr std::int64_t kMostPointers = 16 << 10;
 
 }  // namespace
 
@@ -34,28 +34,28 @@ Tiling::Tiling(const Sliding& window, std::int64_t words, std::int64_t columns, 
   const bool streams_rows = depth_ * columns <= kResident && rows >= 4 * kTileHeight * threads_;
   if (streams_rows) {
     const std::int64_t tiles = std::clamp<std::int64_t>(kNear / (kTileHeight * depth_), 2, 16);
-    tiling_ = ceil_div(rows, tiles * kTileHeight);
+    blocks_ = ceil_div(rows, tiles * kTileHeight);
     panels_in_task_ = panels_;
   } else if (copies_rows) {
-    tiling_ = ceil_div(rows, std::max(kResident / 2 / depth_, 2 * kTileHeight));
+    blocks_ = ceil_div(rows, std::max(kResident / 2 / depth_, 2 * kTileHeight));
     panels_in_task_ = 1;
   } else {
     const std::int64_t read = words * std::min(window.down.step, window.down.taps) *
                               std::min(window.across.step, window.across.taps);
-    tiling_ =
+    blocks_ =
         std::max<std::int64_t>(std::min(ceil_div(rows * read, kResident), rows / kLeastRows), 1);
     panels_in_task_ = 1;
   }
   const std::int64_t most_tiles =
-      std::max<std::int64_t>(kMostStarts / (kTileHeight * window.taps()), 1);
-  tiling_ = std::max(tiling_, ceil_div(rows, most_tiles * kTileHeight));
-  // By panels, the busiest thread would have this many columns.
+      std::max<std::int64_t>(kMostPointers / (kTileHeight * window.taps()), 1);
+  blocks_ = std::max(blocks_, ceil_div(rows, most_tiles * kTileHeight));
+  // If the threads split the panels, the busiest one would have this many columns.
   const std::int64_t longest = std::min(ceil_div(panels_, threads_) * width_, columns);
   const bool is_uneven = 10 * longest * threads_ > 11 * columns;
   const bool splits_rows = streams_rows || rows >= kLeastRows * threads_ || panels_ < threads_ ||
                            (is_uneven && rows >= 3 * kTileHeight * threads_);
   if (splits_rows)
-    tiling_ = std::min(ceil_div(tiling_, threads_) * threads_, ceil_div(rows, kTileHeight));
+    blocks_ = std::min(ceil_div(blocks_, threads_) * threads_, ceil_div(rows, kTileHeight));
 }
 
 Tiling::Task Tiling::task(std::int64_t number) const {
@@ -66,11 +66,11 @@ Tiling::Task Tiling::task(std::int64_t number) const {
 
 std::int64_t Tiling::first_row(std::int64_t block) const {
   const std::int64_t all = window_.rows();
-  return std::min(ceil_div(all, kTileHeight) * block / tiling_ * kTileHeight, all);
+  return std::min(ceil_div(all, kTileHeight) * block / blocks_ * kTileHeight, all);
 }
 
 std::int64_t Tiling::most_rows() const {
-  return ceil_div(ceil_div(window_.rows(), kTileHeight), tiling_) * kTileHeight;
+  return ceil_div(ceil_div(window_.rows(), kTileHeight), blocks_) * kTileHeight;
 }
 
 bool Tiling::keeps_weights() const {

@@ -10,8 +10,8 @@ namespace opweave::kernels {
 /// For a >= 0 and b > 0.
 inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
-/// A packed product cut into tasks, each a block of rows times some panels. The depth is counted in
-/// words of 4 bytes: a float, two of bf16 or four 8-bit values.
+/// Cuts a GEMM with packed weights into tasks, each a block of rows times some panels. The depth
+/// (K) is counted in words of 4 bytes: a float, two bf16 values or four 8-bit values.
 class Tiling {
  public:
   struct Task {
@@ -30,12 +30,12 @@ class Tiling {
   std::int64_t columns() const { return columns_; }
   std::int64_t width() const { return width_; }
   std::int64_t panels() const { return panels_; }
-  /// As many as are worth using.
+  /// The number of threads that are worth using.
   int threads() const { return threads_; }
 
-  std::int64_t tasks() const { return tiling_ * (panels_ / panels_in_task_); }
+  std::int64_t tasks() const { return blocks_ * (panels_ / panels_in_task_); }
   Task task(std::int64_t number) const;
-  /// Also of the block after the last.
+  /// `block` may be one past the last, which gives the number of rows.
   std::int64_t first_row(std::int64_t block) const;
   std::int64_t most_rows() const;
   std::int64_t columns_in(std::int64_t panel, std::int64_t end) const {
@@ -44,10 +44,10 @@ class Tiling {
   /// Whether a thread has all the weights in its cache after one task.
   bool keeps_weights() const;
 
-  /// The room for `point`, a multiple of 64 bytes.
+  /// The size of the indirection buffer that `point` fills, a multiple of 64 bytes.
   std::int64_t table_bytes() const;
-  /// Sets `indirection[tap * rows + row]` to where that tap of a block's row reads, or to
-  /// `padding`.
+  /// Fills a block's indirection buffer: `indirection[tap * rows + row]` points to where that tap
+  /// of that row reads, or to `padding` if that is outside the image.
   template <class T>
   void point(std::int64_t block, const T* images, const T* padding, const T** indirection) const;
 
@@ -58,7 +58,8 @@ class Tiling {
   std::int64_t width_;
   std::int64_t panels_;
   int threads_;
-  std::int64_t tiling_;
+  /// The number of blocks of rows.
+  std::int64_t blocks_;
   std::int64_t panels_in_task_;
 };
 

@@ -1,12 +1,14 @@
-// The innermost loop is a line. Either one index serves all of it, and it moves as a row, or each
-// element has its own. Memory bounds both, so the baseline's vectors are wide enough.
+// The innermost loop is called a line. Either one index serves all of it, and it moves as a row, or
+// each element has its own index. Both cases are memory-bound, so the baseline instruction set is
+// enough.
 //
 // Threads divide one loop. For a scatter it is one that moves through the table, so that a thread
-// owns its places and meets their items in order: no atomics, and the same bits for any thread
-// count. Where that would cut rows, every thread walks all the loops and owns some of the indices.
+// owns its places and visits their items in order: no atomics, and the same bits for any thread
+// count. Where that would cut rows, every thread walks all the loops instead, and handles only the
+// index values that it owns, by a hash.
 //
-// Halves are added in three walks over the picked places: widen them into `sums`, add, and round.
-// The first and the last may repeat for a repeated index, and no other place is touched.
+// f16 and bf16 are added in three walks over the picked places: widen them into `sums`, add, and
+// round. The first and the last may repeat for a repeated index, and no other place is touched.
 
 #include "kernels/cpu/index/indexing.hpp"
 
@@ -23,10 +25,11 @@ using Offsets = IndexedTransfer::Offsets;
 
 /// Threads that divide a line get at least this much each, to stay off each other's cache lines.
 constexpr std::int64_t kLeastShareOfLine = 64;
-/// With fewer rows than this for each, owners would get uneven shares.
+/// Threads divide the index values only with this many rows for each. With fewer, the hash would
+/// give them uneven shares.
 constexpr std::int64_t kLeastRowsOfOwner = 16;
-/// Halves are converted in pieces that fit in L1.
-constexpr std::int64_t kPiece = 512;
+/// Halves are converted in chunks that fit in L1.
+constexpr std::int64_t kChunk = 512;
 
 Offsets advanced(const Offsets& at, const Offsets& strides, std::int64_t steps) {
   return {at.table + (steps * strides.table), at.items + (steps * strides.items),
@@ -44,7 +47,8 @@ bool continues(const IndexedTransfer::Loop& outer, const IndexedTransfer::Loop& 
 /// One thread's part of a run.
 class IndexedTransfer::Share {
  public:
-  /// It has [begin, end) of the shared loop, or of the owners if there is none.
+  /// [begin, end) is its range of the loop that threads divide or, if there is none, of the buckets
+  /// that `owns` hashes indices to.
   Share(const IndexedTransfer& transfer, const Data& data, std::int64_t begin, std::int64_t end)
       : transfer_(transfer),
         data_(data),
@@ -63,7 +67,7 @@ class IndexedTransfer::Share {
   }
 
  private:
-  /// Calls `visit(start, count)` for each line, in pieces of at most `longest`.
+  /// Calls `visit(start, count)` for each line, in chunks of at most `longest`.
   template <class Visit>
   void for_each_line(const Visit& visit,
                      std::int64_t longest = std::numeric_limits<std::int32_t>::max(), int depth = 0,
@@ -145,7 +149,7 @@ class IndexedTransfer::Share {
 
   template <int kSize>
   void move() const {
-    // At any address.
+    // An array of bytes, since the elements may be misaligned.
     using T = std::array<std::byte, kSize>;
     if (transfer_.transfer_ == Transfer::gather) {
       for_each_pair<T>([](T element, T& item) { item = element; });
@@ -180,8 +184,8 @@ class IndexedTransfer::Share {
     const auto* const items = static_cast<const std::uint16_t*>(data_.items);
     float* const sums = data_.sums;
     // Zeroed, because the elements of an ignored index are converted without having been set.
-    std::array<std::uint16_t, kPiece> bits = {};
-    std::array<float, kPiece> values = {};
+    std::array<std::uint16_t, kChunk> bits = {};
+    std::array<float, kChunk> values = {};
     const auto widen_places = [&](const Offsets& start, std::int64_t count) {
       for_each_place(start, count, [&](auto i, auto place) { bits[i] = table[place]; });
       widen(half, bits.data(), count, values.data());
@@ -201,9 +205,9 @@ class IndexedTransfer::Share {
       narrow(half, values.data(), count, bits.data());
       for_each_place(start, count, [&](auto i, auto place) { table[place] = bits[i]; });
     };
-    for_each_line(widen_places, kPiece);
-    for_each_line(add_items, kPiece);
-    for_each_line(round_places, kPiece);
+    for_each_line(widen_places, kChunk);
+    for_each_line(add_items, kChunk);
+    for_each_line(round_places, kChunk);
   }
 
   const IndexedTransfer& transfer_;
@@ -232,7 +236,8 @@ IndexedTransfer::IndexedTransfer(Transfer transfer, Element element, const std::
 }
 
 void IndexedTransfer::choose_shared_loop(int threads) {
-  // The outermost of the loops whose longest share is about the smallest fraction of it.
+  // Choose the loop whose longest share is the smallest fraction of it. An inner loop wins over an
+  // outer one only if it is a tenth better.
   double best = 1;
   for (int i = 0; i < std::ssize(loops_) && threads > 1; ++i) {
     const Loop& loop = loops_[i];

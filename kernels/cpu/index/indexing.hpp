@@ -13,8 +13,9 @@ enum class Transfer : std::uint8_t {
   add,
 };
 
-/// Moves items out of or into a table. An item's place in the table is its own offset there plus
-/// that of its index, which must be in range.
+/// A gather or a scatter. The table is the array that is indexed, and the items are what a gather
+/// gives or a scatter takes. An item's place in the table is its own offset there plus that of its
+/// index, which must be in range.
 class IndexedTransfer {
  public:
   /// Offsets or strides, in elements.
@@ -31,7 +32,8 @@ class IndexedTransfer {
     void* table;
     void* items;
     const void* indices;
-    /// For adding halves: uninitialized floats that the table's offsets also address.
+    /// Only for adding f16 or bf16: uninitialized f32 accumulators, addressed by the table's
+    /// offsets.
     float* sums;
   };
 

@@ -1,3 +1,6 @@
+// The loops around the int8 microkernels. Tasks are cut as for f32 (gemm/tiling.cpp). A few rows at
+// a time are multiplied into an i32 buffer that stays in L1, and requantized from there.
+//
 // With zero points a and b, and n terms, the sum of (x - a)(w - b) is
 //
 //     sum(x w) - a (sum(w) - n b) - b sum(x).
@@ -17,7 +20,7 @@
 namespace opweave::kernels {
 namespace {
 
-/// They wait in L1 for their rescaling.
+/// The size of the buffer of i32 sums, which stays in L1 until they are requantized.
 constexpr std::int64_t kSumsAtOnce = 256 * kTileHeight;
 /// With this many matrices for each thread, none of them is split.
 constexpr std::int64_t kManyMatrices = 4;
@@ -49,24 +52,24 @@ void PackedInt8Weights::pack(const std::uint8_t* weights, std::int64_t column_st
 
 /// One thread's part of the workspace.
 struct Int8Gemm::Memory {
-  /// With no address, it only finds the size.
-  Memory(const Int8Gemm& product, std::byte* address) {
+  /// With a null address, it only computes `size`.
+  Memory(const Int8Gemm& gemm, std::byte* address) {
     const auto take = [&]<class T>(T*& place, std::int64_t bytes) {
       place = address != nullptr ? reinterpret_cast<T*>(address + size) : nullptr;
       size += ceil_div(bytes, 64) * 64;
     };
-    const Tiling& b = product.blocks_;
+    const Tiling& b = gemm.tiling_;
     const std::int64_t list = b.panels() * b.width() * kBytesInWord;
     take(sums, kSumsAtOnce * kBytesInWord);
     take(indirection, b.table_bytes());
-    take(padding, product.bytes_);
+    take(padding, gemm.bytes_);
     take(row_sums, b.most_rows() * kBytesInWord);
     take(lists.offsets, list);
     take(lists.zero_points, list);
     take(lists.scales, list);
     take(lists.biases, list);
-    take(filters, product.is_depthwise_ ? b.window().taps() * list : 0);
-    if (!product.centers_) return;
+    take(filters, gemm.is_depthwise_ ? b.window().taps() * list : 0);
+    if (!gemm.centers_) return;
     const std::int64_t words = b.most_rows() * b.depth();
     centered.words = b.depth();
     centered.sums = row_sums;
@@ -81,45 +84,45 @@ struct Int8Gemm::Memory {
   const std::uint8_t** indirection;
   std::uint8_t* padding;
   std::int32_t* row_sums;
-  /// For the columns of one task.
+  /// The quantization parameters of one task's columns.
   IntegerOperands::Lists lists;
-  /// For each panel, the weights of a ChannelProduct.
+  /// For each panel, the weights of a DepthwiseTile.
   std::int32_t* filters;
   CenteredRows centered{};
 };
 
 Int8Gemm::Int8Gemm(const Sliding& window, std::int64_t bytes, std::int64_t columns,
                    std::vector<Matrix> matrices, int threads)
-    : blocks_(window, words_in(bytes), columns,
+    : tiling_(window, words_in(bytes), columns,
               std::ssize(matrices) >= kManyMatrices * threads ? 1 : threads,
               prefers_avx2_microkernel()),
       bytes_(bytes),
       matrices_(std::move(matrices)),
       centers_(prefers_avx2_microkernel()),
       threads_(threads_for(std::ssize(matrices_) * std::max(window.rows(), kTileHeight) * columns /
-                               16 * blocks_.depth(),
+                               16 * tiling_.depth(),
                            threads)),
       bytes_for_each_thread_(Memory(*this, nullptr).size) {}
 
 Int8Gemm Int8Gemm::depthwise(const Sliding& window, std::int64_t channels, int threads) {
-  // A tap takes about as long as two words of a product do.
-  Int8Gemm product(window, 2 * kBytesInWord, channels, {{}}, threads);
-  product.bytes_ = channels;
-  product.is_depthwise_ = true;
-  product.centers_ = false;
-  product.bytes_for_each_thread_ = Memory(product, nullptr).size;
-  return product;
+  // For the tiling, a depthwise tap costs about as much as two words of a GEMM's depth.
+  Int8Gemm gemm(window, 2 * kBytesInWord, channels, {{}}, threads);
+  gemm.bytes_ = channels;
+  gemm.is_depthwise_ = true;
+  gemm.centers_ = false;
+  gemm.bytes_for_each_thread_ = Memory(gemm, nullptr).size;
+  return gemm;
 }
 
 class Int8Gemm::Worker {
  public:
-  Worker(const Int8Gemm& product, const IntegerOperands& operands, const Rescale& rescale,
+  Worker(const Int8Gemm& gemm, const IntegerOperands& operands, const Rescale& rescale,
          std::byte* memory)
-      : p_(product),
-        b_(product.blocks_),
+      : p_(gemm),
+        b_(gemm.tiling_),
         o_(operands),
         rescale_(rescale),
-        m_(product, memory),
+        m_(gemm, memory),
         rows_at_once_(kSumsAtOnce / b_.width()),
         words_bytes_(b_.depth() * b_.width() * kBytesInWord),
         panel_bytes_(words_bytes_ + (b_.width() * kBytesInWord)) {
@@ -204,7 +207,8 @@ class Int8Gemm::Worker {
     const std::int64_t share = is_warm_ ? 0 : ceil_div(panel_bytes_, parts);
     const std::int8_t* const next =
         panel_at(panel + 1 < b_.panels() && !p_.is_depthwise_ ? panel + 1 : 0);
-    // Whole tiles, unless that would leave a last one that is very low.
+    // Each part has whole register tiles. If the last would get less than one, it takes a tile's
+    // rows from the part before.
     const std::int64_t last_rows = left_.rows - ((parts - 1) * rows_at_once_);
     const std::int64_t shortfall = last_rows < kTileHeight ? kTileHeight : 0;
     for (std::int64_t part = 0, row = 0; part < parts; ++part) {
@@ -212,13 +216,13 @@ class Int8Gemm::Worker {
       left.indirection += row;
       left.rows = part + 1 == parts ? left_.rows - row
                                     : rows_at_once_ - (part + 2 == parts ? shortfall : 0);
-      const Piece piece{matrix_->row + row_ + row, left.rows,
-                        matrix_->column + (panel * b_.width()), columns};
-      fetch_ahead(rescale_, piece);
+      const OutputChunk chunk{matrix_->row + row_ + row, left.rows,
+                              matrix_->column + (panel * b_.width()), columns};
+      fetch_ahead(rescale_, chunk);
       const std::int8_t* const upcoming = next + (part * share);
       if (p_.is_depthwise_) {
         multiply_channels(
-            {left, piece.column, columns, m_.filters + (at * left.segments), m_.sums});
+            {left, chunk.column, columns, m_.filters + (at * left.segments), m_.sums});
       } else if (p_.centers_) {
         multiply_avx2({m_.centered, row, left.rows,
                        reinterpret_cast<const std::uint8_t*>(panel_at(panel)), columns, m_.sums,
@@ -227,7 +231,7 @@ class Int8Gemm::Worker {
         multiply_int8({left, panel_at(panel), columns, m_.sums, upcoming, share});
       }
       if (needs_row_sums_) subtract_row_sums(row, left.rows, at, columns);
-      rescale_sums(m_.sums, m_.lists.terms(at), rescale_, piece);
+      rescale_sums(m_.sums, m_.lists.terms(at), rescale_, chunk);
       row += left.rows;
     }
   }
@@ -249,7 +253,7 @@ class Int8Gemm::Worker {
   std::int64_t rows_at_once_;
   std::int64_t words_bytes_;
   std::int64_t panel_bytes_;
-  /// As u8, less the center.
+  /// The left operand's zero point as u8, minus `center_`.
   std::int32_t left_zero_point_;
   std::int32_t center_ = 0;
   ByteRows left_;
@@ -264,7 +268,7 @@ class Int8Gemm::Worker {
 };
 
 void Int8Gemm::run(const IntegerOperands& operands, const Rescale& rescale, void* workspace) const {
-  share_tasks(std::ssize(matrices_) * blocks_.tasks(), threads_, [&](Tasks& tasks, int thread) {
+  share_tasks(std::ssize(matrices_) * tiling_.tasks(), threads_, [&](Tasks& tasks, int thread) {
     Worker worker(*this, operands, rescale,
                   static_cast<std::byte*>(workspace) + (thread * bytes_for_each_thread_));
     while (const auto task = tasks.next(thread)) worker.run(*task);

@@ -8,7 +8,8 @@
 
 namespace opweave::kernels {
 
-/// A matrix of 8-bit weights as `pack_panel` leaves it: for each panel its words and then its sums.
+/// A matrix of 8-bit weights as `pack_panel` packs it. Each panel has its weights, as
+/// [segment][word][panel width] with four weights in a word, and then each column's sum in i32.
 struct PackedInt8Weights {
   std::int64_t panels() const;
   std::int64_t words_bytes() const;
@@ -20,19 +21,20 @@ struct PackedInt8Weights {
 
   std::int64_t columns;
   std::int64_t segments;
-  /// Of one segment.
+  /// The depth of one segment, such as a convolution's tap.
   std::int64_t bytes;
 };
 
-/// Windows of an image, or rows of a matrix, times 8-bit weights, for each of several matrices.
+/// An indirect int8 GEMM: windows of an image, or rows of a matrix, times 8-bit weights, for each
+/// of several matrices.
 class Int8Gemm {
  public:
-  /// A group of a convolution, or a member of a stack.
+  /// One group of a grouped convolution, or one matrix of a batched matmul.
   struct Matrix {
     /// Offsets in bytes.
     std::int64_t left = 0;
     std::int64_t weights = 0;
-    /// Where it indirection in the result.
+    /// Where the matrix starts in the result.
     std::int64_t row = 0;
     std::int64_t column = 0;
   };
@@ -41,7 +43,8 @@ class Int8Gemm {
   /// the end of their last word. The weights are PackedInt8Weights. No size is 0.
   Int8Gemm(const Sliding& window, std::int64_t bytes, std::int64_t columns,
            std::vector<Matrix> matrices, int threads);
-  /// With one filter for each channel. The weights are [tap][channel], and it reads no further.
+  /// A depthwise convolution. The weights are [tap][channel], and nothing past the last channel is
+  /// read.
   static Int8Gemm depthwise(const Sliding& window, std::int64_t channels, int threads);
 
   std::int64_t workspace() const { return bytes_for_each_thread_ * threads_; }
@@ -52,10 +55,10 @@ class Int8Gemm {
   class Worker;
   struct Memory;
 
-  Tiling blocks_;
+  Tiling tiling_;
   std::int64_t bytes_;
   std::vector<Matrix> matrices_;
-  /// It multiplies CenteredRows.
+  /// Whether it takes the AVX2 path (microkernel_avx2.hpp), which centers the left operand first.
   bool centers_;
   bool is_depthwise_ = false;
   int threads_;

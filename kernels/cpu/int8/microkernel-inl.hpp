@@ -1,10 +1,11 @@
-// What the tiles of 8-bit products share.
+// Helpers that the int8 GEMM microkernels share. A word is 4 bytes of the depth, and a line is one
+// word for each column of a panel.
 
-#if defined(OW_QUADS_INL) == defined(HWY_TARGET_TOGGLE)
-#ifdef OW_QUADS_INL
-#undef OW_QUADS_INL
+#if defined(OW_INT8_MICROKERNEL_INL) == defined(HWY_TARGET_TOGGLE)
+#ifdef OW_INT8_MICROKERNEL_INL
+#undef OW_INT8_MICROKERNEL_INL
 #else
-#define OW_QUADS_INL
+#define OW_INT8_MICROKERNEL_INL
 #endif
 
 #include <cstring>
@@ -33,7 +34,8 @@ HWY_INLINE Sums broadcast_word(const void* bytes) {
   return hn::Set(Words(), word);
 }
 
-/// GCC would start all of a step's products before it adds any, and spill the sums.
+/// `sum += product`, in assembly because GCC would otherwise issue all of a step's multiplications
+/// before any addition, and spill the sums.
 HWY_INLINE void add_now(Sums& sum, Sums product) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   asm volatile("vpaddd %1, %0, %0" : "+v"(sum.raw) : "v"(product.raw));
@@ -42,18 +44,19 @@ HWY_INLINE void add_now(Sums& sum, Sums product) {
 #endif
 }
 
-/// Rows of `words` words, `pitch` bytes apart, and a panel with a line for each word.
+/// A register tile's operands: left rows of `words` words, `pitch` bytes apart, and a panel with a
+/// line for each word.
 struct Factors {
   const std::byte* left;
   std::int64_t pitch;
   std::int64_t words;
   const std::byte* panel;
-  /// See `tiles::for_each_tile`.
+  /// What to prefetch, and how many bytes in each step. See `tiles::for_each_tile`.
   const std::byte* upcoming;
   std::int64_t pace;
 };
 
-/// Calls `step(sum, left, right)` for each word, and leaves the factors at their end.
+/// Calls `step(sum, left, right)` for each word, and advances the pointers in `f` past those words.
 template <int kRows, int kVectors, class Step>
 HWY_INLINE void add_products(Sums (&sums)[kRows][kVectors], Factors& f, const Step& step) {
   const std::byte* const end = f.left + (f.words * kBytesInWord);
@@ -70,7 +73,7 @@ HWY_INLINE void add_products(Sums (&sums)[kRows][kVectors], Factors& f, const St
   } while ((f.left += kBytesInWord) != end);
 }
 
-/// Into rows of a panel's width.
+/// Stores a register tile in rows that are a panel's width apart.
 template <int kRows, int kVectors>
 HWY_INLINE void store_tile(const Sums (&sums)[kRows][kVectors], std::int32_t* to) {
   for_each_in_tile<kRows, kVectors>(

@@ -1,5 +1,6 @@
-// The tile is that of panel-inl.hpp, with four products in each lane. This file alone is compiled
-// for the instruction set that has them in one instruction. Elsewhere Highway widens to 16 bits.
+// The register tile is that of gemm/microkernel-inl.hpp, with a dot product of four bytes in each
+// lane. This file alone is compiled for the instruction set that does that in one instruction
+// (VNNI). Elsewhere Highway widens to 16 bits.
 
 #include "kernels/cpu/int8/microkernel.hpp"
 
@@ -48,11 +49,11 @@ HWY_FLATTEN void multiply_tile(const Int8Tile& p, std::int64_t row, const std::i
       if constexpr (kVectors > 2) __builtin_prefetch(upcoming + 64, 0, 2);
       HWY_UNROLL(6)
       for (int r = 0; r < kRows; ++r) {
-        auto quad = hn::BitCast(Unsigned(), broadcast_word(left[r] + k));
-        if constexpr (kIsSigned) quad = hn::Xor(quad, hn::Set(Unsigned(), kSign));
+        auto word = hn::BitCast(Unsigned(), broadcast_word(left[r] + k));
+        if constexpr (kIsSigned) word = hn::Xor(word, hn::Set(Unsigned(), kSign));
         HWY_UNROLL(4)
         for (int v = 0; v < kVectors; ++v)
-          sums[r][v] = hn::SumOfMulQuadAccumulate(Words(), quad, right[v], sums[r][v]);
+          sums[r][v] = hn::SumOfMulQuadAccumulate(Words(), word, right[v], sums[r][v]);
       }
       panel += kLineBytes;
       upcoming += pace;
@@ -138,9 +139,10 @@ HWY_FLATTEN void pack_bytes(const ByteColumns& given, std::int8_t* panel, std::i
   for (int v = 0; v < tiles::kMostVectors; ++v) hn::StoreU(totals[v], Words(), sums + (v * kLanes));
 }
 
-/// A byte fills the low half of its lane, so a product of pairs of halves has one term.
+/// Each byte is zero-extended to 32 bits, so the pairwise multiply-add of 16-bit values gives just
+/// that byte's product.
 template <int kRows, class Access>
-HWY_INLINE void multiply_lanes(const ChannelProduct& p, std::int64_t row, std::int64_t column,
+HWY_INLINE void multiply_lanes(const DepthwiseTile& p, std::int64_t row, std::int64_t column,
                                Access access) {
   const hn::Rebind<std::uint8_t, Words> narrow;
   const hn::Repartition<std::int16_t, Words> halves;
@@ -167,8 +169,8 @@ HWY_INLINE void multiply_lanes(const ChannelProduct& p, std::int64_t row, std::i
     hn::StoreU(sums[r], Words(), p.sums + ((row + r) * kWidth) + column);
 }
 
-HWY_FLATTEN void multiply_by_channel(const ChannelProduct& given) {
-  const ChannelProduct p = given;
+HWY_FLATTEN void multiply_by_channel(const DepthwiseTile& given) {
+  const DepthwiseTile p = given;
   for_each_vector(p.channels, [&](std::int64_t column, auto access) {
     std::int64_t row = 0;
     for (; row + kTileHeight <= p.left.rows; row += kTileHeight)
@@ -192,7 +194,7 @@ HWY_EXPORT(multiply_by_channel);
 
 bool prefers_avx2_microkernel() { return HWY_DYNAMIC_DISPATCH(has_only_saturating_product)(); }
 
-void multiply_int8(const Int8Tile& product) { HWY_DYNAMIC_DISPATCH(multiply_bytes)(product); }
+void multiply_int8(const Int8Tile& tile) { HWY_DYNAMIC_DISPATCH(multiply_bytes)(tile); }
 
 void sum_rows(const ByteRows& left, std::int32_t* sums) {
   HWY_DYNAMIC_DISPATCH(add_up_rows)(left, sums);
@@ -202,8 +204,8 @@ void pack_panel(const ByteColumns& weights, std::int8_t* panel, std::int32_t* su
   HWY_DYNAMIC_DISPATCH(pack_bytes)(weights, panel, sums);
 }
 
-void multiply_channels(const ChannelProduct& product) {
-  HWY_DYNAMIC_DISPATCH(multiply_by_channel)(product);
+void multiply_channels(const DepthwiseTile& tile) {
+  HWY_DYNAMIC_DISPATCH(multiply_by_channel)(tile);
 }
 
 }  // namespace opweave::kernels

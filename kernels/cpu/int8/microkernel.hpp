@@ -2,14 +2,15 @@
 
 #include <cstdint>
 
-/// Exact products of 8-bit values. Processors multiply unsigned bytes by signed ones, so the left
-/// operand counts as u8 and the weights as s8. A value of the other type is moved by 128, and its
-/// zero point with it.
+/// The int8 GEMM microkernels, whose i32 sums are exact. Processors multiply unsigned bytes by
+/// signed ones, so the left operand is treated as u8 and the weights as s8. A value of the other
+/// type is shifted by 128, and its zero point with it.
 namespace opweave::kernels {
 
 inline constexpr std::int64_t kBytesInWord = 4;
 
-/// Some rows, whose depth comes in segments such as a convolution's taps.
+/// Rows of the left operand, read through an indirection buffer. Their depth comes in segments,
+/// such as a convolution's taps.
 struct ByteRows {
   const std::uint8_t* start(std::int64_t segment, std::int64_t row) const {
     return indirection[(segment * pitch) + row];
@@ -19,10 +20,10 @@ struct ByteRows {
   std::int64_t pitch;
   std::int64_t rows;
   std::int64_t segments;
-  /// Of one segment, which can be read to the end of its last word.
+  /// The size of one segment. Its memory must be readable to the end of its last word.
   std::int64_t bytes;
   bool is_signed;
-  /// A start at which every byte counts as 0, or null.
+  /// The pointer to padding whose bytes all count as 0, which the microkernel can skip, or null.
   const std::uint8_t* zeros;
 };
 
@@ -31,14 +32,15 @@ struct Int8Tile {
   ByteRows left;
   const std::int8_t* panel;
   std::int64_t columns;
-  /// Has rows of the panel's width.
+  /// The output, whose rows are a panel's width apart.
   std::int32_t* sums;
-  /// What the thread needs next. It is only prefetched.
+  /// Memory to prefetch for the thread's next call.
   const std::int8_t* upcoming;
   std::int64_t upcoming_bytes;
 };
-void multiply_int8(const Int8Tile& product);
-/// Whether the products of centered_rows.hpp are faster on this processor.
+void multiply_int8(const Int8Tile& tile);
+/// Whether the microkernel of microkernel_avx2.hpp is faster on this processor, as it is on AVX2
+/// and AVX-512 without VNNI.
 bool prefers_avx2_microkernel();
 
 /// Each row's sum.
@@ -53,15 +55,17 @@ struct ByteColumns {
   std::int64_t segments;
   std::int64_t bytes;
   bool is_signed;
-  /// The panel gets each s8 value plus 128.
+  /// Whether to store each s8 value plus 128, as the AVX2 path needs.
   bool to_unsigned;
 };
-/// For at most a panel's width of columns. It also gives their sums. The rest of both is zero.
+/// Packs at most a panel's width of columns, and writes each column's sum to `sums`. The panel and
+/// the sums are padded with zero weights.
 void pack_panel(const ByteColumns& weights, std::int8_t* panel, std::int32_t* sums);
 
-/// One filter for each channel: sums of `left * (weight - zero point)`, where a segment is a tap
-/// and its bytes are the channels. Only those from `channel` on are summed, up to a panel's width.
-struct ChannelProduct {
+/// The depthwise microkernel's arguments. It sums `left * (weight - zero point)` over the taps,
+/// where a segment is a tap and its bytes are the channels. It takes `channels` channels from
+/// `channel` on, at most a panel's width.
+struct DepthwiseTile {
   ByteRows left;
   std::int64_t channel;
   std::int64_t channels;
@@ -69,6 +73,6 @@ struct ChannelProduct {
   const std::int32_t* weights;
   std::int32_t* sums;
 };
-void multiply_channels(const ChannelProduct& product);
+void multiply_channels(const DepthwiseTile& tile);
 
 }  // namespace opweave::kernels

@@ -1,5 +1,6 @@
-// The tile is that of panel-inl.hpp. A lane's four products take three instructions: bytes to 16
-// bits, those to 32, and the addition. An outlier costs about as much as three ordinary words.
+// The register tile is that of gemm/microkernel-inl.hpp. A lane's four products take three
+// instructions: multiply bytes into 16-bit sums, widen those to 32 bits, and add. An outlier costs
+// about as much as three ordinary words.
 
 #include "kernels/cpu/int8/microkernel_avx2.hpp"
 
@@ -22,7 +23,8 @@ HWY_INLINE Sums in_pairs(hn::Vec<Halves> halves) {
   return hn::WidenMulPairwiseAdd(Words(), halves, hn::Set(Halves(), 1));
 }
 
-/// `add_now(sum, in_pairs(halves))`. Of 16 registers, none is left for the ones.
+/// `add_now(sum, in_pairs(halves))`. It reads the vector of ones from memory, because the tile
+/// leaves none of the 16 registers free.
 HWY_INLINE void add_pairs(Sums& sum, hn::Vec<Halves> halves) {
 #if HWY_TARGET == HWY_AVX2 || HWY_TARGET == HWY_AVX3
   alignas(64) static constexpr auto kOnes = [] {
@@ -87,7 +89,8 @@ class Centering {
     return hn::Set(Signed(), static_cast<std::int8_t>(center_ - kSign));
   }
 
-  /// Stores a vector at this place in the row, and gives its words' sums.
+  /// Centers a vector of bytes, sets its outliers aside, and stores it at this offset in the row.
+  /// Returns the sum of each word that it stored.
   HWY_INLINE Sums take(Bytes bytes, std::int64_t place) {
     const auto sums_of = [](Bytes values) {
       return hn::SatWidenMulPairwiseAdd(Halves(), hn::Set(Unsigned(), 1), values);
@@ -208,14 +211,15 @@ namespace opweave::kernels {
 HWY_EXPORT(center_bytes);
 HWY_EXPORT(multiply_rows);
 
-// Two values at the zero point must keep the rule. After a ReLU, that leaves twice the room above.
+// Two values at the zero point must stay within the bound of 128, so the center is within 64 of any
+// u8 zero point. After a ReLU, a center above the zero point leaves twice the room for values.
 std::int32_t center_for(std::int32_t zero_point) { return std::clamp(zero_point, 64, 255 - 64); }
 
 void center_rows(const ByteRows& left, std::int32_t center, const CenteredRows& centered) {
   HWY_DYNAMIC_DISPATCH(center_bytes)(left, center, centered);
 }
 
-void multiply_avx2(const Avx2Tile& product) { HWY_DYNAMIC_DISPATCH(multiply_rows)(product); }
+void multiply_avx2(const Avx2Tile& tile) { HWY_DYNAMIC_DISPATCH(multiply_rows)(tile); }
 
 }  // namespace opweave::kernels
 #endif

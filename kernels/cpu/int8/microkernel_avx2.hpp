@@ -5,13 +5,14 @@
 
 #include "kernels/cpu/int8/microkernel.hpp"
 
-/// Exact products from x86's older instruction for bytes, which saturates each sum of two products
-/// at 16 bits. With u8 weights it cannot while the two left values sum to at most 128 in magnitude.
-/// Activations gather near their zero point, so they are centered there, and the few words that
-/// still break the rule are set aside and multiplied in 16 bits.
+/// An exact int8 GEMM for x86 without VNNI. Its instruction for bytes, vpmaddubsw, saturates each
+/// sum of two products at 16 bits. With the weights as the u8 operand, that cannot happen while the
+/// two s8 left values sum to at most 128 in magnitude. Activations gather near their zero point, so
+/// they are centered there. The few words that still exceed the bound, the outliers, are set aside
+/// and multiplied in 16 bits.
 namespace opweave::kernels {
 
-/// A word that is zero in its row.
+/// A word (four left values) that could saturate. It is kept here, and zeroed in CenteredRows.
 struct Outlier {
   std::int32_t row;
   std::int32_t word;
@@ -20,21 +21,21 @@ struct Outlier {
   std::array<std::int16_t, 2> odd;
 };
 
-/// A copy of ByteRows, less their center.
+/// A contiguous s8 copy of ByteRows, with the center subtracted from each value.
 struct CenteredRows {
-  /// What `values` needs beyond its last row.
+  /// The spare bytes that `values` needs after its last row.
   static constexpr std::int64_t kSlack = 64;
 
-  /// Of each row: all its segments, in whole words.
+  /// The length of a row: all its segments, each rounded up to whole words.
   std::int64_t words;
   std::int8_t* values;
-  /// For each row, with its outliers.
+  /// Each row's sum, including its outliers.
   std::int32_t* sums;
-  /// For each row, what takes back the 128 that is added to each weight.
+  /// For each row, the correction that cancels the 128 which is added to each weight.
   std::int32_t* offsets;
-  /// In the order of their rows. There may be one for each word.
+  /// Sorted by row. There must be room for one for each word.
   Outlier* outliers;
-  /// For each row and for the end, how many of them come before.
+  /// For each row, the index of its first outlier, and then the number of outliers.
   std::int32_t* outliers_before;
 };
 
@@ -53,6 +54,6 @@ struct Avx2Tile {
   const std::int8_t* upcoming;
   std::int64_t upcoming_bytes;
 };
-void multiply_avx2(const Avx2Tile& product);
+void multiply_avx2(const Avx2Tile& tile);
 
 }  // namespace opweave::kernels

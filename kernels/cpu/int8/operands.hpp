@@ -13,10 +13,10 @@ struct PerColumn {
   std::int64_t stride = 0;
 };
 
-/// Between a byte as s8 and the same real number as u8.
+/// What is added to an s8 value and its zero point to give the same real number in u8.
 inline constexpr std::int32_t kSignOffset = 128;
 
-/// What a product of 8-bit values reads.
+/// The inputs of an int8 GEMM or convolution, with their quantization parameters.
 struct IntegerOperands {
   /// Room for the ColumnTerms of some columns, and for their weights' zero points as s8.
   struct Lists {

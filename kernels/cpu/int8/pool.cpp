@@ -1,5 +1,5 @@
 // A task is one line of the result. Each position goes through its window once for each vector of
-// channels. Signed bytes are moved by 128, which keeps their order.
+// channels. Signed bytes are shifted by 128, which keeps their order.
 
 #include "kernels/cpu/int8/pool.hpp"
 

@@ -1,5 +1,6 @@
-// A few vectors go through all the stages together, in registers, so that the branches that choose
-// the stages are shared. Only an epilogue's other functions make them stop over in L1.
+// A batch of a few vectors goes through all the stages of a Rescale together, in registers, so that
+// the branches that choose the stages are taken once for the batch. The values are stored in
+// between, in L1, only if the Rescale has `steps`.
 
 #include "kernels/cpu/int8/requantize.hpp"
 
@@ -36,7 +37,8 @@ HWY_INLINE void store_as(V value, std::byte* to, Part part) {
   hn::StoreN(value, hn::DFromV<V>(), reinterpret_cast<hn::TFromV<V>*>(to), part.count);
 }
 
-/// Some vectors of real numbers. In memory, each is a `step` of bytes after the last.
+/// A few vectors of real numbers in registers. They are read from and written to places that are
+/// `step` bytes apart.
 template <int kCount, class Access>
 struct Batch {
   template <class Body>
@@ -45,7 +47,8 @@ struct Batch {
     for (int i = 0; i < kCount; ++i) body(i, values[i]);
   }
 
-  /// Calls `use(value, real)` with the real numbers that memory stands for.
+  /// Loads and dequantizes one vector for each of the batch's, and calls `use(value, real)` with
+  /// both.
   template <class Use>
   HWY_INLINE void read(const std::byte* from, std::int64_t step, const QuantizationParams& code,
                        const Use& use) {
@@ -61,8 +64,8 @@ struct Batch {
     each([&](int i, Vector& value) { use(value, load_as(Floats(), from + (i * step), access)); });
   }
 
-  /// To the whole numbers that stand for them, less the zero point. `factor` is the scale if it
-  /// divides, and otherwise the reciprocal.
+  /// Quantizes the values in place, but keeps them as floats and does not add the zero point.
+  /// `factor` is the scale if kDivides, and otherwise its reciprocal.
   template <bool kDivides>
   HWY_INLINE void round(const QuantizationParams& code, float factor) {
     const float lowest = (code.element == Element::u8 ? 0.0F : -128.0F) - code.zero_point;
@@ -92,8 +95,8 @@ struct Batch {
   }
 
 #if HWY_TARGET == HWY_AVX2
-  /// In half the instructions, since this conversion rounds and these packs saturate. NaN becomes
-  /// the least integer, and so 0.
+  /// Writes u8 two vectors at a time, in half the instructions of the generic code, since AVX2's
+  /// conversion rounds and its packs saturate. NaN becomes the least integer, and so 0.
   template <bool kDivides>
   HWY_INLINE void write_in_pairs(std::byte* to, std::int64_t step, const QuantizationParams& code,
                                  float factor) {
@@ -169,26 +172,27 @@ struct Stages {
 
 constexpr auto kAssign = [](Vector& value, Vector real) { value = real; };
 
-/// `reals` has the piece in rows of this stride.
-void apply_steps(const Rescale& rescale, float* reals, std::int64_t stride, const Piece& piece) {
-  TileEpilogue finish{{reals, stride}, rescale.steps};
-  for (TileEpilogue::Step& step : finish.steps) {
-    if (step.operand != nullptr) step.operand += (piece.row * step.stride) + piece.column;
+/// `reals` holds the chunk's values, in rows that are `stride` floats apart.
+void apply_steps(const Rescale& rescale, float* reals, std::int64_t stride,
+                 const OutputChunk& chunk) {
+  TileEpilogue epilogue{{reals, stride}, rescale.steps};
+  for (TileEpilogue::Step& step : epilogue.steps) {
+    if (step.operand != nullptr) step.operand += (chunk.row * step.stride) + chunk.column;
   }
-  finish.apply(0, piece.rows, 0, piece.columns);
+  epilogue.apply(0, chunk.rows, 0, chunk.columns);
 }
 
-/// Calls `body(batch, row, column)` for batches down the columns of a piece, counting from its
+/// Calls `body(batch, row, column)` for batches down the columns of a chunk, counting from its
 /// corner.
 template <class Body>
-HWY_INLINE void for_each_batch(const Piece& piece, const Body& body) {
-  for_each_vector(piece.columns, [&]<class Access>(std::int64_t column, Access access) {
+HWY_INLINE void for_each_batch(const OutputChunk& chunk, const Body& body) {
+  for_each_vector(chunk.columns, [&]<class Access>(std::int64_t column, Access access) {
     std::int64_t row = 0;
     if constexpr (std::is_same_v<Access, Whole>) {
-      for (; row + kTileHeight <= piece.rows; row += kTileHeight)
+      for (; row + kTileHeight <= chunk.rows; row += kTileHeight)
         body(Batch<kTileHeight, Whole>{access, {}}, row, column);
     }
-    for (; row < piece.rows; ++row) body(Batch<1, Access>{access, {}}, row, column);
+    for (; row < chunk.rows; ++row) body(Batch<1, Access>{access, {}}, row, column);
   });
 }
 
@@ -205,18 +209,18 @@ HWY_INLINE void for_each_batch(std::int64_t count, const Body& body) {
 }
 
 HWY_FLATTEN void rescale_panel(std::int32_t* sums, const ColumnTerms& given, const Rescale& rescale,
-                               const Piece& where) {
+                               const OutputChunk& where) {
   const Stages<false> stages(rescale);
   const ColumnTerms terms = given;
-  const Piece piece = where;
+  const OutputChunk chunk = where;
   const auto sum_at = [&](std::int64_t row, std::int64_t column) {
     return hn::LoadU(Words(), sums + (row * kWidth) + column) +
            hn::LoadU(Words(), terms.offsets + column);
   };
   if (stages.result.code.element == Element::i32) {
-    for (std::int64_t row = 0; row < piece.rows; ++row) {
-      for_each_vector(piece.columns, [&](std::int64_t column, auto access) {
-        store_as(sum_at(row, column), stages.result.at(piece.row + row, piece.column + column),
+    for (std::int64_t row = 0; row < chunk.rows; ++row) {
+      for_each_vector(chunk.columns, [&](std::int64_t column, auto access) {
+        store_as(sum_at(row, column), stages.result.at(chunk.row + row, chunk.column + column),
                  access);
       });
     }
@@ -228,20 +232,20 @@ HWY_FLATTEN void rescale_panel(std::int32_t* sums, const ColumnTerms& given, con
     return reals + (row * kStep) + (column * sizeof(float));
   };
   const bool has_steps = rescale.steps[0].function != nullptr;
-  for_each_batch(piece, [&](auto batch, std::int64_t row, std::int64_t column) {
+  for_each_batch(chunk, [&](auto batch, std::int64_t row, std::int64_t column) {
     batch.each([&](int i, Vector& value) {
       const Vector sum = hn::ConvertTo(Floats(), sum_at(row + i, column));
       value = (sum * Whole().load(terms.scales + column)) + Whole().load(terms.biases + column);
     });
-    stages.join(batch, piece.row + row, piece.column + column);
+    stages.join(batch, chunk.row + row, chunk.column + column);
     if (has_steps) return batch.template write<false>(real_at(row, column), kStep, {}, 1);
-    stages.write(batch, piece.row + row, piece.column + column);
+    stages.write(batch, chunk.row + row, chunk.column + column);
   });
   if (!has_steps) return;
-  apply_steps(rescale, reinterpret_cast<float*>(sums), kWidth, piece);
-  for_each_batch(piece, [&](auto batch, std::int64_t row, std::int64_t column) {
+  apply_steps(rescale, reinterpret_cast<float*>(sums), kWidth, chunk);
+  for_each_batch(chunk, [&](auto batch, std::int64_t row, std::int64_t column) {
     batch.read(real_at(row, column), kStep, {}, kAssign);
-    stages.write(batch, piece.row + row, piece.column + column);
+    stages.write(batch, chunk.row + row, chunk.column + column);
   });
 }
 
@@ -257,18 +261,18 @@ HWY_FLATTEN void rescale_run(const std::byte* x, const QuantizationParams& given
   alignas(64) std::array<float, kMostReals> reals;
   const auto real_at = [&](std::int64_t i) { return reinterpret_cast<std::byte*>(&reals[i]); };
   for (std::int64_t done = 0; done < count; done += kMostReals) {
-    const Piece piece{row, 1, column + done, std::min(kMostReals, count - done)};
-    for_each_batch(piece.columns, [&](auto batch, std::int64_t i) {
+    const OutputChunk chunk{row, 1, column + done, std::min(kMostReals, count - done)};
+    for_each_batch(chunk.columns, [&](auto batch, std::int64_t i) {
       batch.read(x + ((done + i) * size), kLanes * size, code, kAssign);
-      stages.join(batch, row, piece.column + i);
+      stages.join(batch, row, chunk.column + i);
       if (has_steps) return batch.template write<true>(real_at(i), kStep, {}, 1);
-      stages.write(batch, row, piece.column + i);
+      stages.write(batch, row, chunk.column + i);
     });
     if (!has_steps) continue;
-    apply_steps(rescale, reals.data(), kMostReals, piece);
-    for_each_batch(piece.columns, [&](auto batch, std::int64_t i) {
+    apply_steps(rescale, reals.data(), kMostReals, chunk);
+    for_each_batch(chunk.columns, [&](auto batch, std::int64_t i) {
       batch.read(real_at(i), kStep, {}, kAssign);
-      stages.write(batch, row, piece.column + i);
+      stages.write(batch, row, chunk.column + i);
     });
   }
 }
@@ -304,12 +308,12 @@ HWY_EXPORT(rescale_panel);
 HWY_EXPORT(rescale_run);
 HWY_EXPORT(find_range);
 
-void fetch_ahead(const Rescale& rescale, const Piece& piece) {
+void fetch_ahead(const Rescale& rescale, const OutputChunk& chunk) {
   const auto fetch = [&](const QuantizedMatrix& matrix, auto to_write) {
     const std::int64_t size = size_of(matrix.code.element);
-    const std::byte* line = matrix.at(piece.row, piece.column);
-    for (std::int64_t row = 0; row < piece.rows; ++row, line += matrix.stride * size) {
-      for (std::int64_t i = 0; i < piece.columns * size; i += 64)
+    const std::byte* line = matrix.at(chunk.row, chunk.column);
+    for (std::int64_t row = 0; row < chunk.rows; ++row, line += matrix.stride * size) {
+      for (std::int64_t i = 0; i < chunk.columns * size; i += 64)
         __builtin_prefetch(line + i, decltype(to_write)::value ? 1 : 0);
     }
   };
@@ -319,8 +323,8 @@ void fetch_ahead(const Rescale& rescale, const Piece& piece) {
 }
 
 void rescale_sums(std::int32_t* sums, const ColumnTerms& terms, const Rescale& rescale,
-                  const Piece& piece) {
-  HWY_DYNAMIC_DISPATCH(rescale_panel)(sums, terms, rescale, piece);
+                  const OutputChunk& chunk) {
+  HWY_DYNAMIC_DISPATCH(rescale_panel)(sums, terms, rescale, chunk);
 }
 
 void rescale_values(const std::byte* x, const QuantizationParams& code, std::int64_t count,

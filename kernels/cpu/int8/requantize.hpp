@@ -5,17 +5,19 @@
 #include "kernels/common/dynamic_range.hpp"
 #include "kernels/cpu/gemm/epilogue.hpp"
 
-/// From sums or quantized values to real numbers, and on to the result of a quantized operator.
+/// Requantization, the epilogue of quantized operators. It converts i32 sums or quantized values to
+/// real numbers, applies the fused operations, and converts to the result's type.
 namespace opweave::kernels {
 
-/// What a matrix's elements stand for. Only s8 and u8 have a scale and a zero point.
+/// The element type of a matrix, and its quantization. Only s8 and u8 have a scale and a zero
+/// point.
 struct QuantizationParams {
   Element element = Element::f32;
   float scale = 1;
   float zero_point = 0;
 };
 
-/// Its columns are adjacent.
+/// A row-major matrix with its quantization parameters.
 struct QuantizedMatrix {
   std::byte* at(std::int64_t row, std::int64_t column) const {
     return data + (((row * stride) + column) * size_of(code.element));
@@ -27,43 +29,45 @@ struct QuantizedMatrix {
   QuantizationParams code = {};
 };
 
-/// What happens to each real number, in this order.
+/// The epilogue's stages, which are applied to each real number in this order.
 struct Rescale {
-  /// It is quantized and dequantized.
+  /// If set, the GEMM's result is quantized with these parameters and dequantized again.
   std::optional<QuantizationParams> product = {};
-  /// Is added if it has data. It may be the result.
+  /// Added unless its `data` is null. It may be the result.
   QuantizedMatrix residual = {};
   float low = -RegisterEpilogue::kInfinity;
   float high = RegisterEpilogue::kInfinity;
-  /// Their operands have the result's rows and columns.
+  /// Further elementwise functions, whose operands have the result's rows and columns.
   decltype(TileEpilogue::steps) steps = {};
   QuantizedMatrix result = {};
 };
 
-struct Piece {
+/// A rectangle of the result.
+struct OutputChunk {
   std::int64_t row;
   std::int64_t rows;
   std::int64_t column;
   std::int64_t columns;
 };
 
-/// A sum's real number is `float(sum + offset) * scale + bias`. Each list indirection at a piece's
-/// first column and can be read for a panel's width.
+/// Per-column dequantization: a sum's real number is `float(sum + offset) * scale + bias`. Each
+/// list starts at a chunk's first column, and must be readable for a panel's width.
 struct ColumnTerms {
   const std::int32_t* offsets;
   const float* scales;
   const float* biases;
 };
 
-/// Asks for the cache lines that a piece of at most a panel's width will need.
-void fetch_ahead(const Rescale& rescale, const Piece& piece);
+/// Prefetches the result and the residual for a chunk of at most a panel's width.
+void fetch_ahead(const Rescale& rescale, const OutputChunk& chunk);
 
-/// `sums` has rows of a panel's width, and is overwritten. An i32 result is `sum + offset`. It
-/// quantizes by the reciprocal of a scale.
+/// Requantizes a chunk of i32 sums, whose rows are a panel's width apart, and may overwrite them.
+/// An i32 result is just `sum + offset`. It quantizes by multiplying with the scale's reciprocal.
 void rescale_sums(std::int32_t* sums, const ColumnTerms& terms, const Rescale& rescale,
-                  const Piece& piece);
+                  const OutputChunk& chunk);
 
-/// For `count` elements from `x` on, which go to this row and column. It quantizes by division.
+/// Requantizes `count` elements from `x` on into the result, from this row and column on. It
+/// quantizes by dividing by the scale.
 void rescale_values(const std::byte* x, const QuantizationParams& code, std::int64_t count,
                     const Rescale& rescale, std::int64_t row, std::int64_t column);
 

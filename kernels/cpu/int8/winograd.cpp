@@ -1,6 +1,7 @@
-// As in winograd.cpp, a task is a block of tiles times one panel of filters. A transformed tile is
-// one row, [point][channel], so a register tile of such rows reads straight through the panel. Its
-// sums go back to pixels at once, and wait in L1 for their rescaling.
+// As in conv/winograd.cpp, a task is a block of tiles times one panel of filters. A transformed
+// tile is one row, [point][channel], so a register tile of such rows reads straight through the
+// panel. Its sums are transformed back to pixels at once, and stay in L1 until they are
+// requantized.
 
 #include "kernels/cpu/int8/winograd.hpp"
 
@@ -102,18 +103,18 @@ class Worker {
     const std::int64_t columns = std::min(kWidth, w_.weights.filters - (panel * kWidth));
     const IntegerOperands::Lists lists{offsets_, zero_points_, scales_, biases_};
     const bool has_zero_points = o_.list(panel * kWidth, columns, lists);
-    const auto pieces = std::span(pieces_).first(piece_count_);
-    for (Piece& piece : pieces) {
-      piece.column = panel * kWidth;
-      piece.columns = columns;
-      fetch_ahead(rescale_, piece);
+    const auto chunks = std::span(chunks_).first(chunk_count_);
+    for (OutputChunk& chunk : chunks) {
+      chunk.column = panel * kWidth;
+      chunk.columns = columns;
+      fetch_ahead(rescale_, chunk);
     }
     multiply_by(panel, (panel + 1) % panels);
     std::int32_t* sums = pixels_;
-    for (const Piece& piece : pieces) {
-      if (has_zero_points) subtract_window_sums(piece, sums);
-      rescale_sums(sums, lists.terms(0), rescale_, piece);
-      sums += piece.rows * kWidth;
+    for (const OutputChunk& chunk : chunks) {
+      if (has_zero_points) subtract_window_sums(chunk, sums);
+      rescale_sums(sums, lists.terms(0), rescale_, chunk);
+      sums += chunk.rows * kWidth;
     }
   }
 
@@ -130,12 +131,12 @@ class Worker {
                : padding_;
   }
 
-  /// Transforms the tiles, and lays out their pixels in pieces of adjacent rows of the result.
+  /// Transforms the tiles, and lays out their pixels in chunks of adjacent rows of the result.
   void take_block() {
     const auto& [images, image_stride, down, across] = w_.window;
     const std::int64_t first = w_.tiles * block_ / w_.blocks;
     count_ = (w_.tiles * (block_ + 1) / w_.blocks) - first;
-    piece_count_ = 0;
+    chunk_count_ = 0;
     for (std::int64_t t = 0, rows = 0; t < count_;) {
       const std::int64_t line = (first + t) / w_.tiles_across;
       const std::int64_t image = line / w_.tiles_down;
@@ -148,16 +149,16 @@ class Worker {
         places_[t] = {rows + x, length, height, std::min<std::int64_t>(kSide, length - x)};
       }
       for (std::int64_t i = 0; i < height; ++i, rows += length)
-        add_piece((((image * down.output) + y + i) * across.output) + left, length);
+        add_chunk((((image * down.output) + y + i) * across.output) + left, length);
     }
   }
 
-  void add_piece(std::int64_t row, std::int64_t rows) {
-    Piece* const last = piece_count_ > 0 ? &pieces_[piece_count_ - 1] : nullptr;
+  void add_chunk(std::int64_t row, std::int64_t rows) {
+    OutputChunk* const last = chunk_count_ > 0 ? &chunks_[chunk_count_ - 1] : nullptr;
     if (last != nullptr && last->row + last->rows == row) {
       last->rows += rows;
     } else {
-      pieces_[piece_count_++] = {row, rows, 0, 0};
+      chunks_[chunk_count_++] = {row, rows, 0, 0};
     }
   }
 
@@ -169,7 +170,8 @@ class Worker {
         pixels[i][j] = pixel(image, w_.window.down.source(y, i), w_.window.across.source(x, j));
     }
     const std::int64_t stride = 2 * pairs_;
-    // Only the second point sums its pixels. In the others, the zero point cancels.
+    // Only point (1, 1) is a plain sum of four pixels, and so holds four times the zero point. In
+    // the other points, the zero point cancels.
     const auto excess = hn::Set(Halves(), static_cast<std::int16_t>(4 * zero_point_));
     const auto take = [&](std::int64_t c, const auto& load) {
       auto* place = reinterpret_cast<std::int16_t*>(row) + c;
@@ -227,10 +229,10 @@ class Worker {
   }
 
   /// Takes the weights' zero points into account, which few models have.
-  void subtract_window_sums(const Piece& piece, std::int32_t* sums) const {
+  void subtract_window_sums(const OutputChunk& chunk, std::int32_t* sums) const {
     const auto& [images, image_stride, down, across] = w_.window;
     const std::uint8_t flip = o_.left_code.element == Element::s8 ? kSign : 0;
-    for (std::int64_t row = piece.row; row < piece.row + piece.rows; ++row, sums += kWidth) {
+    for (std::int64_t row = chunk.row; row < chunk.row + chunk.rows; ++row, sums += kWidth) {
       const std::int64_t line = row / across.output;
       std::int32_t sum = 0;
       for (int tap = 0; tap < 9; ++tap) {
@@ -240,7 +242,7 @@ class Worker {
         for (std::int64_t c = 0; c < w_.weights.channels; ++c)
           sum += (values[c] ^ flip) - flip - zero_point_;
       }
-      for (std::int64_t c = 0; c < piece.columns; ++c) sums[c] -= zero_points_[c] * sum;
+      for (std::int64_t c = 0; c < chunk.columns; ++c) sums[c] -= zero_points_[c] * sum;
     }
   }
 
@@ -255,9 +257,9 @@ class Worker {
   std::uint8_t* padding_;
   std::int64_t block_ = -1;
   std::int64_t count_ = 0;
-  std::size_t piece_count_ = 0;
+  std::size_t chunk_count_ = 0;
   std::array<Place, kMostTiles> places_{};
-  std::array<Piece, kSide * kMostTiles> pieces_{};
+  std::array<OutputChunk, kSide * kMostTiles> chunks_{};
   alignas(64) std::int32_t sums_[kPoints * kTileHeight * kWidth]{};
   std::int32_t offsets_[kWidth]{};
   std::int32_t zero_points_[kWidth]{};
@@ -314,7 +316,7 @@ IntegerWinograd::IntegerWinograd(const Sliding& window, const IntegerWinogradWei
     blocks = std::min(ceil_div(blocks, this->threads) * this->threads, tiles);
 }
 
-// An odd number of cache lines, so that the rows fall into different sets.
+// An odd number of cache lines, so that the rows fall into different cache sets.
 std::int64_t IntegerWinograd::pitch() const {
   return (IntegerWinogradWeights::kPoints * weights.pairs() * kBytesInWord) + 64;
 }

@@ -9,14 +9,14 @@
 /// every value is a whole number of 16 bits, and the sums are exactly four times the true ones.
 namespace opweave::kernels {
 
-/// Weights [filters, channels, 3, 3], to be made into [panel][point][pair of channels][panel
-/// width].
+/// Weights [filters, channels, 3, 3], and their packed form in 16 bits: [panel][point][pair of
+/// channels][panel width]. A point is one element of a transformed tile.
 struct IntegerWinogradWeights {
-  /// With more, four times a sum might not fit 32 bits.
+  /// With more channels, four times a sum might not fit in 32 bits.
   static constexpr std::int64_t kMostChannels = (std::int64_t{1} << 31) / (4 * 9 * 255 * 128);
   static constexpr int kPoints = 16;
 
-  /// For each point, in whole vectors.
+  /// The number of pairs of channels, rounded up to whole vectors.
   std::int64_t pairs() const;
   std::int64_t panels() const;
   std::int64_t panel_bytes() const;
@@ -27,10 +27,11 @@ struct IntegerWinogradWeights {
   std::array<std::int64_t, 4> strides = {};
 };
 
-/// Of images whose channels are adjacent, with a step and a dilation of 1.
+/// The convolution itself, for channels-last images with a stride and a dilation of 1.
 struct IntegerWinograd {
   static constexpr int kSide = 2;
-  /// In a block: enough to hide the weights' way from memory, and few enough for L2.
+  /// The most tiles in a block: enough to hide the time that the weights take to come from memory,
+  /// and few enough to fit in L2.
   static constexpr std::int64_t kMostTiles = 30;
 
   IntegerWinograd(const Sliding& window, const IntegerWinogradWeights& weights, int threads);
@@ -38,7 +39,7 @@ struct IntegerWinograd {
   std::int64_t workspace() const { return bytes_for_each_thread() * threads; }
   void run(const IntegerOperands& operands, const Rescale& rescale, void* workspace) const;
 
-  /// Between the transformed tiles of a block.
+  /// The bytes from one transformed tile of a block to the next.
   std::int64_t pitch() const;
   std::int64_t bytes_for_each_thread() const;
 

@@ -1,6 +1,7 @@
 // A fill stores unsigned integers of the element's size, tile by tile, so four loops serve every
-// type and layout. Stores bound it at any vector width. A range is computed in pieces that fit in
-// L1, each element from its own index so that no error builds up, and converted as it is stored.
+// type and layout. It is limited by its stores at any vector width. A range is computed in chunks
+// that fit in L1, each element from its own index so that no error builds up, and converted as it
+// is stored.
 
 #include "kernels/cpu/movement/generate.hpp"
 
@@ -34,13 +35,13 @@ void fill_as(const Fill& fill, const Bits& bits, void* out) {
 
 template <class T>
 void range_in(Domain domain, const Range& range, T start, T step, void* out) {
-  constexpr std::int64_t kPiece = 256;
+  constexpr std::int64_t kChunk = 256;
   const StoreRow store = row_storer(range.element, domain, range.accumulate);
   const std::int64_t stride = range.stride * size_of(range.element);
   parallel_for(range.count, range.threads, [=](std::int64_t begin, std::int64_t end, int) {
-    std::array<T, kPiece> values;
-    for (std::int64_t at = begin; at < end; at += kPiece) {
-      const auto size = static_cast<int>(std::min(end - at, std::int64_t{kPiece}));
+    std::array<T, kChunk> values;
+    for (std::int64_t at = begin; at < end; at += kChunk) {
+      const auto size = static_cast<int>(std::min(end - at, std::int64_t{kChunk}));
       for (int i = 0; i < size; ++i) values[i] = start + ((static_cast<T>(at) + i) * step);
       store(values.data(), size, static_cast<std::byte*>(out) + (at * stride), stride);
     }

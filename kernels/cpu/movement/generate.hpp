@@ -9,7 +9,7 @@
 /// Elements that come from no input.
 namespace opweave::kernels {
 
-/// The bytes of one element, from the front.
+/// One element's value, in the first bytes of the array.
 using Bits = std::array<std::byte, 8>;
 
 struct Fill {

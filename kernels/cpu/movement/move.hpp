@@ -12,8 +12,9 @@ struct Tile {
   std::int64_t across;
 };
 
-/// Copies elements of 1, 2, 4 or 8 bytes bit for bit. The tiles are apart or exactly the same.
-/// `is_huge` tells that they are parts of arrays that no cache holds.
+/// Copies elements of 1, 2, 4 or 8 bytes bit for bit. The tiles are disjoint or exactly the same.
+/// `is_huge` says that they are parts of arrays too large for any cache, which allows non-temporal
+/// stores.
 void move_tile(std::int64_t element_size, std::int64_t rows, std::int64_t columns, Tile from,
                Tile to, bool is_huge = false);
 

@@ -1,5 +1,6 @@
-// A square reads whole cache lines and writes whole ones. There are more streams than the processor
-// would follow, so each square asks for the lines that lie further along its own.
+// Transposes 4-byte elements in squares of 16 by 16, so that a square reads and writes whole cache
+// lines. That makes more streams than the hardware prefetcher follows, so each square prefetches
+// the cache lines further along each of its streams.
 
 #include "kernels/cpu/movement/move.hpp"
 
@@ -69,7 +70,7 @@ void transpose_squares(std::int64_t rows, std::int64_t columns, Tile from, Tile 
 }
 
 void transpose_lines(std::int64_t rows, std::int64_t columns, Tile from, Tile to, bool is_huge) {
-  // Stores that bypass the cache pay only if each fills a line.
+  // Non-temporal stores pay only if each fills a whole cache line.
   if (!is_huge || kLanes < kWordsInLine ||
       (reinterpret_cast<std::intptr_t>(to.data) | to.down) % kLine != 0)
     return transpose_squares<false>(rows, columns, from, to);

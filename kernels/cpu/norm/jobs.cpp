@@ -20,7 +20,8 @@ Schedule::Schedule(const Norm& norm)
       tile_rows(std::max<std::int64_t>(kTileSize / norm.inner, 1)),
       totals(norm.has_totals ? norm.parameter_count() : 0),
       widened(norm.has_half_parameters ? norm.parameter_count() : 0) {
-  // In a job of one short line, each step would wait for the one before.
+  // Short lines are batched, since in a job of just one, each of the three steps would stall on the
+  // one before.
   const std::int64_t least = slabs * norm.repeats * norm.length * norm.inner;
   if (least > 0 && least < kTileSize) slabs *= kTileSize / least;
   slabs = std::max<std::int64_t>(std::min(slabs, norm.slabs), 1);
@@ -29,7 +30,7 @@ Schedule::Schedule(const Norm& norm)
   jobs = norm.images * jobs_per_image;
   workers = static_cast<int>(std::clamp<std::int64_t>(jobs, 1, norm.threads));
 
-  // A team meets twice in each job, so it has to save a fifth of the time.
+  // A team has two barriers in each job, so it is used only if it saves a fifth of the time.
   const int sharing = threads_for(norm.repeats * norm.length * lines, norm.threads);
   const std::int64_t rounds = (jobs + workers - 1) / workers;
   if (5 * jobs < 4 * rounds * sharing) {

@@ -6,25 +6,27 @@
 #include "kernels/cpu/norm/tiles.hpp"
 #include "kernels/cpu/threads/parallel.hpp"
 
-/// How a norm is cut up for threads and caches.
+/// How a norm is cut up for threads and caches. norm.hpp defines lines, slabs and groups.
 namespace opweave::kernels::norms {
 
 /// The most elements in a tile: it stays in the first-level cache while its columns are summed.
 inline constexpr std::int64_t kTileSize = 4096;
 
-/// A job is slabs of one image that hold whole groups: as few as can be, or a tile's worth. Each
-/// worker takes jobs of its own or, if they are too few to go round, a team of threads shares the
-/// positions of each job.
+/// A job is consecutive slabs of one image that hold whole groups: as few slabs as possible, or
+/// enough to fill a tile. Each worker thread takes jobs of its own or, if there are too few jobs
+/// for that, a team of threads splits the positions of each job.
 struct Schedule {
   explicit Schedule(const Norm& norm);
 
-  /// The workspace has a place for each worker, and then one for four parameters as floats.
+  /// The workspace has each worker's memory, and then room for f32 copies of the scale, the bias,
+  /// the mean and the variance.
   std::int64_t bytes() const { return (workers * worker_bytes) + (4 * widened * sizeof(float)); }
   float* parameter_buffer(void* workspace, int which) const;
-  /// A worker's two doubles for each parameter, [2][totals].
+  /// A worker's totals, as [2][totals] doubles: the batch's means and variances in a forward pass,
+  /// and the gradients of the scale and the bias in a backward one.
   double* totals_of(void* workspace, int worker) const;
 
-  /// Of one job. An image's last job may have fewer.
+  /// The slabs and lines in one job. An image's last job may have fewer.
   std::int64_t slabs;
   std::int64_t lines;
   std::int64_t jobs_per_image;
@@ -43,9 +45,9 @@ struct Place {
   std::int64_t offset;
   std::int64_t count;
   std::int64_t position;
-  /// Which of the team's shares it is in.
+  /// Which thread's share of the job it is in.
   std::int64_t share;
-  /// For a tile's worth of floats.
+  /// Scratch memory for kTileSize floats.
   float* buffer;
 };
 
@@ -58,7 +60,7 @@ struct TileSources {
   const float* bias = nullptr;
 };
 
-/// One worker's memory, and the job that it is at.
+/// One worker's memory, and its current job.
 class Job {
  public:
   Job(const Norm& norm, const Schedule& schedule, void* workspace, int worker);

@@ -34,7 +34,7 @@ HWY_INLINE Vector inverse_power(Vector base, float beta) {
     const Vector root = hn::Sqrt(base);
     return splat(1) / (root * hn::Sqrt(root));
   }
-  // Highway's Log is only defined for these.
+  // Highway's Log is only defined for positive, normal and finite numbers.
   const Mask ordinary =
       hn::And(base >= splat(std::numeric_limits<float>::min()), hn::IsFinite(base));
   if (!hn::AllTrue(Floats(), ordinary)) return inverse_power_by_lanes(base, beta);

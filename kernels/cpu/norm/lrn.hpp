@@ -4,8 +4,8 @@
 
 namespace opweave::kernels::norms {
 
-/// `x / (k + weight * sum of squares) ^ beta` over dense [images][slabs][pixels][lanes] data, where
-/// `slab * lanes + lane` is the channel.
+/// Local response normalization, `x / (k + weight * sum of squares) ^ beta`, over dense
+/// [images][slabs][pixels][lanes] data, where `slab * lanes + lane` is the channel.
 struct Lrn {
   std::int64_t images = 1;
   std::int64_t pixels = 1;

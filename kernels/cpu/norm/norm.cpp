@@ -1,6 +1,6 @@
 // Every norm, forward or backward and in any layout, is the same three steps on one job after
 // another: sum each line, turn each group's sums into terms for its lines, and apply the terms.
-// Jobs are small where the statistics allow it, so the last step mostly finds it still in cache.
+// Jobs are small where the statistics allow it, so the last step mostly finds the data in cache.
 
 #include "kernels/cpu/norm/norm.hpp"
 
@@ -14,7 +14,7 @@ namespace {
 
 using enum Norm::Statistics;
 
-/// What the two directions share.
+/// What the forward and the backward pass share.
 struct Pass {
   Pass(const Norm& problem, const Inputs& inputs, void* workspace)
       : norm(problem),
@@ -63,7 +63,8 @@ void apply(const Job& job, const TileSources& from, const Destination& to) {
   });
 }
 
-/// Sums about each group's first element, or about the zeros that the terms start as.
+/// Sums the deviations from a pivot: each group's first element, or 0 for a norm that subtracts no
+/// mean.
 Sums sum_for_moments(const Pass& pass, const Job& job) {
   if (pass.norm.statistics == mean_and_variance && pass.count > 0) {
     job.for_each_group([&](std::int64_t begin, std::int64_t end, std::int64_t /*statistic*/) {
@@ -106,7 +107,7 @@ void normalize(const Pass& pass, const Job& job, const Results& out) {
   apply(job, pass.sources, out.result);
 }
 
-/// Sums about the means, if there are any.
+/// Sums with the means as pivots, if the norm has means.
 Sums sum_for_gradients(const Pass& pass, const Job& job) {
   if (pass.means != nullptr) {
     job.for_each_group([&](std::int64_t begin, std::int64_t end, std::int64_t statistic) {

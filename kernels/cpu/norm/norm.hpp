@@ -5,7 +5,8 @@
 namespace opweave::kernels::norms {
 
 /// Any norm, over dense [repeats][images][slabs][length][inner] data. A line is all the elements
-/// that differ only in `repeats` and `length`. In an image, line `slab * inner + i` is a channel.
+/// that differ only in `repeats` and `length`, and a position is an index along `length`. A slab is
+/// a block of `inner` interleaved lines. In an image, line `slab * inner + i` is a channel.
 struct Norm {
   enum class Statistics : std::uint8_t { given, mean_and_variance, mean_square };
 
@@ -35,7 +36,8 @@ struct Norm {
 /// Any but `x` may be absent. `grad` is there in a backward pass.
 struct Inputs {
   Source grad, x, scale, bias;
-  /// Given or running. Backward, `mean` may be the saved one.
+  /// The given or the running statistics. In a backward pass, `mean` may be the one that the
+  /// forward pass saved.
   Source mean, variance;
   const float* rstd;
 };

@@ -5,12 +5,12 @@
 /// The vector loops of the norms.
 namespace opweave::kernels::norms {
 
-/// Dense [rows][width] floats. Each column is a piece of one line, and each row is one position
+/// Dense [rows][width] floats. Each column is a part of one line, and each row is one position
 /// along the lines.
 struct Tile {
   std::int64_t rows;
   std::int64_t width;
-  /// That of the first column, as an index into Terms and Sums.
+  /// The first column's line, as an index into Terms and Sums.
   std::int64_t line;
   const float* x;
   /// Null in a forward pass.
@@ -20,7 +20,7 @@ struct Tile {
   const float* bias;
 };
 
-/// One of each for each line. With `g = grad * scale`:
+/// The coefficients that are applied to the elements, as arrays by line. With `g = grad * scale`:
 ///
 ///     normal = (x - pivot) * gain + offset
 ///     result = normal * scale + bias
@@ -34,7 +34,7 @@ struct Terms {
   float* grad_offset;
 };
 
-/// One of each for each line. With `d = x - pivot`:
+/// Running sums, as arrays by line. With `d = x - pivot`:
 struct Sums {
   double* deviations;  ///< Of d.
   double* products;    ///< Of d * g, or of d * d in a forward pass.

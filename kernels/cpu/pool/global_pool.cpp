@@ -1,8 +1,8 @@
 // Each image is cut into chunks, whose results go to a [chunks][images][lanes] workspace and are
 // then merged pairwise. So one large image keeps every thread busy, its sum stays accurate, and the
-// bits do not depend on the number of threads. Within a chunk, row-major pixels fill the vectors;
-// other layouts fill them with lanes and take eight pixels at a time, few enough streams for the
-// prefetcher.
+// bits do not depend on the number of threads. Within a chunk, row-major data is vectorized along
+// the pixels. Other layouts are vectorized along the lanes (channels) and take eight pixels at a
+// time, few enough streams for the prefetcher.
 
 #include "kernels/cpu/pool/global_pool.hpp"
 

@@ -22,7 +22,7 @@ struct GlobalPool {
 std::int64_t workspace_bytes(const GlobalPool& pool);
 /// With indices, `y` may be null.
 void run(const GlobalPool& pool, const float* x, float* y, std::int64_t* indices, void* workspace);
-/// For an average.
+/// The gradient of a global average pool.
 void run_backward(const GlobalPool& pool, const float* grad, float* grad_x);
 
 }  // namespace opweave::kernels

@@ -1,4 +1,4 @@
-// Any two gradients of a channel may barrier at one pixel, so threads divide the channels, never
+// Any two gradients of a channel may go to the same pixel, so threads divide the channels, never
 // the pixels: by image, and within an image by cache lines of 16 lanes. The scatter is scalar.
 
 #include "kernels/cpu/pool/max_pool_backward.hpp"

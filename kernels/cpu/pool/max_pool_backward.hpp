@@ -16,7 +16,7 @@ struct MaxPoolBackward {
 };
 
 std::int64_t workspace_bytes(const MaxPoolBackward& pool);
-/// The first index that `run` must not be given, if there is one.
+/// The first out-of-range index, if there is one. `run` must not be given any.
 std::optional<std::int64_t> find_bad_index(const MaxPoolBackward& pool, const std::int64_t* indices,
                                            void* workspace);
 void run(const MaxPoolBackward& pool, const float* grad, const std::int64_t* indices,

@@ -99,8 +99,9 @@ HWY_NOINLINE HWY_FLATTEN void add_pairwise(std::int64_t begin, std::int64_t end,
   total = merge(total, rest);
 }
 
-/// Merges `term(0)` to `term(count - 1)`. `term` should capture by value: only a copy of it leaves
-/// the short path, whose variables can then stay in registers.
+/// Merges `term(0)` to `term(count - 1)`. `term` should capture by value: the out-of-line pairwise
+/// sum then gets only a copy, so the inlined path for short sums can keep its variables in
+/// registers.
 template <class R, class Term>
 HWY_INLINE R fold(std::int64_t count, const Term& term) {
   if constexpr (std::is_same_v<R, Sum>) {

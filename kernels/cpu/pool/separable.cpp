@@ -71,7 +71,7 @@ struct Groups {
   std::int64_t scratch;
 };
 
-/// One thread's share of a run.
+/// One thread's range of groups, with the operands and its scratch memory.
 struct Share {
   const Groups& groups;
   std::int64_t begin;
@@ -145,8 +145,8 @@ HWY_INLINE R fold_window(Window window, Term term) {
 template <class R, class Axis>
 constexpr bool kAverages = std::is_same_v<R, Sum> && std::is_same_v<Axis, PoolAxis>;
 
-/// The first pass for output row `row`, into row `slot` of `to`. Positions are those of the starts
-/// of input rows.
+/// The first pass for output row `row`, into row `slot` of `to`. An ArgMax records the position at
+/// which the winning input row starts, and the second pass adds the column.
 template <class R, class Axis>
 HWY_INLINE void combine_rows(const Separable<Axis>& work, const float* x, std::int64_t row,
                              std::int64_t slot, Partials to, float* divisors) {

@@ -42,7 +42,8 @@ WeightedAxis backward_weights(const ResizeAxis& axis) {
 }
 
 WeightedAxis backward_weights(const PoolAxis& average) {
-  // Windows only move forwards, so those that hold an input are a run of one shared list.
+  // Windows only move forwards, so the windows that hold an input position are consecutive. All
+  // positions can therefore use ranges of one list, which has a tap for each window.
   const auto sweep = [average](TapRange* ranges, WeightedTap* taps) {
     std::int64_t passed = 0;
     std::int64_t reached = 0;

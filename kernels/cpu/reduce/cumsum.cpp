@@ -1,4 +1,4 @@
-// Sums run in double or 64-bit integers, on pieces that are converted in L1. Adjacent lines advance
+// Sums run in double or 64-bit integers, on chunks that are converted in L1. Adjacent lines advance
 // together, in a loop that compilers vectorize. A single line advances four elements at a time, so
 // that only one addition in four waits for the last. If there are fewer strips of lines than
 // threads, a first pass sums segments of them, which tells each segment where to start.
@@ -12,7 +12,7 @@
 namespace opweave::kernels {
 namespace {
 
-constexpr std::int64_t kPiece = 512;
+constexpr std::int64_t kChunk = 512;
 /// Fewer adjacent lines than this do not pay for the calls that convert a row of them.
 constexpr std::int64_t kNarrowestStrip = 8;
 
@@ -54,7 +54,7 @@ Cumsum::Cumsum(const AxisLines& lines, Element element, const Mode& mode, int th
       store_(row_storer(element, domain_, mode.accumulate)),
       element_size_(size_of(element)),
       threads_(threads_for(2 * lines.outer * lines.length * lines.inner, threads)),
-      width_(lines.inner < kNarrowestStrip ? 1 : std::min(lines.inner, kPiece)),
+      width_(lines.inner < kNarrowestStrip ? 1 : std::min(lines.inner, kChunk)),
       strips_across_((lines.inner + width_ - 1) / width_) {
   if (lines.outer * strips_across_ < threads_) segments_ = threads_;
 }
@@ -78,9 +78,9 @@ Cumsum::Segment Cumsum::locate(std::int64_t number) const {
 
 template <class T>
 void Cumsum::along(const Segment& segment, const std::byte* x, std::byte* y, T& carry) const {
-  std::array<T, 1 + kPiece> values;
-  for (std::int64_t i = 0; i < segment.length; i += kPiece) {
-    const std::int64_t count = std::min(kPiece, segment.length - i);
+  std::array<T, 1 + kChunk> values;
+  for (std::int64_t i = 0; i < segment.length; i += kChunk) {
+    const std::int64_t count = std::min(kChunk, segment.length - i);
     const std::int64_t at = segment.offset + (i * segment.step);
     values[0] = carry;
     load_(x + at, segment.step, count, &values[1]);
@@ -92,7 +92,7 @@ void Cumsum::along(const Segment& segment, const std::byte* x, std::byte* y, T& 
 
 template <class T>
 void Cumsum::across(const Segment& segment, const std::byte* x, std::byte* y, T* carries) const {
-  std::array<T, kPiece> values;
+  std::array<T, kChunk> values;
   const std::int64_t width = segment.width;
   for (std::int64_t i = 0; i < segment.length; ++i) {
     const std::int64_t at = segment.offset + (i * segment.step);
@@ -105,11 +105,11 @@ void Cumsum::across(const Segment& segment, const std::byte* x, std::byte* y, T*
 
 template <class T>
 void Cumsum::run_in(const std::byte* x, std::byte* y, T* totals) const {
-  // Without a place for the running sums, a pass leaves each segment's total.
+  // If `sums` is null, a pass only stores each segment's total in `totals`.
   const auto pass = [&](std::byte* sums) {
     parallel_for(lines_.outer * strips_across_ * segments_, threads_,
                  [&](std::int64_t begin, std::int64_t end, int) {
-                   std::array<T, kPiece> carries;
+                   std::array<T, kChunk> carries;
                    for (std::int64_t number = begin; number < end; ++number) {
                      std::fill_n(carries.begin(), width_, 0);
                      const std::int64_t earlier = sums == nullptr ? 0 : number % segments_;

@@ -7,7 +7,8 @@
 /// The innermost step of a reduction: folding a tile of values into running totals.
 namespace opweave::kernels {
 
-/// What a total is of its values. Some compare each value with the total's own centre.
+/// How values are reduced to a total. Some reducers compare each value with a centre, which the
+/// caller gives for each total, such as a mean or a maximum.
 enum class Reducer : std::uint8_t {
   sum,
   product,
@@ -42,8 +43,9 @@ struct FoldTile {
   Grid position_steps = {};
 };
 
+/// The functions that implement one Reducer for one type of values.
 struct Fold {
-  /// Sets totals to those of no values.
+  /// Sets totals to the reduction's identity.
   void (*clear)(void* totals, std::int64_t count) = nullptr;
   void (*add)(const FoldTile&) = nullptr;
   /// As `add`, for values that are themselves totals.

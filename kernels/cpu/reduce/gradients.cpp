@@ -1,5 +1,5 @@
-// Contiguous rows, which a Map supplies. Only `apply` runs for every element of x, so only it uses
-// vectors, of floats or of doubles.
+// These functions work on contiguous rows, which a Map (elementwise/map.hpp) supplies. Only `apply`
+// runs for every element of x, so only it uses vectors, of floats or of doubles.
 
 #include "kernels/cpu/reduce/gradients.hpp"
 

@@ -18,7 +18,8 @@ constexpr std::int64_t kTotalsPerLine = 8;
 constexpr std::int64_t kTileValues = 4096;
 /// Where each column has a total, a tile has several rows for each load and store of the totals.
 constexpr std::int64_t kTileTotals = 1024;
-/// A copy of the totals must be paid for by this many values for each.
+/// Threads get private copies of the totals only if each copied total takes at least this many
+/// values.
 constexpr std::int64_t kValuesPerCopiedTotal = 32;
 
 Domain domain_for(Element element) {
@@ -34,7 +35,8 @@ void advance(Steps& offsets, const Loop& loop, std::int64_t count) {
   for (const Operand i : {kValues, kTotals, kPositions}) offsets[i] += count * loop.strides[i];
 }
 
-/// From the outermost to the innermost, which has one total or contiguous ones. At least two.
+/// A nest's loops, from the outermost to the innermost. There are at least two, and the innermost
+/// has either one total or contiguous totals.
 std::vector<Loop> in_memory_order(const LoopNest& nest) {
   std::vector<Loop> loops = nest.outer;
   loops.insert(loops.end(), {nest.rows, nest.columns});

@@ -1,6 +1,7 @@
-// For each layer, the steps go back through time and leave their slots for every position, with
-// zeros past a sequence's end. The gradients of the input and of the weights are then large
-// products of those slots, and the other parameters' are their sums.
+// Each layer takes two phases. `Steps` goes back through time and stores the gates' gradients in
+// the slots of every position, with zeros past a sequence's end. `Sums` then computes the gradients
+// of the input and of the weights as large GEMMs of those slots, and those of the biases and
+// peepholes as their sums.
 
 #include "kernels/cpu/rnn/backward.hpp"
 
@@ -48,11 +49,11 @@ RecurrentBackward::RecurrentBackward(const RecurrentLayers& layers, int threads)
       grad_cell_(own_.add(team_.most_rows() * team_.gate_stride())) {
   for (std::int64_t gate = 0; gate < layers.gates; ++gate)
     append_run(offsets_, layers.recurrent_slot(gate) * layers.units, layers.units);
-  std::int64_t products = for_recurrent_weights_.workspace();
+  std::int64_t gemm_bytes = for_recurrent_weights_.workspace();
   for (std::int64_t layer = 0; layer < std::min<std::int64_t>(layers.layers, 2); ++layer) {
-    inputs_.push_back(input_products(layers.inputs_of(layer)));
-    products = std::max(
-        {products, inputs_.back().for_input.workspace(), inputs_.back().for_weights.workspace()});
+    inputs_.push_back(input_gemms(layers.inputs_of(layer)));
+    gemm_bytes = std::max(
+        {gemm_bytes, inputs_.back().for_input.workspace(), inputs_.back().for_weights.workspace()});
   }
   const std::int64_t positions = layers.positions();
   slots_ = workspace_.add(positions * slots_stride());
@@ -60,7 +61,7 @@ RecurrentBackward::RecurrentBackward(const RecurrentLayers& layers, int threads)
   packed_ = workspace_.add(positions *
                            (std::max(layers.input_size, layers.width()) + team_.panel_width()));
   between_ = workspace_.add(layers.layers > 1 ? layers.plane() : 0);
-  products_ = workspace_.add<std::byte>(products);
+  gemm_workspace_ = workspace_.add<std::byte>(gemm_bytes);
   shares_ = workspace_.add_bytes(team_.size(), own_.size());
 }
 
@@ -70,7 +71,7 @@ Gemm RecurrentBackward::over_positions(std::int64_t rows, std::int64_t columns) 
   return {matrix_rows(rows, layers_.positions()), std::move(offsets), columns, threads_};
 }
 
-RecurrentBackward::InputProducts RecurrentBackward::input_products(std::int64_t size) const {
+RecurrentBackward::InputGemms RecurrentBackward::input_gemms(std::int64_t size) const {
   const RecurrentLayers& r = layers_;
   std::vector<std::int32_t> offsets;
   for (std::int64_t direction = 0; direction < r.directions; ++direction)
@@ -81,12 +82,12 @@ RecurrentBackward::InputProducts RecurrentBackward::input_products(std::int64_t 
 
 std::int64_t RecurrentBackward::footprint() const {
   std::int64_t bytes = for_recurrent_weights_.footprint() + (4 * std::ssize(offsets_));
-  for (const InputProducts& input : inputs_)
+  for (const InputGemms& input : inputs_)
     bytes += input.for_input.footprint() + input.for_weights.footprint();
   return bytes;
 }
 
-/// One layer's way back through time.
+/// Backpropagation through time for one layer, which fills the slots.
 class RecurrentBackward::Steps {
  public:
   Steps(const RecurrentBackward& backward, const RecurrentGradientData& data, void* workspace,
@@ -130,7 +131,7 @@ class RecurrentBackward::Steps {
            (share.direction * r_.slots() * r_.units);
   }
 
-  // These are at the share's first unit.
+  // These three point at the share's first unit.
   std::int64_t state_at(const Share& share, std::int64_t n) const {
     return (((pair(share) * r_.batch) + n) * r_.units) + share.first_unit;
   }
@@ -141,7 +142,8 @@ class RecurrentBackward::Steps {
     return own(share, offset) + ((n - share.first_row) * team_.gate_stride());
   }
 
-  /// Calls `visit(time, n, row)` for each sequence that takes part, with its number among those.
+  /// Calls `visit(time, n, row)` for each sequence `n` that is active in this step. `row` counts
+  /// the active ones.
   template <class Visit>
   void for_each_row(const Share& share, std::int64_t step, const Visit& visit) const {
     const std::int64_t time = r_.time_of(share.direction, step);
@@ -189,7 +191,8 @@ class RecurrentBackward::Steps {
     }
   }
 
-  /// Gives `from_weights_` the gradient of what these gates' recurrent weights multiplied.
+  /// Multiplies these gates' gradients by their recurrent weights, into `from_weights_`. That is
+  /// the gradient of the state that the forward step multiplied by those weights.
   void multiply(const Share& share, std::int64_t step, std::int64_t first_gate,
                 std::int64_t gates) const {
     const auto** const rows = own<const float*>(share, b_.rows_);
@@ -240,7 +243,7 @@ class RecurrentBackward::Steps {
   const float* grad_;
 };
 
-/// What follows from one layer's slots.
+/// The gradients of one layer's input and parameters, computed from its slots.
 class RecurrentBackward::Sums {
  public:
   Sums(const RecurrentBackward& backward, const RecurrentGradientData& data, void* workspace,
@@ -251,7 +254,7 @@ class RecurrentBackward::Sums {
         workspace_(workspace),
         layer_(layer),
         size_(r_.inputs_of(layer)),
-        products_(b_.inputs_[layer == 0 ? 0 : 1]) {}
+        gemms_(b_.inputs_[layer == 0 ? 0 : 1]) {}
 
   void run() const {
     input_gradient();
@@ -283,7 +286,8 @@ class RecurrentBackward::Sums {
   }
   void multiply(const Gemm& gemm, const float* left, const float* right, float* result,
                 std::int64_t columns) const {
-    gemm.run(left, right, {{result, columns}}, {}, piece_at<std::byte>(workspace_, b_.products_));
+    gemm.run(left, right, {{result, columns}}, {},
+             piece_at<std::byte>(workspace_, b_.gemm_workspace_));
   }
 
   void input_gradient() const {
@@ -293,8 +297,9 @@ class RecurrentBackward::Sums {
     const std::int64_t matrices = (size_ + width - 1) / width * width * r_.gates * r_.width();
     const float* const weights =
         layer_ == 0 ? data_.in.weights : data_.in.later_weights + ((layer_ - 1) * matrices);
-    multiply(products_.for_input, piece_at(workspace_, b_.slots_), weights, result, size_);
-    // Zero times a weight that is not finite would be NaN.
+    multiply(gemms_.for_input, piece_at(workspace_, b_.slots_), weights, result, size_);
+    // Past a sequence's end the gradient must be zero, but the GEMM gives NaN there if a weight is
+    // not finite.
     for (std::int64_t n = 0; n < r_.batch; ++n) {
       for (std::int64_t time = data_.lengths[n]; time < r_.steps; ++time)
         std::fill_n(result + (((time * r_.batch) + n) * size_), size_, 0.0F);
@@ -318,8 +323,8 @@ class RecurrentBackward::Sums {
                  });
   }
 
-  /// Puts `row_of(time, n)` into panels, for each position. It is null for zeros, and is not asked
-  /// past a sequence's end, where the data may be anything.
+  /// Packs `row_of(time, n)` into panels, for each position. `row_of` may return null for zeros. It
+  /// is not called past a sequence's end, where the data may be anything.
   template <class RowOf>
   const float* pack(std::int64_t columns, const RowOf& row_of) const {
     const std::int64_t width = b_.team_.panel_width();
@@ -346,7 +351,7 @@ class RecurrentBackward::Sums {
     const float* const panels = pack(size_, [&](std::int64_t time, std::int64_t n) {
       return input + (((time * r_.batch) + n) * size_);
     });
-    multiply(products_.for_weights, transposed(0), panels, result, size_);
+    multiply(gemms_.for_weights, transposed(0), panels, result, size_);
   }
 
   void recurrent_weights_gradient(std::int64_t direction) const {
@@ -372,7 +377,7 @@ class RecurrentBackward::Sums {
     }
   }
 
-  /// Of the biases and the peepholes.
+  /// The gradients of the biases and the peepholes.
   void unit_gradients(std::int64_t direction) const {
     const RecurrentOperands<float>& out = data_.out;
     if (out.bias == nullptr && out.recurrent_bias == nullptr && out.peepholes == nullptr) return;
@@ -401,9 +406,9 @@ class RecurrentBackward::Sums {
   const RecurrentGradientData& data_;
   void* workspace_;
   std::int64_t layer_;
-  /// Of one step of the layer's input.
+  /// The layer's input size.
   std::int64_t size_;
-  const InputProducts& products_;
+  const InputGemms& gemms_;
 };
 
 void RecurrentBackward::run(const RecurrentGradientData& data, void* workspace) const {

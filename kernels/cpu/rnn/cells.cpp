@@ -1,3 +1,6 @@
+// Applies the cell formulas of kernels/common/recurrent_cells.inc to a row of units, a vector at a
+// time.
+
 #include "kernels/cpu/rnn/team.hpp"
 
 #undef HWY_TARGET_INCLUDE

@@ -1,7 +1,8 @@
-// A share multiplies the inputs of a chunk of steps at once, which makes a product tall enough to
-// run at full speed and a result small enough to stay in L2. Each step then multiplies the hidden
-// states where the last step left them in the layer's result, and applies the cells. Rows are
-// gathered by pointers, so a sequence that has ended costs no arithmetic.
+// Each thread works on a Share of the layer (team.hpp). It multiplies the inputs of a chunk of time
+// steps at once, which makes the GEMM tall enough to run at full speed and its result small enough
+// to stay in L2. Each step then multiplies the hidden states, which it reads in place from the
+// layer's result, and applies the cells. Rows are gathered through an indirection buffer, so a
+// sequence that has ended costs no arithmetic.
 
 #include "kernels/cpu/rnn/forward.hpp"
 
@@ -84,17 +85,17 @@ class RecurrentForward::Layer {
   T* own(const Share& share, std::int64_t offset) const {
     return piece_at<T>(workspace_, f_.shares_ + (share.number * f_.own_.size()) + offset);
   }
-  /// The row of `from_input_` at which the present step's begin.
+  /// The first row of `from_input_` that belongs to the current step.
   std::int64_t& cursor(const Share& share) const { return *own<std::int64_t>(share, f_.cursor_); }
 
-  /// The number of the layer and direction, as the operands count them.
+  /// The index of this layer and direction in operands that are [layer][direction].
   std::int64_t pair(const Share& share) const {
     return (number_ * r_.directions) + share.direction;
   }
   std::int64_t state_at(const Share& share, std::int64_t n) const {
     return ((pair(share) * r_.batch) + n) * r_.units;
   }
-  /// The initial one for a time of -1.
+  /// The hidden state of sequence `n` at `time`, or its initial state if `time` is -1.
   const float* hidden(const Share& share, std::int64_t time, std::int64_t n) const {
     if (time >= 0) return result(share, time, n);
     return data_.in.hidden != nullptr ? data_.in.hidden + state_at(share, n) : f_.zeros_.data();
@@ -108,7 +109,7 @@ class RecurrentForward::Layer {
   float* reset(const Share& share, std::int64_t n) const {
     return piece_at(workspace_, f_.resets_) + (((share.direction * r_.batch) + n) * r_.units);
   }
-  /// These two are at the share's first unit.
+  /// `cell` and `trace` point at the share's first unit.
   float* cell(const Share& share, std::int64_t n) const {
     if (r_.cell == Cell::gru_reset_first) return reset(share, n) + share.first_unit;
     return own(share, f_.cells_) + ((n - share.first_row) * team_.gate_stride());
@@ -119,7 +120,8 @@ class RecurrentForward::Layer {
                                   (share.direction * r_.units) + share.first_unit);
   }
 
-  /// `row_of(time, n)` for each sequence that takes part in each of these steps.
+  /// Fills the indirection buffer with `row_of(time, n)` for each active sequence of each of these
+  /// steps.
   template <class RowOf>
   std::span<const float*> gather(const Share& share, std::int64_t first, std::int64_t end,
                                  const RowOf& row_of) const {
@@ -186,7 +188,8 @@ class RecurrentForward::Layer {
     multiply_gates(share, step, rows, 2, 1);
   }
 
-  /// Gives the number of sequences that take part.
+  /// Applies a cell function to each sequence that is active in this step, and returns their
+  /// number.
   std::int64_t apply(decltype(advance_units)& function, const Share& share,
                      std::int64_t step) const {
     const std::int64_t time = r_.time_of(share.direction, step);

@@ -1,6 +1,7 @@
-// Directions and sequences need nothing of each other, so threads take those first, as long as each
+// Directions and sequences are independent, so threads split those first, as long as each thread
 // can afford to read all of a direction's recurrent weights in every step. Otherwise they split the
-// units, so that each keeps its part of the weights in its own cache, and barrier after every step.
+// units, so that each keeps its part of the weights in its own cache, and wait at a barrier after
+// every step.
 
 #include "kernels/cpu/rnn/team.hpp"
 
@@ -17,13 +18,15 @@ namespace {
 constexpr std::int64_t kFloatsInLine = 16;
 /// Floats of weights that can count on staying in L2 from step to step.
 constexpr std::int64_t kResident = 144 << 10;
-/// With fewer rows, L2 cannot feed a product as fast as it could go.
+/// With fewer rows, L2 cannot feed a GEMM as fast as it could go.
 constexpr std::int64_t kBusyRows = 3;
-/// Multiply-adds in one share of a step that outweigh a meeting.
+/// A share needs this many multiply-adds in each step to outweigh the cost of a barrier.
 constexpr std::int64_t kBarrierCost = 48 << 10;
-/// Floats of a panel that one pass over the rows uses.
+/// The most floats of a panel that one pass over the rows uses. A deeper panel takes several
+/// passes.
 constexpr std::int64_t kLongestPass = 64 << 10;
-/// After so many looks, a thread that is waited for may have no core.
+/// After this many spins a waiting thread yields, since the thread that it waits for may have no
+/// core.
 constexpr int kMostSpins = 512;
 
 void pause_briefly() {
@@ -65,7 +68,7 @@ void RecurrentTeam::divide(int threads) {
   const double all = step * static_cast<double>(r.steps * r.directions) / kFloatsInLine;
   std::int64_t left = within(all / kElementsPerThread, threads);
 
-  // With this many rows, a product is as fast from L3 as from L2.
+  // With this many rows, a GEMM is as fast from L3 as from L2.
   const std::int64_t streaming_rows = panel_shape().lanes * 3 / 2;
   const std::int64_t least_rows = weights <= kResident ? kBusyRows : streaming_rows;
   if (r.directions == 2 && left % 2 == 0 && (weights <= kResident || r.batch >= streaming_rows)) {
@@ -79,46 +82,46 @@ void RecurrentTeam::divide(int threads) {
   row_parts_ = std::min(left / unit_parts_, r.batch);
 }
 
-void RecurrentTeam::multiply(const ShareProduct& product, const Share& share,
-                             bool from_the_end) const {
-  if (product.rows.empty()) return;
+void RecurrentTeam::multiply(const ShareGemm& gemm, const Share& share, bool from_the_end) const {
+  if (gemm.rows.empty()) return;
   const std::int64_t first_panel = share.first_unit / width_;
   const std::int64_t panels = ceil_div(share.end_unit, width_) - first_panel;
-  const std::int64_t count = product.gates * panels;
-  const std::int64_t depth = std::ssize(product.offsets);
+  const std::int64_t count = gemm.gates * panels;
+  const std::int64_t depth = std::ssize(gemm.offsets);
   const std::int64_t pass = ceil_div(depth, ceil_div(depth, kLongestPass / width_));
-  struct Piece {
+  struct Strip {
     std::int64_t gate, unit, columns;
     const float* weights;
   };
-  const auto piece = [&](std::int64_t turn) {
+  const auto strip = [&](std::int64_t turn) {
     const std::int64_t number = from_the_end ? count - 1 - turn : turn;
     const std::int64_t gate = number / panels;
     const std::int64_t start = (first_panel + (number % panels)) * width_;
     const std::int64_t unit = std::max(start, share.first_unit);
-    return Piece{gate, unit, std::min(start + width_, share.end_unit) - unit,
-                 product.weights + (((gate * padded_units()) + start) * product.panel_depth) +
-                     (unit - start)};
+    return Strip{
+        gate, unit, std::min(start + width_, share.end_unit) - unit,
+        gemm.weights + (((gate * padded_units()) + start) * gemm.panel_depth) + (unit - start)};
   };
 
-  const auto rows = std::ssize(product.rows);
-  const auto product_at = [&](std::int64_t turn, std::int64_t k) {
-    const auto [gate, unit, columns, weights] = piece(turn);
-    float* const result = product.result + (gate * gate_stride_) + (unit - share.first_unit);
+  const auto rows = std::ssize(gemm.rows);
+  const auto tile_at = [&](std::int64_t turn, std::int64_t k) {
+    const auto [gate, unit, columns, weights] = strip(turn);
+    float* const result = gemm.result + (gate * gate_stride_) + (unit - share.first_unit);
     GemmTile p = {};
-    p.indirection = product.rows.data();
+    p.indirection = gemm.rows.data();
     p.rows = rows;
     p.segments = 1;
-    p.offsets = product.offsets.data() + k;
+    p.offsets = gemm.offsets.data() + k;
     p.depth = std::min(pass, depth - k);
     p.panel = p.upcoming = weights + (k * width_);
     p.columns = columns;
     p.epilogue = k == 0 ? RegisterEpilogue{result, row_stride(),
-                                           moved(product.bias, (gate * layers_.units) + unit)}
+                                           moved(gemm.bias, (gate * layers_.units) + unit)}
                         : RegisterEpilogue{result, row_stride(), nullptr, result, row_stride()};
-    // One tile reads the weights in order, which the processor foresees by itself.
+    // A single register tile reads the weights once and in order, which the hardware prefetcher
+    // handles.
     if (rows > kTileHeight) {
-      p.upcoming = k + pass < depth ? p.panel + (pass * width_) : piece((turn + 1) % count).weights;
+      p.upcoming = k + pass < depth ? p.panel + (pass * width_) : strip((turn + 1) % count).weights;
       p.upcoming_size = pass * width_;
     }
     return p;
@@ -126,10 +129,10 @@ void RecurrentTeam::multiply(const ShareProduct& product, const Share& share,
   std::int64_t turn = 0;
   for (; rows <= kTileHeight && turn + 1 < count; turn += 2) {
     for (std::int64_t k = 0; k < depth; k += pass)
-      multiply_two(product_at(turn, k), product_at(turn + 1, k));
+      multiply_two(tile_at(turn, k), tile_at(turn + 1, k));
   }
   for (; turn < count; ++turn) {
-    for (std::int64_t k = 0; k < depth; k += pass) kernels::multiply(product_at(turn, k));
+    for (std::int64_t k = 0; k < depth; k += pass) kernels::multiply(tile_at(turn, k));
   }
 }
 

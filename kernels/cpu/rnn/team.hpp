@@ -7,16 +7,16 @@
 #include "kernels/common/recurrent.hpp"
 #include "kernels/cpu/threads/parallel.hpp"
 
-/// How threads share the steps of a recurrent layer, in either sense.
+/// How threads divide the work of a recurrent layer, in the forward and in the backward pass.
 namespace opweave::kernels {
 
-/// All gates of some units, for some sequences in one direction. It stays with one thread from the
-/// first step to the last, and so do its weights.
+/// One thread's part of a layer: all gates of a range of units, for a range of sequences (rows) in
+/// one direction. It stays with one thread from the first step to the last, and so do its weights.
 struct Share {
   std::int64_t rows() const { return end_row - first_row; }
   std::int64_t units() const { return end_unit - first_unit; }
 
-  /// Below the team's size.
+  /// The share's index among those that run side by side, which is less than the team's size.
   int number;
   std::int64_t direction;
   std::int64_t first_row;
@@ -25,9 +25,9 @@ struct Share {
   std::int64_t end_unit;
 };
 
-/// Gathered rows times the columns of packed weights that belong to a share's units, for each of
-/// several gates. Element `k` of a row is `row[offsets[k]]`.
-struct ShareProduct {
+/// A GEMM of gathered rows by the columns of packed weights that belong to a share's units, for
+/// each of several gates. Element `k` of a row is `row[offsets[k]]`.
+struct ShareGemm {
   std::span<const float* const> rows;
   std::span<const std::int32_t> offsets;
   /// At the first gate's unit 0.
@@ -41,6 +41,7 @@ struct ShareProduct {
   std::int64_t gates;
 };
 
+/// Cuts a layer into shares, and runs them on threads that synchronize at a spinning barrier.
 class RecurrentTeam {
  public:
   RecurrentTeam(const RecurrentLayers& layers, int threads);
@@ -48,16 +49,17 @@ class RecurrentTeam {
   /// The number of shares that run side by side.
   int size() const { return static_cast<int>(direction_parts_ * row_parts_ * unit_parts_); }
   std::int64_t most_rows() const { return (layers_.batch + row_parts_ - 1) / row_parts_; }
-  /// Between the gates of a row of a ShareProduct's result, and between its rows.
+  /// The floats between the gates of a row of a ShareGemm's result, and between its rows.
   std::int64_t gate_stride() const { return gate_stride_; }
   std::int64_t row_stride() const { return layers_.gates * gate_stride_; }
   /// The units, padded to whole panels.
   std::int64_t padded_units() const { return (layers_.units + width_ - 1) / width_ * width_; }
   std::int64_t panel_width() const { return width_; }
 
-  /// `from_the_end` takes the weights in the opposite order, which finds in the cache what the last
-  /// pass left there, also if not all of them fit. It does not change the result.
-  void multiply(const ShareProduct& product, const Share& share, bool from_the_end) const;
+  /// `from_the_end` takes the panels in the opposite order. Alternating it between steps starts
+  /// each with the weights that the last one left in cache, even if not all of them fit. It does
+  /// not change the result.
+  void multiply(const ShareGemm& gemm, const Share& share, bool from_the_end) const;
 
   /// One thread's part in `run`.
   class Member {
@@ -67,7 +69,8 @@ class RecurrentTeam {
     void each(const Body& body) const {
       for (const Share& share : shares_) body(share);
     }
-    /// Waits until the shares of the other units have come as far.
+    /// Waits until the threads that have the other units get here too. It does nothing if the units
+    /// are not split.
     void barrier();
 
    private:
@@ -81,8 +84,8 @@ class RecurrentTeam {
     std::span<const Share> shares_;
   };
 
-  /// Calls `body(member)` on each thread: once, or once for each direction. All must `barrier`
-  /// equally often.
+  /// Calls `body(member)` on each thread: once, or once for each direction. All threads must call
+  /// `barrier` equally often.
   template <class Body>
   void run(const Body& body) const {
     struct alignas(128) {
@@ -111,7 +114,7 @@ class RecurrentTeam {
   std::vector<Share> shares_;
 };
 
-/// Hands out the pieces of a workspace, each in cache lines of its own.
+/// Lays out the buffers of a workspace, each in cache lines of its own.
 class WorkspaceLayout {
  public:
   /// Gives the offset in bytes of `count` items. Throws if the whole becomes too large.
@@ -134,6 +137,8 @@ T* piece_at(void* workspace, std::int64_t offset) {
 /// `from` may be null for zeros, or `to` itself.
 void copy_or_zero(const float* from, std::int64_t count, float* to);
 
+/// These apply `reset_state`, `advance` (a forward step), `retreat` (a backward step) and
+/// `retreat_through_reset` of kernels/common/recurrent_cells.inc to `count` units.
 void reset_units(const RecurrentLayers& layers, const CellStep& step, std::int64_t count);
 void advance_units(const RecurrentLayers& layers, const CellStep& step, std::int64_t count);
 void retreat_units(const RecurrentLayers& layers, const CellGradientStep& step, std::int64_t count);

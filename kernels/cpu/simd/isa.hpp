@@ -13,7 +13,7 @@ enum class IsaCap : std::uint8_t { baseline, avx2, none };
 /// weights depend on the vectors' width.
 void cap_isa(IsaCap cap);
 
-/// Such as AMX, which oneDNN uses and our kernels do not.
+/// Whether the processor has a matrix unit such as AMX, which oneDNN uses and our kernels do not.
 bool has_matrix_unit();
 
 /// The instruction set that our kernels use, in Highway's spelling.

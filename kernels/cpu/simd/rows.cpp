@@ -62,7 +62,7 @@ void store(const void* values, std::int64_t count, std::byte* to, std::int64_t s
   });
 }
 
-// Half types go through floats in pieces, so that the vector conversions serve every stride.
+// Half types go through floats in strips, so that the vector conversions serve every stride.
 constexpr std::int64_t kStrip = 256;
 
 template <class Half, class Value>

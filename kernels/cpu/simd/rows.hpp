@@ -24,6 +24,7 @@ LoadRow row_loader(Element element, Domain domain);
 /// With `accumulate`, floats are added before rounding, integers wrap around and bools are or-ed.
 StoreRow row_storer(Element element, Domain domain, bool accumulate);
 
+/// Convert contiguous rows between float and `half`, which is f16 or bf16.
 void widen(Element half, const void* from, std::int64_t count, float* to);
 void narrow(Element half, const float* from, std::int64_t count, void* to);
 

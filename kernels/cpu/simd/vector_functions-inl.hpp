@@ -1,7 +1,7 @@
-// The rest of the words of common/scalar_math.hpp for a vector of floats. Each is accurate to a few
-// ulp for every argument, and treats zeros, infinities and NaN as the C library does. Where float
-// arithmetic would lose bits they work in double, and lanes too rare to be worth a vector algorithm
-// go to the C library.
+// Vector versions of the functions in kernels/common/scalar_math.hpp that vector_math-inl.hpp does
+// not have. Each is accurate to a few ulp for every argument, and treats zeros, infinities and NaN
+// as the C library does. Where float arithmetic would lose bits they work in double, and arguments
+// too rare to be worth a vector algorithm go to the C library, lane by lane.
 
 #if defined(OW_VECTOR_FUNCTIONS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef OW_VECTOR_FUNCTIONS_INL
@@ -53,7 +53,7 @@ HWY_INLINE Vector floor(Vector x) { return hn::CopySign(hn::Floor(x), x); }
 HWY_INLINE Vector rint(Vector x) { return hn::CopySign(hn::Round(x), x); }
 HWY_INLINE Vector trunc(Vector x) { return hn::CopySign(hn::Trunc(x), x); }
 
-/// The coefficients start with the constant term.
+/// Evaluates a polynomial in `x` by Horner's rule. The coefficients start with the constant term.
 template <class V, class T, class... Higher>
 HWY_INLINE V polynomial(V x, T lowest, Higher... higher) {
   const V term = hn::Set(hn::DFromV<V>(), lowest);
@@ -196,9 +196,9 @@ HWY_INLINE Vector atanh(Vector x) {
   return select(abs(x) < 1, usual, select(abs(x) == 1, x * hn::Inf(Floats()), hn::NaN(Floats())));
 }
 
-/// The exponential would magnify the rounding of x^2. A fused multiply-add reduces the argument
-/// before it rounds. Without one, the rounding is found, from a part of x whose square is exact,
-/// and taken out.
+/// exp(-x^2 / 2). The exponential would magnify the rounding error of x^2. With a fused
+/// multiply-add, the argument is reduced before it is rounded. Without one, the rounding error is
+/// computed from the high bits of x, whose square is exact, and the result is corrected for it.
 HWY_INLINE Vector gaussian(Vector x) {
   const Vector a = minimum(abs(x), splat(15));
   const Vector square = a * a;
@@ -242,8 +242,9 @@ HWY_INLINE Vector erf(Vector x) {
   return select(abs(x) < 1, near, hn::CopySign(far, x));
 }
 
-/// sin(x + phase * pi). The first part of pi has 33 bits, so its product with a count of half turns
-/// is exact while |x| is below kMaxAngle.
+/// The range of `shifted_sine`, which gives sin(x + phase * pi). It reduces x by pi in two parts.
+/// The first has 33 bits, so its product with a count of half turns is exact while |x| is below
+/// this.
 inline constexpr float kMaxAngle = 0x1p20F;
 HWY_INLINE wide::Doubles shifted_sine(wide::Doubles x, double phase) {
   using wide::splat;

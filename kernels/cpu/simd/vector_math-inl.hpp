@@ -1,4 +1,5 @@
-// The words of common/scalar_math.hpp for a vector of floats, compiled for each instruction set.
+// Vector versions of the basic functions in kernels/common/scalar_math.hpp, and helpers for loops
+// over floats. This file is compiled for each instruction set.
 
 #if defined(OW_VECTOR_MATH_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef OW_VECTOR_MATH_INL
@@ -51,7 +52,8 @@ HWY_INLINE Vector shifted_exp(Vector x, Vector shift) {
 /// Within an ulp. Above 104 the result is infinite anyway, and below -104 zero.
 HWY_INLINE Vector exp(Vector x) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  // Scaling by a power of two is one instruction here, and these two keep a NaN in second place.
+  // AVX-512 scales by a power of two in one instruction. x86's Min and Max give their second
+  // operand if either is NaN, so this clamp keeps NaN.
   x = hn::Min(splat(104), hn::Max(splat(-104), x));
   const Vector n = hn::Round(x * splat(1.442695F));
   const Vector r = hn::MulAdd(n, splat(-1.4286068e-6F), hn::MulAdd(n, splat(-0.69314575F), x));
@@ -78,7 +80,8 @@ HWY_INLINE Vector exp_of_minus_abs(Vector x) {
 #endif
 }
 
-/// For loops that compute too much between their loads for the processor to run ahead by itself.
+/// A software prefetch, for loops that compute so much between their loads that the processor does
+/// not run far enough ahead by itself.
 HWY_INLINE void fetch_ahead(const float* place) {
   constexpr std::int64_t kDistance = 1024;
   __builtin_prefetch(place + kDistance, 0, 2);

@@ -25,14 +25,14 @@ template <class Access, bool kContiguous>
 struct Place {
   Access access;
   std::int64_t offset;
-  /// Of its first element, along the line.
+  /// The index of its first element along the line.
   std::int64_t index;
 
   HWY_INLINE Vector load(const float* operand) const { return access.load(operand + offset); }
   HWY_INLINE void store(Vector value, float* operand) const {
     access.store(value, operand + offset);
   }
-  /// From one line's worth of values that all lines share.
+  /// Loads from an array that has one value for each index along a line, such as class weights.
   HWY_INLINE Vector load_shared(const float* values) const {
     return kContiguous ? access.load(values + index) : splat(values[index]);
   }
@@ -47,7 +47,7 @@ struct Place {
 
 template <class Access, bool kContiguous>
 struct Group {
-  /// Its lines in the panel.
+  /// The group's first line in the panel, and its number of lines.
   std::int64_t first;
   std::int64_t lines;
   std::int64_t start;
@@ -61,7 +61,7 @@ struct Group {
     visit(0, length, body);
   }
 
-  /// It may miss a NaN.
+  /// The maximum of each line. It may miss a NaN.
   HWY_INLINE Vector largest(const float* x) const {
     constexpr float kLowest = -std::numeric_limits<float>::infinity();
     Vector most = splat(kLowest);
@@ -69,7 +69,7 @@ struct Group {
     return kContiguous ? hn::MaxOfLanes(Floats(), most) : most;
   }
 
-  /// The sum of `term(place)`. Tiling of a long line are added in double.
+  /// The sum of `term(place)`. A long line is summed in blocks, which are added in double.
   template <class Term>
   HWY_INLINE Vector sum(const Term& term) const {
     constexpr std::int64_t kBlock = kContiguous ? 128 * kLanes : 128;

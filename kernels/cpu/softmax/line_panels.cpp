@@ -1,6 +1,7 @@
 // A panel has as many lines as fit in L1, so that the passes over it after the first find it there
-// and short lines share the cost of a call. Halves are widened into a buffer as a panel opens, and
-// rounded once as it closes. Adjacent lines come at least a cache line of halves wide.
+// and short lines share the cost of a call. f16 and bf16 are widened into a buffer when a panel is
+// opened, and rounded once when it is closed. Where lines are interleaved (`inner` > 1), a panel
+// takes them in multiples of 32, which fill a cache line even in a 16-bit type.
 
 #include "kernels/cpu/softmax/line_panels.hpp"
 #include "kernels/cpu/gemm/tiling.hpp"

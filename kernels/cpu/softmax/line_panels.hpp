@@ -8,7 +8,8 @@
 
 namespace opweave::kernels {
 
-/// Some whole lines of each operand, as floats. `out` may be one of the inputs.
+/// A panel is some whole lines (see AxisLines) of each operand, as floats. `out` may be one of the
+/// inputs.
 struct LinePanel {
   /// The number of its first line among all of the array's.
   std::int64_t first = 0;
@@ -65,7 +66,7 @@ class LinePanels {
   std::int64_t width_;
   std::int64_t panels_;
   int threads_;
-  /// For each thread. None if the operands' own memory serves.
+  /// The number of f32 buffers that each thread has, or 0 if the operands are used in place.
   std::int64_t buffers_ = 0;
   std::int64_t buffer_size_ = 0;
 };

@@ -132,12 +132,12 @@ void nll_loss_backward(const LinePanel& panel, const ClassTargets& targets, cons
 void sum_squared_differences(Element element, const void* a, const void* b, std::int64_t count,
                              float* sums, int threads) {
   const LoadRow load = row_loader(element, Domain::f32);
-  const std::int64_t pieces = (count + kSquaresPerSum - 1) / kSquaresPerSum;
-  parallel_for(pieces, threads_for(2 * count, threads),
+  const std::int64_t chunks = (count + kSquaresPerSum - 1) / kSquaresPerSum;
+  parallel_for(chunks, threads_for(2 * count, threads),
                [&](std::int64_t begin, std::int64_t end, int) {
                  std::array<std::array<float, kSquaresPerSum>, 2> buffers;
-                 for (std::int64_t piece = begin; piece < end; ++piece) {
-                   const std::int64_t first = piece * kSquaresPerSum;
+                 for (std::int64_t chunk = begin; chunk < end; ++chunk) {
+                   const std::int64_t first = chunk * kSquaresPerSum;
                    const std::int64_t size = std::min(kSquaresPerSum, count - first);
                    const auto floats = [&](const void* operand, float* buffer) -> const float* {
                      if (element == Element::f32) return static_cast<const float*>(operand) + first;
@@ -145,7 +145,7 @@ void sum_squared_differences(Element element, const void* a, const void* b, std:
                           size_of(element), size, buffer);
                      return buffer;
                    };
-                   sums[piece] = HWY_DYNAMIC_DISPATCH(sum_of_squares)(
+                   sums[chunk] = HWY_DYNAMIC_DISPATCH(sum_of_squares)(
                        floats(a, buffers[0].data()), floats(b, buffers[1].data()), size);
                  }
                });

@@ -26,7 +26,7 @@ HWY_FLATTEN void log_softmax_panel(const LinePanel& panel) {
   for_each_group(panel, [x = panel.in[0], y = panel.out](auto group) {
     const Vector largest = group.largest(x);
     const Vector log_sum = group.log_sum(x, largest);
-    // In this order, as a large maximum would swallow the logarithm.
+    // The maximum is subtracted first, since adding the logarithm to a large maximum would lose it.
     group.for_each([&](auto at) { at.store((at.load(x) - largest) - log_sum, y); });
   });
 }

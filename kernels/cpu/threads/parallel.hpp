@@ -33,8 +33,9 @@ void parallel_for(std::int64_t count, int threads, const Body& body) {
       &body);
 }
 
-/// The numbers below some count, for threads to share. Each thread goes through a run of its own in
-/// order, and then takes from the end of the others', so a slow core holds no one up.
+/// A work-stealing queue of the task numbers [0, count). Each thread goes through a range of its
+/// own in order, and then steals from the end of the other threads' ranges, so a slow core holds no
+/// one up.
 class Tasks {
  public:
   Tasks(std::int64_t count, int threads);
@@ -44,7 +45,7 @@ class Tasks {
  private:
   static constexpr int kMostRuns = 64;
 
-  /// The first task that is left in the low half, and the end in the high one.
+  /// One thread's remaining range: its first task in the low 32 bits, and its end in the high 32.
   struct alignas(64) Run {
     std::atomic<std::uint64_t> ends;
   };
@@ -70,8 +71,9 @@ int available_threads();
 /// are right with any team, but oneDNN's rely on the number that they were planned for.
 int assured_threads(int threads);
 
-/// Sets OpenMP's thread count for its lifetime, for libraries that take no other. It also keeps the
-/// runtime from shrinking their teams on a busy machine (OMP_DYNAMIC).
+/// Sets OpenMP's thread count while the object lives, for libraries that read their thread count
+/// only from there. It also keeps the runtime from shrinking their teams on a busy machine
+/// (OMP_DYNAMIC).
 class ThreadCount {
  public:
   explicit ThreadCount(int threads);
