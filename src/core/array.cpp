@@ -15,7 +15,8 @@ ByteRange extent_of(const Descriptor& descriptor) {
   return descriptor.extent();
 }
 
-/// The stream in which to write new memory.
+/// The stream on which newly allocated memory is initialized. It is recorded as a user of
+/// `storage`.
 Stream stream_for(const Storage& storage) {
   if (storage.device().type == DeviceType::cpu) return {};
   Stream stream = current_stream(storage.device());

@@ -7,7 +7,8 @@
 
 namespace opweave {
 
-/// The std::exception being handled, as an Error. Kernels, allocators and stores may be a user's.
+/// Converts the std::exception being handled to an Error. Other types of exception do arrive,
+/// because kernels, allocators and stores may be a user's code.
 inline Error current_error() {
   try {
     throw;

@@ -8,7 +8,7 @@
 namespace opweave {
 namespace {
 
-// In DType's order.
+// The DLPack type code of each DType, in the order of that enum.
 constexpr std::array<std::uint8_t, 9> kTypeCodes = {kDLFloat, kDLFloat, kDLBfloat, kDLFloat, kDLInt,
                                                     kDLUInt,  kDLInt,   kDLInt,    kDLBool};
 

@@ -28,7 +28,7 @@ class DriverMemory {
 
   virtual std::byte* data() = 0;
   virtual void note_use(DriverStream& stream) = 0;
-  /// Makes `stream` wait for the streams that have used it.
+  /// Makes `stream` wait for the streams that have used this memory.
   virtual void order_before(DriverStream& stream) = 0;
 };
 
@@ -52,7 +52,7 @@ class DriverStream {
 
   /// 0 unless the stream is being captured, and never the same for two captures.
   virtual std::uint64_t capture_id() = 0;
-  /// Gives the graph that is being captured a share in `object`.
+  /// Keeps `object` alive for as long as the graph that is being captured lives.
   virtual void keep_for_graph(std::shared_ptr<const void> object) = 0;
 
   /// Records what `work` puts into this stream, and runs none of it.
@@ -88,7 +88,7 @@ class Driver {
  public:
   virtual ~Driver() = default;
 
-  /// Each throws for a device that does not exist.
+  /// Each of these throws if the device does not exist.
   virtual std::shared_ptr<DriverStream> default_stream(int device) = 0;
   virtual std::shared_ptr<DriverStream> create_stream(int device) = 0;
   virtual std::shared_ptr<DriverStream> borrow_stream(int device, void* handle,

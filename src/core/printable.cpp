@@ -12,7 +12,7 @@ struct Character {
   std::size_t bytes;
 };
 
-/// Nothing unless the text starts with the shortest UTF-8 of a character.
+/// Decodes the first character. Gives nothing unless it is valid UTF-8 in its shortest form.
 std::optional<Character> first_character(std::string_view text) {
   static constexpr char32_t kLeast[] = {0x80, 0x800, 0x10000};
   const auto lead = static_cast<unsigned char>(text[0]);
@@ -29,9 +29,9 @@ std::optional<Character> first_character(std::string_view text) {
   return Character{code, bytes};
 }
 
-bool steers(char32_t c) {
+bool is_control_or_bidi(char32_t c) {
   const bool is_control = c < ' ' || (c >= 0x7F && c <= 0x9F);
-  // Separators of lines and paragraphs, then embeddings, overrides and isolates.
+  // The line and paragraph separators, then the bidirectional embeddings, overrides and isolates.
   return is_control || (c >= 0x2028 && c <= 0x202E) || (c >= 0x2066 && c <= 0x2069);
 }
 
@@ -51,7 +51,7 @@ std::string printable(std::string_view name) {
   while (!name.empty()) {
     const std::optional<Character> next = first_character(name);
     const std::size_t bytes = next ? next->bytes : 1;
-    result += next && !steers(next->code) ? name.substr(0, bytes) : "?";
+    result += next && !is_control_or_bidi(next->code) ? name.substr(0, bytes) : "?";
     name.remove_prefix(bytes);
   }
   return result;

@@ -18,7 +18,7 @@ using graph::BoundProgram;
 using graph::SharedState;
 using graph::Signature;
 
-/// Plans that may fail and give way to the next in one run.
+/// The most times that one run starts again with the next candidate after a plan has failed.
 constexpr int kMostRecoveries = 16;
 
 bool replays(const SharedState& shared) {
@@ -58,7 +58,8 @@ std::vector<T> in_order(const SharedState& shared,
        names_itself ? "" : node.op->name + ": ", error.what());
 }
 
-/// Verify mode: the optimized function, call by call, each checked against the reference.
+/// Verify mode: runs the optimized function eagerly, so that each call is checked against the
+/// reference.
 void check_each_call(const SharedState& shared, const BoundProgram& bound,
                      std::span<const Array> inputs) {
   const graph::Function& function = bound.compiled->program.function;
@@ -74,11 +75,13 @@ void check_each_call(const SharedState& shared, const BoundProgram& bound,
   }).outputs();
 }
 
-/// What a run changes. A forked child may have to start with a new one.
+/// The mutable state that one engine or clone needs for its runs. A forked child may have to start
+/// with a new one (see Guarded).
 struct Execution {
   explicit Execution(const std::shared_ptr<SharedState>& state) : shared(state.get()) {}
 
-  /// Fills `outputs`, and gives what ran. `given` is empty if every output is to be new.
+  /// Fills `outputs`, and gives the program that ran. `given` has the caller's destinations, or is
+  /// empty if every output is to be new.
   std::shared_ptr<const BoundProgram> run(std::span<const Array> inputs,
                                           std::span<const Array> given,
                                           const RunOptions& options = {},
@@ -90,7 +93,7 @@ struct Execution {
   SharedState* shared;
   graph::RunArrays arrays = {};
   graph::Executor executor = {};
-  /// Of the run in progress.
+  /// The outputs of the run in progress.
   std::vector<Array> outputs = {};
 };
 
@@ -143,7 +146,8 @@ std::shared_ptr<const BoundProgram> Execution::run(std::span<const Array> inputs
   }
 }
 
-/// One thread's turn at an engine. Afterwards the engine holds none of the caller's arrays.
+/// Gives one thread exclusive use of an engine's Execution. On release it clears the outputs, so
+/// that the engine holds none of the caller's arrays.
 class RunLock : public graph::Guarded<Execution>::Lock {
  public:
   using Lock::Lock;
@@ -209,7 +213,8 @@ void Engine::warmup(const std::map<std::string, Shape, std::less<>>& shapes) {
   try {
     shared.find(signature, {});
   } catch (const graph::NeedsValues&) {  // NOLINT(bugprone-empty-catch)
-    // Its program depends on an input's values, and so has to wait for them.
+    // The program depends on an input's values, so it cannot be compiled before a run supplies
+    // them.
   }
 }
 

@@ -19,6 +19,7 @@
 namespace opweave::graph {
 namespace {
 
+/// Loads and saves the store's entries for one trace.
 class Entries {
  public:
   Entries(const Trace& trace, const Weights& weights, const ContextState& engine)
@@ -63,7 +64,7 @@ class Entries {
     return hit ? std::optional(std::move(found)) : std::nullopt;
   }
 
-  /// After `load`, whose lists it keeps.
+  /// Call `load` first, so that the lists of constants that the store already has are kept.
   void save(const Optimized& result) {
     ByteWriter writer;
     writer.string(summary_);
@@ -105,6 +106,7 @@ class Entries {
     return list;
   }
 
+  /// The record of the second entry, whose key includes the values of the constants `read`.
   Record second(const std::set<int>& read) const {
     ByteWriter key{first_.key};
     for (const int number : read) {
@@ -114,8 +116,8 @@ class Entries {
     return {"engine for values", first_.fingerprint, key.bytes};
   }
 
-  /// With the literals that the passes made, and for each node one of the trace's that has its
-  /// name.
+  /// Writes the function with the literals that the passes made. Names are not stored: for each
+  /// node it writes the index of a node of the trace that has the same name.
   void encode(ByteWriter& writer, const Function& function) const {
     writer.number(function.constants.size() - trace_.constants.size());
     for (const Constant& own : std::span(function.constants).subspan(trace_.constants.size())) {
@@ -165,7 +167,8 @@ class Entries {
   StoredRecords records_;
   Record first_;
   std::string summary_;
-  /// The constants that the passes read, which differ with the values that they found.
+  /// The sets of constants that the passes have read for this graph, the latest first. There can be
+  /// several, because what a pass reads next depends on the values that it has found.
   std::vector<std::set<int>> lists_;
 };
 

@@ -22,7 +22,8 @@ constexpr std::uint64_t kFirstVersionWithRestrictions = 2;
 constexpr std::int64_t kNumberSize = 8;
 constexpr std::int64_t kDigestSize = 16;
 
-/// Describes the graph, and lists the arrays whose bytes follow it.
+/// Writes the file's header, which describes the graph, and collects the arrays whose bytes follow
+/// it.
 class HeaderWriter : public ByteWriter {
  public:
   void inputs(const std::vector<Graph::Input>& all) {
@@ -86,7 +87,8 @@ class HeaderWriter : public ByteWriter {
   std::vector<Array> arrays;
 };
 
-/// Reads the file's next bytes, and allocates only for as many as it has.
+/// Reads a file from start to end. Each size is checked against the bytes that are left before
+/// anything is allocated, so a damaged size cannot cause a huge allocation.
 class FileReader {
  public:
   explicit FileReader(const fs::path& file) : in_(file, std::ios::binary) {
@@ -212,7 +214,8 @@ class HeaderReader : public ByteReader {
   FileReader& file_;
 };
 
-/// One for each set of inputs, whatever layouts it was compiled for.
+/// The traces of the engine's programs, without the duplicates from programs that differ only in
+/// layouts.
 std::vector<Trace> traces_of(const SharedState& shared) {
   std::vector<Trace> traces;
   for (const auto& bound : shared.programs()) {
@@ -321,7 +324,7 @@ ModelFile read_engine_file(const fs::path& file) {
   try {
     return read(file);
   } catch (const Error& error) {
-    // As for an ONNX model.
+    // A damaged file is an invalid argument, as it is for an ONNX model.
     const ErrorCode code =
         error.code() == ErrorCode::store ? ErrorCode::invalid_argument : error.code();
     fail(code, "cannot load ", file.string(), ": ", error.what());

@@ -6,15 +6,16 @@
 
 namespace opweave::graph {
 
-/// Returns the number of bytes. docs/engines.md has the format.
+/// Saves an engine, and gives the file's size in bytes. docs/engines.md has the format.
 std::int64_t write_engine_file(const std::filesystem::path& file, const SharedState& shared);
 
 /// Whether the file begins as a saved engine does.
 bool is_engine_file(const std::filesystem::path& file);
-/// For a file that does.
+/// Reads a file for which `is_engine_file` is true.
 ModelFile read_engine_file(const std::filesystem::path& file);
 
-/// Throws if the format has not been registered.
+/// Makes a graph's body from its source, such as an ONNX model. Throws if the format has not been
+/// registered.
 Graph::Body body_from(const Graph::Source& source);
 
 }  // namespace opweave::graph

@@ -14,8 +14,8 @@ bool refers_to(const std::weak_ptr<T>& weak, const std::shared_ptr<T>& object) {
   return !weak.owner_before(object) && !object.owner_before(weak);
 }
 
-/// What a CUDA graph uses. The program itself is not among it, or a replay would keep its own key
-/// alive.
+/// What a CUDA graph keeps alive. The BoundProgram is not among it: a Replay is dropped when its
+/// BoundProgram expires, which would then never happen.
 struct Captured {
   Forms forms;
   std::shared_ptr<std::vector<std::any>> states;
@@ -74,12 +74,12 @@ struct Executor::Run {
 };
 
 Executor::ExecutionState& Executor::state_for(const std::shared_ptr<const Compiled>& compiled) {
-  std::erase_if(states_, [](const ExecutionState& live) { return live.compiled.expired(); });
-  for (ExecutionState& live : states_) {
-    if (live.replay.graph && live.replay.bound.expired()) live.replay = {};
+  std::erase_if(states_, [](const ExecutionState& state) { return state.compiled.expired(); });
+  for (ExecutionState& state : states_) {
+    if (state.replay.graph && state.replay.bound.expired()) state.replay = {};
   }
-  for (ExecutionState& live : states_) {
-    if (refers_to(live.compiled, compiled)) return live;
+  for (ExecutionState& state : states_) {
+    if (refers_to(state.compiled, compiled)) return state;
   }
   return states_.emplace_back(
       compiled, std::make_shared<std::vector<std::any>>(compiled->program.steps.size()));
@@ -92,7 +92,7 @@ void Executor::prepare_arena(ContextState& context, const Program& program, cons
   }
   if (arena_ && arena_.size() >= program.arena) return;
   arena_ = {};
-  for (ExecutionState& live : states_) live.replay = {};
+  for (ExecutionState& state : states_) state.replay = {};
   arena_ =
       context.memory.allocate_lasting(std::max(program.arena, kStorageAlignment), stream.device());
 }
@@ -103,23 +103,23 @@ void Executor::run(const std::shared_ptr<const BoundProgram>& bound, Device devi
   ContextState& context = ContextState::current();
   const Program& program = bound->compiled->program;
   std::shared_ptr<Queue> queue = device == Device{} ? nullptr : context.queues.of(device);
-  ExecutionState& live = state_for(bound->compiled);
+  ExecutionState& state = state_for(bound->compiled);
   prepare_arena(context, program, stream_of(queue.get()));
-  Run run{program,      bound->forms, inputs,  outputs,         arena_.data(),
-          *live.states, options.seed, seconds, std::move(queue)};
+  Run run{program,       bound->forms, inputs,  outputs,         arena_.data(),
+          *state.states, options.seed, seconds, std::move(queue)};
   if (run.queue) {
-    run_on_device(run, live, bound);
+    run_on_device(run, state, bound);
   } else {
     run_steps(run, 0, program.steps.size());
   }
   count(program, context.stats);
 }
 
-void Executor::run_on_device(Run& run, ExecutionState& live,
+void Executor::run_on_device(Run& run, ExecutionState& state,
                              const std::shared_ptr<const BoundProgram>& bound) {
   const Program& program = run.program;
   const Stream stream = run.queue->stream;
-  const bool is_warm = refers_to(live.warm_on, run.queue);
+  const bool is_warm = refers_to(state.warm_on, run.queue);
   const bool capturing = stream.is_capturing();
   if (capturing && !is_warm) {
     fail(ErrorCode::invalid_argument, "run: the stream is being captured, and this engine has not ",
@@ -133,28 +133,29 @@ void Executor::run_on_device(Run& run, ExecutionState& live,
   }
   for (const auto& form : run.forms) form->storage().note_use(stream);
   const auto keep_for_graph_in = [&](const Stream& captured) {
-    const auto used = std::make_shared<Captured>(run.forms, live.states, run.queue, arena_);
+    const auto used = std::make_shared<Captured>(run.forms, state.states, run.queue, arena_);
     for (const Step& step : program.steps) used->plans.push_back(step.plan);
     driver_of(captured)->keep_for_graph(used);
   };
   if (capturing) keep_for_graph_in(stream);
 
-  // A CUDA graph has its seeds built in.
+  // Run step by step unless a CUDA graph can be replayed. A graph has its seeds built in, so a run
+  // with a seed cannot use one.
   if (!bound->compiled->signature.self_contained || !is_warm || capturing || !run.seconds.empty() ||
       run.seed != 0) {
     run_steps(run, 0, program.steps.size());
-    live.warm_on = run.queue;
+    state.warm_on = run.queue;
     return;
   }
-  if (!refers_to(live.replay.bound, bound) || live.replay.queue != run.queue) {
+  if (!refers_to(state.replay.bound, bound) || state.replay.queue != run.queue) {
     // The default stream cannot be captured.
     const Stream own = Stream::create(stream.device());
     run.queue->stream = own;
     try {
-      live.replay = {bound, run.queue, driver_of(own)->capture([&] {
-                       keep_for_graph_in(own);
-                       run_steps(run, program.body_begin, program.body_end);
-                     })};
+      state.replay = {bound, run.queue, driver_of(own)->capture([&] {
+                        keep_for_graph_in(own);
+                        run_steps(run, program.body_begin, program.body_end);
+                      })};
     } catch (...) {
       run.queue->stream = stream;
       throw;
@@ -162,7 +163,7 @@ void Executor::run_on_device(Run& run, ExecutionState& live,
     run.queue->stream = stream;
   }
   run_steps(run, 0, program.body_begin);
-  live.replay.graph->launch(*driver_of(stream));
+  state.replay.graph->launch(*driver_of(stream));
   run_steps(run, program.body_end, program.steps.size());
 }
 

@@ -17,8 +17,8 @@ struct StepFailure {
 /// Runs programs in one arena, for one thread at a time.
 class Executor {
  public:
-  /// Every output is there. With `seconds`, each step's time goes there if it is less.
-  /// Throws a StepFailure if a step fails.
+  /// Runs a program. The caller has allocated every output. If `seconds` is given, each entry is
+  /// lowered to its step's time if that is less. Throws a StepFailure if a step fails.
   void run(const std::shared_ptr<const BoundProgram>& bound, Device device,
            std::span<const Array> inputs, std::span<const Array> outputs, const RunOptions& options,
            std::span<double> seconds = {});
@@ -26,8 +26,8 @@ class Executor {
   std::int64_t arena_size() const { return arena_ ? arena_.size() : 0; }
 
  private:
-  /// A CUDA graph has the addresses of one arena, one version of the weights and one queue's
-  /// handles.
+  /// A program's captured CUDA graph. It has the addresses of one arena, one version of the weights
+  /// and one queue's handles built in, so it is valid only for those.
   struct Replay {
     std::weak_ptr<const BoundProgram> bound = {};
     std::shared_ptr<Queue> queue = {};
@@ -38,7 +38,8 @@ class Executor {
     std::weak_ptr<const Compiled> compiled;
     /// Each step's Arguments::state.
     std::shared_ptr<std::vector<std::any>> states;
-    /// The queue that it last ran on, which has the handles that it needs.
+    /// The queue that the program last ran on, which therefore has the vendor handles that it
+    /// needs.
     std::weak_ptr<Queue> warm_on = {};
     Replay replay = {};
   };
@@ -46,13 +47,13 @@ class Executor {
 
   ExecutionState& state_for(const std::shared_ptr<const Compiled>& compiled);
   void prepare_arena(ContextState& context, const Program& program, const Stream& stream);
-  void run_on_device(Run& run, ExecutionState& live,
+  void run_on_device(Run& run, ExecutionState& state,
                      const std::shared_ptr<const BoundProgram>& bound);
   void run_steps(const Run& run, std::size_t begin, std::size_t end);
   void run_step(const Run& run, std::size_t index);
 
   Storage arena_;
-  /// Where the arena was last used.
+  /// The stream on which the arena was last used.
   Stream stream_;
   std::vector<ExecutionState> states_;
   std::vector<const void*> input_data_;

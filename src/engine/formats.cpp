@@ -1,4 +1,4 @@
-// The formats that graphs come in: our own file, ONNX, and those that the program registers.
+// The formats that graphs come in: our own file, ONNX, and those that the application registers.
 
 #include <algorithm>
 
@@ -22,7 +22,8 @@ struct Formats {
 
 using LoadOnnx = void (*)(const std::filesystem::path& file, ModelFile& model);
 
-/// Null in a build without ONNX. Opening that library also registers its format.
+/// The ONNX plug-in's loader, or null in a build without ONNX. Opening the plug-in also registers
+/// its format.
 LoadOnnx open_onnx() {
   return reinterpret_cast<LoadOnnx>(plugin_function(OPWEAVE_ONNX_LIBRARY, "opweave_onnx_load"));
 }
@@ -71,7 +72,8 @@ Policy ModelFile::policy(Policy base) const {
   base.deterministic = base.deterministic || restrictions.deterministic;
   base.winograd_limit = tighter(base.winograd_limit, restrictions.winograd_limit);
   base.workspace_limit = tighter(base.workspace_limit, restrictions.workspace_limit);
-  // On another type of device, a list of this one's kernels would leave nothing to run.
+  // A saved `only` names kernels of the device that it was saved from. On another type of device it
+  // would leave nothing to run.
   if (base.only.empty() && base.device.type == restrictions.device.type)
     base.only = restrictions.only;
   for (const std::string& kernel : restrictions.deny) {

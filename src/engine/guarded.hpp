@@ -73,7 +73,8 @@ class Guarded {
     return *slot_;
   }
 
-  /// Not even the destructor may run on a state whose thread was lost in a fork.
+  /// If a fork happened while another thread had the state locked, leaks the state. It may be half
+  /// changed, so not even its destructor may run.
   void abandon_if_orphaned() {
     if (!slot_ || generation_ == fork_generation()) return;
     if (!std::unique_lock(slot_->mutex, std::try_to_lock)) [[maybe_unused]]

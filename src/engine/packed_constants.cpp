@@ -27,12 +27,13 @@ std::optional<std::pair<std::string, Dims>> rearranged_weight(const Function& fu
   return std::pair(function.constants[value.index].weight, axes);
 }
 
-/// The memory of originals that are no longer needed, for the next packed forms. Faults on new
-/// pages would otherwise be half of the time to load a model.
+/// The memory of original weights that packed copies have replaced, to be reused for the next
+/// packed copies. Faults on new pages would otherwise be half of the time to load a model.
 class FreeList {
  public:
   void offer(const std::shared_ptr<const Array>& original) {
-    // No other thread can come by it now, so a count of one stays one.
+    // The original has left Weights, so no other thread can take a new reference to it, and a use
+    // count of one stays one.
     const Storage storage =
         original.use_count() == 1 ? PackedWeights::reclaim(*original) : Storage();
     if (!storage) return;
@@ -40,7 +41,7 @@ class FreeList {
     unused_.push_back(storage);
   }
 
-  /// No array if none fits closely.
+  /// An array on reused memory, or no array if no free block is close to the size needed.
   Array take(const Descriptor& wanted) {
     const std::int64_t bytes = wanted.extent().size();
     const auto spare = std::ranges::find_if(unused_, [&](const Storage& storage) {
@@ -96,7 +97,8 @@ Forms ConstantForms::bind(const Program& program, Weights& weights, ForkSafeMute
   std::erase_if(known_, [](const auto& item) { return item.second.form.expired(); });
   const Function& function = program.function;
   const std::vector<std::string> recipes = recipes_of(function, weights);
-  // Not frozen, or the operators would keep packed forms of their own.
+  // The leaves are borrowed as arrays that are not frozen, or the operators would cache packed
+  // copies of their own.
   const Leaves leaves = [&](const Value& leaf) {
     const Array array = weights.values(function.constants[leaf.index]);
     return Array::borrow(array.data(), array.descriptor(), array.device(), [array] {});
@@ -115,7 +117,8 @@ Forms ConstantForms::bind(const Program& program, Weights& weights, ForkSafeMute
     if (!form) {
       form =
           std::make_shared<Array>(in_form(interpreter.value(value), descriptor, device, free_list));
-      // Only the leaves, and views of them, are read-only.
+      // A read-only form is a weight or a literal itself, or a view of one, so it takes no memory
+      // of its own.
       known = {form, form->is_read_only() ? 0 : descriptor.extent().size()};
       if (known.own_bytes > 0) ++stats.weight_packs;
       const auto source = rearranged_weight(function, value);
@@ -131,7 +134,7 @@ Forms ConstantForms::bind(const Program& program, Weights& weights, ForkSafeMute
     }
     forms.push_back(std::move(form));
   }
-  // Any stream may read them at once.
+  // Any stream may read the forms without waiting, so the work that fills them must be done.
   current_stream(device).synchronize();
   return forms;
 }

@@ -9,21 +9,24 @@
 
 namespace opweave::graph {
 
-/// For each constant value, a digest of the calls and the very weights that give it. `recipes` may
-/// have those of the first values already.
+/// For each constant value, its recipe: a digest of the calls that compute it and of the identities
+/// of their weights. Equal recipes mean equal elements. `recipes` may already have those of the
+/// first values, from an earlier call on a function that has grown since.
 std::vector<std::string> recipes_of(const Function& function, const Weights& weights,
                                     std::vector<std::string> recipes = {});
 
-/// One for each of a program's constants. Immutable.
+/// The arrays for Program::constants, in the same order. Each is a "form": a constant value, folded
+/// and packed in the layout that a step reads. Immutable.
 using Forms = std::vector<std::shared_ptr<const Array>>;
 
-/// Folds and packs the constants of one engine's programs. A form is known by what it was computed
-/// from, so programs for other shapes share it, and a refit makes only those that it changes. Forms
-/// live as long as some program's Forms do.
+/// Folds and packs the constants of one engine's programs. A form is identified by its recipe and
+/// layout, so programs for other shapes share it, and a refit remakes only the forms that it
+/// changes. A form lives as long as some program's Forms holds it.
 class ConstantForms {
  public:
-  /// Calls operators under the current context. Where a new form can stand for its weight, it
-  /// changes `weights` to keep only that, while it holds `guard`.
+  /// Finds or makes the program's forms, and calls operators under the current context to do so. If
+  /// a weight can be recovered from its new form, `weights` keeps only that form and drops the
+  /// original. `guard` is locked for that change.
   Forms bind(const Program& program, Weights& weights, ForkSafeMutex& guard, Device device,
              Stats& stats);
   /// The bytes of the living forms that were folded or packed.

@@ -30,12 +30,12 @@ std::string fixed(double value, int digits) {
   return out.str();
 }
 
-/// The end of a name says the most.
+/// Shortens a long name by cutting off its start, since the end tells the most.
 std::string shortened(const std::string& name) {
   constexpr std::size_t kLongest = 36;
   if (name.size() <= kLongest) return name;
   std::size_t from = name.size() - kLongest + 3;
-  // Not within a character of UTF-8.
+  // Do not cut inside a UTF-8 character.
   while (from < name.size() && (static_cast<unsigned char>(name[from]) & 0xC0) == 0x80) ++from;
   return "..." + name.substr(from);
 }

@@ -25,7 +25,8 @@ struct Recording {
       digests[name] = digest_of(graph.weights.at(name));
   }
 
-  /// Reading the values again binds the new program to them too.
+  /// Whether the shapes, and the values that the original body read, are those of the recording.
+  /// Taking the digests reads the symbolic arrays, so the new program is tied to those values too.
   bool applies_to(const NamedArrays& arrays) const {
     const auto spec_of = [&](const std::string& name) {
       return Spec{arrays.at(name).dtype(), arrays.at(name).shape()};

@@ -2,11 +2,12 @@
 
 #include "graph/ir/trace.hpp"
 
-/// Bodies for graphs whose own code is gone.
+/// Makes a body for a graph that was loaded from an engine file, where the original body's code is
+/// not available.
 namespace opweave::graph {
 
-/// Does again what one of the traces did, and throws for arrays that none of them is for. `graph`
-/// has the inputs and weights that they were made with.
+/// A body that replays the trace that fits its arrays, and throws if none does. `graph` has the
+/// inputs and weights that the traces were made with.
 Graph::Body body_replaying(std::vector<Trace> traces, const Graph& graph);
 
 }  // namespace opweave::graph

@@ -32,7 +32,8 @@ void check(const Graph& graph) {
   }
 }
 
-/// Makes one of a shared's contexts current, on the caller's stream, in which its arrays are ready.
+/// Makes one of the Compiler's contexts current. It is given the caller's stream, because that is
+/// the stream in which the caller's arrays are ready.
 class InContext {
  public:
   InContext(Context& context, Device device) : stream_(current_stream(device)), scope_(context) {
@@ -189,7 +190,8 @@ void SharedState::give_up_on(const BoundProgram& bound, const Step& step, const 
   const auto& [problem, key, entry] = *step.choice;
   const Guarded<Compiler>::Lock compiler(compiler_, policy_, options_.store);
   PlanCache::shared().replace(key, entry, entry->after_failure(problem, error));
-  // Freeing a program's weights may call the program's own code, which must wait for the unlock.
+  // Freeing a program's weights may call the application's code, such as a deleter, so that must
+  // not happen before `mutex_` is unlocked.
   const std::vector<std::shared_ptr<const BoundProgram>> kept_alive = programs();
   const std::scoped_lock lock(mutex_);
   std::erase_if(entries_, [&](const Entry& e) { return e.bound->compiled == bound.compiled; });

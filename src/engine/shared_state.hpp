@@ -13,7 +13,7 @@ struct Compiled {
   Signature signature;
   Trace trace;
   Program program;
-  /// The weights whose values the body or a pass depended on.
+  /// The weights whose values the body or a pass depended on. A refit cannot change these.
   std::set<std::string> fixed_weights;
 };
 
@@ -28,8 +28,9 @@ class SharedState {
  public:
   SharedState(Graph graph, const Policy& policy, const EngineOptions& options);
 
-  /// Compiles on a miss, while other threads go on with the programs that they have. `inputs` is
-  /// empty if only the shapes are known. Counts under the current context.
+  /// Finds the program for a signature, and compiles it on a miss while other threads go on with
+  /// the programs that they have. `inputs` is empty if only the shapes are known. Updates the
+  /// current context's counters.
   std::shared_ptr<const BoundProgram> find(const Signature& signature,
                                            std::span<const Array> inputs);
   /// See Engine::infer. The next `find` for these inputs does not trace them again.
@@ -41,7 +42,7 @@ class SharedState {
   /// A program whose assumptions do not hold for the new weights is compiled again from its trace.
   void refit(const NamedArrays& weights);
 
-  /// Without its weights.
+  /// The graph with its `weights` emptied; `weights()` has them.
   const Graph& graph() const { return graph_; }
   const Policy& policy() const { return policy_; }
   const EngineOptions& options() const { return options_; }
@@ -67,11 +68,13 @@ class SharedState {
   struct Compiler {
     Compiler(const Policy& policy, const std::shared_ptr<Store>& store);
 
+    /// Has the engine's policy and store, and chooses the plans.
     Context planning;
     /// For the body's eager calls and for folding, which the policy does not restrict.
     Context folding;
     ConstantForms forms;
     KnownExtremes extremes;
+    /// What the last `infer` prepared, for the next `find` to reuse.
     std::optional<Prepared> inferred;
   };
   /// The lock on the Compiler, with its contexts made current.
@@ -87,11 +90,11 @@ class SharedState {
   EngineOptions options_;
   Policy policy_;
 
-  /// Locked to compile or refit, and before `mutex_`.
+  /// Locked to compile or refit. A thread that needs both locks takes this one before `mutex_`.
   Guarded<Compiler> compiler_;
 
-  /// Held briefly, and never while an operator is called. What it guards changes only while
-  /// `compiler_` is locked too, but for the recency.
+  /// Guards the members below. It is held briefly, and never while an operator is called. They
+  /// change only while `compiler_` is locked too, except for `clock_` and the entries' `last_used`.
   mutable ForkSafeMutex mutex_;
   Weights weights_;
   std::vector<Entry> entries_;

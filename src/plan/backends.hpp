@@ -9,7 +9,7 @@
 /// What the layers above need from the backends. backends/backends.cpp defines it.
 namespace opweave {
 
-/// A backend that is a library of its own. It lives as long as the process.
+/// A backend in a plug-in library, such as CUDA's. It lives as long as the process.
 class DeviceBackend : public Driver {
  public:
   virtual std::vector<Kernel> kernels() = 0;
@@ -26,19 +26,20 @@ std::vector<Kernel> builtin_kernels();
 /// Loads the device's backend on first use, and adds its kernels to the registry. If it cannot be
 /// used, the error names the cause.
 DeviceBackend& backend_of(Device device);
-/// Adds kernels behind those that their operators have. plan/kernel.cpp defines it.
+/// Registers kernels after those that their operators already have. plan/kernel.cpp defines it.
 void add_backend_kernels(std::vector<Kernel> kernels);
-/// Whether a name in a policy's lists is of a family whose backend has not been loaded.
+/// Whether a name in a policy's `only` or `deny` belongs to a family of kernels, such as cuDNN's,
+/// whose backend has not been loaded yet.
 bool awaits_its_backend(std::string_view name);
 
 /// The hardware and the vendor libraries' versions: all that a stored decision depends on beside
 /// its key.
 std::string fingerprint(Device device);
-/// Whether it is the fingerprint of one of this machine's devices.
+/// Whether `stored` is the fingerprint of one of the devices that are present.
 bool is_fingerprint_here(std::string_view stored);
 
-/// Maps the pages of new memory that is about to be filled. Faults one by one are most of the time
-/// that it takes to load a model.
+/// Pre-faults the pages of new memory that is about to be filled. Taking the page faults one by one
+/// would be most of the time that it takes to load a model.
 void map_pages(std::byte* data, std::int64_t bytes, int threads);
 /// Calls `work(begin, end)` for parts of `bytes` bytes, on as many of `threads` threads as are
 /// worth waking. It rethrows what a call throws.

@@ -10,7 +10,8 @@ namespace opweave {
 PlanCache::Entry choose_plan(const Problem& problem, const Key& key, const Sample& sample,
                              const Effort& effort) {
   const Policy& policy = effort.policy;
-  // A measurement differs from run to run, and with it the kernel and the bits.
+  // A deterministic policy neither tunes nor uses the store: timings differ from run to run, and
+  // with them the chosen kernel and the result's bits.
   const bool tunes = policy.tune && !policy.deterministic;
   std::optional<StoredPlans> store;
   if (effort.store != nullptr && !policy.deterministic) store.emplace(*effort.store);
@@ -40,7 +41,7 @@ PlanCache::Entry choose_plan(const Problem& problem, const Key& key, const Sampl
   PlanCache::Entry entry = PlanCache::shared().find_or_build(key, suffices, build);
   ++(built ? effort.stats.plan_builds : effort.stats.plan_hits);
 
-  // Also for an entry that another context tuned.
+  // Save what was costly to find, even if another context did the tuning.
   const bool was_costly = !entry->ranking().timings().empty() || entry->route().plan.serialized;
   if (store && was_costly && entry->synchronized_store.exchange(store->id()) != store->id())
     store->save(key, problem, *entry);

@@ -6,9 +6,9 @@
 
 namespace opweave {
 
-/// How hard one context looks for a plan.
+/// The parts of a context that say how hard to look for a plan, and the counters to update.
 struct Effort {
-  /// With its run-time fields.
+  /// The whole policy, with fields such as `tune` that a Problem's policy hides.
   const Policy& policy;
   Store* store;
   Stats& stats;

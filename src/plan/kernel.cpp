@@ -32,7 +32,8 @@ struct Registry {
   std::map<std::string, std::list<Kernel>, std::less<>> by_operator;
 };
 
-/// Planning holds off forks, but a kernel of the program's own may wait for anything.
+/// Wraps a function in a ForkPermit. Planning runs under a ForkHold, but a kernel that the
+/// application registered may wait for anything.
 template <class Result, class... Parameters>
 void permit_forks_in(std::function<Result(Parameters...)>& function) {
   if (!function) return;

@@ -31,13 +31,15 @@ bool is_listed(const std::vector<std::string>& names, const Candidate& candidate
 }
 
 Ranking Ranking::guess(const Problem& problem) {
-  // Kernels decline by throwing, and unwinding takes a lock of the loader's that a child inherits.
+  // Kernels decline by throwing, and unwinding takes a lock of the dynamic loader's, which a child
+  // forked in that moment would find locked for ever.
   const ForkHold no_forks;
   const Policy& policy = problem.policy();
   const auto is_preferred = [&](const Place& place) {
     return policy.only.empty() || is_listed(policy.only, place.candidate);
   };
-  // Views, freeze and conversions run `copy` unasked, so `only` merely orders its kernels.
+  // Views, freeze and conversions run `copy` implicitly, so `only` merely orders the kernels of
+  // `copy` and excludes none.
   const bool is_copy = problem.op->name == "copy";
   const auto is_excluded = [&](const Place& place) {
     return is_listed(policy.deny, place.candidate) || (!is_preferred(place) && !is_copy);
@@ -50,7 +52,8 @@ Ranking Ranking::guess(const Problem& problem) {
     try {
       if (kernel->variants) variants = kernel->variants(without_gaps(problem));
     } catch (const std::exception&) {
-      // Without its variants, the kernel could not be given another chance.
+      // A lack of memory must be retried later, which is impossible if the ranking lacks the
+      // variants.
       if (current_error().code() == ErrorCode::out_of_memory) throw;
       Place& place = ranking.places.emplace_back(Candidate{kernel, ""});
       place.failure = is_excluded(place) ? excluded() : current_error();

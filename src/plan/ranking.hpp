@@ -12,22 +12,22 @@ namespace opweave {
 /// A problem's candidates, the best first, with what is known of each.
 struct Ranking {
   struct Place {
-    /// It failed by a fault of its own, and did not just decline or lack memory.
+    /// Whether the candidate failed by a fault of its own, and did not just decline or lack memory.
     bool is_broken() const;
 
     Candidate candidate;
     std::optional<double> seconds = {};
-    /// Why it does not run. Only `out_of_memory` is forgiven later.
+    /// Why the candidate does not run. Only one that failed with `out_of_memory` is tried again.
     std::optional<Error> failure = {};
-    /// Its plan as the store had it.
+    /// The candidate's serialized plan, if the store had one.
     std::shared_ptr<const std::string> serialized = {};
   };
 
-  /// In the order of the kernels and their variants, with no timing.
+  /// Ranks the candidates in the order of the kernels and their variants, with no timing.
   static Ranking guess(const Problem& problem);
 
-  /// The route of the first candidate that has not failed and builds. Those that do not build get
-  /// their failure. If none is left, the error gives every reason.
+  /// Builds the route of the first candidate that has not failed and that builds, and records the
+  /// failure of each that does not. If none is left, the error gives every reason.
   Route build_best(const Problem& problem);
 
   void mark_failed(const Candidate& candidate, const Error& error);
@@ -40,8 +40,8 @@ struct Ranking {
   std::vector<Explanation::Timing> timings() const;
 
   std::vector<Place> places;
-  /// Nothing for a guess. Otherwise more tuning than this many seconds might change the order:
-  /// infinity if every candidate has had its turn.
+  /// Empty for a guess. Otherwise the budget in seconds that ran out during tuning, so that a
+  /// larger one might change the order; or infinity if every candidate was tried.
   std::optional<double> tuned_for = {};
 };
 

@@ -24,7 +24,7 @@ Plan restored_or_new(const Problem& problem, const Candidate& candidate,
   }
 }
 
-/// Holds a kernel to what it promised the dispatcher, whoever wrote it.
+/// Builds a candidate's plan and checks that it fits the problem, since the kernel may be a user's.
 Plan checked_plan(const Problem& problem, const Candidate& candidate,
                   const std::shared_ptr<const std::string>& serialized = {}) {
   Plan plan = restored_or_new(problem, candidate, serialized);
@@ -79,7 +79,7 @@ Route::Delivery plan_delivery(const Problem& problem, const Plan& plan, int outp
 
 void run_and_clear_padding(const Plan& plan, const Arguments& arguments, const Stream& stream) {
   plan.run(arguments);
-  // A NaN times a padded weight of zero is NaN, so not even a careful kernel can be trusted.
+  // NaN times a padded weight of zero is NaN, so no kernel can promise to leave the padding zero.
   for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
     const Descriptor& written = plan.outputs[i].descriptor;
     if (written && written.is_blocked()) clear_padding(written, arguments.outputs[i], stream);
@@ -92,7 +92,8 @@ std::string to_string(const Candidate& candidate) {
   return text(candidate.kernel->name, candidate.variant.empty() ? "" : "/", candidate.variant);
 }
 
-// The lists of kernels in the caller's policy are about operators, and do not apply.
+// The policy's `only` and `deny` are about the operators that the caller runs, so they do not apply
+// to conversions.
 Plan plan_conversion(const Problem& parent, const Problem::Input& from, Problem::Result to) {
   Problem problem;
   problem.op = &find_operator("copy");

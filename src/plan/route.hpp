@@ -21,6 +21,7 @@ std::string to_string(const Candidate& candidate);
 
 /// A candidate's plan with every conversion that a call may need around it. Immutable.
 struct Route {
+  /// How one output gets from the kernel to the caller.
   struct Delivery {
     /// The layout of the result when the caller gives no destination.
     Descriptor fresh;
@@ -37,9 +38,9 @@ struct Route {
   std::vector<Delivery> deliveries = {};
 };
 
-/// A kernel that takes any strides would ask for copies with the gaps of the views that they stand
-/// for, which can be thousands of times larger. So it sees dense operands wherever a copy is
-/// certain.
+/// The problem as kernels see it: each operand that is certain to be copied is made dense. A kernel
+/// that takes any strides would otherwise ask for a copy with the same gaps as the original view,
+/// which can be thousands of times larger.
 Problem without_gaps(Problem problem);
 
 /// Throws an Error if the kernel declines, or if the policy rules its plan out.
@@ -59,7 +60,7 @@ inline Stream stream_of(const Queue* queue) { return queue != nullptr ? queue->s
 
 /// Runs a plan and zeroes the padding of what it wrote.
 void run_plan(const Plan& plan, const Arguments& arguments);
-/// The same for one of a route's conversions.
+/// Like `run_plan`, for one of a route's conversions.
 void run_conversion(const Plan& plan, const void* from, void* to, void* workspace, std::any& state,
                     Queue* queue);
 

@@ -38,7 +38,7 @@ std::FILE* open_log() {
 }
 
 /// Writes to the files under the log's lock, and warns of failures when it is destroyed. It is made
-/// before the lock is taken, because a warning runs the host's code.
+/// before the lock is taken, because a warning runs the application's handler.
 class Writer {
  public:
   Writer() = default;
@@ -59,7 +59,8 @@ class Writer {
   std::vector<std::string> warnings_;
 };
 
-/// A pipe cannot go back over the trace's end. The format allows for leaving it out.
+/// The text that closes the trace. It is empty for a pipe, which cannot seek back to overwrite it
+/// with the next event. The trace format allows the closing bracket to be missing.
 std::string_view trace_end(std::FILE* trace) { return std::ftell(trace) >= 0 ? kTraceEnd : ""; }
 
 std::FILE* open_trace() {

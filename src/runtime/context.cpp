@@ -16,7 +16,8 @@
 namespace opweave {
 namespace {
 
-/// A name in `only` or `deny` that matches nothing may be a slip, or a kernel of another build.
+/// Warns of a name in `only` or `deny` that matches nothing. It may be a typo, but it is no error,
+/// because it may also be a kernel of another build.
 void warn_of_unknown_kernels(const Policy& policy) {
   for (const auto* list : {&policy.only, &policy.deny}) {
     for (const std::string& entry : *list) {
@@ -36,8 +37,8 @@ constexpr std::int64_t kMaxThreads = 1024;
 
 thread_local Context* current_context = nullptr;
 
-/// A thread's default context. A call from a destructor that runs after this one's gets another,
-/// which is never freed.
+/// Makes a thread's default context, which is destroyed when the thread ends. A call from a
+/// destructor that runs later still gets another context, which is never freed.
 Context* make_default_context() {
   thread_local bool ended = false;
   struct Owner {
@@ -134,7 +135,7 @@ Context::~Context() = default;
 Context& Context::current() {
   if (current_context == nullptr) {
     current_context = make_default_context();
-    // Its thread uses it without a Scope, and no other thread may.
+    // The default context belongs to this thread without a Scope, so no other thread may enter it.
     current_context->state_->user = std::this_thread::get_id();
     current_context->state_->scopes = 1;
   }

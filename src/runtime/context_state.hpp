@@ -33,6 +33,7 @@ struct ContextState {
   std::deque<Frame> frames;
   std::size_t depth = 0;
 
+  /// The thread that is using the context, if any, and the number of its open Scopes.
   std::atomic<std::thread::id> user;
   int scopes = 0;
 };

@@ -36,7 +36,7 @@ Array PackedWeights::snapshot(const Array& array) {
                                           [owner, id] { shared().forget(id); });
   storage.shared_->snapshot_id = id;
   storage.shared_->pooled = owner.shared_->pooled;
-  // Any stream may read a frozen array at once.
+  // Any stream may read a frozen array without waiting, so the work that fills it must be done.
   if (const Stream stream = current_stream(owner.device()); !stream.is_capturing())
     stream.synchronize();
   return {storage, array.descriptor(), array.data() - owner.data()};
@@ -45,7 +45,8 @@ Array PackedWeights::snapshot(const Array& array) {
 Storage PackedWeights::reclaim(const Array& frozen) {
   if (!frozen.is_frozen() || frozen.storage().shared_.use_count() > 1) return {};
   const Storage& owner = frozen.storage();
-  // Taking a share orders what follows after the reads of threads that have given theirs up.
+  // Copying `owner` changes its reference count atomically. That orders the coming writes after the
+  // reads of threads that have already dropped their references.
   return Storage::borrow(owner.data(), owner.size(), owner.device(), [owner] {});
 }
 

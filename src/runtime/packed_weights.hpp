@@ -13,7 +13,7 @@
 
 namespace opweave {
 
-/// One view of a frozen array, in the layout that some plan reads.
+/// A packed copy ("form") of one view of a frozen array, in the layout that some plan reads.
 struct PackedForm {
   /// Whether this is `source` converted to `wanted`.
   bool is_of(const Array& source, const Descriptor& wanted) const;
@@ -25,8 +25,8 @@ struct PackedForm {
   RecencyClock::Stamp last_used = 0;
 };
 
-/// The packed forms of all threads, bounded in bytes. A running call keeps its forms alive, so
-/// dropping one is always safe.
+/// The cache of packed copies that all threads share, bounded in bytes. A running call keeps the
+/// copies that it reads alive, so evicting one is always safe.
 class PackedWeights {
  public:
   using Form = std::shared_ptr<PackedForm>;
@@ -35,15 +35,17 @@ class PackedWeights {
 
   static PackedWeights& shared();
 
-  /// `array`, which nothing else refers to, as a frozen array whose forms go when it does.
+  /// Makes a frozen array of `array` without copying it, so nothing else may refer to `array`.
+  /// Packed copies of the frozen array are freed when it is.
   static Array snapshot(const Array& array);
 
-  /// Tells a frozen array's memory from every other that the process has had.
+  /// An id of a frozen array's memory. Unlike an address, it is never reused in the process.
   static std::uint64_t snapshot_id(const Array& frozen) {
     return frozen.storage().shared_->snapshot_id;
   }
 
-  /// The memory of a frozen array, to be written again, if nothing else refers to it.
+  /// Gives the memory of a frozen array as writable storage for reuse, or no storage if anything
+  /// else refers to it.
   static Storage reclaim(const Array& frozen);
 
   bool fits(std::int64_t bytes) const { return bytes <= limit_.load(std::memory_order_relaxed); }
@@ -74,7 +76,7 @@ class PackedWeights {
   RecencyClock clock_;
 };
 
-/// One context's way to the forms that it has used before, without a lock.
+/// One context's index of the packed copies that it has used before. A hit takes no lock.
 class PackedTable {
  public:
   /// Null if the form has to be made.

@@ -9,21 +9,23 @@
 
 namespace opweave {
 
-/// A shared entry as one context uses it.
+/// An entry of the shared plan cache, with the mutable state that one context needs to run it.
 struct Binding {
   /// `entry` is null if every output is skipped or empty.
   Binding(const Problem& problem, PlanCache::Entry chosen);
 
-  /// Gives a problem with the same key what checking the first one found.
+  /// Fills in what `check_problem` found for the first problem with this key: the outputs' specs,
+  /// and which of them are skipped.
   void complete(Problem& problem) const;
 
   Specs specs;
   PlanCache::Entry entry;
-  /// Each plan's Arguments::state.
+  /// The Arguments::state of the kernel's plan, of each input's conversion and of each output's
+  /// copy back or add back.
   std::any kernel_state;
   std::vector<std::any> staging_states;
   std::vector<std::any> commit_states;
-  /// Whether a run has made its states and handles.
+  /// Whether the plan has run in this context, and so has created its states and vendor handles.
   bool is_warm = false;
 };
 

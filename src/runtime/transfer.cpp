@@ -19,13 +19,14 @@ void check(const Array& from, const Array& to) {
     fail(ErrorCode::read_only, "transfer: to is read-only, expected an array that can be written");
 }
 
-bool is_one_piece(const Descriptor& d) { return d.is_dense() && !d.is_opaque(); }
+bool is_contiguous(const Descriptor& d) { return d.is_dense() && !d.is_opaque(); }
 
-/// The layout in which the bytes travel. If only one side has to convert, that is the faster one.
+/// The layout in which the bytes are copied between the devices. If only one side has to convert,
+/// the CPU's layout is preferred, so that the faster GPU does the converting.
 Descriptor layout_in_transit(const Array& from, const Array& to) {
   const bool from_first = from.device().type == DeviceType::cpu;
   for (const Array* side : {from_first ? &from : &to, from_first ? &to : &from}) {
-    if (is_one_piece(side->descriptor())) return side->descriptor();
+    if (is_contiguous(side->descriptor())) return side->descriptor();
   }
   return {from.dtype(), from.shape()};
 }
@@ -47,7 +48,7 @@ void move_bytes(const Array& from, const Array& to, bool wait) {
   to.storage().note_use(mover);
   driver_of(mover)->copy(to.mutable_data(), to.device(), from.data(), from.device(),
                          to.descriptor().extent().size());
-  // Later work on the source's device may overwrite it.
+  // Later work on the source's device may overwrite `from`, so it must wait for the copy.
   if (between_devices) return source.wait(target);
   if (wait) mover.synchronize();
 }
@@ -87,7 +88,7 @@ Array Array::to(Device device) const {
   if (!*this) fail(ErrorCode::invalid_argument, "to: got no array");
   if (is_symbolic(*this)) return Recorder::of(*this).read(*this).to(device);
   const Array result = ContextState::current().memory.allocate(
-      is_one_piece(descriptor_) ? descriptor_ : descriptor_.like(dtype(), shape()), device);
+      is_contiguous(descriptor_) ? descriptor_ : descriptor_.like(dtype(), shape()), device);
   transfer(*this, result);
   return result;
 }

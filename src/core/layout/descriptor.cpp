@@ -15,12 +15,14 @@ namespace {
 constexpr std::int64_t kMaxBytes = std::int64_t{1} << 60;
 constexpr std::int64_t kMaxBlock = 1024;
 
-/// The number of times an axis's stride is taken, plus one.
+/// The number of positions that an axis's stride steps through: its size, or its number of blocks
+/// if it is the blocked axis.
 std::int64_t steps(const Shape& shape, Block block, int axis) {
   return axis == block.axis ? ceil_div(shape[axis], block.size) : shape[axis];
 }
 
-/// Size-0 axes count as 1, so that no product of some of the sizes can overflow either.
+/// Rejects an unknown dtype, a negative size or too large an array. Axes of size 0 count as 1, so
+/// that the product of any subset of the sizes cannot overflow either.
 void check_shape(DType dtype, const Shape& shape) {
   if (static_cast<std::size_t>(dtype) >= choices(dtype).size()) {
     fail(ErrorCode::dtype, "dtype number ", static_cast<int>(dtype), " does not exist");
@@ -76,7 +78,8 @@ ByteRange extent_of(DType dtype, const Shape& shape, const Dims& strides, Block 
   return range;
 }
 
-/// Whether the strides are those of a dense layout in `order`, wherever a stride is ever taken.
+/// Whether the strides are those of a dense layout in `order`. An axis with only one position is
+/// ignored, because its stride never enters an address.
 bool has_order(const Descriptor& d, const Dims& order) {
   const Dims expected = dense_strides(d.shape(), order, d.block());
   for (int axis = 0; axis < d.rank(); ++axis) {
@@ -85,7 +88,8 @@ bool has_order(const Descriptor& d, const Dims& order) {
   return true;
 }
 
-/// The axes by falling stride. Those whose stride says nothing keep their places.
+/// The axes from the largest stride to the smallest. An axis with one position or a stride of 0
+/// says nothing about the order, so it keeps its place.
 Dims axis_order(const Descriptor& d) {
   const Dims row_major = Dims::iota(d.rank());
   const Dims channels_last = channels_last_order(d.rank());
@@ -161,7 +165,8 @@ Descriptor Descriptor::strided(DType dtype, const Shape& shape, const Dims& stri
   data->strides = strides;
   data->block = block.size == 1 ? Block{} : block;
   data->extent = extent_of(dtype, shape, strides, data->block);
-  // A stride that is never taken can be anything, but must stay safe to compute with.
+  // The stride of an axis with one position may have any value, so a huge one is zeroed to keep
+  // later arithmetic from overflowing.
   for (std::int64_t& stride : data->strides) {
     if (stride > kMaxBytes / size_of(dtype) || stride < -kMaxBytes / size_of(dtype)) stride = 0;
   }
@@ -203,8 +208,8 @@ bool Descriptor::is_channels_last() const {
 std::string Descriptor::layout() const {
   if (is_opaque()) return data_->opaque->name;
   if (!is_dense()) return is_blocked() ? "blocked" : "strided";
-  // Small shapes fit several orders, and the unused strides tell which was meant. They are not in
-  // any key, so nothing but this name may depend on them.
+  // A shape with axes of size 1 fits several orders, and the strides of those axes tell which was
+  // meant. Such strides are in no cache key, so nothing but this name may depend on them.
   const auto has_exactly = [&](const Dims& order) {
     return strides() == dense_strides(shape(), order, block());
   };

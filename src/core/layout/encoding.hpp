@@ -4,7 +4,7 @@
 
 namespace opweave {
 
-/// The fields as words, for cache keys. Equal encodings mean equal descriptors.
+/// The descriptor's fields as 64-bit words, for cache keys. Equal encodings mean equal descriptors.
 inline std::span<const std::uint64_t> encoding_of(const Descriptor& descriptor) {
   return descriptor.data_->encoding;
 }

@@ -18,7 +18,7 @@ void for_each_index(const Shape& shape, const Visit& visit) {
   }
 }
 
-/// An axis that is known to be valid, counted from the front.
+/// Turns a possibly negative axis into one counted from the front. The axis must be valid.
 constexpr int wrap_axis(std::int64_t axis, int rank) {
   return static_cast<int>(axis < 0 ? axis + rank : axis);
 }

@@ -23,7 +23,8 @@ std::string image_letters(std::string_view leading, int rank) {
   return text(leading, std::string_view("dhw").substr(3 - spatial));
 }
 
-/// A capital marks the blocked axis, unless the whole tag is in one case.
+/// Parses `tag`, where `letters` names the axes in order. A capital must mark the blocked axis,
+/// unless the whole tag is in one case.
 std::optional<LayoutTag> parse_with(std::string_view tag, const std::string& letters) {
   std::string outer(tag.substr(0, letters.size()));
   const std::string_view suffix = tag.substr(outer.size());

@@ -68,13 +68,13 @@ class Knapsack {
   std::int64_t budget_;
 };
 
-/// An axis in elements, or in whole blocks if it is the blocked one.
+/// The term for one axis, with its stride in elements. A blocked axis steps by whole blocks.
 Term axis_term(const Descriptor& d, int axis) {
   const std::int64_t block = axis == d.block().axis ? d.block().size : 1;
   return {std::abs(d.strides()[axis]), ceil_div(d.shape()[axis], block) - 1};
 }
 
-/// Terms that reach each byte of the array from the start of its extent.
+/// Adds terms whose sums are the offsets of the array's bytes from the start of its extent.
 void add_bytes(Knapsack& knapsack, const Descriptor& d) {
   if (d.is_opaque()) return knapsack.add({1, d.extent().size() - 1});
   const std::int64_t item = size_of(d.dtype());

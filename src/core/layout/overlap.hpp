@@ -15,8 +15,8 @@ struct Region {
 /// `no` and `yes` are proven. `maybe` means that the search was cut short.
 enum class Overlap : std::uint8_t { no, maybe, yes };
 
-/// Steps of search. The first settles slices of one buffer, and is for where a copy is the price
-/// of not knowing; the second is for where the price is an error.
+/// Budgets for the overlap search, in steps. The quick one is enough for slices of one buffer, and
+/// is used where `maybe` only costs a copy. The thorough one is used where `maybe` causes an error.
 inline constexpr std::int64_t kQuickSearch = 64;
 inline constexpr std::int64_t kThoroughSearch = 1 << 22;
 

@@ -12,11 +12,12 @@ namespace opweave {
 /// one use to the next.
 class RegionIndex {
  public:
-  /// Of `count` regions, which `region_at` gives by their positions.
+  /// Indexes `count` regions. `region_at(i)` gives the one at position `i`.
   template <class RegionAt>
   void assign(std::size_t count, const RegionAt& region_at) {
     spans_.clear();
-    // For the empty ones too: they are often the destinations of the next use.
+    // Reserve room for empty regions too. They are often real destinations in the next use, which
+    // then need not allocate.
     spans_.reserve(count);
     for (std::size_t i = 0; i < count; ++i) {
       if (const Region region = region_at(i); region.descriptor != nullptr)

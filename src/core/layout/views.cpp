@@ -18,7 +18,8 @@ int checked_axis(std::string_view view, const Descriptor& from, std::int64_t axi
   return wrap_axis(axis, from.rank());
 }
 
-/// `count` positions on an axis, `step` apart.
+/// The view of `count` positions on an axis, `step` apart from `start` on. Unless `keep_block` is
+/// set, a blocked `axis` becomes a plain strided one.
 std::optional<View> take(const Descriptor& from, int axis, std::int64_t start, std::int64_t count,
                          std::int64_t step, bool keep_block) {
   Shape shape = from.shape();
@@ -68,6 +69,7 @@ Shape resolve_shape(const Descriptor& from, Shape shape) {
   return shape;
 }
 
+/// `size` elements that are `stride` apart: one axis, or several adjacent ones that step as one.
 struct Run {
   std::int64_t size;
   std::int64_t stride;
@@ -202,7 +204,8 @@ std::optional<View> reshape(const Descriptor& from, const Shape& shape) {
   if (from.is_opaque()) return std::nullopt;
   if (from.is_blocked()) {
     if (auto view = reshape_around_block(from, resolved)) return view;
-    // Padding between the elements of a walk cannot be stepped over; padding at its end can.
+    // Strides cannot skip padding that follows several blocks of an axis. They can if the axis fits
+    // in one block.
     if (from.is_padded() && from.shape()[from.block().axis] > from.block().size)
       return std::nullopt;
   }

@@ -27,13 +27,14 @@ struct Recipe {
   enum class Kind : std::uint8_t { index, slice, permute, reshape, broadcast };
 
   Kind kind = Kind::reshape;
-  /// The axes of `permute`, the new shape, or the axis of the others and then the index.
+  /// For `permute`, the axes. For `reshape` and `broadcast`, the new shape. For `slice`, the axis.
+  /// For `index`, the axis and then the index.
   Dims dims = {};
   Slice range = {};
 };
 
 std::optional<View> apply(const Recipe& recipe, const Descriptor& from);
-/// The name of Array's function.
+/// The name of the Array member function that takes this kind of view.
 std::string_view to_string(Recipe::Kind kind);
 
 }  // namespace opweave::views

@@ -14,7 +14,7 @@ inline std::optional<std::string> environment(const char* name) {
   return value == nullptr || *value == '\0' ? std::nullopt : std::optional<std::string>(value);
 }
 
-/// 1, true, yes or on and their opposites, in any letter case.
+/// Parses 1, true, yes or on and their opposites, in any letter case. Gives nothing for other text.
 inline std::optional<bool> parse_flag(std::string_view value) {
   static constexpr std::string_view kNames[] = {"0",  "1",   "false", "true",
                                                 "no", "yes", "off",   "on"};

@@ -29,7 +29,7 @@ void check(bool succeeded) {
 }
 
 /// While this lives, a write to a pipe that has no reader fails with EPIPE and does not end the
-/// process. Only this thread's signal mask changes, so the host's handler stays as it is.
+/// process. Only this thread's signal mask changes, so the application's handler is untouched.
 class BlockedSigpipe {
  public:
   BlockedSigpipe() {

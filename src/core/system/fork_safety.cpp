@@ -1,6 +1,6 @@
-// The holds are one counter, which a fork closes when it finds it at zero. Threads wait by sleeping
-// and looking again, because a lock or a condition variable would remember waiters that the child
-// does not have.
+// One counter has the number of threads with a ForkHold. A fork waits for it to reach zero, and
+// then closes it to new holds. Threads wait by sleeping and looking again, because a lock or a
+// condition variable would remember waiters that the child does not have.
 
 #include "core/system/fork_safety.hpp"
 

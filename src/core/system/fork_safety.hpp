@@ -8,9 +8,9 @@
 /// Long ones, such as an engine's run, let it happen, and the child discards their state.
 namespace opweave {
 
-/// A fork waits until no thread has one of these. They nest, and any number of threads may have
-/// one. The code under it must not wait for the program's own code, since the thread that forks may
-/// hold a lock which that code needs, such as Python's GIL.
+/// Delays any fork until it is destroyed. Holds nest, and any number of threads may have one. Code
+/// under a hold must not wait for the application's code, since the thread that forks may have a
+/// lock which that code needs, such as Python's GIL.
 class ForkHold {
  public:
   ForkHold() { begin(); }
@@ -25,7 +25,7 @@ class ForkHold {
 
 [[nodiscard]] inline ForkHold hold_off_forks() { return {}; }
 
-/// Suspends this thread's holds while it calls the program's own code.
+/// Suspends this thread's holds while it calls the application's code, such as a callback.
 class ForkPermit {
  public:
   ForkPermit();
@@ -53,12 +53,14 @@ class ForkSafeMutex {
   std::mutex mutex_;
 };
 
-/// Is greater in a child than it was in its parent at the fork.
+/// A counter that grows in the child at each fork, so that state from before a fork can be
+/// recognized.
 std::uint64_t fork_generation();
 
-/// Makes a fork wait for the holds before it runs any fork handler that is registered by now. Call
-/// it while the library loads, after starting a runtime whose handler takes locks that code under a
-/// hold may need. Gives pthread_atfork's status.
+/// Registers our fork handlers, so that a fork waits for the holds before it runs any handler that
+/// was registered earlier. It is called when the library loads. Call it again after starting a
+/// runtime whose handler takes locks that code under a hold may need. Gives pthread_atfork's
+/// status.
 int register_fork_handlers();
 
 }  // namespace opweave

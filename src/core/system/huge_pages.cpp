@@ -1,4 +1,4 @@
-// Each thread cuts pieces off one mapping of its own, and each piece is unmapped when it is freed.
+// Each thread cuts chunks off one mapping of its own, and each chunk is unmapped when it is freed.
 
 #include "core/system/huge_pages.hpp"
 
@@ -27,7 +27,7 @@ class Remainder {
   Remainder& operator=(const Remainder&) = delete;
   ~Remainder() { drop(size_); }
 
-  /// Null if the system has no more.
+  /// The next `bytes` bytes, from a new mapping if need be. Null if the system is out of memory.
   std::byte* take(std::int64_t bytes) {
     if (bytes > size_ && !renew(std::max(round_up(bytes, kHugePage), kMapping))) return nullptr;
     size_ -= bytes;
@@ -58,28 +58,28 @@ class Remainder {
   std::int64_t size_ = 0;
 };
 
-Storage piece_of_a_mapping(std::int64_t bytes) {
+Storage allocate_from_mapping(std::int64_t bytes) {
   if (bytes < kSmallest || bytes > (std::int64_t{1} << 48)) return {};
   thread_local Remainder remainder;
   const std::int64_t length = round_up(bytes, sysconf(_SC_PAGESIZE));
   std::byte* const data = remainder.take(length);
   if (data == nullptr) return {};
   const std::shared_ptr<std::byte> owner(data,
-                                         [length](std::byte* piece) { munmap(piece, length); });
+                                         [length](std::byte* chunk) { munmap(chunk, length); });
   return Storage::borrow(data, bytes, {}, [owner] {});
 }
 
 #else
 
-Storage piece_of_a_mapping(std::int64_t /*bytes*/) { return {}; }
+Storage allocate_from_mapping(std::int64_t /*bytes*/) { return {}; }
 
 #endif
 
 }  // namespace
 
 Storage allocate_on_huge_pages(std::int64_t bytes) {
-  Storage piece = piece_of_a_mapping(bytes);
-  return piece ? piece : Storage::allocate(bytes);
+  Storage chunk = allocate_from_mapping(bytes);
+  return chunk ? chunk : Storage::allocate(bytes);
 }
 
 }  // namespace opweave

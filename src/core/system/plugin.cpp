@@ -10,7 +10,8 @@
 namespace opweave {
 namespace {
 
-/// Found when the library loads, because its path may be relative and the working folder change.
+/// The folder of libopweave. It is found at load time, because the library's path may be relative
+/// and the working folder may change later.
 const std::filesystem::path& own_folder = *[] {
   Dl_info self{};
   dladdr(reinterpret_cast<void*>(plugin_function), &self);
@@ -23,7 +24,7 @@ const std::filesystem::path& own_folder = *[] {
 void* plugin_function(std::string_view file, const char* name) {
   // A child could not use a library that was half loaded at the fork.
   const ForkHold no_forks;
-  // The program may have linked it, or have put another in its place.
+  // The application may have linked the plug-in, or may define the function itself.
   if (void* const known = dlsym(RTLD_DEFAULT, name)) return known;
   const std::filesystem::path path = own_folder / file;
   if (std::error_code error; own_folder.empty() || !std::filesystem::exists(path, error))

@@ -10,7 +10,7 @@
 namespace opweave::graph {
 namespace {
 
-/// Each refit adds entries, so they are all dropped when there are this many.
+/// Each refit adds entries to KnownExtremes, so it is cleared when it has this many.
 constexpr std::size_t kMostKnown = 1 << 14;
 
 template <class T>

@@ -6,17 +6,17 @@
 
 namespace opweave::graph {
 
-/// What Bounds asks about a constant's elements.
+/// A summary of a constant's elements, which is enough to check it against any Bounds.
 struct Extremes {
-  /// Of the magnitudes that are not zero.
+  /// The least magnitude that is not zero.
   double least;
-  /// Of the magnitudes. A NaN counts as infinite.
+  /// The greatest magnitude. A NaN counts as infinite.
   double greatest;
   bool all_positive;
 };
 
-/// The extremes of the constants that one engine has looked at, each under the digest of the calls
-/// and weights that give it. A new shape or a refit then reads only the weights that are new.
+/// A cache of the Extremes of the constants that one engine has checked. The key is the constant's
+/// recipe (see `recipes_of`), so a new shape or a refit reads only the weights that are new.
 using KnownExtremes = std::unordered_map<std::string, Extremes>;
 
 /// Finds out whether a function's constants are within bounds, for one version of the weights. It
@@ -27,7 +27,8 @@ class BoundsChecker {
       : function_(function), weights_(weights), known_(known) {}
 
   bool is_within(ValueId constant, const Bounds& bounds);
-  /// Whether the passes would decide for these weights as they did for the function's.
+  /// Whether each of the function's Assumptions comes out the same for these weights, so that the
+  /// passes would rewrite the graph in the same way.
   bool assumptions_hold();
 
  private:

@@ -13,14 +13,15 @@ namespace opweave::graph {
 /// passes both build through it.
 class Builder final : public Recorder {
  public:
-  /// `leaves` is asked only when an array is read.
+  /// `leaves` is called only when a symbolic array's elements are read.
   explicit Builder(Leaves leaves, std::vector<Constant> constants = {});
 
   Function& function() { return function_; }
 
-  /// No array for kNone.
+  /// A new symbolic array that stands for `value`. Gives no array for kNone.
   Array array_of(ValueId value);
-  /// An ordinary array becomes a literal, and equal ones the same.
+  /// The value that a symbolic array stands for. An ordinary array becomes a literal constant, and
+  /// arrays with equal contents share one.
   ValueId id_of(const Array& array);
 
   void record(const Call& call, std::span<Array> results) override;
@@ -28,11 +29,12 @@ class Builder final : public Recorder {
   Array read(const Array& array) override;
 
  private:
-  /// A symbolic array's data handle is the address of one of these. A write to the array makes it
-  /// stand for another value.
+  /// The identity of a symbolic array, whose data handle is the address of its Symbol. Values are
+  /// never overwritten, so a write to the array makes the Symbol stand for a new value.
   struct Symbol {
     ValueId value;
-    /// It is a leaf, a view or viewed, so a write would have to show elsewhere too.
+    /// Whether the array is an input, a constant, a view or the source of a view. It then cannot be
+    /// a destination, because the write would have to show in other arrays too.
     bool is_shared;
     /// Expires with the last copy of the array, which may outlive this builder.
     std::weak_ptr<void> token = {};

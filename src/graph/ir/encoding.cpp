@@ -14,7 +14,7 @@ using Setting = opweave::Value;
 
 std::int64_t read_signed(ByteReader& reader) { return static_cast<std::int64_t>(reader.number()); }
 
-/// From `lowest` up to but without `end`.
+/// Reads a number, and throws unless it is in [lowest, end).
 int read_within(ByteReader& reader, std::int64_t lowest, std::int64_t end) {
   const std::int64_t number = read_signed(reader);
   if (number < lowest || number >= end) fail(ErrorCode::store, "a number is out of range");
@@ -50,7 +50,8 @@ void write_setting(ByteWriter& writer, const Setting& setting) {
 }
 
 Setting read_setting(ByteReader& reader) {
-  // An operator's options are trivially copyable, so none is a list of strings.
+  // An operator's options are trivially copyable, so Setting's last alternative, a list of strings,
+  // cannot occur.
   switch (read_within(reader, 0, 6)) {
     case 0: return {};
     case 1: return reader.number() != 0;
@@ -125,7 +126,7 @@ void write_operation(ByteWriter& writer, const Node& node) {
     return;
   }
   for (const Field& field : node.op->options.fields) {
-    // Compared as bytes, because -0 is not 0.
+    // An option at its default is left out. It is compared as bytes, because -0 differs from 0.
     ByteWriter value;
     ByteWriter usual;
     write_setting(value, field.get(node.options.data()));
@@ -140,7 +141,8 @@ void write_operation(ByteWriter& writer, const Node& node) {
   writer.string("");
 }
 
-// Values are written in their own order: a leaf, or a node in the place of its first result.
+// Values are written in the order of their ids. An input or a constant is written as itself, and a
+// node once, in the place of its first result.
 void write_structure(ByteWriter& writer, const Function& function) {
   int next_node = 0;
   for (const auto& [spec, origin, index, is_constant] : function.values) {

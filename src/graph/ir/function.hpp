@@ -7,8 +7,9 @@
 #include "opweave/epilogue.hpp"
 #include "opweave/extend/op_def.hpp"
 
-/// A graph for one set of input shapes, as the compiler sees it. It has no layouts and no weights'
-/// values, and each value is written once.
+/// The compiler's IR: a graph for one set of input shapes, in which each value is written once
+/// (SSA). It has no layouts, and no values of weights. A "leaf" is a value that no node produces:
+/// an input or a constant.
 namespace opweave::graph {
 
 using ValueId = int;
@@ -20,14 +21,17 @@ struct Value {
 
   Spec spec;
   Origin origin;
-  /// Among the graph's inputs, the function's constants or its nodes.
+  /// An index into the graph's inputs, the function's constants or its nodes, according to
+  /// `origin`.
   int index;
-  /// No input and no seed affects it, so it is computed once and not in each run.
+  /// Whether the value depends on no input and no random seed. It is then computed once, and not in
+  /// each run.
   bool is_constant = false;
 };
 
 /// A call of an operator, or a view.
 struct Node {
+  /// One step of a fused epilogue. `operand` is kNone for an activation.
   struct Step {
     Epilogue::Function function;
     ValueId operand;
@@ -57,25 +61,26 @@ struct Node {
   std::string name = {};
 };
 
-/// A weight by its name, or a literal: an array of the body's or a pass's own.
+/// Either a weight, which goes by its name and can be refitted, or a literal: an array that the
+/// graph's body or a pass supplied.
 struct Constant {
   std::string weight = {};
-  /// Frozen and row-major.
+  /// A literal's elements, frozen and row-major. No array for a weight.
   Array literal = {};
-  /// Of a literal's elements.
+  /// The `digest_of` a literal.
   std::string digest = {};
 };
 
-/// Limits on the magnitudes of a constant's elements. A NaN is outside any. A zero is inside any
-/// that do not ask for positive elements.
+/// Limits on the magnitudes of a constant's elements. A NaN is always out of bounds. A zero is
+/// always within them, unless `positive` asks that all elements be greater than zero.
 struct Bounds {
   double least = 0;
   double greatest = 0;
   bool positive = false;
 };
 
-/// What a pass found out about a constant, and acted on. The function gives the graph's answer for
-/// all weights of which the same is true.
+/// The outcome of a bounds check on a constant, which a pass relied on. The optimized function is
+/// right for all weights that give the same outcome.
 struct Assumption {
   ValueId constant;
   Bounds bounds;
@@ -92,11 +97,11 @@ struct Function {
   std::vector<int> count_uses() const;
 
   ValueId add_leaf(const Spec& spec, Value::Origin origin, int index);
-  /// Gives the node a new value for each of these that is not empty.
+  /// Appends the node, and makes a new output value for each of `results` that is not empty.
   const Node& add_node(Node node, const Specs& results);
 
   std::vector<Value> values;
-  /// Each after those that it reads.
+  /// In topological order.
   std::vector<Node> nodes;
   std::vector<Constant> constants;
   std::vector<ValueId> outputs;

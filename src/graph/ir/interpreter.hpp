@@ -19,14 +19,16 @@ using Leaves = std::function<Array(const Value& leaf)>;
 /// does not start again at its beginning each time.
 class Interpreter {
  public:
-  /// Whether the author of a function that is still growing may use this value in a later call.
+  /// For a function that is still being traced: whether the graph's body holds an array for this
+  /// value, and so may use it in a later call.
   using IsHeld = std::function<bool(ValueId)>;
 
-  /// Without `is_held` the function is complete, and `value` is for its constants.
+  /// Without `is_held` the function is taken as complete, and the cache serves only requests for
+  /// its constant values.
   Interpreter(const Function& function, Leaves leaves, IsHeld is_held = {})
       : function_(function), leaves_(std::move(leaves)), is_held_(std::move(is_held)) {}
 
-  /// Runs only the nodes that it needs.
+  /// Computes one value, and runs only the nodes that it needs.
   Array value(ValueId wanted);
   std::vector<Array> outputs();
 
@@ -34,7 +36,8 @@ class Interpreter {
   using Arrays = std::unordered_map<ValueId, Array>;
 
   std::vector<Array> compute(std::span<const ValueId> wanted);
-  /// Brings the counts and the cache up to date with what the author did since the last request.
+  /// Brings the use counts and the cache up to date with the nodes that were added, and the arrays
+  /// that the body dropped, since the last request.
   void catch_up();
   /// Removes the array from the cache. No array if it is not there.
   Array take(ValueId id);
@@ -49,7 +52,7 @@ class Interpreter {
   std::vector<bool> is_pending_;
   /// For each value, how often it is an operand of such a node.
   std::vector<int> pending_uses_;
-  /// The values that the author holds. Eager code would keep these alive too.
+  /// The values that the graph's body still holds. Eager code would keep these alive too.
   Arrays held_;
   /// The operands of pending nodes. The earliest value is evicted first.
   std::map<ValueId, Array> cached_;

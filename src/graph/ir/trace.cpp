@@ -87,7 +87,7 @@ Trace trace(const Graph& graph, const Weights& weights, const Specs& inputs,
   try {
     outputs = graph.body(symbols);
   } catch (...) {
-    // The body may have turned it into an exception of its own.
+    // The body may have caught NeedsValues and thrown another exception in its place.
     if (!lacked_values) throw;
   }
   if (lacked_values) throw NeedsValues();

@@ -8,13 +8,14 @@
 
 namespace opweave::graph {
 
-/// What a graph's body did for some inputs.
+/// The record of one call of a graph's body, for one set of input shapes.
 struct Trace {
-  /// Pruned, with its constants in order.
+  /// Already pruned, with its constants numbered in the order of their first use.
   Function function;
-  /// For each of the graph's inputs; empty where it was left to its default.
+  /// The dtype and shape of each of the graph's inputs; empty where it was left to its default.
   Specs inputs;
-  /// The inputs whose values the body read, each with the digest of those.
+  /// The inputs whose values the body read, by index, each with the digest of those values. The
+  /// trace is valid only for them.
   std::map<int, std::string> read_inputs;
   std::set<std::string> read_weights;
 };
@@ -24,8 +25,8 @@ struct NeedsValues : Error {
   NeedsValues() : Error(ErrorCode::invalid_argument, "the graph depends on an input's values") {}
 };
 
-/// Checks the inputs against the graph, and calls its body. `arrays` is empty if there are no
-/// values.
+/// Checks the inputs against the graph, and calls its body. `arrays` has the inputs' values, or is
+/// empty if only their shapes are known.
 Trace trace(const Graph& graph, const Weights& weights, const Specs& inputs,
             std::span<const Array> arrays);
 

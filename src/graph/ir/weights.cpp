@@ -13,7 +13,8 @@ namespace opweave::graph {
 void Weights::set(const std::string& name, const Array& values) {
   if (!values || is_symbolic(values))
     fail(ErrorCode::invalid_argument, "the weight '", name, "' has no values, expected an array");
-  // They are folded on the CPU. A GPU holds only the forms that its steps read.
+  // Weights are kept and constant-folded on the CPU. A GPU holds only the copies that a program's
+  // steps read.
   const Array frozen = freeze(values.device() == Device{} ? values : values.to(Device{}));
   ByteWriter identity;
   identity.number(PackedWeights::snapshot_id(frozen));

@@ -14,23 +14,25 @@ class Weights {
  public:
   struct Weight {
     Spec spec;
-    /// The same for as long as the values are, and never that of other values.
+    /// Identifies the weight's values without reading them. It stays the same when they are packed,
+    /// and other values never have it.
     std::string identity;
-    /// Frozen, or else a packed form of the weight with its axes in the order of `axes`.
+    /// The frozen original, or else a packed copy of the weight permuted by `axes`.
     std::shared_ptr<const Array> stored;
     Dims axes = {};
   };
 
   /// Takes a snapshot of `values` unless they are frozen.
   void set(const std::string& name, const Array& values);
-  /// Gives what was stored before, for the caller to free.
+  /// Replaces what is stored for a weight with a packed copy of it, permuted by `axes`. Gives what
+  /// was stored before, for the caller to free.
   std::shared_ptr<const Array> keep_only(const std::string& name,
                                          std::shared_ptr<const Array> packed, const Dims& axes);
 
   const std::map<std::string, Weight, std::less<>>& all() const { return weights_; }
   bool contains(std::string_view name) const { return weights_.contains(name); }
 
-  /// Each is frozen, and unpacked now if need be.
+  /// These give frozen arrays, and unpack a weight if only its packed copy is stored.
   Array values(const std::string& name) const;
   NamedArrays values() const;
   Array values(const Constant& constant) const {

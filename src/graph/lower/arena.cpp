@@ -13,7 +13,7 @@
 namespace opweave::graph {
 namespace {
 
-/// As a GPU's allocations are, and a multiple of a cache line.
+/// The alignment of each buffer: that of a GPU's allocations, and a multiple of a cache line.
 constexpr std::int64_t kAlignment = 256;
 
 struct Lifetime {
@@ -61,8 +61,10 @@ bool fills_buffer(const Program& program, const Place& place) {
          buffer.bytes == place.descriptor.extent().size();
 }
 
-/// If `last` copies a result over an input that nothing reads after the step that made the result,
-/// and that step may overwrite the input, lets it do so. A KV cache is then not copied at all.
+/// `last` is a final copy of a result into a destination that is the graph's input `input`. If the
+/// step that makes the result is the input's last reader and may overwrite it, this makes that step
+/// write the destination directly, and gives true: `last` can then go. A KV cache is thus not
+/// copied at all.
 bool update_in_place(Program& program, const Step& last, int input) {
   const Place result = last.inputs[0];
   const Place destination = last.outputs[0];
@@ -111,8 +113,8 @@ void update_inputs(Program& program, const Signature& signature) {
   }
 }
 
-/// A result in a buffer of its own takes over that of an input, if the input fills it and dies
-/// here.
+/// Makes steps run in place: a result that has a buffer to itself takes over the buffer of one of
+/// the step's inputs, if that input fills its buffer and is not read again.
 void reuse_inputs(Program& program, std::vector<Lifetime>& lifetimes) {
   std::vector<int> aliases(program.buffers.size());
   std::iota(aliases.begin(), aliases.end(), 0);
@@ -143,8 +145,8 @@ struct BufferInterval {
   std::int64_t offset = 0;
 };
 
-/// Gives each in turn the tightest gap among those that live at the same time. Gives the arena's
-/// size.
+/// Assigns offsets by best fit: each buffer in turn gets the tightest gap between those already
+/// placed whose lifetimes overlap its own. Gives the arena's size.
 std::int64_t pack(std::vector<BufferInterval>& intervals, std::size_t steps) {
   std::int64_t size = 0;
   Occupancy occupancy(static_cast<int>(steps));
@@ -175,7 +177,8 @@ void plan_arena(Program& program, const Signature& signature) {
   reuse_inputs(program, lifetimes);
 
   std::vector<BufferInterval> intervals;
-  // First the change at each step, and then its running sum.
+  // The bytes that are live at each step. It first holds the change at each step, and then the
+  // running sum of that.
   std::vector<std::int64_t> live(program.steps.size() + 1);
   for (int i = 0; i < std::ssize(lifetimes); ++i) {
     if (lifetimes[i].is_empty() || program.buffers[i].bytes == 0) continue;
@@ -187,7 +190,8 @@ void plan_arena(Program& program, const Signature& signature) {
   std::partial_sum(live.begin(), live.end(), live.begin(), checked_add);
   program.peak_live = std::ranges::max(live);
 
-  // The largest first usually reaches the peak. Where it does not, those of the fullest steps may.
+  // Placing the largest buffers first usually gives an arena no larger than `peak_live`, the lower
+  // bound. If not, try placing first the buffers that are live at the fullest steps.
   std::ranges::stable_sort(intervals, std::greater(), &BufferInterval::bytes);
   program.arena = pack(intervals, live.size());
   if (program.arena > program.peak_live) {

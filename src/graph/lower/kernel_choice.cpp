@@ -9,8 +9,8 @@
 namespace opweave::graph {
 namespace {
 
-/// Data to tune on. Floats vary, so that a wrong kernel shows, and are positive, which every
-/// operator takes. Integers are 0, which is an index on any axis.
+/// Makes data to tune on. Floats vary, so that a wrong kernel is noticed, and are positive, which
+/// every operator accepts. Integers are 0, which is a valid index on any axis.
 Array sample_for(const Descriptor& descriptor, Device device) {
   const ByteRange extent = descriptor.extent();
   if (!is_floating(descriptor.dtype()) || descriptor.size() == 0)

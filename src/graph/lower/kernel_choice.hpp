@@ -4,8 +4,8 @@
 
 namespace opweave::graph {
 
-/// The plan for a node with these operands and, where one is given, destinations. Null if it has
-/// nothing to compute.
+/// Asks the plan cache for the plan of a node with these operands and, where given, destinations.
+/// Null if the node has nothing to compute.
 std::shared_ptr<const Choice> choose(const Node& node, std::vector<Problem::Input> inputs,
                                      std::vector<Problem::Result> outputs, const Target& target);
 

@@ -67,12 +67,13 @@ class Lowering {
     return alignment_of(static_cast<std::uintptr_t>(base | place.offset));
   }
 
-  void settle(ValueId value, const Place& place) {
+  void set_place(ValueId value, const Place& place) {
     places_[value] = place;
     schedule_.layouts[value] = place.descriptor;
   }
 
-  /// Whether it is computed before any run. A broadcast is not, since that would spell it out.
+  /// Whether the value is constant-folded, and so computed before any run. A broadcast of a
+  /// constant stays a view, since folding it would store every repeated element.
   bool is_folded(ValueId value) const {
     const Node* const producer = function_.producer(value);
     return function_.values[value].is_constant &&
@@ -99,7 +100,8 @@ class Lowering {
          {to}});
   }
 
-  /// A copy of the value in this layout, made now unless there is one.
+  /// The place of a copy of the value in the layout `wanted`. Unless there is one already, this
+  /// adds a reorder step, or a packed constant if the value is folded.
   Place form_of(ValueId value, const Descriptor& wanted) {
     for (const Place& form : forms_[value]) {
       if (form.descriptor.matches(wanted)) return form;
@@ -132,9 +134,9 @@ class Lowering {
       const Value& value = function_.values[id];
       if (value.origin != Value::Origin::input) continue;
       const Descriptor& given = target_.signature.inputs[value.index].descriptor;
-      settle(id, {add_buffer({Space::input, value.index}), 0, given});
+      set_place(id, {add_buffer({Space::input, value.index}), 0, given});
       if (!target_.signature.self_contained) continue;
-      settle(id, form_of(id, given.like(given.dtype(), given.shape())));
+      set_place(id, form_of(id, given.like(given.dtype(), given.shape())));
     }
   }
 
@@ -142,7 +144,8 @@ class Lowering {
     std::vector<Place> sources;
     for (const ValueId output : function_.outputs) {
       Place source = place_of(output);
-      // An earlier output's copy might overwrite it.
+      // This output is an input, or a view of one. The final copy of an earlier output might
+      // overwrite that input, so it is saved in the arena first.
       if (!target_.signature.overlaps.empty() &&
           schedule_.buffers[source.buffer].space == Space::input)
         source = form_of(output, row_major(output));
@@ -172,10 +175,11 @@ class Lowering {
       view = apply(node.view, source.descriptor);
     }
     schedule_.demands[x].push_back(source.descriptor);
-    settle(node.outputs[0], {source.buffer, source.offset + view->offset, view->descriptor});
+    set_place(node.outputs[0], {source.buffer, source.offset + view->offset, view->descriptor});
   }
 
-  /// A reshape that has to copy may as well copy to where its result is hinted.
+  /// For a reshape that cannot be a view: copies straight to the result's hinted place. Gives false
+  /// if there is no such place or it cannot be viewed in the operand's shape.
   bool reshape_into_hinted_place(const Node& node) {
     const std::optional<Place> place = hinted_place(node.outputs[0]);
     if (!place || !node.is(views::Recipe::Kind::reshape)) return false;
@@ -183,11 +187,12 @@ class Lowering {
     if (!unshaped) return false;
     convert(Role::reorder, place_of(node.inputs[0]),
             {place->buffer, place->offset, unshaped->descriptor});
-    settle(node.outputs[0], *place);
+    set_place(node.outputs[0], *place);
     return true;
   }
 
-  /// If some of a concat's parts were written into its result, copies the others there.
+  /// If some of a concat's inputs were written straight into its result, copies the others there
+  /// and gives true. The concat's own kernel is then not needed.
   bool gather_in_place(const Node& node) {
     const std::optional<Place> whole = hinted_place(node.outputs[0]);
     if (!whole) return false;
@@ -203,7 +208,7 @@ class Lowering {
     }
     if (missing.size() == node.inputs.size()) return false;
     for (const auto& [part, place] : missing) convert(Role::copy_back, place_of(part), place);
-    settle(node.outputs[0], *whole);
+    set_place(node.outputs[0], *whole);
     return true;
   }
 
@@ -228,7 +233,8 @@ class Lowering {
     return choose(node, std::move(inputs), std::move(outputs), target_);
   }
 
-  /// The same kernel writes every result where it is hinted, and converts no input for that.
+  /// Whether following the placement hints is free: the same kernel writes every result directly
+  /// where it is hinted, and no further input has to be reordered in each run.
   static bool costs_nothing(const Choice& hinted, const Choice& usual) {
     const Route& route = hinted.entry->route();
     const Route& other = usual.entry->route();
@@ -249,7 +255,7 @@ class Lowering {
     }
     for (int i = 0; i < std::ssize(node.outputs); ++i) {
       if (node.outputs[i] != kNone && (!choice || !choice->problem.wants(i)))
-        settle(node.outputs[i], allocate(row_major(node.outputs[i])));
+        set_place(node.outputs[i], allocate(row_major(node.outputs[i])));
     }
     if (!choice) return;
 
@@ -272,9 +278,9 @@ class Lowering {
       if (step.actions[i] == Action::nothing) continue;
       written = choice->problem.destination(i) ? hinted_place(node.outputs[i]).value()
                                                : allocate(route.plan.outputs[i].descriptor);
-      settle(node.outputs[i], written);
+      set_place(node.outputs[i], written);
       if (step.actions[i] == Action::direct) continue;
-      settle(node.outputs[i], allocate(route.deliveries[i].fresh));
+      set_place(node.outputs[i], allocate(route.deliveries[i].fresh));
       commits.emplace_back(written, places_[node.outputs[i]]);
     }
     add_step(std::move(step));
@@ -289,7 +295,7 @@ class Lowering {
   /// For each value: where it is, and its copies in other layouts.
   std::vector<Place> places_;
   std::vector<std::vector<Place>> forms_;
-  /// Each shared_buffer's buffer, once it has one.
+  /// For each of `hints_.buffers`, its index in `schedule_.buffers`, or -1 until it is first used.
   std::vector<int> shared_buffers_;
 };
 

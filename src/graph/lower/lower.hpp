@@ -5,10 +5,12 @@
 
 namespace opweave::graph {
 
-/// Where it would save a copy if a value's producer wrote it.
+/// For each value, the place where its producer should write it to save a later copy: a graph
+/// output, a slice of a concat's result, or a buffer in the layout that all its consumers read.
 struct PlacementHints {
   /// Memory that several values may share: an output, or a buffer of the arena.
   struct SharedBuffer {
+    /// The index of the output, or -1 for a buffer of `bytes` bytes in the arena.
     int output = -1;
     std::int64_t bytes = 0;
   };
@@ -19,7 +21,7 @@ struct PlacementHints {
   };
 
   std::vector<SharedBuffer> buffers;
-  /// For each value, or empty.
+  /// Indexed by ValueId. The vector is empty in the first lowering, which has no hints.
   std::vector<std::optional<Hint>> of;
 };
 
@@ -30,7 +32,8 @@ struct Schedule {
   std::size_t body_begin = 0;
   std::size_t body_end = 0;
   std::vector<Program::Form> constants;
-  /// For each value: the layout that it got, and the one that each of its readers took it in.
+  /// For each value: the layout that it got, and the layout in which each of its consumers reads
+  /// it.
   std::vector<Descriptor> layouts;
   std::vector<std::vector<Descriptor>> demands;
 };
@@ -40,25 +43,26 @@ struct Target {
   const Signature& signature;
   /// One for each output.
   std::span<const Signature::Operand> outputs;
-  /// The engine's, with its policy, device and store.
+  /// The engine's context, with its policy, device and store.
   ContextState& context;
-  /// The caller's.
+  /// The counters of the caller's context.
   Stats& stats;
 };
 
-/// Takes each node's plan from the plan cache, in order. A kernel chooses its result's layout,
-/// unless it can grant a hint at no cost. Each conversion that a plan needs becomes a step, which
-/// later readers share.
+/// Turns the nodes into steps, in order, with plans from the plan cache. A kernel chooses its
+/// result's layout, unless it can follow a placement hint at no cost. Each conversion that a plan
+/// needs becomes a step, whose result later consumers share.
 Schedule lower(const Function& function, const Target& target, const PlacementHints& hints);
 
-/// Goes back from the outputs through a first schedule, to find the copies that another place would
-/// save.
+/// Walks back from the outputs through a schedule that was made without hints, and finds the copies
+/// that writing a value to another place would save.
 PlacementHints find_hints(const Function& function, const Target& target, const Schedule& schedule);
 
 /// Lets steps overwrite inputs that are no longer needed, and gives each buffer its offset.
 void plan_arena(Program& program, const Signature& signature);
 
-/// All of those.
+/// Lowers the function once without hints and once with those that `find_hints` gives, and then
+/// plans the arena.
 Program make_program(Function function, const Signature& signature, ContextState& context,
                      Stats& stats);
 

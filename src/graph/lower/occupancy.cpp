@@ -12,7 +12,7 @@ void merge_into(std::vector<ByteRange>& ranges, ByteRange added) {
   ranges.insert(ranges.erase(from, to), added);
 }
 
-/// Visits the fewest nodes that make up the leaves from `left` up to but without `right`.
+/// Visits the fewest nodes of a segment tree that exactly cover the leaves [left, right).
 template <class Visit>
 void for_each_part(std::size_t left, std::size_t right, const Visit& visit) {
   for (; left < right; left /= 2, right /= 2) {
@@ -29,7 +29,7 @@ void Occupancy::take(int first, int last, ByteRange bytes) {
   for (std::size_t node = steps_ + first; node > 0; node /= 2) merge_into(starting_[node], bytes);
 }
 
-// A buffer that meets these steps is alive at the first, or starts at a later one.
+// A buffer whose lifetime overlaps these steps is alive at the first, or starts at a later one.
 std::vector<ByteRange> Occupancy::taken(int first, int last) const {
   Ranges all;
   const auto add = [&](const Ranges& more) { all.insert(all.end(), more.begin(), more.end()); };

@@ -21,7 +21,8 @@ class HintFinder {
     hint(function_.outputs[output], {last_buffer(), 0, descriptor});
   }
 
-  /// Its readers have had their say.
+  /// Nodes are visited in reverse order. Every consumer of this node's results has therefore given
+  /// its hint, and the hints can now be passed on to the node's operands.
   void visit(const Node& node) {
     for (const ValueId output : node.outputs) {
       if (output != kNone) hint_demanded_layout(output);
@@ -35,13 +36,15 @@ class HintFinder {
  private:
   int last_buffer() const { return static_cast<int>(hints_.buffers.size() - 1); }
 
-  bool is_open(ValueId value) const {
+  bool can_take_hint(ValueId value) const {
     return !hints_.of[value] && schedule_.layouts[value] && schedule_.layouts[value].size() > 0;
   }
 
-  /// Another layout might cost the value's other readers a conversion.
+  /// Gives the value a hint unless it has one. A value with several uses takes only a hint in its
+  /// present layout, because another might cost its other consumers a conversion.
   void hint(ValueId value, const Hint& hint) {
-    if (is_open(value) && (uses_[value] == 1 || hint.descriptor.matches(schedule_.layouts[value])))
+    if (can_take_hint(value) &&
+        (uses_[value] == 1 || hint.descriptor.matches(schedule_.layouts[value])))
       hints_.of[value] = hint;
   }
 
@@ -50,9 +53,10 @@ class HintFinder {
     hints_.of[value] = {last_buffer(), -descriptor.extent().begin, descriptor};
   }
 
+  /// If all consumers read the value in one layout that is not its present one, hints that layout.
   void hint_demanded_layout(ValueId value) {
     const std::vector<Descriptor>& demands = schedule_.demands[value];
-    if (!is_open(value) || demands.empty()) return;
+    if (!can_take_hint(value) || demands.empty()) return;
     const Descriptor& wanted = demands.front();
     const Descriptor& present = schedule_.layouts[value];
     if (wanted.dtype() == present.dtype() && !wanted.matches(present) && !wanted.is_opaque() &&
@@ -61,7 +65,8 @@ class HintFinder {
     }
   }
 
-  /// A view that keeps each element once can be undone.
+  /// Passes the hint of a reshape or a permute on to its operand. These views keep each element
+  /// exactly once, so they can be inverted.
   void pass_through_view(const Node& node) {
     const std::optional<Hint> wanted = hints_.of[node.outputs[0]];
     if (!wanted) return;
@@ -79,7 +84,7 @@ class HintFinder {
 
   void hint_concat_parts(const Node& node) {
     const ValueId result = node.outputs[0];
-    if (is_open(result)) give_own_buffer(result, schedule_.layouts[result]);
+    if (can_take_hint(result)) give_own_buffer(result, schedule_.layouts[result]);
     if (!hints_.of[result]) return;
     const Hint whole = *hints_.of[result];
     const int axis = wrap_axis(node.settings<ConcatOptions>().axis, whole.descriptor.rank());
@@ -88,7 +93,8 @@ class HintFinder {
     for (const ValueId part : node.inputs) {
       const std::int64_t stop = start + function_.spec(part).shape[axis];
       const auto slice = views::slice(whole.descriptor, axis, {std::exchange(start, stop), stop});
-      // The concat's own kernel will then write the whole, and must not find its parts there.
+      // If any slice cannot be a view, the concat's own kernel writes the whole result. None of its
+      // inputs may then lie inside that result.
       if (!slice) return;
       slices.push_back({whole.shared_buffer, whole.offset + slice->offset, slice->descriptor});
     }

@@ -11,7 +11,7 @@
 /// and has no weights.
 namespace opweave::graph {
 
-/// All that a program depends on of the arrays of a run.
+/// The properties of a run's arrays that a program is specialized for.
 struct Signature {
   struct Operand {
     /// Empty for an input that is left to its default, and for an output that is to be new.
@@ -30,28 +30,33 @@ struct Signature {
   std::vector<Operand> inputs;
   /// Empty if every output is to be new.
   std::vector<Operand> outputs;
-  /// Empty if no destination overlaps an input. Otherwise, for each output: kApart,
-  /// kPartialOverlap, or the one input that it overlaps, whose very elements it is.
+  /// Empty if no destination overlaps an input. Otherwise, for each output: kApart if it overlaps
+  /// none, the index of an input if it has exactly that input's elements and overlaps no other, and
+  /// kPartialOverlap in all other cases.
   std::vector<int> overlaps = {};
-  /// Only the first and last steps touch the caller's arrays, so the others can be replayed.
+  /// Whether the inputs are first copied into the arena and the outputs copied out of it at the
+  /// end. The steps in between then touch none of the caller's arrays, and can be replayed as a
+  /// CUDA graph.
   bool self_contained = false;
 };
 
+/// A block of memory that steps use: part of the arena, one of the caller's arrays, or a constant.
 struct Buffer {
   enum class Space : std::uint8_t { arena, input, output, constant };
 
   Space space = Space::arena;
-  /// Among the inputs, the outputs or the program's constants.
+  /// An index into the inputs, the outputs or the program's constants, according to `space`.
   int index = 0;
-  // For the arena.
+  // The size of a buffer in the arena, and its offset there.
   std::int64_t bytes = 0;
   std::int64_t offset = 0;
 };
 
-/// Where an array lies.
+/// Where an array lies: a buffer, an offset and a layout. It is false for an absent operand.
 struct Place {
   explicit operator bool() const { return buffer >= 0; }
-  /// At a made-up address, to be compared with other places in the same buffer.
+  /// The array's bytes at a made-up base address, only for testing overlap with other places in the
+  /// same buffer.
   Region region() const {
     constexpr std::uintptr_t kBase = std::uintptr_t{1} << 62;
     // NOLINTNEXTLINE(performance-no-int-to-ptr)
@@ -59,7 +64,8 @@ struct Place {
   }
 
   int buffer = -1;
-  /// Of its data handle: from the start of an arena's buffer, and from any other's data handle.
+  /// The offset in bytes of the array's data handle. It counts from the start of a buffer in the
+  /// arena, and from the data handle of any other buffer.
   std::int64_t offset = 0;
   Descriptor descriptor = {};
 };
@@ -71,17 +77,19 @@ struct Choice {
   PlanCache::Entry entry;
 };
 
+/// One run of a plan: a node's kernel, or a conversion of an input or a result.
 struct Step {
   enum class Role : std::uint8_t { kernel, reorder, copy_back };
 
   Role role;
-  /// The node that it computes or serves, or -1.
+  /// The index of the node that the step computes or converts for, or -1 for a copy of one of the
+  /// graph's inputs or outputs.
   int node;
   std::shared_ptr<const Plan> plan;
   std::vector<Place> inputs;
   std::vector<Place> outputs;
   Place workspace = {};
-  /// For a kernel: where its plan is from, and what becomes of each result.
+  /// Only for a kernel: the cache entry that its plan is from, and how each result is written.
   std::shared_ptr<const Choice> choice = {};
   std::vector<Action> actions = {};
   /// The option that a run's seed is added to, if there is one.
@@ -102,10 +110,12 @@ struct Program {
   std::size_t body_begin = 0;
   std::size_t body_end = 0;
   std::vector<Form> constants;
-  /// The first step that updates an input in place. From there on a run cannot start again.
+  /// The first step that updates an input in place. A run that fails there or later cannot be
+  /// retried.
   std::optional<std::size_t> first_update = {};
   /// The destinations' layouts, or those of the new arrays.
   std::vector<Descriptor> outputs = {};
+  /// The arena's size in bytes, and the most bytes of it that are live at one step.
   std::int64_t arena = 0;
   std::int64_t peak_live = 0;
 };

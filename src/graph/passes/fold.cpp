@@ -1,4 +1,4 @@
-// Constants that apply to each channel of a product's result go into its weights and bias.
+// Folds per-channel constants that follow a convolution or a matmul into its weights and bias.
 
 #include <algorithm>
 
@@ -15,7 +15,8 @@
 namespace opweave::graph {
 namespace {
 
-/// A convolution or linear layer with constant parameters, whose result has one use.
+/// The producer of `value`, if that is a convolution or linear layer with constant parameters and
+/// `value` has one use. Otherwise null.
 const Node* layer_before(const Rewriter& r, ValueId value) {
   if (r.uses(value) != 1 || r.is_constant(value)) return nullptr;
   for (const char* op : {"conv", "conv_transpose", "linear"}) {
@@ -60,7 +61,8 @@ Array folded_into(Rewriter& r, const Node& layer, const Affine& norm) {
   constexpr Bounds kFactors{0x1p-28, 0x1p40};
   constexpr Bounds kWeights{0x1p-97, 0x1p85};
   constexpr Bounds kNormalInF16{0x1p-14, 65504};
-  // A bias below half of f32's last step cannot bring back a sum that has overflowed.
+  // A bias below half of the spacing of f32's largest numbers cannot bring a sum that has
+  // overflowed back into range.
   constexpr double kLargestBias = 0x1p100;
 
   const DType dtype = r.spec(layer.outputs[0]).dtype;
@@ -103,11 +105,10 @@ void fold_biases(Rewriter& r, const Node& node) {
       return patterns::runs_along(r.spec(bias).shape, shape, axis);
     };
 
-    const Node* const product = r.made_by(x, "matmul");
-    if (product != nullptr && r.spec(product->inputs[1]).shape.size() == 2 &&
-        fits(shape.size() - 1)) {
-      const NodeName named(product->name);
-      return r.replace(node, linear(r[product->inputs[0]], r[product->inputs[1]].transpose(),
+    const Node* const gemm = r.made_by(x, "matmul");
+    if (gemm != nullptr && r.spec(gemm->inputs[1]).shape.size() == 2 && fits(shape.size() - 1)) {
+      const NodeName named(gemm->name);
+      return r.replace(node, linear(r[gemm->inputs[0]], r[gemm->inputs[1]].transpose(),
                                     r[bias].reshape({shape.back()})));
     }
     const Node* const layer = layer_before(r, x);
@@ -128,7 +129,8 @@ void fold_batch_norms(Rewriter& r, const Node& node) {
   if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant)) return;
   const Node* layer = layer_before(r, x);
   if (layer != nullptr && layer->is("linear") && shape.size() != 2) layer = nullptr;
-  // Elementwise steps on a half type would need its parameters rounded.
+  // A norm that cannot be folded becomes an add, a mul and an add, but only in f32. In a half type
+  // those calls would need the norm's parameters rounded.
   const bool may_be_steps = dtype == DType::f32;
   if (layer == nullptr && !may_be_steps) return;
 

@@ -11,14 +11,14 @@ namespace {
 using namespace patterns;
 
 struct Activation {
-  /// Of the variable x.
+  /// The activation's decomposition, in terms of the pattern variable x.
   Pattern formula;
-  Array (*whole)(const Array& x);
+  Array (*fused)(const Array& x);
 };
 
 Pattern plus(double offset, const Pattern& x) { return call("add", {x, number(offset)}); }
 
-/// `x` between 0 and `max`.
+/// Matches `x` clamped to [0, max], by `clamp` or by `maximum` and then `minimum`.
 Pattern clamped(const Pattern& x, double max) {
   const Pattern has_bounds = [max, clamp = call("clamp", {x})](const Rewriter& r, ValueId value,
                                                                Match& found) {
@@ -62,10 +62,10 @@ std::vector<Activation> activations() {
 void fuse_activations(Rewriter& r, const Node& node) {
   static const std::vector<Activation> all = activations();
   const ValueId result = node.outputs[0];
-  for (const auto& [formula, whole] : all) {
+  for (const auto& [formula, fused] : all) {
     const std::optional<Match> found = match(r, formula, result);
     if (found && r.spec((*found)['x']) == r.spec(result) && found->numbers_agree(r))
-      return r.replace(node, whole(r[(*found)['x']]));
+      return r.replace(node, fused(r[(*found)['x']]));
   }
 }
 

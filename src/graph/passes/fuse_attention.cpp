@@ -1,8 +1,9 @@
-// Finds `softmax(query * key^T) * value`, looking back from the second product.
+// Finds `softmax(query * key^T) * value`, looking back from the second matmul.
 //
-// The call's options say what the pieces do with scores that are not finite. A row without a
-// softmax gives zeros behind an IsNaN guard, and NaN without one. A `where` makes the mask
-// selective, since adding its fill would not get rid of a score that is NaN or huge.
+// The fused call's options reproduce what the decomposition does with scores that are not finite. A
+// row whose softmax is undefined gives zeros if an IsNaN guard follows the softmax, and NaN
+// otherwise. A `where` on the scores becomes a selective mask (AttentionOptions::selective), since
+// adding its fill value would not get rid of a score that is NaN or huge.
 
 #include <algorithm>
 #include <cmath>
@@ -22,10 +23,10 @@ namespace {
 using namespace patterns;
 using Kind = views::Recipe::Kind;
 
-/// No exporter puts more calls between the first product and the softmax.
+/// No exporter puts more calls than this between the first matmul and the softmax.
 constexpr int kMaxSteps = 12;
-/// A `where` counts as a mask if it fills in this or less.
-constexpr double kHiding = -1e30;
+/// A `where` counts as a mask if its fill value is at most this.
+constexpr double kGreatestMaskFill = -1e30;
 
 Shape batch_of(const Shape& shape) { return shape.first(shape.size() - 2); }
 Shape matrix_of(const Shape& shape) { return shape.from(shape.size() - 2); }
@@ -34,7 +35,8 @@ Shape joined(Shape batch, const Shape& matrix) {
   return batch;
 }
 
-/// The operand of a reshape of the batch axes alone, or of a cast between a half type and f32.
+/// If `value` comes from a reshape of the batch axes alone, or from a cast between a half type and
+/// f32, gives the operand of that. Otherwise kNone.
 ValueId same_matrices_before(const Rewriter& r, ValueId value) {
   const Spec& spec = r.spec(value);
   if (const Node* reshape = r.made_by(value, Kind::reshape)) {
@@ -54,12 +56,13 @@ struct Masking {
   ValueId other() const { return node->inputs[node->is("add") ? 1 - side : 3 - side]; }
 
   const Node* node;
-  /// Which input the scores are.
+  /// The index of the scores among the node's inputs.
   int side;
 };
 
+/// How the softmax's input is computed: `query * key^T`, then scalar factors, then masks.
 struct Scores {
-  const Node* product;
+  const Node* key_matmul;
   std::vector<Factor> factors = {};
   /// In the order of their calls, all after the factors and of one dtype and shape.
   std::vector<Masking> masks = {};
@@ -67,7 +70,7 @@ struct Scores {
 
 std::optional<Scores> scores_of(const Rewriter& r, ValueId value, int steps = kMaxSteps) {
   if (steps == 0 || r.uses(value) != 1) return std::nullopt;
-  if (const Node* product = r.made_by(value, "matmul")) return Scores{product};
+  if (const Node* key_matmul = r.made_by(value, "matmul")) return Scores{key_matmul};
   if (const ValueId earlier = same_matrices_before(r, value); earlier != kNone)
     return scores_of(r, earlier, steps - 1);
   if (const auto scaled = as_scaled(r, value)) {
@@ -94,7 +97,7 @@ std::optional<Scores> scores_of(const Rewriter& r, ValueId value, int steps = kM
 
 struct Probabilities {
   ValueId scores;
-  /// `where(is_nan(weights), 0, weights)`.
+  /// The match of `where(is_nan(weights), 0, weights)` after the softmax, if the graph has that.
   std::optional<Match> guard;
 };
 
@@ -113,7 +116,8 @@ std::optional<Probabilities> weights_of(const Rewriter& r, ValueId value) {
   return Probabilities{softmax->inputs[0], std::move(guard)};
 }
 
-/// Moves a factor of `value`, if it has one, to `factors`.
+/// If `value` is another value times a scalar and has one use, appends the scalar to `factors` and
+/// gives the other value. Otherwise gives `value`.
 ValueId unscaled(const Rewriter& r, ValueId value, std::vector<Factor>& factors) {
   const auto scaled = as_scaled(r, value);
   if (!scaled || r.uses(value) != 1) return value;
@@ -126,7 +130,8 @@ ValueId before_reshape(const Rewriter& r, ValueId value) {
   return reshape != nullptr ? reshape->inputs[0] : value;
 }
 
-/// What has the keys' elements in row-major order, if `value` was made by transposing that.
+/// If `value` is a transpose of the last two axes, perhaps followed by a reshape of the batch axes,
+/// gives the transpose's operand: the keys, one in each row. Otherwise kNone.
 ValueId before_transpose(const Rewriter& r, ValueId value) {
   const ValueId transposed = before_reshape(r, value);
   const Node* const permute = r.made_by(transposed, Kind::permute);
@@ -139,7 +144,8 @@ ValueId before_transpose(const Rewriter& r, ValueId value) {
   return permute->inputs[0];
 }
 
-/// Matrices that each occur several times in a row.
+/// Key or value heads that a broadcast repeats `times` times each, as exporters write grouped-query
+/// attention. `distinct` has each head once.
 struct Repeated {
   ValueId distinct = kNone;
   std::int64_t times = 1;
@@ -160,12 +166,13 @@ struct Operands {
   Array query, key, value;
 };
 
-/// The operands of both products, with these batch axes. Their factors go to `scores`.
-Operands operands_of(Rewriter& r, Scores& scores, const Node& mixing, Shape batch) {
-  const Node& product = *scores.product;
-  const ValueId query = unscaled(r, product.inputs[0], scores.factors);
-  const ValueId columns = unscaled(r, product.inputs[1], scores.factors);
-  const ValueId value = mixing.inputs[1];
+/// The query, key and value of the two matmuls, reshaped to the batch axes `batch`. Scalar factors
+/// on the query and key move to `scores`. Repeated key and value heads are passed only once.
+Operands operands_of(Rewriter& r, Scores& scores, const Node& value_matmul, Shape batch) {
+  const Node& key_matmul = *scores.key_matmul;
+  const ValueId query = unscaled(r, key_matmul.inputs[0], scores.factors);
+  const ValueId columns = unscaled(r, key_matmul.inputs[1], scores.factors);
+  const ValueId value = value_matmul.inputs[1];
   ValueId rows = before_transpose(r, columns);
   if (rows != kNone) rows = unscaled(r, rows, scores.factors);
   const Array key = rows == kNone ? r[columns].transpose() : r[rows];
@@ -178,7 +185,7 @@ Operands operands_of(Rewriter& r, Scores& scores, const Node& mixing, Shape batc
     return operand.broadcast_to(joined(batch_of(r.spec(user.outputs[0]).shape), matrix))
         .reshape(joined(batch, matrix));
   };
-  Operands operands{.query = spread(r[query], product), .key = {}, .value = {}};
+  Operands operands{.query = spread(r[query], key_matmul), .key = {}, .value = {}};
   const Repeated keys = repeated_in(r, rows, key_matrix);
   const Repeated values = repeated_in(r, value, value_matrix);
   if (keys.times > 1 && keys.times == values.times && batch.back() % keys.times == 0 &&
@@ -188,8 +195,8 @@ Operands operands_of(Rewriter& r, Scores& scores, const Node& mixing, Shape batc
     operands.key = r[keys.distinct].reshape(joined(batch, key_matrix));
     operands.value = r[values.distinct].reshape(joined(batch, value_matrix));
   } else {
-    operands.key = spread(key.reshape(joined(key_batch, key_matrix)), product);
-    operands.value = spread(r[value], mixing);
+    operands.key = spread(key.reshape(joined(key_batch, key_matrix)), key_matmul);
+    operands.value = spread(r[value], value_matmul);
   }
   return operands;
 }
@@ -198,7 +205,9 @@ Array number_like(const Array& like, double value) {
   return Array::from_values<double>({}, {value}).astype(like.dtype());
 }
 
-/// One mask for all of them, or no array. It is a selective one if any of them is a `where`.
+/// Combines the masks into one, or gives no array if there is none. If any is a `where`, the result
+/// is a selective mask: the values to add, stacked on a mask that is 0 where they replace the
+/// score.
 Array combined(Rewriter& r, std::span<const Masking> masks) {
   Array added;
   Array kept;
@@ -237,20 +246,21 @@ std::optional<double> joint_scale(Rewriter& r, std::span<const Factor> factors) 
 
 void fuse_attention(Rewriter& r, const Node& node) {
   if (r.made_by(node.outputs[0], "matmul") == nullptr) return;
-  const auto has_matrices = [&](const Node& product) {
-    return !r.is_constant(product.inputs[1]) && std::ranges::all_of(product.inputs, [&](ValueId v) {
+  const auto has_matrices = [&](const Node& gemm) {
+    return !r.is_constant(gemm.inputs[1]) && std::ranges::all_of(gemm.inputs, [&](ValueId v) {
       return r.spec(v).shape.size() >= 2 && r.spec(v).shape.product() > 0;
     });
   };
   if (!has_matrices(node)) return;
   const std::optional<Probabilities> weights = weights_of(r, node.inputs[0]);
   std::optional<Scores> scores = weights ? scores_of(r, weights->scores) : std::nullopt;
-  if (!scores || !has_matrices(*scores->product)) return;
+  if (!scores || !has_matrices(*scores->key_matmul)) return;
   const Spec& result = r.spec(node.outputs[0]);
-  // The masks say how the batch axes are divided.
+  // Reshapes may regroup the batch axes. The fused call uses the grouping in which the masks were
+  // applied, so that they broadcast as they did.
   const Spec& frame =
-      r.spec((scores->masks.empty() ? scores->product : scores->masks[0].node)->outputs[0]);
-  if (r.spec(scores->product->outputs[0]).dtype != result.dtype ||
+      r.spec((scores->masks.empty() ? scores->key_matmul : scores->masks[0].node)->outputs[0]);
+  if (r.spec(scores->key_matmul->outputs[0]).dtype != result.dtype ||
       (frame.dtype != result.dtype && frame.dtype != DType::f32) ||
       batch_of(frame.shape).product() != batch_of(result.shape).product()) {
     return;
@@ -260,7 +270,8 @@ void fuse_attention(Rewriter& r, const Node& node) {
   bool selective = false;
   for (const Masking& masking : scores->masks) {
     if (!masking.node->is("where")) continue;
-    if (frame.shape.size() == kMaxRank || !(*r.scalar(masking.other()) <= kHiding)) return;
+    if (frame.shape.size() == kMaxRank || !(*r.scalar(masking.other()) <= kGreatestMaskFill))
+      return;
     selective = true;
   }
   const auto [query, key, value] =
@@ -268,12 +279,12 @@ void fuse_attention(Rewriter& r, const Node& node) {
   const std::optional<double> scale = joint_scale(r, scores->factors);
   if (!scale) return;
 
-  const Array whole =
+  const Array fused =
       attention(query, key, value, combined(r, scores->masks),
                 {.scale = scale,
                  .undefined_rows = weights->guard ? UndefinedRows::zero : UndefinedRows::nan,
                  .selective = selective});
-  r.replace(node, whole.reshape(result.shape));
+  r.replace(node, fused.reshape(result.shape));
 }
 
 }  // namespace opweave::graph

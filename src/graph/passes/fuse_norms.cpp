@@ -1,5 +1,6 @@
-// A norm in pieces is a core that normalizes, then perhaps a cast, a scale and a bias. The rule
-// fires at each of them in turn, and the last result that it replaces is the one that stays.
+// A decomposed norm is a core that normalizes, then perhaps a cast, a scale and a bias. The rule
+// fires at each of those nodes in turn. The last and longest match is the one that stays, and
+// pruning removes the others.
 
 #include <algorithm>
 #include <cmath>
@@ -17,7 +18,7 @@ namespace {
 using namespace patterns;
 using Kind = views::Recipe::Kind;
 
-/// What follows the core.
+/// The optional cast, scale and bias that lead from `core`, the normalized value, to `result`.
 struct Tail {
   ValueId result;
   ValueId core;
@@ -49,7 +50,8 @@ Tail tail_of(const Rewriter& r, ValueId result) {
   return tail;
 }
 
-/// Whether the scale and the bias each have the result's sizes on these axes, and 1 on the others.
+/// Whether the scale and the bias each have the result's sizes on the axes [first, end), and 1 on
+/// the others.
 bool parameters_span(const Rewriter& r, const Tail& tail, int first, int end) {
   const Shape& shape = r.spec(tail.result).shape;
   Shape expected = Shape::filled(shape.size(), 1);
@@ -60,7 +62,7 @@ bool parameters_span(const Rewriter& r, const Tail& tail, int first, int end) {
   });
 }
 
-/// The first axis of a mean that keeps its axes and runs over all from there on.
+/// If the mean has `keep_dims` and reduces exactly some trailing axes, gives the first of those.
 std::optional<int> first_axis_of(const Rewriter& r, ValueId mean) {
   const Node& node = *r.made_by(mean, "mean");
   const auto& [axes, keep_dims] = node.settings<ReduceOptions>();
@@ -115,7 +117,8 @@ void fuse_layer_or_rms_norm(Rewriter& r, const Tail& tail) {
                              : rms_norm(r[x], scale, {*axis, epsilon}));
 }
 
-/// An instance norm of [N, groups, rest], between two reshapes.
+/// Finds a group norm as exporters write it: an instance norm of [N, groups, rest] between two
+/// reshapes.
 void fuse_group_norm(Rewriter& r, const Tail& tail) {
   const Node* const outer = r.made_by(tail.core, Kind::reshape);
   const Node* const norm =
@@ -129,8 +132,9 @@ void fuse_group_norm(Rewriter& r, const Tail& tail) {
   const std::int64_t channels = shape[1];
   if (channels % groups != 0 || !parameters_span(r, tail, 1, 2)) return;
 
-  // The tail's parameters are multiplied out with the norm's own and with one over the deviation.
-  // Extreme ones could leave f32's range there, or make NaN of an infinity.
+  // The fused norm multiplies the tail's scale and bias into the instance norm's own, and into one
+  // over the standard deviation. Extreme values could leave f32's range there, or turn an infinity
+  // into NaN.
   constexpr Bounds kModerate{0x1p-20, 0x1p20};
   if ((tail.scale != kNone || tail.bias != kNone) &&
       !(r.is_within(r[tail.scale], kModerate) && r.is_within(r[norm->inputs[1]], kModerate) &&
@@ -138,7 +142,8 @@ void fuse_group_norm(Rewriter& r, const Tail& tail) {
     return;
   }
 
-  // The instance norm's own parameters are as a rule ones and zeros, but are not read to find out.
+  // The instance norm's own parameters are usually ones and zeros. They are multiplied in anyway,
+  // because reading them to find out would keep them from being refitted.
   const DType working = is_half(dtype) ? DType::f32 : dtype;
   const auto for_each_channel = [&](ValueId value) {
     if (value == kNone) return Array();

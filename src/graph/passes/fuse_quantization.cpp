@@ -1,4 +1,5 @@
-// With the epilogues in place, what is left between two integer kernels joins the first of them.
+// These rules run after fuse_epilogues. They fuse the `quantize` or `quantized_add` that is still
+// left between two integer kernels into the first of them.
 
 #include "graph/passes/passes.hpp"
 #include "ops/int8/quantized.hpp"
@@ -18,8 +19,8 @@ void fuse_quantization(Rewriter& r, const Node& node) {
   const Node* const host = r.old().producer(x);
   if (host == nullptr || host->op == nullptr) return;
   if (host->op->quantizes) {
-    // A product multiplies by the scale's reciprocal.
-    if (is_quantized_product(host) && !r.is_within(r[scale], kOrdinaryScales)) return;
+    // The int8 GEMM kernels multiply by the scale's reciprocal, which must be a normal number.
+    if (is_quantized_gemm(host) && !r.is_within(r[scale], kOrdinaryScales)) return;
     const QuantizedOperands o(*host->op);
     return r.replace(node,
                      r.amended(x, {{o.out.scale, r[scale]}, {o.out.zero_point, r[zero_point]}}));
@@ -35,24 +36,25 @@ void fuse_quantization(Rewriter& r, const Node& node) {
 void fuse_residuals(Rewriter& r, const Node& node) {
   if (!node.is("quantized_add")) return;
   const QuantizedOperands sum(*node.op);
-  const auto product_of = [&](const QuantizedOperands::Part& term) -> const Node* {
+  const auto gemm_of = [&](const QuantizedOperands::Part& term) -> const Node* {
     const ValueId values = node.inputs[term.values];
-    const Node* const product = r.old().producer(values);
-    if (!is_quantized_product(product) || !product->epilogue.empty() || r.uses(values) != 1 ||
+    const Node* const gemm = r.old().producer(values);
+    if (!is_quantized_gemm(gemm) || !gemm->epilogue.empty() || r.uses(values) != 1 ||
         r.spec(values).shape != r.spec(node.outputs[0]).shape)
       return nullptr;
-    const QuantizedOperands o(*product->op);
-    const std::vector<ValueId>& inputs = product->inputs;
+    const QuantizedOperands o(*gemm->op);
+    const std::vector<ValueId>& inputs = gemm->inputs;
     const bool fits = inputs[o.residual.values] == kNone && inputs[o.product.scale] == kNone &&
                       inputs[o.out.scale] == node.inputs[term.scale] &&
                       inputs[o.out.zero_point] == node.inputs[term.zero_point];
-    return fits ? product : nullptr;
+    return fits ? gemm : nullptr;
   };
-  const Node* const first = product_of(sum.x);
-  const Node* const second = product_of(sum.residual);
+  const Node* const first = gemm_of(sum.x);
+  const Node* const second = gemm_of(sum.residual);
   if (first == nullptr && second == nullptr) return;
   if (!r.is_within(r[node.inputs[sum.out.scale]], kOrdinaryScales)) return;
-  // Of two, the later one has to move the least.
+  // If both terms qualify, fuse into the later call. The fused call runs where the sum did, so the
+  // later one is delayed the least.
   const bool takes_first = second == nullptr || (first != nullptr && first > second);
   const QuantizedOperands::Part& other = takes_first ? sum.residual : sum.x;
   Node fused = takes_first ? *first : *second;

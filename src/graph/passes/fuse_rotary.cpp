@@ -14,7 +14,7 @@ namespace {
 using namespace patterns;
 using Kind = views::Recipe::Kind;
 
-/// Half 0 or 1 of the last axis of the variable x.
+/// Matches the first (0) or second (1) half of the last axis of the pattern variable x.
 Pattern half(int which) {
   return [which, x = variable('x')](const Rewriter& r, ValueId value, Match& found) {
     const Node* const slice = r.made_by(value, Kind::slice);
@@ -28,7 +28,8 @@ Pattern half(int which) {
   };
 }
 
-/// Whether it comes, element by element, from a concat of one array with itself on the last axis.
+/// Whether `value` is computed elementwise from a concat of one array with itself on the last axis.
+/// Its halves are then known to be equal without reading them.
 bool is_built_twice(const Rewriter& r, ValueId value) {
   const std::int64_t size = r.spec(value).shape.back();
   while (!r.spec(value).shape.empty() && r.spec(value).shape.back() == size) {

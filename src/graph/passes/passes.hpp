@@ -9,12 +9,12 @@ namespace opweave::graph {
 
 struct Optimized {
   Function function;
-  /// The numbers of the trace's constants whose values a pass depended on.
+  /// The indices of the trace's constants whose values a pass depended on.
   std::set<int> read_constants;
 };
 
 /// Runs the passes in order, and the verifier after each that changed anything. Constants keep
-/// their numbers.
+/// their indices.
 ///
 /// A pass keeps the graph's answer for every input, also NaN, infinities and the ends of a dtype's
 /// range. It may round differently, and may give the true value where one of the graph's own
@@ -22,13 +22,14 @@ struct Optimized {
 Optimized optimize(Function function, const Policy& policy, const Weights& weights,
                    KnownExtremes& known);
 
-/// Raise it when a pass is corrected, so that what the faulty one stored is not used.
+/// Stored with each graph in the engine cache. Raise it when a pass is corrected, so that graphs
+/// from the faulty pass are not used.
 inline constexpr std::uint64_t kPassesRevision = 1;
 /// Whether the passes of that revision are known to have kept this trace's answer.
 bool is_sound_in_revision(std::uint64_t revision, const Function& trace, const Policy& policy);
 
-/// Without the nodes and results that no output needs, and with one node for each set of equal
-/// ones.
+/// Removes the nodes and results that no output needs, and merges equal nodes (dead code and common
+/// subexpression elimination).
 Function prune(const Function& function);
 /// Numbers the constants in the order of their first use, and drops the others.
 Function with_constants_in_order(Function function);
@@ -38,15 +39,17 @@ Function with_constants_in_order(Function function);
 /// Drops what does nothing, joins views of views, and makes views of `split`.
 void simplify(Rewriter& r, const Node& node);
 
-/// Each finds an operator again that an exporter wrote in pieces.
+/// Each of these recognizes an exporter's decomposition of an operator, and replaces it with that
+/// operator.
 void fuse_activations(Rewriter& r, const Node& node);
 void fuse_norms(Rewriter& r, const Node& node);
 void fuse_attention(Rewriter& r, const Node& node);
 void fuse_rotary(Rewriter& r, const Node& node);
 
-/// A constant that is added to a product becomes its bias.
+/// A constant that is added to the result of a convolution or a matmul becomes its bias.
 void fold_biases(Rewriter& r, const Node& node);
-/// Into the weights and bias of the product before it, or else into elementwise steps.
+/// Folds a batch norm into the weights and bias of the convolution or linear layer before it, or
+/// else turns it into elementwise calls.
 void fold_batch_norms(Rewriter& r, const Node& node);
 
 /// Elementwise calls join the epilogue of the call before them.
@@ -57,14 +60,16 @@ void fuse_epilogues(Rewriter& r, const Node& node);
 Rewriter::Rule keep_integers();
 /// `quantize` joins the quantized operator before it.
 void fuse_quantization(Rewriter& r, const Node& node);
-/// `quantized_add` joins the product before it, which still rounds in between.
+/// `quantized_add` joins the quantized convolution or matmul before it. The fused call still rounds
+/// to 8 bits before it adds, as the graph did.
 void fuse_residuals(Rewriter& r, const Node& node);
 /// Scales that are positive, and whose reciprocals and 8-bit multiples are normal numbers in f32.
 inline constexpr Bounds kOrdinaryScales{0x1p-126, 0x1p90, true};
-/// False for null.
-bool is_quantized_product(const Node* node);
+/// Whether the node is a `quantized_conv` or a `quantized_matmul`. False for null.
+bool is_quantized_gemm(const Node* node);
 
-/// Products and attention on f32 run in bf16, and so does what only passes their results on.
+/// Matmuls, convolutions and attention on f32 run in bf16, and so do the views, pools, norms and
+/// elementwise calls that take their results.
 Rewriter::Rule narrow_to_bf16();
 
 }  // namespace opweave::graph

@@ -16,7 +16,8 @@ bool is_own(const Rewriter& r, ValueId value, const Match& found) {
   return value == found.root || r.uses(value) == 1;
 }
 
-/// Leaves `found` as it was unless all fit.
+/// Matches each value against the pattern at its position. Leaves `found` as it was unless all
+/// match.
 bool fit_in_order(const Rewriter& r, std::span<const Pattern> patterns,
                   std::span<const ValueId> values, Match& found) {
   Match trial = found;

@@ -10,8 +10,8 @@
 ///     if (auto found = match(r, swish, value); found && found->numbers_agree(r))
 ///       r.replace(value, silu(r[(*found)['x']]));
 ///
-/// Matching looks only at structure. The numbers are compared in a step of their own, since a
-/// weight that was read cannot be refitted. Each call inside a formula must have no other use.
+/// Matching looks only at structure. The constants are compared in a separate step, since a weight
+/// that was read can no longer be refitted. Each call inside a formula must have no other use.
 namespace opweave::graph::patterns {
 
 /// A constant of one element that multiplies or divides.
@@ -24,7 +24,8 @@ struct Factor {
 
 struct Match {
   ValueId operator[](char name) const { return variables.at(name); }
-  /// Reads the constants, until one differs from its number by more than its dtype's rounding.
+  /// Whether each matched constant equals the pattern's number, within its dtype's rounding. It
+  /// stops reading constants at the first that differs.
   bool numbers_agree(Rewriter& r) const;
 
   ValueId root = kNone;
@@ -46,7 +47,7 @@ Pattern call(std::string_view op, std::vector<Pattern> operands);
 /// The product of a number and these, in any order and grouping. A divisor may stand for the
 /// number.
 Pattern times(double coefficient, std::vector<Pattern> factors);
-/// The first that fits.
+/// The first of the alternatives that matches.
 Pattern one_of(std::vector<Pattern> alternatives);
 
 bool is_scalar(const Rewriter& r, ValueId value);

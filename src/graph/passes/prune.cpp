@@ -22,7 +22,7 @@ std::vector<bool> needed_values(const Function& function) {
   return needed;
 }
 
-/// Equal for two nodes that give the same results.
+/// A key that is equal for two nodes that compute the same results.
 std::string identity_of(const Node& node, const Specs& results) {
   ByteWriter writer;
   write_operation(writer, node);
@@ -38,7 +38,8 @@ Function prune(const Function& function) {
   Function pruned;
   pruned.constants = function.constants;
   std::vector<ValueId> successors(function.values.size(), kNone);
-  // Leaves come where they are first used, so that their names and order play no part in a key.
+  // Maps a value to the pruned function. Inputs and constants are added where they are first used,
+  // so that their names and their original order play no part in a cache key.
   const auto now = [&](ValueId value) {
     if (value == kNone) return kNone;
     if (const Value& leaf = function.values[value]; successors[value] == kNone)

@@ -5,66 +5,73 @@
 
 namespace opweave::graph {
 
-/// One pass over a function, which builds its successor node by node. A rule looks back from a node
-/// in the old function, and may write what takes its place with the ordinary operators:
+/// One pass over a function, which builds a new function node by node. A rule looks back from a
+/// node in the old function, and may write what takes its place with the ordinary operators:
 ///
 ///     if (const Node* gate = r.made_by(node.inputs[1], "sigmoid"); gate && gate->inputs[0] == x)
 ///       r.replace(node, silu(r[x]));
 ///
-/// What is no longer needed goes afterwards. Calls on constants are folded later, and again by a
-/// refit.
+/// Nodes that are no longer needed are pruned afterwards. Calls on constants are only recorded
+/// here. They are computed when the weights are bound, and again by a refit.
 class Rewriter {
  public:
   using Rule = std::function<void(Rewriter&, const Node&)>;
 
-  /// Nothing, if the rule replaced and assumed nothing. `constants` is asked for those that the
-  /// rule reads, and `weights` for those whose bounds it checks.
+  /// Applies the rule to each node, and gives the new function, or nothing if the rule replaced and
+  /// assumed nothing. `constants` supplies the constants that the rule reads, and `weights` those
+  /// whose bounds it checks.
   static std::optional<Function> apply(const Function& old, const Leaves& constants,
                                        const Weights& weights, KnownExtremes& known,
                                        const Rule& rule);
 
-  // Of the old function's values.
+  // Queries about the old function's values.
 
   const Function& old() const { return old_; }
   const Spec& spec(ValueId value) const { return old_.spec(value); }
   bool is_constant(ValueId value) const { return value == kNone || old_.values[value].is_constant; }
   int uses(ValueId value) const { return uses_[value]; }
-  /// The node whose first result it is, if that calls this operator and has no epilogue.
+  /// The node whose first result is `value`, if it calls this operator and has no epilogue.
+  /// Otherwise null.
   const Node* made_by(ValueId value, std::string_view op) const;
   const Node* made_by(ValueId value, views::Recipe::Kind view) const;
-  /// A constant's elements. They become part of the engine's key, and a weight that they came from
-  /// can no longer be refitted. So match all else first.
+  /// Reads a constant's elements. They become part of the engine cache's key, and a weight that
+  /// they came from can no longer be refitted. So a rule should match all else first.
   Array read(ValueId constant) { return reader_.value(constant); }
-  /// Reads it if it is a constant of one element.
+  /// Reads the value as `read` does, if it is a constant of one element.
   std::optional<double> scalar(ValueId value);
 
-  // From the old function to the new.
+  // Building the new function. Each ValueId here is one of the old function's.
 
-  /// The symbolic array that now stands for a value. No array for kNone.
+  /// The symbolic array that stands for `value` in the new function. No array for kNone.
   Array operator[](ValueId value) { return builder_.array_of(now(value)); }
-  /// It has the old value's dtype and shape.
+  /// Makes `array` stand for `value` from now on. It must have the same dtype and shape.
   void replace(ValueId value, const Array& array);
   void replace(const Node& node, const Array& array) { replace(node.outputs[0], array); }
-  /// The first result of a node's operator, options and epilogue, or its view, on other operands.
-  /// `operands` is in the order of Node::operands.
+  /// Records a copy of the node (its operator, options and epilogue, or its view) on other
+  /// operands, and gives its first result. `operands` is in the order of Node::operands.
   Array again(const Node& node, std::span<const Array> operands);
-  /// The same on the node's own operands. It need not be a node of the old function.
+  /// The same on the node's own operands, which are values of the old function. The node itself may
+  /// be a modified copy.
   Array again(const Node& node);
-  /// The first result of the call that now gives `value`, with other arrays for these inputs.
+  /// Records a copy of `producer_now(value)` with other arrays for these inputs, and gives its
+  /// first result.
   Array amended(ValueId value, std::initializer_list<std::pair<int, Array>> inputs);
-  /// The first result of the call that now gives `value`, with one more step in its epilogue.
+  /// Records a copy of `producer_now(value)` with one more step in its epilogue, and gives its
+  /// first result.
   Array extended(ValueId value, Epilogue::Function function, const Array& operand);
-  /// The node that now gives `value`, until the next call is recorded. Null for a leaf.
+  /// The node that gives `value` in the new function, or null for an input or a constant. The
+  /// pointer is valid until the next call is recorded.
   const Node* producer_now(ValueId value) { return builder_.function().producer(now(value)); }
   /// Whether a symbolic array is a constant with all its elements within the bounds. True for no
-  /// array. Unlike `read`, it fixes no weight: the answer becomes an Assumption, and the passes run
-  /// again for weights that give another.
+  /// array. Unlike `read`, it leaves the weights free to be refitted: the answer is recorded as an
+  /// Assumption, and the passes run again for weights that give the other answer.
   bool is_within(const Array& array, const Bounds& bounds);
 
  private:
   Rewriter(const Function& old, const Leaves& constants, const Weights& weights,
            KnownExtremes& known);
 
+  /// The new function's value for one of the old function's.
   ValueId now(ValueId value);
   /// Copies the node, unless each of its results is replaced or unused.
   void keep(const Node& node);

@@ -25,26 +25,27 @@ void simplify_permute(Rewriter& r, const Node& node) {
   if (earlier != nullptr || axes != node.view.dims) r.replace(node, source.permute(axes));
 }
 
-/// Frameworks flatten the rows before a product, and the reshape after it would keep an epilogue
-/// out.
-bool unflatten_product(Rewriter& r, const Node& reshape) {
+/// Frameworks flatten the batch axes before a matmul or linear layer and restore them afterwards,
+/// and that second reshape would keep an epilogue from being fused. This moves it before the
+/// matmul.
+bool unflatten_matmul(Rewriter& r, const Node& reshape) {
   const ValueId flat = reshape.inputs[0];
-  const Node* product = r.made_by(flat, "linear");
-  if (product == nullptr) product = r.made_by(flat, "matmul");
-  if (product == nullptr || r.uses(flat) != 1 || r.is_constant(flat)) return false;
-  const Shape& rows = r.spec(product->inputs[0]).shape;
+  const Node* gemm = r.made_by(flat, "linear");
+  if (gemm == nullptr) gemm = r.made_by(flat, "matmul");
+  if (gemm == nullptr || r.uses(flat) != 1 || r.is_constant(flat)) return false;
+  const Shape& rows = r.spec(gemm->inputs[0]).shape;
   Shape shape = r.spec(reshape.outputs[0]).shape;
-  if (rows.size() != 2 || r.spec(product->inputs[1]).shape.size() != 2 || shape.size() < 3 ||
+  if (rows.size() != 2 || r.spec(gemm->inputs[1]).shape.size() != 2 || shape.size() < 3 ||
       shape.back() != r.spec(flat).shape.back() || shape.product() == 0) {
     return false;
   }
   shape.back() = rows.back();
-  const NodeName named(product->name);
+  const NodeName named(gemm->name);
   std::vector<Array> operands;
-  operands.reserve(product->inputs.size());
-  for (const ValueId input : product->inputs) operands.push_back(r[input]);
+  operands.reserve(gemm->inputs.size());
+  for (const ValueId input : gemm->inputs) operands.push_back(r[input]);
   operands[0] = operands[0].reshape(shape);
-  r.replace(reshape, r.again(*product, operands));
+  r.replace(reshape, r.again(*gemm, operands));
   return true;
 }
 
@@ -55,8 +56,8 @@ void simplify_view(Rewriter& r, const Node& node) {
   if (shape == r.spec(x).shape && node.view.range.step > 0) return r.replace(node, r[x]);
   if (const Node* earlier = r.made_by(x, Kind::reshape); earlier && node.is(Kind::reshape))
     return r.replace(node, r[earlier->inputs[0]].reshape(shape));
-  if (node.is(Kind::reshape) && unflatten_product(r, node)) return;
-  // Nothing repeats and nothing is left out.
+  if (node.is(Kind::reshape) && unflatten_matmul(r, node)) return;
+  // An index or a broadcast that neither drops nor repeats an element is just a reshape.
   if (!node.is(Kind::reshape) && !node.is(Kind::slice) &&
       shape.product() == r.spec(x).shape.product() && shape.product() > 0)
     r.replace(node, r[x].reshape(shape));

@@ -48,13 +48,15 @@ void create_private_folder(const fs::path& folder) {
   if (::mkdir(folder.c_str(), S_IRWXU) != 0 && errno != EEXIST) fail_to("create", folder);
 }
 
-/// The kernel's own timestamps are too coarse to order two uses. A read-only store refuses this.
+/// Sets the file's modification time to now. The time is given explicitly, because the system's own
+/// timestamps are too coarse to order two uses. In a read-only store this fails, which is ignored.
 void mark_used(const fs::path& path) {
   std::error_code ignored;
   fs::last_write_time(path, fs::file_time_type::clock::now(), ignored);
 }
 
-/// libstdc++'s `directory_iterator` would end the process if an allocation failed.
+/// Lists a folder with readdir, because libstdc++'s `directory_iterator` would end the process if
+/// an allocation failed.
 std::vector<std::string> names_in(const fs::path& folder) {
   const std::unique_ptr<DIR, int (*)(DIR*)> open(::opendir(folder.c_str()), ::closedir);
   if (!open && errno == ENOENT) return {};
@@ -68,7 +70,8 @@ std::vector<std::string> names_in(const fs::path& folder) {
   }
 }
 
-/// Our regular files in the folder for which `has_suffix` holds of what follows the name.
+/// The folder's regular files whose names are an entry's name plus a suffix that `has_suffix`
+/// accepts.
 template <class Matches>
 std::vector<DiskStore::Item> own_files(const fs::path& folder, const Matches& has_suffix) {
   std::vector<DiskStore::Item> items;
@@ -111,7 +114,7 @@ fs::path DiskStore::path_of(const std::string& name) const {
 
 std::optional<std::string> DiskStore::peek(const std::string& name) const {
   const fs::path path = path_of(name);
-  // Without O_NONBLOCK, a named pipe in the entry's place would stop the program.
+  // Without O_NONBLOCK, opening a named pipe in the entry's place would hang.
   const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
   if (file.get() < 0 && (errno == ENOENT || errno == ENOTDIR)) return std::nullopt;
   struct stat status{};
@@ -141,8 +144,9 @@ void DiskStore::save(const std::string& name, std::string_view bytes) {
     fail(ErrorCode::store, "an entry of ", bytes.size(), " bytes is over the limit of ", most);
   }
   create_private_folder(folder_);
-  // The folder keeps entries private, and so one change to its mode shares them. A link in an
-  // entry's place is not followed, because it would lead to a file that is not the store's.
+  // Entries are readable by all and only the folder is private, so one chmod of the folder shares
+  // them. A link in an entry's place is not followed, because it would lead to a file that is not
+  // the store's.
   constexpr auto kReadableByAll = static_cast<fs::perms>(S_IRUSR | S_IWUSR | S_IRGRP | S_IROTH);
   write_file(path, {&bytes, 1}, {.follow = false, .sync = false, .new_mode = kReadableByAll});
   mark_used(path);
@@ -180,8 +184,9 @@ std::int64_t DiskStore::prune(std::int64_t limit) {
     remove(items[removed].name);
     total -= items[removed].bytes;
   }
-  // Looking through a large folder takes longer than tuning, so it is not done for every save. The
-  // rest of the room is left for other processes.
+  // Listing a large folder takes longer than tuning, so it is not done for every save. This store
+  // may write a share of the free room before it prunes again, and leaves the rest for other
+  // processes.
   constexpr std::size_t kLargeFolder = 1000;
   constexpr std::int64_t kShareOfRoom = 64;
   allowance_ = items.size() < kLargeFolder || !limit_ ? 0 : (*limit_ - total) / kShareOfRoom;

@@ -12,8 +12,8 @@ namespace opweave {
 
 namespace {
 
-/// Plans of many sizes, made among short-lived arrays, leave holes in glibc's heap that grew to
-/// twice the cache's own size in a test. This gives their pages back every so often.
+/// Plans of many sizes, made among short-lived arrays, leave holes in glibc's heap that can add up
+/// to twice the cache's own size. This gives their pages back to the system every so often.
 void return_free_pages([[maybe_unused]] std::int64_t bytes_dropped) {
 #ifdef __GLIBC__
   constexpr std::int64_t kInterval = 32 << 20;
@@ -90,7 +90,8 @@ PlanCache::Entry PlanCache::find_or_build(const Key& key,
     Entry entry = build(old);
     lock.lock();
     if (clears_ != clears_before) {
-      // It was chosen among the kernels of before the clearing.
+      // The cache was cleared during the build, so the entry may have been chosen from an outdated
+      // list of kernels. It serves this call, but is not cached.
       removed.entries.push_back(entry);
     } else if (entry != old) {
       insert(key, entry, removed);

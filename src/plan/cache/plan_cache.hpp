@@ -23,13 +23,14 @@ class PlanCache {
 
   static PlanCache& shared();
 
-  /// The key's entry, if it `suffices`. Otherwise `build` gets that entry or null, and makes its
-  /// successor on this thread with no lock held. Threads that need the same wait for it. If it
-  /// throws they all get the error, and the cache stays as it was.
+  /// Gives the key's entry if `suffices` accepts it. Otherwise calls `build` with that entry or
+  /// null, on this thread and with no lock held, and caches the result. Other threads that need the
+  /// same key wait for it. If `build` throws they all get the error, and the cache stays as it was.
   Entry find_or_build(const Key& key, const std::function<bool(const PlanEntry&)>& suffices,
                       const std::function<Entry(const Entry&)>& build);
 
-  /// Puts `next` in the place of `old` for every thread, unless `old` has already lost its place.
+  /// Replaces `old` with `next` for every thread, unless `old` has already been replaced or
+  /// evicted.
   void replace(const Key& key, const Entry& old, const Entry& next);
 
   /// Notes a use of an entry that a context holds. Takes no lock.
@@ -42,12 +43,14 @@ class PlanCache {
   void clear();
 
  private:
-  /// Entries are retired after the lock is released: that can take long, or run a user's code.
+  /// Collects removed entries, and retires them when it is destroyed. It outlives the lock, because
+  /// retiring can take long or run a user's code.
   struct Removed {
     ~Removed();
     std::vector<Entry> entries;
   };
-  /// A failure travels by value, so that no two threads share an exception object.
+  /// The result of a build. A failure is passed by value, so that no two threads share an exception
+  /// object.
   struct Outcome {
     Entry entry;
     ErrorCode code = ErrorCode::internal;
@@ -61,7 +64,7 @@ class PlanCache {
 
   PlanCache() = default;
   Entry wait_for(const Build& build, std::unique_lock<ForkSafeMutex>& lock);
-  /// Always overwrites.
+  /// Overwrites any entry that the key already has.
   void insert(const Key& key, const Entry& entry, Removed& removed);
   void shrink(Removed& removed);
 
@@ -73,7 +76,7 @@ class PlanCache {
   std::int64_t evictions_ = 0;
   std::int64_t clears_ = 0;
   std::atomic<std::int64_t> waiting_ = 0;
-  /// Every warm call reads this, so it keeps away from the lock's cache line.
+  /// Every cache hit reads the clock, so it is kept off the lock's cache line.
   alignas(64) RecencyClock clock_;
 };
 

@@ -9,10 +9,10 @@ namespace opweave {
 
 inline constexpr std::uint64_t kRecordVersion = 1;
 
-/// 16 bytes that stand for any number of others.
+/// A 128-bit hash of `bytes`, as a string of 16 bytes.
 std::string digest(std::string_view bytes);
 
-/// Numbers as 8 little-endian bytes, and strings after their length.
+/// Writes numbers as 8 little-endian bytes, and strings as their length and then their bytes.
 class ByteWriter {
  public:
   void number(std::uint64_t value);
@@ -21,7 +21,7 @@ class ByteWriter {
   std::string bytes;
 };
 
-/// Throws when the bytes run out.
+/// Reads what a ByteWriter wrote. Throws when the bytes run out.
 class ByteReader {
  public:
   explicit ByteReader(std::string_view bytes) : rest_(bytes) {}
@@ -42,7 +42,8 @@ struct Record {
   std::string key;
   std::string payload = {};
 
-  /// A hash of the version and of all but the payload, so that machines can share a store.
+  /// The record's name in a store: a hash of the format version, kind, fingerprint and key. With
+  /// the fingerprint in it, different machines can share a store.
   std::string name() const;
   std::string encode() const;
   /// Throws if the bytes are damaged, foreign or of another version.

@@ -12,8 +12,8 @@ class StoredPlans {
 
   std::uint64_t id() const { return records_.id(); }
 
-  /// Puts `ranking` in the stored order, if there is one. Candidates that the entry does not know
-  /// come after those that it timed.
+  /// Puts `ranking` in the stored order, if there is one, and gives whether the store had anything
+  /// of use. Candidates that the stored entry does not list come after those that it timed.
   bool load(const Key& key, Device device, Ranking& ranking) const;
   void save(const Key& key, const Problem& problem, const PlanEntry& entry) const;
 

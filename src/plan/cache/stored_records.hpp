@@ -8,14 +8,14 @@
 
 namespace opweave {
 
-/// Records of any kind in a Store. Whatever goes wrong is a miss, and the store's first trouble
-/// with loading and its first with saving are warnings. Each payload begins with a string for
-/// people.
+/// Loads and saves records of any kind in a Store. Any failure counts as a miss. A store warns only
+/// of its first failure to load and its first failure to save. Each payload begins with a
+/// human-readable description.
 class StoredRecords {
  public:
   explicit StoredRecords(Store& store) : store_(store) {}
 
-  /// Never 0, and never that of another store.
+  /// The store's id, which is never 0 and is unique in the process.
   std::uint64_t id() const { return store_.id_; }
 
   /// If the store has `wanted`, gives what `use` makes of its payload. Otherwise false.

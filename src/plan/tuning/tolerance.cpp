@@ -9,7 +9,8 @@
 namespace opweave {
 namespace {
 
-/// One probe may happen to move an element little. After this many, that is too unlikely to count.
+/// The most runs of the reference on disturbed inputs. One run may happen to move an element only a
+/// little, but that all of them do is too unlikely to matter.
 constexpr int kMostProbes = 12;
 
 double epsilon_of(DType dtype) {
@@ -25,8 +26,9 @@ double underflow_of(DType dtype) {
                              : std::numeric_limits<float>::min();
 }
 
-/// The error of the arithmetic, as a share of an element's scale. The sum's part grows with the
-/// root of its length. Operands that were rounded for a faster product add a part that does not.
+/// The rounding error of the arithmetic, relative to an element's scale. The error of a sum grows
+/// with the square root of its length. Rounding the operands to tf32 or bf16 for a faster GEMM adds
+/// a part that does not.
 double relative_error(const Problem& problem, int output, Precision precision) {
   const auto& [dtype, shape] = problem.result(output);
   bool is_f64 = dtype == DType::f64;
@@ -39,12 +41,13 @@ double relative_error(const Problem& problem, int output, Precision precision) {
   }
   const double length = terms / std::max(static_cast<double>(shape.product()), 1.0);
   const double sum = epsilon_of(is_f64 ? DType::f64 : DType::f32) * (8 + (2 * std::sqrt(length)));
-  // Only products trade precision for speed, and only those have a count of their arithmetic.
+  // Only GEMM-like operators trade precision for speed, and only those define `flops`.
   if (is_f64 || !problem.op->flops || precision == Precision::f32) return sum;
   return sum + (2 * epsilon_of(precision == Precision::bf16 ? DType::bf16 : DType::f16));
 }
 
-/// A relative change that every floating operand's dtype can show.
+/// The relative size of the disturbance: large enough not to be rounded away in the dtype of any
+/// floating operand.
 double disturbance_for(const Problem& problem) {
   double step = 0x1p-10;
   const auto fit = [&](DType dtype) {
@@ -59,7 +62,8 @@ double disturbance_for(const Problem& problem) {
   return step;
 }
 
-/// A value that is quantized after such an epilogue may fall either way.
+/// Whether the epilogue has a step with rounding error. A value that is quantized after such a step
+/// may land on either neighbouring integer.
 bool has_epilogue_that_rounds(const Problem& problem) {
   return std::ranges::any_of(problem.epilogue, [](const Problem::Step& step) {
     return step.function != Epilogue::Function::relu && step.function != Epilogue::Function::relu6;
@@ -137,9 +141,10 @@ std::optional<std::string> Expectation::compare(const Problem& problem, const Pl
   const double arithmetic =
       relative_error(problem, output, reference_ ? plan.precision : problem.policy().precision);
   const double least = std::max(scales.typical, problem.op->rounds_near_one ? 1.0 : 0.0);
-  // Only products may lose more to cancellation than their largest result suggests. The norms and
-  // reductions, for one, are held to sums that are exact enough for data with a large mean.
-  // An epilogue may clip away the largest sums, so then nothing is known of their size.
+  // `most` caps the scale. Only GEMM-like operators may lose more to cancellation than their
+  // largest result suggests. Norms and reductions, for example, must sum exactly enough for data
+  // with a large mean. An epilogue may clip away the largest sums, so then nothing is known of
+  // their size.
   const double most = !problem.op->flops         ? std::max(scales.largest_value, 1.0)
                       : problem.epilogue.empty() ? scales.largest
                                                  : std::numeric_limits<double>::infinity();

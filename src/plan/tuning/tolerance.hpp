@@ -44,7 +44,7 @@ class Expectation {
 
     /// For each element, the larger of its magnitude and its sensitivity so far.
     std::vector<double> own;
-    /// The median of those that are not 0, and the greatest.
+    /// The median of the nonzero entries of `own`, and the greatest entry.
     double typical = 0;
     double largest = 0;
     /// The greatest finite magnitude of an element.

@@ -8,7 +8,7 @@
 
 namespace opweave {
 
-/// What a route needs to run beside its problem.
+/// The data and resources, beyond the Problem, that a trial run of a route needs.
 struct Sample {
   /// The caller's data handles, in the problem's layouts. They are only read.
   std::span<const void* const> inputs;
@@ -25,7 +25,8 @@ class Trial {
   /// Frozen inputs are packed here, so `run` does what a warm call does.
   Trial(const Problem& problem, const Route& route, const Sample& sample);
 
-  /// On a GPU it waits, and gives the seconds between two events around the work.
+  /// Runs the route once. On a GPU it waits for the work, and gives the seconds between two events
+  /// around it. On the CPU it gives nothing, and the caller takes the time.
   std::optional<double> run();
   /// For each output, what it holds in row-major order; nothing if it is skipped.
   OutputValues values() const;

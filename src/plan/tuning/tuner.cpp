@@ -16,9 +16,10 @@ using Place = Ranking::Place;
 
 constexpr int kLeastSamples = 3;
 constexpr int kMostSamples = 15;
-/// A challenger must beat the guess by more than the noise.
+/// Another candidate replaces the guessed one only if it takes less than this share of its time, so
+/// that noise does not decide.
 constexpr double kMargin = 0.97;
-/// Up to here the reference takes less than about a second.
+/// Up to these sizes the reference takes less than about a second.
 constexpr double kReferenceFlops = 0x1p31;
 constexpr std::int64_t kReferenceElements = 1 << 23;
 
@@ -46,7 +47,9 @@ std::optional<std::string> first_mismatch(const Problem& problem, const Plan& pl
   return std::nullopt;
 }
 
-/// The least of several samples: noise only ever adds time.
+/// The least time of several runs, since noise only ever adds time. Sampling stops at `share_ends`,
+/// the end of this candidate's share of the budget, but goes on to `budget_ends` while there are
+/// fewer than kLeastSamples.
 double measure(Trial& trial, double share_ends, double budget_ends) {
   double best = std::numeric_limits<double>::infinity();
   for (int sample = 1; sample <= kMostSamples; ++sample) {
@@ -74,17 +77,17 @@ bool copies_on_every_call(const Problem& problem, const Route& route) {
   return false;
 }
 
-/// Tuning changes a call's speed and nothing else. A result in another layout would also change the
-/// keys of the calls that follow.
+/// Whether the challenger may compete with the guess. Tuning must change a call's speed and nothing
+/// else, and a result in another layout would also change the keys of the calls that follow.
 bool may_replace(const Problem& problem, const Route& guess, const Route& challenger) {
   return std::ranges::equal(guess.deliveries, challenger.deliveries, {}, &Route::Delivery::fresh,
                             &Route::Delivery::fresh) &&
          !(problem.policy().strict && copies_on_every_call(problem, challenger));
 }
 
-/// Notes a candidate's own failure. Lack of memory or bad data says nothing of it, and is thrown
-/// on.
-void blame(Place& place) {
+/// Records the exception being handled as the candidate's failure. A lack of memory or bad data
+/// says nothing about the candidate, so those are rethrown.
+void mark_failed_or_rethrow(Place& place) {
   const Error error = current_error();
   const bool own = error.code() == ErrorCode::internal || error.code() == ErrorCode::mismatch ||
                    error.code() == ErrorCode::unsupported;
@@ -105,16 +108,17 @@ std::vector<Contender> build_contenders(const Problem& problem, Ranking& ranking
       if (contenders.empty() || may_replace(problem, contenders.front().route, route))
         contenders.push_back({&place, std::move(route)});
     } catch (const std::exception&) {
-      blame(place);
+      mark_failed_or_rethrow(place);
     }
   }
   return contenders;
 }
 
-/// Gives whether every contender had its turn.
-bool race(const Problem& problem, const Sample& sample, double budget_seconds,
-          const std::vector<Contender>& contenders) {
-  // Failing the reference, the judge is the first candidate: the one that runs without tuning.
+/// Checks and times the contenders in order. Gives false if the budget ran out before the last.
+bool time_contenders(const Problem& problem, const Sample& sample, double budget_seconds,
+                     const std::vector<Contender>& contenders) {
+  // If there is no reference or it is too slow, results are compared with those of the first
+  // candidate, which is the one that runs without tuning.
   std::optional<Expectation> expected =
       reference_is_affordable(problem) ? expectation_of(problem, sample) : std::nullopt;
   double budget_ends = tuning_clock() + budget_seconds;
@@ -140,7 +144,7 @@ bool race(const Problem& problem, const Sample& sample, double budget_seconds,
       place->seconds = measure(trial, start + ((budget_ends - start) / left), budget_ends);
       timed_any = true;
     } catch (const std::exception&) {
-      blame(*place);
+      mark_failed_or_rethrow(*place);
     }
     --left;
   }
@@ -169,12 +173,14 @@ bool tune(const Problem& problem, const Sample& sample, double budget_seconds, R
   try {
     const std::vector<Contender> contenders = build_contenders(problem, tuned);
     if (contenders.size() > 1) {
-      if (!race(problem, sample, budget_seconds, contenders)) tuned.tuned_for = budget_seconds;
+      if (!time_contenders(problem, sample, budget_seconds, contenders))
+        tuned.tuned_for = budget_seconds;
       // If every candidate is off, the data is ill-conditioned.
       if (tuned.timings().empty()) return false;
     }
   } catch (const std::exception&) {
-    // The call itself needs less memory, and will report bad data to its own caller alone.
+    // Tuning gives up quietly. The call itself needs less memory, and it reports bad data to its
+    // own caller alone, not to the threads that wait for this plan.
     return false;
   }
   put_fastest_first(tuned);

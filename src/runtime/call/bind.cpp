@@ -29,7 +29,7 @@ void give_second_chance(Frame& frame) {
     PlanCache::shared().replace(frame.key, stand_in, next);
     rebind(frame, next);
   } catch (const Error& error) {
-    // The stand-in is still good.
+    // The retry failed, so the call goes on with the entry that it has.
     if (!is_plan_failure(error)) throw;
   }
 }

@@ -1,4 +1,5 @@
-// The way of a call: describe it, find its plan, decide about each operand, then run or explain it.
+// Dispatches a call: describes it, finds its plan, decides about each operand, then runs or
+// explains it.
 
 #include <algorithm>
 #include <utility>
@@ -15,7 +16,7 @@
 namespace opweave {
 namespace {
 
-/// The context's next free frame, described for a call.
+/// Occupies the context's next free Frame for the length of one call.
 class ActiveCall {
  public:
   explicit ActiveCall(ContextState& context) : context_(context), frame_(next_frame(context)) {
@@ -58,7 +59,7 @@ struct Explained {
   Explanation explanation;
 };
 
-/// The slow way, for verify mode and logs.
+/// Runs a call with the extra work that verify mode and the call log need.
 void run_observed(ContextState& context, Frame& frame, OptionsView options,
                   std::span<Array> results) {
   std::optional<Verification> verification;
@@ -103,7 +104,8 @@ void invoke(const Call& call, std::span<Array> results) {
     if (Recorder* const recorder = Recorder::of(call)) {
       recorder->record(call, results);
     } else if (std::ranges::any_of(results, within)) {
-      // A result's handle takes the place of an input's, which must last until the kernel is done.
+      // `results` aliases `call.inputs`. Storing a result would release an input that must last
+      // until the kernel is done, so the results are stored afterwards.
       std::vector<Array> separate(results.size());
       run(context, call, separate);
       std::ranges::move(separate, results.begin());

@@ -31,7 +31,7 @@ void keep_for_graph(const Frame& frame, std::shared_ptr<const void> object) {
   driver_of(frame.queue->stream)->keep_for_graph(std::move(object));
 }
 
-/// Work on a device outlasts the call, and what it uses must last as long.
+/// Work on a device goes on after the call returns, so this keeps what it uses alive for as long.
 void note_uses(ContextState& context, const Frame& frame, std::span<const Array> results) {
   const Stream& stream = frame.queue->stream;
   for (const Frame::Input& input : frame.inputs) {
@@ -45,7 +45,8 @@ void note_uses(ContextState& context, const Frame& frame, std::span<const Array>
   keep_for_graph(frame, context.queues.of(stream.device()));
 }
 
-/// The address at which the kernel reads an input.
+/// Reorders or packs an input if the plan needs that, and gives the address at which the kernel
+/// reads it.
 const void* stage(ContextState& context, Frame& frame, int i, const ScratchLease& scratch) {
   Frame::Input& input = frame.inputs[i];
   const std::optional<Plan>& conversion = frame.route().staging[i];
@@ -65,12 +66,13 @@ const void* stage(ContextState& context, Frame& frame, int i, const ScratchLease
     Array packed = context.memory.allocate(wanted, frame.problem.device);
     convert_into(packed.mutable_data());
     if (frame.capturing) {
-      // It is filled only when the graph runs, so no other call may find it.
+      // The packed copy is filled only when the captured graph runs, so it must not be cached for
+      // other calls.
       keep_for_graph(frame, std::make_shared<Array>(packed));
       ++context.stats.reorders;
       return packed.data();
     }
-    // Other streams will read it.
+    // Other streams will read the packed copy, so it must be complete before it is cached.
     stream_of(frame.queue).synchronize();
     input.packed = context.packed.insert(*input.array, std::move(packed));
     ++context.stats.weight_packs;

@@ -11,7 +11,7 @@ Region region_of(const Array* array) {
   return array == nullptr ? Region{} : Region{array->data(), &array->descriptor()};
 }
 
-/// Holds every operand to the device of the first.
+/// Checks that every operand is on the same device as the first.
 class DeviceCheck {
  public:
   DeviceCheck(Problem& problem, Device without_operands) : problem_(problem) {
@@ -122,7 +122,7 @@ void Frame::describe(const Call& call, const std::shared_ptr<const PlanningPolic
     output.alignment = array != nullptr ? alignment_of(array->data()) : kMaxAlignment;
     output.spec.reset();
     output.compact = false;
-    // Adding to nothing is writing.
+    // Without a destination there is nothing to add to, so `accumulate` becomes `write`.
     output.request = outputs[i].skipped ? Request::skip
                      : array != nullptr && call.outputs[i].request == Request::accumulate
                          ? Request::accumulate

@@ -22,9 +22,10 @@ struct Frame {
   };
   struct Result {
     const Array* destination = nullptr;  ///< Null if there is none.
-    bool skipped = false;                ///< By the caller.
+    bool skipped = false;                ///< The caller asked to skip it.
     OutputDecision decision = {};
-    /// For a compact output, the reason to give for its temporary.
+    /// If the call was planned again with this output `compact`, the decision that led to that.
+    /// `explain` and strict errors give it as the reason for the temporary.
     std::optional<OutputDecision> cause_of_compacting = {};
     std::int64_t scratch_offset = 0;
   };

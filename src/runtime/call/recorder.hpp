@@ -5,7 +5,8 @@
 
 namespace opweave {
 
-/// Takes what this thread does with its symbolic arrays, for as long as it lives. Recorders nest.
+/// Receives the calls and views that this thread makes on the recorder's symbolic arrays, for as
+/// long as it lives. This is how a graph is traced. Recorders nest.
 class Recorder {
  public:
   Recorder();
@@ -20,11 +21,12 @@ class Recorder {
 
   virtual void record(const Call& call, std::span<Array> results) = 0;
   virtual Array view(const Array& array, const views::Recipe& recipe) = 0;
-  /// The elements, computed now.
+  /// Computes the elements of a symbolic array now.
   virtual Array read(const Array& array) = 0;
 
  protected:
-  /// The device of its arrays, which no other recorder has.
+  /// The symbolic device of this recorder's arrays. Its index is unique, so an array's device
+  /// identifies its recorder.
   Device device() const { return device_; }
 
  private:

@@ -8,11 +8,11 @@
 namespace opweave {
 namespace {
 
-/// The plan's failure, if it had one. Any other error is thrown.
+/// Executes the frame once, and gives the plan's failure if it had one. Any other error is thrown.
 std::optional<Error> attempt(ContextState& context, Frame& frame, OptionsView options,
                              std::span<Array> results) {
   if (context.policy.strict) enforce_strict(frame);
-  // Every plan needs the results, so a failure here is none of this one's.
+  // Every plan needs memory for the results, so a failure to allocate it is not this plan's fault.
   place_results(context, frame, results);
   try {
     execute(context, frame, options, results);
@@ -50,7 +50,8 @@ void execute_with_recovery(ContextState& context, Frame& frame, OptionsView opti
     ++context.stats.plan_builds;
     failure = attempt(context, frame, options, results);
   }
-  // Only now: if all had failed, the best plan would have lost its place for nothing.
+  // The cache is updated only after a success. If every candidate had failed, the best plan would
+  // have been replaced for nothing.
   PlanCache::shared().replace(frame.key, original, frame.binding->entry);
 }
 
