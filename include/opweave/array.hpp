@@ -26,9 +26,10 @@ struct Slice {
 class Array {
  public:
   /// No array: an optional operand left out, or a skipped output. Only `operator bool` may be
-  /// asked of it; operators and views give an error.
+  /// called on it; operators and views throw.
   Array() = default;
-  /// Elements whose data handle is `offset` bytes into `storage`. They must lie inside it.
+  /// An array whose data handle (see `data`) is `offset` bytes into `storage`. Its elements must
+  /// lie inside the storage.
   Array(Storage storage, Descriptor descriptor, std::int64_t offset = 0);
 
   /// New memory. The elements are uninitialized and any padding is zero.
@@ -71,7 +72,7 @@ class Array {
   // is a read-only copy, counted as a reorder, so that a write through it fails instead of
   // vanishing. Negative axes and indices count from the back.
 
-  /// Position `i` on `axis`, which the result lacks.
+  /// Selects position `i` on `axis`, and drops that axis.
   Array index(std::int64_t axis, std::int64_t i) const;
   Array slice(std::int64_t axis, const Slice& range) const;
   /// Axis `i` of the result is axis `axes[i]` of this array.
@@ -87,9 +88,10 @@ class Array {
   Array to_layout(std::string_view layout) const;
   /// Keeps the axis order. See `copy` for rounding.
   Array astype(DType dtype) const;
-  /// Any layout and dtype of the same shape.
+  /// A copy in the layout and dtype of `descriptor`, which must have this array's shape.
   Array to(const Descriptor& descriptor) const;
-  /// Keeps a layout that has no gaps. A result on the CPU is ready when this returns.
+  /// A copy on `device`, which keeps the layout if that is dense. A result on the CPU is ready when
+  /// this returns.
   Array to(Device device) const;
   /// The elements in row-major order, converted to T, from any device.
   template <class T = float>

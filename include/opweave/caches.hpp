@@ -12,27 +12,28 @@ namespace opweave {
 
 struct CacheUsage {
   std::int64_t entries = 0;
-  /// These two are bytes.
+  /// `used` and `limit` are in bytes.
   std::int64_t used = 0;
   std::int64_t limit = 0;
   std::int64_t evictions = 0;
 };
 
-/// Plans, whose sizes are estimates.
+/// The cache of kernels' plans. A plan's size in bytes is an estimate.
 namespace plan_cache {
 CacheUsage usage();
 void set_limit(std::int64_t bytes);
 void clear();
 }  // namespace plan_cache
 
-/// Packed forms of frozen arrays. A form also goes with its array.
+/// The cache of packed copies of frozen arrays. A packed copy is also freed when its array is.
 namespace packed_weights {
 CacheUsage usage();
 void set_limit(std::int64_t bytes);
 void clear();
 }  // namespace packed_weights
 
-/// A GPU's pool, which serves every allocation that no Allocator does and keeps what is freed.
+/// A GPU's memory pool. It serves every allocation that no Allocator does, and keeps freed memory
+/// for reuse.
 namespace device_pool {
 struct Usage {
   /// Both are bytes.

@@ -21,23 +21,23 @@ namespace opweave {
 
 /// What a context has done since it was made or reset.
 struct Stats {
-  // One of these four for each output that is neither skipped nor empty.
+  // Each output that is neither skipped nor empty counts in one of these four; see Action.
   std::int64_t direct = 0;
   std::int64_t in_place = 0;
   std::int64_t copy_back = 0;
   std::int64_t add_back = 0;
 
   std::int64_t reorders = 0;      ///< Inputs converted for one call, and views that had to copy.
-  std::int64_t weight_packs = 0;  ///< Frozen inputs converted and kept.
+  std::int64_t weight_packs = 0;  ///< Frozen inputs that were packed and cached.
   std::int64_t plan_hits = 0;
   std::int64_t plan_builds = 0;
   std::int64_t tunings = 0;
   std::int64_t disk_hits = 0;
   std::int64_t reference_fallbacks = 0;  ///< Calls that no fast kernel took.
-  std::int64_t kernel_runs = 0;          ///< Operators' kernels, without the conversions.
+  std::int64_t kernel_runs = 0;          ///< Operator kernels run, not counting conversions.
   std::int64_t engine_builds = 0;        ///< Graphs that an engine compiled for some shapes.
-  std::int64_t engine_hits = 0;          ///< Those that it took from the store instead.
-  std::int64_t failure_fallbacks = 0;    ///< Calls that ran on another kernel because one broke.
+  std::int64_t engine_hits = 0;          ///< Compiled graphs loaded from the store instead.
+  std::int64_t failure_fallbacks = 0;    ///< Calls that ran on another kernel after one failed.
 
   /// Every counter with its name.
   std::vector<std::pair<std::string_view, std::int64_t>> items() const;
@@ -83,14 +83,15 @@ class Context {
   /// Changing it does not make the new one wait for the old.
   Stream stream(Device device);
   void set_stream(const Stream& stream);
-  /// Waits for each of its streams. Throws if a replay of a captured call has met bad data.
+  /// Waits for each of its streams. Throws if a call that was captured into a CUDA graph has met
+  /// bad data, such as an out-of-range index, in a replay.
   void synchronize();
 
   /// The bytes of scratch memory held for reuse.
   std::int64_t scratch_size() const;
   /// Grows the scratch memory ahead of need and returns all of it. Any call may overwrite it.
   std::span<std::byte> reserve_scratch(std::int64_t bytes, Device device = {});
-  /// Frees the scratch memory and the table of plans. Both come back on demand.
+  /// Frees the scratch memory and the table of plans. Both are rebuilt on demand.
   void trim();
 
  private:

@@ -31,7 +31,8 @@ struct OpaqueLayout {
   std::string name;      ///< For people, such as "ABcd8b8a".
   std::string identity;  ///< Equal for two layouts only if they place every element alike.
   std::int64_t bytes = 0;
-  /// It holds a transform of the elements, from which they cannot be had again.
+  /// The layout holds a transform of the elements, such as Winograd's, from which they cannot be
+  /// recovered.
   bool is_transform = false;
 };
 
@@ -99,7 +100,7 @@ class Descriptor {
 
   /// The layout's tag if it is dense ("nhwc", "nChw16c"), otherwise "strided" or "blocked".
   std::string layout() const;
-  /// Where an element lies, in elements from the data handle. Not for opaque layouts.
+  /// An element's offset from the data handle, in elements. Not for opaque layouts.
   std::int64_t offset_of(const Dims& index) const;
 
   /// A dense descriptor with this one's axis order and block, for a shape of the same rank.
@@ -115,7 +116,8 @@ class Descriptor {
   std::uint64_t hash() const { return data_->hash; }
   friend bool operator==(const Descriptor& a, const Descriptor& b);
 
-  /// The descriptor of the backend for `device`, which `build` makes on first use.
+  /// `native` gives this descriptor in the form that the backend of `device` uses. `build` makes
+  /// that form on first use.
   using NativeBuilder = std::unique_ptr<NativeDescriptor> (*)(const Descriptor&);
   const NativeDescriptor& native(DeviceType device, NativeBuilder build) const;
 

@@ -11,7 +11,7 @@ namespace opweave {
 enum class DeviceType : std::uint8_t {
   cpu,
   cuda,
-  symbolic,  ///< Of the arrays that a graph's body is called on, which have no elements.
+  symbolic,  ///< The device of the arrays that a graph's body is traced on. They hold no data.
 };
 
 struct Device {
@@ -23,7 +23,7 @@ struct Device {
 
 /// "cpu" or "cuda:1".
 std::string to_string(Device device);
-/// The reverse, in any letter case. "cuda" is the first GPU.
+/// Parses a device's name, in any letter case. "cuda" is the first GPU.
 Device parse_device(std::string_view name);
 
 }  // namespace opweave

@@ -13,8 +13,8 @@
 namespace opweave {
 
 struct EngineOptions {
-  /// The most programs that it keeps, one for each set of shapes and layouts. The least recently
-  /// used goes first.
+  /// The most programs that the engine keeps. A program is the graph compiled for one set of input
+  /// shapes and layouts. The least recently used one is evicted first.
   std::int64_t max_programs = 32;
   /// On a GPU, replays warm runs as a CUDA graph, at the price of copying the inputs and outputs.
   bool cuda_graph = false;
@@ -23,8 +23,8 @@ struct EngineOptions {
 };
 
 struct RunOptions {
-  /// Is added to the seed of each call that has one, such as `dropout`. Another value gives other
-  /// masks from the same program.
+  /// This is added to the seed of each call that has one, such as `dropout`. Another value gives
+  /// other masks from the same program.
   std::int64_t seed = 0;
 };
 
@@ -32,8 +32,9 @@ struct RunOptions {
 /// which kernels. The context that is current during a run gives its stream, allocator and
 /// counters.
 ///
-/// An engine and its clones share their programs and weights. Each owns only an arena, and outlives
-/// the others. Threads that use one engine take turns; clones run side by side.
+/// An engine and its clones share their programs and weights. Each owns only its arena, the memory
+/// for intermediate values, and stays valid when the others are destroyed. Runs of one engine are
+/// serialized; clones run concurrently.
 class Engine {
  public:
   /// Takes a snapshot of each weight that is not frozen. A graph without dynamic axes is compiled
@@ -46,7 +47,7 @@ class Engine {
 
   /// The outputs in the graph's order, as new row-major arrays.
   std::vector<Array> run(const NamedArrays& inputs, const RunOptions& options = {});
-  /// `inputs` are in the graph's order, and an optional one may be no array. `outputs` has a place
+  /// `inputs` are in the graph's order, and an optional one may be no array. `outputs` has an entry
   /// for each output: a destination in any strided or blocked layout, or no array, to get a new
   /// one. Destinations may overlap the inputs. A warm run into destinations allocates nothing.
   void run(std::span<const Array> inputs, std::span<Array> outputs, const RunOptions& options = {});
@@ -55,11 +56,11 @@ class Engine {
   /// dense strided layout that costs the least to write. It runs nothing.
   std::vector<Descriptor> infer(std::span<const Array> inputs);
 
-  /// Compiles ahead for row-major inputs of these shapes. Those without dynamic axes may be left
+  /// Compiles ahead for row-major inputs of these shapes. Inputs without dynamic axes may be left
   /// out.
   void warmup(const std::map<std::string, Shape, std::less<>>& shapes);
 
-  /// It compiles and packs nothing.
+  /// An engine that shares this one's programs and weights. Cloning compiles and packs nothing.
   Engine clone() const;
 
   /// New values for some weights, each with its old dtype and shape, for this engine and its
@@ -67,21 +68,23 @@ class Engine {
   /// all of the new, and if this throws nothing has changed.
   void refit(const NamedArrays& weights);
 
-  /// The program for these inputs. With `timed_runs`, each step has its least time of so many runs.
+  /// Describes the program for these inputs. With `timed_runs`, each step reports its shortest time
+  /// over that many runs.
   EngineReport explain(const NamedArrays& inputs, int timed_runs = 0);
 
-  /// One file with the graph, its present weights and the settings that decide its answer, for any
-  /// machine. A graph with dynamic axes and no Source is saved for the shapes that the engine has
-  /// programs for. It is written by `write_file`. Returns the number of bytes.
+  /// Writes one file with the graph, its present weights and the settings that decide its answer,
+  /// for any machine. A graph with dynamic axes and no Source is saved for the shapes that the
+  /// engine has programs for. The file is written by `write_file`. Returns the number of bytes.
   std::int64_t save(const std::filesystem::path& file) const;
 
   const std::vector<Graph::Input>& inputs() const;
   /// Empty if the graph names none and has not been compiled yet.
   std::vector<std::string> output_names() const;
-  /// Frozen. Those that are kept only packed are unpacked for the occasion.
+  /// The weights, as frozen arrays. Those that the engine keeps only in packed form are unpacked
+  /// for this call.
   NamedArrays weights() const;
   Array weight(const std::string& name) const;
-  /// Sorted.
+  /// The names of the weights, sorted.
   std::vector<std::string> weight_names() const;
   const Policy& policy() const;
 
@@ -89,7 +92,7 @@ class Engine {
     std::int64_t programs = 0;
     /// Bytes of folded and packed weights. Clones share them.
     std::int64_t packed = 0;
-    /// Bytes of this engine's own.
+    /// Bytes of this engine's arena, which clones do not share.
     std::int64_t arena = 0;
   };
   Usage usage() const;
@@ -105,7 +108,7 @@ class Engine {
 /// What a model's file holds.
 struct ModelFile {
   Graph graph;
-  /// That of a saved engine. An ONNX model has none.
+  /// The precision that an engine was saved with. An ONNX model has none.
   std::optional<Precision> precision = {};
   /// What limited a saved engine's choice of kernels, and so its answer: `winograd`,
   /// `winograd_limit`, `deterministic`, `only`, `deny` and `workspace_limit`, and the type of
@@ -122,7 +125,8 @@ struct ModelFile {
 
 /// Reads a saved engine or an ONNX model, whichever the file's content is.
 ModelFile read_model_file(const std::filesystem::path& file);
-/// Compiles it for this machine, under `ModelFile::policy` of the current context's policy.
+/// Reads a model's file and compiles it for the current machine, under `ModelFile::policy` of the
+/// current context's policy.
 Engine load_engine(const std::filesystem::path& file, const EngineOptions& options = {});
 
 }  // namespace opweave

@@ -21,13 +21,13 @@ struct EngineReport {
     std::string input = {};
   };
   struct Step {
-    /// From NodeName. It may be empty.
+    /// The name that a NodeName gave the call. It may be empty.
     std::string name;
     /// The operator with its epilogue, as "conv+add+relu", or "reorder" for a conversion.
     std::string operation;
     std::string kernel;
     std::string detail;
-    /// Without the constants.
+    /// The step's inputs, leaving out constants.
     std::vector<Operand> inputs;
     /// The first result.
     Descriptor result;
@@ -38,12 +38,12 @@ struct EngineReport {
 
   std::vector<Step> steps;
   std::vector<std::pair<std::string, Operand>> outputs;
-  /// The arena's bytes, and the most of them that are in use at one step.
+  /// The arena's size, and the most bytes of it that are live at any one step.
   std::int64_t arena = 0;
   std::int64_t peak_live = 0;
 };
 
-/// A table for people.
+/// The report as a human-readable table.
 std::string to_string(const EngineReport& report);
 /// A picture of the steps and their layouts, in Graphviz's language.
 std::string to_graphviz(const EngineReport& report);

@@ -13,6 +13,7 @@ namespace opweave {
 
 /// What a call would do under the current context.
 struct Explanation {
+  /// A kernel that was passed over, and why.
   struct Rejection {
     std::string kernel;
     std::string reason;
@@ -21,12 +22,14 @@ struct Explanation {
     std::string kernel;
     double seconds = 0;
   };
+  /// An input that is converted to the layout and dtype that the kernel needs.
   struct Conversion {
     std::string operand;
     Descriptor from;
     Descriptor to;
     bool kept = false;  ///< Packed once and reused, as opposed to converted on every call.
   };
+  /// How an output reaches its destination, and why.
   struct Delivery {
     std::string operand;
     Action action = Action::nothing;
@@ -35,9 +38,9 @@ struct Explanation {
 
   std::string problem;
   std::string kernel;  ///< Empty if there is nothing to compute.
-  std::string detail;  ///< The kernel's own account, such as oneDNN's implementation.
+  std::string detail;  ///< The kernel's own description, such as oneDNN's implementation.
   std::vector<Rejection> rejections;
-  /// What tuning measured, conversions included. Empty if the choice is a guess.
+  /// What tuning measured, conversions included. Empty if the kernel was chosen by heuristic.
   std::vector<Timing> timings;
   std::vector<Conversion> conversions;
   std::vector<Delivery> outputs;
@@ -52,7 +55,7 @@ struct Explanation {
 ///     std::cout << to_string(explain([&] { conv(x, w, {}, {.padding = 1}, into(y)); }));
 Explanation explain(const std::function<void()>& body);
 
-/// A few lines for people.
+/// The explanation as a few human-readable lines.
 std::string to_string(const Explanation& explanation);
 
 }  // namespace opweave

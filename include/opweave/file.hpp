@@ -35,11 +35,12 @@ struct WriteOptions {
 void write_file(const std::filesystem::path& file, std::span<const std::string_view> parts,
                 const WriteOptions& options = {});
 
-/// Stands for a file, whichever path, symbolic link or hard link leads to it.
+/// Identifies a file, whichever path, symbolic link or hard link leads to it.
 struct FileId {
   std::uint64_t device = 0;
   std::uint64_t inode = 0;
-  /// Empty if the file exists. Otherwise the numbers are its folder's, and this is its name there.
+  /// Empty if the file exists. Otherwise `device` and `inode` are its folder's, and this is its
+  /// name in that folder.
   std::string name = {};
 
   friend auto operator<=>(const FileId&, const FileId&) = default;

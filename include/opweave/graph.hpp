@@ -16,7 +16,8 @@ namespace opweave {
 
 using NamedArrays = std::map<std::string, Array, std::less<>>;
 
-/// The most calls and views that a graph may have, with its loops and functions spelled out.
+/// The most calls and views that a graph may have, after its loops are unrolled and its functions
+/// inlined.
 inline constexpr std::int64_t kMaxNodes = 1'000'000;
 
 /// The size of an input's axis: fixed, or dynamic. Dynamic axes with one name have one size.
@@ -51,9 +52,9 @@ struct Graph {
   /// Gets every input and weight, and gives the outputs.
   ///
   /// - An ordinary array among a call's operands becomes a constant, with its present values.
-  /// - Reading a symbolic array (`to_vector`) computes it. The program is then only for those
-  ///   values of the inputs that it came from, and the weights that it came from cannot be
-  ///   refitted.
+  /// - Reading a symbolic array (`to_vector`) computes it. The compiled program is then specialized
+  ///   to the values of the inputs that the array depends on, and the weights that it depends on
+  ///   cannot be refitted.
   /// - A destination must be a whole result of an earlier call, of which no view was taken.
   using Body = std::function<std::vector<Array>(const NamedArrays&)>;
 
@@ -81,7 +82,7 @@ inline bool is_symbolic(const Array& array) {
   return array && array.device().type == DeviceType::symbolic;
 }
 
-/// Names the calls that this thread records during its lifetime, for reports and errors.
+/// While a NodeName lives, the calls that its thread records get its name in reports and errors.
 class NodeName {
  public:
   explicit NodeName(std::string name);

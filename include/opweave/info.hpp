@@ -13,7 +13,7 @@ std::string_view version();
 
 struct BackendInfo {
   std::string name;
-  /// Empty if the backend can be used.
+  /// Why the backend cannot be used. Empty if it can.
   std::string why_absent;
   /// Its devices, instruction sets and libraries' versions, each with a name.
   std::vector<std::pair<std::string, std::string>> facts = {};

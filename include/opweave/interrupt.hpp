@@ -6,9 +6,9 @@
 
 namespace opweave {
 
-/// Lets a program stop an engine's long work. While one of these lives, engines that work on its
-/// thread call `check` between the steps of a run, a compilation or a refit, and while they wait
-/// for another thread. To stop the work, `check` throws.
+/// Lets an application stop an engine's long work. While one of these lives, engines that work on
+/// its thread call `check` between the steps of a run, a compilation or a refit, and while they
+/// wait for another thread. To stop the work, `check` throws.
 ///
 /// The exception reaches the engine's caller, and the engine stays usable. A stopped run may have
 /// written part of its destinations, and a stopped refit has changed nothing. `check` is called

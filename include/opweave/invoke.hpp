@@ -30,7 +30,7 @@ struct Call {
   std::span<const Epilogue::Step> epilogue = {};
 };
 
-/// Runs the call under the current context. `results` has one place for each output, and gets the
+/// Runs the call under the current context. `results` has one entry for each output, and gets the
 /// destination, a new array, or no array for an output that was skipped or does not apply.
 void invoke(const Call& call, std::span<Array> results);
 
@@ -40,7 +40,7 @@ Explanation explain(const Call& call);
 /// Checks the call's inputs and options and gives each output's dtype and shape, or nothing for an
 /// output that does not apply. `call.outputs` is not used.
 Specs infer(const Call& call);
-/// The same before there is any memory.
+/// The same from descriptors alone, before any array exists.
 Specs infer(const OpDef& op, std::span<const Descriptor> inputs, OptionsView options);
 
 }  // namespace opweave

@@ -63,7 +63,7 @@ enum {
  * and is cut off at 4095 bytes. */
 const char* ow_error_message(void);
 
-/** Gets a trouble that is no error, such as a damaged cache entry, on the thread that met it. */
+/** Receives a warning, such as one about a damaged cache entry, on the thread that caused it. */
 typedef void (*ow_warning_fn)(void* user, const char* message);
 /** A null `handler` restores the default, which writes to standard error. */
 ow_status ow_set_warning_handler(ow_warning_fn handler, void* user);
@@ -71,8 +71,8 @@ ow_status ow_set_warning_handler(ow_warning_fn handler, void* user);
 /* ---- Arrays ---- */
 
 /** An array over the tensor's memory, read-only if the tensor is flagged so. On success the tensor
- * is the library's, and its deleter runs once nothing uses the memory, on whichever thread lets go
- * last. On failure it is still the caller's. */
+ * is the library's, and its deleter runs once nothing uses the memory, on whichever thread releases
+ * the last reference. On failure it is still the caller's. */
 ow_status ow_array_from_dlpack(DLManagedTensorVersioned* tensor, ow_array** array);
 
 /** An array over the tensor's memory, which the caller keeps alive for as long as it is used.
@@ -82,8 +82,9 @@ ow_status ow_array_borrow(const DLTensor* tensor, ow_array** array);
 /** A tensor over the memory of a strided array, which it keeps alive until the caller runs its
  * deleter. A read-only or frozen array is flagged read-only. No stream is made to wait. */
 ow_status ow_array_to_dlpack(const ow_array* array, DLManagedTensorVersioned** tensor);
-/** The same for use in the stream `consumer`, which is made to wait for the context's stream and
- * for any other that has used the library's own memory. That is then freed in its order too. */
+/** The same for use in the stream `consumer`, which is made to wait for the context's stream and,
+ * if the memory is the library's own, for any other stream that has used it. Such memory is then
+ * freed in `consumer`'s stream order too. */
 ow_status ow_array_to_dlpack_for(const ow_array* array, const ow_stream* consumer,
                                  ow_context* context, DLManagedTensorVersioned** tensor);
 
@@ -116,7 +117,8 @@ ow_status ow_array_to_layout(const ow_array* array, const char* layout, ow_conte
  * packed form; any other array is read afresh on every call. */
 ow_status ow_array_freeze(const ow_array* array, ow_context* context, ow_array** frozen);
 
-/** Frees the handle. The elements go with the last handle, call or tensor that holds them. */
+/** Frees the handle. The elements are freed with the last handle, call or tensor that holds
+ * them. */
 void ow_array_free(ow_array* array);
 
 /** The number of axes and their sizes, which last as long as the handle. */
@@ -157,7 +159,7 @@ ow_status ow_set_ints(ow_fields* fields, const char* name, int32_t count, const 
 ow_status ow_set_string(ow_fields* fields, const char* name, const char* value);
 ow_status ow_set_strings(ow_fields* fields, const char* name, int32_t count,
                          const char* const* values);
-/** Takes the value from an optional field. */
+/** Clears an optional field. */
 ow_status ow_set_none(ow_fields* fields, const char* name);
 
 /** The number of fields. */
@@ -170,7 +172,7 @@ ow_status ow_field_describe(const ow_fields* fields, int32_t index, const char**
 ow_status ow_field_choice(const ow_fields* fields, int32_t index, int32_t choice,
                           const char** name);
 /** A field's present value as text, such as "true", "0.5", "[1, 2]" or "none". The text lasts until
- * this is next asked of `fields`, or their owner is freed. */
+ * this function is next called on `fields`, or their owner is freed. */
 ow_status ow_field_value(ow_fields* fields, int32_t index, const char** value);
 
 /* ---- Contexts ---- */
@@ -184,8 +186,8 @@ void ow_policy_free(ow_policy* policy);
 
 /** Gives `bytes` (never 0) at a multiple of `alignment`, or null if it cannot. */
 typedef void* (*ow_allocate_fn)(void* user, int64_t bytes, int64_t alignment, DLDevice device);
-/** Takes back one allocation. It may run on any thread, and after the context is freed: results
- * last as long as they are held, and packed weights as long as their frozen array. */
+/** Frees one allocation. It may run on any thread, and after the context is freed: results last as
+ * long as they are held, and packed weights as long as their frozen array. */
 typedef void (*ow_release_fn)(void* user, void* data, int64_t bytes, DLDevice device);
 
 /** A policy, scratch memory, counters and a table of recent plans. A null `policy` gives the
@@ -208,14 +210,15 @@ ow_status ow_context_reset_counters(ow_context* context);
 
 /** The bytes of scratch memory held for reuse. */
 ow_status ow_context_scratch_size(ow_context* context, int64_t* bytes);
-/** Frees the scratch memory and the table of plans. Both come back on demand. */
+/** Frees the scratch memory and the table of plans. Both are rebuilt on demand. */
 ow_status ow_context_trim(ow_context* context);
 
 /** The stream of the context's calls on a device: the default one, until another is set. */
 ow_status ow_context_stream(ow_context* context, DLDevice device, ow_stream** stream);
 /** Sets the stream for that stream's device. The new one does not wait for the old. */
 ow_status ow_context_set_stream(ow_context* context, const ow_stream* stream);
-/** Waits for each of the context's streams. Fails if a replay of a captured call met bad data. */
+/** Waits for each of the context's streams. Fails if a call that was captured into a CUDA graph met
+ * bad data, such as an out-of-range index, in a replay. */
 ow_status ow_context_synchronize(ow_context* context);
 
 /* ---- Caches ---- */
@@ -226,9 +229,9 @@ enum { OW_PLAN_CACHE = 0, OW_PACKED_WEIGHTS = 1 };
  * the four may be null. */
 ow_status ow_cache_usage(int32_t cache, int64_t* entries, int64_t* used, int64_t* limit,
                          int64_t* evictions);
-/** Beyond so many bytes, what was least recently used goes. */
+/** Sets a cache's limit in bytes. Above it, the least recently used entries are evicted. */
 ow_status ow_cache_set_limit(int32_t cache, int64_t bytes);
-/** It changes no answer, and other threads may be running. */
+/** Empties a cache. That changes no answer, and is safe while other threads are running. */
 ow_status ow_cache_clear(int32_t cache);
 
 /* ---- Streams and devices ---- */
@@ -237,14 +240,15 @@ ow_status ow_cache_clear(int32_t cache);
  * in a stream. In the CPU's stream all work is done at once. */
 ow_status ow_stream_create(DLDevice device, ow_stream** stream);
 
-/** May run on any thread. */
+/** The `release` callback of ow_stream_borrow. It may run on any thread. */
 typedef void (*ow_stream_release_fn)(void* user);
 /** The caller's cudaStream_t, or with null the legacy default stream. Arrays that were made or used
- * on it are freed in its order, so it must outlive them. `release`, if not null, gets `user` once
- * the library has no more use for the stream. */
+ * on it are freed in its stream order, so it must outlive them. `release`, if not null, gets `user`
+ * once the library has no more use for the stream. */
 ow_status ow_stream_borrow(void* cuda_stream, DLDevice device, ow_stream_release_fn release,
                            void* user, ow_stream** stream);
-/** Frees the handle. The stream goes with the last handle, context or array that needs it. */
+/** Frees the handle. The stream is destroyed with the last handle, context or array that needs
+ * it. */
 void ow_stream_free(ow_stream* stream);
 
 /** The stream's device, its cudaStream_t (null for a default stream), and whether it is being
@@ -258,11 +262,11 @@ ow_status ow_stream_record(const ow_stream* stream, ow_event** event);
 /** Later work in the stream starts after the event. */
 ow_status ow_stream_wait(const ow_stream* stream, const ow_event* event);
 
-/** Streams that were told to wait for the event still do. */
+/** Frees the handle. Streams that were told to wait for the event still do. */
 void ow_event_free(ow_event* event);
 /** Whether all work before the event is done (0 or 1). */
 ow_status ow_event_is_reached(const ow_event* event, int32_t* reached);
-/** Blocks until it is. */
+/** Blocks until all work before the event is done. */
 ow_status ow_event_synchronize(const ow_event* event);
 /** A GPU's time from `earlier` to `event`, after waiting for both. */
 ow_status ow_event_seconds_since(const ow_event* event, const ow_event* earlier, double* seconds);
@@ -286,9 +290,9 @@ ow_status ow_operator_describe(const char* op, const char** summary, int32_t* in
 
 enum {
   OW_OPERAND_OPTIONAL = 1, /* An input that may be left out, or an output that some calls lack. */
-  OW_OPERAND_MANY = 2,     /* The last of its list, standing for one or more arrays. */
+  OW_OPERAND_MANY = 2,     /* The last of its list, and variadic: one or more arrays. */
   OW_OPERAND_SAVED = 4,    /* An output for the backward operator, skipped by default. */
-  OW_OPERAND_UPDATES = 8   /* An output that goes over an input unless it has a destination. */
+  OW_OPERAND_UPDATES = 8   /* An output that overwrites an input unless it has a destination. */
 };
 /** An operand's name and the OW_OPERAND_ bits that apply. Either may be null. */
 ow_status ow_operator_input(const char* op, int32_t index, const char** name, uint32_t* flags);
@@ -297,22 +301,24 @@ ow_status ow_operator_output(const char* op, int32_t index, const char** name, u
 /* ---- Calls ---- */
 
 /** A reusable call of the operator `op`. At first it has no inputs and default options, and writes
- * each output but the saved ones to a new array. Once it has run, neither setting the same
- * operands to like arrays nor running into given destinations allocates. */
+ * each output but the saved ones to a new array. Once it has run, neither setting the same operands
+ * to arrays of the same dtypes, shapes and layouts nor running into given destinations
+ * allocates. */
 ow_status ow_call_create(const char* op, ow_call** call);
-/** Frees the call and lets go of its arrays. */
+/** Frees the call and releases its arrays. */
 void ow_call_free(ow_call* call);
 /** The call's options, which the call owns. Null gives null. */
 ow_fields* ow_call_options(ow_call* call);
 
-/** Sets an input; a null `array` leaves it out. A list of many inputs has consecutive indices, and
- * grows when the index after its last is set. */
+/** Sets an input; a null `array` leaves it out. A variadic input (OW_OPERAND_MANY) has consecutive
+ * indices, and grows when the index after its last is set. */
 ow_status ow_call_set_input(ow_call* call, int32_t index, const ow_array* array);
 
 enum { OW_WRITE = 0, OW_ACCUMULATE = 1, OW_SKIP = 2 };
 /** Says where an output goes. OW_WRITE overwrites `destination`, or makes a new array if that is
  * null. OW_ACCUMULATE adds to `destination`, and OW_SKIP takes none. A destination may overlap the
- * inputs in any way. Of a list of many outputs set either none, or all in order. */
+ * inputs in any way. For a variadic output (OW_OPERAND_MANY), set either none of its arrays or all
+ * of them in order. */
 ow_status ow_call_set_output(ow_call* call, int32_t index, int32_t request,
                              const ow_array* destination);
 
@@ -320,24 +326,26 @@ ow_status ow_call_set_output(ow_call* call, int32_t index, int32_t request,
  * name of an opweave::Epilogue::Function, such as "add" with an operand or "relu" with null. */
 ow_status ow_call_add_epilogue(ow_call* call, const char* function, const ow_array* operand);
 
-/** Lets go of the inputs, destinations, epilogue and results, and restores the default requests.
- * The options stay. */
+/** Releases the inputs, destinations, epilogue and results, and restores the default requests. The
+ * options stay. */
 ow_status ow_call_clear(ow_call* call);
 
-/** Checks the inputs and options, and gives the number of outputs, with each of a list of many. */
+/** Checks the inputs and options, and gives the number of outputs, counting each array of a
+ * variadic output. */
 ow_status ow_call_output_count(ow_call* call, int32_t* count);
 /** Checks the inputs and options, and gives an output's dtype and shape; `*dtype` is null if this
  * call has no such result. Any of the three may be null. It reads no element. The shape lasts until
- * this is next asked of the call, or the call is freed. */
+ * this function is next called on the call, or the call is freed. */
 ow_status ow_call_infer(ow_call* call, int32_t index, const char** dtype, int32_t* rank,
                         const int64_t** shape);
 /** Checks and plans the call without running it. `workspace` is the bytes that the kernel needs,
- * `scratch` adds all temporaries to that, and `text` is an account for people. Any of the three may
- * be null. The text lasts until this is next asked of the call, or the call is freed. */
+ * `scratch` adds all temporaries to that, and `text` is a human-readable explanation. Any of the
+ * three may be null. The text lasts until this function is next called on the call, or the call is
+ * freed. */
 ow_status ow_call_explain(ow_call* call, ow_context* context, int64_t* workspace, int64_t* scratch,
                           const char** text);
 
-/** Runs the call. An invalid one fails before anything is written. The call lets go of its earlier
+/** Runs the call. An invalid one fails before anything is written. The call releases its earlier
  * results first, and after a failure has none. */
 ow_status ow_call_run(ow_call* call, ow_context* context);
 /** A new handle to a result of the latest run: the destination or a new array. It is null for an
@@ -364,7 +372,7 @@ ow_status ow_engine_load(const char* file, const ow_engine_options* options, ow_
 /** An engine for another thread, without inputs or destinations. It shares the programs and the
  * weights, and compiles and packs nothing. */
 ow_status ow_engine_clone(const ow_engine* engine, ow_engine** clone);
-/** Frees the engine and lets go of its arrays. Its clones stay valid. */
+/** Frees the engine and releases its arrays. Its clones stay valid. */
 void ow_engine_free(ow_engine* engine);
 
 /** The numbers of inputs, outputs and weights. Any of the three may be null. */
@@ -392,18 +400,19 @@ ow_status ow_engine_set_output(ow_engine* engine, int32_t index, const ow_array*
 /** The options of the engine's runs, which the engine owns: "seed", which opweave/engine.hpp
  * explains. Null gives null. */
 ow_fields* ow_engine_run_options(ow_engine* engine);
-/** Lets go of the inputs, destinations and results. The options stay. */
+/** Releases the inputs, destinations and results. The options stay. */
 ow_status ow_engine_clear(ow_engine* engine);
 
 /** Compiles for the inputs without running, and gives an output's dtype, shape and the strides that
  * cost the least to write. Any of the four may be null. The shape and the strides last until this
- * is next asked of the engine, or the engine is freed. */
+ * function is next called on the engine, or the engine is freed. */
 ow_status ow_engine_infer(ow_engine* engine, int32_t index, ow_context* context, const char** dtype,
                           int32_t* rank, const int64_t** shape, const int64_t** strides);
-/** Compiles for the inputs without running, and gives a table of the steps for people. `text` may
- * be null, and lasts until this is next asked of the engine, or the engine is freed. */
+/** Compiles for the inputs without running, and gives a human-readable table of the steps. `text`
+ * may be null, and lasts until this function is next called on the engine, or the engine is
+ * freed. */
 ow_status ow_engine_explain(ow_engine* engine, ow_context* context, const char** text);
-/** Runs the engine, with the context's stream, allocator and counters. It lets go of its earlier
+/** Runs the engine, with the context's stream, allocator and counters. It releases its earlier
  * results first, and after a failure has none. A warm run into destinations allocates nothing. */
 ow_status ow_engine_run(ow_engine* engine, ow_context* context);
 /** A new handle to a result of the latest run: the destination or a new array. */

@@ -26,11 +26,11 @@ struct Policy {
   /// Lets a result without a destination stay in a blocked or opaque layout, which DLPack cannot
   /// export.
   bool allow_opaque = false;
-  /// Makes a hidden copy or a fall back to the reference an error that gives the reason.
+  /// Makes a hidden copy or a fallback to the reference kernels an error that gives the reason.
   /// Packing a frozen array is allowed. The choice of kernel does not change.
   bool strict = false;
-  /// The most bytes of scratch memory that a call may use. A plan that needs more gives way
-  /// to the next.
+  /// The most bytes of scratch memory that a call may use. A plan that needs more is passed over
+  /// for the next candidate.
   std::optional<std::int64_t> scratch_limit = {};
   /// If not empty, only these kernels run. An entry is a kernel's name ("onednn.conv"), its
   /// family ("reference") or one of its variants ("onednn.conv/channels_last").
@@ -39,12 +39,12 @@ struct Policy {
   std::vector<std::string> deny = {};
   /// Kernels that need more bytes of workspace than this do not run.
   std::optional<std::int64_t> workspace_limit = {};
-  /// The same bits on every run with the same machine, libraries and policy. Nothing that can vary
-  /// then chooses the kernel: there is no tuning, and lack of memory is an error.
+  /// The same bits on every run with the same machine, libraries and policy. The choice of kernel
+  /// then depends on nothing that can vary: there is no tuning, and lack of memory is an error.
   bool deterministic = false;
-  /// Times the candidates for each new problem, in place of guessing.
+  /// Times the candidates for each new problem, instead of choosing by heuristic.
   bool tune = false;
-  /// Seconds after which the tuning of one problem starts nothing more.
+  /// Seconds after which the tuning of one problem starts no further trials.
   double tune_budget = 0.5;
   /// The folder that keeps tuned decisions. If not given, OPWEAVE_CACHE_DIR; if empty, none.
   std::optional<std::string> cache_dir = {};

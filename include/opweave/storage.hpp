@@ -27,10 +27,10 @@ class Storage {
   /// Uninitialized memory, freed with the last copy. On a GPU it comes from the device's pool, in
   /// the order of the current context's stream.
   static Storage allocate(std::int64_t bytes, Device device = {});
-  /// Page-locked memory on the CPU, which a GPU can copy to and from while the host goes on.
+  /// Page-locked memory on the CPU, which a GPU can copy to and from asynchronously.
   static Storage allocate_pinned(std::int64_t bytes);
-  /// The caller's memory. `release`, if given, runs once when the last copy goes; without it the
-  /// caller keeps the memory alive. If this throws, the memory is still the caller's.
+  /// The caller's memory. `release`, if given, runs once when the last copy is destroyed; without
+  /// it the caller keeps the memory alive. If this throws, the memory is still the caller's.
   static Storage borrow(void* data, std::int64_t bytes, Device device = {},
                         std::function<void()> release = {});
 
@@ -38,14 +38,15 @@ class Storage {
   std::byte* data() const { return shared_->data; }
   std::int64_t size() const { return shared_->size; }
   Device device() const { return shared_->device; }
-  /// Whether these are the immutable bytes behind `freeze`.
+  /// Whether these are the immutable bytes of an array made by `freeze`.
   bool is_frozen() const { return shared_->snapshot_id != 0; }
 
-  /// Keeps memory from a device's pool until `stream` has done its work, and for the life of a
-  /// graph that it is capturing. Operators do this for their operands. Other memory is its owner's
-  /// care.
+  /// Keeps memory from a device's pool from being reused until `stream` has done its work, and for
+  /// the lifetime of any CUDA graph that the stream is capturing. Operators do this for their
+  /// operands. Memory from elsewhere is its owner's responsibility.
   void note_use(const Stream& stream) const;
-  /// Makes `stream` wait for the current context's stream, and for those of `note_use`.
+  /// Makes `stream` wait for the current context's stream, and for the streams that were passed to
+  /// `note_use`.
   void order_before(const Stream& stream) const;
 
  private:
@@ -57,7 +58,7 @@ class Storage {
     std::byte* data = nullptr;
     std::int64_t size = 0;
     Device device;
-    /// Never used twice in a process.
+    /// Identifies a frozen snapshot, and is 0 for other memory. No id is used twice in a process.
     std::uint64_t snapshot_id = 0;
     std::function<void()> release;
     /// Null unless the bytes are from a device's pool.

@@ -19,8 +19,9 @@ class StoredRecords;
 namespace opweave {
 
 /// Keeps tuned decisions and compiled graphs beyond a process. Entries carry their own key and
-/// checksum, so a store may lose or damage them freely: that is a miss and a warning, and so is any
-/// exception that it throws. It is called from many threads, and never under a lock of ours.
+/// checksum, so a store may lose or damage them freely. That only causes a cache miss and a
+/// warning, and so does any exception that the store throws. A store is called from many threads,
+/// and never while opweave holds a lock.
 class Store {
  public:
   Store();
@@ -32,7 +33,7 @@ class Store {
   virtual std::optional<std::string> load(const std::string& name) = 0;
   /// Replaces any entry of that name.
   virtual void save(const std::string& name, std::string_view bytes) = 0;
-  /// For warnings.
+  /// Names the store in warnings.
   virtual std::string description() const { return "the store"; }
 
  private:
@@ -53,7 +54,8 @@ class DiskStore : public Store {
     std::filesystem::file_time_type last_used;
   };
 
-  /// After each save, the least recently used entries go until the rest fit in `limit` bytes.
+  /// After each save, the least recently used entries are removed until the rest fit in `limit`
+  /// bytes.
   explicit DiskStore(const std::filesystem::path& folder, std::optional<std::int64_t> limit = {});
 
   std::optional<std::string> load(const std::string& name) override;
@@ -65,8 +67,8 @@ class DiskStore : public Store {
   /// The least recently used first.
   std::vector<Item> list() const;
   void remove(const std::string& name);
-  /// Removes entries down to `limit` bytes, and what killed writers left. Gives the number of
-  /// entries removed.
+  /// Removes entries down to `limit` bytes, and the temporary files that killed writers left
+  /// behind. Gives the number of entries removed.
   std::int64_t prune(std::int64_t limit);
 
  private:
@@ -74,20 +76,21 @@ class DiskStore : public Store {
 
   std::filesystem::path folder_;
   std::optional<std::int64_t> limit_;
-  /// The bytes that may be saved before the folder is looked through again.
+  /// The bytes that may be saved before the folder is scanned again to enforce the limit.
   std::atomic<std::int64_t> allowance_ = 0;
 };
 
-/// What an entry says.
+/// The decoded content of a store's entry.
 struct StoredEntry {
-  /// The name that it belongs under.
+  /// The name that the entry should be stored under.
   std::string name;
-  /// Of a plan, or a few words on a compiled graph.
+  /// The problem that a plan solves, or a short description of a compiled graph.
   std::string problem;
   std::string fingerprint;
   /// Whether the fingerprint is that of this machine and these libraries.
   bool applies_here = false;
-  /// The choice first. Empty for a guess.
+  /// What tuning measured, with the chosen kernel first. Empty if the kernel was chosen by
+  /// heuristic.
   std::vector<Explanation::Timing> timings;
   /// The kernel whose serialized plan the entry holds, if it holds one.
   std::string serialized_kernel;

@@ -14,14 +14,14 @@ class DriverStream;
 
 namespace opweave {
 
-/// A point in a stream's work. Copies share it. The default one has been reached.
+/// A point in a stream's work. Copies share it. A default-constructed event counts as reached.
 class Event {
  public:
   Event() = default;
 
   /// Whether all work before it is done.
   bool is_reached() const;
-  /// Blocks until it is.
+  /// Blocks until the event is reached.
   void synchronize() const;
   /// The device's time from `earlier` to this event, after waiting for both.
   double seconds_since(const Event& earlier) const;
@@ -33,8 +33,8 @@ class Event {
 };
 
 /// A device's ordered queue of work. A call on a device returns once its work is in the current
-/// context's stream. Copies share the stream. The default one is the CPU's, where a call is done
-/// when it returns.
+/// context's stream. Copies share the stream. A default-constructed stream is the CPU's, where a
+/// call is done when it returns.
 class Stream {
  public:
   Stream() = default;
@@ -43,8 +43,8 @@ class Stream {
   static Stream default_of(Device device);
   /// A new stream, which does not wait for the default one.
   static Stream create(Device device);
-  /// The caller's `cudaStream_t`. Arrays that were made or used on it are freed in its order, so it
-  /// must outlive them. `release`, if given, runs when opweave has no more use for it.
+  /// The caller's `cudaStream_t`. Arrays that were made or used on it are freed in its stream
+  /// order, so it must outlive them. `release`, if given, runs when opweave has no more use for it.
   static Stream borrow(void* handle, Device device, std::function<void()> release = {});
 
   Device device() const;

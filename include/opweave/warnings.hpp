@@ -7,8 +7,7 @@
 
 namespace opweave {
 
-/// Gets the troubles that are not errors, such as a damaged cache entry, on the thread that met
-/// them.
+/// Receives warnings, such as one about a damaged cache entry, on the thread that caused them.
 using WarningHandler = std::function<void(const std::string& message)>;
 
 /// An empty handler restores the default, which writes to standard error.

@@ -1,4 +1,4 @@
-"""The `opweave` program, which a wheel keeps in the package."""
+"""The `opweave` CLI, whose executable a wheel keeps in the package."""
 
 import os
 import sys

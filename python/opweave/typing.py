@@ -16,7 +16,7 @@ class ArrayLike(Protocol):
 class Store(Protocol):
     """Keeps tuned decisions and compiled graphs, as `store=`. It may be called from any thread.
 
-    Entries check themselves, so damaged bytes or an exception are only a miss and a warning.
+    Entries carry a checksum, so damaged bytes or an exception only cause a miss and a warning.
     """
 
     def load(self, name: str, /) -> bytes | None:

@@ -25,7 +25,7 @@ void bind_operators(nb::module_& module);
 
 // context.cpp
 
-/// Errors name `owner`.
+/// Sets one field of a policy by name. Errors name `owner`.
 void set_in_policy(std::string_view owner, Policy& policy, nb::handle name, nb::handle value);
 nb::dict to_python(const Policy& policy);
 
@@ -34,7 +34,8 @@ nb::dict to_python(const Policy& policy);
 /// A name such as "cuda:1", or PyTorch's device object.
 Device to_device(nb::handle object);
 /// A Stream as it is, a `cudaStream_t` as an integer, or another library's stream, which is kept
-/// alive. One that does not tell its device is of `usual`, or of the first GPU if that is the CPU.
+/// alive. If the stream does not report its device, that is taken to be `usual`, or the first GPU
+/// if `usual` is the CPU.
 Stream to_stream(nb::handle object, Device usual);
 
 // dlpack.cpp
@@ -48,20 +49,21 @@ void bind_dlpack(nb::class_<Array>& array);
 // numbers.cpp
 
 bool is_number(nb::handle object);
-/// Python's own, for one of NumPy's.
+/// Converts a NumPy scalar to a Python number. A Python number stays as it is.
 nb::object plain_number(nb::handle number);
 /// A Python number as an array without axes. It must be one of the dtype's values, up to a float's
 /// rounding.
 Array number_as(DType dtype, nb::handle number);
-/// Such an array on `device`, in the order of the current context's stream. Nothing waits. Beside
-/// a symbolic array it stays on the CPU, to become a constant.
+/// Puts an array from `number_as` on `device`, in the order of the current context's stream and
+/// without blocking. For the symbolic device it stays on the CPU, to become a constant.
 Array number_on(Device device, const Array& number);
 
 // store.cpp
 
-/// Null for None. The caller keeps the object alive. Errors name `owner`.
+/// Wraps a Python object as a Store, or gives null for None. The caller keeps the object alive.
+/// Errors name `owner`.
 std::shared_ptr<Store> borrow_store(std::string_view owner, nb::handle object);
-/// One that keeps the object alive, for a context.
+/// As `borrow_store`, but the result keeps the object alive. For a context.
 std::shared_ptr<Store> to_store(nb::handle object);
 void route_warnings();
 
@@ -72,16 +74,16 @@ bool is_list(nb::handle object);
 /// A list or tuple as it is, and anything else as a tuple of one.
 nb::object as_list(nb::handle object);
 bool is_mapping(nb::handle object);
-/// Of a mapping whose keys are names. Errors name `owner`.
+/// The items of a mapping whose keys are names. Errors name `owner`.
 std::vector<std::pair<std::string, nb::object>> items_of(std::string_view owner,
                                                          nb::handle mapping);
 std::int64_t to_integer(nb::handle object);
 Dims to_dims(nb::handle object);
 nb::tuple to_tuple(const Dims& dims);
-/// Our name for a dtype, or NumPy's or PyTorch's dtype object.
+/// Takes opweave's name for a dtype, or NumPy's or PyTorch's dtype object.
 DType to_dtype(nb::handle object);
 
-/// Errors name `owner` and the field.
+/// Converts a Python object to an option's value. Errors name `owner` and the field.
 Value to_value(std::string_view owner, std::string_view field, nb::handle object);
 nb::object to_python(const Value& value);
 /// "stride: int | collections.abc.Sequence[int]", for signatures.
@@ -99,8 +101,9 @@ auto naming(std::string_view what, const Body& body) {
   }
 }
 
-/// Runs `body` while other Python threads run. Anything that may call an operator must: it may wait
-/// for a plan that another thread is loading from a store written in Python.
+/// Runs `body` with the GIL released. Anything that may call an operator must do so: the operator
+/// may wait for a plan that another thread is loading from a store written in Python, and that
+/// thread needs the GIL.
 template <class Body>
 auto without_gil(const Body& body) {
   const nb::gil_scoped_release released;

@@ -41,7 +41,7 @@ ParsedCall::ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& 
       if (name_of(i) == name) place = &parameters[i];
     }
     if (place == nullptr) {
-      // Fails with the list of options.
+      // The keyword is unknown, so this throws an error that lists the operator's options.
       options_.set(name, {});
     } else if (std::exchange(*place, value).is_valid()) {
       fail(ErrorCode::invalid_argument, op.name, ": got ", name, " twice");
@@ -68,7 +68,9 @@ Device ParsedCall::device() const {
   return Context::current().policy().device;
 }
 
-/// A scale is f32. A zero point has the dtype of its values or, for a result, its own or u8.
+/// The dtype of a Python number given to a quantized operator, or nothing if the usual rule
+/// applies. A scale is f32. A zero point has the dtype of the values that it belongs to. A result's
+/// zero point has its own NumPy dtype, or else u8.
 std::optional<DType> ParsedCall::quantization_dtype(std::string_view name,
                                                     nb::handle number) const {
   if (op_.name.find("quantize") == std::string::npos) return std::nullopt;
@@ -83,8 +85,9 @@ std::optional<DType> ParsedCall::quantization_dtype(std::string_view name,
   return parse_dtype(nb::str(nb::handle(dtype)).c_str());
 }
 
-/// Any other number takes the dtype of the first input that is not a condition. Beside conditions
-/// alone, it is bool, i64 or f32.
+/// Converts an argument to an array. A number that `quantization_dtype` does not cover takes the
+/// dtype of the first input that is not bool. If there is none, it is bool, i64 or f32, according
+/// to its Python type.
 Array ParsedCall::operand(std::string_view name, nb::handle object) const {
   try {
     if (!is_number(object)) return to_array(object);
@@ -152,7 +155,7 @@ void ParsedCall::set_outputs(nb::handle out, nb::handle accumulate, bool saved) 
                       ? infer(view()).size()
                       : std::ranges::count_if(op_.outputs, is_wanted));
   const bool several = gives_tuple();
-  // One value for each output; a flag may also stand for all of them.
+  // Output `i`'s item of `out` or `accumulate`. A single `accumulate` flag applies to all outputs.
   const auto item = [&](std::string_view name, nb::handle given, std::size_t i) -> nb::object {
     if (!is_given(given)) return nb::none();
     if (!several || (name == "accumulate" && !is_list(given))) return nb::borrow(given);

@@ -31,12 +31,12 @@ class ParsedCall {
   void set_epilogue(nb::handle steps);
   std::optional<DType> quantization_dtype(std::string_view name, nb::handle number) const;
   Array operand(std::string_view name, nb::handle object) const;
-  /// Where numbers go: beside the first array, or else to the context's device.
+  /// The device for operands given as numbers: that of the first array, or else the context's.
   Device device() const;
 
   const OpDef& op_;
   std::vector<Array> inputs_;
-  /// The inputs that were given as numbers.
+  /// The indices of the inputs that were given as numbers.
   std::vector<std::size_t> numbers_;
   Options options_;
   std::vector<Output> outputs_;

@@ -16,8 +16,8 @@ namespace {
 using namespace nb::literals;
 using Counters = nb::typed<nb::dict, nb::str, int>;
 
-/// A `with` block that has been entered. It holds a reference to its context by hand, because a
-/// thread that ends inside the block can no longer give one up.
+/// A `with` block that has been entered. It counts its reference to the context by hand, because a
+/// thread that ends inside the block can no longer release a Python reference.
 struct Entered {
   explicit Entered(nb::handle self) : scope(nb::cast<Context&>(self)), context(self.inc_ref()) {}
 

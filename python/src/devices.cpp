@@ -12,7 +12,7 @@ namespace opweave::python {
 namespace {
 
 using namespace nb::literals;
-using Blocks = nb::call_guard<nb::gil_scoped_release>;
+using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
 
 std::uintptr_t number_of(const Stream& stream) {
   return reinterpret_cast<std::uintptr_t>(stream.handle());
@@ -22,7 +22,7 @@ void* handle_of(nb::handle stream) {
   nb::object number = nb::getattr(stream, "cuda_stream", stream);
   if (const nb::object protocol = nb::getattr(stream, "__cuda_stream__", nb::none());
       !protocol.is_none()) {
-    // The protocol's first form was an attribute.
+    // In the protocol's first version, `__cuda_stream__` was an attribute and not a method.
     const nb::object answer = PyCallable_Check(protocol.ptr()) != 0 ? protocol() : protocol;
     std::pair<int, nb::object> versioned;
     number = nb::try_cast(answer, versioned) && versioned.first == 0 ? versioned.second : answer;
@@ -45,7 +45,8 @@ Device device_of(nb::handle stream, Device usual) {
   return usual == Device{} ? Device{DeviceType::cuda} : usual;
 }
 
-/// Holds a reference for a stream, which may go on any thread, or after the interpreter.
+/// A stream's release callback, which keeps `object` alive. It may be destroyed on any thread, or
+/// after the interpreter has shut down.
 std::function<void()> keeper_of(nb::handle object) {
   const std::shared_ptr<PyObject> kept(object.inc_ref().ptr(), [](PyObject* doomed) {
     if (Py_IsInitialized() == 0) return;
@@ -73,8 +74,8 @@ void wait(const Stream& stream, nb::handle other) {
 void bind_event(nb::module_& module) {
   nb::class_<Event>(module, "Event", "A point in a stream's work, from `Stream.record`.")
       .def("is_reached", &Event::is_reached, "Whether all work before it is done.")
-      .def("synchronize", &Event::synchronize, Blocks(), "Blocks until it is reached.")
-      .def("seconds_since", &Event::seconds_since, "earlier"_a, Blocks(),
+      .def("synchronize", &Event::synchronize, ReleaseGil(), "Blocks until it is reached.")
+      .def("seconds_since", &Event::seconds_since, "earlier"_a, ReleaseGil(),
            "The device's time from `earlier` to this event, after waiting for both.");
 }
 
@@ -98,7 +99,7 @@ void bind_stream(nb::module_& module) {
       .def("__cuda_stream__", [](const Stream& s) { return std::pair(0, number_of(s)); })
       .def("is_capturing", &Stream::is_capturing,
            "Whether its work is being recorded into a CUDA graph.")
-      .def("synchronize", &Stream::synchronize, Blocks(), "Blocks until its work is done.")
+      .def("synchronize", &Stream::synchronize, ReleaseGil(), "Blocks until its work is done.")
       .def("record", &Stream::record, "Marks the end of the work so far.")
       .def("wait", wait, "other"_a,
            "Later work starts after an Event, or after another stream's work so far.")
@@ -128,7 +129,7 @@ void bind_pool(nb::module_& module) {
           "reserved", [](DevicePool pool) { return device_pool::usage(pool.device).reserved; },
           "The bytes taken from the device.")
       .def(
-          "trim", [](DevicePool pool) { device_pool::trim(pool.device); }, Blocks(),
+          "trim", [](DevicePool pool) { device_pool::trim(pool.device); }, ReleaseGil(),
           "Waits for the device, and gives the unused memory back to it.");
   module.def(
       "device_pool", [](nb::handle device) { return DevicePool{to_device(device)}; },
@@ -144,7 +145,8 @@ Stream to_stream(nb::handle object, Device usual) {
   void* const handle = handle_of(object);
   const Device device = device_of(object, usual);
   if (!PyLong_Check(object.ptr())) return Stream::borrow(handle, device, keeper_of(object));
-  // A bare handle keeps nothing alive, but the context's own stream does.
+  // A bare handle keeps nothing alive. If it is the context's current stream, use that Stream
+  // object, which does.
   Stream current = current_stream(device);
   return current.handle() == handle ? current : Stream::borrow(handle, device);
 }

@@ -14,8 +14,8 @@ namespace {
 using namespace nb::literals;
 using IntPair = std::pair<int, int>;
 
-// The values of `stream` that are not the handle of one. CUDA's own handle for the per-thread
-// stream is the protocol's too.
+// The special values of the protocol's `stream` argument. The per-thread default stream needs none
+// here, because the protocol uses CUDA's own handle for it.
 constexpr std::int64_t kNoWaiting = -1;
 constexpr std::int64_t kLegacyStream = 1;
 
@@ -143,8 +143,8 @@ nb::object export_array(const Array& array, std::optional<std::int64_t> stream,
     fail(ErrorCode::device, "an array on ", array.device(), " cannot reach ", device,
          " without a copy");
   const std::optional<Stream> consumer = consumer_stream(device, stream);
-  // PyTorch ignores the read-only flag, and a write to a frozen array would leave stale packed
-  // forms.
+  // A frozen array is copied by default: PyTorch ignores the read-only flag, and a write to the
+  // array would leave its packed copies stale.
   const bool copies = moves || copy.value_or(array.is_frozen());
   const Array exported = copies ? strided_copy(array, device) : array;
   if (consumer) {
@@ -154,7 +154,8 @@ nb::object export_array(const Array& array, std::optional<std::int64_t> stream,
   if (!max_version || max_version->first < 1) return wrap(to_legacy_dlpack(exported));
   DLManagedTensorVersioned* const tensor = to_dlpack(exported);
   if (copies) tensor->flags |= DLPACK_FLAG_BITMASK_IS_COPIED;
-  // A consumer that asked for no copy would expect its writes to reach the array.
+  // A consumer that did not ask for a copy would expect its writes to reach the array, so the copy
+  // is marked read-only.
   if (copies && !moves && !copy) tensor->flags |= DLPACK_FLAG_BITMASK_READ_ONLY;
   return wrap(tensor);
 } catch (const Error& error) {

@@ -16,7 +16,7 @@ namespace opweave::python {
 namespace {
 
 using namespace nb::literals;
-using Blocks = nb::call_guard<nb::gil_scoped_release>;
+using ReleaseGil = nb::call_guard<nb::gil_scoped_release>;
 
 /// `opweave.Engine`, with the Python objects that the engine borrows.
 struct PythonEngine {
@@ -36,13 +36,14 @@ PythonEngine compile(nb::handle model, nb::handle store, std::int64_t max_progra
   const Policy requested = with_settings(Context::current().policy());
   const EngineOptions options{max_programs, cuda_graph, borrow_store("compile", store)};
   PythonGraph given = to_graph(model);
-  // The file needs to know the requested device, and the caller's settings then override its own.
+  // The settings are applied twice. The file's policy depends on the requested device, and the
+  // caller's settings must then override the file's.
   const Policy policy = with_settings(given.file.policy(requested));
   return {given.body, nb::borrow(store),
           interruptibly([&] { return Engine(std::move(given.graph), policy, options); })};
 }
 
-/// No array for None.
+/// Converts one input of a run. None gives no array.
 Array to_input(const Engine& engine, const Graph::Input& input, nb::handle object) {
   if (object.is_none()) return {};
   try {
@@ -54,7 +55,7 @@ Array to_input(const Engine& engine, const Graph::Input& input, nb::handle objec
   }
 }
 
-/// In the graph's order.
+/// Converts inputs that are given by name or by position to a list in the graph's order.
 std::vector<Array> to_inputs(const Engine& engine, nb::handle given) {
   const std::vector<Graph::Input>& declared = engine.inputs();
   std::vector<Array> inputs(declared.size());
@@ -226,7 +227,7 @@ void bind_methods(nb::class_<PythonEngine>& engine) {
       .def(
           "save",
           [](const PythonEngine& e, const std::filesystem::path& file) { e.engine.save(file); },
-          "file"_a, Blocks(), nb::sig("def save(self, file: str | os.PathLike[str]) -> None"),
+          "file"_a, ReleaseGil(), nb::sig("def save(self, file: str | os.PathLike[str]) -> None"),
           "One file with the graph, its present weights and the settings that decide its answer, "
           "which `compile` loads on any machine. "
           "A Graph with dynamic axes is saved for the shapes that the engine has programs for.");

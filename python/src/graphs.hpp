@@ -8,8 +8,8 @@
 namespace opweave::python {
 
 /// `opweave.Graph`. The C++ body only borrows the Python one, so whatever holds a copy of `graph`
-/// must hold `body` too. That way the collector sees every reference, and none goes without the
-/// GIL.
+/// must hold `body` too. That way Python's garbage collector sees every reference, and none is
+/// released without the GIL.
 struct PythonGraph {
   Graph graph;
   nb::object body = {};
@@ -28,8 +28,9 @@ NamedArrays to_named_arrays(std::string_view owner, nb::handle mapping);
 using Declarations = nb::typed<nb::dict, nb::str, nb::typed<nb::tuple, nb::str, nb::any>>;
 Declarations to_python(const std::vector<Graph::Input>& inputs);
 
-/// Shows the collector a class's `references()`. They never change, so a cycle through them also
-/// has a link that the collector can clear.
+/// The type slots that show a class's `references()` to Python's garbage collector. No `tp_clear`
+/// is needed: the references never change, so a cycle through them also has some other link that
+/// the collector can clear.
 template <class T>
 nb::type_slots collected() {
   static constexpr traverseproc kTraverse = [](PyObject* self, visitproc visit, void* arg) {

@@ -10,7 +10,8 @@
 namespace opweave::python {
 namespace {
 
-/// The binding's own calls do not belong in the caller's counters or policy.
+/// A private context for the binding's own calls, which must not appear in the caller's counters or
+/// be subject to its policy.
 Context& own_context() {
   thread_local Context own({.threads = 1, .cache_dir = ""});
   return own;
@@ -57,7 +58,8 @@ Array number_as(DType dtype, nb::handle number) {
   fail(ErrorCode::dtype, "got ", nb::repr(number).c_str(), ", expected a value of dtype ", dtype);
 }
 
-// A fill carries the value in its launch. A copy would wait, and could not be captured.
+// This uses `fill`, which passes the value as a kernel argument. A copy from the host would block,
+// and could not be captured into a CUDA graph.
 Array number_on(Device device, const Array& number) {
   if (device == number.device() || device.type == DeviceType::symbolic) return number;
   FillOptions options{.dtype = number.dtype()};
@@ -72,7 +74,7 @@ Array number_on(Device device, const Array& number) {
     own.set_stream(current_stream(device));
     const Context::Scope scope(own);
     fill(options, into(place));
-    // The caller's stream is not this context's to keep alive.
+    // Drop the caller's stream, so that the private context does not keep it alive.
     own.set_stream(Stream::default_of(device));
     return place;
   });

@@ -11,15 +11,17 @@ using std::chrono::nanoseconds;
 
 /// Work that is shorter than this never takes the GIL.
 constexpr std::chrono::milliseconds kPollInterval(20);
-/// A busy Python thread keeps the GIL for milliseconds. The next poll comes this many such waits
-/// later, so that waiting takes 2% of a run at most, but no later than a person would put up with.
+/// A busy Python thread holds the GIL for milliseconds, so a poll may wait for it. The next poll is
+/// delayed by this many times that wait, so that waiting takes at most 2% of a run.
+/// kLongestPollInterval caps the delay, so that Ctrl-C stays responsive.
 constexpr int kWorkPerWait = 50;
 constexpr std::chrono::milliseconds kLongestPollInterval(300);
 
-/// The GIL guards it.
+/// The id of Python's main thread. The GIL guards it.
 unsigned long main_thread = 0;
 
-/// It is read at every step, and the coarse clock takes a fraction of the steady clock's time.
+/// The time is read at every step of an engine, and the coarse clock is several times cheaper to
+/// read than the steady clock.
 nanoseconds coarse_time() {
   timespec time{};
   clock_gettime(CLOCK_MONOTONIC_COARSE, &time);

@@ -11,7 +11,8 @@ namespace opweave::python {
 void track_main_thread();
 
 /// Runs Python's signal handlers now and then from a thread that has released the GIL, and throws
-/// what they raise. It does nothing but on the main thread, where alone Python runs them.
+/// what they raise. It does nothing on threads other than the main one, because Python runs
+/// handlers only there.
 class SignalPoller {
  public:
   SignalPoller();

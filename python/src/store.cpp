@@ -11,7 +11,8 @@
 namespace opweave::python {
 namespace {
 
-/// The library treats any failure as a miss, which must not swallow Ctrl-C or sys.exit.
+/// Raises the exception again once Python code next runs. The library treats any failure of a store
+/// as a cache miss, which would otherwise swallow Ctrl-C or sys.exit.
 void raise_later(const nb::python_error& error) {
   const auto raise = [](void* pending) {
     const nb::object value = nb::steal(static_cast<PyObject*>(pending));
@@ -57,8 +58,8 @@ class PythonStore : public Store {
   std::string name_;
 };
 
-/// The same store for as long as the object lives, so that it is asked and warns once for all
-/// contexts.
+/// Gives the same Store for as long as the Python object lives, so that lookups and warnings are
+/// not repeated for each context.
 std::shared_ptr<Store> store_of(nb::handle object) {
   static auto* const stores = new std::map<PyObject*, std::shared_ptr<Store>>;
   if (const auto found = stores->find(object.ptr()); found != stores->end()) return found->second;
@@ -68,7 +69,8 @@ std::shared_ptr<Store> store_of(nb::handle object) {
     nb::module_::import_("weakref").attr("finalize")(object, forget);
     stores->emplace(object.ptr(), store);
   } catch (const nb::python_error& error) {
-    // Without weak references there is no telling when the object goes.
+    // Without weak references there is no telling when the object is freed, so its Store is not
+    // cached.
     if (!error.matches(PyExc_TypeError)) throw;
   }
   return store;
@@ -94,7 +96,7 @@ std::shared_ptr<Store> borrow_store(std::string_view owner, nb::handle object) {
 
 std::shared_ptr<Store> to_store(nb::handle object) {
   if (object.is_none()) return nullptr;
-  // Only Python objects own a context, so the last reference goes under the GIL.
+  // Only Python objects own a context, so the last reference is released with the GIL held.
   const auto both = std::make_shared<std::pair<nb::object, std::shared_ptr<Store>>>(
       nb::borrow(object), borrow_store("Context", object));
   return {both, both->second.get()};

@@ -16,7 +16,7 @@ Value convert(nb::handle object) {
   if (PyBool_Check(object.ptr())) return nb::cast<bool>(object);
   if (PyFloat_Check(object.ptr())) return nb::cast<double>(object);
   if (PyUnicode_Check(object.ptr())) {
-    // As a file name would be, so that any path can be given.
+    // Encode the string as a file name, so that any path can be given.
     const auto bytes = nb::steal<nb::bytes>(PyUnicode_EncodeFSDefault(object.ptr()));
     if (!bytes.is_valid()) throw nb::python_error();
     return std::string(bytes.c_str(), bytes.size());
@@ -118,7 +118,7 @@ nb::object to_python(const Value& value) {
         } else if constexpr (std::is_same_v<T, Dims>) {
           return to_tuple(held);
         } else if constexpr (std::is_same_v<T, std::string>) {
-          // It may be a path.
+          // Decode the string as a file name, because it may be a path.
           return nb::steal(PyUnicode_DecodeFSDefaultAndSize(held.data(), std::ssize(held)));
         } else {
           return nb::cast(held);

@@ -22,7 +22,7 @@ Descriptor descriptor_of(const char* dtype, int32_t rank, const int64_t* shape,
 
 ow_status ow_array_from_dlpack(DLManagedTensorVersioned* tensor, ow_array** array) {
   return create(__func__, array, [&] {
-    // The handle comes first: nothing may fail once the tensor has been taken.
+    // Allocate the handle first, because nothing may fail once we own the tensor.
     auto handle = std::make_unique<ow_array>();
     handle->array = from_dlpack(tensor);
     return handle.release();

@@ -12,7 +12,8 @@ static_assert(OW_ERROR_INVALID_ARGUMENT == static_cast<int>(ErrorCode::invalid_a
                   OW_ERROR_STORE == static_cast<int>(ErrorCode::store),
               "status codes are fixed, so a new ErrorCode goes at the end");
 
-// A plain buffer can report a lack of memory, and still works while the thread or process ends.
+// The latest failure's message. A fixed buffer needs no allocation, so it can report a lack of
+// memory, and it still works while the thread or the process is exiting.
 thread_local std::array<char, 4096> message;
 
 }  // namespace
@@ -43,7 +44,7 @@ Device device_of(DLDevice device) {
 }
 
 const char* permanent(std::string_view name) {
-  // The list only grows and has no lock, which a forked child could find taken.
+  // The list only grows and is lock-free, because a forked child could inherit a held lock.
   struct Name {
     std::string text;
     const Name* next;

@@ -13,10 +13,11 @@
 /// How errors, pointers, indices and strings pass between C and C++.
 namespace opweave::capi {
 
-/// Makes the exception being handled this thread's latest failure.
+/// Records the exception being handled as this thread's latest failure, and returns its status.
 ow_status record_failure(const char* function) noexcept;
 
-/// The body of every C function that can fail.
+/// Runs the body of a C function, and turns any exception into a status. Every C function that can
+/// fail goes through it.
 template <class Body>
 ow_status guard(const char* function, const Body& body) noexcept {
   try {
@@ -46,7 +47,7 @@ ow_status create(const char* function, Handle** place, const Make& make) noexcep
   });
 }
 
-/// Stores an answer that the caller may not want.
+/// Writes an optional out-parameter, unless the caller passed null for it.
 template <class T>
 void offer(T* place, std::type_identity_t<T> value) {
   if (place != nullptr) *place = value;
@@ -71,7 +72,7 @@ auto& item_at(List& list, std::int32_t index, std::string_view items) {
 
 Device device_of(DLDevice device);
 
-/// A terminated copy that is never freed. Only for names, of which there are few.
+/// A null-terminated copy that is never freed. Only for names, of which there are few.
 const char* permanent(std::string_view name);
 
 }  // namespace opweave::capi

@@ -8,21 +8,21 @@
 using namespace opweave;
 using namespace opweave::capi;
 
-/// The vectors keep their memory, which is why a warm call allocates nothing.
+/// A reusable call. Its vectors keep their capacity, which is why a warm call allocates nothing.
 struct ow_call {
   const OpDef& op;
   Options options{op};
   ow_fields fields{op.options, op.name, options.data()};
 
-  /// A list of many operands has only as many places as the caller has set.
+  /// A variadic operand has only as many entries as the caller has set.
   std::vector<Array> inputs = {};
   std::vector<Output> outputs = {};
   Epilogue epilogue = {};
   std::vector<Array> results = {};
 
-  // What the latest answers point into.
+  // The storage behind the pointers that ow_call_infer and ow_call_explain last returned.
   Shape inferred_shape = {};
-  std::string account = {};
+  std::string explanation = {};
 };
 
 namespace {
@@ -40,7 +40,8 @@ void clear(ow_call& call) {
   call.results.clear();
 }
 
-/// The place of an operand. A list of many grows by one at a time, so that it has no gaps.
+/// The entry for operand `index`. A variadic operand grows by one entry at a time, so that it has
+/// no gaps.
 template <class T, class Def>
 T& place_of(std::vector<T>& operands, const std::vector<Def>& defs, int32_t index,
             std::string_view kind) {
@@ -66,8 +67,8 @@ Specs specs_of(const ow_call& call) {
   return infer({call.op, call.inputs, call.options, {}, call.epilogue.steps()});
 }
 
-/// If the caller has set none of a list of many outputs, `completed` gets as many new ones as
-/// inference finds.
+/// The handle as a Call. If the caller has set no array of a variadic output, `completed` is filled
+/// with as many default outputs as shape inference finds, and the Call points into it.
 Call view_of(const ow_call& call, std::vector<Output>& completed) {
   Call view{call.op, call.inputs, call.options, call.outputs, call.epilogue.steps()};
   if (call.outputs.size() < call.op.outputs.size()) {
@@ -142,10 +143,10 @@ ow_status ow_call_explain(ow_call* call, ow_context* context, int64_t* workspace
     const Context::Scope scope(context_or_current(context));
     std::vector<Output> completed;
     const Explanation explanation = explain(view_of(required(call, "call"), completed));
-    call->account = to_string(explanation);
+    call->explanation = to_string(explanation);
     offer(workspace, explanation.workspace);
     offer(scratch, explanation.scratch);
-    offer(text, call->account.c_str());
+    offer(text, call->explanation.c_str());
   });
 }
 

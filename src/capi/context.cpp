@@ -32,7 +32,8 @@ Allocator allocator_from(ow_allocate_fn allocate, ow_release_fn release, void* u
   };
 }
 
-/// The scope turns a race with another thread into an error.
+/// Runs `body` on a context. Entering the scope makes it an error, rather than a data race, if
+/// another thread is using the context.
 template <class Body>
 ow_status with_context(const char* function, ow_context* handle, const Body& body) {
   return guard(function, [&] {

@@ -33,7 +33,8 @@ const Schema& load_schema() {
   return *schema;
 }
 
-/// The optional fields of LoadOptions are the policy's of the same names.
+/// `policy`, with each optional field that is set in `options` overriding the policy's field of the
+/// same name.
 Policy overridden(Policy policy, const LoadOptions& options) {
   for (const Field& field : load_schema().fields) {
     if (const Value value = field.get(&options); field.optional && value != Value())
@@ -54,7 +55,8 @@ struct ow_engine_options {
   ow_fields fields{load_schema(), "Engine", &options};
 };
 
-/// The vectors keep their memory, which is why a warm run allocates nothing.
+/// An engine with its bound arrays. The vectors keep their capacity, which is why a warm run
+/// allocates nothing.
 struct ow_engine {
   explicit ow_engine(Engine given) : engine(std::move(given)) {
     weight_names = engine.weight_names();
@@ -76,7 +78,7 @@ struct ow_engine {
   RunOptions options;
   ow_fields fields{run_schema(), "run", &options};
   Descriptor inferred;
-  std::string account;
+  std::string explanation;
 };
 
 namespace {
@@ -205,8 +207,8 @@ ow_status ow_engine_explain(ow_engine* engine, ow_context* context, const char**
   return guard(__func__, [&] {
     ow_engine& self = required(engine, "engine");
     const Context::Scope scope(context_or_current(context));
-    self.account = to_string(self.engine.explain(named_inputs(self)));
-    offer(text, self.account.c_str());
+    self.explanation = to_string(self.engine.explain(named_inputs(self)));
+    offer(text, self.explanation.c_str());
   });
 }
 
@@ -216,7 +218,8 @@ ow_status ow_engine_run(ow_engine* engine, ow_context* context) {
     const Context::Scope scope(context_or_current(context));
     self.results = self.destinations;
     if (!self.results.empty()) return self.engine.run(self.inputs, self.results, self.options);
-    // A graph that names no outputs, and was saved before it was ever compiled.
+    // The number of outputs is not known yet: the graph names none, and was saved before it was
+    // ever compiled. This run finds it.
     self.results = self.engine.run(named_inputs(self), self.options);
     self.output_names = self.engine.output_names();
     self.destinations.resize(self.results.size());

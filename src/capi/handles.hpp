@@ -8,13 +8,14 @@
 #include "opweave/extend/schema.hpp"
 #include "opweave/opweave.h"
 
-// What is behind the handles that several files use.
+// The definitions of the C handles that several files use.
 
 struct ow_array {
   opweave::Array array;
 };
 
-/// A view of the aggregate in a policy or a call.
+/// A non-owning view of an options aggregate: a policy, or a call's or an engine's options. `owner`
+/// names it in errors, and `shown` backs the text that ow_field_value returns.
 struct ow_fields {
   const opweave::Schema& schema;
   std::string_view owner;

@@ -26,7 +26,7 @@ ow_status ow_stream_create(DLDevice device, ow_stream** stream) {
 ow_status ow_stream_borrow(void* cuda_stream, DLDevice device, ow_stream_release_fn release,
                            void* user, ow_stream** stream) {
   return create(__func__, stream, [&] {
-    // The handle comes first: nothing may fail once `release` has been taken.
+    // Allocate the handle first, because nothing may fail once the stream owns `release`.
     auto handle = std::make_unique<ow_stream>();
     std::function<void()> give_back;
     if (release != nullptr) give_back = [=] { release(user); };

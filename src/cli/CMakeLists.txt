@@ -9,5 +9,5 @@ target_link_libraries(opweave_program PRIVATE
 if(TARGET opweave_onnx)
   add_dependencies(opweave_program opweave_onnx)
 endif()
-# It spends its time in the library, and CLI11 and the JSON reader are slow to optimize.
+# The CLI spends its time in the library, and CLI11 and the JSON reader are slow to optimize.
 target_compile_options(opweave_program PRIVATE -O0)

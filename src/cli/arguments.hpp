@@ -8,8 +8,8 @@
 
 #include "opweave/extend/text.hpp"
 
-/// Arguments of the form NAME=VALUE or VALUE, which each go to one of a model's inputs or outputs.
-/// In errors, `kind` says which of the two the names are of.
+/// Command-line arguments of the form NAME=VALUE or VALUE, each of which belongs to one of a
+/// model's inputs or outputs. `kind` is "input" or "output", for error messages.
 namespace opweave::cli {
 
 using Names = std::vector<std::string>;
@@ -36,7 +36,8 @@ inline Argument<std::string> split_argument(const std::string& argument, const N
   return {*name, value, value};
 }
 
-/// The arguments without a name go, in order, to those of `positional` that no other names.
+/// Maps names to values. Unnamed arguments are assigned, in order, to the names in `positional`
+/// that no named argument has taken.
 template <class T>
 std::map<std::string, T> assign(const std::vector<Argument<T>>& arguments, const Names& positional,
                                 std::string_view kind) {

@@ -1,5 +1,5 @@
-// An exported file is the line "opweave plans 1", then for each entry a line with its size and its
-// bytes, then the line "end".
+// The `opweave cache` commands. An exported file is the line "opweave plans 1", then for each entry
+// a line with its size and its bytes, then the line "end".
 
 #include <algorithm>
 #include <cmath>
@@ -35,7 +35,7 @@ DiskStore existing_store(const std::string& folder) {
 std::vector<Entry> read_entries(const DiskStore& store) {
   std::vector<Entry> entries;
   for (const DiskStore::Item& item : store.list()) {
-    // A file that cannot be read is an error, not damage: pruning must not take it for rubbish.
+    // A file that cannot be read is an error, not damage: pruning must not delete it.
     const std::optional<std::string> bytes = store.peek(item.name);
     if (!bytes) continue;
     Entry& entry = entries.emplace_back(item.name, *bytes);
@@ -180,7 +180,7 @@ Report export_cache(const std::string& folder, const std::string& file) {
 
 Report import_cache(const std::string& folder, const std::string& file) {
   const std::vector<std::string> entries = read_export(file);
-  // Nothing is imported unless everything is sound.
+  // Check every entry first, so that a damaged file imports nothing.
   std::vector<std::string> names;
   for (const std::string& bytes : entries) {
     try {

@@ -15,12 +15,12 @@ namespace opweave::cli {
 
 using Json = nlohmann::ordered_json;
 
-/// What a command found, for scripts and for people.
+/// A command's result, as JSON for scripts and as text for people.
 struct Report {
   Json json = Json::object();
   std::string text = {};
   bool succeeded = true;
-  /// Set if the command has written a file to standard output.
+  /// Print the report on standard error, because the command has written a file to standard output.
   bool to_standard_error = false;
 };
 
@@ -43,8 +43,8 @@ Report selftest(const std::optional<std::string>& device);
 Report list_cache(const std::string& folder);
 Report cache_stats(const std::string& folder);
 Report verify_cache(const std::string& folder);
-/// Removes damaged entries, with `foreign` those of other machines, and then the least recently
-/// used.
+/// Removes damaged entries and, with `foreign`, those of other machines. Then removes the least
+/// recently used until the rest fit in `limit` bytes.
 Report prune_cache(const std::string& folder, std::int64_t limit, bool foreign);
 Report clear_cache(const std::string& folder);
 Report export_cache(const std::string& folder, const std::string& file);
@@ -66,7 +66,7 @@ struct ModelSettings {
   /// Each is NAME=SHAPE or SHAPE.
   std::vector<std::string> shapes;
   std::optional<std::uint64_t> seed;
-  /// The settings that a saved engine does not keep, but for the device.
+  /// The policy's fields that a saved engine does not keep, except for the device, which is below.
   Policy policy;
   std::string device = "cpu";
   /// The policy's fields that override a saved engine's, by name.

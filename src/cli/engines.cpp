@@ -45,8 +45,8 @@ Json& add_array(Report& report, const std::string& kind, const std::string& name
   return item;
 }
 
-/// Makes the inputs, lists them and adds their files to the model's. The counters leave out the
-/// making.
+/// Makes the inputs, lists them in the report and adds their files to `model.files`. It uses a
+/// context of its own, so that its calls do not appear in the reported counters.
 NamedArrays listed_inputs(Model& model, const ModelSettings& settings, Report& report) {
   Context uncounted;
   const Context::Scope scope(uncounted);
@@ -86,8 +86,9 @@ void add_summary(Report& report, Json& item, const Array& array) {
   report.text += text(", min ", rounded(least), ", max ", rounded(most), ", mean ", rounded(mean));
 }
 
-/// A model's names may hold anything, and must neither leave the folder nor meet in one file. The
-/// characters outside ASCII stay, if they are printable.
+/// A file name for an output. A model's output names may hold anything, so they are sanitized and
+/// made unique: a file must not escape the folder or collide with another. Printable characters
+/// outside ASCII are kept.
 std::string new_file_name(const std::string& output, std::set<std::string>& taken) {
   // This leaves room for the suffixes within the 255 bytes that file systems allow.
   constexpr std::size_t kLongest = 240;
@@ -100,7 +101,8 @@ std::string new_file_name(const std::string& output, std::set<std::string>& take
   return name + ".npy";
 }
 
-/// The file of each output that has one, by the output's number, since two may have one name.
+/// The file of each output that has one, by the output's index, since two outputs may have the same
+/// name.
 std::map<std::size_t, std::string> output_files(const Names& names, const RunSettings& settings) {
   std::map<std::string, std::string> given = by_name(settings.outputs, names, names, "output");
   const std::filesystem::path folder = settings.folder.value_or("");
@@ -137,7 +139,8 @@ Report run_model(const ModelSettings& model, const RunSettings& settings) {
     }
     report.text += '\n';
   }
-  // Where a file system ignores case, two new names prove to be one file only once it exists.
+  // Check again: on a case-insensitive file system, two new names turn out to be the same file only
+  // once it exists.
   check_outputs(written, {}, report);
   return report;
 }

@@ -22,8 +22,8 @@ auto reading(const std::string& source, const Read& read) {
   }
 }
 
-/// For each member of an archive, the input that it is for, no name if it goes by position, or
-/// nothing if it is not wanted.
+/// Maps the index of an archive's member to the name of the input that it is for, or to no name if
+/// it is assigned by position. Members that are not wanted have no entry.
 using Choices = std::map<std::size_t, std::optional<std::string>>;
 
 Choices choose_members(const Names& members, const Argument<std::string>& argument,
@@ -55,7 +55,7 @@ void add_archive(std::string_view bytes, const Argument<std::string>& argument, 
       given.array = reading(given.source(), [&] { return archive.read(i); });
       arrays.push_back({choices.at(i), given.source(), given});
     } else if (!argument.name) {
-      // It may be meant for an input with a default, and be misspelled.
+      // Warn, because the member may be a misspelled name of an input that has a default.
       std::cerr << "opweave: warning: " << printable(given.source())
                 << " is not used, because no input has its name\n";
     }

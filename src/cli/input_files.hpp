@@ -13,7 +13,7 @@ struct FileArray {
   /// The array's name in the file, if that is an archive.
   std::optional<std::string> member = {};
 
-  /// For messages.
+  /// Names the array's origin in messages.
   std::string source() const { return member ? text("'", *member, "' in ", file) : file; }
 };
 

@@ -14,7 +14,7 @@ namespace {
 
 const CLI::Range kPositive(1, std::numeric_limits<int>::max(), "POSITIVE");
 
-/// Throws unless all of it arrives.
+/// Prints `output`, and throws unless all of it was written.
 void print(const std::string& output, bool to_standard_error = false) {
   std::FILE* const stream = to_standard_error ? stderr : stdout;
   if (std::fwrite(output.data(), 1, output.size(), stream) != output.size() ||
@@ -24,10 +24,10 @@ void print(const std::string& output, bool to_standard_error = false) {
   }
 }
 
-/// The command line, and the command that it chose.
-class Program {
+/// Parses the command line, and runs the command that it chose.
+class Cli {
  public:
-  Program() {
+  Cli() {
     app_.set_version_flag("--version", std::string(version()));
     app_.require_subcommand(1);
     command(app_, "info", "Show devices, instruction sets and library versions",
@@ -97,7 +97,8 @@ class Program {
     added.add_option(
         "inputs", model_.inputs,
         "Files in .npy or .npz format, in order or as NAME=FILE. Without any, random values");
-    // An option that takes a list would split "[1, 3]".
+    // The shapes are collected one at a time, because CLI11 would split "[1, 3]" if the option took
+    // a list.
     added
         .add_option_function<std::string>(
             "--shape", [this](const std::string& shape) { model_.shapes.push_back(shape); },
@@ -135,7 +136,7 @@ class Program {
     to.add_flag_callback(flag_of(field, "--no-"), set(false), help_off)->excludes(on);
   }
 
-  /// The settings that a saved engine keeps unless they are given.
+  /// Adds the options that override the settings kept in a saved engine.
   void add_overrides(CLI::App& to) {
     using Kernels = std::vector<std::string>;
     const auto precisions = choices(Precision{});
@@ -262,10 +263,11 @@ class Program {
 }  // namespace opweave::cli
 
 int main(int argc, char** argv) try {
-  // A closed pipe or a limit on file sizes then fails a write, which is cleaned up and reported.
+  // With these signals ignored, a closed pipe or a file size limit makes a write fail instead of
+  // killing the process, so the failure can be cleaned up and reported.
   std::signal(SIGPIPE, SIG_IGN);
   std::signal(SIGXFSZ, SIG_IGN);
-  return opweave::cli::Program().run(argc, argv);
+  return opweave::cli::Cli().run(argc, argv);
 } catch (const std::exception& error) {
   std::cerr << "opweave: " << opweave::cli::printable_lines(error.what()) << '\n';
   return 1;

@@ -15,7 +15,7 @@ std::string_view trimmed(std::string_view text, std::string_view around) {
   return text.substr(0, text.find_last_not_of(around) + 1);
 }
 
-/// Also takes a shape as we print it and as Python does.
+/// Parses "1x3x224x224" or "1,3,224,224", and also a shape as opweave or Python prints it.
 Shape parse_shape(std::string_view given) {
   std::string_view sizes = trimmed(given, " []()");
   if (given.ends_with(",)")) sizes.remove_suffix(1);
@@ -64,8 +64,9 @@ class AxisSizes {
   std::map<std::string, std::int64_t> sizes_;
 };
 
-/// Floats are from -1 to 1. Integers may be indices or masks, and so are 0 or 1. The standard fixes
-/// the generator's bits but not a distribution's, and a seed must mean the same everywhere.
+/// Floats are from -1 to 1. Integers may be indices or masks, and so are 0 or 1. The values come
+/// straight from the generator's bits: the C++ standard fixes those but not a distribution's
+/// output, and a seed must give the same values everywhere.
 Array random_array(DType dtype, const Shape& shape, std::mt19937_64& random) {
   const Array values = Array::empty({DType::f32, shape});
   std::generate_n(reinterpret_cast<float*>(values.mutable_data()), values.size(), [&] {

@@ -13,7 +13,7 @@ namespace opweave::cli {
 
 struct Model {
   Engine engine;
-  /// The files that have been read for it, which no output may replace.
+  /// The files that were read for the model and its inputs. No output may overwrite them.
   Paths files;
 };
 
@@ -28,7 +28,8 @@ struct Input {
   FileArray given = {};
 };
 
-/// In the graph's order, without the optional inputs that the settings do not mention.
+/// The model's inputs in the graph's order, without the optional inputs that the settings do not
+/// mention.
 std::vector<Input> make_inputs(const Engine& engine, const ModelSettings& settings);
 
 }  // namespace opweave::cli

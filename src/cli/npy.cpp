@@ -46,7 +46,8 @@ Array widened(const Array& bits, bool fortran_order) {
 
 struct Type {
   std::string_view code;
-  /// For a type that opweave lacks, any dtype of the same size.
+  /// For a type that opweave lacks, any dtype of the same size. It holds the raw bits until `widen`
+  /// converts them.
   DType dtype;
   Array (*widen)(const Array& bits, bool fortran_order) = nullptr;
 };
@@ -148,7 +149,7 @@ class HeaderParser {
     const auto [end, error] = std::from_chars(rest_.data(), rest_.data() + rest_.size(), value);
     if (error != std::errc() || value < 0) damaged("a size");
     rest_.remove_prefix(end - rest_.data());
-    // Python 2 wrote it after long integers.
+    // Python 2 wrote an L after long integers.
     take("L");
     return value;
   }
@@ -163,7 +164,7 @@ std::string_view next_bytes(std::string_view& in, std::size_t count) {
   return bytes;
 }
 
-/// Leaves only the elements in `in`.
+/// Parses and consumes the header, which leaves only the elements in `in`.
 Header read_header(std::string_view& in) {
   if (!in.starts_with(kMagic)) reject("it is not a .npy file");
   in.remove_prefix(kMagic.size());

@@ -10,10 +10,10 @@ namespace opweave::cli {
 
 /// Takes format versions 1 to 3, C and Fortran order, and either byte order. The array keeps the
 /// file's order. Integers of a type that opweave lacks become i64, or f64 if one is too large for
-/// that. No size in the header is believed beyond the bytes that are there.
+/// that. Sizes in the header are checked against the bytes that are present.
 Array parse_npy(std::string_view bytes);
 
-/// From any device and layout. The format has no bf16, which is written as f32.
+/// Writes an array of any device and layout. The format has no bf16, which is written as f32.
 void write_npy(const std::filesystem::path& file, const Array& array, bool fortran_order);
 
 }  // namespace opweave::cli

@@ -37,7 +37,7 @@ struct Npz::Archive {
 };
 
 bool Npz::recognizes(std::string_view bytes) {
-  // The second is an archive with no members.
+  // The second signature is that of an archive with no members.
   return bytes.starts_with("PK\3\4") || bytes.starts_with("PK\5\6");
 }
 

@@ -24,9 +24,10 @@ Array generate(const Operand& operand, DType dtype, std::minstd_rand& random) {
   return Array::from_values(operand.shape, values).astype(operand.dtype.value_or(dtype));
 }
 
-/// A backward operator's operands and options have the names that they have in the forward call.
+/// Builds the backward call for `forward`. A backward operator's operands and options have the same
+/// names as in the forward call, so they are matched by name.
 ProbeCall backward_call(const OpDef& op, ProbeCall forward, std::minstd_rand& random) {
-  // State is updated in place.
+  // Copy the inputs, because the forward call updates state such as running statistics in place.
   for (Array& input : forward.inputs) input = input.to(input.descriptor());
   const std::vector<Output> outputs(forward.op->outputs.size());
   std::vector<Array> results(outputs.size());
@@ -55,7 +56,8 @@ ProbeCall backward_call(const OpDef& op, ProbeCall forward, std::minstd_rand& ra
 }  // namespace
 
 std::vector<ProbeGroup> probe_groups() {
-  // Multiples of 8 let the vendors' half-precision kernels in, and the odd sizes leave tails.
+  // The vendors' half-precision kernels need multiples of 8, and the odd sizes exercise tail
+  // handling.
   const Operand image = floats({2, 8, 3, 5});
   const Operand channels = floats({8});
   const Operand rows = floats({5, 40});
@@ -64,7 +66,7 @@ std::vector<ProbeGroup> probe_groups() {
   const Operand bytes{image.shape, 0, 256, DType::u8};
   const Operand scale{{}, 0.25, 0, DType::f32};
   const Operand zero_point{{}, 0, 256, DType::u8};
-  const auto product_by = [&](const Shape& weights, const Shape& x) -> std::vector<Operand> {
+  const auto int8_operands = [&](const Shape& weights, const Shape& x) -> std::vector<Operand> {
     return {{x, 0, 256, DType::u8},
             {weights, -128, 128, DType::s8},
             {{8}, -1, 0, DType::f32},
@@ -113,8 +115,8 @@ std::vector<ProbeGroup> probe_groups() {
       {"8-bit",
        {{"dynamic_quantize", {{image.shape, -1, 0, DType::f32}}},
         {"requantize", {bytes, scale, zero_point, scale, zero_point}},
-        {"quantized_conv", product_by({8, 16, 3, 3}, {2, 16, 3, 5}), {{"padding", Dims{1}}}},
-        {"quantized_matmul", product_by({40, 8}, rows.shape)}}},
+        {"quantized_conv", int8_operands({8, 16, 3, 3}, {2, 16, 3, 5}), {{"padding", Dims{1}}}},
+        {"quantized_matmul", int8_operands({40, 8}, rows.shape)}}},
       {"pooling",
        {{"max_pool", {image}, {{"kernel", Dims{3}}, {"stride", Dims{2}}, {"padding", Dims{1}}}},
         {"avg_pool", {image}},

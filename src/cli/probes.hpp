@@ -15,9 +15,9 @@ struct Probe {
     Shape shape;
     /// Floats are random, from `low` to 1.
     double low = -1;
-    /// If not 0, they are whole numbers below this.
+    /// If not 0, the values are whole numbers below this.
     std::int64_t below = 0;
-    /// If not given, it is each floating dtype in turn.
+    /// If not given, the probe runs with each floating dtype in turn.
     std::optional<DType> dtype = {};
   };
 
@@ -28,7 +28,7 @@ struct Probe {
   bool has_epilogue = false;
 };
 
-/// Operators that share their kernels' code, and a line of the report.
+/// Operators that share their kernels' code. Each group is one line of the report.
 struct ProbeGroup {
   std::string name;
   std::vector<Probe> probes;

@@ -12,7 +12,7 @@ namespace opweave::cli {
 namespace {
 
 /// Throws unless `json` is an object with every `required` key, and otherwise only `optional` ones.
-/// A key in the wrong place would be passed over, and some other problem would be tuned.
+/// A key in the wrong place would otherwise be ignored, and a different problem would be tuned.
 void check_keys(const Json& json, std::string_view what, std::vector<std::string> required,
                 const std::vector<std::string>& optional) {
   if (!json.is_object())
@@ -31,7 +31,8 @@ void check_keys(const Json& json, std::string_view what, std::vector<std::string
     fail(ErrorCode::invalid_argument, what, " lacks the key '", required[0], "'");
 }
 
-/// The value under `key`, which must be of the same JSON type as `absent`.
+/// The value under `key`, or `absent` if it is missing or null. It must be of the same JSON type as
+/// `absent`.
 Json member(const Json& object, const std::string& key, const Json& absent) {
   Json value = object.value(key, absent);
   if (value.is_null()) return absent;
@@ -55,7 +56,7 @@ const OpDef& operator_of(const Json& line) {
   return *op;
 }
 
-/// The JSON library would cut 2.5 down to 2 without a word.
+/// Checks for whole numbers, because the JSON library would silently truncate 2.5 to 2.
 Dims to_dims(const Json& list) {
   const auto is_whole = [](const Json& item) {
     return item.is_number() && item == item.get<std::int64_t>();

@@ -8,7 +8,8 @@
 
 namespace opweave::cli {
 
-/// A line of OPWEAVE_RECORD as a call with the same key, on random values on its device.
+/// A line of an OPWEAVE_RECORD file, rebuilt as a call with the same plan cache key. Its operands
+/// hold random values on the recorded device.
 class RecordedCall {
  public:
   explicit RecordedCall(const Json& line);

@@ -1,5 +1,6 @@
 // Each probe runs in every floating dtype but f64, in both layouts and with each kind of
-// destination, on every family of kernels that takes it. Verify mode is the judge.
+// destination, on every family of kernels that takes it. Verify mode compares each result with the
+// reference's.
 
 #include <algorithm>
 #include <map>
@@ -73,7 +74,8 @@ class DeviceTest {
       }
       ++tally.calls;
     }
-    // The CPU has the reference to fall back on.
+    // If every family declines, that is a failure only on a GPU: the CPU can fall back to the
+    // reference.
     if (refusals.size() == families.size() && device_.type != DeviceType::cpu) {
       tally.failures.push_back(text(name, "no kernel takes it. ", join(refusals, " ")));
       ++tally.calls;
@@ -89,7 +91,8 @@ class DeviceTest {
     return families;
   }
 
-  /// Throws unless the call gives the reference's results. False if it has no such variation.
+  /// Throws unless the call gives the reference's results. Returns false if the variation does not
+  /// apply to the call.
   bool verify(ProbeCall call, const Variation& variation, const std::string& family) {
     const auto place = [&](Array& array) {
       if (array) array = array.to_layout(variation.layout).to(device_);

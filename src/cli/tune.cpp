@@ -12,7 +12,7 @@
 namespace opweave::cli {
 namespace {
 
-/// On standard error, and only on a terminal.
+/// Draws a progress bar on standard error, if that is a terminal.
 void show_progress(std::size_t done, std::size_t total) {
   constexpr std::size_t kWidth = 40;
   if (isatty(STDERR_FILENO) == 0 || total == 0) return;
@@ -21,7 +21,7 @@ void show_progress(std::size_t done, std::size_t total) {
             << done << '/' << total << (done == total ? "\n" : "") << std::flush;
 }
 
-/// Each line that is not blank, with its number. The JSON reader passes over a byte order mark.
+/// Each line that is not blank, with its number. The JSON reader skips a UTF-8 byte order mark.
 std::vector<std::pair<int, std::string>> read_lines(const std::string& file) {
   std::istringstream in(read_file(file));
   std::vector<std::pair<int, std::string>> lines;

@@ -7,7 +7,8 @@
 
 namespace opweave::cli {
 
-/// The library only warns when it cannot save, but saving is some commands' whole point.
+/// A DiskStore that remembers a failure to save. The library only warns of one, but for `tune` and
+/// `compile` saving is the whole point, so they must fail.
 class WatchedStore : public DiskStore {
  public:
   using DiskStore::DiskStore;

@@ -11,7 +11,7 @@ namespace opweave::onnx {
 /// then get SIGBUS if someone truncated it.
 class File {
  public:
-  /// Writing to a file changes one of these.
+  /// A file's size and modification time. Writing to the file changes at least one of them.
   struct Version {
     bool operator==(const Version&) const = default;
 
@@ -29,14 +29,14 @@ class File {
 
   /// The version that was opened.
   const Version& version() const { return version_; }
-  /// Throws unless that is the expected one.
+  /// Throws unless the version that was opened is `expected`.
   void expect_version(const Version& expected) const;
   /// Throws if the file has been written to since it was opened.
   void expect_unchanged() const;
 
   /// Reads exactly `size` bytes, or throws. Several threads may call it at once.
   void read(std::int64_t offset, std::int64_t size, void* destination) const;
-  /// The same for one thread. It reads ahead, so that most short reads make no system call.
+  /// As `read`, but not thread-safe. It reads ahead, so that most short reads make no system call.
   void read_buffered(std::int64_t offset, std::int64_t size, char* destination) const;
 
  private:

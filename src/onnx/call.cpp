@@ -9,7 +9,8 @@
 namespace opweave::onnx {
 namespace {
 
-/// A small model can declare, or make by broadcasting, a list of any length.
+/// Refuses a list of options that is too long to read. Even a small model can declare a list of any
+/// length, or make one by broadcasting.
 Array short_list(const Array& array) {
   constexpr std::int64_t kLongest = 65536;
   if (array.size() > kLongest)
@@ -74,8 +75,8 @@ const Operators& operators() {
     Operators all;
     for (const auto family :
          {activation_operators, arithmetic_operators, attention_operators, control_operators,
-          creation_operators, indexing_operators, microsoft_operators, norm_operators,
-          product_operators, quantized_operators, recurrent_operators, reduction_operators,
+          creation_operators, gemm_operators, indexing_operators, microsoft_operators,
+          norm_operators, quantized_operators, recurrent_operators, reduction_operators,
           resize_operators, shape_operators, window_operators}) {
       for (const auto& [name, function] : family()) all[name] = function;
     }
@@ -150,8 +151,8 @@ Array widened(const Array& x) { return is_half(x.dtype()) ? as(x, DType::f32) : 
 Array as_real(const Array& x) { return is_floating(x.dtype()) ? widened(x) : as(x, DType::f64); }
 
 Array safe_scale(const Array& x, const ReduceOptions& along) {
-  // An ordinary magnitude is between 1 / limit and limit. The factor brings any other, subnormal
-  // ones too, to where its square is a normal number with room for a long sum.
+  // An ordinary magnitude is between 1 / limit and limit. The factor scales any other magnitude,
+  // even a subnormal one, so that its square is a normal number with room for a long sum.
   const auto [limit, factor] =
       x.dtype() == DType::f64 ? std::pair(0x1p400, 0x1p700) : std::pair(0x1p44, 0x1p88);
   const ReduceOptions kept{along.axes, true};

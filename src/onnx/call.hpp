@@ -8,20 +8,20 @@
 #include "opweave/ops/conv.hpp"
 #include "opweave/ops/reduce.hpp"
 
-/// What an ONNX operator is written against. It calls opweave's operators on arrays, which may be
-/// symbolic or ordinary, and whose dtypes and shapes are always known. The interpreter adds the
-/// node's name and operator to any error.
+/// The interface for converters, each of which implements one ONNX operator. A converter calls
+/// opweave's operators on arrays, which may be symbolic or ordinary, and whose dtypes and shapes
+/// are always known. The interpreter adds the node's name and operator to any error.
 namespace opweave::onnx {
 
 using Results = std::vector<Array>;
 using Integers = std::vector<std::int64_t>;
 
-/// The block that a node is in.
+/// A converter's view of the graph or function body that its node is in.
 class Scope {
  public:
   /// Runs a subgraph, which sees this block's values.
   virtual Results run(const Block& block, std::span<const Array> inputs) const = 0;
-  /// Whether it is an ordinary array or a weight, and so the same in every run.
+  /// Whether `array` is an ordinary array or a weight, and so the same in every run.
   virtual bool is_constant(const Array& array) const = 0;
 
  protected:
@@ -31,11 +31,11 @@ class Scope {
 /// One node with its inputs.
 struct Call {
   bool has(std::size_t i) const { return i < inputs.size() && inputs[i]; }
-  /// Throws if it was left out.
+  /// Input `i`. Throws if it was left out.
   const Array& operator[](std::size_t i) const;
-  /// Also throws unless its rank is in this range.
+  /// Input `i`. Also throws unless its rank is from `least` to `most`.
   const Array& ranked(std::size_t i, int least, int most = kMaxRank) const;
-  /// No array if it was left out.
+  /// Input `i`, or no array if it was left out.
   Array optional(std::size_t i) const { return has(i) ? inputs[i] : Array(); }
   /// The inputs from `first` on, none of which may be left out.
   Results from(std::size_t first) const;
@@ -43,7 +43,7 @@ struct Call {
     return output < outputs.size() && !outputs[output].empty();
   }
 
-  /// Throws if the attribute is of another type.
+  /// The attribute `name`, if the node has it. Throws if it is of another type.
   template <class T>
   std::optional<T> find(std::string_view name) const {
     const auto found = attributes.find(name);
@@ -59,9 +59,9 @@ struct Call {
   std::int64_t integer(std::string_view name, std::int64_t usual) const;
   bool flag(std::string_view name, bool usual = false) const;
   double real(std::string_view name, double usual) const;
-  /// The position of the attribute among `names`. The first is its default.
+  /// The position of a string attribute's value among `names`. The first name is the default.
   int choice(std::string_view name, std::initializer_list<std::string_view> names) const;
-  /// The attribute "axis" of input 0, counted from the front.
+  /// The attribute "axis" as a non-negative axis of input 0.
   int axis(std::int64_t usual) const;
   /// A list that is an attribute in older opsets, and this input in newer ones.
   std::optional<Integers> list(std::string_view name, std::size_t input) const;
@@ -70,27 +70,28 @@ struct Call {
   std::int64_t opset;
   const Attributes& attributes;
   std::span<const Array> inputs;
-  /// Their names. One that is not wanted has none.
+  /// The outputs' names. An output that is not wanted has an empty name.
   std::span<const std::string> outputs;
   const Scope& scope;
 };
 
-/// Gives an array for each output up to the last that is wanted.
+/// A converter. It gives an array for each output up to the last that is wanted.
 using Operator = Results (*)(const Call&);
 using Operators = std::map<std::string, Operator, std::less<>>;
 using Converters = std::vector<std::pair<const char*, Operator>>;
 
-/// All that the families in the folder `operators` have.
+/// Every converter in the folder `operators`, by the name of its ONNX operator. Each function below
+/// lists those of one file.
 const Operators& operators();
 Converters activation_operators();
 Converters arithmetic_operators();
 Converters attention_operators();
 Converters control_operators();
 Converters creation_operators();
+Converters gemm_operators();
 Converters indexing_operators();
 Converters microsoft_operators();
 Converters norm_operators();
-Converters product_operators();
 Converters quantized_operators();
 Converters recurrent_operators();
 Converters reduction_operators();
@@ -101,7 +102,7 @@ Converters window_operators();
 /// The attributes of a convolution of input 0 by these weights.
 ConvOptions conv_options(const Call& c, const Array& weights);
 
-/// For what is valid ONNX and cannot be done here.
+/// Throws for something that is valid ONNX but that opweave does not support.
 template <class... Parts>
 [[noreturn]] void refuse(const Parts&... what) {
   fail(ErrorCode::unsupported, what..., " is not supported");
@@ -112,18 +113,19 @@ template <class... Parts>
   fail(ErrorCode::invalid_argument, what...);
 }
 
-/// Unless it has `expected` values, says so of the list `name`.
+/// Throws unless the list `name`, which has `count` values, has `expected` values.
 void expect_count(std::string_view name, std::size_t count, std::size_t expected);
-/// Options stay below this, so that a product of two cannot overflow.
+/// The upper bound on sizes in options, so that multiplying two of them cannot overflow.
 inline constexpr std::int64_t kGreatestSize = (std::int64_t{1} << 31) - 1;
-/// Throws unless it is from `least` to kGreatestSize.
+/// Returns `value`. Throws unless it is from `least` to kGreatestSize.
 std::int64_t bounded(std::string_view name, std::int64_t value, std::int64_t least);
-/// Counted from the front. Throws unless it is from `-rank` to `rank - 1`.
+/// `axis` as a non-negative axis. Throws unless it is from `-rank` to `rank - 1`.
 int checked_axis(std::int64_t axis, int rank);
-/// The same for each, and none may repeat. Every axis if there is no list.
+/// `checked_axis` of each axis, none of which may repeat. Gives every axis if there is no list.
 Dims checked_axes(const std::optional<Integers>& axes, int rank);
 
-// Reading an array makes the program depend on its values, so it is for shapes and options only.
+// Reading an array specializes the compiled program to its values, so these functions are for
+// shapes and options only.
 Integers read_integers(const Array& array);
 std::vector<double> read_reals(const Array& array);
 std::int64_t read_integer(const Array& array);
@@ -136,21 +138,21 @@ Array scalar(std::int64_t value);
 Array extreme_like(const Array& like, bool greatest);
 /// The i64 positions on an axis of this size, with `axes_after` more axes of size 1.
 Array positions(std::int64_t size, int axes_after = 0);
-/// `x` itself if it has this dtype.
+/// `x` cast to `dtype`, or `x` itself if it already has that dtype.
 Array as(const Array& x, DType dtype);
-/// f32 for a half type, so that a formula of several steps rounds once.
+/// `x` as f32 if it has a half type, so that a formula of several steps rounds only once.
 Array widened(const Array& x);
 /// As `widened`, and f64 for an integer.
 Array as_real(const Array& x);
 /// A power of two for each group of elements that `along` reduces, with the reduced axes kept. The
 /// group times its factor can be squared and summed without overflow or underflow.
 Array safe_scale(const Array& x, const ReduceOptions& along);
-/// `sqrt(sum(x * x))` of floats, right wherever the result itself is in range.
+/// `sqrt(sum(x * x))` of floats, correct wherever the result itself is in range.
 Array euclidean_norm(const Array& x, const ReduceOptions& along);
 Array unsqueezed(const Array& x, int axis);
-/// As a matrix whose rows are the axes from `axis` on.
+/// `x` as a matrix: the axes before `axis` become the rows, and the others the columns.
 Array flattened(const Array& x, int axis);
-/// Along a new axis.
+/// Stacks the arrays along a new axis.
 Array stacked(Results arrays, int axis);
 
 }  // namespace opweave::onnx

@@ -43,7 +43,7 @@ Folder Folder::of_model(const fs::path& file) {
   std::error_code error;
   const fs::path target = fs::read_symlink(file, error);
   if (error) return folder;
-  // The target may be a link too, so its own folder and that of the real file can differ.
+  // The link's target may be a link too, so its own folder and that of the real file can differ.
   for (const fs::path& place : {folder.path_ / target, fs::canonical(file, error)}) {
     const fs::path parent = fs::canonical(place.parent_path(), error);
     if (!error) folder.link_targets_.push_back(parent);
@@ -116,7 +116,7 @@ void reject_lookalikes(const Bytes& model) {
   if (bytes.starts_with("opweave engine\n"))
     reject("a saved engine, which loads only from its file");
   if (bytes.starts_with("PK\3\4")) reject("a zip archive, such as a PyTorch checkpoint", kExport);
-  // A length below 2^32 in eight bytes, and then JSON.
+  // A safetensors file starts with a length below 2^32 in eight bytes, and then JSON.
   if (bytes.size() > 8 && bytes.substr(4).starts_with("\0\0\0\0{"sv))
     reject("a safetensors file, which has weights and no graph", kExport);
   if (bytes.size() > 2 && bytes[0] == '\x80' && bytes[1] >= 2 && bytes[1] <= 5)

@@ -9,7 +9,7 @@
 
 namespace opweave::onnx {
 
-/// Where a model's external data may be.
+/// The folder that a model's external data is read from. It refuses paths that lead elsewhere.
 class Folder {
  public:
   /// An empty path allows no external data.
@@ -18,7 +18,7 @@ class Folder {
   /// may be links into the folder that it leads to.
   static Folder of_model(const std::filesystem::path& file);
 
-  /// The bytes can be read until the next call.
+  /// The bytes of one tensor's external data. They stay readable until the next call.
   Bytes find(const ExternalData& data);
   /// Throws if the data's file was written to while it was read.
   void expect_unchanged() const;

@@ -1,3 +1,6 @@
+// Interprets a Model on arrays, one node at a time, by calling each node's converter. An engine
+// traces a model by interpreting it on symbolic arrays.
+
 #include <algorithm>
 
 #include "call.hpp"
@@ -7,16 +10,19 @@
 namespace opweave::onnx {
 namespace {
 
-/// Loops and functions multiply nodes, so a small file could otherwise take without end.
+/// The limit on unrolled nodes. Loops and functions multiply nodes, so a small file could otherwise
+/// take forever to trace.
 constexpr std::int64_t kMaxSteps = 200'000;
-/// In a loop, results of more elements are left for the engine to fold.
+/// Inside a loop, a constant result with more elements than this is left for the engine to fold;
+/// see `apply_operator`.
 constexpr std::int64_t kLargestComputedAtOnce = 1024;
 
-/// What all of one interpretation shares.
+/// The state that all frames of one interpretation share.
 struct Shared {
   const Model& model;
   std::set<const std::byte*> weights = {};
-  /// Any input or weight. No array if the model has none.
+  /// Any symbolic input or weight, which identifies the graph for `symbolic_constant`. No array if
+  /// the model has none.
   Array symbolic = {};
   /// The subgraphs that have run.
   std::set<const Block*> subgraphs = {};
@@ -51,7 +57,7 @@ class Frame final : public Scope {
   std::int64_t opset_;
   const Attributes& parameters_;
   const Frame* outer_ = nullptr;
-  /// Whether it is, or is inside, a subgraph that has run before.
+  /// Whether this block is, or is inside, a subgraph that has run before.
   bool is_repeated_ = false;
   NamedArrays values_;
 };
@@ -100,9 +106,10 @@ Results Frame::run(const Block& block, std::span<const Array> inputs) const {
   return results;
 }
 
-// A graph stores each ordinary array that meets a symbolic one, so a loop that computed a large
-// array on each trip would store them all. Such a node is recorded instead, and the engine folds
-// it later with only the current trip's arrays in memory.
+// A traced graph stores, as a constant, each ordinary array that is used together with a symbolic
+// one. So a loop that computed a large array in each iteration would store them all. Such a node is
+// recorded instead, and the engine folds it later with only the current iteration's arrays in
+// memory.
 Results Frame::apply_operator(const Node& node, const Attributes& attributes,
                               Results inputs) const {
   const auto call = [&] {

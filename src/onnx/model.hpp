@@ -24,15 +24,17 @@ using Attribute = std::variant<std::int64_t, double, std::string, Array, std::ve
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 struct Node {
-  /// Its first output's, if the model gives none.
+  /// The node's name, or its first output's name if the model gives none.
   std::string name;
-  /// With the domain before it, unless that is the default: "Conv", "com.example.Thing".
+  /// The operator, prefixed with its domain unless that is the default: "Conv",
+  /// "com.example.Thing".
   std::string op;
-  /// One that is left out has an empty name.
+  /// An input or output that is left out has an empty name.
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   Attributes attributes;
-  /// Attributes that take their values from those of the enclosing function, with the names there.
+  /// Maps each attribute that takes its value from the enclosing function to the name of that
+  /// function's attribute.
   std::map<std::string, std::string> references;
   /// The values of its block that nothing reads after this node.
   std::vector<std::string> last_uses = {};
@@ -43,9 +45,10 @@ struct Block {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
   NamedArrays constants;
-  /// Each after those that it reads.
+  /// In topological order.
   std::vector<Node> nodes;
-  /// What it reads and does not define: values of the blocks around it, or weights.
+  /// The names that the block reads and does not define: values of the blocks around it, or
+  /// weights.
   std::set<std::string> captures;
 };
 
@@ -63,14 +66,17 @@ struct Model {
   std::map<std::string, Function> functions;
 };
 
-/// From a ModelProto without the main graph's initializers. One error lists all that is missing.
+/// Reads a ModelProto from which the main graph's initializers have been removed. One error lists
+/// everything that is not supported.
 Model read_model(std::string_view message, const ReadExternal& read_external);
 
-/// Sorts the nodes and finds the captures. Throws if there is a cycle or a name is defined twice.
+/// Sorts the nodes topologically and finds the captures. Throws if there is a cycle or a name is
+/// defined twice.
 void put_in_order(Block& block);
 
-/// Puts ReduceLogSumExp for `log(sum(exp(x - max)))`, which is how ONNX spells out LogSoftmax. In
-/// pieces the sum rounds to 1, and the log-probability of a likely class to 0.
+/// Replaces `log(sum(exp(x - max)))`, which is how ONNX decomposes LogSoftmax, with
+/// ReduceLogSumExp. In the decomposed form the sum rounds to 1, and so the log-probability of a
+/// likely class rounds to 0.
 void join_log_sum_exp(Block& block);
 
 /// Sets each node's `last_uses`, once the nodes are in order and will not change again.

@@ -15,11 +15,12 @@ constexpr const char* kFormat = "onnx";
 enum : std::uint16_t {
   kModelGraph = 7,
   kGraphInitializer = 5,
-  /// Ours, in a definition: the external data of each tensor that is not a weight, as it was read.
+  /// A field of our own in a Graph::Source definition. It holds the external data of each tensor
+  /// that is not a weight, in the order in which it was read.
   kModelInlinedData = 10000,
 };
 
-/// A ModelProto in two parts.
+/// A ModelProto split into the main graph's initializers, still unread, and everything else.
 struct Parts {
   std::string definition;
   std::vector<Bytes> initializers;
@@ -52,7 +53,8 @@ Graph::Body body_of(Model model) {
   };
 }
 
-/// Copying tensors is subject to none of the caller's choices but the number of threads.
+/// The policy for copying tensors while a model loads. It ignores all of the caller's settings
+/// except the number of threads.
 Policy copying_policy() {
   return {.threads = Context::current().policy().threads, .cache_dir = ""};
 }
@@ -120,7 +122,8 @@ Graph::Body restore(std::string_view definition) {
 }
 
 [[maybe_unused]] const bool kRegistered = (register_graph_format(kFormat, restore), true);
-/// Made while the library loads, so that no fork finds another thread in the middle of making it.
+/// The table of converters is built while the library loads, so that a fork can never happen while
+/// another thread is halfway through building it.
 [[maybe_unused]] const Operators& kOperators = operators();
 
 ModelFile read_file(const std::filesystem::path& file) {
@@ -146,7 +149,7 @@ std::vector<std::string> supported_operators() {
 
 }  // namespace opweave::onnx
 
-/// What engine/formats.cpp looks for.
+/// The entry point that src/engine/formats.cpp looks up when it opens this plug-in library.
 extern "C" [[gnu::visibility("default")]] void opweave_onnx_load(const std::filesystem::path& file,
                                                                  opweave::ModelFile& model) {
   model = opweave::onnx::read_file(file);

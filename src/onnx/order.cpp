@@ -8,7 +8,8 @@ namespace {
 
 constexpr int kGiven = -1;
 
-/// The node that defines each name, or kGiven.
+/// Maps each name to the index of the node that defines it, or to kGiven for an input or a
+/// constant.
 std::map<std::string_view, int> definitions(const Block& block) {
   std::map<std::string_view, int> defined;
   for (const std::string& name : block.inputs) defined[name] = kGiven;
@@ -32,7 +33,8 @@ std::vector<std::string_view> names_read(const Node& node) {
   return names;
 }
 
-/// Depth first, so that nodes that are in order stay so. Without recursion, for long graphs.
+/// A topological order of the nodes. The search is depth first, so that nodes that are already in
+/// order stay so, and iterative, so that a long graph cannot overflow the stack.
 std::vector<int> sorted(const std::vector<Node>& nodes, std::vector<std::vector<int>> needs) {
   enum class State : std::uint8_t { unseen, open, done };
   std::vector<State> states(nodes.size());

@@ -1,4 +1,5 @@
-// The messages of onnx.proto as a Model. Each function names the numbers of the fields it reads.
+// Parses the messages of onnx.proto into a Model. Each function names the numbers of the fields it
+// reads.
 
 #include "call.hpp"
 #include "model.hpp"
@@ -57,7 +58,8 @@ std::vector<Dimension> read_shape(std::string_view message) {
     const std::vector<Field> fields = fields_of(dim);
     Dimension& dimension =
         shape.emplace_back(std::max(integer(fields, kValue, -1), Dimension::kDynamic));
-    // Exporters write these for sizes that have nothing to do with each other.
+    // Exporters write "?" and "None" for unrelated sizes, so these names must not tie axes
+    // together.
     if (const std::string_view name = get(fields, kParam); name != "?" && name != "None")
       dimension.name = name;
   }
@@ -93,7 +95,8 @@ class Reader {
  private:
   enum : std::uint8_t { kGraphInput = 11 };
 
-  /// Goes on after something that is not supported, so that one error can list it all.
+  /// Runs `read`. If it meets something unsupported, this notes that and goes on, so that one error
+  /// can list everything.
   void noting_refusals(const std::function<void()>& read);
   void report(const Model& model);
 
@@ -151,7 +154,7 @@ std::int64_t Reader::opset(const std::vector<std::string_view>& imports, std::in
   return otherwise;
 }
 
-/// Nothing for a kind that no operator here takes.
+/// An attribute's value, or nothing for a type of attribute that no converter takes.
 std::optional<Attribute> Reader::value(const std::vector<Field>& attribute, int depth) {
   // Up to kStrings, the field that holds a value is numbered one above the value's type.
   enum : std::uint8_t {

@@ -19,7 +19,7 @@ struct Stored {
   std::vector<std::int64_t> dims;
   std::int64_t data_type = 0;
   Bytes raw;
-  /// The pieces of `float_data` or `double_data`. A packed list is one piece.
+  /// The chunks of `float_data` or `double_data`. A packed list is one chunk.
   std::vector<Bytes> reals;
   std::vector<std::int64_t> integers;
   bool is_external = false;
@@ -39,7 +39,7 @@ Stored::Stored(const Bytes& message) {
     kExternal = 13,
     kLocation = 14,
   };
-  // The elements stay where they are until their array exists.
+  // The elements are not copied until their array exists. Only the other fields are read here.
   std::string others;
   for_each_field(message, [&](const UnreadField& field) {
     switch (field.number) {
@@ -88,7 +88,7 @@ ExternalData external_data(const Stored& tensor, std::int64_t length) {
   return {location->second, number("offset", 0), number("length", length)};
 }
 
-/// The bytes go straight into the array, so a weight is in memory only once.
+/// A frozen array of the bytes. They are read straight into it, so a weight is in memory only once.
 Array frozen(const Bytes& bytes, const Descriptor& descriptor) {
   if (bytes.size() != descriptor.extent().size()) {
     fail(ErrorCode::invalid_argument, "it has ", bytes.size(), " bytes, expected ",
@@ -109,7 +109,7 @@ Array values_of(const Stored& tensor, const ReadExternal& read_external) {
   if (tensor.raw.size() > 0) return frozen(tensor.raw, descriptor);
   if (tensor.reals.size() == 1) return frozen(tensor.reals[0], descriptor);
   std::string bytes;
-  for (const Bytes& piece : tensor.reals) piece.append_to(bytes);
+  for (const Bytes& chunk : tensor.reals) chunk.append_to(bytes);
   // Each integer holds one element in its low bytes, those of half types too.
   for (const std::int64_t& value : tensor.integers)
     bytes.append(reinterpret_cast<const char*>(&value), size_of(descriptor.dtype()));

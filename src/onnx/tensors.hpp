@@ -25,10 +25,11 @@ struct Tensor {
   Array values;
 };
 
-/// From a TensorProto.
+/// Reads a TensorProto.
 Tensor read_tensor(const Bytes& message, const ReadExternal& read_external);
 
-/// For a TensorProto.DataType. Refuses one that opweave lacks, by its name.
+/// The DType for a TensorProto.DataType. For a type that opweave lacks, it throws an error that
+/// names the type.
 DType dtype_from(std::int64_t data_type);
 
 }  // namespace opweave::onnx

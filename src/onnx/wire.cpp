@@ -69,7 +69,7 @@ void expect_elements(const AnyField& field, Field::Type element) {
     malformed("field ", field.number, " ends inside an element");
 }
 
-/// Reads a field up to its payload, and gives the payload's size beside it. The message ends at
+/// Reads a field up to its payload, and also returns the payload's size. The message ends at
 /// position `end` of the stream.
 std::pair<Field, int> read_head(CodedInputStream& in, std::int64_t end) {
   const std::uint64_t tag = read_varint(in);
@@ -134,7 +134,8 @@ Bytes UnreadField::elements(Field::Type element) const {
 }
 
 std::vector<Field> fields_of(std::string_view message) {
-  // They are counted first, because a field of two bytes takes fifty in memory.
+  // Count the fields before allocating any, because two bytes of message become a Field of about
+  // fifty bytes.
   std::int64_t count = 0;
   for (CodedInputStream in = stream_of(message); in.CurrentPosition() < std::ssize(message);) {
     read_field(in, message);

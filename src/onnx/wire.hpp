@@ -19,7 +19,7 @@ struct Field {
   std::int64_t integer() const;
   /// A string or a message.
   std::string_view bytes() const;
-  /// For repeated fields, packed or not.
+  /// These two read repeated fields, packed or not: varints, and the bytes of fixed-width elements.
   void append_to(std::vector<std::int64_t>& values) const;
   std::string_view elements(Type element) const;
 
@@ -27,7 +27,7 @@ struct Field {
   Type type = Type::varint;
   std::uint64_t value = 0;
   std::string_view payload;
-  /// With its tag.
+  /// The whole field, including its tag.
   std::string_view whole;
 };
 

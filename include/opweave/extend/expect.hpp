@@ -19,7 +19,8 @@ class Expect {
   const Expect& floating() const;
   const Expect& dtype(std::initializer_list<DType> allowed) const;
   const Expect& dtype_of(int other) const;
-  /// A parameter of input `other`: of its dtype, or f32 if that is a half type.
+  /// The input is a parameter, such as a scale, for input `other`. It must have that input's dtype,
+  /// or may be f32 if that is a half type.
   const Expect& parameter_of(int other) const;
   const Expect& rank(int least, int most = kMaxRank) const;
   const Expect& shape(const Shape& expected) const;

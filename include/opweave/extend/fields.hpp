@@ -57,7 +57,7 @@ struct Codec {
   }
 };
 
-/// The name of choice number `index`. Throws if there is none.
+/// The name of choice number `index`. Throws if the index is out of range.
 [[gnu::visibility("default")]] std::string choice_name(std::span<const std::string_view> names,
                                                        std::size_t index);
 

@@ -14,8 +14,8 @@ namespace opweave {
 using ReadBytes = std::function<void(std::int64_t offset, std::span<std::byte> part)>;
 
 /// A frozen array on the CPU whose elements `read` writes in place, so that they are never in
-/// memory twice. Several threads may call `read` at once, for different parts. What it throws is
-/// thrown here. A bool must be written as 0 or 1.
+/// memory twice. Several threads may call `read` at once, for different parts. An exception from
+/// `read` propagates to the caller. A bool must be written as 0 or 1.
 Array freeze_from(DType dtype, const Shape& shape, const ReadBytes& read);
 
 /// `values` as a constant of the graph that `symbolic` belongs to. Calls on the result are recorded

@@ -15,12 +15,14 @@
 
 namespace opweave {
 
-/// One context's way to one device. Its backend keeps the vendor libraries' handles in it.
+/// A context's state for one device: its stream, and the vendor libraries' handles that the backend
+/// keeps for it.
 class Queue {
  public:
   virtual ~Queue() = default;
 
-  /// Throws, once, if finished work met bad data that its call could not wait to report.
+  /// Throws, once, if finished work met bad data, such as an out-of-range index, that its call
+  /// could not report because it did not wait for the device.
   virtual void report_bad_data() = 0;
 
   Stream stream;
@@ -60,7 +62,8 @@ struct Plan {
     Descriptor descriptor = {};  ///< Empty if the output is skipped.
     /// The kernel adds to what the output holds. Only for an output that requests it.
     bool accumulates = false;
-    /// Inputs that may have this output's data handle and layout.
+    /// The inputs that this output may overwrite in place, if they have the same data handle and
+    /// layout.
     std::vector<int> may_overwrite = {};
   };
 
@@ -71,33 +74,34 @@ struct Plan {
   std::vector<Descriptor> inputs;
   std::vector<Result> outputs;
   std::int64_t workspace = 0;
-  /// Takes data handles that are not multiples of the element size.
+  /// The plan accepts data handles that are not multiples of the element size.
   bool takes_misaligned = false;
-  /// Gives the same bits on every run.
+  /// The plan gives the same bits on every run.
   bool deterministic = true;
-  /// The least precise arithmetic that it uses on f32 data.
+  /// The least precise arithmetic that the plan uses on f32 data.
   Precision precision = Precision::f32;
   /// About how many bytes the plan keeps alive, if more than a few thousand. The cache's limit
   /// counts them.
   std::int64_t footprint = 0;
-  /// For `explain`.
+  /// A description of the plan, for `explain`.
   std::string detail;
   /// The vendor's own form of a plan that is slow to build. The store keeps it for
   /// `Kernel::restore`.
   std::shared_ptr<const std::string> serialized;
-  /// Throws for bad data, such as an index out of range, before it writes. An error with the code
-  /// `internal` or `out_of_memory`, or any other exception, makes the next candidate take its
-  /// place.
+  /// Runs the kernel. For bad data, such as an out-of-range index, it throws before it writes.
+  /// After an error with the code `internal` or `out_of_memory`, or any other exception, the
+  /// dispatcher falls back to the next candidate kernel.
   std::function<void(const Arguments&)> run;
-  /// How many times the error of a plain sum its results may have. Winograd's convolution, for
-  /// one, adds up larger terms that cancel. The tolerance of verify mode and tuning allows for it.
+  /// The factor by which the results' rounding error may exceed that of a plain sum. Winograd's
+  /// convolution, for example, adds up larger terms that cancel. The tolerance of verify mode and
+  /// tuning allows for this factor.
   double error_growth = 1;
 };
 
 /// One implementation of one operator.
 struct Kernel {
-  /// "family.what", unique for the operator. A kernel whose variants change meaning takes a new
-  /// name.
+  /// A name of the form "family.what", such as "onednn.conv", that is unique for the operator. A
+  /// kernel whose variants change meaning takes a new name.
   std::string name;
   std::string op;
   /// Builds the plan for a variant, or calls `decline`.
@@ -105,7 +109,7 @@ struct Kernel {
   /// The variants worth trying, the best guess first. If unset there is one, named "".
   std::function<std::vector<std::string>(const Problem&)> variants = {};
   DeviceType device = DeviceType::cpu;
-  /// A last resort: running it counts as a fallback.
+  /// The kernel is a last resort: running it counts as a fallback.
   bool is_reference = false;
   /// Builds what `plan` would, from an earlier plan's serialized form. If it throws, `plan` runs.
   std::function<Plan(const Problem&, const std::string& variant,
@@ -113,21 +117,23 @@ struct Kernel {
       restore = {};
 };
 
-/// Leaves a kernel's planning function, giving the reason that `explain` shows.
+/// Throws out of a kernel's planning function to say that the kernel does not take the problem.
+/// `explain` shows the reason.
 template <class... Parts>
 [[noreturn]] void decline(const Parts&... reason) {
   fail(ErrorCode::unsupported, reason...);
 }
 
-/// A dense descriptor for an output in the axis order of `model`, which has the output's rank.
-/// It is blocked only if the model is and the result may be.
+/// A dense descriptor for an output in the axis order of `model`, which has the output's rank. It
+/// is blocked only if `model` is blocked and the output is allowed to be.
 Descriptor result_like(const Problem& problem, int output, const Descriptor& model);
 
 /// Adds a kernel ahead of those that its operator has, for the rest of the process, and clears the
 /// plan cache.
 void register_kernel(Kernel kernel);
 
-/// An operator's kernels, in the order in which they are asked. A GPU's appear with its first use.
+/// An operator's kernels, in the order in which they are asked. A GPU's kernels appear once the GPU
+/// has been used.
 std::vector<const Kernel*> kernels_of(std::string_view op);
 
 }  // namespace opweave

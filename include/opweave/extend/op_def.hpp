@@ -27,7 +27,7 @@ struct Spec {
 /// One for each output, and empty where an output does not apply to the call.
 using Specs = std::vector<std::optional<Spec>>;
 
-/// `many` is one or more, and only for the last operand.
+/// How many arrays an operand stands for. `many` is one or more, and only for the last operand.
 enum class Arity : std::uint8_t { one, optional, many };
 
 struct InputDef {
@@ -41,8 +41,8 @@ struct OutputDef {
   Arity arity = Arity::one;
   /// For state such as a running mean: the input that is the destination unless another is given.
   std::optional<int> updates = {};
-  /// Saved for the backward operator, like a mean or indices, and only computed if asked for.
-  /// Such outputs come last.
+  /// The output is saved for the backward operator, like a mean or indices, and is only computed if
+  /// asked for. Such outputs come last.
   bool saved = false;
 };
 
@@ -57,16 +57,18 @@ struct OpDef {
   /// Checks the inputs and options, and infers the outputs. It runs once for each key, so it sees
   /// no run-time fields and no destinations. expect.hpp has the usual checks.
   std::function<Specs(const Problem&)> infer;
-  /// The arithmetic in a checked problem. Left empty for operators that memory traffic bounds.
+  /// Counts the floating-point operations of a checked problem. Left empty for memory-bound
+  /// operators.
   std::function<double(const Problem&)> flops = {};
   /// Checks the run-time fields, on every call.
   std::function<void(OptionsView)> check_run_time = {};
   /// Whether the first output takes an Epilogue.
   bool takes_epilogue = false;
-  /// It quantizes an 8-bit first output from f32, after the epilogue.
+  /// The operator quantizes an 8-bit first output from f32, after the epilogue.
   bool quantizes = false;
-  /// It subtracts from a probability or takes its logarithm, so even a tiny result carries the
-  /// rounding error of a number near 1. The tolerance of verify mode and tuning allows for that.
+  /// The operator subtracts from a probability or takes its logarithm, so even a tiny result
+  /// carries the rounding error of a number near 1. The tolerance of verify mode and tuning allows
+  /// for that.
   bool rounds_near_one = false;
 };
 

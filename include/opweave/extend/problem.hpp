@@ -19,7 +19,7 @@ class PlanningPolicy;
 
 namespace opweave {
 
-/// Addresses aligned to this or more are all alike to a plan.
+/// Plans do not distinguish between alignments of this many bytes or more.
 inline constexpr int kMaxAlignment = 16;
 
 inline int alignment_of(std::uintptr_t address) {
@@ -35,14 +35,15 @@ struct Problem {
   struct Input {
     Descriptor descriptor = {};  ///< Empty for an optional input that was left out.
     int alignment = kMaxAlignment;
-    bool frozen = false;  ///< Converting it costs nothing after the first call.
+    bool frozen = false;  ///< Its packed copy is cached, so only the first call converts it.
   };
   struct Result {
     /// `skip` also stands for an output that is empty or does not apply.
     Request request = Request::write;
     Descriptor destination = {};  ///< Empty if the result is a new array.
     int alignment = kMaxAlignment;
-    /// Inferred from the rest, and so not in the key.
+    /// The output's dtype and shape. They are inferred from the other fields, and so are not in the
+    /// key.
     std::optional<Spec> spec = {};
     /// The destination is a view with wide gaps and needs a temporary, so the kernel is shown a
     /// dense one in its place.
@@ -67,7 +68,7 @@ struct Problem {
   const T& options() const {
     return OptionsView(settings).as<T>();
   }
-  /// The same holds for the context's policy.
+  /// The context's policy. Its run-time fields hold their defaults too.
   const Policy& policy() const;
   int threads() const { return static_cast<int>(policy().threads); }
 
@@ -79,7 +80,7 @@ struct Problem {
   bool wants(int output) const { return outputs[output].request != Request::skip; }
   bool accumulates(int output) const { return outputs[output].request == Request::accumulate; }
   const Descriptor& destination(int output = 0) const { return outputs[output].destination; }
-  /// The dtype and shape of an output that applies.
+  /// The dtype and shape of an output that this call has.
   const Spec& result(int output = 0) const;
 
   /// Names for messages: "weights", "arrays[2]", "epilogue[0]".

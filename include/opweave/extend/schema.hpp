@@ -41,7 +41,7 @@ struct Field {
   std::function<Value(const void* object)> get;
   /// Takes only the alternative that `get` gives. Schema::set checks and converts.
   std::function<void(void* object, const Value& value)> put;
-  /// Adds `number` and the value, or nothing if the value is the default.
+  /// Adds `number` and the value to the key, or nothing if the value is the default.
   std::function<void(const void* object, std::uint64_t number, Key& key)> encode;
 };
 
@@ -53,8 +53,8 @@ struct Schema {
 
   /// Sets a field by name. Errors begin with `owner`, the name of what the fields belong to.
   void set(std::string_view owner, void* object, std::string_view name, const Value& value) const;
-  /// Adds every field that is not a run-time one. Defaults add nothing, so stored keys stay valid
-  /// when a later release appends a field.
+  /// Adds every field that is not a run-time one to the key. Defaults add nothing, so stored keys
+  /// stay valid when a later release appends a field.
   void encode(const void* object, Key& key) const;
   /// Gives the run-time fields their defaults, so that what is not in the key cannot be read.
   void hide_run_time_fields(void* object) const;

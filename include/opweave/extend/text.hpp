@@ -11,8 +11,8 @@ namespace opweave {
 /// The shortest text that reads back as `value`.
 [[gnu::visibility("default")]] std::string shortest_text(double value);
 
-/// A name from a file as one line that cannot steer a terminal. Control characters, marks that turn
-/// the direction of text, and bytes that are not UTF-8 become question marks.
+/// A name from a file as one line that is safe to print on a terminal. Control characters,
+/// bidirectional text marks, and bytes that are not UTF-8 become question marks.
 [[gnu::visibility("default")]] std::string printable(std::string_view name);
 
 /// Joins strings, numbers and anything that has a `to_string`.

@@ -9,7 +9,7 @@
 /// Exchange with other libraries through DLPack. Nothing here copies elements.
 namespace opweave {
 
-/// Takes ownership: the tensor's deleter runs when the last view of the array goes. If this
+/// Takes ownership: the tensor's deleter runs when the last view of the array is destroyed. If this
 /// throws, the tensor is still the caller's. A tensor flagged read-only gives a read-only array.
 Array from_dlpack(DLManagedTensorVersioned* tensor);
 Array from_dlpack(DLManagedTensor* tensor);

@@ -14,7 +14,8 @@ enum class CausalAlignment : std::uint8_t {
 
 std::span<const std::string_view> choices(CausalAlignment);
 
-/// What a query gives whose scores have no softmax: they are all -inf, or one is NaN or +inf.
+/// The result for a query whose scores have no softmax, because they are all -inf or one of them is
+/// NaN or +inf.
 enum class UndefinedRows : std::uint8_t {
   zero_if_hidden,  ///< Its weights are zeros if its scores are all -inf, and otherwise NaN.
   nan,             ///< Its weights are NaN, as those of `softmax` are.
@@ -29,7 +30,7 @@ struct AttentionOptions {
   CausalAlignment alignment = CausalAlignment::top_left;
   /// `1 / sqrt(E)` if not given.
   std::optional<double> scale = {};
-  /// The probability, seed and offset of `dropout` on the weights [..., heads, L, S]. Hidden
+  /// The probability, seed and offset of `dropout` on the weights [..., heads, L, S]. Masked
   /// weights count too, in positions and in `dropout_advance`. Changing these builds no new plan.
   double dropout = 0;
   std::int64_t seed = 0;
@@ -38,7 +39,7 @@ struct AttentionOptions {
   /// `where`. `attention_backward` takes only their defaults.
   UndefinedRows undefined_rows = UndefinedRows::zero_if_hidden;
   /// The mask is two floating masks, stacked on a new first axis. `mask[0]` is added as usual.
-  /// Where `mask[1]` is 0, it takes the place of the score instead, even of a NaN.
+  /// Where `mask[1]` is 0, `mask[0]` replaces the score instead, even if the score is NaN.
   bool selective = false;
 };
 
@@ -48,18 +49,19 @@ struct AttentionOptions {
 /// [..., key heads, S, V]. Each key head serves `heads / key heads` adjacent query heads. A new
 /// result [..., heads, L, V] has its axes in memory in the order of `query`'s.
 ///
-/// `mask` broadcasts to [..., heads, L, S]. It has the dtype of `query`, or f32 beside a half type,
-/// or it is bool, where false stands for -inf and true for 0. A query whose scores are all -inf
-/// gives zeros. Since a mask is added, it does not hide a NaN in a key or value. Causality does:
-/// a query is never combined with a key or value that it cannot see. A `selective` mask hides a
-/// key.
+/// `mask` broadcasts to [..., heads, L, S]. It has the dtype of `query`, or f32 if that is a half
+/// type, or it is bool, where false stands for -inf and true for 0. A query whose scores are all
+/// -inf gives zeros. Since a mask is added, it does not hide a NaN in a key or value. Causality
+/// does: a query is never combined with a key or value that it cannot see. A `selective` mask does
+/// hide a NaN in a key.
 Array attention(const Array& query, const Array& key, const Array& value, const Array& mask = {},
                 const AttentionOptions& options = {}, const Output& out = {});
 
 template <class T>
 struct AttentionResults {
   T result = {};
-  /// Of each query's scores: [..., heads, L], f32 for a half type, and -inf where all are hidden.
+  /// The log-sum-exp of each query's scores: [..., heads, L]. It is f32 for a half type, and -inf
+  /// where every key is masked.
   T log_sum_exp = {};
 };
 
@@ -74,7 +76,8 @@ struct AttentionGradients {
   T query = {};
   T key = {};
   T value = {};
-  /// Only for an additive mask, and of its shape. Heads that share a mask then share a thread.
+  /// Only for an additive mask, and of its shape. When it is computed, heads that share a mask run
+  /// on the same thread.
   T mask = {};
 };
 
@@ -92,9 +95,9 @@ struct RotaryOptions {
   bool interleaved = false;
 };
 
-/// Turns P pairs `(a, b)` of the last axis of `x` into `(a cos - b sin, a sin + b cos)`. `cos` and
-/// `sin` are [..., P], of `x`'s dtype or, beside a half type, f32, and their other axes broadcast
-/// to those of `x`. Elements from `2P` on pass through.
+/// Rotates P pairs `(a, b)` of the last axis of `x` into `(a cos - b sin, a sin + b cos)`. `cos`
+/// and `sin` are [..., P], of `x`'s dtype or, if that is a half type, f32, and their other axes
+/// broadcast to those of `x`. Elements from `2P` on pass through.
 Array rotary_embedding(const Array& x, const Array& cos, const Array& sin,
                        const RotaryOptions& options = {}, const Output& out = {});
 

@@ -22,8 +22,8 @@ Array add_n(std::span<const Array> arrays, const Output& out = {});
 /// An integer quotient is truncated, and is 0 where `b` is 0.
 Array div(const Array& a, const Array& b, const Output& out = {});
 
-/// What division leaves: `fmod` has the sign of `a`, and `remainder` that of `b`, as Python's `%`
-/// does. For integers both are 0 where `b` is 0.
+/// The remainder of a division: `fmod` has the sign of `a`, and `remainder` that of `b`, as
+/// Python's `%` does. For integers both are 0 where `b` is 0.
 Array fmod(const Array& a, const Array& b, const Output& out = {});
 Array remainder(const Array& a, const Array& b, const Output& out = {});
 

@@ -11,7 +11,7 @@
 ///
 /// Indices are i32 or i64, and negative ones count from the back. One that is out of range is an
 /// error, raised before anything is written. Where indices repeat, the last in row-major order wins
-/// and sums run in that order, whatever the layouts and threads. Halves are summed in f32.
+/// and sums run in that order, whatever the layouts and threads. Half types are summed in f32.
 ///
 /// An operator that gives a changed `x` touches only the picked elements if `out` is `x` itself.
 namespace opweave {
@@ -33,8 +33,8 @@ struct IndexOptions {
   std::int64_t axis = 0;
 };
 
-/// `out[i, j] = x[i, indices[i, j]]` for axis 1. `indices` has the rank of `x` and is no longer on
-/// any other axis.
+/// `out[i, j] = x[i, indices[i, j]]` for axis 1. `indices` has the rank of `x` and is not longer
+/// than `x` on any other axis.
 Array gather(const Array& x, const Array& indices, const IndexOptions& options = {},
              const Output& out = {});
 Array gather_backward(const Array& grad, const Array& indices, const Shape& x_shape,
@@ -62,8 +62,8 @@ struct ScatterOptions {
   ScatterReduction reduction = ScatterReduction::none;
 };
 
-/// One T for each gradient of an operator that puts `source` into `x`. As in PyTorch, an element
-/// of `source` gets the gradient of its place even if a later one replaced it there.
+/// One T for each gradient of an operator that puts `source` into `x`. As in PyTorch, an element of
+/// `source` gets the gradient of its position even if a later one replaced it there.
 template <class T>
 struct ScatterGradients {
   T x = {};
@@ -94,8 +94,8 @@ ScatterGradients<Array> index_add_backward(const Array& grad, const Array& indic
                                            const ScatterGradients<Output>& out = {});
 
 /// `x`, with `source` broadcast and put where `index` would read. The gradient of the broadcast
-/// `source` is `index` of the result's gradient. That of `x` is the result's, after an `index_put`
-/// of zero unless this call added.
+/// `source` is `index` of the result's gradient. The gradient of `x` is the result's gradient, with
+/// zeros put at the indices unless the reduction is `add`.
 Array index_put(const Array& x, const Array& source, std::span<const Array> indices,
                 const ScatterOptions& options = {}, const Output& out = {});
 

@@ -8,12 +8,12 @@
 
 namespace opweave {
 
-/// The matrix product over the last two axes; the axes before them broadcast. As in NumPy, a
+/// Matrix multiplication over the last two axes; the axes before them broadcast. As in NumPy, a
 /// vector on the left is a row and a vector on the right is a column, and the result lacks that
 /// axis.
 Array matmul(const Array& a, const Array& b, const Output& out = {}, const Epilogue& epilogue = {});
 
-/// One T for the gradient of each factor.
+/// One T for the gradient of each operand.
 template <class T>
 struct MatmulGradients {
   T a = {};
@@ -21,7 +21,7 @@ struct MatmulGradients {
 };
 
 /// The gradients of `matmul`, given the gradient of its result. Each is summed over the axes along
-/// which its factor was broadcast. Skip the one that is not needed.
+/// which its operand was broadcast. Skip the one that is not needed.
 MatmulGradients<Array> matmul_backward(const Array& grad, const Array& a, const Array& b,
                                        const MatmulGradients<Output>& out = {});
 

@@ -29,17 +29,17 @@ Array concat(std::span<const Array> arrays, const ConcatOptions& options = {},
              const Output& out = {});
 
 struct SplitOptions {
-  /// Sizes that add up to the axis's, or one size that repeats until a last, perhaps shorter piece.
+  /// Sizes that add up to the axis's, or one size that repeats until a last, perhaps shorter chunk.
   Dims sizes = 1;
   std::int64_t axis = 0;
 };
 
-/// Copies of consecutive slices of `x`. `out` is empty or has an item for each piece. Its backward
+/// Copies of consecutive slices of `x`. `out` is empty or has an item for each chunk. Its backward
 /// is `concat`.
 std::vector<Array> split(const Array& x, const SplitOptions& options = {},
                          std::span<const Output> out = {});
 
-/// What two more elements before 1 2 3 are.
+/// How padding is filled. The examples show two elements of padding before 1 2 3.
 enum class PadMode : std::uint8_t {
   constant,   ///< A value. Only here may an amount be negative, which crops.
   reflect,    ///< 3 2. An amount must be less than the axis's size.
@@ -67,11 +67,12 @@ struct FillOptions {
   DType dtype = DType::f32;
   /// A floating dtype rounds it. An integer dtype truncates it, and must then hold it.
   double value = 0;
-  /// Takes the place of `value`, which i64 refuses from 2^53 on because it may have been rounded.
+  /// An exact integer to use in place of `value`. For i64, a `value` of magnitude 2^53 or more is
+  /// refused, because it may have been rounded.
   std::optional<std::int64_t> integer = {};
 };
 
-/// One value everywhere. A new value needs no new plan.
+/// An array with one value everywhere. Changing the value builds no new plan.
 Array fill(const FillOptions& options, const Output& out = {});
 
 struct RangeOptions {

@@ -9,10 +9,10 @@
 /// Normalization: `(x - mean) * rstd * scale + bias`, where `rstd` is
 /// `1 / sqrt(variance + epsilon)`. The operators differ in which elements share their statistics.
 ///
-/// Parameters and running statistics have `x`'s dtype or, beside a half type, f32. Saved statistics
-/// are f32, or f64 for f64. They are accurate however far the data is from zero. A NaN or an
-/// infinity makes NaN of every result that shares its mean. Without elements, `mean` is 0 and
-/// `rstd` is NaN.
+/// Parameters and running statistics have `x`'s dtype or, if that is a half type, f32. Saved
+/// statistics are f32, or f64 for f64. They are accurate however far the data is from zero. A NaN
+/// or an infinity turns every result that shares its mean into NaN. Without elements, `mean` is 0
+/// and `rstd` is NaN.
 namespace opweave {
 
 /// One T for the result and for each statistic that the backward operator takes.
@@ -51,7 +51,7 @@ NormGradients<Array> batch_norm_backward(const Array& grad, const Array& x, cons
 
 struct BatchNormTrainingOptions {
   double epsilon = 1e-5;
-  /// The batch's share in the new running statistics. Changing it builds no new plan.
+  /// The batch's weight in the new running statistics. Changing it builds no new plan.
   double momentum = 0.1;
 };
 
@@ -66,7 +66,7 @@ Array batch_norm_training(const Array& x, const Array& running_mean = {},
 template <class T>
 struct NormalizedBatch {
   T result = {};
-  /// These two go over their inputs unless they have another destination.
+  /// The running statistics overwrite their inputs unless they have another destination.
   T running_mean = {};
   T running_variance = {};
   T mean = {};

@@ -7,8 +7,8 @@
 /// Steps of torch.optim's optimizers, each in one pass over memory.
 ///
 /// The parameter and the state are updated in place unless `out` has another destination for them.
-/// The gradient and the state have the parameter's shape, and its dtype or, beside a half type,
-/// f32. Halves are computed in f32 and rounded once. Changing an option builds no new plan.
+/// The gradient and the state have the parameter's shape, and its dtype or, if that is a half type,
+/// f32. Half types are computed in f32 and rounded once. Changing an option builds no new plan.
 namespace opweave {
 
 struct SgdOptions {

@@ -30,9 +30,9 @@ struct MaxPoolOptions {
   std::optional<Dims> padding_end = {};
 };
 
-/// A window that holds a NaN gives NaN. Padding never wins: a dilated window that holds nothing
-/// else gives -inf, with the index -1. The max pools also take s8 and u8, whose least value then
-/// stands for -inf.
+/// A window that holds a NaN gives NaN. Padding is never the maximum: a dilated window that holds
+/// only padding gives -inf, with the index -1. The max pools also take s8 and u8, whose least value
+/// then stands for -inf.
 Array max_pool(const Array& x, const MaxPoolOptions& options = {}, const Output& out = {});
 Maxima<Array> max_pool_saving(const Array& x, const MaxPoolOptions& options = {},
                               const Maxima<Output>& out = {});

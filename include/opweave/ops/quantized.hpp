@@ -47,26 +47,29 @@ Array dequantize(const Quantized& x, const QuantizeOptions& options = {}, const 
 Array requantize(const Quantized& x, const Quantization& to, const QuantizeOptions& options = {},
                  const Output& out = {}, const Epilogue& epilogue = {});
 
-/// f32 as u8, with the scale and zero point that fit the range of `x` and 0. The scale is 1 if all
-/// are 0, and NaN if one is.
+/// Quantizes f32 to u8, with the scale and zero point that fit the range of `x` and 0. The scale is
+/// 1 if all elements are 0, and NaN if any is NaN.
 Quantized dynamic_quantize(const Array& x, const QuantizedOf<Output>& out = {});
 
-/// What becomes of a product's real numbers, in this order. Each part is optional.
+/// The steps applied to the real-valued result of a quantized convolution or matmul, in this order.
+/// Each is optional.
 struct Requantization {
-  /// They are quantized and dequantized, as they would be on their way to a separate addition.
+  /// Quantizes and dequantizes the result, which rounds it as if it were stored for a separate
+  /// addition.
   Quantization product = {};
-  /// It broadcasts to the result, and is added. The epilogue follows.
+  /// An operand that is broadcast to the result and added. The epilogue follows.
   Quantized residual = {};
-  /// Without it, the result is f32.
+  /// The quantization of the final result. Without it, the result is f32.
   Quantization to = {};
 };
 
 /// `conv` of 8-bit values. The weights' scale and zero point may have a value for each of the M
-/// filters. A bias of f32 is real, and one of i32 joins the sums. If neither `x` nor the weights
-/// have a scale, the result is the sums, as i32. Padding stands for the real number 0.
+/// filters. An f32 bias is added to the real numbers, and an i32 bias to the integer accumulators.
+/// If neither `x` nor the weights have a scale, the result is the i32 accumulators. Padding stands
+/// for the real number 0.
 ///
-/// Products quantize by the reciprocal of a scale, which may round otherwise than `quantize` where
-/// a value is within f32's rounding of a tie.
+/// Convolutions and matmuls quantize by multiplying with the reciprocal of the scale. That may
+/// round differently from `quantize` where a value is within f32's rounding of a tie.
 Array quantized_conv(const Quantized& x, const Quantized& weights, const Array& bias = {},
                      const Requantization& then = {}, const ConvOptions& options = {},
                      const Output& out = {}, const Epilogue& epilogue = {});

@@ -20,14 +20,14 @@
 namespace opweave {
 
 /// Gates are in PyTorch's order, so its matrices only need a reshape. All but the first two may be
-/// left out. The biases and peepholes may be f32 beside a half type.
+/// left out. The biases and peepholes may be f32 when the weights have a half type.
 template <class T>
 struct RecurrentParameters {
-  /// Of the first layer: [D, G, H, I].
+  /// The input weights of the first layer: [D, G, H, I].
   T weights = {};
   /// [L, D, G, H, H].
   T recurrent_weights = {};
-  /// What `weights` is to the other layers: [L - 1, D, G, H, D * H].
+  /// The input weights of the later layers: [L - 1, D, G, H, D * H].
   T later_weights = {};
   /// Both are [L, D, G, H].
   T bias = {};
@@ -47,7 +47,7 @@ struct RecurrentState {
 template <class T>
 struct RecurrentResults {
   T result = {};
-  /// After each sequence's own last step. For a length of 0, that is the initial state.
+  /// The state after each sequence's own last step. For a length of 0, that is the initial state.
   RecurrentState<T> last = {};
 };
 
@@ -56,8 +56,8 @@ struct TracedRecurrentResults {
   T result = {};
   RecurrentState<T> last = {};
   /// [L, planes, T, N, D * H], f32 for a half type, and zero past a sequence's end. The planes are
-  /// the hidden states, what each gate's activation is given before `clip`, and then for `lstm` the
-  /// cell states, or for `gru` the term of the candidate that it calls `q`.
+  /// the hidden states, each gate's pre-activation before `clip`, and then the cell states for
+  /// `lstm`, or the candidate's term `q` for `gru` (see there).
   T trace = {};
 };
 
@@ -74,14 +74,14 @@ enum class RecurrentActivation : std::uint8_t { sigmoid, tanh, relu };
 std::span<const std::string_view> choices(RecurrentActivation);
 
 struct RnnOptions {
-  /// The one direction runs from the end to the start. Not for two directions.
+  /// A unidirectional layer runs from the end to the start. Not for two directions.
   bool reverse = false;
-  /// Bounds the magnitude of what each gate's activation is given.
+  /// Bounds the magnitude of each gate's pre-activation.
   std::optional<double> clip = {};
   RecurrentActivation activation = RecurrentActivation::tanh;
 };
 
-/// Elman's, with one gate: the next hidden state is the activation of its sum.
+/// An Elman RNN, with one gate: the next hidden state is the activation of its sum.
 RecurrentResults<Array> rnn(const Array& x, const RecurrentParameters<Array>& parameters,
                             const RecurrentState<Array>& initial = {}, const Array& lengths = {},
                             const RnnOptions& options = {},
@@ -91,7 +91,7 @@ struct GruOptions {
   /// These two are as in RnnOptions.
   bool reverse = false;
   std::optional<double> clip = {};
-  /// Of the candidate.
+  /// The candidate's activation.
   RecurrentActivation activation = RecurrentActivation::tanh;
   RecurrentActivation gate_activation = RecurrentActivation::sigmoid;
   /// As in PyTorch. ONNX's default is false.
@@ -111,7 +111,7 @@ struct LstmOptions {
   /// These two are as in RnnOptions.
   bool reverse = false;
   std::optional<double> clip = {};
-  /// Of the candidate.
+  /// The candidate's activation.
   RecurrentActivation activation = RecurrentActivation::tanh;
   RecurrentActivation gate_activation = RecurrentActivation::sigmoid;
   RecurrentActivation cell_activation = RecurrentActivation::tanh;

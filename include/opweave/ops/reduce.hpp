@@ -20,7 +20,7 @@ Array sum(const Array& x, const ReduceOptions& options = {}, const Output& out =
 Array prod(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
 Array mean(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
 
-/// NaN if an element is. A reduced axis must not be empty.
+/// NaN if any element is NaN. A reduced axis must not be empty.
 Array min(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
 Array max(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
 
@@ -29,7 +29,7 @@ Array max(const Array& x, const ReduceOptions& options = {}, const Output& out =
 Array argmin(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
 Array argmax(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
 
-/// Whether all elements, or any, differ from zero, as NaN does. The result is bool.
+/// Whether all elements, or any, are nonzero. NaN counts as nonzero. The result is bool.
 Array all(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
 Array any(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
 
@@ -48,7 +48,8 @@ Array sum_backward(const Array& grad, const Shape& x_shape, const ReduceOptions&
                    const Output& out = {});
 Array mean_backward(const Array& grad, const Shape& x_shape, const ReduceOptions& options = {},
                     const Output& out = {});
-/// Right also where elements are zero. One that is infinite or NaN gets NaN.
+/// The gradient is correct also where elements are zero. An element that is infinite or NaN gets
+/// NaN.
 Array prod_backward(const Array& grad, const Array& x, const ReduceOptions& options = {},
                     const Output& out = {});
 /// Ties share the gradient equally. Where the result is NaN, all of its elements get NaN.

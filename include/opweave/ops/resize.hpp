@@ -26,9 +26,10 @@ struct ResizeOptions {
   /// The spatial size of the result: one value for all axes, or one for each. If it is not given,
   /// it is the size of `x` times the scale, rounded down.
   std::optional<Dims> size = {};
-  /// For every axis without a scale of its own. An axis with neither has the ratio of its sizes.
+  /// The scale of every axis without a scale of its own. An axis with neither uses the ratio of its
+  /// sizes.
   std::optional<double> scale = {};
-  /// For the last three axes. One spatial axis is a width.
+  /// The scales of the last three axes. If there is only one spatial axis, it is the width.
   std::optional<double> scale_depth = {};
   std::optional<double> scale_height = {};
   std::optional<double> scale_width = {};

@@ -71,7 +71,7 @@ class Backend(base.Backend):  # type: ignore[misc]
 
     @classmethod
     def is_compatible(cls, model: Any, device: str = "CPU", **kwargs: Any) -> bool:
-        """Whether `prepare` takes it. With dynamic axes, a run may still refuse an option."""
+        """Whether `prepare` takes the model. With dynamic axes, a run may still refuse it."""
         try:
             cls.prepare(model, device, **kwargs)
         except ow.Error:

@@ -1,7 +1,7 @@
 """The backend of `torch.compile(model, backend="opweave")`, which needs no import.
 
-`report` tells what stayed in PyTorch, and `refresh` renews the weights that `freeze` took. The
-modules in this package are private.
+`report` tells what stayed in PyTorch, and `refresh` reloads the weights that the `freeze` option
+took a snapshot of. The modules in this package are private.
 """
 
 from opweave.torch.compiler import backend

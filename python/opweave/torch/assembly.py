@@ -16,7 +16,7 @@ from opweave.torch.tensors import is_dense
 
 
 def _with_strides(strides: Sequence[Any], tensor: torch.Tensor, sizes: Bindings) -> torch.Tensor:
-    """A tensor that an engine saved in its own layout, as PyTorch expects it."""
+    """Gives a tensor that an engine saved in its own layout the strides that PyTorch expects."""
     expected = evaluate_all(strides, sizes)
     steps = zip(tensor.shape, tensor.stride(), expected, strict=True)
     if all(n < 2 or a == b for n, a, b in steps) or not is_dense(tensor.shape, expected):
@@ -25,7 +25,7 @@ def _with_strides(strides: Sequence[Any], tensor: torch.Tensor, sizes: Bindings)
 
 
 def _named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
-    """FX calls only what has a name."""
+    """Wraps a callable in a function with a name, which FX needs to generate a call."""
 
     def call(*arguments: Any) -> Any:
         return function(*arguments)
@@ -35,7 +35,11 @@ def _named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
 
 
 class Assembly:
-    """`saved` has the outputs that only the backward graph reads, or its inputs if this is it."""
+    """Builds a new FX graph in which each region is a single call.
+
+    In a forward graph, `saved` has the outputs that only the backward graph reads. In a backward
+    graph, it has the inputs that those outputs arrive as.
+    """
 
     def __init__(
         self,
@@ -49,7 +53,8 @@ class Assembly:
         self._make_region = make_region
         self._order = {node: i for i, node in enumerate(module.graph.nodes)}
         self._graph = fx.Graph()
-        #: What stands in the new graph for a node of the old: for engines, and for PyTorch.
+        #: Map a node of the old graph to its value in the new one. `_made` has the value as engines
+        #: read it, and `_expected` has it with the strides that PyTorch expects.
         self._made: dict[fx.Node, fx.Node] = {}
         self._expected: dict[fx.Node, fx.Node] = {}
         self._bindings: Any = {}

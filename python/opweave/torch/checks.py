@@ -49,7 +49,7 @@ def _check_probabilities(x: Tensor, target: Tensor, *_: object, **__: object) ->
 
 
 def _check_filler(x: Tensor, *rest: Any) -> None:
-    """A value to fill with is read as a number, which must fit in the dtype of `x`."""
+    """Eager reads a fill value as a number, which must fit in the dtype of `x`."""
     value = rest[-1]
     if x.dtype == torch.bool or x.is_complex() or value.is_complex():
         return

@@ -18,10 +18,10 @@ from opweave.torch.conversion import value_of
 from opweave.torch.decompositions import Tracer, share_one_seed
 from opweave.torch.errors import fail
 from opweave.torch.frozen import Role, role_of_state
-from opweave.torch.layers import spell_out_layers
+from opweave.torch.layers import decompose_layers
 from opweave.torch.options import Options, parse
 from opweave.torch.partition import COPY_INTO, Partition
-from opweave.torch.patterns import join_pieces
+from opweave.torch.patterns import fuse_patterns
 from opweave.torch.region import Region
 from opweave.torch.sizes import Sizes, examples_for, symbols_in
 from opweave.torch.statistics import widen_statistics
@@ -31,7 +31,7 @@ aten = torch.ops.aten
 
 
 def _tidy(graph: fx.Graph) -> None:
-    """Drops what has no meaning below autograd."""
+    """Removes the calls that have no meaning below autograd, and normalizes the rest."""
     for node in list(graph.nodes):
         if node.target is aten._assert_tensor_metadata.default:
             graph.erase_node(node)
@@ -59,7 +59,7 @@ def _buffers_among(module: fx.GraphModule, inputs: Sequence[Any]) -> set[int]:
 
 
 class _Compiler:
-    """Compiles the graphs that come of one of Dynamo's."""
+    """Compiles the graphs that AOTAutograd derives from one of Dynamo's."""
 
     def __init__(self, options: Options, buffers: Collection[int]) -> None:
         self._options, self._buffers = options, buffers
@@ -137,11 +137,11 @@ def backend(
 ) -> Callable[..., Any]:
     """What `torch.compile(model, backend="opweave")` calls for each of the model's graphs."""
     compiler = _Compiler(parse(mode, options), _buffers_among(module, example_inputs))
-    # The others are the bodies of checkpoints, conditions and loops.
+    # The nested graph modules are the bodies of checkpoints, conditions and loops.
     for each in list(module.modules()):
         if isinstance(each, fx.GraphModule):
-            spell_out_layers(each)
-            join_pieces(each)
+            decompose_layers(each)
+            fuse_patterns(each)
     # DDP's splitting of a graph recognizes Dynamo's own wrapper around AOTAutograd, and no other.
     lower = aot_autograd(
         fw_compiler=compiler.forward,

@@ -21,12 +21,13 @@ from opweave.torch.sizes import Bindings, evaluate
 from opweave.torch.streams import on_current_stream
 from opweave.torch.tensors import name_of, to_capsule
 
-#: Every graph's weights have this one, from which `Call.full` makes symbolic constants.
+#: Every graph has this extra weight. It gives `Call.full` a symbolic array to derive symbolic
+#: constants from.
 TRUTH = {"true": np.array(True)}
 
 
 def by_position(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
-    """Every argument of the operator's schema."""
+    """Every argument of the operator's schema, in order and with the defaults filled in."""
     rest = target._schema.arguments[len(args) :]
     return [*args, *[kwargs.get(each.name, each.default_value) for each in rest]]
 
@@ -64,7 +65,10 @@ def convert_call(
     truth: Array | None,
     seed: int = 0,
 ) -> Any:
-    """`arguments` has tensors or nodes, and `expected` is PyTorch's fake result or results."""
+    """Runs the converter of one call.
+
+    `arguments` has tensors or nodes, and `expected` is PyTorch's fake result or results.
+    """
 
     def plain(argument: Any) -> Any:
         value = value_of(argument)
@@ -100,7 +104,7 @@ def convert_node(
 
 
 def _run_alone(name: str, *arguments: Any) -> Any:
-    """One of our operators where no engine has it, such as in a branch of `torch.cond`."""
+    """Runs one of our operators outside any engine, such as in a branch of `torch.cond`."""
     target = getattr(library.ops, name).default
     results = library.EMPTY_RESULTS[name](*arguments)
     seeds = [int(x) for i, x in enumerate(arguments) if is_seed(target, i) and x is not None]

@@ -1,8 +1,8 @@
-"""Chooses what arrives whole and what in pieces.
+"""The decomposition policy: which operators reach the backend whole, and which decomposed.
 
-PyTorch takes some operators apart before any backend sees them. While it traces for us, those call
-our own operators instead. That happens below autocast, and also inside PyTorch's own functions,
-such as that of `nn.MultiheadAttention`.
+PyTorch decomposes some operators before any backend sees them. While it traces for us, those call
+our own operators (see library.py) instead. That happens below autocast, and also inside PyTorch's
+own functions, such as that of `nn.MultiheadAttention`.
 """
 
 import itertools
@@ -29,7 +29,7 @@ from opweave.torch.tensors import axis_order, is_wrapper
 
 aten = torch.ops.aten
 
-#: These are left to PyTorch's decompositions, whose pieces opweave has.
+#: These are left to PyTorch's decompositions, which use only operators that opweave has.
 DECOMPOSED = [
     *(aten.addcdiv, aten.addcmul, aten.lerp, aten.roll, aten.glu, aten.glu_backward),
     *(aten.pixel_shuffle, aten.pixel_unshuffle, aten.logsumexp, aten.nan_to_num),
@@ -41,7 +41,8 @@ DECOMPOSED = [
     *(aten.im2col, aten.col2im, aten.diagonal_backward, aten.diag_embed),
 ]
 
-#: Our operator's name and arguments, but for `order`. RANDOM stands for a seed and a draw.
+#: The name and arguments of the operator of ours that replaces a call, without its last argument,
+#: `order`. RANDOM stands for two arguments, the seed and the draw.
 StandIn = tuple[str, Sequence[Any]] | None
 RANDOM = object()
 
@@ -85,7 +86,8 @@ for _rank, _linear in enumerate(("linear", "bilinear", "trilinear"), 1):
         STAND_INS[getattr(aten, f"{_name}{_rank}d").vec] = partial(_resize, *_how)
 
 
-#: Their pieces and eager's kernels disagree on which numbers and dtypes are errors.
+#: For these, the decompositions and eager's kernels disagree on which numbers and dtypes are
+#: errors.
 _TAKE_NUMBERS = (aten.addcdiv, aten.addcmul, aten.lerp, aten.nan_to_num)
 
 
@@ -100,16 +102,18 @@ def _has_an_unusual_number(target: Any, *arguments: Any) -> bool:
     )
 
 
-def _decompose(target: Any, pieces: Callable[..., Any] | None, *args: Any, **kwargs: Any) -> Any:
-    """Traces an operator's check, and then its pieces. NotImplemented keeps the call whole."""
+def _decompose(
+    target: Any, decomposition: Callable[..., Any] | None, *args: Any, **kwargs: Any
+) -> Any:
+    """Traces an operator's check, then its decomposition. NotImplemented keeps the call whole."""
     if target in CHECKS:
         CHECKS[target](*args, **kwargs)
-    if pieces is None:
+    if decomposition is None:
         return NotImplemented
     packet = target.overloadpacket
     if packet in _TAKE_NUMBERS and _has_an_unusual_number(packet, *args, *kwargs.values()):
         return NotImplemented
-    return pieces(*args, **kwargs)
+    return decomposition(*args, **kwargs)
 
 
 def _blank(value: Any) -> Any:
@@ -126,7 +130,7 @@ def _outline(value: Any) -> Any:
 
 
 class Tracer:
-    """Serves the tracing of one graph."""
+    """Supplies the decompositions and the stand-in operators while one graph is traced."""
 
     def __init__(
         self, takes: Callable[[Any, Sequence[Any], Any], bool], denied: Collection[Any]
@@ -136,9 +140,9 @@ class Tracer:
         self._orders: dict[str, list[int] | None] = {}
 
     def decompositions(self) -> dict[Any, Callable[..., Any]]:
-        pieces = get_decompositions(DECOMPOSED)
+        decompositions = get_decompositions(DECOMPOSED)
         table: dict[Any, Callable[..., Any]] = {
-            op: partial(_decompose, op, pieces.get(op)) for op in (*pieces, *CHECKS)
+            op: partial(_decompose, op, decompositions.get(op)) for op in (*decompositions, *CHECKS)
         }
         table[aten.bernoulli.p] = self._bernoulli
         return {op: how for op, how in table.items() if op.overloadpacket not in self._denied}
@@ -172,7 +176,10 @@ class Tracer:
         return results if isinstance(results, Tensor) else results[0]
 
     def _order_for(self, name: str, own: Sequence[Any], model: Tensor) -> list[int] | None:
-        """That of PyTorch's own result, on which later views rely. None if we cannot stand in."""
+        """The axis order of PyTorch's own result, on which later views rely.
+
+        None if our operator cannot stand in for the call.
+        """
         own = [*_spelled_out(map_aggregate(own, _blank), lambda: (None, 0)), _order_of(model)]
         results = library.EMPTY_RESULTS[name](*own)
         first = results if isinstance(results, Tensor) else results[0]
@@ -183,7 +190,11 @@ class Tracer:
 
     @contextmanager
     def tracing(self) -> Iterator[None]:
-        """Only tracing consults these kernels, and PyTorch compiles one graph at a time."""
+        """Temporarily installs the stand-ins as the operators' Python kernels.
+
+        That is safe because only tracing consults these kernels, and PyTorch compiles one graph at
+        a time.
+        """
         key = DispatchKey.CompositeImplicitAutograd
         before = {
             op: dict(op.py_kernels) for op in STAND_INS if op.overloadpacket not in self._denied
@@ -210,7 +221,10 @@ def _order_of(tensor: Tensor) -> list[int]:
 
 
 def share_one_seed(graph: fx.Graph) -> None:
-    """An engine takes one seed for a run. It is drawn first, and never again by a checkpoint."""
+    """Merges the graph's seeds, because an engine takes one seed for a run.
+
+    The seed is drawn first, and is saved so that a checkpoint never draws it again.
+    """
     seeds = graph.find_nodes(op="call_function", target=ops.seed.default)
     if not seeds:
         return

@@ -12,5 +12,5 @@ def fail(code: str, message: str) -> NoReturn:
 
 
 def decline(reason: str) -> NoReturn:
-    """Leaves a converter, and its call to PyTorch. The report shows the reason."""
+    """Throws out of a converter, so that the call stays in PyTorch. The report shows why."""
     fail("unsupported", reason)

@@ -84,19 +84,20 @@ class _Snapshot:
 
 @dataclass
 class Instance:
-    """A region for one set of weights."""
+    """A region's engines for one set of weights."""
 
     #: The positions of the region's inputs that the engine holds, and of the others.
     frozen: list[int]
     live: list[int]
-    #: The weights' version counters and samples, and all of the frozen buffers.
+    #: What detects a change: the weights' version counters, a sample of each weight's bytes, and
+    #: all bytes of the frozen buffers.
     versions: list[int]
     weights: _Snapshot
     buffers: _Snapshot
-    #: By the identity of each frozen tensor.
+    #: A weak reference to each frozen tensor, by its `id`.
     references: dict[int, weakref.ref[Tensor]]
     threads: int = 0
-    #: An engine, and its clones that no thread is running.
+    #: The engine that was compiled, and those of it and its clones that no thread is running.
     first: ow.Engine | None = None
     idle: list[ow.Engine] = field(default_factory=list)
 
@@ -135,7 +136,7 @@ class Instances:
         return made
 
     def _dropper(self, key: tuple[int, ...]) -> Callable[[object], None]:
-        """What a weight calls when it is freed."""
+        """The weak reference callback that drops an instance when one of its weights is freed."""
         owner = weakref.ref(self)
 
         def drop(_: object) -> None:

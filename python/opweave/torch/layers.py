@@ -1,4 +1,4 @@
-"""Spells out the layers that `torch.nn` runs as one call of its own in inference."""
+"""Decomposes the transformer layers that `torch.nn` runs as one fused call in inference."""
 
 import math
 from typing import Any
@@ -26,7 +26,8 @@ def _attention(
     parts = zip((query, key, value), in_weights.chunk(3), in_bias.chunk(3), strict=True)
     q, k, v = [functional.linear(*part).unflatten(2, (heads, -1)).transpose(1, 2) for part in parts]
     if mask is not None:
-        # PyTorch's call hides wherever the mask is not zero. Type 1 is a mask of padded keys.
+        # PyTorch's fused call masks a key wherever the mask is not zero. Type 1 is a mask of padded
+        # keys.
         mask = (mask[:, None, None] if mask_type == 1 else mask) == 0
     if need_weights:
         scores = q @ k.mT / math.sqrt(width // heads)
@@ -54,21 +55,21 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
             x = x + block(functional.layer_norm(x, [width], *norm, eps))
         else:
             x = functional.layer_norm(x + block(x), [width], *norm, eps)
-    # Autocast narrows PyTorch's call as a whole.
+    # Under autocast, PyTorch's fused call gives its result in the autocast dtype.
     if torch.is_autocast_enabled(x.device.type) and x.dtype != torch.float64:
         x = x.to(torch.get_autocast_dtype(x.device.type))
     return x.contiguous()
 
 
-#: Each with the number of arguments that `torch.nn` gives it.
+#: For each fused call, its decomposition and the number of arguments that `torch.nn` gives it.
 _LAYERS = {
     torch._transformer_encoder_layer_fwd: (_encoder_layer, 20),
     torch._native_multi_head_attention: (_attention, 13),
 }
 
 
-def spell_out_layers(module: fx.GraphModule) -> None:
-    """Rewrites Dynamo's graph."""
+def decompose_layers(module: fx.GraphModule) -> None:
+    """Replaces each fused call in Dynamo's graph with its decomposition."""
     for target, (function, count) in _LAYERS.items():
         for node in module.graph.find_nodes(op="call_function", target=target):
             if len(node.args) == count and not node.args[0].meta["example_value"].is_nested:

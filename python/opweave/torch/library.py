@@ -1,7 +1,8 @@
-"""PyTorch operators of our own, which stand in a graph for calls that PyTorch would take apart.
+"""PyTorch operators of our own, which stand in a graph for calls that PyTorch would decompose.
 
-`order` is that of the result's axes in memory. All random calls of a graph share one `seed`, which
-each run draws from PyTorch's generator, and tell their numbers apart by `draw`.
+`order` is the order of the result's axes in memory. All random calls of a graph share one `seed`,
+which each run draws from PyTorch's generator, and each has its own `draw`, an index that selects
+its range of random numbers.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,7 +28,7 @@ _RESIZE = "SymInt[] size, float[] scales, str mode, str coordinates, int[] order
 
 
 def offset_of(draw: int) -> int:
-    """Leaves room for 2^42 elements in each."""
+    """The Philox offset of a draw. It leaves room for 2^42 elements in each draw."""
     return draw << 40
 
 

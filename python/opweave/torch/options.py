@@ -15,7 +15,8 @@ MODES: dict[str, dict[str, bool]] = {
     "max-autotune": {"tune": True, "cuda_graph": True},
     "max-autotune-no-cudagraphs": {"tune": True},
 }
-#: An engine for a growing KV cache meets a new shape with each token.
+#: The backend's own options, with their defaults. `max_programs` is high because an engine for a
+#: growing KV cache meets a new shape with each token.
 OWN: dict[str, Any] = {
     "freeze": False,
     "strict": False,
@@ -34,7 +35,7 @@ class Options:
     strict: bool
     deny: tuple[object, ...]
     min_region_size: int
-    #: For `opweave.compile`.
+    #: The keyword arguments for `opweave.compile`.
     engine: dict[str, Any]
 
 
@@ -53,7 +54,7 @@ def _own(name: str, given: Mapping[str, Any]) -> Any:
 
 
 def parse(mode: str | None, options: Mapping[str, Any] | None) -> Options:
-    """What is not given is as in the current context."""
+    """Checks the mode and the options. Policy fields default to the current context's."""
     if (mode or "default") not in MODES:
         fail("invalid_argument", f"the mode is {mode!r}, expected one of {', '.join(MODES)}")
     given: dict[str, Any] = {**MODES[mode or "default"], **(options or {})}
@@ -63,7 +64,7 @@ def parse(mode: str | None, options: Mapping[str, Any] | None) -> Options:
         known = ", ".join([*OWN, *offered])
         fail("invalid_argument", f"there is no option {name!r}, expected one of {known}")
     settings = {name: given[name] for name in offered if name in given}
-    # A wrong value is an error here, and not in the first call.
+    # Make a Context now, so that a wrong value is an error here and not in the first call.
     policy = ow.Context(**{**policy, **settings, "strict": False, "device": "cpu"}).policy
     engine = {name: policy[name] for name in policy if name not in ("threads", "device")}
     return Options(

@@ -27,7 +27,9 @@ COPY_INTO = torch.ops.aten.copy_.default
 
 @dataclass
 class Stage:
-    #: None for PyTorch.
+    """A group of calls that run together: one region, or calls in PyTorch between regions."""
+
+    #: The device of the region's engine, or None if the stage's calls stay in PyTorch.
     device: torch.device | None
     nodes: list[fx.Node]
 
@@ -37,7 +39,7 @@ class Stage:
 
 
 def _is_bookkeeping(node: fx.Node) -> bool:
-    """It computes with numbers or checks them, asserts a condition, or draws the seed."""
+    """Whether a node only computes with numbers or checks them, asserts, or draws the seed."""
     if node.target in (ASSERT, ops.seed.default) or isinstance(value_of(node), SYMBOLIC):
         return True
     return not tensors_in([node.args, node.kwargs, value_of(node)])
@@ -108,7 +110,8 @@ class Partition:
         theirs = [n for n in self._calls if not self._device_of(n) and n.target is not COPY_INTO]
         for earlier, later in pairwise(theirs):
             after[later].append(earlier)
-        # An input is written when all have read it, also through a view that PyTorch made.
+        # An input is overwritten only after every call has read it, also through a view that
+        # PyTorch made.
         writes = [node for node in self._calls if node.target is COPY_INTO]
         readers = defaultdict(list)
         for node in self._calls:
@@ -128,7 +131,10 @@ class Partition:
         turn: dict[fx.Node, int],
         owners: int,
     ) -> None:
-        """What reads only the graph's inputs joins its first reader, which may fold or fuse it."""
+        """Delays each call that depends only on the graph's inputs to its first reader's stage.
+
+        The reader's engine may then fold or fuse it.
+        """
         loose: set[fx.Node] = set()
         before = defaultdict(list)
         for node in self._calls:
@@ -145,7 +151,7 @@ class Partition:
 
 
 def _aliased(node: fx.Node) -> fx.Node:
-    """The node whose memory this one has."""
+    """The node whose memory this node is a view of, or the node itself."""
     while node.target is operator.getitem or getattr(node.target, "is_view", False):
         node = node.args[0]
     return node

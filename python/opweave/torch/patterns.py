@@ -1,6 +1,6 @@
-"""Finds GELU and RMS norm where a model spells them out, before autograd sees the pieces.
+"""Fuses GELU and RMS norm where a model writes them out, before autograd sees the single steps.
 
-An engine finds them too, but not once a backward graph has asked for the values in between.
+An engine's passes fuse them too, but cannot once a backward graph needs the intermediate values.
 """
 
 import math
@@ -67,9 +67,9 @@ def _may_write(node: fx.Node) -> bool:
     return _as_call(node)[0] not in ("add", "mul", "pow", "tanh", "mean", "rsqrt")
 
 
-def _pieces(node: fx.Node, leaves: list[Any]) -> list[fx.Node]:
+def _matched_nodes(node: fx.Node, leaves: list[Any]) -> list[fx.Node]:
     inner = [x for x in node.all_input_nodes if x not in leaves]
-    return [node, *[piece for x in inner for piece in _pieces(x, leaves)]]
+    return [node, *[matched for x in inner for matched in _matched_nodes(x, leaves)]]
 
 
 def _fits(node: fx.Node, found: dict[str, Any]) -> bool:
@@ -81,15 +81,15 @@ def _fits(node: fx.Node, found: dict[str, Any]) -> bool:
         return False
     if not x.is_floating_point() or x.ndim == 0 or x.dtype != getattr(result, "dtype", None):
         return False
-    left, earlier = set(_pieces(node, [found["x"]])), node
+    left, earlier = set(_matched_nodes(node, [found["x"]])), node
     while left and not _may_write(earlier):
         left.discard(earlier)
         earlier = earlier.prev
     return not left
 
 
-def join_pieces(module: fx.GraphModule) -> None:
-    """Rewrites Dynamo's graph."""
+def fuse_patterns(module: fx.GraphModule) -> None:
+    """Replaces each match of a pattern in Dynamo's graph with one call."""
     wholes: list[tuple[Pattern, Callable[..., Any]]] = [(_GELU, _gelu), (_RMS_NORM, _rms_norm)]
     graph, changed = module.graph, False
     for node in list(graph.nodes):
@@ -100,8 +100,8 @@ def join_pieces(module: fx.GraphModule) -> None:
             with graph.inserting_after(node):
                 whole = graph.call_function(function, kwargs=found)
             node.replace_all_uses_with(whole, propagate_meta=True)
-            for piece in _pieces(node, [found["x"]]):
-                graph.erase_node(piece)
+            for matched in _matched_nodes(node, [found["x"]]):
+                graph.erase_node(matched)
             changed = True
             break
     if changed:

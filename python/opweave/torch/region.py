@@ -25,7 +25,7 @@ class Outline:
     """A region's place in its graph."""
 
     device: torch.device
-    #: With the views that they read, each after its inputs.
+    #: The region's calls and the views that they read, in topological order.
     nodes: list[fx.Node]
     inputs: list[fx.Node]
     constants: dict[fx.Node, torch.Tensor]
@@ -41,7 +41,8 @@ class _Case:
     """The region for one set of sizes."""
 
     bindings: Bindings
-    #: Without elements. Its shape has the case's number, so each case gets a program of its own.
+    #: An extra input without elements. Its shape holds the case's number, so that the engine
+    #: compiles a separate program for each case.
     tag: Array | None
     #: The shape, strides and dtype of each output.
     layouts: list[tuple[Any, ...]] | None = None
@@ -71,7 +72,7 @@ class Region:
     ) -> None:
         self._outline, self._settings, self._role_of = outline, settings, role_of
         self._written = [outline.inputs.index(node.args[0]) for node in outline.writes]
-        #: Numbers on the CPU beside tensors on a GPU.
+        #: The positions of the inputs on another device: CPU scalars in a GPU's region.
         self._far = [
             i for i, x in enumerate(outline.inputs) if value_of(x).device != outline.device
         ]
@@ -174,7 +175,7 @@ _REGIONS: weakref.WeakSet[Region] = weakref.WeakSet()
 
 
 def _renew_locks() -> None:
-    """A forked child does not have the threads that held them, so they would stay locked."""
+    """Replaces the locks in a forked child, which lacks the threads that may have held them."""
     for region in _REGIONS:
         region._lock = threading.Lock()
 

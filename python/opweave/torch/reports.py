@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from torch import fx
 
-#: A program that compiles without end must not grow without end.
+#: The most graphs that are remembered, so that a process that keeps compiling does not keep
+#: growing.
 MOST_GRAPHS = 1000
 
 
@@ -48,7 +49,7 @@ class GraphReport:
 
 @dataclass(frozen=True)
 class Report:
-    """Print it for an account in words."""
+    """The reports of the compiled graphs. Print it for a summary."""
 
     graphs: tuple[GraphReport, ...]
 

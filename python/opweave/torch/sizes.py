@@ -15,7 +15,7 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
 
 def symbols_in(value: Any) -> set[Any]:
-    """Of a number, of a tensor's sizes and strides, or of a list of those."""
+    """The symbols in a number, in a tensor's sizes and strides, or in a list of those."""
     if isinstance(value, SYMBOLIC):
         return set(value.node.expr.free_symbols)
     if isinstance(value, torch.Tensor):
@@ -33,7 +33,7 @@ def _substituted(expression: Any, bindings: frozenset[tuple[Any, int]]) -> Any:
 
 
 def _computed(expression: Any, bindings: Bindings) -> Any:
-    """Most sizes are polynomials, for which SymPy's substitution would be much of a trace."""
+    """Evaluates polynomials directly, because SymPy's substitution would dominate tracing."""
     if expression.is_Symbol:
         return bindings[expression]
     if expression.is_Integer:

@@ -1,8 +1,8 @@
 """Corrects what PyTorch's tracing says of the statistics that a norm saves.
 
-Beside half data and float32 parameters, as under autocast, PyTorch's kernels save them in float32,
-but its fake tensors may have the half type. An engine would round them to that, and the gradients
-would lose most of their digits.
+With half-precision data and float32 parameters, as under autocast, PyTorch's kernels save them in
+float32, but its fake tensors may have the half type. An engine would round them to that, and the
+gradients would lose most of their digits.
 """
 
 import torch
@@ -12,7 +12,7 @@ from opweave.torch.conversion import value_of
 
 aten = torch.ops.aten
 
-#: The second and third results of each are the mean and the reciprocal of the deviation.
+#: The second and third results of each are the mean and the reciprocal standard deviation.
 NORMS = (
     aten._native_batch_norm_legit_functional.default,
     aten._native_batch_norm_legit.no_stats,

@@ -1,4 +1,4 @@
-"""Puts opweave's work on a GPU in line with PyTorch's."""
+"""Orders opweave's work on a GPU with PyTorch's, by running it in PyTorch's stream."""
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext

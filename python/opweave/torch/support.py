@@ -33,7 +33,7 @@ def tensors_in(values: Any) -> list[torch.Tensor]:
 
 
 def _with_truth(function: Callable[[Array], T]) -> T:
-    """Symbolic arrays exist only in a graph's body."""
+    """Calls `function` on a symbolic True, in a dummy graph: only a graph has symbolic arrays."""
     results = []
 
     def body(arrays: dict[str, Array]) -> Array:
@@ -61,7 +61,7 @@ class Support:
     def reasons(
         self, calls: Sequence[tuple[Any, Sequence[Any], Any]], sizes: Bindings
     ) -> list[str | None]:
-        """For each operator with its arguments and fake results: why not, or None."""
+        """For each call (operator, arguments, fake results), why opweave declines it, or None."""
 
         def reason(truth: Array, target: Any, arguments: Sequence[Any], results: Any) -> str | None:
             try:

@@ -61,7 +61,7 @@ def without_gaps(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ...
 
 def to_capsule(tensor: torch.Tensor) -> Any:
     """DLPack without its Python protocol, which is slower and refuses a tensor that needs grad."""
-    # Neither has its values in memory.
+    # A lazily negated tensor and a zero tensor do not have their values in memory.
     is_lazy = tensor.is_neg() or tensor._is_zerotensor()
     return torch._C._to_dlpack(tensor.clone() if is_lazy else tensor)
 

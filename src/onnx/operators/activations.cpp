@@ -1,4 +1,4 @@
-// Functions of one element, and the gates that are made of them.
+// Unary elementwise functions, and the gated activations that are built from them.
 
 #include <cmath>
 
@@ -20,6 +20,7 @@ Results direct(const Call& c) {
   return {function(c, c[0])};
 }
 
+/// For a formula of several operators. A half type is computed in f32 and rounded once.
 template <Formula function>
 Results in_steps(const Call& c) {
   return {as(function(c, widened(c[0])), c[0].dtype())};
@@ -88,7 +89,7 @@ Array infinite(const Call& c, const Array& x) {
   return positive ? is_inf(x) : as(scalar(0), DType::boolean).broadcast_to(x.shape());
 }
 
-/// Before opset 13 it took integers too.
+/// Before opset 13, Erf took integers too.
 Results error_function(const Call& c) {
   return {is_floating(c[0].dtype()) ? erf(c[0]) : as(erf(as_real(c[0])), c[0].dtype())};
 }

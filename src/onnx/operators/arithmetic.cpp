@@ -12,14 +12,15 @@ namespace {
 
 using Binary = Array (*)(const Array&, const Array&, const Output&);
 
-/// `b`, ready to broadcast with its first axis on this axis of `a`.
+/// `b`, reshaped so that it broadcasts with its first axis aligned to axis `axis` of `a`.
 Array aligned(const Array& a, const Array& b, int axis) {
   Shape shape = b.shape();
   while (shape.size() < a.rank() - axis) shape.push_back(1);
   return b.reshape(shape);
 }
 
-/// Before opset 7 an attribute could say where the second operand lies in the first.
+/// The second operand. Before opset 7, an attribute could say which axis of the first it is aligned
+/// to.
 Array second(const Call& c) {
   const bool has_axis = c.opset < 7 && c.flag("broadcast") && c.attributes.contains("axis");
   return has_axis ? aligned(c[0], c[1], c.axis(0)) : c[1];
@@ -43,7 +44,7 @@ Array sum_of_inputs(const Call& c, DType working) {
   return total;
 }
 
-/// A half type is rounded only once.
+/// Sum. A half type is rounded only once.
 Results total(const Call& c) {
   const DType dtype = c[0].dtype();
   return {as(sum_of_inputs(c, is_half(dtype) && c.inputs.size() > 2 ? DType::f32 : dtype), dtype)};
@@ -126,14 +127,14 @@ Results clip(const Call& c) {
   const Array least = bound(1, -1);
   const Array greatest = bound(2, 1);
   const auto is_fixed = [&](int i) { return !c.has(i) || c.scope.is_constant(c[i]); };
-  // The options of `clamp` cannot hold every i64.
+  // The options of `clamp` are doubles, which cannot hold every i64.
   if (is_fixed(1) && is_fixed(2) && dtype != DType::i64)
     return {clamp(c[0], {read_real(least), read_real(greatest)})};
   return {minimum(maximum(c[0], least), greatest)};
 }
 
-/// A condition that the trace knows to be the same everywhere, as guards mostly are, leaves no
-/// step.
+/// Where. If the condition is known at trace time and is all true or all false, as guards mostly
+/// are, the chosen operand is returned and the program gets no step.
 Results select(const Call& c) {
   const Array result = where(c[0], c[1], c[2]);
   if (is_symbolic(c[0]) || !is_symbolic(result)) return {result};

@@ -15,7 +15,8 @@ namespace {
 
 enum : std::uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCounts };
 
-/// Input `i` as [batch, heads, length, size]. With three axes its heads lie side by side.
+/// Input `i` as [batch, heads, length, size]. An input with three axes has its heads concatenated
+/// on the last one.
 Array heads_of(const Call& c, std::size_t i, std::string_view attribute) {
   const Array& x = c.ranked(i, 3, 4);
   if (x.rank() == 4) return x;
@@ -24,7 +25,7 @@ Array heads_of(const Call& c, std::size_t i, std::string_view attribute) {
   return x.reshape({s[0], s[1], heads, s[2] / heads}).transpose(1, 2);
 }
 
-/// The reverse, for a result in the form of input 0.
+/// The inverse of `heads_of`: gives a result the rank and axis order of input 0.
 Array like_input(const Call& c, const Array& x) {
   const Shape& s = x.shape();
   return c[0].rank() == 4 ? x : x.transpose(1, 2).reshape({s[0], s[2], s[1] * s[3]});
@@ -34,7 +35,8 @@ Array after_past(const Call& c, std::size_t past, const Array& x) {
   return c.has(past) ? concat(Results{c[past], x}, {2}) : x;
 }
 
-/// Which keys each query sees by their positions alone, or no array for all.
+/// A mask of the keys that each query may see, going by positions alone. No array if every key is
+/// visible.
 Array visible_keys(const Call& c, std::int64_t queries, std::int64_t keys, bool causal) {
   Array visible;
   const auto require = [&](const Array& also) {
@@ -55,7 +57,8 @@ Array visible_keys(const Call& c, std::int64_t queries, std::int64_t keys, bool 
   return visible;
 }
 
-/// One mask for `attention`. The given one hides the keys that it is too short for.
+/// Combines the node's mask with `visible`. If the node's mask is shorter than the keys, the keys
+/// beyond its end are masked.
 Array mask_of(const Call& c, const Array& visible, std::int64_t keys) {
   if (!c.has(kMask)) return visible;
   Array mask = c.ranked(kMask, 1, 4);
@@ -67,7 +70,8 @@ Array mask_of(const Call& c, const Array& visible, std::int64_t keys) {
   return visible ? where(visible, mask, hidden) : mask;
 }
 
-/// For a cap on the scores, or to give them: the result, and the scores at the stage asked for.
+/// Unfused attention, for a node that has a soft cap or outputs its scores. Gives the result, and
+/// the scores at the stage that the node asks for.
 std::pair<Array, Array> attend_in_steps(const Call& c, const Array& query, const Array& key,
                                         const Array& value, const Array& mask) {
   const Shape& shape = query.shape();
@@ -107,7 +111,8 @@ Results attend(const Call& c) {
         c, query, key, values, mask_of(c, visible_keys(c, queries, keys, causal), keys));
     return {like_input(c, result), key, value, scores};
   }
-  // The operator's own causality needs no mask, and can put its diagonal through either corner.
+  // `attention` applies causality without a mask, if the diagonal passes through the top left or
+  // the bottom right corner of the scores.
   const std::int64_t past = c.has(kPastKey) ? c[kPastKey].shape()[2] : 0;
   const AttentionOptions options{
       .causal = causal && !c.has(kKeyCounts) && (past == 0 || past == keys - queries),

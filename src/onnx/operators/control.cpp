@@ -1,5 +1,5 @@
-// Control flow is unrolled during the trace. So a program is made for the values of every input
-// that a condition or a trip count came from.
+// Control flow is unrolled during the trace. So the compiled program is specialized to the values
+// of every input that a condition or a trip count depends on.
 
 #include <algorithm>
 
@@ -15,7 +15,8 @@ Results branch(const Call& c) {
                      {});
 }
 
-/// The values that a body carries from trip to trip, and those that it leaves on each.
+/// Runs the body of a Loop or a Scan. It holds the loop-carried values, and collects the scan
+/// outputs of each iteration.
 class Trips {
  public:
   Trips(const Call& c, Results state)

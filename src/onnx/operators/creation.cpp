@@ -38,7 +38,8 @@ Results shape_of(const Call& c) {
 
 Results count_elements(const Call& c) { return {scalar(c[0].size())}; }
 
-/// A limit that the steps lead away from gives no elements.
+/// The limit to give to `range`. If the steps lead away from the limit, ONNX gives no elements,
+/// whereas `range` would throw.
 template <class T>
 T reachable(T start, T limit, T delta) {
   return delta > 0 ? std::max(start, limit) : std::min(start, limit);

@@ -99,7 +99,8 @@ Results triangle(const Call& c) {
 Array nonzero_positions(const Array& x) {
   const Array mask = as(x, DType::boolean);
   Integers found;
-  // Reading one value first fails, if the values are not known, before there is room for them all.
+  // Read a single value first. If the values are not known, this fails before memory is allocated
+  // for all of them.
   if (read_integer(any(mask)) == 0) return Array::from_values(0, found);
   const std::vector<std::uint8_t> flags = mask.to_vector<std::uint8_t>();
   for (std::int64_t i = 0; i < std::ssize(flags); ++i) {

@@ -1,6 +1,6 @@
-// The operators of its own domain that ONNX Runtime's quantizer writes. Most are a floating
-// operator between `dequantize` and `quantize`, which the engine's passes turn into integer
-// kernels.
+// The operators of the domain com.microsoft that ONNX Runtime's quantizer writes. Most are a
+// floating operator between `dequantize` and `quantize`, which the engine's passes turn into
+// integer kernels.
 
 #include "opweave/ops/elementwise.hpp"
 #include "quantized.hpp"
@@ -10,13 +10,13 @@ namespace {
 
 Array real_at(const Call& c, std::size_t first) { return dequantize(quantized_at(c, first)); }
 
-/// ONNX's operator of this name, with the node's attributes.
+/// Runs the converter of ONNX's floating-point operator `op`, with this node's attributes.
 Array floating(const Call& c, std::string_view op, const Results& inputs) {
   return operators().find(op)->second({c.opset, c.attributes, inputs, c.outputs, c.scope})[0];
 }
 
-/// By the scale at input `first` and the zero point after it, which is 0 of the dtype of `like`
-/// unless it is given.
+/// Quantizes `x` by the scale at input `first` and the zero point after it. A missing zero point is
+/// 0 in the dtype of `like`.
 Results quantized(const Call& c, const Array& x, std::size_t first, const Array& like) {
   return {quantize(x, {c[first], c.has(first + 1) ? c[first + 1] : zero_of(like.dtype())})};
 }
@@ -46,7 +46,7 @@ Results choose(const Call& c) {
 
 Results normalize(const Call& c) {
   const Array x = real_at(c, 0);
-  // Unlike Softmax's, its default axis is the last in every opset.
+  // Unlike Softmax's, QLinearSoftmax's default axis is the last in every opset.
   const Attributes attributes{{"axis", c.integer("axis", -1)}};
   const Call older{c.integer("opset", c.opset), attributes, {&x, 1}, c.outputs, c.scope};
   return quantized(c, operators().at("Softmax")(older)[0], 3, c[0]);

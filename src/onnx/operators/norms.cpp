@@ -10,14 +10,15 @@ namespace {
 
 double epsilon_of(const Call& c) { return c.real("epsilon", 1e-5F); }
 
-/// Input `i`, in a dtype that opweave's norms take beside input 0.
+/// Input `i`, in a dtype that opweave's norms accept as a parameter for input 0.
 Array parameter(const Call& c, std::size_t i) {
   if (!c.has(i)) return {};
   const DType dtype = c[0].dtype();
   return c[i].dtype() == dtype ? c[i] : as(c[i], is_half(dtype) ? DType::f32 : dtype);
 }
 
-/// With the batch's statistics. ONNX's running variance is the population's, unlike PyTorch's.
+/// BatchNormalization in training mode, which uses the batch's statistics. ONNX's running variance
+/// is the population's, unlike PyTorch's.
 Results train_batch(const Call& c) {
   const Array x = widened(c[0]);
   Dims axes = Dims::iota(x.rank());
@@ -123,7 +124,8 @@ Results normalize_locally(const Call& c) {
   const LrnOptions options{c.required<std::int64_t>("size"), c.real("alpha", 1e-4F),
                            c.real("beta", 0.75), c.real("bias", 1)};
   if (options.size % 2 != 0) return {lrn(c[0], options)};
-  // ONNX's even window has its longer side after the channel, and ours before.
+  // For an even size, ONNX's window has its longer side after the channel and opweave's before it,
+  // so the channels are reversed around the call.
   return {lrn(c[0].slice(1, {.step = -1}), options).slice(1, {.step = -1})};
 }
 

@@ -7,7 +7,8 @@
 namespace opweave::onnx {
 namespace {
 
-/// A scale or a zero point, with the value of each block at each of its positions.
+/// Expands a per-block scale or zero point, so that every position along the axis has its block's
+/// value.
 Array unblocked(const Call& c, const Array& parameter) {
   const std::int64_t size = bounded("block_size", c.integer("block_size", 0), 0);
   if (size == 0 || !parameter || parameter.size() == 1) return parameter;

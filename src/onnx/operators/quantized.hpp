@@ -6,7 +6,7 @@
 /// What ONNX's quantized operators and ONNX Runtime's share.
 namespace opweave::onnx {
 
-/// Input `first` and the two after it.
+/// The values at input `first`, with the scale and the optional zero point that follow it.
 inline Quantized quantized_at(const Call& c, std::size_t first) {
   return {c[first], c[first + 1], c.optional(first + 2)};
 }

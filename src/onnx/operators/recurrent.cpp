@@ -1,4 +1,5 @@
-// A node is one layer. What is done here to its weights is folded when they are constants.
+// RNN, GRU and LSTM. A node is one layer. Its weights are rearranged here into opweave's gate
+// order, and the engine folds that work away when they are constants.
 
 #include "opweave/ops/recurrent.hpp"
 
@@ -75,7 +76,7 @@ class Layer {
   }
 
   std::int64_t directions() const { return direction_ == 2 ? 2 : 1; }
-  /// Or back again.
+  /// Swaps the batch and time axes if the node is batch first. This converts in either direction.
   Array time_first(const Array& array) const {
     return is_batch_first_ ? array.transpose(0, 1) : array;
   }
@@ -108,7 +109,7 @@ RecurrentActivation activation_named(const std::string& name) {
   return static_cast<RecurrentActivation>(found - names.begin());
 }
 
-/// Of one direction.
+/// The activations of one direction. Both directions must have the same ones.
 std::vector<RecurrentActivation> activations_of(const Call& c,
                                                 std::vector<RecurrentActivation> usual) {
   const auto names = c.find<std::vector<std::string>>("activations");
@@ -156,7 +157,8 @@ Results lstm_with(const Call& c, const Array& weights, const Array& recurrent) {
 Results long_short_term_memory(const Call& c) { return lstm_with(c, c[kW], c.ranked(kR, 3, 3)); }
 
 /// ONNX Runtime's LSTM with 8-bit weights [directions, columns, 4 * units]. Their scales and zero
-/// points are for each direction or each row. The states and the input stay as they are.
+/// points are for each direction or each row. The weights are dequantized, and the states and the
+/// input stay in floating point.
 Results quantized_lstm(const Call& c) {
   const auto weights = [&](int input, int scale) {
     const auto for_rows = [&](int i) {

@@ -26,7 +26,7 @@ Array total(const Array& x, const ReduceOptions& o) { return sum(x, o); }
 Array product(const Array& x, const ReduceOptions& o) { return prod(x, o); }
 
 /// The mean of integers is truncated. Their sum could wrap around and f64 cannot hold every i64, so
-/// the quotients and the remainders by the count are summed apart.
+/// the quotients and the remainders by the count are summed separately.
 Array average(const Array& x, const ReduceOptions& o) {
   if (is_floating(x.dtype())) return mean(x, o);
   std::int64_t elements = 1;
@@ -49,7 +49,7 @@ Array sum_of_squares(const Array& x, const ReduceOptions& o) {
 
 Array l2_norm(const Array& x, const ReduceOptions& o) { return euclidean_norm(as_real(x), o); }
 
-/// That of no elements is the opposite extreme of the dtype.
+/// The maximum or the minimum. Over no elements, it is the opposite extreme of the dtype.
 template <bool greatest>
 Array extreme(const Array& x, const ReduceOptions& o) {
   if (x.size() == 0) return extreme_like(x, !greatest).broadcast_to(any(x, o).shape());
@@ -57,7 +57,8 @@ Array extreme(const Array& x, const ReduceOptions& o) {
 }
 
 /// `log(sum(exp(gaps)))`, where the greatest gap is 0. ONNX's tests ask for a small relative error
-/// near 0, which opweave's `log_softmax` does not promise. So the 1 is kept out of the sum.
+/// near 0, which opweave's `log_softmax` does not promise. So the greatest term, which is 1, is
+/// kept out of the sum and added by `log1p`.
 Array log_sum_of(const Array& gaps, const ReduceOptions& o) {
   const Array zero = scalar_like(gaps, 0);
   const Array is_peak = equal(gaps, zero);
@@ -89,7 +90,7 @@ Results position_of(const Call& c) {
   return {sub(scalar(c[0].shape()[axis] - 1), from_back)};
 }
 
-/// Takes the extreme of what is left, `k` times. Of equal elements the first comes first.
+/// TopK, which picks the extreme of the remaining elements `k` times. Ties go to the lower index.
 Results top_k(const Call& c) {
   constexpr std::int64_t kMost = 1024;
   const Array& x = c[0];
@@ -129,7 +130,7 @@ Array hardmax(const Array& x, const SoftmaxOptions& o, const Output&) {
             x.dtype());
 }
 
-/// Before opset 13 these ran over all axes from `axis` on.
+/// Before opset 13, Softmax, LogSoftmax and Hardmax ran over all axes from `axis` on.
 template <Array (*function)(const Array&, const SoftmaxOptions&, const Output&)>
 Results along_axis(const Call& c) {
   const Array& x = c[0];

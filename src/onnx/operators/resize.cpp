@@ -45,7 +45,7 @@ struct Axis {
 struct Method {
   Mode mode = Mode::nearest;
   Coordinates coordinates = Coordinates::asymmetric;
-  /// If not given, down when enlarging and up when shrinking, as before opset 11.
+  /// If not given, positions round down when enlarging and up when shrinking, as before opset 11.
   std::optional<Rounding> rounding = {};
   double cubic_coefficient = 0;
   bool antialias = false;
@@ -81,7 +81,7 @@ void set_scales(const std::vector<Axis*>& axes, const std::vector<double>& scale
   for (std::size_t i = 0; i < axes.size(); ++i) {
     if (!(scales[i] > 0)) invalid("a scale is ", scales[i], ", expected a positive number");
     axes[i]->scale = scales[i];
-    // In f32, as the scale is, so that 0.7 of 10 is 7.
+    // Multiply in f32, the scale's own type, so that 10 scaled by 0.7 is 7 and not 6.
     if (scales[i] != 1)
       axes[i]->output =
           whole_size(static_cast<float>(axes[i]->input) * static_cast<float>(scales[i]));
@@ -138,6 +138,7 @@ std::vector<Axis> axes_of(const Call& c, const Method& method) {
   return all;
 }
 
+/// The options with which opweave's `resize` does the whole job, or nothing if it cannot.
 std::optional<ResizeOptions> as_options(const Array& x, const Method& m,
                                         const std::vector<Axis>& axes) {
   const int rank = x.rank();
@@ -237,7 +238,8 @@ Array interpolated(const Array& x, int index, const Axis& axis, const Method& m,
   const Array raw = Array::from_values(taps, weights);
   const Array shares =
       as(div(raw, sum(raw, {1, true})), x.dtype()).reshape(before_rest(taps, x, index));
-  // A pixel with no share is outside the window, so a NaN or an infinity there must not count.
+  // A pixel with a weight of zero is outside the window, so a NaN or an infinity there must not
+  // count.
   const Array zero = scalar_like(x, 0);
   const Array terms = mul(pick(x, index, Array::from_values(taps, places)), shares);
   return sum(where(equal(shares, zero), zero, terms), {index + 1});

@@ -63,7 +63,7 @@ Results transpose(const Call& c) {
   return {c[0].permute(axes)};
 }
 
-/// Unlike `broadcast_to`, the shape broadcasts to the array too.
+/// Expand broadcasts both ways: unlike in `broadcast_to`, a 1 in the shape takes the array's size.
 Results expand(const Call& c) {
   const Shape& from = c[0].shape();
   Shape shape(read_integers(c[1]));
@@ -104,7 +104,8 @@ Results slice(const Call& c) {
   for (int i = 0; i < axes.size(); ++i) {
     const std::int64_t size = x.shape()[static_cast<int>(axes[i])];
     if (size == 0) continue;
-    // Going backwards from before the first element, ONNX takes that element and Python none.
+    // With a negative step and a start before the first element, ONNX takes that element and Python
+    // takes none, so the start is clamped.
     x = x.slice(axes[i], {std::clamp(starts[i], -size, size), std::clamp(ends[i], -size - 1, size),
                           std::clamp(steps[i], -size, size)});
   }
@@ -127,19 +128,19 @@ Results split_along(const Call& c) {
       sizes.push_back(std::min(each, left));
   }
   expect_count("split", sizes.size(), count);
-  Results pieces;
+  Results chunks;
   std::int64_t start = 0;
   for (const std::int64_t size : sizes) {
     if (size < 0 || size > total - start) break;
-    pieces.push_back(c[0].slice(axis, {start, start + size}));
+    chunks.push_back(c[0].slice(axis, {start, start + size}));
     start += size;
   }
-  if (start != total || pieces.size() != sizes.size())
+  if (start != total || chunks.size() != sizes.size())
     invalid("split is [", join(sizes), "], expected sizes that add up to ", total);
-  return pieces;
+  return chunks;
 }
 
-/// Reflects or wraps an axis as often as the amounts take, which `pad` does only once.
+/// Reflects or wraps an axis as many times as the amounts need, whereas `pad` does so at most once.
 Array pad_periodically(const Array& x, int axis, std::int64_t before, std::int64_t after,
                        PadMode mode) {
   const std::int64_t size = x.shape()[axis];

@@ -19,7 +19,7 @@ const Array& image(const Call& c) {
   return c[0];
 }
 
-/// A list of `count` values from `least` on, which is also their default.
+/// The attribute `name`: `count` values, each at least `least`, which is also their default.
 Dims sizes_of(const Call& c, std::string_view name, int count, std::int64_t least) {
   const Integers values = c.find<Integers>(name).value_or(Integers(count, least));
   expect_count(name, values.size(), count);
@@ -27,7 +27,7 @@ Dims sizes_of(const Call& c, std::string_view name, int count, std::int64_t leas
   return Dims(values);
 }
 
-/// The attributes that these operators share.
+/// The sliding window's attributes, which convolutions and pools share.
 struct Window {
   Window(const Call& c, const Dims& kernel);
 
@@ -42,7 +42,8 @@ struct Window {
   }
   /// Whether opweave's pools take this much padding.
   bool has_little_padding() const;
-  /// The padding after each axis with which exactly the pool's windows fit.
+  /// The end padding of each axis with which exactly the pool's windows fit, including any that
+  /// `ceil_mode` adds.
   Dims reach() const;
 
   Dims input;
@@ -153,7 +154,8 @@ Results pool_average(const Call& c) {
   return {as(div(window_sums(x, w, w.before, w.reach()), counts), c[0].dtype())};
 }
 
-/// From positions within a channel to positions in all of `x`, as ONNX counts them.
+/// Converts MaxPool's indices from positions within a channel to positions in all of `x`, as ONNX
+/// counts them.
 Array whole_indices(const Call& c, const Window& w, Array indices) {
   if (c.flag("storage_order")) {
     Array reversed = scalar(0);

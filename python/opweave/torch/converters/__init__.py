@@ -1,4 +1,4 @@
-"""Each ATen operator that opweave runs, written with opweave's own. A module has one family."""
+"""The converters, which implement ATen operators with opweave's. Each module has one family."""
 
 from opweave.torch.converters import (  # noqa: F401
     activations,

@@ -22,7 +22,7 @@ from opweave.torch.errors import decline
 
 
 def _overloads(name: str) -> list[Any]:
-    """Those that take tensors and numbers, and give a new tensor."""
+    """The overloads of an operator that take tensors and numbers, and give a new tensor."""
     packet = getattr(aten, name)
     kinds = ("default", "Tensor", "Scalar", "Scalar_Tensor")
     found = [getattr(packet, kind) for kind in kinds if kind in packet.overloads()]
@@ -67,9 +67,9 @@ for _name, _ours in {
 
 
 def _unrounded(call: Call, a: Operand, b: Operand) -> list[Array]:
-    """The operands of a product or a quotient, in f32 if the result's dtype would round a number.
+    """The operands of `mul` or `div`, in f32 if the result's dtype would round a scalar.
 
-    Eager's CPU kernels keep such a number's precision only in the second place.
+    Eager's CPU kernels keep such a scalar's precision only if it is the second operand.
     """
     if is_rounded_by(call.dtype, b):
         return call.common(as_dtype(a, call.dtype), b, dtype="f32")
@@ -85,7 +85,10 @@ def multiply(call: Call, a: Operand, b: Operand) -> Array:
 def _weighted(
     function: Callable[..., Array], call: Call, a: Operand, b: Operand, by: float
 ) -> Array:
-    """On the CPU eager rounds every number of a sum to the result's dtype, and on a GPU none."""
+    """`function(a, by * b)`, for `add` and `sub`.
+
+    On the CPU eager rounds every scalar to the result's dtype, and on a GPU it rounds none.
+    """
     a, b = call.common(a, b) if call.is_on_cpu else _unrounded(call, a, b)
     if by == 1:
         return function(a, b)
@@ -104,7 +107,7 @@ def rsub(call: Call, a: Array, b: Operand, by: float) -> Array:
 
 
 def _check_divisor(call: Call, b: Operand) -> None:
-    """A tensor is checked when the graph runs."""
+    """Declines an integer division by the number 0. checks.py handles a tensor divisor."""
     if not isinstance(b, Array) and not is_float(call.dtype) and not number(b, call.dtype).numpy():
         decline("it divides an integer by zero")
 
@@ -126,13 +129,14 @@ def divide(call: Call, a: Operand, b: Operand, rounding: str | None = None) -> A
     a, b = _unrounded(call, a, b)
     if rounding is None:
         return ow.div(a, b)
-    # Eager rounds a quotient to a half type before it truncates it, unless the divisor is single.
+    # Eager rounds a quotient to a half type before it truncates it, unless the divisor has only one
+    # element.
     return ow.trunc(ow.div(*call.common(a, b, dtype=wide(a.dtype) if b.size == 1 else a.dtype)))
 
 
 @converts(aten.floor_divide)
 def floor_divide(call: Call, a: Operand, b: Operand) -> Array:
-    """As Python's, which starts from the remainder because `a / b` may round to a whole number."""
+    """Python's `//`, computed from the remainder because `a / b` may round to a whole number."""
     _check_divisor(call, b)
     a, b = _unrounded(call, a, b)
     a, b = call.common(a, b, dtype=wide(a.dtype) if b.size == 1 else a.dtype)
@@ -155,7 +159,8 @@ def power(call: Call, a: Operand, b: Operand) -> Array:
         return ow.pow(base, exponent)
     if b < 0 and not is_float(call.dtype):
         decline("it raises an integer to a negative power")
-    # As in PyTorch. They are faster, and the roots differ from `pow` at -0 and -inf.
+    # PyTorch special-cases these exponents too. They are faster, and the roots differ from `pow` at
+    # -0 and -inf.
     usual: dict[float, Callable[[Array], Array]] = {
         1: lambda x: x,
         2: lambda x: ow.mul(x, x),

@@ -14,7 +14,10 @@ _MASKS = ("bool", "u8")
 
 
 def from_zero(indices: Array) -> Array:
-    """For operators in which a negative index is an error. It becomes the least integer."""
+    """Makes negative indices out of range, for operators in which PyTorch refuses them.
+
+    opweave would count a negative index from the back, so it becomes the least integer.
+    """
     least = -(2**63) if indices.dtype == "i64" else -(2**31)
     return ow.where(ow.less(indices, 0), least, indices)
 
@@ -97,7 +100,7 @@ def index_fill(call: Call, x: Array, axis: int, indices: Array, value: Operand) 
 
 
 def _adjacent(x: Array, indices: Sequence[Array | None]) -> tuple[list[int], list[Array], int]:
-    """An order of the axes in which the indexed ones are together, the indices, and their axis."""
+    """A permutation that makes the indexed axes adjacent, the index arrays, and the first axis."""
     axes = [axis for axis, each in enumerate(indices) if each is not None]
     arrays = [each for each in indices if each is not None]
     if any(each.dtype in _MASKS for each in arrays):

@@ -8,7 +8,7 @@ import opweave as ow
 from opweave import Array
 from opweave.torch.converters.table import Call, Results, as_dtype, aten, converts, wide
 
-#: By PyTorch's numbers.
+#: Indexed by the integer that ATen uses for a reduction.
 REDUCTIONS: tuple[Literal["none", "mean", "sum"], ...] = ("none", "mean", "sum")
 
 

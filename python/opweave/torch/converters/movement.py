@@ -1,4 +1,4 @@
-"""Copies. An engine chooses its own layouts, so one that changes nothing else is no step."""
+"""Copies. An engine chooses its own layouts, so a copy that changes only the layout is dropped."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -55,7 +55,7 @@ def stack(call: Call, arrays: Sequence[Array], axis: int) -> Array:
 
 @converts(aten.repeat)
 def repeat(call: Call, x: Array, times: Ints) -> Array:
-    """Each axis that repeats gets a broadcast one before it, and then the two become one."""
+    """Puts a broadcast axis before each axis that repeats, and then merges the two."""
     own: list[int] = []
     spread: list[int] = []
     for count, size in zip(times, [*[1] * (len(times) - x.ndim), *x.shape], strict=True):
@@ -86,7 +86,7 @@ def triu(call: Call, x: Array, diagonal: int) -> Array:
 
 
 def _amounts(padding: Ints) -> tuple[Ints, Ints]:
-    """PyTorch lists pairs, from the last axis on."""
+    """The amounts before and after each axis. PyTorch lists them in pairs, last axis first."""
     return padding[::2][::-1], padding[1::2][::-1]
 
 

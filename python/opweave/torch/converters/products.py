@@ -1,4 +1,4 @@
-"""Matrix products, convolutions and attention."""
+"""Matmuls, convolutions and attention."""
 
 from typing import Any
 
@@ -26,11 +26,11 @@ def matmul(call: Call, a: Array, b: Array) -> Array:
 def add_matmul(call: Call, bias: Array, a: Array, b: Array, beta: float, alpha: float) -> Array:
     if alpha == beta == 1 and b.ndim == 2 and bias.shape == b.shape[1:]:
         return ow.linear(a, b.transpose(), bias)
-    # The product may be out of f16's range before it is scaled.
+    # The matmul's result may be out of f16's range before it is scaled.
     if alpha != 1 and a.dtype == "f16":
         a, b = call.common(a, b, dtype="f32")
     product = scaled(ow.matmul(a, b), alpha)
-    # A bias that counts for nothing is not read, so its NaN does not come through.
+    # As in PyTorch, the bias is not read if `beta` is 0, so a NaN in it does not propagate.
     if beta == 0:
         return product
     dtype = call.dtype if alpha == beta == 1 else wide(call.dtype)

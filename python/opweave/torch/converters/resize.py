@@ -2,7 +2,8 @@
 
 Which pixel eager's nearest modes pick depends on which of its kernels runs, and so on the device,
 the layout and the size of the image. Its gradient may pick yet other pixels. So the converters ask
-PyTorch itself, with a ramp for an image, and index by its answer wherever `ow.resize` differs.
+PyTorch itself, by resizing a ramp: an image whose pixels hold their own positions. Wherever
+`ow.resize` would differ, they index by PyTorch's answer.
 """
 
 from collections.abc import Sequence

@@ -29,19 +29,19 @@ F = TypeVar("F", bound=Callable[..., Any])
 @dataclass(frozen=True)
 class Converter:
     function: Callable[..., Any]
-    #: Its result shares its input's memory.
+    #: The operator's result shares its input's memory.
     is_view: bool
-    #: In f64 it has only the reference's kernels.
+    #: In f64, opweave has only the slow reference kernel for the operator.
     slow_in_f64: bool
 
 
 CONVERTERS: dict[Any, Converter] = {}
-#: Their schemas hide from autograd that they are views.
+#: Views whose schemas hide from autograd that they are views.
 _UNMARKED_VIEWS = (aten._unsafe_view, aten.unsafe_split, aten.unsafe_split_with_sizes)
 
 
 def converts(*operators: Any, slow_in_f64: bool = False) -> Callable[[F], F]:
-    """A packet of overloads stands for its default one."""
+    """Registers a converter for these operators. An overload packet stands for its default."""
 
     def register(function: F) -> F:
         for operator in operators:
@@ -62,7 +62,7 @@ def is_half(dtype: str) -> bool:
 
 
 def wide(dtype: str) -> str:
-    """What PyTorch computes in."""
+    """The dtype that PyTorch computes in: f32 for a half type."""
     return "f32" if is_half(dtype) else dtype
 
 
@@ -87,7 +87,7 @@ def as_dtype(x: Operand, dtype: str) -> Array:
 
 
 def is_rounded_by(dtype: str, x: Operand) -> bool:
-    """Whether `dtype` is a half type that may not hold all of a number or of a single element."""
+    """Whether `dtype` is a half type that may round `x`, a number or an array of one element."""
     if not is_half(dtype):
         return False
     if isinstance(x, Array):
@@ -96,13 +96,17 @@ def is_rounded_by(dtype: str, x: Operand) -> bool:
 
 
 def scaled(x: Array, factor: float) -> Array:
-    """In the dtype that PyTorch computes in, to which it also rounds the factor."""
+    """`x * factor` in the dtype that PyTorch computes in, to which the factor is also rounded."""
     dtype = wide(x.dtype)
     return x if factor == 1 else ow.mul(as_dtype(x, dtype), number(factor, dtype))
 
 
 def promoted(*operands: Operand) -> str:
-    """PyTorch's rule: fewer axes count for less, unless they bring a higher kind of number."""
+    """The result dtype under PyTorch's type promotion.
+
+    The highest category (bool, integer, floating) wins. Within it, arrays with axes outrank arrays
+    without, and those outrank Python numbers.
+    """
 
     def dtype_of(x: Operand) -> torch.dtype:
         if isinstance(x, Array):
@@ -138,9 +142,9 @@ class Call:
     results: Sequence[Any]
     first: Any
     bindings: Bindings
-    #: A symbolic array that is true.
+    #: A symbolic array that holds True, for `full`. None outside an engine.
     truth: Array | None
-    #: For a random call that is not in an engine, where the run brings the seed.
+    #: The seed of a random call outside an engine. In an engine, each run supplies the seed.
     seed: int = 0
 
     @property
@@ -164,7 +168,10 @@ class Call:
         return strides, evaluate(self.first.storage_offset(), self.bindings)
 
     def full(self, value: float, dtype: str, shape: Ints = ()) -> Array:
-        """Symbolic, because an ordinary array would be spelled out as it joined the graph."""
+        """A constant array, as a broadcast view of one element.
+
+        It is symbolic, because the graph would store every element of an ordinary array.
+        """
         one = number(value, dtype)
         return (one if self.truth is None else ow.where(self.truth, one, one)).broadcast_to(shape)
 

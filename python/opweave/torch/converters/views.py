@@ -65,7 +65,8 @@ def slice_scatter(
     places = range(x.shape[axis])[start:stop:step]
     if len(places) in (0, x.shape[axis]):
         return source if places else x
-    # Indexing can update its input in place, but moves single elements slowly.
+    # `index_copy` can update its input in place, but is slow along the last axis, where it moves
+    # single elements.
     if step == 1 and axis % x.ndim == x.ndim - 1:
         return ow.concat([x[..., : places.start], source, x[..., places.stop :]], axis)
     return ow.index_copy(x, np.array(places), source, axis)

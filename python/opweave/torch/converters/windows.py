@@ -30,7 +30,7 @@ def _max_pool_backward(call: Call, grad: Array, x: Array, *rest: Any) -> Array:
 
 
 def _margins(x: Array, pooled: Ints, kernel: Ints, stride: Ints, padding: Ints) -> list[list[int]]:
-    """The zeros before and after `x` with which every window is whole, and so has one divisor."""
+    """The zero padding before and after `x` that makes all windows full, and so equal in size."""
     rank = x.ndim - 2
     before = np.resize(padding, rank)
     reach = (np.array(pooled[-rank:]) - 1) * stride + kernel

@@ -1,3 +1,5 @@
+// MatMul, Gemm and Einsum.
+
 #include <algorithm>
 #include <cctype>
 
@@ -9,7 +11,7 @@
 namespace opweave::onnx {
 namespace {
 
-/// `matmul`, and for integers the same as a sum of products.
+/// `matmul` for floats. Integers, which it does not take, are multiplied elementwise and summed.
 Array multiply(const Array& a, const Array& b) {
   if (is_floating(a.dtype())) return matmul(a, b);
   const auto inner = [](const Array& x, int from_back) {
@@ -21,13 +23,14 @@ Array multiply(const Array& a, const Array& b) {
   return sum(mul(unsqueezed(a, -1), a.rank() == 1 ? b : unsqueezed(b, -3)), {-2});
 }
 
-Results matrix_product(const Call& c) { return {multiply(c[0], c[1])}; }
+Results mat_mul(const Call& c) { return {multiply(c[0], c[1])}; }
 
 Results gemm(const Call& c) {
   const double alpha = c.real("alpha", 1);
   const double beta = c.real("beta", 1);
   const bool adds = c.has(2) && beta != 0;
-  // In a half type a factor would be rounded, and the product could overflow before it is scaled.
+  // In a half type alpha and beta would be rounded, and the matmul could overflow before it is
+  // scaled.
   const auto operand = [&](const Array& x) {
     return alpha != 1 || (adds && beta != 1) ? widened(x) : x;
   };
@@ -66,7 +69,8 @@ std::string without(std::string labels, const std::string& others) {
 
 std::string common(const std::string& a, const std::string& b) { return without(a, without(a, b)); }
 
-/// With the ellipsis spelled out as `count` digits that end with the same one in every term.
+/// Replaces the ellipsis in `labels` with `count` digits. They end with the same digit in every
+/// term, so that the axes align from the right, as in broadcasting.
 std::string spelled_out(std::string labels, std::int64_t count) {
   const std::string_view digits = "01234567";
   const std::size_t at = labels.find("...");
@@ -122,7 +126,7 @@ Term broadcast(Term term, const Term& other, const std::string& labels) {
   return term;
 }
 
-/// The product of two terms as one of batched matrices, summed over the labels that are not `kept`.
+/// Contracts two terms with one batched matmul, summing over the labels that are not `kept`.
 Term contracted(Term a, Term b, const std::string& kept) {
   a = summed_to(a, kept + b.labels);
   b = summed_to(b, kept + a.labels);
@@ -169,7 +173,8 @@ std::vector<Term> read_terms(const Call& c, const std::string& list) {
   return terms;
 }
 
-/// Without an arrow, the ellipsis and then the labels that occur once, in their order in ASCII.
+/// The labels of the result. If the equation has no arrow, they are the ellipsis and then the
+/// labels that occur once, in ASCII order.
 std::string result_labels(const std::vector<Term>& terms,
                           const std::optional<std::string>& written) {
   std::string all;
@@ -196,7 +201,8 @@ Results einsum(const Call& c) {
   std::vector<Term> terms = read_terms(c, equation.substr(0, arrow));
   const std::string wanted = result_labels(
       terms, arrow == std::string::npos ? std::nullopt : std::optional(equation.substr(arrow + 2)));
-  // One product or one sum rounds a half type once. More steps must not round in between.
+  // A single matmul or sum rounds a half type once. With more steps the terms are widened to f32,
+  // so that nothing is rounded in between.
   const auto sums_alone = [&](int i) {
     return !without(terms[i].labels, wanted + terms[1 - i].labels).empty();
   };
@@ -214,8 +220,6 @@ Results einsum(const Call& c) {
 
 }  // namespace
 
-Converters product_operators() {
-  return {{"Einsum", einsum}, {"Gemm", gemm}, {"MatMul", matrix_product}};
-}
+Converters gemm_operators() { return {{"Einsum", einsum}, {"Gemm", gemm}, {"MatMul", mat_mul}}; }
 
 }  // namespace opweave::onnx
