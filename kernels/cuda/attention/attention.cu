@@ -12,7 +12,8 @@ namespace {
 
 constexpr int kMergeThreads = 128;
 
-/// Turns scores into the weights of the values, and rescales what the rows have so far.
+/// One step of the online softmax: turns a tile's scores into weights for the values, and rescales
+/// the sums that the rows have accumulated so far.
 __device__ void weigh(Square& scores, Softmax (&softmax)[4], Slice& result,
                       const AttentionRules& rules) {
 #pragma unroll
@@ -28,7 +29,7 @@ __global__ __launch_bounds__(kTileThreads, kResidentBlocks) void attend_in_tiles
     const __grid_constant__ ForwardJob job) {
   __shared__ Tiles tiles;
   const Attention& a = job.attention;
-  // From the last rows, which see the most keys.
+  // The first blocks take the last rows, which see the most keys and so take longest.
   unsigned number = gridDim.x - 1 - blockIdx.x;
   Slice result(take_digit(number, Slice::count(a.value_size())));
   const std::int64_t part = take_digit(number, job.split.parts);
@@ -45,7 +46,7 @@ __global__ __launch_bounds__(kTileThreads, kResidentBlocks) void attend_in_tiles
     if (has_rows) weigh(weights, softmax, result, a.rules);
     drop(weights, group, corner);
     put_weights(weights, false, tiles);
-    result.add_product(group, Role::kValue, corner.key, seen, tiles);
+    result.add_matmul(group, Role::kValue, corner.key, seen, tiles);
   }
 
   if (!has_rows) return;
@@ -54,13 +55,13 @@ __global__ __launch_bounds__(kTileThreads, kResidentBlocks) void attend_in_tiles
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     if (row + own_row(i) >= a.rows()) continue;
-    const Delivery delivery(job, group, row + own_row(i), part, softmax[i]);
-    if (result.first_column + own_column(0) == 0) delivery.put_softmax();
-    result.for_row(i, [&](std::int64_t column, float sum) { delivery.put(column, sum); });
+    const RowWriter writer(job, group, row + own_row(i), part, softmax[i]);
+    if (result.first_column + own_column(0) == 0) writer.put_softmax();
+    result.for_row(i, [&](std::int64_t column, float sum) { writer.put(column, sum); });
   }
 }
 
-/// A block for each row.
+/// Merges the parts of a row whose keys were split. There is a block for each row.
 __global__ void merge_parts(const __grid_constant__ ForwardJob job) {
   const Attention& a = job.attention;
   unsigned number = blockIdx.x;
@@ -98,7 +99,7 @@ std::int64_t row_blocks(const Attention& a) {
 
 KeySplit split_keys(const Attention& a, int multiprocessors) {
   using namespace attention;
-  // Beyond these the merge costs more than the split gains.
+  // With more parts, or fewer keys in each, the merge costs more than the split gains.
   constexpr std::int64_t kMostUsefulParts = 128;
   constexpr std::int64_t kFewestKeys = 128;
 

@@ -32,11 +32,11 @@ struct Attention {
     kRoles
   };
   static constexpr int kGroupAxes = 7;
-  /// A block makes this many columns of an output. Wider ones take several, which repeat the
-  /// scores.
+  /// A block computes this many columns of an output. A wider output takes several blocks, each of
+  /// which recomputes the scores.
   static constexpr int kSliceWidth = 128;
 
-  /// A matrix for each group. Strides are in bytes.
+  /// An operand, seen as one matrix for each group. Strides are in bytes.
   struct Operand {
     /// Null if it is absent, skipped or empty.
     std::byte* data = nullptr;
@@ -44,7 +44,7 @@ struct Attention {
     bool accumulate = false;
     std::int64_t rows = 0;
     std::int64_t columns = 0;
-    /// How many heads its rows alternate between.
+    /// The number of heads that are interleaved in the matrix's rows.
     Divisor heads;
     std::int64_t group_strides[kGroupAxes] = {};
     std::int64_t head_stride = 0;
@@ -53,7 +53,7 @@ struct Attention {
   };
 
   Operand operands[kRoles];
-  /// The innermost first.
+  /// The sizes of the axes that number the groups, with the innermost first.
   Divisor group_shape[kGroupAxes];
   std::int64_t groups = 0;
   /// Query `i` sees key `j` if `j <= i + diagonal`.
@@ -80,13 +80,13 @@ struct Attention {
 struct KeySplit {
   std::int64_t parts = 1;
   std::int64_t keys_in_part = 0;
-  /// The bytes that the parts' results take.
+  /// The bytes of workspace for the partial results.
   std::int64_t workspace = 0;
 };
 
 KeySplit split_keys(const Attention& attention, int multiprocessors);
 
-/// The result may be the query, up to a width of kSliceWidth.
+/// The forward pass. The result may overwrite the query if it has at most kSliceWidth columns.
 void attend(const Attention& attention, const KeySplit& split, float* workspace,
             StreamHandle stream);
 
@@ -94,11 +94,11 @@ void attend(const Attention& attention, const KeySplit& split, float* workspace,
 void take_normalizers(const Attention& attention, StreamHandle stream);
 /// Fills kMeans, which every gradient but the value's reads.
 void take_means(const Attention& attention, StreamHandle stream);
-/// Makes kGradQuery, kGradKey or kGradValue. The last does not read the value.
+/// Computes kGradQuery, kGradKey or kGradValue. The last of these does not read the value.
 void differentiate(const Attention& attention, Attention::Role gradient, StreamHandle stream);
 
-/// Makes kGradMask. Each group is one query head, and each of `parts` parts of the gradient is the
-/// sum over `sharing` consecutive groups, which may be none.
+/// Computes kGradMask. Each group must be a single query head. The gradient has `parts` matrices,
+/// each of which is the sum over `sharing` consecutive groups. `sharing` may be 0.
 void differentiate_mask(const Attention& attention, std::int64_t parts, std::int64_t sharing,
                         StreamHandle stream);
 

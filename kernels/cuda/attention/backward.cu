@@ -1,6 +1,6 @@
 // Attention's gradients. Each has a launch of its own, in which a block keeps a tile of that
-// gradient in registers and makes the weights that it needs again from the log-sum-exp. That
-// repeats some products, but needs no atomic addition, so every run gives the same bits.
+// gradient in registers and recomputes the softmax weights that it needs from the log-sum-exp. That
+// repeats some matmuls, but needs no atomic addition, so every run gives the same bits.
 
 #include "kernels/cuda/attention/tiles.cuh"
 #include "kernels/cuda/threads/combine.cuh"
@@ -30,9 +30,9 @@ __global__ void sum_grad_times_result(const __grid_constant__ Attention a) {
   if (lane == 0) group.line(Role::kMeans, row).store(0, sum);
 }
 
-/// A statistic of each of the thread's rows.
-__device__ Quad load_rows(const Group& group, Role role, std::int64_t row) {
-  Quad values = {};
+/// Loads a per-row statistic, such as the log-sum-exp, for each of the thread's four rows.
+__device__ Float4 load_rows(const Group& group, Role role, std::int64_t row) {
+  Float4 values = {};
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     if (row + own_row(i) < group.attention().rows()) values[i] = group.load(role, row + own_row(i));
@@ -40,8 +40,9 @@ __device__ Quad load_rows(const Group& group, Role role, std::int64_t row) {
   return values;
 }
 
-/// A block has 64 rows. A row's log-sum-exp is its shift, unless that is too coarse. Only then does
-/// the block walk over the keys, to find the row's largest score and its sum.
+/// Finds each row's shift and normalizer, with 64 rows to a block. The shift is the saved
+/// log-sum-exp, unless that is so large that its rounding would spoil the weights. Only then does
+/// the block go over the keys, to find the row's largest score and the sum of its weights.
 __global__ __launch_bounds__(kTileThreads, kResidentBlocks) void find_normalizers(
     const __grid_constant__ Attention a) {
   __shared__ Tiles tiles;
@@ -49,9 +50,9 @@ __global__ __launch_bounds__(kTileThreads, kResidentBlocks) void find_normalizer
   unsigned number = blockIdx.x;
   const std::int64_t row = kTile * take_digit(number, ceil_div(a.rows(), kTile));
   if (threadIdx.x == 0) must_walk = false;
-  // Its barriers publish the flag.
+  // The barriers in Group's constructor make `must_walk` visible to all threads.
   const Group group(a, number);
-  const Quad saved = load_rows(group, Role::kLogSumExp, row);
+  const Float4 saved = load_rows(group, Role::kLogSumExp, row);
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
     if (a.rules.distrusts(saved[i])) must_walk = true;
@@ -76,11 +77,11 @@ __global__ __launch_bounds__(kTileThreads, kResidentBlocks) void find_normalizer
   }
 }
 
-/// Before dropout.
+/// Recomputes the thread's softmax weights in a tile, before dropout.
 __device__ Square weights_of(const Group& group, Corner corner, const Spans& seen, Tiles& tiles) {
   Square weights = scores_of(group, corner, seen, tiles);
-  const Quad shifts = load_rows(group, Role::kShifts, corner.row);
-  const Quad normalizers = load_rows(group, Role::kNormalizers, corner.row);
+  const Float4 shifts = load_rows(group, Role::kShifts, corner.row);
+  const Float4 normalizers = load_rows(group, Role::kNormalizers, corner.row);
   for_square(
       [&](int i, int j) { weights[i][j] = weight_of(weights[i][j], shifts[i]) * normalizers[i]; });
   return weights;
@@ -90,7 +91,7 @@ __device__ Square weights_of(const Group& group, Corner corner, const Spans& see
 __device__ void through_softmax(Square& weights, const Group& group, Corner corner, Tiles& tiles) {
   Square grads = dot_products(group, Role::kGrad, Role::kValue, corner, tiles);
   drop(grads, group, corner);
-  const Quad means = load_rows(group, Role::kMeans, corner.row);
+  const Float4 means = load_rows(group, Role::kMeans, corner.row);
   for_square([&](int i, int j) { weights[i][j] *= grads[i][j] - means[i]; });
 }
 
@@ -99,7 +100,8 @@ struct Job {
   Role gradient;
 };
 
-/// The query's gradient walks along a row of tiles of scores, and the other two down a column.
+/// A block computes a tile of one gradient. For the query's it loops over a row of tiles of scores,
+/// and for the key's or the value's over a column of them.
 __global__ __launch_bounds__(kTileThreads,
                              kResidentBlocks) void sum_gradient(const __grid_constant__ Job job) {
   __shared__ Tiles tiles;
@@ -107,7 +109,7 @@ __global__ __launch_bounds__(kTileThreads,
   const Attention::Operand& gradient = a.operands[job.gradient];
   const bool by_key = job.gradient != Role::kGradQuery;
   const bool of_value = job.gradient == Role::kGradValue;
-  // The longest walks first.
+  // The first blocks take the longest loops.
   unsigned number = by_key ? blockIdx.x : gridDim.x - 1 - blockIdx.x;
   Slice sums(take_digit(number, Slice::count(gradient.columns)));
   const std::int64_t own = kTile * take_digit(number, ceil_div(gradient.rows, kTile));
@@ -125,7 +127,7 @@ __global__ __launch_bounds__(kTileThreads,
       through_softmax(weights, group, corner, tiles);
     }
     put_weights(weights, by_key, tiles);
-    sums.add_product(group, factor, other, by_key ? rows_of_keys(a, corner) : seen, tiles);
+    sums.add_matmul(group, factor, other, by_key ? rows_of_keys(a, corner) : seen, tiles);
   }
   const float scale = of_value ? 1 : a.rules.scale();
 #pragma unroll
@@ -140,7 +142,8 @@ struct MaskJob {
   std::int64_t sharing;
 };
 
-/// A block has a tile of the mask, and visits every score that this is added to.
+/// A block computes a tile of the mask's gradient, by visiting every score that the tile of the
+/// mask is added to.
 __global__ __launch_bounds__(kTileThreads, kResidentBlocks) void sum_mask_gradient(
     const __grid_constant__ MaskJob job) {
   __shared__ Tiles tiles;
@@ -171,7 +174,7 @@ __global__ __launch_bounds__(kTileThreads, kResidentBlocks) void sum_mask_gradie
   }
 
   put_weights(sums, false, tiles);
-  // Its barriers publish the tile.
+  // The barriers in Group's constructor make the tile visible to all threads.
   const Group group(a, first_group);
   const int rows = one_row ? 1 : kTile;
   const int keys = one_key ? 1 : kTile;

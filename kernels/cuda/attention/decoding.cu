@@ -1,7 +1,8 @@
 // Attention for a few rows, as when decoding one token. It is bound by reading the keys and values,
-// so they go from memory straight to registers: a team of adjacent lanes takes a key, with a pack
-// for each lane, and every thread has four loads in flight. A block serves four rows and up to 1024
-// keys, whose scores wait in shared memory between the pass over keys and the pass over values.
+// so they go from memory straight to registers: a team of adjacent lanes takes one key, each lane
+// loads a pack of eight of its elements, and every thread has four loads in flight. A block serves
+// four rows and up to 1024 keys, whose scores wait in shared memory between the pass over keys and
+// the pass over values.
 
 #include <bit>
 
@@ -11,28 +12,30 @@
 namespace opweave::kernels::cuda::attention {
 namespace {
 
-/// A warp takes the softmax of each row.
+/// One warp for each row, to compute that row's softmax.
 constexpr int kThreads = kDecodingRows * kWarpSize;
 constexpr int kInFlight = 4;
-/// Each four rows read the keys again, so more are better served by tiles.
+/// Every four rows read the keys again, so with more rows than this the tiled kernel is better.
 constexpr int kMostRows = 16;
 
-/// A value for each of the block's rows, first for each key and then for each column of each team.
-using Quads = Quad[kMostDecodingKeys];
+/// Shared memory whose entries hold one float for each of the block's four rows. At first there is
+/// an entry for each key, and later one for each column of each team.
+using Scratch = Float4[kMostDecodingKeys];
 static_assert(kThreads * kPackSize <= kMostDecodingKeys);
 
 struct Job {
   ForwardJob forward;
-  /// The lanes of a team, a power of two.
+  /// The number of lanes in a team, a power of two.
   int lanes;
 };
 
+/// A block's rows and keys, and the loop by which its teams read those keys or their values.
 struct Walk {
   __device__ int teams() const { return kThreads / lanes; }
   __device__ int column() const { return static_cast<int>(threadIdx.x % lanes) * kPackSize; }
 
   /// Calls `visit(k, pack)` with this thread's pack of its team's rows of `role`. All threads make
-  /// as many calls, so `k` may be `count` or more, with zeros.
+  /// the same number of calls, so `k` may be `count` or more, and then the pack is zeros.
   template <class Visit>
   __device__ void over(Role role, const Visit& visit) const {
     const Attention::Operand& operand = group.attention().operands[role];
@@ -68,7 +71,7 @@ struct Walk {
   int count;
 };
 
-__device__ void take_dot_products(const Walk& walk, Quads& dots) {
+__device__ void take_dot_products(const Walk& walk, Scratch& dots) {
   Pack queries[kDecodingRows];
 #pragma unroll
   for (int i = 0; i < kDecodingRows; ++i) {
@@ -76,11 +79,11 @@ __device__ void take_dot_products(const Walk& walk, Quads& dots) {
 #pragma unroll
     for (int c = 0; c < kPackSize; ++c) queries[i][c] *= walk.group.attention().rules.query_scale;
   }
-  const auto add = [](const Quad& a, const Quad& b) {
-    return Quad{a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]};
+  const auto add = [](const Float4& a, const Float4& b) {
+    return Float4{a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]};
   };
   walk.over(Role::kKey, [&](int k, const Pack& key) {
-    Quad sums = {};
+    Float4 sums = {};
 #pragma unroll
     for (int i = 0; i < kDecodingRows; ++i) {
 #pragma unroll
@@ -92,7 +95,7 @@ __device__ void take_dot_products(const Walk& walk, Quads& dots) {
 }
 
 /// Turns the dot products of this warp's row into weights.
-__device__ Softmax weigh(const Walk& walk, Quads& quads) {
+__device__ Softmax weigh(const Walk& walk, Scratch& scratch) {
   const int i = static_cast<int>(threadIdx.x / kWarpSize);
   const int lane = static_cast<int>(threadIdx.x % kWarpSize);
   const int seen = walk.seen_by(i);
@@ -100,14 +103,14 @@ __device__ Softmax weigh(const Walk& walk, Quads& quads) {
   const AttentionRules& rules = walk.group.attention().rules;
   Softmax softmax;
   for (int k = lane; k < seen; k += kWarpSize) {
-    quads[k][i] = mask.score(quads[k][i], walk.first_key + k, rules);
-    softmax.largest = fmaxf(softmax.largest, quads[k][i]);
+    scratch[k][i] = mask.score(scratch[k][i], walk.first_key + k, rules);
+    softmax.largest = fmaxf(softmax.largest, scratch[k][i]);
   }
   softmax.largest = combine_in_warp(softmax.largest, Largest());
   for (int k = lane; k < seen; k += kWarpSize) {
-    const float weight = weight_of(quads[k][i], softmax.largest);
+    const float weight = weight_of(scratch[k][i], softmax.largest);
     softmax.sum += weight;
-    quads[k][i] =
+    scratch[k][i] =
         weight_for_values(weight, rules) * walk.group.dropout(walk.row + i, walk.first_key + k);
   }
   softmax.sum = combine_in_warp(softmax.sum, Plus());
@@ -115,14 +118,14 @@ __device__ Softmax weigh(const Walk& walk, Quads& quads) {
 }
 
 /// Replaces the weights by each team's weighted sum of its values.
-__device__ void sum_values(const Walk& walk, Quads& quads) {
+__device__ void sum_values(const Walk& walk, Scratch& scratch) {
   int seen[kDecodingRows];
 #pragma unroll
   for (int i = 0; i < kDecodingRows; ++i) seen[i] = walk.seen_by(i);
-  Quad sums[kPackSize] = {};
+  Float4 sums[kPackSize] = {};
   walk.over(Role::kValue, [&](int k, const Pack& value) {
     if (k >= walk.count) return;
-    const Quad weights = quads[k];
+    const Float4 weights = scratch[k];
 #pragma unroll
     for (int i = 0; i < kDecodingRows; ++i) {
       if (k >= seen[i]) continue;
@@ -132,12 +135,12 @@ __device__ void sum_values(const Walk& walk, Quads& quads) {
   });
   __syncthreads();
 #pragma unroll
-  for (int c = 0; c < kPackSize; ++c) quads[(threadIdx.x * kPackSize) + c] = sums[c];
+  for (int c = 0; c < kPackSize; ++c) scratch[(threadIdx.x * kPackSize) + c] = sums[c];
 }
 
 __global__ __launch_bounds__(kThreads, kResidentDecodingBlocks) void attend_by_teams(
     const __grid_constant__ Job job) {
-  __shared__ Quads quads;
+  __shared__ Scratch scratch;
   const Attention& a = job.forward.attention;
   const KeySplit& split = job.forward.split;
   // Blocks that read the same keys are adjacent, so that the later ones find them in the cache.
@@ -150,23 +153,23 @@ __global__ __launch_bounds__(kThreads, kResidentDecodingBlocks) void attend_by_t
   const Walk walk{group, job.lanes, row, first_key,
                   within(seen - first_key, static_cast<int>(split.keys_in_part))};
 
-  take_dot_products(walk, quads);
+  take_dot_products(walk, scratch);
   __syncthreads();
-  const Softmax softmax = weigh(walk, quads);
+  const Softmax softmax = weigh(walk, scratch);
   __syncthreads();
-  sum_values(walk, quads);
+  sum_values(walk, scratch);
   __syncthreads();
 
   const int i = static_cast<int>(threadIdx.x / kWarpSize);
   const int lane = static_cast<int>(threadIdx.x % kWarpSize);
   if (row + i >= a.rows()) return;
-  const Delivery delivery(job.forward, group, row + i, part, softmax);
-  if (lane == 0) delivery.put_softmax();
+  const RowWriter writer(job.forward, group, row + i, part, softmax);
+  if (lane == 0) writer.put_softmax();
   for (int column = lane; column < a.value_size(); column += kWarpSize) {
     float sum = 0;
     for (int team = 0; team < walk.teams(); ++team)
-      sum += quads[(team * job.lanes * kPackSize) + column][i];
-    delivery.put(column, sum);
+      sum += scratch[(team * job.lanes * kPackSize) + column][i];
+    writer.put(column, sum);
   }
 }
 

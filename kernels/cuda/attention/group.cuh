@@ -13,8 +13,8 @@ using Role = Attention::Role;
 
 inline constexpr float kHidden = -std::numeric_limits<float>::infinity();
 
-/// One 16-byte access to shared memory.
-struct alignas(16) Quad {
+/// Four floats, aligned so that one 16-byte access to shared memory moves them.
+struct alignas(16) Float4 {
   __device__ float& operator[](int i) { return values[i]; }
   __device__ float operator[](int i) const { return values[i]; }
 
@@ -26,20 +26,20 @@ __device__ inline float weight_of(float score, float shift) {
   return expf(score - (shift == kHidden ? 0 : shift));
 }
 
-/// A weight as the values are multiplied by it. A NaN becomes 0, so that it is in the row's sum
-/// alone, where the normalizer acts on it.
+/// The form of a weight that multiplies the values. A NaN becomes 0 here, so that it reaches only
+/// the row's sum of weights, from which the normalizer decides the row's result.
 __device__ inline float weight_for_values(float weight, const AttentionRules& rules) {
   return fmaxf(weight, 0) * rules.headroom;
 }
 
-/// Takes the next digit, of this base, from a block's number.
+/// Decodes one coordinate from a block index: returns `number % base`, and leaves the quotient.
 __device__ inline std::int64_t take_digit(unsigned& number, std::int64_t base) {
   const unsigned digit = number % static_cast<unsigned>(base);
   number /= static_cast<unsigned>(base);
   return digit;
 }
 
-/// `count`, held between 0 and `most`.
+/// `count`, clamped to the range from 0 to `most`.
 __device__ inline int within(std::int64_t count, int most) {
   return static_cast<int>(std::clamp<std::int64_t>(count, 0, most));
 }
@@ -54,7 +54,7 @@ struct Fetched {
 
 /// One row of an operand. Finding it takes a division, so kernels do that once for many columns.
 struct Line {
-  /// Does nothing outside the matrix, or if it is skipped.
+  /// Does nothing outside the matrix, or if the operand is skipped.
   __device__ void store(std::int64_t column, float value) const {
     if (first != nullptr && column < operand->columns) {
       store_float(first + (column * operand->column_stride), operand->element, 0, value,
@@ -62,7 +62,7 @@ struct Line {
     }
   }
 
-  /// What a line of the mask adds to a key's score.
+  /// For a row of the mask: what it adds to a key's score.
   __device__ float bias(std::int64_t key) const {
     if (first == nullptr) return 0;
     const std::byte* const entry = first + (key * operand->column_stride);
@@ -70,7 +70,7 @@ struct Line {
     return *entry != std::byte{0} ? 0 : kHidden;
   }
 
-  /// A key's score under a line of the mask, from its dot product with the scaled query. Every
+  /// For a row of the mask: a key's masked score, from its dot product with the scaled query. Every
   /// kernel must get the same bits, so the multiply-add is spelled out.
   __device__ float score(float product, std::int64_t key, const AttentionRules& rules) const {
     if (rules.selective && Line{operand, first + rules.selection_offset}.bias(key) == 0)
@@ -83,9 +83,11 @@ struct Line {
   std::byte* first;
 };
 
+/// Addresses the operands of one group (see Attention).
 class Group {
  public:
-  /// The whole block makes it together, and has one at a time.
+  /// All threads of a block must construct it together, because it has barriers. A block can use
+  /// only one Group at a time, because the offsets are in shared memory.
   __device__ Group(const Attention& attention, std::int64_t number)
       : a_(attention), number_(number) {
     __syncthreads();
@@ -121,7 +123,7 @@ class Group {
     return {&operand, operand.data != nullptr && row < operand.rows ? at(role, row) : nullptr};
   }
 
-  /// A pack of a row, in any strides, with zeros outside the matrix.
+  /// Starts loading eight elements of a row, whatever its strides. Those outside the matrix are 0.
   __device__ Fetched fetch_pack(Role role, std::int64_t row, std::int64_t column) const {
     const Attention::Operand& operand = a_.operands[role];
     if (row >= operand.rows || column >= operand.columns) return {};
@@ -144,7 +146,7 @@ class Group {
   }
 
  private:
-  /// In shared memory, to spare two registers for each operand.
+  /// Each operand's offset for this group. Shared memory spares two registers for each operand.
   __device__ static std::int64_t* starts() {
     __shared__ std::int64_t offsets[Role::kRoles];
     return offsets;

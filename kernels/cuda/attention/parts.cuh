@@ -9,7 +9,7 @@ namespace opweave::kernels::cuda::attention {
 /// A row's largest score, and the sum of its weights relative to that.
 struct Softmax {
   __device__ float log_sum_exp() const { return largest + logf(sum); }
-  /// What makes a mean of a sum that was weighted by `weight_for_values`.
+  /// The factor that turns a sum weighted by `weight_for_values` into a weighted mean.
   __device__ float normalizer(const AttentionRules& rules) const {
     return rules.normalizer(sum * rules.headroom);
   }
@@ -23,7 +23,8 @@ struct Largest {
 };
 
 struct ForwardJob {
-  /// A part of a row is its Softmax, and then its weighted sum of values.
+  /// In the workspace, a part of a row is the two floats of its Softmax and then its weighted sum
+  /// of values.
   static constexpr int kHeader = 2;
 
   __device__ float* part_at(std::int64_t group, std::int64_t row, std::int64_t part) const {
@@ -36,11 +37,12 @@ struct ForwardJob {
   float* workspace;
 };
 
-/// Where a block's part of one row goes.
-class Delivery {
+/// Writes what a block found for one row: to the outputs if the keys are not split, and otherwise
+/// to the workspace, for the merge.
+class RowWriter {
  public:
-  __device__ Delivery(const ForwardJob& job, const Group& group, std::int64_t row,
-                      std::int64_t part, Softmax softmax)
+  __device__ RowWriter(const ForwardJob& job, const Group& group, std::int64_t row,
+                       std::int64_t part, Softmax softmax)
       : group_(group),
         row_(row),
         softmax_(softmax),
@@ -69,16 +71,16 @@ class Delivery {
   float* part_;
 };
 
-// The kernel for few rows, in attention_decoding.cu.
+// The decoding kernel, for few rows, which is in decoding.cu.
 
 inline constexpr int kDecodingRows = 4;
 inline constexpr int kMostDecodingKeys = 1024;
-/// Its small blocks need company on a multiprocessor to keep enough loads in flight.
+/// Its blocks are small, so a multiprocessor needs several to keep enough loads in flight.
 inline constexpr int kResidentDecodingBlocks = 4;
 
-/// Whether the sizes suit it.
+/// Whether the sizes and strides suit the decoding kernel.
 bool is_decoding(const Attention& attention);
-/// Launches it if the sizes and addresses suit it, and says whether it did.
+/// Launches the decoding kernel if the sizes and addresses suit it, and returns whether it did.
 bool decode(const ForwardJob& job, StreamHandle stream);
 
 }  // namespace opweave::kernels::cuda::attention

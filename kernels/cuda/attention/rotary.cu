@@ -1,6 +1,6 @@
-// Rotary embedding. A thread turns eight pairs where rows are dense and aligned, and otherwise one;
-// a row's last threads copy what follows its pairs. A thread writes only what it has read itself,
-// so the result may replace the input.
+// Rotary embedding. A thread rotates eight pairs of elements if the rows are dense and aligned, and
+// otherwise one pair. The last threads of a row copy the elements that follow its rotated pairs. A
+// thread writes only what it has read itself, so the result may overwrite the input.
 
 #include "kernels/cuda/attention/rotary.hpp"
 #include "kernels/cuda/simd/packs.cuh"
@@ -17,7 +17,7 @@ struct Job {
   Divisor threads_in_row;
 };
 
-/// Reads and writes kWidth elements of a row, which is 1 or a pack.
+/// Accesses one row, kWidth elements at a time. kWidth is 1 or kPackSize.
 template <int kWidth>
 struct Row {
   __device__ std::byte* at(Operand operand, std::int64_t i) const {

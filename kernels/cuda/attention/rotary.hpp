@@ -10,13 +10,13 @@ struct Rotary {
 
   Nest<kOperands> rows;
   Element elements[kOperands] = {};
-  /// Along a row.
+  /// Each operand's stride along a row.
   std::int64_t steps[kOperands] = {};
   std::int64_t size = 0;
   std::int64_t pairs = 0;
   bool interleaved = false;
   bool accumulate = false;
-  /// -1 turns the other way.
+  /// -1 rotates the other way, which gives the gradient.
   float direction = 1;
 };
 

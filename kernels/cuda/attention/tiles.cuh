@@ -3,12 +3,13 @@
 #include "kernels/cuda/attention/parts.cuh"
 #include "kernels/cuda/threads/combine.cuh"
 
-/// The two products that attention and its gradients are made of, in f32 on the ordinary cores.
+/// The two tile matmuls that attention and its gradients are made of (as in Q K^T and in P V), in
+/// f32 and without tensor cores.
 ///
 /// A block of 16 by 16 threads works on 64 rows and 64 keys, and each thread holds a square of 4 by
 /// 4 in registers, so that eight 16-byte reads of shared memory feed 64 multiply-adds. Operands
-/// pass through two tiles of 64 by 64, which is what static shared memory has room for; a wider
-/// head takes several turns.
+/// pass through two tiles of 64 by 64, which is what static shared memory has room for; a head of
+/// more than 64 columns takes several iterations.
 namespace opweave::kernels::cuda::attention {
 
 inline constexpr int kTile = 64;
@@ -17,21 +18,21 @@ inline constexpr int kTileThreads = kSide * kSide;
 /// Two blocks on a multiprocessor, so that one computes while the other loads.
 inline constexpr int kResidentBlocks = 2;
 
-/// The spare quad puts the same column of adjacent rows in different banks.
-using Tile = Quad[kTile][(kTile / 4) + 1];
+/// A row is padded by one Float4, so that the same column of adjacent rows is in different banks.
+using Tile = Float4[kTile][(kTile / 4) + 1];
 
 struct Tiles {
   Tile left;
   Tile right;
 };
 
-/// Entry (i, j) is in the tile's row `own_row(i)`. Among scores it is of the key `own_key(j)`, and
-/// in an output it is in the column `own_column(j)`.
+/// A thread's 4 x 4 register tile. Entry (i, j) belongs to row `own_row(i)` of the block's tile. In
+/// a tile of scores it belongs to key `own_key(j)`, and in an output to column `own_column(j)`.
 struct Square {
-  __device__ Quad& operator[](int i) { return rows[i]; }
-  __device__ const Quad& operator[](int i) const { return rows[i]; }
+  __device__ Float4& operator[](int i) { return rows[i]; }
+  __device__ const Float4& operator[](int i) const { return rows[i]; }
 
-  Quad rows[4];
+  Float4 rows[4];
 };
 
 __device__ inline int own_row(int i) { return (4 * static_cast<int>(threadIdx.x / kSide)) + i; }
@@ -53,7 +54,7 @@ __device__ inline bool warp_has_rows(std::int64_t rows) {
   return static_cast<int>(threadIdx.x / kWarpSize) * (4 * kWarpSize / kSide) < rows;
 }
 
-/// A thread's share of a tile on its way to shared memory.
+/// A thread's part of a tile, on its way from global to shared memory.
 class TileLoad {
  public:
   __device__ TileLoad(const Group& group, Role role, std::int64_t row, std::int64_t column) {
@@ -68,7 +69,7 @@ class TileLoad {
       Pack pack = packs_[i].get();
 #pragma unroll
       for (int c = 0; c < kPackSize; ++c) pack[c] *= factor;
-      Quad* const to = &tile[row_of(i)][2 * place()];
+      Float4* const to = &tile[row_of(i)][2 * place()];
       to[0] = {pack[0], pack[1], pack[2], pack[3]};
       to[1] = {pack[4], pack[5], pack[6], pack[7]};
     }
@@ -92,7 +93,8 @@ struct Corner {
   std::int64_t key;
 };
 
-/// The dot products of an operand that has a row for each query with one that has one for each key.
+/// A tile of A B^T, where A (`of_rows`) has a row for each query and B (`of_keys`) one for each
+/// key.
 __device__ inline Square dot_products(const Group& group, Role of_rows, Role of_keys, Corner corner,
                                       Tiles& tiles) {
   const Attention& a = group.attention();
@@ -105,16 +107,16 @@ __device__ inline Square dot_products(const Group& group, Role of_rows, Role of_
     rows.put(tiles.left, of_rows == Role::kQuery ? a.rules.query_scale : 1);
     keys.put(tiles.right);
     __syncthreads();
-    const int quads =
+    const int vectors =
         warp_has_rows(a.rows() - corner.row) ? within(depth - column + 3, kTile) / 4 : 0;
 #pragma unroll 2
-    for (int quad = 0; quad < quads; ++quad) {
+    for (int v = 0; v < vectors; ++v) {
       Square left;
       Square right;
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
-        left[i] = tiles.left[own_row(i)][quad];
-        right[i] = tiles.right[own_key(i)][quad];
+        left[i] = tiles.left[own_row(i)][v];
+        right[i] = tiles.right[own_key(i)][v];
       }
 #pragma unroll
       for (int k = 0; k < 4; ++k)
@@ -124,8 +126,9 @@ __device__ inline Square dot_products(const Group& group, Role of_rows, Role of_
   return sums;
 }
 
-/// For each of a thread's rows, the columns of a tile of weights that causality lets count. A
-/// weight of zero would not do, because it does not hide a NaN. Neither bound ever falls.
+/// For each of a thread's four rows, the range of columns in a tile of weights that causal masking
+/// leaves visible. The others must be skipped, not weighted by zero, because zero times NaN is NaN.
+/// Neither bound decreases from one row to the next.
 struct Spans {
   __device__ bool has(int i, int column) const { return begin[i] <= column && column < end[i]; }
 
@@ -176,9 +179,9 @@ __device__ inline Square scores_of(const Group& group, Corner corner, const Span
   return scores;
 }
 
-/// Takes a row's scores into its online softmax, and turns them into weights. Each thread sums its
-/// own. Gives the factor by which the row's earlier weights have shrunk.
-__device__ inline float weigh_row(Quad& scores, Softmax& softmax) {
+/// Adds a row's scores to its online softmax, and turns them into weights. Each thread keeps the
+/// sum of its own weights only. Returns the factor by which the row's earlier weights must shrink.
+__device__ inline float weigh_row(Float4& scores, Softmax& softmax) {
   float largest = softmax.largest;
 #pragma unroll
   for (int j = 0; j < 4; ++j) largest = fmaxf(largest, scores[j]);
@@ -197,7 +200,8 @@ __device__ inline float weigh_row(Quad& scores, Softmax& softmax) {
 __device__ inline void drop(Square& square, const Group& group, Corner corner) {
   const Attention& a = group.attention();
   if (!a.dropout.drops_any() || !warp_has_rows(a.rows() - corner.row)) return;
-  // Through bits, so that the generator's code is not unrolled sixteen times.
+  // The decisions are collected as bits in a rolled loop, so that the random generator's code is
+  // not repeated sixteen times.
   unsigned kept = 0;
 #pragma unroll 1
   for (int n = 0; n < 16; ++n) {
@@ -227,17 +231,17 @@ __device__ inline void put_weights(const Square& weights, bool by_key, Tiles& ti
 
 __device__ inline void multiply_tiles(Square& sums, const Spans& spans, const Tiles& tiles) {
   const int across = own_column(0) / 4;
-  // The quads that count for all four rows.
+  // The groups of four columns that are visible to all four rows need no checks.
   const int first = (spans.begin[3] + 3) / 4;
   const int last = std::max(first, spans.end[0] / 4);
 #pragma unroll 2
-  for (int quad = first; quad < last; ++quad) {
+  for (int v = first; v < last; ++v) {
     Square left;
     Square right;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
-      left[i] = tiles.left[own_row(i)][quad];
-      right[i] = tiles.right[(4 * quad) + i][across];
+      left[i] = tiles.left[own_row(i)][v];
+      right[i] = tiles.right[(4 * v) + i][across];
     }
 #pragma unroll
     for (int k = 0; k < 4; ++k)
@@ -246,18 +250,19 @@ __device__ inline void multiply_tiles(Square& sums, const Spans& spans, const Ti
   const auto past_those = [&](int k) { return k == 4 * first ? 4 * last : k; };
 #pragma unroll 1
   for (int k = past_those(spans.begin[0]); k < spans.end[3]; k = past_those(k + 1)) {
-    const Quad right = tiles.right[k][across];
+    const Float4 right = tiles.right[k][across];
     for_square([&](int i, int j) {
       if (spans.has(i, k)) sums[i][j] += tiles.left[own_row(i)][k / 4][k % 4] * right[j];
     });
   }
 }
 
-/// A thread's part of kSliceWidth columns of an output.
+/// A thread's accumulators for a slice: kSliceWidth columns of an output.
 struct Slice {
   static constexpr int kTiles = Attention::kSliceWidth / kTile;
 
-  /// How many there are across a matrix. One without columns still has its log-sum-exp.
+  /// The number of slices across a matrix. One without columns still needs a slice, to write its
+  /// log-sum-exp.
   __host__ __device__ static std::int64_t count(std::int64_t columns) {
     return std::max<std::int64_t>(ceil_div(columns, Attention::kSliceWidth), 1);
   }
@@ -265,8 +270,8 @@ struct Slice {
   __device__ explicit Slice(std::int64_t number) : first_column(number * Attention::kSliceWidth) {}
 
   /// Adds the weights in the left tile times the rows of `role` from `row` on.
-  __device__ void add_product(const Group& group, Role role, std::int64_t row, const Spans& spans,
-                              Tiles& tiles) {
+  __device__ void add_matmul(const Group& group, Role role, std::int64_t row, const Spans& spans,
+                             Tiles& tiles) {
 #pragma unroll
     for (int t = 0; t < kTiles; ++t) {
       const std::int64_t column = first_column + (std::int64_t{t} * kTile);

@@ -1,7 +1,7 @@
-// One block of Philox serves four consecutive row-major positions, and costs about as much as
-// moving them. So a thread always takes consecutive positions: a pack of eight where they are
-// adjacent in memory, and otherwise four at any stride, with neighbouring threads adjacent in
-// memory.
+// Dropout. One Philox call gives the random numbers for four consecutive row-major positions, and
+// costs about as much as loading and storing those elements. So a thread always takes consecutive
+// positions: a pack of eight if they are adjacent in memory, and otherwise a group of four at any
+// stride, with neighbouring threads adjacent in memory.
 
 #include "kernels/cuda/elementwise/dropout.hpp"
 #include "kernels/cuda/simd/packed_loops.cuh"
@@ -22,7 +22,7 @@ struct DropoutJob {
   bool accumulate;
   Nest<kOperands> nest = {};
   std::int64_t starts[kOperands] = {};
-  /// For groups: the loop along which positions are consecutive.
+  /// For `drop_groups`: the size and strides of the loop along which positions are consecutive.
   std::int64_t run = 1;
   std::int64_t out_step = 0;
   std::int64_t x_step = 0;
@@ -41,7 +41,7 @@ __global__ void __launch_bounds__(kBlockSize) drop_packs(const __grid_constant__
   store_pack(job.out + job.starts[kOut] + offsets[kOut], job.element, 0, pack, job.accumulate);
 }
 
-/// Indexing by a run-time value would move the words out of registers.
+/// Word `i` of a block. Indexing by a run-time value would move the words out of registers.
 __device__ std::uint32_t word_of(const philox::Block& block, int i) {
   const auto& [a, b, c, d] = block.words;
   return i == 0 ? a : i == 1 ? b : i == 2 ? c : d;

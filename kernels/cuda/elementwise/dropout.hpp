@@ -7,7 +7,7 @@
 namespace opweave::kernels::cuda {
 
 struct Dropout {
-  /// Simplified, over {out, x, the row-major position}.
+  /// Simplified loops with three strides: those of `out`, of `x` and of the row-major position.
   std::vector<Box> boxes;
   Element element;
   bool accumulate;

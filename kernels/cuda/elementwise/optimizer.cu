@@ -1,6 +1,6 @@
-// A step reads and writes each operand once. A thread takes a pack of every operand where all are
-// contiguous, and otherwise one element. It loads all before it stores any, so an output may be any
-// input.
+// Optimizer steps, which read and write each operand once. A thread takes a pack of eight elements
+// if all operands are contiguous, and otherwise one element. It loads all its inputs before it
+// stores anything, so an output may overwrite any input.
 
 #include "kernels/common/scalar_math.hpp"
 #include "kernels/cuda/elementwise/optimizer.hpp"

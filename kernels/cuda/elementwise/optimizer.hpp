@@ -6,13 +6,13 @@
 
 namespace opweave::kernels::cuda {
 
-/// The walk of an optimizer's step. Its operands are the parameter, the gradient and two states,
-/// and then the new parameter and states.
+/// The loops and types of an optimizer's step. The operands are the parameter, the gradient and two
+/// states, followed by the new parameter and the two new states.
 struct StepWalk {
   static constexpr int kInputs = 4;
   static constexpr int kOperands = 7;
 
-  /// Simplified.
+  /// Simplified loops over all the operands.
   std::vector<Box> boxes;
   std::array<Element, kOperands> elements = {};
   std::array<bool, kOperands> accumulates = {};

@@ -1,8 +1,11 @@
-// A block computes a 64 x 64 tile of the result, 4 x 4 to a thread, from 16 terms at a time in
-// shared memory. Addresses take divisions, so the block works them out once for each row, column
-// and term, and an element's is the sum of two. A product too thin for tiles has a thread for each
-// result. If there are too few results to fill the device, their sums are split, and a second
-// launch adds the parts in order.
+// An implicit GEMM for matmuls and convolutions, in f32 and without tensor cores. "Terms" are the
+// reduction dimension, K.
+//
+// A block computes a 64 x 64 tile of the result, 4 x 4 to a thread, from panels of 16 terms in
+// shared memory. Offsets take divisions, so the block computes them once for each row, column and
+// term, and an element's offset is the sum of two of those. A GEMM too thin for tiles has a thread
+// for each result instead. If there are too few results to fill the device, the terms are split
+// (split-K), and a second launch adds the partial sums in order.
 
 #include "kernels/cuda/gemm/contraction.hpp"
 #include "kernels/cuda/simd/elements.cuh"
@@ -15,15 +18,15 @@ using Offsets = Contraction::Loops::Offsets;
 using Slot = Contraction::Slot;
 
 constexpr int kTile = 64;
-constexpr int kQuad = 4;
-constexpr int kQuads = kTile / kQuad;
+constexpr int kMicroTile = 4;
+constexpr int kMicroTiles = kTile / kMicroTile;
 constexpr int kDepth = 16;
-static_assert(kQuads * kQuads == kBlockSize);
+static_assert(kMicroTiles * kMicroTiles == kBlockSize);
 
 /// The fewest terms that are worth a block or a thread of their own.
 constexpr std::int64_t kLeastTermsOfTile = 256;
 constexpr std::int64_t kLeastTermsOfThread = 64;
-/// One thread adds a result's parts.
+/// Bounded because a single thread adds all the partial sums of a result.
 constexpr std::int64_t kMostSplits = 512;
 constexpr std::int64_t kBlocksPerMultiprocessor = 4;
 
@@ -32,12 +35,13 @@ struct ContractionJob {
   ContractionData data;
 };
 
-struct alignas(16) Quad {
-  float values[kQuad];
+struct alignas(16) Float4 {
+  float values[kMicroTile];
 };
 
-/// A factor's part of one step. The spare quad spreads a line's terms over the banks.
-using Panel = Quad[kDepth][kQuads + 1];
+/// One factor's kDepth x kTile elements in shared memory. Each row is padded by one Float4, which
+/// spreads the terms of a line over the banks.
+using Panel = Float4[kDepth][kMicroTiles + 1];
 
 __device__ Offsets operator+(Offsets a, const Offsets& b) {
 #pragma unroll
@@ -65,7 +69,7 @@ __device__ void write(const ContractionJob& job, const Offsets& at, float sum) {
   store_float(job.data.result, job.c.result_element, at[Slot::result], sum, job.c.accumulate);
 }
 
-/// Adjacent threads read the way that the factor's elements lie closest.
+/// Loads a panel. Adjacent threads read along the factor's smaller stride, so that loads coalesce.
 template <Slot kFactor>
 __device__ void fill_panel(const ContractionJob& job, Panel& panel, const Offsets* lines,
                            std::int64_t line_count, const Offsets* terms, std::int64_t term_count) {
@@ -75,21 +79,21 @@ __device__ void fill_panel(const ContractionJob& job, Panel& panel, const Offset
     const unsigned i = (pass * kBlockSize) + threadIdx.x;
     const unsigned line = along_terms ? i / kDepth : i % kTile;
     const unsigned term = along_terms ? i % kDepth : i / kTile;
-    panel[term][line / kQuad].values[line % kQuad] =
+    panel[term][line / kMicroTile].values[line % kMicroTile] =
         line < line_count && term < term_count ? read<kFactor>(job, lines[line], terms[term]) : 0;
   }
 }
 
-__device__ void add_products(Quad (&sums)[kQuad], const Panel& left, int row, const Panel& right,
-                             int column) {
+__device__ void add_products(Float4 (&sums)[kMicroTile], const Panel& left, int row,
+                             const Panel& right, int column) {
 #pragma unroll
   for (int term = 0; term < kDepth; ++term) {
-    const Quad a = left[term][row / kQuad];
-    const Quad b = right[term][column / kQuad];
+    const Float4 a = left[term][row / kMicroTile];
+    const Float4 b = right[term][column / kMicroTile];
 #pragma unroll
-    for (int i = 0; i < kQuad; ++i) {
+    for (int i = 0; i < kMicroTile; ++i) {
 #pragma unroll
-      for (int j = 0; j < kQuad; ++j) sums[i].values[j] += a.values[i] * b.values[j];
+      for (int j = 0; j < kMicroTile; ++j) sums[i].values[j] += a.values[i] * b.values[j];
     }
   }
 }
@@ -127,13 +131,14 @@ __global__ void __launch_bounds__(kBlockSize, 2)
   }
   __syncthreads();
 
-  const int row = kQuad * (c.result_along_rows ? thread % kQuads : thread / kQuads);
-  const int column = kQuad * (c.result_along_rows ? thread / kQuads : thread % kQuads);
+  const int row = kMicroTile * (c.result_along_rows ? thread % kMicroTiles : thread / kMicroTiles);
+  const int column =
+      kMicroTile * (c.result_along_rows ? thread / kMicroTiles : thread % kMicroTiles);
   const std::int64_t share = ceil_div(c.terms.count, c.splits * kDepth) * kDepth;
   const std::int64_t first_term = split * share;
   const std::int64_t term_count =
       c.terms.count - first_term < share ? c.terms.count - first_term : share;
-  Quad sums[kQuad] = {};
+  Float4 sums[kMicroTile] = {};
   for (std::int64_t done = 0; done < term_count; done += kDepth) {
     const int listed = static_cast<int>(done % kBlockSize);
     if (listed == 0) {
@@ -151,9 +156,9 @@ __global__ void __launch_bounds__(kBlockSize, 2)
                                   (((matrix * c.rows.count) + first_row) * c.columns.count) +
                                   first_column;
 #pragma unroll
-  for (int i = 0; i < kQuad; ++i) {
+  for (int i = 0; i < kMicroTile; ++i) {
 #pragma unroll
-    for (int j = 0; j < kQuad; ++j) {
+    for (int j = 0; j < kMicroTile; ++j) {
       if (row + i >= row_count || column + j >= column_count) continue;
       if (c.splits == 1) {
         write(job, rows[row + i] + columns[column + j], sums[i].values[j]);
@@ -165,8 +170,9 @@ __global__ void __launch_bounds__(kBlockSize, 2)
   }
 }
 
-/// All loops of the result are in `batch`. A sum's parts take its terms in turns, so that they read
-/// side by side if the terms lie closest.
+/// The untiled kernel: a thread for each result and split. All loops over the result are in
+/// `batch`. The splits of a sum take its terms round-robin, so that their loads coalesce if the
+/// terms have the smallest stride.
 __global__ void sum_each(const __grid_constant__ ContractionJob job) {
   const Contraction& c = job.c;
   std::int64_t outer = global_thread();
@@ -218,7 +224,8 @@ std::int64_t tiles_of(const Contraction& c) {
 }  // namespace
 
 Contraction::Contraction(LoopGroups loops, int multiprocessors, std::int64_t most_workspace)
-    : terms(loops.terms), tiled(std::min(count_of(loops.rows), count_of(loops.columns)) >= kQuad) {
+    : terms(loops.terms),
+      tiled(std::min(count_of(loops.rows), count_of(loops.columns)) >= kMicroTile) {
   if (tiled) {
     rows = Loops(loops.rows);
     columns = Loops(loops.columns);

@@ -6,35 +6,36 @@
 
 namespace opweave::kernels::cuda {
 
-/// A product's loops, by what they move.
+/// The loops of a matmul or convolution, grouped into GEMM dimensions by the operands they index.
 struct LoopGroups {
-  /// The result and both factors.
+  /// Loops that index the result and both factors.
   std::vector<Loop> batch;
-  /// The result and the left factor.
+  /// M: loops that index the result and the left factor.
   std::vector<Loop> rows;
-  /// The result and the right factor.
+  /// N: loops that index the result and the right factor.
   std::vector<Loop> columns;
-  /// Not the result.
+  /// K: loops that are summed over, and do not index the result.
   std::vector<Loop> terms;
 };
 
-/// `result = bias + the sum of left * right`, in f32 and in a fixed order, for operands that any
-/// loops address: a matrix product or a convolution.
+/// `result = bias + the sum of left * right`, in f32 and in a fixed order, for operands addressed
+/// by arbitrary strided loops: a matmul or a convolution.
 struct Contraction {
   static constexpr int kMostWindowAxes = 3;
-  /// What the loops' strides move, in elements. The last ones are the left factor's positions on
-  /// the axes that it may leave, where it reads as zero.
+  /// The offsets that each loop has a stride for, in elements. From `position` on, they are the
+  /// left factor's coordinates on its padded axes. Outside such an axis the factor reads as zero.
   enum Slot : std::uint8_t { left, right, result, bias, position };
   using Loops = Nest<int{position} + kMostWindowAxes>;
 
   /// Chooses the kernel, and splits long sums as far as it takes to fill the device.
   Contraction(LoopGroups loops, int multiprocessors, std::int64_t most_workspace);
 
+  /// The number of results.
   OW_HOST_DEVICE std::int64_t places() const { return batch.count * rows.count * columns.count; }
   /// In bytes.
   std::int64_t workspace() const { return splits > 1 ? splits * places() * 4 : 0; }
 
-  // The caller's to fill in.
+  // The caller sets the fields from here to `accumulate`.
   Loops::Offsets origin = {};
   int window_axes = 0;
   std::int64_t window_sizes[kMostWindowAxes] = {};
@@ -46,7 +47,7 @@ struct Contraction {
   Loops batch, rows, columns, terms;
   std::int64_t splits = 1;
   bool tiled = false;
-  /// Which way each operand's elements lie closest.
+  /// The dimension in which each operand has its smallest stride, for coalescing.
   bool left_along_terms = false;
   bool right_along_terms = false;
   bool result_along_rows = false;

@@ -1,6 +1,7 @@
-// Rows move in the widest unit, up to 16 bytes, that their addresses allow, and threads follow the
-// memory order of what is written. A gather's thread has four units in flight, a block's width
-// apart, because each must wait for its index first.
+// Gather, and the scatter that overwrites. Rows are copied in the widest unit, up to 16 bytes, that
+// their alignment allows, and threads follow the memory order of the array that is written. In a
+// gather each load must first wait for its index, so a thread keeps four units in flight, a block's
+// width apart.
 
 #include "kernels/cuda/index/indexing.cuh"
 #include "kernels/cuda/threads/launch.cuh"
@@ -23,7 +24,7 @@ struct GatherJob {
 
 template <class Unit>
 __global__ void __launch_bounds__(kBlockSize) gather_units(const __grid_constant__ GatherJob job) {
-  if (job.data.verdict->found) return;
+  if (job.data.check_result->found) return;
   const std::int64_t first = (block_index() * kUnitsPerThread * kBlockSize) + threadIdx.x;
   const auto exists = [&](int i) { return first + (i * kBlockSize) < job.nest.count; };
   Nest<3>::Offsets offsets[kUnitsPerThread] = {};
@@ -58,7 +59,7 @@ struct PutJob {
 
 template <class Unit>
 __global__ void __launch_bounds__(kBlockSize) put_units(const __grid_constant__ PutJob job) {
-  if (global_thread() >= job.nest.count || job.data.verdict->found) return;
+  if (global_thread() >= job.nest.count || job.data.check_result->found) return;
   const auto offsets = job.nest.offsets(global_thread());
   const Entries& entries = job.entries;
   const std::int64_t rank = offsets[kRank];

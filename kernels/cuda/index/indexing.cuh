@@ -8,8 +8,8 @@
 /// What the gather and the scatters share.
 namespace opweave::kernels::cuda {
 
-/// The most bytes, up to 16, that every row of the walk is aligned to and made of. A row is
-/// adjacent elements, in the table and in the items, that have one pick.
+/// The widest access, up to 16 bytes, that divides the size and address of every row. A row is a
+/// run of elements that share an index and are contiguous in both the table and the items.
 inline std::int64_t widest_unit(const IndexedWalk& walk, const LoopList& loops,
                                 const IndexedData& data) {
   using enum IndexedWalk::Operand;
@@ -27,7 +27,8 @@ inline std::int64_t widest_unit(const IndexedWalk& walk, const LoopList& loops,
   return std::int64_t{1} << std::countr_zero(multiples);
 }
 
-/// The lines of entries, and the places and items that they pair.
+/// A scatter's view of the lines of entries (see indices.hpp). An entry gives a key, which locates
+/// a place in the table, and a position, which locates an item.
 struct Entries {
   Entries(const IndexedWalk& walk, const IndexedData& data)
       : data(static_cast<const std::int64_t*>(data.picks)),
@@ -37,11 +38,11 @@ struct Entries {
         places(walk.places),
         sources(walk.sources) {}
 
-  /// The line in which the entry at this offset has this rank.
+  /// The start of the line whose entry number `rank` is at `offset`.
   __device__ const std::int64_t* line_of(std::int64_t offset, std::int64_t rank) const {
     return data + offset - (rank * stride);
   }
-  /// -1 outside the line.
+  /// The key of a line's entry number `rank`, or -1 outside the line.
   __device__ std::int64_t key(const std::int64_t* line, std::int64_t rank) const {
     return rank >= 0 && rank < length ? line[rank * stride] >> shift : -1;
   }

@@ -2,21 +2,23 @@
 
 #include "kernels/cuda/index/indices.hpp"
 
-/// Moving items out of and into a table. Nothing is written if the verdict has found a stray.
+/// Gathers and scatters. The *table* is the indexed array, the *items* are what is read from it or
+/// written to it, and the *picks* say where: they are the caller's indices, or the entries of
+/// indices.hpp. Nothing is written if the check has found an out-of-range index.
 namespace opweave::kernels::cuda {
 
 struct IndexedWalk {
-  /// The table and the items count bytes, and the picks elements. The rank is an entry's number in
-  /// its sorted line.
+  /// The offsets that each loop has a stride for. Those of the table and the items are in bytes,
+  /// and that of the picks in elements. The rank is an entry's number in its sorted line.
   enum Operand : std::uint8_t { kTable, kItems, kPicks, kRank };
 
-  /// Simplified. A gather walks the items. A scatter has one loop along the lines of entries in
-  /// place of the axes on which items can meet.
+  /// Simplified loops. A gather's cover the items. In a scatter's, one loop along the lines of
+  /// entries replaces the axes along which two items can go to the same place.
   std::vector<Loop> loops;
   Element element;
   /// From a key to its offset in the table.
   Nest<1> places;
-  /// Turns a pick into a key.
+  /// Shifting an entry right by this many bits gives its key.
   int shift = 0;
 
   // For a gather, whose picks may be the caller's indices.
@@ -36,13 +38,13 @@ struct IndexedData {
   std::byte* table;
   std::byte* items;
   const void* picks;
-  const OutOfRange* verdict;
+  const OutOfRange* check_result;
 };
 
 void gather(const IndexedWalk& walk, const IndexedData& data, StreamHandle stream);
 
-/// Each picked place gets the item of its last entry, or zero if the items are null. Entries are
-/// sorted, unless all items that meet are equal.
+/// Each indexed place gets the item of its last entry, or zero if `data.items` is null. The entries
+/// must be sorted, unless all items that go to one place are equal.
 void scatter_last(const IndexedWalk& walk, const IndexedData& data, StreamHandle stream);
 
 /// Adds each item to its place, in a fixed order. Entries are sorted.

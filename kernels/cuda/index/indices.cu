@@ -1,7 +1,8 @@
-// Sorting brings the positions that pick one place together and in order, so a scatter needs no
-// atomics. It is a merge sort with a thread for each entry, which finds its new place by a binary
-// search of every run in its group. Eight runs merge at once: their searches overlap, and 32,768
-// entries take five launches.
+// Checks indices, and sorts their entries (see indices.hpp). Sorting makes the positions that index
+// the same place adjacent and ordered, so a scatter needs no atomics. It is a merge sort with a
+// thread for each entry, which finds the entry's new rank by a binary search in each of the runs
+// being merged. Eight runs merge at once, so that the searches' loads overlap, and 32,768 entries
+// take five launches.
 
 #include "kernels/cuda/index/indices.hpp"
 #include "kernels/cuda/index/out_of_range.cuh"
@@ -46,14 +47,14 @@ struct IndexChecker {
   }
 
   __device__ void finish(const OutOfRange& bad_index) const {
-    *verdict = bad_index;
+    *check_result = bad_index;
     send(bad_index, report);
   }
 
   Indices indices;
   LineDivisors lines;
   std::int64_t* entries;
-  OutOfRange* verdict;
+  OutOfRange* check_result;
   ErrorReport report;
 };
 
@@ -75,7 +76,7 @@ __global__ void __launch_bounds__(kBlockSize) merge_runs(const __grid_constant__
   const std::int64_t group = global_thread() - (in_group * stride);
   const std::int64_t available = job.lines.length.value() - (number - in_group);
 
-  // No two entries of a line are equal, so its own run needs no special case.
+  // No two entries of a line are equal, so the entry's own run needs no special case.
   std::int64_t smaller[kRunsPerMerge] = {};
   for (std::int64_t step = job.run; step > 0; step /= 2) {
     std::int64_t probed[kRunsPerMerge];
@@ -96,10 +97,12 @@ __global__ void __launch_bounds__(kBlockSize) merge_runs(const __grid_constant__
 
 }  // namespace
 
-void check_indices(const Indices& indices, std::int64_t* entries, OutOfRange* verdict,
+void check_indices(const Indices& indices, std::int64_t* entries, OutOfRange* check_result,
                    const ErrorReport& report, void* workspace, StreamHandle stream) {
-  fold(IndexChecker{indices, {indices.lines.length, indices.lines.inner}, entries, verdict, report},
-       indices.positions(), workspace, stream);
+  fold(
+      IndexChecker{
+          indices, {indices.lines.length, indices.lines.inner}, entries, check_result, report},
+      indices.positions(), workspace, stream);
 }
 
 const std::int64_t* sort_entries(const AxisLines& lines, std::int64_t* entries, std::int64_t* spare,

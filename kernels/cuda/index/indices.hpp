@@ -6,9 +6,10 @@
 
 /// Passes over arrays of indices, ahead of a gather or a scatter.
 ///
-/// Positions form lines, and only two of one line can pick the same place. A position's *key* is
-/// the row-major number of what it picks on the indexed axes. Its *entry* has the key above
-/// `shift` bits that hold the position's number in its line.
+/// A *position* is one element of the index arrays. Positions are grouped into *lines*, such that
+/// only positions of the same line can index the same place. A position's *key* is the row-major
+/// number of the place that it selects on the indexed axes. Its *entry* is
+/// `(key << shift) | number`, where `number` counts the positions of its line.
 namespace opweave::kernels::cuda {
 
 inline constexpr int kMaxIndexArrays = 8;
@@ -18,7 +19,7 @@ struct Indices {
     /// From a position's row-major number to the offset of its index, in elements.
     Nest<1> walk;
     Element element;
-    /// Of the axis that it indexes.
+    /// The size of the axis that it indexes.
     std::int64_t size;
     const void* data;
   };
@@ -31,9 +32,10 @@ struct Indices {
   std::int64_t positions() const { return lines.outer * lines.length * lines.inner; }
 };
 
-/// Sets `verdict` and reports any index that is out of range. Unless `entries` is null, it gets one
-/// for each position. `workspace` is that of a fold over the positions.
-void check_indices(const Indices& indices, std::int64_t* entries, OutOfRange* verdict,
+/// Looks for an out-of-range index, writes the outcome to `check_result` for later kernels, and
+/// reports a bad index to the host. Unless `entries` is null, it also writes each position's entry.
+/// `workspace` has `fold_workspace(indices.positions())` bytes.
+void check_indices(const Indices& indices, std::int64_t* entries, OutOfRange* check_result,
                    const ErrorReport& report, void* workspace, StreamHandle stream);
 
 /// Sorts each line of entries. Gives `entries` or `spare`, whichever holds the result.

@@ -6,7 +6,8 @@
 
 namespace opweave::kernels::cuda {
 
-/// For one thread. Good data costs no access to the host's memory.
+/// Reports an out-of-range index to the host, if one was found and the flag is still empty. Only
+/// one thread may call it. Valid indices cost no access to the host's memory.
 __device__ inline void send(const OutOfRange& bad_index, const ErrorReport& report) {
   const void* volatile& sender = report.error_flag->sender;
   if (!bad_index.found || sender != nullptr) return;

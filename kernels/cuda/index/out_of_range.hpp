@@ -9,24 +9,27 @@ namespace opweave::kernels::cuda {
 
 struct OutOfRange {
   bool found;
-  /// The number of an array of indices, or the position of a target.
+  /// Which array of indices holds the bad value, or the position of a bad target.
   std::int64_t place;
   std::int64_t value;
 };
 
-/// The one that the CPU names: the largest value at the first place.
+/// Chooses the bad index that the CPU backend would report: the largest value at the first place.
 OW_HOST_DEVICE inline OutOfRange operator+(const OutOfRange& a, const OutOfRange& b) {
   if (!a.found || !b.found) return a.found ? a : b;
   return (a.place != b.place ? a.place < b.place : a.value > b.value) ? a : b;
 }
 
-/// In page-locked host memory. It keeps the first stray until the host empties it.
+/// Lives in page-locked host memory, and keeps the first out-of-range index until the host clears
+/// it.
 struct ErrorFlag {
-  /// Null while it is empty. It is written last.
+  /// Identifies the plan that found the index, and is null while the flag is clear. It is written
+  /// last, so the host never sees half a report.
   const void* sender;
   OutOfRange bad_index;
 };
 
+/// Tells a checking kernel which flag to set, and what to write as the sender.
 struct ErrorReport {
   ErrorFlag* error_flag;
   const void* sender;

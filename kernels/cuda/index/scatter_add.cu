@@ -1,9 +1,11 @@
-// Sorted entries with one key form a run. The thread of a run's first entry adds the whole run to
-// one element or pack of the table, in order and with four loads in flight, and rounds once.
+// A deterministic scatter-add without atomics. Sorted entries (see indices.hpp) with the same key
+// form a run. The thread of a run's first entry adds the whole run to one element or pack of the
+// table, in order and with four loads in flight, and rounds once.
 //
 // A frequent key, such as a padding token, would leave a few threads with all the work. So a long
 // line is cut into chunks of about the square root of its length, and a first launch sums each
-// chunk that has only one key. No thread then adds more than about three times that root.
+// chunk that has only one key. No thread then adds more terms than about three times that square
+// root.
 
 #include "kernels/cuda/index/indexing.cuh"
 #include "kernels/cuda/simd/packs.cuh"
@@ -14,12 +16,13 @@ namespace {
 
 using enum IndexedWalk::Operand;
 
-/// One more operand of the loops: the number of a sum of the line's first chunk.
+/// An extra offset of the loops: the index in the workspace of the sum of the line's first chunk.
 constexpr int kChunkSums = 4;
 constexpr int kInFlight = 4;
 constexpr std::int64_t kLongestWithoutChunks = 128;
 
-/// The logarithm of a chunk's length. No whole chunk fits in a short line.
+/// The base-2 logarithm of a chunk's length. For a short line it is so large that no whole chunk
+/// fits, which turns chunking off.
 int chunk_shift_for(std::int64_t length) {
   const auto bits = static_cast<int>(std::bit_width(static_cast<std::uint64_t>(length)));
   return length > kLongestWithoutChunks ? (bits - 1) / 2 : bits;
@@ -65,7 +68,7 @@ struct AddJob {
   std::int64_t ignored;
   int chunk_shift;
   void* chunk_sums;
-  /// From a chunk's sum to the next chunk's.
+  /// The stride from one chunk's sum to the next chunk's.
   std::int64_t chunk_stride;
 };
 
@@ -91,7 +94,7 @@ __device__ void add_items(Sum& sum, const AddJob& job, const std::byte* items,
   }
 }
 
-/// The rank after the run that has `key` at `rank`, in logarithmic time.
+/// The end of the run that contains entry `rank`, whose key is `key`, by exponential search.
 __device__ std::int64_t end_of_run(const Entries& entries, const std::int64_t* line,
                                    std::int64_t rank, std::int64_t key) {
   std::int64_t step = 1;
@@ -104,7 +107,7 @@ __device__ std::int64_t end_of_run(const Entries& entries, const std::int64_t* l
 
 template <class Sum>
 __global__ void __launch_bounds__(kBlockSize) sum_chunks(const __grid_constant__ AddJob job) {
-  if (global_thread() >= job.nest.count || job.data.verdict->found) return;
+  if (global_thread() >= job.nest.count || job.data.check_result->found) return;
   const auto offsets = job.nest.offsets(global_thread());
   const std::int64_t begin = offsets[kRank];
   const std::int64_t end = begin + (std::int64_t{1} << job.chunk_shift);
@@ -120,7 +123,7 @@ __global__ void __launch_bounds__(kBlockSize) sum_chunks(const __grid_constant__
 /// Asking for only three blocks on a multiprocessor keeps the packs in registers.
 template <class Sum>
 __global__ void __launch_bounds__(kBlockSize, 3) add_runs(const __grid_constant__ AddJob job) {
-  if (global_thread() >= job.nest.count || job.data.verdict->found) return;
+  if (global_thread() >= job.nest.count || job.data.check_result->found) return;
   const auto offsets = job.nest.offsets(global_thread());
   std::int64_t begin = offsets[kRank];
   const std::int64_t* const line = job.entries.line_of(offsets[kPicks], begin);

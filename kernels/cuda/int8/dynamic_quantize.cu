@@ -1,5 +1,6 @@
-// Just enough blocks to fill the device walk the input twice. In the first launch each leaves the
-// range of its share, and in the second each joins those few ranges for itself.
+// Dynamic quantization in two launches, each with just enough blocks to fill the device. In the
+// first, each block writes the minimum and maximum of its part of the input. In the second, each
+// block combines those few ranges for itself, and quantizes its part.
 
 #include <algorithm>
 
@@ -15,7 +16,7 @@ constexpr std::int64_t kBlocksPerMultiprocessor = 8;
 
 struct DynamicJob {
   DynamicQuantization work;
-  /// The packs that the values start with. The rest go one by one.
+  /// The number of leading packs that are vectorized. The remaining values go one by one.
   std::int64_t packs;
   const float* x;
   std::uint8_t* out;
@@ -24,7 +25,8 @@ struct DynamicJob {
   ValueRange* ranges;
 };
 
-/// Each visit gets the index of a first value.
+/// A grid-stride loop. It calls `pack` with the index at which each pack starts, and `value` with
+/// the index of each remaining value.
 template <class VisitPack, class VisitValue>
 __device__ void walk(const DynamicJob& job, const VisitPack& pack, const VisitValue& value) {
   const std::int64_t threads = job.work.blocks * kBlockSize;
@@ -66,17 +68,18 @@ __global__ void __launch_bounds__(kBlockSize) fit_range(const __grid_constant__ 
     if (job.zero_point != nullptr) *job.zero_point = range.zero_point();
   }
   if (job.out == nullptr) return;
-  const LoadedQuantization code{Element::u8, range.scale(), static_cast<float>(range.zero_point())};
+  const LoadedQuantization params{Element::u8, range.scale(),
+                                  static_cast<float>(range.zero_point())};
   walk(
       job,
       [&](std::int64_t i) {
         Pack pack = load_pack(job.x, Element::f32, i);
 #pragma unroll
-        for (float& value : pack.values) value = code.whole(value / code.scale);
-        put_bytes(job.out + i, code.element, pack);
+        for (float& value : pack.values) value = params.whole(value / params.scale);
+        put_bytes(job.out + i, params.element, pack);
       },
       [&](std::int64_t i) {
-        job.out[i] = narrow_to_byte(code.element, code.whole(job.x[i] / code.scale));
+        job.out[i] = narrow_to_byte(params.element, params.whole(job.x[i] / params.scale));
       });
 }
 

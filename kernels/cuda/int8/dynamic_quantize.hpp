@@ -4,7 +4,8 @@
 
 namespace opweave::kernels::cuda {
 
-/// Dense f32 as u8, by the scale and zero point that fit its range. The host never sees those.
+/// Quantizes dense f32 to u8, with the scale and zero point that fit its range. Both are computed
+/// on the device, and the host never reads them.
 struct DynamicQuantization {
   DynamicQuantization(std::int64_t count, int multiprocessors);
 

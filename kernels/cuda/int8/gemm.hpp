@@ -2,23 +2,23 @@
 
 #include "kernels/cuda/int8/requantize.hpp"
 
-/// Products of 8-bit values with exact sums. Both `__dp4a` and the vendors' kernels get s8 by s8,
-/// so u8 values and their zero point are "moved" down by 128, which keeps their difference. The
-/// zero points then come in through the sum of each line of either factor.
+/// The int8 GEMM, with exact i32 sums. Both `__dp4a` and the vendors' kernels multiply s8 by s8, so
+/// u8 values and their zero point are *shifted* down by 128, which keeps their difference. The zero
+/// points are applied afterwards, from the sum of each line of either factor.
 namespace opweave::kernels::cuda {
 
 inline constexpr int kBytesInWord = 4;
 
-/// A stack of matrices that any loops address. A line holds the terms of one row of the result, or
-/// of one column.
+/// One operand of the GEMM: a batch of matrices addressed by arbitrary strided loops. A *line* is
+/// the K values (the terms) that contribute to one row of the result, or to one column.
 struct Factor {
   static constexpr int kMostWindowAxes = 3;
-  /// What the strides move: the offset, then the positions on the axes that a window may leave.
-  /// Outside them it reads as the zero point.
+  /// What each loop has a stride for: the offset in memory, and then the coordinates on the padded
+  /// axes. Outside such an axis the factor reads as its zero point.
   enum Slot : std::uint8_t { offset, position };
   using Loops = Nest<int{position} + kMostWindowAxes>;
 
-  /// Those of each matrix in turn.
+  /// The loops over all lines, one matrix after another.
   Loops lines;
   Divisor lines_in_matrix;
   Loops terms;
@@ -26,7 +26,7 @@ struct Factor {
   int window_axes = 0;
   std::int64_t window_sizes[kMostWindowAxes] = {};
   bool is_signed = false;
-  /// Each four terms are one aligned word.
+  /// Whether every four consecutive terms are one aligned 32-bit word.
   bool in_words = false;
   const std::uint8_t* values = nullptr;
   PerFilter<std::uint8_t> zero_points;
@@ -43,37 +43,41 @@ struct Int8Gemm {
 
   Factor factors[2];
   Divisor matrices;
-  /// Each matrix has filters of its own, as a convolution's group has. Otherwise it has lines of
-  /// the result of its own.
+  /// If true, the matrices are a convolution's groups: each has its own filters, and they share the
+  /// result's lines. Otherwise they are a batch, and each has its own lines of the result.
   bool grouped = false;
 };
 
-/// The whole product in one launch.
-void multiply(const Int8Gemm& product, const Rescale& rescale, StreamHandle stream);
+/// Runs the GEMM and its epilogue in one launch.
+void multiply(const Int8Gemm& gemm, const Rescale& rescale, StreamHandle stream);
 
-// The passes around a vendor's product.
+// The passes before and after a vendor's s8 GEMM.
 
-struct MovedLines {
-  /// If not null, gets the moved values. A line is filled up with zeros to `leading` bytes, which
-  /// are whole words.
+/// The outputs of `shift_lines`, the pass before the GEMM.
+struct ShiftedLines {
+  /// If not null, gets the shifted values. Each line is padded with zeros to `leading` bytes, which
+  /// is a multiple of four.
   std::int8_t* values = nullptr;
   std::int64_t leading = 0;
   std::int64_t matrix_stride = 0;
-  /// If not null, gets the sum of each line's moved values.
+  /// If not null, gets the sum of each line's shifted values.
   std::int32_t* sums = nullptr;
 };
 
-void move_lines(const Factor& factor, const MovedLines& to, StreamHandle stream);
+void shift_lines(const Factor& factor, const ShiftedLines& to, StreamHandle stream);
 
-struct MovedSums {
-  /// Of the products of moved values, as [matrices][rows][leading].
+/// The inputs of `run_epilogue`, the pass after the GEMM.
+struct ShiftedSums {
+  /// The GEMM's result on shifted values, as [matrices][rows][leading].
   const std::int32_t* of_products;
   std::int64_t leading;
-  /// By Side. One may be null if the other factor's moved zero points are 0.
+  /// Each factor's line sums, indexed by Side. They may be null if the other factor's shifted zero
+  /// points are 0.
   const std::int32_t* of_lines[2];
 };
 
-void finish(const Int8Gemm& product, const MovedSums& sums, const Rescale& rescale,
-            StreamHandle stream);
+/// Applies the zero points to a vendor's sums, and writes the result as `rescale` says.
+void run_epilogue(const Int8Gemm& gemm, const ShiftedSums& sums, const Rescale& rescale,
+                  StreamHandle stream);
 
 }  // namespace opweave::kernels::cuda

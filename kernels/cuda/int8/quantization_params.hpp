@@ -4,8 +4,8 @@
 
 namespace opweave::kernels::cuda {
 
-/// What 8-bit values stand for, by a scale and a zero point in the device's memory. Without a scale
-/// the values are not quantized, and without a zero point that is 0.
+/// The scale and zero point of 8-bit values, both in device memory. A null scale means that the
+/// values are not quantized, and a null zero point means 0.
 struct QuantizationParams {
   Element element = Element::f32;
   const float* scale = nullptr;

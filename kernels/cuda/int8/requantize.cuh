@@ -6,28 +6,28 @@
 
 namespace opweave::kernels::cuda {
 
-/// One thread's use of a Rescale, with what all filters share in registers.
+/// Applies a Rescale in one thread, keeping the parameters that all filters share in registers.
 class Rescaler {
  public:
   __device__ explicit Rescaler(const Rescale& rescale)
       : r_(rescale),
         x_scale_(rescale.x_scale != nullptr ? *rescale.x_scale : 1),
-        product_(LoadedQuantization::of(rescale.product_code)),
-        residual_(LoadedQuantization::of(rescale.residual_code)),
-        result_(LoadedQuantization::of(rescale.result_code)),
+        product_(LoadedQuantization::of(rescale.product_params)),
+        residual_(LoadedQuantization::of(rescale.residual_params)),
+        result_(LoadedQuantization::of(rescale.result_params)),
         over_product_scale_(1 / product_.scale),
         over_result_scale_(1 / result_.scale) {}
 
   /// `sum` is unsigned because it wraps around.
   __device__ void write(const Rescale::Lines::Offsets& line, std::int64_t filter,
                         std::uint32_t sum) const {
-    const auto whole = static_cast<std::int32_t>(sum + r_.whole_bias[filter]);
+    const auto whole = static_cast<std::int32_t>(sum + r_.integer_bias[filter]);
     if (r_.x_scale == nullptr) {
       at<std::int32_t>(Rescale::result, line, filter) = whole;
       return;
     }
     const float value = real(line, filter, whole);
-    if (r_.result_code.scale == nullptr) {
+    if (r_.result_params.scale == nullptr) {
       at<float>(Rescale::result, line, filter) = value;
     } else {
       at<std::uint8_t>(Rescale::result, line, filter) =
@@ -46,7 +46,7 @@ class Rescaler {
     float value =
         __fmul_rn(static_cast<float>(sum), __fmul_rn(x_scale_, r_.weights_scale[filter])) +
         r_.real_bias[filter];
-    if (r_.product_code.scale != nullptr)
+    if (r_.product_params.scale != nullptr)
       value = product_.real(product_.whole(__fmul_rn(value, over_product_scale_)));
     if (r_.data[Rescale::residual] != nullptr) {
       value += residual_.real(

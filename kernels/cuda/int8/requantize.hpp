@@ -16,11 +16,12 @@ struct PerFilter {
   std::int64_t stride = 0;
 };
 
-/// What becomes of the exact sums of a quantized product. The result is lines of filters, in any
-/// strides, and may be exactly the residual or an operand of the epilogue.
+/// The epilogue of an int8 GEMM: how its exact i32 sums become the result. The result is seen as
+/// [lines][filters], with any strides. It may be exactly the residual or an operand of a step.
 struct Rescale {
   static constexpr int kMostSteps = 4;
-  /// What the strides move, in elements. The last ones are the operands of the epilogue's steps.
+  /// The arrays that each loop has a stride for, in elements. From `operand` on, they are the
+  /// operands of the elementwise steps.
   enum Slot : std::uint8_t { result, residual, operand };
   static constexpr int kSlots = int{operand} + kMostSteps;
   using Lines = Nest<kSlots>;
@@ -30,17 +31,17 @@ struct Rescale {
   /// Null for an operand that is absent.
   std::byte* data[kSlots] = {};
 
-  PerFilter<std::int32_t> whole_bias;
-  /// Without it the result is the sums, and nothing below applies.
+  PerFilter<std::int32_t> integer_bias;
+  /// If it is null, the result is the i32 sums, and none of the fields below apply.
   const float* x_scale = nullptr;
   PerFilter<float> weights_scale;
   PerFilter<float> real_bias;
-  QuantizationParams product_code;
-  QuantizationParams residual_code;
-  /// The epilogue, by the numbers of `find_functor`.
+  QuantizationParams product_params;
+  QuantizationParams residual_params;
+  /// The elementwise steps, as the numbers that `find_functor` gives.
   int functors[kMostSteps] = {};
   int steps = 0;
-  QuantizationParams result_code;
+  QuantizationParams result_params;
 };
 
 }  // namespace opweave::kernels::cuda

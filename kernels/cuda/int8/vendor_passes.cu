@@ -1,6 +1,7 @@
-// Before a vendor's product, up to a warp of threads takes each line of a factor, a word to a
-// thread. After it, a thread takes a few sums of one row, which lie far apart so that each access
-// of a warp is one run.
+// The passes around a vendor's s8 GEMM. In the one before it, up to a warp of threads copies and
+// sums each line of a factor, one 32-bit word to a thread at a time. In the epilogue after it, a
+// thread takes a few sums of one row. Those lie far apart, so that each access of a warp is
+// contiguous.
 
 #include <bit>
 
@@ -11,18 +12,18 @@
 namespace opweave::kernels::cuda {
 namespace {
 
-/// They share the thread's divisions.
+/// A thread takes several sums to amortize the divisions that locate its row.
 constexpr int kSumsOfThread = 8;
 
 struct LinesJob {
   Factor factor;
-  MovedLines to;
+  ShiftedLines to;
   std::int64_t words;
-  /// The threads of a line, as an exponent of two.
+  /// The base-2 logarithm of the number of threads for each line.
   int team;
 };
 
-__global__ void __launch_bounds__(kBlockSize) move_words(const __grid_constant__ LinesJob job) {
+__global__ void __launch_bounds__(kBlockSize) shift_words(const __grid_constant__ LinesJob job) {
   const Factor& f = job.factor;
   const int members = 1 << job.team;
   const int member = static_cast<int>(threadIdx.x) & (members - 1);
@@ -47,20 +48,21 @@ __global__ void __launch_bounds__(kBlockSize) move_words(const __grid_constant__
   if (exists && member == 0) job.to.sums[line] = sum;
 }
 
-struct FinishJob {
-  Int8Gemm product;
-  MovedSums sums;
+struct EpilogueJob {
+  Int8Gemm gemm;
+  ShiftedSums sums;
   Rescale rescale;
-  /// The threads of a row.
+  /// The number of threads for each row.
   Divisor ways;
 };
 
-__global__ void __launch_bounds__(kBlockSize) finish_sums(const __grid_constant__ FinishJob job) {
-  const Int8Gemm& p = job.product;
+__global__ void __launch_bounds__(kBlockSize)
+    apply_epilogue(const __grid_constant__ EpilogueJob job) {
+  const Int8Gemm& p = job.gemm;
   std::int64_t index = global_thread();
   const std::int64_t first = job.ways.split(index);
   if (index >= p.factors[Int8Gemm::left].lines.count) return;
-  const ProductRow at = ProductRow::number(p, index);
+  const GemmRow at = GemmRow::number(p, index);
   const std::int64_t row = (at.matrix * p.rows()) + at.row;
   const std::int32_t of_row = PerFilter<std::int32_t>{job.sums.of_lines[Int8Gemm::left], 1}[row];
   const PerFilter<std::int32_t> of_columns{job.sums.of_lines[Int8Gemm::right], 1};
@@ -69,27 +71,28 @@ __global__ void __launch_bounds__(kBlockSize) finish_sums(const __grid_constant_
 #pragma unroll 1
   for (std::int64_t column = first; column < p.columns(); column += job.ways.value()) {
     const std::int64_t filter = at.first_filter(p) + column;
-    rescaler.write(line, filter,
-                   centered(p, filter, job.sums.of_products[(row * job.sums.leading) + column],
-                            of_row, of_columns[(at.matrix * p.columns()) + column]));
+    rescaler.write(
+        line, filter,
+        apply_zero_points(p, filter, job.sums.of_products[(row * job.sums.leading) + column],
+                          of_row, of_columns[(at.matrix * p.columns()) + column]));
   }
 }
 
 }  // namespace
 
-void move_lines(const Factor& factor, const MovedLines& to, StreamHandle stream) {
+void shift_lines(const Factor& factor, const ShiftedLines& to, StreamHandle stream) {
   const std::int64_t words = ceil_div(std::max(factor.terms.count, to.leading), kBytesInWord);
   const int team =
       std::bit_width(static_cast<unsigned>(std::clamp<std::int64_t>(words, 1, kWarpSize) - 1));
-  launch_each(move_words, factor.lines.count << team, stream, LinesJob{factor, to, words, team});
+  launch_each(shift_words, factor.lines.count << team, stream, LinesJob{factor, to, words, team});
 }
 
-void finish(const Int8Gemm& product, const MovedSums& sums, const Rescale& rescale,
-            StreamHandle stream) {
-  const std::int64_t ways = std::max(ceil_div(product.columns(), kSumsOfThread),
-                                     std::min<std::int64_t>(product.columns(), kWarpSize));
-  launch_each(finish_sums, product.factors[Int8Gemm::left].lines.count * ways, stream,
-              FinishJob{product, sums, rescale, ways});
+void run_epilogue(const Int8Gemm& gemm, const ShiftedSums& sums, const Rescale& rescale,
+                  StreamHandle stream) {
+  const std::int64_t ways = std::max(ceil_div(gemm.columns(), kSumsOfThread),
+                                     std::min<std::int64_t>(gemm.columns(), kWarpSize));
+  launch_each(apply_epilogue, gemm.factors[Int8Gemm::left].lines.count * ways, stream,
+              EpilogueJob{gemm, sums, rescale, ways});
 }
 
 }  // namespace opweave::kernels::cuda

@@ -1,5 +1,6 @@
-// Bytes move in the widest unit, up to 16, that every address, stride and run is a multiple of. A
-// thread has four units in flight, a block's width apart, so that each access of a warp is one run.
+// Strided copies and fills. Bytes move in the widest unit, up to 16, that divides every address,
+// stride and contiguous run. A thread has four units in flight, a block's width apart, so that each
+// access of a warp is contiguous.
 
 #include <bit>
 
@@ -54,7 +55,8 @@ void launch_move(std::span<const Loop> loops, std::int64_t size, MoveJob job, St
   std::uint64_t multiples = kWidestUnit | reinterpret_cast<std::uintptr_t>(job.to) |
                             reinterpret_cast<std::uintptr_t>(job.from);
   for (const Loop& loop : loops) multiples |= loop.strides[0] | loop.strides[1];
-  // One long run need not go slowly for the sake of its last few bytes.
+  // A single long run is split in two, so that an odd tail does not force a narrow unit on all of
+  // it.
   const std::int64_t widest = std::int64_t{1} << std::countr_zero(multiples);
   if (const std::int64_t tail = run % widest;
       loops.empty() && tail != 0 && run > kBlockSize * widest) {

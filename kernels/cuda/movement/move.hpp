@@ -4,8 +4,8 @@
 
 #include "kernels/cuda/elementwise/map.hpp"
 
-/// Copies that need no arithmetic for each element, or none in the order of the output. Loops are
-/// simplified, with strides in bytes: the output's and then the input's.
+/// Copies that bypass the elementwise kernel: those that move raw bytes, and transpositions. The
+/// loops are simplified, with strides in bytes: the output's first and then the input's.
 namespace opweave::kernels::cuda {
 
 /// Moves elements of `size` bytes as they are. Memory may be misaligned.
@@ -21,8 +21,8 @@ void fill(std::span<const Loop> loops, std::int64_t size, std::byte* to, std::ui
 std::uint64_t bits_of(Element element, double value);
 std::uint64_t bits_of(Element element, std::int64_t value);
 
-/// Does the map's copy in tiles if input and output run along different loops, and says whether
-/// it did. Memory is aligned to its elements.
+/// If the input and the output are contiguous along different loops, does the map's copy through
+/// tiles in shared memory. Returns whether it did. Memory must be aligned to its elements.
 bool transpose(const Map& map, std::span<const Loop> loops, std::byte* to, const std::byte* from,
                StreamHandle stream);
 

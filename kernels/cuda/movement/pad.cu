@@ -1,5 +1,6 @@
-// Padding picks each pixel from x in one launch, margins included. Its gradient gathers: an element
-// of x sums the places of the padded array that show it, which is one place for all but the edges.
+// Padding is one launch, which copies each output pixel, margins included, from its source in x.
+// The gradient is a gather too: each element of x sums the gradients of all its copies in the
+// padded array. Only elements near the edges have more than one.
 
 #include "kernels/cuda/movement/pad.hpp"
 #include "kernels/cuda/pool/pick.cuh"
@@ -10,6 +11,7 @@ namespace {
 
 using Mode = Padding::Mode;
 
+/// Maps a pixel of the padded array to its source pixel in x, or to -1 for the constant.
 struct UnpaddedPixel {
   __device__ std::int64_t operator()(std::int64_t pixel) const {
     std::int64_t source = 0;
@@ -35,10 +37,10 @@ struct UnpaddedPixel {
   Padding padding;
 };
 
-/// The places on a padded axis that show one position of x: `run` adjacent ones from `first` on,
-/// and then up to two others.
-struct Showings {
-  __device__ Showings(Mode mode, const Padding::Axis& axis, std::int64_t i)
+/// The places on a padded axis that are copies of one position of x: `run` adjacent ones from
+/// `first` on, and then up to two others.
+struct PaddedPositions {
+  __device__ PaddedPositions(Mode mode, const Padding::Axis& axis, std::int64_t i)
       : first(i + axis.before) {
     const std::int64_t last = axis.output.value() - 1;
     if (mode == Mode::replicate) {
@@ -70,10 +72,10 @@ struct Showings {
   std::int64_t trailing = -1;
 };
 
-/// Visits the pixels of the padded array that show a pixel of x. Each is worked out afresh from
-/// its number, which spares a thread an array of counters in local memory.
+/// Visits the pixels of the padded array that are copies of a pixel of x. Each is worked out afresh
+/// from its number, which spares a thread an array of counters in local memory.
 template <class Visit>
-__device__ void for_each_showing(const Padding& padding, std::int64_t pixel, const Visit& visit) {
+__device__ void for_each_copy(const Padding& padding, std::int64_t pixel, const Visit& visit) {
   std::int64_t total = 1;
   for (std::int64_t number = 0; number < total; ++number) {
     std::int64_t position = pixel;
@@ -83,10 +85,10 @@ __device__ void for_each_showing(const Padding& padding, std::int64_t pixel, con
     total = 1;
     for (int a = 0; a < padding.rank; ++a) {
       const Padding::Axis& axis = padding.axes[a];
-      const Showings showings(padding.mode, axis, axis.output.split(position));
-      const std::int64_t count = showings.count();
+      const PaddedPositions copies(padding.mode, axis, axis.output.split(position));
+      const std::int64_t count = copies.count();
       const std::int64_t outer = rest < count ? 0 : rest / count;
-      source += showings[rest - (outer * count)] * stride;
+      source += copies[rest - (outer * count)] * stride;
       rest = outer;
       stride *= axis.input;
       total *= count;
@@ -107,7 +109,7 @@ __global__ void __launch_bounds__(kBlockSize) fold_floats(const __grid_constant_
   if (global_thread() >= job.groups.count) return;
   const GroupAccess group(job.groups, job.padding.element, global_thread());
   Pack sum = {};
-  for_each_showing(job.padding, group.pixel(), [&](std::int64_t pixel) {
+  for_each_copy(job.padding, group.pixel(), [&](std::int64_t pixel) {
     const Pack values = group.floats(group.fetch_floats(job.grad, pixel));
 #pragma unroll
     for (int i = 0; i < kPackSize; ++i) sum[i] += values[i];
@@ -115,12 +117,12 @@ __global__ void __launch_bounds__(kBlockSize) fold_floats(const __grid_constant_
   group.store_floats(job.grad_x, sum, job.accumulate);
 }
 
-/// For groups of one.
+/// The f64 form, whose PixelGroups have one element each.
 __global__ void __launch_bounds__(kBlockSize) fold_doubles(const __grid_constant__ FoldJob job) {
   if (global_thread() >= job.groups.count) return;
   const PixelGroup group = job.groups.at(global_thread());
   double sum = 0;
-  for_each_showing(job.padding, group.pixel, [&](std::int64_t pixel) {
+  for_each_copy(job.padding, group.pixel, [&](std::int64_t pixel) {
     sum += static_cast<const double*>(job.grad)[group.input + (pixel * job.groups.lanes)];
   });
   double& result = static_cast<double*>(job.grad_x)[group.output];

@@ -4,8 +4,9 @@
 
 namespace opweave::kernels::cuda {
 
-/// Padding between dense arrays with one order of axes. The unpadded axes outside all padded ones
-/// count as images, and those inside as lanes.
+/// Padding between dense arrays with the same order of axes, seen as [images][pixels][lanes] (see
+/// pool/images.hpp). Unpadded axes outside all the padded ones count as images, and those inside
+/// them as lanes.
 struct Padding {
   /// In the order of PadMode.
   enum class Mode : std::uint8_t { constant, reflect, replicate, circular };
@@ -21,7 +22,7 @@ struct Padding {
   Mode mode;
   Images images;
   int rank = 0;
-  /// The innermost first.
+  /// The axes of the pixels, with the innermost first.
   Axis axes[kMaxAxes] = {};
 };
 

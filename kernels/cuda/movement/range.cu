@@ -1,5 +1,5 @@
 // Each element is computed from its own index, so that no error builds up. A thread writes four, a
-// block's width apart, so that each store of a warp is one run.
+// block's width apart, so that each store of a warp is contiguous.
 
 #include "kernels/cuda/movement/range.hpp"
 #include "kernels/cuda/simd/elements.cuh"

@@ -1,7 +1,8 @@
 // A change of layout through shared memory: a block reads a tile along the input's contiguous loop
 // ("rows") and writes it along the output's ("columns"). A tile has up to 4096 elements, so that
 // each thread has 16 loads in flight. It is 64 x 64 unless one side is short, as a block of 8
-// channels is, and then the other side grows. Its pitch is odd, which keeps a column in 32 banks.
+// channels is, and then the other side grows. Its pitch is odd, which spreads a column over all 32
+// banks.
 
 #include <bit>
 
@@ -14,12 +15,14 @@ namespace {
 
 constexpr int kTileBits = 12;
 constexpr int kPerThread = (1 << kTileBits) / kBlockSize;
-/// A tile narrower than this has no padding, which would take too much of it.
+/// A tile narrower than this gets no padding column, which would take too large a fraction of the
+/// shared memory.
 constexpr int kPaddedFrom = 8;
 
+/// One of the two transposed dimensions. A tile has `1 << bits` elements along it.
 struct Side {
   std::int64_t size;
-  /// The stride of the operand that does not run along this side.
+  /// The stride of the operand that is not contiguous along this side.
   std::int64_t stride;
   int bits;
   Divisor tiles;
@@ -36,7 +39,7 @@ struct TransposeJob {
   bool accumulate;
 };
 
-/// T is the domain, or void if bits are moved as they are.
+/// T is the type that elements are converted through, or void if their bits are copied unchanged.
 template <class Word, class T>
 __global__ void transpose_tiles(const __grid_constant__ TransposeJob job) {
   __shared__ Word tile[(1 << kTileBits) / kPaddedFrom * (kPaddedFrom + 1)];

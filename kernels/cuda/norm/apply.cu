@@ -1,6 +1,7 @@
-// The last step, and the only one with given statistics: each element gets its set's terms and its
-// parameters, on the walk of norm_walk.cuh. Blocks go backwards, to start with the data that the
-// sums left in the cache.
+// The last of a norm's three steps (see norm.cu): normalizes each element by its set's Terms, and
+// applies the scale and bias, or computes the element's gradient. With given statistics, the steps
+// before it are not needed for this. Threads divide the data as in walk.cuh. Blocks go in reverse
+// order, to start with the data that the first step left in the cache.
 
 #include "kernels/cuda/norm/walk.cuh"
 
@@ -9,7 +10,7 @@ namespace {
 
 template <int kWidth, bool kAcross, bool kBackward>
 __global__ void __launch_bounds__(kBlockSize, 2)
-    apply_to_pieces(const __grid_constant__ WalkJob job) {
+    apply_to_strips(const __grid_constant__ WalkJob job) {
   constexpr int kLines = Walker<kWidth, kAcross>::kLines;
   const Norm& norm = job.norm;
   const Walker<kWidth, kAcross> walker(job, job.walk.blocks - 1 - block_index());
@@ -57,7 +58,7 @@ __global__ void __launch_bounds__(kBlockSize, 2)
 void apply_terms(const Job& job, StreamHandle stream) {
   launch_walk(job, stream,
               []<int kWidth, bool kAcross, bool kBackward>(Form<kWidth, kAcross, kBackward>) {
-                return &apply_to_pieces<kWidth, kAcross, kBackward>;
+                return &apply_to_strips<kWidth, kAcross, kBackward>;
               });
 }
 

@@ -22,7 +22,7 @@ struct Chunk {
   float values[kWidth];
 };
 
-/// A chunk on its way from memory. Until it is fetched, it holds zeros.
+/// A chunk whose load may still be in flight. It holds zeros until `start` is called.
 template <int kWidth>
 class Fetched {
  public:

@@ -10,7 +10,8 @@
 /// What the kernels of the norms share, and the steps that norm.cu puts together.
 namespace opweave::kernels::cuda::norms {
 
-/// Sums over some of a set's elements, with `d` for `x - pivot`.
+/// Sums over some of a set's elements. A deviation is `x - pivot`, where the pivot is a value near
+/// the set's mean, so that the variance does not suffer from cancellation.
 template <class T>
 struct Sums {
   __device__ void add(T deviation, T grad) {
@@ -21,7 +22,7 @@ struct Sums {
   }
 
   T deviations;
-  /// Of `d * d`, or backward of `d * grad`.
+  /// The sum of squared deviations or, in the backward pass, of `deviation * grad`.
   T products;
   T grads;
 };
@@ -43,7 +44,7 @@ struct Squares {
   float shrunk;
 };
 
-/// All that an element needs to know of its set.
+/// The coefficients of one set: all that is needed to normalize or differentiate its elements.
 struct Terms {
   __device__ float normal(float x) const { return (x - mean - shift) * rstd; }
   __device__ float gradient(float x, float scaled_grad) const {
@@ -51,7 +52,7 @@ struct Terms {
   }
 
   float mean;
-  /// The part of the mean that `mean` lacks.
+  /// A small correction to `mean`, which f32 alone cannot hold precisely enough.
   float shift;
   float rstd;
   /// The means of `scaled_grad` and of `scaled_grad * normal`.
@@ -59,13 +60,15 @@ struct Terms {
   float mean_product;
 };
 
-/// The sum of `grad * normal`. An infinite gradient gives an infinity here, as it does one by one.
+/// The sum of `grad * normal`. An infinite gradient gives an infinity and not NaN, as it would if
+/// the products were summed one by one.
 template <class T>
 __device__ T sum_of_products(const Sums<T>& sums, T shift, float rstd) {
   return (sums.products - (shift == 0 || std::isinf(sums.grads) ? 0 : shift * sums.grads)) * rstd;
 }
 
-/// From a set's saved statistics and its sums about `mean`. `share` is one over its size.
+/// A set's Terms for the backward pass, from its saved statistics and its sums with `mean` as the
+/// pivot. `share` is one over the set's size.
 template <class T>
 __device__ Terms backward_terms(const Norm& norm, float mean, float rstd, const Sums<T>& sums,
                                 T share) {
@@ -75,10 +78,11 @@ __device__ Terms backward_terms(const Norm& norm, float mean, float rstd, const 
           static_cast<float>(sum_of_products(sums, shift, rstd) * share)};
 }
 
-/// Never fused with the next operation, so that a lone element's equals its own mean.
+/// `grad * scale`, never fused with the next operation. In a set of one element, the value then
+/// equals its own mean exactly, and the two cancel.
 __device__ inline float scaled(float grad, float scale) { return __fmul_rn(grad, scale); }
 
-/// Part of the gradients of one scale and one bias.
+/// Partial sums of the gradients of one scale and one bias.
 struct alignas(8) Shares {
   __device__ void add(float normal, float grad) {
     scale += grad * normal;
@@ -101,7 +105,8 @@ struct Job {
     return norm.length.value() % kPackSize == 0;
   }
 
-  /// The point that a set's sums are about. Forward, it is among the data.
+  /// The pivot of a set's Sums: the saved mean in the backward pass. In the forward pass it is the
+  /// set's first element, or 0 if that is not finite or the norm subtracts no mean.
   __device__ float pivot_of(std::int64_t set) const {
     if (norm.backward) return read(in.mean, set);
     if (!norm.is_centered() || norm.set_size() == 0) return 0;
@@ -120,26 +125,27 @@ struct Job {
   Norm norm;
   Inputs in;
   Outputs out;
-  /// [lines][pieces]
+  /// The partial sums of each strip of each line (see walk.cuh), as [lines][strips].
   Sums<double>* sums;
-  std::int64_t pieces;
+  std::int64_t strips;
   /// [sets]
   Terms* terms;
   /// [parts][length][inner]
   Shares* shares;
 };
 
-/// The threads that work on one thing: a power of two of a warp's lanes, or a whole block.
+/// The threads that cooperate on one set or channel: a power of two of a warp's lanes, or a whole
+/// block.
 class Team {
  public:
-  /// The smallest with at least so many threads.
+  /// The smallest team with at least `threads` threads.
   explicit Team(std::int64_t threads)
       : size_(static_cast<int>(threads > kWarpSize
                                    ? ceil_div(threads, kWarpSize) * kWarpSize
                                    : std::bit_ceil(static_cast<std::uint64_t>(threads)))),
         per_block_(size_ > kWarpSize ? 1 : 4 * kWarpSize / size_) {}
 
-  /// One that adds up so many values.
+  /// A team of the right size to add up `count` values.
   static Team for_sums(std::int64_t count) {
     return Team(std::min<std::int64_t>(ceil_div(count, 4), kBlockSize));
   }
@@ -153,7 +159,7 @@ class Team {
   __device__ std::int64_t index() const { return (block_index() * per_block_) + in_block(); }
   __device__ int member() const { return static_cast<int>(threadIdx.x % size_); }
 
-  /// Every thread of the block calls it.
+  /// The sum over the team. Every thread of the block must call it.
   template <class T>
   __device__ T sum(T value) const {
     return size_ > kWarpSize ? combine_in_block(value, Plus{})
@@ -165,26 +171,27 @@ class Team {
   int per_block_;
 };
 
-// norm_rows.cu: everything in one pass, if each set is contiguous and fits in registers.
+// rows.cu: the whole norm in one pass, if each set is contiguous and fits in registers.
 
 bool fits_in_registers(const Norm& norm);
-/// The parts of `shares` that a backward pass writes.
+/// The number of parts of `Job::shares` that the backward pass of `run_rows` writes.
 std::int64_t parts_from_rows(const Norm& norm);
 void run_rows(const Job& job, StreamHandle stream);
 
-// norm_sums.cu, norm_terms.cu and norm_apply.cu: the three steps that serve any norm.
+// sums.cu, terms.cu and apply.cu: the three steps that serve any norm.
 
 void sum_lines(const Job& job, StreamHandle stream);
-/// From `sums` to `terms` and the statistics.
+/// Computes `terms` and the output statistics from `sums`.
 void find_terms(const Job& job, StreamHandle stream);
 void apply_terms(const Job& job, StreamHandle stream);
 
-// norm_parameters.cu: the gradients of the parameters.
+// parameters.cu: the gradients of the scale and the bias.
 
-/// From `sums` and `terms`.
+/// For parameters by channel: computes their gradients from `sums` and `terms`.
 void sum_channels(const Job& job, StreamHandle stream);
 std::int64_t parts_from_positions(const Norm& norm);
-/// From the data and `terms` to `shares`.
+/// For parameters by position: computes `shares` from the data and `terms`. `sum_shares` then adds
+/// up the parts.
 void sum_positions(const Job& job, StreamHandle stream);
 void sum_shares(const Job& job, std::int64_t parts, StreamHandle stream);
 

@@ -1,6 +1,7 @@
-// The data is rows, one for each channel of each image. A block takes a tile of [rows][width]
-// elements: a warp wide in row-major, and one long column in channels-last. Windows are summed in
-// shared memory, so the rows at both ends of a tile are only a margin for the ones between.
+// Local response normalization. The data is seen as rows, one for each channel of each image. A
+// block takes a tile of [rows][width] elements, which is up to a warp wide for row-major data, and
+// one long column for channels-last. Windows are summed in shared memory, so the rows at both ends
+// of a tile are only a margin (a halo) for the rows between them.
 
 #include "kernels/cuda/norm/lrn.hpp"
 
@@ -23,7 +24,7 @@ struct LrnJob {
   Destination result;
   /// The width is 2 to this power.
   int width_bits;
-  /// The rows in the first margin, and between the margins.
+  /// The number of rows in the leading margin, and the number between the margins.
   int margin;
   int rows;
   Divisor tiles_across;
@@ -33,7 +34,7 @@ struct LrnJob {
 struct Cell {
   /// Its place in memory, or -1 outside the data.
   std::int64_t offset;
-  /// The channels of its image on either side of it, as far as a window could reach.
+  /// How many channels of its image lie on either side of it, up to the longest reach of a window.
   int below;
   int above;
 };
@@ -107,7 +108,7 @@ __global__ void __launch_bounds__(kBlockSize) normalize_tiles(const __grid_const
   for (int k = 0; k < kHeld; ++k) {
     const int row = (index_of(k) >> bits) - job.margin;
     if (cells[k].offset < 0 || row < 0 || row >= job.rows) continue;
-    // From the channels whose windows hold this one.
+    // The contribution of the channels whose windows contain this one.
     if (kBackward)
       results[k] -= 2 * lrn.weight * lrn.beta * x[k] * sum_around(ratios, k, lrn.after, lrn.before);
     write(job.result, cells[k].offset, results[k]);

@@ -12,7 +12,7 @@ struct Lrn {
   std::int64_t images;
   Divisor channels;
   std::int64_t inner;
-  /// The channels in a window on either side of its own.
+  /// The number of channels in a window before and after the one that is normalized.
   int before;
   int after;
   /// `alpha / size`.
@@ -21,7 +21,8 @@ struct Lrn {
   float k;
 };
 
-/// It is the backward pass if there is a `grad`. The result overlaps neither input.
+/// Runs the backward pass if `grad` is present, and otherwise the forward pass. The result must not
+/// overlap either input.
 void run(const Lrn& lrn, const Source& x, const Source& grad, const Destination& result,
          StreamHandle stream);
 

@@ -1,6 +1,6 @@
-// A norm is one pass if its sets fit in registers. Otherwise it is three steps: sum the pieces of
-// each line, turn each set's sums into terms, and apply the terms. Nothing is atomic, so the order
-// of every sum is fixed.
+// Chooses a norm's kernels. If each set (see norm.hpp) fits in registers, the norm is one pass.
+// Otherwise it is three steps: sum the strips of each line, turn each set's sums into Terms, and
+// apply those to every element. Nothing is atomic, so the order of every sum is fixed.
 
 #include "kernels/cuda/norm/walk.cuh"
 
@@ -9,7 +9,8 @@ namespace {
 
 bool needs_sums(const Norm& norm) { return !norm.is_given() || norm.has_totals; }
 
-/// The workspace is sums, then shares, then terms, which is in falling order of alignment.
+/// The lengths of the workspace's arrays. They are stored as sums, shares and terms, which is in
+/// order of decreasing alignment.
 struct Workspace {
   explicit Workspace(const Norm& norm) {
     const bool has_shares = norm.parameters_by_position && norm.has_totals;
@@ -17,9 +18,9 @@ struct Workspace {
       if (has_shares) parts = parts_from_rows(norm);
     } else if (needs_sums(norm)) {
       if (has_shares) parts = parts_from_positions(norm);
-      // Only the addresses tell which walk it will be.
+      // Whether the kernels use packs depends on the call's addresses, so allow for both.
       sums = norm.lines() *
-             std::max(Walk(norm, true).pieces.value(), Walk(norm, false).pieces.value());
+             std::max(Walk(norm, true).strips.value(), Walk(norm, false).strips.value());
       terms = norm.sets;
     }
     shares = parts * norm.length.value() * norm.inner.value();
@@ -33,10 +34,10 @@ struct Workspace {
 
 void run_steps(Job& job, StreamHandle stream) {
   const Norm& norm = job.norm;
-  job.pieces = Walk(norm, job.takes_packs()).pieces.value();
+  job.strips = Walk(norm, job.takes_packs()).strips.value();
   if (needs_sums(norm)) sum_lines(job, stream);
   if (!norm.is_given()) find_terms(job, stream);
-  // Before the result, which may overwrite the data.
+  // The parameters' gradients come first, because the result may overwrite the data.
   if (norm.backward && norm.has_totals)
     (norm.parameters_by_position ? sum_positions : sum_channels)(job, stream);
   if (job.out.result.data != nullptr) apply_terms(job, stream);

@@ -4,8 +4,9 @@
 
 namespace opweave::kernels::cuda::norms {
 
-/// Any norm, over dense [repeats][slabs][length][inner] data. Line `slab * inner + i` is all the
-/// elements that differ only in `repeats` and `length`. Either `repeats` or `inner` is 1.
+/// Any norm, over dense [repeats][slabs][length][inner] data. Either `repeats` or `inner` is 1. A
+/// *line* is all the elements that differ only along `repeats` and `length`, and has the number
+/// `slab * inner + i`. A *set* is the elements that share a mean and a variance: one or more lines.
 struct Norm {
   enum class Statistics : std::uint8_t { given, mean_and_variance, mean_square };
 
@@ -13,13 +14,14 @@ struct Norm {
   std::int64_t slabs = 1;
   Divisor length = {};
   Divisor inner = {};
-  /// Each so many consecutive lines share their statistics.
+  /// The number of consecutive lines that form a set.
   Divisor lines_per_set = {};
   std::int64_t sets = 0;
-  /// The channels take turns, each with so many consecutive lines.
+  /// Consecutive groups of this many lines belong to consecutive channels, cyclically.
   Divisor lines_per_channel = {};
   Divisor channels = {};
-  /// Parameters are [length] instead of [channels], and each line is a set.
+  /// If true, as in layer norm, the scale and bias are [length] and not [channels], and each line
+  /// is a set.
   bool parameters_by_position = false;
 
   Statistics statistics = Statistics::mean_and_variance;
@@ -48,14 +50,14 @@ struct Norm {
 /// Any but `x` may be absent.
 struct Inputs {
   Source grad, x, scale, bias;
-  /// Given, running or saved.
+  /// The statistics: given for inference, running for training, or saved for the backward pass.
   Source mean, variance, rstd;
   double momentum;
 };
 
-/// Any may be skipped. A running statistic may be its input.
+/// Any output may be skipped. A running statistic may overwrite its input.
 struct Outputs {
-  /// The normalized data or the gradient for `x`. It may be either input of its shape.
+  /// The normalized data or the gradient for `x`. It may overwrite `x` or `grad`.
   Destination result = {};
   Destination running_mean = {};
   Destination running_variance = {};

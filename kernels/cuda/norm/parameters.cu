@@ -1,13 +1,14 @@
-// The gradients of the scale and the bias. By channel, they follow from the sums of the lines. By
-// position, they are sums down the slabs: a thread takes a chunk of columns through one part of the
-// slabs, and another kernel adds up the parts.
+// The gradients of the scale and the bias. For parameters by channel, they follow from the sums of
+// the lines. For parameters by position, they are sums over the slabs: a thread sums a chunk of
+// columns over one part of the slabs, and another kernel adds up the parts.
 
 #include "kernels/cuda/norm/job.cuh"
 
 namespace opweave::kernels::cuda::norms {
 namespace {
 
-/// Adjacent positions in a block that adds up shares: two sectors of memory.
+/// The adjacent positions that a block of `add_shares` takes. Their Shares fill two 32-byte
+/// sectors.
 constexpr int kPositions = 8;
 
 struct Totals {
@@ -26,7 +27,7 @@ struct Totals {
 
 struct ChannelsJob : Job {
   Team team;
-  /// A channel's sums in one image, and in all.
+  /// The number of partial sums that a channel has in one image, and in all images.
   Divisor per_image;
   std::int64_t count;
 };
@@ -42,7 +43,7 @@ __global__ void __launch_bounds__(kBlockSize)
     const std::int64_t within = job.per_image.split(image);
     const std::int64_t line =
         ((image * norm.channels.value()) + channel) * norm.lines_per_channel.value();
-    const Sums<double> sums = job.sums[(line * job.pieces) + within];
+    const Sums<double> sums = job.sums[(line * job.strips) + within];
     const Terms terms = job.terms_of(norm.set_of(line));
     totals = totals + Totals{sum_of_products<double>(sums, terms.shift, terms.rstd), sums.grads};
   }
@@ -52,11 +53,11 @@ __global__ void __launch_bounds__(kBlockSize)
 
 struct PartsJob : Job {
   std::int64_t parts;
-  /// In a slab.
+  /// The number of chunks in a slab.
   Divisor chunks;
 };
 
-/// Packs are for contiguous lines, where a chunk has one set.
+/// kWidth is above 1 only for contiguous lines, where all elements of a chunk belong to one set.
 template <int kWidth>
 __global__ void __launch_bounds__(kBlockSize) add_slabs(const __grid_constant__ PartsJob job) {
   constexpr int kInFlight = kWidth == 1 ? 4 : 2;
@@ -122,16 +123,17 @@ __global__ void __launch_bounds__(kBlockSize) add_shares(const __grid_constant__
 void sum_channels(const Job& job, StreamHandle stream) {
   const Norm& norm = job.norm;
   if (norm.channels.value() == 0) return;
-  const std::int64_t count = norm.lines() * job.pieces / norm.channels.value();
+  const std::int64_t count = norm.lines() * job.strips / norm.channels.value();
   const Team team = Team::for_sums(count);
   launch(add_channels, team.blocks_for(norm.channels.value()), team.block_size(), stream,
-         ChannelsJob{job, team, norm.lines_per_channel.value() * job.pieces, count});
+         ChannelsJob{job, team, norm.lines_per_channel.value() * job.strips, count});
 }
 
 std::int64_t parts_from_positions(const Norm& norm) {
   const std::int64_t columns = norm.length.value() * norm.inner.value();
   if (columns == 0) return 0;
-  // A full device, but shares that are small beside the data.
+  // Enough parts to fill the device, but few enough that the partial sums stay small beside the
+  // data.
   return std::min(ceil_div(norm.multiprocessors * std::int64_t{512} * kPackSize, columns),
                   ceil_div(norm.slabs, 16));
 }

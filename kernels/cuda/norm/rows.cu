@@ -1,24 +1,26 @@
-// Sets that are contiguous rows of some thousand elements at most, as in most layer norms. A team
-// holds a row in its registers, with chunk `k * size + member` in slot `k`, so the data is read
-// once.
+// The one-pass kernels, for sets that are contiguous rows of at most several thousand elements, as
+// in most layer norms. A team of threads holds a row in its registers, so the data is read once.
+// Register slot `k` of a thread holds chunk `k * team size + member` of the row.
 //
-// Forward, a first sum gives a rough mean, and the sums about that give the rest. Backward, a team
-// takes one row after another and keeps its shares of the parameters' gradients in registers too,
-// which leaves room for half as many elements.
+// In the forward pass, a first sum gives a rough mean, and the deviations from that give its
+// correction and the variance. In the backward pass, a team takes one row after another and also
+// keeps its partial sums of the parameters' gradients in registers, which leaves room for half as
+// many elements.
 
 #include "kernels/cuda/norm/job.cuh"
 
 namespace opweave::kernels::cuda::norms {
 namespace {
 
-/// The most that can have 128 registers each.
+/// The most threads in a block that can have 128 registers each.
 constexpr int kMostThreads = 512;
 /// The elements that a thread holds.
 constexpr int kHeldForward = 32;
 constexpr int kHeldBackward = 16;
 
 struct RowsJob : Job {
-  /// Where a thread's slot starts in the row. It is empty if that is beyond the row.
+  /// The position in the row at which one of the thread's register slots starts. The slot is unused
+  /// if that is beyond the row.
   template <int kWidth>
   __device__ int position_of(int slot) const {
     return ((slot * team.size()) + team.member()) * kWidth;
@@ -114,7 +116,8 @@ __global__ void __launch_bounds__(kMostThreads)
   }
 }
 
-/// Every thread of the block calls it, also with a row beyond the last.
+/// Every thread of the block must call it, even with a row beyond the last, because it may have
+/// barriers.
 template <int kWidth, int kSlots>
 __device__ void differentiate_row(const RowsJob& job, std::int64_t row,
                                   const Chunk<kWidth> (&scale)[kSlots],
@@ -177,7 +180,7 @@ __global__ void __launch_bounds__(kMostThreads)
     differentiate_row(job, first + team.in_block(), scale, shares);
   if (!job.norm.has_totals) return;
 
-  // The teams of a warp make one part between them.
+  // Teams that share a warp add up their partial sums, and write one part between them.
   for (int mask = team.size(); mask < kWarpSize; mask *= 2) {
 #pragma unroll
     for (int i = 0; i < kHeldBackward; ++i) {
@@ -202,7 +205,8 @@ Team team_for(const Norm& norm) { return Team(ceil_div(norm.set_size(), held(nor
 
 std::int64_t blocks_for(const Norm& norm, const Team& team) {
   if (!norm.has_totals) return team.blocks_for(norm.sets);
-  // No more than can run at once, and a few rows each, because every block adds shares.
+  // Every block writes partial sums for the parameters' gradients, so launch no more blocks than
+  // can run at once, and give each team a few rows.
   return std::min(team.blocks_for(ceil_div(norm.sets, 2)),
                   std::int64_t{norm.multiprocessors} * (kMostThreads / team.block_size()));
 }

@@ -1,13 +1,14 @@
-// The first step: the sums of each piece of each line, on the walk of norm_walk.cuh. A thread sums
-// its few elements in f32, and threads are added in f64. Forward, a thread's pivot is the mean of
-// its own first elements, so that no one outlier can make its sums cancel.
+// The first of a norm's three steps (see norm.cu): the Sums of each strip of each line, with the
+// data divided as in walk.cuh. A thread sums its few elements in f32, and the threads' sums are
+// added in f64. In the forward pass, a thread's pivot is the mean of its own first elements, so
+// that no single outlier can make its sums cancel.
 
 #include "kernels/cuda/norm/walk.cuh"
 
 namespace opweave::kernels::cuda::norms {
 namespace {
 
-/// One thread's sums for one line.
+/// One thread's sums for one line in the forward pass. `about` converts them to another pivot.
 struct alignas(16) ForwardTally {
   __device__ void add(float x, float /*grad*/) {
     deviations += x - pivot;
@@ -26,7 +27,7 @@ struct alignas(16) ForwardTally {
   Squares squares;
 };
 
-/// Its pivot is the set's from the start.
+/// The same for the backward pass, where every thread uses the set's pivot from the start.
 struct alignas(16) BackwardTally {
   __device__ void add(float x, float grad) { sums.add(x - pivot, grad); }
 
@@ -45,7 +46,7 @@ __device__ void combine_along(const WalkJob& job, const Walker<kWidth, false>& w
   if (count > 0) sums = tallies[0].about(job.pivot_of(job.norm.set_of(walker.slab)), count);
   sums = combine_in_warp(sums, Plus{}, job.walk.depth);
   if (walker.slab < job.norm.slabs && threadIdx.x % job.walk.depth == 0)
-    job.sums[(walker.slab * job.pieces) + walker.piece] = sums;
+    job.sums[(walker.slab * job.strips) + walker.strip] = sums;
 }
 
 template <int kWidth, class Tally>
@@ -70,13 +71,13 @@ __device__ void combine_across(const WalkJob& job, const Walker<kWidth, true>& w
 #pragma unroll 4
     for (int thread = lane; thread < walk.lanes * walk.depth; thread += walk.lanes)
       sums = sums + all[i][thread].about(pivot, counts[thread]);
-    job.sums[(line * job.pieces) + walker.piece] = sums;
+    job.sums[(line * job.strips) + walker.strip] = sums;
   }
 }
 
 template <int kWidth, bool kAcross, bool kBackward>
 __global__ void __launch_bounds__(kBlockSize, kAcross ? 2 : 3)
-    sum_pieces(const __grid_constant__ WalkJob job) {
+    sum_strips(const __grid_constant__ WalkJob job) {
   constexpr int kLines = Walker<kWidth, kAcross>::kLines;
   const Norm& norm = job.norm;
   const Walker<kWidth, kAcross> walker(job, block_index());
@@ -125,7 +126,7 @@ __global__ void __launch_bounds__(kBlockSize, kAcross ? 2 : 3)
 void sum_lines(const Job& job, StreamHandle stream) {
   launch_walk(job, stream,
               []<int kWidth, bool kAcross, bool kBackward>(Form<kWidth, kAcross, kBackward>) {
-                return &sum_pieces<kWidth, kAcross, kBackward>;
+                return &sum_strips<kWidth, kAcross, kBackward>;
               });
 }
 

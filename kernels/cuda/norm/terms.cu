@@ -1,5 +1,6 @@
-// The second step: a team adds up the sums of one set, which are adjacent, and its first member
-// turns them into terms and statistics.
+// The second of a norm's three steps (see norm.cu): a team of threads adds up the partial sums of
+// one set, which are adjacent in the workspace. Its first thread turns them into the set's Terms
+// and its output statistics.
 
 #include "kernels/common/norm_math.hpp"
 #include "kernels/cuda/norm/job.cuh"
@@ -41,7 +42,7 @@ __global__ void __launch_bounds__(kBlockSize)
     find_terms_of_sets(const __grid_constant__ TermsJob job) {
   const Norm& norm = job.norm;
   const std::int64_t set = job.team.index();
-  const std::int64_t count = set < norm.sets ? norm.lines_per_set.value() * job.pieces : 0;
+  const std::int64_t count = set < norm.sets ? norm.lines_per_set.value() * job.strips : 0;
   Sums<double> total = {};
 #pragma unroll 4
   for (std::int64_t i = job.team.member(); i < count; i += job.team.size()) {
@@ -64,9 +65,9 @@ __global__ void __launch_bounds__(kBlockSize)
 }  // namespace
 
 void find_terms(const Job& job, StreamHandle stream) {
-  const Team team = Team::for_sums(job.norm.lines_per_set.value() * job.pieces);
+  const Team team = Team::for_sums(job.norm.lines_per_set.value() * job.strips);
   launch(find_terms_of_sets, team.blocks_for(job.norm.sets), team.block_size(), stream,
-         TermsJob{job, team, job.pieces});
+         TermsJob{job, team, job.strips});
 }
 
 }  // namespace opweave::kernels::cuda::norms

@@ -2,25 +2,25 @@
 
 #include "kernels/cuda/norm/job.cuh"
 
-/// How threads share the data when they sum it or apply terms to it. A thread stays on its lines,
-/// so that their sums or terms stay in registers.
+/// How threads divide the data in the first and last steps of a norm. A thread stays on the same
+/// lines (see norm.hpp), so that their sums or Terms stay in registers.
 ///
-/// Each line is cut into pieces, and `depth` threads take the steps of a piece in turn. Where lines
-/// are contiguous, a step is a chunk *along* one, and those threads are lanes of a warp. Otherwise
-/// it is a chunk *across* adjacent lines, and a block is [depth][lanes] threads.
+/// Each line is cut into strips, and `depth` threads take the steps of a strip round-robin. If
+/// lines are contiguous, a step is a chunk *along* one line, and those threads are lanes of a warp.
+/// Otherwise a step is a chunk *across* adjacent lines, and a block is [depth][lanes] threads.
 namespace opweave::kernels::cuda::norms {
 
 struct Walk {
   Walk(const Norm& norm, bool in_packs)
       : across(norm.inner.value() > 1), width(in_packs ? kPackSize : 1) {
     const std::int64_t chunks = ceil_div(across ? norm.inner.value() : norm.length.value(), width);
-    // Enough to repay a thread's start and finish.
+    // The fewest steps that repay a thread's setup and final reduction.
     const std::int64_t fewest = across || !in_packs ? 8 : 4;
     run = chunks;
     steps = across ? norm.length.value() : norm.repeats * chunks;
     const std::int64_t wanted_depth = std::max<std::int64_t>(ceil_div(steps, fewest), 1);
     if (across) {
-      // At least a cache line of a half type, and more if the lines are short.
+      // A block spans at least a cache line of a 16-bit type, and more if the lines are short.
       const std::int64_t wanted_lanes =
           std::clamp<std::int64_t>(kBlockSize / wanted_depth, 64 / width, kBlockSize / 2);
       tiles = std::max<std::int64_t>(chunks / wanted_lanes, 1);
@@ -30,13 +30,13 @@ struct Walk {
     } else {
       depth = Team(std::min<std::int64_t>(wanted_depth, kWarpSize)).size();
     }
-    // Several waves of blocks, and no sum in f32 of more than a few hundred elements.
+    // Aim at several waves of blocks, and let no f32 sum have more than a few hundred elements.
     const std::int64_t all_steps = norm.slabs * steps * (across ? chunks : 1);
     const std::int64_t per_thread = std::clamp<std::int64_t>(
         all_steps / (norm.multiprocessors * std::int64_t{2048}), fewest, 8 * fewest);
-    pieces = ceil_div(steps, per_thread * depth);
-    piece = steps > 0 ? ceil_div(steps, pieces.value() * depth) * depth : 0;
-    const std::int64_t count = norm.slabs * pieces.value();
+    strips = ceil_div(steps, per_thread * depth);
+    strip = steps > 0 ? ceil_div(steps, strips.value() * depth) * depth : 0;
+    const std::int64_t count = norm.slabs * strips.value();
     blocks = across ? count * tiles.value() : ceil_div(count, kBlockSize / depth);
   }
 
@@ -44,13 +44,13 @@ struct Walk {
   int width;
   int depth;
   int lanes = 1;
-  /// The blocks that lie side by side across a slab.
+  /// The number of blocks that lie side by side across a slab.
   Divisor tiles;
-  /// The steps in a line, in one of its repeats and in a piece.
+  /// The number of steps in a line, in one of its repeats (`run`), and in a strip.
   std::int64_t steps;
   Divisor run;
-  std::int64_t piece;
-  Divisor pieces;
+  std::int64_t strip;
+  Divisor strips;
   std::int64_t blocks;
   int threads = kBlockSize;
 };
@@ -79,17 +79,17 @@ class Walker {
       slab = (block * (kBlockSize / walk.depth)) + (thread / walk.depth);
       turn = thread % walk.depth;
     }
-    piece = walk.pieces.split(slab);
-    begin_ = (piece * walk.piece) + turn;
+    strip = walk.strips.split(slab);
+    begin_ = (strip * walk.strip) + turn;
     if (turn < walk.depth && column_ < job.norm.inner.value() && slab < job.norm.slabs)
-      end_ = std::min(walk.steps, (piece + 1) * walk.piece);
+      end_ = std::min(walk.steps, (strip + 1) * walk.strip);
   }
 
   __device__ bool has_steps() const { return begin_ < end_; }
-  /// The first of its lines.
+  /// The first line that the thread's chunks touch.
   __device__ std::int64_t line() const { return (slab * job_.norm.inner.value()) + column_; }
 
-  /// A parameter by position, for each element of a step.
+  /// The values of a parameter by position for the elements of a step.
   __device__ Chunk<kWidth> at_step(const Source& from, std::int64_t step, float if_absent) const {
     if constexpr (kAcross)
       return Chunk<kWidth>::all(read(from, step, if_absent));
@@ -97,8 +97,8 @@ class Walker {
       return read_chunk<kWidth>(from, step * kWidth, if_absent);
   }
 
-  /// Calls `preview(x)` for the first few steps, and then `visit(step, x, grad)` for all. What it
-  /// does not read is zeros.
+  /// Calls `preview(x)` for the first few steps, and then `visit(step, x, grad)` for all. An
+  /// operand that is not read is passed as zeros.
   template <bool kReadsGrad, class Preview, class Visit>
   __device__ void for_each_step(bool reads_x, const Preview& preview, const Visit& visit) const {
     constexpr int kInFlight = (kWidth == 1 ? 8 : 4) / (kReadsGrad ? 2 : 1);
@@ -138,7 +138,7 @@ class Walker {
   }
 
   std::int64_t slab = 0;
-  std::int64_t piece = 0;
+  std::int64_t strip = 0;
   /// The block's first column.
   std::int64_t tile_start = 0;
 
@@ -149,6 +149,7 @@ class Walker {
   std::int64_t end_ = 0;
 };
 
+/// A tag that carries a kernel's template arguments.
 template <int kWidth, bool kAcross, bool kBackward>
 struct Form {};
 

@@ -20,7 +20,8 @@ struct Images {
   std::int64_t lanes;
 };
 
-/// One thread's elements: up to eight of one output pixel, which all have the same sources.
+/// One thread's work: up to eight elements at the same output pixel, in different images or lanes.
+/// They all read the same input pixels.
 struct PixelGroup {
   std::int64_t pixel;
   /// The first element's offset, in the output and at pixel 0 of the input.
@@ -29,9 +30,10 @@ struct PixelGroup {
   int size;
 };
 
-/// Deals the output out in groups, so that a thread finds its sources once for several elements.
-/// A group runs across images or across lanes. Its elements lie far apart and those of adjacent
-/// groups are adjacent, so each access of a warp is one run. Only a pack lies together.
+/// Divides the output into PixelGroups, so that a thread finds its input pixels once for several
+/// elements. A group runs across images or across lanes. Its elements lie far apart, and those of
+/// adjacent groups are adjacent, so each access of a warp is contiguous. The exception is a
+/// `packed` group, which is eight adjacent lanes and is accessed as one pack.
 struct PixelGroups {
   static constexpr int kMost = 8;
 
@@ -47,7 +49,8 @@ struct PixelGroups {
         input_step(ways.value() * (across_images ? input_pixels * lanes : 1)),
         output_step(ways.value() * (across_images ? pixels.value() * lanes : 1)),
         count((across_images ? ways.value() : images.count) * pixels.value() * columns.value()) {}
-  /// For arithmetic: groups that may become packs, or else the fullest.
+  /// The default for kernels that compute: groups run across lanes if they could become packs, and
+  /// otherwise in the direction that fills them best.
   explicit PixelGroups(const Images& images)
       : PixelGroups(images,
                     images.lanes % kMost != 0 &&
@@ -60,7 +63,7 @@ struct PixelGroups {
     packed = !across_images && lanes % kMost == 0 && (is_aligned(data, 16) && ...);
   }
 
-  /// `index` is below `count`.
+  /// Group number `index`, which is below `count`.
   OW_HOST_DEVICE PixelGroup at(std::int64_t index) const {
     const std::int64_t lane = columns.split(index) * (packed ? kMost : 1);
     const std::int64_t pixel = pixels.split(index);
@@ -78,12 +81,12 @@ struct PixelGroups {
   std::int64_t lanes = 0;
   std::int64_t input_pixels = 0;
   Divisor pixels;
-  /// The images or lanes that groups run across, and among how many groups they are dealt.
+  /// The number of images or lanes that groups run across, and of groups that divide them.
   std::int64_t extent = 0;
   Divisor ways;
-  /// Groups in one pixel.
+  /// The number of groups side by side in one pixel.
   Divisor columns;
-  /// From one element of a group to the next, unless it is a pack.
+  /// The strides from one element of a group to the next, unless it is a pack.
   std::int64_t input_step = 0;
   std::int64_t output_step = 0;
   std::int64_t count = 0;
@@ -106,18 +109,18 @@ struct ImageSize {
   PerAxis<Divisor> of;
 };
 
-/// How several threads share the window of one group, where windows are large or few. Every
-/// number is an exponent of two.
+/// How several threads share the window of one group, where windows are large or few. Every field
+/// is a base-2 logarithm.
 struct WindowSharing {
-  /// What one block leaves for the second pass of a group.
+  /// The workspace for one block's partial result for one group.
   static constexpr std::int64_t kPartialBytes = 64;
 
-  /// The threads that take turns along each axis. Their sum is `team + chunks`.
+  /// The threads that take taps round-robin along each axis. The three add up to `team + chunks`.
   PerAxis<int> along = {};
-  /// Those of them in one block, and the distance between their numbers.
+  /// How many of those threads are in one block, and the distance between their thread indices.
   int team = 0;
   int spacing = 0;
-  /// The blocks.
+  /// The blocks that share a window.
   int chunks = 0;
 };
 

@@ -1,8 +1,10 @@
-// The operator has indices in place of windows, and scattering by them would need atomics. But they
-// have to be checked first, and that pass also measures how far they lie from their homes: the
-// places of their own pixels, scaled to x. A pixel of x then gathers from the few pixels whose
-// homes are that near. For a pool's indices those are about the windows that hold it. Arbitrary
-// indices give the right result too, in time that grows with the product of the two images' sizes.
+// The gradient of a max pool, as a gather. The operator is given indices and no windows, and
+// scattering by the indices would need atomics. But they have to be checked first, and that pass
+// (the survey) also measures how far any index lies from its anchor: the position of its own pooled
+// pixel, scaled to the size of x. A pixel of x then gathers from the few pooled pixels whose
+// anchors are within that distance. For a real pool's indices, those are roughly the windows that
+// contain it. Arbitrary indices give the right result too, in time that grows with the product of
+// the two images' sizes.
 
 #include "kernels/cuda/index/out_of_range.cuh"
 #include "kernels/cuda/pool/max_pool_backward.hpp"
@@ -14,13 +16,13 @@ namespace {
 constexpr int kSurveyBlocks = 1024;
 
 struct Survey {
-  /// The farthest that an index lies before and after its home.
+  /// The farthest that an index lies before and after its anchor.
   PerAxis<std::int64_t> before;
   PerAxis<std::int64_t> after;
   OutOfRange bad_index;
 };
 
-/// The whole survey, then that of each block.
+/// The workspace holds the combined Survey, and then that of each block.
 static_assert((1 + kSurveyBlocks) * sizeof(Survey) <= kIndexSurveyBytes);
 
 __device__ Survey operator+(Survey a, const Survey& b) {
@@ -35,7 +37,7 @@ __device__ Survey operator+(Survey a, const Survey& b) {
 
 struct SurveyJob {
   ImageWindows windows;
-  /// Groups of the indices.
+  /// The division of the indices among threads.
   PixelGroups groups;
   const std::int64_t* indices;
   Survey* surveys;
@@ -50,11 +52,11 @@ __global__ void __launch_bounds__(kBlockSize) survey_parts(const __grid_constant
   for (std::int64_t at = global_thread(); at < job.groups.count; at += job.blocks * kBlockSize) {
     const GroupAccess group(job.groups, Element::i64, at);
     const PerPlace<std::int64_t> indices = group.fetch_indices(job.indices, group.pixel());
-    PerAxis<std::int64_t> home = pooled.locate(group.pixel());
+    PerAxis<std::int64_t> anchor = pooled.locate(group.pixel());
 #pragma unroll
     for (int axis = 0; axis < kImageAxes; ++axis) {
-      home[axis] *= x.of[axis].value();
-      pooled.of[axis].split(home[axis]);
+      anchor[axis] *= x.of[axis].value();
+      pooled.of[axis].split(anchor[axis]);
     }
 #pragma unroll
     for (int i = 0; i < kPackSize; ++i) {
@@ -66,8 +68,8 @@ __global__ void __launch_bounds__(kBlockSize) survey_parts(const __grid_constant
       const PerAxis<std::int64_t> place = x.locate(indices[i]);
 #pragma unroll
       for (int axis = 0; axis < kImageAxes; ++axis) {
-        survey.before[axis] = std::max(survey.before[axis], home[axis] - place[axis]);
-        survey.after[axis] = std::max(survey.after[axis], place[axis] - home[axis]);
+        survey.before[axis] = std::max(survey.before[axis], anchor[axis] - place[axis]);
+        survey.after[axis] = std::max(survey.after[axis], place[axis] - anchor[axis]);
       }
     }
   }
@@ -75,7 +77,7 @@ __global__ void __launch_bounds__(kBlockSize) survey_parts(const __grid_constant
   if (threadIdx.x == 0) job.surveys[1 + blockIdx.x] = survey;
 }
 
-/// For one block.
+/// Combines the blocks' surveys. It is launched as a single block.
 __global__ void __launch_bounds__(kBlockSize) join_surveys(const __grid_constant__ SurveyJob job) {
   Survey survey = {};
   for (int i = static_cast<int>(threadIdx.x); i < job.blocks; i += kBlockSize)
@@ -98,7 +100,7 @@ struct IndexedSum : SumGather {
     PerPlace<std::int64_t> indices;
   };
 
-  /// The first pooled position whose home is at `position` or later.
+  /// The first pooled position whose anchor is at `position` or later.
   __device__ std::int64_t first_from(int axis, std::int64_t position) const {
     const std::int64_t size = x.of[axis].value();
     std::int64_t first =

@@ -3,12 +3,14 @@
 #include "kernels/cuda/index/out_of_range.hpp"
 #include "kernels/cuda/pool/images.hpp"
 
-/// The input of `windows` is the gradient of the pool's result, and no threads share a window.
+/// The gradient of a max pool. In `windows`, the input is the gradient of the pool's result and the
+/// output is that of x. Threads do not share windows here.
 namespace opweave::kernels::cuda {
 
 inline constexpr std::int64_t kIndexSurveyBytes = 80 << 10;
 
-/// Fills `survey` with how far the indices reach, and reports any that is out of range.
+/// Measures how far the indices lie from their own pixels, and reports any that is out of range.
+/// `survey` has kIndexSurveyBytes bytes.
 void survey_indices(const ImageWindows& windows, const std::int64_t* indices, void* survey,
                     const ErrorReport& report, StreamHandle stream);
 

@@ -1,8 +1,9 @@
 #pragma once
 
-// Each output pixel is a copy of one input pixel, or a constant. Lanes move in the widest unit, up
-// to 16 bytes, that their run and the addresses allow. A thread finds its source once and moves
-// that unit in several images: eight of them, or two if units are wide.
+// The kernel of padding and nearest resize, where each output pixel is a copy of one input pixel or
+// a constant. Lanes are copied in the widest unit, up to 16 bytes, that their count and the
+// addresses allow. A thread finds its input pixel once, and copies that unit in several images:
+// eight of them, or two if the unit is 16 bytes.
 
 #include <bit>
 #include <cstring>

@@ -5,7 +5,7 @@
 #include "kernels/cuda/threads/launch.cuh"
 
 /// Reading and writing the elements of a PixelGroup. As with packs, a fetch only starts the loads.
-/// Places beyond the group's size read as zero.
+/// Elements beyond the group's size read as zero.
 namespace opweave::kernels::cuda {
 
 static_assert(PixelGroups::kMost == kPackSize);
@@ -44,7 +44,8 @@ __device__ inline Pack unpack_apart(const PackBits& bits, Element element) {
   return pack;
 }
 
-/// One thread's view of its group in floating or 8-bit operands of one type, and in i64 ones.
+/// Loads and stores one thread's PixelGroup, in operands of one floating or 8-bit type and in i64
+/// indices.
 class GroupAccess {
  public:
   __device__ GroupAccess(const PixelGroups& groups, Element element, std::int64_t index)

@@ -1,5 +1,5 @@
-// Pools as Gathers of windows.cuh. Overlapping windows find their shared pixels in the cache, so
-// the input comes from memory once.
+// The forward pools, each written as a Gather for the kernels of windows.cuh. Overlapping windows
+// find their shared pixels in the cache, so the input comes from memory once.
 
 #include "kernels/cuda/int8/quantization_params.cuh"
 #include "kernels/cuda/pool/pool.hpp"
@@ -90,7 +90,7 @@ __device__ bool replaces(float value, float largest) {
   return value > largest || std::isnan(value);
 }
 
-/// What the two kinds of maximum have in common. They compare 8-bit values as floats too.
+/// What Maximum and LocatedMaximum have in common. They compare 8-bit values as floats too.
 template <bool kOfBytes>
 struct MaxGather : PoolTaps {
   static constexpr int kInFlight = 2;
@@ -139,7 +139,7 @@ struct Maximum : MaxGather<kOfBytes> {
   }
 };
 
-/// Finds the last NaN, or else the first maximum.
+/// A maximum with its index: that of the window's last NaN, or else of its first maximum.
 template <bool kOfBytes>
 struct LocatedMaximum : MaxGather<kOfBytes> {
   struct State {

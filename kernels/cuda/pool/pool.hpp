@@ -11,12 +11,12 @@ struct ImagePool {
   PerAxis<PoolAxis> axes;
 };
 
-// `partials` has `windows.partial_bytes()`.
+// In these functions, `partials` is a workspace of `windows.partial_bytes()` bytes.
 
 void average_pool(const ImagePool& pool, const void* x, void* out, void* partials,
                   StreamHandle stream);
 
-/// The mean of the real numbers, from exact sums. It does not accumulate.
+/// The mean of the dequantized values, from exact integer sums. It cannot accumulate into `out`.
 void quantized_average_pool(const ImagePool& pool, const void* x, const QuantizationParams& from,
                             void* out, const QuantizationParams& to, void* partials,
                             StreamHandle stream);

@@ -1,5 +1,6 @@
 // Resize and the gradients of resize and average pools, from their tables of taps. All axes are
-// done in one pass: a table is small enough to stay in the cache, and so is the box of a pixel.
+// done in one pass: a table is small enough to stay in the cache, and so is the box of input pixels
+// that an output pixel reads.
 
 #include "kernels/cuda/pool/pick.cuh"
 #include "kernels/cuda/pool/tap_tables.hpp"

@@ -1,6 +1,6 @@
-// One launch writes the tables of all axes, with a thread for each run and each tap. Sources never
-// decrease along an axis, so a thread finds its place in a transposed table by binary search and
-// waits for no other.
+// Writes the tables of tap_tables.hpp. One launch covers all axes, with a thread for each TapRun
+// and each tap. The input positions of taps never decrease along an axis, so a thread finds its
+// place in a gradient's (transposed) table by binary search, and waits for no other thread.
 
 #include "kernels/cuda/pool/tap_tables.hpp"
 #include "kernels/cuda/threads/launch.cuh"
@@ -10,7 +10,7 @@ namespace {
 
 constexpr int kMostTaps = 4;
 
-/// How many positions from 0 on, and below `size`, satisfy `holds`.
+/// A binary search: the number of leading positions below `size` that satisfy `holds`.
 template <class Predicate>
 __device__ std::int64_t count_leading(std::int64_t size, const Predicate& holds) {
   std::int64_t low = 0;
@@ -31,13 +31,13 @@ __device__ WeightedTap tap_of(const ResizeAxis& axis, std::int64_t position, int
   return taps[k];
 }
 
-/// The outputs whose tap `k` reads a position below `source`.
+/// The number of outputs whose tap `k` reads a position below `source`.
 __device__ std::int64_t outputs_below(const ResizeAxis& axis, int k, std::int64_t source) {
   return count_leading(axis.output,
                        [&](std::int64_t out) { return tap_of(axis, out, k).source < source; });
 }
 
-// A Writer has `entries` threads for an axis, and any others must do nothing.
+// A Writer needs `entries(axis)` threads for an axis. Its `write` must do nothing for any others.
 
 struct ResizeWriter {
   using Axis = ResizeAxis;
@@ -85,7 +85,8 @@ struct ResizeBackwardWriter {
   }
 };
 
-/// The windows that hold an input are a run of the list of all windows.
+/// The taps are one list of all windows. Those that contain an input position are consecutive in
+/// it.
 struct AverageBackwardWriter {
   using Axis = PoolAxis;
 

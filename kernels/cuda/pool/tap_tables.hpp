@@ -4,8 +4,9 @@
 #include "kernels/common/resize_taps.hpp"
 #include "kernels/cuda/pool/images.hpp"
 
-/// Operators that read each axis's taps from a table. A plan holds no device memory, so a small
-/// launch writes the tables before each run. That also keeps f64 out of the main kernels.
+/// Operators that read each axis's taps from a table. A tap is an input position with its weight. A
+/// plan holds no device memory, so a small launch writes the tables before each run. That also
+/// keeps f64 out of the main kernels.
 namespace opweave::kernels::cuda {
 
 /// The taps of one output position.
@@ -35,11 +36,12 @@ void write_resize_backward_taps(const PerAxis<ResizeAxis>& axes, const TapTables
 void write_average_backward_taps(const PerAxis<PoolAxis>& axes, const TapTables& tables,
                                  StreamHandle stream);
 
-/// `partials` has `windows.partial_bytes()`.
+/// Writes each output pixel as the weighted sum of its taps. `partials` is a workspace of
+/// `windows.partial_bytes()` bytes.
 void sum_taps(const ImageWindows& windows, const TapTables& tables, const void* input, void* output,
               void* partials, StreamHandle stream);
 
-/// Moves the one tap of each position, for elements of any type.
+/// Nearest resize: copies the single tap of each position, for elements of any type.
 void pick_taps(const ImageWindows& windows, const TapTables& tables, const void* input,
                void* output, StreamHandle stream);
 

@@ -1,8 +1,10 @@
 #pragma once
 
-// A thread folds the window of one PixelGroup. Backward operators gather too, so every result has
-// one writer and a fixed order. A team of threads shares a large window and combines its parts in
-// the block. If windows are also few, several blocks share one, and a second pass ends the work.
+// The kernels of pooling and resize. A thread reduces the input window of one PixelGroup (see
+// images.hpp). Backward operators are gathers too, so every result has one writer and a fixed order
+// of summation. A team of threads shares a large window, and combines its partial results in the
+// block. If the windows are also few, several blocks share each, and a second launch merges their
+// results.
 //
 // A Gather has:
 //   run(axis, position)            the taps of a window along one axis, with their `count`
@@ -19,7 +21,7 @@
 
 namespace opweave::kernels::cuda {
 
-/// Blocks on a multiprocessor, which leaves a thread 80 registers. With fewer it spills.
+/// Three blocks on a multiprocessor leave each thread 80 registers. With fewer registers it spills.
 inline constexpr int kWindowBlocks = 3;
 
 /// What the Gathers that add floats have in common.
@@ -64,11 +66,11 @@ struct WindowsJob {
   ImageWindows windows;
   PixelGroups groups;
   Gather gather;
-  /// [groups][chunks].
+  /// The partial results of blocks that share a window, as [groups][chunks].
   typename Gather::State* partials;
 };
 
-/// The part of a window that falls to one of the threads that share it.
+/// Reduces the taps of a window that fall to thread number `sharer` of those that share it.
 template <class Gather>
 __device__ __forceinline__ typename Gather::State fold_window(const WindowsJob<Gather>& job,
                                                               const GroupAccess& group,
@@ -117,7 +119,7 @@ __device__ T exchange_in_block(T value, unsigned mask) {
   using Words = std::array<std::uint32_t, sizeof(T) / 4>;
   __shared__ std::uint32_t offered[sizeof(T) / 4][kBlockSize];
   auto words = same_bits<Words>(value);
-  // An earlier call may still be reading.
+  // Other threads may still be reading `offered` in an earlier call.
   __syncthreads();
 #pragma unroll
   for (std::size_t i = 0; i < words.size(); ++i) offered[i][threadIdx.x] = words[i];
@@ -156,7 +158,7 @@ __global__ void __launch_bounds__(kBlockSize, kWindowBlocks)
   job.partials[(index << sharing.chunks) + chunk] = state;
 }
 
-/// A warp for each group.
+/// Merges the partial results of the blocks that shared a window, with a warp for each group.
 template <class Gather>
 __global__ void __launch_bounds__(kBlockSize)
     merge_chunks(const __grid_constant__ WindowsJob<Gather> job) {
@@ -174,8 +176,8 @@ __global__ void __launch_bounds__(kBlockSize)
                    job.windows.accumulate);
 }
 
-/// `partials` has `windows.partial_bytes()`, and `operands` are all that the Gather reads and
-/// writes.
+/// `partials` is a workspace of `windows.partial_bytes()` bytes. `operands` are all the arrays that
+/// the Gather reads and writes, whose alignment decides whether it uses packs.
 template <class Gather, class... Data>
 void launch_windows(const ImageWindows& windows, const Gather& gather, void* partials,
                     StreamHandle stream, const Data*... operands) {

@@ -1,4 +1,4 @@
-// The folds of sums, products and variances.
+// The folds (see reduce.cuh) of sums, products and variances.
 
 #include "kernels/cuda/reduce/reduce.cuh"
 
@@ -19,7 +19,8 @@ struct Sum {
   T sum;
 };
 
-/// Floats multiply as doubles: a part of a product can leave their range when the whole does not.
+/// Floats multiply as doubles: a partial product can leave the range of a float when the whole
+/// product does not.
 template <class T>
 struct Product {
   using Value = T;
@@ -33,14 +34,14 @@ struct Product {
   Wide product;
 };
 
-/// Chan's update. The mean is `pivot + shift` with the pivot among the data, so that small
-/// deviations survive far from zero.
+/// A variance by Chan's parallel algorithm. The mean is `pivot + shift` with the pivot among the
+/// data, so that small deviations survive far from zero.
 struct Variance {
   using Value = float;
 
   __device__ static Variance none() { return {0, 0, 0, 0}; }
   __device__ static Variance of(float x, std::int64_t /*position*/, const Job& /*job*/) {
-    // An infinity makes the squares NaN.
+    // `x * 0` is NaN for an infinite x, which makes the variance NaN.
     return {1, x, 0, x * 0};
   }
   __device__ static Variance merge(const Variance& a, const Variance& b) {

@@ -1,4 +1,4 @@
-// The folds of extremes, their positions, and truth.
+// The folds (see reduce.cuh) of min and max, argmin and argmax, and any and all.
 
 #include "kernels/cuda/reduce/reduce.cuh"
 
@@ -38,7 +38,7 @@ struct FirstExtreme {
   std::int64_t position;
 };
 
-/// Whether an element is not zero or, inverted, whether one is.
+/// Whether any element is nonzero or, if the job is inverted, whether any is zero.
 template <class T>
 struct Any {
   using Value = T;

@@ -1,7 +1,8 @@
-// A team walks a row or eight columns (see teams.hpp) in rounds. Each member sums its own elements,
-// the team scans those sums, and a carry takes the total to the next round. The carry of floats is
-// a double, so the error does not grow with the length. Nothing is subtracted, because infinities
-// would turn into NaN. A thread writes only what it read itself.
+// Running sums. A team of threads goes along a row or down eight columns (see threads/teams.hpp) in
+// rounds. Each member sums its own elements, the team scans those sums, and a carry takes the total
+// to the next round. The carry of floats is a double, so the error does not grow with the length.
+// Nothing is subtracted, because infinities would turn into NaN. A thread writes only what it read
+// itself, so the output may overwrite the input.
 
 #include "kernels/cuda/reduce/cumsum.hpp"
 
@@ -11,12 +12,12 @@
 namespace opweave::kernels::cuda {
 namespace {
 
-using teams::kPieceSize, teams::Lines, teams::Pieces, teams::Seat, teams::Span, teams::Tiling;
+using teams::kChunkSize, teams::Lines, teams::Chunks, teams::ThreadSlot, teams::Span, teams::Tiling;
 
 struct CumsumJob : Cumsum {
-  /// Steps count in the direction of the sum.
-  __device__ Span span(const Seat& seat, const Span& top, std::int64_t step) const {
-    if (step >= seat.end) return {0, 1, 0};
+  /// The chunk at `step`, where steps count in the direction of the sum.
+  __device__ Span span(const ThreadSlot& slot, const Span& top, std::int64_t step) const {
+    if (step >= slot.end) return {0, 1, 0};
     if (form.reverse) step = lines.tiling.steps - 1 - step;
     return lines.tiling.rows ? lines.in_row(top, step) : lines.in_columns(top, step);
   }
@@ -44,7 +45,8 @@ struct Scanned {
   T total;
 };
 
-/// The sum of `value` over the earlier members of a team of rows, and over all.
+/// A scan within a team, for a tiling of rows: the sum of `value` over the earlier members, and
+/// over all members.
 template <class T>
 __device__ Scanned<T> scan_row(int members, T value) {
   const int lanes = members < kWarpSize ? members : kWarpSize;
@@ -60,7 +62,7 @@ __device__ Scanned<T> scan_row(int members, T value) {
   if (members <= kWarpSize) return {before, of_warp};
 
   __shared__ T of_warps[kBlockSize / kWarpSize];
-  // The previous round may still be reading.
+  // Other threads may still be reading `of_warps` in the previous round.
   __syncthreads();
   if (lane == 0) of_warps[thread / kWarpSize] = of_warp;
   __syncthreads();
@@ -72,35 +74,35 @@ __device__ Scanned<T> scan_row(int members, T value) {
   return scanned;
 }
 
-/// A member takes one piece in each round, and fetches the next one meanwhile.
+/// A member takes one chunk in each round, and fetches the next one meanwhile.
 template <class T>
 __global__ void __launch_bounds__(kBlockSize) cumsum_rows(const __grid_constant__ CumsumJob job) {
   const Tiling& tiling = job.lines.tiling;
-  const Seat seat(tiling);
-  const Span top = job.lines.top_of(seat.unit);
+  const ThreadSlot slot(tiling);
+  const Span top = job.lines.top_of(slot.unit);
   const auto total_of = [&](std::int64_t part) -> Carry<T>& {
-    return static_cast<Carry<T>*>(job.workspace)[(seat.unit * tiling.parts) + part];
+    return static_cast<Carry<T>*>(job.workspace)[(slot.unit * tiling.parts) + part];
   };
   Carry<T> carry = 0;
   if (job.pass == Lines::Pass::results) {
-    for (std::int64_t part = seat.member; part < seat.part; part += tiling.members)
+    for (std::int64_t part = slot.member; part < slot.part; part += tiling.members)
       carry += total_of(part);
     carry = combine_row(tiling, carry, Plus());
   }
 
-  const std::int64_t first = seat.begin + seat.member;
-  Span next = job.span(seat, top, first);
-  auto bits = Pieces<T>::fetch(job.x, job.element, next);
+  const std::int64_t first = slot.begin + slot.member;
+  Span next = job.span(slot, top, first);
+  auto bits = Chunks<T>::fetch(job.x, job.element, next);
   for (std::int64_t done = 0; done < tiling.share; done += tiling.members) {
-    const Span piece = next;
-    auto values = Pieces<T>::unpack(bits, job.element);
-    next = job.span(seat, top, first + done + tiling.members);
-    bits = Pieces<T>::fetch(job.x, job.element, next);
+    const Span chunk = next;
+    auto values = Chunks<T>::unpack(bits, job.element);
+    next = job.span(slot, top, first + done + tiling.members);
+    bits = Chunks<T>::fetch(job.x, job.element, next);
 
     T sum = 0;
     if (job.form.reverse) {
 #pragma unroll
-      for (int j = kPieceSize - 1; j >= 0; --j) advance(sum, values[j], job.form.exclusive);
+      for (int j = kChunkSize - 1; j >= 0; --j) advance(sum, values[j], job.form.exclusive);
     } else {
 #pragma unroll
       for (T& value : values.values) advance(sum, value, job.form.exclusive);
@@ -111,10 +113,10 @@ __global__ void __launch_bounds__(kBlockSize) cumsum_rows(const __grid_constant_
     if (job.pass == Lines::Pass::totals) continue;
 #pragma unroll
     for (T& value : values.values) value += start;
-    Pieces<T>::store(job.out, job.element, piece, values, job.form.accumulate);
+    Chunks<T>::store(job.out, job.element, chunk, values, job.form.accumulate);
   }
-  if (job.pass == Lines::Pass::totals && seat.works && seat.member == 0)
-    total_of(seat.part) = carry;
+  if (job.pass == Lines::Pass::totals && slot.works && slot.member == 0)
+    total_of(slot.part) = carry;
 }
 
 /// A member takes adjacent rows in each round. Then each column has one thread, which scans the
@@ -123,24 +125,24 @@ template <class T>
 __global__ void __launch_bounds__(kBlockSize)
     cumsum_columns(const __grid_constant__ CumsumJob job) {
   constexpr int kRows = sizeof(T) == 4 ? 4 : 1;
-  __shared__ T sums[kBlockSize * kPieceSize];
-  __shared__ Carry<T> carries[kBlockSize * kPieceSize];
+  __shared__ T sums[kBlockSize * kChunkSize];
+  __shared__ Carry<T> carries[kBlockSize * kChunkSize];
   const Tiling& tiling = job.lines.tiling;
-  const Seat seat(tiling);
-  const Span top = job.lines.top_of(seat.unit);
+  const ThreadSlot slot(tiling);
+  const Span top = job.lines.top_of(slot.unit);
   const int thread = static_cast<int>(threadIdx.x);
-  const int width = tiling.teams * kPieceSize;
+  const int width = tiling.teams * kChunkSize;
   const auto for_each_column = [&](const auto& visit) {
-    const std::int64_t columns = (tiling.units - seat.first_unit) * kPieceSize;
+    const std::int64_t columns = (tiling.units - slot.first_unit) * kChunkSize;
     for (int column = thread; column < width && column < columns; column += kBlockSize)
       visit(column);
   };
   const auto total_of = [&](std::int64_t part, int column) -> Carry<T>& {
-    const std::int64_t unit = (part * tiling.units) + seat.first_unit;
-    return static_cast<Carry<T>*>(job.workspace)[(unit * kPieceSize) + column];
+    const std::int64_t unit = (part * tiling.units) + slot.first_unit;
+    return static_cast<Carry<T>*>(job.workspace)[(unit * kChunkSize) + column];
   };
   for_each_column([&](int column) {
-    const std::int64_t earlier = job.pass == Lines::Pass::results ? seat.part : 0;
+    const std::int64_t earlier = job.pass == Lines::Pass::results ? slot.part : 0;
     Carry<T> carry = 0;
     for (std::int64_t part = 0; part < earlier; ++part) carry += total_of(part, column);
     carries[column] = carry;
@@ -148,20 +150,20 @@ __global__ void __launch_bounds__(kBlockSize)
 
   const int round = kRows * tiling.members;
   for (std::int64_t done = 0; done < tiling.share; done += round) {
-    const std::int64_t step = seat.begin + done + (std::int64_t{seat.member} * kRows);
-    typename Pieces<T>::Bits bits[kRows];
+    const std::int64_t step = slot.begin + done + (std::int64_t{slot.member} * kRows);
+    typename Chunks<T>::Bits bits[kRows];
 #pragma unroll
     for (int k = 0; k < kRows; ++k)
-      bits[k] = Pieces<T>::fetch(job.x, job.element, job.span(seat, top, step + k));
-    typename Pieces<T>::Values values[kRows];
+      bits[k] = Chunks<T>::fetch(job.x, job.element, job.span(slot, top, step + k));
+    typename Chunks<T>::Values values[kRows];
 #pragma unroll
-    for (int k = 0; k < kRows; ++k) values[k] = Pieces<T>::unpack(bits[k], job.element);
+    for (int k = 0; k < kRows; ++k) values[k] = Chunks<T>::unpack(bits[k], job.element);
 #pragma unroll
-    for (int j = 0; j < kPieceSize; ++j) {
+    for (int j = 0; j < kChunkSize; ++j) {
       T sum = 0;
 #pragma unroll
       for (auto& row : values) advance(sum, row[j], job.form.exclusive);
-      sums[(thread * kPieceSize) + j] = sum;
+      sums[(thread * kChunkSize) + j] = sum;
     }
     __syncthreads();
     for_each_column([&](int column) {
@@ -178,13 +180,13 @@ __global__ void __launch_bounds__(kBlockSize)
 #pragma unroll
     for (int k = 0; k < kRows; ++k) {
 #pragma unroll
-      for (int j = 0; j < kPieceSize; ++j) values[k][j] += sums[(thread * kPieceSize) + j];
-      Pieces<T>::store(job.out, job.element, job.span(seat, top, step + k), values[k],
+      for (int j = 0; j < kChunkSize; ++j) values[k][j] += sums[(thread * kChunkSize) + j];
+      Chunks<T>::store(job.out, job.element, job.span(slot, top, step + k), values[k],
                        job.form.accumulate);
     }
   }
   if (job.pass == Lines::Pass::totals)
-    for_each_column([&](int column) { total_of(seat.part, column) = carries[column]; });
+    for_each_column([&](int column) { total_of(slot.part, column) = carries[column]; });
 }
 
 }  // namespace

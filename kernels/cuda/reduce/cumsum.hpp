@@ -12,7 +12,7 @@ struct Cumsum {
     bool accumulate = false;
   };
 
-  /// `out` may be exactly `x`. The workspace is that of `lines`.
+  /// `out` may be exactly `x`. The workspace has `lines.workspace()` bytes.
   void run(const void* x, void* out, void* workspace, StreamHandle stream) const;
 
   teams::Lines lines;

@@ -1,5 +1,7 @@
-// The gradients of common/reduce_gradients.inc, in two reads of x. A fold finds each result's
-// totals and writes its coefficients, one array for each. Then a thread takes a piece of x.
+// The gradients of min, max, prod and variance, by the formulas of
+// kernels/common/reduce_gradients.inc, in two reads of x. First a fold (see reduce.cuh) finds each
+// result's totals and writes its coefficients, each kind to its own array. Then each thread applies
+// them to a chunk of x.
 
 #include "kernels/common/scalar_math.hpp"
 #include "kernels/cuda/reduce/reduce.cuh"
@@ -11,7 +13,8 @@ using scalar::constant, scalar::select;
 
 #include "kernels/common/reduce_gradients.inc"
 
-/// A product can leave the range of a float when the products of all but one element do not.
+/// A product's coefficients are doubles, because the product can leave the range of a float when
+/// the products of all but one element do not.
 template <class Gradient>
 using Coefficient = std::conditional_t<std::is_same_v<Gradient, ProductGradient>, double, float>;
 
@@ -29,6 +32,7 @@ __device__ void prepare(const Result& result, double first_total, double second_
   for (int i = 0; i < Gradient::kCoefficients; ++i) out[i * job.plane] = found.values[i];
 }
 
+/// The extreme value, and how many elements equal it.
 struct Ties {
   using Value = float;
 
@@ -66,7 +70,7 @@ struct NonzeroProduct {
   std::int64_t nonzeros;
 };
 
-/// A sum and what rounding took from it (Knuth's two-sum), for a mean of twice a float's digits.
+/// A sum and its rounding error (Knuth's two-sum), which give a mean with twice a float's digits.
 struct ExactMean {
   using Value = float;
 
@@ -89,7 +93,7 @@ struct ExactMean {
 };
 
 struct ApplyJob {
-  PieceNest nest;
+  ChunkNest nest;
   std::int64_t count;
   const void* x;
   const void* coefficients;
@@ -104,33 +108,33 @@ __global__ void __launch_bounds__(kBlockSize) apply(const __grid_constant__ Appl
   using T = Coefficient<Gradient>;
   constexpr Element kElement = kArrays<Gradient>.element;
   if (global_thread() >= job.count) return;
-  const PieceNest::Piece piece = job.nest.piece(global_thread());
-  if (piece.count == 0) return;
+  const ChunkNest::Chunk chunk = job.nest.chunk(global_thread());
+  if (chunk.count == 0) return;
   const auto span = [&](Operand operand) {
-    return teams::Span{piece.offsets[operand], job.nest.strides[operand], piece.count};
+    return teams::Span{chunk.offsets[operand], job.nest.strides[operand], chunk.count};
   };
-  const PackBits bits = Pieces<float>::fetch(job.x, job.element, span(kX));
-  typename Pieces<T>::Values c[Gradient::kCoefficients];
+  const PackBits bits = Chunks<float>::fetch(job.x, job.element, span(kX));
+  typename Chunks<T>::Values c[Gradient::kCoefficients];
 #pragma unroll
   for (int i = 0; i < Gradient::kCoefficients; ++i) {
     const T* const plane = static_cast<const T*>(job.coefficients) + (i * job.plane);
     if (job.nest.strides[kCoefficients] != 0) {
-      c[i] = teams::load_piece<T>(plane, kElement, span(kCoefficients));
+      c[i] = teams::load_chunk<T>(plane, kElement, span(kCoefficients));
     } else {
 #pragma unroll
-      for (T& value : c[i].values) value = plane[piece.offsets[kCoefficients]];
+      for (T& value : c[i].values) value = plane[chunk.offsets[kCoefficients]];
     }
   }
   Pack values = unpack(bits, job.element);
 #pragma unroll
-  for (int j = 0; j < kPieceSize; ++j) {
+  for (int j = 0; j < kChunkSize; ++j) {
     if constexpr (Gradient::kCoefficients == 2) {
       values[j] = Gradient::template apply<T>(values[j], c[0][j], c[1][j]);
     } else {
       values[j] = Gradient::template apply<T>(values[j], c[0][j], c[1][j], c[2][j]);
     }
   }
-  Pieces<float>::store(job.grad_x, job.element, span(kOut), values, job.accumulate);
+  Chunks<float>::store(job.grad_x, job.element, span(kOut), values, job.accumulate);
 }
 
 /// Calls `visit` with values of the reducer's gradient and fold.
@@ -151,7 +155,7 @@ void run_gradient(const Job& job, StreamHandle stream) {
   with_gradient(job.reducer, [&]<class Fold>(auto, Fold) { run<Fold>(job, stream); });
 }
 
-void apply_gradient(const Reduction& reduction, const PieceNest& nest, const void* x,
+void apply_gradient(const Reduction& reduction, const ChunkNest& nest, const void* x,
                     const void* coefficients, void* grad_x, bool accumulate, StreamHandle stream) {
   const ApplyJob job = {
       nest, nest.count(), x, coefficients, grad_x, reduction.plane, reduction.input, accumulate};

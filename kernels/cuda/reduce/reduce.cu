@@ -1,32 +1,33 @@
-// Lays a reduction out for the kernels of reduce.cuh, and picks its family of folds.
+// Chooses how a reduction is divided among the threads of reduce.cuh, and dispatches to the file
+// that has its fold.
 
 #include "kernels/cuda/reduce/reduce.cuh"
 
 namespace opweave::kernels::cuda::reductions {
 namespace {
 
-/// Two rounds of the blocks that a multiprocessor has registers for.
+/// Two waves of as many blocks as a multiprocessor has registers for.
 constexpr std::int64_t kBlocksPerMultiprocessor = 8;
 
 bool suits_columns(std::span<const Loop> kept, std::span<const Loop> reduced) {
   if (kept.empty()) return false;
   if (reduced.empty()) return true;
   if (std::abs(kept.back().strides[kX]) < std::abs(reduced.back().strides[kX])) return true;
-  // Short runs that lie far apart would waste most of each sector that a team of rows reads.
-  return reduced.size() > 1 && reduced.back().size < kPieceSize && kept.back().size >= kPieceSize;
+  // By rows, short runs that lie far apart would waste most of each 32-byte sector that is read.
+  return reduced.size() > 1 && reduced.back().size < kChunkSize && kept.back().size >= kChunkSize;
 }
 
 }  // namespace
 
-PieceNest::PieceNest(std::span<const Loop> loops, std::span<const Loop> around, bool may_realign) {
+ChunkNest::ChunkNest(std::span<const Loop> loops, std::span<const Loop> around, bool may_realign) {
   const Loop inner = loops.empty() ? Loop() : loops.back();
   const auto others = loops.first(loops.empty() ? 0 : loops.size() - 1);
-  const auto misaligns = [](const Loop& loop) { return loop.strides[kX] % kPieceSize != 0; };
+  const auto misaligns = [](const Loop& loop) { return loop.strides[kX] % kChunkSize != 0; };
   outer = Nest<3>(others);
   cut = teams::Cut(inner.size, may_realign && inner.strides[kX] == 1 &&
                                    (std::ranges::any_of(others, misaligns) ||
                                     std::ranges::any_of(around, misaligns)));
-  per_run = cut.pieces;
+  per_run = cut.chunks;
   std::copy_n(inner.strides.begin(), 3, strides);
 }
 
@@ -36,11 +37,11 @@ Walk::Walk(std::vector<Loop> kept, std::vector<Loop> reduced, int multiprocessor
   results = Nest<3>(kept);
   terms = Nest<3>(reduced);
   if (suits_columns(kept, reduced)) {
-    pieces = PieceNest(kept, reduced, false);
-    tiling = Tiling::of_columns(pieces.count(), terms.count, pieces.cut.pieces);
+    chunks = ChunkNest(kept, reduced, false);
+    tiling = Tiling::of_columns(chunks.count(), terms.count, chunks.cut.chunks);
   } else {
-    pieces = PieceNest(reduced, kept, true);
-    tiling = Tiling::of_rows(results.count, pieces.count());
+    chunks = ChunkNest(reduced, kept, true);
+    tiling = Tiling::of_rows(results.count, chunks.count());
   }
   const std::int64_t blocks = kBlocksPerMultiprocessor * multiprocessors;
   tiling.split(blocks, blocks);

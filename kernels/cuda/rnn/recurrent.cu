@@ -1,5 +1,6 @@
-// A thread has one unit of one sequence, so a warp reads and writes adjacent floats in each array.
-// The order of the launches in the stream is what makes a step wait for the one before.
+// The elementwise cell kernels of recurrent layers. A thread has one hidden unit of one sequence,
+// so a warp reads and writes adjacent floats in each array. Each time step is its own launch, and
+// the stream's order is what makes it wait for the step before.
 
 #include "kernels/cuda/elementwise/functors.cuh"
 #include "kernels/cuda/index/out_of_range.cuh"
@@ -33,7 +34,7 @@ struct LengthChecker {
 
 template <class AnySweep>
 struct StepJob {
-  /// For a thread below `count`.
+  /// These are valid only for a thread whose index is below `count()`.
   __device__ std::int64_t sequence() const { return global_thread() / sweep.layers.units; }
   __device__ std::int64_t unit() const { return global_thread() % sweep.layers.units; }
   __device__ std::int64_t time() const { return sweep.layers.time_of(sweep.direction, step); }

@@ -2,21 +2,21 @@
 
 #include "kernels/cuda/simd/packs.cuh"
 
-/// Elements of s8 and u8 as floats, alone and in packs of eight bytes. They are apart from the
-/// other packs so that the kernels which never see them have no branch for them.
+/// Loads and stores of s8 and u8 elements as floats, singly and in packs of eight bytes. They are
+/// separate from packs.cuh so that kernels which never see 8-bit data have no branch for it.
 namespace opweave::kernels::cuda {
 
 __host__ __device__ constexpr bool is_byte(Element element) {
   return element == Element::s8 || element == Element::u8;
 }
 
-/// The value in the low byte of `bits`.
+/// The s8 or u8 in the low byte of `bits`, as a float.
 __device__ inline float widen_byte(Element byte, std::uint32_t bits) {
   return byte == Element::s8 ? static_cast<float>(static_cast<std::int8_t>(bits))
                              : static_cast<float>(static_cast<std::uint8_t>(bits));
 }
 
-/// As `convert`.
+/// Converts a float to s8 or u8 by the rules of `convert`, and gives the byte.
 __device__ inline std::uint8_t narrow_to_byte(Element byte, float value) {
   return byte == Element::s8 ? static_cast<std::uint8_t>(convert<std::int8_t>(value))
                              : convert<std::uint8_t>(value);

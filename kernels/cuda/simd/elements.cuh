@@ -9,8 +9,9 @@
 
 #include "kernels/common/element.hpp"
 
-/// Elements whose type is a run-time value. Every thread takes the same branch, which costs a
-/// memory-bound kernel little, and one compiled kernel serves all types.
+/// Loads, stores and conversions of elements whose type is known only at run time. Every thread
+/// takes the same branch on the type, which costs a memory-bound kernel little, and one compiled
+/// kernel serves all types.
 namespace opweave::kernels::cuda {
 
 template <class To, class From>
@@ -32,7 +33,7 @@ __host__ __device__ inline std::uint32_t narrow(Element half, float value) {
                                : __half_as_ushort(__float2half_rn(value));
 }
 
-// One f32, f16 or bf16. Indices count elements.
+// Loading and storing one f32, f16 or bf16 as a float. Indices count elements.
 
 __device__ inline float load_float(const void* data, Element element, std::int64_t i) {
   if (element == Element::f32) return static_cast<const float*>(data)[i];
@@ -49,7 +50,8 @@ __device__ inline void store_float(void* data, Element element, std::int64_t i, 
   }
 }
 
-// One element of any type, as its bits and as a value of a Domain.
+// Loading and storing one element of any type: as raw bits, or converted to T, the type that a
+// kernel computes in (its Domain).
 
 __device__ inline std::uint64_t load_bits(const void* at, std::int64_t size) {
   if (size == 4) return *static_cast<const std::uint32_t*>(at);

@@ -4,8 +4,8 @@
 
 namespace opweave::kernels::cuda {
 
-/// Simplified loops on the stack, for a launcher to reshape once it knows the addresses. There is
-/// always an innermost one.
+/// A copy on the stack of loops that went through `simplify`, which a launcher can reshape once it
+/// knows the addresses. It always has at least one loop, so `inner` is valid.
 class LoopList {
  public:
   explicit LoopList(std::span<const Loop> loops) : size_(std::max<std::size_t>(loops.size(), 1)) {
@@ -18,7 +18,8 @@ class LoopList {
   std::span<const Loop> outer() const { return all().first(size_ - 1); }
   const Loop& inner() const { return all().back(); }
 
-  /// The innermost loop takes `count` of its steps at a time, as far as it has that many.
+  /// Makes one step of the innermost loop cover `count` of its former steps. A remainder is
+  /// dropped.
   void group_inner(std::int64_t count) {
     Loop& loop = all().back();
     loop.size /= count;

@@ -2,7 +2,8 @@
 
 #include "kernels/cuda/simd/elements.cuh"
 
-/// Eight adjacent elements of f32, f16, bf16 or bool at a time, in 16-byte accesses.
+/// Vectorized loads and stores. A pack is eight adjacent elements of f32, f16, bf16 or bool, moved
+/// in accesses of up to 16 bytes and held as floats.
 ///
 /// `fetch` only starts a load, and `unpack` waits for it. A kernel fetches all that it can before
 /// it unpacks anything, so that the loads are in flight together.
@@ -19,6 +20,7 @@ struct Pack {
   float values[kPackSize];
 };
 
+/// A pack as it was loaded, before its conversion to floats.
 struct PackBits {
   uint4 low;
   uint4 high;  ///< For f32 alone.
@@ -99,7 +101,7 @@ __device__ inline void put(void* at, Element element, const Pack& pack) {
   }
 }
 
-// The pack that starts at element `i`.
+// The same accesses, for the pack that starts at element `i` of an array.
 
 __device__ inline PackBits fetch(const void* data, Element element, std::int64_t i) {
   return fetch(static_cast<const std::byte*>(data) + (i * size_of(element)), element);

@@ -3,11 +3,12 @@
 #include "kernels/cuda/simd/packs.cuh"
 #include "kernels/cuda/threads/teams.hpp"
 
-/// Up to eight elements at any address and stride. A piece that is a whole, aligned pack moves in
-/// 16-byte accesses, and any other one element at a time, so one kernel serves every shape.
+/// Loads and stores of chunks: up to eight elements at any address and stride. A chunk that is a
+/// whole, aligned pack moves in 16-byte accesses, and any other moves one element at a time, so one
+/// kernel serves every shape.
 namespace opweave::kernels::cuda::teams {
 
-static_assert(kPieceSize == kPackSize);
+static_assert(kChunkSize == kPackSize);
 
 __device__ inline bool is_pack(const void* data, Element element, const Span& span) {
   const auto address = reinterpret_cast<std::uintptr_t>(data) + (span.start * size_of(element));
@@ -28,18 +29,18 @@ __device__ PackBits gather(const void* data, const Span& span) {
   return {{words[0], words[1], words[2], words[3]}, {words[4], words[5], words[6], words[7]}};
 }
 
-/// Pieces of any type as values of T. Those beyond a span's count are zero. As with packs, `fetch`
-/// starts the loads and `unpack` waits for them.
+/// Accesses chunks of any element type as values of T. Values beyond a span's count are zero. As
+/// with packs, `fetch` starts the loads and `unpack` waits for them.
 template <class T>
-struct Pieces {
+struct Chunks {
   struct Bits {
-    std::uint64_t of[kPieceSize];
+    std::uint64_t of[kChunkSize];
   };
   struct Values {
     __device__ T& operator[](int i) { return values[i]; }
     __device__ T operator[](int i) const { return values[i]; }
 
-    T values[kPieceSize];
+    T values[kChunkSize];
   };
 
   __device__ static Bits fetch(const void* data, Element element, const Span& span) {
@@ -47,7 +48,7 @@ struct Pieces {
     const auto* const bytes = static_cast<const std::byte*>(data);
     Bits bits = {};
 #pragma unroll
-    for (int j = 0; j < kPieceSize; ++j) {
+    for (int j = 0; j < kChunkSize; ++j) {
       if (j < span.count)
         bits.of[j] = load_bits(bytes + ((span.start + (j * span.stride)) * size), size);
     }
@@ -57,23 +58,23 @@ struct Pieces {
   __device__ static Values unpack(const Bits& bits, Element element) {
     Values values;
 #pragma unroll
-    for (int j = 0; j < kPieceSize; ++j) values[j] = from_bits<T>(element, bits.of[j]);
+    for (int j = 0; j < kChunkSize; ++j) values[j] = from_bits<T>(element, bits.of[j]);
     return values;
   }
 
   __device__ static void store(void* data, Element element, const Span& span, const Values& values,
                                bool accumulate) {
 #pragma unroll
-    for (int j = 0; j < kPieceSize; ++j) {
+    for (int j = 0; j < kChunkSize; ++j) {
       if (j < span.count)
         cuda::store(data, element, span.start + (j * span.stride), values[j], accumulate);
     }
   }
 };
 
-/// Reads the types that have packs, and writes f32, f16 and bf16.
+/// The vectorized form for floats. It reads f32, f16, bf16 and bool, and writes the first three.
 template <>
-struct Pieces<float> {
+struct Chunks<float> {
   using Bits = PackBits;
   using Values = Pack;
 
@@ -93,7 +94,7 @@ struct Pieces<float> {
     if (is_pack(data, element, span))
       return store_pack(data, element, span.start, values, accumulate);
 #pragma unroll
-    for (int j = 0; j < kPieceSize; ++j) {
+    for (int j = 0; j < kChunkSize; ++j) {
       if (j < span.count)
         store_float(data, element, span.start + (j * span.stride), values[j], accumulate);
     }
@@ -101,9 +102,9 @@ struct Pieces<float> {
 };
 
 template <class T>
-__device__ typename Pieces<T>::Values load_piece(const void* data, Element element,
+__device__ typename Chunks<T>::Values load_chunk(const void* data, Element element,
                                                  const Span& span) {
-  return Pieces<T>::unpack(Pieces<T>::fetch(data, element, span), element);
+  return Chunks<T>::unpack(Chunks<T>::fetch(data, element, span), element);
 }
 
 }  // namespace opweave::kernels::cuda::teams

@@ -1,6 +1,7 @@
-// A team of 1 to 1024 threads shares a line of logits, in pieces of eight classes. Its members are
-// adjacent if the classes are, and otherwise adjacent threads have adjacent lines. Pieces start
-// where memory is aligned, so an odd vocabulary still gets 16-byte accesses.
+// Cross entropy and its gradient. A team of 1 to 1024 threads shares the line of logits of one
+// target, in chunks of eight classes. If the classes are contiguous, a team's threads are adjacent.
+// Otherwise adjacent threads take adjacent lines. Chunks start at aligned addresses, so a
+// vocabulary of odd size still gets 16-byte accesses.
 //
 // One pass finds the largest logit and the sum of exponentials together. Label smoothing and the
 // gradient make a second, which the caches mostly serve.
@@ -27,7 +28,7 @@ struct EntropyJob {
   /// The threads of a team and the distance between them, both powers of two.
   int team = 1;
   int spacing = 1;
-  /// Lines are contiguous, in memory that starts aligned.
+  /// Whether lines are contiguous and the arrays start aligned, so that packs can be used.
   bool packed = false;
 };
 
@@ -38,7 +39,7 @@ struct Exponentials {
 };
 
 __device__ Exponentials operator+(const Exponentials& a, const Exponentials& b) {
-  // Ordering them gives both threads of an exchange the same bits.
+  // Ordering the operands gives both threads of a butterfly exchange the same bits.
   const Exponentials high = a.largest < b.largest ? b : a;
   const Exponentials low = a.largest < b.largest ? a : b;
   return {high.largest, high.sum + (low.sum * __expf(low.largest - high.largest))};
@@ -68,15 +69,15 @@ class Line {
     return start_ + (c * job_.scores.lines.inner);
   }
 
-  /// Calls `visit` with the first class of each of this thread's pieces, which may be negative.
+  /// Calls `visit` with the first class of each of this thread's chunks, which may be negative.
   template <class Visit>
-  __device__ void for_each_piece(const Visit& visit) const {
+  __device__ void for_each_chunk(const Visit& visit) const {
     const std::int64_t skew = job_.packed ? start_ % kPackSize : 0;
     for (std::int64_t c = (member_ * kPackSize) - skew; c < length_; c += job_.team * kPackSize)
       visit(c);
   }
 
-  /// Minus infinity outside the line.
+  /// The eight logits from class `c` on. Those outside the line are minus infinity.
   __device__ Pack logits(std::int64_t c) const {
     const ClassScores& s = job_.scores;
     if (is_pack(c)) return load_pack(s.x, s.element, start_ + c);
@@ -127,7 +128,7 @@ class Line {
   __device__ Exponentials exponentials() const {
     // A finite start keeps logits of minus infinity from giving NaN.
     Exponentials so_far{-FLT_MAX, 0};
-    for_each_piece([&](std::int64_t c) {
+    for_each_chunk([&](std::int64_t c) {
       const Pack x = logits(c);
       float largest = so_far.largest;
 #pragma unroll
@@ -167,7 +168,7 @@ __global__ void __launch_bounds__(kLargestBlock) entropies(const __grid_constant
   const Exponentials all = line.exponentials();
   float weighted_gaps = 0;
   if (t.shared != 0) {
-    line.for_each_piece([&](std::int64_t c) {
+    line.for_each_chunk([&](std::int64_t c) {
       const Pack x = line.logits(c);
       float sum = 0;
 #pragma unroll
@@ -203,7 +204,7 @@ __global__ void __launch_bounds__(kLargestBlock) gradients(const __grid_constant
   const std::int64_t target = t.ignores(line.position()) ? -1 : t.targets[line.position()];
   const float scale = slopes.by_probability / all.sum;
   const bool weighs = t.weights != nullptr && t.shared != 0;
-  line.for_each_piece([&](std::int64_t c) {
+  line.for_each_chunk([&](std::int64_t c) {
     Pack pack = {};
     if (s.x != nullptr) {
       pack = line.logits(c);
@@ -223,19 +224,19 @@ __global__ void __launch_bounds__(kLargestBlock) gradients(const __grid_constant
 
 void launch_teams(void (*kernel)(EntropyJob), EntropyJob job, int multiprocessors,
                   StreamHandle stream) {
-  // A longer share of a line would fall out of the caches before its second pass.
-  constexpr std::int64_t kMostPiecesPerThread = 8;
+  // With more chunks for each thread, a line would leave the caches before its second pass.
+  constexpr std::int64_t kMostChunksPerThread = 8;
   const AxisLines& lines = job.scores.lines;
   const std::int64_t count = job.scores.positions();
-  const std::int64_t pieces = ceil_div(lines.length, kPackSize);
+  const std::int64_t chunks = ceil_div(lines.length, kPackSize);
   const bool contiguous = lines.inner == 1;
   const auto wants_more = [&](std::int64_t team) {
     if (count * team < std::int64_t{multiprocessors} * kLargestBlock) return true;
-    return contiguous && (team < kWarpSize || pieces > team * kMostPiecesPerThread);
+    return contiguous && (team < kWarpSize || chunks > team * kMostChunksPerThread);
   };
-  // The teams of strided lines come a warp's worth at a time.
+  // For strided lines, a block has at least a warp's worth of teams, so that loads coalesce.
   const int least_teams = contiguous ? 1 : kWarpSize;
-  while (job.team < pieces && job.team * least_teams < kLargestBlock && wants_more(job.team))
+  while (job.team < chunks && job.team * least_teams < kLargestBlock && wants_more(job.team))
     job.team *= 2;
   const auto needed = std::bit_ceil(static_cast<std::uint64_t>(count * job.team));
   const int threads =

@@ -1,5 +1,5 @@
-// The passes of the losses that have one item for each target or pack. Their sums are in double,
-// which costs one addition for each item.
+// The loss kernels that take one target, or one pack of elements, at a time (see threads/fold.cuh).
+// Their sums are in double, which costs one f64 addition for each such item.
 
 #include "kernels/cuda/index/out_of_range.cuh"
 #include "kernels/cuda/simd/packs.cuh"
@@ -18,7 +18,7 @@ namespace {
 struct TargetChecker {
   using Value = TargetSummary;
 
-  /// Item `i` is both a position and a class.
+  /// Item `i` checks the target at position `i`, and also adds the weight of class `i`.
   __device__ TargetSummary item(std::int64_t i) const {
     const ClassTargets& t = scores.targets;
     TargetSummary summary = {};

@@ -5,23 +5,25 @@
 #include "kernels/cuda/index/out_of_range.hpp"
 #include "kernels/cuda/threads/launch.hpp"
 
-/// Each line of the scores has one target, one loss and one gradient of that loss. Nothing is
-/// written if the check has found a stray target. A `workspace` is that of a fold.
+/// Losses. Each line of class scores has one target, one loss and one gradient of that loss.
+/// Nothing is written if the check has found an out-of-range target. Each `workspace` has the size
+/// that `fold_workspace` gives for the items that are summed.
 namespace opweave::kernels::cuda {
 
 /// What the check of the targets leaves for later kernels.
 struct TargetSummary {
   OutOfRange bad_index;
-  /// Of the targets that are not ignored.
+  /// The sum of the weights of the targets that are not ignored.
   double total_weight;
-  /// Of the classes.
+  /// The sum of the weights of all classes.
   double sum_of_weights;
 };
 
 struct ClassScores {
   AxisLines lines;
   Element element;
-  /// Its `sum_of_weights` is only right without weights.
+  /// Its `sum_of_weights` is right only if there are no class weights. Kernels use that of
+  /// `summary`.
   ClassTargets targets;
   TargetSummary* summary = nullptr;
   const void* x = nullptr;
@@ -36,7 +38,8 @@ struct LossOutput {
   bool accumulate = false;
 };
 
-/// The check folds the larger of the positions and the classes.
+/// Checks the targets and fills `scores.summary`. The number of items, for the workspace, is the
+/// larger of the positions and the classes.
 void check_targets(const ClassScores& scores, const ErrorReport& report, void* workspace,
                    StreamHandle stream);
 
@@ -48,9 +51,9 @@ void cross_entropy(const ClassScores& scores, const LossOutput& losses, int mult
 
 struct LossGradient {
   const void* data;
-  /// One value serves all positions.
+  /// Whether `data` is a single value for all positions.
   bool is_shared;
-  /// It is divided by the total weight.
+  /// Whether the loss was a mean, so that the gradient is divided by the total weight.
   bool is_of_mean;
 };
 
@@ -62,7 +65,8 @@ void class_loss_backward(const ClassScores& scores, const LossGradient& grad, co
 void sum_losses(const ClassScores& scores, const float* losses, bool mean, const LossOutput& out,
                 void* workspace, StreamHandle stream);
 
-/// The sum of (a - b)^2 over `count` contiguous elements of the output's type, over `divisor`.
+/// The sum of (a - b)^2 over `count` contiguous elements of the output's type, divided by
+/// `divisor`.
 void sum_squared_differences(const void* a, const void* b, std::int64_t count, double divisor,
                              const LossOutput& out, void* workspace, StreamHandle stream);
 

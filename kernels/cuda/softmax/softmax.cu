@@ -1,7 +1,8 @@
-// A team finds the total of a row or of eight columns (see teams.hpp), and then writes them. In a
-// round each member holds 32 values in registers, so a line that takes one round is read once: a
-// row of up to 16,384 elements, or half that for a gradient. A longer line is read again from its
-// end, which is the likeliest to be in the cache still. A thread writes only what it read itself.
+// Softmax and its gradient. A team of threads reduces a row or eight columns (see
+// threads/teams.hpp), and then writes their results. In a round each member holds 32 values in
+// registers, so a line that takes one round is read once: a row of up to 16,384 elements, or half
+// that for a gradient. A longer line is read again from its end, which is the likeliest to be in
+// the cache still. A thread writes only what it read itself, so the output may overwrite an input.
 
 #include "kernels/cuda/softmax/softmax.hpp"
 
@@ -11,7 +12,7 @@
 namespace opweave::kernels::cuda {
 namespace {
 
-using teams::kPieceSize, teams::Lines, teams::Pieces, teams::Seat, teams::Span;
+using teams::kChunkSize, teams::Lines, teams::Chunks, teams::ThreadSlot, teams::Span;
 
 constexpr int kHeldPacks = 4;
 constexpr int kLongRowThreads = 512;
@@ -23,14 +24,15 @@ struct SoftmaxJob : Softmax {
   Lines::Pass pass;
 };
 
-// A formula is the total of some elements of a line. `of` makes it from the first `count` of N
-// elements, where `at(input, i)` gives their values. `finished` readies a whole line's for `apply`.
+// Forward and Backward are the two Formulas. Each holds the total of some elements of a line. `of`
+// computes it from the first `count` of N elements, whose values `at(input, i)` gives. `finished`
+// turns the total of a whole line into the form that `apply` needs.
 
 /// The largest element, and the sum of exp(x - largest).
 struct Forward {
   static constexpr int kInputs = 1;
 
-  /// Finite, so that elements of -inf add zeros and not NaN.
+  /// The total of no elements. It is finite, so that elements of -inf add zeros and not NaN.
   __device__ static Forward none() { return {std::numeric_limits<float>::lowest(), 0}; }
 
   // The fast exponential is inexact only for terms too small to change the sum.
@@ -48,7 +50,7 @@ struct Forward {
     return total;
   }
 
-  /// The same bits in either order, so that equal elements get equal results from any thread.
+  /// Gives the same bits in either order, so that equal elements get equal results from any thread.
   __device__ static Forward merge(Forward a, Forward b) {
     const Forward high = a.largest > b.largest ? a : b;
     const Forward low = a.largest > b.largest ? b : a;
@@ -67,7 +69,8 @@ struct Forward {
   float sum;
 };
 
-/// The sum of the gradient, which softmax weights by its result.
+/// The sum of the gradient. For softmax, but not its logarithm, each term is weighted by the
+/// result.
 struct Backward {
   static constexpr int kInputs = 2;
 
@@ -98,17 +101,17 @@ template <class Formula, bool kRows>
 class Member {
  public:
   __device__ explicit Member(const SoftmaxJob& job)
-      : job_(job), seat_(job.lines.tiling), top_(job.lines.top_of(seat_.unit)) {
+      : job_(job), slot_(job.lines.tiling), top_(job.lines.top_of(slot_.unit)) {
 #pragma unroll
     for (Formula& total : totals_) total = Formula::none();
   }
 
   __device__ void run() {
-    const std::int64_t first = seat_.begin + seat_.member;
-    const int round = kPieces * job_.lines.tiling.members;
+    const std::int64_t first = slot_.begin + slot_.member;
+    const int round = kChunks * job_.lines.tiling.members;
     const bool sums_parts = job_.pass == Lines::Pass::results;
     std::int64_t step = first;
-    for (; step < seat_.end; step += round) {
+    for (; step < slot_.end; step += round) {
       if (sums_parts) continue;
       load(step);
       add(step);
@@ -128,30 +131,30 @@ class Member {
 
  private:
   static constexpr int kInputs = Formula::kInputs;
-  static constexpr int kPieces = kHeldPacks / kInputs;
-  static constexpr int kLines = kRows ? 1 : kPieceSize;
+  static constexpr int kChunks = kHeldPacks / kInputs;
+  static constexpr int kLines = kRows ? 1 : kChunkSize;
   static_assert(sizeof(Formula) <= Lines::kTotalBytes);
 
-  /// Piece `k` of the round that starts at `step`.
+  /// Chunk `k` of the round that starts at `step`.
   __device__ Span span(std::int64_t step, int k) const {
     step += k * job_.lines.tiling.members;
-    if (step >= seat_.end) return {0, 1, 0};
+    if (step >= slot_.end) return {0, 1, 0};
     return kRows ? job_.lines.in_row(top_, step) : job_.lines.in_columns(top_, step);
   }
 
   __device__ void load(std::int64_t step) {
-    PackBits bits[kPieces][kInputs];
+    PackBits bits[kChunks][kInputs];
 #pragma unroll
-    for (int k = 0; k < kPieces; ++k) {
-      const Span piece = span(step, k);
+    for (int k = 0; k < kChunks; ++k) {
+      const Span chunk = span(step, k);
 #pragma unroll
       for (int i = 0; i < kInputs; ++i) {
         bits[k][i] =
-            piece.count > 0 ? Pieces<float>::fetch(job_.in[i], job_.element, piece) : PackBits();
+            chunk.count > 0 ? Chunks<float>::fetch(job_.in[i], job_.element, chunk) : PackBits();
       }
     }
 #pragma unroll
-    for (int k = 0; k < kPieces; ++k) {
+    for (int k = 0; k < kChunks; ++k) {
 #pragma unroll
       for (int i = 0; i < kInputs; ++i) held_[k][i] = unpack(bits[k][i], job_.element);
     }
@@ -165,17 +168,17 @@ class Member {
   __device__ void add(std::int64_t step) {
     if constexpr (kRows) {
 #pragma unroll
-      for (int k = 0; k < kPieces; ++k) {
+      for (int k = 0; k < kChunks; ++k) {
         if (const int count = span(step, k).count; count > 0)
-          add<kPieceSize>(totals_[0], count, [&](int i, int j) { return held_[k][i][j]; });
+          add<kChunkSize>(totals_[0], count, [&](int i, int j) { return held_[k][i][j]; });
       }
     } else {
       int rows = 0;
 #pragma unroll
-      for (int k = 0; k < kPieces; ++k) rows += span(step, k).count > 0 ? 1 : 0;
+      for (int k = 0; k < kChunks; ++k) rows += span(step, k).count > 0 ? 1 : 0;
 #pragma unroll
       for (int j = 0; j < kLines; ++j)
-        add<kPieces>(totals_[j], rows, [&](int i, int k) { return held_[k][i][j]; });
+        add<kChunks>(totals_[j], rows, [&](int i, int k) { return held_[k][i][j]; });
     }
   }
 
@@ -186,24 +189,24 @@ class Member {
     } else {
       const Formula* const of_block = combine_columns(job_.lines.tiling, totals_, merge);
 #pragma unroll
-      for (int j = 0; j < kLines; ++j) totals_[j] = of_block[(seat_.team * kLines) + j];
+      for (int j = 0; j < kLines; ++j) totals_[j] = of_block[(slot_.team * kLines) + j];
     }
   }
 
   __device__ Formula* totals_of(std::int64_t part) const {
     return static_cast<Formula*>(job_.workspace) +
-           (((part * job_.lines.tiling.units) + seat_.unit) * kLines);
+           (((part * job_.lines.tiling.units) + slot_.unit) * kLines);
   }
 
   __device__ void store_part() const {
-    if (!seat_.works || seat_.member != 0) return;
+    if (!slot_.works || slot_.member != 0) return;
 #pragma unroll
-    for (int j = 0; j < kLines; ++j) totals_of(seat_.part)[j] = totals_[j];
+    for (int j = 0; j < kLines; ++j) totals_of(slot_.part)[j] = totals_[j];
   }
 
   __device__ void add_parts() {
     const teams::Tiling& tiling = job_.lines.tiling;
-    for (std::int64_t part = seat_.member; part < tiling.parts; part += tiling.members) {
+    for (std::int64_t part = slot_.member; part < tiling.parts; part += tiling.members) {
 #pragma unroll
       for (int j = 0; j < kLines; ++j) totals_[j] = Formula::merge(totals_[j], totals_of(part)[j]);
     }
@@ -211,23 +214,23 @@ class Member {
 
   __device__ void store(std::int64_t step) const {
 #pragma unroll
-    for (int k = 0; k < kPieces; ++k) {
-      const Span piece = span(step, k);
-      if (piece.count == 0) continue;
+    for (int k = 0; k < kChunks; ++k) {
+      const Span chunk = span(step, k);
+      if (chunk.count == 0) continue;
       Pack values;
 #pragma unroll
-      for (int j = 0; j < kPieceSize; ++j) {
+      for (int j = 0; j < kChunkSize; ++j) {
         values[j] = totals_[j % kLines].apply(held_[k][0][j], held_[k][kInputs - 1][j],
                                               job_.form.logarithm);
       }
-      Pieces<float>::store(job_.out, job_.element, piece, values, job_.form.accumulate);
+      Chunks<float>::store(job_.out, job_.element, chunk, values, job_.form.accumulate);
     }
   }
 
   const SoftmaxJob& job_;
-  Seat seat_;
+  ThreadSlot slot_;
   Span top_;
-  Pack held_[kPieces][kInputs] = {};
+  Pack held_[kChunks][kInputs] = {};
   Formula totals_[kLines] = {};
 };
 
@@ -237,7 +240,8 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   Member<Formula, kRows>(job).run();
 }
 
-/// Rows want about 80 registers. Long ones spill a few, so that one block loads while another sums.
+/// The kernel for rows needs about 80 registers. That for long rows is held to fewer and spills a
+/// little, so that two blocks are resident and one loads while the other sums.
 template <class Formula>
 auto kernel_for(const teams::Tiling& tiling) {
   if (!tiling.rows) return softmax_lines<Formula, false, kBlockSize, 2>;
@@ -249,7 +253,7 @@ auto kernel_for(const teams::Tiling& tiling) {
 
 Softmax::Softmax(const AxisLines& axis, Element type, Form what, int multiprocessors)
     : lines(axis,
-            {.pieces = kHeldPacks / (what.backward ? Backward::kInputs : Forward::kInputs),
+            {.chunks = kHeldPacks / (what.backward ? Backward::kInputs : Forward::kInputs),
              .row_members = kLongRowThreads},
             multiprocessors),
       element(type),

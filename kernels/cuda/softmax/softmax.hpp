@@ -14,8 +14,9 @@ struct Softmax {
 
   Softmax(const AxisLines& axis, Element type, Form what, int multiprocessors);
 
-  /// `in` is x, or the gradient of `result`, which only a gradient reads. `out` may be exactly
-  /// either. The workspace is that of `lines`.
+  /// In the forward pass `in` is x, and `result` is not read. In the backward pass `in` is the
+  /// gradient of `result`. `out` may be exactly either of them. The workspace has
+  /// `lines.workspace()` bytes.
   void run(const void* in, const void* result, void* out, void* workspace,
            StreamHandle stream) const;
 

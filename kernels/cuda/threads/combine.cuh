@@ -2,8 +2,9 @@
 
 #include "kernels/cuda/threads/launch.cuh"
 
-/// Reductions among threads, in a fixed order. Every thread of the warp or block takes part, and
-/// every one gets the result. `combine` is commutative, and T is any plain type.
+/// All-reduce across a warp or a block, in a fixed order. Every thread of the warp or block must
+/// take part, and every one gets the result. `combine` is commutative, and T is any trivially
+/// copyable type.
 namespace opweave::kernels::cuda {
 
 template <class T>
@@ -16,20 +17,20 @@ __device__ T shuffle_xor(T value, int mask) {
   return value;
 }
 
-/// Among each `width` adjacent lanes, a power of two.
+/// Reduces within each group of `width` adjacent lanes. `width` is a power of two.
 template <class T, class Combine>
 __device__ T combine_in_warp(T value, const Combine& combine, int width = kWarpSize) {
   for (int mask = width / 2; mask > 0; mask /= 2) value = combine(value, shuffle_xor(value, mask));
   return value;
 }
 
-/// The block's size is a multiple of the warp's.
+/// Reduces across the block, whose size must be a multiple of the warp's.
 template <class T, class Combine>
 __device__ T combine_in_block(T value, const Combine& combine) {
   __shared__ std::uint32_t of_warps[kWarpSize][ceil_div(sizeof(T), 4)];
   value = combine_in_warp(value, combine);
   if (blockDim.x == kWarpSize) return value;
-  // An earlier call may still be reading.
+  // Other threads may still be reading `of_warps` in an earlier call.
   __syncthreads();
   if (threadIdx.x % kWarpSize == 0) memcpy(of_warps[threadIdx.x / kWarpSize], &value, sizeof value);
   __syncthreads();

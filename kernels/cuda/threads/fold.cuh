@@ -3,8 +3,8 @@
 #include "kernels/cuda/threads/combine.cuh"
 #include "kernels/cuda/threads/fold.hpp"
 
-/// Folds items into one value, in an order that depends only on their number. Blocks fold their
-/// shares, and a second launch folds their results. A Folder has:
+/// Reduces items to one value, in an order that depends only on their number. Each block reduces
+/// some of the items, and a second launch reduces the blocks' results. A Folder has:
 ///
 ///     Value                  a plain type, whose zero is neutral and whose `+` is commutative
 ///     Value item(i) const    called once for each item

@@ -4,13 +4,14 @@
 
 #include "kernels/cuda/threads/launch.hpp"
 
-/// The sizes of fold.cuh.
+/// Grid and workspace sizes of the reduction in fold.cuh, for host code.
 namespace opweave::kernels::cuda {
 
-/// The most that a fold's value may take.
+/// The largest size of a Folder's Value.
 inline constexpr std::int64_t kFoldedBytes = 48;
 
-/// One block needs no second launch. Beyond it a thread has four items, until the device is full.
+/// The blocks that reduce `items` items. Few items get one block, which needs no second launch.
+/// Otherwise each thread takes four items, or more once the blocks fill the device.
 constexpr std::int64_t fold_blocks(std::int64_t items) {
   constexpr std::int64_t kBlockItems = std::int64_t{4} * kBlockSize;
   constexpr std::int64_t kMostBlocks = 1024;

@@ -10,8 +10,8 @@
 
 namespace opweave::kernels::cuda {
 
-/// Every kernel takes one struct, as `const __grid_constant__ Job job`, and runs on a line of
-/// blocks. Shared memory is static.
+/// Every kernel takes one struct, as `const __grid_constant__ Job job`, and runs on a
+/// one-dimensional grid. Shared memory is static.
 template <class Job>
 void launch(void (*kernel)(Job), std::int64_t blocks, int threads, StreamHandle stream,
             const Job& job) {

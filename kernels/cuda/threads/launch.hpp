@@ -24,8 +24,9 @@ inline bool is_aligned(const void* data, std::int64_t bytes) {
   return reinterpret_cast<std::uintptr_t>(data) % bytes == 0;
 }
 
-/// Divides 64-bit indices by a positive number that is known before the launch. A GPU takes about
-/// a hundred instructions for that, so below 2^31 it multiplies instead (Granlund and Montgomery).
+/// Divides 64-bit indices by a positive number that is known before the launch. A GPU takes about a
+/// hundred instructions for such a division, so below 2^31 this class multiplies instead (Granlund
+/// and Montgomery).
 class Divisor {
  public:
   constexpr Divisor() = default;
@@ -37,7 +38,7 @@ class Divisor {
 
   OW_HOST_DEVICE constexpr std::int64_t value() const { return value_; }
 
-  /// Divides `index`, which is not negative, and gives the remainder.
+  /// Replaces `index`, which is not negative, by the quotient, and returns the remainder.
   OW_HOST_DEVICE constexpr std::int64_t split(std::int64_t& index) const {
     const std::int64_t whole = index;
     if ((index | value_) < kLimit) {

@@ -7,32 +7,35 @@
 
 namespace opweave::kernels::cuda::teams {
 
-/// The lines of a dense array, shared among teams, for a kernel that writes every element.
+/// Assigns the lines along one axis of a dense array to teams of threads (see teams.hpp), for a
+/// kernel that writes every element, such as softmax or a running sum.
 ///
-/// If lines have several parts, the kernel runs twice. The first pass leaves each part's totals in
-/// the workspace, and in the second each block combines those that it needs.
+/// If each line is split into parts for several blocks, the kernel runs twice. The first pass
+/// leaves each part's total in the workspace. In the second, each block combines the totals that it
+/// needs and writes its results.
 struct Lines {
   enum class Pass : std::uint8_t { whole, totals, results };
 
-  /// The room for one line's total.
+  /// The workspace for the total of one part of one line.
   static constexpr std::int64_t kTotalBytes = 8;
 
   Lines(const AxisLines& lines, const TeamLimits& limits, int multiprocessors)
       : axis(lines),
-        cut(lines.inner == 1 ? Cut(lines.length, lines.outer > 1 && lines.length % kPieceSize != 0)
+        cut(lines.inner == 1 ? Cut(lines.length, lines.outer > 1 && lines.length % kChunkSize != 0)
                              : Cut(lines.inner, false)),
-        across(cut.pieces),
-        tiling(lines.inner == 1 ? Tiling::of_rows(lines.outer, cut.pieces, limits)
-                                : Tiling::of_columns(lines.outer * cut.pieces, lines.length,
-                                                     cut.pieces, limits)) {
-    // Parts cost a second launch, and each reads the totals of all the others.
+        across(cut.chunks),
+        tiling(lines.inner == 1 ? Tiling::of_rows(lines.outer, cut.chunks, limits)
+                                : Tiling::of_columns(lines.outer * cut.chunks, lines.length,
+                                                     cut.chunks, limits)) {
+    // Split only if some multiprocessors would idle: parts cost a second launch, and each part
+    // reads the totals of all the others.
     if (tiling.blocks() < multiprocessors)
       tiling.split(std::int64_t{4} * multiprocessors, std::llround(std::sqrt(tiling.steps)));
   }
 
   std::int64_t workspace() const {
     if (tiling.parts == 1) return 0;
-    return tiling.units * (tiling.rows ? 1 : kPieceSize) * tiling.parts * kTotalBytes;
+    return tiling.units * (tiling.rows ? 1 : kChunkSize) * tiling.parts * kTotalBytes;
   }
 
   /// Calls `launch(pass)` for each pass that the lines need.
@@ -43,15 +46,15 @@ struct Lines {
     launch(Pass::results);
   }
 
-  /// Where a unit's first piece lies. The count is for columns.
+  /// Where a unit starts in the array. For columns, the span's count is how many the unit has.
   OW_HOST_DEVICE Span top_of(std::int64_t unit) const {
     if (tiling.rows) return {unit * axis.length, 1, 0};
-    const auto [first, count] = cut.piece(across.split(unit), 0);
+    const auto [first, count] = cut.chunk(across.split(unit), 0);
     return {(unit * axis.length * axis.inner) + first, 1, count};
   }
 
   OW_HOST_DEVICE Span in_row(const Span& top, std::int64_t step) const {
-    const auto [first, count] = cut.piece(step, top.start);
+    const auto [first, count] = cut.chunk(step, top.start);
     return {top.start + first, 1, count};
   }
 
@@ -60,7 +63,7 @@ struct Lines {
   }
 
   AxisLines axis;
-  /// Of the innermost run: a row, or the columns side by side.
+  /// The chunks of the innermost contiguous run, which is a row, or else the columns side by side.
   Cut cut;
   Divisor across;
   Tiling tiling;

@@ -8,10 +8,11 @@
 
 namespace opweave::kernels::cuda {
 
-/// Every axis, and one more for each of five blocks.
+/// One loop for each of eight axes, and up to five more for the blocks of blocked layouts.
 inline constexpr int kMaxLoops = 13;
 
-/// Loops as a kernel sees them: a thread's number gives its offset in each operand.
+/// A loop nest in the form that a kernel takes: it maps a flat index, such as a thread's, to an
+/// offset in each operand.
 template <int kOperands>
 struct Nest {
   Nest() = default;
@@ -32,7 +33,7 @@ struct Nest {
     std::int64_t of[kOperands];
   };
 
-  /// In the unit of the loops' strides. `index` is below `count`.
+  /// The offsets of iteration `index`, which is below `count`, in the unit of the loops' strides.
   OW_HOST_DEVICE Offsets offsets(std::int64_t index) const {
     Offsets result = {};
     for (int i = 0; i < depth; ++i) {
@@ -45,7 +46,7 @@ struct Nest {
 
   std::int64_t count = 1;
   int depth = 0;
-  /// The innermost first.
+  /// The loops' sizes and strides, with the innermost first.
   Divisor sizes[kMaxLoops];
   std::int64_t strides[kMaxLoops][kOperands] = {};
 };

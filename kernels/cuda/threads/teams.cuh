@@ -5,9 +5,10 @@
 
 namespace opweave::kernels::cuda::teams {
 
-/// A thread's place in a tiling. One that has no unit has no steps, and still meets the others.
-struct Seat {
-  __device__ explicit Seat(const Tiling& tiling) : part(block_index()) {
+/// The work that a Tiling assigns to the calling thread. A thread without a unit has no steps, but
+/// must still reach the block's barriers.
+struct ThreadSlot {
+  __device__ explicit ThreadSlot(const Tiling& tiling) : part(block_index()) {
     const unsigned thread = threadIdx.x;
     const unsigned adjacent = tiling.rows ? tiling.members : tiling.teams;
     team = static_cast<int>(tiling.rows ? thread / adjacent : thread % adjacent);
@@ -21,10 +22,10 @@ struct Seat {
   }
 
   std::int64_t part;
-  /// That of the block's first team.
+  /// The unit of the block's first team.
   std::int64_t first_unit;
   std::int64_t unit;
-  /// The team's steps.
+  /// The range of steps that the team's members divide among themselves.
   std::int64_t begin;
   std::int64_t end;
   int team;
@@ -32,23 +33,23 @@ struct Seat {
   bool works;
 };
 
-/// Gives every member of a team of rows the team's total.
+/// All-reduce within a team, for a tiling of rows.
 template <class T, class Combine>
 __device__ T combine_row(const Tiling& tiling, T value, const Combine& combine) {
   return tiling.members > kWarpSize ? combine_in_block(value, combine)
                                     : combine_in_warp(value, combine, tiling.members);
 }
 
-/// Gives the totals of the block's columns, eight for each team, in shared memory. A kernel calls
-/// it once.
+/// Reduces each column over its team's members, for a tiling of columns. Returns the totals in
+/// shared memory, eight for each team. A kernel may call it only once.
 template <class T, class Combine>
-__device__ const T* combine_columns(const Tiling& tiling, const T (&values)[kPieceSize],
+__device__ const T* combine_columns(const Tiling& tiling, const T (&values)[kChunkSize],
                                     const Combine& combine) {
-  __shared__ T totals[kBlockSize * kPieceSize];
+  __shared__ T totals[kBlockSize * kChunkSize];
 #pragma unroll
-  for (int j = 0; j < kPieceSize; ++j) totals[(threadIdx.x * kPieceSize) + j] = values[j];
+  for (int j = 0; j < kChunkSize; ++j) totals[(threadIdx.x * kChunkSize) + j] = values[j];
   __syncthreads();
-  const int width = tiling.teams * kPieceSize;
+  const int width = tiling.teams * kChunkSize;
   for (int rows = tiling.members; rows > 1;) {
     const int kept = (rows + 1) / 2;
     for (int i = static_cast<int>(threadIdx.x); i < (rows - kept) * width; i += kBlockSize)

@@ -62,7 +62,7 @@ class Backend final : public DeviceBackend {
     return result;
   }
 
-  /// The vendors' come first, and ours are the way out where they decline.
+  /// The vendors' kernels rank first, and ours are the fallback where they decline.
   std::vector<Kernel> kernels() override {
     std::vector<Kernel> kernels;
     cudnn::add_kernels(kernels);
@@ -85,7 +85,7 @@ DeviceBackend& backend() {
 
 }  // namespace opweave::cuda
 
-/// What backends/cuda_library.cpp looks for.
+/// The entry point that src/backends/cuda_library.cpp looks up after it loads this library.
 extern "C" [[gnu::visibility("default")]] opweave::DeviceBackend* opweave_cuda_backend(
     const char* version) {
   if (std::string_view(version) != OPWEAVE_VERSION) {

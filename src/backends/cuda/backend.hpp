@@ -6,14 +6,19 @@
 /// kernels ("cuda.*").
 namespace opweave::cuda {
 
-/// If no GPU can be used, the error names the cause.
+/// The backend's one instance. If no GPU can be used, it throws an error that names the cause.
 DeviceBackend& backend();
 
 /// Each family `f` of our own kernels defines `add_f_kernels`.
-#define OW_CUDA_FAMILIES(X)                                                                      \
-  X(elementwise)                                                                                 \
-  X(attention) X(conv) X(dropout) X(indexing) X(loss) X(matmul) X(movement) X(norm) X(optimizer) \
-      X(pool) X(quantized) X(recurrent) X(reduce) X(resize) X(softmax)
+#define OW_CUDA_FAMILIES(X) \
+  X(elementwise)            \
+  X(attention)              \
+  X(conv)                   \
+  X(dropout)                \
+  X(indexing)               \
+  X(loss)                   \
+  X(matmul)                 \
+  X(movement) X(norm) X(optimizer) X(pool) X(quantized) X(recurrent) X(reduce) X(resize) X(softmax)
 
 #define OW_DECLARE(family) void add_##family##_kernels(std::vector<Kernel>& kernels);
 OW_CUDA_FAMILIES(OW_DECLARE)
@@ -23,9 +28,10 @@ OW_CUDA_FAMILIES(OW_DECLARE)
 
 namespace opweave::cudnn {
 void add_kernels(std::vector<Kernel>& kernels);
-/// Those that rank after ours, for tuning to try: they take up to seconds to compile.
+/// Adds the cuDNN kernels that rank after ours, because they take up to seconds to compile. Tuning
+/// still tries them.
 void add_alternatives(std::vector<Kernel>& kernels);
-/// Of the library that was loaded.
+/// The version of the library that was loaded.
 std::string version();
 }  // namespace opweave::cudnn
 

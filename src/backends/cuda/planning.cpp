@@ -28,7 +28,8 @@ int multiprocessors(const Problem& problem) {
   return facts_of(problem.device.index).multiprocessors;
 }
 
-// The workspace itself is only aligned to kStorageAlignment, so each part has room to move up.
+// The workspace itself is only aligned to kStorageAlignment, so each part reserves extra bytes for
+// `address` to round it up to kAlignment.
 WorkspacePart::WorkspacePart(Plan& plan, std::int64_t bytes)
     : offset_(round_up(plan.workspace, kStorageAlignment)), bytes_(bytes) {
   if (bytes > 0) plan.workspace = checked_add(offset_ + kAlignment - kStorageAlignment, bytes);

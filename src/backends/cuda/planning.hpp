@@ -14,7 +14,7 @@ Kernel own_kernel(const std::string& op, Planner planner);
 /// Declines unless each floating input and result is f32, f16 or bf16.
 void decline_f64(const Problem& problem);
 
-/// The device's multiprocessors, which say how many blocks fill it.
+/// The number of the device's multiprocessors, which says how many blocks fill it.
 int multiprocessors(const Problem& problem);
 
 inline cudaStream_t stream_for(const Arguments& arguments) { return handle_of(arguments.queue); }
@@ -42,8 +42,8 @@ class WorkspacePart {
   std::int64_t bytes_ = 0;
 };
 
-/// As `kernels::simplify`, but the loops keep their order, so that those of several operands still
-/// number the same things.
+/// Merges loops as `kernels::simplify` does, but keeps their order, so that a flat index means the
+/// same element in the separately merged loops of different operands.
 inline std::vector<kernels::Loop> joined(std::span<const kernels::Loop> loops) {
   std::vector<kernels::Loop> result;
   for (const kernels::Loop& loop : loops) {

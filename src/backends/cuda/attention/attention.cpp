@@ -19,7 +19,7 @@ using enum Attention::Role;
 
 static_assert(Attention::kGroupAxes == kMaxRank - 1);
 
-/// What each input and output of an operator is to the kernels.
+/// The Attention::Role of each of an operator's inputs and outputs.
 struct Roles {
   std::span<const Attention::Role> inputs;
   std::span<const Attention::Role> outputs;
@@ -32,7 +32,7 @@ constexpr std::array kBackwardOutputs = {kGradQuery, kGradKey, kGradValue, kGrad
 constexpr Roles kForward = {kForwardInputs, kForwardOutputs};
 constexpr Roles kBackward = {kBackwardInputs, kBackwardOutputs};
 
-/// An operand as a matrix for each group of `heads` query heads.
+/// Describes an operand as one matrix for each group of `heads` query heads.
 Attention::Operand as_matrices(Attention::Role role, const Descriptor& d,
                                const AttentionGeometry& g, std::int64_t heads) {
   const bool per_key = role == kKey || role == kValue || role == kGradKey || role == kGradValue;
@@ -56,8 +56,9 @@ Attention::Operand as_matrices(Attention::Role role, const Descriptor& d,
   return operand;
 }
 
-/// The axes of groups are the query heads of a key head, the key heads and the batch axes. The
-/// first has size 1 unless each head is a group by itself.
+/// Describes a problem for the kernels. Groups are numbered along these axes, innermost first: the
+/// query heads of one key head, the key heads, and the batch axes. The first has size 1 unless
+/// `single_heads` makes each query head a group by itself.
 Attention describe(const Plan& plan, const AttentionGeometry& g, const Roles& roles,
                    bool single_heads = false) {
   Dims sizes = {single_heads ? g.group_size : 1, g.key_heads};
@@ -87,7 +88,7 @@ Attention describe(const Plan& plan, const AttentionGeometry& g, const Roles& ro
   return a;
 }
 
-/// With a call's addresses and dropout.
+/// Completes the description with a call's addresses and dropout options.
 Attention bound(Attention attention, const Roles& roles, const Arguments& a) {
   for (std::size_t i = 0; i < a.inputs.size(); ++i)
     attention.operands[roles.inputs[i]].data = pointers(a.inputs[i])[0];
@@ -105,7 +106,8 @@ struct MaskGradient {
   std::int64_t sharing = 1;
 };
 
-/// Makes the axes of groups along which the mask broadcasts the innermost.
+/// Reorders the axes of the groups, so that those along which the mask broadcasts are innermost and
+/// the groups that share a mask are consecutive.
 MaskGradient order_for_mask(const Attention& given) {
   const auto is_shared = [&](std::int64_t axis) {
     return given.operands[kGradMask].group_strides[axis] == 0;
@@ -127,7 +129,7 @@ MaskGradient order_for_mask(const Attention& given) {
 
 Plan in_own_strides(const Problem& problem, const AttentionGeometry& g) {
   decline_f64(problem);
-  // Only broadcast views reach sizes at which the workspace's would overflow.
+  // Only broadcast views reach sizes at which the size of the workspace would overflow.
   if (std::max(g.head_size, g.value_size) > (1 << 20) || g.scores.product() > (1LL << 48))
     decline("it takes head sizes up to 2^20, and up to 2^48 scores");
   Plan plan(problem);
@@ -156,7 +158,8 @@ Plan plan_backward(const Problem& problem) {
   const AttentionGeometry g = attention_geometry(problem, 1);
   Plan plan = in_own_strides(problem, g);
   for (int output = 0; output < 3; ++output) write_like_input(problem, plan, output, output + 1);
-  // Every launch reads the query and the key. The value's gradient comes last.
+  // Every launch reads the query and the key, so their gradients may not overwrite them. The
+  // value's gradient may, because it is computed last.
   for (const int output : {0, 1}) plan.outputs[output].may_overwrite.clear();
 
   const bool needs_means = problem.wants(0) || problem.wants(1) || problem.wants(3);

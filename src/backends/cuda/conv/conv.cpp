@@ -13,10 +13,11 @@ namespace {
 
 constexpr int kWeights = 1;
 
-/// Positions of the source that are a stride apart meet the same taps, so each such phase is a
-/// convolution of the target with those taps alone. Splits each piece into the phases of one axis.
-std::vector<ProductPiece> phases_of(const std::vector<ProductPiece>& pieces, const Convolution& c,
-                                    int i) {
+/// The phase decomposition of a transposed convolution or an input gradient, along spatial axis
+/// `i`. Source positions that are a stride apart are reached by the same taps, so each such phase
+/// is a convolution of the target with those taps alone. Splits each of `parts` into its phases.
+std::vector<ContractionPart> phases_of(const std::vector<ContractionPart>& parts,
+                                       const Convolution& c, int i) {
   const Window& w = c.window;
   const int source = c.transposed ? 2 : 0;
   const int target = 2 - source;
@@ -25,7 +26,7 @@ std::vector<ProductPiece> phases_of(const std::vector<ProductPiece>& pieces, con
   const std::int64_t common = std::gcd(stride, w.dilation[i]);
   const std::int64_t tap_step = stride / common;
 
-  std::vector<ProductPiece> phases;
+  std::vector<ContractionPart> phases;
   for (std::int64_t tap = 0; tap < std::min(tap_step, w.kernel[i]); ++tap) {
     const std::int64_t reach = (tap * w.dilation[i]) - w.padding[i];
     const std::int64_t first = (reach % stride) + (reach % stride < 0 ? stride : 0);
@@ -36,12 +37,12 @@ std::vector<ProductPiece> phases_of(const std::vector<ProductPiece>& pieces, con
     ProductLoops::Loop taps{ceil_div(w.kernel[i] - tap, tap_step), {}};
     taps.moves[kWeights] = {axis, tap_step};
     taps.moves[target] = {axis, -w.dilation[i] / common};
-    for (ProductPiece piece : pieces) {
-      piece.loops.insert(piece.loops.end(), {positions, taps});
-      piece.origins[source].push_back(first);
-      piece.origins[kWeights].push_back(tap);
-      piece.origins[target].push_back((first - reach) / stride);
-      phases.push_back(std::move(piece));
+    for (ContractionPart part : parts) {
+      part.loops.insert(part.loops.end(), {positions, taps});
+      part.origins[source].push_back(first);
+      part.origins[kWeights].push_back(tap);
+      part.origins[target].push_back((first - reach) / stride);
+      phases.push_back(std::move(part));
     }
   }
   return phases;
@@ -50,14 +51,14 @@ std::vector<ProductPiece> phases_of(const std::vector<ProductPiece>& pieces, con
 Plan plan_conv(const Problem& problem) {
   const Convolution c = convolution_of(problem);
   const ProductLoops product = convolution_loops(problem);
-  ProductPiece channels{product.loops};
+  ContractionPart channels{product.loops};
   channels.origins.fill({0, 0});
   std::erase_if(channels.loops, [](const ProductLoops::Loop& loop) {
     return std::ranges::any_of(loop.moves, [](ProductLoops::Move move) { return move.axis >= 2; });
   });
-  std::vector<ProductPiece> pieces = {channels};
-  for (int i = 0; i < c.window.rank(); ++i) pieces = phases_of(pieces, c, i);
-  return plan_contraction(problem, product, pieces);
+  std::vector<ContractionPart> parts = {channels};
+  for (int i = 0; i < c.window.rank(); ++i) parts = phases_of(parts, c, i);
+  return plan_contraction(problem, product, parts);
 }
 
 }  // namespace

@@ -7,10 +7,10 @@
 namespace opweave::cublaslt {
 namespace {
 
-/// What NVIDIA recommends for Hopper.
+/// The workspace size that NVIDIA recommends for Hopper.
 constexpr std::int64_t kMostWorkspace = std::int64_t{32} << 20;
 
-/// One for each GEMM.
+/// One algorithm for each GEMM.
 using Algorithms = std::vector<Algorithm>;
 
 std::string name_of(const Algorithms& choice) {
@@ -23,7 +23,8 @@ std::int64_t workspace_of(const Algorithms& choice) {
   return std::ranges::max_element(choice, {}, &Algorithm::workspace)->workspace;
 }
 
-/// The first algorithm of every GEMM, then the second of each, and so on.
+/// The choices that fit in `workspace` bytes: the first algorithm of every GEMM, then the second of
+/// each, and so on.
 std::vector<Algorithms> choices_within(const Handle& handle, std::span<const Gemm> gemms,
                                        std::int64_t workspace) {
   std::vector<Algorithms> choices(1);
@@ -37,7 +38,8 @@ std::vector<Algorithms> choices_within(const Handle& handle, std::span<const Gem
   return choices;
 }
 
-/// If it can be, one of them needs no workspace, so that lack of memory does not rule cuBLASLt out.
+/// The choices for a plan. If possible, one needs no workspace, so that lack of memory does not
+/// rule cuBLASLt out.
 std::vector<Algorithms> choices_for(const Problem& problem, const Plan& plan,
                                     std::span<const Gemm> gemms) {
   const cuda::OnDevice current(problem.device.index);
@@ -52,7 +54,7 @@ std::vector<Algorithms> choices_for(const Problem& problem, const Plan& plan,
   return choices;
 }
 
-/// "TN 64x32x16 batch 4 + bias + C".
+/// Describes a GEMM for a plan's detail, as in "TN 64x32x16 batch 4 + bias + C".
 std::string account_of(const Gemm& gemm) {
   const auto& [a, b, d, c, bias] = gemm.matrices;
   std::string account = text(a.transposed ? "T" : "N", b.transposed ? "T " : "N ", d.rows, "x",

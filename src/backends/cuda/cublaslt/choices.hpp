@@ -12,11 +12,13 @@ struct Choice {
   cuda::WorkspacePart workspace;
 };
 
-// `plan` has all its other workspace by now. Both decline if cuBLASLt has nothing to offer.
+// For both functions, `plan` must already have all its other workspace. Both decline if cuBLASLt
+// has no algorithm.
 
 std::vector<std::string> variants_for(const Problem& problem, const Plan& plan,
                                       std::span<const Gemm> gemms);
-/// Gives the plan the variant's workspace, and its detail.
+/// Finds the variant's algorithms, adds their workspace to the plan, and describes the GEMMs in
+/// `plan.detail`.
 Choice choose(const Problem& problem, Plan& plan, std::span<const Gemm> gemms,
               const std::string& variant);
 

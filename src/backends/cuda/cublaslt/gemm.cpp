@@ -8,7 +8,7 @@ namespace {
 
 using kernels::Loop;
 
-/// Takes out the loop that ranks highest, or gives one of a single step.
+/// Removes and returns the loop that ranks highest. If there is none, returns a loop of size 1.
 template <class Rank>
 Loop take(std::vector<Loop>& loops, Rank rank) {
   if (loops.empty()) return {};
@@ -18,7 +18,8 @@ Loop take(std::vector<Loop>& loops, Rank rank) {
   return loop;
 }
 
-/// A matrix needs the loop along which it is contiguous.
+/// Removes the loop that becomes m, n or k. One along which A, B or D is contiguous comes first,
+/// because cuBLASLt needs a unit stride in each matrix. Then the longest wins.
 Loop take_side(std::vector<Loop>& loops) {
   return take(loops, [](const Loop& loop) {
     return std::pair(std::ranges::count(std::span(loop.strides).first(Gemm::c), 1) > 0, loop.size);
@@ -34,7 +35,8 @@ std::optional<Matrix> matrix_of(Gemm::Slot slot, const Loop& rows, const Loop& c
   return Matrix{rows.size, columns.size, leading};
 }
 
-/// A vector can be read both ways, and is better aligned as one long column.
+/// Describes A or B, transposed if need be. A vector fits both ways, and is better aligned as one
+/// long column.
 std::optional<Matrix> factor_of(Gemm::Slot slot, const Loop& down, const Loop& across) {
   const std::optional<Matrix> plain = matrix_of(slot, down, across);
   std::optional<Matrix> turned = matrix_of(slot, across, down);

@@ -7,7 +7,7 @@
 
 namespace opweave::cublaslt {
 
-/// cuBLASLt's sizes are 64-bit, but not its kernels'.
+/// cuBLASLt's interface takes 64-bit sizes, but its kernels handle only 32-bit ones.
 inline constexpr std::int64_t kLargestSize = std::numeric_limits<std::int32_t>::max();
 
 /// A batch of column-major matrices, as they lie in memory. Strides count elements.
@@ -18,7 +18,7 @@ struct Matrix {
   std::int64_t batch_stride = 0;
   bool transposed = false;
   DType dtype = DType::f32;
-  /// In bytes, of every column in every call.
+  /// The alignment, in bytes, that every column has in every call.
   int alignment = kMaxAlignment;
 };
 
@@ -30,14 +30,15 @@ struct Gemm {
   /// The bias is one column. An operand that is absent has no rows.
   std::array<Matrix, slots> matrices = {};
   std::int64_t batch = 1;
-  /// What one strided batch cannot cover takes a call for each step of these loops.
+  /// Loops that one strided batch cannot cover. Each of their iterations is a call of cuBLASLt.
   std::vector<kernels::Loop> repeats = {};
-  /// The results that D holds one after another, if one sum cannot take all terms.
+  /// If the summed loops do not merge into one k, D holds this many partial results one after
+  /// another, which a later pass adds up.
   std::int64_t parts = 1;
   Precision precision = Precision::f32;
 
   bool has(Slot slot) const { return matrices[slot].rows > 0; }
-  /// s8 by s8, with sums of i32.
+  /// Whether it is an int8 GEMM: s8 by s8, with sums of i32.
   bool is_integer() const { return matrices[a].dtype == DType::s8; }
   std::int64_t calls() const;
 };
@@ -47,7 +48,8 @@ struct Gemm {
 std::optional<Gemm> gemm_of(cuda::LoopGroups loops, bool with_c, bool with_bias,
                             std::int64_t part_size);
 
-/// Gives an operand its dtype, and the alignment that follows from that of its address.
+/// Sets an operand's dtype, and derives its columns' alignment from `alignment`, that of its
+/// address.
 void set_memory(Gemm& gemm, Gemm::Slot slot, DType dtype, int alignment);
 
 }  // namespace opweave::cublaslt

@@ -1,7 +1,7 @@
 // cuBLASLt's integer kernels take only A transposed and B as it is, with addresses, leading
-// dimensions, m and k in multiples of 4. So A is the weights, B is x, and the terms of both are
-// adjacent. A factor that is not such a matrix of s8 is copied into one, which for a convolution
-// also unfolds its windows.
+// dimensions, m and k in multiples of 4. So A is the weights, B is x, and both are contiguous along
+// k. A factor that is not such a matrix of s8 is copied into one, which for a convolution also
+// unfolds its windows (im2col).
 
 #include "backends/cuda/cublaslt/int8_gemm.hpp"
 
@@ -19,13 +19,14 @@ using kernels::cuda::kBytesInWord;
 constexpr int kX = kernels::cuda::Int8Gemm::left;
 constexpr int kWeights = kernels::cuda::Int8Gemm::right;
 
-/// Of an input as it reaches the plan.
+/// The alignment that an input has when it reaches the plan.
 int alignment_in(const Problem& problem, const Plan& plan, int input) {
   return plan.inputs[input].matches(problem.input(input)) ? problem.inputs[input].alignment
                                                           : kMaxAlignment;
 }
 
-/// The factor as it lies, if cuBLASLt can read `lines` of it there. Each is a column.
+/// The factor as a matrix in its own memory, if cuBLASLt can read `lines` lines of it without a
+/// copy. Each line is a column of the matrix.
 std::optional<Matrix> as_it_lies(const cuda::FactorInput& factor, std::int64_t lines,
                                  int alignment) {
   const cuda::FactorLoops& f = factor.loops();
@@ -51,7 +52,7 @@ Arrangement arrange(const Problem& problem, Plan& plan) {
   const cuda::IntegerFactors factors(problem, plan);
   const std::int64_t terms = factors[kX].terms();
   const std::int64_t rows = factors[kX].lines_in_matrix();
-  // Nothing reads the sums of the filters that this makes up.
+  // Rounding up adds dummy filters, whose sums nothing reads.
   const std::int64_t filters = round_up(factors[kWeights].lines_in_matrix(), kBytesInWord);
   Gemm gemm{.batch = factors[kX].matrices()};
   if (std::max({gemm.batch, rows, filters}) > kLargestSize) decline("it is too large for cuBLASLt");
@@ -62,7 +63,7 @@ Arrangement arrange(const Problem& problem, Plan& plan) {
     const std::int64_t lines = side == kX ? rows : filters;
     const int alignment = alignment_in(problem, plan, factors[side].input());
     const std::optional<Matrix> given = as_it_lies(factors[side], lines, alignment);
-    if (!given) copies[side] = cuda::MovedLayout{lines, filled};
+    if (!given) copies[side] = cuda::ShiftedLayout{lines, filled};
     const Gemm::Slot slot = side == kX ? Gemm::b : Gemm::a;
     gemm.matrices[slot] = given.value_or(Matrix{terms, lines, filled, checked_mul(lines, filled)});
     set_memory(gemm, slot, DType::s8, given ? alignment : kMaxAlignment);
@@ -91,7 +92,7 @@ Plan plan_variant(const Problem& problem, const std::string& variant) {
         work.gemm, choice.algorithms[0],
         pointers(passes.values(kWeights, a), passes.values(kX, a), passes.sums().in(a)),
         choice.workspace.in(a), cuda::stream_for(a));
-    passes.finish(a);
+    passes.run_epilogue(a);
   };
   return plan;
 }

@@ -4,7 +4,7 @@
 
 namespace opweave::cublaslt {
 
-/// quantized_conv and quantized_matmul.
+/// Adds the kernels of quantized_conv and quantized_matmul.
 void add_integer_kernels(std::vector<Kernel>& kernels);
 
 }  // namespace opweave::cublaslt

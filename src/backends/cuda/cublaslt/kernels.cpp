@@ -13,10 +13,10 @@ namespace {
 class Stage {
  public:
   Stage(const Problem& problem, Plan& plan, Multiplication multiplication, const Fusion& fusion)
-      : product_(multiplication.product), gemm_(std::move(multiplication.gemm)), fusion_(fusion) {
+      : task_(multiplication.task), gemm_(std::move(multiplication.gemm)), fusion_(fusion) {
     if (gemm_.parts == 1) return;
-    const Plan::Result& output = plan.outputs[product_.output];
-    // Without the axes of size 1, there is room for one more.
+    const Plan::Result& output = plan.outputs[task_.output];
+    // Dropping the axes of size 1 leaves room within the maximum rank for the axis of the parts.
     Shape shape;
     for (const std::int64_t size : output.descriptor.shape()) {
       if (size > 1) shape.push_back(size);
@@ -35,18 +35,17 @@ class Stage {
     const auto input = [&](int i, const void* otherwise = nullptr) {
       return i == kNoInput ? otherwise : a.inputs[i];
     };
-    void* const output = a.outputs[product_.output];
+    void* const output = a.outputs[task_.output];
     void* const d = sum_.run ? parts_.in(a) : output;
-    cuda::queue_of(a).part<Handle>().run(
-        gemm_, algorithm,
-        pointers(input(product_.inputs[0]), input(product_.inputs[1]), d, input(fusion_.addend, d),
-                 input(fusion_.bias)),
-        workspace, cuda::stream_for(a));
+    cuda::queue_of(a).part<Handle>().run(gemm_, algorithm,
+                                         pointers(input(task_.inputs[0]), input(task_.inputs[1]), d,
+                                                  input(fusion_.addend, d), input(fusion_.bias)),
+                                         workspace, cuda::stream_for(a));
     if (sum_.run) sum_.run(d, output, sum_workspace_.in(a), a.queue);
   }
 
  private:
-  cuda::Product product_;
+  cuda::GemmTask task_;
   Gemm gemm_;
   Fusion fusion_;
   SumPass sum_;
@@ -54,7 +53,7 @@ class Stage {
   cuda::WorkspacePart sum_workspace_;
 };
 
-/// All that a plan does, but for the choice of algorithms.
+/// Everything that a plan runs, except for the choice of algorithms.
 struct Steps {
   Steps(const Problem& problem, Mapping& mapping)
       : epilogue(cuda::mapper(), problem, mapping.plan, mapping.fusion.steps),

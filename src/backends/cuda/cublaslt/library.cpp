@@ -65,7 +65,8 @@ std::int64_t get(const cublasLtMatmulAlgo_t& algo, cublasLtMatmulAlgoConfigAttri
   return value;
 }
 
-/// They live on the stack, so a call allocates nothing and shares nothing with other threads.
+/// cuBLASLt's descriptors of a GEMM. They live on the stack, so a call allocates nothing and shares
+/// nothing with other threads.
 struct Descriptors {
   explicit Descriptors(const Gemm& gemm) {
     check(cublasLtMatmulDescInit(&operation, compute_type(gemm),
@@ -112,7 +113,8 @@ void prefer(cublasLtMatmulPreferenceOpaque_t& preference, const Gemm& gemm,
     set(preference, CUBLASLT_MATMUL_PREF_IMPL_MASK, ~CUBLASLT_NUMERICAL_IMPL_FLAGS_INPUT_TF32);
 }
 
-/// One configuration may be offered both with a workspace and without.
+/// An algorithm's name. It includes the workspace, because one configuration may be offered both
+/// with a workspace and without.
 std::string name_of(const cublasLtMatmulAlgo_t& algo, std::int64_t workspace) {
   const std::pair<const char*, std::int64_t> settings[] = {
       {"tile", get<std::uint32_t>(algo, CUBLASLT_ALGO_CONFIG_TILE_ID)},
@@ -142,7 +144,7 @@ Handle::Handle() : handle_(create_handle) {}
 
 std::vector<Algorithm> Handle::algorithms(const Gemm& gemm, std::int64_t most_workspace) const {
   Descriptors with(gemm);
-  // The heuristic reads the bias's alignment from its address, and nothing else.
+  // The heuristic uses the bias's address only for its alignment, so a fake address will do.
   if (gemm.has(Gemm::bias)) {
     set(with.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
         static_cast<std::uintptr_t>(gemm.matrices[Gemm::bias].alignment));
@@ -173,7 +175,7 @@ std::vector<Algorithm> Handle::algorithms(const Gemm& gemm, std::int64_t most_wo
 void Handle::run(const Gemm& gemm, const Algorithm& algorithm, const kernels::Pointers& data,
                  void* workspace, cudaStream_t stream) const {
   Descriptors with(gemm);
-  // The bits of 0 are the same in both types of scale.
+  // The scales are i32 for an int8 GEMM and f32 otherwise. Zero has the same bits in both.
   const auto alpha = gemm.is_integer() ? 1 : std::bit_cast<std::int32_t>(1.0F);
   const std::int32_t beta = gemm.has(Gemm::c) ? alpha : 0;
   const kernels::cuda::Nest<Gemm::slots> calls(gemm.repeats);

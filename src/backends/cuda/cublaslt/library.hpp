@@ -5,7 +5,7 @@
 #include "backends/cuda/cublaslt/gemm.hpp"
 #include "backends/cuda/device/recycled.hpp"
 
-/// Every call of cuBLASLt.
+/// The wrapper through which all calls of cuBLASLt go.
 namespace opweave::cublaslt {
 
 struct Algorithm {
@@ -15,16 +15,17 @@ struct Algorithm {
   std::int64_t workspace;
 };
 
-/// The sole use of a handle of the current device. A context keeps one, and planning takes its own.
+/// Exclusive use of a cuBLASLt handle for the current device. Each context keeps one, and planning
+/// takes one of its own.
 class Handle final : public cuda::QueuePart {
  public:
   Handle();
 
-  /// A few, with different names and the heuristic's favourite first. Each sums in 32 bits and
-  /// gives the same bits on every run.
+  /// A few algorithms for a GEMM, with distinct names and the heuristic's favourite first. Each
+  /// accumulates in 32 bits and gives the same bits on every run.
   std::vector<Algorithm> algorithms(const Gemm& gemm, std::int64_t most_workspace) const;
 
-  /// Makes all the GEMM's calls. `data` is by Gemm::Slot.
+  /// Makes all the GEMM's calls. `data` is indexed by Gemm::Slot.
   void run(const Gemm& gemm, const Algorithm& algorithm, const kernels::Pointers& data,
            void* workspace, cudaStream_t stream) const;
 

@@ -1,5 +1,6 @@
-// Each operand is either taken as it is or laid out so that stacks fold into one matrix. There are
-// at most five, so every combination is tried, with every fusion.
+// Searches for the cheapest mapping of a matmul to GEMMs. Each operand is either used as it is, or
+// copied to a layout in which its batch axes fold into one matrix. There are at most five operands,
+// so every combination is tried, with every fusion.
 
 #include "backends/cuda/cublaslt/mapping.hpp"
 
@@ -26,20 +27,19 @@ struct Operand {
   }
 };
 
-/// Those that may be laid out anew. A result without a destination stays row-major.
+/// The operands whose layout may be changed. A result without a destination stays row-major.
 std::vector<Operand> operands_of(const Problem& problem) {
   const int first = first_factor(problem);
   std::vector<Operand> operands = {{false, first, 0}, {false, first + 1, 1}};
   if (first > 0) operands.push_back({false, 0, 2});
-  for (const cuda::Product& product : cuda::products_of(problem)) {
-    if (problem.destination(product.output))
-      operands.push_back({true, product.output, product.roles[2]});
+  for (const cuda::GemmTask& task : cuda::gemm_tasks(problem)) {
+    if (problem.destination(task.output)) operands.push_back({true, task.output, task.roles[2]});
   }
   return operands;
 }
 
-/// Dense, with the axes in the order batch, rows, terms, columns. An axis along which one factor is
-/// broadcast counts among the rows or the columns.
+/// The layout that an operand is copied to: dense, with its axes in the order batch, M, K, N. A
+/// batch axis along which one factor is broadcast counts as part of M or N.
 Descriptor folded(const Descriptor& d, const ProductLoops& product, int role) {
   Dims groups = Dims::filled(d.rank(), 0);
   for (const auto& [size, moves] : product.loops) {
@@ -55,7 +55,7 @@ Descriptor folded(const Descriptor& d, const ProductLoops& product, int role) {
   return Descriptor::dense(d.dtype(), d.shape(), order);
 }
 
-/// The most that a GEMM might do, down to nothing.
+/// The candidate fusions, from the one that fuses most down to none.
 std::vector<Fusion> fusions_of(const Problem& problem) {
   std::array<int, 2> added = {kNoInput, kNoInput};
   for (std::size_t i = 0; i < std::min(added.size(), problem.epilogue.size()); ++i) {
@@ -77,23 +77,24 @@ std::vector<Fusion> fusions_of(const Problem& problem) {
   return fusions;
 }
 
-/// An operand that is not used where it lies is in scratch memory.
+/// An operand's alignment at run time. One that cannot be used in place is copied to scratch
+/// memory, which is fully aligned.
 int alignment_of(const Descriptor& used, const Descriptor& given, int alignment) {
   const bool in_place = given && used.matches(given) && alignment >= size_of(used.dtype());
   return in_place ? alignment : kMaxAlignment;
 }
 
 std::optional<Gemm> gemm_for(const Problem& problem, const ProductLoops& loops,
-                             const Mapping& mapping, const cuda::Product& product) {
+                             const Mapping& mapping, const cuda::GemmTask& task) {
   const Plan& plan = mapping.plan;
-  const Plan::Result& output = plan.outputs[product.output];
-  const int role = product.roles[2];
+  const Plan::Result& output = plan.outputs[task.output];
+  const int role = task.roles[2];
   Descriptor d = output.descriptor;
-  const std::array<int, Gemm::slots> inputs = {product.inputs[0], product.inputs[1], kNoInput,
+  const std::array<int, Gemm::slots> inputs = {task.inputs[0], task.inputs[1], kNoInput,
                                                mapping.fusion.addend, mapping.fusion.bias};
   std::array<cuda::Walked, Gemm::slots> arrays = {
-      {{product.roles[0], plan.inputs[inputs[Gemm::a]].strides()},
-       {product.roles[1], plan.inputs[inputs[Gemm::b]].strides()},
+      {{task.roles[0], plan.inputs[inputs[Gemm::a]].strides()},
+       {task.roles[1], plan.inputs[inputs[Gemm::b]].strides()},
        {role, d.strides()}}};
   for (const Gemm::Slot slot : {Gemm::c, Gemm::bias}) {
     if (inputs[slot] == kNoInput) continue;
@@ -118,10 +119,10 @@ std::optional<Gemm> gemm_for(const Problem& problem, const ProductLoops& loops,
     const Descriptor& used = plan.inputs[inputs[slot]];
     set_memory(*gemm, slot, used.dtype(), alignment_of(used, given.descriptor, given.alignment));
   }
-  // The heuristic has been seen to overlook this, and to pick a kernel that faults.
+  // cuBLASLt's heuristic can overlook a misaligned bias, and pick a kernel that faults on it.
   if (gemm->has(Gemm::bias) && gemm->matrices[Gemm::bias].alignment < kMaxAlignment)
     return std::nullopt;
-  const Problem::Result& given = problem.outputs[product.output];
+  const Problem::Result& given = problem.outputs[task.output];
   set_memory(*gemm, Gemm::d, d.dtype(), alignment_of(d, given.destination, given.alignment));
   if (output.accumulates && !in_parts) {
     gemm->matrices[Gemm::c] = gemm->matrices[Gemm::d];
@@ -135,42 +136,43 @@ std::optional<Gemm> gemm_for(const Problem& problem, const ProductLoops& loops,
 bool complete(const Problem& problem, const ProductLoops& loops, Mapping& mapping) {
   Plan& plan = mapping.plan;
   const Fusion& fusion = mapping.fusion;
-  for (cuda::Product product : cuda::products_of(problem)) {
+  for (cuda::GemmTask task : cuda::gemm_tasks(problem)) {
     // The GEMM's bias has the dtype of D.
     const bool needs_f32 =
         fusion.bias_pass || (has_bias(problem) && problem.input(2).dtype() == DType::f32);
-    cuda::settle_output(problem, plan, product.output, fusion.steps, needs_f32);
-    Plan::Result& output = plan.outputs[product.output];
+    cuda::settle_output(problem, plan, task.output, fusion.steps, needs_f32);
+    Plan::Result& output = plan.outputs[task.output];
     if (has_bias(problem) && !fusion.bias_pass)
       plan.inputs[2] = {output.descriptor.dtype(), plan.inputs[2].shape()};
     if (fusion.addend != kNoInput) {
       if (output.accumulates) return false;
       output.may_overwrite = {fusion.addend};
     }
-    // A row-major product is the column-major one of the factors in the other order.
+    // A row-major A B is the column-major B^T A^T, so try the factors in both orders, swapped
+    // first.
     std::optional<Gemm> gemm;
     for (int turn = 0; turn < 2 && !gemm; ++turn) {
-      product = product.commuted();
-      gemm = gemm_for(problem, loops, mapping, product);
+      task = task.commuted();
+      gemm = gemm_for(problem, loops, mapping, task);
     }
     if (!gemm) return false;
-    mapping.multiplications.push_back({product, *std::move(gemm)});
+    mapping.multiplications.push_back({task, *std::move(gemm)});
   }
   return true;
 }
 
-/// Of all but the arithmetic and the operands' copies.
+/// A mapping's cost, apart from the arithmetic and the copies of operands.
 double cost_of(const Problem& problem, const Mapping& mapping) {
   double cost = 0;
-  for (const auto& [product, gemm] : mapping.multiplications) {
-    const Descriptor& output = mapping.plan.outputs[product.output].descriptor;
+  for (const auto& [task, gemm] : mapping.multiplications) {
+    const Descriptor& output = mapping.plan.outputs[task.output].descriptor;
     const auto size = static_cast<double>(output.size());
     const std::size_t passes =
         problem.epilogue.size() - mapping.fusion.steps + (mapping.fusion.bias_pass ? 1 : 0);
     cost += static_cast<double>(gemm.calls() - 1) * kLaunchCost;
     cost += static_cast<double>(passes) * (kLaunchCost + size);
     if (gemm.parts > 1) cost += kLaunchCost + (static_cast<double>(gemm.parts) * size);
-    if (output.dtype() != problem.result(product.output).dtype) cost += kCopyCost + size;
+    if (output.dtype() != problem.result(task.output).dtype) cost += kCopyCost + size;
   }
   return cost;
 }
@@ -179,7 +181,7 @@ double cost_of(const Problem& problem, const Mapping& mapping) {
 
 Mapping map_problem(const Problem& problem) {
   Plan given = cuda::strided_layouts(problem);
-  if (cuda::products_of(problem).empty()) decline("no product is wanted");
+  if (cuda::gemm_tasks(problem).empty()) decline("no product is wanted");
   const int first = first_factor(problem);
   if (problem.input(first).size() == 0 || problem.input(first + 1).size() == 0)
     decline("the sums are empty");

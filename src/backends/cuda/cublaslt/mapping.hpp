@@ -2,12 +2,12 @@
 
 #include "backends/cuda/cublaslt/gemm.hpp"
 
-/// From a problem to GEMMs. Nothing here needs the library or a device.
+/// Maps a problem to GEMMs. Nothing here needs cuBLASLt or a device.
 namespace opweave::cublaslt {
 
 inline constexpr int kNoInput = -1;
 
-/// What the GEMM of a forward operator does beside the product.
+/// What the GEMM of a forward operator computes besides the matmul itself.
 ///
 /// A ReLU is never among that: cuBLASLt's is specified as max(x, 0), which may turn NaN into 0.
 struct Fusion {
@@ -16,14 +16,15 @@ struct Fusion {
   int addend = kNoInput;
   /// The leading steps of the epilogue that those two stand for.
   std::size_t steps = 0;
-  /// The operator's bias is left to a pass.
+  /// Whether a separate elementwise pass adds the operator's bias.
   bool bias_pass = false;
 };
 
-/// A and B are the product's inputs, in that order. D is its output, unless the GEMM has several
-/// parts: those are row-major f32 arrays of the output's shape. Without an addend, C is D.
+/// A GemmTask with its GEMM. A and B are the task's inputs, in that order. D is its output, unless
+/// the GEMM has several parts: those are row-major f32 arrays of the output's shape. Without an
+/// addend, C is D.
 struct Multiplication {
-  cuda::Product product;
+  cuda::GemmTask task;
   Gemm gemm;
 };
 

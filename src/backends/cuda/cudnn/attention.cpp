@@ -2,7 +2,8 @@
 // it needs a `precision` policy with no more digits than that type: tf32 for f16, bf16 for bf16.
 //
 // Whether a call drops weights is not known until it runs, and cuDNN's random numbers are not ours.
-// So a plan is built on that of our own kernel: it has the same layouts, and hands such calls over.
+// So a cuDNN plan wraps the plan of our own kernel: it has the same layouts, and hands calls with
+// dropout over to it.
 
 #include "opweave/ops/attention.hpp"
 
@@ -15,8 +16,8 @@
 namespace opweave::cudnn {
 namespace {
 
-/// cuDNN reads rows in pieces of 16 bytes.
-constexpr std::int64_t kPiece = 8;
+/// cuDNN reads rows in vectors of 16 bytes, which is this many f16 or bf16 elements.
+constexpr std::int64_t kVectorSize = 8;
 
 Plan own_plan(const Problem& problem) {
   for (const Kernel* kernel : kernels_of(problem.op->name)) {
@@ -37,8 +38,8 @@ Recipe start(const Problem& problem, const AttentionGeometry& g, int query, int 
     decline("it has no choice of what a row without a softmax gives");
   if (g.diagonal < g.keys - 1) decline("it multiplies hidden values by 0, which shows a NaN");
   if (g.scale <= 0) decline("it takes a positive scale");
-  if (g.head_size % kPiece != 0 || g.value_size % kPiece != 0)
-    decline("it takes head sizes that are multiples of ", kPiece);
+  if (g.head_size % kVectorSize != 0 || g.value_size % kVectorSize != 0)
+    decline("it takes head sizes that are multiples of ", kVectorSize);
 
   Recipe recipe(own_plan(problem));
   Plan& plan = recipe.plan;
@@ -58,7 +59,7 @@ Recipe start(const Problem& problem, const AttentionGeometry& g, int query, int 
   return recipe;
 }
 
-/// [..., heads, rows, size] as [batch, heads, rows, size].
+/// Views [..., heads, rows, size] as [batch, heads, rows, size], or declines.
 Tensor stack(const Descriptor& d, DType dtype) {
   if (d.size() == 0) decline("an operand is empty");
   const int batch_axes = d.rank() - 3;
@@ -70,7 +71,7 @@ Tensor stack(const Descriptor& d, DType dtype) {
   for (int axis = 0; axis < 4; ++axis) {
     if (shape[axis] == 1) continue;
     const std::int64_t stride = tensor.strides[axis] = view->descriptor.strides()[axis];
-    if (axis == 3 ? stride != 1 : stride <= 0 || stride % kPiece != 0)
+    if (axis == 3 ? stride != 1 : stride <= 0 || stride % kVectorSize != 0)
       decline("it cannot read ", d);
   }
   return tensor;
@@ -129,7 +130,7 @@ Recipe backward(const Problem& problem) {
         bound.input(problem, plan, 5, statistics(plan.inputs[5], g)), bound.constant(g.scale)},
        {gradient(0), gradient(1), gradient(2)}});
   require_alignment(bound.graph);
-  // Otherwise the query's gradient is summed by atomics.
+  // Unless the graph is deterministic, cuDNN sums the query's gradient with atomics.
   bound.graph.deterministic = problem.policy().deterministic;
   plan.deterministic = plan.deterministic && bound.graph.deterministic;
   return recipe;

@@ -6,7 +6,8 @@
 namespace opweave::cudnn {
 namespace {
 
-/// Whatever the dispatcher cannot use as it is, it puts in aligned memory of its own.
+/// An operand's alignment at run time. The dispatcher copies one that it cannot use in place to
+/// fully aligned memory of its own.
 int alignment_as(const Descriptor& wanted, const Descriptor& given, int alignment) {
   const bool is_used = given && wanted.matches(given) && alignment >= size_of(given.dtype());
   return is_used ? alignment : kMaxAlignment;

@@ -7,14 +7,15 @@
 
 namespace opweave::cudnn {
 
-/// Dense in a given order of axes. cuDNN tells layouts apart by the strides of size-1 axes too.
+/// A tensor that is dense in the given order of axes. Axes of size 1 get proper strides too,
+/// because cuDNN tells layouts apart by them.
 Tensor dense_tensor(DType dtype, const Shape& shape, const Dims& order);
 
-/// The alignment that an operand has when it reaches a plan which asks for it like this.
+/// The alignment that an operand will have at run time, given the layout that the plan asks for.
 int input_alignment(const Problem& problem, const Plan& plan, int input);
 int output_alignment(const Problem& problem, const Plan& plan, int output);
 
-/// A graph that knows where in a call each of its tensors is.
+/// A cuDNN graph, with a way to find each tensor's address among a call's arguments.
 class BoundGraph {
  public:
   static constexpr int kMaxTensors = 32;
@@ -27,16 +28,17 @@ class BoundGraph {
     std::array<float, kMaxTensors> scalars{};
   };
 
-  // `tensor` is a view of the operand as the plan has it by now.
+  // These add a tensor to the graph. `tensor` must be a view of the operand in the layout that the
+  // plan already has for it.
   TensorId input(const Problem& problem, const Plan& plan, int input, Tensor tensor);
   /// An output that is skipped goes to the workspace.
   TensorId output(const Problem& problem, Plan& plan, int output, Tensor tensor);
-  /// One that is not an operand, at an address that is fully aligned.
+  /// A tensor that is not an operand. Its address must be fully aligned.
   TensorId located(Tensor tensor, std::function<const void*(const Arguments&)> address);
-  /// Of the rank of the first tensor.
+  /// An f32 that is passed by value, with the rank of the graph's first tensor.
   TensorId scalar(Scalar value);
   TensorId constant(double value);
-  /// In the shape of `model`.
+  /// A virtual tensor, passed between nodes, with the shape of `model`.
   TensorId intermediate(Tensor model, DType dtype = DType::f32);
 
   void add(Node node) { graph.nodes.push_back(std::move(node)); }

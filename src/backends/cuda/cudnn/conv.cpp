@@ -1,10 +1,11 @@
-// The forms of a forward operator:
+// Convolutions on cuDNN. A forward operator can take these forms (see recipe.hpp):
 //
 //   biased   cuDNN's precompiled pattern: the convolution, a residual or the old result, the bias.
-//   fused    Additions, multiplications and ReLU in one graph, which cuDNN compiles at run time for
-//   channels-last. plain    The convolution alone. widened  As plain, in f32, because a half result
-//   must be rounded only once. Halves are exact in
-//            tf32, so it still runs on tensor cores.
+//   fused    Additions, multiplications and ReLU in one graph, which cuDNN compiles at run time
+//            for channels-last.
+//   plain    The convolution alone.
+//   widened  As plain, but in f32, because a half result must be rounded only once. Halves are
+//            exact in tf32, so it still runs on tensor cores.
 //
 // What a form leaves out follows as passes of ours. cuDNN's ReLU is never used: it is only sure to
 // keep a NaN on its slowest engine. "fused" selects 0 where `y < 0`, which is false for a NaN.
@@ -45,12 +46,13 @@ bool starts_with_residual(const Problem& problem) {
          problem.input(problem.epilogue[0].operand).shape() == problem.result().shape;
 }
 
-/// Whether the steps from `first` on give the same for a result that was rounded before them.
+/// Whether the result may be rounded to its dtype before the epilogue's steps from `first` on,
+/// without changing what they give.
 bool may_round_before(const Problem& problem, std::size_t first) {
   return !is_half(problem.result().dtype) || keeps_rounded_values(problem, first);
 }
 
-/// The leading steps that "fused" has nodes for.
+/// The number of leading steps of the epilogue that the "fused" form has nodes for.
 std::size_t fusible_steps(const Problem& problem) {
   const auto has_node = [](const Problem::Step& step) {
     return step.operand >= 0 || step.function == relu;
@@ -58,7 +60,8 @@ std::size_t fusible_steps(const Problem& problem) {
   return std::ranges::find_if_not(problem.epilogue, has_node) - problem.epilogue.begin();
 }
 
-/// Precompiled forms come first if they cost at most a pass or two over the result.
+/// The forms to try, best first. Precompiled forms come first if they cost at most a pass or two
+/// over the result.
 std::vector<std::string> forward_forms(const Problem& problem) {
   const bool has_bias = problem.has(kBias);
   const bool plain_suffices =
@@ -75,7 +78,7 @@ std::vector<std::string> forward_forms(const Problem& problem) {
   return forms;
 }
 
-/// A forward graph, which grows at its end.
+/// Builds a forward graph: the convolution, and then one pointwise node after another.
 class Chain {
  public:
   Chain(const Problem& problem, Plan& plan, const ImageLayout& layout)
@@ -140,7 +143,7 @@ class Chain {
   ImageLayout layout_;
   Tensor result_;
   BoundGraph bound_;
-  /// It has no output yet.
+  /// The latest node. It joins the graph once its output is known.
   Node last_{};
 };
 

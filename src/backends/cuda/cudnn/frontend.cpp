@@ -25,7 +25,8 @@ void check(fe::error_t status, const char* doing, ErrorCode code = ErrorCode::un
   throw Error(code, std::string("cuDNN cannot ") + doing + ": " + message);
 }
 
-/// Kept for good, because cuDNN may be gone before a static destructor runs.
+/// A device's properties. They are never freed, because cuDNN may be unloaded before a static
+/// destructor runs.
 std::shared_ptr<const fe::DeviceProperties> properties_of(Gpu gpu) {
   static auto* const mutex = new std::mutex;
   static auto* const known = new std::map<int, std::shared_ptr<const fe::DeviceProperties>>;
@@ -71,7 +72,8 @@ Values listed(const std::array<Value, N>& values) {
   return {values.begin(), values.end()};
 }
 
-/// The frontend's form of a graph. It derives from it to read the engines' notes.
+/// A Graph, translated for cudnn-frontend. It derives from the frontend's class because the
+/// engines' numerical notes are protected members there.
 class Lowered final : public fe::graph::Graph {
  public:
   Lowered(const cudnn::Graph& graph, Gpu gpu) {
@@ -246,7 +248,8 @@ struct LivePlan::State {
   std::vector<void*> data;
 };
 
-// The frontend's warm-up would begin a capture of its own, in a stream that may be in one.
+// The frontend's warm-up is off, because it would begin a stream capture of its own, and the stream
+// may already be capturing.
 LivePlan::LivePlan(std::string_view bytes, cudnnContext* handle) : state_(new State) {
   check(state_->graph.deserialize(handle, unsigned_bytes(bytes), /*enforce_precompiled=*/true,
                                   /*run_warmup=*/false),

@@ -44,7 +44,8 @@ struct Offer {
 
 enum class Advice : std::uint8_t { heuristics, fallbacks };
 
-/// The best guess first, and possibly none. Declines a graph that cuDNN rejects.
+/// The engines that cuDNN offers for a graph, with its best guess first. There may be none.
+/// Declines a graph that cuDNN rejects.
 std::vector<Offer> engines_for(const Graph& graph, Gpu gpu, Advice advice,
                                std::optional<std::int64_t> workspace_limit);
 
@@ -54,13 +55,14 @@ struct BuiltPlan {
   std::int64_t workspace = 0;
 };
 
-/// Takes up to seconds for an engine that is compiled at run time.
+/// Builds and serializes an execution plan. That takes up to seconds for an engine that is compiled
+/// at run time.
 BuiltPlan build_plan(const Graph& graph, Gpu gpu, const Engine& engine);
 
 /// Gives the workspace that a built plan needs. Throws if it is for another GPU, driver or cuDNN.
 std::int64_t reload_plan(std::string_view bytes, Gpu gpu);
 
-/// A built plan that one thread at a time can run.
+/// A built plan, deserialized and ready to run. Only one thread at a time may run it.
 class LivePlan {
  public:
   LivePlan(std::string_view bytes, cudnnContext* handle);

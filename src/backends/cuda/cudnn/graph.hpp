@@ -31,7 +31,8 @@ struct Tensor {
   bool operator==(const Tensor&) const = default;
 };
 
-/// Each with its inputs and outputs. Those with a question mark may be kAbsent.
+/// The comment on each operation lists its inputs and, after the semicolon, its outputs. Those with
+/// a question mark may be kAbsent. A backward operation outputs the gradients of what it lists.
 enum class Operation : std::uint8_t {
   conv,                   ///< source, weights; target
   conv_source_gradient,   ///< target, weights; source
@@ -56,7 +57,7 @@ enum class Operation : std::uint8_t {
   attention_backward,   ///< query, key, value, result, grad, log_sum_exp, scale; query, key, value
 };
 
-/// For convolutions and pools, with a value for each spatial axis.
+/// The sliding window of a convolution or a pool, with a value for each spatial axis.
 struct Sliding {
   Numbers kernel;
   Numbers stride;
@@ -78,9 +79,10 @@ struct Node {
 
 struct Graph {
   std::vector<Tensor> tensors;
-  /// Each after those that give its inputs.
+  /// In topological order.
   std::vector<Node> nodes;
-  /// Attention's gradient is another graph if it has to give the same bits on every run.
+  /// Whether attention's gradient must give the same bits on every run. cuDNN builds a different
+  /// graph for that.
   bool deterministic = false;
 
   bool operator==(const Graph&) const = default;

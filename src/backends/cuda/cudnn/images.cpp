@@ -15,7 +15,7 @@ ImageLayout::ImageLayout(std::initializer_list<Descriptor> models) {
     channels_last_ = dense.is_channels_last();
     return;
   }
-  // Both are the same bytes, and this one has more engines.
+  // Row-major and channels-last are the same bytes here, and channels-last has more engines.
   channels_last_ = true;
 }
 

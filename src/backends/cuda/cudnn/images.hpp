@@ -9,11 +9,12 @@ namespace opweave::cudnn {
 
 class ImageLayout {
  public:
-  /// The closest to the first of `models` whose shape can tell the two apart. Some may be absent.
+  /// Chooses the layout closest to that of the first of `models` whose shape can tell the two
+  /// layouts apart. Models may be absent.
   explicit ImageLayout(std::initializer_list<Descriptor> models);
 
   Descriptor describe(DType dtype, const Shape& shape) const;
-  /// Of what `describe` gave, or of a shape that broadcasts to it.
+  /// The cuDNN tensor for an array that `describe` gave, or for a shape that broadcasts to one.
   Tensor tensor(DType dtype, Shape shape) const;
   Tensor tensor(const Descriptor& d) const { return tensor(d.dtype(), d.shape()); }
 

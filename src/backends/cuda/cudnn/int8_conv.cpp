@@ -1,5 +1,5 @@
-// The sums of quantized_conv from cuDNN's convolution of s8, which unfolds no windows. It would pad
-// with 0 and not with the zero point, so it gets a copy of x that has its padding in it.
+// quantized_conv on cuDNN's s8 convolution, which needs no im2col copy. cuDNN would pad with 0 and
+// not with the zero point, so it gets a copy of x that is already padded.
 
 #include "backends/cuda/cudnn/images.hpp"
 #include "backends/cuda/cudnn/kernels.hpp"
@@ -11,7 +11,7 @@ namespace {
 
 constexpr int kWeights = 1;
 
-/// A line for each pixel.
+/// Describes x with its padding as a factor whose lines are the channels of each pixel.
 cuda::FactorInput padded_pixels(const Problem& problem, Plan& plan, const Window& w,
                                 const Shape& padded) {
   cuda::FactorLoops x{plan.inputs[0]};
@@ -40,9 +40,9 @@ Recipe integer_conv(const Problem& problem) {
   const cuda::IntegerFactors factors(problem, plan);
   cuda::IntegerPasses::Copies copies;
   if (!factors[kWeights].is_signed() || input_alignment(problem, plan, kWeights) < kMaxAlignment)
-    copies[kWeights] = cuda::MovedLayout{c.weights[0], factors[kWeights].terms()};
+    copies[kWeights] = cuda::ShiftedLayout{c.weights[0], factors[kWeights].terms()};
   const cuda::FactorInput pixels = padded_pixels(problem, plan, c.window, padded);
-  const cuda::LinesPass x(plan, pixels, cuda::MovedLayout{pixels.lines_in_matrix(), padded[1]},
+  const cuda::LinesPass x(plan, pixels, cuda::ShiftedLayout{pixels.lines_in_matrix(), padded[1]},
                           false);
   const auto passes =
       std::make_shared<const cuda::IntegerPasses>(problem, plan, factors, copies, c.weights[0]);
@@ -58,14 +58,15 @@ Recipe integer_conv(const Problem& problem) {
   const TensorId stored =
       bound.located(sums, [passes](const Arguments& a) { return passes->sums().in(a); });
   bound.add({Operation::conv, {source, weights}, {convolved}, sliding(inside)});
-  // For the convolution alone, the heuristic offers no engine with tensor cores.
+  // An identity node follows, because for the convolution alone the heuristic offers no engine with
+  // tensor cores.
   bound.add({Operation::identity, {convolved}, {stored}});
   plan.detail = "s8 by s8";
   recipe.before = [x, passes](const Arguments& a) {
     x.run(a);
     passes->prepare(a);
   };
-  plan.run = [passes](const Arguments& a) { passes->finish(a); };
+  plan.run = [passes](const Arguments& a) { passes->run_epilogue(a); };
   return recipe;
 }
 

@@ -85,7 +85,7 @@ void add_running_statistics(const Normalization& n, Plan& plan, Operands& operan
     for (int i = 0; i < 2; ++i) node.outputs.push_back(kAbsent);
     return;
   }
-  // Each has the same position among the inputs and the outputs.
+  // A running statistic has the same index among the operator's inputs as among its outputs.
   for (const int i : {n.inputs.mean, n.inputs.variance}) {
     node.inputs.push_back(operands.input(i, statistic));
     node.outputs.push_back(operands.output(i, statistic));

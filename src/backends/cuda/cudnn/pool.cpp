@@ -1,5 +1,6 @@
-// Forward pools whose windows all lie within the padding. cuDNN's indices count within a window,
-// and the frontend has no gradient of a pool.
+// Forward pools without indices, whose windows all lie within the padded image. There are no others
+// because cuDNN's indices count within a window, unlike ours, and cudnn-frontend has no gradient of
+// a pool.
 
 #include "ops/pool/pool.hpp"
 

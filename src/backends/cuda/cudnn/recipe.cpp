@@ -15,7 +15,7 @@
 namespace opweave::cudnn {
 namespace {
 
-/// A guess at what cuDNN keeps for a live plan, beside its code.
+/// An estimate of the memory that cuDNN keeps for a LivePlan, besides its code.
 constexpr std::int64_t kLivePlanBytes = 64 << 10;
 
 void check(cudnnStatus_t status, std::string_view doing) {
@@ -43,7 +43,8 @@ class Handle final : public cuda::QueuePart {
   cuda::Recycled<cudnnHandle_t> handle_{create};
 };
 
-/// cuDNN may load code into the current device while it plans, and another thread may be capturing.
+/// The guards that planning needs. cuDNN may load code into the current device while it plans, and
+/// another thread may be capturing a stream.
 struct Planning {
   explicit Planning(const Problem& problem) : device(problem.device.index) {}
 
@@ -51,7 +52,7 @@ struct Planning {
   cuda::BesideCaptures beside;
 };
 
-/// Plan::serialized, with views into it.
+/// The decoded form of Plan::serialized. `plans` are views into those bytes.
 struct Contents {
   static Contents decode(std::string_view bytes) {
     ByteReader reader(bytes);
@@ -89,7 +90,8 @@ LivePlans& live_plans(const Arguments& arguments, const std::string& serialized,
   return *std::any_cast<std::shared_ptr<LivePlans>&>(arguments.state);
 }
 
-/// The graphs run one after the other, and share `workspace` bytes.
+/// Makes a Plan from a recipe and its serialized cuDNN plans. The graphs run one after the other,
+/// and share `workspace` bytes.
 Plan assemble(Recipe recipe, const std::shared_ptr<const std::string>& serialized,
               std::int64_t workspace) {
   const Contents contents = Contents::decode(*serialized);
@@ -106,7 +108,8 @@ Plan assemble(Recipe recipe, const std::shared_ptr<const std::string>& serialize
               before = std::move(recipe.before), after = std::move(plan.run),
               takes_over = std::move(recipe.takes_over)](const Arguments& a) {
     cudnnHandle_t handle = cuda::queue_of(a).part<Handle>().in(cuda::stream_for(a));
-    // Loaded in any case, so that a call which has run once can be captured.
+    // The plans are loaded even if `takes_over` handles this call, so that any call which has run
+    // once can be captured.
     auto live = live_plans(a, *serialized, handle).begin();
     if (takes_over && takes_over(a)) return;
     if (before) before(a);

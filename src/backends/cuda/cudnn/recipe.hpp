@@ -2,34 +2,35 @@
 
 #include "backends/cuda/cudnn/bound_graph.hpp"
 
-/// From graphs to kernels. A variant names a form and an engine for each of its graphs, with the
-/// knobs as in cuDNN's logs: "plain:eng38_k2=1_k13=0+eng7".
+/// Turns cuDNN graphs into kernels. A *form* is one way to express an operator as graphs. A variant
+/// names a form and an engine for each of its graphs, with the knobs as in cuDNN's logs:
+/// "plain:eng38_k2=1_k13=0+eng7".
 namespace opweave::cudnn {
 
-/// One way to solve a problem, but for the choice of engines.
+/// One form, worked out for a problem: all of a plan except the choice of engines.
 struct Recipe {
   explicit Recipe(Plan layouts) : plan(std::move(layouts)) {}
 
   /// Its `run`, if set, is the work that follows the graphs.
   Plan plan;
   std::vector<BoundGraph> graphs;
-  /// Tensor cores would cut the operands to tf32.
+  /// Whether the operands are f32, which tensor cores would truncate to tf32.
   bool has_f32_data = false;
   /// If set, the work that precedes the graphs.
   std::function<void(const Arguments&)> before;
-  /// If set, it is asked first, and gives whether it has done the whole call itself.
+  /// If set, it runs first, and returns true if it has done the whole call itself.
   std::function<bool(const Arguments&)> takes_over;
 };
 
 struct Recipes {
-  /// The best guess first.
+  /// The names of the forms that suit a problem, with the best guess first.
   std::function<std::vector<std::string>(const Problem&)> forms;
   std::function<Recipe(const Problem&, const std::string& form)> recipe;
 };
 
 /// The kernel "cudnn.<op>".
 Kernel make_kernel(const std::string& op, const Recipes& recipes);
-/// With one form, which has no name.
+/// The same for an operator with a single form, whose name is empty.
 Kernel make_kernel(const std::string& op, Recipe (*recipe)(const Problem&));
 
 }  // namespace opweave::cudnn

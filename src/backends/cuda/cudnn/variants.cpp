@@ -8,7 +8,8 @@
 namespace opweave::cudnn {
 namespace {
 
-/// For each graph. Tuning builds every variant, and some take seconds.
+/// How many of the heuristic's engines are kept for each graph. It is small because tuning builds
+/// every variant, and some take seconds.
 constexpr std::size_t kMostGuesses = 3;
 
 std::vector<Engine> allowed_engines(const Problem& problem, const Recipe& recipe,
@@ -26,8 +27,8 @@ std::vector<Engine> allowed_engines(const Problem& problem, const Recipe& recipe
   return engines;
 }
 
-/// The guesses, then a last resort: the oldest of the fallbacks, which needs little or no
-/// workspace.
+/// The engines to try for a graph: the heuristic's guesses, and then as a last resort the fallback
+/// with the lowest id, which needs little or no workspace.
 std::vector<Engine> shortlist(const Problem& problem, const Recipe& recipe, const Graph& graph) {
   std::vector<Engine> engines =
       allowed_engines(problem, recipe, graph, Advice::heuristics, kMostGuesses);
@@ -75,7 +76,8 @@ Gpu gpu_of(const Problem& problem) {
   return {problem.device.index, cuda::facts_of(problem.device.index).architecture};
 }
 
-// Graphs do not affect each other's speed, so each one's guesses are tried beside the others' best.
+// Graphs do not affect each other's speed, so each one's guesses are tried only with the best guess
+// of every other graph.
 std::vector<std::vector<Engine>> engine_choices(const Problem& problem, const Recipe& recipe) {
   std::vector<std::vector<Engine>> lists;
   std::vector<Engine> best;

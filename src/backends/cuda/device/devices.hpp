@@ -26,7 +26,7 @@ int driver_version();
 int switch_to(int device);
 void switch_back(int device, int previous) noexcept;
 
-/// Makes a device current for its lifetime.
+/// Makes a device current for as long as this object lives.
 class OnDevice {
  public:
   explicit OnDevice(int device) : device_(device), previous_(switch_to(device)) {}

@@ -9,8 +9,10 @@
 namespace opweave::cuda {
 namespace {
 
+/// Whether this thread has used a GPU and has not begun to exit.
 thread_local bool is_live = false;
 
+/// The releases that had to be deferred, each with its device.
 struct Waiting {
   static Waiting& get() {
     static auto* const waiting = new Waiting;

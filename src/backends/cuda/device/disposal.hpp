@@ -5,21 +5,22 @@
 #include <functional>
 #include <memory>
 
-/// The one way in which anything of the driver's or a vendor library's is released.
+/// Every resource of the driver or of a vendor library is released through these functions.
 ///
 /// A destructor may run where the driver must not be called: at exit, when the driver may be gone,
 /// or in a callback of the driver's own. So a release happens at once only on a thread that has
-/// used a GPU and is not ending, and a thread's end comes before any static destructor. Other
-/// releases wait for the next allocation or synchronization.
+/// used a GPU and has not begun to exit. That excludes static destructors, which run after a
+/// thread's exit has begun. Other releases wait for the next allocation or synchronization.
 namespace opweave::cuda {
 
-/// Gives false if it has to be tried again later. It runs with the device current.
+/// Frees a resource, with its device current. Returns false if it has to be tried again later.
 using Release = std::function<bool()>;
 
 void dispose(int device, Release release) noexcept;
-/// Only queues it, for the driver's callbacks.
+/// Queues a release without running it. This is safe in the driver's callbacks.
 void dispose_later(int device, Release release) noexcept;
 void run_waiting_releases();
+/// Marks the calling thread as one that may call the driver, until it begins to exit.
 void note_live_thread();
 
 /// Owns an object whose destructor calls the driver or a vendor library.

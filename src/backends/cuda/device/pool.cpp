@@ -14,11 +14,13 @@ namespace {
 
 struct Pool {
   cudaMemPool_t handle = nullptr;
-  /// For memory that a capture needs. Allocated in the captured stream, it would be the graph's.
+  /// The stream for allocations during a capture. Memory allocated in the captured stream would
+  /// belong to the graph.
   std::shared_ptr<CudaStream> own_stream;
 };
 
-/// Not the device's default pool, whose settings are the process's to choose.
+/// Creates a pool of our own, because the settings of the device's default pool are the
+/// application's to choose.
 Pool make_pool(int device) {
   Pool pool{.own_stream = CudaStream::create(device)};
   cudaMemPoolProps properties{};
@@ -43,8 +45,9 @@ const Pool& pool_of(int device) {
   return slot.pool;
 }
 
-/// The per-thread stream's handle names another stream on the thread that frees. The default
-/// stream waits for all of them.
+/// A stream that stands for `stream` on any thread. The handle cudaStreamPerThread would name a
+/// different stream on the thread that frees, so it is replaced by the legacy default stream, which
+/// waits for all per-thread streams.
 std::shared_ptr<CudaStream> on_any_thread(CudaStream& stream) {
   return stream.get() == cudaStreamPerThread ? CudaStream::default_of(stream.device.index)
                                              : stream.shared_from_this();
@@ -54,7 +57,8 @@ bool is_same(const DriverStream& a, const DriverStream& b) {
   return a.handle == b.handle && a.device == b.device;
 }
 
-/// Also true of the default stream while a stream that it waits for is being captured.
+/// Whether a stream is being captured. That includes the default stream while a stream that it
+/// waits for is being captured.
 bool is_in_a_capture(const std::shared_ptr<CudaStream>& stream) {
   const OnDevice current(stream->device.index);
   cudaStreamCaptureStatus status{};
@@ -62,18 +66,20 @@ bool is_in_a_capture(const std::shared_ptr<CudaStream>& stream) {
          status != cudaStreamCaptureStatusNone;
 }
 
+/// An allocation from the pool. It is freed in the stream that allocated it (`owner_`), after the
+/// work of every other stream that used it.
 class Block final : public DriverMemory {
  public:
-  explicit Block(CudaStream& home) : home_(on_any_thread(home)) {}
+  explicit Block(CudaStream& owner) : owner_(on_any_thread(owner)) {}
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
   ~Block() override {
     if (data_ == nullptr) return;
-    const int device = home_->device.index;
-    dispose(device, [data = data_, home = std::move(home_), guests = std::move(guests_)] {
-      if (is_in_a_capture(home) || std::ranges::any_of(guests, is_in_a_capture)) return false;
-      for (const auto& guest : guests) home->wait(*guest->record());
-      cudaFreeAsync(data, home->get());
+    const int device = owner_->device.index;
+    dispose(device, [data = data_, owner = std::move(owner_), others = std::move(others_)] {
+      if (is_in_a_capture(owner) || std::ranges::any_of(others, is_in_a_capture)) return false;
+      for (const auto& other : others) owner->wait(*other->record());
+      cudaFreeAsync(data, owner->get());
       return true;
     });
   }
@@ -88,11 +94,11 @@ class Block final : public DriverMemory {
   std::byte* data() override { return data_; }
 
   void note_use(DriverStream& stream) override {
-    if (is_same(stream, *home_)) return;
+    if (is_same(stream, *owner_)) return;
     std::shared_ptr<CudaStream> user = on_any_thread(static_cast<CudaStream&>(stream));
     const std::scoped_lock lock(mutex_);
-    if (std::ranges::none_of(guests_, [&](const auto& guest) { return is_same(*guest, *user); }))
-      guests_.push_back(std::move(user));
+    if (std::ranges::none_of(others_, [&](const auto& other) { return is_same(*other, *user); }))
+      others_.push_back(std::move(user));
   }
 
   void order_before(DriverStream& stream) override {
@@ -101,15 +107,15 @@ class Block final : public DriverMemory {
       if (!is_same(user, stream) && user.capture_id() == stream.capture_id())
         stream.wait(*user.record());
     };
-    wait_for(*home_);
-    for (const auto& guest : guests_) wait_for(*guest);
+    wait_for(*owner_);
+    for (const auto& other : others_) wait_for(*other);
   }
 
  private:
   std::byte* data_ = nullptr;
-  std::shared_ptr<CudaStream> home_;
+  std::shared_ptr<CudaStream> owner_;
   std::mutex mutex_;
-  std::vector<std::shared_ptr<CudaStream>> guests_;
+  std::vector<std::shared_ptr<CudaStream>> others_;
 };
 
 }  // namespace
@@ -120,19 +126,19 @@ std::shared_ptr<DriverMemory> allocate_from_pool(std::int64_t bytes, CudaStream&
   const Pool& pool = pool_of(stream.device.index);
   const bool capturing = stream.capture_id() != 0;
   if (!capturing) run_waiting_releases();
-  CudaStream& home = capturing ? *pool.own_stream : stream;
-  auto block = std::make_shared<Block>(home);
-  cudaError_t status = block->allocate(bytes, pool, home.get());
+  CudaStream& owner = capturing ? *pool.own_stream : stream;
+  auto block = std::make_shared<Block>(owner);
+  cudaError_t status = block->allocate(bytes, pool, owner.get());
   if (status == cudaErrorMemoryAllocation && !capturing) {
     // What other streams have freed becomes usable only as their work ends.
-    home.synchronize();
+    owner.synchronize();
     cudaMemPoolTrimTo(pool.handle, 0);
-    status = block->allocate(bytes, pool, home.get());
+    status = block->allocate(bytes, pool, owner.get());
   }
   if (status == cudaErrorMemoryAllocation)
     fail(ErrorCode::out_of_memory, "cannot allocate ", bytes, " bytes on ", stream.device);
   check(status, "allocate memory");
-  if (capturing) check(cudaStreamSynchronize(home.get()), "allocate memory");
+  if (capturing) check(cudaStreamSynchronize(owner.get()), "allocate memory");
   return block;
 }
 
@@ -148,7 +154,7 @@ device_pool::Usage pool_usage(int device) {
 void trim_pool(int device) {
   const Pool& pool = pool_of(device);
   const OnDevice current(device);
-  // A graph gives up its shares only once its last launch has ended.
+  // A graph releases the objects that it keeps alive only once its last launch has ended.
   check(cudaDeviceSynchronize(), "finish the device's work");
   run_waiting_releases();
   check(cudaDeviceSynchronize(), "finish the device's work");

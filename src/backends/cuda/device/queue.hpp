@@ -16,7 +16,7 @@ class QueuePart {
  public:
   virtual ~QueuePart() = default;
 
-  /// See Queue.
+  /// Throws for bad data that a replayed graph has found, as Queue::report_bad_data does.
   virtual void report_bad_data() {}
 };
 

@@ -9,13 +9,13 @@
 
 namespace opweave::cuda {
 
-/// The sole use of a vendor library's handle for the current device. Handles are used again and
-/// never destroyed, because that waits for the whole device, which would end any thread's stream
-/// capture.
+/// Exclusive use of a vendor library's handle for the current device. Handles return to a free list
+/// and are never destroyed, because destroying one waits for the whole device, which would
+/// invalidate any thread's stream capture.
 template <class Handle>
 class Recycled {
  public:
-  /// `create` is called if none is free.
+  /// `create` is called if no handle is free.
   explicit Recycled(Handle (*create)()) {
     int device = 0;
     check(cudaGetDevice(&device), "tell the current device");

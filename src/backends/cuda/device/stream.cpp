@@ -80,16 +80,16 @@ Capture capture_of(cudaStream_t stream) {
   return status == cudaStreamCaptureStatusActive ? Capture{id + 1, graph} : Capture{};
 }
 
-/// What a graph keeps alive.
-struct Share {
+/// An object that a captured graph keeps alive.
+struct GraphReference {
   int device;
   std::shared_ptr<const void> object;
 };
 
-void CUDART_CB drop_share(void* pointer) {
-  auto* const share = static_cast<Share*>(pointer);
-  dispose_later(share->device, [share] {
-    delete share;
+void CUDART_CB drop_reference(void* pointer) {
+  auto* const reference = static_cast<GraphReference*>(pointer);
+  dispose_later(reference->device, [reference] {
+    delete reference;
     return true;
   });
 }
@@ -149,11 +149,12 @@ std::uint64_t CudaStream::capture_id() { return handle == nullptr ? 0 : capture_
 
 void CudaStream::keep_for_graph(std::shared_ptr<const void> object) {
   cudaGraph_t graph = capture_of(get()).graph;
-  auto share = std::make_unique<Share>(device.index, std::move(object));
+  auto reference = std::make_unique<GraphReference>(device.index, std::move(object));
   cudaUserObject_t owner = nullptr;
-  check(cudaUserObjectCreate(&owner, share.get(), drop_share, 1, cudaUserObjectNoDestructorSync),
+  check(cudaUserObjectCreate(&owner, reference.get(), drop_reference, 1,
+                             cudaUserObjectNoDestructorSync),
         "create a graph's object");
-  std::ignore = share.release();
+  std::ignore = reference.release();
   const cudaError_t status = cudaGraphRetainUserObject(graph, owner, 1, cudaGraphUserObjectMove);
   if (status != cudaSuccess) cudaUserObjectRelease(owner, 1);
   check(status, "give an object to the graph");
@@ -161,7 +162,7 @@ void CudaStream::keep_for_graph(std::shared_ptr<const void> object) {
 
 std::shared_ptr<DriverGraph> CudaStream::capture(const std::function<void()>& work) {
   const OnDevice current(device.index);
-  // Other threads go on as they like.
+  // Thread-local mode leaves other threads free to make any CUDA call during the capture.
   check(cudaStreamBeginCapture(get(), cudaStreamCaptureModeThreadLocal), "begin a capture");
   std::exception_ptr failure;
   try {

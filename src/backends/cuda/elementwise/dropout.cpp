@@ -11,7 +11,8 @@ Plan plan_dropout(const Problem& problem) {
   decline_f64(problem);
   Plan plan = elementwise_layouts(problem);
   const Descriptor& x = plan.inputs[0];
-  // The offsets of row-major bytes are the positions.
+  // The third operand has no memory: the byte offsets of a row-major u8 array are the elements'
+  // positions, which choose their random numbers.
   const MapOperand operands[] = {{plan.outputs[0].descriptor}, {x}, {{DType::u8, x.shape()}}};
   const kernels::cuda::Dropout dropout{simple_boxes(x.shape(), operands), element_of(x.dtype()),
                                        plan.outputs[0].accumulates};

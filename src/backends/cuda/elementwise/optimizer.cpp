@@ -16,7 +16,7 @@ template <class StepOf>
 Plan plan_step(const Problem& problem, StepOf step_of) {
   decline_f64(problem);
   Plan plan(problem);
-  // What is absent or skipped stands still, as one value would.
+  // An absent or skipped operand is described as a scalar, so that all its strides are 0.
   std::vector<MapOperand> operands(StepWalk::kOperands, {{DType::f32, Shape()}});
   std::vector<int> every_input(problem.input_count());
   std::iota(every_input.begin(), every_input.end(), 0);

@@ -13,7 +13,7 @@ namespace {
 using kernels::cuda::Contraction;
 
 struct Launch {
-  Product product;
+  GemmTask task;
   Contraction contraction;
   bool adds_bias;
 };
@@ -24,12 +24,12 @@ Dims only_along(int axis, std::int64_t stride = 1) {
   return strides;
 }
 
-/// The axes on which the loops go outside an operand.
-std::vector<int> axes_exceeded(const ProductPiece& piece, int role, const Shape& shape) {
-  Dims lowest = piece.origins[role];
+/// The axes on which the loops go outside an operand, into its padding.
+std::vector<int> axes_exceeded(const ContractionPart& part, int role, const Shape& shape) {
+  Dims lowest = part.origins[role];
   lowest.append(Dims::filled(shape.size() - lowest.size(), 0));
   Dims highest = lowest;
-  for (const auto& [size, moves] : piece.loops) {
+  for (const auto& [size, moves] : part.loops) {
     if (size == 0) return {};
     const auto [axis, count] = moves[role];
     if (axis >= 0) (count < 0 ? lowest : highest)[axis] += (size - 1) * count;
@@ -41,18 +41,17 @@ std::vector<int> axes_exceeded(const ProductPiece& piece, int role, const Shape&
   return axes;
 }
 
-Launch launch_of(const Problem& problem, const Plan& plan, Product product,
-                 const ProductPiece& piece, int bias_axis) {
-  const auto factor = [&](int i) -> const Descriptor& { return plan.inputs[product.inputs[i]]; };
-  const auto window = [&](int i) {
-    return axes_exceeded(piece, product.roles[i], factor(i).shape());
-  };
-  // Only the left factor has a window, and its layout orders the loops.
+Launch launch_of(const Problem& problem, const Plan& plan, GemmTask task,
+                 const ContractionPart& part, int bias_axis) {
+  const auto factor = [&](int i) -> const Descriptor& { return plan.inputs[task.inputs[i]]; };
+  const auto window = [&](int i) { return axes_exceeded(part, task.roles[i], factor(i).shape()); };
+  // Only the left factor may be read outside its shape, and its layout orders the loops. So the
+  // padded factor goes left, or else the larger one.
   if (window(0).empty() && (!window(1).empty() || factor(1).size() > factor(0).size()))
-    product = product.commuted();
-  const Plan::Result& output = plan.outputs[product.output];
+    task = task.commuted();
+  const Plan::Result& output = plan.outputs[task.output];
   const bool adds_bias = has_bias(problem);
-  const auto [left, right, result] = product.roles;
+  const auto [left, right, result] = task.roles;
   std::vector<Walked> arrays = {
       {left, factor(0).strides()},
       {right, factor(1).strides()},
@@ -60,11 +59,11 @@ Launch launch_of(const Problem& problem, const Plan& plan, Product product,
       {result, adds_bias ? only_along(bias_axis, plan.inputs[2].strides()[0]) : Dims()}};
   for (const int axis : window(0)) arrays.push_back({left, only_along(axis)});
 
-  Contraction c(group_loops(piece.loops, arrays), multiprocessors(problem),
+  Contraction c(group_loops(part.loops, arrays), multiprocessors(problem),
                 workspace_left(problem, plan));
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     const auto& [role, strides] = arrays[i];
-    const Dims& origin = piece.origins[role];
+    const Dims& origin = part.origins[role];
     for (int axis = 0; axis < std::min(origin.size(), strides.size()); ++axis)
       c.origin.of[i] = checked_add(c.origin.of[i], checked_mul(origin[axis], strides[axis]));
   }
@@ -73,54 +72,56 @@ Launch launch_of(const Problem& problem, const Plan& plan, Product product,
   c.result_element = element_of(output.descriptor.dtype());
   if (adds_bias) c.bias_element = element_of(plan.inputs[2].dtype());
   c.accumulate = output.accumulates;
-  return {product, c, adds_bias};
+  return {task, c, adds_bias};
 }
 
-ProductPiece whole(const ProductLoops& product) {
-  ProductPiece piece{product.loops};
+ContractionPart whole(const ProductLoops& product) {
+  ContractionPart part{product.loops};
   for (int role = 0; role < 3; ++role) {
     for (const std::int64_t before : product.margins[role].before)
-      piece.origins[role].push_back(-before);
+      part.origins[role].push_back(-before);
   }
-  return piece;
+  return part;
 }
 
-ProductPiece empty_sums(int role, const Shape& shape) {
-  ProductPiece piece{{{0, {}}}};
+ContractionPart empty_sums(int role, const Shape& shape) {
+  ContractionPart part{{{0, {}}}};
   for (int axis = 0; axis < shape.size(); ++axis) {
-    piece.loops.push_back({shape[axis], {}});
-    piece.loops.back().moves[role].axis = axis;
+    part.loops.push_back({shape[axis], {}});
+    part.loops.back().moves[role].axis = axis;
   }
-  return piece;
+  return part;
 }
 
-std::vector<Launch> gather(const Problem& problem, const Plan& plan, const Product& product,
-                           std::span<const ProductPiece> pieces, int bias_axis) {
+/// The launches that compute an output from `parts`, each of which writes different elements.
+std::vector<Launch> gather(const Problem& problem, const Plan& plan, const GemmTask& task,
+                           std::span<const ContractionPart> parts, int bias_axis) {
   std::vector<Launch> launches;
   std::int64_t reached = 0;
-  for (const ProductPiece& piece : pieces) {
-    launches.push_back(launch_of(problem, plan, product, piece, bias_axis));
+  for (const ContractionPart& part : parts) {
+    launches.push_back(launch_of(problem, plan, task, part, bias_axis));
     reached += launches.back().contraction.places();
   }
-  const Plan::Result& output = plan.outputs[product.output];
+  const Plan::Result& output = plan.outputs[task.output];
   if (reached == output.descriptor.size()) return launches;
-  // Every element first gets an empty sum, and the pieces overwrite that or add to it.
+  // The parts miss some elements. So every element first gets an empty sum (zero or the bias), and
+  // the parts overwrite that or add to it.
   if (output.accumulates) {
     for (Launch& launch : launches) launch.adds_bias = false;
   }
-  const ProductPiece all = empty_sums(product.roles[2], output.descriptor.shape());
-  launches.insert(launches.begin(), launch_of(problem, plan, product, all, bias_axis));
+  const ContractionPart all = empty_sums(task.roles[2], output.descriptor.shape());
+  launches.insert(launches.begin(), launch_of(problem, plan, task, all, bias_axis));
   return launches;
 }
 
 }  // namespace
 
 Plan plan_contraction(const Problem& problem, const ProductLoops& product,
-                      std::span<const ProductPiece> gathering) {
+                      std::span<const ContractionPart> gathering) {
   Plan plan = strided_layouts(problem);
   const BiasGradient bias_gradient(problem, plan, product.bias_axis);
   std::vector<Launch> launches;
-  for (const Product& p : products_of(problem)) {
+  for (const GemmTask& p : gemm_tasks(problem)) {
     Descriptor& output = plan.outputs[p.output].descriptor;
     if (product.images && !problem.destination(p.output)) {
       const Descriptor& model = plan.inputs[first_factor(problem) + p.output];

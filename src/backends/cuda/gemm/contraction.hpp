@@ -2,21 +2,22 @@
 
 #include "backends/common/gemm/loops.hpp"
 
-/// Our own convolutions and matrix products: the way out where the vendors' libraries decline.
+/// Plans our own convolutions and matmuls, the fallback where the vendors' libraries decline.
 namespace opweave::cuda {
 
-/// Loops that give some of an output's elements their whole sums. A factor reads as zero outside
-/// its shape.
-struct ProductPiece {
+/// Loops that compute a subset of an output's elements completely, such as one phase of a strided
+/// convolution's gradient. A factor reads as zero outside its shape.
+struct ContractionPart {
   std::vector<ProductLoops::Loop> loops;
   /// For each role, the index at which the loops start. Missing axes start at 0.
   std::array<Dims, 3> origins = {};
 };
 
-/// For an operator with the inputs (left, right, bias), or for its backward. The product's loops
-/// reach an element of the operand with a margin in several ways, so that operand is computed by
-/// `gathering` instead, and has empty sums wherever no piece reaches.
+/// Plans an operator with the inputs (left, right, bias), or its backward. If the output is the
+/// operand with a margin (padding), the loops of `product` would scatter to each of its elements
+/// several times. That output is computed by the parts in `gathering` instead, and an element that
+/// no part reaches gets an empty sum.
 Plan plan_contraction(const Problem& problem, const ProductLoops& product,
-                      std::span<const ProductPiece> gathering = {});
+                      std::span<const ContractionPart> gathering = {});
 
 }  // namespace opweave::cuda

@@ -1,4 +1,4 @@
-// The matrix products that cuBLASLt declines.
+// The matmuls that cuBLASLt declines.
 
 #include "backends/cuda/gemm/contraction.hpp"
 #include "backends/cuda/planning.hpp"

@@ -9,11 +9,11 @@
 
 namespace opweave::cuda {
 
-std::vector<Product> products_of(const Problem& problem) {
-  std::vector<Product> products = {{{0, 1}, 0, {0, 1, 2}}};
-  if (first_factor(problem) > 0) products = {{{0, 2}, 0, {2, 1, 0}}, {{1, 0}, 1, {0, 2, 1}}};
-  std::erase_if(products, [&](const Product& product) { return !problem.wants(product.output); });
-  return products;
+std::vector<GemmTask> gemm_tasks(const Problem& problem) {
+  std::vector<GemmTask> tasks = {{{0, 1}, 0, {0, 1, 2}}};
+  if (first_factor(problem) > 0) tasks = {{{0, 2}, 0, {2, 1, 0}}, {{1, 0}, 1, {0, 2, 1}}};
+  std::erase_if(tasks, [&](const GemmTask& task) { return !problem.wants(task.output); });
+  return tasks;
 }
 
 LoopGroups group_loops(std::span<const ProductLoops::Loop> loops, std::span<const Walked> arrays) {

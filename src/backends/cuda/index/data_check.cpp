@@ -15,7 +15,8 @@ using kernels::cuda::ErrorFlag;
 using kernels::cuda::OutOfRange;
 using Reject = DataCheck::Reject;
 
-/// A context's error_flags. A stray's sender is the Reject of the plan that found it.
+/// A context's two error flags: one for direct calls, and one for replays of captured graphs. A
+/// flag's `sender` points to the Reject of the plan that found the out-of-range index.
 class ErrorFlags final : public QueuePart {
  public:
   ErrorFlags() : memory_(allocate_pinned(2 * sizeof(ErrorFlag))) {
@@ -25,7 +26,8 @@ class ErrorFlags final : public QueuePart {
   ErrorFlag& for_calls() { return reinterpret_cast<ErrorFlag*>(memory_.get())[0]; }
   ErrorFlag& for_replays() { return reinterpret_cast<ErrorFlag*>(memory_.get())[1]; }
 
-  /// A report may be read after its graph and plan are gone.
+  /// Keeps a captured plan's Reject alive, because its report may be read after the graph and the
+  /// plan are gone. Drops those that nothing can refer to any more.
   void keep(const std::shared_ptr<const Reject>& reject) {
     std::erase_if(captured_, [&](const auto& kept) {
       return kept.use_count() == 1 && kept.get() != sender().load();
@@ -42,7 +44,8 @@ class ErrorFlags final : public QueuePart {
   }
 
  private:
-  /// A graph may be running on a stream that the context does not wait for.
+  /// The access is atomic because a graph may still be running, on a stream that the context does
+  /// not wait for.
   std::atomic_ref<const void*> sender() { return std::atomic_ref(for_replays().sender); }
 
   std::shared_ptr<std::byte> memory_;

@@ -20,7 +20,7 @@ int bits_below(std::int64_t count) {
   return static_cast<int>(std::bit_width<std::uint64_t>(std::max<std::int64_t>(count, 1) - 1));
 }
 
-/// From a row-major number among `axes` to the offset of one of their operands.
+/// A Nest that maps a row-major index over `axes` to the offset of one of their operands.
 Nest<1> in_order(std::span<const Loop> axes, int operand = 0) {
   std::vector<Loop> loops;
   for (const Loop& axis : axes) {
@@ -59,7 +59,7 @@ DataCheck::Reject rejection(const Problem& problem, const Selection& selection) 
   };
 }
 
-/// A walk with a loop for each axis of the items.
+/// An IndexedWalk with a loop for each axis of the items, not yet simplified.
 IndexedWalk plain_walk(const Selection& s, const Descriptor& table, const Descriptor& items,
                        const Descriptor& picks) {
   const std::int64_t size = size_of(table.dtype());
@@ -73,7 +73,8 @@ IndexedWalk plain_walk(const Selection& s, const Descriptor& table, const Descri
   return walk;
 }
 
-/// Puts the loops in the memory order of `written`, and joins those that step as one.
+/// Puts the loops in the memory order of `written`, and merges those that are contiguous with each
+/// other.
 void simplify_for(int written, std::vector<Loop>& loops) {
   const auto exchange = [&] {
     for (Loop& loop : loops) std::swap(loop.strides[0], loop.strides[written]);
@@ -84,9 +85,9 @@ void simplify_for(int written, std::vector<Loop>& loops) {
 }
 
 kernels::cuda::IndexedData data_of(const void* table, const void* items, const void* picks,
-                                   const OutOfRange* verdict) {
+                                   const OutOfRange* check_result) {
   const kernels::Pointers data = pointers(table, items);
-  return {data[0], data[1], picks, verdict};
+  return {data[0], data[1], picks, check_result};
 }
 
 }  // namespace
@@ -95,7 +96,7 @@ IndexReader::IndexReader(const Problem& problem, Plan& plan, const Selection& se
                          bool for_scatter)
     : selection_(selection),
       first_array_(as_strided(plan.inputs[selection.first_input])),
-      verdict_(plan, sizeof(OutOfRange)),
+      check_result_(plan, sizeof(OutOfRange)),
       check_(problem, rejection(problem, selection)) {
   const Shape shape = distinct_positions(selection, first_array_);
   positions_ = Descriptor(DType::i64, shape);
@@ -125,13 +126,14 @@ void IndexReader::check(const Arguments& arguments) const {
   for (int i = 0; i < indices.count; ++i)
     indices.arrays[i].data = arguments.inputs[selection_.first_input + i];
   check_.run(arguments, [&](const kernels::cuda::ErrorReport& report) {
-    check_indices(indices, entries_.in<std::int64_t>(arguments), verdict_.in<OutOfRange>(arguments),
-                  report, fold_.in(arguments), stream_for(arguments));
+    check_indices(indices, entries_.in<std::int64_t>(arguments),
+                  check_result_.in<OutOfRange>(arguments), report, fold_.in(arguments),
+                  stream_for(arguments));
   });
 }
 
 Gather::Gather(const IndexReader& reader, const Descriptor& table, const Descriptor& items)
-    : entries_(reader.entries_), verdict_(reader.verdict_) {
+    : entries_(reader.entries_), check_result_(reader.check_result_) {
   const Selection& s = reader.selection_;
   if (s.inputs == 1) {
     input_ = s.first_input;
@@ -147,7 +149,8 @@ Gather::Gather(const IndexReader& reader, const Descriptor& table, const Descrip
 
 void Gather::run(const Arguments& arguments, const void* table, void* items) const {
   const void* const picks = input_ ? arguments.inputs[*input_] : entries_.in(arguments);
-  kernels::cuda::gather(walk_, data_of(table, items, picks, verdict_.in<OutOfRange>(arguments)),
+  kernels::cuda::gather(walk_,
+                        data_of(table, items, picks, check_result_.in<OutOfRange>(arguments)),
                         stream_for(arguments));
 }
 
@@ -156,7 +159,7 @@ Scatter::Scatter(Plan& plan, const IndexReader& reader, const Descriptor& table,
     : walk_(plain_walk(reader.selection_, table, items, reader.positions_)),
       adds_(reader.selection_.adds),
       entries_(reader.entries_),
-      verdict_(reader.verdict_) {
+      check_result_(reader.check_result_) {
   const Selection& s = reader.selection_;
   walk_.shift = reader.indices_.shift;
   walk_.lines = reader.indices_.lines;
@@ -168,7 +171,8 @@ Scatter::Scatter(Plan& plan, const IndexReader& reader, const Descriptor& table,
   const bool items_differ =
       std::ranges::any_of(colliding, [](const Loop& loop) { return loop.strides[kItems] != 0; });
   std::ranges::fill(colliding, Loop());
-  // Sorted entries move through the table about as the indexed axis does.
+  // Sorted entries move through the table roughly as the indexed axis does. So their loop borrows
+  // that axis's stride while the loops are ordered, and loses it afterwards.
   const std::int64_t indexed = table.strides()[s.axis + s.inputs - 1] * size_of(table.dtype());
   loops.push_back({walk_.lines.length, {indexed, 0, walk_.lines.inner, 1}});
   simplify_for(kTable, loops);
@@ -187,7 +191,7 @@ void Scatter::run(const Arguments& arguments, void* table, const void* items) co
   auto* const spare = spare_.in<std::int64_t>(arguments);
   const std::int64_t* const picks =
       spare == nullptr ? entries : kernels::cuda::sort_entries(walk_.lines, entries, spare, stream);
-  const auto data = data_of(table, items, picks, verdict_.in<OutOfRange>(arguments));
+  const auto data = data_of(table, items, picks, check_result_.in<OutOfRange>(arguments));
   if (adds_) {
     scatter_add(walk_, data, sums_.in(arguments), stream);
   } else {

@@ -5,10 +5,11 @@
 #include "backends/cuda/planning.hpp"
 #include "kernels/cuda/index/indexing.hpp"
 
-/// From a Selection to the kernels of indices.hpp and indexing.hpp. Tables and items are strided.
+/// Plans the kernels of kernels/cuda/index for a Selection. Their headers indices.hpp and
+/// indexing.hpp define tables, items, picks and entries. Tables and items must be strided.
 namespace opweave::cuda {
 
-/// The indices of a call, checked.
+/// Checks a call's indices, and writes their entries if those are needed.
 class IndexReader {
  public:
   /// Makes the plan's indices strided and adds to its workspace. Only a scatter, or a gather by
@@ -23,17 +24,17 @@ class IndexReader {
   friend class Scatter;
 
   Selection selection_;
-  /// Row-major, for the entries. An axis on which every line is the same has size 1.
+  /// The row-major layout of the entries. An axis along which all lines are the same has size 1.
   Descriptor positions_;
   Descriptor first_array_;
   kernels::cuda::Indices indices_ = {};
   WorkspacePart entries_;
-  WorkspacePart verdict_;
+  WorkspacePart check_result_;
   WorkspacePart fold_;
   DataCheck check_;
 };
 
-// Both run after the reader's check.
+// A Gather or a Scatter must run after its IndexReader's `check`.
 
 class Gather {
  public:
@@ -46,22 +47,23 @@ class Gather {
   /// The input that holds the picks, unless they are entries.
   std::optional<int> input_;
   WorkspacePart entries_;
-  WorkspacePart verdict_;
+  WorkspacePart check_result_;
 };
 
-/// Puts or adds, as the selection says.
+/// Writes items into a table or adds them to it, as the Selection says.
 class Scatter {
  public:
   Scatter(Plan& plan, const IndexReader& reader, const Descriptor& table, const Descriptor& items);
 
-  /// Null items put zeros. It uses up the entries.
+  /// If `items` is null, it writes zeros. Sorting destroys the entries, so it runs once for each
+  /// check.
   void run(const Arguments& arguments, void* table, const void* items) const;
 
  private:
   kernels::cuda::IndexedWalk walk_;
   bool adds_;
   WorkspacePart entries_;
-  WorkspacePart verdict_;
+  WorkspacePart check_result_;
   /// Empty if the entries need no sorting.
   WorkspacePart spare_;
   WorkspacePart sums_;

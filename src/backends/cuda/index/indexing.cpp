@@ -18,21 +18,21 @@ Step checked(const IndexReader& reader, std::vector<Step> steps) {
   };
 }
 
-/// From the first input into an output.
+/// Gathers from the first input into an output.
 Step gather_step(const Problem& problem, Plan& plan, const IndexReader& reader, int output) {
   plan.inputs[0] = as_strided(plan.inputs[0]);
   const Gather gather(reader, plan.inputs[0], strided_output(problem, plan, output));
   return [gather, output](const Arguments& a) { gather.run(a, a.inputs[0], a.outputs[output]); };
 }
 
-/// From an input into the first output, which has its layout by now.
+/// Scatters an input into the first output, whose layout must already be chosen.
 Step scatter_step(Plan& plan, const IndexReader& reader, int input) {
   plan.inputs[input] = as_strided(plan.inputs[input]);
   const Scatter scatter(plan, reader, plan.outputs[0].descriptor, plan.inputs[input]);
   return [scatter, input](const Arguments& a) { scatter.run(a, a.outputs[0], a.inputs[input]); };
 }
 
-/// Makes the first output a copy of the first input, which takes nothing if it is that input.
+/// Makes the first output a copy of the first input, unless both are the same memory.
 Step copy_step(const Problem& problem, Plan& plan) {
   plan.inputs[0] = addressable(plan.inputs[0]);
   plan.outputs[0].may_overwrite = {0};
@@ -87,7 +87,7 @@ Plan plan_write_backward(const Problem& problem) {
   // The gradient of x is that of the result, with zero wherever x was replaced.
   const bool zeroes = problem.wants(0) && !selection.adds;
   const IndexReader reader(problem, plan, selection, zeroes);
-  // The gather comes first, because the gradient of x may go over that of the result.
+  // The gather comes first, because the gradient of x may overwrite that of the result.
   std::vector<Step> steps;
   if (problem.wants(1)) steps.push_back(gather_step(problem, plan, reader, 1));
   if (problem.wants(0)) steps.push_back(copy_step(problem, plan));

@@ -40,7 +40,7 @@ Int8Epilogue::Int8Epilogue(const Problem& problem, Plan& plan)
     : Int8Epilogue(problem, plan, QuantizedOperands(problem)) {}
 
 Int8Epilogue::Int8Epilogue(const Problem& problem, Plan& plan, const QuantizedOperands& o)
-    : has_whole_bias_(o.bias != kAbsent && problem.input(o.bias).dtype() == DType::i32),
+    : has_integer_bias_(o.bias != kAbsent && problem.input(o.bias).dtype() == DType::i32),
       bias_(plan, o.bias),
       x_scale_(plan, o.x.scale),
       weights_scale_(plan, o.weights.scale),
@@ -82,16 +82,16 @@ Rescale Int8Epilogue::in(const Arguments& a) const {
   for (int slot = 0; slot < Rescale::kSlots; ++slot) {
     if (inputs_[slot] != kAbsent) rescale.data[slot] = pointers(a.inputs[inputs_[slot]])[0];
   }
-  if (has_whole_bias_) {
-    rescale.whole_bias = bias_.in<std::int32_t>(a);
+  if (has_integer_bias_) {
+    rescale.integer_bias = bias_.in<std::int32_t>(a);
   } else {
     rescale.real_bias = bias_.in<float>(a);
   }
   rescale.x_scale = x_scale_.in<float>(a).data;
   rescale.weights_scale = weights_scale_.in<float>(a);
-  rescale.product_code = product_.in(a);
-  rescale.residual_code = residual_.in(a);
-  rescale.result_code = result_.in(a);
+  rescale.product_params = product_.in(a);
+  rescale.residual_params = residual_.in(a);
+  rescale.result_params = result_.in(a);
   return rescale;
 }
 

@@ -4,8 +4,8 @@
 #include "kernels/cuda/int8/requantize.hpp"
 #include "ops/int8/quantized.hpp"
 
-/// From the operands of a quantized operator to what kernels take. Scales and zero points stay on
-/// the device. Each constructor makes its operands strided in the plan.
+/// Turns the operands of a quantized operator into the structs that kernels take. Scales and zero
+/// points stay on the device. Each constructor makes its operands strided in the plan.
 namespace opweave::cuda {
 
 /// An input with one value, or with one for each filter. It may be absent.
@@ -23,7 +23,7 @@ class ListInput {
   std::int64_t stride_ = 0;
 };
 
-/// A scale and a zero point of one element.
+/// The inputs that hold a per-tensor scale and zero point.
 class QuantizationInputs {
  public:
   QuantizationInputs(Plan& plan, const QuantizedOperands::Part& part);
@@ -36,8 +36,8 @@ class QuantizationInputs {
   kernels::Element element_ = kernels::Element::f32;
 };
 
-/// The result of a quantized product, with all that lies between it and the sums. A new result has
-/// its filters innermost.
+/// Plans the epilogue of an int8 GEMM: everything between its i32 sums and the result. A result
+/// without a destination is laid out with its filters innermost.
 class Int8Epilogue {
  public:
   Int8Epilogue(const Problem& problem, Plan& plan);
@@ -48,9 +48,9 @@ class Int8Epilogue {
   Int8Epilogue(const Problem& problem, Plan& plan, const QuantizedOperands& operands);
 
   kernels::cuda::Rescale rescale_;
-  /// By slot.
+  /// The index of the input for each Rescale::Slot.
   std::array<int, kernels::cuda::Rescale::kSlots> inputs_;
-  bool has_whole_bias_;
+  bool has_integer_bias_;
   ListInput bias_;
   ListInput x_scale_;
   ListInput weights_scale_;

@@ -50,7 +50,8 @@ std::array<FactorLoops, 2> convolution_factors(const Problem& problem, Plan& pla
   return {x, weights};
 }
 
-/// With one matrix of weights, all of x is the rows of one matrix too.
+/// The factors of quantized_matmul. If the batch shares one matrix of weights, the batch axes of x
+/// fold into the rows of a single matrix.
 std::array<FactorLoops, 2> matrix_factors(const Problem& problem, Plan& plan) {
   const Shape& x_shape = problem.input(0).shape();
   const Shape& weights_shape = problem.input(1).shape();

@@ -1,4 +1,4 @@
-// dynamic_quantize, and the quantized products that the vendors' libraries decline.
+// dynamic_quantize, and the quantized matmuls and convolutions that the vendors' libraries decline.
 
 #include "backends/cuda/int8/factors.hpp"
 #include "kernels/cuda/int8/dynamic_quantize.hpp"
@@ -20,7 +20,7 @@ Plan plan_dynamic(const Problem& problem) {
   return plan;
 }
 
-Plan plan_product(const Problem& problem) {
+Plan plan_int8_gemm(const Problem& problem) {
   Plan plan(problem);
   const IntegerFactors factors(problem, plan);
   const Int8Epilogue result(problem, plan);
@@ -33,8 +33,8 @@ Plan plan_product(const Problem& problem) {
 
 void add_quantized_kernels(std::vector<Kernel>& kernels) {
   kernels.push_back(own_kernel("dynamic_quantize", plan_dynamic));
-  kernels.push_back(own_kernel("quantized_conv", plan_product));
-  kernels.push_back(own_kernel("quantized_matmul", plan_product));
+  kernels.push_back(own_kernel("quantized_conv", plan_int8_gemm));
+  kernels.push_back(own_kernel("quantized_matmul", plan_int8_gemm));
 }
 
 }  // namespace opweave::cuda

@@ -7,9 +7,11 @@
 namespace opweave::cuda {
 namespace {
 
-/// With more, a sum may overflow, and tensor cores may saturate where the reference wraps around.
+/// With more terms, an i32 sum may overflow, and tensor cores may saturate where the reference
+/// wraps around.
 constexpr std::int64_t kMostTerms = std::numeric_limits<std::int32_t>::max() / (128 * 128);
-/// Beyond this, our own kernel is the better guess: it needs no workspace.
+/// If the passes need more workspace than this, our own kernel is the better guess: it needs no
+/// workspace.
 constexpr std::int64_t kMostWorkspace = std::int64_t{1} << 30;
 
 std::int64_t bytes_of(const FactorInput& factor, std::int64_t lines, std::int64_t each) {
@@ -18,18 +20,18 @@ std::int64_t bytes_of(const FactorInput& factor, std::int64_t lines, std::int64_
 
 }  // namespace
 
-LinesPass::LinesPass(Plan& plan, FactorInput factor, std::optional<MovedLayout> copy, bool sums)
+LinesPass::LinesPass(Plan& plan, FactorInput factor, std::optional<ShiftedLayout> copy, bool sums)
     : factor_(std::move(factor)),
-      layout_(copy.value_or(MovedLayout{})),
+      layout_(copy.value_or(ShiftedLayout{})),
       copy_(plan, bytes_of(factor_, layout_.lines, layout_.leading)),
       sums_(plan, sums ? bytes_of(factor_, factor_.lines_in_matrix(), size_of(DType::i32)) : 0) {}
 
 void LinesPass::run(const Arguments& a) const {
   if (copy_.size() == 0 && sums_.size() == 0) return;
-  move_lines(factor_.in(a),
-             {copy_.in<std::int8_t>(a), layout_.leading, layout_.lines * layout_.leading,
-              sums_.in<std::int32_t>(a)},
-             stream_for(a));
+  shift_lines(factor_.in(a),
+              {copy_.in<std::int8_t>(a), layout_.leading, layout_.lines * layout_.leading,
+               sums_.in<std::int32_t>(a)},
+              stream_for(a));
 }
 
 const void* LinesPass::values(const Arguments& a) const {
@@ -59,8 +61,8 @@ void IntegerPasses::prepare(const Arguments& a) const {
   for (const LinesPass& pass : passes_) pass.run(a);
 }
 
-void IntegerPasses::finish(const Arguments& a) const {
-  kernels::cuda::finish(
+void IntegerPasses::run_epilogue(const Arguments& a) const {
+  kernels::cuda::run_epilogue(
       factors_.in(a),
       {sums_.in<std::int32_t>(a), leading_, {passes_[0].sums(a), passes_[1].sums(a)}},
       result_.in(a), stream_for(a));

@@ -19,7 +19,8 @@ std::uint64_t constant_bits(DType dtype, double value, std::optional<std::int64_
                     constant_for(dtype, value, integer));
 }
 
-/// From the outermost axis to the innermost. A blocked axis counts as the innermost.
+/// The axes in memory order, from the outermost to the innermost. A blocked axis counts as the
+/// innermost.
 Dims memory_order(const Descriptor& d) {
   const Dims strides = d.strided_like(d.dtype(), Shape::filled(d.rank(), 2)).strides();
   Dims order = Dims::iota(d.rank());

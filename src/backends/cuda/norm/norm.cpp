@@ -65,7 +65,8 @@ norms::Norm by_channel(const Normalization& n, const Descriptor& data) {
     norm.length = images * pixels;
     norm.inner = channels;
   } else if (data.size() > 0 && pixels % 8 != 0 && pixels <= 8 * images) {
-    // Small planes that do not divide into packs, such as 7 x 7: each pixel is a line instead.
+    // Small planes whose size is no multiple of a pack of eight, such as 7 x 7, could not be
+    // vectorized. So each pixel becomes a line along the batch instead.
     norm.length = images;
     norm.inner = channels * pixels;
     norm.lines_per_set = norm.lines_per_channel = pixels;
@@ -119,7 +120,7 @@ Plan plan_lrn(const Problem& problem) {
   const int x = problem.input_count() - 1;
   const Descriptor data = image_like(problem.input(x));
   Plan plan = plan_over(problem, x, data);
-  // A block reads the edges of its neighbours' tiles.
+  // A block reads the edges of its neighbours' tiles, so the result cannot overwrite an input.
   plan.outputs[0].may_overwrite.clear();
 
   const auto& o = problem.options<LrnOptions>();

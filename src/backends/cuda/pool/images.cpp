@@ -13,11 +13,13 @@ namespace {
 using kernels::cuda::PixelGroups;
 using kernels::cuda::WindowSharing;
 
-/// The threads that keep a multiprocessor's loads in flight.
+/// The number of threads that a multiprocessor needs to keep enough loads in flight.
 constexpr std::int64_t kBusyThreads = 1024;
-/// Fewer taps than this for each thread do not pay for combining them.
+/// With fewer taps than this for each thread, sharing a window does not repay combining the
+/// results.
 constexpr std::int64_t kLeastTaps = 6;
-/// Nor does a second launch, while a thread has at most this many.
+/// While a thread has at most this many taps, sharing a window among blocks does not repay the
+/// second launch.
 constexpr std::int64_t kMostTapsInOnePass = 32;
 
 int floor_log2(std::int64_t n) {
@@ -39,7 +41,8 @@ WindowSharing sharing_for(const PixelGroups& groups, const PerAxis<GatherAxis>& 
   WindowSharing sharing;
   // Up to 16 adjacent threads take adjacent lanes, and the next ones the next pixel.
   sharing.spacing = std::min(floor_log2((2 * groups.columns.value()) - 1), 4);
-  // With few lanes, the loads of windows that lie far apart would not coalesce.
+  // With few lanes, the loads of windows that lie far apart would not coalesce, so adjacent threads
+  // share a window along its width.
   if (const GatherAxis& width = axes.back(); groups.lanes < PixelGroups::kMost) {
     const std::int64_t distance = std::min(width.input / width.output, width.taps);
     sharing.along.back() = std::min(floor_log2(distance / 4), 5 - sharing.spacing);

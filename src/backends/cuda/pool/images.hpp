@@ -11,7 +11,7 @@ using kernels::cuda::ImageWindows;
 using kernels::cuda::kImageAxes;
 using kernels::cuda::PerAxis;
 
-/// The axes of a Pooling or a Resizing, after as many defaults as it lacks.
+/// The spatial axes of a Pooling or a Resizing, padded at the front to three with default axes.
 template <class Operation>
 auto axes_of(const Problem& problem, const Operation& operation) {
   PerAxis<decltype(axis_of(operation, 0))> axes;
@@ -53,7 +53,7 @@ class TableParts {
   PerAxis<WorkspacePart> taps_;
 };
 
-/// Sums the taps of the tables that `write` makes from `axes`.
+/// Plans a weighted sum of taps, from the tables that `write` makes from `axes` before each run.
 template <class Axis, class Write>
 Plan plan_sum_of_taps(const Problem& problem, const PerAxis<GatherAxis>& gather,
                       const PerAxis<Axis>& axes, Write write) {

@@ -13,7 +13,8 @@ namespace {
 
 using kernels::PoolAxis;
 
-/// A global pool has all its pixels on one axis, along which threads share them evenly.
+/// The axes of a pool. A global pool's pixels are flattened into one axis, which threads can divide
+/// evenly.
 PerAxis<PoolAxis> pool_axes(const Problem& problem, const Pooling& pooling) {
   if (!pooling.adaptive || pooling.window.output.product() != 1) return axes_of(problem, pooling);
   const std::int64_t pixels = pooling.window.input.product();

@@ -47,7 +47,8 @@ Plan plan_spread(const Problem& problem, bool divides) {
   Plan plan = elementwise_layouts(problem);
   std::vector<MapOperand> operands = {{plan.outputs[0].descriptor, problem.accumulates(0)},
                                       {with_unit_axes(plan.inputs[0], axes.kept)}};
-  // A map reads its operands from the device, so the factor goes to the workspace.
+  // An elementwise map reads all its operands from device memory, so the factor 1 / count is
+  // written to the workspace.
   const DType dtype = problem.input(0).dtype() == DType::f64 ? DType::f64 : DType::f32;
   if (divides) {
     operands.push_back({Descriptor(dtype, Shape())});
@@ -82,7 +83,7 @@ Plan plan_gradient(const Problem& problem, Reducer reducer) {
       .reducer = reducer,
       .input = element_of(x.dtype()),
       .divisor = axes.degrees_of_freedom,
-      .plane = round_up(coefficient.size(), kernels::cuda::teams::kPieceSize),
+      .plane = round_up(coefficient.size(), kernels::cuda::teams::kChunkSize),
       .walk = reduction_walk(problem, to_prepare)};
   const WorkspacePart totals(plan, prepare.walk.workspace());
   const WorkspacePart coefficients(plan, checked_mul(prepare.plane, arrays.count * size_of(dtype)));
@@ -90,7 +91,7 @@ Plan plan_gradient(const Problem& problem, Reducer reducer) {
   const Descriptor to_apply[] = {x, grad_x, coefficient};
   std::vector<kernels::Loop> loops = loops_over(to_apply);
   if (x.size() == 0) loops = {{.size = 0}};
-  const reductions::PieceNest nest(kernels::simplify(loops), {}, true);
+  const reductions::ChunkNest nest(kernels::simplify(loops), {}, true);
   plan.run = [=, accumulate = problem.accumulates(0)](const Arguments& a) {
     launch(prepare, {a.inputs[1], coefficients.in(a), totals.in(a), a.inputs[0]}, stream_for(a));
     apply_gradient(prepare, nest, a.inputs[1], coefficients.in(a), a.outputs[0], accumulate,

@@ -21,7 +21,7 @@ std::vector<kernels::Loop> loops_over(std::span<const Descriptor> operands) {
 reductions::Walk reduction_walk(const Problem& problem, std::span<const Descriptor> operands,
                                 bool counts_positions) {
   const Shape& results = operands[reductions::kOut].shape();
-  // The other axes of an empty array may be too long to multiply.
+  // The other axes of an empty array may be so long that their product overflows.
   if (results.product() == 0) return {};
   std::vector<kernels::Loop> loops = loops_over(operands);
   std::vector<kernels::Loop> kept;

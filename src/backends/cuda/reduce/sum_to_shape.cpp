@@ -18,7 +18,7 @@ SumPass copy_pass(const Problem& problem, const Descriptor& from, const MapOpera
   }};
 }
 
-/// One pass and then another, by way of `between` at the start of the workspace.
+/// Runs two passes in turn. The array `between` them is at the start of the workspace.
 SumPass chain(SumPass first, const Descriptor& between, SumPass second) {
   const std::int64_t bytes = round_up(between.extent().size(), kStorageAlignment);
   return {checked_add(bytes, std::max(first.workspace, second.workspace)),

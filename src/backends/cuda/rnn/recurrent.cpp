@@ -1,6 +1,7 @@
-// Recurrent layers from our own products and cell kernels, one direction of one layer at a time:
-// a product over all positions, and then a product and a pass for each step. Everything is f32, so
-// the dispatcher widens half types, and does so once for frozen weights.
+// Recurrent layers from our own matmul and cell kernels, one direction of one layer at a time: one
+// matmul with the inputs of all time steps, and then for each step a matmul with the state and an
+// elementwise pass. Everything is f32, so the dispatcher widens half types, and does so once for
+// frozen weights.
 
 #include "kernels/cuda/rnn/recurrent.hpp"
 
@@ -26,7 +27,8 @@ WorkspacePart floats(Plan& plan, std::int64_t count) {
   return {plan, checked_mul(count, size_of(DType::f32))};
 }
 
-/// A matrix, as the strides of its lines and of the terms in a line.
+/// A matmul's operand: `count` lines that lie `stride` apart, and whose elements along K lie
+/// `term_stride` apart.
 struct Lines {
   std::int64_t count;
   std::int64_t stride;
@@ -34,10 +36,10 @@ struct Lines {
 };
 
 /// `result[j][i] = bias[i] + the sum over k of left[i][k] * right[j][k]`.
-class MatrixProduct {
+class Matmul {
  public:
-  MatrixProduct(const Problem& problem, Plan& plan, Lines left, Lines right, std::int64_t terms,
-                std::int64_t result_stride)
+  Matmul(const Problem& problem, Plan& plan, Lines left, Lines right, std::int64_t terms,
+         std::int64_t result_stride)
       : contraction_({.batch = {},
                       .rows = {{left.count, {left.stride, 0, 1, 1}}},
                       .columns = {{right.count, {0, right.stride, result_stride}}},
@@ -57,16 +59,17 @@ class MatrixProduct {
   WorkspacePart parts_;
 };
 
-/// `make(size)` for the first layer's size of input, and for that of the others if there are any.
+/// Calls `make(size)` with the first layer's input size, and with that of the later layers if there
+/// are any.
 template <class Make>
-std::vector<MatrixProduct> for_each_input_size(const RecurrentLayers& r, const Make& make) {
-  std::vector<MatrixProduct> products = {make(r.input_size)};
-  if (r.layers > 1) products.push_back(make(r.width()));
-  return products;
+std::vector<Matmul> for_each_input_size(const RecurrentLayers& r, const Make& make) {
+  std::vector<Matmul> matmuls = {make(r.input_size)};
+  if (r.layers > 1) matmuls.push_back(make(r.width()));
+  return matmuls;
 }
 
-/// What one direction of one layer has of the parameters and states, or of their gradients. Its
-/// input weights are `weights` in any layer.
+/// The slices of the parameters and states, or of their gradients, that belong to one direction of
+/// one layer. The input weights are returned in `weights` for later layers too.
 template <class T>
 kernels::RecurrentOperands<T> part_of(const RecurrentLayers& r,
                                       const kernels::RecurrentOperands<T>& all, std::int64_t layer,
@@ -96,8 +99,8 @@ class Forward {
         hidden_(floats(plan, r.batch * r.units)),
         cell_(floats(plan, r.batch * r.units)),
         inputs_(for_each_input_size(r, [&](std::int64_t size) {
-          return MatrixProduct(problem, plan, {r.gates * r.units, size}, {r.positions(), size},
-                               size, r.gates * r.units);
+          return Matmul(problem, plan, {r.gates * r.units, size}, {r.positions(), size}, size,
+                        r.gates * r.units);
         })) {
     for (int i = 0; i < std::min<std::int64_t>(r.layers - (problem.wants(0) ? 1 : 0), 2); ++i)
       between_[i] = floats(plan, r.plane());
@@ -156,11 +159,12 @@ class Forward {
   RecurrentLayers r_;
   RecurrentBinding binding_;
   WorkspacePart from_input_, from_state_, hidden_, cell_;
-  /// Results of layers, which take turns in the two.
+  /// Two buffers that hold the layers' results alternately.
   WorkspacePart between_[2];
-  std::vector<MatrixProduct> inputs_;
-  /// For the direct gates, and for the other if there is one.
-  std::vector<MatrixProduct> states_;
+  std::vector<Matmul> inputs_;
+  /// The matmuls with the state: one for `direct_gates()`, and one for the candidate of a GRU that
+  /// resets first.
+  std::vector<Matmul> states_;
 };
 
 class Backward {
@@ -176,9 +180,9 @@ class Backward {
         grad_cell_(floats(plan, r.batch * r.units)),
         for_input_(for_each_input_size(r,
                                        [&](std::int64_t size) {
-                                         return MatrixProduct(problem, plan, {size, 1, size},
-                                                              {r.positions(), row_},
-                                                              r.gates * r.units, size);
+                                         return Matmul(problem, plan, {size, 1, size},
+                                                       {r.positions(), row_}, r.gates * r.units,
+                                                       size);
                                        })),
         for_weights_(for_each_input_size(r,
                                          [&](std::int64_t size) {
@@ -239,12 +243,14 @@ class Backward {
     kernels::cuda::BackwardSweep sweep;
   };
 
-  /// A GRU's candidate has a product of its own: at another time, or from another slot.
+  /// The gates that share one backward matmul with the recurrent weights. A GRU's candidate needs
+  /// its own, because it runs at another time or reads another slot.
   std::int64_t leading_gates() const { return r_.gates == 3 ? 2 : r_.gates; }
 
-  /// Of so many floats of the slots, and of selected rows.
-  MatrixProduct over_positions(const Problem& problem, Plan& plan, std::int64_t rows,
-                               std::int64_t columns) const {
+  /// The matmul for a gradient of weights, which sums over all positions: `rows` floats of each
+  /// position's slots times the `columns` floats of its selected row.
+  Matmul over_positions(const Problem& problem, Plan& plan, std::int64_t rows,
+                        std::int64_t columns) const {
     return {problem, plan, {columns, 1, columns}, {rows, 1, row_}, r_.positions(), columns};
   }
 
@@ -280,7 +286,8 @@ class Backward {
   void input_gradient(const Pass& pass, float* result) const {
     const auto& [a, data, layer, in, out, s] = pass;
     for_input_[layer == 0 ? 0 : 1].run(a, in.weights, s.slots, nullptr, result, s.direction > 0);
-    // Zero times a weight that is not finite would be NaN.
+    // Zero the rows past each sequence's end. Their slots are zero, but zero times a weight that is
+    // not finite is NaN.
     if (data.lengths.data != nullptr && s.direction + 1 == r_.directions)
       select_rows(s, {result, r_.inputs_of(layer), r_.inputs_of(layer)}, result, stream_for(a));
   }
@@ -306,7 +313,7 @@ class Backward {
     }
   }
 
-  /// Of the biases and the peepholes.
+  /// The gradients of the biases and the peepholes.
   void unit_gradients(const Pass& pass) const {
     const auto add_up = [&](std::int64_t slot, float* result, std::int64_t row) {
       if (result == nullptr) return;
@@ -325,13 +332,14 @@ class Backward {
   /// The floats in one position's slots.
   std::int64_t row_;
   WorkspacePart slots_, selected_, from_weights_, grad_hidden_, grad_cell_;
-  /// Gradients of layers' results, which take turns in the two.
+  /// Two buffers that hold the gradients of the layers' results alternately.
   WorkspacePart between_[2];
-  std::vector<MatrixProduct> for_input_;
-  std::vector<MatrixProduct> for_weights_;
-  MatrixProduct for_recurrent_weights_;
-  /// For the leading gates, and for the other if there is one.
-  std::vector<MatrixProduct> for_state_;
+  std::vector<Matmul> for_input_;
+  std::vector<Matmul> for_weights_;
+  Matmul for_recurrent_weights_;
+  /// The matmuls for the state's gradient: one for `leading_gates()`, and one for a GRU's
+  /// candidate.
+  std::vector<Matmul> for_state_;
   SumPass sum_;
   WorkspacePart sum_parts_;
 };

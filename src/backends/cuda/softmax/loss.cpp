@@ -32,10 +32,10 @@ class TargetReader {
 
   Reduction reduction() const { return loss_.options.reduction; }
   std::int64_t positions() const { return scores_.positions(); }
-  /// Free once `read` has returned, and enough for a fold of the positions.
+  /// Workspace that is free once `read` has returned, and large enough to sum over the positions.
   void* fold_space(const Arguments& a) const { return fold_.in(a); }
 
-  /// Checks the targets.
+  /// Checks the targets, and returns the call's scores and targets as the kernels take them.
   ClassScores read(const Arguments& a, const void* x) const {
     ClassScores scores = scores_;
     scores.targets.targets = a.input<std::int64_t>(loss_.targets);
@@ -111,7 +111,7 @@ Plan plan_mse(const Problem& problem) {
   const DType dtype = problem.input(0).dtype();
   plan.inputs[0] = plan.inputs[1] = problem.input(0).like(dtype, problem.input(0).shape());
   const bool accumulates = plan.outputs[0].accumulates = problem.accumulates(0);
-  // With any padding, which is zero in both.
+  // The count includes a blocked layout's padding, which is zero in both inputs.
   const std::int64_t count = plan.inputs[0].extent().size() / size_of(dtype);
   plan.run = [=, divisor = mse_divisor(problem),
               space = WorkspacePart(plan, fold_workspace(count))](const Arguments& a) {
