@@ -1,12 +1,12 @@
 # What a wheel holds beside the Python source, all in the package's folder.
-foreach(target IN ITEMS opweave opweave_onnx opweave_cuda opweave_program _native)
+foreach(target IN ITEMS opweave opweave_onnx opweave_cuda opweave_cli _native)
   if(TARGET ${target})
     set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN)
     install(TARGETS ${target} LIBRARY DESTINATION opweave RUNTIME DESTINATION opweave)
   endif()
 endforeach()
-if(TARGET opweave_program)
-  set_target_properties(opweave_program PROPERTIES OUTPUT_NAME _program)
+if(TARGET opweave_cli)
+  set_target_properties(opweave_cli PROPERTIES OUTPUT_NAME _program)
 endif()
 # NVIDIA's wheels come before the toolkit, because PyTorch loads those.
 if(TARGET opweave_cuda)

@@ -1,7 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS cpu/*.cpp)
 add_library(opweave_kernels OBJECT ${sources})
 target_compile_features(opweave_kernels PUBLIC cxx_std_20)
-target_include_directories(opweave_kernels PUBLIC ${PROJECT_SOURCE_DIR})
+target_include_directories(opweave_kernels PUBLIC ${PROJECT_SOURCE_DIR} PRIVATE ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(opweave_kernels PRIVATE hwy::hwy OpenMP::OpenMP_CXX)
 # Integer operators wrap around.
 target_compile_options(opweave_kernels PRIVATE $<$<CONFIG:Release>:-O3> -fwrapv)
@@ -9,7 +9,7 @@ target_compile_options(opweave_kernels PRIVATE $<$<CONFIG:Release>:-O3> -fwrapv)
 # Lets a prefetch claim a cache line for writing. Processors without that instruction skip it.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(cpu/gemm/microkernel.cpp cpu/gemm/bf16_microkernel.cpp
-    cpu/conv/depthwise.cpp cpu/int8/requantize.cpp    PROPERTIES COMPILE_OPTIONS -mprfchw)
+    cpu/conv/depthwise.cpp cpu/int8/requantize.cpp PROPERTIES COMPILE_OPTIONS -mprfchw)
 endif()
 # Quantized results are the same on every processor, so no multiplication may fuse with an addition.
 set_property(SOURCE cpu/int8/requantize.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)

@@ -16,7 +16,7 @@ void prepare(testing::Instance& instance) {
   for (std::size_t i = 0; i < instance.inputs.size(); ++i) {
     Array& input = instance.inputs[i];
     const std::string& name = defs[std::min(i, defs.size() - 1)].name;
-    if (input && name == "weights" && instance.op->takes_epilogue) {
+    if (input && name == "weights" && instance.op->takes_epilogue && instance.op->flops) {
       input = freeze(input);
     } else if (input && input.rank() == 4 && name != "weights" &&
                !instance.op->name.starts_with("attention")) {

@@ -34,6 +34,6 @@ file(WRITE ${metadata}/entry_points.txt "[${CMAKE_MATCH_1}]\n${CMAKE_MATCH_2} = 
 file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: opweave\nVersion: ${PROJECT_VERSION}\n")
 
 # What `python -m opweave` runs.
-if(TARGET opweave_program)
+if(TARGET opweave_cli)
   file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/opweave ${package}/_program SYMBOLIC)
 endif()

@@ -117,7 +117,7 @@ run_step() {
 # gpu_check [--seconds N] [STEP...]
 gpu_check() {
   local seconds=570 step steps options=() summary=() failed=0 end
-  local targets=(opweave_cuda opweave_program test_conformance test_cuda_device)
+  local targets=(opweave_cuda opweave_cli test_conformance test_cuda_device)
   if [ "${1:-}" = --seconds ]; then
     [[ ${2:-} =~ ^[1-9][0-9]*$ ]] || die "--seconds needs a positive whole number"
     seconds=$2

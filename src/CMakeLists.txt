@@ -33,7 +33,7 @@ set(stateless "backends/common/[a-z0-9_/]+" "core/names" "core/layout/(layout_ta
   "plan/(cache/record|tuning/tolerance)" "ops/[a-z0-9_/]+")
 list(JOIN stateless "|" stateless)
 add_library(opweave_stateless STATIC EXCLUDE_FROM_ALL
-  "$<FILTER:$<FILTER:$<TARGET_OBJECTS:opweave_objects>,INCLUDE,/(${stateless})\\.cpp>,EXCLUDE,/ops/registry>")
+  "$<FILTER:$<FILTER:$<TARGET_OBJECTS:opweave_objects>,INCLUDE,/(${stateless})\\.cpp>,EXCLUDE,/ops/(registry|elementwise/program\\.cpp)>")
 set_target_properties(opweave_stateless PROPERTIES LINKER_LANGUAGE CXX)
 # In this order, so that whatever is exported comes from the library.
 add_library(opweave_internals INTERFACE)

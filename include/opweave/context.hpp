@@ -44,15 +44,17 @@ struct Stats {
 };
 
 class Store;
+class ThreadPool;
 
 /// A policy, streams, scratch memory, counters and a table of recently used plans, for one thread
 /// at a time. Every thread has a default context; a Scope puts another in its place.
 class Context {
  public:
   /// `allocator`, if given, supplies results and scratch memory. `store`, if given, keeps tuned
-  /// decisions in place of the policy's `cache_dir`.
+  /// decisions in place of the policy's `cache_dir`. `pool`, if given, runs the CPU's kernels in
+  /// place of OpenMP's threads.
   explicit Context(const Policy& policy = {}, Allocator allocator = {},
-                   std::shared_ptr<Store> store = {});
+                   std::shared_ptr<Store> store = {}, std::shared_ptr<ThreadPool> pool = {});
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
   ~Context();
@@ -72,10 +74,13 @@ class Context {
    private:
     Context* context_;
     Context* previous_;
+    ThreadPool* previous_pool_ = nullptr;
   };
 
   /// The policy, with `threads` and the environment's settings filled in.
   const Policy& policy() const;
+  /// Null for OpenMP.
+  const std::shared_ptr<ThreadPool>& thread_pool() const;
   const Stats& stats() const;
   void reset_stats();
 

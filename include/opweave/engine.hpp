@@ -20,6 +20,9 @@ struct EngineOptions {
   bool cuda_graph = false;
   /// Keeps compiled graphs and tuned decisions, in place of the policy's `cache_dir`.
   std::shared_ptr<Store> store = {};
+  /// The threads that the engine compiles and runs on, whichever context is current in a run. Null
+  /// for OpenMP's.
+  std::shared_ptr<ThreadPool> thread_pool = Context::current().thread_pool();
 };
 
 struct RunOptions {
@@ -51,6 +54,10 @@ class Engine {
   /// for each output: a destination in any strided or blocked layout, or no array, to get a new
   /// one. Destinations may overlap the inputs. A warm run into destinations allocates nothing.
   void run(std::span<const Array> inputs, std::span<Array> outputs, const RunOptions& options = {});
+  /// The same with a request for each output, as an operator takes it: `into`, `add_to` or `skip`.
+  /// `results` gets each destination or new array, and no array for a skipped output.
+  void run(std::span<const Array> inputs, std::span<const Output> outputs, std::span<Array> results,
+           const RunOptions& options = {});
 
   /// For callers that allocate the outputs: the dtype and shape of each for these inputs, in the
   /// dense strided layout that costs the least to write. It runs nothing.

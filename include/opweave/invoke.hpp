@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "opweave/epilogue.hpp"
+#include "opweave/elementwise.hpp"
 #include "opweave/explain.hpp"
 #include "opweave/extend/op_def.hpp"
 #include "opweave/output.hpp"
@@ -21,13 +21,20 @@ const OpDef& find_operator(std::string_view name);
 
 /// One call, as a view of the caller's values.
 struct Call {
+  /// The epilogue's program, which is empty if there is none.
+  const ElementwiseProgram& epilogue_program() const;
+  std::span<const Array> epilogue_operands() const {
+    return epilogue != nullptr ? epilogue->operands() : std::span<const Array>();
+  }
+
   const OpDef& op;
   /// In the definition's order. Optional inputs may be empty arrays or, at the end, left out.
   std::span<const Array> inputs;
   OptionsView options;
   /// One for each output of the operator. Saved outputs that are left out are skipped.
   std::span<const Output> outputs;
-  std::span<const Epilogue::Step> epilogue = {};
+  /// May be null. The `elementwise` operator has no inputs, and takes its whole program here.
+  const Epilogue* epilogue = nullptr;
 };
 
 /// Runs the call under the current context. `results` has one entry for each output, and gets the

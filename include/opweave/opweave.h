@@ -184,6 +184,18 @@ ow_fields* ow_policy_fields(ow_policy* policy);
 /** Contexts that were made from the policy do not need it. */
 void ow_policy_free(ow_policy* policy);
 
+/** One of the tasks of a kernel. */
+typedef void (*ow_task_fn)(void* data, int32_t index);
+/** Calls `task(data, i)` once for each `i` from 0 to `count - 1`, and returns when all have
+ * returned. No task waits for another, so they may run in any order, on any threads, or one after
+ * another. */
+typedef void (*ow_run_tasks_fn)(void* user, int32_t count, ow_task_fn task, void* data);
+/** Lends the host's threads to the contexts that are created from this policy, and to the engines
+ * that those load, in place of OpenMP's. `size` is how many tasks are worth running side by side.
+ * `user` must outlive them all. */
+ow_status ow_policy_set_thread_pool(ow_policy* policy, int32_t size, ow_run_tasks_fn run,
+                                    void* user);
+
 /** Gives `bytes` (never 0) at a multiple of `alignment`, or null if it cannot. */
 typedef void* (*ow_allocate_fn)(void* user, int64_t bytes, int64_t alignment, DLDevice device);
 /** Frees one allocation. It may run on any thread, and after the context is freed: results last as
@@ -322,9 +334,28 @@ enum { OW_WRITE = 0, OW_ACCUMULATE = 1, OW_SKIP = 2 };
 ow_status ow_call_set_output(ow_call* call, int32_t index, int32_t request,
                              const ow_array* destination);
 
-/** Appends a step that is applied to the first output before it is written or accumulated: the
- * name of an opweave::Epilogue::Function, such as "add" with an operand or "relu" with null. */
+/** Appends a step that is applied to the first output before it is written or accumulated. It is an
+ * elementwise operator, "relu6" or "gelu_tanh", on the last step's value and on `operand`, which is
+ * null for a function of one value. */
 ow_status ow_call_add_epilogue(ow_call* call, const char* function, const ow_array* operand);
+
+/* An epilogue, and the program of the "elementwise" operator, may be any calls of elementwise
+ * operators. The next four functions build one. Its values go by numbers, which they give in
+ * `value`. */
+enum {
+  OW_VALUE_HEAD = -1, /* In an epilogue, the operator's own result. */
+  OW_VALUE_LAST = -2  /* The value of the last step so far. */
+};
+/** Makes an array a value of the program. */
+ow_status ow_call_add_operand(ow_call* call, const ow_array* operand, int32_t* value);
+/** Makes a number a value. It takes its dtype from the other arguments of a step. */
+ow_status ow_call_add_number(ow_call* call, double number, int32_t* value);
+/** Appends a step: output number `output` of an elementwise operator on `count` values. `options`
+ * is null for the defaults, or else the ow_call_options of any call of that operator. */
+ow_status ow_call_add_step(ow_call* call, const char* op, const ow_fields* options,
+                           const int32_t* arguments, int32_t count, int32_t output, int32_t* value);
+/** Makes a value the program's next result. Without any, the one result is the last step's. */
+ow_status ow_call_add_result(ow_call* call, int32_t value);
 
 /** Releases the inputs, destinations, epilogue and results, and restores the default requests. The
  * options stay. */
@@ -397,6 +428,9 @@ ow_status ow_engine_weight(const ow_engine* engine, int32_t index, const char** 
 ow_status ow_engine_set_input(ow_engine* engine, int32_t index, const ow_array* array);
 /** Sets an output's destination, which may overlap the inputs; null asks for a new array. */
 ow_status ow_engine_set_output(ow_engine* engine, int32_t index, const ow_array* destination);
+/** The same with a request, as ow_call_set_output takes it. A skipped output's result is null. */
+ow_status ow_engine_request_output(ow_engine* engine, int32_t index, int32_t request,
+                                   const ow_array* destination);
 /** The options of the engine's runs, which the engine owns: "seed", which opweave/engine.hpp
  * explains. Null gives null. */
 ow_fields* ow_engine_run_options(ow_engine* engine);

@@ -18,6 +18,11 @@ enum class Element : std::uint8_t { f32, f16, bf16, f64, s8, u8, i32, i64, boole
 /// The type that arithmetic is done in: float, double or std::int64_t.
 enum class Domain : std::uint8_t { f32, f64, i64 };
 
+/// The element type that holds a domain's values as they are.
+OW_HOST_DEVICE constexpr Element element_of(Domain domain) {
+  return domain == Domain::f32 ? Element::f32 : domain == Domain::f64 ? Element::f64 : Element::i64;
+}
+
 OW_HOST_DEVICE constexpr std::int64_t size_of(Element element) {
   using enum Element;
   if (element == f64 || element == i64) return 8;

@@ -7,7 +7,6 @@
 
 // Activations
 OW_FUNCTOR(relu,        numbers, (V x), zero_if(x < 0, x))
-OW_FUNCTOR(relu6,       floats,  (V x), clamp(x, 0, 6))
 OW_FUNCTOR(clamp,       numbers, (V x), clamp(x, s[0], s[1]))
 OW_FUNCTOR(leaky_relu,  floats,  (V x), select(x > 0, x, x * constant(x, s[0])))
 OW_FUNCTOR(elu,         floats,  (V x), elu(x, s[0], s[1], s[2]))
@@ -88,7 +87,6 @@ OW_FUNCTOR(atanh_backward,      floats, (V g, V x), g / (1 - x) / (1 + x))
 // Arithmetic
 OW_FUNCTOR(add,       numbers, (V a, V b),           a + b)
 OW_FUNCTOR(add3,      numbers, (V a, V b, V c),      a + b + c)
-OW_FUNCTOR(add4,      numbers, (V a, V b, V c, V d), a + b + c + d)
 OW_FUNCTOR(sub,       numbers, (V a, V b),           a - b)
 OW_FUNCTOR(mul,       numbers, (V a, V b),           a * b)
 OW_FUNCTOR(div,       numbers, (V a, V b),           divide(a, b))

@@ -11,7 +11,7 @@
 /// Loops that walk several operands together.
 namespace opweave::kernels {
 
-inline constexpr int kMaxOperands = 8;
+inline constexpr int kMaxOperands = 16;
 
 /// A number of bytes for each operand.
 using Steps = std::array<std::int64_t, kMaxOperands>;
@@ -53,6 +53,22 @@ inline std::span<Loop> simplify(std::span<Loop> loops) {
     }
   }
   return loops.first(count);
+}
+
+/// Merges loops as `simplify` does, but keeps their order, so that a flat index means the
+/// same element in the separately merged loops of different operands.
+inline std::vector<Loop> joined(std::span<const Loop> loops) {
+  std::vector<Loop> result;
+  for (const Loop& loop : loops) {
+    if (loop.size == 1) continue;
+    const auto whole = [&](std::int64_t stride) { return loop.size * stride; };
+    if (!result.empty() && std::ranges::equal(result.back().strides, loop.strides, {}, {}, whole)) {
+      result.back() = {result.back().size * loop.size, loop.strides};
+    } else {
+      result.push_back(loop);
+    }
+  }
+  return result;
 }
 
 }  // namespace opweave::kernels

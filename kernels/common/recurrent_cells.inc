@@ -44,7 +44,7 @@ OW_HOST_DEVICE void reset_state(const RecurrentLayers& r, const CellStep& s, std
 
 /// One forward step of the cell, given the results of its matmuls.
 template <class Access>
-OW_HOST_DEVICE void advance(const RecurrentLayers& r, const CellStep& s, std::int64_t i,
+OW_HOST_DEVICE void forward_step(const RecurrentLayers& r, const CellStep& s, std::int64_t i,
                             Access access) {
   using V = decltype(access.load(s.before));
   const auto from_input = [&](int g) {
@@ -91,9 +91,9 @@ OW_HOST_DEVICE void advance(const RecurrentLayers& r, const CellStep& s, std::in
 }
 
 /// One backward step of the cell, which fills the slots. For a GRU that resets first it leaves out
-/// the reset gate, which `retreat_through_reset` does once `grad_q` is known.
+/// the reset gate, which `backward_through_reset` does once `grad_q` is known.
 template <class Access>
-OW_HOST_DEVICE void retreat(const RecurrentLayers& r, const CellGradientStep& s, std::int64_t i,
+OW_HOST_DEVICE void backward_step(const RecurrentLayers& r, const CellGradientStep& s, std::int64_t i,
                             Access access) {
   using V = decltype(access.load(s.grad));
   const auto saved = [&](int plane) { return access.load(s.trace + (plane * r.plane()) + i); };
@@ -139,7 +139,7 @@ OW_HOST_DEVICE void retreat(const RecurrentLayers& r, const CellGradientStep& s,
 }
 
 template <class Access>
-OW_HOST_DEVICE void retreat_through_reset(const RecurrentLayers& r, const CellGradientStep& s,
+OW_HOST_DEVICE void backward_through_reset(const RecurrentLayers& r, const CellGradientStep& s,
                                           std::int64_t i, Access access) {
   const CellGate reset(r, r.gate_activation, access.load(s.trace + r.plane() + i));
   const auto grad_q = access.load(s.grad_q + i);

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias
 
-from opweave._native import Array, Graph
+from opweave._native import Array, Graph, Skip
 
 
 class ArrayLike(Protocol):
@@ -32,6 +32,8 @@ class Message(Protocol):
     def SerializeToString(self) -> bytes: ...
 
 
+#: A function of an operator's result, or steps such as "relu", ("add", x) or ("clamp", {"min": 0}).
+Epilogue: TypeAlias = Callable[[Array], ArrayLike] | Sequence[str | tuple[Any, ...]]
 #: What `compile` takes.
 Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Message | Graph
 #: A graph's function, from its inputs and weights to its outputs.
@@ -43,6 +45,16 @@ Inputs: TypeAlias = (
     Mapping[str, ArrayLike | float | None] | Sequence[ArrayLike | float | None] | ArrayLike
 )
 #: An engine's destinations: in order, or the only one. None asks for a new array.
-Destinations: TypeAlias = Sequence[ArrayLike | None] | ArrayLike
+Destinations: TypeAlias = Sequence[ArrayLike | Skip | None] | ArrayLike
 
-__all__ = ["ArrayLike", "Body", "Destinations", "Input", "Inputs", "Message", "Model", "Store"]
+__all__ = [
+    "ArrayLike",
+    "Body",
+    "Destinations",
+    "Epilogue",
+    "Input",
+    "Inputs",
+    "Message",
+    "Model",
+    "Store",
+]

@@ -10,6 +10,21 @@ namespace opweave::python {
 namespace {
 
 bool is_given(nb::handle object) { return object.is_valid() && !object.is_none(); }
+
+/// `gave_a_list`, if given, learns whether the function gave a list and not one array.
+Elementwise::Body calling(nb::handle function, std::optional<bool>* gave_a_list = nullptr) {
+  return [=](std::span<const Array> arrays) {
+    nb::list arguments;
+    for (const Array& array : arrays) arguments.append(nb::cast(array, nb::rv_policy::copy));
+    const nb::object given = function(*arguments);
+    if (gave_a_list != nullptr) *gave_a_list = is_list(given);
+    std::vector<Array> results;
+    for (const nb::handle result : as_list(given))
+      results.push_back(naming("the function's result", [&] { return to_array(result); }));
+    return results;
+  };
+}
+
 }  // namespace
 
 ParsedCall::ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& kwargs)
@@ -20,11 +35,14 @@ ParsedCall::ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& 
     return i < input_count ? op.inputs[i].name : fields[i - input_count].name;
   };
   std::vector<nb::handle> parameters(input_count + fields.size());
-  if (args.size() > parameters.size()) {
+  if (runs_a_program(op)) {
+    set_program(args);
+  } else if (args.size() > parameters.size()) {
     fail(ErrorCode::invalid_argument, op.name, ": got ", args.size(),
          " positional arguments, expected at most ", parameters.size());
   }
-  for (std::size_t i = 0; i < args.size(); ++i) parameters[i] = args[i];
+  for (std::size_t i = 0; i < std::min(args.size(), parameters.size()); ++i)
+    parameters[i] = args[i];
 
   nb::handle out;
   nb::handle accumulate;
@@ -34,7 +52,7 @@ ParsedCall::ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& 
     const auto name = nb::cast<std::string_view>(key);
     nb::handle* place = name == "out"                                ? &out
                         : name == "accumulate"                       ? &accumulate
-                        : name == "epilogue"                         ? &epilogue
+                        : name == "epilogue" && !runs_a_program(op)  ? &epilogue
                         : name == "saved" && op.outputs.back().saved ? &saved
                                                                      : nullptr;
     for (std::size_t i = 0; place == nullptr && i < parameters.size(); ++i) {
@@ -130,22 +148,62 @@ void ParsedCall::set_inputs(std::span<const nb::handle> given) {
   }
 }
 
+void ParsedCall::set_program(const nb::args& args) {
+  if (args.size() < 2 || PyCallable_Check(args[0].ptr()) == 0)
+    fail(ErrorCode::invalid_argument, op_.name,
+         ": expected a function, and then the arrays to call it on");
+  // The arrays pass through `inputs_`, so that numbers among them get their dtype and device.
+  for (std::size_t i = 1; i < args.size(); ++i) {
+    if (is_number(args[i])) numbers_.push_back(i - 1);
+    inputs_.push_back(is_number(args[i]) ? Array() : operand("arrays", args[i]));
+  }
+  for (const std::size_t i : numbers_)
+    inputs_[i] = number_on(device(), operand("arrays", args[i + 1]));
+  numbers_.clear();
+  epilogue_ = Elementwise::trace(calling(args[0], &traced_a_list_), std::exchange(inputs_, {}));
+}
+
+void ParsedCall::add_step(nb::handle step) {
+  const nb::object parts = as_list(step);
+  std::size_t count = nb::len(parts);
+  std::string_view name;
+  if (count == 0 || !nb::try_cast(parts[0], name)) {
+    fail(ErrorCode::invalid_argument, op_.name, ": the epilogue has ", nb::repr(step).c_str(),
+         ", expected a function, or a list of steps such as 'relu', ('add', array) or ('clamp', "
+         "{'min': 0})");
+  }
+  const nb::object settings =
+      count > 1 && is_mapping(parts[count - 1]) ? parts[--count] : nb::none();
+  std::vector<Array> operands;
+  for (std::size_t i = 1; i < count; ++i) {
+    const Array array = operand("epilogue", parts[i]);
+    operands.push_back(is_number(parts[i]) ? number_on(device(), array) : array);
+  }
+  naming(op_.name, [&] {
+    if (settings.is_none() && operands.size() < 2) {
+      epilogue_.then(name, operands.empty() ? Array() : operands[0]);
+      return;
+    }
+    const OpDef& op = find_operator(name);
+    Options options(op);
+    for (const auto& [field, value] : items_of(name, settings.is_none() ? nb::dict() : settings))
+      options.set(field, to_value(name, field, value));
+    std::vector arguments = {epilogue_.program().last()};
+    for (const Array& array : operands) arguments.push_back(epilogue_.operand(array));
+    epilogue_.apply(op, arguments, options.operator OptionsView());
+  });
+}
+
 void ParsedCall::set_epilogue(nb::handle steps) {
-  const auto names = choices(Epilogue::Function{});
-  const auto reject = [&](nb::handle got) {
-    fail(ErrorCode::invalid_argument, op_.name, ": the epilogue has ", nb::repr(got).c_str(),
-         ", expected a list of steps such as 'relu' or ('add', array), from ", join(names));
-  };
-  if (!is_list(steps)) reject(steps);
-  for (const nb::handle step : steps) {
-    const bool has_operand = is_list(step) && nb::len(step) == 2;
-    std::string_view name;
-    const nb::object named = has_operand ? step[0] : nb::borrow(step);
-    if (!nb::try_cast(named, name)) reject(step);
-    const auto function = naming(op_.name, [&] { return parse_epilogue_function(name); });
-    Array second = has_operand ? operand("epilogue", step[1]) : Array();
-    if (has_operand && is_number(step[1])) second = number_on(device(), second);
-    epilogue_.then({function, std::move(second)});
+  if (PyCallable_Check(steps.ptr()) != 0) {
+    Spec head = infer(view()).at(0).value();
+    if (op_.quantizes && size_of(head.dtype) == 1) head.dtype = DType::f32;
+    epilogue_ = Elementwise::trace_epilogue(calling(steps), head);
+  } else if (is_list(steps)) {
+    for (const nb::handle step : steps) add_step(step);
+  } else {
+    fail(ErrorCode::invalid_argument, op_.name, ": the epilogue is ", nb::repr(steps).c_str(),
+         ", expected a function, or a list of steps such as 'relu' or ('add', array)");
   }
 }
 

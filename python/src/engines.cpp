@@ -6,6 +6,7 @@
 
 #include <algorithm>
 
+#include "call.hpp"
 #include "graphs.hpp"
 #include "opweave/engine.hpp"
 #include "opweave/extend/fields.hpp"
@@ -88,19 +89,43 @@ NamedArrays by_name(const Engine& engine, const std::vector<Array>& inputs) {
   return named;
 }
 
-std::vector<Array> run(PythonEngine& self, nb::handle given, nb::handle out, std::int64_t seed) {
+std::vector<Output> to_outputs(nb::handle out, nb::handle accumulate) {
+  const nb::object destinations = as_list(out);
+  std::vector<Output> outputs(nb::len(destinations));
+  if (is_list(accumulate) ? nb::len(accumulate) != outputs.size()
+                          : nb::hasattr(accumulate, "__len__")) {
+    fail(ErrorCode::invalid_argument,
+         "run: expected accumulate to be a bool, or a list with one for each of the ",
+         outputs.size(), " items of out");
+  }
+  for (std::size_t i = 0; i < outputs.size(); ++i) {
+    const nb::object destination = destinations[i];
+    if (nb::isinstance<Skip>(destination)) {
+      outputs[i] = skip();
+    } else if (!destination.is_none()) {
+      const Array array = naming("run: out", [&] { return to_array(destination); });
+      const nb::object flag = is_list(accumulate) ? accumulate[i] : nb::borrow(accumulate);
+      outputs[i] = nb::bool_(flag) ? add_to(array) : into(array);
+    }
+  }
+  return outputs;
+}
+
+nb::list run(PythonEngine& self, nb::handle given, nb::handle out, nb::handle accumulate,
+             std::int64_t seed) {
   Engine& engine = self.engine;
   const std::vector<Array> inputs = to_inputs(engine, given);
-  if (out.is_none())
-    return interruptibly([&] { return engine.run(by_name(engine, inputs), {seed}); });
-  std::vector<Array> outputs;
-  for (const nb::handle destination : as_list(out)) {
-    outputs.push_back(destination.is_none() ? Array() : naming("run: out", [&] {
-      return to_array(destination);
-    }));
+  std::vector<Array> results;
+  if (out.is_none()) {
+    results = interruptibly([&] { return engine.run(by_name(engine, inputs), {seed}); });
+  } else {
+    const std::vector<Output> outputs = to_outputs(out, accumulate);
+    results.resize(outputs.size());
+    interruptibly([&] { engine.run(inputs, outputs, results, {seed}); });
   }
-  interruptibly([&] { engine.run(inputs, outputs, {seed}); });
-  return outputs;
+  nb::list objects;
+  for (Array& result : results) objects.append(result ? nb::cast(std::move(result)) : nb::none());
+  return objects;
 }
 
 nb::list infer(PythonEngine& self, nb::handle given) {
@@ -193,12 +218,15 @@ void bind_properties(nb::class_<PythonEngine>& engine) {
 
 void bind_methods(nb::class_<PythonEngine>& engine) {
   engine
-      .def("run", run, "inputs"_a = nb::tuple(), "out"_a = nb::none(), nb::kw_only(), "seed"_a = 0,
-           nb::sig(
-               "def run(self, inputs: opweave.typing.Inputs = (), "
-               "out: opweave.typing.Destinations | None = None, *, seed: int = 0) -> list[Array]"),
+      .def("run", run, "inputs"_a = nb::tuple(), "out"_a = nb::none(), nb::kw_only(),
+           "accumulate"_a = false, "seed"_a = 0,
+           nb::sig("def run(self, inputs: opweave.typing.Inputs = (), "
+                   "out: opweave.typing.Destinations | None = None, *, "
+                   "accumulate: bool | collections.abc.Sequence[bool] = False, seed: int = 0) -> "
+                   "list[Array]"),
            "The outputs in the graph's order. `inputs` are by name or in the graph's order. `out` "
-           "has for each output a destination, which may overlap the inputs, or None. `seed` is "
+           "has for each output a destination, which may overlap the inputs, None for a new array, "
+           "or SKIP. `accumulate` adds to the destinations. `seed` is "
            "added to that of each call that has one, such as `dropout`.")
       .def("infer", infer, "inputs"_a = nb::tuple(),
            nb::sig("def infer(self, inputs: opweave.typing.Inputs = ()) -> "

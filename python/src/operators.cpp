@@ -18,6 +18,12 @@ std::string signature_of(const OpDef& op, bool saved) {
   const auto sequence = [](const std::string& of) {
     return text("collections.abc.Sequence[", of, "]");
   };
+  if (runs_a_program(op)) {
+    return text("def ", op.name, "(function: collections.abc.Callable[..., ", array, " | ",
+                sequence(array), "], /, *arrays: ", array, " | float, out: ", array, " | ",
+                sequence(array + " | Skip | None"), " | None = None, accumulate: bool | ",
+                sequence("bool"), " = False) -> typing.Any");
+  }
   std::vector<std::string> parameters;
   parameters.reserve(op.inputs.size());
   for (auto input = op.inputs.begin(); input != op.inputs.end(); ++input) {
@@ -34,10 +40,7 @@ std::string signature_of(const OpDef& op, bool saved) {
       text("*, out: ", several ? sequence(array + " | Skip | None") : array, " | None = None"));
   parameters.push_back(
       text("accumulate: bool", several ? " | " + sequence("bool") : "", " = False"));
-  if (op.takes_epilogue) {
-    parameters.push_back(
-        text("epilogue: ", sequence(text("str | tuple[str, ", array, " | float]")), " = ()"));
-  }
+  if (op.takes_epilogue) parameters.emplace_back("epilogue: opweave.typing.Epilogue = ()");
   if (op.outputs.back().saved) {
     parameters.emplace_back(saved ? "saved: typing.Literal[True]"
                                   : "saved: typing.Literal[False] = False");

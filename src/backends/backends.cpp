@@ -81,11 +81,12 @@ void map_pages(std::byte* data, std::int64_t bytes, int threads) {
   cpu::map_pages(data, bytes, threads);
 }
 
-void share_bytes(std::int64_t bytes, int threads,
-                 const std::function<void(std::int64_t begin, std::int64_t end)>& work) {
-  cpu::share_bytes(bytes, threads, work);
+void parallel_for_bytes(std::int64_t bytes, int threads,
+                        const std::function<void(std::int64_t begin, std::int64_t end)>& work) {
+  cpu::parallel_for_bytes(bytes, threads, work);
 }
 
 int default_thread_count() { return cpu::default_thread_count(); }
+ThreadPool* use_thread_pool(ThreadPool* pool) { return cpu::use_thread_pool(pool); }
 
 }  // namespace opweave

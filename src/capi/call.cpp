@@ -18,6 +18,8 @@ struct ow_call {
   std::vector<Array> inputs = {};
   std::vector<Output> outputs = {};
   Epilogue epilogue = {};
+  /// The epilogue's values, by the numbers that the caller was given.
+  std::vector<Epilogue::Value> values = {};
   std::vector<Array> results = {};
 
   // The storage behind the pointers that ow_call_infer and ow_call_explain last returned.
@@ -37,6 +39,7 @@ void clear(ow_call& call) {
     if (def.arity != Arity::many) call.outputs.push_back(def.saved ? skip() : Output());
   }
   call.epilogue = {};
+  call.values.clear();
   call.results.clear();
 }
 
@@ -50,27 +53,31 @@ T& place_of(std::vector<T>& operands, const std::vector<Def>& defs, int32_t inde
   return item_at(operands, index, kind);
 }
 
-Output output_for(int32_t request, const ow_array* destination) {
-  if (request == OW_WRITE) return into(array_or_none(destination));
-  if (request == OW_ACCUMULATE) return add_to(required(destination, "destination").array);
-  if (request != OW_SKIP) {
-    fail(ErrorCode::invalid_argument, "the request is ", request,
-         ", expected OW_WRITE, OW_ACCUMULATE or OW_SKIP");
-  }
-  if (destination != nullptr) {
-    fail(ErrorCode::invalid_argument, "got a destination, expected none for OW_SKIP");
-  }
-  return skip();
+Epilogue::Value value_numbered(const ow_call& call, int32_t number) {
+  if (number == OW_VALUE_HEAD) return Epilogue::head();
+  return number == OW_VALUE_LAST ? call.epilogue.program().last()
+                                 : item_at(call.values, number, "values");
+}
+
+/// Adds what `make(call)` gives to the call's values, and tells the caller its number.
+template <class Make>
+ow_status add_value(const char* function, ow_call* call, int32_t* number, const Make& make) {
+  return guard(function, [&] {
+    ow_call& self = required(call, "call");
+    int32_t& given = required(number, "value");
+    self.values.push_back(make(self));
+    given = static_cast<int32_t>(self.values.size()) - 1;
+  });
 }
 
 Specs specs_of(const ow_call& call) {
-  return infer({call.op, call.inputs, call.options, {}, call.epilogue.steps()});
+  return infer({call.op, call.inputs, call.options, {}, &call.epilogue});
 }
 
 /// The handle as a Call. If the caller has set no array of a variadic output, `completed` is filled
 /// with as many default outputs as shape inference finds, and the Call points into it.
 Call view_of(const ow_call& call, std::vector<Output>& completed) {
-  Call view{call.op, call.inputs, call.options, call.outputs, call.epilogue.steps()};
+  Call view{call.op, call.inputs, call.options, call.outputs, &call.epilogue};
   if (call.outputs.size() < call.op.outputs.size()) {
     completed = call.outputs;
     completed.resize(specs_of(call).size());
@@ -111,8 +118,39 @@ ow_status ow_call_set_output(ow_call* call, int32_t index, int32_t request,
 
 ow_status ow_call_add_epilogue(ow_call* call, const char* function, const ow_array* operand) {
   return guard(__func__, [&] {
-    const auto step = parse_epilogue_function(required_text(function, "function"));
-    required(call, "call").epilogue.then({step, array_or_none(operand)});
+    required(call, "call")
+        .epilogue.then(required_text(function, "function"), array_or_none(operand));
+  });
+}
+
+ow_status ow_call_add_operand(ow_call* call, const ow_array* operand, int32_t* value) {
+  return add_value(__func__, call, value, [&](ow_call& self) {
+    return self.epilogue.operand(required(operand, "operand").array);
+  });
+}
+
+ow_status ow_call_add_number(ow_call* call, double number, int32_t* value) {
+  return add_value(__func__, call, value,
+                   [&](ow_call& /*self*/) { return Epilogue::Value(number); });
+}
+
+ow_status ow_call_add_step(ow_call* call, const char* op, const ow_fields* options,
+                           const int32_t* arguments, int32_t count, int32_t output,
+                           int32_t* value) {
+  return add_value(__func__, call, value, [&](ow_call& self) {
+    std::vector<Epilogue::Value> values;
+    for (const int32_t number : list_of(arguments, count, "arguments"))
+      values.push_back(value_numbered(self, number));
+    std::optional<OptionsView> settings;
+    if (options != nullptr) settings.emplace(*options->schema.type, options->object);
+    return self.epilogue.apply(find_operator(required_text(op, "op")), values, settings, output);
+  });
+}
+
+ow_status ow_call_add_result(ow_call* call, int32_t value) {
+  return guard(__func__, [&] {
+    ow_call& self = required(call, "call");
+    self.epilogue.result(value_numbered(self, value));
   });
 }
 

@@ -2,6 +2,7 @@
 #include "handles.hpp"
 #include "opweave/extend/fields.hpp"
 #include "opweave/interop/dlpack.hpp"
+#include "opweave/thread_pool.hpp"
 
 using namespace opweave;
 using namespace opweave::capi;
@@ -9,9 +10,29 @@ using namespace opweave::capi;
 struct ow_policy {
   Policy policy;
   ow_fields fields{policy_schema(), "Context", &policy};
+  std::shared_ptr<ThreadPool> pool = {};
 };
 
 namespace {
+
+class HostPool final : public ThreadPool {
+ public:
+  HostPool(int size, ow_run_tasks_fn run_tasks, void* user)
+      : size_(size), run_tasks_(run_tasks), user_(user) {}
+
+  int size() const override { return size_; }
+  void run(int count, const std::function<void(int)>& task) override {
+    using Task = std::function<void(int)>;
+    run_tasks_(
+        user_, count, [](void* data, int32_t i) { (*static_cast<Task*>(data))(i); },
+        const_cast<Task*>(&task));
+  }
+
+ private:
+  int size_;
+  ow_run_tasks_fn run_tasks_;
+  void* user_;
+};
 
 Allocator allocator_from(ow_allocate_fn allocate, ow_release_fn release, void* user) {
   if (allocate == nullptr && release == nullptr) return {};
@@ -55,11 +76,21 @@ ow_fields* ow_policy_fields(ow_policy* policy) {
 
 void ow_policy_free(ow_policy* policy) { delete policy; }
 
+ow_status ow_policy_set_thread_pool(ow_policy* policy, int32_t size, ow_run_tasks_fn run,
+                                    void* user) {
+  return guard(__func__, [&] {
+    if (run == nullptr) fail(ErrorCode::invalid_argument, "run is null, expected a function");
+    if (size < 1) fail(ErrorCode::invalid_argument, "size is ", size, ", expected at least 1");
+    required(policy, "policy").pool = std::make_shared<HostPool>(size, run, user);
+  });
+}
+
 ow_status ow_context_create(const ow_policy* policy, ow_allocate_fn allocate, ow_release_fn release,
                             void* user, ow_context** context) {
   return create(__func__, context, [&] {
     return new ow_context{Context(policy != nullptr ? policy->policy : Policy(),
-                                  allocator_from(allocate, release, user))};
+                                  allocator_from(allocate, release, user), {},
+                                  policy != nullptr ? policy->pool : nullptr)};
   });
 }
 

@@ -73,7 +73,7 @@ struct ow_engine {
   std::vector<std::vector<std::int64_t>> input_shapes;
 
   std::vector<Array> inputs = std::vector<Array>(engine.inputs().size());
-  std::vector<Array> destinations = std::vector<Array>(output_names.size());
+  std::vector<Output> outputs = std::vector<Output>(output_names.size());
   std::vector<Array> results;
   RunOptions options;
   ow_fields fields{run_schema(), "run", &options};
@@ -172,7 +172,16 @@ ow_status ow_engine_set_input(ow_engine* engine, int32_t index, const ow_array* 
 
 ow_status ow_engine_set_output(ow_engine* engine, int32_t index, const ow_array* destination) {
   return guard(__func__, [&] {
-    item_at(required(engine, "engine").destinations, index, "outputs") = array_or_none(destination);
+    item_at(required(engine, "engine").outputs, index, "outputs") =
+        into(array_or_none(destination));
+  });
+}
+
+ow_status ow_engine_request_output(ow_engine* engine, int32_t index, int32_t request,
+                                   const ow_array* destination) {
+  return guard(__func__, [&] {
+    item_at(required(engine, "engine").outputs, index, "outputs") =
+        output_for(request, destination);
   });
 }
 
@@ -184,7 +193,7 @@ ow_status ow_engine_clear(ow_engine* engine) {
   return guard(__func__, [&] {
     ow_engine& self = required(engine, "engine");
     std::ranges::fill(self.inputs, Array());
-    std::ranges::fill(self.destinations, Array());
+    std::ranges::fill(self.outputs, Output());
     self.results.clear();
   });
 }
@@ -216,13 +225,14 @@ ow_status ow_engine_run(ow_engine* engine, ow_context* context) {
   const ow_status status = guard(__func__, [&] {
     ow_engine& self = required(engine, "engine");
     const Context::Scope scope(context_or_current(context));
-    self.results = self.destinations;
-    if (!self.results.empty()) return self.engine.run(self.inputs, self.results, self.options);
+    self.results.resize(self.outputs.size());
+    if (!self.results.empty())
+      return self.engine.run(self.inputs, self.outputs, self.results, self.options);
     // The number of outputs is not known yet: the graph names none, and was saved before it was
     // ever compiled. This run finds it.
     self.results = self.engine.run(named_inputs(self), self.options);
     self.output_names = self.engine.output_names();
-    self.destinations.resize(self.results.size());
+    self.outputs.resize(self.results.size());
   });
   if (status != OW_OK && engine != nullptr) engine->results.clear();
   return status;
@@ -230,8 +240,9 @@ ow_status ow_engine_run(ow_engine* engine, ow_context* context) {
 
 ow_status ow_engine_result(const ow_engine* engine, int32_t index, ow_array** result) {
   return create(__func__, result, [&] {
-    return new ow_array{
-        item_at(required(engine, "engine").results, index, "results that it holds")};
+    const Array& array =
+        item_at(required(engine, "engine").results, index, "results that it holds");
+    return array ? new ow_array{array} : nullptr;
   });
 }
 

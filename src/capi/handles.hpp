@@ -3,10 +3,12 @@
 #include <string>
 #include <string_view>
 
+#include "boundary.hpp"
 #include "opweave/array.hpp"
 #include "opweave/context.hpp"
 #include "opweave/extend/schema.hpp"
 #include "opweave/opweave.h"
+#include "opweave/output.hpp"
 
 // The definitions of the C handles that several files use.
 
@@ -35,6 +37,19 @@ namespace opweave::capi {
 
 inline Array array_or_none(const ow_array* handle) {
   return handle != nullptr ? handle->array : Array();
+}
+
+inline Output output_for(int32_t request, const ow_array* destination) {
+  if (request == OW_WRITE) return into(array_or_none(destination));
+  if (request == OW_ACCUMULATE) return add_to(required(destination, "destination").array);
+  if (request != OW_SKIP) {
+    fail(ErrorCode::invalid_argument, "the request is ", request,
+         ", expected OW_WRITE, OW_ACCUMULATE or OW_SKIP");
+  }
+  if (destination != nullptr) {
+    fail(ErrorCode::invalid_argument, "got a destination, expected none for OW_SKIP");
+  }
+  return skip();
 }
 
 inline Context& context_or_current(ow_context* handle) {

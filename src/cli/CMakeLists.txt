@@ -2,12 +2,12 @@ find_package(CLI11 REQUIRED)
 find_package(miniz REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(opweave_program ${sources})
-set_target_properties(opweave_program PROPERTIES OUTPUT_NAME opweave)
-target_link_libraries(opweave_program PRIVATE
+add_executable(opweave_cli ${sources})
+set_target_properties(opweave_cli PROPERTIES OUTPUT_NAME opweave)
+target_link_libraries(opweave_cli PRIVATE
   opweave::opweave CLI11::CLI11 nlohmann_json::nlohmann_json miniz::miniz)
 if(TARGET opweave_onnx)
-  add_dependencies(opweave_program opweave_onnx)
+  add_dependencies(opweave_cli opweave_onnx)
 endif()
 # The CLI spends its time in the library, and CLI11 and the JSON reader are slow to optimize.
-target_compile_options(opweave_program PRIVATE -O0)
+target_compile_options(opweave_cli PRIVATE -O0)

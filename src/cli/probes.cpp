@@ -144,8 +144,7 @@ std::vector<ProbeCall> calls_of(const Probe& probe, DType dtype) {
   if (probe.inputs.empty()) call.options.set("dtype", text(dtype));
   for (const auto& [name, value] : probe.options) call.options.set(name, value);
   if (probe.has_epilogue) {
-    call.epilogue = {{Epilogue::Function::add, generate(probe.inputs[0], dtype, random)},
-                     {Epilogue::Function::relu}};
+    call.epilogue.add(generate(probe.inputs[0], dtype, random)).relu();
     return {call};
   }
   const std::vector<const OpDef*> all = operators();

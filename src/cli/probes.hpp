@@ -41,10 +41,10 @@ struct ProbeCall {
   const OpDef* op;
   std::vector<Array> inputs;
   Options options;
-  std::vector<Epilogue::Step> epilogue = {};
+  Epilogue epilogue = {};
 
   Call view(std::span<const Output> outputs) const {
-    return {*op, inputs, options, outputs, epilogue};
+    return {*op, inputs, options, outputs, &epilogue};
   }
 };
 

@@ -52,7 +52,7 @@ const OpDef& operator_of(const Json& line) {
            ", expected it inside 'options'");
   }
   check_keys(line, "the line", {"op", "inputs"},
-             {"options", "outputs", "epilogue", "policy", "device"});
+             {"options", "outputs", "epilogue", "operands", "results", "policy", "device"});
   return *op;
 }
 
@@ -130,7 +130,50 @@ Request to_request(const std::string& name) {
        "', expected write, accumulate or skip");
 }
 
+Epilogue::Value to_program_value(const Json& json) {
+  using Kind = Epilogue::Value::Kind;
+  if (json == "head") return Epilogue::head();
+  check_keys(json, "a value of the epilogue", {}, {"number", "operand", "step"});
+  if (json.size() != 1)
+    fail(ErrorCode::invalid_argument, "a value of the epilogue is ", json.dump(),
+         ", expected one key");
+  if (json.contains("number")) {
+    const Value number = to_value(json.front());
+    return json.front().is_string() && std::holds_alternative<double>(number)
+               ? std::get<double>(number)
+               : json.front().get<double>();
+  }
+  return {json.contains("step") ? Kind::step : Kind::operand,
+          static_cast<int>(
+              std::clamp<std::int64_t>(to_dims(Json::array({json.front()}))[0], -1, 1 << 20))};
+}
+
 }  // namespace
+
+void RecordedCall::read_program(const Json& line) {
+  for (const Json& operand : member(line, "operands", Json::array()))
+    epilogue_.operand(to_array(operand, policy.device));
+  for (const Json& step : member(line, "epilogue", Json::array())) {
+    if (!step.contains("arguments")) {
+      check_keys(step, "a step of the epilogue", {"function"}, {"operand"});
+      epilogue_.then(step.at("function").get<std::string>(),
+                     to_array(step.value("operand", Json()), policy.device));
+      continue;
+    }
+    check_keys(step, "a step of the epilogue", {"function", "arguments"}, {"options", "output"});
+    const OpDef& op = find_operator(step.at("function").get<std::string>());
+    Options options(op);
+    const Json settings = member(step, "options", Json::object());
+    for (const auto& [name, value] : settings.items()) options.set(name, to_value(value));
+    std::vector<Epilogue::Value> arguments;
+    for (const Json& argument : member(step, "arguments", Json::array()))
+      arguments.push_back(to_program_value(argument));
+    epilogue_.apply(op, arguments, options.operator OptionsView(),
+                    member(step, "output", 0).get<int>());
+  }
+  for (const Json& result : member(line, "results", Json::array()))
+    epilogue_.result(to_program_value(result));
+}
 
 RecordedCall::RecordedCall(const Json& line) : op_(operator_of(line)), options_(op_) {
   const Json settings = member(line, "policy", Json::object());
@@ -141,11 +184,7 @@ RecordedCall::RecordedCall(const Json& line) : op_(operator_of(line)), options_(
   for (const auto& [name, value] : options.items()) options_.set(name, to_value(value));
   for (const Json& input : member(line, "inputs", Json::array()))
     inputs_.push_back(to_array(input, policy.device));
-  for (const Json& step : member(line, "epilogue", Json::array())) {
-    check_keys(step, "a step of the epilogue", {"function"}, {"operand"});
-    epilogue_.then({parse_epilogue_function(step.at("function").get<std::string>()),
-                    to_array(step.value("operand", Json()), policy.device)});
-  }
+  read_program(line);
   for (const Json& output : member(line, "outputs", Json::array())) {
     check_keys(output, "an output", {}, {"request", "destination"});
     outputs_.push_back({to_array(output.value("destination", Json()), policy.device),

@@ -14,11 +14,13 @@ class RecordedCall {
  public:
   explicit RecordedCall(const Json& line);
 
-  Call view() const { return {op_, inputs_, options_, outputs_, epilogue_.steps()}; }
+  Call view() const { return {op_, inputs_, options_, outputs_, &epilogue_}; }
 
   Policy policy;
 
  private:
+  void read_program(const Json& line);
+
   const OpDef& op_;
   std::vector<Array> inputs_;
   Options options_;

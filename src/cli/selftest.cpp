@@ -98,7 +98,9 @@ class DeviceTest {
       if (array) array = array.to_layout(variation.layout).to(device_);
     };
     std::ranges::for_each(call.inputs, place);
-    for (Epilogue::Step& step : call.epilogue) place(step.operand);
+    std::vector operands(call.epilogue.operands().begin(), call.epilogue.operands().end());
+    std::ranges::for_each(operands, place);
+    call.epilogue = {call.epilogue.program(), operands};
 
     const Specs specs = infer(call.view({}));
     const Spec& result = *specs[0];

@@ -10,6 +10,7 @@
 #include "engine/run_arrays.hpp"
 #include "graph/ir/interpreter.hpp"
 #include "opweave/ops/movement.hpp"
+#include "plan/backends.hpp"
 
 namespace opweave {
 namespace {
@@ -67,13 +68,25 @@ void check_each_call(const SharedState& shared, const BoundProgram& bound,
   Policy policy = shared.policy();
   const Stream stream = current_stream(std::exchange(policy.device, {}));
   policy.strict = false;
-  Context context(policy);
+  Context context(policy, {}, {}, shared.options().thread_pool);
   context.set_stream(stream);
   const Context::Scope scope(context);
   graph::Interpreter(function, [&](const graph::Value& leaf) {
     return leaf.is_constant ? weights.values(function.constants[leaf.index]) : inputs[leaf.index];
   }).outputs();
 }
+
+/// Makes this thread's kernels run on a pool for its lifetime.
+class OnThreadPool {
+ public:
+  explicit OnThreadPool(ThreadPool* pool) : previous_(use_thread_pool(pool)) {}
+  OnThreadPool(const OnThreadPool&) = delete;
+  OnThreadPool& operator=(const OnThreadPool&) = delete;
+  ~OnThreadPool() { use_thread_pool(previous_); }
+
+ private:
+  ThreadPool* previous_;
+};
 
 /// The mutable state that one engine or clone needs for its runs. A forked child may have to start
 /// with a new one (see Guarded).
@@ -83,48 +96,57 @@ struct Execution {
   /// Fills `outputs`, and gives the program that ran. `given` has the caller's destinations, or is
   /// empty if every output is to be new.
   std::shared_ptr<const BoundProgram> run(std::span<const Array> inputs,
-                                          std::span<const Array> given,
+                                          std::span<const Output> given,
                                           const RunOptions& options = {},
                                           std::vector<double>* seconds = nullptr);
   std::shared_ptr<const BoundProgram> find(std::span<const Array> inputs,
-                                           std::span<const Array> given);
-  void place_outputs(const graph::Program& program, std::span<const Array> given);
+                                           std::span<const Output> given);
+  void place_outputs(const graph::Program& program, std::span<const Output> given);
 
   SharedState* shared;
   graph::RunArrays arrays = {};
   graph::Executor executor = {};
   /// The outputs of the run in progress.
   std::vector<Array> outputs = {};
+  /// Room for the requests of a run that is given only destinations.
+  std::vector<Output> requests = {};
 };
 
 std::shared_ptr<const BoundProgram> Execution::find(std::span<const Array> inputs,
-                                                    std::span<const Array> given) {
+                                                    std::span<const Output> given) {
   arrays.describe(*shared, inputs, given);
   arrays.signature.self_contained = replays(*shared);
   return shared->find(arrays.signature, inputs);
 }
 
-void Execution::place_outputs(const graph::Program& program, std::span<const Array> given) {
+void Execution::place_outputs(const graph::Program& program, std::span<const Output> given) {
   if (!given.empty() && given.size() != program.outputs.size()) {
     fail(ErrorCode::invalid_argument, "run: got ", given.size(), " places for outputs, expected ",
          program.outputs.size());
   }
-  outputs.assign(given.begin(), given.end());
-  outputs.resize(program.outputs.size());
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (outputs[i]) graph::check_output(i, outputs[i].descriptor(), program.function);
+  const graph::Function& function = program.function;
+  const auto is_skipped = [&](std::size_t i) {
+    return !given.empty() && given[i].request == Request::skip;
+  };
+  outputs.assign(program.outputs.size(), {});
+  // A row-major destination is not in the signature, so its dtype and shape are checked here.
+  for (int i = 0; i < std::ssize(given); ++i) {
+    if (is_skipped(i) || !given[i].destination) continue;
+    outputs[i] = given[i].destination;
+    check_destination({}, i, outputs[i].descriptor(), function.spec(function.outputs[i]));
   }
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (!outputs[i])
+    if (!outputs[i] && !is_skipped(i))
       outputs[i] =
           ContextState::current().memory.allocate(program.outputs[i], shared->policy().device);
   }
 }
 
 std::shared_ptr<const BoundProgram> Execution::run(std::span<const Array> inputs,
-                                                   std::span<const Array> given,
+                                                   std::span<const Output> given,
                                                    const RunOptions& options,
                                                    std::vector<double>* seconds) {
+  const OnThreadPool threads(shared->options().thread_pool.get());
   for (int attempt = 0;; ++attempt) {
     std::shared_ptr<const BoundProgram> bound = find(inputs, given);
     const graph::Program& program = bound->compiled->program;
@@ -151,7 +173,10 @@ std::shared_ptr<const BoundProgram> Execution::run(std::span<const Array> inputs
 class RunLock : public graph::Guarded<Execution>::Lock {
  public:
   using Lock::Lock;
-  ~RunLock() { (*this)->outputs.clear(); }
+  ~RunLock() {
+    (*this)->outputs.clear();
+    (*this)->requests.clear();
+  }
 };
 
 }  // namespace
@@ -187,8 +212,20 @@ void Engine::run(std::span<const Array> inputs, std::span<Array> outputs,
                  const RunOptions& options) {
   if (outputs.empty()) fail(ErrorCode::invalid_argument, "run: got no places for outputs");
   const RunLock execution(state_->execution, state_->shared);
-  execution->run(inputs, outputs, options);
+  for (const Array& destination : outputs) execution->requests.push_back(into(destination));
+  execution->run(inputs, execution->requests, options);
   std::ranges::move(execution->outputs, outputs.begin());
+}
+
+void Engine::run(std::span<const Array> inputs, std::span<const Output> outputs,
+                 std::span<Array> results, const RunOptions& options) {
+  if (outputs.empty() || results.size() != outputs.size()) {
+    fail(ErrorCode::invalid_argument, "run: got ", outputs.size(), " requests and ", results.size(),
+         " places for results, expected one of each for every output");
+  }
+  const RunLock execution(state_->execution, state_->shared);
+  execution->run(inputs, outputs, options);
+  std::ranges::move(execution->outputs, results.begin());
 }
 
 std::vector<Descriptor> Engine::infer(std::span<const Array> inputs) {

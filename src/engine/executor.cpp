@@ -34,6 +34,7 @@ void count(const Program& program, Stats& stats) {
   for (const Step& step : program.steps) {
     if (step.role == Step::Role::reorder) ++stats.reorders;
     if (step.role == Step::Role::copy_back) ++stats.copy_back;
+    if (step.role == Step::Role::add_back) ++stats.add_back;
     if (step.role != Step::Role::kernel) continue;
     ++stats.kernel_runs;
     if (step.choice->entry->route().candidate.kernel->is_reference) ++stats.reference_fallbacks;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/layout/encoding.hpp"
+#include "graph/ir/assumptions.hpp"
 #include "graph/ir/encoding.hpp"
 #include "graph/ir/interpreter.hpp"
 #include "opweave/interrupt.hpp"
@@ -68,29 +69,6 @@ Array in_form(Array array, const Descriptor& wanted, Device device, FreeList& fr
 }
 
 }  // namespace
-
-std::vector<std::string> recipes_of(const Function& function, const Weights& weights,
-                                    std::vector<std::string> recipes) {
-  const auto first = static_cast<ValueId>(recipes.size());
-  recipes.resize(function.values.size());
-  for (ValueId id = first; id < std::ssize(recipes); ++id) {
-    const Value& value = function.values[id];
-    if (!value.is_constant) continue;
-    ByteWriter writer;
-    if (const Node* node = function.producer(id)) {
-      write_operation(writer, *node);
-      for (const ValueId operand : node->operands())
-        writer.string(operand == kNone ? "" : recipes[operand]);
-      writer.number(std::ranges::find(node->outputs, id) - node->outputs.begin());
-    } else if (const Constant& constant = function.constants[value.index]; constant.literal) {
-      writer.string(constant.digest);
-    } else {
-      writer.bytes = weights.all().at(constant.weight).identity;
-    }
-    recipes[id] = digest(writer.bytes);
-  }
-  return recipes;
-}
 
 Forms ConstantForms::bind(const Program& program, Weights& weights, ForkSafeMutex& guard,
                           Device device, Stats& stats) {

@@ -9,12 +9,6 @@
 
 namespace opweave::graph {
 
-/// For each constant value, its recipe: a digest of the calls that compute it and of the identities
-/// of their weights. Equal recipes mean equal elements. `recipes` may already have those of the
-/// first values, from an earlier call on a function that has grown since.
-std::vector<std::string> recipes_of(const Function& function, const Weights& weights,
-                                    std::vector<std::string> recipes = {});
-
 /// The arrays for Program::constants, in the same order. Each is a "form": a constant value, folded
 /// and packed in the layout that a step reads. Immutable.
 using Forms = std::vector<std::shared_ptr<const Array>>;

@@ -43,6 +43,7 @@ EngineReport report_of(const Program& program, const SharedState& shared,
     line.result = first->descriptor;
     line.action = step.choice                          ? step.actions[first - step.outputs.begin()]
                   : step.role == Step::Role::copy_back ? Action::copy_back
+                  : step.role == Step::Role::add_back  ? Action::add_back
                                                        : Action::direct;
     if (step.choice && node->op->flops) line.flops = node->op->flops(step.choice->problem);
     if (!seconds.empty()) line.seconds = seconds[index];

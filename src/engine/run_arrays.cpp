@@ -16,13 +16,17 @@ Region region_of(const Array& array) {
   return array ? Region{array.data(), &array.descriptor()} : Region{};
 }
 
-bool share_bytes(const Array& a, const Array& b, std::int64_t search) {
-  return overlap(region_of(a), region_of(b), search) != Overlap::no;
+/// A skipped output has no destination, and adding to none is writing.
+Signature::Operand operand_of(const Output& output) {
+  if (output.request == Request::skip) return {.request = Request::skip};
+  Signature::Operand operand = operand_of(output.destination);
+  if (output.destination) operand.request = output.request;
+  return operand;
 }
 
 /// Checks what is not in a signature.
 void check(const SharedState& shared, std::span<const Array> inputs,
-           std::span<const Array> outputs) {
+           std::span<const Output> outputs) {
   const std::vector<Graph::Input>& declared = shared.graph().inputs;
   const Device device = shared.policy().device;
   if (inputs.size() != declared.size())
@@ -34,61 +38,60 @@ void check(const SharedState& shared, std::span<const Array> inputs,
            ", expected ", device);
     }
   }
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (!outputs[i]) continue;
-    if (outputs[i].device() != device)
-      fail(ErrorCode::device, "run: output ", i, " is on ", outputs[i].device(), ", expected ",
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    const auto& [destination, request] = outputs[i];
+    if (request > Request::skip) {
+      fail(ErrorCode::invalid_argument, "run: got request number ", static_cast<int>(request),
+           ", expected write, accumulate or skip");
+    }
+    if (!destination || request == Request::skip) continue;
+    if (destination.device() != device)
+      fail(ErrorCode::device, "run: output ", i, " is on ", destination.device(), ", expected ",
            device);
-    if (outputs[i].is_read_only() && outputs[i].size() > 0)
-      fail(ErrorCode::read_only, "run: output ", i,
-           " is read-only, expected an array that can be written");
+    check_writable({}, i, destination);
   }
 }
 
 }  // namespace
 
-void RunArrays::check_apart(std::span<const Array> outputs) {
-  index_.assign(outputs.size(), [&](std::size_t i) { return region_of(outputs[i]); });
-  for (int i = 1; i < std::ssize(outputs); ++i) {
-    index_.for_each_near(region_of(outputs[i]), [&](int j) {
-      if (j < i && share_bytes(outputs[i], outputs[j], kThoroughSearch))
-        fail(ErrorCode::overlap, "run: output ", i, " overlaps output ", j,
-             ", expected separate destinations");
-    });
-  }
-}
+void RunArrays::describe_outputs(std::span<const Output> outputs) {
+  // Writing to a destination like a new array needs no program of its own.
+  const bool all_usual = std::ranges::all_of(outputs, [](const Output& output) {
+    const Array& array = output.destination;
+    return output.request == Request::write &&
+           (!array ||
+            (array.descriptor().is_row_major() && alignment_of(array.data()) == kMaxAlignment));
+  });
+  signature.outputs.resize(all_usual ? 0 : outputs.size());
+  for (std::size_t i = 0; i < signature.outputs.size(); ++i)
+    signature.outputs[i] = operand_of(outputs[i]);
 
-void RunArrays::find_overlaps(std::span<const Array> inputs, std::span<const Array> outputs) {
-  signature.overlaps.clear();
+  destinations_.clear();
+  for (const auto& [destination, request] : outputs)
+    destinations_.push_back(request != Request::skip ? region_of(destination) : Region{});
+  check_apart({}, destinations_, index_);
+
+  signature.aliasing.clear();
   if (outputs.empty()) return;
-  index_.assign(inputs.size(), [&](std::size_t i) { return region_of(inputs[i]); });
+  index_.assign(inputs_.size(), [&](std::size_t i) { return inputs_[i]; });
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const Array& output = outputs[i];
-    index_.for_each_near(region_of(output), [&](int j) {
-      if (!share_bytes(inputs[j], output, kQuickSearch)) return;
-      signature.overlaps.resize(outputs.size(), Signature::kApart);
-      const bool is_that_input_alone = signature.overlaps[i] == Signature::kApart &&
-                                       inputs[j].data() == output.data() &&
-                                       inputs[j].descriptor().matches(output.descriptor());
-      signature.overlaps[i] = is_that_input_alone ? j : Signature::kPartialOverlap;
-    });
+    const Aliasing found = aliasing_of(destinations_[i], inputs_, index_);
+    if (found == Aliasing{}) continue;
+    signature.aliasing.resize(outputs.size());
+    signature.aliasing[i] = found;
   }
 }
 
 void RunArrays::describe(const SharedState& shared, std::span<const Array> inputs,
-                         std::span<const Array> outputs) {
+                         std::span<const Output> outputs) {
   check(shared, inputs, outputs);
-  check_apart(outputs);
-  signature.inputs.resize(inputs.size());
-  std::ranges::transform(inputs, signature.inputs.begin(), operand_of);
-  // A destination like a new array needs no program of its own.
-  const bool all_usual = std::ranges::all_of(outputs, [](const Array& output) {
-    return !output ||
-           (output.descriptor().is_row_major() && alignment_of(output.data()) == kMaxAlignment);
-  });
-  signature.outputs.resize(all_usual ? 0 : outputs.size());
-  if (!all_usual) std::ranges::transform(outputs, signature.outputs.begin(), operand_of);
-  find_overlaps(inputs, outputs);
+  signature.inputs.clear();
+  inputs_.clear();
+  for (const Array& input : inputs) {
+    signature.inputs.push_back(operand_of(input));
+    inputs_.push_back(region_of(input));
+  }
+  describe_outputs(outputs);
 }
 
 }  // namespace opweave::graph

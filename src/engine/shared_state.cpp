@@ -54,15 +54,16 @@ class InContext {
 
 }  // namespace
 
-SharedState::Compiler::Compiler(const Policy& policy, const std::shared_ptr<Store>& store)
-    : planning(policy, {}, store),
-      folding({.threads = planning.policy().threads, .cache_dir = ""}) {}
+SharedState::Compiler::Compiler(const Policy& policy, const EngineOptions& options)
+    : planning(policy, {}, options.store, options.thread_pool),
+      folding({.threads = planning.policy().threads, .cache_dir = ""}, {}, {},
+              options.thread_pool) {}
 
 class SharedState::Compilation {
  public:
   explicit Compilation(SharedState& shared)
       : stats(ContextState::current().stats),
-        compiler(shared.compiler_, shared.policy_, shared.options_.store),
+        compiler(shared.compiler_, shared.policy_, shared.options_),
         planning_(compiler->planning, shared.policy_.device),
         engine_(ContextState::current()),
         folding_(compiler->folding, shared.policy_.device),
@@ -108,7 +109,7 @@ class SharedState::Compilation {
 
 SharedState::SharedState(Graph graph, const Policy& policy, const EngineOptions& options)
     : graph_(std::move(graph)), options_(options) {
-  const Guarded<Compiler>::Lock compiler(compiler_, policy, options.store);
+  const Guarded<Compiler>::Lock compiler(compiler_, policy, options);
   policy_ = compiler->planning.policy();
   check(graph_);
   expect_option("Engine", options.max_programs > 0, "max_programs", options.max_programs,
@@ -148,7 +149,7 @@ std::shared_ptr<const BoundProgram> SharedState::lookup(const Signature& signatu
 SharedState::Prepared SharedState::prepare(Compilation& compilation, const Signature& signature,
                                            std::span<const Array> inputs) {
   Specs specs;
-  for (const auto& [descriptor, alignment] : signature.inputs) {
+  for (const auto& [descriptor, alignment, request] : signature.inputs) {
     specs.push_back(descriptor ? std::optional(Spec{descriptor.dtype(), descriptor.shape()})
                                : std::nullopt);
   }
@@ -188,7 +189,7 @@ std::shared_ptr<const BoundProgram> SharedState::find(const Signature& signature
 
 void SharedState::give_up_on(const BoundProgram& bound, const Step& step, const Error& error) {
   const auto& [problem, key, entry] = *step.choice;
-  const Guarded<Compiler>::Lock compiler(compiler_, policy_, options_.store);
+  const Guarded<Compiler>::Lock compiler(compiler_, policy_, options_);
   PlanCache::shared().replace(key, entry, entry->after_failure(problem, error));
   // Freeing a program's weights may call the application's code, such as a deleter, so that must
   // not happen before `mutex_` is unlocked.
@@ -259,7 +260,7 @@ std::vector<std::shared_ptr<const BoundProgram>> SharedState::programs() const {
 }
 
 std::int64_t SharedState::packed_bytes() {
-  return Guarded<Compiler>::Lock(compiler_, policy_, options_.store)->forms.bytes();
+  return Guarded<Compiler>::Lock(compiler_, policy_, options_)->forms.bytes();
 }
 
 }  // namespace opweave::graph

@@ -66,7 +66,7 @@ class SharedState {
 
   /// What only compiling and refitting use. A forked child may have to start with a new one.
   struct Compiler {
-    Compiler(const Policy& policy, const std::shared_ptr<Store>& store);
+    Compiler(const Policy& policy, const EngineOptions& options);
 
     /// Has the engine's policy and store, and chooses the plans.
     Context planning;

@@ -53,15 +53,17 @@ Graph::Body body_of(Model model) {
   };
 }
 
-/// The policy for copying tensors while a model loads. It ignores all of the caller's settings
-/// except the number of threads.
-Policy copying_policy() {
-  return {.threads = Context::current().policy().threads, .cache_dir = ""};
+/// The context for copying tensors while a model loads. It ignores all of the caller's settings
+/// except the threads.
+Context copying_context() {
+  const Context& caller = Context::current();
+  return Context({.threads = caller.policy().threads, .cache_dir = ""}, {}, {},
+                 caller.thread_pool());
 }
 
 Graph read_graph(const Bytes& bytes, Folder& folder) {
   reject_lookalikes(bytes);
-  Context copying(copying_policy());
+  Context copying = copying_context();
   const Context::Scope scope(copying);
   auto [definition, initializers] = take_apart(bytes);
   std::string inlined;
@@ -109,7 +111,7 @@ ModelFile read_named(std::string_view name, const Bytes& bytes, Folder folder,
 }
 
 Graph::Body restore(std::string_view definition) {
-  Context copying(copying_policy());
+  Context copying = copying_context();
   const Context::Scope scope(copying);
   std::vector<Field> inlined = fields_of(definition);
   std::erase_if(inlined, [](const Field& field) { return field.number != kModelInlinedData; });

@@ -31,7 +31,7 @@ const OpDef& op_named() {
 /// The body of a public function with one result.
 template <OpName name>
 Array call(std::initializer_list<Array> inputs, OptionsView options, const Output& out,
-           std::span<const Epilogue::Step> epilogue = {}) {
+           const Epilogue* epilogue = nullptr) {
   Array result;
   invoke({op_named<name>(), inputs, options, {&out, 1}, epilogue}, {&result, 1});
   return result;
@@ -40,9 +40,9 @@ Array call(std::initializer_list<Array> inputs, OptionsView options, const Outpu
 /// The body of a public function with several results.
 template <OpName name, std::size_t N>
 std::array<Array, N> call_for_all(std::initializer_list<Array> inputs, OptionsView options,
-                                  const Output (&outputs)[N]) {
+                                  const Output (&outputs)[N], const Epilogue* epilogue = nullptr) {
   std::array<Array, N> results;
-  invoke({op_named<name>(), inputs, options, outputs}, results);
+  invoke({op_named<name>(), inputs, options, outputs, epilogue}, results);
   return results;
 }
 

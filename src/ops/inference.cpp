@@ -1,31 +1,9 @@
 #include "ops/inference.hpp"
 
+#include "ops/elementwise/program_analysis.hpp"
 #include "opweave/extend/expect.hpp"
 
 namespace opweave {
-namespace {
-
-void check_epilogue(const Problem& problem, Spec result) {
-  const std::string& op = problem.op->name;
-  if (problem.op->quantizes && size_of(result.dtype) == 1) result.dtype = DType::f32;
-  if (!is_floating(result.dtype)) {
-    fail(ErrorCode::dtype, op, ": the result is ", result.dtype,
-         ", expected a floating type for an epilogue");
-  }
-  for (const auto& [function, operand] : problem.epilogue) {
-    const auto names = choices(function);
-    const auto number = static_cast<std::int64_t>(function);
-    expect_option(op, number < std::ssize(names), "an epilogue step", number, join(names));
-    const bool binary = function == Epilogue::Function::add || function == Epilogue::Function::mul;
-    if (binary != (operand >= 0)) {
-      fail(ErrorCode::invalid_argument, op, ": the epilogue step ", names[number],
-           binary ? " needs an operand" : " takes no operand");
-    }
-    if (binary) Expect(problem, operand).dtype({result.dtype}).broadcasts_to(result.shape);
-  }
-}
-
-}  // namespace
 
 Array stand_in(const Spec& spec) {
   alignas(kStorageAlignment) static constexpr std::byte kNowhere{};
@@ -54,7 +32,8 @@ Specs infer_outputs(const Problem& problem) {
     for (const std::optional<Spec>& spec : specs) {
       if (spec) static_cast<void>(Descriptor(spec->dtype, spec->shape));
     }
-    if (!problem.epilogue.empty() && !specs.empty() && specs.front())
+    // The `elementwise` operator has no inputs, and its own inference has checked its program.
+    if (!problem.epilogue.empty() && !op.inputs.empty() && !specs.empty() && specs.front())
       check_epilogue(problem, *specs.front());
     return specs;
   } catch (const Error& error) {

@@ -28,5 +28,6 @@ const Schema& policy_schema() {
 }
 
 const Policy& Problem::policy() const { return planning->get(); }
+bool Problem::has_team() const { return planning->has_team(); }
 
 }  // namespace opweave

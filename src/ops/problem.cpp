@@ -27,12 +27,6 @@ void add_descriptor(Key& key, const Descriptor& descriptor) {
 
 }  // namespace
 
-int Problem::input_count() const {
-  return static_cast<int>(std::ssize(inputs) - std::ranges::count_if(epilogue, [](Step step) {
-                            return step.operand >= 0;
-                          }));
-}
-
 const Spec& Problem::result(int output) const {
   const std::optional<Spec>& spec = outputs[output].spec;
   if (!spec) fail(ErrorCode::internal, op->name, ": this call has no ", output_name(output));
@@ -40,16 +34,22 @@ const Spec& Problem::result(int output) const {
 }
 
 std::string Problem::input_name(int i) const {
-  const auto step = std::ranges::find(epilogue, i, &Step::operand);
-  if (step != epilogue.end()) return text("epilogue[", step - epilogue.begin(), "]");
-  return operand_name(op->inputs, i);
+  if (epilogue.operand_count() == 0 || i < input_count()) return operand_name(op->inputs, i);
+  if (op->inputs.empty()) return text("operands[", i, "]");
+  const ElementwiseProgram::Value operand(ElementwiseProgram::Value::Kind::operand,
+                                          i - input_count());
+  const auto steps = epilogue.steps();
+  const auto reader = std::ranges::find_if(steps, [&](const ElementwiseProgram::Step& step) {
+    return std::ranges::count(step.arguments(), operand) > 0;
+  });
+  return text("epilogue[", reader - steps.begin(), "]");
 }
 
 std::string Problem::output_name(int i) const { return operand_name(op->outputs, i); }
 
 void Problem::encode(Key& key) const {
   // Each binding names every member, so a new member does not compile until it is handled here.
-  const auto& [the_op, the_settings, the_inputs, the_outputs, steps, the_device, the_policy] =
+  const auto& [the_op, the_settings, the_inputs, the_outputs, program, the_device, the_policy] =
       *this;
   key.add(the_op->name);
   the_op->options.encode(the_settings.data(), key);
@@ -63,8 +63,7 @@ void Problem::encode(Key& key) const {
     add_descriptor(key, destination);
     key.add(pack(alignment, static_cast<int>(request) + (compact ? 256 : 0)));
   }
-  key.add(steps.size());
-  for (const auto& [function, operand] : steps) key.add(pack(static_cast<int>(function), operand));
+  program.encode(key, input_count());
   key.add(pack(static_cast<int>(the_device.type), the_device.index));
   key.add(the_policy->key().words());
 }
@@ -81,9 +80,8 @@ std::string to_string(const Problem& problem) {
     if (value != field.default_value) parts.push_back(text(field.name, "=", to_string(value)));
   }
   std::string result = text(problem.op->name, "(", join(parts), ")");
-  for (const Problem::Step& step : problem.epilogue) {
-    result += text(" then ", choices(step.function)[static_cast<int>(step.function)]);
-  }
+  for (const ElementwiseProgram::Step& step : problem.epilogue.steps())
+    result += text(" then ", step.name());
   for (int i = 0; i < std::ssize(problem.outputs); ++i) {
     if (!problem.destination(i)) continue;
     result += text(problem.accumulates(i) ? " added to " : " into ", problem.output_name(i), ": ",

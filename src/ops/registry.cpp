@@ -89,6 +89,8 @@ class Registry {
 }  // namespace
 
 const OpDef& register_operator(OpDef definition) {
+  // A definition that began as a copy of a built-in one has kernels of its own, and no functor.
+  definition.elementwise.reset();
   return Registry::get().add(std::move(definition));
 }
 

@@ -5,6 +5,7 @@
 #include "core/driver.hpp"
 #include "opweave/extend/kernel.hpp"
 #include "opweave/info.hpp"
+#include "opweave/thread_pool.hpp"
 
 /// What the layers above need from the backends. backends/backends.cpp defines it.
 namespace opweave {
@@ -43,10 +44,13 @@ bool is_fingerprint_here(std::string_view stored);
 void map_pages(std::byte* data, std::int64_t bytes, int threads);
 /// Calls `work(begin, end)` for parts of `bytes` bytes, on as many of `threads` threads as are
 /// worth waking. It rethrows what a call throws.
-void share_bytes(std::int64_t bytes, int threads,
-                 const std::function<void(std::int64_t begin, std::int64_t end)>& work);
+void parallel_for_bytes(std::int64_t bytes, int threads,
+                        const std::function<void(std::int64_t begin, std::int64_t end)>& work);
 
 /// The number of threads that a call from this thread uses unless a policy says otherwise.
 int default_thread_count();
+/// Makes the kernels that this thread calls run on `pool`, or on OpenMP for null. Gives the pool
+/// that they ran on before.
+ThreadPool* use_thread_pool(ThreadPool* pool);
 
 }  // namespace opweave

@@ -2,6 +2,7 @@
 
 #include "core/driver.hpp"
 #include "core/layout/zeroing.hpp"
+#include "ops/planning_policy.hpp"
 #include "opweave/invoke.hpp"
 #include "opweave/ops/movement.hpp"
 
@@ -11,6 +12,13 @@ namespace {
 bool can_use(const Plan& plan, const Descriptor& wanted, const Descriptor& given, int alignment) {
   return wanted.matches(given) &&
          (plan.takes_misaligned || given.size() == 0 || alignment >= size_of(given.dtype()));
+}
+
+Problem on_one_thread(Problem problem) {
+  Policy policy = problem.policy();
+  policy.threads = 1;
+  problem.planning = std::make_shared<PlanningPolicy>(policy);
+  return problem;
 }
 
 Plan restored_or_new(const Problem& problem, const Candidate& candidate,
@@ -27,7 +35,9 @@ Plan restored_or_new(const Problem& problem, const Candidate& candidate,
 /// Builds a candidate's plan and checks that it fits the problem, since the kernel may be a user's.
 Plan checked_plan(const Problem& problem, const Candidate& candidate,
                   const std::shared_ptr<const std::string>& serialized = {}) {
-  Plan plan = restored_or_new(problem, candidate, serialized);
+  Plan plan = candidate.kernel->needs_team && !problem.has_team()
+                  ? restored_or_new(on_one_thread(problem), candidate, serialized)
+                  : restored_or_new(problem, candidate, serialized);
   bool sound = plan.run && plan.workspace >= 0 && plan.inputs.size() == problem.inputs.size() &&
                plan.outputs.size() == problem.outputs.size();
   for (int i = 0; sound && i < std::ssize(plan.inputs); ++i) {

@@ -108,7 +108,7 @@ Array lasting_copy(const Array& array, const Descriptor& descriptor) {
 Array freeze_from(DType dtype, const Shape& shape, const ReadBytes& read) {
   const Array array = lasting_array({dtype, shape}, {});
   std::byte* const data = array.mutable_data();
-  share_bytes(
+  parallel_for_bytes(
       array.descriptor().extent().size(), static_cast<int>(ContextState::current().policy.threads),
       [&](std::int64_t begin, std::int64_t end) { read(begin, {data + begin, data + end}); });
   return PackedWeights::snapshot(array);

@@ -115,6 +115,35 @@ Json to_json(const Descriptor& d, int alignment) {
   return operand;
 }
 
+Json to_json(ElementwiseProgram::Value value) {
+  using enum ElementwiseProgram::Value::Kind;
+  if (value.kind == head) return "head";
+  if (value.kind == number) return {{"number", to_json(Value(value.number))}};
+  return {{value.kind == step ? "step" : "operand", value.index}};
+}
+
+/// Each step of a simple chain has its own operand. Any other program lists its operands apart, and
+/// its steps name their arguments.
+void add_program(Json& line, const ElementwiseProgram& program, const std::vector<Json>& operands) {
+  const bool is_chain = program.is_simple_chain();
+  for (const ElementwiseProgram::Step& step : program.steps()) {
+    const auto arguments = step.arguments();
+    if (is_chain) {
+      line["epilogue"].push_back(
+          {{"function", step.name()},
+           {"operand", arguments.size() > 1 ? operands[arguments[1].index] : Json()}});
+      continue;
+    }
+    Json item = {{"function", step.op().name},
+                 {"options", changed_fields(step.op().options, step.options().data())}};
+    for (const auto argument : arguments) item["arguments"].push_back(to_json(argument));
+    if (step.output() != 0) item["output"] = step.output();
+    line["epilogue"].push_back(item);
+  }
+  if (!is_chain) line["operands"] = operands;
+  for (const auto result : program.named_results()) line["results"].push_back(to_json(result));
+}
+
 Json to_json(const Problem& problem) {
   const auto input = [&](int i) {
     Json operand = to_json(problem.input(i), problem.inputs[i].alignment);
@@ -129,10 +158,10 @@ Json to_json(const Problem& problem) {
     line["outputs"].push_back({{"request", to_string(output.request)},
                                {"destination", to_json(output.destination, output.alignment)}});
   }
-  for (const auto& [function, operand] : problem.epilogue) {
-    line["epilogue"].push_back({{"function", choices(function)[static_cast<int>(function)]},
-                                {"operand", operand >= 0 ? input(operand) : Json()}});
-  }
+  std::vector<Json> operands;
+  for (int i = problem.input_count(); i < std::ssize(problem.inputs); ++i)
+    operands.push_back(input(i));
+  add_program(line, problem.epilogue, operands);
   line["policy"] = changed_fields(policy_schema(), &problem.policy());
   return line;
 }

@@ -9,6 +9,7 @@
 #include "opweave/extend/expect.hpp"
 #include "opweave/extend/fields.hpp"
 #include "opweave/store.hpp"
+#include "opweave/thread_pool.hpp"
 #include "plan/backends.hpp"
 #include "plan/ranking.hpp"
 #include "runtime/context_state.hpp"
@@ -76,10 +77,17 @@ void order_fork_handlers() {
   register_fork_handlers();
 }
 
-Policy resolved(Policy policy) {
+Policy resolved(Policy policy, const ThreadPool* pool) {
   order_fork_handlers();
   check(policy);
-  if (policy.threads == 0) policy.threads = default_thread_count();
+  if (pool != nullptr) {
+    expect_option("Context", pool->size() > 0, "the thread pool's size", std::int64_t{pool->size()},
+                  "at least 1");
+  }
+  if (policy.threads == 0) {
+    policy.threads = pool != nullptr ? std::min<std::int64_t>(pool->size(), kMaxThreads)
+                                     : default_thread_count();
+  }
   if (!policy.cache_dir) policy.cache_dir = environment("OPWEAVE_CACHE_DIR");
   const std::string verify = environment("OPWEAVE_VERIFY").value_or("0");
   expect_option("Context", parse_flag(verify).has_value(), "OPWEAVE_VERIFY", verify, "0 or 1");
@@ -119,16 +127,20 @@ std::vector<std::pair<std::string_view, std::int64_t>> Stats::items() const {
           {"failure_fallbacks", failure_fallbacks}};
 }
 
-ContextState::ContextState(Policy given, Allocator allocator, std::shared_ptr<Store> own_store)
-    : policy(resolved(std::move(given))),
-      planning(std::make_shared<PlanningPolicy>(policy)),
+ContextState::ContextState(Policy given, Allocator allocator, std::shared_ptr<Store> own_store,
+                           std::shared_ptr<ThreadPool> lent_pool)
+    : pool(std::move(lent_pool)),
+      policy(resolved(std::move(given), pool.get())),
+      planning(std::make_shared<PlanningPolicy>(policy, pool == nullptr)),
       memory(std::move(allocator), policy.scratch_limit),
       store(own_store ? std::move(own_store) : store_for(policy)) {}
 
 ContextState& ContextState::current() { return *Context::current().state_; }
 
-Context::Context(const Policy& policy, Allocator allocator, std::shared_ptr<Store> store)
-    : state_(std::make_unique<ContextState>(policy, std::move(allocator), std::move(store))) {}
+Context::Context(const Policy& policy, Allocator allocator, std::shared_ptr<Store> store,
+                 std::shared_ptr<ThreadPool> pool)
+    : state_(std::make_unique<ContextState>(policy, std::move(allocator), std::move(store),
+                                            std::move(pool))) {}
 
 Context::~Context() = default;
 
@@ -152,15 +164,18 @@ Context::Scope::Scope(Context& context) : context_(&context), previous_(current_
   }
   ++state.scopes;
   current_context = &context;
+  previous_pool_ = use_thread_pool(state.pool.get());
 }
 
 Context::Scope::~Scope() {
   current_context = previous_;
+  use_thread_pool(previous_pool_);
   ContextState& state = *context_->state_;
   if (--state.scopes == 0) state.user = std::thread::id();
 }
 
 const Policy& Context::policy() const { return state_->policy; }
+const std::shared_ptr<ThreadPool>& Context::thread_pool() const { return state_->pool; }
 const Stats& Context::stats() const { return state_->stats; }
 void Context::reset_stats() { state_->stats = {}; }
 std::int64_t Context::scratch_size() const { return state_->memory.scratch_size(); }

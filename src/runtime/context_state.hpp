@@ -14,10 +14,13 @@ namespace opweave {
 
 /// The inside of a Context.
 struct ContextState {
-  ContextState(Policy given, Allocator allocator, std::shared_ptr<Store> own_store);
+  ContextState(Policy given, Allocator allocator, std::shared_ptr<Store> own_store,
+               std::shared_ptr<ThreadPool> lent_pool);
 
   static ContextState& current();
 
+  /// Null for OpenMP.
+  std::shared_ptr<ThreadPool> pool;
   Policy policy;
   std::shared_ptr<const PlanningPolicy> planning;
   Stats stats;

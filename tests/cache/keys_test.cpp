@@ -7,6 +7,7 @@
 #include "opweave/extend/fields.hpp"
 #include "opweave/extend/problem.hpp"
 #include "opweave/ops/conv.hpp"
+#include "opweave/ops/unary.hpp"
 #include "runtime/call/frame.hpp"
 #include "support/arrays.hpp"
 #include "support/cases.hpp"
@@ -74,8 +75,16 @@ std::vector<Problem> variations_of(const Problem& original) {
     vary().outputs[i].alignment = 4;
     vary().outputs[i].compact = true;
   }
-  for (const auto function : {Epilogue::Function::add, Epilogue::Function::mul})
-    vary().epilogue.push_back({function, 0});
+  for (const char* name : {"relu", "relu6", "clamp", "exp"}) vary().epilogue.then(name);
+  for (const double number : {0.0, -0.0, 1.0})
+    vary().epilogue.then("mul", std::array{Epilogue::Value(number)});
+  for (const double slope : {0.1, 0.2}) {
+    const LeakyReluOptions options{slope};
+    vary().epilogue.apply(find_operator("leaky_relu"), std::array{Epilogue::head()}, options);
+  }
+  for (const int output : {0, 1})
+    vary().epilogue.apply(find_operator("sub_backward"), std::array{Epilogue::head()}, {}, output);
+  vary().epilogue.add_result(Epilogue::head());
   vary().inputs.emplace_back();
   vary().outputs.emplace_back();
   vary().device = {DeviceType::cuda, 0};

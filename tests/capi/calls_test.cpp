@@ -119,8 +119,31 @@ TEST(CCalls, EpilogueStepsApplyInOrderUntilCleared) {
   for (const int input : {0, 1}) ok(ow_call_set_input(call, input, to_c(full({1, 1}, 3))));
   ok(ow_call_run(call, nullptr));
   EXPECT_EQ(values_of(result_of(call)), Floats{9});
-  ok(ow_call_add_epilogue(call, "mul", nullptr));
-  EXPECT_TRUE(is_invalid(ow_call_run(call, nullptr), "needs an operand"));
+  EXPECT_TRUE(is_invalid(ow_call_add_epilogue(call, "mul", nullptr), "needs an operand"));
+}
+
+TEST(CCalls, AProgramHasNumbersOptionsAndSeveralResults) {
+  const CCall call = call_of("elementwise", {});
+  const CCall clamp = call_of("clamp", {});
+  ok(ow_set_real(ow_call_options(clamp), "max", 3));
+  std::int32_t values[2] = {};
+  ok(ow_call_add_operand(call, to_c(iota({4})), &values[0]));
+  ok(ow_call_add_number(call, 2, &values[1]));
+  std::int32_t doubled = 0;
+  std::int32_t clamped = 0;
+  ok(ow_call_add_step(call, "mul", nullptr, values, 2, 0, &doubled));
+  ok(ow_call_add_step(call, "clamp", ow_call_options(clamp), &doubled, 1, 0, &clamped));
+  EXPECT_TRUE(
+      is_invalid(ow_call_add_step(call, "exp", ow_call_options(clamp), values, 1, 0, values),
+                 "another operator"));
+  EXPECT_TRUE(is_invalid(ow_call_add_step(call, "softmax", nullptr, values, 1, 0, values),
+                         "not an elementwise"));
+  EXPECT_TRUE(is_invalid(ow_call_add_result(call, 99), "values"));
+  ok(ow_call_add_result(call, OW_VALUE_LAST));
+  ok(ow_call_add_result(call, doubled));
+  ok(ow_call_run(call, nullptr));
+  EXPECT_EQ(values_of(result_of(call, 0)), Floats({0, 2, 3, 3}));
+  EXPECT_EQ(values_of(result_of(call, 1)), Floats({0, 2, 4, 6}));
 }
 
 TEST(CCalls, InferGivesEachOutputsDtypeAndShape) {

@@ -155,5 +155,21 @@ TEST(CContexts, ThreadsMayTakeTurnsButNotShare) {
   EXPECT_EQ(trim_elsewhere(), OW_OK);
 }
 
+TEST(CContexts, KernelsRunOnTheHostsPool) {
+  const ow_run_tasks_fn run = [](void* user, std::int32_t count, ow_task_fn task, void* data) {
+    *static_cast<int*>(user) += count;
+    for (std::int32_t i = 0; i < count; ++i) task(data, i);
+  };
+  int tasks = 0;
+  CPolicy policy;
+  ok(ow_policy_create(policy.place()));
+  EXPECT_TRUE(is_invalid(ow_policy_set_thread_pool(policy, 0, run, &tasks), "at least 1"));
+  ok(ow_policy_set_thread_pool(policy, 3, run, &tasks));
+  const CCall call = call_of("neg", {full({1 << 18}, 1)});
+  ok(ow_call_run(call, new_context(policy)));
+  EXPECT_EQ(tasks, 3);
+  EXPECT_EQ(values_of(result_of(call)), Floats(1 << 18, -1));
+}
+
 }  // namespace
 }  // namespace opweave::testing

@@ -49,6 +49,16 @@ struct CEngines : ::testing::Test {
   CEngine engine;
 };
 
+TEST_F(CEngines, AnOutputIsAddedToOrSkipped) {
+  ok(ow_engine_request_output(engine, 0, OW_ACCUMULATE, to_c(full({1, 2}, 100))));
+  EXPECT_EQ(run(engine), Floats({113, 118}));
+  ok(ow_engine_request_output(engine, 0, OW_SKIP, nullptr));
+  ok(ow_engine_run(engine, nullptr));
+  CArray y;
+  ok(ow_engine_result(engine, 0, y.place()));
+  EXPECT_EQ(static_cast<ow_array*>(y), nullptr);
+}
+
 TEST_F(CEngines, InputsOutputsAndWeightsAreListed) {
   std::array<std::int32_t, 3> counts{};
   ok(ow_engine_describe(engine, &counts[0], &counts[1], &counts[2]));

@@ -74,6 +74,11 @@ quantized_conv:
   relu: {inputs: [[1, 8, 4, 4], *w8, *b8, *scale, [], *ws8, null, *scale, *s8, [8, 1, 1], *scale], epilogue: [relu6], dtypes: [u8]}
   real_residual: {inputs: [[1, 8, 4, 4], *w8, *b8, *scale, [], *ws8], epilogue: [add: {shape: [1, 8, 2, 2], dtype: f32}, relu], dtypes: [s8]}
   activation: {inputs: [[2, 8, 4, 4], *w8, *b8, *scale, [], *ws8, null, *scale, *u8], epilogue: [silu, mul: {shape: [2, 8, 1, 1], dtype: f32}], dtypes: [u8]}
+  program:
+    inputs: [[2, 8, 4, 4], *w8, *b8, *scale, [], *ws8, null, *scale, *u8]
+    operands: [{shape: [2, 8, 2, 2], dtype: f32}, {shape: [2, 1, 2, 1], dtype: f32}]
+    epilogue: [[add, head, x0], [clamp, s0, {max: 2}], [sub, s1, x1], [maximum, s2, x0]]
+    dtypes: [u8]
   resnet:
     inputs: [[1, 128, 28, 28], {shape: [128, 128, 3, 3], dtype: s8}, {shape: [128], dtype: f32}, *scale, [], *fine, null, *coarse, *u8]
     options: {padding: 1}
@@ -96,6 +101,7 @@ quantized_matmul:
   non_finite: {inputs: [[3, 8], *m8, {shape: [8], dtype: f32, data: [.nan, .inf, -.inf, 1]}, *scale, [], *ws8, null, *coarse, *s8], dtypes: [u8]}
   activation: {inputs: [[9, 8], *m8, *b8, *scale, [], *ws8], epilogue: [gelu], dtypes: [u8]}
   real_residual: {inputs: [[9, 8], *m8, *b8, *scale, [], *ws8], epilogue: [add: {shape: [9, 8], dtype: f32}], dtypes: [u8]}
+  program: {inputs: [[9, 8], *m8, *b8, *scale, [], *ws8], epilogue: [relu, [mul, s0, s0], [sub, 1, s1]], dtypes: [u8]}
   bert: {inputs: [[128, 768], {shape: [768, 3072], dtype: s8}, {shape: [3072], dtype: f32}, *scale, [], *fine], dtypes: [u8], benchmark: true}
 
 quantized_add:

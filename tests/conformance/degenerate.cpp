@@ -19,7 +19,7 @@ std::vector<Shape*> shapes_in(Case& c) {
   for (CaseInput& input : c.inputs) {
     if (input.shape) shapes.push_back(&*input.shape);
   }
-  for (auto& [function, operand] : c.epilogue) {
+  for (CaseInput& operand : c.epilogue_operands) {
     if (operand.shape) shapes.push_back(&*operand.shape);
   }
   return shapes;

@@ -8,6 +8,7 @@
 #include "support/arrays.hpp"
 #include "support/cells.hpp"
 #include "support/coverage.hpp"
+#include "support/pools.hpp"
 
 namespace opweave::testing {
 namespace {
@@ -74,15 +75,16 @@ void conformance(const Case& c) {
 
 /// For the sanitizers and the capped instruction sets: each kernel's loops, tails, gaps and
 /// in-place runs, without the cells that differ only in what the planner does.
-void short_tier(const Case& c) {
+void short_tier_on(const Case& c, const std::shared_ptr<ThreadPool>& pool) {
   for (const DType dtype : c.dtypes) {
     const Instance instance = c.instance(dtype);
     // Without guards around its operands, so that a sanitizer sees a read beyond them.
     if (dtype != DType::f64 || test_device() == Device{}) {
-      const FreshContext context({.device = test_device()});
+      Context context({.device = test_device()}, {}, {}, pool);
+      const Context::Scope scope(context);
       EXPECT_NO_THROW(instance.on(test_device()).results());
     }
-    CellRunner runner(instance);
+    CellRunner runner(instance, pool);
     runner.run({.destination = plain});
     if (dtype != c.dtypes.front()) continue;
     runner.run({.inputs = channels_last, .state_in_place = true});
@@ -93,20 +95,30 @@ void short_tier(const Case& c) {
   }
 }
 
+void short_tier(const Case& c) { short_tier_on(c, nullptr); }
+void short_tier_on_a_serial_pool(const Case& c) {
+  short_tier_on(c, std::make_shared<SerialPool>());
+}
+
+template <bool kThroughEngine>
 void in_place(const Case& c) {
   CellRunner runner(c.instance(c.dtypes.front()));
   for (const int output : outputs_of(runner)) {
     for (const Placement placement : std::span(kPlacements).first(6)) {
       for (const Request request : kRequests) {
         // The other inputs are plain while the destination is alone, so that layouts also differ.
-        const bool exists =
-            runner.run({.output = output, .destination = placement, .request = request});
+        const bool exists = runner.run({.output = output,
+                                        .destination = placement,
+                                        .request = request,
+                                        .through_engine = kThroughEngine});
         EXPECT_TRUE(exists || output > 0)
             << "an aliasing case needs an even size on axis 1 of its result";
         for (int input = 0; input < std::ssize(runner.operands()); ++input) {
           if (!runner.operands()[input]) continue;
           for (const Alias alias : {Alias::exact, Alias::shifted, Alias::other_layout}) {
-            runner.run({placement, false, output, placement, request, alias, input});
+            Cell cell{placement, false, output, placement, request, alias, input};
+            cell.through_engine = kThroughEngine;
+            runner.run(cell);
           }
         }
       }
@@ -119,10 +131,8 @@ void fast_kernels(const Case& c) {
   for (const DType dtype : c.dtypes) {
     if (dtype == DType::f64) continue;
     for (const char* layout : {"row_major", "channels_last"}) {
-      Instance instance = c.instance(dtype);
-      for (Array& input : instance.inputs) {
-        if (input) input = input.to_layout(layout);
-      }
+      const Instance instance = c.instance(dtype).with_operands(
+          [&](const Array& operand) { return operand.to_layout(layout); });
       const FreshContext context;
       instance.results();
       EXPECT_EQ(stats().reference_fallbacks, 0) << to_string(dtype) << ' ' << layout;
@@ -181,6 +191,7 @@ int main(int argc, char** argv) try {
   for (const Case& c : all_cases()) {
     if (c.benchmark) {
       add_test("LargeOnAnyTeam", large_on_any_team, c);
+      add_test("LargeOnLentPool", large_on_lent_pools, c);
       continue;
     }
     add_test("Conformance", conformance, c);
@@ -188,7 +199,9 @@ int main(int argc, char** argv) try {
     add_test("AnyTeam", any_team, c);
     add_test("NestedTeam", nested_team, c);
     add_test("Short", short_tier, c);
-    if (c.aliasing) add_test("InPlace", in_place, c);
+    add_test("SerialPool", short_tier_on_a_serial_pool, c);
+    if (c.aliasing) add_test("InPlace", in_place<false>, c);
+    if (c.aliasing) add_test("InPlaceEngine", in_place<true>, c);
     if (!c.unusual && test_device() == opweave::Device{}) add_test("FastKernel", fast_kernels, c);
   }
   ::testing::RegisterTest("Coverage", "EveryKernelAndVariantThatThisProcessorCanRunHasRun", nullptr,

@@ -44,7 +44,7 @@ std::string results_of(const OpDef& op) {
 /// Tries the operator's first aliasing case without an epilogue in every dtype.
 std::string dtypes_of(const OpDef& op) {
   const auto c = std::ranges::find_if(all_cases(), [&](const Case& any) {
-    return any.op == &op && any.aliasing && any.epilogue.empty();
+    return any.op == &op && any.aliasing && (any.epilogue.empty() || op.inputs.empty());
   });
   std::vector<DType> fast;
   std::vector<DType> slow;

@@ -10,6 +10,7 @@
 #include "core/system/environment.hpp"
 #include "support/arrays.hpp"
 #include "support/cells.hpp"
+#include "support/pools.hpp"
 
 namespace opweave::testing {
 namespace {
@@ -24,6 +25,43 @@ void in_a_region(const std::function<void()>& body) {
 #pragma omp parallel num_threads(2)
   if (omp_get_thread_num() == 0) {
     EXPECT_NO_THROW(body());
+  }
+}
+
+std::vector<Array> results_on(const Instance& instance, int threads,
+                              std::shared_ptr<ThreadPool> pool = {}) {
+  Context context({.threads = threads}, {}, {}, std::move(pool));
+  const Context::Scope scope(context);
+  return instance.results();
+}
+
+/// These cases are too large for the reference.
+void expect_as_on_one_thread(Instance instance, const std::vector<std::vector<Array>>& all) {
+  const std::vector<Array> serial = results_on(instance, 1);
+  const auto as_doubles = [](const std::vector<Array>& arrays) {
+    const FreshContext context({.threads = 1});
+    OutputValues values;
+    for (const Array& array : arrays)
+      values.push_back(array ? array.to_vector<double>() : std::vector<double>());
+    return values;
+  };
+  const OutputValues expected = as_doubles(serial);
+  instance.inputs.resize(std::max(instance.inputs.size(), instance.op->inputs.size()));
+  Problem problem =
+      problem_of(instance.call(std::vector<Output>(serial.size())), instance.operands(), {});
+  for (std::size_t i = 0; i < serial.size(); ++i) {
+    problem.outputs[i] = {serial[i] ? Request::write : Request::skip};
+    if (serial[i]) problem.outputs[i].spec = Spec{serial[i].dtype(), serial[i].shape()};
+  }
+  for (const std::vector<Array>& results : all) {
+    const OutputValues actual = as_doubles(results);
+    ASSERT_EQ(actual.size(), expected.size());
+    if (actual == expected) continue;
+    Expectation expectation(expected);
+    for (int i = 0; i < std::ssize(actual); ++i) {
+      if (!serial[i]) continue;
+      EXPECT_EQ(expectation.mismatch(problem, Plan(problem), i, actual[i]), std::nullopt);
+    }
   }
 }
 
@@ -58,42 +96,17 @@ void nested_team(const Case& c) {
 
 void large_on_any_team(const Case& c) {
   const Instance instance = c.instance(c.dtypes.front());
-  const auto results_on = [&](int threads) {
-    const FreshContext context({.threads = threads});
-    return instance.results();
-  };
-  const std::vector<Array> serial = results_on(1);
-  const auto as_doubles = [](const std::vector<Array>& arrays) {
-    const FreshContext context({.threads = 1});
-    OutputValues values;
-    for (const Array& array : arrays)
-      values.push_back(array ? array.to_vector<double>() : std::vector<double>());
-    return values;
-  };
-  const OutputValues expected = as_doubles(serial);
-  std::vector<Array> operands = instance.inputs;
-  operands.resize(std::max(operands.size(), c.op->inputs.size()));
-  Problem problem = problem_of(
-      {*c.op, operands, instance.options, std::vector<Output>(serial.size())}, operands, {});
-  for (std::size_t i = 0; i < serial.size(); ++i) {
-    problem.outputs[i] = {serial[i] ? Request::write : Request::skip};
-    if (serial[i]) problem.outputs[i].spec = Spec{serial[i].dtype(), serial[i].shape()};
-  }
-
   std::vector<std::vector<Array>> all(3);
-  all[0] = results_on(4);
+  all[0] = results_on(instance, 4);
 #pragma omp parallel for num_threads(2)
-  for (int i = 1; i <= 2; ++i) EXPECT_NO_THROW(all[i] = results_on(4));
-  for (const std::vector<Array>& results : all) {
-    const OutputValues actual = as_doubles(results);
-    ASSERT_EQ(actual.size(), expected.size());
-    if (actual == expected) continue;
-    Expectation expectation(expected);
-    for (int i = 0; i < std::ssize(actual); ++i) {
-      if (!serial[i]) continue;
-      EXPECT_EQ(expectation.mismatch(problem, Plan(problem), i, actual[i]), std::nullopt);
-    }
-  }
+  for (int i = 1; i <= 2; ++i) EXPECT_NO_THROW(all[i] = results_on(instance, 4));
+  expect_as_on_one_thread(instance, all);
+}
+
+void large_on_lent_pools(const Case& c) {
+  const Instance instance = c.instance(c.dtypes.front());
+  expect_as_on_one_thread(instance, {results_on(instance, 0, std::make_shared<SerialPool>()),
+                                     results_on(instance, 0, std::make_shared<SpawningPool>())});
 }
 
 }  // namespace opweave::testing

@@ -14,5 +14,7 @@ void any_team(const Case& c);
 void nested_team(const Case& c);
 /// Both of those for a benchmark's case, which is large enough for every kernel to use threads.
 void large_on_any_team(const Case& c);
+/// The same on thread pools of the tests' own.
+void large_on_lent_pools(const Case& c);
 
 }  // namespace opweave::testing

@@ -62,6 +62,6 @@ if(NOT OPWEAVE_TESTS STREQUAL GPU)
 endif()
 
 if(OPWEAVE_PROGRAM)
-  add_test(NAME cuda_selftest COMMAND opweave_program selftest --device cuda:1)
+  add_test(NAME cuda_selftest COMMAND opweave_cli selftest --device cuda:1)
   set_tests_properties(cuda_selftest PROPERTIES LABELS cuda ENVIRONMENT "${emulated}")
 endif()

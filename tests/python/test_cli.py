@@ -160,6 +160,28 @@ def test_recorded_problems_are_tuned_ahead_under_the_same_keys(tmp_path):
     )
 
 
+PROGRAMS = """
+    x, w = np.ones((8, 16), np.float32), np.ones((16, 16), np.float32)
+    ow.linear(x, w, epilogue=lambda y: ow.mul(y, ow.leaky_relu(ow.sub(y, x), slope=0.3)))
+    ow.elementwise(lambda a, b: (ow.minimum(a, -np.inf), ow.cast(ow.mul(a, b), "bf16")), x, 2.0)
+    print(json.dumps(ow.stats()))
+"""
+
+
+def test_elementwise_programs_keep_their_form_through_the_list(monkeypatch, tmp_path):
+    problems, again = tmp_path / "problems.jsonl", tmp_path / "again.jsonl"
+    run(PROGRAMS, OPWEAVE_RECORD=problems)
+    monkeypatch.setenv("OPWEAVE_RECORD", str(again))
+    opweave("tune", problems, "--cache-dir", tmp_path / "plans", "--tune-budget", "0.05")
+
+    def programs(path):
+        lines = [json.loads(line) for line in path.read_text().splitlines()]
+        return [{**line, "policy": None} for line in lines if "operands" in line]
+
+    assert [line["op"] for line in programs(problems)] == ["linear", "elementwise"]
+    assert programs(again) == programs(problems)
+
+
 def test_a_problem_keeps_its_device_through_the_list(emulated_gpus, monkeypatch, tmp_path):
     x = {"dtype": "f16", "shape": [8, 8], "layout": "ab", "alignment": 2, "frozen": True}
     problems, again = tmp_path / "problems.jsonl", tmp_path / "again.jsonl"

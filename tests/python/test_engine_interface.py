@@ -240,3 +240,13 @@ def test_engines_alive_at_exit_are_harmless():
 def test_bad_arguments_get_an_error_that_names_them(call, message):
     with pytest.raises(ow.Error, match=message):
         call(ow.compile(graph()))
+
+
+def test_a_run_adds_to_its_destinations_or_skips_them():
+    graph = ow.Graph(lambda a: [ow.neg(a["x"]), ow.abs(a["x"]), a["x"]], {"x": ("f32", [2])})
+    engine, x = ow.compile(graph), np.array([1, -2], np.float32)
+    first, last = np.full((2, 2), 10, np.float32)
+    results = engine.run(x, [first, ow.SKIP, last], accumulate=[True, False, False])
+    assert (first.tolist(), results[1], last.tolist()) == ([9, 12], None, [1, -2])
+    with pytest.raises(ow.Error, match="one for each of the 3"):
+        engine.run(x, [first, None, last], accumulate=[True])

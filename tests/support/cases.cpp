@@ -53,9 +53,52 @@ std::vector<DType> to_dtypes(const YAML::Node& node) {
   return dtypes;
 }
 
+/// "head", "x1" for an operand, "s2" for a step, or a number.
+ElementwiseProgram::Value to_program_value(const YAML::Node& node) {
+  using Kind = ElementwiseProgram::Value::Kind;
+  const auto name = node.as<std::string>();
+  if (name == "head") return {};
+  if (name[0] != 'x' && name[0] != 's') return node.as<double>();
+  return {name[0] == 'x' ? Kind::operand : Kind::step, std::stoi(name.substr(1))};
+}
+
+void read_program(const YAML::Node& node, Case& c) {
+  const auto add_operand = [&](const YAML::Node& operand) {
+    c.epilogue_operands.push_back(to_input(operand));
+    return c.epilogue.add_operand();
+  };
+  for (const auto& operand : node["operands"]) add_operand(operand);
+  for (const auto& step : node["epilogue"]) {
+    if (step.IsScalar()) {
+      c.epilogue.then(step.as<std::string>());
+    } else if (step.IsMap()) {
+      c.epilogue.then(step.begin()->first.as<std::string>(),
+                      std::array{add_operand(step.begin()->second)});
+    } else {
+      const OpDef& op = find_operator(step[0].as<std::string>());
+      Options options(op);
+      int output = 0;
+      std::vector<ElementwiseProgram::Value> arguments;
+      for (std::size_t i = 1; i < step.size(); ++i) {
+        if (step[i].IsScalar()) arguments.push_back(to_program_value(step[i]));
+        for (const auto& option : step[i]) {
+          const auto name = option.first.as<std::string>();
+          if (name == "output") {
+            output = option.second.as<int>();
+          } else {
+            options.set(name, to_value(option.second));
+          }
+        }
+      }
+      c.epilogue.apply(op, arguments, options.operator OptionsView(), output);
+    }
+  }
+  for (const auto& result : node["results"]) c.epilogue.add_result(to_program_value(result));
+}
+
 Case to_case(const OpDef& op, const std::string& name, const YAML::Node& node) {
-  check_keys(node, {"inputs", "options", "epilogue", "dtypes", "aliasing", "benchmark", "unusual",
-                    "backward", "smooth", "torch"});
+  check_keys(node, {"inputs", "options", "epilogue", "operands", "results", "dtypes", "aliasing",
+                    "benchmark", "unusual", "backward", "smooth", "torch"});
   Case result;
   result.op = &op;
   result.name = name;
@@ -63,13 +106,7 @@ Case to_case(const OpDef& op, const std::string& name, const YAML::Node& node) {
   for (const auto& option : node["options"]) {
     result.options.emplace_back(option.first.as<std::string>(), to_value(option.second));
   }
-  for (const auto& step : node["epilogue"]) {
-    const auto names = choices(Epilogue::Function{});
-    const auto function =
-        std::ranges::find(names, (step.IsMap() ? step.begin()->first : step).as<std::string>());
-    result.epilogue.emplace_back(static_cast<Epilogue::Function>(function - names.begin()),
-                                 step.IsMap() ? to_input(step.begin()->second) : CaseInput{});
-  }
+  read_program(node, result);
   result.dtypes = to_dtypes(node["dtypes"]);
   result.aliasing = node["aliasing"].as<bool>(false);
   result.benchmark = node["benchmark"].as<bool>(false);
@@ -163,14 +200,24 @@ Instance backward_instance(const OpDef& op, const Instance& forward, std::mt1993
 
 }  // namespace
 
+std::vector<Array> Instance::operands() const {
+  std::vector<Array> all = inputs;
+  all.insert(all.end(), epilogue.operands().begin(), epilogue.operands().end());
+  return all;
+}
+
+Instance Instance::with_operands(const std::function<Array(const Array&)>& change) const {
+  std::vector<Array> all = operands();
+  for (Array& operand : all) {
+    if (operand) operand = change(operand);
+  }
+  const auto end = all.begin() + std::ssize(inputs);
+  return {op, {all.begin(), end}, options, {epilogue.program(), {end, all.end()}}};
+}
+
 Instance Instance::on(Device device) const {
-  Instance moved = *this;
-  const auto move = [&](Array& array) {
-    if (array && array.device() != device) array = array.to(device);
-  };
-  for (Array& input : moved.inputs) move(input);
-  for (Epilogue::Step& step : moved.epilogue) move(step.operand);
-  return moved;
+  return with_operands(
+      [&](const Array& array) { return array.device() != device ? array.to(device) : array; });
 }
 
 std::vector<Array> Instance::results() const {
@@ -195,10 +242,13 @@ Instance Case::instance(DType dtype) const {
   Instance result{op, {}, Options(*op)};
   for (const CaseInput& input : inputs) result.inputs.push_back(generate(input, dtype, random));
   // An operator without inputs has only an option to take the case's dtype from.
-  if (inputs.empty()) result.options.set("dtype", text(dtype));
+  if (inputs.empty() && epilogue.empty()) result.options.set("dtype", text(dtype));
   for (const auto& [option, value] : options) result.options.set(option, value);
-  for (const auto& [function, operand] : epilogue)
-    result.epilogue.push_back({function, generate(operand, dtype, random)});
+  std::vector<Array> operands;
+  operands.reserve(epilogue_operands.size());
+  for (const CaseInput& operand : epilogue_operands)
+    operands.push_back(generate(operand, dtype, random));
+  result.epilogue = {epilogue, operands};
   return result;
 }
 

@@ -28,11 +28,15 @@ struct Instance {
   const OpDef* op;
   std::vector<Array> inputs;
   Options options;
-  std::vector<Epilogue::Step> epilogue = {};
+  Epilogue epilogue = {};
 
   Call call(std::span<const Output> outputs) const {
-    return {*op, inputs, options, outputs, epilogue};
+    return {*op, inputs, options, outputs, &epilogue};
   }
+  /// Its inputs, and then its epilogue's operands. Some inputs may be absent.
+  std::vector<Array> operands() const;
+  /// The same call on what `change` makes of each of those that is there.
+  Instance with_operands(const std::function<Array(const Array&)>& change) const;
   /// With copies of its operands on a device.
   Instance on(Device device) const;
   /// Runs under the current context, into new arrays, leaving any state as it is.
@@ -44,7 +48,8 @@ struct Case {
   std::string name;
   std::vector<CaseInput> inputs;
   std::vector<std::pair<std::string, Value>> options;
-  std::vector<std::pair<Epilogue::Function, CaseInput>> epilogue;
+  ElementwiseProgram epilogue;
+  std::vector<CaseInput> epilogue_operands;
   std::vector<DType> dtypes;
   /// Goes through every alias pattern, not only the exact one.
   bool aliasing = false;

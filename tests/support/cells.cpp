@@ -90,17 +90,39 @@ std::optional<std::string> wrong_integers(const Array& actual, const Array& expe
   return text("element ", a - got.begin(), " is ", *a, ", expected ", *b);
 }
 
-OutputValues disturbed_results(Instance instance, const Expectation::Disturb& disturb) {
+OutputValues disturbed_results(const Instance& instance, const Expectation::Disturb& disturb) {
   const Context::Scope scope(oracle());
-  const auto replace = [&](Array& array) {
-    if (!array || !is_floating(array.dtype())) return;
+  const Instance disturbed = instance.with_operands([&](const Array& array) {
+    if (!is_floating(array.dtype())) return array;
     std::vector<double> values = array.to_vector<double>();
     disturb(values);
-    array = Array::from_values(array.shape(), values).astype(array.dtype());
+    return Array::from_values(array.shape(), values).astype(array.dtype());
+  });
+  return values_of(disturbed.results());
+}
+
+/// The instance's call as the body of a graph, with an input for each operand that is there, and an
+/// output for each result that `expected` has.
+Graph graph_of(const Instance& instance, const std::vector<Array>& expected) {
+  Graph graph;
+  for (const Array& operand : instance.operands()) {
+    if (operand) graph.inputs.push_back({text("x", graph.inputs.size()), operand.dtype()});
+  }
+  graph.body = [instance, expected](const NamedArrays& arrays) {
+    int next = 0;
+    const Instance symbolic =
+        instance.with_operands([&](const Array&) { return arrays.at(text("x", next++)); });
+    std::vector<Output> outputs(expected.size());
+    for (std::size_t i = 0; i < std::min(outputs.size(), instance.op->outputs.size()); ++i) {
+      if (const auto state = instance.op->outputs[i].updates; state && expected[i])
+        outputs[i] = into(copy(symbolic.inputs[*state]));
+    }
+    std::vector<Array> results(outputs.size());
+    invoke(symbolic.call(outputs), results);
+    std::erase_if(results, [](const Array& result) { return !result; });
+    return results;
   };
-  for (Array& input : instance.inputs) replace(input);
-  for (Epilogue::Step& step : instance.epilogue) replace(step.operand);
-  return values_of(instance.results());
+  return graph;
 }
 
 bool padding_is_zero(const Array& array) {
@@ -124,19 +146,18 @@ OutputValues values_of(const std::vector<Array>& results) {
   return values;
 }
 
-Problem problem_of(const Call& call, const std::vector<Array>& operands, const Policy& policy) {
+Problem problem_of(const Call& call, const std::vector<Array>& operands, const Policy& policy,
+                   bool has_team) {
   Problem problem;
   problem.op = &call.op;
   problem.settings.assign(call.op, call.options);
   call.op.options.hide_run_time_fields(problem.settings.data());
   problem.device = test_device();
-  problem.planning = std::make_shared<PlanningPolicy>(policy);
+  problem.planning = std::make_shared<PlanningPolicy>(policy, has_team);
   for (const Array& operand : operands)
     problem.inputs.push_back(
         {operand.descriptor(), alignment_of(operand.data()), operand && operand.is_frozen()});
-  int next = static_cast<int>(call.inputs.size());
-  for (const Epilogue::Step& step : call.epilogue)
-    problem.epilogue.push_back({step.function, step.operand ? next++ : -1});
+  problem.epilogue = call.epilogue_program();
   for (const auto& [destination, request] : call.outputs) {
     if (request == Request::skip || !destination) {
       problem.outputs.push_back({request == Request::skip ? request : Request::write});
@@ -171,13 +192,10 @@ struct CellRunner::Placed {
   std::vector<std::pair<Array, Array>> memory = {};
 };
 
-CellRunner::CellRunner(Instance instance)
-    : instance_(std::move(instance)), operands_(instance_.inputs) {
-  operands_.resize(std::max(operands_.size(), instance_.op->inputs.size()));
-  instance_.inputs = operands_;
-  for (const Epilogue::Step& step : instance_.epilogue) {
-    if (step.operand) operands_.push_back(step.operand);
-  }
+CellRunner::CellRunner(Instance instance, std::shared_ptr<ThreadPool> pool)
+    : instance_(std::move(instance)), pool_(std::move(pool)) {
+  instance_.inputs.resize(std::max(instance_.inputs.size(), instance_.op->inputs.size()));
+  operands_ = instance_.operands();
   const Context::Scope scope(oracle());
   expected_ = instance_.results();
   expectation_.emplace(values_of(expected_), [instance = instance_](const auto& disturb) {
@@ -253,10 +271,10 @@ std::optional<CellRunner::Placed> CellRunner::place(const Cell& cell) const {
     if (operand && cell.frozen) operand = freeze(operand);
   }
   auto next = placed.operands.begin();
-  for (Array& input : placed.instance.inputs) input = *next++;
-  for (Epilogue::Step& step : placed.instance.epilogue) {
-    if (step.operand) step.operand = *next++;
-  }
+  placed.instance = instance_.with_operands([&](const Array& /*model*/) {
+    while (!*next) ++next;
+    return *next++;
+  });
   return placed;
 }
 
@@ -266,7 +284,7 @@ bool CellRunner::check(const Cell& cell, const Placed& placed, const std::string
   if (!context) {
     Policy policy = policy_of(cell);
     policy.only = {kernel};
-    context = std::make_unique<Context>(policy);
+    context = std::make_unique<Context>(policy, Allocator(), nullptr, pool_);
   }
   const Context::Scope scope(*context);
   const Call call = placed.instance.call(placed.outputs);
@@ -283,7 +301,7 @@ bool CellRunner::check(const Cell& cell, const Placed& placed, const std::string
   }
   SCOPED_TRACE(text(cell, "\n", explanation));
 
-  Problem problem = problem_of(call, placed.operands, context->policy());
+  Problem problem = problem_of(call, placed.operands, context->policy(), !pool_);
   std::map<Action, std::int64_t> actions;
   std::optional<Plan> plan;
   if (check_problem(problem)) {
@@ -292,12 +310,7 @@ bool CellRunner::check(const Cell& cell, const Placed& placed, const std::string
     actions = std::move(planned.actions);
     plan = std::move(planned.route.plan);
   }
-  Array before;
-  if (const Output& output = placed.outputs[cell.output];
-      output.request == Request::accumulate && output.destination) {
-    const Context::Scope uncounted(oracle());
-    before = copy(on_the_cpu(output.destination));
-  }
+  const Array before = held_before(cell, placed);
   poison(context->reserve_scratch(explanation.scratch, test_device()));
   context->reset_stats();
   std::vector<Array> results(placed.outputs.size());
@@ -309,6 +322,20 @@ bool CellRunner::check(const Cell& cell, const Placed& placed, const std::string
   EXPECT_EQ(counted.copy_back, actions[Action::copy_back]);
   EXPECT_EQ(counted.add_back, actions[Action::add_back]);
 
+  check_results(cell, placed, results, before, problem, plan);
+  return true;
+}
+
+Array CellRunner::held_before(const Cell& cell, const Placed& placed) {
+  const Output& output = placed.outputs[cell.output];
+  if (output.request != Request::accumulate || !output.destination) return {};
+  const Context::Scope uncounted(oracle());
+  return copy(on_the_cpu(output.destination));
+}
+
+void CellRunner::check_results(const Cell& cell, const Placed& placed,
+                               const std::vector<Array>& results, const Array& before,
+                               const Problem& problem, const std::optional<Plan>& plan) {
   // Each piece of memory as it is now, and as it should be outside the destinations.
   std::vector<std::pair<Array, Array>> untouched;
   untouched.reserve(placed.memory.size());
@@ -323,7 +350,7 @@ bool CellRunner::check(const Cell& cell, const Placed& placed, const std::string
     EXPECT_EQ(results[i].shape(), expected_[i].shape());
     EXPECT_EQ(results[i].dtype(), expected_[i].dtype());
     EXPECT_EQ(results[i].device(), test_device());
-    if (::testing::Test::HasFailure()) return true;
+    if (::testing::Test::HasFailure()) return;
     EXPECT_TRUE(destination ? results[i].data() == destination.data()
                             : results[i].descriptor().is_strided());
     const Array result = on_the_cpu(results[i]);
@@ -347,12 +374,55 @@ bool CellRunner::check(const Cell& cell, const Placed& placed, const std::string
     EXPECT_EQ(std::memcmp(now.data(), wanted.data(), now.size()), 0)
         << "a byte outside the destinations changed";
   }
-  return true;
+}
+
+void CellRunner::check_engine(const Cell& cell, const Placed& placed) {
+  SCOPED_TRACE(text("through an engine: ", cell));
+  for (const auto& [bytes, first] : placed.memory) overwrite(bytes, first);
+  if (!engine_) engine_.emplace(graph_of(instance_, expected_), policy_of(cell));
+  std::vector<Array> inputs = placed.operands;
+  std::erase_if(inputs, [](const Array& input) { return !input; });
+  std::vector<Output> outputs;
+  for (std::size_t i = 0; i < expected_.size(); ++i) {
+    if (expected_[i]) outputs.push_back(placed.outputs[i]);
+  }
+  const Array before = held_before(cell, placed);
+  const FreshContext context({.device = test_device()});
+  std::vector<Array> given(outputs.size());
+  engine_->run(inputs, outputs, given);
+
+  // A destination that overlaps an input, other than exactly, is written only once the inputs are
+  // read.
+  const Output& output = placed.outputs[cell.output];
+  const bool overlaps = output.destination && cell.alias != Alias::none &&
+                        share_a_byte(output.destination, placed.operands[cell.aliased_input]);
+  if (overlaps && output.request == Request::accumulate) {
+    EXPECT_EQ(stats().add_back, 1);
+  } else if (output.request != Request::accumulate) {
+    EXPECT_EQ(stats().add_back, 0);
+    EXPECT_TRUE(!overlaps || cell.alias != Alias::shifted || output.request == Request::skip ||
+                stats().copy_back > 0);
+  }
+
+  std::vector<Array> results(expected_.size());
+  for (std::size_t i = 0, next = 0; i < expected_.size(); ++i) {
+    if (expected_[i]) results[i] = given[next++];
+  }
+  // The tolerance depends on the plan, which is the one for a call into new arrays.
+  const std::vector<Output> fresh(expected_.size());
+  Problem problem = problem_of(placed.instance.call(fresh), placed.operands, policy_of(cell));
+  std::optional<Plan> plan;
+  if (check_problem(problem)) plan = Ranking::guess(problem).build_best(problem).plan;
+  check_results(cell, placed, results, before, problem, plan);
 }
 
 bool CellRunner::run(const Cell& cell) {
   const std::optional<Placed> placed = place(cell);
   if (!placed) return false;
+  if (cell.through_engine) {
+    check_engine(cell, *placed);
+    return true;
+  }
 
   Problem problem =
       problem_of(placed->instance.call(placed->outputs), placed->operands, policy_of(cell));

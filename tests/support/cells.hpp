@@ -7,6 +7,7 @@
 #include <tuple>
 
 #include "opweave/context.hpp"
+#include "opweave/engine.hpp"
 #include "plan/tuning/tolerance.hpp"
 #include "support/cases.hpp"
 #include "support/placement.hpp"
@@ -37,6 +38,8 @@ struct Cell {
   Precision precision = Precision::f32;
   /// The threads to plan for.
   int threads = 2;
+  /// The call is the body of a graph, and an engine runs it on the kernel that it chooses.
+  bool through_engine = false;
 };
 
 std::string to_string(const Cell& cell);
@@ -45,14 +48,16 @@ std::string to_string(const Cell& cell);
 OutputValues values_of(const std::vector<Array>& results);
 
 /// What the library makes of a call whose operands are all given, before it is checked.
-Problem problem_of(const Call& call, const std::vector<Array>& operands, const Policy& policy);
+Problem problem_of(const Call& call, const std::vector<Array>& operands, const Policy& policy,
+                   bool has_team = true);
 
 /// Runs cells of one instance on every kernel of the test's device that accepts them, and reports
 /// what is wrong to GoogleTest: values, the action taken, and any byte changed outside the
 /// destinations.
 class CellRunner {
  public:
-  explicit CellRunner(Instance instance);
+  /// Calls run on `pool`, or on OpenMP for null.
+  explicit CellRunner(Instance instance, std::shared_ptr<ThreadPool> pool = {});
 
   /// The operator's inputs and the epilogue's operands, some perhaps absent.
   const std::vector<Array>& operands() const { return operands_; }
@@ -69,8 +74,16 @@ class CellRunner {
   std::optional<Placed> place(const Cell& cell) const;
   /// False if the kernel declines.
   bool check(const Cell& cell, const Placed& placed, const std::string& kernel);
+  void check_engine(const Cell& cell, const Placed& placed);
+  /// A copy of the destination that the cell adds to, or no array.
+  static Array held_before(const Cell& cell, const Placed& placed);
+  /// Checks the values, and that no byte outside the destinations has changed.
+  void check_results(const Cell& cell, const Placed& placed, const std::vector<Array>& results,
+                     const Array& before, const Problem& problem, const std::optional<Plan>& plan);
 
   Instance instance_;
+  std::shared_ptr<ThreadPool> pool_;
+  std::optional<Engine> engine_;
   std::vector<Array> operands_;
   std::vector<Array> expected_;
   std::optional<Expectation> expectation_;

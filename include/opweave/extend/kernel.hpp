@@ -115,6 +115,9 @@ struct Kernel {
   std::function<Plan(const Problem&, const std::string& variant,
                      const std::shared_ptr<const std::string>& serialized)>
       restore = {};
+  /// The kernel needs all its threads at once, as a team. Without `Problem::has_team`, it is
+  /// planned for one thread.
+  bool needs_team = false;
 };
 
 /// Throws out of a kernel's planning function to say that the kernel does not take the problem.

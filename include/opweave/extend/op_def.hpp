@@ -1,9 +1,12 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <functional>
+#include <limits>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "opweave/dims.hpp"
@@ -46,6 +49,46 @@ struct OutputDef {
   bool saved = false;
 };
 
+/// How an operator computes each element from the elements at the same place in its inputs. Such an
+/// operator can be a step of an ElementwiseProgram, and passes fuse it.
+struct ElementwiseDef {
+  /// One output, as a functor of kernels/common/functor_table.inc on some of the inputs.
+  struct Term {
+    /// Empty for the first of those inputs itself.
+    std::string functor;
+    std::vector<int> inputs;
+  };
+  /// What becomes of a rounding error in an input.
+  enum class Conditioning : std::uint8_t {
+    good,           ///< The result changes about as little, as a sum or an activation does.
+    poor,           ///< It may change much more, as a sine or an exponential does.
+    discontinuous,  ///< It may jump, as a comparison or a cast does.
+  };
+
+  std::vector<Term> terms = {};
+  Conditioning conditioning = Conditioning::poor;
+  bool commutes = false;
+  /// Gives another functor for these options and this dtype of the first input, or an empty name.
+  std::string_view (*variant)(OptionsView, DType) = nullptr;
+  /// Gives the functor's scalars, such as a slope or bounds.
+  std::array<double, 3> (*scalars)(OptionsView, DType) = nullptr;
+};
+
+/// Whether an engine whose precision is bf16 runs an operator on f32 data in bf16.
+struct Narrowing {
+  enum class When : std::uint8_t {
+    never,
+    /// It passes values on or sums in f32, and so loses little more than one rounding.
+    if_data_is_narrow,
+    /// It gains enough to repay casting its inputs.
+    always,
+  };
+
+  When when = When::never;
+  /// So many of its first inputs are data. The others are parameters, which stay in f32.
+  int data_inputs = std::numeric_limits<int>::max();
+};
+
 /// All that the library knows of an operator, apart from its kernels.
 struct OpDef {
   std::string name;
@@ -70,6 +113,9 @@ struct OpDef {
   /// carries the rounding error of a number near 1. The tolerance of verify mode and tuning allows
   /// for that.
   bool rounds_near_one = false;
+  /// Only built-in operators have this, since it names functors that are compiled into the kernels.
+  std::optional<ElementwiseDef> elementwise = {};
+  Narrowing narrowing = {};
 };
 
 /// Adds an operator to the registry for the rest of the process. Its name must be new.

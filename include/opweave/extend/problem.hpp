@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "opweave/descriptor.hpp"
-#include "opweave/epilogue.hpp"
+#include "opweave/elementwise.hpp"
 #include "opweave/extend/op_def.hpp"
 #include "opweave/output.hpp"
 #include "opweave/policy.hpp"
@@ -49,17 +49,13 @@ struct Problem {
     /// dense one in its place.
     bool compact = false;
   };
-  struct Step {
-    Epilogue::Function function = {};
-    int operand = -1;  ///< An index into `inputs`, or -1.
-  };
 
   const OpDef* op = nullptr;
   Options settings;
   /// The operator's inputs, then the epilogue's operands.
   std::vector<Input> inputs;
   std::vector<Result> outputs;
-  std::vector<Step> epilogue;
+  ElementwiseProgram epilogue;
   Device device;
   std::shared_ptr<const PlanningPolicy> planning;
 
@@ -71,9 +67,12 @@ struct Problem {
   /// The context's policy. Its run-time fields hold their defaults too.
   const Policy& policy() const;
   int threads() const { return static_cast<int>(policy().threads); }
+  /// Whether those threads are sure to run all at once, so that one may wait for another. OpenMP's
+  /// are, and those of a host's ThreadPool are not.
+  bool has_team() const;
 
   /// The number of the operator's own inputs, absent ones included.
-  int input_count() const;
+  int input_count() const { return static_cast<int>(inputs.size()) - epilogue.operand_count(); }
   const Descriptor& input(int i) const { return inputs[i].descriptor; }
   bool has(int i) const { return static_cast<bool>(inputs[i].descriptor); }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "opweave/epilogue.hpp"
+#include "opweave/elementwise.hpp"
 #include "opweave/ops/gradients.hpp"
 #include "opweave/output.hpp"
 

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "opweave/elementwise.hpp"
 #include "opweave/output.hpp"
 
 #pragma GCC visibility push(default)
@@ -40,7 +41,7 @@ struct BatchNormOptions {
 /// Normalizes with given statistics. `x` is [N, C, ...] and the others are [C].
 Array batch_norm(const Array& x, const Array& mean, const Array& variance, const Array& scale = {},
                  const Array& bias = {}, const BatchNormOptions& options = {},
-                 const Output& out = {});
+                 const Output& out = {}, const Epilogue& epilogue = {});
 
 /// The statistics are constants, and have no gradients.
 NormGradients<Array> batch_norm_backward(const Array& grad, const Array& x, const Array& mean,
@@ -61,7 +62,7 @@ struct BatchNormTrainingOptions {
 Array batch_norm_training(const Array& x, const Array& running_mean = {},
                           const Array& running_variance = {}, const Array& scale = {},
                           const Array& bias = {}, const BatchNormTrainingOptions& options = {},
-                          const Output& out = {});
+                          const Output& out = {}, const Epilogue& epilogue = {});
 
 template <class T>
 struct NormalizedBatch {
@@ -78,7 +79,8 @@ NormalizedBatch<Array> batch_norm_training_saving(const Array& x, const Array& r
                                                   const Array& running_variance = {},
                                                   const Array& scale = {}, const Array& bias = {},
                                                   const BatchNormTrainingOptions& options = {},
-                                                  const NormalizedBatch<Output>& out = {});
+                                                  const NormalizedBatch<Output>& out = {},
+                                                  const Epilogue& epilogue = {});
 
 NormGradients<Array> batch_norm_training_backward(const Array& grad, const Array& x,
                                                   const Array& mean, const Array& rstd,
@@ -93,12 +95,14 @@ struct LayerNormOptions {
 
 /// Normalizes over the axes from `axis` on. `scale` and `bias` have the shape of those axes.
 Array layer_norm(const Array& x, const Array& scale = {}, const Array& bias = {},
-                 const LayerNormOptions& options = {}, const Output& out = {});
+                 const LayerNormOptions& options = {}, const Output& out = {},
+                 const Epilogue& epilogue = {});
 
 /// `mean` and `rstd` have `x`'s shape, with 1 for each normalized axis.
 Normalized<Array> layer_norm_saving(const Array& x, const Array& scale = {}, const Array& bias = {},
                                     const LayerNormOptions& options = {},
-                                    const Normalized<Output>& out = {});
+                                    const Normalized<Output>& out = {},
+                                    const Epilogue& epilogue = {});
 
 NormGradients<Array> layer_norm_backward(const Array& grad, const Array& x, const Array& mean,
                                          const Array& rstd, const Array& scale = {},
@@ -115,7 +119,7 @@ struct RmsNormOptions {
 /// `x / sqrt(mean(x * x) + epsilon) * scale` over the axes from `axis` on. An infinity gives NaN in
 /// its own place and 0 in the others.
 Array rms_norm(const Array& x, const Array& scale = {}, const RmsNormOptions& options = {},
-               const Output& out = {});
+               const Output& out = {}, const Epilogue& epilogue = {});
 
 template <class T>
 struct RmsNormalized {
@@ -125,7 +129,8 @@ struct RmsNormalized {
 
 RmsNormalized<Array> rms_norm_saving(const Array& x, const Array& scale = {},
                                      const RmsNormOptions& options = {},
-                                     const RmsNormalized<Output>& out = {});
+                                     const RmsNormalized<Output>& out = {},
+                                     const Epilogue& epilogue = {});
 
 template <class T>
 struct RmsNormGradients {
@@ -147,12 +152,14 @@ struct GroupNormOptions {
 /// Normalizes each group of consecutive channels in each image of `x` [N, C, ...]. `scale` and
 /// `bias` are [C].
 Array group_norm(const Array& x, const Array& scale = {}, const Array& bias = {},
-                 const GroupNormOptions& options = {}, const Output& out = {});
+                 const GroupNormOptions& options = {}, const Output& out = {},
+                 const Epilogue& epilogue = {});
 
 /// `mean` and `rstd` are [N, groups].
 Normalized<Array> group_norm_saving(const Array& x, const Array& scale = {}, const Array& bias = {},
                                     const GroupNormOptions& options = {},
-                                    const Normalized<Output>& out = {});
+                                    const Normalized<Output>& out = {},
+                                    const Epilogue& epilogue = {});
 
 NormGradients<Array> group_norm_backward(const Array& grad, const Array& x, const Array& mean,
                                          const Array& rstd, const Array& scale = {},
@@ -166,12 +173,14 @@ struct InstanceNormOptions {
 
 /// `group_norm` with a group for each channel. `x` has at least one spatial axis.
 Array instance_norm(const Array& x, const Array& scale = {}, const Array& bias = {},
-                    const InstanceNormOptions& options = {}, const Output& out = {});
+                    const InstanceNormOptions& options = {}, const Output& out = {},
+                    const Epilogue& epilogue = {});
 
 Normalized<Array> instance_norm_saving(const Array& x, const Array& scale = {},
                                        const Array& bias = {},
                                        const InstanceNormOptions& options = {},
-                                       const Normalized<Output>& out = {});
+                                       const Normalized<Output>& out = {},
+                                       const Epilogue& epilogue = {});
 
 NormGradients<Array> instance_norm_backward(const Array& grad, const Array& x, const Array& mean,
                                             const Array& rstd, const Array& scale = {},

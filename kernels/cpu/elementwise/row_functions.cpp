@@ -19,7 +19,7 @@ namespace {
 
 #include "kernels/common/functors.inc"
 
-constexpr int kMaxInputs = 4;
+constexpr int kMaxInputs = 3;
 
 /// Finishes the elements from `begin` on, which are fewer than a vector.
 HWY_NOINLINE void finish_row(RowFunction function, int inputs, void* const* rows,

@@ -18,7 +18,8 @@ HWY_INLINE Vector clamped(Vector x, Vector low, Vector high) {
   // These instructions give their second operand if either is NaN.
   return hn::Min(high, hn::Max(low, x));
 #else
-  return select(x < low, low, select(x > high, high, x));
+  const Vector raised = select(x < low, low, x);
+  return select(raised > high, high, raised);
 #endif
 }
 

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <array>
 #include <cstdint>
 #include <limits>
 
-#include "kernels/cpu/elementwise/row_functions.hpp"
+#include "kernels/cpu/elementwise/tile_program.hpp"
 
 namespace opweave::kernels {
 
@@ -32,32 +31,14 @@ struct RegisterEpilogue {
   float high = kInfinity;
 };
 
-/// A RegisterEpilogue, and the functions that follow while a piece of the result is still in cache.
+/// A RegisterEpilogue, and the steps that follow it while a tile of the result is still in cache.
 struct TileEpilogue : RegisterEpilogue {
-  struct Step {
-    RowFunction function = nullptr;
-    /// Null for a function of one value.
-    const float* operand = nullptr;
-    std::int64_t stride = 0;
-  };
-
-  /// Applies the steps to a piece that has been through the epilogue.
+  /// Applies those steps to a tile that has been stored in the result.
   void apply(std::int64_t row, std::int64_t rows, std::int64_t column, std::int64_t columns) const {
-    for (const Step& step : steps) {
-      if (step.function == nullptr) return;
-      const bool is_one_run =
-          columns == stride && (step.operand == nullptr || step.stride == columns);
-      for (std::int64_t r = row; r < row + (is_one_run ? 1 : rows); ++r) {
-        float* const values = result + (r * stride) + column;
-        const float* const other =
-            step.operand ? step.operand + (r * step.stride) + column : nullptr;
-        void* const operands[] = {values, values, const_cast<float*>(other)};
-        step.function(operands, is_one_run ? rows * columns : columns, {});
-      }
-    }
+    steps.apply(result + (row * stride) + column, stride, row, rows, column, columns);
   }
 
-  std::array<Step, 4> steps = {};
+  BoundTileProgram steps = {};
 };
 
 }  // namespace opweave::kernels

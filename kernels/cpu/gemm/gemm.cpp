@@ -63,10 +63,8 @@ class Gemm::Worker {
   void multiply_and_narrow(std::int64_t panel) {
     const std::int64_t column = panel * b_.width();
     const float* const bias = epilogue_.bias;
-    const TileEpilogue wide{{sums_, b_.width(), bias != nullptr ? bias + column : nullptr},
-                            epilogue_.steps};
-    multiply_by(panel, wide);
-    wide.apply(0, rows_, 0, b_.columns_in(panel, panel + 1));
+    multiply_by(panel, {sums_, b_.width(), bias != nullptr ? bias + column : nullptr});
+    epilogue_.steps.apply(sums_, b_.width(), row_, rows_, column, b_.columns_in(panel, panel + 1));
     narrow(sums_, row_, rows_, column, b_.columns_in(panel, panel + 1), narrow_);
   }
 

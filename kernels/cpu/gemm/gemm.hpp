@@ -22,7 +22,7 @@ class Gemm {
   std::int64_t workspace() const;
   /// The bytes that this object's own tables take.
   std::int64_t footprint() const { return 8 * std::ssize(offsets_); }
-  /// In a bf16 GEMM, `epilogue` has only a bias and unary functions, and `narrow` is applied after
+  /// In a bf16 GEMM, `epilogue` has only a bias and steps, and `narrow` is applied after
   /// it.
   void run(const void* left, const void* weights, const TileEpilogue& epilogue,
            const Bf16Epilogue& narrow, void* workspace) const;

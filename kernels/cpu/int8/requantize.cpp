@@ -134,10 +134,10 @@ struct Stages {
         low(r.low),
         high(r.high),
         result(r.result),
-        result_factor(kOfValues ? result.code.scale : 1 / result.code.scale) {}
+        result_factor(kOfValues ? result.quantization.scale : 1 / result.quantization.scale) {}
 
   static std::int64_t step_of(const QuantizedMatrix& matrix) {
-    return (kOfValues ? kLanes : matrix.stride) * size_of(matrix.code.element);
+    return (kOfValues ? kLanes : matrix.stride) * size_of(matrix.quantization.element);
   }
 
   template <class B>
@@ -147,16 +147,16 @@ struct Stages {
       batch.each([&](int, Vector& value) { value *= splat(product.scale); });
     }
     if (residual.data != nullptr) {
-      batch.read(residual.at(row, column), step_of(residual), residual.code,
+      batch.read(residual.at(row, column), step_of(residual), residual.quantization,
                  [](Vector& value, Vector real) { value += real; });
     }
-    if (low != -RegisterEpilogue::kInfinity)
+    if (low != -RegisterEpilogue::kInfinity || high != RegisterEpilogue::kInfinity)
       batch.each([&](int, Vector& value) { value = clamped(value, splat(low), splat(high)); });
   }
 
   template <class B>
   HWY_INLINE void write(B& batch, std::int64_t row, std::int64_t column) const {
-    batch.template write<kOfValues>(result.at(row, column), step_of(result), result.code,
+    batch.template write<kOfValues>(result.at(row, column), step_of(result), result.quantization,
                                     result_factor);
   }
 
@@ -171,16 +171,6 @@ struct Stages {
 };
 
 constexpr auto kAssign = [](Vector& value, Vector real) { value = real; };
-
-/// `reals` holds the chunk's values, in rows that are `stride` floats apart.
-void apply_steps(const Rescale& rescale, float* reals, std::int64_t stride,
-                 const OutputChunk& chunk) {
-  TileEpilogue epilogue{{reals, stride}, rescale.steps};
-  for (TileEpilogue::Step& step : epilogue.steps) {
-    if (step.operand != nullptr) step.operand += (chunk.row * step.stride) + chunk.column;
-  }
-  epilogue.apply(0, chunk.rows, 0, chunk.columns);
-}
 
 /// Calls `body(batch, row, column)` for batches down the columns of a chunk, counting from its
 /// corner.
@@ -217,7 +207,7 @@ HWY_FLATTEN void rescale_panel(std::int32_t* sums, const ColumnTerms& given, con
     return hn::LoadU(Words(), sums + (row * kWidth) + column) +
            hn::LoadU(Words(), terms.offsets + column);
   };
-  if (stages.result.code.element == Element::i32) {
+  if (stages.result.quantization.element == Element::i32) {
     for (std::int64_t row = 0; row < chunk.rows; ++row) {
       for_each_vector(chunk.columns, [&](std::int64_t column, auto access) {
         store_as(sum_at(row, column), stages.result.at(chunk.row + row, chunk.column + column),
@@ -231,7 +221,7 @@ HWY_FLATTEN void rescale_panel(std::int32_t* sums, const ColumnTerms& given, con
   const auto real_at = [&](std::int64_t row, std::int64_t column) {
     return reals + (row * kStep) + (column * sizeof(float));
   };
-  const bool has_steps = rescale.steps[0].function != nullptr;
+  const bool has_steps = static_cast<bool>(rescale.steps);
   for_each_batch(chunk, [&](auto batch, std::int64_t row, std::int64_t column) {
     batch.each([&](int i, Vector& value) {
       const Vector sum = hn::ConvertTo(Floats(), sum_at(row + i, column));
@@ -242,7 +232,8 @@ HWY_FLATTEN void rescale_panel(std::int32_t* sums, const ColumnTerms& given, con
     stages.write(batch, chunk.row + row, chunk.column + column);
   });
   if (!has_steps) return;
-  apply_steps(rescale, reinterpret_cast<float*>(sums), kWidth, chunk);
+  rescale.steps.apply(reinterpret_cast<float*>(sums), kWidth, chunk.row, chunk.rows, chunk.column,
+                      chunk.columns);
   for_each_batch(chunk, [&](auto batch, std::int64_t row, std::int64_t column) {
     batch.read(real_at(row, column), kStep, {}, kAssign);
     stages.write(batch, chunk.row + row, chunk.column + column);
@@ -257,7 +248,7 @@ HWY_FLATTEN void rescale_run(const std::byte* x, const QuantizationParams& given
   const Stages<true> stages(rescale);
   const QuantizationParams code = given;
   const std::int64_t size = size_of(code.element);
-  const bool has_steps = rescale.steps[0].function != nullptr;
+  const bool has_steps = static_cast<bool>(rescale.steps);
   alignas(64) std::array<float, kMostReals> reals;
   const auto real_at = [&](std::int64_t i) { return reinterpret_cast<std::byte*>(&reals[i]); };
   for (std::int64_t done = 0; done < count; done += kMostReals) {
@@ -269,7 +260,7 @@ HWY_FLATTEN void rescale_run(const std::byte* x, const QuantizationParams& given
       stages.write(batch, row, chunk.column + i);
     });
     if (!has_steps) continue;
-    apply_steps(rescale, reals.data(), kMostReals, chunk);
+    rescale.steps.apply(reals.data(), kMostReals, row, 1, chunk.column, chunk.columns);
     for_each_batch(chunk.columns, [&](auto batch, std::int64_t i) {
       batch.read(real_at(i), kStep, {}, kAssign);
       stages.write(batch, row, chunk.column + i);
@@ -310,7 +301,7 @@ HWY_EXPORT(find_range);
 
 void fetch_ahead(const Rescale& rescale, const OutputChunk& chunk) {
   const auto fetch = [&](const QuantizedMatrix& matrix, auto to_write) {
-    const std::int64_t size = size_of(matrix.code.element);
+    const std::int64_t size = size_of(matrix.quantization.element);
     const std::byte* line = matrix.at(chunk.row, chunk.column);
     for (std::int64_t row = 0; row < chunk.rows; ++row, line += matrix.stride * size) {
       for (std::int64_t i = 0; i < chunk.columns * size; i += 64)

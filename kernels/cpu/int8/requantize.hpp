@@ -20,13 +20,13 @@ struct QuantizationParams {
 /// A row-major matrix with its quantization parameters.
 struct QuantizedMatrix {
   std::byte* at(std::int64_t row, std::int64_t column) const {
-    return data + (((row * stride) + column) * size_of(code.element));
+    return data + (((row * stride) + column) * size_of(quantization.element));
   }
 
   std::byte* data = nullptr;
   /// In elements.
   std::int64_t stride = 0;
-  QuantizationParams code = {};
+  QuantizationParams quantization = {};
 };
 
 /// The epilogue's stages, which are applied to each real number in this order.
@@ -37,8 +37,8 @@ struct Rescale {
   QuantizedMatrix residual = {};
   float low = -RegisterEpilogue::kInfinity;
   float high = RegisterEpilogue::kInfinity;
-  /// Further elementwise functions, whose operands have the result's rows and columns.
-  decltype(TileEpilogue::steps) steps = {};
+  /// The rest of the epilogue.
+  BoundTileProgram steps = {};
   QuantizedMatrix result = {};
 };
 

@@ -55,11 +55,14 @@ void set_affine(const Terms& terms, std::int64_t line, const Affine& affine) {
   terms.offset[line] = affine.offset;
 }
 
-void apply(const Job& job, const TileSources& from, const Destination& to) {
+void apply(const Job& job, const TileSources& from, const Destination& to,
+           const BoundTileProgram& epilogue = {}) {
   if (to.data == nullptr) return;
   job.for_each_tile(from, [&](const Tile& tile, const Place& place) {
-    to.fill(place.offset, place.count, place.buffer,
-            [&](float* values) { write_result(tile, job.terms, values); });
+    to.fill(place.offset, place.count, place.buffer, [&](float* values) {
+      write_result(tile, job.terms, values);
+      epilogue.apply(values, place.count, 0, 1, place.offset, place.count);
+    });
   });
 }
 
@@ -104,7 +107,7 @@ void normalize(const Pass& pass, const Job& job, const Results& out) {
       set_affine(job.terms, line, affine_of(mean, rstd * pass.scale(channel), pass.bias(channel)));
     }
   });
-  apply(job, pass.sources, out.result);
+  apply(job, pass.sources, out.result, out.epilogue);
 }
 
 /// Sums with the means as pivots, if the norm has means.

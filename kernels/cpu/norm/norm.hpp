@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/cpu/elementwise/tile_program.hpp"
 #include "kernels/cpu/norm/operands.hpp"
 
 namespace opweave::kernels::norms {
@@ -47,6 +48,8 @@ struct Results {
   Destination result, running_mean, running_variance;
   float* mean;
   float* rstd;
+  /// For `result`, seen as one row in the order of its memory.
+  BoundTileProgram epilogue;
 };
 
 /// Any may be skipped. `x` may be either input of its shape.

@@ -38,10 +38,10 @@ float sum_of(const float* terms, std::int64_t count) {
 
 }  // namespace
 
-RecurrentBackward::RecurrentBackward(const RecurrentLayers& layers, int threads)
+RecurrentBackward::RecurrentBackward(const RecurrentLayers& layers, int threads, bool may_wait)
     : layers_(layers),
       threads_(threads),
-      team_(layers, threads),
+      team_(layers, threads, may_wait),
       for_recurrent_weights_(over_positions(layers.units, layers.units)),
       rows_(own_.add<const float*>(team_.most_rows())),
       from_weights_(own_.add(team_.most_rows() * team_.row_stride())),
@@ -98,20 +98,20 @@ class RecurrentBackward::Steps {
         data_(data),
         workspace_(workspace),
         layer_(layer),
-        grad_(layer + 1 == r_.layers ? data.grad : piece_at(workspace, b_.between_)) {}
+        grad_(layer + 1 == r_.layers ? data.grad : buffer_at(workspace, b_.between_)) {}
 
   void run(RecurrentTeam::Member& member) const {
     member.each([&](const Share& share) { start(share); });
     for (std::int64_t step = r_.steps - 1; step >= 0; --step) {
       member.each([&](const Share& share) {
-        apply(retreat_units, share, step);
+        apply(backward_units, share, step);
         clear_unused_slots(share, step);
       });
       member.barrier();
       if (r_.cell == Cell::gru_reset_first) {
         member.each([&](const Share& share) {
           multiply(share, step, 2, 1);
-          apply(retreat_units_through_reset, share, step);
+          apply(backward_units_through_reset, share, step);
         });
         member.barrier();
       }
@@ -123,11 +123,11 @@ class RecurrentBackward::Steps {
  private:
   template <class T = float>
   T* own(const Share& share, std::int64_t offset) const {
-    return piece_at<T>(workspace_, b_.shares_ + (share.number * b_.own_.size()) + offset);
+    return buffer_at<T>(workspace_, b_.shares_ + (share.number * b_.own_.size()) + offset);
   }
   std::int64_t pair(const Share& share) const { return (layer_ * r_.directions) + share.direction; }
   float* slots(const Share& share, std::int64_t time, std::int64_t n) const {
-    return piece_at(workspace_, b_.slots_) + (((time * r_.batch) + n) * b_.slots_stride()) +
+    return buffer_at(workspace_, b_.slots_) + (((time * r_.batch) + n) * b_.slots_stride()) +
            (share.direction * r_.slots() * r_.units);
   }
 
@@ -161,7 +161,7 @@ class RecurrentBackward::Steps {
     }
   }
 
-  void apply(decltype(retreat_units)& function, const Share& share, std::int64_t step) const {
+  void apply(decltype(backward_units)& function, const Share& share, std::int64_t step) const {
     const float* const trace = data_.trace + (layer_ * r_.planes * r_.plane());
     const float* const states = trace + (r_.state_plane() * r_.plane());
     const float* const initial = r_.cell == Cell::lstm ? data_.in.cell : data_.in.hidden;
@@ -279,7 +279,7 @@ class RecurrentBackward::Sums {
     return data_.trace + (((layer * r_.planes) + number) * r_.plane());
   }
   const float* transposed(std::int64_t slot) const {
-    return piece_at(workspace_, b_.transposed_) + (slot * r_.units * r_.positions());
+    return buffer_at(workspace_, b_.transposed_) + (slot * r_.units * r_.positions());
   }
   int threads_for_columns(std::int64_t columns) const {
     return threads_for(r_.positions() * columns, b_.threads_);
@@ -287,17 +287,17 @@ class RecurrentBackward::Sums {
   void multiply(const Gemm& gemm, const float* left, const float* right, float* result,
                 std::int64_t columns) const {
     gemm.run(left, right, {{result, columns}}, {},
-             piece_at<std::byte>(workspace_, b_.gemm_workspace_));
+             buffer_at<std::byte>(workspace_, b_.gemm_workspace_));
   }
 
   void input_gradient() const {
-    float* const result = layer_ == 0 ? data_.out.x : piece_at(workspace_, b_.between_);
+    float* const result = layer_ == 0 ? data_.out.x : buffer_at(workspace_, b_.between_);
     if (result == nullptr) return;
     const std::int64_t width = b_.team_.panel_width();
     const std::int64_t matrices = (size_ + width - 1) / width * width * r_.gates * r_.width();
     const float* const weights =
         layer_ == 0 ? data_.in.weights : data_.in.later_weights + ((layer_ - 1) * matrices);
-    multiply(gemms_.for_input, piece_at(workspace_, b_.slots_), weights, result, size_);
+    multiply(gemms_.for_input, buffer_at(workspace_, b_.slots_), weights, result, size_);
     // Past a sequence's end the gradient must be zero, but the GEMM gives NaN there if a weight is
     // not finite.
     for (std::int64_t n = 0; n < r_.batch; ++n) {
@@ -310,8 +310,8 @@ class RecurrentBackward::Sums {
     constexpr std::int64_t kSize = sizeof(float);
     const std::int64_t rows = r_.slots() * r_.units;
     const std::int64_t positions = r_.positions();
-    auto* const from = piece_at<std::byte>(workspace_, b_.slots_ + (direction * rows * kSize));
-    auto* const to = piece_at<std::byte>(workspace_, b_.transposed_);
+    auto* const from = buffer_at<std::byte>(workspace_, b_.slots_ + (direction * rows * kSize));
+    auto* const to = buffer_at<std::byte>(workspace_, b_.transposed_);
     const std::int64_t across = b_.slots_stride() * kSize;
     parallel_for((positions + kBand - 1) / kBand, threads_for_columns(rows),
                  [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
@@ -328,7 +328,7 @@ class RecurrentBackward::Sums {
   template <class RowOf>
   const float* pack(std::int64_t columns, const RowOf& row_of) const {
     const std::int64_t width = b_.team_.panel_width();
-    float* const panels = piece_at(workspace_, b_.packed_);
+    float* const panels = buffer_at(workspace_, b_.packed_);
     parallel_for(r_.positions(), threads_for_columns(columns),
                  [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
                    for (std::int64_t at = begin; at < end; ++at) {

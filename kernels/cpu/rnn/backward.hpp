@@ -13,7 +13,7 @@ namespace opweave::kernels {
 /// 2^31 floats in one position's slots.
 class RecurrentBackward {
  public:
-  RecurrentBackward(const RecurrentLayers& layers, int threads);
+  RecurrentBackward(const RecurrentLayers& layers, int threads, bool may_wait);
 
   std::int64_t workspace() const { return workspace_.size(); }
   /// The bytes that this object's own tables take.

@@ -22,17 +22,17 @@ HWY_FLATTEN void reset_row(RecurrentLayers r, CellStep s, std::int64_t count) {
   for_each_vector(count, [&](std::int64_t i, auto access) { reset_state(r, s, i, access); });
 }
 
-HWY_FLATTEN void advance_row(RecurrentLayers r, CellStep s, std::int64_t count) {
-  for_each_vector(count, [&](std::int64_t i, auto access) { advance(r, s, i, access); });
+HWY_FLATTEN void forward_row(RecurrentLayers r, CellStep s, std::int64_t count) {
+  for_each_vector(count, [&](std::int64_t i, auto access) { forward_step(r, s, i, access); });
 }
 
-HWY_FLATTEN void retreat_row(RecurrentLayers r, CellGradientStep s, std::int64_t count) {
-  for_each_vector(count, [&](std::int64_t i, auto access) { retreat(r, s, i, access); });
+HWY_FLATTEN void backward_row(RecurrentLayers r, CellGradientStep s, std::int64_t count) {
+  for_each_vector(count, [&](std::int64_t i, auto access) { backward_step(r, s, i, access); });
 }
 
-HWY_FLATTEN void retreat_reset_row(RecurrentLayers r, CellGradientStep s, std::int64_t count) {
+HWY_FLATTEN void backward_reset_row(RecurrentLayers r, CellGradientStep s, std::int64_t count) {
   for_each_vector(count,
-                  [&](std::int64_t i, auto access) { retreat_through_reset(r, s, i, access); });
+                  [&](std::int64_t i, auto access) { backward_through_reset(r, s, i, access); });
 }
 
 }  // namespace
@@ -43,26 +43,26 @@ HWY_AFTER_NAMESPACE();
 namespace opweave::kernels {
 
 HWY_EXPORT(reset_row);
-HWY_EXPORT(advance_row);
-HWY_EXPORT(retreat_row);
-HWY_EXPORT(retreat_reset_row);
+HWY_EXPORT(forward_row);
+HWY_EXPORT(backward_row);
+HWY_EXPORT(backward_reset_row);
 
 void reset_units(const RecurrentLayers& layers, const CellStep& step, std::int64_t count) {
   HWY_DYNAMIC_DISPATCH(reset_row)(layers, step, count);
 }
 
-void advance_units(const RecurrentLayers& layers, const CellStep& step, std::int64_t count) {
-  HWY_DYNAMIC_DISPATCH(advance_row)(layers, step, count);
+void forward_units(const RecurrentLayers& layers, const CellStep& step, std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(forward_row)(layers, step, count);
 }
 
-void retreat_units(const RecurrentLayers& layers, const CellGradientStep& step,
-                   std::int64_t count) {
-  HWY_DYNAMIC_DISPATCH(retreat_row)(layers, step, count);
+void backward_units(const RecurrentLayers& layers, const CellGradientStep& step,
+                    std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(backward_row)(layers, step, count);
 }
 
-void retreat_units_through_reset(const RecurrentLayers& layers, const CellGradientStep& step,
-                                 std::int64_t count) {
-  HWY_DYNAMIC_DISPATCH(retreat_reset_row)(layers, step, count);
+void backward_units_through_reset(const RecurrentLayers& layers, const CellGradientStep& step,
+                                  std::int64_t count) {
+  HWY_DYNAMIC_DISPATCH(backward_reset_row)(layers, step, count);
 }
 
 }  // namespace opweave::kernels

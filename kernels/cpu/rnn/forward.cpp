@@ -24,11 +24,12 @@ std::int64_t steps_in_chunk(std::int64_t steps, std::int64_t rows) {
 }  // namespace
 
 RecurrentForward::RecurrentForward(const RecurrentLayers& layers, SequenceStrides x,
-                                   std::optional<SequenceStrides> result, int threads)
+                                   std::optional<SequenceStrides> result, int threads,
+                                   bool may_wait)
     : layers_(layers),
       x_(x),
       result_(result),
-      team_(layers, threads),
+      team_(layers, threads, may_wait),
       chunk_(steps_in_chunk(layers.steps, team_.most_rows())),
       offsets_(std::max(layers.input_size, layers.width())),
       zeros_(layers.units),
@@ -56,9 +57,9 @@ class RecurrentForward::Layer {
         number_(number) {
     const SequenceStrides dense{r_.batch * r_.width(), r_.width()};
     const bool gives_result = number + 1 == r_.layers && f_.result_;
-    input_ = number == 0 ? data.in.x : piece_at(workspace, f_.between_[(number - 1) % 2]);
+    input_ = number == 0 ? data.in.x : buffer_at(workspace, f_.between_[(number - 1) % 2]);
     input_strides_ = number == 0 ? f_.x_ : dense;
-    result_ = gives_result ? data.result : piece_at(workspace, f_.between_[number % 2]);
+    result_ = gives_result ? data.result : buffer_at(workspace, f_.between_[number % 2]);
     result_strides_ = gives_result ? *f_.result_ : dense;
   }
 
@@ -74,7 +75,7 @@ class RecurrentForward::Layer {
         member.barrier();
         member.each([&](const Share& share) { multiply_resets(share, step); });
       }
-      member.each([&](const Share& share) { advance(share, step); });
+      member.each([&](const Share& share) { run_step(share, step); });
       member.barrier();
     }
     member.each([&](const Share& share) { finish(share); });
@@ -83,7 +84,7 @@ class RecurrentForward::Layer {
  private:
   template <class T = float>
   T* own(const Share& share, std::int64_t offset) const {
-    return piece_at<T>(workspace_, f_.shares_ + (share.number * f_.own_.size()) + offset);
+    return buffer_at<T>(workspace_, f_.shares_ + (share.number * f_.own_.size()) + offset);
   }
   /// The first row of `from_input_` that belongs to the current step.
   std::int64_t& cursor(const Share& share) const { return *own<std::int64_t>(share, f_.cursor_); }
@@ -107,7 +108,7 @@ class RecurrentForward::Layer {
     return result_ + result_strides_.at(time, n) + (share.direction * r_.units);
   }
   float* reset(const Share& share, std::int64_t n) const {
-    return piece_at(workspace_, f_.resets_) + (((share.direction * r_.batch) + n) * r_.units);
+    return buffer_at(workspace_, f_.resets_) + (((share.direction * r_.batch) + n) * r_.units);
   }
   /// `cell` and `trace` point at the share's first unit.
   float* cell(const Share& share, std::int64_t n) const {
@@ -190,7 +191,7 @@ class RecurrentForward::Layer {
 
   /// Applies a cell function to each sequence that is active in this step, and returns their
   /// number.
-  std::int64_t apply(decltype(advance_units)& function, const Share& share,
+  std::int64_t apply(decltype(forward_units)& function, const Share& share,
                      std::int64_t step) const {
     const std::int64_t time = r_.time_of(share.direction, step);
     std::int64_t row = 0;
@@ -212,8 +213,8 @@ class RecurrentForward::Layer {
     return row;
   }
 
-  void advance(const Share& share, std::int64_t step) const {
-    const std::int64_t rows = apply(advance_units, share, step);
+  void run_step(const Share& share, std::int64_t step) const {
+    const std::int64_t rows = apply(forward_units, share, step);
     cursor(share) += rows;
     const std::int64_t time = r_.time_of(share.direction, step);
     for (std::int64_t n = share.first_row; n < share.end_row; ++n) {

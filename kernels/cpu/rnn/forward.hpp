@@ -21,7 +21,7 @@ class RecurrentForward {
  public:
   /// `result` is empty if the result is not wanted.
   RecurrentForward(const RecurrentLayers& layers, SequenceStrides x,
-                   std::optional<SequenceStrides> result, int threads);
+                   std::optional<SequenceStrides> result, int threads, bool may_wait);
 
   std::int64_t workspace() const { return workspace_.size(); }
   /// The bytes that this object's own tables take.

@@ -37,9 +37,9 @@ void pause_briefly() {
 
 }  // namespace
 
-RecurrentTeam::RecurrentTeam(const RecurrentLayers& layers, int threads)
+RecurrentTeam::RecurrentTeam(const RecurrentLayers& layers, int threads, bool may_wait)
     : layers_(layers), width_(panel_shape().width), grain_(std::max(width_ / 2, kFloatsInLine)) {
-  divide(threads);
+  divide(threads, may_wait);
   const std::int64_t grains = ceil_div(layers.units, grain_);
   gate_stride_ = ceil_div(grains, unit_parts_) * grain_;
   const auto row_at = [&](std::int64_t part) { return layers.batch * part / row_parts_; };
@@ -56,7 +56,7 @@ RecurrentTeam::RecurrentTeam(const RecurrentLayers& layers, int threads)
   }
 }
 
-void RecurrentTeam::divide(int threads) {
+void RecurrentTeam::divide(int threads, bool may_wait) {
   const RecurrentLayers& r = layers_;
   const std::int64_t weights = r.gates * r.units * r.units;
   const auto within = [](double count, std::int64_t most) {
@@ -78,7 +78,7 @@ void RecurrentTeam::divide(int threads) {
   row_parts_ = std::clamp<std::int64_t>(r.batch / least_rows, 1, left);
   while (left % row_parts_ != 0) --row_parts_;
   unit_parts_ = within(step / static_cast<double>(row_parts_ * kBarrierCost),
-                       std::min(left / row_parts_, ceil_div(r.units, grain_)));
+                       may_wait ? std::min(left / row_parts_, ceil_div(r.units, grain_)) : 1);
   row_parts_ = std::min(left / unit_parts_, r.batch);
 }
 

@@ -44,7 +44,8 @@ struct ShareGemm {
 /// Cuts a layer into shares, and runs them on threads that synchronize at a spinning barrier.
 class RecurrentTeam {
  public:
-  RecurrentTeam(const RecurrentLayers& layers, int threads);
+  /// Without `may_wait`, no thread waits for another, and so the units are not split.
+  RecurrentTeam(const RecurrentLayers& layers, int threads, bool may_wait);
 
   /// The number of shares that run side by side.
   int size() const { return static_cast<int>(direction_parts_ * row_parts_ * unit_parts_); }
@@ -91,7 +92,8 @@ class RecurrentTeam {
     struct alignas(128) {
       std::atomic<std::int64_t> count{0};
     } arrivals;
-    parallel_for(size(), size(), [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
+    const int threads = unit_parts_ > 1 ? assured_threads(size()) : size();
+    parallel_for(size(), threads, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
       Member member(*this, arrivals.count);
       for (std::int64_t first = 0; first < std::ssize(shares_); first += size()) {
         member.shares_ = std::span(shares_).subspan(first + begin, end - begin);
@@ -101,7 +103,7 @@ class RecurrentTeam {
   }
 
  private:
-  void divide(int threads);
+  void divide(int threads, bool may_wait);
 
   RecurrentLayers layers_;
   std::int64_t width_;
@@ -130,19 +132,20 @@ class WorkspaceLayout {
 };
 
 template <class T = float>
-T* piece_at(void* workspace, std::int64_t offset) {
+T* buffer_at(void* workspace, std::int64_t offset) {
   return reinterpret_cast<T*>(static_cast<std::byte*>(workspace) + offset);
 }
 
 /// `from` may be null for zeros, or `to` itself.
 void copy_or_zero(const float* from, std::int64_t count, float* to);
 
-/// These apply `reset_state`, `advance` (a forward step), `retreat` (a backward step) and
-/// `retreat_through_reset` of kernels/common/recurrent_cells.inc to `count` units.
+/// These apply `reset_state`, `forward_step`, `backward_step` and
+/// `backward_through_reset` of kernels/common/recurrent_cells.inc to `count` units.
 void reset_units(const RecurrentLayers& layers, const CellStep& step, std::int64_t count);
-void advance_units(const RecurrentLayers& layers, const CellStep& step, std::int64_t count);
-void retreat_units(const RecurrentLayers& layers, const CellGradientStep& step, std::int64_t count);
-void retreat_units_through_reset(const RecurrentLayers& layers, const CellGradientStep& step,
-                                 std::int64_t count);
+void forward_units(const RecurrentLayers& layers, const CellStep& step, std::int64_t count);
+void backward_units(const RecurrentLayers& layers, const CellGradientStep& step,
+                    std::int64_t count);
+void backward_units_through_reset(const RecurrentLayers& layers, const CellGradientStep& step,
+                                  std::int64_t count);
 
 }  // namespace opweave::kernels

@@ -9,11 +9,6 @@
 /// is done in. Memory may be misaligned.
 namespace opweave::kernels {
 
-/// The element type whose rows are already in `domain`.
-constexpr Element element_of(Domain domain) {
-  return domain == Domain::f32 ? Element::f32 : domain == Domain::f64 ? Element::f64 : Element::i64;
-}
-
 /// Strides are in bytes.
 using LoadRow = void (*)(const std::byte* from, std::int64_t stride, std::int64_t count,
                          void* values);

@@ -4,6 +4,9 @@
 #include <pthread.h>
 
 #include <limits>
+#include <utility>
+
+#include "opweave/thread_pool.hpp"
 
 namespace opweave::kernels {
 namespace {
@@ -28,22 +31,37 @@ bool runtime_grants(int threads) {
   return threads <= largest_granted;
 }
 
+constinit thread_local ThreadPool* lent_pool = nullptr;
+/// A loop inside one of a lent pool's tasks stays on that task's thread.
+constinit thread_local bool is_in_a_task = false;
+
 }  // namespace
 
+ThreadPool* use_thread_pool(ThreadPool* pool) { return std::exchange(lent_pool, pool); }
+
 void run_on_threads(std::int64_t count, int threads, RangeFunction function, const void* body) {
-  if (threads <= 1 || count <= 1) {
+  if (threads <= 1 || count <= 1 || is_in_a_task) {
     if (count > 0) function(body, 0, count, 0);
     return;
   }
-#pragma omp parallel num_threads(threads)
-  {
-    const int team = omp_get_num_threads();
-    const int thread = omp_get_thread_num();
+  const auto run_range = [&](int thread, int ranges) {
     const auto start_of = [&](int t) {
-      return (count / team * t) + std::min<std::int64_t>(t, count % team);
+      return (count / ranges * t) + std::min<std::int64_t>(t, count % ranges);
     };
     if (thread < count) function(body, start_of(thread), start_of(thread + 1), thread);
+  };
+  if (lent_pool != nullptr) {
+    const auto ranges = static_cast<int>(std::min<std::int64_t>(threads, count));
+    const auto task = [&](int thread) {
+      const bool outer = std::exchange(is_in_a_task, true);
+      run_range(thread, ranges);
+      is_in_a_task = outer;
+    };
+    // A std::function holds a reference without allocating.
+    return lent_pool->run(ranges, std::cref(task));
   }
+#pragma omp parallel num_threads(threads)
+  run_range(omp_get_thread_num(), omp_get_num_threads());
 }
 
 Tasks::Tasks(std::int64_t count, int threads) : runs_(std::min(threads, kMostRuns)) {
@@ -69,7 +87,8 @@ std::optional<std::int64_t> Tasks::next(int thread) {
 int available_threads() { return std::min(omp_get_max_threads(), omp_get_thread_limit()); }
 
 int assured_threads(int threads) {
-  if (threads == 1 || omp_in_parallel() != 0 || omp_get_max_active_levels() == 0) return 1;
+  if (threads == 1 || lent_pool != nullptr || is_in_a_task) return 1;
+  if (omp_in_parallel() != 0 || omp_get_max_active_levels() == 0) return 1;
   threads = std::min(threads, omp_get_thread_limit());
   return threads == 1 || runtime_grants(threads) ? threads : 1;
 }

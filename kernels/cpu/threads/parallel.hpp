@@ -6,7 +6,12 @@
 #include <cstdint>
 #include <optional>
 
-/// Threads come from OpenMP, so that opweave, oneDNN and the framework share one pool.
+namespace opweave {
+class ThreadPool;
+}  // namespace opweave
+
+/// Threads come from OpenMP, so that opweave, oneDNN and the framework share them, unless the host
+/// has lent a pool of its own.
 namespace opweave::kernels {
 
 /// Waking a thread costs about as much as streaming this many elements.
@@ -17,12 +22,18 @@ inline int threads_for(std::int64_t elements, int threads) {
   return static_cast<int>(std::clamp<std::int64_t>(elements / kElementsPerThread, 1, threads));
 }
 
+/// Makes the loops that this thread starts run on `pool`, or on OpenMP for null. Gives the pool
+/// that they ran on before.
+ThreadPool* use_thread_pool(ThreadPool* pool);
+
 using RangeFunction = void (*)(const void* body, std::int64_t begin, std::int64_t end, int thread);
 void run_on_threads(std::int64_t count, int threads, RangeFunction function, const void* body);
 
 /// Cuts [0, count) into one range for each of at most `threads` threads and calls
-/// `body(begin, end, thread)`, which must not throw. One thread means the caller's, without OpenMP.
-/// OpenMP may give fewer threads, so the body must not rely on any `thread` but 0 being called.
+/// `body(begin, end, thread)`, which must not throw. One thread means the caller's alone. There may
+/// be fewer ranges, so the body must not rely on any `thread` but 0 being called. A lent pool may
+/// run them one after another, so no call may wait for another, unless `threads` is
+/// `assured_threads`.
 template <class Body>
 void parallel_for(std::int64_t count, int threads, const Body& body) {
   run_on_threads(
@@ -67,8 +78,9 @@ void share_tasks(std::int64_t count, int threads, const Body& body) {
 int available_threads();
 
 /// How many of `threads` a parallel region is sure to get if it starts here, under a ThreadCount.
-/// That is fewer under a thread limit, and 1 inside the caller's own parallel region. Our kernels
-/// are right with any team, but oneDNN's rely on the number that they were planned for.
+/// That is fewer under a thread limit, and 1 inside the caller's own parallel region or on a lent
+/// pool. Our kernels are right with any team, but oneDNN's rely on the number that they were
+/// planned for.
 int assured_threads(int threads);
 
 /// Sets OpenMP's thread count while the object lives, for libraries that read their thread count

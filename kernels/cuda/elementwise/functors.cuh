@@ -50,13 +50,13 @@ inline constexpr bool kTakes =
 template <class Functor, class... Those>
 inline constexpr bool kIsAmong = (std::is_same_v<Functor, Those> || ...);
 
-/// The steps of epilogues and of quantization. Only these are compiled for chains of packs and for
-/// the results of integer products.
+/// The functors of ElementwiseProgram::shorthands. Only these are compiled into the epilogue of the
+/// int8 GEMM.
 template <class Functor>
-inline constexpr bool kIsInChains =
-    kIsAmong<Functor, add_functor, sub_functor, mul_functor, div_functor, relu_functor,
-             relu6_functor, gelu_functor, gelu_tanh_functor, silu_functor, sigmoid_functor,
-             tanh_functor, hardswish_functor, hardsigmoid_functor, round_functor>;
+inline constexpr bool kIsShorthand =
+    kIsAmong<Functor, add_functor, mul_functor, relu_functor, clamp_functor, gelu_functor,
+             gelu_tanh_functor, silu_functor, sigmoid_functor, tanh_functor, hardswish_functor,
+             hardsigmoid_functor>;
 
 /// Calls `visit` with a value of the functor's type.
 template <class Visit>
@@ -77,10 +77,8 @@ __device__ auto apply(const double* scalars, const Input& input) {
     return Functor::apply(scalars, input(0));
   } else if constexpr (Functor::kInputs == 2) {
     return Functor::apply(scalars, input(0), input(1));
-  } else if constexpr (Functor::kInputs == 3) {
-    return Functor::apply(scalars, input(0), input(1), input(2));
   } else {
-    return Functor::apply(scalars, input(0), input(1), input(2), input(3));
+    return Functor::apply(scalars, input(0), input(1), input(2));
   }
 }
 

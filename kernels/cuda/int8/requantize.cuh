@@ -55,8 +55,8 @@ class Rescaler {
 #pragma unroll 1
     for (int step = 0; step < r_.steps; ++step) {
       functors::with_functor(r_.functors[step], [&]<class Functor>(Functor) {
-        if constexpr (functors::kIsInChains<Functor>) {
-          value = functors::apply<Functor>(nullptr, [&](int i) {
+        if constexpr (functors::kIsShorthand<Functor>) {
+          value = functors::apply<Functor>(r_.bounds[step], [&](int i) {
             return i == 0 ? value : at<float>(Rescale::operand + step, line, filter);
           });
         }

@@ -38,8 +38,10 @@ struct Rescale {
   PerFilter<float> real_bias;
   QuantizationParams product_params;
   QuantizationParams residual_params;
-  /// The elementwise steps, as the numbers that `find_functor` gives.
+  /// The first steps of the epilogue, which are done in registers: their functors' numbers, and the
+  /// bounds of any that clamps.
   int functors[kMostSteps] = {};
+  double bounds[kMostSteps][2] = {};
   int steps = 0;
   QuantizationParams result_params;
 };

@@ -21,9 +21,9 @@ void fill(std::span<const Loop> loops, std::int64_t size, std::byte* to, std::ui
 std::uint64_t bits_of(Element element, double value);
 std::uint64_t bits_of(Element element, std::int64_t value);
 
-/// If the input and the output are contiguous along different loops, does the map's copy through
+/// If the input and the output are contiguous along different loops, does a tape's copy through
 /// tiles in shared memory. Returns whether it did. Memory must be aligned to its elements.
-bool transpose(const Map& map, std::span<const Loop> loops, std::byte* to, const std::byte* from,
+bool transpose(const Tape& copy, std::span<const Loop> loops, std::byte* to, const std::byte* from,
                StreamHandle stream);
 
 }  // namespace opweave::kernels::cuda

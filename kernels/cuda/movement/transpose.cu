@@ -88,15 +88,15 @@ __global__ void transpose_tiles(const __grid_constant__ TransposeJob job) {
 using TransposeKernel = void (*)(TransposeJob);
 
 /// Null for conversions that are too rare to compile: those of integers and f64.
-TransposeKernel kernel_for(const Map& map) {
-  const std::int64_t size = size_of(map.elements[1]);
-  if (map.elements[0] == map.elements[1] && !map.accumulate) {
+TransposeKernel kernel_for(const Tape& copy) {
+  const std::int64_t size = size_of(copy.operands[1].element);
+  if (copy.operands[0].element == copy.operands[1].element && !copy.operands[0].accumulate) {
     return size == 8   ? transpose_tiles<std::uint64_t, void>
            : size == 4 ? transpose_tiles<std::uint32_t, void>
            : size == 2 ? transpose_tiles<std::uint16_t, void>
                        : transpose_tiles<std::uint8_t, void>;
   }
-  if (map.domain != Domain::f32) return nullptr;
+  if (copy.operands[0].domain != Domain::f32) return nullptr;
   return size == 4   ? transpose_tiles<std::uint32_t, float>
          : size == 2 ? transpose_tiles<std::uint16_t, float>
                      : transpose_tiles<std::uint8_t, float>;
@@ -112,13 +112,14 @@ Side side_of(const Loop& loop, int crossing_operand, int bits) {
 
 }  // namespace
 
-bool transpose(const Map& map, std::span<const Loop> loops, std::byte* to, const std::byte* from,
+bool transpose(const Tape& copy, std::span<const Loop> loops, std::byte* to, const std::byte* from,
                StreamHandle stream) {
-  const TransposeKernel kernel = kernel_for(map);
-  if (kernel == nullptr || loops.empty() || loops.back().strides[0] != size_of(map.elements[0]))
+  const TransposeKernel kernel = kernel_for(copy);
+  if (kernel == nullptr || loops.empty() ||
+      loops.back().strides[0] != size_of(copy.operands[0].element))
     return false;
   const Loop& columns = loops.back();
-  const auto rows = std::ranges::find(loops, size_of(map.elements[1]),
+  const auto rows = std::ranges::find(loops, size_of(copy.operands[1].element),
                                       [](const Loop& loop) { return loop.strides[1]; });
   if (rows >= loops.end() - 1 || columns.strides[1] == 0) return false;
 
@@ -134,9 +135,9 @@ bool transpose(const Map& map, std::span<const Loop> loops, std::byte* to, const
                          side_of(columns, 1, column_bits),
                          to,
                          from,
-                         map.elements[0],
-                         map.elements[1],
-                         map.accumulate};
+                         copy.operands[0].element,
+                         copy.operands[1].element,
+                         copy.operands[0].accumulate};
   launch(kernel, job.outer.count * job.rows.tiles.value() * job.columns.tiles.value(), kBlockSize,
          stream, job);
   return true;

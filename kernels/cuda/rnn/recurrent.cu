@@ -88,13 +88,13 @@ __global__ void reset_each(const __grid_constant__ ForwardJob job) {
   functors::reset_state(job.sweep.layers, step_of(job), job.unit(), OneFloat());
 }
 
-__global__ void advance_each(const __grid_constant__ ForwardJob job) {
+__global__ void forward_each(const __grid_constant__ ForwardJob job) {
   if (global_thread() >= job.count()) return;
   const RecurrentLayers& r = job.sweep.layers;
   const CellStep step = step_of(job);
   const std::int64_t unit = job.unit();
   if (job.takes_part_in(job.step)) {
-    functors::advance(r, step, unit, OneFloat());
+    functors::forward_step(r, step, unit, OneFloat());
     job.sweep.hidden[global_thread()] = step.hidden[unit];
     return;
   }
@@ -103,21 +103,22 @@ __global__ void advance_each(const __grid_constant__ ForwardJob job) {
     step.trace[(plane * r.plane()) + unit] = 0;
 }
 
-__global__ void retreat_each(const __grid_constant__ BackwardJob job) {
+__global__ void backward_each(const __grid_constant__ BackwardJob job) {
   if (global_thread() >= job.count()) return;
   const BackwardSweep& s = job.sweep;
   if (job.takes_part_in(job.step + 1))
     s.grad_hidden[global_thread()] += s.from_weights[global_thread()];
   if (job.step < 0) return;
   const CellGradientStep step = step_of(job);
-  if (job.takes_part_in(job.step)) return functors::retreat(s.layers, step, job.unit(), OneFloat());
+  if (job.takes_part_in(job.step))
+    return functors::backward_step(s.layers, step, job.unit(), OneFloat());
   for (std::int64_t slot = 0; slot < s.layers.slots(); ++slot)
     step.slots[(slot * s.layers.units) + job.unit()] = 0;
 }
 
-__global__ void retreat_each_reset(const __grid_constant__ BackwardJob job) {
+__global__ void backward_each_reset(const __grid_constant__ BackwardJob job) {
   if (global_thread() >= job.count() || !job.takes_part_in(job.step)) return;
-  functors::retreat_through_reset(job.sweep.layers, step_of(job), job.unit(), OneFloat());
+  functors::backward_through_reset(job.sweep.layers, step_of(job), job.unit(), OneFloat());
 }
 
 struct SelectJob {
@@ -172,16 +173,16 @@ void reset_states(const ForwardSweep& sweep, std::int64_t step, StreamHandle str
   launch_step(reset_each, sweep, step, stream);
 }
 
-void advance_cells(const ForwardSweep& sweep, std::int64_t step, StreamHandle stream) {
-  launch_step(advance_each, sweep, step, stream);
+void forward_cells(const ForwardSweep& sweep, std::int64_t step, StreamHandle stream) {
+  launch_step(forward_each, sweep, step, stream);
 }
 
-void retreat_cells(const BackwardSweep& sweep, std::int64_t step, StreamHandle stream) {
-  launch_step(retreat_each, sweep, step, stream);
+void backward_cells(const BackwardSweep& sweep, std::int64_t step, StreamHandle stream) {
+  launch_step(backward_each, sweep, step, stream);
 }
 
-void retreat_through_resets(const BackwardSweep& sweep, std::int64_t step, StreamHandle stream) {
-  launch_step(retreat_each_reset, sweep, step, stream);
+void backward_through_resets(const BackwardSweep& sweep, std::int64_t step, StreamHandle stream) {
+  launch_step(backward_each_reset, sweep, step, stream);
 }
 
 void select_rows(const Sweep& sweep, const RowSelection& rows, float* to, StreamHandle stream) {

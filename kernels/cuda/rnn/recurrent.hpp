@@ -37,7 +37,7 @@ struct ForwardSweep : Sweep {
 /// For a GRU that resets first: multiplies the hidden state by the reset gate, into `cell`.
 void reset_states(const ForwardSweep& sweep, std::int64_t step, StreamHandle stream);
 /// Runs one time step of the cells. Sequences that are too short for it get zeros as their result.
-void advance_cells(const ForwardSweep& sweep, std::int64_t step, StreamHandle stream);
+void forward_cells(const ForwardSweep& sweep, std::int64_t step, StreamHandle stream);
 
 struct BackwardSweep : Sweep {
   const float* trace;
@@ -57,8 +57,8 @@ struct BackwardSweep : Sweep {
 /// Runs one time step of the cells' gradients. First it adds `from_weights` to `grad_hidden` for
 /// the sequences that took part in the step after this one. For the step -1, that is all that it
 /// does.
-void retreat_cells(const BackwardSweep& sweep, std::int64_t step, StreamHandle stream);
-void retreat_through_resets(const BackwardSweep& sweep, std::int64_t step, StreamHandle stream);
+void backward_cells(const BackwardSweep& sweep, std::int64_t step, StreamHandle stream);
+void backward_through_resets(const BackwardSweep& sweep, std::int64_t step, StreamHandle stream);
 
 /// Selects a row for each time and sequence, with zeros past a sequence's end.
 struct RowSelection {

@@ -43,14 +43,17 @@ std::optional<Problem> in_f32(Problem problem, int first_input, bool (*is_narrow
 
 Plan elementwise_layouts(const Problem& problem) {
   Plan plan(problem);
-  Plan::Result& output = plan.outputs[0];
-  output.descriptor = addressable(output.descriptor);
-  output.accumulates = problem.accumulates(0);
-  for (int i = static_cast<int>(plan.inputs.size()) - 1; i >= 0; --i) {
-    const Descriptor& input = plan.inputs[i] = addressable(plan.inputs[i]);
-    output.may_overwrite.push_back(i);
-    if (input && !problem.destination() && input.shape() == output.descriptor.shape()) {
-      output.descriptor = result_like(problem, 0, input);
+  for (Descriptor& input : plan.inputs) input = addressable(input);
+  for (int k = 0; k < std::ssize(plan.outputs); ++k) {
+    if (!problem.wants(k)) continue;
+    Plan::Result& output = plan.outputs[k];
+    output.descriptor = addressable(output.descriptor);
+    output.accumulates = problem.accumulates(k);
+    for (int i = static_cast<int>(plan.inputs.size()) - 1; i >= 0; --i) {
+      const Descriptor& input = plan.inputs[i];
+      output.may_overwrite.push_back(i);
+      if (input && !problem.destination(k) && input.shape() == output.descriptor.shape())
+        output.descriptor = result_like(problem, k, input);
     }
   }
   return plan;

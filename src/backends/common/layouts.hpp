@@ -28,8 +28,8 @@ Descriptor unrounded_like(const Descriptor& model);
 /// dispatcher converts the operands.
 std::optional<Problem> in_f32(Problem problem, int first_input, bool (*is_narrow)(DType) = is_half);
 
-/// A plan whose first output follows the layout of its inputs, may overwrite any of them and
-/// accumulates. It has no `run` yet.
+/// A plan whose outputs follow the layout of its inputs, may overwrite any of them and
+/// accumulate. It has no `run` yet.
 Plan elementwise_layouts(const Problem& problem);
 
 inline kernels::Element element_of(DType dtype) {

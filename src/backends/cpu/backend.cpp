@@ -77,5 +77,6 @@ void add_kernels(std::vector<Kernel>& kernels) {
 }
 
 int default_thread_count() { return kernels::available_threads(); }
+ThreadPool* use_thread_pool(ThreadPool* pool) { return kernels::use_thread_pool(pool); }
 
 }  // namespace opweave::cpu

@@ -25,8 +25,8 @@ void map_pages([[maybe_unused]] std::byte* data, [[maybe_unused]] std::int64_t b
 #endif
 }
 
-void share_bytes(std::int64_t bytes, int threads,
-                 const std::function<void(std::int64_t begin, std::int64_t end)>& work) {
+void parallel_for_bytes(std::int64_t bytes, int threads,
+                        const std::function<void(std::int64_t begin, std::int64_t end)>& work) {
   const int team = kernels::threads_for(bytes / std::int64_t{sizeof(float)}, threads);
   std::vector<std::exception_ptr> errors(team);
   kernels::parallel_for(bytes, team, [&](std::int64_t begin, std::int64_t end, int thread) {

@@ -10,8 +10,8 @@ namespace opweave::cpu {
 /// few pages, or where the system cannot.
 void map_pages(std::byte* data, std::int64_t bytes, int threads);
 
-/// See `opweave::share_bytes`.
-void share_bytes(std::int64_t bytes, int threads,
-                 const std::function<void(std::int64_t begin, std::int64_t end)>& work);
+/// See `opweave::parallel_for_bytes`.
+void parallel_for_bytes(std::int64_t bytes, int threads,
+                        const std::function<void(std::int64_t begin, std::int64_t end)>& work);
 
 }  // namespace opweave::cpu

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/common/elementwise/epilogue_pass.hpp"
+#include "backends/common/elementwise/mapper.hpp"
 #include "opweave/invoke.hpp"
 
 namespace opweave::cpu {
@@ -49,8 +49,7 @@ void add_with_halves(std::vector<Kernel>& kernels, const Kernel& kernel) {
   kernels.push_back(kernel);
   if (find_operator(kernel.op).takes_epilogue) {
     kernels.push_back(widened(kernel, "_to_f32", [](const Problem& problem) {
-      return keeps_rounded_values(problem, 0) ? std::nullopt
-                                              : in_f32(problem, problem.input_count());
+      return only_clamps_after(problem, 0) ? std::nullopt : in_f32(problem, problem.input_count());
     }));
   }
   kernels.push_back(

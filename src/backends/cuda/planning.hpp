@@ -42,20 +42,6 @@ class WorkspacePart {
   std::int64_t bytes_ = 0;
 };
 
-/// Merges loops as `kernels::simplify` does, but keeps their order, so that a flat index means the
-/// same element in the separately merged loops of different operands.
-inline std::vector<kernels::Loop> joined(std::span<const kernels::Loop> loops) {
-  std::vector<kernels::Loop> result;
-  for (const kernels::Loop& loop : loops) {
-    if (loop.size == 1) continue;
-    const auto whole = [&](std::int64_t stride) { return loop.size * stride; };
-    if (!result.empty() && std::ranges::equal(result.back().strides, loop.strides, {}, {}, whole)) {
-      result.back() = {result.back().size * loop.size, loop.strides};
-    } else {
-      result.push_back(loop);
-    }
-  }
-  return result;
-}
+using kernels::joined;
 
 }  // namespace opweave::cuda

@@ -9,7 +9,7 @@
 #include <limits>
 #include <numeric>
 
-#include "backends/reference/elementwise/elementwise.hpp"
+#include "backends/reference/elementwise/program.hpp"
 
 namespace opweave::reference {
 namespace {
@@ -109,8 +109,12 @@ template <class T>
 void run(const Problem& problem, const Plan& plan, const std::function<void(Call<T>&)>& compute,
          const Arguments& arguments) {
   Call<T> call{problem, arguments.options};
-  for (std::size_t i = 0; i < plan.inputs.size(); ++i) {
-    call.in.push_back(read<T>(plan.inputs[i], arguments.inputs[i]));
+  for (int i = 0; i < std::ssize(plan.inputs); ++i) {
+    if (i < problem.input_count() || std::is_same_v<T, Number>) {
+      call.in.push_back(read<T>(plan.inputs[i], arguments.inputs[i]));
+    } else {
+      call.epilogue_operands.push_back(read<Number>(plan.inputs[i], arguments.inputs[i]));
+    }
   }
   for (const Problem::Result& output : problem.outputs) {
     call.out.push_back(output.spec ? Tensor<T>(output.spec->shape) : Tensor<T>());
@@ -148,7 +152,28 @@ bool has_floating_operand(const Problem& problem) {
          });
 }
 
+template <class T>
+Number converted_from(T value, DType dtype) {
+  Number result = 0;
+  with_stored_type(dtype,
+                   [&]<class Stored>(Stored) { result = cast<Number>(cast<Stored>(value)); });
+  return result;
+}
+
 }  // namespace
+
+Number converted(double value, DType dtype) { return converted_from(value, dtype); }
+Number converted(std::int64_t value, DType dtype) { return converted_from(value, dtype); }
+
+Kernel kernel_on_numbers(const std::string& op, std::function<void(Call<Number>&)> compute) {
+  const auto plan = [compute = std::move(compute)](const Problem& problem, const std::string&) {
+    const Plan layouts = any_layout_plan(problem);
+    Plan result = layouts;
+    result.run = [=](const Arguments& arguments) { run(problem, layouts, compute, arguments); };
+    return result;
+  };
+  return {.name = "reference." + op, .op = op, .plan = plan, .is_reference = true};
+}
 
 Kernel kernel(const std::string& op, std::function<void(Real&)> real,
               std::function<void(Exact&)> exact) {

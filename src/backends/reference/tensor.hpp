@@ -38,6 +38,13 @@ struct Tensor {
   bool present = false;
 };
 
+/// Holds every value of every dtype exactly, for programs that mix floats with 64-bit integers.
+using Number = long double;
+
+/// A value as it is after conversion to a dtype.
+Number converted(double value, DType dtype);
+Number converted(std::int64_t value, DType dtype);
+
 /// One call. Every output that applies is there, full of zeros, also if it is skipped.
 template <class T>
 struct Call {
@@ -46,6 +53,7 @@ struct Call {
   OptionsView options;
   std::vector<Tensor<T>> in = {};
   std::vector<Tensor<T>> out = {};
+  std::vector<Tensor<Number>> epilogue_operands = {};
 };
 
 using Real = Call<double>;
@@ -54,6 +62,8 @@ using Exact = Call<std::int64_t>;
 /// The kernel "reference.<op>". `exact`, if given, serves calls without a floating operand.
 Kernel kernel(const std::string& op, std::function<void(Real&)> real,
               std::function<void(Exact&)> exact = {});
+/// The same for an operator whose operands may be of any dtypes at once.
+Kernel kernel_on_numbers(const std::string& op, std::function<void(Call<Number>&)> compute);
 
 /// As `kernel`, for a generic lambda that takes both Real and Exact calls.
 template <class Compute>

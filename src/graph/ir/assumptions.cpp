@@ -4,7 +4,7 @@
 #include <cmath>
 #include <limits>
 
-#include "engine/packed_constants.hpp"
+#include "graph/ir/encoding.hpp"
 #include "graph/ir/interpreter.hpp"
 
 namespace opweave::graph {
@@ -29,6 +29,29 @@ Extremes extremes_of(const std::vector<T>& values) {
 }
 
 }  // namespace
+
+std::vector<std::string> recipes_of(const Function& function, const Weights& weights,
+                                    std::vector<std::string> recipes) {
+  const auto first = static_cast<ValueId>(recipes.size());
+  recipes.resize(function.values.size());
+  for (ValueId id = first; id < std::ssize(recipes); ++id) {
+    const Value& value = function.values[id];
+    if (!value.is_constant) continue;
+    ByteWriter writer;
+    if (const Node* node = function.producer(id)) {
+      write_operation(writer, *node);
+      for (const ValueId operand : node->operands())
+        writer.string(operand == kNone ? "" : recipes[operand]);
+      writer.number(std::ranges::find(node->outputs, id) - node->outputs.begin());
+    } else if (const Constant& constant = function.constants[value.index]; constant.literal) {
+      writer.string(constant.digest);
+    } else {
+      writer.bytes = weights.all().at(constant.weight).identity;
+    }
+    recipes[id] = digest(writer.bytes);
+  }
+  return recipes;
+}
 
 bool BoundsChecker::is_within(ValueId constant, const Bounds& bounds) {
   recipes_ = recipes_of(function_, weights_, std::move(recipes_));

@@ -6,6 +6,12 @@
 
 namespace opweave::graph {
 
+/// For each constant value, its recipe: a digest of the calls that compute it and of the identities
+/// of their weights. Equal recipes mean equal elements. `recipes` may already have those of the
+/// first values, from an earlier call on a function that has grown since.
+std::vector<std::string> recipes_of(const Function& function, const Weights& weights,
+                                    std::vector<std::string> recipes = {});
+
 /// A summary of a constant's elements, which is enough to check it against any Bounds.
 struct Extremes {
   /// The least magnitude that is not zero.

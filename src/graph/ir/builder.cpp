@@ -92,8 +92,9 @@ void Builder::record(const Call& call, std::span<Array> results) {
   node.options.assign(call.op, call.options);
   for (const Array& input : call.inputs) node.inputs.push_back(id_of(input));
   node.inputs.resize(std::max(node.inputs.size(), call.op.inputs.size()), kNone);
-  for (const auto& [function, operand] : call.epilogue)
-    node.epilogue.push_back({function, id_of(operand)});
+  node.epilogue = call.epilogue_program();
+  for (const Array& operand : call.epilogue_operands())
+    node.epilogue_operands.push_back(id_of(operand));
   Specs specs = infer_results(function_, node);
 
   std::vector<Output> outputs(call.outputs.begin(), call.outputs.end());

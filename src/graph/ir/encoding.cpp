@@ -69,6 +69,104 @@ std::optional<std::int64_t> end_from(const Setting& setting) {
   return end != nullptr ? std::optional(*end) : std::nullopt;
 }
 
+void write_options(ByteWriter& writer, const OpDef& op, OptionsView options) {
+  for (const Field& field : op.options.fields) {
+    // An option at its default is left out. It is compared as bytes, because -0 differs from 0.
+    ByteWriter value;
+    ByteWriter usual;
+    write_setting(value, field.get(options.data()));
+    write_setting(usual, field.default_value);
+    if (value.bytes == usual.bytes) continue;
+    writer.string(field.name);
+    writer.bytes += value.bytes;
+  }
+  writer.string("");
+}
+
+Options read_options(ByteReader& reader, const OpDef& op) {
+  Options options(op);
+  for (std::string_view field; !(field = reader.string()).empty();)
+    options.set(field, read_setting(reader));
+  return options;
+}
+
+// A simple chain is the names of its steps, up to an empty one. Any other program starts with this
+// mark in place of a name, and is written in full.
+constexpr std::string_view kFullProgram = "=";
+
+using ProgramValue = ElementwiseProgram::Value;
+
+void write_values(ByteWriter& writer, std::span<const ProgramValue> values) {
+  writer.number(values.size());
+  for (const auto& [kind, index, number] : values) {
+    writer.number(static_cast<int>(kind));
+    writer.number(kind == ProgramValue::Kind::number ? std::bit_cast<std::uint64_t>(number)
+                                                     : index);
+  }
+}
+
+std::vector<ProgramValue> read_values(ByteReader& reader) {
+  std::vector<ProgramValue> values;
+  for (std::uint64_t left = reader.number(); left > 0; --left) {
+    const auto kind = static_cast<ProgramValue::Kind>(read_within(reader, 0, 4));
+    values.push_back(
+        kind == ProgramValue::Kind::number
+            ? ProgramValue(std::bit_cast<double>(reader.number()))
+            : ProgramValue(kind, read_within(reader, 0, ElementwiseProgram::kMaxSteps)));
+  }
+  return values;
+}
+
+void write_program(ByteWriter& writer, const ElementwiseProgram& program) {
+  if (program.is_simple_chain()) {
+    for (const ElementwiseProgram::Step& step : program.steps()) writer.string(step.name());
+    return writer.string("");
+  }
+  writer.string(kFullProgram);
+  writer.number(program.operand_count());
+  writer.number(program.steps().size());
+  for (const ElementwiseProgram::Step& step : program.steps()) {
+    writer.string(step.op().name);
+    write_options(writer, step.op(), step.options());
+    write_values(writer, step.arguments());
+    writer.number(step.output());
+  }
+  write_values(writer, program.named_results());
+}
+
+ElementwiseProgram read_program(ByteReader& reader) {
+  ElementwiseProgram program;
+  std::string_view name = reader.string();
+  if (name != kFullProgram) {
+    for (; !name.empty(); name = reader.string()) {
+      std::vector<ProgramValue> others;
+      if (name == "add" || name == "mul") others.push_back(program.add_operand());
+      program.then(name, others);
+    }
+    return program;
+  }
+  for (int left = read_within(reader, 0, ElementwiseProgram::kMaxArrays); left > 0; --left)
+    program.add_operand();
+  for (std::uint64_t left = reader.number(); left > 0; --left) {
+    const OpDef& op = find_operator(reader.string());
+    const Options options = read_options(reader, op);
+    const std::vector<ProgramValue> arguments = read_values(reader);
+    program.apply(op, arguments, options.operator OptionsView(), read_within(reader, 0, 2));
+  }
+  for (const ProgramValue result : read_values(reader)) program.add_result(result);
+  return program;
+}
+
+/// Whether each entry that follows a node's inputs is an operand. A simple chain has one for each
+/// step, which is kNone for an activation. Any other program has one for each operand.
+std::vector<bool> operand_entries(const ElementwiseProgram& program) {
+  if (!program.is_simple_chain()) return std::vector<bool>(program.operand_count(), true);
+  std::vector<bool> entries;
+  for (const ElementwiseProgram::Step& step : program.steps())
+    entries.push_back(step.arguments().size() > 1);
+  return entries;
+}
+
 Node read_operation(ByteReader& reader) {
   Node node;
   const std::string_view name = reader.string();
@@ -81,11 +179,8 @@ Node read_operation(ByteReader& reader) {
     return node;
   }
   node.op = &find_operator(name);
-  node.options = Options(*node.op);
-  for (std::string_view field; !(field = reader.string()).empty();)
-    node.options.set(field, read_setting(reader));
-  for (std::string_view step; !(step = reader.string()).empty();)
-    node.epilogue.push_back({parse_epilogue_function(step), kNone});
+  node.options = read_options(reader, *node.op);
+  node.epilogue = read_program(reader);
   return node;
 }
 
@@ -125,20 +220,8 @@ void write_operation(ByteWriter& writer, const Node& node) {
     writer.number(node.view.range.step);
     return;
   }
-  for (const Field& field : node.op->options.fields) {
-    // An option at its default is left out. It is compared as bytes, because -0 differs from 0.
-    ByteWriter value;
-    ByteWriter usual;
-    write_setting(value, field.get(node.options.data()));
-    write_setting(usual, field.default_value);
-    if (value.bytes == usual.bytes) continue;
-    writer.string(field.name);
-    writer.bytes += value.bytes;
-  }
-  writer.string("");
-  for (const Node::Step& step : node.epilogue)
-    writer.string(choices(step.function)[static_cast<int>(step.function)]);
-  writer.string("");
+  write_options(writer, *node.op, node.options);
+  write_program(writer, node.epilogue);
 }
 
 // Values are written in the order of their ids. An input or a constant is written as itself, and a
@@ -157,7 +240,9 @@ void write_structure(ByteWriter& writer, const Function& function) {
     next_node = index + 1;
     write_operation(writer, node);
     write_ids(writer, node.inputs);
-    for (const Node::Step& step : node.epilogue) writer.number(step.operand);
+    auto operand = node.epilogue_operands.begin();
+    for (const bool is_operand : operand_entries(node.epilogue))
+      writer.number(is_operand ? *operand++ : kNone);
     writer.number(node.outputs.size());
     for (const ValueId output : node.outputs) writer.number(output != kNone ? 1 : 0);
   }
@@ -176,8 +261,10 @@ Function read_structure(ByteReader& reader, std::vector<Constant> constants) {
     }
     Node node = read_operation(reader);
     node.inputs = read_ids(reader, function);
-    for (Node::Step& step : node.epilogue)
-      step.operand = read_within(reader, kNone, std::ssize(function.values));
+    for (const bool is_operand : operand_entries(node.epilogue)) {
+      const ValueId id = read_within(reader, kNone, std::ssize(function.values));
+      if (is_operand) node.epilogue_operands.push_back(id);
+    }
     if (node.op == nullptr && (node.inputs.size() != 1 || node.inputs[0] == kNone))
       fail(ErrorCode::store, "a view has no operand");
     Specs results = infer_results(function, node);

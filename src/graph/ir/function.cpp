@@ -11,17 +11,22 @@ namespace opweave::graph {
 
 std::vector<ValueId> Node::operands() const {
   std::vector<ValueId> all = inputs;
-  for (const Step& step : epilogue) {
-    if (step.operand != kNone) all.push_back(step.operand);
-  }
+  all.insert(all.end(), epilogue_operands.begin(), epilogue_operands.end());
   return all;
 }
 
+void Node::rename_operands(const std::function<ValueId(ValueId)>& renamed) {
+  for (std::vector<ValueId>* list : {&inputs, &epilogue_operands}) {
+    for (ValueId& operand : *list) {
+      if (operand != kNone) operand = renamed(operand);
+    }
+  }
+}
+
 std::string Node::operation() const {
-  std::string result = op != nullptr ? op->name : text(view.kind);
-  for (const Step& step : epilogue)
-    result += text("+", choices(step.function)[static_cast<int>(step.function)]);
-  return result;
+  if (op == nullptr) return text(view.kind);
+  if (epilogue.steps().empty()) return op->name;
+  return op->inputs.empty() ? to_string(epilogue) : text(op->name, "+", to_string(epilogue));
 }
 
 const Field* Node::seed() const {
@@ -43,6 +48,19 @@ std::vector<int> Function::count_uses() const {
   for (const ValueId output : outputs) ++uses[output];
   for (const Assumption& assumption : assumptions) ++uses[assumption.constant];
   return uses;
+}
+
+std::vector<bool> Function::needed_for(std::span<const ValueId> wanted) const {
+  std::vector<bool> needed(values.size());
+  for (const ValueId value : wanted) needed[value] = true;
+  for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
+    if (std::ranges::none_of(node->outputs, [&](ValueId v) { return v != kNone && needed[v]; }))
+      continue;
+    for (const ValueId operand : node->operands()) {
+      if (operand != kNone) needed[operand] = true;
+    }
+  }
+  return needed;
 }
 
 ValueId Function::add_leaf(const Spec& spec, Value::Origin origin, int index) {
@@ -77,9 +95,10 @@ Specs infer_results(const Function& function, const Node& node) {
   };
   std::vector<Array> inputs(node.inputs.size());
   std::ranges::transform(node.inputs, inputs.begin(), array);
-  Epilogue epilogue;
-  for (const auto& [step, operand] : node.epilogue) epilogue.then({step, array(operand)});
-  return infer({*node.op, inputs, node.options, {}, epilogue.steps()});
+  std::vector<Array> operands(node.epilogue_operands.size());
+  std::ranges::transform(node.epilogue_operands, operands.begin(), array);
+  const Epilogue epilogue(node.epilogue, operands);
+  return infer({*node.op, inputs, node.options, {}, &epilogue});
 }
 
 void verify(const Function& function) {

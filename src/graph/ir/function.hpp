@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "core/layout/views.hpp"
-#include "opweave/epilogue.hpp"
+#include "opweave/elementwise.hpp"
 #include "opweave/extend/op_def.hpp"
 
 /// The compiler's IR: a graph for one set of input shapes, in which each value is written once
@@ -31,12 +31,6 @@ struct Value {
 
 /// A call of an operator, or a view.
 struct Node {
-  /// One step of a fused epilogue. `operand` is kNone for an activation.
-  struct Step {
-    Epilogue::Function function;
-    ValueId operand;
-  };
-
   bool is(std::string_view name) const { return op != nullptr && op->name == name; }
   bool is(views::Recipe::Kind kind) const { return op == nullptr && view.kind == kind; }
   template <class T>
@@ -45,7 +39,9 @@ struct Node {
   }
   /// The inputs and then the epilogue's operands, as in a Problem.
   std::vector<ValueId> operands() const;
-  /// "conv+add+relu" or "reshape".
+  /// Replaces each of those, but for kNone, with `renamed(operand)`.
+  void rename_operands(const std::function<ValueId(ValueId)>& renamed);
+  /// "conv+add+relu", "mul+exp" for the `elementwise` operator, or "reshape".
   std::string operation() const;
   /// The option that a run's seed is added to. Null if the node draws no random numbers.
   const Field* seed() const;
@@ -56,7 +52,8 @@ struct Node {
   views::Recipe view = {};
   /// With kNone for each optional input that was left out.
   std::vector<ValueId> inputs = {};
-  std::vector<Step> epilogue = {};
+  ElementwiseProgram epilogue = {};
+  std::vector<ValueId> epilogue_operands = {};
   std::vector<ValueId> outputs = {};
   std::string name = {};
 };
@@ -95,6 +92,8 @@ struct Function {
   }
   /// For each value, the times that it is an operand, an output or an assumption's constant.
   std::vector<int> count_uses() const;
+  /// For each value, whether one of `wanted` depends on it.
+  std::vector<bool> needed_for(std::span<const ValueId> wanted) const;
 
   ValueId add_leaf(const Spec& spec, Value::Origin origin, int index);
   /// Appends the node, and makes a new output value for each of `results` that is not empty.

@@ -38,8 +38,9 @@ std::vector<Array> run(const Node& node, const std::unordered_map<ValueId, Array
   std::vector<Array> inputs;
   inputs.reserve(node.inputs.size());
   for (const ValueId input : node.inputs) inputs.push_back(array(input));
-  Epilogue epilogue;
-  for (const auto& [function, operand] : node.epilogue) epilogue.then({function, array(operand)});
+  std::vector<Array> operands(node.epilogue_operands.size());
+  std::ranges::transform(node.epilogue_operands, operands.begin(), array);
+  const Epilogue epilogue(node.epilogue, operands);
 
   std::vector<Output> outputs(node.outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
@@ -51,7 +52,7 @@ std::vector<Array> run(const Node& node, const std::unordered_map<ValueId, Array
     }
   }
   std::vector<Array> results(outputs.size());
-  invoke({*node.op, inputs, node.options, outputs, epilogue.steps()}, results);
+  invoke({*node.op, inputs, node.options, outputs, &epilogue}, results);
   return results;
 }
 

@@ -91,8 +91,6 @@ bool update_in_place(Program& program, const Step& last, int input) {
     return false;
   }
   writer->actions[i] = Action::in_place;
-  const auto position = static_cast<std::size_t>(writer - program.steps.begin());
-  program.first_update = std::min(program.first_update.value_or(position), position);
   for (Step& step : program.steps) {
     for_each_place(step, [&](Place& place) {
       if (place.buffer == result.buffer) place.buffer = destination.buffer;
@@ -102,11 +100,13 @@ bool update_in_place(Program& program, const Step& last, int input) {
 }
 
 void update_inputs(Program& program, const Signature& signature) {
-  if (signature.overlaps.empty() || signature.self_contained) return;
+  if (signature.aliasing.empty() || signature.self_contained) return;
   for (std::size_t i = program.steps.size(); i-- > program.body_end;) {
     const Step& last = program.steps[i];
-    const int input = signature.overlaps[program.buffers[last.outputs[0].buffer].index];
-    if (input >= 0 && signature.inputs[input].alignment == kMaxAlignment &&
+    const int output = program.buffers[last.outputs[0].buffer].index;
+    const int input = signature.aliasing[output].input;
+    if (signature.best_action_for(output) == Action::in_place &&
+        signature.inputs[input].alignment == kMaxAlignment &&
         update_in_place(program, last, input)) {
       program.steps.erase(program.steps.begin() + static_cast<std::ptrdiff_t>(i));
     }

@@ -15,7 +15,7 @@ Array sample_for(const Descriptor& descriptor, Device device) {
   const ByteRange extent = descriptor.extent();
   if (!is_floating(descriptor.dtype()) || descriptor.size() == 0)
     return Array::zeros(descriptor, device);
-  Context plain;
+  Context plain({}, {}, {}, Context::current().thread_pool());
   const Context::Scope scope(plain);
   const std::int64_t count = extent.size() / size_of(descriptor.dtype());
   const Array values =
@@ -45,9 +45,7 @@ std::shared_ptr<const Choice> choose(const Node& node, std::vector<Problem::Inpu
   node.op->options.hide_run_time_fields(problem.settings.data());
   problem.inputs = std::move(inputs);
   problem.outputs = std::move(outputs);
-  int next = static_cast<int>(node.inputs.size());
-  for (const auto& [function, operand] : node.epilogue)
-    problem.epilogue.push_back({function, operand == kNone ? -1 : next++});
+  problem.epilogue = node.epilogue;
   problem.encode(choice->key);
   ContextState& context = target.context;
   // The key is of the problem as it was described, before checking skips any output.

@@ -1,10 +1,11 @@
-#include "graph/lower/lower.hpp"
+// Gives each value a layout and a place, by asking the plan cache about each node in order, and
+// adds the reorders that the plans need.
 
 #include <algorithm>
-#include <map>
 
 #include "core/layout/indices.hpp"
 #include "graph/lower/kernel_choice.hpp"
+#include "graph/lower/lower.hpp"
 #include "opweave/ops/movement.hpp"
 
 namespace opweave::graph {
@@ -28,8 +29,12 @@ class Lowering {
         shared_buffers_(hints.buffers.size(), -1) {
     schedule_.layouts.resize(function.values.size());
     schedule_.demands.resize(function.values.size());
-    for (int i = 0; i < std::ssize(target.outputs); ++i)
+    std::vector<ValueId> wanted;
+    for (int i = 0; i < std::ssize(target.outputs); ++i) {
       schedule_.buffers.push_back({Space::output, i});
+      if (target.outputs[i].request != Request::skip) wanted.push_back(function.outputs[i]);
+    }
+    is_needed_ = function.needed_for(wanted);
   }
 
   Schedule run() && {
@@ -91,13 +96,13 @@ class Lowering {
 
   void convert(Role role, const Place& from, const Place& to) {
     if (to.descriptor.size() == 0) return;
-    add_step(
-        {role,
-         node_,
-         choose_conversion({from.descriptor, alignment(from)},
-                           {.destination = to.descriptor, .alignment = alignment(to)}, target_),
-         {from},
-         {to}});
+    const Request request = role == Role::add_back ? Request::accumulate : Request::write;
+    add_step({role,
+              node_,
+              choose_conversion({from.descriptor, alignment(from)},
+                                {request, to.descriptor, alignment(to)}, target_),
+              {from},
+              {to}});
   }
 
   /// The place of a copy of the value in the layout `wanted`. Unless there is one already, this
@@ -123,10 +128,16 @@ class Lowering {
   std::optional<Place> hinted_place(ValueId value) {
     if (value == kNone || hints_.of.empty() || !hints_.of[value]) return std::nullopt;
     const auto& [shared_buffer, offset, descriptor] = *hints_.of[value];
-    if (const auto& [output, bytes] = hints_.buffers[shared_buffer];
+    if (const auto& [output, bytes, accumulates] = hints_.buffers[shared_buffer];
         shared_buffers_[shared_buffer] < 0)
       shared_buffers_[shared_buffer] = output >= 0 ? output : add_buffer({.bytes = bytes});
     return Place{shared_buffers_[shared_buffer], offset, descriptor};
+  }
+
+  /// What is asked of whoever writes to a place. The first buffers are the outputs.
+  Request request_at(const Place& place) const {
+    return place.buffer < std::ssize(target_.outputs) ? target_.outputs[place.buffer].request
+                                                      : Request::write;
   }
 
   void take_inputs() {
@@ -142,11 +153,12 @@ class Lowering {
 
   void give_outputs() {
     std::vector<Place> sources;
-    for (const ValueId output : function_.outputs) {
-      Place source = place_of(output);
+    for (int i = 0; i < std::ssize(function_.outputs); ++i) {
+      const ValueId output = function_.outputs[i];
+      Place source = target_.outputs[i].request != Request::skip ? place_of(output) : Place();
       // This output is an input, or a view of one. The final copy of an earlier output might
       // overwrite that input, so it is saved in the arena first.
-      if (!target_.signature.overlaps.empty() &&
+      if (source && !target_.signature.aliasing.empty() &&
           schedule_.buffers[source.buffer].space == Space::input)
         source = form_of(output, row_major(output));
       sources.push_back(source);
@@ -154,12 +166,17 @@ class Lowering {
     schedule_.body_end = schedule_.steps.size();
     for (int i = 0; i < std::ssize(sources); ++i) {
       const Place destination{i, 0, target_.outputs[i].descriptor};
-      if (!is_same(sources[i], destination)) convert(Role::copy_back, sources[i], destination);
+      const Action action = action_from_temporary(request_at(destination));
+      if (action == Action::nothing || is_same(sources[i], destination)) continue;
+      convert(action == Action::add_back ? Role::add_back : Role::copy_back, sources[i],
+              destination);
     }
   }
 
   void lower_node(const Node& node) {
     if (std::ranges::any_of(node.outputs, [&](ValueId v) { return v != kNone && is_folded(v); }))
+      return;
+    if (std::ranges::none_of(node.outputs, [&](ValueId v) { return v != kNone && is_needed_[v]; }))
       return;
     if (node.op == nullptr) return lower_view(node);
     if (!node.is("concat") || !gather_in_place(node)) lower_call(node);
@@ -182,7 +199,8 @@ class Lowering {
   /// if there is no such place or it cannot be viewed in the operand's shape.
   bool reshape_into_hinted_place(const Node& node) {
     const std::optional<Place> place = hinted_place(node.outputs[0]);
-    if (!place || !node.is(views::Recipe::Kind::reshape)) return false;
+    if (!place || request_at(*place) != Request::write || !node.is(views::Recipe::Kind::reshape))
+      return false;
     const auto unshaped = views::reshape(place->descriptor, function_.spec(node.inputs[0]).shape);
     if (!unshaped) return false;
     convert(Role::reorder, place_of(node.inputs[0]),
@@ -226,6 +244,7 @@ class Lowering {
       Problem::Result& result =
           outputs.emplace_back(output == kNone ? Request::skip : Request::write);
       if (const auto hint = with_hints ? hinted_place(output) : std::nullopt) {
+        result.request = request_at(*hint);
         result.destination = hint->descriptor;
         result.alignment = alignment(*hint);
       }
@@ -242,7 +261,9 @@ class Lowering {
       if (route.staging[i] && !other.staging[i] && !hinted.problem.inputs[i].frozen) return false;
     }
     for (int i = 0; i < std::ssize(route.deliveries); ++i) {
-      if (hinted.problem.destination(i) && !route.deliveries[i].usable) return false;
+      if (hinted.problem.destination(i) &&
+          plan_output_when_apart(hinted.problem, route, i).needs_temporary())
+        return false;
     }
     return route.candidate.kernel == other.candidate.kernel;
   }
@@ -272,9 +293,7 @@ class Lowering {
     std::vector<std::pair<Place, Place>> commits;
     for (int i = 0; i < std::ssize(node.outputs); ++i) {
       Place& written = step.outputs.emplace_back();
-      step.actions.push_back(!choice->problem.wants(i)    ? Action::nothing
-                             : route.deliveries[i].usable ? Action::direct
-                                                          : Action::copy_back);
+      step.actions.push_back(plan_output_when_apart(choice->problem, route, i).action);
       if (step.actions[i] == Action::nothing) continue;
       written = choice->problem.destination(i) ? hinted_place(node.outputs[i]).value()
                                                : allocate(route.plan.outputs[i].descriptor);
@@ -292,6 +311,8 @@ class Lowering {
   const PlacementHints& hints_;
   Schedule schedule_;
   int node_ = -1;
+  /// For each value, whether an output that is not skipped depends on it.
+  std::vector<bool> is_needed_;
   /// For each value: where it is, and its copies in other layouts.
   std::vector<Place> places_;
   std::vector<std::vector<Place>> forms_;

@@ -1,27 +1,36 @@
 #include "graph/lower/lower.hpp"
-#include "core/layout/overlap.hpp"
 
 namespace opweave::graph {
 namespace {
 
 std::vector<Signature::Operand> outputs_for(const Function& function, const Signature& signature) {
   std::vector<Signature::Operand> outputs = signature.outputs;
-  if (!outputs.empty() && outputs.size() != function.outputs.size()) {
-    fail(ErrorCode::invalid_argument, "run: got ", outputs.size(), " places for outputs, expected ",
+  const std::size_t places = std::max(outputs.size(), signature.aliasing.size());
+  if (places != 0 && places != function.outputs.size()) {
+    fail(ErrorCode::invalid_argument, "run: got ", places, " places for outputs, expected ",
          function.outputs.size());
   }
   outputs.resize(function.outputs.size());
   for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const auto& [dtype, shape] = function.spec(function.outputs[i]);
+    const Spec& spec = function.spec(function.outputs[i]);
     Descriptor& given = outputs[i].descriptor;
-    if (!given) given = {dtype, shape};
-    check_output(i, given, function);
-    if (self_overlap(given) != Overlap::no) {
-      fail(ErrorCode::overlap, "run: output ", i, " overlaps itself (", given,
-           "), expected a place of its own for each element");
-    }
+    if (!given) given = {spec.dtype, spec.shape};
+    check_destination({}, static_cast<int>(i), given, spec);
   }
   return outputs;
+}
+
+std::optional<std::size_t> first_update_in(const Program& program, const Signature& signature) {
+  const auto changes_old_values = [&](const Place& place) {
+    if (!place || program.buffers[place.buffer].space != Buffer::Space::output) return false;
+    const int output = program.buffers[place.buffer].index;
+    return signature.best_action_for(output) != Action::direct ||
+           (!signature.outputs.empty() && signature.outputs[output].request == Request::accumulate);
+  };
+  for (std::size_t i = 0; i < program.steps.size(); ++i) {
+    if (std::ranges::any_of(program.steps[i].outputs, changes_old_values)) return i;
+  }
+  return std::nullopt;
 }
 
 void enforce_strict(const Program& program) {
@@ -44,16 +53,6 @@ void enforce_strict(const Program& program) {
 
 }  // namespace
 
-void check_output(std::size_t i, const Descriptor& destination, const Function& function) {
-  const auto& [dtype, shape] = function.spec(function.outputs[i]);
-  if (destination.dtype() != dtype)
-    fail(ErrorCode::dtype, "run: output ", i, " has dtype ", destination.dtype(), ", expected ",
-         dtype);
-  if (destination.shape() != shape)
-    fail(ErrorCode::shape, "run: output ", i, " has shape ", destination.shape(), ", expected ",
-         shape);
-}
-
 Program make_program(Function function, const Signature& signature, ContextState& context,
                      Stats& stats) {
   const std::vector<Signature::Operand> outputs = outputs_for(function, signature);
@@ -65,6 +64,7 @@ Program make_program(Function function, const Signature& signature, ContextState
   for (const Signature::Operand& output : outputs) program.outputs.push_back(output.descriptor);
   if (context.policy.strict) enforce_strict(program);
   plan_arena(program, signature);
+  program.first_update = first_update_in(program, signature);
   if (const auto limit = context.policy.scratch_limit; limit && program.arena > *limit) {
     fail(ErrorCode::out_of_memory, "the arena needs ", program.arena,
          " bytes, expected at most the scratch_limit of ", *limit);

@@ -13,6 +13,8 @@ struct PlacementHints {
     /// The index of the output, or -1 for a buffer of `bytes` bytes in the arena.
     int output = -1;
     std::int64_t bytes = 0;
+    /// The output is added to, so only the kernel that computes it may go there.
+    bool accumulates = false;
   };
   struct Hint {
     int shared_buffer;

@@ -16,9 +16,10 @@ class HintFinder {
     hints_.of.resize(function.values.size());
   }
 
-  void hint_output(int output, const Descriptor& descriptor) {
-    hints_.buffers.push_back({output});
-    hint(function_.outputs[output], {last_buffer(), 0, descriptor});
+  void hint_output(int output, const Signature::Operand& destination) {
+    hints_.buffers.push_back(
+        {.output = output, .accumulates = destination.request == Request::accumulate});
+    hint(function_.outputs[output], {last_buffer(), 0, destination.descriptor});
   }
 
   /// Nodes are visited in reverse order. Every consumer of this node's results has therefore given
@@ -42,9 +43,11 @@ class HintFinder {
 
   /// Gives the value a hint unless it has one. A value with several uses takes only a hint in its
   /// present layout, because another might cost its other consumers a conversion.
+  /// They could not read it at all from an output that it is added to.
   void hint(ValueId value, const Hint& hint) {
+    const bool suits_others = !hints_.buffers[hint.shared_buffer].accumulates;
     if (can_take_hint(value) &&
-        (uses_[value] == 1 || hint.descriptor.matches(schedule_.layouts[value])))
+        (uses_[value] == 1 || (suits_others && hint.descriptor.matches(schedule_.layouts[value]))))
       hints_.of[value] = hint;
   }
 
@@ -85,7 +88,7 @@ class HintFinder {
   void hint_concat_parts(const Node& node) {
     const ValueId result = node.outputs[0];
     if (can_take_hint(result)) give_own_buffer(result, schedule_.layouts[result]);
-    if (!hints_.of[result]) return;
+    if (!hints_.of[result] || hints_.buffers[hints_.of[result]->shared_buffer].accumulates) return;
     const Hint whole = *hints_.of[result];
     const int axis = wrap_axis(node.settings<ConcatOptions>().axis, whole.descriptor.rank());
     std::vector<Hint> slices;
@@ -113,8 +116,8 @@ PlacementHints find_hints(const Function& function, const Target& target,
                           const Schedule& schedule) {
   HintFinder finder(function, schedule);
   for (int i = 0; !target.signature.self_contained && i < std::ssize(target.outputs); ++i) {
-    if (target.signature.overlap_of(i) == Signature::kApart)
-      finder.hint_output(i, target.outputs[i].descriptor);
+    if (target.signature.best_action_for(i) == Action::direct)
+      finder.hint_output(i, target.outputs[i]);
   }
   for (auto node = function.nodes.rbegin(); node != function.nodes.rend(); ++node)
     finder.visit(*node);

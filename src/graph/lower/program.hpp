@@ -6,6 +6,7 @@
 #include "core/layout/overlap.hpp"
 #include "graph/ir/function.hpp"
 #include "plan/cache/plan_cache.hpp"
+#include "plan/output_planner.hpp"
 
 /// A function planned for one signature: steps that run plans on places in memory. It is immutable,
 /// and has no weights.
@@ -17,23 +18,24 @@ struct Signature {
     /// Empty for an input that is left to its default, and for an output that is to be new.
     Descriptor descriptor = {};
     int alignment = kMaxAlignment;
+    /// Only for an output.
+    Request request = Request::write;
 
     friend bool operator==(const Operand&, const Operand&) = default;
   };
 
-  static constexpr int kApart = -1;
-  static constexpr int kPartialOverlap = -2;
-
-  int overlap_of(int output) const { return overlaps.empty() ? kApart : overlaps[output]; }
+  /// The best that the output planner allows for an output. Lowering reaches it if the kernels can.
+  Action best_action_for(int output) const {
+    return best_action(outputs.empty() ? Request::write : outputs[output].request,
+                       aliasing.empty() ? Aliasing::Kind::apart : aliasing[output].kind);
+  }
   friend bool operator==(const Signature&, const Signature&) = default;
 
   std::vector<Operand> inputs;
-  /// Empty if every output is to be new.
+  /// Empty if every output is written, and is new or laid out like a new array.
   std::vector<Operand> outputs;
-  /// Empty if no destination overlaps an input. Otherwise, for each output: kApart if it overlaps
-  /// none, the index of an input if it has exactly that input's elements and overlaps no other, and
-  /// kPartialOverlap in all other cases.
-  std::vector<int> overlaps = {};
+  /// For each output, or empty if no destination overlaps an input.
+  std::vector<Aliasing> aliasing = {};
   /// Whether the inputs are first copied into the arena and the outputs copied out of it at the
   /// end. The steps in between then touch none of the caller's arrays, and can be replayed as a
   /// CUDA graph.
@@ -79,7 +81,7 @@ struct Choice {
 
 /// One run of a plan: a node's kernel, or a conversion of an input or a result.
 struct Step {
-  enum class Role : std::uint8_t { kernel, reorder, copy_back };
+  enum class Role : std::uint8_t { kernel, reorder, copy_back, add_back };
 
   Role role;
   /// The index of the node that the step computes or converts for, or -1 for a copy of one of the
@@ -110,8 +112,8 @@ struct Program {
   std::size_t body_begin = 0;
   std::size_t body_end = 0;
   std::vector<Form> constants;
-  /// The first step that updates an input in place. A run that fails there or later cannot be
-  /// retried.
+  /// The first step that updates an input in place or adds to a destination. A run that fails there
+  /// or later cannot be retried.
   std::optional<std::size_t> first_update = {};
   /// The destinations' layouts, or those of the new arrays.
   std::vector<Descriptor> outputs = {};
@@ -119,8 +121,5 @@ struct Program {
   std::int64_t arena = 0;
   std::int64_t peak_live = 0;
 };
-
-/// Rejects a destination whose dtype or shape is not that of the function's output.
-void check_output(std::size_t i, const Descriptor& destination, const Function& function);
 
 }  // namespace opweave::graph

@@ -89,7 +89,7 @@ Array folded_into(Rewriter& r, const Node& layer, const Affine& norm) {
   if (!fits) return {};
   const Array operands[] = {r[layer.inputs[0]], working != dtype ? weights.astype(dtype) : weights,
                             bias.astype(working)};
-  return r.again(layer, operands);
+  return r.replay(layer, operands);
 }
 
 }  // namespace
@@ -116,7 +116,7 @@ void fold_biases(Rewriter& r, const Node& node) {
     if (const int axis = layer->is("linear") ? shape.size() - 1 : 1; fits(axis)) {
       const Array operands[] = {r[layer->inputs[0]], r[layer->inputs[1]],
                                 r[bias].reshape({shape[axis]})};
-      return r.replace(node, r.again(*layer, operands));
+      return r.replace(node, r.replay(*layer, operands));
     }
   }
 }

@@ -22,15 +22,15 @@ void fuse_quantization(Rewriter& r, const Node& node) {
     // The int8 GEMM kernels multiply by the scale's reciprocal, which must be a normal number.
     if (is_quantized_gemm(host) && !r.is_within(r[scale], kOrdinaryScales)) return;
     const QuantizedOperands o(*host->op);
-    return r.replace(node,
-                     r.amended(x, {{o.out.scale, r[scale]}, {o.out.zero_point, r[zero_point]}}));
+    return r.replace(
+        node, r.with_inputs(x, {{o.out.scale, r[scale]}, {o.out.zero_point, r[zero_point]}}));
   }
   if (!host->is("dequantize")) return;
   Node both = *host;
   both.op = &find_operator("requantize");
   both.options.assign(*both.op, host->options);
   both.inputs.insert(both.inputs.end(), {scale, zero_point});
-  r.replace(node, r.again(both));
+  r.replace(node, r.replay(both));
 }
 
 void fuse_residuals(Rewriter& r, const Node& node) {
@@ -67,7 +67,8 @@ void fuse_residuals(Rewriter& r, const Node& node) {
   inputs[o.residual.scale] = node.inputs[other.scale];
   inputs[o.residual.zero_point] = node.inputs[other.zero_point];
   fused.epilogue = node.epilogue;
-  r.replace(node, r.again(fused));
+  fused.epilogue_operands = node.epilogue_operands;
+  r.replace(node, r.replay(fused));
 }
 
 }  // namespace opweave::graph

@@ -106,7 +106,7 @@ class Visit {
     if (node_.is("max_pool") && !keeps_maxima(source)) return;
     std::vector<Array> operands = {source.values};
     if (node_.is("index_select")) operands.push_back(r_[node_.inputs[1]]);
-    source.values = r_.again(node_, operands);
+    source.values = r_.replay(node_, operands);
     r_.replace(node_, dequantize(as_quantized(source), {source.axis.value_or(0)}));
     sources_[result_] = source;
   }
@@ -172,7 +172,7 @@ class Visit {
   /// bias yet. Otherwise null.
   const Node* fusable_gemm(ValueId value) {
     if (r_.uses(value) != 1 || r_.spec(value).shape != r_.spec(result_).shape) return nullptr;
-    const Node* const gemm = r_.producer_now(value);
+    const Node* const gemm = r_.new_producer(value);
     if (!is_quantized_gemm(gemm) || !gemm->epilogue.empty()) return nullptr;
     const QuantizedOperands o(*gemm->op);
     return gemm->inputs[o.residual.values] == kNone && gemm->inputs[o.product.scale] == kNone
@@ -198,14 +198,14 @@ class Visit {
     if (gemm == nullptr) return false;
     const QuantizedOperands o(*gemm->op);
     if (gemm->inputs[o.bias] == kNone && r_.is_constant(other) && is_per_filter(other, *gemm->op)) {
-      r_.replace(node_, r_.amended(x, {{o.bias, as_list(other)}}));
+      r_.replace(node_, r_.with_inputs(x, {{o.bias, as_list(other)}}));
       return true;
     }
     if (addend == nullptr) return false;
     const auto [values, scale, zero_point] = as_quantized(*addend);
-    r_.replace(node_, r_.amended(x, {{o.residual.values, values},
-                                     {o.residual.scale, scale},
-                                     {o.residual.zero_point, zero_point}}));
+    r_.replace(node_, r_.with_inputs(x, {{o.residual.values, values},
+                                         {o.residual.scale, scale},
+                                         {o.residual.zero_point, zero_point}}));
     return true;
   }
 
@@ -226,8 +226,8 @@ class Visit {
         factor = both->inputs[1 - side];
       }
     }
-    r_.replace(node_, r_.amended(cast->inputs[0],
-                                 {{o.x.scale, x_scale}, {o.weights.scale, as_list(factor)}}));
+    r_.replace(node_, r_.with_inputs(cast->inputs[0],
+                                     {{o.x.scale, x_scale}, {o.weights.scale, as_list(factor)}}));
     return true;
   }
 
@@ -254,7 +254,7 @@ class Visit {
     std::vector<Array> parts;
     parts.reserve(joined->inputs.size());
     for (const ValueId part : joined->inputs) parts.push_back(requantized(*source_of(part)));
-    r_.replace(node_, r_.again(*joined, parts));
+    r_.replace(node_, r_.replay(*joined, parts));
   }
 
   Rewriter& r_;

@@ -4,7 +4,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -16,47 +15,7 @@
 namespace opweave::graph {
 namespace {
 
-/// An operator that can run in bf16. Its first `data` inputs are cast to bf16, and the others are
-/// parameters that stay in f32.
-struct Bf16Operator {
-  std::string_view op;
-  int data = std::numeric_limits<int>::max();
-};
-
-/// These run in bf16 even if their inputs have to be cast for it.
-constexpr Bf16Operator kComputeBound[] = {
-    {"attention", 3}, {"conv", 2}, {"conv_transpose", 2}, {"linear", 2}, {"matmul"}};
-
-/// These run in bf16 only if their data already is. They pass values on or sum in f32, and so lose
-/// little more than one rounding.
-constexpr Bf16Operator kPassThrough[] = {{"add"},
-                                         {"adaptive_avg_pool"},
-                                         {"avg_pool"},
-                                         {"clamp"},
-                                         {"concat"},
-                                         {"gelu"},
-                                         {"global_avg_pool"},
-                                         {"group_norm", 1},
-                                         {"hardswish"},
-                                         {"instance_norm", 1},
-                                         {"layer_norm", 1},
-                                         {"leaky_relu"},
-                                         {"max_pool"},
-                                         {"mul"},
-                                         {"pad"},
-                                         {"relu"},
-                                         {"resize"},
-                                         {"rms_norm", 1},
-                                         {"sigmoid"},
-                                         {"silu"}};
-
 constexpr std::int64_t kFewChannels = 8;
-
-const Bf16Operator* find(std::span<const Bf16Operator> table, const Node& node) {
-  const auto found =
-      std::ranges::find_if(table, [&](const Bf16Operator& f) { return node.is(f.op); });
-  return found == table.end() ? nullptr : &*found;
-}
 
 /// Whether an option puts a finite number in the result that bf16 would round to an infinity, as
 /// it does f32's lowest.
@@ -86,13 +45,15 @@ Rewriter::Rule narrow_to_bf16() {
     if (!std::all_of(operands.begin() + std::ssize(node.inputs), operands.end(), is_bf16)) return;
     // With so few input channels, the cast would take more time than bf16 saves.
     if (node.is("conv") && r.spec(node.inputs[0]).shape[1] < kFewChannels) return;
-    const Bf16Operator* entry = find(kComputeBound, node);
-    if (entry == nullptr) {
-      static constexpr Bf16Operator kView{"view"};
-      entry = node.op == nullptr ? &kView : find(kPassThrough, node);
-      if (entry == nullptr || writes_beyond_bf16(node)) return;
+    // Any other epilogue may name dtypes, which would no longer fit its values.
+    if (!node.epilogue.is_simple_chain()) return;
+    using When = Narrowing::When;
+    const auto [when, data_inputs] =
+        node.op != nullptr ? node.op->narrowing : Narrowing{When::if_data_is_narrow};
+    if (when == When::never || writes_beyond_bf16(node)) return;
+    if (when == When::if_data_is_narrow) {
       const auto data =
-          std::span(node.inputs).first(std::min<std::size_t>(entry->data, node.inputs.size()));
+          std::span(node.inputs).first(std::min<std::size_t>(data_inputs, node.inputs.size()));
       // An f32 value that a bf16 call has already read rounded may also be added to a bf16 value,
       // as in a residual connection.
       const auto may_be_narrow = [&](ValueId value) {
@@ -103,14 +64,14 @@ Rewriter::Rule narrow_to_bf16() {
 
     std::vector<Array> narrow;
     for (int i = 0; i < std::ssize(operands); ++i) {
-      const bool is_data = i < entry->data || i >= std::ssize(node.inputs);
+      const bool is_data = i < data_inputs || i >= std::ssize(node.inputs);
       const auto known = bf16_values.find(operands[i]);
       narrow.push_back(!is_data || operands[i] == kNone ? r[operands[i]]
                        : known != bf16_values.end()     ? known->second
                                                         : cast(r[operands[i]], {DType::bf16}));
       if (is_data && !r.is_constant(operands[i])) rounded.insert(operands[i]);
     }
-    r.replace(result, cast(bf16_values[result] = r.again(node, narrow), {DType::f32}));
+    r.replace(result, cast(bf16_values[result] = r.replay(node, narrow), {DType::f32}));
   };
 }
 

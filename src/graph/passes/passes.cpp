@@ -23,17 +23,23 @@ Optimized optimize(Function function, const Policy& policy, const Weights& weigh
     if (leaf.index < traced) read_constants.insert(leaf.index);
     return weights.values(function.constants[leaf.index]);
   };
-  const auto run = [&](std::string_view name, const Rewriter::Rule& rule) {
+  const auto transform = [&](std::string_view name, const auto& pass) {
     try {
-      const std::optional<Function> next =
-          Rewriter::apply(function, constants, weights, known, rule);
+      std::optional<Function> next = pass();
       if (!next) return false;
-      function = prune(*next);
+      function = *std::move(next);
       verify(function);
       return true;
     } catch (const Error& error) {
       fail(error.code(), "in the pass ", name, ": ", error.what());
     }
+  };
+  const auto run = [&](std::string_view name, const Rewriter::Rule& rule) {
+    return transform(name, [&] {
+      const std::optional<Function> next =
+          Rewriter::apply(function, constants, weights, known, rule);
+      return next ? std::optional(prune(*next)) : std::nullopt;
+    });
   };
   // One simplification uncovers another, but seldom more than a few deep.
   const auto simplify_fully = [&] {
@@ -52,11 +58,12 @@ Optimized optimize(Function function, const Policy& policy, const Weights& weigh
   if (is_quantized) run("keep_integers", keep_integers());
   run("fold_batch_norms", fold_batch_norms);
   if (policy.precision == Precision::bf16) run("narrow_to_bf16", narrow_to_bf16());
-  run("fuse_epilogues", fuse_epilogues);
+  transform("fuse_epilogues", [&] { return fuse_epilogues(function, constants, policy.device); });
   if (is_quantized) {
     run("fuse_quantization", fuse_quantization);
     run("fuse_residuals", fuse_residuals);
   }
+  transform("fuse_elementwise", [&] { return fuse_elementwise(function, constants); });
   return {std::move(function), std::move(read_constants)};
 }
 

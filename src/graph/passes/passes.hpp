@@ -52,9 +52,6 @@ void fold_biases(Rewriter& r, const Node& node);
 /// else turns it into elementwise calls.
 void fold_batch_norms(Rewriter& r, const Node& node);
 
-/// Elementwise calls join the epilogue of the call before them.
-void fuse_epilogues(Rewriter& r, const Node& node);
-
 /// Operators on dequantized values become quantized operators, and views, max pools and `concat`
 /// move the 8-bit values.
 Rewriter::Rule keep_integers();
@@ -71,5 +68,16 @@ bool is_quantized_gemm(const Node* node);
 /// Matmuls, convolutions and attention on f32 run in bf16, and so do the views, pools, norms and
 /// elementwise calls that take their results.
 Rewriter::Rule narrow_to_bf16();
+
+// These passes look at many nodes at once, and so are no rules. Each gives the pruned function, or
+// nothing if it changed nothing. `constants` supplies the literals that become numbers.
+
+/// Elementwise calls join the epilogue of the matmul, convolution, norm or quantized operator whose
+/// result they lead from, if no other node reads the values in between.
+std::optional<Function> fuse_epilogues(const Function& function, const Leaves& constants,
+                                       Device device);
+/// Elementwise calls of one shape that read each other's results, or the same arrays, become one
+/// call of the `elementwise` operator.
+std::optional<Function> fuse_elementwise(const Function& function, const Leaves& constants);
 
 }  // namespace opweave::graph

@@ -8,20 +8,6 @@
 namespace opweave::graph {
 namespace {
 
-std::vector<bool> needed_values(const Function& function) {
-  std::vector<bool> needed(function.values.size());
-  for (const ValueId output : function.outputs) needed[output] = true;
-  for (const Assumption& assumption : function.assumptions) needed[assumption.constant] = true;
-  for (auto node = function.nodes.rbegin(); node != function.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, [&](ValueId v) { return v != kNone && needed[v]; }))
-      continue;
-    for (const ValueId operand : node->operands()) {
-      if (operand != kNone) needed[operand] = true;
-    }
-  }
-  return needed;
-}
-
 /// A key that is equal for two nodes that compute the same results.
 std::string identity_of(const Node& node, const Specs& results) {
   ByteWriter writer;
@@ -34,13 +20,15 @@ std::string identity_of(const Node& node, const Specs& results) {
 }  // namespace
 
 Function prune(const Function& function) {
-  const std::vector<bool> needed = needed_values(function);
+  std::vector<ValueId> wanted = function.outputs;
+  for (const Assumption& assumption : function.assumptions) wanted.push_back(assumption.constant);
+  const std::vector<bool> needed = function.needed_for(wanted);
   Function pruned;
   pruned.constants = function.constants;
   std::vector<ValueId> successors(function.values.size(), kNone);
   // Maps a value to the pruned function. Inputs and constants are added where they are first used,
   // so that their names and their original order play no part in a cache key.
-  const auto now = [&](ValueId value) {
+  const auto new_value = [&](ValueId value) {
     if (value == kNone) return kNone;
     if (const Value& leaf = function.values[value]; successors[value] == kNone)
       successors[value] = pruned.add_leaf(leaf.spec, leaf.origin, leaf.index);
@@ -51,22 +39,22 @@ Function prune(const Function& function) {
   for (const Node& node : function.nodes) {
     Specs results;
     for (const ValueId output : node.outputs) {
-      const bool wanted = output != kNone && needed[output];
-      results.push_back(wanted ? std::optional(function.spec(output)) : std::nullopt);
+      const bool is_needed = output != kNone && needed[output];
+      results.push_back(is_needed ? std::optional(function.spec(output)) : std::nullopt);
     }
     if (std::ranges::none_of(results, &std::optional<Spec>::has_value)) continue;
     Node copy = node;
-    for (ValueId& input : copy.inputs) input = now(input);
-    for (Node::Step& step : copy.epilogue) step.operand = now(step.operand);
+    copy.rename_operands(new_value);
     const auto [place, is_new] = seen.try_emplace(identity_of(copy, results), pruned.nodes.size());
     if (is_new) pruned.add_node(std::move(copy), results);
     for (std::size_t i = 0; i < results.size(); ++i) {
       if (results[i]) successors[node.outputs[i]] = pruned.nodes[place->second].outputs[i];
     }
   }
-  for (const ValueId output : function.outputs) pruned.outputs.push_back(now(output));
+  for (const ValueId output : function.outputs) pruned.outputs.push_back(new_value(output));
   pruned.assumptions = function.assumptions;
-  for (Assumption& assumption : pruned.assumptions) assumption.constant = now(assumption.constant);
+  for (Assumption& assumption : pruned.assumptions)
+    assumption.constant = new_value(assumption.constant);
   return pruned;
 }
 

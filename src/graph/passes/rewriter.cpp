@@ -30,9 +30,9 @@ std::optional<Function> Rewriter::apply(const Function& old, const Leaves& const
   }
   if (!rewriter.changed_) return std::nullopt;
   Function& result = rewriter.builder_.function();
-  for (const ValueId output : old.outputs) result.outputs.push_back(rewriter.now(output));
+  for (const ValueId output : old.outputs) result.outputs.push_back(rewriter.new_value(output));
   for (const auto& [constant, bounds, is_within] : old.assumptions)
-    result.assumptions.push_back({rewriter.now(constant), bounds, is_within});
+    result.assumptions.push_back({rewriter.new_value(constant), bounds, is_within});
   return std::move(result);
 }
 
@@ -64,7 +64,7 @@ bool Rewriter::is_within(const Array& array, const Bounds& bounds) {
       .is_within;
 }
 
-ValueId Rewriter::now(ValueId value) {
+ValueId Rewriter::new_value(ValueId value) {
   if (value == kNone) return kNone;
   if (successors_[value] == kNone) {
     const Value& leaf = old_.values[value];
@@ -89,8 +89,7 @@ void Rewriter::keep(const Node& node) {
   };
   if (std::ranges::none_of(node.outputs, is_needed)) return;
   Node copy = node;
-  for (ValueId& input : copy.inputs) input = now(input);
-  for (Node::Step& step : copy.epilogue) step.operand = now(step.operand);
+  copy.rename_operands([&](ValueId operand) { return new_value(operand); });
   Specs results;
   for (const ValueId output : node.outputs)
     results.push_back(is_needed(output) ? std::optional(spec(output)) : std::nullopt);
@@ -106,33 +105,24 @@ Array Rewriter::add_for_first_result(Node node) {
   return builder_.array_of(builder_.function().add_node(std::move(node), results).outputs[0]);
 }
 
-Array Rewriter::again(const Node& node, std::span<const Array> operands) {
+Array Rewriter::replay(const Node& node, std::span<const Array> operands) {
   Node copy = node;
   auto next = operands.begin();
   for (ValueId& input : copy.inputs) input = builder_.id_of(*next++);
-  for (Node::Step& step : copy.epilogue) {
-    if (step.operand != kNone) step.operand = builder_.id_of(*next++);
-  }
+  for (ValueId& operand : copy.epilogue_operands) operand = builder_.id_of(*next++);
   return add_for_first_result(std::move(copy));
 }
 
-Array Rewriter::again(const Node& node) {
+Array Rewriter::replay(const Node& node) {
   Node copy = node;
-  for (ValueId& input : copy.inputs) input = now(input);
-  for (Node::Step& step : copy.epilogue) step.operand = now(step.operand);
+  copy.rename_operands([&](ValueId operand) { return new_value(operand); });
   return add_for_first_result(std::move(copy));
 }
 
-Array Rewriter::amended(ValueId value, std::initializer_list<std::pair<int, Array>> inputs) {
-  Node changed = *producer_now(value);
+Array Rewriter::with_inputs(ValueId value, std::initializer_list<std::pair<int, Array>> inputs) {
+  Node changed = *new_producer(value);
   for (const auto& [number, array] : inputs) changed.inputs[number] = builder_.id_of(array);
   return add_for_first_result(std::move(changed));
-}
-
-Array Rewriter::extended(ValueId value, Epilogue::Function function, const Array& operand) {
-  Node longer = *producer_now(value);
-  longer.epilogue.push_back({function, builder_.id_of(operand)});
-  return add_for_first_result(std::move(longer));
 }
 
 }  // namespace opweave::graph

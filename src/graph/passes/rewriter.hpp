@@ -43,25 +43,22 @@ class Rewriter {
   // Building the new function. Each ValueId here is one of the old function's.
 
   /// The symbolic array that stands for `value` in the new function. No array for kNone.
-  Array operator[](ValueId value) { return builder_.array_of(now(value)); }
+  Array operator[](ValueId value) { return builder_.array_of(new_value(value)); }
   /// Makes `array` stand for `value` from now on. It must have the same dtype and shape.
   void replace(ValueId value, const Array& array);
   void replace(const Node& node, const Array& array) { replace(node.outputs[0], array); }
   /// Records a copy of the node (its operator, options and epilogue, or its view) on other
   /// operands, and gives its first result. `operands` is in the order of Node::operands.
-  Array again(const Node& node, std::span<const Array> operands);
+  Array replay(const Node& node, std::span<const Array> operands);
   /// The same on the node's own operands, which are values of the old function. The node itself may
   /// be a modified copy.
-  Array again(const Node& node);
-  /// Records a copy of `producer_now(value)` with other arrays for these inputs, and gives its
+  Array replay(const Node& node);
+  /// Records a copy of `new_producer(value)` with other arrays for these inputs, and gives its
   /// first result.
-  Array amended(ValueId value, std::initializer_list<std::pair<int, Array>> inputs);
-  /// Records a copy of `producer_now(value)` with one more step in its epilogue, and gives its
-  /// first result.
-  Array extended(ValueId value, Epilogue::Function function, const Array& operand);
+  Array with_inputs(ValueId value, std::initializer_list<std::pair<int, Array>> inputs);
   /// The node that gives `value` in the new function, or null for an input or a constant. The
   /// pointer is valid until the next call is recorded.
-  const Node* producer_now(ValueId value) { return builder_.function().producer(now(value)); }
+  const Node* new_producer(ValueId value) { return builder_.function().producer(new_value(value)); }
   /// Whether a symbolic array is a constant with all its elements within the bounds. True for no
   /// array. Unlike `read`, it leaves the weights free to be refitted: the answer is recorded as an
   /// Assumption, and the passes run again for weights that give the other answer.
@@ -72,7 +69,7 @@ class Rewriter {
            KnownExtremes& known);
 
   /// The new function's value for one of the old function's.
-  ValueId now(ValueId value);
+  ValueId new_value(ValueId value);
   /// Copies the node, unless each of its results is replaced or unused.
   void keep(const Node& node);
   Array add_for_first_result(Node node);

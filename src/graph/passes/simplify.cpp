@@ -45,7 +45,7 @@ bool unflatten_matmul(Rewriter& r, const Node& reshape) {
   operands.reserve(gemm->inputs.size());
   for (const ValueId input : gemm->inputs) operands.push_back(r[input]);
   operands[0] = operands[0].reshape(shape);
-  r.replace(reshape, r.again(*gemm, operands));
+  r.replace(reshape, r.replay(*gemm, operands));
   return true;
 }
 

@@ -176,7 +176,8 @@ std::vector<OpDef> attention_operators() {
          return {result, log_sum_exp};
        },
        .flops = [](const Problem& p) { return gemm_flops(attention_geometry(p, 0), 1, 1); },
-       .check_run_time = check_dropout("attention")});
+       .check_run_time = check_dropout("attention"),
+       .narrowing = {Narrowing::When::always, 3}});
   operators.push_back(
       {.name = "attention_backward",
        .summary = "The gradients of attention for the query, key, value and an additive mask.",

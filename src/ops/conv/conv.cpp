@@ -76,7 +76,8 @@ void add_with_backward(std::vector<OpDef>& all, const std::string& name, const s
                  .options = options,
                  .infer = infer_forward,
                  .flops = conv_flops,
-                 .takes_epilogue = true});
+                 .takes_epilogue = true,
+                 .narrowing = {Narrowing::When::always, 2}});
   all.push_back({.name = name + "_backward",
                  .summary = "The gradients of " + name + " for x, the weights and the bias.",
                  .inputs = {{"grad"}, {"x"}, {"weights"}},
@@ -157,7 +158,7 @@ std::vector<OpDef> conv_operators() {
 
 Array conv(const Array& x, const Array& weights, const Array& bias, const ConvOptions& options,
            const Output& out, const Epilogue& epilogue) {
-  return call<"conv">({x, weights, bias}, options, out, epilogue.steps());
+  return call<"conv">({x, weights, bias}, options, out, &epilogue);
 }
 
 LayerGradients<Array> conv_backward(const Array& grad, const Array& x, const Array& weights,
@@ -170,7 +171,7 @@ LayerGradients<Array> conv_backward(const Array& grad, const Array& x, const Arr
 Array conv_transpose(const Array& x, const Array& weights, const Array& bias,
                      const ConvTransposeOptions& options, const Output& out,
                      const Epilogue& epilogue) {
-  return call<"conv_transpose">({x, weights, bias}, options, out, epilogue.steps());
+  return call<"conv_transpose">({x, weights, bias}, options, out, &epilogue);
 }
 
 LayerGradients<Array> conv_transpose_backward(const Array& grad, const Array& x,

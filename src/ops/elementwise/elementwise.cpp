@@ -3,13 +3,26 @@
 #include "core/layout/indices.hpp"
 #include "ops/define.hpp"
 #include "ops/elementwise/operand_dtypes.hpp"
+#include "ops/elementwise/program_analysis.hpp"
 
 namespace opweave {
 namespace {
 
-OpDef binary(std::string name, Operands operands, std::string_view summary) {
-  const bool starts_chains = name == "add" || name == "sub" || name == "mul" || name == "div";
-  return {.name = std::move(name),
+using enum ElementwiseDef::Conditioning;
+using Term = ElementwiseDef::Term;
+
+/// Bools take the logical functor, which unlike the bitwise one needs no integer arithmetic.
+template <OpName logical>
+std::string_view for_bools(OptionsView /*options*/, DType dtype) {
+  return dtype == DType::boolean ? logical.letters.data() : "";
+}
+
+/// `traits` has no terms yet: the functor is the one of the operator's name.
+OpDef binary(const std::string& name, Operands operands, std::string_view summary,
+             ElementwiseDef traits = {}, Narrowing narrowing = {}) {
+  traits.terms = {{name, {0, 1}}};
+  if (!may_give_floats(operands)) traits.conditioning = discontinuous;
+  return {.name = name,
           .summary = text(summary, ", with broadcasting."),
           .inputs = {{"a"}, {"b"}},
           .outputs = {{"out"}},
@@ -19,7 +32,9 @@ OpDef binary(std::string name, Operands operands, std::string_view summary) {
             Expect(p, 1).dtype_of(0);
             return {Spec{dtype, broadcast_inputs(p)}};
           },
-          .takes_epilogue = starts_chains};
+          .takes_epilogue = may_give_floats(operands),
+          .elementwise = std::move(traits),
+          .narrowing = narrowing};
 }
 
 /// Checks that `grad` is the gradient of a result that these shapes broadcast to.
@@ -34,18 +49,21 @@ Specs gradient_specs(const Problem& p, const Shape& a, const Shape& b, const Sha
   return {Spec{p.input(0).dtype(), a}, Spec{p.input(0).dtype(), b}};
 }
 
-OpDef backward_from_values(const std::string& name, const std::string& a = "a",
-                           const std::string& b = "b") {
+/// `traits` has each gradient as it is before it is summed.
+OpDef backward_from_values(const std::string& name, ElementwiseDef traits,
+                           const std::string& a = "a", const std::string& b = "b") {
   return {.name = name + "_backward",
           .summary = text("The gradients of ", name, ", summed over the broadcast axes."),
           .inputs = {{"grad"}, {a}, {b}},
           .outputs = {{"grad_" + a}, {"grad_" + b}},
           .options = no_options(),
-          .infer = [](const Problem& p) {
-            Expect(p, 1).dtype_of(0);
-            Expect(p, 2).dtype_of(0);
-            return gradient_specs(p, p.input(1).shape(), p.input(2).shape());
-          }};
+          .infer =
+              [](const Problem& p) {
+                Expect(p, 1).dtype_of(0);
+                Expect(p, 2).dtype_of(0);
+                return gradient_specs(p, p.input(1).shape(), p.input(2).shape());
+              },
+          .elementwise = std::move(traits)};
 }
 
 /// The options of the gradients that need no more of the operands than their shapes.
@@ -55,8 +73,9 @@ struct OperandShapes {
 };
 
 /// The input after `grad`, if there is one, is a condition.
-OpDef backward_from_shapes(const std::string& name, std::vector<InputDef> inputs) {
-  OpDef op = backward_from_values(name);
+OpDef backward_from_shapes(const std::string& name, std::vector<InputDef> inputs,
+                           ElementwiseDef traits) {
+  OpDef op = backward_from_values(name, std::move(traits));
   op.inputs = std::move(inputs);
   op.options = schema_of(field("a_shape", &OperandShapes::a_shape),
                          field("b_shape", &OperandShapes::b_shape));
@@ -80,16 +99,22 @@ BinaryGradients<Array> call_backward(std::initializer_list<Array> inputs, Option
 
 std::vector<OpDef> elementwise_operators() {
   using enum Operands;
+  const ElementwiseDef commuting{.conditioning = good, .commutes = true};
+  const ElementwiseDef jumping{.conditioning = discontinuous};
+  const Narrowing narrow{Narrowing::When::if_data_is_narrow};
+  const Term grad{"", {0}};
+  const std::vector<int> all = {0, 1, 2};
+  const std::vector<int> swapped = {0, 2, 1};
   return {
-      binary("add", any, "a + b"),
-      binary("sub", numbers, "a - b"),
-      binary("mul", any, "a * b"),
-      binary("div", numbers, "a / b, truncated for integers"),
-      binary("fmod", numbers, "The remainder of a / b that has the sign of a"),
-      binary("remainder", numbers, "The remainder of a / b that has the sign of b"),
+      binary("add", any, "a + b", commuting, narrow),
+      binary("sub", numbers, "a - b", {.conditioning = good}),
+      binary("mul", any, "a * b", commuting, narrow),
+      binary("div", numbers, "a / b, truncated for integers", {.conditioning = good}),
+      binary("fmod", numbers, "The remainder of a / b that has the sign of a", jumping),
+      binary("remainder", numbers, "The remainder of a / b that has the sign of b", jumping),
       binary("pow", numbers, "a to the power of b"),
-      binary("minimum", any, "The smaller of a and b, keeping NaN"),
-      binary("maximum", any, "The larger of a and b, keeping NaN"),
+      binary("minimum", any, "The smaller of a and b, keeping NaN", {.conditioning = good}),
+      binary("maximum", any, "The larger of a and b, keeping NaN", {.conditioning = good}),
       binary("equal", predicate, "a == b"),
       binary("not_equal", predicate, "a != b"),
       binary("less", predicate, "a < b"),
@@ -99,9 +124,11 @@ std::vector<OpDef> elementwise_operators() {
       binary("logical_and", predicate, "Whether both a and b are nonzero"),
       binary("logical_or", predicate, "Whether a or b is nonzero"),
       binary("logical_xor", predicate, "Whether just one of a and b is nonzero"),
-      binary("bitwise_and", bits, "The bits that both a and b have"),
-      binary("bitwise_or", bits, "The bits that a or b has"),
-      binary("bitwise_xor", bits, "The bits that just one of a and b has"),
+      binary("bitwise_and", bits, "The bits that both a and b have",
+             {.variant = for_bools<"logical_and">}),
+      binary("bitwise_or", bits, "The bits that a or b has", {.variant = for_bools<"logical_or">}),
+      binary("bitwise_xor", bits, "The bits that just one of a and b has",
+             {.variant = for_bools<"logical_xor">}),
       {.name = "prelu",
        .summary = "x if it is positive, otherwise weights * x. The weights broadcast to x.",
        .inputs = {{"x"}, {"weights"}},
@@ -111,7 +138,9 @@ std::vector<OpDef> elementwise_operators() {
          Expect(p, 0).floating();
          Expect(p, 1).dtype_of(0).broadcasts_to(p.input(0).shape());
          return {spec_of(p.input(0))};
-       }},
+       },
+       .takes_epilogue = true,
+       .elementwise = ElementwiseDef{{{"prelu", {0, 1}}}, good}},
       {.name = "where",
        .summary = "a where the condition holds and b elsewhere, with broadcasting.",
        .inputs = {{"condition"}, {"a"}, {"b"}},
@@ -121,7 +150,9 @@ std::vector<OpDef> elementwise_operators() {
          Expect(p, 0).dtype({DType::boolean});
          Expect(p, 2).dtype_of(1);
          return {Spec{p.input(1).dtype(), broadcast_inputs(p)}};
-       }},
+       },
+       .takes_epilogue = true,
+       .elementwise = ElementwiseDef{{{"where", all}}, good}},
       {.name = "add_n",
        .summary = "The sum of any number of arrays, with broadcasting.",
        .inputs = {{"arrays", Arity::many}},
@@ -130,7 +161,8 @@ std::vector<OpDef> elementwise_operators() {
        .infer = [](const Problem& p) -> Specs {
          for (int i = 1; i < p.input_count(); ++i) Expect(p, i).dtype_of(0);
          return {Spec{p.input(0).dtype(), broadcast_inputs(p)}};
-       }},
+       },
+       .elementwise = ElementwiseDef{{{"add", {0, 1}}}, good}},
       {.name = "cast",
        .summary = "The elements of x in another dtype, converted as copy converts them.",
        .inputs = {{"x"}},
@@ -138,18 +170,32 @@ std::vector<OpDef> elementwise_operators() {
        .options = schema_of(field("dtype", &CastOptions::dtype)),
        .infer = [](const Problem& p) -> Specs {
          return {Spec{p.options<CastOptions>().dtype, p.input(0).shape()}};
-       }},
-      backward_from_shapes("add", {{"grad"}}),
-      backward_from_shapes("sub", {{"grad"}}),
-      backward_from_shapes("where", {{"grad"}, {"condition"}}),
-      backward_from_values("mul"),
-      backward_from_values("div"),
-      backward_from_values("fmod"),
-      backward_from_values("remainder"),
-      backward_from_values("pow"),
-      backward_from_values("minimum"),
-      backward_from_values("maximum"),
-      backward_from_values("prelu", "x", "weights"),
+       },
+       .elementwise = ElementwiseDef{{{"", {0}}}, discontinuous}},
+      {.name = "elementwise",
+       .summary = "Any calls of elementwise operators, as one pass over memory.",
+       .inputs = {},
+       .outputs = {{"results", Arity::many}},
+       .options = no_options(),
+       .infer = infer_program,
+       .takes_epilogue = true,
+       .rounds_near_one = true},
+      backward_from_shapes("add", {{"grad"}}, {{grad, grad}, good}),
+      backward_from_shapes("sub", {{"grad"}}, {{grad, {"neg", {0}}}, good}),
+      backward_from_shapes("where", {{"grad"}, {"condition"}},
+                           {{{"where_grad_a", {0, 1}}, {"where_grad_b", {0, 1}}}, good}),
+      backward_from_values("mul", {{{"mul", {0, 2}}, {"mul", {0, 1}}}, good}),
+      backward_from_values("div", {{{"div", {0, 2}}, {"div_grad_b", all}}, good}),
+      backward_from_values("fmod", {{grad, {"fmod_grad_b", all}}, discontinuous}),
+      backward_from_values("remainder", {{grad, {"remainder_grad_b", all}}, discontinuous}),
+      backward_from_values("pow", {{{"pow_grad_a", all}, {"pow_grad_b", all}}}),
+      backward_from_values("minimum",
+                           {{{"maximum_grad_a", swapped}, {"maximum_grad_a", all}}, discontinuous}),
+      backward_from_values("maximum",
+                           {{{"maximum_grad_a", all}, {"maximum_grad_a", swapped}}, discontinuous}),
+      backward_from_values("prelu",
+                           {{{"prelu_grad_x", all}, {"prelu_grad_weights", {0, 1}}}, discontinuous},
+                           "x", "weights"),
   };
 }
 

@@ -8,6 +8,10 @@ namespace opweave {
 /// of a predicate, which is bool.
 enum class Operands : std::uint8_t { floats, numbers, bits, any, predicate };
 
+inline bool may_give_floats(Operands operands) {
+  return operands != Operands::bits && operands != Operands::predicate;
+}
+
 /// Checks an input's dtype and gives the result's.
 inline DType expect_operands(const Problem& problem, int input, Operands operands) {
   const DType dtype = problem.input(input).dtype();

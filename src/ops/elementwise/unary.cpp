@@ -1,5 +1,9 @@
 #include "opweave/ops/unary.hpp"
 
+#include <algorithm>
+#include <cmath>
+#include <limits>
+
 #include "ops/define.hpp"
 #include "ops/elementwise/operand_dtypes.hpp"
 
@@ -9,36 +13,117 @@ namespace {
 /// What the backward operator reads beside `grad`, if there is one.
 enum class Backward : std::uint8_t { none, from_grad, from_x, from_result };
 
+/// What passes need to know of a function.
+enum class Curve : std::uint8_t {
+  smooth,
+  /// Its slope is bounded, and its values are precise enough in bf16.
+  activation,
+  /// An activation whose gradient jumps.
+  kinked,
+  steps,
+};
+
+using Scalars = std::array<double, 3>;
+using Limits = std::numeric_limits<double>;
+
+/// Narrow integers are computed in 64 bits, where a bound outside their range would wrap around.
+double saturated(double bound, DType dtype) {
+  if (is_floating(dtype) || dtype == DType::i64) return bound;
+  const double count = std::ldexp(1.0, static_cast<int>(8 * size_of(dtype)));
+  const double lowest = dtype == DType::u8 ? 0 : -count / 2;
+  return std::isnan(bound) ? 0 : std::clamp(bound, lowest, lowest + count - 1);
+}
+
+Scalars bounds(OptionsView options, DType dtype) {
+  const auto& [min, max] = options.as<ClampOptions>();
+  return {saturated(min.value_or(-Limits::infinity()), dtype),
+          saturated(max.value_or(Limits::infinity()), dtype)};
+}
+
+/// An infinite x would reach an infinite bound, and lose its gradient.
+Scalars bounds_or_nan(OptionsView options, DType /*dtype*/) {
+  const auto& [min, max] = options.as<ClampOptions>();
+  return {min.value_or(Limits::quiet_NaN()), max.value_or(Limits::quiet_NaN())};
+}
+
+template <class T, double T::*... kMembers>
+Scalars members(OptionsView options, DType /*dtype*/) {
+  return {(options.as<T>().*kMembers)...};
+}
+
+template <OpName functor>
+std::string_view if_approximate(OptionsView options, DType /*dtype*/) {
+  return options.as<GeluOptions>().approximate == GeluApproximation::tanh ? functor.letters.data()
+                                                                          : "";
+}
+
+std::string_view logical_for_bools(OptionsView /*options*/, DType dtype) {
+  return dtype == DType::boolean ? "logical_not" : "";
+}
+
 struct Unary {
   std::string name;
   Operands operands;
   Backward backward;
   std::string summary;
+  Curve curve = Curve::smooth;
   Schema options = no_options();
+  /// The `variant` and `scalars` of the function, and those of its gradient if they differ.
+  ElementwiseDef functor = {};
+  std::optional<ElementwiseDef> gradient_functor = {};
 };
 
 std::vector<Unary> table() {
   using enum Operands;
   using enum Backward;
+  using enum Curve;
+  using Elu = EluOptions;
+  using Softplus = SoftplusOptions;
   return {
-      {"relu", numbers, from_result, "max(x, 0), keeping NaN."},
-      {"clamp", numbers, from_x, "x held between the bounds that are given, keeping NaN.",
-       schema_of(run_time("min", &ClampOptions::min), run_time("max", &ClampOptions::max))},
-      {"leaky_relu", floats, from_x, "x if it is positive, otherwise slope * x.",
-       schema_of(run_time("slope", &LeakyReluOptions::slope))},
-      {"elu", floats, from_x, "scale * (x if it is positive, else alpha * expm1(input_scale * x)).",
-       schema_of(run_time("alpha", &EluOptions::alpha), run_time("scale", &EluOptions::scale),
-                 run_time("input_scale", &EluOptions::input_scale))},
-      {"gelu", floats, from_x, "x times the normal distribution function, exact or through tanh.",
-       schema_of(field("approximate", &GeluOptions::approximate))},
-      {"softplus", floats, from_x, "log(1 + exp(beta * x)) / beta, or x above the threshold.",
-       schema_of(run_time("beta", &SoftplusOptions::beta),
-                 run_time("threshold", &SoftplusOptions::threshold))},
-      {"sigmoid", floats, from_result, "1 / (1 + exp(-x))."},
-      {"silu", floats, from_x, "x * sigmoid(x)."},
-      {"hardsigmoid", floats, from_x, "x / 6 + 1 / 2, held between 0 and 1."},
-      {"hardswish", floats, from_x, "x * hardsigmoid(x)."},
-      {"mish", floats, from_x, "x * tanh(softplus(x))."},
+      {"relu", numbers, from_result, "max(x, 0), keeping NaN.", kinked},
+      {"clamp",
+       numbers,
+       from_x,
+       "x held between the bounds that are given, keeping NaN.",
+       kinked,
+       schema_of(run_time("min", &ClampOptions::min), run_time("max", &ClampOptions::max)),
+       {.scalars = bounds},
+       ElementwiseDef{.scalars = bounds_or_nan}},
+      {"leaky_relu",
+       floats,
+       from_x,
+       "x if it is positive, otherwise slope * x.",
+       kinked,
+       schema_of(run_time("slope", &LeakyReluOptions::slope)),
+       {.scalars = members<LeakyReluOptions, &LeakyReluOptions::slope>}},
+      {"elu",
+       floats,
+       from_x,
+       "scale * (x if it is positive, else alpha * expm1(input_scale * x)).",
+       kinked,
+       schema_of(run_time("alpha", &Elu::alpha), run_time("scale", &Elu::scale),
+                 run_time("input_scale", &Elu::input_scale)),
+       {.scalars = members<Elu, &Elu::alpha, &Elu::scale, &Elu::input_scale>}},
+      {"gelu",
+       floats,
+       from_x,
+       "x times the normal distribution function, exact or through tanh.",
+       activation,
+       schema_of(field("approximate", &GeluOptions::approximate)),
+       {.variant = if_approximate<"gelu_tanh">},
+       ElementwiseDef{.variant = if_approximate<"gelu_tanh_backward">}},
+      {"softplus",
+       floats,
+       from_x,
+       "log(1 + exp(beta * x)) / beta, or x above the threshold.",
+       activation,
+       schema_of(run_time("beta", &Softplus::beta), run_time("threshold", &Softplus::threshold)),
+       {.scalars = members<Softplus, &Softplus::beta, &Softplus::threshold>}},
+      {"sigmoid", floats, from_result, "1 / (1 + exp(-x)).", activation},
+      {"silu", floats, from_x, "x * sigmoid(x).", activation},
+      {"hardsigmoid", floats, from_x, "x / 6 + 1 / 2, held between 0 and 1.", kinked},
+      {"hardswish", floats, from_x, "x * hardsigmoid(x).", kinked},
+      {"mish", floats, from_x, "x * tanh(softplus(x)).", activation},
       {"exp", floats, from_result, "e to the power of x."},
       {"expm1", floats, from_result, "exp(x) - 1, accurate near 0."},
       {"log", floats, from_x, "The natural logarithm."},
@@ -47,7 +132,7 @@ std::vector<Unary> table() {
       {"erf", floats, from_x, "The error function."},
       {"sin", floats, from_x, "The sine."},
       {"cos", floats, from_x, "The cosine."},
-      {"tanh", floats, from_result, "The hyperbolic tangent."},
+      {"tanh", floats, from_result, "The hyperbolic tangent.", activation},
       {"exp2", floats, from_result, "2 to the power of x."},
       {"log2", floats, from_x, "The logarithm to base 2."},
       {"log10", floats, from_x, "The logarithm to base 10."},
@@ -59,36 +144,54 @@ std::vector<Unary> table() {
       {"atanh", floats, from_x, "The inverse hyperbolic tangent."},
       {"rsqrt", floats, from_result, "1 / sqrt(x)."},
       {"reciprocal", floats, from_result, "1 / x."},
-      {"neg", numbers, from_grad, "-x."},
-      {"abs", numbers, from_x, "The absolute value."},
-      {"sign", numbers, none, "-1, 0 or 1, and 0 for NaN."},
-      {"floor", numbers, none, "x rounded down."},
-      {"ceil", numbers, none, "x rounded up."},
-      {"round", numbers, none, "The nearest whole number, and the even one of two."},
-      {"trunc", numbers, none, "x rounded toward zero."},
-      {"is_nan", predicate, none, "Whether x is NaN."},
-      {"is_inf", predicate, none, "Whether x is infinite."},
-      {"logical_not", predicate, none, "Whether x is zero."},
-      {"bitwise_not", bits, none, "x with every bit flipped, or not x for bool."},
+      {"neg", numbers, from_grad, "-x.", activation},
+      {"abs", numbers, from_x, "The absolute value.", kinked},
+      {"sign", numbers, none, "-1, 0 or 1, and 0 for NaN.", steps},
+      {"floor", numbers, none, "x rounded down.", steps},
+      {"ceil", numbers, none, "x rounded up.", steps},
+      {"round", numbers, none, "The nearest whole number, and the even one of two.", steps},
+      {"trunc", numbers, none, "x rounded toward zero.", steps},
+      {"is_nan", predicate, none, "Whether x is NaN.", steps},
+      {"is_inf", predicate, none, "Whether x is infinite.", steps},
+      {"logical_not", predicate, none, "Whether x is zero.", steps},
+      {"bitwise_not",
+       bits,
+       none,
+       "x with every bit flipped, or not x for bool.",
+       steps,
+       no_options(),
+       {.variant = logical_for_bools}},
   };
 }
 
 OpDef forward_of(const Unary& unary) {
-  return {.name = unary.name,
-          .summary = unary.summary,
-          .inputs = {{"x"}},
-          .outputs = {{"out"}},
-          .options = unary.options,
-          .infer = [operands = unary.operands](const Problem& p) -> Specs {
-            return {Spec{expect_operands(p, 0, operands), p.input(0).shape()}};
-          },
-          // An activation that can be a step of an epilogue can also start a chain of them.
-          .takes_epilogue = std::ranges::count(choices(Epilogue::Function{}), unary.name) > 0};
+  using enum ElementwiseDef::Conditioning;
+  const bool is_activation = unary.curve == Curve::activation || unary.curve == Curve::kinked;
+  ElementwiseDef traits = unary.functor;
+  traits.terms = {{unary.name, {0}}};
+  traits.conditioning = is_activation ? good : unary.curve == Curve::steps ? discontinuous : poor;
+  return {
+      .name = unary.name,
+      .summary = unary.summary,
+      .inputs = {{"x"}},
+      .outputs = {{"out"}},
+      .options = unary.options,
+      .infer = [operands = unary.operands](const Problem& p) -> Specs {
+        return {Spec{expect_operands(p, 0, operands), p.input(0).shape()}};
+      },
+      .takes_epilogue = may_give_floats(unary.operands),
+      .elementwise = std::move(traits),
+      .narrowing = {is_activation ? Narrowing::When::if_data_is_narrow : Narrowing::When::never}};
 }
 
 OpDef backward_of(const Unary& unary) {
   std::vector<InputDef> inputs = {{"grad"}};
+  ElementwiseDef traits = unary.gradient_functor.value_or(unary.functor);
+  traits.terms = {{unary.name + "_backward", {0}}};
+  if (unary.curve == Curve::kinked)
+    traits.conditioning = ElementwiseDef::Conditioning::discontinuous;
   if (unary.backward != Backward::from_grad) {
+    traits.terms[0].inputs.push_back(1);
     inputs.push_back({unary.backward == Backward::from_x ? "x" : "result"});
   }
   return {.name = unary.name + "_backward",
@@ -101,7 +204,9 @@ OpDef backward_of(const Unary& unary) {
             Expect(p, last).floating();
             Expect(p, 0).dtype_of(last).shape(p.input(last).shape());
             return {spec_of(p.input(0))};
-          }};
+          },
+          .takes_epilogue = true,
+          .elementwise = std::move(traits)};
 }
 
 }  // namespace

@@ -83,7 +83,8 @@ std::vector<OpDef> matmul_operators() {
        .options = no_options(),
        .infer = infer_matmul,
        .flops = matmul_flops,
-       .takes_epilogue = true},
+       .takes_epilogue = true,
+       .narrowing = {Narrowing::When::always}},
       {.name = "matmul_backward",
        .summary = "The gradients of matmul for a and b.",
        .inputs = {{"grad"}, {"a"}, {"b"}},
@@ -98,7 +99,8 @@ std::vector<OpDef> matmul_operators() {
        .options = no_options(),
        .infer = infer_linear,
        .flops = matmul_flops,
-       .takes_epilogue = true},
+       .takes_epilogue = true,
+       .narrowing = {Narrowing::When::always, 2}},
       {.name = "linear_backward",
        .summary = "The gradients of linear for x, the weights and the bias.",
        .inputs = {{"grad"}, {"x"}, {"weights"}},
@@ -110,7 +112,7 @@ std::vector<OpDef> matmul_operators() {
 }
 
 Array matmul(const Array& a, const Array& b, const Output& out, const Epilogue& epilogue) {
-  return call<"matmul">({a, b}, NoOptions{}, out, epilogue.steps());
+  return call<"matmul">({a, b}, NoOptions{}, out, &epilogue);
 }
 
 MatmulGradients<Array> matmul_backward(const Array& grad, const Array& a, const Array& b,
@@ -121,7 +123,7 @@ MatmulGradients<Array> matmul_backward(const Array& grad, const Array& a, const 
 
 Array linear(const Array& x, const Array& weights, const Array& bias, const Output& out,
              const Epilogue& epilogue) {
-  return call<"linear">({x, weights, bias}, NoOptions{}, out, epilogue.steps());
+  return call<"linear">({x, weights, bias}, NoOptions{}, out, &epilogue);
 }
 
 LayerGradients<Array> linear_backward(const Array& grad, const Array& x, const Array& weights,

@@ -139,7 +139,7 @@ Array call_gemm(const Quantized& x, const Quantized& weights, const Array& bias,
   return call<name>({x.values, weights.values, bias, x.scale, x.zero_point, weights.scale,
                      weights.zero_point, to.scale, to.zero_point, residual.values, residual.scale,
                      residual.zero_point, product.scale, product.zero_point},
-                    options, out, epilogue.steps());
+                    options, out, &epilogue);
 }
 
 }  // namespace
@@ -279,13 +279,13 @@ Array quantize(const Array& x, const Quantization& to, const QuantizeOptions& op
 
 Array dequantize(const Quantized& x, const QuantizeOptions& options, const Output& out,
                  const Epilogue& epilogue) {
-  return call<"dequantize">({x.values, x.scale, x.zero_point}, options, out, epilogue.steps());
+  return call<"dequantize">({x.values, x.scale, x.zero_point}, options, out, &epilogue);
 }
 
 Array requantize(const Quantized& x, const Quantization& to, const QuantizeOptions& options,
                  const Output& out, const Epilogue& epilogue) {
   return call<"requantize">({x.values, x.scale, x.zero_point, to.scale, to.zero_point}, options,
-                            out, epilogue.steps());
+                            out, &epilogue);
 }
 
 Quantized dynamic_quantize(const Array& x, const QuantizedOf<Output>& out) {
@@ -309,7 +309,7 @@ Array quantized_add(const Quantized& a, const Quantized& b, const Quantization& 
                     const Output& out, const Epilogue& epilogue) {
   return call<"quantized_add">(
       {a.values, b.values, a.scale, a.zero_point, b.scale, b.zero_point, to.scale, to.zero_point},
-      NoOptions{}, out, epilogue.steps());
+      NoOptions{}, out, &epilogue);
 }
 
 Array quantized_avg_pool(const Quantized& x, const Quantization& to, const AvgPoolOptions& options,

@@ -90,9 +90,9 @@ Specs infer_lrn(const Problem& p) {
 
 template <OpName name>
 Normalized<Array> call_saving(std::initializer_list<Array> inputs, OptionsView options,
-                              const Normalized<Output>& out) {
+                              const Normalized<Output>& out, const Epilogue* epilogue) {
   const auto [result, mean, rstd] =
-      call_for_all<name>(inputs, options, {out.result, out.mean, out.rstd});
+      call_for_all<name>(inputs, options, {out.result, out.mean, out.rstd}, epilogue);
   return {result, mean, rstd};
 }
 
@@ -109,9 +109,14 @@ std::vector<OpDef> norm_operators() {
   const InputDef scale{"scale", Arity::optional};
   const InputDef bias{"bias", Arity::optional};
   const auto saving = [&](std::string name, std::string summary, Schema options) {
-    return OpDef{std::move(name),      std::move(summary),
-                 {{"x"}, scale, bias}, {{"out"}, saved("mean"), saved("rstd")},
-                 std::move(options),   infer_forward};
+    return OpDef{.name = std::move(name),
+                 .summary = std::move(summary),
+                 .inputs = {{"x"}, scale, bias},
+                 .outputs = {{"out"}, saved("mean"), saved("rstd")},
+                 .options = std::move(options),
+                 .infer = infer_forward,
+                 .takes_epilogue = true,
+                 .narrowing = {Narrowing::When::if_data_is_narrow, 1}};
   };
   const OpDef batch{
       .name = "batch_norm",
@@ -121,7 +126,8 @@ std::vector<OpDef> norm_operators() {
       .inputs = {{"x"}, {"mean"}, {"variance"}, scale, bias},
       .outputs = {{"out"}},
       .options = schema_of(field("epsilon", &BatchNormOptions::epsilon)),
-      .infer = infer_forward};
+      .infer = infer_forward,
+      .takes_epilogue = true};
   const OpDef training{
       .name = "batch_norm_training",
       .summary =
@@ -140,7 +146,8 @@ std::vector<OpDef> norm_operators() {
       .options = schema_of(field("epsilon", &BatchNormTrainingOptions::epsilon),
                            run_time("momentum", &BatchNormTrainingOptions::momentum)),
       .infer = infer_forward,
-      .check_run_time = check_momentum};
+      .check_run_time = check_momentum,
+      .takes_epilogue = true};
   const OpDef layer =
       saving("layer_norm", "Normalizes x over the axes from axis on, then scales and shifts it.",
              schema_of(field("axis", &LayerNormOptions::axis),
@@ -152,7 +159,9 @@ std::vector<OpDef> norm_operators() {
       .outputs = {{"out"}, saved("rstd")},
       .options = schema_of(field("axis", &RmsNormOptions::axis),
                            field("epsilon", &RmsNormOptions::epsilon)),
-      .infer = infer_forward};
+      .infer = infer_forward,
+      .takes_epilogue = true,
+      .narrowing = {Narrowing::When::if_data_is_narrow, 1}};
   const OpDef group = saving("group_norm",
                              "Normalizes each group of channels in each image of x [N, C, ...], "
                              "then scales and shifts each channel.",
@@ -195,8 +204,9 @@ std::vector<OpDef> norm_operators() {
 }
 
 Array batch_norm(const Array& x, const Array& mean, const Array& variance, const Array& scale,
-                 const Array& bias, const BatchNormOptions& options, const Output& out) {
-  return call<"batch_norm">({x, mean, variance, scale, bias}, options, out);
+                 const Array& bias, const BatchNormOptions& options, const Output& out,
+                 const Epilogue& epilogue) {
+  return call<"batch_norm">({x, mean, variance, scale, bias}, options, out, &epilogue);
 }
 
 NormGradients<Array> batch_norm_backward(const Array& grad, const Array& x, const Array& mean,
@@ -208,19 +218,21 @@ NormGradients<Array> batch_norm_backward(const Array& grad, const Array& x, cons
 
 Array batch_norm_training(const Array& x, const Array& running_mean, const Array& running_variance,
                           const Array& scale, const Array& bias,
-                          const BatchNormTrainingOptions& options, const Output& out) {
+                          const BatchNormTrainingOptions& options, const Output& out,
+                          const Epilogue& epilogue) {
   return call_for_all<"batch_norm_training">({x, running_mean, running_variance, scale, bias},
-                                             options, {out, Output{}, Output{}})[0];
+                                             options, {out, Output{}, Output{}}, &epilogue)[0];
 }
 
 NormalizedBatch<Array> batch_norm_training_saving(const Array& x, const Array& running_mean,
                                                   const Array& running_variance, const Array& scale,
                                                   const Array& bias,
                                                   const BatchNormTrainingOptions& options,
-                                                  const NormalizedBatch<Output>& out) {
+                                                  const NormalizedBatch<Output>& out,
+                                                  const Epilogue& epilogue) {
   const auto [result, new_mean, new_variance, mean, rstd] = call_for_all<"batch_norm_training">(
       {x, running_mean, running_variance, scale, bias}, options,
-      {out.result, out.running_mean, out.running_variance, out.mean, out.rstd});
+      {out.result, out.running_mean, out.running_variance, out.mean, out.rstd}, &epilogue);
   return {result, new_mean, new_variance, mean, rstd};
 }
 
@@ -233,14 +245,14 @@ NormGradients<Array> batch_norm_training_backward(const Array& grad, const Array
 }
 
 Array layer_norm(const Array& x, const Array& scale, const Array& bias,
-                 const LayerNormOptions& options, const Output& out) {
-  return call<"layer_norm">({x, scale, bias}, options, out);
+                 const LayerNormOptions& options, const Output& out, const Epilogue& epilogue) {
+  return call<"layer_norm">({x, scale, bias}, options, out, &epilogue);
 }
 
 Normalized<Array> layer_norm_saving(const Array& x, const Array& scale, const Array& bias,
-                                    const LayerNormOptions& options,
-                                    const Normalized<Output>& out) {
-  return call_saving<"layer_norm">({x, scale, bias}, options, out);
+                                    const LayerNormOptions& options, const Normalized<Output>& out,
+                                    const Epilogue& epilogue) {
+  return call_saving<"layer_norm">({x, scale, bias}, options, out, &epilogue);
 }
 
 NormGradients<Array> layer_norm_backward(const Array& grad, const Array& x, const Array& mean,
@@ -250,15 +262,16 @@ NormGradients<Array> layer_norm_backward(const Array& grad, const Array& x, cons
   return call_backward<"layer_norm_backward">({grad, x, mean, rstd, scale, bias}, options, out);
 }
 
-Array rms_norm(const Array& x, const Array& scale, const RmsNormOptions& options,
-               const Output& out) {
-  return call<"rms_norm">({x, scale}, options, out);
+Array rms_norm(const Array& x, const Array& scale, const RmsNormOptions& options, const Output& out,
+               const Epilogue& epilogue) {
+  return call<"rms_norm">({x, scale}, options, out, &epilogue);
 }
 
 RmsNormalized<Array> rms_norm_saving(const Array& x, const Array& scale,
                                      const RmsNormOptions& options,
-                                     const RmsNormalized<Output>& out) {
-  const auto [result, rstd] = call_for_all<"rms_norm">({x, scale}, options, {out.result, out.rstd});
+                                     const RmsNormalized<Output>& out, const Epilogue& epilogue) {
+  const auto [result, rstd] =
+      call_for_all<"rms_norm">({x, scale}, options, {out.result, out.rstd}, &epilogue);
   return {result, rstd};
 }
 
@@ -271,14 +284,14 @@ RmsNormGradients<Array> rms_norm_backward(const Array& grad, const Array& x, con
 }
 
 Array group_norm(const Array& x, const Array& scale, const Array& bias,
-                 const GroupNormOptions& options, const Output& out) {
-  return call<"group_norm">({x, scale, bias}, options, out);
+                 const GroupNormOptions& options, const Output& out, const Epilogue& epilogue) {
+  return call<"group_norm">({x, scale, bias}, options, out, &epilogue);
 }
 
 Normalized<Array> group_norm_saving(const Array& x, const Array& scale, const Array& bias,
-                                    const GroupNormOptions& options,
-                                    const Normalized<Output>& out) {
-  return call_saving<"group_norm">({x, scale, bias}, options, out);
+                                    const GroupNormOptions& options, const Normalized<Output>& out,
+                                    const Epilogue& epilogue) {
+  return call_saving<"group_norm">({x, scale, bias}, options, out, &epilogue);
 }
 
 NormGradients<Array> group_norm_backward(const Array& grad, const Array& x, const Array& mean,
@@ -289,14 +302,15 @@ NormGradients<Array> group_norm_backward(const Array& grad, const Array& x, cons
 }
 
 Array instance_norm(const Array& x, const Array& scale, const Array& bias,
-                    const InstanceNormOptions& options, const Output& out) {
-  return call<"instance_norm">({x, scale, bias}, options, out);
+                    const InstanceNormOptions& options, const Output& out,
+                    const Epilogue& epilogue) {
+  return call<"instance_norm">({x, scale, bias}, options, out, &epilogue);
 }
 
 Normalized<Array> instance_norm_saving(const Array& x, const Array& scale, const Array& bias,
                                        const InstanceNormOptions& options,
-                                       const Normalized<Output>& out) {
-  return call_saving<"instance_norm">({x, scale, bias}, options, out);
+                                       const Normalized<Output>& out, const Epilogue& epilogue) {
+  return call_saving<"instance_norm">({x, scale, bias}, options, out, &epilogue);
 }
 
 NormGradients<Array> instance_norm_backward(const Array& grad, const Array& x, const Array& mean,

@@ -74,6 +74,7 @@ void define(std::vector<OpDef>& ops, Pooling::Kind kind, const std::string& name
                  {{"grad_x"}},
                  std::move(backward_options),
                  infer_backward};
+  forward.narrowing = {Narrowing::When::if_data_is_narrow};
   if (kind == Pooling::Kind::max) {
     forward.outputs.push_back(saved("indices"));
     backward.inputs.push_back({"indices"});

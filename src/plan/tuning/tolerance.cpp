@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "ops/elementwise/program_analysis.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave {
@@ -40,7 +41,10 @@ double relative_error(const Problem& problem, int output, Precision precision) {
     terms = std::max(terms, static_cast<double>(input.descriptor.size()));
   }
   const double length = terms / std::max(static_cast<double>(shape.product()), 1.0);
-  const double sum = epsilon_of(is_f64 ? DType::f64 : DType::f32) * (8 + (2 * std::sqrt(length)));
+  // The constant part covers a few elementwise steps, and each further one rounds once more.
+  const double steps = std::max(static_cast<double>(problem.epilogue.steps().size()) - 4, 0.0);
+  const double sum =
+      epsilon_of(is_f64 ? DType::f64 : DType::f32) * (8 + steps + (2 * std::sqrt(length)));
   // Only GEMM-like operators trade precision for speed, and only those define `flops`.
   if (is_f64 || !problem.op->flops || precision == Precision::f32) return sum;
   return sum + (2 * epsilon_of(precision == Precision::bf16 ? DType::bf16 : DType::f16));
@@ -65,9 +69,7 @@ double disturbance_for(const Problem& problem) {
 /// Whether the epilogue has a step with rounding error. A value that is quantized after such a step
 /// may land on either neighbouring integer.
 bool has_epilogue_that_rounds(const Problem& problem) {
-  return std::ranges::any_of(problem.epilogue, [](const Problem::Step& step) {
-    return step.function != Epilogue::Function::relu && step.function != Epilogue::Function::relu6;
-  });
+  return problem.op->quantizes && !only_clamps_after(problem, 0);
 }
 
 double finite_magnitude(double value) { return std::isfinite(value) ? std::abs(value) : 0; }
@@ -148,6 +150,9 @@ std::optional<std::string> Expectation::compare(const Problem& problem, const Pl
   const double most = !problem.op->flops         ? std::max(scales.largest_value, 1.0)
                       : problem.epilogue.empty() ? scales.largest
                                                  : std::numeric_limits<double>::infinity();
+  // Where a program compares or casts a value that has a rounding error, an element at the very
+  // edge may fall either way. A few may therefore be as far off as a probe has moved them.
+  std::size_t jumps_left = may_jump(problem.epilogue) ? 1 + (expected.size() / 256) : 0;
   for (std::size_t i = 0; i < expected.size(); ++i) {
     const auto delivered = [&](double value) {
       return before.empty() ? value : sum_in(dtype, value, before[i]);
@@ -166,7 +171,11 @@ std::optional<std::string> Expectation::compare(const Problem& problem, const Pl
     const bool agrees = std::isfinite(wanted) ? std::abs(actual[i] - wanted) <= allowed
                         : std::isnan(wanted)  ? std::isnan(actual[i])
                                               : actual[i] == wanted;
-    if (!agrees) {
+    if (!agrees && jumps_left > 0 && probes_ > 0 &&
+        std::abs(actual[i] - wanted) <=
+            allowed + (1.01 * scales.own[i] * disturbance_for(problem))) {
+      --jumps_left;
+    } else if (!agrees) {
       return text("element ", i, " is ", actual[i], ", expected ", wanted,
                   std::isfinite(wanted) ? text(" within ", allowed) : "");
     }
@@ -179,7 +188,7 @@ std::optional<std::string> Expectation::mismatch(const Problem& problem, const P
                                                  std::span<const double> before) {
   std::optional<std::string> wrong = compare(problem, plan, output, actual, before);
   while (wrong && reference_ && probes_ < kMostProbes &&
-         is_floating(problem.result(output).dtype)) {
+         (is_floating(problem.result(output).dtype) || may_jump(problem.epilogue))) {
     probe_sensitivity(problem);
     wrong = compare(problem, plan, output, actual, before);
   }

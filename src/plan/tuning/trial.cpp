@@ -120,7 +120,7 @@ Trial::Trial(const Problem& problem, const Route& route, const Sample& sample)
     const Plan::Result& written = route.plan.outputs[i];
     results_.push_back(written.descriptor ? zeros(result_of(problem, route, i)) : nullptr);
     outputs_.push_back(results_.back());
-    if (needs_temporary_when_apart(problem, route, i)) {
+    if (plan_output_when_apart(problem, route, i).needs_temporary()) {
       outputs_.back() = zeros(written.descriptor);
       after_.push_back({&*route.deliveries[i].commit, outputs_.back(), results_.back()});
     }

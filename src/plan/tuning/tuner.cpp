@@ -72,7 +72,7 @@ bool copies_on_every_call(const Problem& problem, const Route& route) {
     if (route.staging[i] && !problem.inputs[i].frozen) return true;
   }
   for (int i = 0; i < std::ssize(problem.outputs); ++i) {
-    if (needs_temporary_when_apart(problem, route, i)) return true;
+    if (plan_output_when_apart(problem, route, i).needs_temporary()) return true;
   }
   return false;
 }

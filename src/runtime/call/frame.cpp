@@ -40,20 +40,19 @@ void gather_inputs(const Call& call, Frame& frame) {
          " inputs, expected at most ", defs.size());
   }
   frame.inputs.clear();
-  frame.problem.epilogue.clear();
   for (std::size_t i = 0; i < std::max(call.inputs.size(), defs.size()); ++i) {
     const bool present = i < call.inputs.size() && call.inputs[i];
     if (!present && defs[std::min(i, defs.size() - 1)].arity != Arity::optional) {
+      frame.problem.epilogue = {};
       fail(ErrorCode::invalid_argument, call.op.name, ": ",
            frame.problem.input_name(static_cast<int>(i)), " is missing, expected an array");
     }
     frame.inputs.push_back({present ? &call.inputs[i] : nullptr});
   }
-  for (const Epilogue::Step& step : call.epilogue) {
-    frame.problem.epilogue.push_back(
-        {step.function, step.operand ? static_cast<int>(frame.inputs.size()) : -1});
-    if (step.operand) frame.inputs.push_back({&step.operand});
-  }
+  // Most calls have no epilogue, and need not copy an empty one.
+  if (call.epilogue != nullptr || !frame.problem.epilogue.empty())
+    frame.problem.epilogue = call.epilogue_program();
+  for (const Array& operand : call.epilogue_operands()) frame.inputs.push_back({&operand});
 }
 
 void gather_outputs(const Call& call, Frame& frame) {
@@ -130,12 +129,9 @@ void Frame::describe(const Call& call, const std::shared_ptr<const PlanningPolic
     output_regions.push_back(region_of(array));
     if (array == nullptr) continue;
     devices.add(*array, [&] { return problem.output_name(i); });
-    if (array->is_read_only() && array->size() > 0) {
-      fail(ErrorCode::read_only, op.name, ": ", problem.output_name(i), " is ",
-           array->is_frozen() ? "frozen" : "read-only", ", expected an array that can be written");
-    }
+    check_writable(names_in(problem), i, *array);
   }
-  check_apart(problem, output_regions, output_index);
+  check_apart(names_in(problem), output_regions, output_index);
 }
 
 void Frame::decide() {

@@ -1,5 +1,6 @@
 #include "runtime/call/recorder.hpp"
 
+#include <algorithm>
 #include <atomic>
 #include <utility>
 
@@ -29,16 +30,17 @@ Recorder& Recorder::of(const Array& symbolic) {
 }
 
 Recorder* Recorder::search(const Call& call) {
-  for (const Array& input : call.inputs) {
-    if (is_symbolic(input)) return &of(input);
-  }
-  for (const Epilogue::Step& step : call.epilogue) {
-    if (is_symbolic(step.operand)) return &of(step.operand);
-  }
-  for (const Output& output : call.outputs) {
-    if (is_symbolic(output.destination)) return &of(output.destination);
-  }
-  return nullptr;
+  // An elementwise program that is traced in a graph's body may read the graph's arrays. The inner
+  // recorder takes such a call, and it has the higher device index.
+  const Array* newest = nullptr;
+  const auto consider = [&](const Array& array) {
+    if (is_symbolic(array) && (newest == nullptr || array.device().index > newest->device().index))
+      newest = &array;
+  };
+  std::ranges::for_each(call.inputs, consider);
+  std::ranges::for_each(call.epilogue_operands(), consider);
+  for (const Output& output : call.outputs) consider(output.destination);
+  return newest != nullptr ? &of(*newest) : nullptr;
 }
 
 }  // namespace opweave

@@ -18,6 +18,7 @@ Case case_of(const std::string& op, const Shape& shape, DType dtype) {
          .inputs = {},
          .options = {},
          .epilogue = {},
+         .epilogue_operands = {},
          .dtypes = {dtype},
          .forward = {}};
   c.inputs.push_back({.shape = shape, .range = {{center - 2, center + 2}}});

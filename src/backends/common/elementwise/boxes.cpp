@@ -31,12 +31,12 @@ Axis axis_of(const MapOperand& operand, const Shape& shape, int axis) {
           own == d.block().axis ? d.block().size : 1, d.strides()[own] * item, item};
 }
 
-/// Cuts an axis into pieces on which every operand's offset is linear in some nested loops.
+/// Cuts an axis into parts on which every operand's offset is linear in some nested loops.
 /// Blocks are powers of two, so the smaller ones nest in the larger.
 std::vector<Box> cut_axis(std::span<const Axis> axes, std::int64_t length) {
-  std::vector<Box> pieces;
+  std::vector<Box> parts;
   for (std::int64_t at = 0; at < length;) {
-    // Blocks that start here and fit can be stepped over whole. The piece ends with any other.
+    // Blocks that start here and fit can be stepped over whole. The part ends with any other.
     std::int64_t span = length - at;
     for (const Axis& axis : axes) {
       const std::int64_t into = (axis.origin + at) % axis.block;
@@ -49,18 +49,18 @@ std::vector<Box> cut_axis(std::span<const Axis> axes, std::int64_t length) {
     std::ranges::sort(units, std::greater());
     span -= span % units.front();
 
-    Box& piece = pieces.emplace_back();
-    for (std::size_t i = 0; i < axes.size(); ++i) piece.offsets[i] = axes[i].offset(at);
+    Box& part = parts.emplace_back();
+    for (std::size_t i = 0; i < axes.size(); ++i) part.offsets[i] = axes[i].offset(at);
     std::int64_t covered = span;
     for (const std::int64_t unit : units) {
-      Loop& loop = piece.loops.emplace_back(covered / unit);
+      Loop& loop = part.loops.emplace_back(covered / unit);
       for (std::size_t i = 0; i < axes.size(); ++i)
-        loop.strides[i] = axes[i].offset(at + unit) - piece.offsets[i];
+        loop.strides[i] = axes[i].offset(at + unit) - part.offsets[i];
       covered = unit;
     }
     at += span;
   }
-  return pieces;
+  return parts;
 }
 
 }  // namespace
@@ -77,10 +77,10 @@ std::vector<Box> make_boxes(const Shape& shape, std::span<const MapOperand> oper
     std::vector<Axis> axes;
     for (const MapOperand& operand : operands) axes.push_back(axis_of(operand, shape, axis));
     std::vector<Box> grown;
-    for (const Box& piece : cut_axis(axes, shape[axis])) {
+    for (const Box& part : cut_axis(axes, shape[axis])) {
       for (Box box : boxes) {
-        box.loops.insert(box.loops.end(), piece.loops.begin(), piece.loops.end());
-        std::ranges::transform(box.offsets, piece.offsets, box.offsets.begin(), std::plus());
+        box.loops.insert(box.loops.end(), part.loops.begin(), part.loops.end());
+        std::ranges::transform(box.offsets, part.offsets, box.offsets.begin(), std::plus());
         grown.push_back(std::move(box));
       }
     }
@@ -90,10 +90,16 @@ std::vector<Box> make_boxes(const Shape& shape, std::span<const MapOperand> oper
 }
 
 kernels::Domain domain_of(std::span<const MapOperand> operands) {
+  std::vector<DType> dtypes;
+  dtypes.reserve(operands.size());
+  for (const MapOperand& operand : operands) dtypes.push_back(operand.descriptor.dtype());
+  return domain_of(dtypes);
+}
+
+kernels::Domain domain_of(std::span<const DType> dtypes) {
   bool floating = false;
   bool wide = false;
-  for (const MapOperand& operand : operands) {
-    const DType dtype = operand.descriptor.dtype();
+  for (const DType dtype : dtypes) {
     floating = floating || is_floating(dtype);
     wide = wide || dtype == DType::f64 || dtype == DType::i32 || dtype == DType::i64;
   }

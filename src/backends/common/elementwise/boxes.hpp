@@ -24,6 +24,7 @@ std::vector<kernels::Box> make_boxes(const Shape& shape, std::span<const MapOper
 
 /// The narrowest domain that holds every operand's values.
 kernels::Domain domain_of(std::span<const MapOperand> operands);
+kernels::Domain domain_of(std::span<const DType> dtypes);
 
 /// A map takes every operand as writable memory, and writes only to its outputs.
 template <class... Data>

@@ -4,7 +4,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "backends/common/elementwise/functor_plans.hpp"
+#include "backends/common/elementwise/mapper.hpp"
 #include "core/checked.hpp"
 
 namespace opweave {
@@ -12,16 +12,16 @@ namespace {
 
 constexpr int kGrad = 0;
 
-/// A gradient before it is summed: a functor of these inputs, or `grad` itself.
-struct Term {
-  std::string_view functor = {};
-  std::vector<int> inputs = {kGrad};
-};
+using Term = ElementwiseDef::Term;
 
-struct Rule {
-  std::string op;
-  std::array<Term, 2> terms;
-};
+TapePass pass_of(Mapper mapper, const Problem& problem, const Plan& plan, const Term& term,
+                 const MapOperand& output) {
+  std::vector<MapOperand> operands = {output};
+  for (const int i : term.inputs) operands.push_back({plan.inputs[i]});
+  LoweredTape lowered = tape_of(term.functor, operands);
+  lowered.sources = term.inputs;
+  return {mapper, problem, std::move(lowered)};
+}
 
 class Gradient {
  public:
@@ -31,14 +31,14 @@ class Gradient {
     const Descriptor& grad = plan.inputs[kGrad];
 
     if (result.descriptor.shape() == grad.shape()) {
-      pass_.emplace(mapper, problem, plan, term.functor, result, term.inputs);
+      pass_ = pass_of(mapper, problem, plan, term, result);
       return;
     }
     Descriptor terms = grad;
     if (!term.functor.empty()) {
       terms = unrounded_like(grad);
       terms_bytes_ = round_up(terms.extent().size(), kStorageAlignment);
-      pass_.emplace(mapper, problem, plan, term.functor, MapOperand{terms}, term.inputs);
+      pass_ = pass_of(mapper, problem, plan, term, {terms});
     }
     sum_ = mapper.sum(problem, terms, result);
   }
@@ -48,7 +48,7 @@ class Gradient {
 
   void run(const Arguments& arguments) const {
     void* const result = arguments.outputs[output_];
-    if (pass_) pass_->run(arguments, sum_ ? arguments.workspace : result);
+    if (pass_) pass_->run(arguments, {sum_ ? &arguments.workspace : &result, 1});
     if (!sum_) return;
     sum_->run(pass_ ? arguments.workspace : arguments.inputs[kGrad], result,
               static_cast<std::byte*>(arguments.workspace) + terms_bytes_, arguments.queue);
@@ -56,12 +56,14 @@ class Gradient {
 
  private:
   int output_;
-  std::optional<FunctorPass> pass_;
+  std::optional<TapePass> pass_;
   std::optional<SumPass> sum_;
   std::int64_t terms_bytes_ = 0;
 };
 
-Plan plan_backward(Mapper mapper, const Rule& rule, const Problem& problem) {
+}  // namespace
+
+Plan plan_broadcast_backward(Mapper mapper, const Problem& problem) {
   Plan plan(problem);
   for (Descriptor& input : plan.inputs) input = addressable(input);
   const Descriptor& grad = plan.inputs[kGrad];
@@ -76,7 +78,8 @@ Plan plan_backward(Mapper mapper, const Rule& rule, const Problem& problem) {
     output.descriptor =
         follows_grad ? result_like(problem, i, grad) : addressable(output.descriptor);
     output.accumulates = problem.accumulates(i);
-    const Gradient& gradient = gradients.emplace_back(mapper, problem, plan, i, rule.terms[i]);
+    const Gradient& gradient =
+        gradients.emplace_back(mapper, problem, plan, i, problem.op->elementwise->terms[i]);
     plan.workspace = std::max(plan.workspace, gradient.workspace());
   }
   std::vector<int>& overwritten = plan.outputs[gradients.back().output()].may_overwrite;
@@ -87,28 +90,6 @@ Plan plan_backward(Mapper mapper, const Rule& rule, const Problem& problem) {
     for (const Gradient& gradient : gradients) gradient.run(arguments);
   };
   return plan;
-}
-
-}  // namespace
-
-void add_broadcast_backward_planners(Planners& planners, Mapper mapper) {
-  const std::vector<int> all = {0, 1, 2};
-  const std::vector<int> swapped = {0, 2, 1};
-  const Rule rules[] = {
-      {"add_backward", {Term{}, {}}},
-      {"sub_backward", {Term{}, {"neg"}}},
-      {"mul_backward", {Term{"mul", {0, 2}}, {"mul", {0, 1}}}},
-      {"div_backward", {Term{"div", {0, 2}}, {"div_grad_b", all}}},
-      {"fmod_backward", {Term{}, {"fmod_grad_b", all}}},
-      {"remainder_backward", {Term{}, {"remainder_grad_b", all}}},
-      {"pow_backward", {Term{"pow_grad_a", all}, {"pow_grad_b", all}}},
-      {"minimum_backward", {Term{"maximum_grad_a", swapped}, {"maximum_grad_a", all}}},
-      {"maximum_backward", {Term{"maximum_grad_a", all}, {"maximum_grad_a", swapped}}},
-      {"prelu_backward", {Term{"prelu_grad_x", all}, {"prelu_grad_weights", {0, 1}}}},
-      {"where_backward", {Term{"where_grad_a", {0, 1}}, {"where_grad_b", {0, 1}}}},
-  };
-  for (const Rule& rule : rules)
-    planners.emplace_back(rule.op, std::bind_front(plan_backward, mapper, rule));
 }
 
 }  // namespace opweave

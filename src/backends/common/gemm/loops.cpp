@@ -13,13 +13,13 @@ std::pair<Shape, Shape> factors_of(const Problem& problem) {
   return {problem.input(first).shape(), problem.input(first + 1).shape()};
 }
 
-ProductLoops matmul_loops(const Problem& problem) {
+GemmLoops matmul_loops(const Problem& problem) {
   const auto [a, b] = factors_of(problem);
-  ProductLoops product;
+  GemmLoops product;
   const int batch_axes = std::max({a.size(), b.size(), 2}) - 2;
   int axis = 0;
   for (; axis < batch_axes; ++axis) {
-    ProductLoops::Loop loop{1, {{{}, {}, {axis}}}};
+    GemmLoops::Loop loop{1, {{{}, {}, {axis}}}};
     for (const int role : {0, 1}) {
       const Shape& shape = role == 0 ? a : b;
       const int own = axis - batch_axes + shape.size() - 2;
@@ -35,10 +35,10 @@ ProductLoops matmul_loops(const Problem& problem) {
   return product;
 }
 
-ProductLoops linear_loops(const Problem& problem) {
+GemmLoops linear_loops(const Problem& problem) {
   const auto [x, weights] = factors_of(problem);
   const int last = x.size() - 1;
-  ProductLoops product{.bias_axis = last};
+  GemmLoops product{.bias_axis = last};
   for (int axis = 0; axis < last; ++axis)
     product.loops.push_back({x[axis], {{{axis}, {}, {axis}}}});
   product.loops.push_back({weights[0], {{{}, {0}, {last}}}});
@@ -48,15 +48,15 @@ ProductLoops linear_loops(const Problem& problem) {
 
 }  // namespace
 
-ProductLoops matrix_loops(const Problem& problem) {
+GemmLoops matrix_loops(const Problem& problem) {
   return problem.op->name.starts_with("linear") ? linear_loops(problem) : matmul_loops(problem);
 }
 
-ProductLoops convolution_loops(const Problem& problem) {
+GemmLoops convolution_loops(const Problem& problem) {
   const Convolution c = convolution_of(problem);
   const Window& w = c.window;
-  ProductLoops product{.bias_axis = 1, .images = true};
-  using Move = ProductLoops::Move;
+  GemmLoops product{.bias_axis = 1, .images = true};
+  using Move = GemmLoops::Move;
   const auto loop = [&](std::int64_t size, Move source, Move weights, Move target) {
     if (c.transposed) std::swap(source, target);
     product.loops.push_back({size, {source, weights, target}});

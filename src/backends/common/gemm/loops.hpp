@@ -10,7 +10,7 @@ namespace opweave {
 
 /// The loop nest of `result += left * right`. The gradient of either factor has the same loops.
 /// Every array of three here is in the order left, right, result; an index into one is a "role".
-struct ProductLoops {
+struct GemmLoops {
   /// One step of a loop moves an operand by `count` positions along `axis`, if it has one.
   struct Move {
     int axis = -1;
@@ -36,9 +36,9 @@ struct ProductLoops {
 };
 
 /// The loops of matmul, linear or the backward of either.
-ProductLoops matrix_loops(const Problem& problem);
+GemmLoops matrix_loops(const Problem& problem);
 /// The loops of conv, conv_transpose or the backward of either.
-ProductLoops convolution_loops(const Problem& problem);
+GemmLoops convolution_loops(const Problem& problem);
 
 /// The left factor's index among the inputs: 0, or 1 in a backward operator, whose first input is
 /// the gradient.

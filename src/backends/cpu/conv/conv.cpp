@@ -40,7 +40,6 @@ Plan plan_depthwise(const Problem& problem, const std::string& /*variant*/) {
   if (!kernels::Depthwise::takes(depthwise.window.across)) decline("its window is an unusual one");
   plan.run = [depthwise, result = GemmEpilogue(problem, plan, 1)](const Arguments& a) {
     depthwise.run(a.input<float>(0), a.input<float>(1), result.bind(a));
-    result.complete(a);
   };
   return plan;
 }

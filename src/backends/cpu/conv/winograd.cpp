@@ -156,7 +156,6 @@ Plan plan_winograd(const Problem& problem, int side) {
   plan.error_growth = kErrorGrowth;
   plan.run = [winograd, result](const Arguments& a) {
     winograd.run(a.input<float>(0), a.input<float>(1), result.bind(a), a.workspace);
-    result.complete(a);
   };
   return plan;
 }

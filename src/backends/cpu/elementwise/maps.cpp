@@ -4,32 +4,31 @@
 
 #include "backends/cpu/planning.hpp"
 #include "backends/cpu/reduce/totals.hpp"
+#include "core/layout/views.hpp"
 
 namespace opweave::cpu {
 
 namespace {
 
-kernels::RowFunction row_function(std::string_view functor, std::span<const MapOperand> operands) {
-  if (functor.empty()) return nullptr;
-  const kernels::RowFunction function = kernels::find_row_function(functor, domain_of(operands));
-  if (function == nullptr)
-    decline("it has no ", functor, " for ", operands.back().descriptor.dtype());
-  return function;
+void require_row_functions(const LoweredTape& lowered) {
+  for (const kernels::Tape::Instruction& instruction : lowered.tape.instructions) {
+    if (instruction.functor == kernels::Tape::kCopy) continue;
+    const std::string_view name = kernels::kFunctorNames[instruction.functor];
+    if (kernels::find_row_function(name, instruction.domain) == nullptr)
+      decline("it has no ", name, " for ", lowered.operands.back().descriptor.dtype());
+  }
 }
 
-MapPass map_pass(const Problem& problem, std::string_view functor, const Shape& shape,
-                 std::span<const MapOperand> operands) {
-  const std::vector<std::string_view> steps = steps_of(functor);
-  kernels::Map map = make_map(row_function(steps.empty() ? "" : steps[0], operands), shape,
-                              operands, 1, problem.threads());
-  const auto is_binary = [](std::string_view step) {
-    return step == "add" || step == "sub" || step == "mul" || step == "div";
+kernels::Map map_of(const LoweredTape& lowered, const Shape& shape, int threads) {
+  require_row_functions(lowered);
+  return {lowered.tape, make_nests(shape, lowered.operands), threads};
+}
+
+MapPass interpret(const Problem& problem, const LoweredTape& lowered, const Shape& shape) {
+  return [map = map_of(lowered, shape, problem.threads())](
+             const kernels::Pointers& data, const kernels::Scalars& scalars, Queue* /*queue*/) {
+    map.run(data, scalars);
   };
-  int next = !steps.empty() && is_binary(steps[0]) ? 3 : 2;
-  for (std::size_t i = 1; i < steps.size(); ++i)
-    map.then(row_function(steps[i], operands), is_binary(steps[i]) ? next++ : -1);
-  return [map = std::move(map)](const kernels::Pointers& data, const kernels::Scalars& scalars,
-                                Queue* /*queue*/) { map.run(data, scalars); };
 }
 
 SumPass sum_pass(const Problem& problem, const Descriptor& from, const MapOperand& to) {
@@ -55,23 +54,56 @@ std::vector<kernels::LoopNest> make_nests(const Shape& shape,
 
 kernels::Map make_map(kernels::RowFunction function, const Shape& shape,
                       std::span<const MapOperand> operands, int outputs, int threads) {
-  std::vector<kernels::Map::Operand> elements;
+  if (function == nullptr) return map_of(tape_of("", operands), shape, threads);
+  const kernels::Domain domain = domain_of(operands);
+  std::vector<kernels::Tape::Operand> elements;
   for (const MapOperand& operand : operands) {
-    elements.push_back({element_of(operand.descriptor.dtype()), operand.accumulate});
+    elements.push_back({element_of(operand.descriptor.dtype()), domain, operand.accumulate,
+                        static_cast<std::uint8_t>(elements.size())});
   }
-  return {function, domain_of(operands), elements, outputs, make_nests(shape, operands), threads};
+  return {kernels::Interpreter(function, elements, outputs), make_nests(shape, operands), threads};
 }
 
 kernels::Map make_map(std::string_view functor, std::span<const MapOperand> operands, int threads) {
-  return make_map(row_function(functor, operands), operands.front().descriptor.shape(), operands, 1,
-                  threads);
+  return map_of(tape_of(functor, operands), operands.front().descriptor.shape(), threads);
 }
 
 kernels::Map make_copy(const Descriptor& from, const MapOperand& to, int threads) {
   return make_map(nullptr, from.shape(), std::vector<MapOperand>{to, {from}}, 1, threads);
 }
 
-Mapper mapper() { return {map_pass, sum_pass}; }
+Mapper mapper() { return {interpret, sum_pass}; }
+
+TileSteps::TileSteps(const Problem& problem, Plan& plan, const Dims& order, std::size_t first,
+                     std::optional<std::size_t> last) {
+  if (first == last || is_finished_after(problem, first)) return;
+  for (Descriptor& operand : std::span(plan.inputs).subspan(problem.input_count())) {
+    if (!operand.is_strided()) operand = operand.strided_like(operand.dtype(), operand.shape());
+  }
+  const Shape& shape = problem.result().shape;
+  const MapOperand tile{{DType::f32, Shape()}};
+  TapeBuilder builder;
+  const TapeBuilder::Value head = builder.load(LoweredTape::kOutput, tile);
+  builder.store(builder.add_program(problem, plan, head, first, last)[0], tile);
+  const LoweredTape lowered = std::move(builder).finish();
+  require_row_functions(lowered);
+
+  std::vector<kernels::Loop> loops;
+  for (const std::int64_t axis : order) loops.push_back({shape[static_cast<int>(axis)]});
+  for (std::size_t i = 0; i < lowered.operands.size(); ++i) {
+    const Descriptor whole = views::broadcast(lowered.operands[i].descriptor, shape)->descriptor;
+    for (int k = 0; k < order.size(); ++k)
+      loops[k].strides[i] = whole.strides()[static_cast<int>(order[k])] * size_of(whole.dtype());
+  }
+  sources_ = lowered.sources;
+  const bool reads_head = !sources_.empty() && sources_[0] == LoweredTape::kOutput;
+  program_.emplace(lowered.tape, reads_head ? 1 : 0, std::move(loops));
+}
+
+kernels::BoundTileProgram TileSteps::bind(const Arguments& arguments) const {
+  if (!program_) return {};
+  return {&*program_, addresses_of(sources_, arguments, arguments.outputs.first(1))};
+}
 
 void add_elementwise_kernels(std::vector<Kernel>& kernels) {
   for (auto& [op, planner] : mapped_planners(mapper()))

@@ -15,8 +15,6 @@
 namespace opweave::cpu {
 namespace {
 
-using Function = Epilogue::Function;
-
 /// Packed bf16 weights: reordered so that the channels are innermost, then packed into panels as if
 /// each pair of channels were one float.
 class Bf16Weights final : public WeightsForm {
@@ -41,35 +39,34 @@ class Bf16Weights final : public WeightsForm {
   Descriptor words_;
 };
 
-/// The bf16 GEMM's result and epilogue. The epilogue may have unary functions, then one addition,
-/// then a ReLU or ReLU6, each of them optional. Any other is declined.
+/// The bf16 GEMM's result and epilogue. A final addition and clamp are done as the sums are
+/// rounded, and any steps before those on each tile of sums.
 struct Bf16Result {
   Bf16Result(const Problem& problem, Plan& plan, int column_axis) {
     if (problem.accumulates(0)) decline("the result would be rounded to bf16 twice");
-    epilogue.stride = settle_as_matrix(problem, plan, column_axis);
-    std::span<const Problem::Step> steps = problem.epilogue;
-    const auto drop_last = [&] { steps = steps.first(steps.size() - 1); };
-    if (!steps.empty() &&
-        (steps.back().function == Function::relu || steps.back().function == Function::relu6)) {
-      epilogue.low = 0;
-      if (steps.back().function == Function::relu6) epilogue.high = 6;
-      drop_last();
+    epilogue.stride = lay_out_as_matrix(problem, plan, column_axis);
+    std::vector<ChainLink> links = leading_links(problem);
+    const bool is_chain = is_finished_after(problem, links.size());
+    if (const auto bounds =
+            is_chain && !links.empty() ? links.back().clamp_bounds() : std::nullopt) {
+      epilogue.low = bounds->low;
+      epilogue.high = bounds->high;
+      links.pop_back();
     }
-    if (!steps.empty() && steps.back().function == Function::add) {
-      addend = steps.back().operand;
-      const auto stride = operand_stride(problem, addend, column_axis);
-      if (!stride) decline("it cannot address the epilogue's operand");
-      epilogue.addend_stride = *stride;
-      plan.outputs[0].may_overwrite = {addend};
-      drop_last();
+    if (is_chain && !links.empty() && links.back().is("add") &&
+        problem.input(links.back().input).dtype() == DType::bf16) {
+      if (const auto stride = operand_stride(problem, links.back().input, column_axis)) {
+        addend = links.back().input;
+        epilogue.addend_stride = *stride;
+        plan.outputs[0].may_overwrite = {addend};
+        links.pop_back();
+      }
     }
-    for (std::size_t i = 0; i < steps.size(); ++i) {
-      if (steps[i].operand >= 0) decline("it takes only one addition, late in the epilogue");
-      tile_epilogue.steps[i].function = function_of(steps[i]);
-    }
+    steps = {problem, plan, order_ending_in(column_axis, problem.result().shape.size()), 0,
+             is_chain ? std::optional(links.size()) : std::nullopt};
   }
 
-  kernels::TileEpilogue tile_epilogue;
+  TileSteps steps;
   kernels::Bf16Epilogue epilogue;
   int addend = -1;
 };
@@ -120,11 +117,12 @@ Plan plan_bf16_gemm(const Problem& problem) {
   plan.workspace = gemm.workspace();
   plan.footprint = gemm.footprint();
   plan.run = [gemm, result, biased = has_bias(problem)](const Arguments& a) {
-    Bf16Result bound = result;
-    bound.tile_epilogue.bias = biased ? a.input<float>(2) : nullptr;
-    bound.epilogue.result = a.output<std::uint16_t>();
-    bound.epilogue.addend = result.addend >= 0 ? a.input<std::uint16_t>(result.addend) : nullptr;
-    gemm.run(a.inputs[0], a.inputs[1], bound.tile_epilogue, bound.epilogue, a.workspace);
+    const kernels::TileEpilogue wide{{.bias = biased ? a.input<float>(2) : nullptr},
+                                     result.steps.bind(a)};
+    kernels::Bf16Epilogue narrow = result.epilogue;
+    narrow.result = a.output<std::uint16_t>();
+    narrow.addend = result.addend >= 0 ? a.input<std::uint16_t>(result.addend) : nullptr;
+    gemm.run(a.inputs[0], a.inputs[1], wide, narrow, a.workspace);
   };
   return plan;
 }

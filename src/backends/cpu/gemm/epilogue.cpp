@@ -1,7 +1,6 @@
 #include "backends/cpu/gemm/epilogue.hpp"
 
 #include "backends/common/gemm/loops.hpp"
-#include "backends/cpu/elementwise/maps.hpp"
 #include "core/layout/views.hpp"
 
 namespace opweave::cpu {
@@ -24,7 +23,7 @@ std::optional<std::int64_t> row_stride_of(const Descriptor& array, int column_ax
   return array.size() == columns ? columns : matrix->descriptor.strides()[0];
 }
 
-std::int64_t settle_as_matrix(const Problem& problem, Plan& plan, int column_axis) {
+std::int64_t lay_out_as_matrix(const Problem& problem, Plan& plan, int column_axis) {
   Descriptor& output = plan.outputs[0].descriptor;
   const auto& [dtype, shape] = problem.result();
   if (!problem.destination() || !row_stride_of(output, column_axis))
@@ -38,61 +37,40 @@ std::optional<std::int64_t> operand_stride(const Problem& problem, int operand, 
   return spread ? row_stride_of(spread->descriptor, column_axis) : std::nullopt;
 }
 
-kernels::RowFunction function_of(Problem::Step step) {
-  return kernels::find_row_function(choices(step.function)[static_cast<int>(step.function)],
-                                    kernels::Domain::f32);
-}
-
 GemmEpilogue::GemmEpilogue(const Problem& problem, Plan& plan, int column_axis)
     : bias_(has_bias(problem) ? 2 : kNone) {
-  using Function = Epilogue::Function;
   Plan::Result& output = plan.outputs[0];
-  kernels::RegisterEpilogue& epilogue = epilogue_;
-  epilogue.stride = settle_as_matrix(problem, plan, column_axis);
-  const auto stride_of = [&](int operand) { return operand_stride(problem, operand, column_axis); };
-  std::span<const Problem::Step> steps = problem.epilogue;
-  const auto take = [&](Function function) {
-    if (steps.empty() || steps[0].function != function) return false;
-    if (steps[0].operand >= 0 && !stride_of(steps[0].operand)) return false;
-    steps = steps.subspan(1);
-    return true;
-  };
-  if (steps.empty() && may_accumulate(problem, plan, 0)) {
+  registers_.stride = lay_out_as_matrix(problem, plan, column_axis);
+  const std::vector<ChainLink> links = leading_links(problem);
+  std::size_t done = 0;
+  if (problem.epilogue.empty() && may_accumulate(problem, plan, 0)) {
     output.accumulates = true;
     addend_ = kOutput;
-    epilogue.addend_stride = epilogue.stride;
-  } else if (take(Function::add)) {
-    addend_ = problem.epilogue[0].operand;
-    epilogue.addend_stride = stride_of(addend_).value();
-    output.may_overwrite = {addend_};
+    registers_.addend_stride = registers_.stride;
+  } else if (!links.empty() && links[0].is("add")) {
+    if (const auto stride = operand_stride(problem, links[0].input, column_axis)) {
+      addend_ = links[done++].input;
+      registers_.addend_stride = *stride;
+      if (links[0].is_only_reader) output.may_overwrite = {addend_};
+    }
   }
-  if (take(Function::relu6)) {
-    epilogue.low = 0;
-    epilogue.high = 6;
-  } else if (take(Function::relu)) {
-    epilogue.low = 0;
+  if (const auto bounds = done < links.size() ? links[done].clamp_bounds() : std::nullopt) {
+    registers_.low = bounds->low;
+    registers_.high = bounds->high;
+    ++done;
   }
-  for (std::size_t i = 0; !steps.empty(); ++i) {
-    const Problem::Step step = steps[0];
-    if (!take(step.function)) break;
-    const int operand = step.operand;
-    epilogue_.steps[i] = {function_of(step), nullptr,
-                          operand >= 0 ? stride_of(operand).value() : 0};
-    operands_[i] = operand;
-  }
-  rest_.emplace(mapper(), problem, plan, problem.epilogue.size() - steps.size());
+  steps_ = {problem, plan, order_ending_in(column_axis, output.descriptor.rank()), done};
 }
 
 kernels::TileEpilogue GemmEpilogue::bind(const Arguments& a) const {
   const auto data = [&](int i) -> const float* {
     return i == kOutput ? a.output<float>() : i == kNone ? nullptr : a.input<float>(i);
   };
-  kernels::TileEpilogue finish = epilogue_;
-  finish.result = a.output<float>();
-  finish.bias = data(bias_);
-  finish.addend = data(addend_);
-  for (std::size_t i = 0; i < operands_.size(); ++i) finish.steps[i].operand = data(operands_[i]);
-  return finish;
+  kernels::TileEpilogue epilogue{registers_, steps_.bind(a)};
+  epilogue.result = a.output<float>();
+  epilogue.bias = data(bias_);
+  epilogue.addend = data(addend_);
+  return epilogue;
 }
 
 }  // namespace opweave::cpu

@@ -61,7 +61,6 @@ Plan with_gemm(Plan plan, const kernels::Gemm& gemm, const GemmEpilogue& result,
       padded->fill(std::exchange(left, copy), &kZero, copy);
     }
     gemm.run(left, a.inputs[1], result.bind(a), {}, a.workspace);
-    result.complete(a);
   };
   return plan;
 }

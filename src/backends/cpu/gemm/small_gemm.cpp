@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "backends/common/elementwise/epilogue_pass.hpp"
+#include "backends/common/elementwise/mapper.hpp"
 #include "backends/cpu/elementwise/maps.hpp"
 #include "backends/cpu/gemm/planning.hpp"
 #include "backends/cpu/planning.hpp"
@@ -20,7 +20,7 @@ namespace opweave::cpu {
 namespace {
 
 using kernels::Contraction;
-using Loop = ProductLoops::Loop;
+using Loop = GemmLoops::Loop;
 
 // Costs in nanoseconds, measured with AVX2. They only rank choices, so they need not be exact.
 constexpr std::int64_t kNominalLanes = 8;
@@ -33,10 +33,10 @@ constexpr double kCopiedElementCost = 0.5;
 constexpr double kCostLimit = 2500;
 
 struct Operand {
-  /// The operand's index in the arrays of ProductLoops: left, right or result.
+  /// The operand's index in the arrays of GemmLoops: left, right or result.
   int role;
   Descriptor given;
-  ProductLoops::Margin margin = {};
+  GemmLoops::Margin margin = {};
   bool needs_copy = false;
 
   int axis(const Loop& loop) const { return loop.moves[role].axis; }
@@ -85,8 +85,8 @@ Loop take_lanes(std::vector<Loop>& loops, const Operands& operands, bool any_siz
   auto best = loops.end() - 1;
   for (auto loop = loops.begin(); loop != loops.end(); ++loop) {
     const auto moved =
-        std::ranges::count_if(loop->moves, [](ProductLoops::Move move) { return move.axis >= 0; });
-    const bool adjacent = std::ranges::count(loop->moves, 1, &ProductLoops::Move::count) == 3;
+        std::ranges::count_if(loop->moves, [](GemmLoops::Move move) { return move.axis >= 0; });
+    const bool adjacent = std::ranges::count(loop->moves, 1, &GemmLoops::Move::count) == 3;
     if (moved >= 2 && adjacent && cost(*loop) < cost(*best)) best = loop;
   }
   if (!any_size && cost(*best) > kCostLimit) decline("the problem is not small");
@@ -161,7 +161,7 @@ class Stage {
   /// Stands for an input that is the number 1.
   static constexpr int kOne = -1;
 
-  Stage(const Problem& problem, Plan& plan, ProductLoops product, bool any_size, Operands operands,
+  Stage(const Problem& problem, Plan& plan, GemmLoops product, bool any_size, Operands operands,
         std::array<int, 2> inputs, int output, const Descriptor& bias = {})
       : inputs_(inputs), output_(output) {
     const Descriptor result = operands[2].given;
@@ -222,11 +222,11 @@ class Stage {
   std::optional<kernels::Map> bias_;
   std::int64_t cleared_ = 0;
   Contraction contraction_;
-  std::optional<EpiloguePasses> epilogue_;
+  std::optional<EpiloguePass> epilogue_;
 };
 
 /// The loops of the bias's gradient, written as a contraction of the result's gradient with 1.
-ProductLoops bias_loops(const Shape& result, ProductLoops product) {
+GemmLoops bias_loops(const Shape& result, GemmLoops product) {
   product.loops.clear();
   for (int axis = 0; axis < result.size(); ++axis)
     product.loops.push_back({result[axis], {{{}, {axis == product.bias_axis ? 0 : -1}, {axis}}}});
@@ -235,7 +235,7 @@ ProductLoops bias_loops(const Shape& result, ProductLoops product) {
 
 }  // namespace
 
-Plan plan_small_gemm(const Problem& problem, const ProductLoops& product, bool any_size) {
+Plan plan_small_gemm(const Problem& problem, const GemmLoops& product, bool any_size) {
   require_dtype(problem, 0, {DType::f32, DType::bf16, DType::f16});
   Plan plan = gemm_layouts(problem);
   if (product.images && problem.wants(0) && !problem.destination())
@@ -247,8 +247,8 @@ Plan plan_small_gemm(const Problem& problem, const ProductLoops& product, bool a
     return Operand{role, plan.outputs[i].descriptor, product.margins[role]};
   };
   std::vector<Stage> stages;
-  const auto add = [&](const ProductLoops& loops, const Operands& operands,
-                       std::array<int, 2> inputs, int output, const Descriptor& bias = {}) {
+  const auto add = [&](const GemmLoops& loops, const Operands& operands, std::array<int, 2> inputs,
+                       int output, const Descriptor& bias = {}) {
     if (output < std::ssize(problem.outputs) && problem.wants(output))
       stages.emplace_back(problem, plan, loops, any_size, operands, inputs, output, bias);
   };

@@ -8,6 +8,6 @@ namespace opweave::cpu {
 
 /// Plans an operator with the inputs (left, right, bias), or its backward. Declines if oneDNN would
 /// be faster, unless `any_size`. A convolution's new result is channels-last.
-Plan plan_small_gemm(const Problem& problem, const ProductLoops& product, bool any_size = false);
+Plan plan_small_gemm(const Problem& problem, const GemmLoops& product, bool any_size = false);
 
 }  // namespace opweave::cpu

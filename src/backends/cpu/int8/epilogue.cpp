@@ -8,7 +8,6 @@
 namespace opweave::cpu {
 namespace {
 
-using Function = Epilogue::Function;
 constexpr int kAbsent = QuantizedOperands::kAbsent;
 
 std::optional<std::int64_t> row_stride_in(const Dims& order, const Descriptor& array) {
@@ -35,7 +34,7 @@ Int8Epilogue::Int8Epilogue(const Problem& problem, Plan& plan, const Dims& order
   if (!problem.destination() || !row_stride_in(order, output))
     output = Descriptor::dense(dtype_, problem.result().shape, order);
   rescale_.result.stride = row_stride_in(order, output).value();
-  is_one_run_ = rescale_.result.stride == output.shape()[order.back()];
+  has_adjacent_rows_ = rescale_.result.stride == output.shape()[order.back()];
   for (const auto& part : {parts_.x, parts_.product, parts_.residual, parts_.out}) {
     for (const int i : {part.scale, part.zero_point}) {
       if (i != kAbsent) plan.inputs[i] = addressable(plan.inputs[i]);
@@ -44,29 +43,22 @@ Int8Epilogue::Int8Epilogue(const Problem& problem, Plan& plan, const Dims& order
   if (parts_.product.scale != kAbsent)
     product_dtype_ = problem.input(parts_.product.zero_point).dtype();
 
-  std::span<const Problem::Step> steps = problem.epilogue;
-  const auto take = [&](Function function) {
-    if (steps.empty() || steps[0].function != function) return false;
-    steps = steps.subspan(1);
-    return true;
-  };
+  const std::vector<ChainLink> links = leading_links(problem);
+  std::size_t done = 0;
   int residual = parts_.residual.values;
-  if (residual == kAbsent && take(Function::add)) residual = problem.epilogue[0].operand;
-  residual_ = settle(plan, order, residual, problem.threads());
+  if (residual == kAbsent && !links.empty() && links[0].is("add")) residual = links[done++].input;
+  residual_ = lay_out_residual(plan, order, residual, problem.threads());
   if (residual != kAbsent) plan.outputs[0].may_overwrite = {residual};
-  if (take(Function::relu6)) {
-    rescale_.low = 0;
-    rescale_.high = 6;
-  } else if (take(Function::relu)) {
-    rescale_.low = 0;
+  if (const auto bounds = done < links.size() ? links[done].clamp_bounds() : std::nullopt) {
+    rescale_.low = bounds->low;
+    rescale_.high = bounds->high;
+    ++done;
   }
-  for (const Problem::Step& step : steps) {
-    rescale_.steps[operands_.size()].function = function_of(step);
-    operands_.push_back(settle(plan, order, step.operand, problem.threads()));
-  }
+  steps_ = {problem, plan, order, done};
 }
 
-Int8Epilogue::Operand Int8Epilogue::settle(Plan& plan, const Dims& order, int input, int threads) {
+Int8Epilogue::Operand Int8Epilogue::lay_out_residual(Plan& plan, const Dims& order, int input,
+                                                     int threads) {
   if (input == kAbsent) return {};
   Descriptor& given = plan.inputs[input];
   const Shape& shape = plan.outputs[0].descriptor.shape();
@@ -76,7 +68,7 @@ Int8Epilogue::Operand Int8Epilogue::settle(Plan& plan, const Dims& order, int in
   const Descriptor whole = views::broadcast(given, shape)->descriptor;
   const std::optional<std::int64_t> stride = row_stride_in(order, whole);
   Operand operand{input, given.dtype(), stride.value_or(shape[order.back()])};
-  is_one_run_ = is_one_run_ && operand.stride == shape[order.back()];
+  has_adjacent_rows_ = has_adjacent_rows_ && operand.stride == shape[order.back()];
   if (stride) return operand;
   operand.spread = make_copy(whole, {dense}, threads);
   operand.offset = plan.workspace;
@@ -98,12 +90,9 @@ kernels::Rescale Int8Epilogue::bind(const Arguments& a) const {
     rescale.product = quantization_of(product_dtype_, parts_.product, a);
   rescale.residual = {data_of(residual_, a), residual_.stride,
                       quantization_of(residual_.dtype, parts_.residual, a)};
-  for (std::size_t i = 0; i < operands_.size(); ++i) {
-    rescale.steps[i].operand = reinterpret_cast<const float*>(data_of(operands_[i], a));
-    rescale.steps[i].stride = operands_[i].stride;
-  }
+  rescale.steps = steps_.bind(a);
   rescale.result.data = a.output<std::byte>();
-  rescale.result.code = quantization_of(dtype_, parts_.out, a);
+  rescale.result.quantization = quantization_of(dtype_, parts_.out, a);
   return rescale;
 }
 

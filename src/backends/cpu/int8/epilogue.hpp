@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "kernels/cpu/elementwise/map.hpp"
+#include "backends/cpu/elementwise/maps.hpp"
 #include "kernels/cpu/int8/requantize.hpp"
 #include "ops/int8/quantized.hpp"
 #include "opweave/extend/kernel.hpp"
@@ -19,12 +19,12 @@ class Int8Epilogue {
  public:
   /// Chooses the layouts of the plan's first output, the residual and the epilogue's operands. The
   /// kernel sees each as a matrix: the last axis in `order` gives the columns, and the others the
-  /// rows. An operand whose broadcast no row stride can express is expanded into the workspace.
+  /// rows. A residual whose broadcast no row stride can express is expanded into the workspace.
   Int8Epilogue(const Problem& problem, Plan& plan, const Dims& order);
 
   /// Whether no such matrix has gaps between its rows, so that each can be treated as one long row.
-  bool is_one_run() const { return is_one_run_; }
-  /// The kernel's epilogue for one call. This also expands broadcast operands into the workspace.
+  bool has_adjacent_rows() const { return has_adjacent_rows_; }
+  /// The kernel's epilogue for one call. This also expands a broadcast residual into the workspace.
   kernels::Rescale bind(const Arguments& arguments) const;
 
  private:
@@ -36,7 +36,7 @@ class Int8Epilogue {
     std::int64_t offset = 0;
   };
 
-  Operand settle(Plan& plan, const Dims& order, int input, int threads);
+  Operand lay_out_residual(Plan& plan, const Dims& order, int input, int threads);
   static std::byte* data_of(const Operand& operand, const Arguments& arguments);
 
   QuantizedOperands parts_;
@@ -44,8 +44,8 @@ class Int8Epilogue {
   DType dtype_;
   DType product_dtype_ = DType::f32;
   Operand residual_;
-  std::vector<Operand> operands_;
-  bool is_one_run_;
+  TileSteps steps_;
+  bool has_adjacent_rows_;
 };
 
 }  // namespace opweave::cpu

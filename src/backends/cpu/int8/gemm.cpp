@@ -202,7 +202,7 @@ std::vector<std::string> conv_variants(const Problem& problem) {
 
 Plan plan_matmul(const Problem& problem) {
   const Shape& weights = problem.input(1).shape();
-  if (weights.gemm() == 0) decline("an operand is empty");
+  if (weights.product() == 0) decline("an operand is empty");
   Plan plan(problem);
   Descriptor& x = plan.inputs[0];
   const int last = x.rank() - 1;

@@ -56,7 +56,7 @@ Plan plan_rescale(const Problem& problem, const std::string& /*variant*/) {
   const Dims order = memory_order(x);
   const Int8Epilogue result(problem, plan, order);
   plan.outputs[0].may_overwrite.push_back(0);
-  const std::int64_t columns = result.is_one_run() ? x.size() : x.shape()[order.back()];
+  const std::int64_t columns = result.has_adjacent_rows() ? x.size() : x.shape()[order.back()];
   plan.run = [=, dtype = x.dtype(), rows = x.size() / columns,
               threads = kernels::threads_for(x.size() / 2, problem.threads())](const Arguments& a) {
     const kernels::Rescale rescale = result.bind(a);

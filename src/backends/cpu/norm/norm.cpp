@@ -4,6 +4,7 @@
 
 #include "backends/common/norm/layouts.hpp"
 #include "backends/cpu/conv/images.hpp"
+#include "backends/cpu/elementwise/maps.hpp"
 #include "backends/cpu/planning.hpp"
 #include "core/checked.hpp"
 #include "kernels/cpu/norm/lrn.hpp"
@@ -76,7 +77,25 @@ bool has_half_parameters(const Problem& problem, const Normalization& n) {
   return false;
 }
 
-Plan plan_norm(const Problem& problem) {
+/// The axes of a dense array from the outermost in memory to the innermost.
+Dims axes_by_stride(const Descriptor& dense) {
+  Dims order = Dims::iota(dense.rank());
+  std::ranges::stable_sort(order, std::greater(), [&](std::int64_t axis) {
+    return dense.strides()[static_cast<int>(axis)];
+  });
+  return order;
+}
+
+/// An epilogue finds its operands' elements by strides, which a blocked result does not have.
+Problem without_blocks(Problem problem) {
+  for (Descriptor* d : {&problem.inputs[0].descriptor, &problem.outputs[0].destination}) {
+    if (*d && !d->is_strided()) *d = d->strided_like(d->dtype(), d->shape());
+  }
+  return problem;
+}
+
+Plan plan_norm(const Problem& asked) {
+  const Problem problem = asked.epilogue.empty() ? asked : without_blocks(asked);
   using enum norms::Norm::Statistics;
   const Normalization n = normalization_of(problem);
   const Descriptor& x = problem.input(n.inputs.x);
@@ -100,7 +119,12 @@ Plan plan_norm(const Problem& problem) {
   const std::int64_t passes = norm.statistics == given ? 1 : 2;
   norm.threads = kernels::threads_for(passes * layouts.data.size(), problem.threads());
   plan.workspace = norms::workspace_bytes(norm);
-  plan.run = [norm, n, operands = Operands(plan)](const Arguments& a) {
+  TileSteps epilogue;
+  if (!problem.epilogue.empty() && problem.wants(0)) {
+    if (!layouts.data.is_strided()) decline("its epilogue takes no blocked layout");
+    epilogue = {problem, plan, axes_by_stride(layouts.data)};
+  }
+  plan.run = [norm, n, epilogue, operands = Operands(plan)](const Arguments& a) {
     const auto input = [&](int i) { return operands.input(a, i); };
     const auto output = [&](int i) { return operands.output(a, i); };
     const Normalization::Inputs& at = n.inputs;
@@ -117,9 +141,12 @@ Plan plan_norm(const Problem& problem) {
     const bool training = n.kind == Kind::batch_training;
     const int last = static_cast<int>(a.outputs.size()) - 1;
     const norms::Results out{
-        output(0), output(training ? 1 : -1), output(training ? 2 : -1),
+        output(0),
+        output(training ? 1 : -1),
+        output(training ? 2 : -1),
         norm.statistics == mean_and_variance ? a.output<float>(last - 1) : nullptr,
-        norm.statistics != given ? a.output<float>(last) : nullptr};
+        norm.statistics != given ? a.output<float>(last) : nullptr,
+        epilogue.bind(a)};
     const double momentum = training ? a.options.as<BatchNormTrainingOptions>().momentum : 0;
     norms::forward(norm, in, out, momentum, a.workspace);
   };

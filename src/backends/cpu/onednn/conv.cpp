@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "backends/common/elementwise/epilogue_pass.hpp"
+#include "backends/common/elementwise/mapper.hpp"
 #include "backends/cpu/conv/images.hpp"
 #include "backends/cpu/conv/winograd.hpp"
 #include "backends/cpu/elementwise/maps.hpp"
@@ -138,7 +138,7 @@ Plan plan_transposed(const Problem& problem, const std::string& variant) {
     const Descriptor bias = along_channels(plan.inputs[2], y.rank() - 2);
     add_bias = cpu::make_map("add", std::vector<MapOperand>{{y}, {y}, {bias}}, problem.threads());
   }
-  const EpiloguePasses passes(cpu::mapper(), problem, plan);
+  const EpiloguePass passes(cpu::mapper(), problem, plan);
   plan.workspace = primitive.workspace();
   plan.detail = primitive.name();
   plan.run = [primitive, add_bias, passes](const Arguments& a) {

@@ -3,14 +3,16 @@
 #include <algorithm>
 #include <array>
 
-#include "backends/common/elementwise/epilogue_pass.hpp"
+#include "backends/common/elementwise/mapper.hpp"
 #include "backends/cpu/elementwise/maps.hpp"
 #include "backends/cpu/gemm/planning.hpp"
+#include "opweave/ops/unary.hpp"
 
 namespace opweave::onednn {
 namespace {
 
 constexpr int kGemmArguments = 4;
+constexpr int kMostPostOps = 8;
 
 /// The descriptor of an epilogue's operand, if it has a form that oneDNN's post-ops read fast: laid
 /// out like the result, one value for each channel, or a single value.
@@ -30,12 +32,12 @@ std::optional<Desc> post_op_operand(const Descriptor& operand, const Descriptor&
 
 /// The post-op for an activation, if oneDNN's is right for non-finite values. Its ReLU and clipping
 /// turn NaN into a bound, and its exact GELU turns infinity into NaN.
-std::optional<dnnl::algorithm> activation_for(Epilogue::Function function) {
-  switch (function) {
-    case Epilogue::Function::gelu_tanh: return dnnl::algorithm::eltwise_gelu_tanh;
-    case Epilogue::Function::silu: return dnnl::algorithm::eltwise_swish;
-    default: return std::nullopt;
-  }
+std::optional<dnnl::algorithm> activation_for(const ChainLink& link) {
+  if (link.is("silu")) return dnnl::algorithm::eltwise_swish;
+  if (link.step->op().name == "gelu" &&
+      link.step->options().as<GeluOptions>().approximate == GeluApproximation::tanh)
+    return dnnl::algorithm::eltwise_gelu_tanh;
+  return std::nullopt;
 }
 
 /// The leading steps of the epilogue that oneDNN can do.
@@ -43,18 +45,19 @@ dnnl::post_ops leading_steps(const Problem& problem, const Plan& plan, const Des
                              const GemmPrimitive& gemm) {
   dnnl::post_ops steps;
   if (!gemm.reads_operands) return steps;
-  for (const auto& [function, operand] : problem.epilogue) {
-    if (const auto activation = activation_for(function)) {
+  for (const ChainLink& link : leading_links(problem)) {
+    if (steps.len() == kMostPostOps) break;
+    if (const auto activation = activation_for(link)) {
       steps.append_eltwise(*activation, 1, 0);
       continue;
     }
-    if (operand < 0 || problem.inputs[operand].alignment < size_of(problem.input(operand).dtype()))
-      break;
+    if (!link.is("add") && !link.is("mul")) break;
+    const int operand = link.input;
+    if (problem.inputs[operand].alignment < size_of(problem.input(operand).dtype())) break;
     const auto desc = post_op_operand(problem.input(operand), plan.outputs[0].descriptor, result,
                                       gemm.channel_axis_from_back);
     if (!desc) break;
-    steps.append_binary(function == Epilogue::Function::add ? dnnl::algorithm::binary_add
-                                                            : dnnl::algorithm::binary_mul,
+    steps.append_binary(link.is("add") ? dnnl::algorithm::binary_add : dnnl::algorithm::binary_mul,
                         *desc);
   }
   return steps;
@@ -84,7 +87,7 @@ std::optional<dnnl::primitive_desc> with_post_ops(const Problem& problem, const 
 
 void require_one_rounding(const Problem& problem, const Plan& plan, std::size_t fused,
                           bool bias_pass) {
-  const bool passes_round = bias_pass || !keeps_rounded_values(problem, fused);
+  const bool passes_round = bias_pass || !only_clamps_after(problem, fused);
   for (int i = 0; i < std::ssize(plan.outputs); ++i) {
     const Descriptor& written = plan.outputs[i].descriptor;
     if (written && is_half(written.dtype()) && (passes_round || problem.accumulates(i)))
@@ -107,22 +110,23 @@ Plan plan_fused(const Problem& problem, const GemmPrimitive& gemm) {
   std::vector<int> arguments = {DNNL_ARG_DST, DNNL_ARG_SRC, DNNL_ARG_WEIGHTS, DNNL_ARG_BIAS};
   std::vector<int> operands;
   const int post_ops = fused && !sums ? steps.len() : 0;
+  const std::vector<ChainLink> links = leading_links(problem);
   for (int i = 0; i < post_ops; ++i) {
-    if (problem.epilogue[i].operand < 0) continue;
+    if (links[i].input < 0) continue;
     arguments.push_back(DNNL_ARG_ATTR_MULTIPLE_POST_OP(i) | DNNL_ARG_SRC_1);
-    operands.push_back(problem.epilogue[i].operand);
+    operands.push_back(links[i].input);
   }
   require_one_rounding(problem, plan, post_ops);
   const Primitive primitive(fused.value_or(plain), arguments, problem.threads());
-  const EpiloguePasses passes(cpu::mapper(), problem, plan, post_ops);
+  const EpiloguePass passes(cpu::mapper(), problem, plan, post_ops);
   plan.workspace = primitive.workspace();
   plan.detail = primitive.name();
   if (!problem.epilogue.empty()) {
-    plan.detail +=
-        text(", ", post_ops, " of ", problem.epilogue.size(), " epilogue steps as post-ops");
+    plan.detail += text(", ", post_ops, " of ", problem.epilogue.steps().size(),
+                        " epilogue steps as post-ops");
   }
   plan.run = [=, has_bias = problem.input_count() > 2](const Arguments& a) {
-    std::array<const void*, kGemmArguments + Epilogue::kMaxSteps> data = {
+    std::array<const void*, kGemmArguments + kMostPostOps> data = {
         a.outputs[0], a.inputs[0], a.inputs[1], has_bias ? a.inputs[2] : nullptr};
     for (std::size_t i = 0; i < operands.size(); ++i)
       data[kGemmArguments + i] = a.inputs[operands[i]];

@@ -9,6 +9,7 @@ namespace {
 
 Plan plan_batch_norm(const Problem& problem, const std::string& /*variant*/) {
   require_ordinary_operands(problem);
+  if (!problem.epilogue.empty()) decline("it has no epilogue");
   const Descriptor& given = problem.input(0);
   const Descriptor x =
       cpu::ImageLayout::for_input(problem, 0).describe(given.dtype(), given.shape());

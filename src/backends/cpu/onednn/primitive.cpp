@@ -57,7 +57,11 @@ Kernel kernel(const std::string& op, decltype(Kernel::plan) plan,
            "oneDNN ", error.what());
     }
   };
-  return {.name = "onednn." + op, .op = op, .plan = guarded, .variants = std::move(variants)};
+  return {.name = "onednn." + op,
+          .op = op,
+          .plan = guarded,
+          .variants = std::move(variants),
+          .needs_team = true};
 }
 
 dnnl::primitive_attr attributes(const Problem& problem) {

@@ -21,7 +21,7 @@ namespace {
 
 using R = Recurrence;
 using Tag = dnnl::memory::format_tag;
-using kernels::piece_at;
+using kernels::buffer_at;
 
 constexpr R::Operand kWeights[] = {R::weights, R::recurrent_weights, R::later_weights};
 constexpr std::int64_t kFloat = sizeof(float);
@@ -161,7 +161,7 @@ class Layers {
 
   void run(const Arguments& a) const {
     const kernels::RecurrentData data = binding_.forward(a);
-    const auto own = [&](std::int64_t offset) { return piece_at(a.workspace, offset); };
+    const auto own = [&](std::int64_t offset) { return buffer_at(a.workspace, offset); };
     std::fill_n(own(states_[0]), state_size(), 0.0F);
     const float* input = data.in.x;
     for (std::int64_t layer = 0; layer < r_.layers; ++layer) {
@@ -304,8 +304,8 @@ class Fallback {
     std::array<const void*, R::kOperands> inputs = {};
     std::ranges::copy(a.inputs, inputs.begin());
     for (const auto& [input, offset, copy] : repackings_) {
-      copy.run(a.inputs[input], piece_at(a.workspace, offset));
-      inputs[input] = piece_at(a.workspace, offset);
+      copy.run(a.inputs[input], buffer_at(a.workspace, offset));
+      inputs[input] = buffer_at(a.workspace, offset);
     }
     own_.run(
         {std::span(inputs).first(a.inputs.size()), a.outputs, a.workspace, a.options, a.state});

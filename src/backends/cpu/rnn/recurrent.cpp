@@ -51,7 +51,7 @@ Run plan_forward(const Problem& problem, const Recurrence& r, Plan& plan) {
   }
   const kernels::RecurrentForward forward(layers_of(r), strides_of(x),
                                           result ? std::optional(strides_of(result)) : std::nullopt,
-                                          problem.threads());
+                                          problem.threads(), problem.has_team());
   plan.workspace = forward.workspace();
   plan.footprint = forward.footprint();
   return [forward, binding = RecurrentBinding(problem)](const Arguments& a) {
@@ -66,7 +66,7 @@ Run plan_backward(const Problem& problem, const Recurrence& r, Plan& plan) {
   if (problem.wants(R::x)) pack(plan, r.inputs[R::weights], {3, 0, 1, 2}, 3);
   pack(plan, r.inputs[R::recurrent_weights], {0, 1, 4, 2, 3}, 4);
   pack(plan, r.inputs[R::later_weights], {0, 4, 1, 2, 3}, 4);
-  const kernels::RecurrentBackward backward(layers, problem.threads());
+  const kernels::RecurrentBackward backward(layers, problem.threads(), problem.has_team());
   plan.workspace = backward.workspace();
   plan.footprint = backward.footprint();
   return [backward, binding = RecurrentBinding(problem)](const Arguments& a) {

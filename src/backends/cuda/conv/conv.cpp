@@ -31,10 +31,10 @@ std::vector<ContractionPart> phases_of(const std::vector<ContractionPart>& parts
     const std::int64_t reach = (tap * w.dilation[i]) - w.padding[i];
     const std::int64_t first = (reach % stride) + (reach % stride < 0 ? stride : 0);
     if (first >= w.input[i]) continue;
-    ProductLoops::Loop positions{ceil_div(w.input[i] - first, stride), {}};
+    GemmLoops::Loop positions{ceil_div(w.input[i] - first, stride), {}};
     positions.moves[source] = {axis, stride};
     positions.moves[target] = {axis};
-    ProductLoops::Loop taps{ceil_div(w.kernel[i] - tap, tap_step), {}};
+    GemmLoops::Loop taps{ceil_div(w.kernel[i] - tap, tap_step), {}};
     taps.moves[kWeights] = {axis, tap_step};
     taps.moves[target] = {axis, -w.dilation[i] / common};
     for (ContractionPart part : parts) {
@@ -50,11 +50,11 @@ std::vector<ContractionPart> phases_of(const std::vector<ContractionPart>& parts
 
 Plan plan_conv(const Problem& problem) {
   const Convolution c = convolution_of(problem);
-  const ProductLoops product = convolution_loops(problem);
+  const GemmLoops product = convolution_loops(problem);
   ContractionPart channels{product.loops};
   channels.origins.fill({0, 0});
-  std::erase_if(channels.loops, [](const ProductLoops::Loop& loop) {
-    return std::ranges::any_of(loop.moves, [](ProductLoops::Move move) { return move.axis >= 2; });
+  std::erase_if(channels.loops, [](const GemmLoops::Loop& loop) {
+    return std::ranges::any_of(loop.moves, [](GemmLoops::Move move) { return move.axis >= 2; });
   });
   std::vector<ContractionPart> parts = {channels};
   for (int i = 0; i < c.window.rank(); ++i) parts = phases_of(parts, c, i);

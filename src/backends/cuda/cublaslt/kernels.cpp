@@ -1,4 +1,4 @@
-#include "backends/common/elementwise/epilogue_pass.hpp"
+#include "backends/common/elementwise/mapper.hpp"
 #include "backends/cuda/cublaslt/choices.hpp"
 #include "backends/cuda/cublaslt/int8_gemm.hpp"
 #include "backends/cuda/cublaslt/mapping.hpp"
@@ -75,7 +75,7 @@ struct Steps {
 
   std::vector<Stage> stages;
   MapPass bias;
-  EpiloguePasses epilogue;
+  EpiloguePass epilogue;
   cuda::BiasGradient bias_gradient;
 };
 

@@ -40,7 +40,7 @@ std::vector<Operand> operands_of(const Problem& problem) {
 
 /// The layout that an operand is copied to: dense, with its axes in the order batch, M, K, N. A
 /// batch axis along which one factor is broadcast counts as part of M or N.
-Descriptor folded(const Descriptor& d, const ProductLoops& product, int role) {
+Descriptor folded(const Descriptor& d, const GemmLoops& product, int role) {
   Dims groups = Dims::filled(d.rank(), 0);
   for (const auto& [size, moves] : product.loops) {
     if (moves[role].axis < 0) continue;
@@ -58,10 +58,12 @@ Descriptor folded(const Descriptor& d, const ProductLoops& product, int role) {
 /// The candidate fusions, from the one that fuses most down to none.
 std::vector<Fusion> fusions_of(const Problem& problem) {
   std::array<int, 2> added = {kNoInput, kNoInput};
-  for (std::size_t i = 0; i < std::min(added.size(), problem.epilogue.size()); ++i) {
-    const auto [function, operand] = problem.epilogue[i];
-    if (function != Epilogue::Function::add || !problem.input(operand).is_strided()) break;
-    added[i] = operand;
+  const std::vector<ChainLink> links = leading_links(problem);
+  for (std::size_t i = 0; i < std::min(added.size(), links.size()); ++i) {
+    if (!links[i].is("add") || !links[i].is_only_reader ||
+        !problem.input(links[i].input).is_strided())
+      break;
+    added[i] = links[i].input;
   }
   const auto [first, second] = added;
   std::vector<Fusion> fusions;
@@ -84,8 +86,8 @@ int alignment_of(const Descriptor& used, const Descriptor& given, int alignment)
   return in_place ? alignment : kMaxAlignment;
 }
 
-std::optional<Gemm> gemm_for(const Problem& problem, const ProductLoops& loops,
-                             const Mapping& mapping, const cuda::GemmTask& task) {
+std::optional<Gemm> gemm_for(const Problem& problem, const GemmLoops& loops, const Mapping& mapping,
+                             const cuda::GemmTask& task) {
   const Plan& plan = mapping.plan;
   const Plan::Result& output = plan.outputs[task.output];
   const int role = task.roles[2];
@@ -133,7 +135,7 @@ std::optional<Gemm> gemm_for(const Problem& problem, const ProductLoops& loops,
 }
 
 /// Completes a mapping that has its layouts and its fusion, and says whether cuBLASLt can do it.
-bool complete(const Problem& problem, const ProductLoops& loops, Mapping& mapping) {
+bool complete(const Problem& problem, const GemmLoops& loops, Mapping& mapping) {
   Plan& plan = mapping.plan;
   const Fusion& fusion = mapping.fusion;
   for (cuda::GemmTask task : cuda::gemm_tasks(problem)) {
@@ -168,7 +170,7 @@ double cost_of(const Problem& problem, const Mapping& mapping) {
     const Descriptor& output = mapping.plan.outputs[task.output].descriptor;
     const auto size = static_cast<double>(output.size());
     const std::size_t passes =
-        problem.epilogue.size() - mapping.fusion.steps + (mapping.fusion.bias_pass ? 1 : 0);
+        problem.epilogue.steps().size() - mapping.fusion.steps + (mapping.fusion.bias_pass ? 1 : 0);
     cost += static_cast<double>(gemm.calls() - 1) * kLaunchCost;
     cost += static_cast<double>(passes) * (kLaunchCost + size);
     if (gemm.parts > 1) cost += kLaunchCost + (static_cast<double>(gemm.parts) * size);
@@ -187,7 +189,7 @@ Mapping map_problem(const Problem& problem) {
     decline("the sums are empty");
   if (problem.input(first).dtype() == DType::f32) given.precision = problem.policy().precision;
 
-  const ProductLoops loops = matrix_loops(problem);
+  const GemmLoops loops = matrix_loops(problem);
   const std::vector<Operand> operands = operands_of(problem);
   std::optional<Mapping> best;
   double least = std::numeric_limits<double>::infinity();

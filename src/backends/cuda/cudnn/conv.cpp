@@ -14,7 +14,7 @@
 
 #include <algorithm>
 
-#include "backends/common/elementwise/epilogue_pass.hpp"
+#include "backends/common/elementwise/mapper.hpp"
 #include "backends/common/gemm/loops.hpp"
 #include "backends/cuda/cudnn/images.hpp"
 #include "backends/cuda/cudnn/kernels.hpp"
@@ -25,8 +25,6 @@
 
 namespace opweave::cudnn {
 namespace {
-
-using enum Epilogue::Function;
 
 constexpr int kBias = 2;
 
@@ -42,22 +40,24 @@ Descriptor per_channel(const Descriptor& bias, int rank) {
 }
 
 bool starts_with_residual(const Problem& problem) {
-  return !problem.epilogue.empty() && problem.epilogue[0].function == add &&
-         problem.input(problem.epilogue[0].operand).shape() == problem.result().shape;
+  const std::vector<ChainLink> links = leading_links(problem);
+  return !links.empty() && links[0].is("add") && links[0].is_only_reader &&
+         problem.input(links[0].input).shape() == problem.result().shape;
 }
 
 /// Whether the result may be rounded to its dtype before the epilogue's steps from `first` on,
 /// without changing what they give.
 bool may_round_before(const Problem& problem, std::size_t first) {
-  return !is_half(problem.result().dtype) || keeps_rounded_values(problem, first);
+  return !is_half(problem.result().dtype) || only_clamps_after(problem, first);
 }
 
 /// The number of leading steps of the epilogue that the "fused" form has nodes for.
 std::size_t fusible_steps(const Problem& problem) {
-  const auto has_node = [](const Problem::Step& step) {
-    return step.operand >= 0 || step.function == relu;
+  const auto has_node = [](const ChainLink& link) {
+    return link.is("relu") || ((link.is("add") || link.is("mul")) && link.is_only_reader);
   };
-  return std::ranges::find_if_not(problem.epilogue, has_node) - problem.epilogue.begin();
+  const std::vector<ChainLink> links = leading_links(problem);
+  return std::ranges::find_if_not(links, has_node) - links.begin();
 }
 
 /// The forms to try, best first. Precompiled forms come first if they cost at most a pass or two
@@ -102,16 +102,16 @@ class Chain {
 
   void add_old_result() { then(Operation::add, bound_.output(problem_, plan_, 0, result_)); }
 
-  void apply(const Problem::Step& step) {
-    if (step.function == relu) return rectify();
-    Descriptor& operand = plan_.inputs[step.operand];
+  void apply(const ChainLink& link) {
+    if (link.is("relu")) return rectify();
+    Descriptor& operand = plan_.inputs[link.input];
     Shape shape = operand.shape();
     while (shape.size() < problem_.result().shape.size()) shape.insert(0, 1);
     const std::optional<views::View> own_rank =
         views::reshape(layout_.describe(operand.dtype(), shape), operand.shape());
     operand = own_rank->descriptor;
-    then(step.function == add ? Operation::add : Operation::mul,
-         bound_.input(problem_, plan_, step.operand, layout_.tensor(operand.dtype(), shape)));
+    then(link.is("add") ? Operation::add : Operation::mul,
+         bound_.input(problem_, plan_, link.input, layout_.tensor(operand.dtype(), shape)));
   }
 
   BoundGraph finish() && {
@@ -159,12 +159,13 @@ Recipe forward(const Problem& problem, const std::string& form) {
   if (has_bias) plan.inputs[kBias] = {problem.input(kBias).dtype(), problem.input(kBias).shape()};
 
   Chain chain(problem, plan, layout);
+  const std::vector<ChainLink> links = leading_links(problem);
   std::size_t fused_steps = 0;
   MapPass add_bias;
   if (form == "biased") {
     if (starts_with_residual(problem)) {
-      chain.apply(problem.epilogue[fused_steps++]);
-      plan.outputs[0].may_overwrite = {problem.epilogue[0].operand};
+      chain.apply(links[fused_steps++]);
+      plan.outputs[0].may_overwrite = {links[0].input};
     } else if (problem.epilogue.empty() && may_accumulate(problem, plan, 0)) {
       chain.add_old_result();
       plan.outputs[0].accumulates = true;
@@ -172,8 +173,7 @@ Recipe forward(const Problem& problem, const std::string& form) {
     chain.add_bias();
   } else if (form == "fused") {
     if (has_bias) chain.add_bias();
-    for (; fused_steps < fusible_steps(problem); ++fused_steps)
-      chain.apply(problem.epilogue[fused_steps]);
+    for (; fused_steps < fusible_steps(problem); ++fused_steps) chain.apply(links[fused_steps]);
   } else if (has_bias) {
     const std::vector<MapOperand> operands = {
         {y}, {y}, {per_channel(plan.inputs[kBias], y.rank())}};
@@ -181,8 +181,8 @@ Recipe forward(const Problem& problem, const std::string& form) {
   }
   recipe.graphs.push_back(std::move(chain).finish());
 
-  const EpiloguePasses passes(cuda::mapper(), problem, plan, fused_steps);
-  const int count = (fused_steps < problem.epilogue.size() ? 1 : 0) + (add_bias ? 1 : 0);
+  const EpiloguePass passes(cuda::mapper(), problem, plan, fused_steps);
+  const int count = (is_finished_after(problem, fused_steps) ? 0 : 1) + (add_bias ? 1 : 0);
   plan.detail = text(y.layout(), ", passes after it: ", count);
   plan.run = [add_bias, passes](const Arguments& a) {
     if (add_bias) add_bias(pointers(a.outputs[0], a.outputs[0], a.inputs[kBias]), {}, a.queue);

@@ -97,6 +97,7 @@ void add_running_statistics(const Normalization& n, Plan& plan, Operands& operan
 }
 
 Recipe forward(const Problem& problem) {
+  if (!problem.epilogue.empty()) decline("it has no epilogue");
   const Normalization n = normalization_of(problem);
   Recipe recipe{Plan(problem)};
   Operands operands(problem, n, recipe);

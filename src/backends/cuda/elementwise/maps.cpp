@@ -7,20 +7,19 @@
 namespace opweave::cuda {
 namespace {
 
-MapPass map_pass(const Problem& /*problem*/, std::string_view functor, const Shape& shape,
-                 std::span<const MapOperand> operands) {
-  kernels::cuda::Map map{.domain = domain_of(operands),
-                         .inputs = static_cast<int>(operands.size()) - 1,
-                         .accumulate = operands[0].accumulate,
-                         .boxes = simple_boxes(shape, operands)};
-  if (map.inputs > kernels::cuda::kMaxMapInputs) decline("it takes fewer inputs");
-  for (std::size_t i = 0; i < operands.size(); ++i)
-    map.elements[i] = element_of(operands[i].descriptor.dtype());
-  for (const std::string_view step : steps_of(functor)) {
-    const std::optional<int> number = kernels::cuda::find_functor(step, map.domain);
-    if (!number) decline("it has no ", step, " for ", operands.back().descriptor.dtype());
-    map.functors.push_back(*number);
+MapPass interpret(const Problem& /*problem*/, const LoweredTape& lowered, const Shape& shape) {
+  using kernels::cuda::Map;
+  const kernels::Tape& tape = lowered.tape;
+  if (std::ssize(tape.instructions) > Map::kMaxInstructions ||
+      std::ssize(tape.scalars) > Map::kMaxScalars)
+    decline("the program has too many steps or different numbers");
+  for (const kernels::Tape::Instruction& instruction : tape.instructions) {
+    if (instruction.functor != kernels::Tape::kCopy &&
+        !kernels::cuda::has_functor(instruction.functor, instruction.domain))
+      decline("it has no ", kernels::kFunctorNames[instruction.functor], " for ",
+              lowered.operands.back().descriptor.dtype());
   }
+  Map map{tape, simple_boxes(shape, lowered.operands)};
   return [map = std::move(map)](const kernels::Pointers& data, const kernels::Scalars& scalars,
                                 Queue* queue) { launch(map, data, scalars, handle_of(queue)); };
 }
@@ -37,7 +36,25 @@ std::vector<kernels::Box> simple_boxes(const Shape& shape, std::span<const MapOp
   return boxes;
 }
 
-Mapper mapper() { return {map_pass, sum_to_shape}; }
+Mapper mapper() { return {interpret, sum_to_shape}; }
+
+WorkspaceEpilogue::WorkspaceEpilogue(const Problem& problem, Plan& plan, std::size_t first,
+                                     const Finish& finish)
+    : descriptor_(plan.outputs[0].descriptor.like(DType::f32, problem.result().shape)),
+      head_(plan, descriptor_.extent().size()) {
+  TapeBuilder builder;
+  TapeBuilder::Value value = builder.load(LoweredTape::kWorkspace, {descriptor_});
+  value = builder.add_program(problem, plan, value, first)[0];
+  builder.store(finish ? finish(builder, value) : value,
+                {plan.outputs[0].descriptor, plan.outputs[0].accumulates});
+  pass_.emplace(mapper(), problem, std::move(builder).finish());
+}
+
+void WorkspaceEpilogue::run(const Arguments& arguments) const {
+  Arguments with_head = arguments;
+  with_head.workspace = head(arguments);
+  pass_->run(with_head, arguments.outputs.first(1));
+}
 
 void add_elementwise_kernels(std::vector<Kernel>& kernels) {
   for (auto& [op, planner] : mapped_planners(mapper()))

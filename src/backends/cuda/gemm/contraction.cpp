@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "backends/common/elementwise/epilogue_pass.hpp"
+#include "backends/common/elementwise/mapper.hpp"
 #include "backends/cuda/elementwise/maps.hpp"
 #include "backends/cuda/gemm/planning.hpp"
 #include "core/checked.hpp"
@@ -75,7 +75,7 @@ Launch launch_of(const Problem& problem, const Plan& plan, GemmTask task,
   return {task, c, adds_bias};
 }
 
-ContractionPart whole(const ProductLoops& product) {
+ContractionPart whole(const GemmLoops& product) {
   ContractionPart part{product.loops};
   for (int role = 0; role < 3; ++role) {
     for (const std::int64_t before : product.margins[role].before)
@@ -116,7 +116,7 @@ std::vector<Launch> gather(const Problem& problem, const Plan& plan, const GemmT
 
 }  // namespace
 
-Plan plan_contraction(const Problem& problem, const ProductLoops& product,
+Plan plan_contraction(const Problem& problem, const GemmLoops& product,
                       std::span<const ContractionPart> gathering) {
   Plan plan = strided_layouts(problem);
   const BiasGradient bias_gradient(problem, plan, product.bias_axis);
@@ -141,7 +141,7 @@ Plan plan_contraction(const Problem& problem, const ProductLoops& product,
   std::int64_t bytes = 0;
   for (const Launch& launch : launches) bytes = std::max(bytes, launch.contraction.workspace());
   const WorkspacePart parts(plan, bytes);
-  const EpiloguePasses passes(mapper(), problem, plan);
+  const EpiloguePass passes(mapper(), problem, plan);
   plan.footprint = static_cast<std::int64_t>(launches.size() * sizeof(Launch));
   if (bytes > 0) plan.detail = "split sums";
   plan.run = [=, launches = std::move(launches)](const Arguments& a) {

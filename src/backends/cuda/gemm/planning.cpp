@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <limits>
 
-#include "backends/common/elementwise/epilogue_pass.hpp"
+#include "backends/common/elementwise/mapper.hpp"
 #include "backends/cuda/reduce/sum_to_shape.hpp"
 #include "core/checked.hpp"
 
@@ -16,7 +16,7 @@ std::vector<GemmTask> gemm_tasks(const Problem& problem) {
   return tasks;
 }
 
-LoopGroups group_loops(std::span<const ProductLoops::Loop> loops, std::span<const Walked> arrays) {
+LoopGroups group_loops(std::span<const GemmLoops::Loop> loops, std::span<const Walked> arrays) {
   LoopGroups groups;
   for (const auto& [size, moves] : loops) {
     if (size == 1) continue;
@@ -51,14 +51,14 @@ Plan strided_layouts(const Problem& problem) {
 
 void settle_output(const Problem& problem, Plan& plan, int output, std::size_t fused_steps,
                    bool needs_f32) {
-  const auto passes = std::span(problem.epilogue).subspan(fused_steps);
   const Problem::Result& given = problem.outputs[output];
   Plan::Result& written = plan.outputs[output];
   const DType dtype = written.descriptor.dtype();
-  written.accumulates = passes.empty() && may_accumulate(problem, plan, output) && !given.compact &&
+  written.accumulates = is_finished_after(problem, fused_steps) &&
+                        may_accumulate(problem, plan, output) && !given.compact &&
                         given.alignment >= size_of(dtype) && !(needs_f32 && is_half(dtype));
   const bool rounds_again = needs_f32 || problem.accumulates(output) != written.accumulates ||
-                            !keeps_rounded_values(problem, fused_steps);
+                            !only_clamps_after(problem, fused_steps);
   if (is_half(dtype) && rounds_again) written.descriptor = unrounded_like(written.descriptor);
 }
 

@@ -15,7 +15,7 @@ using kernels::cuda::LoopGroups;
 struct GemmTask {
   std::array<int, 2> inputs;
   int output;
-  /// The roles that the two inputs and the output have in the operator's ProductLoops.
+  /// The roles that the two inputs and the output have in the operator's GemmLoops.
   std::array<int, 3> roles;
 
   GemmTask commuted() const {
@@ -35,7 +35,7 @@ struct Walked {
 
 /// Groups the loops into GEMM dimensions, and gives each loop a stride for each array. The first
 /// three arrays are the two factors and the result. Each group is simplified.
-LoopGroups group_loops(std::span<const ProductLoops::Loop> loops, std::span<const Walked> arrays);
+LoopGroups group_loops(std::span<const GemmLoops::Loop> loops, std::span<const Walked> arrays);
 
 /// A plan whose factors and outputs are strided, and otherwise as the problem has them.
 Plan strided_layouts(const Problem& problem);

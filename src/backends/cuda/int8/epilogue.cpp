@@ -4,18 +4,31 @@
 #include "backends/cuda/planning.hpp"
 #include "core/layout/layout_tag.hpp"
 #include "core/layout/views.hpp"
-#include "kernels/cuda/elementwise/map.hpp"
 
 namespace opweave::cuda {
 namespace {
 
 using kernels::cuda::Rescale;
 constexpr int kAbsent = QuantizedOperands::kAbsent;
-static_assert(Rescale::kMostSteps == Epilogue::kMaxSteps);
 
 const Descriptor& make_strided(Descriptor& d) {
   if (!d.is_strided()) d = d.strided_like(d.dtype(), d.shape());
   return d;
+}
+
+/// Quantizes as the kernels do, by the reciprocal of the scale.
+TapeBuilder::Value quantized(TapeBuilder& builder, TapeBuilder::Value real, const Plan& plan,
+                             const QuantizedOperands::Part& part) {
+  if (part.scale == kAbsent) return real;
+  const auto apply = [&](std::string_view functor, std::vector<TapeBuilder::Value> arguments) {
+    return builder.apply(functor, kernels::Domain::f32, std::move(arguments));
+  };
+  const auto single = [&](int input) {
+    return builder.load(input, {{plan.inputs[input].dtype(), Shape()}});
+  };
+  const TapeBuilder::Value quotient =
+      apply("mul", {real, apply("reciprocal", {single(part.scale)})});
+  return apply("add", {apply("round", {quotient}), single(part.zero_point)});
 }
 
 }  // namespace
@@ -49,11 +62,17 @@ Int8Epilogue::Int8Epilogue(const Problem& problem, Plan& plan, const QuantizedOp
       result_(plan, o.out) {
   inputs_.fill(kAbsent);
   inputs_[Rescale::residual] = o.residual.values;
-  for (const auto& [function, operand] : problem.epilogue) {
-    if (operand >= 0) inputs_[Rescale::operand + rescale_.steps] = operand;
-    const std::string_view name = choices(function)[static_cast<int>(function)];
-    rescale_.functors[rescale_.steps++] =
-        kernels::cuda::find_functor(name, kernels::Domain::f32).value();
+  for (const ChainLink& link : leading_links(problem)) {
+    const int step = rescale_.steps;
+    if (step == Rescale::kMostSteps || !link.step->shorthand()) break;
+    if (link.input >= 0) inputs_[Rescale::operand + step] = link.input;
+    const std::string_view functor =
+        functor_of(link.step->op(), 0, link.step->options(), DType::f32);
+    rescale_.functors[rescale_.steps++] = kernels::functor_named(functor).value();
+    if (const auto bounds = link.clamp_bounds()) {
+      rescale_.bounds[step][0] = bounds->low;
+      rescale_.bounds[step][1] = bounds->high;
+    }
   }
 
   const auto& [dtype, shape] = problem.result();
@@ -61,13 +80,23 @@ Int8Epilogue::Int8Epilogue(const Problem& problem, Plan& plan, const QuantizedOp
   Plan::Result& output = plan.outputs[0];
   if (!problem.destination() && filters + 1 < shape.size())
     output.descriptor = Descriptor::dense(dtype, shape, channels_last_order(shape.size()));
+  Descriptor written = make_strided(output.descriptor);
+  if (!is_finished_after(problem, rescale_.steps)) {
+    for (Descriptor& operand : std::span(plan.inputs).subspan(problem.input_count()))
+      make_strided(operand);
+    rest_.emplace(problem, plan, rescale_.steps,
+                  [&](TapeBuilder& builder, TapeBuilder::Value real) {
+                    return quantized(builder, real, plan, o.out);
+                  });
+    written = rest_->head_descriptor();
+  }
   std::vector<kernels::Loop> loops;
   for (const std::int64_t size : shape) loops.push_back({size});
   for (int slot = 0; slot < Rescale::kSlots; ++slot) {
     const int input = inputs_[slot];
     if (slot != Rescale::result && input == kAbsent) continue;
     if (input != kAbsent) output.may_overwrite.push_back(input);
-    Descriptor& operand = input == kAbsent ? output.descriptor : plan.inputs[input];
+    Descriptor& operand = input == kAbsent ? written : plan.inputs[input];
     const Dims strides = views::broadcast(make_strided(operand), shape)->descriptor.strides();
     for (int axis = 0; axis < shape.size(); ++axis) loops[axis].strides[slot] = strides[axis];
   }
@@ -78,7 +107,8 @@ Int8Epilogue::Int8Epilogue(const Problem& problem, Plan& plan, const QuantizedOp
 
 Rescale Int8Epilogue::in(const Arguments& a) const {
   Rescale rescale = rescale_;
-  rescale.data[Rescale::result] = a.output<std::byte>();
+  rescale.data[Rescale::result] =
+      rest_ ? static_cast<std::byte*>(rest_->head(a)) : a.output<std::byte>();
   for (int slot = 0; slot < Rescale::kSlots; ++slot) {
     if (inputs_[slot] != kAbsent) rescale.data[slot] = pointers(a.inputs[inputs_[slot]])[0];
   }
@@ -91,7 +121,7 @@ Rescale Int8Epilogue::in(const Arguments& a) const {
   rescale.weights_scale = weights_scale_.in<float>(a);
   rescale.product_params = product_.in(a);
   rescale.residual_params = residual_.in(a);
-  rescale.result_params = result_.in(a);
+  if (!rest_) rescale.result_params = result_.in(a);
   return rescale;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "backends/cuda/elementwise/maps.hpp"
 #include "backends/cuda/planning.hpp"
 #include "kernels/cuda/int8/requantize.hpp"
 #include "ops/int8/quantized.hpp"
@@ -43,6 +44,10 @@ class Int8Epilogue {
   Int8Epilogue(const Problem& problem, Plan& plan);
 
   kernels::cuda::Rescale in(const Arguments& arguments) const;
+  /// After the kernel, does the steps that it could not do in registers.
+  void complete(const Arguments& arguments) const {
+    if (rest_) rest_->run(arguments);
+  }
 
  private:
   Int8Epilogue(const Problem& problem, Plan& plan, const QuantizedOperands& operands);
@@ -57,6 +62,7 @@ class Int8Epilogue {
   QuantizationInputs product_;
   QuantizationInputs residual_;
   QuantizationInputs result_;
+  std::optional<WorkspaceEpilogue> rest_;
 };
 
 }  // namespace opweave::cuda

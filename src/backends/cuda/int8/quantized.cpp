@@ -25,7 +25,10 @@ Plan plan_int8_gemm(const Problem& problem) {
   const IntegerFactors factors(problem, plan);
   const Int8Epilogue result(problem, plan);
   plan.footprint = sizeof factors + sizeof result;
-  plan.run = [=](const Arguments& a) { multiply(factors.in(a), result.in(a), stream_for(a)); };
+  plan.run = [=](const Arguments& a) {
+    multiply(factors.in(a), result.in(a), stream_for(a));
+    result.complete(a);
+  };
   return plan;
 }
 

@@ -66,6 +66,7 @@ void IntegerPasses::run_epilogue(const Arguments& a) const {
       factors_.in(a),
       {sums_.in<std::int32_t>(a), leading_, {passes_[0].sums(a), passes_[1].sums(a)}},
       result_.in(a), stream_for(a));
+  result_.complete(a);
 }
 
 }  // namespace opweave::cuda

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/common/norm/layouts.hpp"
+#include "backends/cuda/elementwise/maps.hpp"
 #include "backends/cuda/planning.hpp"
 #include "kernels/cuda/norm/lrn.hpp"
 #include "opweave/ops/norm.hpp"
@@ -102,7 +103,9 @@ Plan plan_norm(const Problem& problem) {
   norm.has_totals = has_totals(problem);
   norm.multiprocessors = multiprocessors(problem);
   const WorkspacePart workspace(plan, norms::workspace_bytes(norm));
-  plan.run = [norm, n, workspace, operands = Operands(plan)](const Arguments& a) {
+  std::optional<WorkspaceEpilogue> epilogue;
+  if (!problem.epilogue.empty() && problem.wants(0)) epilogue.emplace(problem, plan);
+  plan.run = [norm, n, workspace, epilogue, operands = Operands(plan)](const Arguments& a) {
     const auto input = [&](int i) { return operands.input(a, i); };
     const Normalization::Inputs& at = n.inputs;
     const bool training = n.kind == Kind::batch_training && !norm.backward;
@@ -111,7 +114,10 @@ Plan plan_norm(const Problem& problem) {
         input(at.scale), input(norm.backward ? -1 : at.bias),
         input(at.mean),  input(at.variance),
         input(at.rstd),  training ? a.options.as<BatchNormTrainingOptions>().momentum : 0};
-    norms::run(norm, in, operands.outputs(a, n), workspace.in(a), stream_for(a));
+    norms::Outputs out = operands.outputs(a, n);
+    if (epilogue) out.result = {epilogue->head(a), kernels::Element::f32};
+    norms::run(norm, in, out, workspace.in(a), stream_for(a));
+    if (epilogue) epilogue->run(a);
   };
   return plan;
 }

@@ -149,7 +149,7 @@ class Forward {
         states_[1].run(a, in.recurrent_weights + (row * r_.units), s.cell,
                        moved(in.recurrent_bias, row), from_state + row);
       }
-      advance_cells(s, step, stream);
+      forward_cells(s, step, stream);
     }
     const std::int64_t at = ((layer * r_.directions) + direction) * states;
     if (data.last_hidden != nullptr) copy_or_zero(s.hidden, states, data.last_hidden + at, stream);
@@ -270,15 +270,15 @@ class Backward {
                           slots + (r_.recurrent_slot(2) * r_.units), nullptr, from_weights,
                           accumulate);
       };
-      retreat_cells(s, step, stream);
+      backward_cells(s, step, stream);
       if (r_.cell == Cell::gru_reset_first) {
         through_candidate(false);
-        retreat_through_resets(s, step, stream);
+        backward_through_resets(s, step, stream);
       }
       for_state_[0].run(a, in.recurrent_weights, slots, nullptr, from_weights);
       if (r_.cell == Cell::gru) through_candidate(true);
     }
-    retreat_cells(s, -1, stream);
+    backward_cells(s, -1, stream);
     if (out.hidden != nullptr) copy_or_zero(s.grad_hidden, states, out.hidden, stream);
     if (out.cell != nullptr) copy_or_zero(s.grad_cell, states, out.cell, stream);
   }

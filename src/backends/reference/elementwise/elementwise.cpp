@@ -1,21 +1,14 @@
-#include "backends/reference/elementwise/elementwise.hpp"
-
 #include <algorithm>
 #include <cmath>
 #include <functional>
 
 #include "backends/reference/elementwise/formula.hpp"
+#include "backends/reference/elementwise/program.hpp"
 
 namespace opweave::reference {
 namespace {
 
 using Integer = std::int64_t;
-
-/// `out` may be an input.
-template <class Function, class T, class... Inputs>
-void map(Tensor<T>& out, const Function& function, const Inputs&... in) {
-  for_each_index(out.shape, [&](const Dims& index) { out[index] = function(in[index]...); });
-}
 
 Integer quotient(Integer a, Integer b) {
   if (b == -1) return -a;
@@ -59,7 +52,7 @@ T sum(const Call<T>& call, const T* values) {
   return total;
 }
 
-std::vector<Kernel> forward() {
+std::vector<Formulas> forward() {
   return {
       on_numbers("add", std::plus()),
       on_numbers("sub", std::minus()),
@@ -87,11 +80,11 @@ std::vector<Kernel> forward() {
       on_integers("bitwise_or", std::bit_or()),
       on_integers("bitwise_xor", std::bit_xor()),
       on_numbers("cast", [](auto x) { return x; }),
-      from_formulas("add_n", {sum<double>}, sum<Integer>),
+      {"add_n", {sum<double>}, sum<Integer>},
   };
 }
 
-std::vector<Kernel> backward() {
+std::vector<Formulas> backward() {
   const auto passed = [](double g) { return g; };
   return {
       on_floats("add_backward", passed, passed),
@@ -129,21 +122,15 @@ std::vector<Kernel> backward() {
 
 }  // namespace
 
-void apply_epilogue(Real& call) {
-  Tensor<double>& y = call.out[0];
-  for (const auto& [function, operand] : call.problem.epilogue) {
-    switch (function) {
-      case Epilogue::Function::add: map(y, std::plus(), y, call.in[operand]); break;
-      case Epilogue::Function::mul: map(y, std::multiplies(), y, call.in[operand]); break;
-      default: map(y, std::bind_front(activate, function), y);
-    }
-  }
+std::vector<Formulas> binary_formulas() {
+  std::vector<Formulas> all = forward();
+  std::ranges::move(backward(), std::back_inserter(all));
+  return all;
 }
 
 void add_elementwise_kernels(std::vector<Kernel>& kernels) {
-  for (const auto group : {forward, backward}) {
-    std::ranges::move(group(), std::back_inserter(kernels));
-  }
+  std::ranges::transform(binary_formulas(), std::back_inserter(kernels), kernel_of);
+  kernels.push_back(program_kernel());
 }
 
 }  // namespace opweave::reference

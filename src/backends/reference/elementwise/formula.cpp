@@ -18,13 +18,13 @@ void fill(Tensor<T>& out, const Call<T>& call, Formula<T> formula) {
 
 }  // namespace
 
-Kernel from_formulas(const std::string& op, std::vector<Formula<double>> real,
-                     Formula<std::int64_t> exact) {
+Kernel kernel_of(const Formulas& formulas) {
+  const Formula<std::int64_t> exact = formulas.exact;
   std::function<void(Exact&)> for_integers;
   if (exact != nullptr) for_integers = [exact](Exact& call) { fill(call.out[0], call, exact); };
   return kernel(
-      op,
-      [real = std::move(real)](Real& call) {
+      formulas.op,
+      [real = formulas.real](Real& call) {
         for (std::size_t i = 0; i < real.size(); ++i) fill(call.out[i], call, real[i]);
       },
       for_integers);

@@ -11,10 +11,19 @@ namespace opweave::reference {
 template <class T>
 using Formula = T (*)(const Call<T>& call, const T* values);
 
-/// Has one formula for each output, and runs them over the shape that the inputs broadcast to.
-/// A smaller output gets sums over the axes along which it broadcasts. `exact` serves integers.
-Kernel from_formulas(const std::string& op, std::vector<Formula<double>> real,
-                     Formula<std::int64_t> exact = nullptr);
+/// An operator's formulas: one for each output on floats, and one on integers if it takes those.
+struct Formulas {
+  std::string op;
+  std::vector<Formula<double>> real;
+  Formula<std::int64_t> exact = nullptr;
+};
+
+std::vector<Formulas> binary_formulas();
+std::vector<Formulas> unary_formulas();
+
+/// Runs the formulas over the shape that the inputs broadcast to. A smaller output gets sums over
+/// the axes along which it broadcasts.
+Kernel kernel_of(const Formulas& formulas);
 
 template <class Function, class T, class Options = void>
 T evaluate(const Call<T>& call, const T* v) {
@@ -35,21 +44,19 @@ T evaluate(const Call<T>& call, const T* v) {
 }
 
 template <class Options = void, class... Functions>
-Kernel on_floats(const std::string& op, Functions...) {
-  return from_formulas(op, {evaluate<Functions, double, Options>...});
+Formulas on_floats(const std::string& op, Functions...) {
+  return {op, {evaluate<Functions, double, Options>...}};
 }
 
 template <class Function>
-Kernel on_integers(const std::string& op, Function) {
-  return from_formulas(op, {}, evaluate<Function, std::int64_t>);
+Formulas on_integers(const std::string& op, Function) {
+  return {op, {}, evaluate<Function, std::int64_t>};
 }
 
 /// With one function, it serves both floats and integers.
 template <class OnFloats, class OnIntegers = OnFloats>
-Kernel on_numbers(const std::string& op, OnFloats, OnIntegers = {}) {
-  return from_formulas(op, {evaluate<OnFloats, double>}, evaluate<OnIntegers, std::int64_t>);
+Formulas on_numbers(const std::string& op, OnFloats, OnIntegers = {}) {
+  return {op, {evaluate<OnFloats, double>}, evaluate<OnIntegers, std::int64_t>};
 }
-
-inline constexpr auto kRelu = []<class T>(T x) { return x < 0 ? T{0} : x; };
 
 }  // namespace opweave::reference

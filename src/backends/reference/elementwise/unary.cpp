@@ -4,7 +4,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "backends/reference/elementwise/elementwise.hpp"
 #include "backends/reference/elementwise/formula.hpp"
 
 namespace opweave::reference {
@@ -15,6 +14,7 @@ using std::numbers::ln10;
 using std::numbers::ln2;
 using std::numbers::sqrt2;
 
+constexpr auto kRelu = []<class T>(T x) { return x < 0 ? T{0} : x; };
 constexpr auto kSign = [](auto x) { return (x > 0) - (x < 0); };
 constexpr auto kUnchanged = [](std::int64_t x) { return x; };
 
@@ -83,12 +83,12 @@ constexpr auto kSoftplusBackward = [](SoftplusOptions o, double g, double x) {
   return o.beta * x > o.threshold ? g : g * logistic(o.beta * x);
 };
 
-std::vector<Kernel> activations() {
+std::vector<Formulas> activations() {
   return {
       on_numbers("relu", kRelu),
       on_floats("relu_backward", [](double g, double y) { return y <= 0 ? 0 : g; }),
-      from_formulas("clamp", {clamp<double>}, clamp<std::int64_t>),
-      from_formulas("clamp_backward", {clamp_backward}),
+      {"clamp", {clamp<double>}, clamp<std::int64_t>},
+      {"clamp_backward", {clamp_backward}},
       on_floats<LeakyReluOptions>("leaky_relu", kLeakyRelu),
       on_floats<LeakyReluOptions>("leaky_relu_backward", kLeakyReluBackward),
       on_floats<EluOptions>("elu", kElu),
@@ -120,7 +120,7 @@ std::vector<Kernel> activations() {
   };
 }
 
-std::vector<Kernel> mathematics() {
+std::vector<Formulas> mathematics() {
   return {
       on_floats("exp", [](double x) { return std::exp(x); }),
       on_floats("exp_backward", [](double g, double y) { return g * y; }),
@@ -180,33 +180,24 @@ std::vector<Kernel> mathematics() {
       on_numbers("is_nan", [](auto x) { return std::isnan(x); }),
       on_numbers("is_inf", [](auto x) { return std::isinf(x); }),
       on_numbers("logical_not", [](auto x) { return x == 0; }),
-      from_formulas("bitwise_not", {},
-                    [](const Exact& call, const std::int64_t* x) {
-                      return call.problem.result().dtype == DType::boolean ? 1 - *x : ~*x;
-                    }),
+      {"bitwise_not",
+       {},
+       [](const Exact& call, const std::int64_t* x) {
+         return call.problem.result().dtype == DType::boolean ? 1 - *x : ~*x;
+       }},
   };
 }
 
 }  // namespace
 
-double activate(Epilogue::Function function, double x) {
-  switch (function) {
-    case Epilogue::Function::relu6: return std::clamp(x, 0.0, 6.0);
-    case Epilogue::Function::gelu: return kGelu({}, x);
-    case Epilogue::Function::gelu_tanh: return kGelu({GeluApproximation::tanh}, x);
-    case Epilogue::Function::silu: return x * logistic(x);
-    case Epilogue::Function::sigmoid: return logistic(x);
-    case Epilogue::Function::tanh: return std::tanh(x);
-    case Epilogue::Function::hardswish: return x * hard_logistic(x);
-    case Epilogue::Function::hardsigmoid: return hard_logistic(x);
-    default: return kRelu(x);
-  }
+std::vector<Formulas> unary_formulas() {
+  std::vector<Formulas> all = activations();
+  std::ranges::move(mathematics(), std::back_inserter(all));
+  return all;
 }
 
 void add_unary_kernels(std::vector<Kernel>& kernels) {
-  for (const auto group : {activations, mathematics}) {
-    std::ranges::move(group(), std::back_inserter(kernels));
-  }
+  std::ranges::transform(unary_formulas(), std::back_inserter(kernels), kernel_of);
 }
 
 }  // namespace opweave::reference

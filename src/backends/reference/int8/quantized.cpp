@@ -6,7 +6,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "backends/reference/elementwise/elementwise.hpp"
+#include "backends/reference/elementwise/program.hpp"
 #include "backends/reference/sums.hpp"
 
 namespace opweave::reference {

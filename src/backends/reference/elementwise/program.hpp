@@ -4,10 +4,10 @@
 
 namespace opweave::reference {
 
-/// One of an epilogue's steps that have no operand.
-double activate(Epilogue::Function function, double x);
-
 /// Applies the problem's epilogue to the call's first output.
 void apply_epilogue(Real& call);
+
+/// The kernel of the `elementwise` operator.
+Kernel program_kernel();
 
 }  // namespace opweave::reference

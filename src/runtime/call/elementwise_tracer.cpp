@@ -1,0 +1,128 @@
+// Turns a function of arrays into an elementwise program, by calling it on symbolic arrays.
+
+#include <algorithm>
+#include <cmath>
+#include <deque>
+
+#include "ops/elementwise/program_analysis.hpp"
+#include "opweave/context.hpp"
+#include "opweave/extend/text.hpp"
+#include "runtime/call/recorder.hpp"
+
+namespace opweave {
+namespace {
+
+/// Under a context of its own, so that the caller's counters and policy play no part.
+double number_in(const Array& single) {
+  thread_local Context uncounted({.threads = 1, .cache_dir = ""});
+  const Context::Scope scope(uncounted);
+  return single.to_vector<double>()[0];
+}
+
+class Tracer final : public Recorder {
+ public:
+  using Value = Elementwise::Value;
+
+  /// A symbolic array that stands for a value. Its data handle is that value's address.
+  Array array_of(Value value, const Spec& spec) {
+    const Descriptor descriptor(spec.dtype, spec.shape);
+    return {Storage::borrow(&values_.emplace_back(value), descriptor.extent().size(), device(), {}),
+            descriptor};
+  }
+
+  Value value_of(const Array& array) {
+    if (!array) fail(ErrorCode::invalid_argument, "an elementwise program got no array");
+    if (array.device() == device()) return *reinterpret_cast<const Value*>(array.storage().data());
+    const auto known = std::ranges::find_if(operands_, [&](const Array& other) {
+      return other.data() == array.data() && other.device() == array.device() &&
+             other.descriptor() == array.descriptor();
+    });
+    if (known != operands_.end())
+      return {Value::Kind::operand, static_cast<int>(known - operands_.begin())};
+    operands_.push_back(array);
+    return program_.add_operand();
+  }
+
+  void record(const Call& call, std::span<Array> results) override {
+    const auto reject = [](const auto&... what) { fail(ErrorCode::unsupported, what...); };
+    if (!call.op.elementwise) reject("an elementwise program takes only elementwise operators");
+    if (!call.epilogue_program().empty())
+      reject("a step of an elementwise program has no epilogue");
+    const Specs specs = infer(call);
+    if (specs.size() != results.size())
+      fail(ErrorCode::invalid_argument, "got ", results.size(), " outputs, expected ",
+           specs.size());
+    const std::vector<Value> arguments = arguments_of(call);
+    for (int i = 0; i < std::ssize(results); ++i) {
+      if (call.outputs[i].destination)
+        reject("a step of an elementwise program has no destination");
+      results[i] = {};
+      if (call.outputs[i].request == Request::skip) continue;
+      if (specs.size() > 1 && specs[i].value().shape != call.inputs[0].shape())
+        reject("an elementwise program cannot sum a gradient over the broadcast axes");
+      results[i] = array_of(program_.apply(call.op, arguments, call.options, i), specs[i].value());
+    }
+  }
+
+  Array view(const Array& /*array*/, const views::Recipe& /*recipe*/) override {
+    fail(ErrorCode::unsupported, "an elementwise program cannot take a view of its values");
+  }
+  Array read(const Array& /*array*/) override {
+    fail(ErrorCode::unsupported,
+         "the values of an elementwise program cannot be read as it is traced");
+  }
+
+  Elementwise finish(const std::vector<Array>& results) {
+    if (results.empty()) fail(ErrorCode::invalid_argument, "the elementwise program has no result");
+    for (const Array& result : results) {
+      const Value value = value_of(result);
+      if (results.size() > 1 || value != program_.last()) program_.add_result(value);
+    }
+    return {program_, operands_};
+  }
+
+ private:
+  std::vector<Value> arguments_of(const Call& call) {
+    const auto is_single = [&](const Array& a) {
+      return a.device() == Device{} && a.rank() == 0 && !is_operand(a);
+    };
+    std::vector<std::optional<DType>> dtypes;
+    for (const Array& input : call.inputs)
+      dtypes.push_back(is_single(input) ? std::nullopt : std::optional(input.dtype()));
+    std::vector<Value> arguments;
+    for (const Array& input : call.inputs) {
+      const bool is_number = is_single(input) && input.dtype() == dtype_of_numbers(dtypes);
+      const double number = is_number ? number_in(input) : 0;
+      const bool is_exact = is_floating(input.dtype()) || std::abs(number) < 0x1p53;
+      arguments.push_back(is_number && is_exact ? Value(number) : value_of(input));
+    }
+    return arguments;
+  }
+
+  bool is_operand(const Array& array) const {
+    return std::ranges::count(operands_, array.data(), &Array::data) > 0;
+  }
+
+  ElementwiseProgram program_;
+  std::vector<Array> operands_;
+  std::deque<Value> values_;
+};
+
+}  // namespace
+
+Elementwise Elementwise::trace(const Body& body, std::span<const Array> inputs) {
+  Tracer tracer;
+  std::vector<Array> symbols;
+  for (const Array& input : inputs) {
+    const Value value = tracer.value_of(input);
+    symbols.push_back(tracer.array_of(value, {input.dtype(), input.shape()}));
+  }
+  return tracer.finish(body(symbols));
+}
+
+Elementwise Elementwise::trace_epilogue(const Body& body, const Spec& result) {
+  Tracer tracer;
+  return tracer.finish(body(std::array{tracer.array_of(head(), result)}));
+}
+
+}  // namespace opweave
