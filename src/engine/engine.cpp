@@ -89,7 +89,7 @@ class OnThreadPool {
 };
 
 /// The mutable state that one engine or clone needs for its runs. A forked child may have to start
-/// with a new one (see Guarded).
+/// with a new one (see ForkSafeState).
 struct Execution {
   explicit Execution(const std::shared_ptr<SharedState>& state) : shared(state.get()) {}
 
@@ -170,7 +170,7 @@ std::shared_ptr<const BoundProgram> Execution::run(std::span<const Array> inputs
 
 /// Gives one thread exclusive use of an engine's Execution. On release it clears the outputs, so
 /// that the engine holds none of the caller's arrays.
-class RunLock : public graph::Guarded<Execution>::Lock {
+class RunLock : public graph::ForkSafeState<Execution>::Lock {
  public:
   using Lock::Lock;
   ~RunLock() {
@@ -183,7 +183,7 @@ class RunLock : public graph::Guarded<Execution>::Lock {
 
 struct Engine::State {
   std::shared_ptr<SharedState> shared;
-  graph::Guarded<Execution> execution = {};
+  graph::ForkSafeState<Execution> execution = {};
 };
 
 Engine::Engine(Graph graph, const Policy& policy, const EngineOptions& options)

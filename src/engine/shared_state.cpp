@@ -98,7 +98,7 @@ class SharedState::Compilation {
 
   /// The counters of the caller's context.
   Stats& stats;
-  const Guarded<Compiler>::Lock compiler;
+  const ForkSafeState<Compiler>::Lock compiler;
 
  private:
   InContext planning_;
@@ -109,7 +109,7 @@ class SharedState::Compilation {
 
 SharedState::SharedState(Graph graph, const Policy& policy, const EngineOptions& options)
     : graph_(std::move(graph)), options_(options) {
-  const Guarded<Compiler>::Lock compiler(compiler_, policy, options);
+  const ForkSafeState<Compiler>::Lock compiler(compiler_, policy, options);
   policy_ = compiler->planning.policy();
   check(graph_);
   expect_option("Engine", options.max_programs > 0, "max_programs", options.max_programs,
@@ -189,7 +189,7 @@ std::shared_ptr<const BoundProgram> SharedState::find(const Signature& signature
 
 void SharedState::give_up_on(const BoundProgram& bound, const Step& step, const Error& error) {
   const auto& [problem, key, entry] = *step.choice;
-  const Guarded<Compiler>::Lock compiler(compiler_, policy_, options_);
+  const ForkSafeState<Compiler>::Lock compiler(compiler_, policy_, options_);
   PlanCache::shared().replace(key, entry, entry->after_failure(problem, error));
   // Freeing a program's weights may call the application's code, such as a deleter, so that must
   // not happen before `mutex_` is unlocked.
@@ -260,7 +260,7 @@ std::vector<std::shared_ptr<const BoundProgram>> SharedState::programs() const {
 }
 
 std::int64_t SharedState::packed_bytes() {
-  return Guarded<Compiler>::Lock(compiler_, policy_, options_)->forms.bytes();
+  return ForkSafeState<Compiler>::Lock(compiler_, policy_, options_)->forms.bytes();
 }
 
 }  // namespace opweave::graph

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/guarded.hpp"
+#include "engine/fork_safe_state.hpp"
 #include "engine/packed_constants.hpp"
 #include "graph/ir/assumptions.hpp"
 #include "graph/ir/trace.hpp"
@@ -91,7 +91,7 @@ class SharedState {
   Policy policy_;
 
   /// Locked to compile or refit. A thread that needs both locks takes this one before `mutex_`.
-  Guarded<Compiler> compiler_;
+  ForkSafeState<Compiler> compiler_;
 
   /// Guards the members below. It is held briefly, and never while an operator is called. They
   /// change only while `compiler_` is locked too, except for `clock_` and the entries' `last_used`.

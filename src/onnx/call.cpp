@@ -77,7 +77,7 @@ const Operators& operators() {
          {activation_operators, arithmetic_operators, attention_operators, control_operators,
           creation_operators, gemm_operators, indexing_operators, microsoft_operators,
           norm_operators, quantized_operators, recurrent_operators, reduction_operators,
-          resize_operators, shape_operators, window_operators}) {
+          resize_operators, shape_operators, conv_pool_operators}) {
       for (const auto& [name, function] : family()) all[name] = function;
     }
     return all;

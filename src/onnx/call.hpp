@@ -97,7 +97,7 @@ Converters recurrent_operators();
 Converters reduction_operators();
 Converters resize_operators();
 Converters shape_operators();
-Converters window_operators();
+Converters conv_pool_operators();
 
 /// The attributes of a convolution of input 0 by these weights.
 ConvOptions conv_options(const Call& c, const Array& weights);

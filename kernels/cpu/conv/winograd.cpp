@@ -74,7 +74,7 @@ class Worker {
  public:
   Worker(const Winograd& w, const float* images, const float* weights, const TileEpilogue& epilogue,
          std::byte* memory)
-      : w_(w),
+      : conv_(w),
         images_(images),
         weights_(weights),
         epilogue_(epilogue),
@@ -91,8 +91,8 @@ class Worker {
 
   void run(std::int64_t task) {
     const std::int64_t block = task / panels_;
-    const std::int64_t first = w_.tiles * block / w_.blocks;
-    const std::int64_t count = (w_.tiles * (block + 1) / w_.blocks) - first;
+    const std::int64_t first = conv_.tiles * block / conv_.blocks;
+    const std::int64_t count = (conv_.tiles * (block + 1) / conv_.blocks) - first;
     if (std::exchange(block_, block) != block) {
       rows_ = 0;
       for (std::int64_t t = 0; t < count; ++t) {
@@ -102,7 +102,7 @@ class Worker {
     }
     const std::int64_t panel = task % panels_;
     const std::int64_t column = panel * width_;
-    const std::int64_t columns = std::min(width_, w_.filters - column);
+    const std::int64_t columns = std::min(width_, conv_.filters - column);
     if (rows_ > 0) multiply_points(rows_, panel, columns);
     for (std::int64_t t = 0, row = 0; t < count; ++t) {
       const Tile tile = tile_at(first + t);
@@ -112,7 +112,7 @@ class Worker {
         convolve_directly(tile, panel, columns);
       }
       for (std::int64_t i = 0; i < tile.height; ++i)
-        epilogue_.apply(tile.row + (i * w_.window.across.output), tile.length, column, columns);
+        epilogue_.apply(tile.row + (i * conv_.window.across.output), tile.length, column, columns);
     }
   }
 
@@ -127,12 +127,12 @@ class Worker {
   };
 
   Tile tile_at(std::int64_t number) const {
-    const std::int64_t rows = w_.window.down.output;
-    const std::int64_t columns = w_.window.across.output;
-    const std::int64_t line = number / w_.tiles_across;
-    const std::int64_t image = line / w_.tiles_down;
-    const std::int64_t y = line % w_.tiles_down * kSide;
-    const std::int64_t x = number % w_.tiles_across * kSide;
+    const std::int64_t rows = conv_.window.down.output;
+    const std::int64_t columns = conv_.window.across.output;
+    const std::int64_t line = number / conv_.tiles_across;
+    const std::int64_t image = line / conv_.tiles_down;
+    const std::int64_t y = line % conv_.tiles_down * kSide;
+    const std::int64_t x = number % conv_.tiles_across * kSide;
     return {image,
             y,
             x,
@@ -142,7 +142,7 @@ class Worker {
   }
 
   void find_pixels(const Tile& tile, Guard::Pixels& pixels) const {
-    const auto& [images, image_stride, down, across] = w_.window;
+    const auto& [images, image_stride, down, across] = conv_.window;
     for (int i = 0; i < kSpan; ++i) {
       const std::int64_t y = down.source(tile.y, i);
       for (int j = 0; j < kSpan; ++j) {
@@ -150,7 +150,7 @@ class Worker {
         pixels[i][j] =
             down.holds(y) && across.holds(x)
                 ? images_ + (tile.image * image_stride) + (y * down.stride) + (x * across.stride)
-                : w_.zeros.data();
+                : conv_.zeros.data();
       }
     }
   }
@@ -159,11 +159,11 @@ class Worker {
   HWY_NOINLINE HWY_FLATTEN bool take_tile(const Tile& tile, std::int64_t t) const {
     typename Guard::Pixels pixels;
     find_pixels(tile, pixels);
-    const float* const factors = weights_ + w_.factors_start;
-    Guard guard(factors, factors + w_.channels, w_.channels);
-    float* const row = data_ + (t * w_.row_stride);
+    const float* const factors = weights_ + conv_.factors_start;
+    Guard guard(factors, factors + conv_.channels, conv_.channels);
+    float* const row = data_ + (t * conv_.row_stride);
     const std::int64_t stride = data_stride_;
-    for_each_vector(w_.channels, [&](std::int64_t c, auto access) {
+    for_each_vector(conv_.channels, [&](std::int64_t c, auto access) {
       float* place = row + c;
       transform_square<kSpan, kSpan>(
           Points<kSide>::of_data,
@@ -182,36 +182,38 @@ class Worker {
                                       std::int64_t columns) const {
     typename Guard::Pixels pixels;
     find_pixels(tile, pixels);
-    const float* const filters = weights_ + w_.plain_start + (panel * kTaps * w_.channels * width_);
+    const float* const filters =
+        weights_ + conv_.plain_start + (panel * kTaps * conv_.channels * width_);
     for (std::int64_t i = 0; i < tile.height; ++i) {
       const float* indirection[kTaps * kSide];
       for (int tap = 0; tap < kTaps; ++tap)
         std::copy_n(&pixels[i + (tap / 3)][tap % 3], tile.length,
                     indirection + (tap * tile.length));
-      multiply({.indirection = indirection,
-                .rows = tile.length,
-                .segments = kTaps,
-                .shift = 0,
-                .offsets = w_.offsets.data(),
-                .depth = w_.channels,
-                .panel = filters,
-                .columns = columns,
-                .epilogue = epilogue_.at(tile.row + (i * w_.window.across.output), panel * width_),
-                .upcoming = filters,
-                .upcoming_size = 0});
+      multiply(
+          {.indirection = indirection,
+           .rows = tile.length,
+           .segments = kTaps,
+           .shift = 0,
+           .offsets = conv_.offsets.data(),
+           .depth = conv_.channels,
+           .panel = filters,
+           .columns = columns,
+           .epilogue = epilogue_.at(tile.row + (i * conv_.window.across.output), panel * width_),
+           .upcoming = filters,
+           .upcoming_size = 0});
     }
   }
 
   void multiply_points(std::int64_t rows, std::int64_t panel, std::int64_t columns) const {
-    const std::int64_t size = w_.channels * width_;
+    const std::int64_t size = conv_.channels * width_;
     for (std::int64_t point = 0; point < kPoints; ++point) {
       const std::int64_t index = (panel * kPoints) + point;
       multiply({.indirection = indirection_,
                 .rows = rows,
                 .segments = 1,
                 .shift = point * data_stride_,
-                .offsets = w_.offsets.data(),
-                .depth = w_.channels,
+                .offsets = conv_.offsets.data(),
+                .depth = conv_.channels,
                 .panel = weights_ + (index * size),
                 .columns = (columns + kLanes - 1) / kLanes * kLanes,
                 .epilogue = {sums_ + (point * sums_stride_), width_},
@@ -222,7 +224,7 @@ class Worker {
 
   HWY_NOINLINE HWY_FLATTEN void give_tile(const Tile& tile, std::int64_t t, std::int64_t column,
                                           std::int64_t columns) const {
-    const std::int64_t line = w_.window.across.output;
+    const std::int64_t line = conv_.window.across.output;
     const std::int64_t height = tile.height;
     const std::int64_t length = tile.length;
     const RegisterEpilogue epilogue = epilogue_.at(tile.row, column);
@@ -240,7 +242,7 @@ class Worker {
     });
   }
 
-  const Winograd& w_;
+  const Winograd& conv_;
   const float* images_;
   const float* weights_;
   const TileEpilogue& epilogue_;

@@ -37,87 +37,90 @@ class Gemm::Worker {
  public:
   Worker(const Gemm& gemm, const void* left, const void* weights, const TileEpilogue& epilogue,
          const Bf16Epilogue& narrow, std::byte* memory)
-      : g_(gemm),
-        b_(gemm.tiling_),
+      : gemm_(gemm),
+        tiling_(gemm.tiling_),
         left_(static_cast<const float*>(left)),
         weights_(static_cast<const float*>(weights)),
         epilogue_(epilogue),
         narrow_(narrow),
         indirection_(reinterpret_cast<const float**>(memory)),
-        sums_(reinterpret_cast<float*>(memory + b_.table_bytes())) {}
+        sums_(reinterpret_cast<float*>(memory + tiling_.table_bytes())) {}
 
   void run(std::int64_t task) {
-    const auto [block, first, end] = b_.task(task);
+    const auto [block, first, end] = tiling_.task(task);
     if (block != block_) select_block(block);
     for (std::int64_t panel = first; panel < end; ++panel) {
-      if (g_.is_bf16_) {
+      if (gemm_.is_bf16_) {
         multiply_and_narrow(panel);
       } else {
-        multiply_by(panel, epilogue_.at(row_, panel * b_.width()));
+        multiply_by(panel, epilogue_.at(row_, panel * tiling_.width()));
       }
     }
-    if (!g_.is_bf16_) epilogue_.apply(row_, rows_, first * b_.width(), b_.columns_in(first, end));
+    if (!gemm_.is_bf16_)
+      epilogue_.apply(row_, rows_, first * tiling_.width(), tiling_.columns_in(first, end));
   }
 
  private:
   void multiply_and_narrow(std::int64_t panel) {
-    const std::int64_t column = panel * b_.width();
+    const std::int64_t column = panel * tiling_.width();
     const float* const bias = epilogue_.bias;
-    multiply_by(panel, {sums_, b_.width(), bias != nullptr ? bias + column : nullptr});
-    epilogue_.steps.apply(sums_, b_.width(), row_, rows_, column, b_.columns_in(panel, panel + 1));
-    narrow(sums_, row_, rows_, column, b_.columns_in(panel, panel + 1), narrow_);
+    multiply_by(panel, {sums_, tiling_.width(), bias != nullptr ? bias + column : nullptr});
+    epilogue_.steps.apply(sums_, tiling_.width(), row_, rows_, column,
+                          tiling_.columns_in(panel, panel + 1));
+    narrow(sums_, row_, rows_, column, tiling_.columns_in(panel, panel + 1), narrow_);
   }
 
   void select_block(std::int64_t block) {
-    is_warm_ = block_ >= 0 && b_.keeps_weights();
+    is_warm_ = block_ >= 0 && tiling_.keeps_weights();
     block_ = block;
-    row_ = b_.first_row(block);
-    rows_ = b_.first_row(block + 1) - row_;
-    b_.point(block, left_, g_.zeros_.data(), indirection_);
+    row_ = tiling_.first_row(block);
+    rows_ = tiling_.first_row(block + 1) - row_;
+    tiling_.fill_indirection(block, left_, gemm_.zeros_.data(), indirection_);
   }
 
   /// Multiplies the block by one panel, in passes over several whole taps or over a part of one
   /// tap. The first pass adds the bias and the addend, and the last one clamps.
   void multiply_by(std::int64_t panel, const RegisterEpilogue& whole) {
-    const std::int64_t taps = b_.window().taps();
-    const std::int64_t length = std::ssize(g_.offsets_);
-    const std::int64_t most = kLongestPass / b_.width();
+    const std::int64_t taps = tiling_.window().taps();
+    const std::int64_t length = std::ssize(gemm_.offsets_);
+    const std::int64_t most = kLongestPass / tiling_.width();
     const std::int64_t part = ceil_div(length, ceil_div(length, most));
     const std::int64_t together = part < length ? 1 : ceil_div(taps, ceil_div(taps, most / length));
-    const float* const end = weights_ + (b_.panels() * b_.depth() * b_.width());
+    const float* const end = weights_ + (tiling_.panels() * tiling_.depth() * tiling_.width());
     GemmTile p = {};
     p.rows = rows_;
-    p.panel = weights_ + (panel * b_.depth() * b_.width());
-    p.columns = b_.columns_in(panel, panel + 1);
+    p.panel = weights_ + (panel * tiling_.depth() * tiling_.width());
+    p.columns = tiling_.columns_in(panel, panel + 1);
     p.epilogue = {whole.result, whole.stride, whole.bias, whole.addend, whole.addend_stride};
     for (std::int64_t tap = 0; tap < taps; tap += together) {
       for (std::int64_t k = 0; k < length; k += part) {
         p.indirection = indirection_ + (tap * rows_);
         p.segments = std::min(together, taps - tap);
-        p.offsets = g_.offsets_.data() + k;
+        p.offsets = gemm_.offsets_.data() + k;
         p.depth = std::min(part, length - k);
         if (tap + together >= taps && k + part >= length) {
           p.epilogue.low = whole.low;
           p.epilogue.high = whole.high;
         }
-        const float* const next = p.panel + (p.segments * p.depth * b_.width());
+        const float* const next = p.panel + (p.segments * p.depth * tiling_.width());
         p.upcoming = next == end ? weights_ : next;
-        p.upcoming_size = is_warm_ ? 0 : std::min(together * part * b_.width(), end - p.upcoming);
+        p.upcoming_size =
+            is_warm_ ? 0 : std::min(together * part * tiling_.width(), end - p.upcoming);
         if (is_warm_ && panel == 0 && taps == 1) {
           // The weights are cached already, so prefetch what are likely to be the next block's
           // rows.
           p.upcoming = indirection_[rows_ - 1];
           p.upcoming_size = rows_ * length;
         }
-        (g_.is_bf16_ ? multiply_bf16 : multiply)(p);
+        (gemm_.is_bf16_ ? multiply_bf16 : multiply)(p);
         p.panel = next;
         p.epilogue = {whole.result, whole.stride, nullptr, whole.result, whole.stride};
       }
     }
   }
 
-  const Gemm& g_;
-  const Tiling& b_;
+  const Gemm& gemm_;
+  const Tiling& tiling_;
   const float* left_;
   const float* weights_;
   const TileEpilogue& epilogue_;

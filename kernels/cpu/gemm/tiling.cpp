@@ -30,7 +30,8 @@ Tiling::Tiling(const Sliding& window, std::int64_t words, std::int64_t columns, 
       width_(panel_shape().width),
       panels_(ceil_div(columns, width_)) {
   const std::int64_t rows = window.rows();
-  threads_ = threads_for(std::max(rows, kTileHeight) * columns / 16 * depth_, threads);
+  threads_ =
+      threads_for(std::max(rows, kTileHeight) * columns / kProductsPerOperation * depth_, threads);
   const bool streams_rows = depth_ * columns <= kResident && rows >= 4 * kTileHeight * threads_;
   if (streams_rows) {
     const std::int64_t tiles = std::clamp<std::int64_t>(kNear / (kTileHeight * depth_), 2, 16);
@@ -82,8 +83,8 @@ std::int64_t Tiling::table_bytes() const {
 }
 
 template <class T>
-void Tiling::point(std::int64_t block, const T* images, const T* padding,
-                   const T** indirection) const {
+void Tiling::fill_indirection(std::int64_t block, const T* images, const T* padding,
+                              const T** indirection) const {
   const auto [count, image_stride, down, across] = window_;
   const std::int64_t first = first_row(block);
   const std::int64_t rows = first_row(block + 1) - first;
@@ -110,8 +111,9 @@ void Tiling::point(std::int64_t block, const T* images, const T* padding,
   }
 }
 
-template void Tiling::point(std::int64_t, const float*, const float*, const float**) const;
-template void Tiling::point(std::int64_t, const std::uint8_t*, const std::uint8_t*,
-                            const std::uint8_t**) const;
+template void Tiling::fill_indirection(std::int64_t, const float*, const float*,
+                                       const float**) const;
+template void Tiling::fill_indirection(std::int64_t, const std::uint8_t*, const std::uint8_t*,
+                                       const std::uint8_t**) const;
 
 }  // namespace opweave::kernels

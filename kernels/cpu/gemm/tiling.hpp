@@ -7,6 +7,9 @@
 
 namespace opweave::kernels {
 
+/// About so many of a GEMM's multiplications count as one simple operation in `threads_for`.
+inline constexpr std::int64_t kProductsPerOperation = 16;
+
 /// For a >= 0 and b > 0.
 inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
@@ -44,12 +47,13 @@ class Tiling {
   /// Whether a thread has all the weights in its cache after one task.
   bool keeps_weights() const;
 
-  /// The size of the indirection buffer that `point` fills, a multiple of 64 bytes.
+  /// The size of the indirection buffer that `fill_indirection` fills, a multiple of 64 bytes.
   std::int64_t table_bytes() const;
   /// Fills a block's indirection buffer: `indirection[tap * rows + row]` points to where that tap
   /// of that row reads, or to `padding` if that is outside the image.
   template <class T>
-  void point(std::int64_t block, const T* images, const T* padding, const T** indirection) const;
+  void fill_indirection(std::int64_t block, const T* images, const T* padding,
+                        const T** indirection) const;
 
  private:
   Sliding window_;

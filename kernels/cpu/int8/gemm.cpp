@@ -100,7 +100,7 @@ Int8Gemm::Int8Gemm(const Sliding& window, std::int64_t bytes, std::int64_t colum
       matrices_(std::move(matrices)),
       centers_(prefers_avx2_microkernel()),
       threads_(threads_for(std::ssize(matrices_) * std::max(window.rows(), kTileHeight) * columns /
-                               16 * tiling_.depth(),
+                               kProductsPerOperation * tiling_.depth(),
                            threads)),
       bytes_for_each_thread_(Memory(*this, nullptr).size) {}
 
@@ -118,63 +118,65 @@ class Int8Gemm::Worker {
  public:
   Worker(const Int8Gemm& gemm, const IntegerOperands& operands, const Rescale& rescale,
          std::byte* memory)
-      : p_(gemm),
-        b_(gemm.tiling_),
-        o_(operands),
+      : gemm_(gemm),
+        tiling_(gemm.tiling_),
+        operands_(operands),
         rescale_(rescale),
-        m_(gemm, memory),
-        rows_at_once_(kSumsAtOnce / b_.width()),
-        words_bytes_(b_.depth() * b_.width() * kBytesInWord),
-        panel_bytes_(words_bytes_ + (b_.width() * kBytesInWord)) {
-    const auto zero_point = static_cast<std::int32_t>(o_.left_code.zero_point);
-    const bool is_signed = o_.left_code.element == Element::s8;
+        memory_(gemm, memory),
+        rows_at_once_(kSumsAtOnce / tiling_.width()),
+        words_bytes_(tiling_.depth() * tiling_.width() * kBytesInWord),
+        panel_bytes_(words_bytes_ + (tiling_.width() * kBytesInWord)) {
+    const auto zero_point = static_cast<std::int32_t>(operands_.left_code.zero_point);
+    const bool is_signed = operands_.left_code.element == Element::s8;
     left_zero_point_ = zero_point + (is_signed ? kSignOffset : 0);
-    std::memset(m_.padding, zero_point, words_in(p_.bytes_) * kBytesInWord);
-    left_ = {m_.indirection,
+    std::memset(memory_.padding, zero_point, words_in(gemm_.bytes_) * kBytesInWord);
+    left_ = {memory_.indirection,
              0,
              0,
-             b_.window().taps(),
-             p_.bytes_,
+             tiling_.window().taps(),
+             gemm_.bytes_,
              is_signed,
-             left_zero_point_ == 0 ? m_.padding : nullptr};
-    if (p_.centers_) center_ = center_for(left_zero_point_);
+             left_zero_point_ == 0 ? memory_.padding : nullptr};
+    if (gemm_.centers_) center_ = center_for(left_zero_point_);
     left_zero_point_ -= center_;
   }
 
   void run(std::int64_t number) {
-    const Matrix& matrix = p_.matrices_[number / b_.tasks()];
-    const auto [block, first, end] = b_.task(number % b_.tasks());
+    const Matrix& matrix = gemm_.matrices_[number / tiling_.tasks()];
+    const auto [block, first, end] = tiling_.task(number % tiling_.tasks());
     const bool is_new_matrix = std::exchange(matrix_, &matrix) != &matrix;
-    is_warm_ = !is_new_matrix && b_.keeps_weights();
+    is_warm_ = !is_new_matrix && tiling_.keeps_weights();
     if (is_new_matrix || block != block_) select_block(block);
     if (is_new_matrix || first != first_panel_) select_panels(first, end);
-    if (needs_row_sums_ && !std::exchange(has_row_sums_, true)) sum_rows(left_, m_.row_sums);
+    if (needs_row_sums_ && !std::exchange(has_row_sums_, true)) sum_rows(left_, memory_.row_sums);
     for (std::int64_t panel = first; panel < end; ++panel) multiply_by(panel);
   }
 
  private:
   const std::int8_t* panel_at(std::int64_t panel) const {
-    return static_cast<const std::int8_t*>(o_.weights) + matrix_->weights + (panel * panel_bytes_);
+    return static_cast<const std::int8_t*>(operands_.weights) + matrix_->weights +
+           (panel * panel_bytes_);
   }
 
   void select_block(std::int64_t block) {
     block_ = block;
-    row_ = b_.first_row(block);
-    left_.pitch = left_.rows = b_.first_row(block + 1) - row_;
-    b_.point(block, o_.left + matrix_->left, m_.padding, m_.indirection);
-    if (p_.centers_) center_rows(left_, center_, m_.centered);
-    has_row_sums_ = p_.centers_;
+    row_ = tiling_.first_row(block);
+    left_.pitch = left_.rows = tiling_.first_row(block + 1) - row_;
+    tiling_.fill_indirection(block, operands_.left + matrix_->left, memory_.padding,
+                             memory_.indirection);
+    if (gemm_.centers_) center_rows(left_, center_, memory_.centered);
+    has_row_sums_ = gemm_.centers_;
   }
 
   void select_panels(std::int64_t first, std::int64_t end) {
     first_panel_ = first;
-    const std::int64_t width = b_.width();
-    needs_row_sums_ =
-        o_.list(matrix_->column + (first * width), b_.columns_in(first, end), m_.lists) &&
-        !p_.is_depthwise_;
+    const std::int64_t width = tiling_.width();
+    needs_row_sums_ = operands_.fill_column_params(matrix_->column + (first * width),
+                                                   tiling_.columns_in(first, end), memory_.lists) &&
+                      !gemm_.is_depthwise_;
     for (std::int64_t panel = first, at = 0; panel < end; ++panel, at += width) {
-      const std::int64_t columns = b_.columns_in(panel, panel + 1);
-      if (p_.is_depthwise_) {
+      const std::int64_t columns = tiling_.columns_in(panel, panel + 1);
+      if (gemm_.is_depthwise_) {
         take_filters(panel, at, columns);
         continue;
       }
@@ -182,31 +184,32 @@ class Int8Gemm::Worker {
           reinterpret_cast<const std::int32_t*>(panel_at(panel) + words_bytes_);
       const auto terms = static_cast<std::int32_t>(left_.segments * left_.bytes);
       for (std::int64_t c = 0; c < columns; ++c)
-        m_.lists.offsets[at + c] -=
-            left_zero_point_ * (sums[c] - (terms * m_.lists.zero_points[at + c]));
+        memory_.lists.offsets[at + c] -=
+            left_zero_point_ * (sums[c] - (terms * memory_.lists.zero_points[at + c]));
     }
   }
 
   void take_filters(std::int64_t panel, std::int64_t at, std::int64_t columns) {
-    const auto* weights = static_cast<const std::uint8_t*>(o_.weights) + (panel * b_.width());
-    std::int32_t* filters = m_.filters + (at * left_.segments);
+    const auto* weights =
+        static_cast<const std::uint8_t*>(operands_.weights) + (panel * tiling_.width());
+    std::int32_t* filters = memory_.filters + (at * left_.segments);
     for (std::int64_t tap = 0; tap < left_.segments; ++tap) {
       for (std::int64_t c = 0; c < columns; ++c) {
-        filters[c] = o_.as_signed(weights[c]) - m_.lists.zero_points[at + c];
-        m_.lists.offsets[at + c] -= left_zero_point_ * filters[c];
+        filters[c] = operands_.as_signed(weights[c]) - memory_.lists.zero_points[at + c];
+        memory_.lists.offsets[at + c] -= left_zero_point_ * filters[c];
       }
-      weights += b_.columns();
-      filters += b_.width();
+      weights += tiling_.columns();
+      filters += tiling_.width();
     }
   }
 
   void multiply_by(std::int64_t panel) {
-    const std::int64_t at = (panel - first_panel_) * b_.width();
-    const std::int64_t columns = b_.columns_in(panel, panel + 1);
+    const std::int64_t at = (panel - first_panel_) * tiling_.width();
+    const std::int64_t columns = tiling_.columns_in(panel, panel + 1);
     const std::int64_t parts = ceil_div(left_.rows, rows_at_once_);
-    const std::int64_t share = is_warm_ ? 0 : ceil_div(panel_bytes_, parts);
+    const std::int64_t prefetch_bytes = is_warm_ ? 0 : ceil_div(panel_bytes_, parts);
     const std::int8_t* const next =
-        panel_at(panel + 1 < b_.panels() && !p_.is_depthwise_ ? panel + 1 : 0);
+        panel_at(panel + 1 < tiling_.panels() && !gemm_.is_depthwise_ ? panel + 1 : 0);
     // Each part has whole register tiles. If the last would get less than one, it takes a tile's
     // rows from the part before.
     const std::int64_t last_rows = left_.rows - ((parts - 1) * rows_at_once_);
@@ -217,21 +220,21 @@ class Int8Gemm::Worker {
       left.rows = part + 1 == parts ? left_.rows - row
                                     : rows_at_once_ - (part + 2 == parts ? shortfall : 0);
       const OutputChunk chunk{matrix_->row + row_ + row, left.rows,
-                              matrix_->column + (panel * b_.width()), columns};
+                              matrix_->column + (panel * tiling_.width()), columns};
       fetch_ahead(rescale_, chunk);
-      const std::int8_t* const upcoming = next + (part * share);
-      if (p_.is_depthwise_) {
+      const std::int8_t* const upcoming = next + (part * prefetch_bytes);
+      if (gemm_.is_depthwise_) {
         multiply_channels(
-            {left, chunk.column, columns, m_.filters + (at * left.segments), m_.sums});
-      } else if (p_.centers_) {
-        multiply_avx2({m_.centered, row, left.rows,
-                       reinterpret_cast<const std::uint8_t*>(panel_at(panel)), columns, m_.sums,
-                       upcoming, share});
+            {left, chunk.column, columns, memory_.filters + (at * left.segments), memory_.sums});
+      } else if (gemm_.centers_) {
+        multiply_avx2({memory_.centered, row, left.rows,
+                       reinterpret_cast<const std::uint8_t*>(panel_at(panel)), columns,
+                       memory_.sums, upcoming, prefetch_bytes});
       } else {
-        multiply_int8({left, panel_at(panel), columns, m_.sums, upcoming, share});
+        multiply_int8({left, panel_at(panel), columns, memory_.sums, upcoming, prefetch_bytes});
       }
       if (needs_row_sums_) subtract_row_sums(row, left.rows, at, columns);
-      rescale_sums(m_.sums, m_.lists.terms(at), rescale_, chunk);
+      rescale_sums(memory_.sums, memory_.lists.terms(at), rescale_, chunk);
       row += left.rows;
     }
   }
@@ -239,17 +242,18 @@ class Int8Gemm::Worker {
   void subtract_row_sums(std::int64_t row, std::int64_t rows, std::int64_t at,
                          std::int64_t columns) const {
     for (std::int64_t r = 0; r < rows; ++r) {
-      std::int32_t* const sums = m_.sums + (r * b_.width());
-      const std::int32_t row_sum = m_.row_sums[row + r];
-      for (std::int64_t c = 0; c < columns; ++c) sums[c] -= m_.lists.zero_points[at + c] * row_sum;
+      std::int32_t* const sums = memory_.sums + (r * tiling_.width());
+      const std::int32_t row_sum = memory_.row_sums[row + r];
+      for (std::int64_t c = 0; c < columns; ++c)
+        sums[c] -= memory_.lists.zero_points[at + c] * row_sum;
     }
   }
 
-  const Int8Gemm& p_;
-  const Tiling& b_;
-  const IntegerOperands o_;
+  const Int8Gemm& gemm_;
+  const Tiling& tiling_;
+  const IntegerOperands operands_;
   const Rescale& rescale_;
-  const Memory m_;
+  const Memory memory_;
   std::int64_t rows_at_once_;
   std::int64_t words_bytes_;
   std::int64_t panel_bytes_;

@@ -33,7 +33,7 @@ struct IntegerOperands {
   }
 
   /// Fills the lists for `count` columns, and tells whether any zero point is not 0.
-  bool list(std::int64_t column, std::int64_t count, const Lists& lists) const {
+  bool fill_column_params(std::int64_t column, std::int64_t count, const Lists& lists) const {
     bool has_zero_point = false;
     for (std::int64_t c = 0; c < count; ++c) {
       lists.zero_points[c] = as_signed(weights_zero_points[column + c]);

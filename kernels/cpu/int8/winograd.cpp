@@ -84,12 +84,12 @@ class Worker {
  public:
   Worker(const IntegerWinograd& w, const IntegerOperands& operands, const Rescale& rescale,
          std::byte* memory)
-      : w_(w),
-        o_(operands),
+      : conv_(w),
+        operands_(operands),
         rescale_(rescale),
         pairs_(w.weights.pairs()),
         pitch_(w.pitch()),
-        zero_point_(static_cast<std::int16_t>(o_.left_code.zero_point)),
+        zero_point_(static_cast<std::int16_t>(operands_.left_code.zero_point)),
         data_(memory),
         pixels_(reinterpret_cast<std::int32_t*>(memory + (kMostTiles * pitch_))),
         padding_(reinterpret_cast<std::uint8_t*>(pixels_ + (kMostTiles * kSide * kSide * kWidth))) {
@@ -97,12 +97,12 @@ class Worker {
   }
 
   void run(std::int64_t task) {
-    const std::int64_t panels = w_.weights.panels();
+    const std::int64_t panels = conv_.weights.panels();
     if (std::exchange(block_, task / panels) != task / panels) take_block();
     const std::int64_t panel = task % panels;
-    const std::int64_t columns = std::min(kWidth, w_.weights.filters - (panel * kWidth));
+    const std::int64_t columns = std::min(kWidth, conv_.weights.filters - (panel * kWidth));
     const IntegerOperands::Lists lists{offsets_, zero_points_, scales_, biases_};
-    const bool has_zero_points = o_.list(panel * kWidth, columns, lists);
+    const bool has_zero_points = operands_.fill_column_params(panel * kWidth, columns, lists);
     const auto chunks = std::span(chunks_).first(chunk_count_);
     for (OutputChunk& chunk : chunks) {
       chunk.column = panel * kWidth;
@@ -125,23 +125,23 @@ class Worker {
   };
 
   const std::uint8_t* pixel(std::int64_t image, std::int64_t y, std::int64_t x) const {
-    const auto& [images, image_stride, down, across] = w_.window;
+    const auto& [images, image_stride, down, across] = conv_.window;
     return down.holds(y) && across.holds(x)
-               ? o_.left + (image * image_stride) + (y * down.stride) + (x * across.stride)
+               ? operands_.left + (image * image_stride) + (y * down.stride) + (x * across.stride)
                : padding_;
   }
 
   /// Transforms the tiles, and lays out their pixels in chunks of adjacent rows of the result.
   void take_block() {
-    const auto& [images, image_stride, down, across] = w_.window;
-    const std::int64_t first = w_.tiles * block_ / w_.blocks;
-    count_ = (w_.tiles * (block_ + 1) / w_.blocks) - first;
+    const auto& [images, image_stride, down, across] = conv_.window;
+    const std::int64_t first = conv_.tiles * block_ / conv_.blocks;
+    count_ = (conv_.tiles * (block_ + 1) / conv_.blocks) - first;
     chunk_count_ = 0;
     for (std::int64_t t = 0, rows = 0; t < count_;) {
-      const std::int64_t line = (first + t) / w_.tiles_across;
-      const std::int64_t image = line / w_.tiles_down;
-      const std::int64_t y = line % w_.tiles_down * kSide;
-      const std::int64_t left = (first + t) % w_.tiles_across * kSide;
+      const std::int64_t line = (first + t) / conv_.tiles_across;
+      const std::int64_t image = line / conv_.tiles_down;
+      const std::int64_t y = line % conv_.tiles_down * kSide;
+      const std::int64_t left = (first + t) % conv_.tiles_across * kSide;
       const std::int64_t length = std::min(across.output - left, (count_ - t) * kSide);
       const std::int64_t height = std::min<std::int64_t>(kSide, down.output - y);
       for (std::int64_t x = 0; x < length; x += kSide, ++t) {
@@ -167,7 +167,8 @@ class Worker {
     const std::uint8_t* pixels[kSpan][kSpan];
     for (int i = 0; i < kSpan; ++i) {
       for (int j = 0; j < kSpan; ++j)
-        pixels[i][j] = pixel(image, w_.window.down.source(y, i), w_.window.across.source(x, j));
+        pixels[i][j] =
+            pixel(image, conv_.window.down.source(y, i), conv_.window.across.source(x, j));
     }
     const std::int64_t stride = 2 * pairs_;
     // Only point (1, 1) is a plain sum of four pixels, and so holds four times the zero point. In
@@ -186,21 +187,21 @@ class Worker {
     const auto take_all = [&]<class Byte>(Byte /*type*/) {
       const hn::Rebind<Byte, Halves> d;
       const auto bytes = [](const std::uint8_t* at) { return reinterpret_cast<const Byte*>(at); };
-      const std::int64_t channels = w_.weights.channels;
+      const std::int64_t channels = conv_.weights.channels;
       std::int64_t c = 0;
       for (; c + (2 * kLanes) <= channels; c += 2 * kLanes)
         take(c, [&](const std::uint8_t* at) { return hn::LoadU(d, bytes(at)); });
       if (c < channels)
         take(c, [&](const std::uint8_t* at) { return hn::LoadN(d, bytes(at), channels - c); });
     };
-    o_.left_code.element == Element::s8 ? take_all(std::int8_t{}) : take_all(std::uint8_t{});
+    operands_.left_code.element == Element::s8 ? take_all(std::int8_t{}) : take_all(std::uint8_t{});
   }
 
   void multiply_by(std::int64_t panel, std::int64_t next) {
     static constexpr std::array kByHeight = {multiply_points<1>, multiply_points<2>,
                                              multiply_points<3>, multiply_points<4>,
                                              multiply_points<5>, multiply_points<kTileHeight>};
-    const auto* const weights = static_cast<const std::byte*>(o_.weights);
+    const auto* const weights = static_cast<const std::byte*>(operands_.weights);
     const std::int64_t bytes = kPoints * pairs_ * kLineBytes;
     tiles::for_each_tile(
         count_, kWidth, kPoints * pairs_, bytes,
@@ -230,8 +231,8 @@ class Worker {
 
   /// Takes the weights' zero points into account, which few models have.
   void subtract_window_sums(const OutputChunk& chunk, std::int32_t* sums) const {
-    const auto& [images, image_stride, down, across] = w_.window;
-    const std::uint8_t flip = o_.left_code.element == Element::s8 ? kSign : 0;
+    const auto& [images, image_stride, down, across] = conv_.window;
+    const std::uint8_t flip = operands_.left_code.element == Element::s8 ? kSign : 0;
     for (std::int64_t row = chunk.row; row < chunk.row + chunk.rows; ++row, sums += kWidth) {
       const std::int64_t line = row / across.output;
       std::int32_t sum = 0;
@@ -239,15 +240,15 @@ class Worker {
         const std::uint8_t* const values =
             pixel(line / down.output, down.source(line % down.output, tap / 3),
                   across.source(row % across.output, tap % 3));
-        for (std::int64_t c = 0; c < w_.weights.channels; ++c)
+        for (std::int64_t c = 0; c < conv_.weights.channels; ++c)
           sum += (values[c] ^ flip) - flip - zero_point_;
       }
       for (std::int64_t c = 0; c < chunk.columns; ++c) sums[c] -= zero_points_[c] * sum;
     }
   }
 
-  const IntegerWinograd& w_;
-  const IntegerOperands& o_;
+  const IntegerWinograd& conv_;
+  const IntegerOperands& operands_;
   const Rescale& rescale_;
   std::int64_t pairs_;
   std::int64_t pitch_;

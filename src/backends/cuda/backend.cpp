@@ -1,7 +1,7 @@
 #include "backends/cuda/backend.hpp"
 
 #include "backends/cuda/device/devices.hpp"
-#include "backends/cuda/device/pool.hpp"
+#include "backends/cuda/device/memory_pool.hpp"
 #include "backends/cuda/planning.hpp"
 
 namespace opweave::cuda {

@@ -15,10 +15,10 @@ DeviceBackend& backend();
   X(attention)              \
   X(conv)                   \
   X(dropout)                \
-  X(indexing)               \
+  X(index)                  \
   X(loss)                   \
-  X(matmul)                 \
-  X(movement) X(norm) X(optimizer) X(pool) X(quantized) X(recurrent) X(reduce) X(resize) X(softmax)
+  X(gemm)                   \
+  X(movement) X(norm) X(optimizer) X(pool) X(int8) X(rnn) X(reduce) X(resize) X(softmax)
 
 #define OW_DECLARE(family) void add_##family##_kernels(std::vector<Kernel>& kernels);
 OW_CUDA_FAMILIES(OW_DECLARE)

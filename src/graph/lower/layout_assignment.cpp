@@ -18,9 +18,9 @@ bool is_same(const Place& a, const Place& b) {
   return a.buffer == b.buffer && a.offset == b.offset && a.descriptor.matches(b.descriptor);
 }
 
-class Lowering {
+class LayoutAssignment {
  public:
-  Lowering(const Function& function, const Target& target, const PlacementHints& hints)
+  LayoutAssignment(const Function& function, const Target& target, const PlacementHints& hints)
       : function_(function),
         target_(target),
         hints_(hints),
@@ -107,7 +107,7 @@ class Lowering {
 
   /// The place of a copy of the value in the layout `wanted`. Unless there is one already, this
   /// adds a reorder step, or a packed constant if the value is folded.
-  Place form_of(ValueId value, const Descriptor& wanted) {
+  Place copy_in_layout(ValueId value, const Descriptor& wanted) {
     for (const Place& form : forms_[value]) {
       if (form.descriptor.matches(wanted)) return form;
     }
@@ -122,7 +122,7 @@ class Lowering {
   }
 
   Place place_of(ValueId value) {
-    return is_folded(value) ? form_of(value, row_major(value)) : places_[value];
+    return is_folded(value) ? copy_in_layout(value, row_major(value)) : places_[value];
   }
 
   std::optional<Place> hinted_place(ValueId value) {
@@ -147,7 +147,7 @@ class Lowering {
       const Descriptor& given = target_.signature.inputs[value.index].descriptor;
       set_place(id, {add_buffer({Space::input, value.index}), 0, given});
       if (!target_.signature.self_contained) continue;
-      set_place(id, form_of(id, given.like(given.dtype(), given.shape())));
+      set_place(id, copy_in_layout(id, given.like(given.dtype(), given.shape())));
     }
   }
 
@@ -160,7 +160,7 @@ class Lowering {
       // overwrite that input, so it is saved in the arena first.
       if (source && !target_.signature.aliasing.empty() &&
           schedule_.buffers[source.buffer].space == Space::input)
-        source = form_of(output, row_major(output));
+        source = copy_in_layout(output, row_major(output));
       sources.push_back(source);
     }
     schedule_.body_end = schedule_.steps.size();
@@ -179,7 +179,7 @@ class Lowering {
     if (std::ranges::none_of(node.outputs, [&](ValueId v) { return v != kNone && is_needed_[v]; }))
       return;
     if (node.op == nullptr) return lower_view(node);
-    if (!node.is("concat") || !gather_in_place(node)) lower_call(node);
+    if (!node.is("concat") || !concat_in_place(node)) lower_call(node);
   }
 
   void lower_view(const Node& node) {
@@ -188,7 +188,7 @@ class Lowering {
     std::optional<views::View> view = apply(node.view, source.descriptor);
     if (!view && reshape_into_hinted_place(node)) return;
     if (!view) {
-      source = form_of(x, row_major(x));
+      source = copy_in_layout(x, row_major(x));
       view = apply(node.view, source.descriptor);
     }
     schedule_.demands[x].push_back(source.descriptor);
@@ -211,7 +211,7 @@ class Lowering {
 
   /// If some of a concat's inputs were written straight into its result, copies the others there
   /// and gives true. The concat's own kernel is then not needed.
-  bool gather_in_place(const Node& node) {
+  bool concat_in_place(const Node& node) {
     const std::optional<Place> whole = hinted_place(node.outputs[0]);
     if (!whole) return false;
     const int axis = wrap_axis(node.settings<ConcatOptions>().axis, whole->descriptor.rank());
@@ -286,7 +286,7 @@ class Lowering {
     for (const ValueId operand : node.operands()) {
       const std::size_t i = step.inputs.size();
       step.inputs.push_back(operand == kNone   ? Place{}
-                            : route.staging[i] ? form_of(operand, route.plan.inputs[i])
+                            : route.staging[i] ? copy_in_layout(operand, route.plan.inputs[i])
                                                : place_of(operand));
       if (operand != kNone) schedule_.demands[operand].push_back(step.inputs.back().descriptor);
     }
@@ -322,8 +322,9 @@ class Lowering {
 
 }  // namespace
 
-Schedule lower(const Function& function, const Target& target, const PlacementHints& hints) {
-  return Lowering(function, target, hints).run();
+Schedule assign_layouts(const Function& function, const Target& target,
+                        const PlacementHints& hints) {
+  return LayoutAssignment(function, target, hints).run();
 }
 
 }  // namespace opweave::graph

@@ -57,8 +57,8 @@ Program make_program(Function function, const Signature& signature, ContextState
                      Stats& stats) {
   const std::vector<Signature::Operand> outputs = outputs_for(function, signature);
   const Target target{signature, outputs, context, stats};
-  Schedule schedule =
-      lower(function, target, find_hints(function, target, lower(function, target, {})));
+  Schedule schedule = assign_layouts(
+      function, target, find_hints(function, target, assign_layouts(function, target, {})));
   Program program{std::move(function), std::move(schedule.buffers), std::move(schedule.steps),
                   schedule.body_begin, schedule.body_end,           std::move(schedule.constants)};
   for (const Signature::Operand& output : outputs) program.outputs.push_back(output.descriptor);
@@ -75,7 +75,7 @@ Program make_program(Function function, const Signature& signature, ContextState
 std::vector<Descriptor> preferred_layouts(const Function& function, const Signature& signature,
                                           ContextState& context, Stats& stats) {
   const std::vector<Signature::Operand> outputs = outputs_for(function, signature);
-  const Schedule schedule = lower(function, {signature, outputs, context, stats}, {});
+  const Schedule schedule = assign_layouts(function, {signature, outputs, context, stats}, {});
   std::vector<Descriptor> layouts;
   layouts.reserve(outputs.size());
   for (const ValueId output : function.outputs) {

@@ -54,7 +54,8 @@ struct Target {
 /// Turns the nodes into steps, in order, with plans from the plan cache. A kernel chooses its
 /// result's layout, unless it can follow a placement hint at no cost. Each conversion that a plan
 /// needs becomes a step, whose result later consumers share.
-Schedule lower(const Function& function, const Target& target, const PlacementHints& hints);
+Schedule assign_layouts(const Function& function, const Target& target,
+                        const PlacementHints& hints);
 
 /// Walks back from the outputs through a schedule that was made without hints, and finds the copies
 /// that writing a value to another place would save.

@@ -55,9 +55,9 @@ Optimized optimize(Function function, const Policy& policy, const Weights& weigh
   const bool is_quantized = std::ranges::any_of(function.nodes, [](const Node& node) {
     return node.is("dequantize") || (node.op != nullptr && node.op->quantizes);
   });
-  if (is_quantized) run("keep_integers", keep_integers());
+  if (is_quantized) run("propagate_int8", propagate_int8());
   run("fold_batch_norms", fold_batch_norms);
-  if (policy.precision == Precision::bf16) run("narrow_to_bf16", narrow_to_bf16());
+  if (policy.precision == Precision::bf16) run("convert_to_bf16", convert_to_bf16());
   transform("fuse_epilogues", [&] { return fuse_epilogues(function, constants, policy.device); });
   if (is_quantized) {
     run("fuse_quantization", fuse_quantization);

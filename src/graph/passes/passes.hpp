@@ -54,7 +54,7 @@ void fold_batch_norms(Rewriter& r, const Node& node);
 
 /// Operators on dequantized values become quantized operators, and views, max pools and `concat`
 /// move the 8-bit values.
-Rewriter::Rule keep_integers();
+Rewriter::Rule propagate_int8();
 /// `quantize` joins the quantized operator before it.
 void fuse_quantization(Rewriter& r, const Node& node);
 /// `quantized_add` joins the quantized convolution or matmul before it. The fused call still rounds
@@ -67,7 +67,7 @@ bool is_quantized_gemm(const Node* node);
 
 /// Matmuls, convolutions and attention on f32 run in bf16, and so do the views, pools, norms and
 /// elementwise calls that take their results.
-Rewriter::Rule narrow_to_bf16();
+Rewriter::Rule convert_to_bf16();
 
 // These passes look at many nodes at once, and so are no rules. Each gives the pruned function, or
 // nothing if it changed nothing. `constants` supplies the literals that become numbers.

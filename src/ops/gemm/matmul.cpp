@@ -73,7 +73,7 @@ Shape matmul_shape(const Problem& p, int first) {
 
 double matmul_flops(const Problem& p) { return gemm_flops(p.result().shape, p.input(0)); }
 
-std::vector<OpDef> matmul_operators() {
+std::vector<OpDef> gemm_operators() {
   return {
       {.name = "matmul",
        .summary = "The matrix product over the last two axes, with NumPy's rules for vectors and "

@@ -99,7 +99,7 @@ std::span<const std::string_view> choices(ScatterReduction) {
   return kNames;
 }
 
-std::vector<OpDef> indexing_operators() {
+std::vector<OpDef> index_operators() {
   return {
       {.name = "embedding",
        .summary =

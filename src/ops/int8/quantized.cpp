@@ -193,7 +193,7 @@ Shape parameter_shape(const Problem& problem, int input) {
 
 int filter_axis(const OpDef& op, int rank) { return op.name == "quantized_conv" ? 1 : rank - 1; }
 
-std::vector<OpDef> quantized_operators() {
+std::vector<OpDef> int8_operators() {
   constexpr Arity kOptional = Arity::optional;
   const Schema axis = schema_of(field("axis", &QuantizeOptions::axis));
   return {

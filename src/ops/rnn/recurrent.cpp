@@ -253,7 +253,7 @@ Recurrence recurrence_of(const Problem& problem) {
   return r;
 }
 
-std::vector<OpDef> recurrent_operators() {
+std::vector<OpDef> rnn_operators() {
   std::vector<OpDef> operators;
   define(operators, "rnn", "A plain recurrent network",
          schema_of(field("reverse", &RnnOptions::reverse), field("clip", &RnnOptions::clip),

@@ -21,7 +21,7 @@ Plan plan_packed(const Problem& problem, const std::string& /*variant*/) {
 
 }  // namespace
 
-void add_matmul_kernels(std::vector<Kernel>& kernels) {
+void add_gemm_kernels(std::vector<Kernel>& kernels) {
   for (const char* op : {"matmul", "matmul_backward", "linear", "linear_backward"})
     kernels.push_back(highway_kernel(op, plan_matmul));
   for (const char* op : {"matmul", "linear"})

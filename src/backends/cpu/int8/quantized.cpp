@@ -147,7 +147,7 @@ Plan plan_means(const Problem& problem) {
 
 }  // namespace
 
-void add_quantized_kernels(std::vector<Kernel>& kernels) {
+void add_int8_kernels(std::vector<Kernel>& kernels) {
   for (const char* op : {"quantize", "dequantize", "requantize", "quantized_add"})
     kernels.push_back({"highway.rescale", op, plan_rescale});
   for (const char* op : {"max_pool", "adaptive_max_pool", "global_max_pool"})

@@ -25,9 +25,9 @@ std::string version() {
 
 void add_kernels(std::vector<Kernel>& kernels) {
   add_conv_kernels(kernels);
-  add_matmul_kernels(kernels);
+  add_gemm_kernels(kernels);
   add_norm_kernels(kernels);
-  add_recurrent_kernels(kernels);
+  add_rnn_kernels(kernels);
   add_reorder_kernels(kernels);
 }
 

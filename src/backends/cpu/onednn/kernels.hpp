@@ -14,9 +14,9 @@ void cap_isa(kernels::IsaCap cap);
 std::string version();
 
 void add_conv_kernels(std::vector<Kernel>& kernels);
-void add_matmul_kernels(std::vector<Kernel>& kernels);
+void add_gemm_kernels(std::vector<Kernel>& kernels);
 void add_norm_kernels(std::vector<Kernel>& kernels);
-void add_recurrent_kernels(std::vector<Kernel>& kernels);
+void add_rnn_kernels(std::vector<Kernel>& kernels);
 void add_reorder_kernels(std::vector<Kernel>& kernels);
 
 }  // namespace opweave::onednn

@@ -201,7 +201,7 @@ Plan plan_backward(const Problem& problem, const std::string& variant) {
 
 }  // namespace
 
-void add_matmul_kernels(std::vector<Kernel>& kernels) {
+void add_gemm_kernels(std::vector<Kernel>& kernels) {
   for (const std::string op : {"matmul", "linear"}) {
     cpu::add_with_halves(kernels, kernel(op, plan_forward, forward_variants));
     cpu::add_with_halves(kernels, kernel(op + "_backward", plan_backward, backward_variants));

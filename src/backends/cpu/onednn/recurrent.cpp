@@ -337,7 +337,7 @@ Plan plan_recurrent(const Problem& problem, const std::string& /*variant*/) {
 
 }  // namespace
 
-void add_recurrent_kernels(std::vector<Kernel>& kernels) {
+void add_rnn_kernels(std::vector<Kernel>& kernels) {
   for (const char* op : {"rnn", "gru", "lstm"})
     cpu::add_with_halves(kernels, kernel(op, plan_recurrent));
 }

@@ -93,7 +93,7 @@ Plan plan_recurrent(const Problem& problem) {
   return plan;
 }
 
-void add_recurrent_kernels(std::vector<Kernel>& kernels) {
+void add_rnn_kernels(std::vector<Kernel>& kernels) {
   for (const char* op : {"rnn", "gru", "lstm", "rnn_backward", "gru_backward", "lstm_backward"})
     add_with_halves(kernels, highway_kernel(op, plan_recurrent));
 }

@@ -3,7 +3,7 @@
 #include <cublasLt.h>
 
 #include "backends/cuda/cublaslt/gemm.hpp"
-#include "backends/cuda/device/recycled.hpp"
+#include "backends/cuda/device/handle_pool.hpp"
 
 /// The wrapper through which all calls of cuBLASLt go.
 namespace opweave::cublaslt {
@@ -30,7 +30,7 @@ class Handle final : public cuda::QueuePart {
            void* workspace, cudaStream_t stream) const;
 
  private:
-  cuda::Recycled<cublasLtHandle_t> handle_;
+  cuda::PooledHandle<cublasLtHandle_t> handle_;
 };
 
 }  // namespace opweave::cublaslt

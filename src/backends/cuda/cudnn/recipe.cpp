@@ -9,7 +9,7 @@
 
 #include "backends/cuda/cudnn/variants.hpp"
 #include "backends/cuda/device/devices.hpp"
-#include "backends/cuda/device/recycled.hpp"
+#include "backends/cuda/device/handle_pool.hpp"
 #include "plan/cache/record.hpp"
 
 namespace opweave::cudnn {
@@ -40,7 +40,7 @@ class Handle final : public cuda::QueuePart {
     return handle;
   }
 
-  cuda::Recycled<cudnnHandle_t> handle_{create};
+  cuda::PooledHandle<cudnnHandle_t> handle_{create};
 };
 
 /// The guards that planning needs. cuDNN may load code into the current device while it plans, and

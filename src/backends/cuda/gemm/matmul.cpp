@@ -12,7 +12,7 @@ Plan plan_matmul(const Problem& problem) {
 
 }  // namespace
 
-void add_matmul_kernels(std::vector<Kernel>& kernels) {
+void add_gemm_kernels(std::vector<Kernel>& kernels) {
   for (const char* op : {"matmul", "matmul_backward", "linear", "linear_backward"})
     kernels.push_back(own_kernel(op, plan_matmul));
 }

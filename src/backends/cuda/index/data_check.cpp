@@ -4,7 +4,7 @@
 #include <atomic>
 #include <vector>
 
-#include "backends/cuda/device/pool.hpp"
+#include "backends/cuda/device/memory_pool.hpp"
 #include "backends/cuda/device/queue.hpp"
 #include "ops/inference.hpp"
 

@@ -102,7 +102,7 @@ Plan plan_write_backward(const Problem& problem) {
 
 }  // namespace
 
-void add_indexing_kernels(std::vector<Kernel>& kernels) {
+void add_index_kernels(std::vector<Kernel>& kernels) {
   const auto add = [&](const Planner& planner, std::initializer_list<const char*> ops) {
     for (const char* op : ops) kernels.push_back(own_kernel(op, planner));
   };

@@ -34,7 +34,7 @@ Plan plan_int8_gemm(const Problem& problem) {
 
 }  // namespace
 
-void add_quantized_kernels(std::vector<Kernel>& kernels) {
+void add_int8_kernels(std::vector<Kernel>& kernels) {
   kernels.push_back(own_kernel("dynamic_quantize", plan_dynamic));
   kernels.push_back(own_kernel("quantized_conv", plan_int8_gemm));
   kernels.push_back(own_kernel("quantized_matmul", plan_int8_gemm));

@@ -368,7 +368,7 @@ Plan plan_recurrent(const Problem& problem) {
 
 }  // namespace
 
-void add_recurrent_kernels(std::vector<Kernel>& kernels) {
+void add_rnn_kernels(std::vector<Kernel>& kernels) {
   for (const char* op : {"rnn", "gru", "lstm", "rnn_backward", "gru_backward", "lstm_backward"})
     kernels.push_back(own_kernel(op, plan_recurrent));
 }

@@ -67,7 +67,7 @@ void multiply(Real& call) {
                   [](const auto& a, const auto& b, auto y) { y = product(a, b); });
 }
 
-void add_matmul_kernels(std::vector<Kernel>& kernels) {
+void add_gemm_kernels(std::vector<Kernel>& kernels) {
   kernels.push_back(kernel("matmul", multiply));
   kernels.push_back(kernel("matmul_backward", matmul_backward));
   kernels.push_back(kernel("linear", linear));

@@ -64,7 +64,7 @@ void write_backward(Real& call) {
 
 }  // namespace
 
-void add_indexing_kernels(std::vector<Kernel>& kernels) {
+void add_index_kernels(std::vector<Kernel>& kernels) {
   for (const std::string op : {"embedding", "gather", "index_select", "index"}) {
     kernels.push_back(kernel(op, read<double>, read<std::int64_t>));
     if (op != "index") kernels.push_back(kernel(op + "_backward", read_backward));

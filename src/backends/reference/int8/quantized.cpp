@@ -148,7 +148,7 @@ void avg_pool(Real& call) {
 
 }  // namespace
 
-void add_quantized_kernels(std::vector<Kernel>& kernels) {
+void add_int8_kernels(std::vector<Kernel>& kernels) {
   for (const char* op : {"quantize", "dequantize", "requantize", "quantized_add"})
     kernels.push_back(kernel(op, elementwise));
   kernels.push_back(kernel("dynamic_quantize", dynamic_quantize));

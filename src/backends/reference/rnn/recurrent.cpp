@@ -309,7 +309,7 @@ void backward(Real& call) {
 
 }  // namespace
 
-void add_recurrent_kernels(std::vector<Kernel>& kernels) {
+void add_rnn_kernels(std::vector<Kernel>& kernels) {
   for (const std::string op : {"rnn", "gru", "lstm"}) {
     kernels.push_back(kernel(op, forward));
     kernels.push_back(kernel(op + "_backward", backward));

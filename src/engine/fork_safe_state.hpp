@@ -16,7 +16,7 @@ namespace opweave::graph {
 /// does not wait for that thread. If it finds the state in use, the child leaves the half-changed
 /// state untouched and makes a new one, so the state must hold nothing that cannot be made again.
 template <class T>
-class Guarded {
+class ForkSafeState {
   struct Slot {
     std::timed_mutex mutex;
     std::atomic<std::thread::id> owner;
@@ -29,7 +29,7 @@ class Guarded {
     /// Waits for the state, and makes it from `arguments` if there is none yet. An InterruptScope
     /// can end the wait.
     template <class... Arguments>
-    explicit Lock(Guarded& guarded, const Arguments&... arguments)
+    explicit Lock(ForkSafeState& guarded, const Arguments&... arguments)
         : slot_(guarded.slot()), lock_(slot_.mutex, std::try_to_lock) {
       if (!lock_) wait();
       if (!slot_.state) slot_.state.emplace(arguments...);
@@ -57,10 +57,10 @@ class Guarded {
     std::unique_lock<std::timed_mutex> lock_;
   };
 
-  Guarded() = default;
-  Guarded(const Guarded&) = delete;
-  Guarded& operator=(const Guarded&) = delete;
-  ~Guarded() { abandon_if_orphaned(); }
+  ForkSafeState() = default;
+  ForkSafeState(const ForkSafeState&) = delete;
+  ForkSafeState& operator=(const ForkSafeState&) = delete;
+  ~ForkSafeState() { abandon_if_orphaned(); }
 
  private:
   Slot& slot() {

@@ -224,7 +224,7 @@ ConvOptions conv_options(const Call& c, const Array& weights) {
   return {w.stride, w.before, w.dilation, c.integer("group", 1), w.after};
 }
 
-Converters window_operators() {
+Converters conv_pool_operators() {
   return {
       {"AveragePool", pool_average},
       {"Conv", convolve},

@@ -269,7 +269,7 @@ bool is_quantized_gemm(const Node* node) {
   return node != nullptr && (node->is("quantized_conv") || node->is("quantized_matmul"));
 }
 
-Rewriter::Rule keep_integers() {
+Rewriter::Rule propagate_int8() {
   return [sources = Int8Sources()](Rewriter& r, const Node& node) mutable {
     Visit(r, node, sources).run();
   };

@@ -1,4 +1,4 @@
-#include "backends/cuda/device/pool.hpp"
+#include "backends/cuda/device/memory_pool.hpp"
 
 #include <algorithm>
 #include <limits>

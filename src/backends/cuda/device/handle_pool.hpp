@@ -13,10 +13,10 @@ namespace opweave::cuda {
 /// and are never destroyed, because destroying one waits for the whole device, which would
 /// invalidate any thread's stream capture.
 template <class Handle>
-class Recycled {
+class PooledHandle {
  public:
   /// `create` is called if no handle is free.
-  explicit Recycled(Handle (*create)()) {
+  explicit PooledHandle(Handle (*create)()) {
     int device = 0;
     check(cudaGetDevice(&device), "tell the current device");
     {
@@ -32,9 +32,9 @@ class Recycled {
     const std::scoped_lock lock(all().mutex);
     entry_ = &all().entries.emplace_back(made);
   }
-  Recycled(const Recycled&) = delete;
-  Recycled& operator=(const Recycled&) = delete;
-  ~Recycled() {
+  PooledHandle(const PooledHandle&) = delete;
+  PooledHandle& operator=(const PooledHandle&) = delete;
+  ~PooledHandle() {
     const std::scoped_lock lock(all().mutex);
     entry_->taken = false;
   }

@@ -31,7 +31,7 @@ bool writes_beyond_bf16(const Node& node) {
 
 }  // namespace
 
-Rewriter::Rule narrow_to_bf16() {
+Rewriter::Rule convert_to_bf16() {
   return [bf16_values = std::unordered_map<ValueId, Array>(),
           rounded = std::unordered_set<ValueId>()](Rewriter& r, const Node& node) mutable {
     const ValueId result = node.outputs[0];
