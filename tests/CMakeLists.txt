@@ -74,7 +74,7 @@ foreach(name unit engine cache allocation capi stress)
 endforeach()
 
 # A hang is a failure.
-set_tests_properties(stress PROPERTIES TIMEOUT 1500)
+set_tests_properties(engine stress PROPERTIES TIMEOUT 1500)
 if(OPWEAVE_ONNX)
   add_gtest(fuzz test_fuzz)
   add_subdirectory(compat)

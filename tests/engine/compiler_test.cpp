@@ -49,7 +49,7 @@ TEST(Compiler, FoldsConstantsAndDropsDeadAndDuplicateNodes) {
                 const Array scale = sqrt(a.at("variance")).reshape({-1, 1, 1});
                 return maximum(sin(mul(x, scale)), sin(mul(x, scale)));
               }),
-              ElementsAre("mul", "sin", "maximum"));
+              ElementsAre("mul+sin+maximum"));
 }
 
 TEST(Compiler, NodesThatDifferOnlyInARunTimeOptionAreNotDuplicates) {
@@ -75,12 +75,21 @@ TEST(Compiler, BatchNormFoldsIntoAGroupedTransposedConvolution) {
               ElementsAre("conv_transpose"));
 }
 
-TEST(Compiler, AResultWithAnotherReaderIsNotFusedAway) {
+TEST(Compiler, ABatchNormIsNotFoldedIntoAResultWithAnotherReader) {
   EXPECT_THAT(compiled([](const Array& x, const NamedArrays& a) {
                 const Array y = conv(x, a.at("w"));
                 return maximum(relu(normalized(y, a)), y);
               }),
-              ElementsAre("conv", "add+mul+add+relu", "maximum"));
+              ElementsAre("conv+add+mul+add+relu+maximum"));
+}
+
+TEST(Compiler, AResultWithAnotherReaderIsNotFusedAway) {
+  EXPECT_THAT(compiled([](const Array& x, const NamedArrays& a) {
+                const Array y = conv(x, a.at("w"));
+                const Array activated = relu(y);
+                return maximum(softmax(activated), softmax(y));
+              }),
+              ElementsAre("conv", "relu", "softmax", "softmax", "maximum"));
 }
 
 TEST(Compiler, AnAddedConstantBecomesTheBias) {
@@ -121,7 +130,7 @@ TEST(Compiler, ReadersOfOneValueShareItsConversion) {
                     return maximum(conv(x, a.at("w")), conv(x, neg(a.at("w"))));
                   },
                   image().to_layout("nchw")),
-              ElementsAre("reorder", "conv", "conv", "maximum"));
+              ElementsAre("reorder", "conv", "conv+maximum"));
 }
 
 TEST(Compiler, AReshapeThatCopiesWritesTheOutputItself) {
@@ -132,7 +141,8 @@ TEST(Compiler, AReshapeThatCopiesWritesTheOutputItself) {
 }
 
 TEST(Compiler, AStepOverwritesAnInputThatDiesThere) {
-  Engine engine(graph_of([](const Array& x, const NamedArrays&) { return sum(exp(sin(cos(x)))); }));
+  Engine engine(
+      graph_of([](const Array& x, const NamedArrays&) { return sum(exp(softmax(cos(x)))); }));
   const FreshContext context;
   engine.run({{"x", image()}});
   EXPECT_EQ(stats().kernel_runs, 4);

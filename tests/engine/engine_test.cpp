@@ -76,14 +76,14 @@ TEST(Engine, DestinationsMayBeTheInputsCrosswise) {
 
 TEST(Engine, OnlyADestinationThatOverlapsAnInputIsWrittenLast) {
   Engine engine({.inputs = {{"x"}}, .body = [](const NamedArrays& a) {
-                   return std::vector{neg(a.at("x")), add(a.at("x"), a.at("x"))};
+                   return std::vector{neg(a.at("x")), cumsum(a.at("x"))};
                  }});
   const Array x = iota({3});
   Array outputs[] = {x, full({3}, 0)};
   const FreshContext context;
   engine.run({&x, 1}, outputs);
   EXPECT_TRUE(holds(x, {0, -1, -2}));
-  EXPECT_TRUE(holds(outputs[1], {0, 2, 4}));
+  EXPECT_TRUE(holds(outputs[1], {0, 1, 3}));
   EXPECT_EQ(stats().copy_back, 1);
 }
 

@@ -66,7 +66,7 @@ class Fork : public ::testing::Test {
 
   static bool sums(Engine& engine, std::int64_t rows) {
     return engine.run({{"x", full({rows, kWidth}, 1)}})[0].to_vector()[0] ==
-           static_cast<float>(2 * rows * kWidth);
+           static_cast<float>(std::max<std::int64_t>(rows, 2) * kWidth);
   }
   void refit() { engine_->refit({{"w", full({1, kWidth}, 1)}}); }
 
@@ -102,7 +102,9 @@ class Fork : public ::testing::Test {
       graph_of(
           [](const Array& x, const NamedArrays& a) {
             pass(Place::body);
-            return sum(maximum(floor(x), add(floor(a.at("w")), a.at("w"))));
+            // The sum in between keeps the first `floor` from being fused.
+            return sum(maximum(sum(floor(x), {.axes = Dims{0}, .keep_dims = true}),
+                               add(floor(a.at("w")), a.at("w"))));
           },
           {{"w", full({1, kWidth}, 1)}}),
       Policy{.threads = 1}, EngineOptions{.store = std::make_shared<StoppingStore>()}};

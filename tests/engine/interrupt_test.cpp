@@ -24,7 +24,7 @@ bool is_stopped_after(int checks, const std::function<void()>& work) {
 
 Array layers(const Array& x, const NamedArrays& a) {
   const Array& v = a.at("v");
-  return softmax(sin(batch_norm(linear(x, a.at("w")), v, v)));
+  return softmax(cumsum(sin(batch_norm(linear(x, a.at("w")), v, v))));
 }
 
 NamedArrays weights(unsigned seed) {

@@ -162,7 +162,7 @@ def test_a_trace_goes_into_a_pipe_and_a_log_that_fails_says_so(monkeypatch):
     monkeypatch.setenv("OPWEAVE_TRACE", "/dev/stdout")
     monkeypatch.setenv("OPWEAVE_LOG", "/dev/full")
     done = subprocess.run([PROGRAM, "run", "m.onnx"], capture_output=True, text=True)
-    assert '"name":"add"' in done.stdout
+    assert '"name":"elementwise"' in done.stdout
     assert done.stderr.count("OPWEAVE_LOG: cannot write") == 1
 
 

@@ -20,7 +20,7 @@ def kernel_runs(action):
         action()
         context.reset_stats()
         action()
-        return context.stats["kernel_runs"]
+        return context.stats()["kernel_runs"]
 
 
 def steps_of(function, inputs, weights=None):
@@ -50,7 +50,7 @@ def test_a_number_among_the_arrays_changes_without_a_new_plan():
         ow.elementwise(select, x, 0.5)
         context.reset_stats()
         y = ow.elementwise(select, x, 0.25)
-        assert context.stats["plan_builds"] == 0
+        assert context.stats()["plan_builds"] == 0
     assert_array_equal(floats(y), floats(select(x, 0.25)))
 
 
@@ -179,7 +179,7 @@ def test_programs_are_saved_and_stored(tmp_path):
     for hits in (0, 1):
         with ow.Context() as context:
             engine = ow.compile(tmp_path / "engine", cache_dir=tmp_path / "cache")
-            assert context.stats["engine_hits"] == hits
+            assert context.stats()["engine_hits"] == hits
         for got, values in zip(engine.run(inputs), wanted, strict=True):
             assert_array_equal(floats(got), values)
 

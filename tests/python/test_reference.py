@@ -64,7 +64,24 @@ def gradients(case, inputs):
 
 def test_every_forward_operator_has_a_case_for_pytorch():
     forward = {name for name in OPERATORS if not name.endswith("_backward")}
-    assert {case.op for case in FOR_TORCH} == forward
+    # `elementwise` takes a function in place of inputs and options, and so has the next test.
+    assert {case.op for case in FOR_TORCH} | {"elementwise"} == forward
+
+
+def test_an_elementwise_program_matches_pytorch():
+    def ours(x, s, n):
+        y = ow.where(ow.greater(x, 0), ow.mul(x, s), ow.sub(ow.exp(x), 1))
+        return [y, ow.add(ow.cast(ow.mul(ow.clamp(y, max=1.5), 40), "s8"), n)]
+
+    def theirs(x, s, n):
+        y = torch.where(x > 0, x * s, x.exp() - 1)
+        return [y, (y.clamp(max=1.5) * 40).to(torch.int8) + n]
+
+    random = np.random.default_rng(0)
+    inputs = random.normal(size=(5, 9)), random.random(9), np.full((5, 1), 100, np.int8)
+    expected = theirs(*map(torch.tensor, inputs))
+    for index, result in enumerate(ow.elementwise(ours, *inputs)):
+        assert_same(torch.from_dlpack(result), expected[index], f"output {index}")
 
 
 @pytest.mark.parametrize("case", FOR_TORCH, ids=str)

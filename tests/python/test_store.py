@@ -154,6 +154,34 @@ def test_deterministic_mode_gives_the_same_bits_in_another_process():
     assert run(script)[0] == run(script)[0]
 
 
+@pytest.mark.parametrize(
+    ("call", "length"),
+    [
+        ("ow.conv(x, weights)", 200_000),
+        ("ow.conv_transpose(x, weights, stride=2)", 60_000),
+        ("ow.conv_backward(x, x, weights, padding=1)", 15_000),
+    ],
+)
+def test_onednn_holds_little_for_long_signals_of_ever_new_lengths(call, length):
+    """At these lengths each primitive holds up to 5 MiB, and oneDNN's cache has room for all."""
+    script = f"""
+        def resident():
+            return int(open("/proc/self/statm").read().split()[1]) * 4096 / 2**20
+
+        signal = ow.zeros((1, 8, {length} + 40), layout="acb")
+        weights = ow.freeze(np.ones((8, 8, 3), np.float32))
+        ow.plan_cache.limit = 1 << 20
+        sizes = []
+        with ow.Context(only="onednn"):
+            for more in range(40):
+                x = signal[..., : {length} + more]
+                {call}
+                sizes.append(resident())
+        print(json.dumps(sizes[-1] - sizes[0]))
+    """
+    assert run(script, ONEDNN_PRIMITIVE_CACHE_CAPACITY="128")[0] < 64
+
+
 def test_memory_levels_off_over_ten_thousand_shapes():
     """At the default limits, which docs/plan-cache.md says stay under 512 MiB."""
     script = """

@@ -47,7 +47,7 @@ bool is_aligned_but_for(const Problem& problem, std::initializer_list<int> input
 
 void add_with_halves(std::vector<Kernel>& kernels, const Kernel& kernel) {
   kernels.push_back(kernel);
-  if (find_operator(kernel.op).takes_epilogue) {
+  if (const OpDef& op = find_operator(kernel.op); op.takes_epilogue && op.flops) {
     kernels.push_back(widened(kernel, "_to_f32", [](const Problem& problem) {
       return only_clamps_after(problem, 0) ? std::nullopt : in_f32(problem, problem.input_count());
     }));

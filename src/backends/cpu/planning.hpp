@@ -13,8 +13,8 @@ Kernel highway_kernel(const std::string& op, Planner planner);
 /// mapped from a file often do not, and are too large to copy in each call.
 bool is_aligned_but_for(const Problem& problem, std::initializer_list<int> inputs);
 
-/// Adds `kernel` and then two fallbacks for f16 and bf16. "<name>_to_f32", for an operator that
-/// takes an epilogue, widens only the result and the epilogue, so that nothing is rounded twice.
+/// Adds `kernel` and then two fallbacks for f16 and bf16. "<name>_to_f32", for a matmul or a
+/// convolution, widens only the result and the epilogue, so that nothing is rounded twice.
 /// "<name>_in_f32" runs all of `kernel` in f32. The dispatcher does and counts the conversions.
 void add_with_halves(std::vector<Kernel>& kernels, const Kernel& kernel);
 

@@ -48,7 +48,11 @@ class Tracer final : public Recorder {
     if (!call.op.elementwise) reject("an elementwise program takes only elementwise operators");
     if (!call.epilogue_program().empty())
       reject("a step of an elementwise program has no epilogue");
-    const Specs specs = infer(call);
+    // Inference wants all the operands on one device.
+    std::vector<Array> symbols;
+    for (const Array& input : call.inputs)
+      symbols.push_back(input ? array_of({}, {input.dtype(), input.shape()}) : Array());
+    const Specs specs = infer({call.op, symbols, call.options, {}});
     if (specs.size() != results.size())
       fail(ErrorCode::invalid_argument, "got ", results.size(), " outputs, expected ",
            specs.size());

@@ -1,6 +1,7 @@
 #include "backends/cpu/onednn/primitive.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 
 #include "backends/cpu/onednn/smaller_team.hpp"
@@ -15,14 +16,40 @@ namespace {
 /// The footprint of the primitives that this thread has made for the plan that it is building.
 thread_local std::int64_t planned_bytes = 0;
 
-/// What the plan cache charges for a primitive, whose size oneDNN does not tell. With version 3.13,
-/// a matmul holds 350 to 400 KiB whatever its shape, and a convolution 100 KiB plus 32 bytes for
-/// each column of its result. The charge is about twice that, which leaves room for the primitives
-/// that we have dropped and oneDNN's own cache still holds.
+/// oneDNN does not tell a primitive's size. With version 3.13, a matmul holds 350 to 400 KiB
+/// whatever its shape, and a convolution 100 KiB plus up to this much for its columns.
+std::int64_t bytes_for_columns(const dnnl::primitive_desc_base& desc) {
+  if (desc.get_kind() != dnnl::primitive::kind::convolution) return 0;
+  switch (desc.get_prop_kind()) {
+    case dnnl::prop_kind::backward_data: return 48 * desc.diff_src_desc(0).get_dims().back();
+    case dnnl::prop_kind::backward_weights: return 352 * desc.diff_dst_desc(0).get_dims().back();
+    default: return 32 * desc.dst_desc(0).get_dims().back();
+  }
+}
+
+/// What the plan cache charges for a primitive. It is about twice its size, which leaves room for
+/// the primitives that we have dropped and oneDNN's own cache still holds.
 std::int64_t footprint_of(const dnnl::primitive_desc_base& desc) {
   if (desc.get_kind() == dnnl::primitive::kind::matmul) return 768 << 10;
-  const dnnl::memory::dims result = desc.dst_desc(0).get_dims();
-  return (192 << 10) + (result.empty() ? 0 : 32 * result.back());
+  return (192 << 10) + bytes_for_columns(desc);
+}
+
+/// oneDNN's cache counts primitives and not bytes, and its capacity is the host's to set. A
+/// thousand convolutions of long signals would hold gigabytes there. So a large primitive is
+/// followed by empty ones, which make it count for as many entries as it is worth.
+void weigh_in_onednns_cache(const dnnl::primitive_desc_base& desc) {
+  constexpr std::int64_t kBytesPerEntry = 128 << 10;
+  static std::atomic<std::int64_t> total = 0;
+  const std::int64_t bytes = bytes_for_columns(desc);
+  const std::int64_t before = total.fetch_add(bytes);
+  const std::int64_t first = before / kBytesPerEntry;
+  const std::int64_t count = std::min<std::int64_t>(((before + bytes) / kBytesPerEntry) - first,
+                                                    dnnl::get_primitive_cache_capacity() / 2);
+  for (std::int64_t i = first; i < first + count; ++i) {
+    const Desc empty({0, 1 + (i % (1 << 30))}, dnnl::memory::data_type::f32,
+                     dnnl::memory::format_tag::ab);
+    const dnnl::reorder filler(dnnl::reorder::primitive_desc(engine(), empty, engine(), empty));
+  }
 }
 
 /// A primitive has its own copy of the descriptor that it was made from. Keeping ours as well would
@@ -108,6 +135,7 @@ Primitive::Primitive(const dnnl::primitive_desc_base& desc, std::vector<int> arg
   if (!any_speed && name_.starts_with("ref")) decline("oneDNN has only its reference code for it");
   primitive_ = dnnl::primitive(desc.get());
   planned_bytes += footprint_of(desc);
+  weigh_in_onednns_cache(desc);
 }
 
 Primitive::ExecutionState& Primitive::execution_state(std::any& state) const {
