@@ -204,7 +204,7 @@ UNARY = ["neg", "abs", "relu", "floor", "sign", "tanh", "sqrt", "is_nan", "bitwi
 BINARY = ["add", "sub", "mul", "div", "remainder", "maximum", "less", "equal", "bitwise_xor"]
 
 
-def random_function(seed):
+def random_function(seed, dtypes):
     """Calls on values of any dtypes, each of which a kernel computes the same alone or fused."""
 
     def function(**arrays):
@@ -225,7 +225,7 @@ def random_function(seed):
                 elif kind < 6:
                     values.append(getattr(ow, random.choice(BINARY))(a, b))
                 elif kind < 7:
-                    values.append(ow.cast(a, random.choice(DTYPES)))
+                    values.append(ow.cast(a, random.choice(dtypes)))
                 else:
                     values.append(ow.where(pick("bool"), a, b))
             except ow.Error as error:
@@ -244,7 +244,7 @@ def test_a_random_program_gives_what_its_calls_give(seed):
         dtype: ow.from_dlpack(random.integers(-90, 90, shapes[i % 4]) / 4).astype(dtype)
         for i, dtype in enumerate(random.permutation(DTYPES).tolist())
     }
-    function = random_function(seed)
+    function = random_function(seed, DTYPES)
     wanted = function(**inputs)
 
     def traced():
@@ -256,3 +256,15 @@ def test_a_random_program_gives_what_its_calls_give(seed):
         for got, expected in zip(results, wanted, strict=True):
             assert got.dtype == expected.dtype
             assert_array_equal(got.numpy(), expected.numpy())
+
+
+@pytest.mark.parametrize("seed", range(100))
+def test_an_engine_rounds_half_values_as_the_calls_do(seed):
+    dtypes = ["f16", "bf16", "f32", "bool"]
+    inputs = {
+        dtype: ow.cast(normal(3, 300, seed=seed + i) * 9, dtype) for i, dtype in enumerate(dtypes)
+    }
+    function = random_function(seed, dtypes)
+    results = compiled(function, inputs, {}).run(inputs)
+    for got, expected in zip(results, function(**inputs), strict=True):
+        assert_array_equal(floats(got), floats(expected))

@@ -222,10 +222,15 @@ def gradients():
     yield close(aten.native_dropout_backward, X, MASK, 1.003)
     yield close(lambda g, x: aten.log_sigmoid_backward(g, x, aten.log_sigmoid_forward(x)[1]), X, Y)
     yield close(lambda g, x: aten.glu_backward(g[:, None], x, 1), Z, PAIRS)
-    for op in named("_softmax_backward_data _log_softmax_backward_data"):
-        yield close(
-            lambda g, y, op=op: op(g, y.flip(1).clamp(-1, 0).nan_to_num(), 1, g.dtype), PAIRS, PAIRS
-        )
+
+    def result(y):
+        return y.flip(1).clamp(-1, 0).nan_to_num()
+
+    yield close(lambda g, y: aten._softmax_backward_data(g, result(y), 1, g.dtype), PAIRS, PAIRS)
+    # Its terms cancel, and eager fuses the multiplication with the subtraction on some processors.
+    yield close(
+        lambda g, y: aten._log_softmax_backward_data(g, result(y), 1, g.dtype), PAIRS, PAIRS
+    ).or_in_steps(lambda g, y: g - result(y).exp() * g.sum(1, keepdim=True))
 
 
 def losses():

@@ -93,13 +93,13 @@ class ProgramWriter {
     if (is_epilogue_) define(head, {});
   }
 
-  /// Whether the value has to be rounded to its half type before a step reads it. A program keeps
-  /// such values in f32, which only a single, well-conditioned reader is sure not to show.
-  static bool needs_rounding(const Analysis& graph, ValueId value) {
-    if (!is_half(graph.function.spec(value).dtype) || graph.readers[value].empty()) return false;
+  /// Whether a half value has one reader, which would not magnify the difference if it got that
+  /// value unrounded.
+  static bool may_stay_unrounded(const Analysis& graph, ValueId value) {
+    if (graph.uses[value] != 1 || graph.readers[value].empty()) return false;
     const OpDef* const reader = graph.function.nodes[graph.readers[value][0]].op;
-    return graph.uses[value] > 1 || reader == nullptr || !reader->elementwise ||
-           reader->elementwise->conditioning != ElementwiseDef::Conditioning::good;
+    return reader != nullptr && reader->elementwise &&
+           reader->elementwise->conditioning == ElementwiseDef::Conditioning::good;
   }
 
   /// Gives false, and leaves the writer unusable, if the program would be too long.
@@ -173,7 +173,7 @@ class ProgramWriter {
     if (const auto found = defined_.find(id); found != defined_.end()) {
       Defined& known = found->second;
       ++known.reads;
-      if (!std::exchange(known.is_rounded, true) && needs_rounding(*graph_, id)) {
+      if (!std::exchange(known.is_rounded, true) && needs_rounding(id)) {
         const CastOptions to{dtype};
         known.value = program_.apply(find_operator("cast"), {&known.value, 1}, to);
       }
@@ -186,6 +186,13 @@ class ProgramWriter {
       return {ProgramValue::Kind::operand, static_cast<int>(known - operands_.begin())};
     operands_.push_back(id);
     return program_.add_operand();
+  }
+
+  /// A program keeps half values in f32, but a formula may rely on their rounding. So it is left
+  /// out only in the plain chain at the start of an epilogue, which kernels do in registers.
+  bool needs_rounding(ValueId id) const {
+    return is_half(graph_->function.spec(id).dtype) &&
+           !(is_epilogue_ && program_.is_simple_chain() && may_stay_unrounded(*graph_, id));
   }
 
   bool continues_chain(const Node& node) const {
@@ -257,7 +264,7 @@ void fuse_into(int index, Analysis& graph, Replacements& replacements) {
   const Spec& spec = graph.function.spec(head);
   // A kernel that rounds its result early would have to write f32 for such an epilogue, which costs
   // more than a pass of its own.
-  if (ProgramWriter::needs_rounding(graph, head)) return;
+  if (is_half(spec.dtype) && !ProgramWriter::may_stay_unrounded(graph, head)) return;
   std::set<int> waiting(graph.readers[head].begin(), graph.readers[head].end());
   auto end = static_cast<int>(graph.function.nodes.size());
   for (const ValueId saved : std::span(host.outputs).subspan(1)) {
