@@ -63,7 +63,12 @@ void Problem::encode(Key& key) const {
     add_descriptor(key, destination);
     key.add(pack(alignment, static_cast<int>(request) + (compact ? 256 : 0)));
   }
-  program.encode(key, input_count());
+  // Most calls have no epilogue, and every warm call pays for its key.
+  if (program.empty()) {
+    key.add(0);
+  } else {
+    program.encode(key, input_count());
+  }
   key.add(pack(static_cast<int>(the_device.type), the_device.index));
   key.add(the_policy->key().words());
 }

@@ -8,13 +8,15 @@
 
 #include <algorithm>
 #include <bit>
+#include <ranges>
 
 namespace opweave::kernels {
 namespace {
 
-constexpr std::int64_t kLongestStrip = 256;
-/// The buffers of all slots together. A tape with many slots gets shorter strips.
-constexpr std::int64_t kBufferBytes = 32 << 10;
+constexpr std::int64_t kLongestStrip = 1024;
+/// The buffers of all slots together, which is half of a small L1. A tape with many slots gets
+/// shorter strips.
+constexpr std::int64_t kBufferBytes = 16 << 10;
 /// The tape's slots, and one for each of its scalars in each domain.
 constexpr int kMostSlots = Tape::kFirstNumber + (3 * (Tape::kNoSource - Tape::kFirstNumber));
 constexpr std::int64_t kLine = 64;
@@ -56,10 +58,17 @@ Interpreter::Interpreter(const Tape& tape) : outputs_(tape.outputs), slots_(tape
                       instruction.result_domain != Domain::f32;
   }
   size_strips(tape.operands, has_wide_values);
+  if (steps_.size() != 1 || steps_[0].narrow != nullptr || steps_[0].scalars) return;
+  const std::span slots(steps_[0].slots.data(), steps_[0].count);
+  if (std::ranges::equal(slots, std::views::iota(0, operands())))
+    only_function_ = steps_[0].function;
 }
 
 Interpreter::Interpreter(RowFunction function, std::span<const Tape::Operand> operands, int outputs)
-    : outputs_(outputs), slots_(static_cast<int>(operands.size())), steps_(1) {
+    : outputs_(outputs),
+      slots_(static_cast<int>(operands.size())),
+      steps_(1),
+      only_function_(function) {
   add_operands(operands, false);
   steps_[0].function = function;
   for (int& i = steps_[0].count; i < slots_; ++i) steps_[0].slots.at(i) = i;
@@ -76,7 +85,7 @@ void Interpreter::add_operands(std::span<const Tape::Operand> operands, bool is_
         element == element_of(domain) && !accumulate && (!is_output || (slot == index && !is_copy));
     access_.push_back({is_output ? nullptr : row_loader(element, domain),
                        is_output ? row_storer(element, domain, accumulate) : nullptr,
-                       is_direct ? size_of(element) : -1, slot});
+                       is_direct ? size_of(element) : kNoStride, slot});
   }
 }
 
@@ -104,22 +113,26 @@ void Interpreter::run_steps(void* const* slots, std::int64_t count, const Scalar
 void Interpreter::run(Pointers& corner, const Steps& down, const Steps& across, std::int64_t rows,
                       std::int64_t columns, const Scalars& scalars) const {
   const int operands = this->operands();
-  std::array<bool, kMaxOperands> is_direct;
-  bool needs_buffers =
-      slots_ > operands || !numbers_.empty() || steps_.size() != 1 || steps_[0].narrow != nullptr;
-  for (int i = 0; i < operands; ++i) {
-    is_direct[i] = across[i] > 0 && across[i] == access_[i].direct_stride;
-    needs_buffers = needs_buffers || !is_direct[i];
+  bool is_one_call = only_function_ != nullptr;
+  for (int i = 0; i < operands; ++i) is_one_call &= across[i] == access_[i].direct_stride;
+  if (!is_one_call) return run_strips(corner, down, across, rows, columns, scalars);
+  while (rows-- > 0) {
+    only_function_(reinterpret_cast<void* const*>(corner.data()), columns, scalars);
+    if (rows == 0) return;
+    for (int i = 0; i < operands; ++i) corner[i] += down[i];
   }
+}
+
+// Not inlined, so that small calls do not pay for its large frame.
+[[gnu::noinline]] void Interpreter::run_strips(Pointers& corner, const Steps& down,
+                                               const Steps& across, std::int64_t rows,
+                                               std::int64_t columns, const Scalars& scalars) const {
+  const int operands = this->operands();
+  std::array<bool, kMaxOperands> is_direct;
+  for (int i = 0; i < operands; ++i) is_direct[i] = across[i] == access_[i].direct_stride;
   const auto next_row = [&] {
     for (int i = 0; i < operands; ++i) corner[i] += down[i];
   };
-  if (!needs_buffers) {
-    for (std::int64_t row = 0; row < rows; ++row, next_row())
-      run_steps(reinterpret_cast<void* const*>(corner.data()), columns, scalars);
-    return;
-  }
-
   alignas(kLine) std::array<std::byte, kBufferBytes> buffers;
   std::array<void*, kMostSlots> slots;
   for (int i = 0; i < slots_ + std::ssize(numbers_); ++i) slots[i] = &buffers[i * slot_bytes_];

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <limits>
 #include <optional>
 #include <span>
 #include <vector>
@@ -29,12 +30,13 @@ class Interpreter {
  private:
   /// The most arrays of one row function.
   static constexpr int kMostRows = 8;
+  static constexpr std::int64_t kNoStride = std::numeric_limits<std::int64_t>::min();
 
   struct Access {
     LoadRow load = nullptr;
     StoreRow store = nullptr;
-    /// The stride at which functions can use the operand's own memory, or -1 if there is none.
-    std::int64_t direct_stride = -1;
+    /// The stride at which functions can use the operand's own memory, if there is one.
+    std::int64_t direct_stride = kNoStride;
     /// For an output, the slot that it is stored from.
     int slot = 0;
   };
@@ -59,6 +61,8 @@ class Interpreter {
 
   void add_operands(std::span<const Tape::Operand> operands, bool is_copy);
   void size_strips(std::span<const Tape::Operand> operands, bool has_wide_values);
+  void run_strips(Pointers& corner, const Steps& down, const Steps& across, std::int64_t rows,
+                  std::int64_t columns, const Scalars& scalars) const;
   void run_steps(void* const* slots, std::int64_t count, const Scalars& scalars) const;
 
   std::vector<Access> access_;
@@ -66,6 +70,8 @@ class Interpreter {
   int slots_;
   std::vector<Step> steps_;
   std::vector<Number> numbers_;
+  /// The only step, if it is one function of the operands in their order, with the run's scalars.
+  RowFunction only_function_ = nullptr;
   /// The elements of a strip, and the bytes that each slot has for one.
   std::int64_t strip_ = 0;
   std::int64_t slot_bytes_ = 0;

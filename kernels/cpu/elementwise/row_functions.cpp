@@ -19,7 +19,7 @@ namespace {
 
 #include "kernels/common/functors.inc"
 
-constexpr int kMaxInputs = 3;
+constexpr int kMaxInputs = kMostSummands;
 
 /// Finishes the elements from `begin` on, which are fewer than a vector.
 HWY_NOINLINE void finish_row(RowFunction function, int inputs, void* const* rows,
@@ -65,6 +65,23 @@ RowFunction find_vector_row(std::string_view name) {
   return found;
 }
 
+struct Sum {
+  template <class... Vectors>
+  static Vector apply(const double* /*scalars*/, Vectors... terms) {
+    return (... + terms);
+  }
+};
+
+template <int... kInput>
+RowFunction sum_of(int inputs) {
+  if constexpr (sizeof...(kInput) < kMostSummands) {
+    if (inputs > int{sizeof...(kInput)}) return sum_of<kInput..., int{sizeof...(kInput)}>(inputs);
+  }
+  return vector_row<Sum, kInput...>;
+}
+
+RowFunction find_sum(int inputs) { return sum_of<0>(inputs); }
+
 }  // namespace
 }  // namespace opweave::kernels::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
@@ -73,6 +90,7 @@ HWY_AFTER_NAMESPACE();
 namespace opweave::kernels {
 
 HWY_EXPORT(find_vector_row);
+HWY_EXPORT(find_sum);
 
 namespace scalar {
 namespace {
@@ -110,6 +128,8 @@ RowFunction find_row_function(std::string_view name, Domain domain) {
   return domain == Domain::f32 ? HWY_DYNAMIC_DISPATCH(find_vector_row)(name)
                                : scalar::find_scalar_row(name, domain);
 }
+
+RowFunction sum_row_function(int inputs) { return HWY_DYNAMIC_DISPATCH(find_sum)(inputs); }
 
 }  // namespace opweave::kernels
 #endif

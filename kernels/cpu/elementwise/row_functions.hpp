@@ -17,4 +17,8 @@ using RowFunction = void (*)(void* const* rows, std::int64_t count, const Scalar
 /// processor has. Null if there is none for the domain.
 RowFunction find_row_function(std::string_view name, Domain domain);
 
+inline constexpr int kMostSummands = 7;
+/// Adds from 1 to kMostSummands rows of f32, in order.
+RowFunction sum_row_function(int inputs);
+
 }  // namespace opweave::kernels

@@ -47,12 +47,15 @@ void gather_inputs(const Call& call, Frame& frame) {
       fail(ErrorCode::invalid_argument, call.op.name, ": ",
            frame.problem.input_name(static_cast<int>(i)), " is missing, expected an array");
     }
-    frame.inputs.push_back({present ? &call.inputs[i] : nullptr});
+    // These lists are filled in place. Copying in a struct that was just written field by field
+    // stalls the processor for a tenth of a small call.
+    frame.inputs.emplace_back().array = present ? &call.inputs[i] : nullptr;
   }
   // Most calls have no epilogue, and need not copy an empty one.
   if (call.epilogue != nullptr || !frame.problem.epilogue.empty())
     frame.problem.epilogue = call.epilogue_program();
-  for (const Array& operand : call.epilogue_operands()) frame.inputs.push_back({&operand});
+  for (const Array& operand : call.epilogue_operands())
+    frame.inputs.emplace_back().array = &operand;
 }
 
 void gather_outputs(const Call& call, Frame& frame) {
@@ -72,7 +75,9 @@ void gather_outputs(const Call& call, Frame& frame) {
     const Array* destination = output.destination ? &output.destination
                                : def.updates      ? frame.inputs[*def.updates].array
                                                   : nullptr;
-    frame.outputs.push_back({skipped ? nullptr : destination, skipped});
+    Frame::Result& result = frame.outputs.emplace_back();
+    result.destination = skipped ? nullptr : destination;
+    result.skipped = skipped;
   }
   while (frame.outputs.size() < defs.size() && defs[frame.outputs.size()].saved) {
     frame.outputs.push_back({nullptr, true});
@@ -129,9 +134,9 @@ void Frame::describe(const Call& call, const std::shared_ptr<const PlanningPolic
     output_regions.push_back(region_of(array));
     if (array == nullptr) continue;
     devices.add(*array, [&] { return problem.output_name(i); });
-    check_writable(names_in(problem), i, *array);
+    if (array->is_read_only()) check_writable(names_in(problem), i, *array);
   }
-  check_apart(names_in(problem), output_regions, output_index);
+  if (outputs.size() > 1) check_apart(names_in(problem), output_regions, output_index);
 }
 
 void Frame::decide() {

@@ -38,6 +38,28 @@ SumPass sum_pass(const Problem& problem, const Descriptor& from, const MapOperan
           }};
 }
 
+/// Adds a few arrays in one loop, which streams from all of them at once. That is a fifth faster
+/// than the steps of a tape, which read them in turns.
+Plan plan_add_n(const Planner& general, const Problem& problem) {
+  const int count = problem.input_count();
+  const DType dtype = problem.result().dtype;
+  if (count > kernels::kMostSummands || !(dtype == DType::f32 || is_half(dtype)))
+    return general(problem);
+  Plan plan = elementwise_layouts(problem);
+  std::vector<MapOperand> operands = {{plan.outputs[0].descriptor, plan.outputs[0].accumulates}};
+  for (const Descriptor& input : plan.inputs) operands.push_back({input});
+  plan.run = [map = make_map(kernels::sum_row_function(count), problem.result().shape, operands, 1,
+                             problem.threads())](const Arguments& arguments) {
+    kernels::Pointers data;
+    data[0] = static_cast<std::byte*>(arguments.outputs[0]);
+    std::ranges::transform(arguments.inputs, &data[1], [](const void* input) {
+      return static_cast<std::byte*>(const_cast<void*>(input));
+    });
+    map.run(data);
+  };
+  return plan;
+}
+
 }  // namespace
 
 std::vector<kernels::LoopNest> make_nests(const Shape& shape,
@@ -106,8 +128,10 @@ kernels::BoundTileProgram TileSteps::bind(const Arguments& arguments) const {
 }
 
 void add_elementwise_kernels(std::vector<Kernel>& kernels) {
-  for (auto& [op, planner] : mapped_planners(mapper()))
+  for (auto& [op, planner] : mapped_planners(mapper())) {
+    if (op == "add_n") planner = std::bind_front(plan_add_n, planner);
     kernels.push_back(highway_kernel(op, std::move(planner)));
+  }
 }
 
 }  // namespace opweave::cpu
