@@ -21,6 +21,14 @@ target_link_options(opweave_objects INTERFACE
 
 add_public_library(opweave)
 add_library(opweave::opweave ALIAS opweave)
+# The functions of a warm call are marked `gnu::hot`, so that they lie together. Scattered over the
+# library they evict each other from the processor's caches of instructions and branches, and a small
+# call takes up to a fifth longer. GNU's linker groups them by itself, and others need this flag.
+include(CheckLinkerFlag)
+check_linker_flag(CXX "LINKER:--fatal-warnings,-z,keep-text-section-prefix" opweave_keeps_text_prefix)
+if(opweave_keeps_text_prefix)
+  target_link_options(opweave PRIVATE LINKER:-z,keep-text-section-prefix)
+endif()
 target_compile_features(opweave PUBLIC cxx_std_20)
 target_include_directories(opweave PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
 # opweave.h includes DLPack's header.

@@ -7,7 +7,7 @@
 
 namespace opweave {
 
-void Key::add(std::string_view text) {
+[[gnu::hot]] void Key::add(std::string_view text) {
   add(text.size());
   for (std::size_t at = 0; at < text.size(); at += sizeof(std::uint64_t)) {
     std::uint64_t word = 0;
@@ -19,6 +19,8 @@ void Key::add(std::string_view text) {
   }
 }
 
-std::uint64_t Key::hash() const { return XXH3_64bits(words_.data(), words().size_bytes()); }
+[[gnu::hot]] std::uint64_t Key::hash() const {
+  return XXH3_64bits(words_.data(), words().size_bytes());
+}
 
 }  // namespace opweave

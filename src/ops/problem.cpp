@@ -47,7 +47,7 @@ std::string Problem::input_name(int i) const {
 
 std::string Problem::output_name(int i) const { return operand_name(op->outputs, i); }
 
-void Problem::encode(Key& key) const {
+[[gnu::hot]] void Problem::encode(Key& key) const {
   // Each binding names every member, so a new member does not compile until it is handled here.
   const auto& [the_op, the_settings, the_inputs, the_outputs, program, the_device, the_policy] =
       *this;

@@ -104,7 +104,7 @@ void Schema::set(std::string_view owner, void* object, std::string_view name,
   field->put(object, *converted);
 }
 
-void Schema::encode(const void* object, Key& key) const {
+[[gnu::hot]] void Schema::encode(const void* object, Key& key) const {
   std::uint64_t number = 0;
   for (const Field& field : fields) {
     ++number;
@@ -113,7 +113,7 @@ void Schema::encode(const void* object, Key& key) const {
   key.add(0);
 }
 
-void Schema::hide_run_time_fields(void* object) const {
+[[gnu::hot]] void Schema::hide_run_time_fields(void* object) const {
   for (const Field& field : fields) {
     if (field.run_time) field.put(object, field.default_value);
   }
@@ -125,7 +125,7 @@ void OptionsView::wrong_type() {
 
 Options::Options(const OpDef& op) { assign(op, {*op.options.type, op.options.defaults.data()}); }
 
-void Options::assign(const OpDef& op, OptionsView options) {
+[[gnu::hot]] void Options::assign(const OpDef& op, OptionsView options) {
   if (options.type() != *op.options.type) {
     fail(ErrorCode::invalid_argument, op.name, ": the options are those of another operator");
   }

@@ -87,8 +87,8 @@ Action best_action(Request request, Aliasing::Kind aliasing) {
   return action_from_temporary(request);
 }
 
-OutputDecision plan_output(const Problem& problem, const Route& route, int output,
-                           Region destination, std::span<const Region> inputs) {
+[[gnu::hot]] OutputDecision plan_output(const Problem& problem, const Route& route, int output,
+                                        Region destination, std::span<const Region> inputs) {
   using enum OutputDecision::Reason;
   const Plan::Result& written = route.plan.outputs[output];
   if (!written.descriptor) return {Action::nothing, not_wanted};

@@ -87,7 +87,8 @@ Route::Delivery plan_delivery(const Problem& problem, const Plan& plan, int outp
   return delivery;
 }
 
-void run_and_clear_padding(const Plan& plan, const Arguments& arguments, const Stream& stream) {
+[[gnu::hot]] void run_and_clear_padding(const Plan& plan, const Arguments& arguments,
+                                        const Stream& stream) {
   plan.run(arguments);
   // NaN times a padded weight of zero is NaN, so no kernel can promise to leave the padding zero.
   for (std::size_t i = 0; i < plan.outputs.size(); ++i) {
@@ -165,7 +166,7 @@ Route build_route(const Problem& problem, const Candidate& candidate,
   return route;
 }
 
-void run_plan(const Plan& plan, const Arguments& arguments) {
+[[gnu::hot]] void run_plan(const Plan& plan, const Arguments& arguments) {
   if (arguments.queue == nullptr) return run_and_clear_padding(plan, arguments, {});
   const Stream& stream = arguments.queue->stream;
   const CurrentDevice current(*driver_of(stream));

@@ -135,7 +135,7 @@ ContextState::ContextState(Policy given, Allocator allocator, std::shared_ptr<St
       memory(std::move(allocator), policy.scratch_limit),
       store(own_store ? std::move(own_store) : store_for(policy)) {}
 
-ContextState& ContextState::current() { return *Context::current().state_; }
+[[gnu::hot]] ContextState& ContextState::current() { return *Context::current().state_; }
 
 Context::Context(const Policy& policy, Allocator allocator, std::shared_ptr<Store> store,
                  std::shared_ptr<ThreadPool> pool)

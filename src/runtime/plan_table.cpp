@@ -9,14 +9,14 @@ Binding::Binding(const Problem& problem, PlanCache::Entry chosen)
   for (const Problem::Result& output : problem.outputs) specs.push_back(output.spec);
 }
 
-void Binding::complete(Problem& problem) const {
+[[gnu::hot]] void Binding::complete(Problem& problem) const {
   for (std::size_t i = 0; i < specs.size(); ++i) {
     if (!entry->route().plan.outputs[i].descriptor) problem.outputs[i] = {Request::skip};
     problem.outputs[i].spec = specs[i];
   }
 }
 
-std::shared_ptr<Binding> PlanTable::find(const Key& key) {
+[[gnu::hot]] std::shared_ptr<Binding> PlanTable::find(const Key& key) {
   const auto found = bindings_.find(key);
   std::shared_ptr<Binding> binding = found == bindings_.end() ? nullptr : found->second.lock();
   if (binding) PlanCache::shared().touch(*binding->entry);

@@ -97,7 +97,8 @@ void Interpreter::size_strips(std::span<const Tape::Operand> operands, bool has_
   strip_ = slot_bytes_ / size;
 }
 
-void Interpreter::run_steps(void* const* slots, std::int64_t count, const Scalars& scalars) const {
+[[gnu::hot]] void Interpreter::run_steps(void* const* slots, std::int64_t count,
+                                         const Scalars& scalars) const {
   for (const Step& step : steps_) {
     std::array<void*, kMostRows> rows;
     for (int i = 0; i < step.count; ++i) rows[i] = slots[step.slots[i]];
@@ -110,23 +111,37 @@ void Interpreter::run_steps(void* const* slots, std::int64_t count, const Scalar
   }
 }
 
-void Interpreter::run(Pointers& corner, const Steps& down, const Steps& across, std::int64_t rows,
-                      std::int64_t columns, const Scalars& scalars) const {
+RowFunction Interpreter::only_function(const Steps& across) const {
+  for (int i = 0; only_function_ != nullptr && i < operands(); ++i) {
+    if (across[i] != access_[i].direct_stride) return nullptr;
+  }
+  return only_function_;
+}
+
+[[gnu::hot]] void Interpreter::run(Pointers& corner, const Steps& down, const Steps& across,
+                                   std::int64_t rows, std::int64_t columns,
+                                   const Scalars& scalars) const {
   const int operands = this->operands();
-  bool is_one_call = only_function_ != nullptr;
-  for (int i = 0; i < operands; ++i) is_one_call &= across[i] == access_[i].direct_stride;
-  if (!is_one_call) return run_strips(corner, down, across, rows, columns, scalars);
+  // One function on the operands' own memory, or one store from it, takes whole rows.
+  const bool only_stores = steps_.empty() && operands == 2 && across[1] == access_[1].direct_stride;
+  const bool only_calls = only_function(across) != nullptr;
+  if (!only_calls && !only_stores) return run_strips(corner, down, across, rows, columns, scalars);
   while (rows-- > 0) {
-    only_function_(reinterpret_cast<void* const*>(corner.data()), columns, scalars);
+    if (only_calls) {
+      only_function_(reinterpret_cast<void* const*>(corner.data()), columns, scalars);
+    } else {
+      access_[0].store(corner[1], columns, corner[0], across[0]);
+    }
     if (rows == 0) return;
     for (int i = 0; i < operands; ++i) corner[i] += down[i];
   }
 }
 
 // Not inlined, so that small calls do not pay for its large frame.
-[[gnu::noinline]] void Interpreter::run_strips(Pointers& corner, const Steps& down,
-                                               const Steps& across, std::int64_t rows,
-                                               std::int64_t columns, const Scalars& scalars) const {
+[[gnu::hot, gnu::noinline]] void Interpreter::run_strips(Pointers& corner, const Steps& down,
+                                                         const Steps& across, std::int64_t rows,
+                                                         std::int64_t columns,
+                                                         const Scalars& scalars) const {
   const int operands = this->operands();
   std::array<bool, kMaxOperands> is_direct;
   for (int i = 0; i < operands; ++i) is_direct[i] = across[i] == access_[i].direct_stride;

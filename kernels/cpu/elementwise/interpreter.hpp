@@ -22,6 +22,10 @@ class Interpreter {
 
   int operands() const { return static_cast<int>(access_.size()); }
 
+  /// The one function that does all the work on the operands' own memory, if their rows have these
+  /// strides. Otherwise null.
+  RowFunction only_function(const Steps& across) const;
+
   /// `corner` has each operand's address, and `down` and `across` its strides in bytes. The
   /// addresses are used up.
   void run(Pointers& corner, const Steps& down, const Steps& across, std::int64_t rows,

@@ -17,7 +17,18 @@ Map::Map(const Tape& tape, std::vector<LoopNest> nests, int threads)
     moved_size_ = size_of(to.element);
 }
 
-void Map::run(const Pointers& data, const Scalars& scalars) const {
+Map::Map(Interpreter interpreter, std::vector<LoopNest> nests, int threads)
+    : interpreter_(std::move(interpreter)), nests_(std::move(nests)), threads_(threads) {
+  if (nests_.size() != 1) return;
+  const LoopNest& nest = nests_[0];
+  if (nest.tiles != 1 || nest.rows.size != 1 || nest.offsets != Steps{}) return;
+  only_call_ = interpreter_.only_function(nest.columns.strides);
+  length_ = nest.columns.size;
+}
+
+[[gnu::hot]] void Map::run(const Pointers& data, const Scalars& scalars) const {
+  if (only_call_ != nullptr)
+    return only_call_(reinterpret_cast<void* const*>(data.data()), length_, scalars);
   for (const LoopNest& nest : nests_) {
     const Steps& down = nest.rows.strides;
     const Steps& across = nest.columns.strides;

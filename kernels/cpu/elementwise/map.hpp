@@ -13,8 +13,7 @@ namespace opweave::kernels {
 class Map {
  public:
   Map(const Tape& tape, std::vector<LoopNest> nests, int threads);
-  Map(Interpreter interpreter, std::vector<LoopNest> nests, int threads)
-      : interpreter_(std::move(interpreter)), nests_(std::move(nests)), threads_(threads) {}
+  Map(Interpreter interpreter, std::vector<LoopNest> nests, int threads);
 
   void run(const Pointers& data, const Scalars& scalars = {}) const;
 
@@ -22,6 +21,9 @@ class Map {
   Interpreter interpreter_;
   /// The element size if the map only moves bytes, otherwise 0.
   std::int64_t moved_size_ = 0;
+  /// If the whole map is one call on one row, as most small ones are: that function and length.
+  RowFunction only_call_ = nullptr;
+  std::int64_t length_ = 0;
   std::vector<LoopNest> nests_;
   int threads_;
 };

@@ -87,7 +87,7 @@ void add_bytes(Knapsack& knapsack, const Descriptor& d) {
 
 }  // namespace
 
-Overlap overlap(Region a, Region b, std::int64_t budget) {
+[[gnu::hot]] Overlap overlap(Region a, Region b, std::int64_t budget) {
   if (a.descriptor == nullptr || b.descriptor == nullptr) return Overlap::no;
   const ByteRange first = a.descriptor->extent();
   const ByteRange second = b.descriptor->extent();

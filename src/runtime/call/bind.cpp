@@ -34,7 +34,7 @@ void give_second_chance(Frame& frame) {
   }
 }
 
-void bind_as_described(ContextState& context, Frame& frame, OptionsView options) {
+[[gnu::hot]] void bind_as_described(ContextState& context, Frame& frame, OptionsView options) {
   frame.key.clear();
   frame.problem.encode(frame.key);
   frame.binding = context.plans.find(frame.key);
@@ -54,7 +54,7 @@ void bind_as_described(ContextState& context, Frame& frame, OptionsView options)
 
 }  // namespace
 
-void bind_plan(ContextState& context, Frame& frame, OptionsView options) {
+[[gnu::hot]] void bind_plan(ContextState& context, Frame& frame, OptionsView options) {
   const Device device = frame.problem.device;
   frame.queue = device.type == DeviceType::cpu ? nullptr : context.queues.of(device).get();
   frame.capturing = frame.queue != nullptr && frame.queue->stream.is_capturing();

@@ -78,7 +78,7 @@ void run_observed(ContextState& context, Frame& frame, OptionsView options,
   if (verification) verification->check(frame, results);
 }
 
-void run(ContextState& context, const Call& call, std::span<Array> results) {
+[[gnu::hot]] void run(ContextState& context, const Call& call, std::span<Array> results) {
   ActiveCall active(context);
   Frame& frame = active.plan(call);
   if (!frame.binding->entry) return place_results(context, frame, results);
@@ -89,7 +89,7 @@ void run(ContextState& context, const Call& call, std::span<Array> results) {
 
 }  // namespace
 
-void invoke(const Call& call, std::span<Array> results) {
+[[gnu::hot]] void invoke(const Call& call, std::span<Array> results) {
   ContextState& context = ContextState::current();
   if (std::exchange(explaining, false)) throw Explained{explain(call)};
   if (results.size() != call.outputs.size()) {

@@ -106,7 +106,8 @@ void count(Stats& stats, Action action) {
 
 }  // namespace
 
-void place_results(ContextState& context, const Frame& frame, std::span<Array> results) {
+[[gnu::hot]] void place_results(ContextState& context, const Frame& frame,
+                                std::span<Array> results) {
   for (int i = 0; i < std::ssize(results); ++i) {
     const Frame::Result& output = frame.outputs[i];
     const std::optional<Spec>& spec = frame.problem.outputs[i].spec;
@@ -122,7 +123,8 @@ void place_results(ContextState& context, const Frame& frame, std::span<Array> r
   }
 }
 
-void execute(ContextState& context, Frame& frame, OptionsView options, std::span<Array> results) {
+[[gnu::hot]] void execute(ContextState& context, Frame& frame, OptionsView options,
+                          std::span<Array> results) {
   const Route& route = frame.route();
   frame.destination_touched = false;
   if (frame.capturing && !frame.binding->is_warm) reject_cold_capture(frame.problem);

@@ -95,8 +95,9 @@ void assign(Descriptor& place, const Array* array) {
 
 }  // namespace
 
-void Frame::describe(const Call& call, const std::shared_ptr<const PlanningPolicy>& policy,
-                     Device device) {
+[[gnu::hot]] void Frame::describe(const Call& call,
+                                  const std::shared_ptr<const PlanningPolicy>& policy,
+                                  Device device) {
   const OpDef& op = call.op;
   problem.op = &op;
   problem.planning = policy;
@@ -139,7 +140,7 @@ void Frame::describe(const Call& call, const std::shared_ptr<const PlanningPolic
   if (outputs.size() > 1) check_apart(names_in(problem), output_regions, output_index);
 }
 
-void Frame::decide() {
+[[gnu::hot]] void Frame::decide() {
   const Route& chosen = route();
   std::int64_t workspace = chosen.plan.workspace;
   std::int64_t temporaries = 0;

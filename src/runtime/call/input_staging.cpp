@@ -4,7 +4,7 @@
 
 namespace opweave {
 
-Staging plan_input(const Problem& problem, const Route& route, int input) {
+[[gnu::hot]] Staging plan_input(const Problem& problem, const Route& route, int input) {
   if (!route.staging[input]) return Staging::none;
   const bool kept = problem.inputs[input].frozen &&
                     PackedWeights::shared().fits(route.plan.inputs[input].extent().size());

@@ -9,8 +9,8 @@ namespace opweave {
 namespace {
 
 /// Executes the frame once, and gives the plan's failure if it had one. Any other error is thrown.
-std::optional<Error> attempt(ContextState& context, Frame& frame, OptionsView options,
-                             std::span<Array> results) {
+[[gnu::hot]] std::optional<Error> attempt(ContextState& context, Frame& frame, OptionsView options,
+                                          std::span<Array> results) {
   if (context.policy.strict) enforce_strict(frame);
   // Every plan needs memory for the results, so a failure to allocate it is not this plan's fault.
   place_results(context, frame, results);
@@ -38,8 +38,8 @@ std::optional<Error> attempt(ContextState& context, Frame& frame, OptionsView op
 
 }  // namespace
 
-void execute_with_recovery(ContextState& context, Frame& frame, OptionsView options,
-                           std::span<Array> results) {
+[[gnu::hot]] void execute_with_recovery(ContextState& context, Frame& frame, OptionsView options,
+                                        std::span<Array> results) {
   std::optional<Error> failure = attempt(context, frame, options, results);
   if (!failure) return;
 

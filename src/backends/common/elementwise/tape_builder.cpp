@@ -23,11 +23,14 @@ Domain domain_for(DType dtype) {
 
 }  // namespace
 
-kernels::Pointers addresses_of(std::span<const int> sources, const Arguments& arguments,
-                               std::span<void* const> outputs) {
+[[gnu::hot]] kernels::Pointers addresses_of(std::span<const int> sources,
+                                            const Arguments& arguments,
+                                            std::span<void* const> outputs) {
   kernels::Pointers data;
-  std::size_t next = 0;
-  for (void* const output : outputs) data[next++] = static_cast<std::byte*>(output);
+  // The first is apart, since the loop becomes a call of memmove that one output would not repay.
+  data[0] = static_cast<std::byte*>(outputs[0]);
+  std::size_t next = 1;
+  for (void* const output : outputs.subspan(1)) data[next++] = static_cast<std::byte*>(output);
   for (const int source : sources) {
     const void* const input = source >= 0                      ? arguments.inputs[source]
                               : source == LoweredTape::kOutput ? arguments.outputs[0]
