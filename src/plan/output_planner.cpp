@@ -116,7 +116,8 @@ OutputDecision plan_output_when_apart(const Problem& problem, const Route& route
   return plan_output(problem, route, output, {nullptr, destination ? &destination : nullptr}, {});
 }
 
-bool wants_compact_temporary(const OutputDecision& decision, const Route& route, int output) {
+[[gnu::hot]] bool wants_compact_temporary(const OutputDecision& decision, const Route& route,
+                                          int output) {
   if (!decision.needs_temporary()) return false;
   const Descriptor& written = route.plan.outputs[output].descriptor;
   return written.extent().size() > 2 * written.size() * size_of(written.dtype()) &&

@@ -173,8 +173,8 @@ Route build_route(const Problem& problem, const Candidate& candidate,
   run_and_clear_padding(plan, arguments, stream);
 }
 
-void run_conversion(const Plan& plan, const void* from, void* to, void* workspace, std::any& state,
-                    Queue* queue) {
+[[gnu::hot]] void run_conversion(const Plan& plan, const void* from, void* to, void* workspace,
+                                 std::any& state, Queue* queue) {
   const CopyOptions options{plan.outputs[0].descriptor.dtype()};
   run_plan(plan, {{&from, 1}, {&to, 1}, workspace, options, state, queue});
 }

@@ -60,7 +60,8 @@ Interpreter::Interpreter(const Tape& tape) : outputs_(tape.outputs), slots_(tape
   size_strips(tape.operands, has_wide_values);
   if (steps_.size() != 1 || steps_[0].narrow != nullptr || steps_[0].scalars) return;
   const std::span slots(steps_[0].slots.data(), steps_[0].count);
-  if (std::ranges::equal(slots, std::views::iota(0, operands())))
+  if (std::ranges::count(access_, kNoStride, &Access::direct_stride) == 0 &&
+      std::ranges::equal(slots, std::views::iota(0, operands())))
     only_function_ = steps_[0].function;
 }
 
@@ -97,8 +98,8 @@ void Interpreter::size_strips(std::span<const Tape::Operand> operands, bool has_
   strip_ = slot_bytes_ / size;
 }
 
-[[gnu::hot]] void Interpreter::run_steps(void* const* slots, std::int64_t count,
-                                         const Scalars& scalars) const {
+[[gnu::always_inline]] inline void Interpreter::run_steps(void* const* slots, std::int64_t count,
+                                                          const Scalars& scalars) const {
   for (const Step& step : steps_) {
     std::array<void*, kMostRows> rows;
     for (int i = 0; i < step.count; ++i) rows[i] = slots[step.slots[i]];
@@ -145,9 +146,6 @@ RowFunction Interpreter::only_function(const Steps& across) const {
   const int operands = this->operands();
   std::array<bool, kMaxOperands> is_direct;
   for (int i = 0; i < operands; ++i) is_direct[i] = across[i] == access_[i].direct_stride;
-  const auto next_row = [&] {
-    for (int i = 0; i < operands; ++i) corner[i] += down[i];
-  };
   alignas(kLine) std::array<std::byte, kBufferBytes> buffers;
   std::array<void*, kMostSlots> slots;
   for (int i = 0; i < slots_ + std::ssize(numbers_); ++i) slots[i] = &buffers[i * slot_bytes_];
@@ -155,20 +153,19 @@ RowFunction Interpreter::only_function(const Steps& across) const {
     numbers_[i].fill(reinterpret_cast<const std::byte*>(&numbers_[i].value), 0,
                      std::min(strip_, columns), slots[slots_ + i]);
   }
-  for (std::int64_t row = 0; row < rows; ++row, next_row()) {
+  for (std::int64_t row = 0; row < rows; ++row) {
+    for (int i = 0; row > 0 && i < operands; ++i) corner[i] += down[i];
     for (std::int64_t at = 0; at < columns; at += strip_) {
       const std::int64_t count = std::min(strip_, columns - at);
       for (int i = 0; i < operands; ++i) {
         std::byte* const start = corner[i] + (at * across[i]);
+        if (is_direct[i]) slots[i] = start;
+        if (is_direct[i] || i < outputs_) continue;
         // A broadcast input may have the same values as in the last strip.
         const bool repeats_row = row > 0 && down[i] == 0;
         const bool is_loaded =
             across[i] == 0 ? at > 0 || repeats_row : repeats_row && columns <= strip_;
-        if (is_direct[i]) {
-          slots[i] = start;
-        } else if (i >= outputs_ && !is_loaded) {
-          access_[i].load(start, across[i], count, slots[i]);
-        }
+        if (!is_loaded) access_[i].load(start, across[i], count, slots[i]);
       }
       run_steps(slots.data(), count, scalars);
       for (int i = 0; i < outputs_; ++i) {

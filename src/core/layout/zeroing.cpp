@@ -8,7 +8,7 @@
 
 namespace opweave {
 
-void zero_extent(const Descriptor& descriptor, void* data, const Stream& stream) {
+[[gnu::hot]] void zero_extent(const Descriptor& descriptor, void* data, const Stream& stream) {
   const ByteRange extent = descriptor.extent();
   if (extent.size() == 0) return;
   std::byte* const first = static_cast<std::byte*>(data) + extent.begin;

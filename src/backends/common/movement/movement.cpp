@@ -18,9 +18,8 @@ Plan plan_copy(Mapper mapper, const Problem& problem) {
   const Plan::Result& output = plan.outputs[0];
   const std::vector<MapOperand> operands = {{output.descriptor, output.accumulates},
                                             {plan.inputs[0]}};
-  plan.run = [map = mapper.map(problem, "", output.descriptor.shape(), operands)](
-                 const Arguments& arguments) {
-    map(pointers(arguments.outputs[0], arguments.inputs[0]), {}, arguments.queue);
+  plan.run = [pass = TapePass(mapper, problem, tape_of("", operands))](const Arguments& arguments) {
+    pass.run(arguments, arguments.outputs);
   };
   return plan;
 }
