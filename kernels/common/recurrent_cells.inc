@@ -45,7 +45,7 @@ OW_HOST_DEVICE void reset_state(const RecurrentLayers& r, const CellStep& s, std
 /// One forward step of the cell, given the results of its matmuls.
 template <class Access>
 OW_HOST_DEVICE void forward_step(const RecurrentLayers& r, const CellStep& s, std::int64_t i,
-                            Access access) {
+                                 Access access) {
   using V = decltype(access.load(s.before));
   const auto from_input = [&](int g) {
     return access.load(s.from_input + (g * s.gate_stride) + i);
@@ -93,8 +93,8 @@ OW_HOST_DEVICE void forward_step(const RecurrentLayers& r, const CellStep& s, st
 /// One backward step of the cell, which fills the slots. For a GRU that resets first it leaves out
 /// the reset gate, which `backward_through_reset` does once `grad_q` is known.
 template <class Access>
-OW_HOST_DEVICE void backward_step(const RecurrentLayers& r, const CellGradientStep& s, std::int64_t i,
-                            Access access) {
+OW_HOST_DEVICE void backward_step(const RecurrentLayers& r, const CellGradientStep& s,
+                                  std::int64_t i, Access access) {
   using V = decltype(access.load(s.grad));
   const auto saved = [&](int plane) { return access.load(s.trace + (plane * r.plane()) + i); };
   const auto leave = [&](int slot, V value) {
@@ -140,7 +140,7 @@ OW_HOST_DEVICE void backward_step(const RecurrentLayers& r, const CellGradientSt
 
 template <class Access>
 OW_HOST_DEVICE void backward_through_reset(const RecurrentLayers& r, const CellGradientStep& s,
-                                          std::int64_t i, Access access) {
+                                           std::int64_t i, Access access) {
   const CellGate reset(r, r.gate_activation, access.load(s.trace + r.plane() + i));
   const auto grad_q = access.load(s.grad_q + i);
   const auto before = s.before != nullptr ? access.load(s.before + i) : constant(grad_q, 0);

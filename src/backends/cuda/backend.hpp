@@ -9,16 +9,13 @@ namespace opweave::cuda {
 /// The backend's one instance. If no GPU can be used, it throws an error that names the cause.
 DeviceBackend& backend();
 
+// clang-format off
 /// Each family `f` of our own kernels defines `add_f_kernels`.
 #define OW_CUDA_FAMILIES(X) \
-  X(elementwise)            \
-  X(attention)              \
-  X(conv)                   \
-  X(dropout)                \
-  X(index)                  \
-  X(loss)                   \
-  X(gemm)                   \
-  X(movement) X(norm) X(optimizer) X(pool) X(int8) X(rnn) X(reduce) X(resize) X(softmax)
+  X(elementwise) X(attention) X(conv) X(dropout) X(index) X(loss) \
+  X(gemm) X(movement) X(norm) X(optimizer) X(pool) X(int8) \
+  X(rnn) X(reduce) X(resize) X(softmax)
+// clang-format on
 
 #define OW_DECLARE(family) void add_##family##_kernels(std::vector<Kernel>& kernels);
 OW_CUDA_FAMILIES(OW_DECLARE)

@@ -53,7 +53,7 @@ class _Nearest:
         family = (
             "upsample_nearest" if self.coordinates == "asymmetric" else "_upsample_nearest_exact"
         )
-        others = [each for each in range(rank + 2) if each != axis]
+        others = tuple(each for each in range(rank + 2) if each != axis)
         positions = np.arange(self.before[axis])
         if self.is_backward:
             # The gradient of one line of ones counts how often each position is a source.
@@ -69,7 +69,7 @@ class _Nearest:
     def our_sources(self, axis: int) -> np.ndarray:
         ramp = np.arange(self.before[axis]).reshape(1, 1, -1)
         scale = self.scales[axis - 2] if self.scales else None
-        picked = ow.resize(ramp, self.after[axis], scale, coordinates=self.coordinates)  # type: ignore[arg-type]
+        picked = ow.resize(ramp, self.after[axis], scale, coordinates=self.coordinates)
         return picked.numpy().ravel()
 
 
