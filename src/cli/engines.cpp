@@ -97,7 +97,7 @@ std::string new_file_name(const std::string& output, std::set<std::string>& take
       name, [](unsigned char c) { return c < 0x80 && std::isalnum(c) == 0 && c != '-'; }, '_');
   const std::string stem = name;
   for (int repeat = 2; !taken.insert(name).second; ++repeat)
-    name = name.size() < kLongest ? name + '_' : text(stem, "_", repeat);
+    name = name.size() < kLongest ? text(name, "_") : text(stem, "_", repeat);
   return name + ".npy";
 }
 

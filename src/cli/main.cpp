@@ -119,7 +119,8 @@ class Cli {
   CLI::Option* add_override(CLI::App& to, const std::string& field, const std::string& help) {
     return to.add_option_function<T>(
         flag_of(field),
-        [this, field](T value) {
+        [this, field](const T& given) {
+          T value = given;
           // An empty name, as in --only '', asks for an empty list.
           if constexpr (std::is_same_v<T, std::vector<std::string>>) std::erase(value, "");
           model_.overrides[field] = value;

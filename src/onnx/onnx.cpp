@@ -126,7 +126,7 @@ Graph::Body restore(std::string_view definition) {
 [[maybe_unused]] const bool kRegistered = (register_graph_format(kFormat, restore), true);
 /// The table of converters is built while the library loads, so that a fork can never happen while
 /// another thread is halfway through building it.
-[[maybe_unused]] const Operators& kOperators = operators();
+[[maybe_unused]] const Operators& built_at_load = operators();
 
 ModelFile read_file(const std::filesystem::path& file) {
   const File opened(file);

@@ -77,7 +77,7 @@ std::optional<Instance> valid_instance(const Case& original, Case form) {
     Case c = original.forward ? original : form;
     if (original.forward) c.forward = std::make_shared<Case>(form);
     try {
-      const Instance instance = c.instance(c.dtypes.front());
+      Instance instance = c.instance(c.dtypes.front());
       const Context::Scope scope(oracle());
       instance.results();
       return instance;

@@ -204,6 +204,7 @@ class ProgramWriter {
     if (!graph_->is_single_literal(id) || continues_chain(node) || node.inputs.size() > 3)
       return std::nullopt;
     std::vector<std::optional<DType>> dtypes;
+    dtypes.reserve(node.inputs.size());
     for (const ValueId input : node.inputs) {
       dtypes.push_back(graph_->is_single_literal(input)
                            ? std::nullopt
