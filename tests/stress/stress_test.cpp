@@ -6,6 +6,7 @@
 #include <chrono>
 #include <fstream>
 #include <iostream>
+#include <oneapi/dnnl/dnnl.hpp>
 #include <thread>
 
 #include "core/system/environment.hpp"
@@ -19,10 +20,14 @@ constexpr int kThreads = 8;
 constexpr int kActions = 250;
 constexpr int kLeastRounds = 8;
 
-/// What the process holds beside the caches, whose limits have tests of their own.
+/// What the process holds beside the caches, whose limits have tests of their own. oneDNN's cache
+/// is one of them: it takes many rounds to fill, which would look like a leak.
 std::int64_t resident_mib() {
   plan_cache::clear();
   packed_weights::clear();
+  const int capacity = dnnl::get_primitive_cache_capacity();
+  dnnl::set_primitive_cache_capacity(0);
+  dnnl::set_primitive_cache_capacity(capacity);
   malloc_trim(0);
   std::int64_t size = 0;
   std::int64_t pages = 0;
