@@ -35,14 +35,16 @@ ParsedCall::ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& 
     return i < input_count ? op.inputs[i].name : fields[i - input_count].name;
   };
   std::vector<nb::handle> parameters(input_count + fields.size());
+  const std::size_t leading = positional_inputs(op);
+  const std::size_t positions = leading + fields.size();
   if (runs_a_program(op)) {
     set_program(args);
-  } else if (args.size() > parameters.size()) {
+  } else if (args.size() > positions) {
     fail(ErrorCode::invalid_argument, op.name, ": got ", args.size(),
-         " positional arguments, expected at most ", parameters.size());
+         " positional arguments, expected at most ", positions);
   }
-  for (std::size_t i = 0; i < std::min(args.size(), parameters.size()); ++i)
-    parameters[i] = args[i];
+  for (std::size_t i = 0; i < std::min(args.size(), positions); ++i)
+    parameters[i < leading ? i : input_count + (i - leading)] = args[i];
 
   nb::handle out;
   nb::handle accumulate;
@@ -103,14 +105,15 @@ std::optional<DType> ParsedCall::quantization_dtype(std::string_view name,
   return parse_dtype(nb::str(nb::handle(dtype)).c_str());
 }
 
-/// Converts an argument to an array. A number that `quantization_dtype` does not cover takes the
-/// dtype of the first input that is not bool. If there is none, it is bool, i64 or f32, according
-/// to its Python type.
+/// Converts an argument to an array. A number for `lengths` is i64. Any other that
+/// `quantization_dtype` does not cover takes the dtype of the first input that is not bool. If
+/// there is none, it is bool, i64 or f32, according to its Python type.
 Array ParsedCall::operand(std::string_view name, nb::handle object) const {
   try {
     if (!is_number(object)) return to_array(object);
     const nb::object number = plain_number(object);
     if (const auto dtype = quantization_dtype(name, object)) return number_as(*dtype, number);
+    if (name == "lengths") return number_as(DType::i64, number);
     const auto is_data = [](const Array& a) { return a && a.dtype() != DType::boolean; };
     if (const auto data = std::ranges::find_if(inputs_, is_data); data != inputs_.end()) {
       return number_as(data->dtype(), number);

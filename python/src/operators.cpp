@@ -34,12 +34,16 @@ std::string signature_of(const OpDef& op, bool saved) {
         text(name, ": ", arity == Arity::many ? sequence(array) : array + " | float",
              arity == Arity::optional ? " | None" : "", has_default ? " = None" : ""));
   }
+  const std::vector keyword_inputs(
+      parameters.begin() + static_cast<std::ptrdiff_t>(positional_inputs(op)), parameters.end());
+  parameters.resize(positional_inputs(op));
   for (const Field& field : op.options.fields) parameters.push_back(parameter_of(field));
   const bool several = saved || has_several_outputs(op);
   parameters.push_back(
       text("*, out: ", several ? sequence(array + " | Skip | None") : array, " | None = None"));
   parameters.push_back(
       text("accumulate: bool", several ? " | " + sequence("bool") : "", " = False"));
+  parameters.insert(parameters.end(), keyword_inputs.begin(), keyword_inputs.end());
   if (op.takes_epilogue) parameters.emplace_back("epilogue: opweave.typing.Epilogue = ()");
   if (op.outputs.back().saved) {
     parameters.emplace_back(saved ? "saved: typing.Literal[True]"

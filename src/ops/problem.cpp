@@ -9,6 +9,8 @@
 namespace opweave {
 namespace {
 
+using namespace std::string_view_literals;
+
 template <class Def>
 std::string operand_name(const std::vector<Def>& defs, int i) {
   const int last = static_cast<int>(defs.size()) - 1;
@@ -23,6 +25,15 @@ std::uint64_t pack(int a, int b) {
 
 void add_descriptor(Key& key, const Descriptor& descriptor) {
   key.add(descriptor ? encoding_of(descriptor) : std::span<const std::uint64_t>());
+}
+
+/// Whether the last input is absent, and is one that its operator gained after release 0.1. The key
+/// leaves such an input out, so that the keys which that release stored stay valid.
+bool lacks_added_input(const Problem& problem) {
+  const OpDef& op = *problem.op;
+  return !problem.inputs.empty() && !problem.inputs.back().descriptor &&
+         problem.inputs.size() == op.inputs.size() && op.inputs.back().name == "lengths"sv &&
+         (op.name == "attention"sv || op.name == "attention_backward"sv);
 }
 
 }  // namespace
@@ -53,8 +64,10 @@ std::string Problem::output_name(int i) const { return operand_name(op->outputs,
       *this;
   key.add(the_op->name);
   the_op->options.encode(the_settings.data(), key);
-  key.add(the_inputs.size());
-  for (const auto& [descriptor, alignment, frozen] : the_inputs) {
+  const std::span keyed_inputs(the_inputs.data(),
+                               the_inputs.size() - (lacks_added_input(*this) ? 1 : 0));
+  key.add(keyed_inputs.size());
+  for (const auto& [descriptor, alignment, frozen] : keyed_inputs) {
     add_descriptor(key, descriptor);
     key.add(pack(alignment, frozen ? 1 : 0));
   }

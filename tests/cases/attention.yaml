@@ -53,6 +53,46 @@ attention:
   non_finite_query: {inputs: [{shape: [4, 3, 2], special: true}, [4, 3, 2], [4, 3, 2]], dtypes: [f32], smooth: false}
   non_finite_key: {inputs: [[4, 5, 2], {shape: [4, 3, 2], special: true}, [4, 3, 2]], dtypes: [f32], smooth: false}
   non_finite_value: {inputs: [[4, 2, 2], [4, 3, 2], {shape: [4, 3, 2], special: true}], dtypes: [f32], smooth: false}
+  lengths:
+    inputs: [[3, 4, 2, 5], [3, 2, 7, 5], [3, 2, 7, 3], [3, 1, 2, 7], {shape: [3], dtype: i64, data: [7, 0, 3]}]
+  lengths_of_a_cache:
+    inputs: [[2, 2, 4, 4], [2, 2, 4, 4], [2, 2, 4, 4], null, {shape: [2], dtype: i32, data: [4, 3]}]
+    options: {causal: true, alignment: bottom_right, left_window_size: 1}
+    dtypes: [f32]
+    aliasing: true
+  broadcast_lengths:
+    inputs: [[2, 3, 1, 2, 3], [2, 3, 1, 5, 3], [2, 3, 1, 5, 2], [5], {shape: [2, 1], dtype: i32, data: [4, 2]}]
+    options: {causal: true, dropout: 0.3}
+    dtypes: [f32]
+  nan_past_the_length:
+    inputs:
+      - [1, 2, 1]
+      - {shape: [1, 4, 1], data: [1, -1, .nan, .inf]}
+      - {shape: [1, 4, 1], data: [2, 3, -.inf, .nan]}
+      - {shape: [4], data: [0, 1, .nan, .inf]}
+      - {shape: [], dtype: i64, data: [2]}
+    dtypes: [f32]
+    smooth: false
+    torch: false
+  decoding_with_lengths:
+    inputs: [[3, 2, 1, 8], [3, 1, 140, 8], [3, 1, 140, 8], null, {shape: [3], dtype: i32, data: [139, 0, 20]}]
+    options: {causal: true, alignment: bottom_right, left_window_size: 130}
+    dtypes: [f32]
+  window:
+    inputs: [[2, 9, 4], [1, 11, 4], [1, 11, 3], [9, 11]]
+    options: {left_window_size: 2, right_window_size: 1, dropout: 0.2}
+    dtypes: [f32, bf16]
+  window_beyond_the_keys:
+    inputs: [[1, 9, 2], [1, 4, 2], [1, 4, 2]]
+    options: {left_window_size: 0}
+    dtypes: [f32]
+  window_after_key_tiles:
+    inputs: [[1, 5, 2], [1, 261, 2], [1, 261, 1]]
+    options: {alignment: bottom_right, left_window_size: 6, right_window_size: 2}
+    dtypes: [f32]
+  no_batch_of_lengths:
+    inputs: [[0, 2, 3, 4], [0, 2, 3, 4], [0, 2, 3, 4], [3, 3], {shape: [0], dtype: i64}]
+    dtypes: [f32]
   no_keys: {inputs: [[2, 3, 4], [2, 0, 4], [2, 0, 2]], dtypes: [f32]}
   no_queries: {inputs: [[2, 0, 4], [2, 3, 4], [2, 3, 2], [3]], dtypes: [f32]}
   no_features: {inputs: [[2, 3, 0], [2, 3, 0], [2, 3, 2]], dtypes: [f32]}

@@ -1,5 +1,8 @@
 // The cache entries that earlier releases stored still stand in for tuning and compiling.
 
+#include "ops/planning_policy.hpp"
+#include "opweave/extend/problem.hpp"
+#include "opweave/invoke.hpp"
 #include "opweave/opweave.hpp"
 #include "plan/cache/record.hpp"
 #include "support/arrays.hpp"
@@ -45,6 +48,27 @@ TEST(Release0_1, ATunedPlanIsUsed) {
   EXPECT_TRUE(holds(y, Floats(y.size(), 144)));
   EXPECT_EQ(stats().disk_hits, 1);
   EXPECT_EQ(stats().tunings, 0);
+}
+
+TEST(Release0_1, AttentionWithoutLengthsKeepsItsKey) {
+  for (const char* name : {"attention", "attention_backward"}) {
+    const OpDef& op = find_operator(name);
+    const auto key_of = [&](std::size_t inputs, const Descriptor& last = {}) {
+      Problem problem;
+      problem.op = &op;
+      problem.settings = Options(op);
+      problem.planning = std::make_shared<PlanningPolicy>(Policy{.threads = 1}, true);
+      problem.inputs.resize(inputs);
+      problem.inputs.back().descriptor = last;
+      Key key;
+      problem.encode(key);
+      return key;
+    };
+    // The release's operator had no entry for `lengths`.
+    const Key released = key_of(op.inputs.size() - 1);
+    EXPECT_EQ(key_of(op.inputs.size()), released);
+    EXPECT_NE(key_of(op.inputs.size(), {DType::i64, {2}}), released);
+  }
 }
 
 TEST(Release0_1, ACompiledGraphIsUsed) {

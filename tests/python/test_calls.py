@@ -136,8 +136,10 @@ def test_the_stub_has_every_operator_with_its_parameters():
     stub = ast.parse(Path(ow._native.__file__).with_name("_native.pyi").read_text())
     functions = {node.name: node.args for node in stub.body if isinstance(node, ast.FunctionDef)}
     for op in ow.operators():
-        assert [arg.arg for arg in functions[op.name].args] == [*op.inputs, *op.options]
-        assert [arg.arg for arg in functions[op.name].kwonlyargs][:2] == ["out", "accumulate"]
+        keywords = [arg.arg for arg in functions[op.name].kwonlyargs]
+        positional = [name for name in op.inputs if name not in keywords]
+        assert [arg.arg for arg in functions[op.name].args] == [*positional, *op.options]
+        assert keywords[:2] == ["out", "accumulate"]
 
 
 @pytest.mark.parametrize(("name", "ours"), [("Float16", "f16"), ("int8", "s8"), ("i8", "s8")])

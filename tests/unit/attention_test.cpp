@@ -11,6 +11,14 @@ TEST(Attention, TakesTheMeanOfTheValuesThatEachQuerySees) {
   EXPECT_TRUE(holds(attention(query, key, iota({1, 2, 2}), {}, {.causal = true}), {0, 1, 1, 2}));
 }
 
+TEST(Attention, EndsTheWindowAtEachSequencesLength) {
+  const Array lengths = Array::from_values({2}, std::vector<std::int32_t>{4, 2});
+  const AttentionOptions options{.alignment = CausalAlignment::bottom_right, .left_window_size = 1};
+  const Array result = attention(full({2, 1, 1, 1}, 0), full({2, 1, 5, 1}, 1), iota({2, 1, 5, 1}),
+                                 {}, options, {}, lengths);
+  EXPECT_TRUE(holds(result, {2.5, 5.5}));
+}
+
 TEST(Attention, GivesEachGradientItsOwnPlace) {
   // Two keys with equal scores get half of the weight each.
   const Array query = Array::from_values({1, 1, 2}, Floats{3, 0});

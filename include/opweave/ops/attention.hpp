@@ -6,10 +6,14 @@
 
 namespace opweave {
 
-/// Which corner of the L by S scores the causal diagonal passes through.
+/// Which corner of the L by S scores the diagonal passes through. The diagonal gives each query its
+/// position among the keys, from which causality and the sliding window are measured.
 enum class CausalAlignment : std::uint8_t {
-  top_left,      ///< Query `i` sees keys 0 to `i`, as in PyTorch.
-  bottom_right,  ///< It sees keys 0 to `i + S - L`: the queries are the end of a KV cache.
+  /// Query `i` is at key `i`, as in PyTorch.
+  top_left,
+  /// Query `i` is at key `i + S - L`: the queries are the end of a KV cache. With `lengths`, the
+  /// sequence's length takes the place of S.
+  bottom_right,
 };
 
 std::span<const std::string_view> choices(CausalAlignment);
@@ -25,8 +29,9 @@ enum class UndefinedRows : std::uint8_t {
 std::span<const std::string_view> choices(UndefinedRows);
 
 struct AttentionOptions {
+  /// A query sees no key after its own position.
   bool causal = false;
-  /// Only matters if `causal`.
+  /// Only matters with `causal` or a window.
   CausalAlignment alignment = CausalAlignment::top_left;
   /// `1 / sqrt(E)` if not given.
   std::optional<double> scale = {};
@@ -41,6 +46,10 @@ struct AttentionOptions {
   /// The mask is two floating masks, stacked on a new first axis. `mask[0]` is added as usual.
   /// Where `mask[1]` is 0, `mask[0]` replaces the score instead, even if the score is NaN.
   bool selective = false;
+  /// The sliding window: a query sees at most so many keys before its own position, and so many
+  /// after it. -1 is no limit. `causal` hides the keys after it whatever the right size is.
+  std::int64_t left_window_size = -1;
+  std::int64_t right_window_size = -1;
 };
 
 /// `dropout(softmax(scale * query * key^T + mask)) * value`, in memory linear in L and S.
@@ -52,10 +61,17 @@ struct AttentionOptions {
 /// `mask` broadcasts to [..., heads, L, S]. It has the dtype of `query`, or f32 if that is a half
 /// type, or it is bool, where false stands for -inf and true for 0. A query whose scores are all
 /// -inf gives zeros. Since a mask is added, it does not hide a NaN in a key or value. Causality
-/// does: a query is never combined with a key or value that it cannot see. A `selective` mask does
-/// hide a NaN in a key.
+/// and the window do: a query is never combined with a key or value that it cannot see. A
+/// `selective` mask does hide a NaN in a key.
+///
+/// `lengths` is i32 or i64, and broadcasts to the batch axes `...`. Only the first so many keys and
+/// values of each sequence exist, and the rest have no effect, whatever they hold. A query that
+/// sees no key counts as one whose scores are all -inf. A length below 0 or above S is an error
+/// before anything is written. Lengths are data, so changing them builds no new plan. The mask and
+/// the positions for dropout still have S columns.
 Array attention(const Array& query, const Array& key, const Array& value, const Array& mask = {},
-                const AttentionOptions& options = {}, const Output& out = {});
+                const AttentionOptions& options = {}, const Output& out = {},
+                const Array& lengths = {});
 
 template <class T>
 struct AttentionResults {
@@ -69,7 +85,8 @@ struct AttentionResults {
 AttentionResults<Array> attention_saving(const Array& query, const Array& key, const Array& value,
                                          const Array& mask = {},
                                          const AttentionOptions& options = {},
-                                         const AttentionResults<Output>& out = {});
+                                         const AttentionResults<Output>& out = {},
+                                         const Array& lengths = {});
 
 template <class T>
 struct AttentionGradients {
@@ -82,13 +99,15 @@ struct AttentionGradients {
 };
 
 /// The gradients of `attention`, given the gradient of its result and the forward call's operands,
-/// results and options. Skip the ones that are not needed.
+/// results and options. Skip the ones that are not needed. Those of keys and values past a
+/// sequence's length are zeros.
 AttentionGradients<Array> attention_backward(const Array& grad, const Array& query,
                                              const Array& key, const Array& value,
                                              const Array& result, const Array& log_sum_exp,
                                              const Array& mask = {},
                                              const AttentionOptions& options = {},
-                                             const AttentionGradients<Output>& out = {});
+                                             const AttentionGradients<Output>& out = {},
+                                             const Array& lengths = {});
 
 struct RotaryOptions {
   /// Pair `i` is elements `2i` and `2i + 1`, in place of `i` and `i + P`.

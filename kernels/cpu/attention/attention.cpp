@@ -11,7 +11,6 @@
 
 #include "kernels/cpu/attention/tiles.hpp"
 #include "kernels/cpu/elementwise/dropout.hpp"
-#include "kernels/cpu/threads/parallel.hpp"
 
 namespace opweave::kernels {
 namespace {
@@ -61,8 +60,9 @@ class Forward {
     clear(tiles_.result, pair_.rows());
     std::fill_n(largest_.begin(), pair_.rows(), -std::numeric_limits<float>::infinity());
     std::fill_n(sums_.begin(), pair_.rows(), 0);
-    for (std::int64_t key = 0; key < pair_.horizon(); key += kTileKeys) {
-      pair_.select_keys(key, std::min(kTileKeys, pair_.horizon() - key));
+    const Span keys = pair_.keys_in_view();
+    for (std::int64_t key = keys.begin; key < keys.end; key += kTileKeys) {
+      pair_.select_keys(key, std::min(kTileKeys, keys.end - key));
       multiply_keys();
       for (std::int64_t row = 0; row < pair_.rows(); ++row) weigh(row, headroom);
       if (pair_.has(kResult)) add_values();
@@ -86,9 +86,9 @@ class Forward {
   /// The online softmax's step for one row, which turns its scores into weights. A score of NaN or
   /// +inf makes only the row's sum NaN, and `normalize` then decides the row's result.
   void weigh(std::int64_t row, float headroom) {
-    const std::int64_t count = pair_.visible()[row].end;
+    const std::int64_t count = pair_.visible()[row].size();
     if (count == 0) return;
-    float* const scores = tiles_.scores[row];
+    float* const scores = tiles_.scores[row] + pair_.visible()[row].begin;
     const float largest = pair_.finish_scores(row, scores, tiles_.mask.data);
     if (largest > largest_[row]) {
       if (sums_[row] != 0) {
@@ -155,7 +155,7 @@ void run_forward(const Attention& attention, const DropoutMask& dropout,
       forward.run(task / tiles, tile * kTileRows);
     }
   };
-  parallel_for(attention.groups * tiles, attention.threads, work);
+  run_tasks(attention, data, attention.groups * tiles, work);
 }
 
 }  // namespace opweave::kernels

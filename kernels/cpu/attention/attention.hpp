@@ -18,6 +18,7 @@ struct Attention {
     kKey,
     kValue,
     kMask,
+    kLengths,  ///< Its values have been checked. Only its strides over the groups are set.
     kResult,
     kLogSumExp,
     kGrad,
@@ -57,8 +58,9 @@ struct Attention {
   std::int64_t keys = 0;
   std::int64_t head_size = 0;
   std::int64_t value_size = 0;
-  /// Query `i` sees key `j` if `j <= i + diagonal`.
-  std::int64_t diagonal = 0;
+  /// For a sequence that has all the keys.
+  AttentionBand band = {};
+  Element lengths_element = Element::i64;
   AttentionRules rules;
   bool bool_mask = false;
   int threads = 1;

@@ -13,7 +13,6 @@
 #include "kernels/cpu/attention/attention.hpp"
 #include "kernels/cpu/attention/tiles.hpp"
 #include "kernels/cpu/elementwise/dropout.hpp"
-#include "kernels/cpu/threads/parallel.hpp"
 
 namespace opweave::kernels {
 namespace {
@@ -22,6 +21,10 @@ using namespace attention;
 using enum Attention::Role;
 
 constexpr std::int64_t kTileKeys = 128;
+
+/// The first key of the tile that holds `key`. Both passes over the keys cut the same tiles, so
+/// that they compute each score with the same instructions.
+constexpr std::int64_t tile_start(std::int64_t key) { return key / kTileKeys * kTileKeys; }
 
 struct BackwardTiles {
   BackwardTiles(const Attention& a, TileAllocator& memory) {
@@ -67,7 +70,13 @@ class Backward {
     pair_.select_group(group);
     for (std::int64_t row = 0; row < a_.rows(); row += kTileRows) load_statistics(row);
     clear(tiles_.grad_query, a_.rows());
-    for (std::int64_t key = 0; key < a_.keys; key += kTileKeys) run_keys(key);
+    const AttentionBand& band = pair_.band();
+    const std::int64_t first = tile_start(band.first_key(0));
+    const std::int64_t end = band.first_key(0) + band.keys_in_use();
+    std::int64_t key = first;
+    for (; key < end; key += kTileKeys) run_keys(key);
+    store_zero_gradients({0, first});
+    store_zero_gradients({std::min(key, band.length), a_.keys});
     for (std::int64_t row = 0; row < a_.rows(); row += kTileRows) {
       pair_.select_rows(row);
       const Tile grad_query = grad_query_from(row);
@@ -83,6 +92,15 @@ class Backward {
 
   void apply_scale(Tile tile, std::int64_t rows, float scale) const {
     for (std::int64_t row = 0; row < rows; ++row) scale_row(tile[row], a_.head_size, scale);
+  }
+
+  /// For keys that no query sees.
+  void store_zero_gradients(Span keys) {
+    if (keys.size() == 0) return;
+    clear(tiles_.grad_key, 1);
+    clear(tiles_.grad_value, 1);
+    pair_.fill_keys(kGradKey, a_.head_size, keys, tiles_.grad_key.data);
+    pair_.fill_keys(kGradValue, a_.value_size, keys, tiles_.grad_value.data);
   }
 
   void load_statistics(std::int64_t first) {
@@ -113,15 +131,18 @@ class Backward {
     std::array<double, kTileRows> sums = {};
     for (const std::int64_t row : rows) shifts[row] = -std::numeric_limits<float>::infinity();
     pair_.load_queries(t.query);
-    for (std::int64_t key = 0; key < pair_.horizon(); key += kTileKeys) {
+    const Span keys = pair_.keys_in_view();
+    for (std::int64_t key = tile_start(keys.begin); key < keys.end; key += kTileKeys) {
       pair_.select_keys(key, kTileKeys);
       pair_.load_transposed_keys(kKey, a_.head_size, t.key, t.key_columns);
       multiply(t.query, t.key_columns, t.weights, rows.back() + 1, a_.head_size, pair_.visible());
       for (const std::int64_t row : rows) {
-        const float largest = pair_.finish_scores(row, t.weights[row], t.buffer);
+        const Span visible = pair_.visible()[row];
+        float* const scores = t.weights[row] + visible.begin;
+        const float largest = pair_.finish_scores(row, scores, t.buffer);
         if (largest > shifts[row])
           sums[row] *= std::exp(std::exchange(shifts[row], largest) - largest);
-        sums[row] += exponentiate(t.weights[row], pair_.visible()[row].end, shifts[row]);
+        sums[row] += exponentiate(scores, visible.size(), shifts[row]);
       }
     }
     for (const std::int64_t row : rows)
@@ -134,10 +155,10 @@ class Backward {
     pair_.load_transposed_keys(kValue, a_.value_size, tiles_.grad_value, tiles_.value_columns);
     clear(tiles_.grad_key, pair_.keys());
     clear(tiles_.grad_value, pair_.keys());
-    const std::int64_t first_query = std::max<std::int64_t>(first_key - a_.diagonal, 0);
-    for (std::int64_t row = std::min(first_query, a_.queries) * a_.group_size; row < a_.rows();
-         row += kTileRows) {
-      pair_.select_rows(row);
+    const Span rows{pair_.band().first_query(first_key) * a_.group_size,
+                    pair_.band().end_query(first_key + pair_.keys() - 1) * a_.group_size};
+    for (std::int64_t row = rows.begin; row < rows.end; row += kTileRows) {
+      pair_.select_rows(row, rows.end - row);
       pair_.select_keys(first_key, kTileKeys);
       run_pair(row);
     }
@@ -159,9 +180,11 @@ class Backward {
     for (std::int64_t row = 0; row < rows; ++row) differentiate_softmax(row, first_row + row);
 
     const std::int64_t keys = visible[rows - 1].end;
-    for (std::int64_t key = 0, row = 0; key < keys; ++key) {
-      while (visible[row].end <= key) ++row;
-      viewers_[key] = {row, rows};
+    Span viewers;
+    for (std::int64_t key = 0; key < keys; ++key) {
+      while (visible[viewers.begin].end <= key) ++viewers.begin;
+      while (viewers.end < rows && visible[viewers.end].begin <= key) ++viewers.end;
+      viewers_[key] = viewers;
     }
     if (pair_.has(kGradQuery)) {
       accumulate(t.grad_scores, t.key, grad_query_from(first_row), rows, a_.head_size, visible);
@@ -181,9 +204,10 @@ class Backward {
   void differentiate_softmax(std::int64_t row, std::int64_t row_in_group) {
     const float mean = tiles_.means[row_in_group];
     const float normalizer = tiles_.normalizers[row_in_group];
-    const std::int64_t count = pair_.visible()[row].end;
-    float* const weights = tiles_.weights[row];
-    float* const grads = tiles_.grad_scores[row];
+    const Span visible = pair_.visible()[row];
+    const std::int64_t count = visible.size();
+    float* const weights = tiles_.weights[row] + visible.begin;
+    float* const grads = tiles_.grad_scores[row] + visible.begin;
     pair_.finish_scores(row, weights, tiles_.buffer);
     exponentiate(weights, count, tiles_.shifts[row_in_group]);
     if (normalizer != 1) scale_row(weights, count, normalizer);
@@ -227,7 +251,7 @@ void run_backward(const Attention& attention, const DropoutMask& dropout,
     for (std::int64_t group = begin * together; group < end * together; ++group)
       backward.run(group);
   };
-  parallel_for(attention.groups / together, attention.threads, work);
+  run_tasks(attention, data, attention.groups / together, work);
 }
 
 }  // namespace opweave::kernels

@@ -60,11 +60,11 @@ HWY_INLINE void matmul_block(const Matmul& p, std::int64_t row, std::int64_t col
 }
 
 template <int kRows>
-HWY_NOINLINE void matmul_rows(const Matmul& given, std::int64_t row, std::int64_t columns,
-                              Span depth) {
+HWY_NOINLINE void matmul_rows(const Matmul& given, std::int64_t row, Span wanted, Span depth) {
   // A local copy, which the stores cannot alias.
   const Matmul p = given;
-  std::int64_t column = 0;
+  const std::int64_t columns = wanted.end;
+  std::int64_t column = wanted.begin / kLanes * kLanes;
   if constexpr (kRows <= 2 || kLanes == 16) {
     for (; column + (3 * kLanes) < columns; column += 4 * kLanes) {
       matmul_block<kRows, 4>(p, row, column, depth);
@@ -89,7 +89,8 @@ void multiply_tiles(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t d
                     const Span* columns) {
   const Matmul matmul{a, b, c, false};
   for_each_row_block(rows, [&](std::int64_t row, auto height) {
-    matmul_rows<height()>(matmul, row, columns[row + height() - 1].end, {0, depth});
+    matmul_rows<height()>(matmul, row, {columns[row].begin, columns[row + height() - 1].end},
+                          {0, depth});
   });
 }
 
@@ -97,13 +98,13 @@ void accumulate_tiles(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t
                       const Span* depths) {
   const Matmul matmul{a, b, c, true};
   const auto add_to_row = [&](std::int64_t row, Span depth) {
-    if (depth.begin < depth.end) matmul_rows<1>(matmul, row, columns, depth);
+    if (depth.begin < depth.end) matmul_rows<1>(matmul, row, {0, columns}, depth);
   };
   for_each_row_block(rows, [&](std::int64_t first, auto height) {
     const std::int64_t last = first + height() - 1;
     const Span common{depths[last].begin, depths[first].end};
     const bool shared = common.begin < common.end;
-    if (shared) matmul_rows<height()>(matmul, first, columns, common);
+    if (shared) matmul_rows<height()>(matmul, first, {0, columns}, common);
     for (std::int64_t row = first; row <= last; ++row) {
       add_to_row(row, {depths[row].begin, shared ? common.begin : depths[row].end});
       if (shared) add_to_row(row, {common.end, depths[row].end});
@@ -127,10 +128,10 @@ HWY_INLINE void dot_rows(const float* a, Tile b, std::int64_t first, std::int64_
 
 void dot_tiles(Tile a, Tile b, Tile c, std::int64_t rows, std::int64_t depth, const Span* columns) {
   for (std::int64_t row = 0; row < rows; ++row) {
-    const std::int64_t count = columns[row].end;
-    std::int64_t j = 0;
-    for (; j + 4 <= count; j += 4) dot_rows<4>(a[row], b, j, depth, c[row]);
-    for (; j < count; ++j) dot_rows<1>(a[row], b, j, depth, c[row]);
+    const std::int64_t end = columns[row].end;
+    std::int64_t j = columns[row].begin;
+    for (; j + 4 <= end; j += 4) dot_rows<4>(a[row], b, j, depth, c[row]);
+    for (; j < end; ++j) dot_rows<1>(a[row], b, j, depth, c[row]);
   }
 }
 

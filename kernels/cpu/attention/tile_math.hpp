@@ -34,14 +34,16 @@ struct Factors {
       : data(values), row_stride(down), column_stride(across) {}
 };
 
-/// The range of indices that the causal mask leaves to one row. Neither end decreases from one row
-/// to the next.
+/// The range of indices that the band of visible scores leaves to one row. Neither end decreases
+/// from one row to the next.
 struct Span {
+  std::int64_t size() const { return end - begin; }
+
   std::int64_t begin = 0;
   std::int64_t end = 0;
 };
 
-/// `c = a b`. Row `i` of `c` gets at least the columns up to `columns[i].end`.
+/// `c = a b`. Row `i` of `c` gets at least the columns in `columns[i]`.
 void multiply(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t depth,
               const Span* columns);
 

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "kernels/common/recurrent.hpp"
+
 namespace opweave::kernels::attention {
 namespace {
 
@@ -34,10 +36,12 @@ void TilePair::select_group(std::int64_t group) {
     }
     first_position_ += index * a_.positions.group[axis];
   }
+  band_ = a_.band.shortened_to(
+      SequenceLengths{group_[Attention::kLengths], a_.lengths_element, a_.keys}[0]);
 }
 
-void TilePair::select_rows(std::int64_t first) {
-  rows_ = std::min(kTileRows, a_.rows() - first);
+void TilePair::select_rows(std::int64_t first, std::int64_t most) {
+  rows_ = std::min({most, kTileRows, a_.rows() - first});
   std::int64_t head = first % a_.group_size;
   std::int64_t query = first / a_.group_size;
   for (std::int64_t row = 0; row < rows_; ++row) {
@@ -52,14 +56,14 @@ void TilePair::select_rows(std::int64_t first) {
 
 void TilePair::select_keys(std::int64_t first, std::int64_t most) {
   first_key_ = first;
-  keys_ = std::min(most, a_.keys - first);
+  keys_ = std::min(most, band_.length - first);
+  const auto among_selected = [&](std::int64_t key) {
+    return std::clamp<std::int64_t>(key - first, 0, keys_);
+  };
   for (std::int64_t row = 0; row < rows_; ++row) {
-    visible_[row].end = std::clamp<std::int64_t>(seen_by(row) - first, 0, keys_);
+    visible_[row] = {among_selected(band_.first_key(queries_[row])),
+                     among_selected(band_.end_key(queries_[row]))};
   }
-}
-
-std::int64_t TilePair::seen_by(std::int64_t row) const {
-  return std::clamp<std::int64_t>(queries_[row] + a_.diagonal + 1, 0, a_.keys);
 }
 
 void TilePair::load_rows(Role role, std::int64_t size, Tile to) const {
@@ -93,6 +97,12 @@ void TilePair::store_keys(Role role, std::int64_t size, Tile from) const {
   }
 }
 
+void TilePair::fill_keys(Role role, std::int64_t size, Span keys, const float* row) const {
+  for (std::int64_t key = keys.begin; has(role) && key < keys.end; ++key) {
+    a_.operands[role].columns.store(row, size, key_row(role, key - first_key_));
+  }
+}
+
 Tile TilePair::view_keys(Role role, std::int64_t size, Tile buffer) const {
   const auto& [strides, columns] = a_.operands[role];
   if (columns.is_direct() && size == padded(size)) {
@@ -110,7 +120,7 @@ void TilePair::load_transposed_keys(Role role, std::int64_t size, Tile buffer, T
 
 float TilePair::finish_scores(std::int64_t row, float* products, float* buffer) const {
   constexpr Role kMask = Attention::kMask;
-  const std::int64_t count = visible_[row].end;
+  const std::int64_t count = visible_[row].size();
   if (a_.rules.selective) {
     const float* const kept = a_.operands[kMask].columns.read(
         mask_row(kMask, row) + a_.rules.selection_offset, count, buffer);

@@ -1,15 +1,17 @@
 #pragma once
 
 #include <array>
+#include <limits>
 
 #include "kernels/cpu/attention/attention.hpp"
 #include "kernels/cpu/attention/tile_math.hpp"
+#include "kernels/cpu/threads/parallel.hpp"
 
 /// How both passes of attention move between the operands and tiles of floats.
 ///
 /// The rows of a group are its queries, ordered by position and then by head. So all its heads
-/// share each tile of keys, which is what makes decoding with grouped heads quick, and a row never
-/// sees fewer keys than the row before.
+/// share each tile of keys, which is what makes decoding with grouped heads quick, and the keys
+/// that a row sees never begin or end earlier than those of the row before.
 namespace opweave::kernels::attention {
 
 /// A multiple of the six rows of a matmul's register tile, and enough to make transposing the keys
@@ -38,15 +40,19 @@ class TilePair {
   TilePair(const Attention& attention, const Attention::Data& data) : a_(attention), all_(data) {}
 
   void select_group(std::int64_t group);
-  /// At most kTileRows rows, from `first` on.
-  void select_rows(std::int64_t first);
-  /// At most `most` keys, from `first` on. Call it after `select_rows`, too.
+  /// At most `most` rows, from `first` on, and never more than kTileRows.
+  void select_rows(std::int64_t first, std::int64_t most = kTileRows);
+  /// At most `most` keys, from `first` on, and none past the group's length. Call it after
+  /// `select_rows`, too.
   void select_keys(std::int64_t first, std::int64_t most);
 
   std::int64_t rows() const { return rows_; }
   std::int64_t keys() const { return keys_; }
-  /// How many of the group's keys the last selected row sees.
-  std::int64_t horizon() const { return seen_by(rows_ - 1); }
+  const AttentionBand& band() const { return band_; }
+  /// The group's keys that any selected row sees.
+  Span keys_in_view() const {
+    return {band_.first_key(queries_[0]), band_.end_key(queries_[rows_ - 1])};
+  }
   /// The selected keys that each row sees.
   const Span* visible() const { return visible_.data(); }
   bool has(Role role) const { return all_[role] != nullptr; }
@@ -55,13 +61,14 @@ class TilePair {
   std::byte* query_row(Role role, std::int64_t row) const {
     return group_[role] + offset(a_.operands[role].strides, row);
   }
-  /// A row's first selected key in the mask or its gradient.
+  /// A row's first visible key in the mask or its gradient.
   std::byte* mask_row(Role role, std::int64_t row) const {
-    return query_row(role, row) + (first_key_ * a_.operands[role].columns.stride());
+    return query_row(role, row) +
+           ((first_key_ + visible_[row].begin) * a_.operands[role].columns.stride());
   }
-  /// The position of a row's first selected score, for dropout.
+  /// The position of a row's first visible score, for dropout.
   std::int64_t position(std::int64_t row) const {
-    return first_position_ + offset(a_.positions, row) + first_key_;
+    return first_position_ + offset(a_.positions, row) + first_key_ + visible_[row].begin;
   }
 
   /// Loads pad each row with zeros. Stores do nothing for an operand that is not there.
@@ -71,6 +78,8 @@ class TilePair {
   void store_rows(Role role, std::int64_t size, Tile from) const;
   void load_keys(Role role, std::int64_t size, Tile to) const;
   void store_keys(Role role, std::int64_t size, Tile from) const;
+  /// Stores the same row for each of these keys of the group, whether or not they are selected.
+  void fill_keys(Role role, std::int64_t size, Span keys, const float* row) const;
   /// The operand's own memory if it can serve as a tile, which must then only be read.
   Tile view_keys(Role role, std::int64_t size, Tile buffer) const;
   /// Loads the selected keys into `buffer`, which has room for a padded number of them, and
@@ -78,6 +87,7 @@ class TilePair {
   void load_transposed_keys(Role role, std::int64_t size, Tile buffer, Tile to) const;
 
   /// Scales and masks a row's visible dot products in place, and returns the largest score.
+  /// `products` points to the first visible one.
   float finish_scores(std::int64_t row, float* products, float* buffer) const;
 
  private:
@@ -87,11 +97,11 @@ class TilePair {
   std::byte* key_row(Role role, std::int64_t key) const {
     return group_[role] + ((first_key_ + key) * a_.operands[role].strides.row);
   }
-  std::int64_t seen_by(std::int64_t row) const;
 
   const Attention& a_;
   const Attention::Data& all_;
   Attention::Data group_ = {};
+  AttentionBand band_ = {};
   std::int64_t first_position_ = 0;
   std::int64_t rows_ = 0;
   std::int64_t first_key_ = 0;
@@ -102,5 +112,20 @@ class TilePair {
 };
 
 void clear(Tile tile, std::int64_t rows);
+
+/// Calls `work(begin, end, thread)` for ranges that cover `count` tasks. Lengths make the tasks'
+/// costs unequal in a way that no plan can know, so the threads then steal tasks from each other.
+template <class Work>
+void run_tasks(const Attention& a, const Attention::Data& data, std::int64_t count,
+               const Work& work) {
+  constexpr std::int64_t kMostSharedTasks = std::numeric_limits<std::uint32_t>::max();
+  if (data[Attention::kLengths] == nullptr || a.threads == 1 || count > kMostSharedTasks) {
+    parallel_for(count, a.threads, work);
+    return;
+  }
+  share_tasks(count, a.threads, [&](Tasks& tasks, int thread) {
+    while (const auto task = tasks.next(thread)) work(*task, *task + 1, thread);
+  });
+}
 
 }  // namespace opweave::kernels::attention

@@ -35,13 +35,14 @@ __global__ __launch_bounds__(kTileThreads, kResidentBlocks) void attend_in_tiles
   const std::int64_t part = take_digit(number, job.split.parts);
   const std::int64_t row = kTile * take_digit(number, ceil_div(a.rows(), kTile));
   const Group group(a, number);
+  if (!job.has_part(group, part)) return;
   const bool has_rows = warp_has_rows(a.rows() - row);
 
   Softmax softmax[4];
-  const std::int64_t end = std::min((part + 1) * job.split.keys_in_part,
-                                    a.keys_seen(std::min(row + kTile, a.rows()) - 1));
-  for (Corner corner{row, part * job.split.keys_in_part}; corner.key < end; corner.key += kTile) {
-    const Spans seen = keys_of_rows(a, corner);
+  const std::int64_t first = skip_hidden_tiles(group, row, job.first_key_of(group, part));
+  const std::int64_t end = std::min(job.first_key_of(group, part + 1), end_key_of_tile(group, row));
+  for (Corner corner{row, first}; corner.key < end; corner.key += kTile) {
+    const Spans seen = keys_of_rows(group, corner);
     Square weights = scores_of(group, corner, seen, tiles);
     if (has_rows) weigh(weights, softmax, result, a.rules);
     drop(weights, group, corner);
@@ -68,13 +69,14 @@ __global__ void merge_parts(const __grid_constant__ ForwardJob job) {
   const std::int64_t row = take_digit(number, a.rows());
   const Group group(a, number);
 
+  const std::int64_t parts = job.parts_of(group);
   const auto part_at = [&](std::int64_t part) { return job.part_at(number, row, part); };
   const int lane = static_cast<int>(threadIdx.x % kWarpSize);
   Softmax softmax;
-  for (std::int64_t part = lane; part < job.split.parts; part += kWarpSize)
+  for (std::int64_t part = lane; part < parts; part += kWarpSize)
     softmax.largest = fmaxf(softmax.largest, part_at(part)[0]);
   softmax.largest = combine_in_warp(softmax.largest, Largest());
-  for (std::int64_t part = lane; part < job.split.parts; part += kWarpSize)
+  for (std::int64_t part = lane; part < parts; part += kWarpSize)
     softmax.sum += weight_of(part_at(part)[0], softmax.largest) * part_at(part)[1];
   softmax.sum = combine_in_warp(softmax.sum, Plus());
 
@@ -82,7 +84,7 @@ __global__ void merge_parts(const __grid_constant__ ForwardJob job) {
   for (std::int64_t column = threadIdx.x; column < a.value_size(); column += kMergeThreads) {
     float value = 0;
 #pragma unroll 8
-    for (std::int64_t part = 0; part < job.split.parts; ++part) {
+    for (std::int64_t part = 0; part < parts; ++part) {
       const float* const own = part_at(part);
       value += fmaxf(weight_of(own[0], softmax.largest), 0) * own[ForwardJob::kHeader + column];
     }
@@ -107,7 +109,7 @@ KeySplit split_keys(const Attention& a, int multiprocessors) {
   const std::int64_t blocks =
       decoding ? a.groups * ceil_div(a.rows(), kDecodingRows) : row_blocks(a);
   const int room = multiprocessors * (decoding ? kResidentDecodingBlocks : kResidentBlocks);
-  const std::int64_t keys = std::max<std::int64_t>(a.keys_seen(a.rows() - 1), 1);
+  const std::int64_t keys = std::max<std::int64_t>(a.band.keys_in_use(), 1);
   const std::int64_t wanted = std::clamp<std::int64_t>(room / blocks, 1, kMostUsefulParts);
   std::int64_t each = std::max(kTile * ceil_div(keys, wanted * kTile), kFewestKeys);
   if (decoding) each = std::min<std::int64_t>(each, kMostDecodingKeys);

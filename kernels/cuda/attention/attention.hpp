@@ -11,13 +11,15 @@ namespace opweave::kernels::cuda {
 
 /// Scaled dot-product attention over groups. A group is one key head of one batch entry, with the
 /// query heads that it serves. Its rows are the queries of all those heads, with the head changing
-/// fastest: they then share each load of a key, and a later row never sees fewer keys.
+/// fastest: they then share each load of a key, and the keys that a row sees never begin or end
+/// earlier than those of the row before.
 struct Attention {
   enum Role : std::uint8_t {
     kQuery,
     kKey,
     kValue,
     kMask,
+    kLengths,
     kResult,
     kLogSumExp,
     kGrad,
@@ -56,8 +58,8 @@ struct Attention {
   /// The sizes of the axes that number the groups, with the innermost first.
   Divisor group_shape[kGroupAxes];
   std::int64_t groups = 0;
-  /// Query `i` sees key `j` if `j <= i + diagonal`.
-  std::int64_t diagonal = 0;
+  /// For a sequence that has all the keys.
+  AttentionBand band = {};
   AttentionRules rules;
   DropoutMask dropout = {0, 0, 0};
 
@@ -65,18 +67,10 @@ struct Attention {
   OW_HOST_DEVICE std::int64_t keys() const { return operands[kKey].rows; }
   OW_HOST_DEVICE std::int64_t head_size() const { return operands[kKey].columns; }
   OW_HOST_DEVICE std::int64_t value_size() const { return operands[kValue].columns; }
-
-  /// The number of keys that a row sees.
-  OW_HOST_DEVICE std::int64_t keys_seen(std::int64_t row) const {
-    operands[kQuery].heads.split(row);
-    return std::clamp<std::int64_t>(row + diagonal + 1, 0, keys());
-  }
-  OW_HOST_DEVICE std::int64_t first_row_seeing(std::int64_t key) const {
-    return std::clamp<std::int64_t>((key - diagonal) * operands[kQuery].heads.value(), 0, rows());
-  }
 };
 
-/// How the keys are shared among blocks when the rows alone cannot fill the device.
+/// How the keys are shared among blocks when the rows alone cannot fill the device. The parts cover
+/// a group's keys in use, so a short sequence needs only the first of them.
 struct KeySplit {
   std::int64_t parts = 1;
   std::int64_t keys_in_part = 0;

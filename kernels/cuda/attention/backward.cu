@@ -60,9 +60,9 @@ __global__ __launch_bounds__(kTileThreads, kResidentBlocks) void find_normalizer
   __syncthreads();
 
   Softmax softmax[4];
-  const std::int64_t end = must_walk ? a.keys_seen(std::min(row + kTile, a.rows()) - 1) : 0;
-  for (Corner corner{row, 0}; corner.key < end; corner.key += kTile) {
-    Square scores = scores_of(group, corner, keys_of_rows(a, corner), tiles);
+  const std::int64_t end = must_walk ? end_key_of_tile(group, row) : 0;
+  for (Corner corner{row, group.first_key(row)}; corner.key < end; corner.key += kTile) {
+    Square scores = scores_of(group, corner, keys_of_rows(group, corner), tiles);
 #pragma unroll
     for (int i = 0; i < 4; ++i) weigh_row(scores[i], softmax[i]);
   }
@@ -116,10 +116,12 @@ __global__ __launch_bounds__(kTileThreads,
   const Group group(a, number);
 
   const Role factor = of_value ? Role::kGrad : by_key ? Role::kQuery : Role::kKey;
-  const std::int64_t end = by_key ? a.rows() : a.keys_seen(std::min(own + kTile, a.rows()) - 1);
-  for (std::int64_t other = by_key ? a.first_row_seeing(own) : 0; other < end; other += kTile) {
+  const std::int64_t first = by_key ? group.first_row(own) : group.first_key(own);
+  const std::int64_t end = by_key ? group.end_row(std::min(own + kTile, group.band().length) - 1)
+                                  : end_key_of_tile(group, own);
+  for (std::int64_t other = first; other < end; other += kTile) {
     const Corner corner = by_key ? Corner{other, own} : Corner{own, other};
-    const Spans seen = keys_of_rows(a, corner);
+    const Spans seen = keys_of_rows(group, corner);
     Square weights = weights_of(group, corner, seen, tiles);
     if (of_value) {
       drop(weights, group, corner);
@@ -127,7 +129,7 @@ __global__ __launch_bounds__(kTileThreads,
       through_softmax(weights, group, corner, tiles);
     }
     put_weights(weights, by_key, tiles);
-    sums.add_matmul(group, factor, other, by_key ? rows_of_keys(a, corner) : seen, tiles);
+    sums.add_matmul(group, factor, other, by_key ? rows_of_keys(group, corner) : seen, tiles);
   }
   const float scale = of_value ? 1 : a.rules.scale();
 #pragma unroll
@@ -161,9 +163,10 @@ __global__ __launch_bounds__(kTileThreads, kResidentBlocks) void sum_mask_gradie
     const Group group(a, first_group + shared);
     for (Corner corner{row, 0}; corner.row < (one_row ? a.rows() : row + 1); corner.row += kTile) {
       const std::int64_t end =
-          std::min(one_key ? a.keys() : key + 1, a.keys_seen(corner.row + kTile - 1));
-      for (corner.key = key; corner.key < end; corner.key += kTile) {
-        const Spans seen = keys_of_rows(a, corner);
+          std::min(one_key ? a.keys() : key + 1, group.end_key(corner.row + kTile - 1));
+      for (corner.key = skip_hidden_tiles(group, corner.row, key); corner.key < end;
+           corner.key += kTile) {
+        const Spans seen = keys_of_rows(group, corner);
         Square grads = weights_of(group, corner, seen, tiles);
         through_softmax(grads, group, corner, tiles);
         for_square([&](int i, int j) {

@@ -29,6 +29,12 @@ struct Job {
   int lanes;
 };
 
+/// A range of a block's keys, without its end.
+struct Span {
+  int begin;
+  int end;
+};
+
 /// A block's rows and keys, and the loop by which its teams read those keys or their values.
 struct Walk {
   __device__ int teams() const { return kThreads / lanes; }
@@ -58,10 +64,11 @@ struct Walk {
     }
   }
 
-  /// How many of the block's keys one of its rows sees.
-  __device__ int seen_by(int i) const {
-    const Attention& a = group.attention();
-    return row + i < a.rows() ? within(a.keys_seen(row + i) - first_key, count) : 0;
+  /// The block's keys that one of its rows sees.
+  __device__ Span seen_by(int i) const {
+    if (row + i >= group.attention().rows()) return {};
+    return {within(group.first_key(row + i) - first_key, count),
+            within(group.end_key(row + i) - first_key, count)};
   }
 
   const Group& group;
@@ -98,16 +105,16 @@ __device__ void take_dot_products(const Walk& walk, Scratch& dots) {
 __device__ Softmax weigh(const Walk& walk, Scratch& scratch) {
   const int i = static_cast<int>(threadIdx.x / kWarpSize);
   const int lane = static_cast<int>(threadIdx.x % kWarpSize);
-  const int seen = walk.seen_by(i);
+  const Span seen = walk.seen_by(i);
   const Line mask = walk.group.line(Role::kMask, walk.row + i);
   const AttentionRules& rules = walk.group.attention().rules;
   Softmax softmax;
-  for (int k = lane; k < seen; k += kWarpSize) {
+  for (int k = seen.begin + lane; k < seen.end; k += kWarpSize) {
     scratch[k][i] = mask.score(scratch[k][i], walk.first_key + k, rules);
     softmax.largest = fmaxf(softmax.largest, scratch[k][i]);
   }
   softmax.largest = combine_in_warp(softmax.largest, Largest());
-  for (int k = lane; k < seen; k += kWarpSize) {
+  for (int k = seen.begin + lane; k < seen.end; k += kWarpSize) {
     const float weight = weight_of(scratch[k][i], softmax.largest);
     softmax.sum += weight;
     scratch[k][i] =
@@ -119,7 +126,7 @@ __device__ Softmax weigh(const Walk& walk, Scratch& scratch) {
 
 /// Replaces the weights by each team's weighted sum of its values.
 __device__ void sum_values(const Walk& walk, Scratch& scratch) {
-  int seen[kDecodingRows];
+  Span seen[kDecodingRows];
 #pragma unroll
   for (int i = 0; i < kDecodingRows; ++i) seen[i] = walk.seen_by(i);
   Float4 sums[kPackSize] = {};
@@ -128,7 +135,7 @@ __device__ void sum_values(const Walk& walk, Scratch& scratch) {
     const Float4 weights = scratch[k];
 #pragma unroll
     for (int i = 0; i < kDecodingRows; ++i) {
-      if (k >= seen[i]) continue;
+      if (k < seen[i].begin || k >= seen[i].end) continue;
 #pragma unroll
       for (int c = 0; c < kPackSize; ++c) sums[c][i] += weights[i] * value[c];
     }
@@ -148,10 +155,11 @@ __global__ __launch_bounds__(kThreads, kResidentDecodingBlocks) void attend_by_t
   const std::int64_t row = kDecodingRows * take_digit(number, ceil_div(a.rows(), kDecodingRows));
   const std::int64_t part = take_digit(number, split.parts);
   const Group group(a, number);
-  const std::int64_t first_key = part * split.keys_in_part;
-  const std::int64_t seen = a.keys_seen(std::min(row + kDecodingRows, a.rows()) - 1);
+  if (!job.forward.has_part(group, part)) return;
+  const std::int64_t first_key = job.forward.first_key_of(group, part);
+  const std::int64_t end = group.end_key(std::min(row + kDecodingRows, a.rows()) - 1);
   const Walk walk{group, job.lanes, row, first_key,
-                  within(seen - first_key, static_cast<int>(split.keys_in_part))};
+                  within(end - first_key, static_cast<int>(split.keys_in_part))};
 
   take_dot_products(walk, scratch);
   __syncthreads();

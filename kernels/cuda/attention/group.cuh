@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "kernels/common/recurrent.hpp"
 #include "kernels/cuda/attention/attention.hpp"
 #include "kernels/cuda/simd/packs.cuh"
 #include "kernels/cuda/threads/launch.cuh"
@@ -87,7 +88,7 @@ struct Line {
 class Group {
  public:
   /// All threads of a block must construct it together, because it has barriers. A block can use
-  /// only one Group at a time, because the offsets are in shared memory.
+  /// only one Group at a time, because the offsets and the band are in shared memory.
   __device__ Group(const Attention& attention, std::int64_t number)
       : a_(attention), number_(number) {
     __syncthreads();
@@ -96,12 +97,27 @@ class Group {
       for (int axis = 0; axis < Attention::kGroupAxes; ++axis)
         start += a_.group_shape[axis].split(number) * a_.operands[threadIdx.x].group_strides[axis];
       starts()[threadIdx.x] = start;
+      if (threadIdx.x == Role::kLengths) shared_band() = a_.band.shortened_to(length_at(start));
     }
     __syncthreads();
   }
 
   __device__ const Attention& attention() const { return a_; }
   __device__ std::int64_t number() const { return number_; }
+
+  __device__ const AttentionBand& band() const { return shared_band(); }
+
+  /// The keys that a row sees, and the rows that see a key. Each range excludes its end.
+  __device__ std::int64_t first_key(std::int64_t row) const {
+    return band().first_key(query_of(row));
+  }
+  __device__ std::int64_t end_key(std::int64_t row) const { return band().end_key(query_of(row)); }
+  __device__ std::int64_t first_row(std::int64_t key) const {
+    return band().first_query(key) * heads();
+  }
+  __device__ std::int64_t end_row(std::int64_t key) const {
+    return band().end_query(key) * heads();
+  }
 
   __device__ std::int64_t offset(Role role, std::int64_t row, std::int64_t column) const {
     const Attention::Operand& operand = a_.operands[role];
@@ -123,10 +139,12 @@ class Group {
     return {&operand, operand.data != nullptr && row < operand.rows ? at(role, row) : nullptr};
   }
 
-  /// Starts loading eight elements of a row, whatever its strides. Those outside the matrix are 0.
+  /// Starts loading eight elements of a row, whatever its strides. Those outside the matrix are 0,
+  /// and so are keys and values past the length.
   __device__ Fetched fetch_pack(Role role, std::int64_t row, std::int64_t column) const {
     const Attention::Operand& operand = a_.operands[role];
-    if (row >= operand.rows || column >= operand.columns) return {};
+    const bool per_key = role == Role::kKey || role == Role::kValue;
+    if (row >= (per_key ? band().length : operand.rows) || column >= operand.columns) return {};
     const std::byte* const first = at(role, row, column);
     const int count = within(operand.columns - column, kPackSize);
     if (count == kPackSize && operand.column_stride == size_of(operand.element) &&
@@ -146,6 +164,25 @@ class Group {
   }
 
  private:
+  __device__ std::int64_t heads() const { return a_.operands[Role::kQuery].heads.value(); }
+  __device__ std::int64_t query_of(std::int64_t row) const {
+    a_.operands[Role::kQuery].heads.split(row);
+    return row;
+  }
+
+  /// A length that is out of range counts as 0. A mask's gradient has blocks even without any
+  /// group, and there may then be no length to read.
+  __device__ std::int64_t length_at(std::int64_t start) const {
+    const Attention::Operand& lengths = a_.operands[Role::kLengths];
+    if (lengths.data == nullptr || a_.groups == 0) return a_.keys();
+    return SequenceLengths{lengths.data + start, lengths.element, a_.keys()}[0];
+  }
+
+  __device__ static AttentionBand& shared_band() {
+    __shared__ AttentionBand band;
+    return band;
+  }
+
   /// Each operand's offset for this group. Shared memory spares two registers for each operand.
   __device__ static std::int64_t* starts() {
     __shared__ std::int64_t offsets[Role::kRoles];

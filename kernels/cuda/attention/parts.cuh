@@ -32,6 +32,18 @@ struct ForwardJob {
                         (kHeader + attention.value_size()));
   }
 
+  __device__ std::int64_t first_key_of(const Group& group, std::int64_t part) const {
+    return group.band().first_key(0) + (part * split.keys_in_part);
+  }
+  /// Whether a group has this part. The first is there even without keys, to give the rows a
+  /// result.
+  __device__ bool has_part(const Group& group, std::int64_t part) const {
+    return part == 0 || part * split.keys_in_part < group.band().keys_in_use();
+  }
+  __device__ std::int64_t parts_of(const Group& group) const {
+    return std::max<std::int64_t>(ceil_div(group.band().keys_in_use(), split.keys_in_part), 1);
+  }
+
   Attention attention;
   KeySplit split;
   float* workspace;

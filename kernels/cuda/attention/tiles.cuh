@@ -126,7 +126,7 @@ __device__ inline Square dot_products(const Group& group, Role of_rows, Role of_
   return sums;
 }
 
-/// For each of a thread's four rows, the range of columns in a tile of weights that causal masking
+/// For each of a thread's four rows, the range of columns in a tile of weights that the band
 /// leaves visible. The others must be skipped, not weighted by zero, because zero times NaN is NaN.
 /// Neither bound decreases from one row to the next.
 struct Spans {
@@ -136,30 +136,43 @@ struct Spans {
   int end[4];
 };
 
-__device__ inline Spans keys_of_rows(const Attention& a, Corner corner) {
+__device__ inline Spans keys_of_rows(const Group& group, Corner corner) {
   Spans spans = {};
-  if (corner.row + own_row(0) >= a.rows()) return spans;
-#pragma unroll
-  for (int i = 0; i < 4; ++i)
-    spans.end[i] = within(a.keys_seen(corner.row + own_row(i)) - corner.key, kTile);
-  return spans;
-}
-
-__device__ inline Spans rows_of_keys(const Attention& a, Corner corner) {
-  Spans spans = {};
-  if (corner.key + own_row(0) >= a.keys()) return spans;
+  if (corner.row + own_row(0) >= group.attention().rows()) return spans;
 #pragma unroll
   for (int i = 0; i < 4; ++i) {
-    spans.begin[i] = within(a.first_row_seeing(corner.key + own_row(i)) - corner.row, kTile);
-    spans.end[i] = within(a.rows() - corner.row, kTile);
+    spans.begin[i] = within(group.first_key(corner.row + own_row(i)) - corner.key, kTile);
+    spans.end[i] = within(group.end_key(corner.row + own_row(i)) - corner.key, kTile);
   }
   return spans;
 }
 
-/// Whether the entry (i, j) is a score, and not outside the matrix or hidden by causality. `seen`
+__device__ inline Spans rows_of_keys(const Group& group, Corner corner) {
+  Spans spans = {};
+  if (corner.key + own_row(0) >= group.band().length) return spans;
+#pragma unroll
+  for (int i = 0; i < 4; ++i) {
+    spans.begin[i] = within(group.first_row(corner.key + own_row(i)) - corner.row, kTile);
+    spans.end[i] = within(group.end_row(corner.key + own_row(i)) - corner.row, kTile);
+  }
+  return spans;
+}
+
+/// The end of the keys that the tile of rows from `row` on sees.
+__device__ inline std::int64_t end_key_of_tile(const Group& group, std::int64_t row) {
+  return group.end_key(std::min(row + kTile, group.attention().rows()) - 1);
+}
+
+/// Of the tiles of keys that start at `key`, the first that `row` or a later row can see.
+__device__ inline std::int64_t skip_hidden_tiles(const Group& group, std::int64_t row,
+                                                 std::int64_t key) {
+  return key + (std::max<std::int64_t>(group.first_key(row) - key, 0) / kTile * kTile);
+}
+
+/// Whether the entry (i, j) is a score, and not outside the matrix or the band. `seen`
 /// is from `keys_of_rows`.
 __device__ inline bool is_seen(const Attention& a, Corner corner, const Spans& seen, int i, int j) {
-  return own_key(j) < seen.end[i] && corner.row + own_row(i) < a.rows();
+  return seen.has(i, own_key(j)) && corner.row + own_row(i) < a.rows();
 }
 
 __device__ inline Square scores_of(const Group& group, Corner corner, const Spans& seen,

@@ -18,7 +18,9 @@ Schema attention_options() {
   return schema_of(field("causal", &O::causal), field("alignment", &O::alignment),
                    field("scale", &O::scale), run_time("dropout", &O::dropout),
                    run_time("seed", &O::seed), run_time("offset", &O::offset),
-                   field("undefined_rows", &O::undefined_rows), field("selective", &O::selective));
+                   field("undefined_rows", &O::undefined_rows), field("selective", &O::selective),
+                   field("left_window_size", &O::left_window_size),
+                   field("right_window_size", &O::right_window_size));
 }
 
 auto check_dropout(const char* op) {
@@ -64,10 +66,19 @@ void check_mask(const Problem& p, int mask, DType dtype, const AttentionGeometry
     expect.wrong_shape("an axis of size 2 and then a shape that broadcasts to ", g.scores);
 }
 
+void check_window(const Problem& p) {
+  const auto check = [&](const char* name, std::int64_t size) {
+    expect_option(p.op->name, size >= -1, name, size, "0 or more, or -1 for no limit");
+  };
+  check("left_window_size", p.options<AttentionOptions>().left_window_size);
+  check("right_window_size", p.options<AttentionOptions>().right_window_size);
+}
+
 /// Checks the forward call's inputs at these positions, and gives its result and log-sum-exp.
 AttentionResults<Spec> infer_results(const Problem& p, int query, int mask) {
   Expect(p, query).floating().rank(3);
   check_key_and_value(p, query);
+  check_window(p);
   const AttentionGeometry g = attention_geometry(p, query);
   expect_option(p.op->name, std::isfinite(g.scale), "scale", g.scale, "a finite number");
   // The scores are never stored, but dropout numbers them, so their count must not overflow.
@@ -75,6 +86,10 @@ AttentionResults<Spec> infer_results(const Problem& p, int query, int mask) {
 
   const DType dtype = p.input(query).dtype();
   check_mask(p, mask, dtype, g);
+  if (g.lengths) {
+    const Shape batch = g.scores.first(g.scores.size() - 3);
+    Expect(p, *g.lengths).dtype({DType::i32, DType::i64}).broadcasts_to(batch);
+  }
   Shape result = g.scores;
   result.back() = g.value_size;
   return {{dtype, result}, {is_half(dtype) ? DType::f32 : dtype, result.first(result.size() - 1)}};
@@ -94,15 +109,10 @@ Specs infer_gradients(const Problem& p) {
 }
 
 /// The flops of so many matmuls over the head size and over the value size. Only the scores that
-/// causality lets a query see are counted.
+/// causality and the window let a query see are counted. Lengths are data, so they count as full.
 double gemm_flops(const AttentionGeometry& g, int head_gemms, int value_gemms) {
-  const auto triangle = [](double side) { return side > 0 ? side * (side + 1) / 2 : 0; };
-  const auto queries = static_cast<double>(g.queries);
-  const auto keys = static_cast<double>(g.keys);
-  const auto diagonal = static_cast<double>(g.diagonal);
-  const double seen =
-      triangle(queries + diagonal) - triangle(diagonal) - triangle(queries + diagonal - keys);
-  return 2 * seen * static_cast<double>(g.scores.first(g.scores.size() - 2).product()) *
+  return 2 * g.visible_scores() *
+         static_cast<double>(g.scores.first(g.scores.size() - 2).product()) *
          ((head_gemms * static_cast<double>(g.head_size)) +
           (value_gemms * static_cast<double>(g.value_size)));
 }
@@ -131,6 +141,30 @@ MaskLayout mask_layout(const Descriptor& mask, const AttentionGeometry& geometry
           mask.strides()[0] * size_of(mask.dtype())};
 }
 
+double AttentionGeometry::visible_scores() const {
+  const auto triangle = [](double side) { return side > 0 ? side * (side + 1) / 2 : 0; };
+  const auto rows = static_cast<double>(queries);
+  const auto columns = static_cast<double>(keys);
+  // The number of scores (i, j) with j <= i + diagonal.
+  const auto up_to = [&](double diagonal) {
+    diagonal = std::min(diagonal, columns);
+    return triangle(rows + diagonal) - triangle(diagonal) - triangle(rows + diagonal - columns);
+  };
+  const double first_position = bottom_right ? columns - rows : 0;
+  return up_to(first_position + static_cast<double>(right_window)) -
+         up_to(first_position - static_cast<double>(left_window) - 1);
+}
+
+bool AttentionGeometry::hides_scores() const {
+  const std::int64_t first_position = bottom_right ? keys - queries : 0;
+  return right_window < keys - 1 - first_position || left_window < first_position + queries - 1;
+}
+
+void AttentionGeometry::reject_length(std::int64_t length, std::int64_t position) const {
+  fail(ErrorCode::invalid_argument, op->name, ": lengths has ", length, " at position ", position,
+       ", expected 0 to ", keys);
+}
+
 AttentionGeometry attention_geometry(const Problem& problem, int query) {
   const auto& o = problem.options<AttentionOptions>();
   const Shape& q = problem.input(query).shape();
@@ -138,7 +172,11 @@ AttentionGeometry attention_geometry(const Problem& problem, int query) {
   const int head = q.size() - 3;
   const std::int64_t queries = q[head + 1];
   const std::int64_t keys = v[head + 1];
-  const std::int64_t diagonal = o.alignment == CausalAlignment::top_left ? 0 : keys - queries;
+  const std::int64_t widest = std::max(queries, keys);
+  const auto window = [&](std::int64_t size) { return size < 0 ? widest : std::min(size, widest); };
+  // `lengths` is the last input. A node from an engine file of release 0.1 has no entry for it.
+  const int lengths = static_cast<int>(problem.op->inputs.size()) - 1;
+  const bool has_lengths = lengths < problem.input_count() && problem.has(lengths);
   Shape scores = q;
   scores.back() = keys;
   const double scale =
@@ -146,14 +184,18 @@ AttentionGeometry attention_geometry(const Problem& problem, int query) {
   constexpr int kLeastExponent = std::numeric_limits<float>::min_exponent;
   const int exponent = std::isnormal(scale) ? std::clamp(std::ilogb(scale), kLeastExponent, 0) : 0;
   constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-  return {.scores = scores,
+  return {.op = problem.op,
+          .scores = scores,
           .key_heads = v[head],
           .group_size = v[head] == 0 ? 0 : q[head] / v[head],
           .queries = queries,
           .keys = keys,
           .head_size = q.back(),
           .value_size = v.back(),
-          .diagonal = o.causal ? diagonal : keys,
+          .lengths = has_lengths ? std::optional(lengths) : std::nullopt,
+          .bottom_right = o.alignment == CausalAlignment::bottom_right,
+          .left_window = window(o.left_window_size),
+          .right_window = o.causal ? 0 : window(o.right_window_size),
           .scale = scale,
           .query_scale = std::ldexp(1.0, exponent),
           .headroom = 1 / static_cast<double>(std::bit_ceil(static_cast<std::uint64_t>(keys))),
@@ -167,8 +209,10 @@ std::vector<OpDef> attention_operators() {
   operators.push_back(
       {.name = "attention",
        .summary = "softmax(scale * query * key^T + mask) * value for [..., heads, length, size] "
-                  "operands, with grouped heads, causality and dropout.",
-       .inputs = {{"query"}, {"key"}, {"value"}, {"mask", Arity::optional}},
+                  "operands, with grouped heads, causality, a sliding window, dropout and a length "
+                  "for each sequence.",
+       .inputs =
+           {{"query"}, {"key"}, {"value"}, {"mask", Arity::optional}, {"lengths", Arity::optional}},
        .outputs = {{"out"}, saved("log_sum_exp")},
        .options = attention_options(),
        .infer = [](const Problem& p) -> Specs {
@@ -187,7 +231,8 @@ std::vector<OpDef> attention_operators() {
                   {"value"},
                   {"result"},
                   {"log_sum_exp"},
-                  {"mask", Arity::optional}},
+                  {"mask", Arity::optional},
+                  {"lengths", Arity::optional}},
        .outputs = {{"grad_query"}, {"grad_key"}, {"grad_value"}, {"grad_mask", Arity::optional}},
        .options = attention_options(),
        .infer = infer_gradients,
@@ -197,15 +242,16 @@ std::vector<OpDef> attention_operators() {
 }
 
 Array attention(const Array& query, const Array& key, const Array& value, const Array& mask,
-                const AttentionOptions& options, const Output& out) {
-  return call<"attention">({query, key, value, mask}, options, out);
+                const AttentionOptions& options, const Output& out, const Array& lengths) {
+  return call<"attention">({query, key, value, mask, lengths}, options, out);
 }
 
 AttentionResults<Array> attention_saving(const Array& query, const Array& key, const Array& value,
                                          const Array& mask, const AttentionOptions& options,
-                                         const AttentionResults<Output>& out) {
-  const auto [result, log_sum_exp] =
-      call_for_all<"attention">({query, key, value, mask}, options, {out.result, out.log_sum_exp});
+                                         const AttentionResults<Output>& out,
+                                         const Array& lengths) {
+  const auto [result, log_sum_exp] = call_for_all<"attention">(
+      {query, key, value, mask, lengths}, options, {out.result, out.log_sum_exp});
   return {result, log_sum_exp};
 }
 
@@ -213,10 +259,11 @@ AttentionGradients<Array> attention_backward(const Array& grad, const Array& que
                                              const Array& key, const Array& value,
                                              const Array& result, const Array& log_sum_exp,
                                              const Array& mask, const AttentionOptions& options,
-                                             const AttentionGradients<Output>& out) {
-  const auto [dq, dk, dv, dm] =
-      call_for_all<"attention_backward">({grad, query, key, value, result, log_sum_exp, mask},
-                                         options, {out.query, out.key, out.value, out.mask});
+                                             const AttentionGradients<Output>& out,
+                                             const Array& lengths) {
+  const auto [dq, dk, dv, dm] = call_for_all<"attention_backward">(
+      {grad, query, key, value, result, log_sum_exp, mask, lengths}, options,
+      {out.query, out.key, out.value, out.mask});
   return {dq, dk, dv, dm};
 }
 

@@ -11,6 +11,14 @@ inline constexpr double kLargestTrustedLogSumExp = 64;
 
 /// A checked problem of `attention` or `attention_backward`, with its options resolved.
 struct AttentionGeometry {
+  /// The number of scores in one head that causality and the window leave, at the full length.
+  double visible_scores() const;
+  /// Whether causality or the window hides any score, at the full length.
+  bool hides_scores() const;
+  /// Throws for a length that is not from 0 to `keys`. `position` is its row-major position.
+  [[noreturn]] void reject_length(std::int64_t length, std::int64_t position) const;
+
+  const OpDef* op;
   /// [..., heads, queries, keys].
   Shape scores;
   std::int64_t key_heads;
@@ -20,8 +28,14 @@ struct AttentionGeometry {
   std::int64_t keys;
   std::int64_t head_size;
   std::int64_t value_size;
-  /// Query `i` sees key `j` if `j <= i + diagonal`.
-  std::int64_t diagonal;
+  /// The position of `lengths` among the inputs, if the call has them.
+  std::optional<int> lengths;
+  /// Query `i` is at key `i + length - queries` if this is true, and otherwise at key `i`.
+  bool bottom_right;
+  /// A query sees so many keys before its position and after it. Causality is a right window of 0,
+  /// and a side without a limit has a size that reaches every key.
+  std::int64_t left_window;
+  std::int64_t right_window;
   double scale;
   /// The power-of-two part of a scale below 1. Kernels multiply the query by it, which is exact,
   /// and the dot product by the rest. So a dot product does not overflow where its score would not.

@@ -178,6 +178,9 @@ TEST_F(Graphs, AttentionDeclinesWhatItWouldAnswerDifferently) {
   EXPECT_TRUE(declines([&] { attention(x, x, x); }, "precision"));
   EXPECT_TRUE(declines([&] { attention(x, x, x, x); }, "mask", loose));
   EXPECT_TRUE(declines([&] { attention(x, x, x, {}, {.causal = true}); }, "NaN", loose));
+  EXPECT_TRUE(declines([&] { attention(x, x, x, {}, {.left_window_size = 0}); }, "NaN", loose));
+  const Array length = full({}, 1).astype(DType::i32).to(x.device());
+  EXPECT_TRUE(declines([&] { attention(x, x, x, {}, {}, {}, length); }, "NaN", loose));
 }
 
 }  // namespace

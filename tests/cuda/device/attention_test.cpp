@@ -36,9 +36,23 @@ struct Operands {
     const Array k = key.to(device);
     const Array v = value.to(device);
     const Array m = mask ? mask.to(device) : mask;
-    const auto [result, sums] = attention_saving(q, k, v, m, options);
-    const auto grads = attention_backward(grad.to(device), q, k, v, result, sums, m, options);
+    const Array n = lengths ? lengths.to(device) : lengths;
+    const auto [result, sums] = attention_saving(q, k, v, m, options, {}, n);
+    const auto grads =
+        attention_backward(grad.to(device), q, k, v, result, sums, m, options, {}, n);
     return {result, sums, grads.query, grads.key, grads.value, grads.mask};
+  }
+
+  /// Gives each sequence of the batch a length, and fills its keys and values past that with NaN.
+  Operands& with_lengths(const std::vector<std::int64_t>& values) {
+    lengths = Array::from_values({std::ssize(values)}, values);
+    for (int i = 0; i < std::ssize(values); ++i) {
+      for (const Array& cache : {key, value}) {
+        const Array unused = cache.index(0, i).slice(1, {values[i], cache.shape()[2]});
+        fill({.shape = unused.shape(), .value = kNaN}, into(unused));
+      }
+    }
+    return *this;
   }
 
   Array query;
@@ -46,6 +60,7 @@ struct Operands {
   Array value;
   Array mask;
   Array grad;
+  Array lengths;
 };
 
 void expect_as_on_cpu(const Operands& operands, const AttentionOptions& options = {}) {
@@ -133,6 +148,55 @@ TEST(Attention, CausalityHidesANaN) {
     fill({.shape = {1, 8}, .value = kNaN}, into(early_grad.grad.index(1, 1)));
     expect_as_on_cpu(early_grad, kCached);
   }
+}
+
+TEST(Attention, TilesStopAtEachLengthAndSkipWhatIsOutsideTheWindow) {
+  Operands operands({3, 2, 70, 4}, {3, 1, 280, 4}, 3, noise({70, 280}, 5));
+  operands.with_lengths({275, 0, 50});
+  expect_as_on_cpu(operands);
+  expect_as_on_cpu(operands, {.dropout = 0.3, .left_window_size = 3, .right_window_size = 70});
+  expect_as_on_cpu(
+      operands,
+      {.causal = true, .alignment = CausalAlignment::bottom_right, .left_window_size = 100});
+}
+
+TEST(Attention, DecodesOnlyThePartsOfACacheThatAreInUse) {
+  Operands operands({4, 2, 3, 8}, {4, 1, 600, 8}, 8, noise({600}, 5));
+  operands.with_lengths({600, 0, 2, 257});
+  for (const std::int64_t window : {-1, 0, 300}) {
+    SCOPED_TRACE(window);
+    AttentionOptions options = kCached;
+    options.left_window_size = window;
+    expect_as_on_cpu(operands, options);
+  }
+}
+
+TEST(Attention, SplitsOnlyTheKeysInTheWindow) {
+  const Array query = noise({4, 1, 8}, 1).to(kGpu);
+  const Array cache = noise({1, 4500, 8}, 2).to(kGpu);
+  AttentionOptions options = kCached;
+  options.left_window_size = 255;
+  EXPECT_EQ(explain([&] { attention(query, cache, cache, {}, options); }).detail,
+            "the keys in 2 parts");
+}
+
+TEST(Attention, AWindowHidesANaN) {
+  AttentionOptions options = kCached;
+  options.left_window_size = 5;
+  for (const std::int64_t queries : {4, 70}) {
+    Operands early_value({1, queries, 8}, {1, 80, 8}, 8);
+    fill({.shape = {1, 8}, .value = kNaN}, into(early_value.value.index(1, 76 - queries)));
+    expect_as_on_cpu(early_value, options);
+    Operands late_grad({1, queries, 8}, {1, 80, 8}, 8);
+    fill({.shape = {1, 8}, .value = kNaN}, into(late_grad.grad.index(1, queries - 1)));
+    expect_as_on_cpu(late_grad, options);
+  }
+}
+
+TEST(Attention, CountsAWindowUnderAFiniteMaskOnce) {
+  Operands operands({1, 1, 70, 4}, {1, 1, 200, 4}, 3, full({200}, -1e9));
+  expect_as_on_cpu(operands.with_lengths({190}),
+                   {.alignment = CausalAlignment::bottom_right, .left_window_size = 20});
 }
 
 }  // namespace

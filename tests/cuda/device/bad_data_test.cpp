@@ -128,6 +128,29 @@ TEST(BadData, ALengthOutOfRangeIsAnErrorInACallAndInAReplay) {
   EXPECT_EQ(graph.report(), expected);
 }
 
+TEST(BadData, AttentionReadsItsLengthsInEachReplayAndReportsABadOne) {
+  const auto call = [](const Array& x, const Array& lengths, const Output& out) {
+    attention(x, x, x, {}, {}, out, lengths);
+  };
+  const Array x = full({3, 1, 2, 1}, 1).to(kGpu);
+  const Array out = full({3, 1, 2, 1}, 7).to(kGpu);
+  const Array bad = vector_of({2, kFar, -1});
+  const std::string expected = error_of([&] { call(full({3, 1, 2, 1}, 1), bad, {}); });
+  EXPECT_THAT(expected, ::testing::StartsWith("attention: lengths has"));
+  EXPECT_EQ(error_of([&] { call(x, bad.to(kGpu), into(out)); }), expected);
+  EXPECT_TRUE(holds(out, Floats(out.size(), 7)));
+
+  const Array lengths = vector_of({0, 1, 2}).to(kGpu);
+  Replayer graph([&] { call(x, lengths, into(out)); });
+  transfer(vector_of({2, 0, 1}), lengths);
+  graph.replay();
+  EXPECT_EQ(graph.report(), "none");
+  EXPECT_TRUE(holds(out, {1, 1, 0, 0, 1, 1}));
+  transfer(bad, lengths);
+  graph.replay();
+  EXPECT_EQ(graph.report(), expected);
+}
+
 TEST(BadData, SeveralBlocksAgreeOnTheOneThatTheCpuNames) {
   Integers values(6000, 1);
   values[1500] = 5;

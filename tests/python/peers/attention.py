@@ -18,13 +18,21 @@ def attention(
     offset=0,
     undefined_rows="zero_if_hidden",
     selective=False,
+    left_window_size=-1,
+    right_window_size=-1,
+    lengths=None,
 ):
     assert (undefined_rows, selective) == ("zero_if_hidden", False), "PyTorch has no such options"
     queries, keys = query.shape[-2], key.shape[-2]
-    bias = torch.zeros(queries, keys, dtype=query.dtype)
-    if causal:
-        diagonal = 0 if alignment == "top_left" else keys - queries
-        bias = torch.full_like(bias, -torch.inf).triu(diagonal + 1)
+    length = keys if lengths is None else lengths[..., None, None, None]
+    position = torch.arange(queries)[:, None] + (0 if alignment == "top_left" else length - queries)
+    distance = torch.arange(keys) - position
+    seen = (torch.arange(keys) < length) & ((distance <= 0) | (not causal))
+    if left_window_size >= 0:
+        seen = seen & (distance >= -left_window_size)
+    if right_window_size >= 0:
+        seen = seen & (distance <= right_window_size)
+    bias = torch.where(seen, 0, -torch.inf).to(query.dtype)
     if mask is not None:
         bias = bias + (torch.where(mask, 0, -torch.inf) if mask.dtype == torch.bool else mask)
     key, value = (x.repeat_interleave(query.shape[-3] // x.shape[-3], -3) for x in (key, value))

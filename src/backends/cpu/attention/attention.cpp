@@ -4,6 +4,7 @@
 
 #include "backends/common/attention/rules.hpp"
 #include "backends/cpu/elementwise/maps.hpp"
+#include "kernels/common/recurrent.hpp"
 #include "kernels/cpu/attention/attention.hpp"
 #include "kernels/cpu/threads/parallel.hpp"
 #include "ops/attention/attention.hpp"
@@ -67,8 +68,8 @@ int threads_for_attention(const Problem& problem, const AttentionGeometry& g) {
   // A multiply-add in a tile costs about a quarter as much as streaming an element from memory. In
   // decoding there are few multiply-adds for each key and value, so streaming dominates.
   const auto heads = static_cast<double>(g.scores.first(g.scores.size() - 2).product());
-  const double streamed =
-      heads * static_cast<double>(g.keys) * static_cast<double>(g.head_size + g.value_size);
+  const double streamed = heads * static_cast<double>(attention_band(g).keys_in_use()) *
+                          static_cast<double>(g.head_size + g.value_size);
   const double work = std::min(std::max(problem.op->flops(problem) / 8, streamed), 0x1p62);
   return kernels::threads_for(static_cast<std::int64_t>(work), problem.threads());
 }
@@ -88,8 +89,7 @@ Attention describe(const Problem& problem, const Plan& plan, const AttentionGeom
   a.keys = g.keys;
   a.head_size = g.head_size;
   a.value_size = g.value_size;
-  a.diagonal = g.diagonal;
-  a.rules = attention_rules(g, plan.inputs.back());
+  a.band = attention_band(g);
   a.threads = threads_for_attention(problem, g);
 
   const auto add = [&](Attention::Role role, const Descriptor& d, bool accumulate) {
@@ -101,9 +101,18 @@ Attention describe(const Problem& problem, const Plan& plan, const AttentionGeom
     a.operands[role] = {grouping.split(strides, !per_key),
                         {element_of(d.dtype()), strides.back(), accumulate || role == kGradMask}};
   };
-  for (int i = 0; i < std::ssize(roles.inputs); ++i) {
+  for (int i = 0; i < std::ssize(plan.inputs); ++i) {
     const Descriptor& input = plan.inputs[i];
-    add(roles.inputs[i], roles.inputs[i] == kMask ? mask_layout(input, g).added : input, false);
+    if (roles.inputs[i] == kMask) {
+      a.rules = attention_rules(g, input);
+      add(kMask, mask_layout(input, g).added, false);
+    } else if (roles.inputs[i] != kLengths) {
+      add(roles.inputs[i], input, false);
+    } else if (input) {
+      a.operands[kLengths].strides =
+          grouping.split(broadcast_byte_strides(lengths_over_scores(input), rank), false);
+      a.lengths_element = element_of(input.dtype());
+    }
   }
   for (int i = 0; i < std::ssize(roles.outputs); ++i) {
     add(roles.outputs[i], plan.outputs[i].descriptor, plan.outputs[i].accumulates);
@@ -120,10 +129,13 @@ Plan strided_inputs(const Problem& problem, const AttentionGeometry& g) {
   }
   Plan plan(problem);
   for (Descriptor& input : plan.inputs) input = without_blocks(input);
+  read_lengths_densely(g, plan);
   return plan;
 }
 
-auto runner(const Attention& attention, const Roles& roles, decltype(&kernels::run_forward) run) {
+auto runner(const Problem& problem, const AttentionGeometry& g, const Attention& attention,
+            const Roles& roles, decltype(&kernels::run_forward) run) {
+  const std::int64_t length_count = g.lengths ? problem.input(*g.lengths).size() : 0;
   return [=](const Arguments& a) {
     Attention::Data data = {};
     for (std::size_t i = 0; i < a.inputs.size(); ++i) {
@@ -131,6 +143,10 @@ auto runner(const Attention& attention, const Roles& roles, decltype(&kernels::r
     }
     for (std::size_t i = 0; i < a.outputs.size(); ++i) {
       data[roles.outputs[i]] = pointers(a.outputs[i])[0];
+    }
+    const kernels::SequenceLengths lengths{data[kLengths], attention.lengths_element, g.keys};
+    for (std::int64_t i = 0; i < length_count; ++i) {
+      if (!lengths.is_valid(lengths.given(i))) g.reject_length(lengths.given(i), i);
     }
     const auto& o = a.options.as<AttentionOptions>();
     run(attention, kernels::DropoutMask(o.dropout, o.seed, o.offset), data, a.workspace);
@@ -142,10 +158,10 @@ Plan plan_forward(const Problem& problem) {
   Plan plan = strided_inputs(problem, g);
   write_like_input(problem, plan, 0, 0);
   plan.outputs[1] = {without_blocks(plan.outputs[1].descriptor), problem.accumulates(1)};
-  const Roles roles{{kQuery, kKey, kValue, kMask}, {kResult, kLogSumExp}};
+  const Roles roles{{kQuery, kKey, kValue, kMask, kLengths}, {kResult, kLogSumExp}};
   const Attention attention = describe(problem, plan, g, roles);
   plan.workspace = kernels::forward_workspace(attention);
-  plan.run = runner(attention, roles, kernels::run_forward);
+  plan.run = runner(problem, g, attention, roles, kernels::run_forward);
   return plan;
 }
 
@@ -154,14 +170,14 @@ Plan plan_backward(const Problem& problem) {
   Plan plan = strided_inputs(problem, g);
   for (int output = 0; output < 3; ++output) write_like_input(problem, plan, output, output + 1);
   if (problem.wants(3)) plan.outputs[3].descriptor = {DType::f32, problem.result(3).shape};
-  const Roles roles{{kGrad, kQuery, kKey, kValue, kResult, kLogSumExp, kMask},
+  const Roles roles{{kGrad, kQuery, kKey, kValue, kResult, kLogSumExp, kMask, kLengths},
                     {kGradQuery, kGradKey, kGradValue, kGradMask}};
   Attention attention = describe(problem, plan, g, roles);
   // Each thread's workspace grows with the sequence, so there is none for a thread without a task.
   attention.threads = static_cast<int>(std::clamp<std::int64_t>(
       attention.groups / attention.groups_sharing_mask, 1, attention.threads));
   plan.workspace = kernels::backward_workspace(attention);
-  plan.run = runner(attention, roles, kernels::run_backward);
+  plan.run = runner(problem, g, attention, roles, kernels::run_backward);
   return plan;
 }
 

@@ -7,7 +7,10 @@
 #include "backends/common/elementwise/boxes.hpp"
 #include "backends/common/strided_operands.hpp"
 #include "backends/cuda/attention/rotary.hpp"
+#include "backends/cuda/index/data_check.hpp"
 #include "core/checked.hpp"
+#include "kernels/cuda/rnn/recurrent.hpp"
+#include "kernels/cuda/threads/fold.hpp"
 #include "ops/attention/attention.hpp"
 #include "opweave/ops/attention.hpp"
 
@@ -25,9 +28,10 @@ struct Roles {
   std::span<const Attention::Role> outputs;
 };
 
-constexpr std::array kForwardInputs = {kQuery, kKey, kValue, kMask};
+constexpr std::array kForwardInputs = {kQuery, kKey, kValue, kMask, kLengths};
 constexpr std::array kForwardOutputs = {kResult, kLogSumExp};
-constexpr std::array kBackwardInputs = {kGrad, kQuery, kKey, kValue, kResult, kLogSumExp, kMask};
+constexpr std::array kBackwardInputs = {kGrad,   kQuery,     kKey,  kValue,
+                                        kResult, kLogSumExp, kMask, kLengths};
 constexpr std::array kBackwardOutputs = {kGradQuery, kGradKey, kGradValue, kGradMask};
 constexpr Roles kForward = {kForwardInputs, kForwardOutputs};
 constexpr Roles kBackward = {kBackwardInputs, kBackwardOutputs};
@@ -66,8 +70,7 @@ Attention describe(const Plan& plan, const AttentionGeometry& g, const Roles& ro
   Attention a;
   std::ranges::copy(sizes, a.group_shape);
   a.groups = sizes.product();
-  a.diagonal = g.diagonal;
-  a.rules = attention_rules(g, plan.inputs.back());
+  a.band = attention_band(g);
 
   const auto add = [&](Attention::Role role, const Descriptor& d, bool accumulate = false) {
     if (!d) return;
@@ -77,9 +80,14 @@ Attention describe(const Plan& plan, const AttentionGeometry& g, const Roles& ro
   add(kPositions, {DType::u8, g.scores});
   for (const Attention::Role role : {kMeans, kShifts, kNormalizers})
     add(role, {DType::f32, g.scores.first(g.scores.size() - 1)});
-  for (int i = 0; i < std::ssize(roles.inputs); ++i) {
+  for (int i = 0; i < std::ssize(plan.inputs); ++i) {
     const Descriptor& input = plan.inputs[i];
-    add(roles.inputs[i], roles.inputs[i] == kMask ? mask_layout(input, g).added : input);
+    if (roles.inputs[i] == kMask) {
+      a.rules = attention_rules(g, input);
+      add(kMask, mask_layout(input, g).added);
+    } else {
+      add(roles.inputs[i], roles.inputs[i] == kLengths ? lengths_over_scores(input) : input);
+    }
   }
   for (int i = 0; i < std::ssize(roles.outputs); ++i) {
     if (roles.outputs[i] != kGradMask || single_heads)
@@ -134,9 +142,29 @@ Plan in_own_strides(const Problem& problem, const AttentionGeometry& g) {
     decline("it takes head sizes up to 2^20, and up to 2^48 scores");
   Plan plan(problem);
   for (Descriptor& input : plan.inputs) input = without_blocks(input);
+  read_lengths_densely(g, plan);
   for (int i = 0; i < std::ssize(plan.outputs); ++i)
     plan.outputs[i] = {without_blocks(plan.outputs[i].descriptor), problem.accumulates(i)};
   return plan;
+}
+
+/// Makes the plan check the lengths, if there are any, before it runs.
+void check_lengths_first(const Problem& problem, const AttentionGeometry& g, Plan& plan) {
+  if (!g.lengths || problem.input(*g.lengths).size() == 0) return;
+  const int input = *g.lengths;
+  const std::int64_t count = problem.input(input).size();
+  const kernels::Element element = element_of(problem.input(input).dtype());
+  const WorkspacePart fold(plan, kernels::cuda::fold_workspace(count));
+  const DataCheck check(problem, [g](const kernels::cuda::OutOfRange& bad_length) {
+    g.reject_length(bad_length.value, bad_length.place);
+  });
+  plan.run = [=, keys = g.keys, run = std::move(plan.run)](const Arguments& a) {
+    check.run(a, [&](const kernels::cuda::ErrorReport& report) {
+      kernels::cuda::check_lengths({a.inputs[input], element, keys}, count, report, fold.in(a),
+                                   stream_for(a));
+    });
+    run(a);
+  };
 }
 
 Plan plan_forward(const Problem& problem) {
@@ -151,6 +179,7 @@ Plan plan_forward(const Problem& problem) {
   plan.run = [=](const Arguments& a) {
     attend(bound(attention, kForward, a), split, parts.in<float>(a), stream_for(a));
   };
+  check_lengths_first(problem, g, plan);
   return plan;
 }
 
@@ -191,6 +220,7 @@ Plan plan_backward(const Problem& problem) {
       if (wants(gradient)) differentiate(attention, gradient, stream_for(a));
     }
   };
+  check_lengths_first(problem, g, plan);
   return plan;
 }
 

@@ -36,7 +36,7 @@ Recipe start(const Problem& problem, const AttentionGeometry& g, int query, int 
   if (problem.has(mask)) decline("a mask may hide a whole row, which it does not answer as we do");
   if (problem.options<AttentionOptions>().undefined_rows != UndefinedRows::zero_if_hidden)
     decline("it has no choice of what a row without a softmax gives");
-  if (g.diagonal < g.keys - 1) decline("it multiplies hidden values by 0, which shows a NaN");
+  if (g.lengths || g.hides_scores()) decline("it multiplies hidden values by 0, which shows a NaN");
   if (g.scale <= 0) decline("it takes a positive scale");
   if (g.head_size % kVectorSize != 0 || g.value_size % kVectorSize != 0)
     decline("it takes head sizes that are multiples of ", kVectorSize);

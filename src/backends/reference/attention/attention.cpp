@@ -18,7 +18,7 @@ auto row(Tensor<double>& tensor, std::int64_t number) {
   return tensor.values.segment(number * tensor.shape.back(), tensor.shape.back());
 }
 
-/// One query, with an entry for each key that causality lets it see.
+/// One query, with an entry for each key that it sees.
 struct Query {
   struct Link {
     std::int64_t key;   ///< The row of the key and of the value.
@@ -31,6 +31,15 @@ struct Query {
   std::vector<Link> links;
 };
 
+void check_lengths(const AttentionGeometry& g, const Tensor<double>& lengths) {
+  for (std::int64_t i = 0; i < lengths.values.size(); ++i) {
+    const double length = lengths.values(i);
+    // The largest i64 has become 2^63 as a double, which does not convert back.
+    if (length < 0 || length > static_cast<double>(g.keys))
+      g.reject_length(static_cast<std::int64_t>(std::min(length, std::nextafter(0x1p63, 0))), i);
+  }
+}
+
 /// Calls `visit` with each Query. `query` and `mask` are positions among the inputs.
 template <class Visit>
 void for_each_query(Real& call, int query, int mask, const Visit& visit) {
@@ -40,12 +49,18 @@ void for_each_query(Real& call, int query, int mask, const Visit& visit) {
   // The second part of a selective mask follows the first, and has the same shape.
   if (g.selective) masks.shape = masks.shape.from(1);
   const bool is_bool = masks && call.problem.input(mask).dtype() == DType::boolean;
+  if (g.lengths) check_lengths(g, call.in[*g.lengths]);
   Query q;
   for_each_index(g.scores.first(g.scores.size() - 1), [&](Dims index) {
-    const std::int64_t seen = std::min(index.back() + g.diagonal + 1, g.keys);
+    const Dims sequence = index.first(index.size() - 2);
+    const std::int64_t length =
+        g.lengths ? static_cast<std::int64_t>(call.in[*g.lengths][sequence]) : g.keys;
+    const std::int64_t position = index.back() + (g.bottom_right ? length - g.queries : 0);
     const std::int64_t key_head = q.number / g.queries / g.group_size;
     q.links.clear();
-    for (index.push_back(0); index.back() < seen; ++index.back()) {
+    for (index.push_back(0); index.back() < length; ++index.back()) {
+      const std::int64_t distance = index.back() - position;
+      if (distance < -g.left_window || distance > g.right_window) continue;
       const std::int64_t key = (key_head * g.keys) + index.back();
       double score =
           g.scale / g.query_scale *
