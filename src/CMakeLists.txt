@@ -48,7 +48,7 @@ add_library(opweave_internals INTERFACE)
 target_include_directories(opweave_internals INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
 target_link_libraries(opweave_internals INTERFACE opweave opweave_stateless)
 
-set_source_files_properties(backends/cpu/backend.cpp PROPERTIES
+set_source_files_properties(backends/cpu/backend.cpp backends/cpu/gemm/matmul.cpp PROPERTIES
   COMPILE_DEFINITIONS OPWEAVE_HAS_ONEDNN=$<BOOL:${opweave_has_onednn}>)
 set_source_files_properties(backends/backends.cpp capi/process.cpp PROPERTIES
   COMPILE_DEFINITIONS OPWEAVE_VERSION="${PROJECT_VERSION}")

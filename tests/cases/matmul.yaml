@@ -19,6 +19,16 @@ matmul:
   residual: {inputs: [[2, 4, 5], [5, 4]], epilogue: [add: [2, 4, 4], mul: [4], relu]}
   scaled_vector: {inputs: [[4, 4], [4]], epilogue: [mul: [4]]}
   scaled_rows: {inputs: [[2, 4, 3], [3]], epilogue: [mul: [4]]}
+  # The strided GEMM's methods, at sizes that reach their edges with any width of vector.
+  packed_in_passes: {inputs: [[67, 401], [401, 13]], dtypes: [f32]}
+  packed_left: {inputs: [[3, 71], [71, 139]], dtypes: [f32]}
+  in_place_one_row: {inputs: [[1, 9], [9, 211]], dtypes: [f32]}
+  in_place_whole_vectors: {inputs: [[8, 5], [5, 112]], dtypes: [f32]}
+  dots_with_copied_columns: {inputs: [[52, 99], [99, 3]], epilogue: [add: [52, 1], relu], dtypes: [f32]}
+  shared_panels: {inputs: [[2, 1, 66, 3], [3, 3, 9]], dtypes: [f32]}
+  steps_on_a_stack: {inputs: [[3, 1, 50, 4], [2, 4, 5]], epilogue: [add: [2, 1, 5], mul: [3, 1, 50, 1], tanh]}
+  steps_on_a_dot: {inputs: [[70], [70]], epilogue: [tanh], dtypes: [f32]}
+  steps_on_a_stack_of_dots: {inputs: [[3, 2, 1, 40], [2, 40, 1]], epilogue: [add: [3, 1, 1, 1], mul: [2, 1, 1]], dtypes: [f32]}
   square_512: {inputs: [[512, 512], [512, 512]], benchmark: true}
 
 linear:
@@ -35,4 +45,7 @@ linear:
   gated: {inputs: [{shape: [8, 33], special: true}, [16, 33]], epilogue: [silu, mul: [8, 16]]}
   bounded: {inputs: [{shape: [8, 33], special: true}, [16, 33]], epilogue: [relu6, hardswish, tanh]}
   several_passes: {inputs: [[7, 4200], [3, 4200], [3]], epilogue: [add: [7, 3], relu], dtypes: [f32]}
+  dots_with_tails: {inputs: [{shape: [7, 259], special: true}, [9, 259], [9]], epilogue: [add: [7, 9], relu6, tanh], dtypes: [f32]}
+  dots_of_one_feature: {inputs: [[53, 37], [1, 37], [1]], dtypes: [f32]}
+  transposed_panels: {inputs: [[14, 22], [83, 22], [83]], dtypes: [f32]}
   bert_base: {inputs: [[128, 768], [3072, 768], [3072]], benchmark: true}

@@ -424,12 +424,15 @@ bool CellRunner::run(const Cell& cell) {
     return true;
   }
 
-  Problem problem =
-      problem_of(placed->instance.call(placed->outputs), placed->operands, policy_of(cell));
+  current_stream(test_device());  // Its kernels come with its first use.
+  // Some kernels are candidates for a problem that does not suit them only if the policy names
+  // them.
+  Policy policy = policy_of(cell);
+  for (const Kernel* kernel : kernels_of(instance_.op->name)) policy.only.push_back(kernel->name);
+  Problem problem = problem_of(placed->instance.call(placed->outputs), placed->operands, policy);
   for (std::size_t i = 0; i < expected_.size(); ++i) {
     if (expected_[i]) problem.outputs[i].spec = Spec{expected_[i].dtype(), expected_[i].shape()};
   }
-  current_stream(test_device());  // Its kernels come with its first use.
   // No kernel is ever asked about a call whose results are all skipped.
   if (std::ranges::all_of(placed->outputs,
                           [](const Output& output) { return output.request == Request::skip; })) {

@@ -235,6 +235,8 @@ GemmLoops bias_loops(const Shape& result, GemmLoops product) {
 
 }  // namespace
 
+double most_small_gemm_products() { return kCostLimit / kMultiplyAddCost * kNominalLanes; }
+
 Plan plan_small_gemm(const Problem& problem, const GemmLoops& product, bool any_size) {
   require_dtype(problem, 0, {DType::f32, DType::bf16, DType::f16});
   Plan plan = gemm_layouts(problem);

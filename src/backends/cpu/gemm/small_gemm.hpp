@@ -10,4 +10,7 @@ namespace opweave::cpu {
 /// be faster, unless `any_size`. A convolution's new result is channels-last.
 Plan plan_small_gemm(const Problem& problem, const GemmLoops& product, bool any_size = false);
 
+/// `plan_small_gemm` is sure to decline an output that takes more multiplications than this.
+double most_small_gemm_products();
+
 }  // namespace opweave::cpu
