@@ -1,8 +1,8 @@
 """Eager linear layers whose number of rows keeps changing, against PyTorch, on two threads.
 
-A step takes a batch through four layers of width 128, forward and backward. A stream draws its steps
-from 64 recurring row counts. Each entrant starts in a new process, so that the first stream pays for
-all its plans, and the entrants take turns.
+A step takes a batch through four layers of width 128, forward and backward. A stream draws its
+steps from 64 recurring row counts. Each entrant starts in a new process, so that the first stream
+pays for all its plans, and the entrants take turns.
 """
 
 import argparse

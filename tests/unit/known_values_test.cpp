@@ -17,6 +17,9 @@ INSTANTIATE_TEST_SUITE_P(, KnownValues,
                          ::testing::Values(Policy{.only = {"onednn", "highway"}},
                                            Policy{.only = {"onednn", "highway"},
                                                   .deny = {"highway.conv", "highway.matmul"}},
+                                           Policy{.only = {"onednn", "highway"},
+                                                  .deny = {"highway.conv", "highway.matmul",
+                                                           "highway.strided"}},
                                            Policy{.only = {"reference"}}));
 
 TEST_P(KnownValues, ReluKeepsNaNAloneAndFused) {
