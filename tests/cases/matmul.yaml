@@ -22,7 +22,8 @@ matmul:
   # The strided GEMM's methods, at sizes that reach their edges with any width of vector.
   packed_in_passes: {inputs: [[67, 401], [401, 13]], dtypes: [f32]}
   packed_left: {inputs: [[3, 71], [71, 139]], dtypes: [f32]}
-  in_place_one_row: {inputs: [[1, 9], [9, 211]], dtypes: [f32]}
+  in_place_one_row: {inputs: [[1, 9], [9, 107]], dtypes: [f32]}
+  sweeps: {inputs: [[1, 11], [11, 515]], epilogue: [add: [515], relu], dtypes: [f32]}
   in_place_whole_vectors: {inputs: [[8, 5], [5, 112]], dtypes: [f32]}
   dots_with_copied_columns: {inputs: [[52, 99], [99, 3]], epilogue: [add: [52, 1], relu], dtypes: [f32]}
   shared_panels: {inputs: [[2, 1, 66, 3], [3, 3, 9]], dtypes: [f32]}

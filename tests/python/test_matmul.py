@@ -142,6 +142,7 @@ def test_a_new_shape_takes_no_more_of_the_plan_cache_than_an_elementwise_plan():
         ("packed", "matmul", [(70, 3), (3, 2100)]),
         ("in place", "matmul", [(2, 100), (100, 2101)]),
         ("in place", "matmul", [(5000, 3, 4), (5000, 4, 5)]),
+        ("sweeps", "matmul", [(1, 101), (101, 2101)]),
         ("dots", "linear", [(20, 1700), (131, 1700), (131,)]),
         ("dots", "matmul", [(1100, 700), (700, 3)]),
     ],

@@ -1,12 +1,14 @@
 // Each matrix of the result is cut into blocks, and one thread computes a block, in passes along
 // the depth that accumulate in the result. The passes do not depend on the threads, so no sum does.
-// There are three methods:
+// There are four methods:
 //
 // - "packed": a pass packs its part of the right factor into panels that fill half of L2, and takes
 //   the block's rows through them. Rows that are contiguous are read in place, and others are
 //   packed a strip at a time.
 // - "in place": for so few rows that packing would not pay, if the right factor's columns are
 //   adjacent. The same register tiles read it where it lies.
+// - "sweeps": for one long row of results from such a factor. Scaled rows of the factor are added
+//   to the result, which stays in L1, so memory is read in long runs.
 // - "dots": for few rows or few columns, if both factors are contiguous along the depth, as in a
 //   linear layer. Dot products need no transposition, but each ends in a sum across a vector.
 //   For a tall left factor, a few columns that are not contiguous are worth copying.
@@ -101,6 +103,9 @@ void StridedGemm::choose_method() {
                                 : is_narrow && rows.size >= kStripRows)) {
     method_ = Method::dots;
     most_depth = kResidentForDots / std::min(rows.size, kStripRows);
+  } else if (columns.strides.right == 1 && rows.size == 1 && columns.size >= 8 * width_) {
+    method_ = Method::sweeps;
+    most_depth = depth.size;
   } else if (columns.strides.right == 1 &&
              rows.size <= (is_compact ? kMostRowsInPlace : kMostRowsStreamed)) {
     method_ = Method::in_place;
@@ -148,6 +153,7 @@ void StridedGemm::cut_into_blocks(int threads) {
 }
 
 std::int64_t StridedGemm::panel_floats() const {
+  if (method_ == Method::sweeps) return 0;
   if (method_ == Method::dots)
     return loops_.depth.strides.right == 1 ? 0 : round_up(pass_depth_ * loops_.columns.size, 16);
   return round_up(pass_depth_ * (method_ == Method::packed ? block_columns_ : width_), 16);
@@ -162,7 +168,8 @@ std::int64_t StridedGemm::workspace() const {
 }
 
 const char* StridedGemm::method() const {
-  return method_ == Method::dots ? "dots" : method_ == Method::packed ? "packed" : "in place";
+  static constexpr const char* kNames[] = {"packed", "in place", "sweeps", "dots"};
+  return kNames[static_cast<int>(method_)];
 }
 
 class StridedGemm::Worker {
@@ -229,6 +236,7 @@ class StridedGemm::Worker {
     strip.left = strip.left.at(row, 0);
     strip.rows = rows;
     strip.epilogue = strip.epilogue.at(row, 0);
+    if (gemm_.method_ == Method::sweeps) return multiply_by_sweeps(strip);
     if (gemm_.method_ == Method::dots) {
       if (strip.right.depth_stride != 1) pack_right(strip, pack_lines);
       return multiply_by_dots(strip);

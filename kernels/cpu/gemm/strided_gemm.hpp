@@ -48,7 +48,7 @@ class StridedGemm {
            void* workspace) const;
 
  private:
-  enum class Method : std::uint8_t { packed, in_place, dots };
+  enum class Method : std::uint8_t { packed, in_place, sweeps, dots };
   class Worker;
 
   void choose_method();

@@ -213,6 +213,42 @@ void multiply_all_tiles(const GemmBlock& p) {
   }
 }
 
+/// Adds `kSteps` steps of the depth, from `k` on, to the one row of the result.
+template <int kSteps>
+HWY_FLATTEN void sweep_row(const GemmBlock& p, std::int64_t k) {
+  Vector factors[kSteps];
+  const float* right[kSteps];
+  for (int i = 0; i < kSteps; ++i) {
+    factors[i] = splat(load_unaligned(p.left.at(0, k + i).data));
+    right[i] = p.right.at(0, k + i).data;
+  }
+  float* const result = p.epilogue.result;
+  for_each_vector(p.columns, [&](std::int64_t column, auto access) {
+    Vector sum = factors[0] * access.load(right[0] + column);
+    for (int i = 1; i < kSteps; ++i)
+      sum = hn::MulAdd(factors[i], access.load(right[i] + column), sum);
+    access.store(sum + access.load(result + column), result + column);
+  });
+}
+
+void multiply_one_row(const GemmBlock& p) {
+  constexpr int kSteps = 8;
+  const RegisterEpilogue epilogue = p.epilogue;
+  for_each_vector(p.columns, [&](std::int64_t column, auto access) {
+    Vector start = epilogue.bias != nullptr ? access.load(epilogue.bias + column) : splat(0);
+    if (epilogue.addend != nullptr) start += access.load(epilogue.addend + column);
+    access.store(start, epilogue.result + column);
+  });
+  std::int64_t k = 0;
+  for (; k + kSteps <= p.depth; k += kSteps) sweep_row<kSteps>(p, k);
+  for (; k < p.depth; ++k) sweep_row<1>(p, k);
+  if (!epilogue.clamps()) return;
+  for_each_vector(p.columns, [&](std::int64_t column, auto access) {
+    float* const place = epilogue.result + column;
+    access.store(clamped(access.load(place), splat(epilogue.low), splat(epilogue.high)), place);
+  });
+}
+
 /// Applies the epilogue to the first `count` of four sums in a row.
 HWY_INLINE void store_dots(hn::Vec<Quad> sums, const RegisterEpilogue& epilogue,
                            std::size_t count) {
@@ -287,6 +323,7 @@ namespace opweave::kernels {
 HWY_EXPORT(pack_panels);
 HWY_EXPORT(multiply_all_tiles);
 HWY_EXPORT(multiply_all_dots);
+HWY_EXPORT(multiply_one_row);
 
 GemmFactor pack_rows(const GemmFactor& given, std::int64_t rows, std::int64_t depth, float* to) {
   constexpr std::int64_t kStepsAhead = 8;
@@ -327,6 +364,8 @@ GemmFactor pack_columns(const GemmFactor& from, std::int64_t columns, std::int64
 }
 
 void multiply_by_tiles(const GemmBlock& block) { HWY_DYNAMIC_DISPATCH(multiply_all_tiles)(block); }
+
+void multiply_by_sweeps(const GemmBlock& block) { HWY_DYNAMIC_DISPATCH(multiply_one_row)(block); }
 
 void multiply_by_dots(const GemmBlock& block) { HWY_DYNAMIC_DISPATCH(multiply_all_dots)(block); }
 

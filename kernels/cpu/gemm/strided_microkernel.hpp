@@ -45,6 +45,9 @@ GemmFactor pack_columns(const GemmFactor& from, std::int64_t columns, std::int64
 /// Multiplies in register tiles, with vectors along the columns. A right factor that is not packed
 /// must have adjacent columns, and a whole number of vectors of them.
 void multiply_by_tiles(const GemmBlock& block);
+/// Multiplies one row by a right factor whose columns are adjacent, sweeping along the result once
+/// for every few steps of the depth.
+void multiply_by_sweeps(const GemmBlock& block);
 /// Multiplies by dot products, with vectors along the depth. Both depth strides must be 1.
 void multiply_by_dots(const GemmBlock& block);
 
