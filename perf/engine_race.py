@@ -15,6 +15,7 @@ import numpy as np
 
 import onnx_entrants
 from race import THREADS, Entrant, Results, race
+from stream_race import STREAMS, race_stream
 from torch_entrants import torch_entrants
 
 MODELS = ["resnet18", "unet", "resnet50", "resnet50-16", "mobilenet_v2", "bert", "vit"]
@@ -144,7 +145,11 @@ def draw(results: dict[str, Results], file: Path) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "models", nargs="*", default=MODELS + OTHERS + RECURRENT, metavar="MODEL[-BATCH[-SIZE]]"
+        "models",
+        nargs="*",
+        default=MODELS + OTHERS + RECURRENT + STREAMS,
+        metavar="MODEL[-BATCH[-SIZE]]",
+        help=f"or a stream of changing shapes: {', '.join(STREAMS)}",
     )
     installed = [name for name in PEERS if name in ("eager", "inductor") or find_spec(name)]
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=installed)
@@ -158,6 +163,9 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         place = given.folder or Path(temporary)
         place.mkdir(parents=True, exist_ok=True)
-        everything = {entry: compare(entry, place, given) for entry in given.models}
+        fixed = [entry for entry in given.models if entry not in STREAMS]
+        everything = {entry: compare(entry, place, given) for entry in fixed}
+        for stream in [entry for entry in given.models if entry in STREAMS]:
+            race_stream(stream, place, given.peers)
     if given.chart:
         draw(everything, given.chart)

@@ -2,7 +2,8 @@
 
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -17,51 +18,66 @@ def inputs_of(file: Path) -> dict[str, NDArray[Any]]:
     return dict(np.load(file.with_suffix(".npz")))
 
 
-def opweave(file: Path, precision: str) -> Callable[[], Run]:
+#: Gives the outputs for inputs by name. Another run may take those outputs as they are.
+Session = Callable[[dict[str, Any]], Sequence[Any]]
+
+
+def load_opweave(precision: str = "f32") -> Callable[[Path], Session]:
+    """Like the next two, it imports a runtime, and gives the function that loads a file."""
     import opweave as ow
 
-    inputs = inputs_of(file)
-
-    def prepare() -> Run:
-        engine = ow.compile(file, threads=THREADS, precision=precision)
-        return lambda: engine.run(inputs)[0].numpy()
-
-    return prepare
+    return lambda file: ow.compile(file, threads=THREADS, precision=precision).run
 
 
-def onnxruntime(file: Path, saturates: bool = True) -> Callable[[], Run]:
+def load_onnxruntime(saturates: bool = True) -> Callable[[Path], Session]:
     import onnxruntime as ort
 
-    inputs = inputs_of(file)
-
-    def prepare() -> Run:
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = THREADS
-        if not saturates:
-            options.add_session_config_entry("session.x64quantprecision", "1")
-        session = ort.InferenceSession(file, options)
-        return lambda: session.run(None, inputs)[0]
-
-    return prepare
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    if not saturates:
+        options.add_session_config_entry("session.x64quantprecision", "1")
+    return lambda file: partial(ort.InferenceSession(file, options).run, None)
 
 
-def openvino(file: Path, precision: str) -> Callable[[], Run]:
+def load_openvino(precision: str = "f32", share_outputs: bool = True) -> Callable[[Path], Session]:
     # Its package would report its use over the network.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     import openvino as ov
 
+    settings = {
+        "PERFORMANCE_HINT": "LATENCY",
+        "INFERENCE_NUM_THREADS": THREADS,
+        "INFERENCE_PRECISION_HINT": precision,
+    }
+
+    def load(file: Path) -> Session:
+        request = ov.Core().compile_model(file, "CPU", settings).create_infer_request()
+        infer = partial(request.infer, share_inputs=True, share_outputs=share_outputs)
+        return lambda inputs: infer(inputs).to_tuple()
+
+    return load
+
+
+def _on_fixed_inputs(file: Path, load: Callable[[Path], Session]) -> Callable[[], Run]:
     inputs = inputs_of(file)
 
     def prepare() -> Run:
-        settings = {
-            "PERFORMANCE_HINT": "LATENCY",
-            "INFERENCE_NUM_THREADS": THREADS,
-            "INFERENCE_PRECISION_HINT": precision,
-        }
-        request = ov.Core().compile_model(file, "CPU", settings).create_infer_request()
-        return lambda: request.infer(inputs, share_inputs=True, share_outputs=True)[0]
+        session = load(file)
+        return lambda: np.asarray(session(inputs)[0])
 
     return prepare
+
+
+def opweave(file: Path, precision: str) -> Callable[[], Run]:
+    return _on_fixed_inputs(file, load_opweave(precision))
+
+
+def onnxruntime(file: Path, saturates: bool = True) -> Callable[[], Run]:
+    return _on_fixed_inputs(file, load_onnxruntime(saturates))
+
+
+def openvino(file: Path, precision: str) -> Callable[[], Run]:
+    return _on_fixed_inputs(file, load_openvino(precision))
 
 
 def convert_for_ncnn(file: Path) -> None:

@@ -97,31 +97,50 @@ def _serve(entrant: Entrant, pipe: Connection) -> None:
         pipe.send(statistics.median(times))
 
 
-class _Runner:
-    """Is stopped between its turns, so that its spinning threads take nothing from the others."""
+class Worker:
+    """A process that answers questions.
 
-    def __init__(self, entrant: Entrant, record: Record) -> None:
+    It is stopped between them, so that its spinning threads take nothing from the others.
+    """
+
+    def __init__(self, serve: Callable[[Any, Connection], None], entrant: Any) -> None:
         spawn = multiprocessing.get_context("spawn")
-        self.record = record
-        self.pipe, other_end = spawn.Pipe()
-        self.process = spawn.Process(target=_serve, args=(entrant, other_end))
+        self._pipe, other_end = spawn.Pipe()
+        self.process = spawn.Process(target=serve, args=(entrant, other_end))
         self.process.start()
         other_end.close()
-        self.output, seconds = self.pipe.recv()
-        record.first_results.append(seconds)
-        self._signal(signal.SIGSTOP)
+        self.greeting = self._answer()
 
     def _signal(self, number: int) -> None:
         assert self.process.pid is not None
         os.kill(self.process.pid, number)
 
-    def turn(self) -> None:
-        self._signal(signal.SIGCONT)
-        self.pipe.send(True)
-        self.record.turns.append(self.pipe.recv())
+    def _answer(self) -> Any:
+        answer = self._pipe.recv()
         self._signal(signal.SIGSTOP)
+        return answer
+
+    def ask(self, question: Any) -> Any:
+        self._signal(signal.SIGCONT)
+        self._pipe.send(question)
+        return self._answer()
+
+    def memory(self, field: str = "VmHWM") -> int:
+        """In bytes. By default it is the peak of the resident memory."""
         status = Path(f"/proc/{self.process.pid}/status").read_text()
-        self.record.peak_memory = 1024 * int(re.findall(r"VmHWM:\s*(\d+)", status)[0])
+        return 1024 * int(re.findall(rf"{field}:\s*(\d+)", status)[0])
+
+
+class _Runner(Worker):
+    def __init__(self, entrant: Entrant, record: Record) -> None:
+        super().__init__(_serve, entrant)
+        self.record = record
+        self.output, seconds = self.greeting
+        record.first_results.append(seconds)
+
+    def turn(self) -> None:
+        self.record.turns.append(self.ask(True))
+        self.record.peak_memory = self.memory()
 
 
 def _peak() -> float:
