@@ -1,5 +1,5 @@
 file(GLOB_RECURSE shared_sources CONFIGURE_DEPENDS
-  core/*.cpp plan/*.cpp runtime/*.cpp graph/ir/*.cpp graph/lower/*.cpp engine/*.cpp)
+  core/*.cpp plan/*.cpp runtime/*.cpp graph/ir/*.cpp graph/sizes/*.cpp graph/lower/*.cpp engine/*.cpp)
 file(GLOB_RECURSE other_sources CONFIGURE_DEPENDS ops/*.cpp graph/passes/*.cpp backends/*.cpp capi/*.cpp)
 list(FILTER other_sources EXCLUDE REGEX /src/backends/cuda/)
 if(NOT opweave_has_onednn)

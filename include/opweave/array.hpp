@@ -52,11 +52,16 @@ class Array {
 
   explicit operator bool() const { return static_cast<bool>(descriptor_); }
 
-  const Descriptor& descriptor() const { return descriptor_; }
+  /// On a symbolic array, `descriptor`, `shape` and `size` give plain numbers, and so tie the trace
+  /// to the present sizes. `sizes_of` (size.hpp) leaves them free.
+  const Descriptor& descriptor() const {
+    if (is_symbolic_) fix_sizes();
+    return descriptor_;
+  }
   DType dtype() const { return descriptor_.dtype(); }
-  const Shape& shape() const { return descriptor_.shape(); }
+  const Shape& shape() const { return descriptor().shape(); }
   int rank() const { return descriptor_.rank(); }
-  std::int64_t size() const { return descriptor_.size(); }
+  std::int64_t size() const { return descriptor().size(); }
   std::string layout() const { return descriptor_.layout(); }
   Device device() const { return storage_.device(); }
   const Storage& storage() const { return storage_; }
@@ -104,11 +109,13 @@ class Array {
  private:
   static Array from_bytes(const Descriptor& descriptor, const void* values, std::int64_t count);
   void copy_out(void* values, DType dtype) const;
+  [[gnu::cold]] void fix_sizes() const;
 
   Storage storage_;
   Descriptor descriptor_;
   std::byte* data_ = nullptr;
   bool read_only_ = false;
+  bool is_symbolic_ = false;
 };
 
 /// An immutable snapshot of `array`. Kernels pack a frozen array once and keep the packed form

@@ -35,9 +35,10 @@ struct Stats {
   std::int64_t disk_hits = 0;
   std::int64_t reference_fallbacks = 0;  ///< Calls that no fast kernel took.
   std::int64_t kernel_runs = 0;          ///< Operator kernels run, not counting conversions.
-  std::int64_t engine_builds = 0;        ///< Graphs that an engine compiled for some shapes.
+  std::int64_t engine_builds = 0;        ///< Traced graphs on which an engine ran its passes.
   std::int64_t engine_hits = 0;          ///< Compiled graphs loaded from the store instead.
   std::int64_t failure_fallbacks = 0;    ///< Calls that ran on another kernel after one failed.
+  std::int64_t reshapes = 0;             ///< Programs made for a graph that was already optimized.
 
   /// Every counter with its name.
   std::vector<std::pair<std::string_view, std::int64_t>> items() const;

@@ -13,8 +13,9 @@
 namespace opweave {
 
 struct EngineOptions {
-  /// The most programs that the engine keeps. A program is the graph compiled for one set of input
-  /// shapes and layouts. The least recently used one is evicted first.
+  /// The most programs that the engine keeps for each stage of its graph; most graphs have one
+  /// stage. A program is for one set of input shapes and layouts. The least recently used one is
+  /// evicted first.
   std::int64_t max_programs = 32;
   /// On a GPU, replays warm runs as a CUDA graph, at the price of copying the inputs and outputs.
   bool cuda_graph = false;
@@ -23,6 +24,8 @@ struct EngineOptions {
   /// The threads that the engine compiles and runs on, whichever context is current in a run. Null
   /// for OpenMP's.
   std::shared_ptr<ThreadPool> thread_pool = Context::current().thread_pool();
+  /// The most bytes that the engine keeps for other shapes than the latest.
+  std::int64_t shape_cache_limit = std::int64_t{256} << 20;
 };
 
 struct RunOptions {
@@ -52,7 +55,8 @@ class Engine {
   std::vector<Array> run(const NamedArrays& inputs, const RunOptions& options = {});
   /// `inputs` are in the graph's order, and an optional one may be no array. `outputs` has an entry
   /// for each output: a destination in any strided or blocked layout, or no array, to get a new
-  /// one. Destinations may overlap the inputs. A warm run into destinations allocates nothing.
+  /// one. Destinations may overlap the inputs. A warm run into destinations allocates nothing,
+  /// unless the graph has control flow or sizes that depend on data.
   void run(std::span<const Array> inputs, std::span<Array> outputs, const RunOptions& options = {});
   /// The same with a request for each output, as an operator takes it: `into`, `add_to` or `skip`.
   /// `results` gets each destination or new array, and no array for a skipped output.
@@ -60,11 +64,12 @@ class Engine {
            const RunOptions& options = {});
 
   /// For callers that allocate the outputs: the dtype and shape of each for these inputs, in the
-  /// dense strided layout that costs the least to write. It runs nothing.
+  /// dense strided layout that costs the least to write. It runs only what decides those shapes,
+  /// which for most graphs is nothing.
   std::vector<Descriptor> infer(std::span<const Array> inputs);
 
   /// Compiles ahead for row-major inputs of these shapes. Inputs without dynamic axes may be left
-  /// out.
+  /// out. It stops where the graph needs the value of an input.
   void warmup(const std::map<std::string, Shape, std::less<>>& shapes);
 
   /// An engine that shares this one's programs and weights. Cloning compiles and packs nothing.
@@ -80,8 +85,9 @@ class Engine {
   EngineReport explain(const NamedArrays& inputs, int timed_runs = 0);
 
   /// Writes one file with the graph, its present weights and the settings that decide its answer,
-  /// for any machine. A graph with dynamic axes and no Source is saved for the shapes that the
-  /// engine has programs for. The file is written by `write_file`. Returns the number of bytes.
+  /// for any machine. A graph without a Source is saved as it was traced: for any shape that
+  /// passes its guards if it has `symbolic_sizes`, and otherwise for the shapes that it has run.
+  /// The file is written by `write_file`. Returns the number of bytes.
   std::int64_t save(const std::filesystem::path& file) const;
 
   const std::vector<Graph::Input>& inputs() const;
@@ -97,10 +103,14 @@ class Engine {
 
   struct Usage {
     std::int64_t programs = 0;
-    /// Bytes of folded and packed weights. Clones share them.
+    /// Bytes of folded and packed weights. Clones share them, and so do other engines that have
+    /// the same weights.
     std::int64_t packed = 0;
     /// Bytes of this engine's arena, which clones do not share.
     std::int64_t arena = 0;
+    /// Bytes of everything else that is kept for shapes: traces, their constants, optimized graphs,
+    /// programs and their plans. Clones share them.
+    std::int64_t shapes = 0;
   };
   Usage usage() const;
 

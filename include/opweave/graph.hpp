@@ -16,8 +16,7 @@ namespace opweave {
 
 using NamedArrays = std::map<std::string, Array, std::less<>>;
 
-/// The most calls and views that a graph may have, after its loops are unrolled and its functions
-/// inlined.
+/// The most calls and views that one call of a graph's body may make.
 inline constexpr std::int64_t kMaxNodes = 1'000'000;
 
 /// The size of an input's axis: fixed, or dynamic. Dynamic axes with one name have one size.
@@ -38,9 +37,10 @@ struct Dimension {
 ///     Graph graph{.inputs = {{"x", DType::f32, {{"batch", 3, 224, 224}}}}, .weights = {{"w", w}}};
 ///     graph.body = [](const NamedArrays& a) { return std::vector{conv(a.at("x"), a.at("w"))}; };
 ///
-/// An engine calls the body once for each set of input shapes, on symbolic arrays: they have a
-/// dtype and a shape but no elements, and operators and views on them are recorded. So the body may
-/// compute with shapes as it likes. Calls on ordinary arrays alone run at once, on the CPU.
+/// An engine calls the body on symbolic arrays: they have a dtype and a shape but no elements, and
+/// operators and views on them are recorded. Calls on ordinary arrays alone run at once, on the
+/// CPU. The body may compute with shapes as it likes. It is called once for each set of input
+/// shapes, unless it sets `symbolic_sizes`.
 struct Graph {
   struct Input {
     std::string name;
@@ -52,9 +52,9 @@ struct Graph {
   /// Gets every input and weight, and gives the outputs.
   ///
   /// - An ordinary array among a call's operands becomes a constant, with its present values.
-  /// - Reading a symbolic array (`to_vector`) computes it. The compiled program is then specialized
-  ///   to the values of the inputs that the array depends on, and the weights that it depends on
-  ///   cannot be refitted.
+  /// - Reading a symbolic array (`to_vector`) computes it. If it comes from weights alone, those
+  ///   cannot be refitted. If it comes from inputs, each run stops there, and the rest of the graph
+  ///   is compiled for each value that is read.
   /// - A destination must be a whole result of an earlier call, of which no view was taken.
   using Body = std::function<std::vector<Array>(const NamedArrays&)>;
 
@@ -72,6 +72,15 @@ struct Graph {
   std::vector<std::string> outputs = {};
   /// Lets a saved engine take shapes that it had not seen; see `register_graph_format`.
   std::optional<Source> source = {};
+  /// The sizes of dynamic axes are symbols (size.hpp), so that one call of the body, and one run of
+  /// the passes, serve every shape.
+  bool symbolic_sizes = false;
+  /// Dynamic axes with one name may differ in size after all, as they may in an ONNX model.
+  bool axis_names_are_hints = false;
+  /// For each output that is the new value of an input, such as a KV cache: that input's name. A
+  /// run updates the input in place. If the graph does not allow that, compiling it fails and says
+  /// why.
+  std::map<std::string, std::string> state = {};
 };
 
 /// Says how to make a body from a Source's definition, for the rest of the process.

@@ -9,6 +9,7 @@
 #include "opweave/explain.hpp"
 #include "opweave/extend/op_def.hpp"
 #include "opweave/output.hpp"
+#include "opweave/size.hpp"
 
 #pragma GCC visibility push(default)
 
@@ -40,6 +41,18 @@ struct Call {
 /// Runs the call under the current context. `results` has one entry for each output, and gets the
 /// destination, a new array, or no array for an output that was skipped or does not apply.
 void invoke(const Call& call, std::span<Array> results);
+
+/// The value of an option that is an integer or a list of integers, as symbolic sizes.
+struct SizeOption {
+  std::string name;
+  Sizes sizes;
+};
+
+/// The same, with these options in place of the call's own.
+void invoke(const Call& call, std::span<const SizeOption> sizes, std::span<Array> results);
+
+/// The number of the call's outputs, for an operator such as `split` where it varies.
+std::size_t count_outputs(const Call& call);
 
 /// Checks and plans the call without running it.
 Explanation explain(const Call& call);

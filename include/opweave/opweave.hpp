@@ -28,6 +28,7 @@
 #include "opweave/ops/resize.hpp"
 #include "opweave/ops/softmax.hpp"
 #include "opweave/ops/unary.hpp"
+#include "opweave/size.hpp"
 #include "opweave/store.hpp"
 #include "opweave/stream.hpp"
 #include "opweave/thread_pool.hpp"

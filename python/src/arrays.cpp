@@ -13,24 +13,32 @@ namespace {
 using namespace nb::literals;
 
 /// Takes both `f(2, 3)` and `f((2, 3))`.
-Dims dims_from(const nb::args& args) {
-  return to_dims(args.size() == 1 ? args[0] : nb::handle(args));
+nb::handle list_in(const nb::args& args) { return args.size() == 1 ? args[0] : nb::handle(args); }
+
+Array permuted(const Array& array, const nb::args& args) {
+  return without_gil([&, axes = to_dims(list_in(args))] { return array.permute(axes); });
 }
 
-template <Array (Array::*make)(const Dims&) const>
-Array view(const Array& array, const nb::args& args) {
-  return without_gil([&, dims = dims_from(args)] { return (array.*make)(dims); });
+template <Array (*make)(const Array&, const Sizes&)>
+Array with_shape(const Array& array, const nb::args& args) {
+  return without_gil([&, shape = to_sizes(list_in(args))] { return make(array, shape); });
 }
 
-Slice to_slice(nb::handle slice) {
+Array sliced(const Array& array, int axis, nb::handle range) {
+  const nb::object ends[] = {range.attr("start"), range.attr("stop")};
+  // Python converts the parts that are not symbolic, and clamps them to 64 bits.
+  const auto plain = [](const nb::object& end) { return is_size(end) ? nb::none() : end; };
+  const nb::slice numbers(plain(ends[0]), plain(ends[1]), nb::object(range.attr("step")));
   Py_ssize_t start = 0;
   Py_ssize_t stop = 0;
   Py_ssize_t step = 0;
-  if (PySlice_Unpack(slice.ptr(), &start, &stop, &step) != 0) {
+  if (PySlice_Unpack(numbers.ptr(), &start, &stop, &step) != 0) {
     const nb::python_error error;
     fail(ErrorCode::invalid_argument, "slice: ", nb::str(error.value()).c_str());
   }
-  return {start, stop, step};
+  const Size first = is_size(ends[0]) ? to_size(ends[0]) : start;
+  const Size end = is_size(ends[1]) ? to_size(ends[1]) : stop;
+  return without_gil([&] { return slice(array, axis, first, end, step); });
 }
 
 Array subscript(Array array, nb::handle key) {
@@ -51,14 +59,14 @@ Array subscript(Array array, nb::handle key) {
     if (item.is(nb::ellipsis())) {
       axis += unnamed;
     } else if (item.is_none()) {
-      Shape shape = array.shape();
+      Sizes shape = sizes_of(array);
       shape.insert(axis++, 1);
-      array = without_gil([&] { return array.reshape(shape); });
+      array = without_gil([&] { return reshape(array, shape); });
     } else if (PySlice_Check(item.ptr())) {
-      array = without_gil([&, range = to_slice(item)] { return array.slice(axis++, range); });
+      array = sliced(array, axis++, item);
     } else if (PyIndex_Check(item.ptr()) != 0 && !PyBool_Check(item.ptr()) &&
                !nb::hasattr(item, "__len__")) {
-      array = without_gil([&, i = to_dims(item)[0]] { return array.index(axis, i); });
+      array = without_gil([&, i = to_size(item)] { return index_at(array, axis, i); });
     } else {
       fail(ErrorCode::invalid_argument, "index: got ", class_of(item),
            ", expected an integer, a slice, None or ...");
@@ -93,17 +101,22 @@ nb::object array_protocol(const Array& array, nb::handle dtype, std::optional<bo
 
 std::int64_t length(const Array& array) {
   if (array.rank() == 0) throw nb::type_error("an array without axes has no length");
-  return array.shape()[0];
+  return sizes_of(array)[0].fix();
 }
 
 void bind_properties(nb::class_<Array>& array) {
-  using Sizes = nb::typed<nb::tuple, int, nb::ellipsis>;
-  array.def_prop_ro("shape", [](const Array& a) { return Sizes(to_tuple(a.shape())); })
+  using Integers = nb::typed<nb::tuple, int, nb::ellipsis>;
+  array
       .def_prop_ro(
-          "strides", [](const Array& a) { return Sizes(to_tuple(a.descriptor().strides())); },
+          "shape", [](const Array& a) { return Integers(to_python(sizes_of(a))); },
+          "In a graph with `symbolic_sizes`, a dynamic axis has a Size.")
+      .def_prop_ro(
+          "strides", [](const Array& a) { return Integers(to_tuple(a.descriptor().strides())); },
           "In elements. That of a blocked axis steps from block to block.")
       .def_prop_ro("ndim", &Array::rank)
-      .def_prop_ro("size", &Array::size)
+      .def_prop_ro(
+          "size", [](const Array& a) { return to_python(sizes_of(a).product()); },
+          nb::sig("def size(self) -> int"))
       .def_prop_ro("dtype", [](const Array& a) { return to_string(a.dtype()); })
       .def_prop_ro("layout", &Array::layout,
                    "A tag such as 'nhwc' if dense, otherwise 'strided' or 'blocked'.")
@@ -131,12 +144,12 @@ void bind_views(nb::class_<Array>& array) {
             return nb::iter(rows);
           },
           nb::sig("def __iter__(self) -> collections.abc.Iterator[Array]"))
-      .def("reshape", view<&Array::reshape>,
+      .def("reshape", with_shape<reshape>,
            nb::sig("def reshape(self, *shape: int | collections.abc.Sequence[int]) -> Array"),
            "A view where the layout allows one, otherwise a read-only copy.")
-      .def("permute", view<&Array::permute>,
+      .def("permute", permuted,
            nb::sig("def permute(self, *axes: int | collections.abc.Sequence[int]) -> Array"))
-      .def("broadcast_to", view<&Array::broadcast_to>,
+      .def("broadcast_to", with_shape<broadcast_to>,
            nb::sig("def broadcast_to(self, *shape: int | collections.abc.Sequence[int]) -> Array"))
       .def("transpose", &Array::transpose, "a"_a = -2, "b"_a = -1,
            nb::call_guard<nb::gil_scoped_release>(), "A view with two axes swapped.");

@@ -11,6 +11,7 @@
 #include "opweave/context.hpp"
 #include "opweave/extend/schema.hpp"
 #include "opweave/extend/text.hpp"
+#include "opweave/size.hpp"
 
 namespace opweave::python {
 
@@ -22,6 +23,7 @@ void bind_devices(nb::module_& module);
 void bind_engines(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_operators(nb::module_& module);
+void bind_sizes(nb::module_& module);
 
 // context.cpp
 
@@ -48,6 +50,7 @@ void bind_dlpack(nb::class_<Array>& array);
 
 // numbers.cpp
 
+/// A symbolic size counts as a number.
 bool is_number(nb::handle object);
 /// Converts a NumPy scalar to a Python number. A Python number stays as it is.
 nb::object plain_number(nb::handle number);
@@ -57,6 +60,17 @@ Array number_as(DType dtype, nb::handle number);
 /// Puts an array from `number_as` on `device`, in the order of the current context's stream and
 /// without blocking. For the symbolic device it stays on the CPU, to become a constant.
 Array number_on(Device device, const Array& number);
+
+// sizes.cpp
+
+bool is_size(nb::handle object);
+/// Whether the object is a symbolic size, or a list with one.
+bool has_sizes(nb::handle object);
+/// These take plain integers too.
+Size to_size(nb::handle object);
+Sizes to_sizes(nb::handle object);
+nb::object to_python(const Size& size);
+nb::tuple to_python(const Sizes& sizes);
 
 // store.cpp
 

@@ -70,12 +70,21 @@ ParsedCall::ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& 
 
   set_inputs(std::span(parameters).first(input_count));
   for (std::size_t i = input_count; i < parameters.size(); ++i) {
-    if (parameters[i].is_valid())
-      options_.set(name_of(i), to_value(op.name, name_of(i), parameters[i]));
+    if (parameters[i].is_valid()) set_option(fields[i - input_count], parameters[i]);
   }
   set_outputs(out, accumulate, is_given(saved) && nb::bool_(saved));
   for (const std::size_t i : numbers_) inputs_[i] = number_on(device(), inputs_[i]);
   if (is_given(epilogue)) set_epilogue(epilogue);
+}
+
+void ParsedCall::set_option(const Field& field, nb::handle value) {
+  const bool is_list_field = field.type == Field::Type::dims;
+  if (is_list_field ? !has_sizes(value) : field.type != Field::Type::integer || !is_size(value)) {
+    options_.set(field.name, to_value(op_.name, field.name, value));
+    return;
+  }
+  const Sizes& sizes = sizes_.emplace_back(field.name, to_sizes(value)).sizes;
+  options_.set(field.name, is_list_field ? Value(sizes.example()) : Value(sizes[0].example()));
 }
 
 Device ParsedCall::device() const {
@@ -118,9 +127,9 @@ Array ParsedCall::operand(std::string_view name, nb::handle object) const {
     if (const auto data = std::ranges::find_if(inputs_, is_data); data != inputs_.end()) {
       return number_as(data->dtype(), number);
     }
-    return number_as(PyBool_Check(number.ptr())   ? DType::boolean
-                     : PyLong_Check(number.ptr()) ? DType::i64
-                                                  : DType::f32,
+    return number_as(PyBool_Check(number.ptr())                      ? DType::boolean
+                     : PyLong_Check(number.ptr()) || is_size(number) ? DType::i64
+                                                                     : DType::f32,
                      number);
   } catch (const Error& error) {
     fail(error.code(), op_.name, ": ", name, ": ", error.what());
@@ -213,7 +222,7 @@ void ParsedCall::set_epilogue(nb::handle steps) {
 void ParsedCall::set_outputs(nb::handle out, nb::handle accumulate, bool saved) {
   const auto is_wanted = [&](const OutputDef& def) { return saved || !def.saved; };
   outputs_.resize(op_.outputs.back().arity == Arity::many
-                      ? infer(view()).size()
+                      ? count_outputs(view())
                       : std::ranges::count_if(op_.outputs, is_wanted));
   const bool several = gives_tuple();
   // Output `i`'s item of `out` or `accumulate`. A single `accumulate` flag applies to all outputs.

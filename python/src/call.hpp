@@ -30,6 +30,8 @@ class ParsedCall {
   ParsedCall(const OpDef& op, const nb::args& args, const nb::kwargs& kwargs);
 
   Call view() const { return {op_, inputs_, options_, outputs_, &epilogue_}; }
+  /// The options that are symbolic.
+  std::span<const SizeOption> sizes() const { return sizes_; }
 
   bool gives_tuple() const {
     return traced_a_list_.value_or(has_several_outputs(op_) || outputs_.size() > 1);
@@ -37,6 +39,7 @@ class ParsedCall {
 
  private:
   void set_inputs(std::span<const nb::handle> given);
+  void set_option(const Field& field, nb::handle value);
   void set_outputs(nb::handle out, nb::handle accumulate, bool saved);
   void set_epilogue(nb::handle steps);
   void add_step(nb::handle step);
@@ -52,6 +55,7 @@ class ParsedCall {
   /// The indices of the inputs that were given as numbers.
   std::vector<std::size_t> numbers_;
   Options options_;
+  std::vector<SizeOption> sizes_;
   std::vector<Output> outputs_;
   Epilogue epilogue_;
   /// For `elementwise`, whether its function gave a list and not one array.

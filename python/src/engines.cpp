@@ -29,14 +29,19 @@ struct PythonEngine {
 };
 
 PythonEngine compile(nb::handle model, nb::handle store, std::int64_t max_programs, bool cuda_graph,
-                     const nb::kwargs& settings) {
+                     std::int64_t shape_cache_limit,
+                     const std::map<std::string, std::string>& state, const nb::kwargs& settings) {
   const auto with_settings = [&](Policy policy) {
     for (const auto [name, value] : settings) set_in_policy("compile", policy, name, value);
     return policy;
   };
   const Policy requested = with_settings(Context::current().policy());
-  const EngineOptions options{max_programs, cuda_graph, borrow_store("compile", store)};
+  const EngineOptions options{.max_programs = max_programs,
+                              .cuda_graph = cuda_graph,
+                              .store = borrow_store("compile", store),
+                              .shape_cache_limit = shape_cache_limit};
   PythonGraph given = to_graph(model);
+  for (const auto& [output, input] : state) given.graph.state[output] = input;
   // The settings are applied twice. The file's policy depends on the requested device, and the
   // caller's settings must then override the file's.
   const Policy policy = with_settings(given.file.policy(requested));
@@ -155,7 +160,7 @@ EngineReport explain(PythonEngine& self, nb::handle given, int timed_runs) {
 
 void bind_report(nb::module_& module) {
   using Step = EngineReport::Step;
-  using Sizes = nb::typed<nb::tuple, int, nb::ellipsis>;
+  using Integers = nb::typed<nb::tuple, int, nb::ellipsis>;
   nb::class_<EngineReport> report(module, "EngineReport",
                                   "One of an engine's programs. Print it for a table.");
   nb::class_<Step>(report, "Step",
@@ -166,7 +171,7 @@ void bind_report(nb::module_& module) {
       .def_ro("kernel", &Step::kernel)
       .def_ro("detail", &Step::detail)
       .def_prop_ro("dtype", [](const Step& s) { return text(s.result.dtype()); })
-      .def_prop_ro("shape", [](const Step& s) { return Sizes(to_tuple(s.result.shape())); })
+      .def_prop_ro("shape", [](const Step& s) { return Integers(to_tuple(s.result.shape())); })
       .def_prop_ro("layout", [](const Step& s) { return s.result.layout(); })
       .def_prop_ro("action", [](const Step& s) { return text(s.action); })
       .def_ro("flops", &Step::flops)
@@ -189,8 +194,10 @@ void bind_properties(nb::class_<PythonEngine>& engine) {
       .def_ro("programs", &Usage::programs)
       .def_ro("packed", &Usage::packed, "Bytes of folded and packed weights, which clones share.")
       .def_ro("arena", &Usage::arena, "Bytes of this engine's own.")
+      .def_ro("shapes", &Usage::shapes, "Bytes of all else that is kept for shapes.")
       .def("__repr__", [](const Usage& u) {
-        return text("Usage(programs=", u.programs, ", packed=", u.packed, ", arena=", u.arena, ")");
+        return text("Usage(programs=", u.programs, ", packed=", u.packed, ", arena=", u.arena,
+                    ", shapes=", u.shapes, ")");
       });
   engine
       .def_prop_ro(
@@ -232,7 +239,7 @@ void bind_methods(nb::class_<PythonEngine>& engine) {
            nb::sig("def infer(self, inputs: opweave.typing.Inputs = ()) -> "
                    "list[tuple[str, tuple[int, ...], tuple[int, ...]]]"),
            "Each output's dtype and shape for these inputs, and the dense strides that cost the "
-           "least to write. It runs nothing.")
+           "least to write. It runs only what decides those shapes.")
       .def("warmup", warmup, "shapes"_a = nb::dict(),
            nb::sig("def warmup(self, shapes: collections.abc.Mapping[str, "
                    "collections.abc.Sequence[int]] = {}) -> None"),
@@ -258,7 +265,7 @@ void bind_methods(nb::class_<PythonEngine>& engine) {
           "file"_a, ReleaseGil(), nb::sig("def save(self, file: str | os.PathLike[str]) -> None"),
           "One file with the graph, its present weights and the settings that decide its answer, "
           "which `compile` loads on any machine. "
-          "A Graph with dynamic axes is saved for the shapes that the engine has programs for.");
+          "A Graph without `symbolic_sizes` is saved for the shapes that it has run.");
 }
 
 }  // namespace
@@ -278,15 +285,20 @@ void bind_engines(nb::module_& module) {
   const std::string signature = text(
       "def compile(model: opweave.typing.Model, *, store: opweave.typing.Store | None = None, "
       "max_programs: int = ",
-      usual.max_programs, ", cuda_graph: bool = False, ", join(parameters), ") -> Engine");
+      usual.max_programs,
+      ", cuda_graph: bool = False, shape_cache_limit: int = ", usual.shape_cache_limit,
+      ", state: collections.abc.Mapping[str, str] = {}, ", join(parameters), ") -> Engine");
   module.def("compile", compile, "model"_a.none(), nb::kw_only(), "store"_a = nb::none(),
-             "max_programs"_a = usual.max_programs, "cuda_graph"_a = usual.cuda_graph, "settings"_a,
+             "max_programs"_a = usual.max_programs, "cuda_graph"_a = usual.cuda_graph,
+             "shape_cache_limit"_a = usual.shape_cache_limit, "state"_a = nb::dict(), "settings"_a,
              nb::sig(signature.c_str()),
              "An engine from a file (ONNX or a saved engine), an ONNX model or its bytes, or a "
              "Graph.\n\nThe settings are those of a Context, and default to the current one's "
              "policy. A saved engine keeps its precision and its restrictions on kernels, such as "
              "`winograd=False`, unless they are given here. It holds at most "
-             "`max_programs` programs, one for each set of shapes and layouts.");
+             "`max_programs` programs, one for each set of shapes and layouts, and "
+             "`shape_cache_limit` bytes for other shapes than the latest. `state` maps an output's "
+             "name to the input that it updates in place.");
 }
 
 }  // namespace opweave::python

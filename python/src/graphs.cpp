@@ -3,6 +3,7 @@
 #include "graphs.hpp"
 
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
@@ -53,10 +54,13 @@ Graph::Body calling(nb::handle body) {
 }
 
 void construct(PythonGraph* self, const nb::callable& body, nb::handle inputs, nb::handle weights,
-               const std::vector<std::string>& outputs) {
+               const std::vector<std::string>& outputs, bool symbolic_sizes,
+               const std::map<std::string, std::string>& state) {
   Graph graph{.weights = to_named_arrays("Graph: weights", weights),
               .body = calling(body),
-              .outputs = outputs};
+              .outputs = outputs,
+              .symbolic_sizes = symbolic_sizes,
+              .state = state};
   for (const auto& [name, declaration] : items_of("Graph: inputs", inputs)) {
     graph.inputs.push_back(
         naming(text("Graph: inputs: '", name, "'"), [&] { return to_input(name, declaration); }));
@@ -128,16 +132,23 @@ void bind_graphs(nb::module_& module) {
   nb::class_<PythonGraph>(
       module, "Graph", collected<PythonGraph>(),
       "A function of named inputs and weights, for `compile`.\n\n"
-      "`body` gets a dict of them all and gives an array or a list. It is called once for each set "
-      "of input shapes, on symbolic arrays: they have a dtype and a shape, and operators and views "
-      "on them are recorded. An input is a dtype and a shape, such as ('f32', ['batch', 3]). A "
-      "name or None is a dynamic axis, and a shape of None is any shape.")
+      "`body` gets a dict of them all and gives an array or a list. It is called on symbolic "
+      "arrays: "
+      "they have a dtype and a shape, and operators and views on them are recorded. That happens "
+      "once "
+      "for each set of input shapes, or with `symbolic_sizes` once for all. An input is a dtype "
+      "and "
+      "a shape, such as ('f32', ['batch', 3]). A name or None is a dynamic axis, and a shape of "
+      "None "
+      "is any shape. `state` maps an output's name to the input that it updates in place.")
       .def("__init__", construct, "body"_a, "inputs"_a = nb::dict(), "weights"_a = nb::dict(),
-           "outputs"_a = nb::tuple(),
+           "outputs"_a = nb::tuple(), nb::kw_only(), "symbolic_sizes"_a = false,
+           "state"_a = nb::dict(),
            nb::sig("def __init__(self, body: opweave.typing.Body, "
                    "inputs: collections.abc.Mapping[str, opweave.typing.Input] = {}, "
                    "weights: collections.abc.Mapping[str, opweave.typing.ArrayLike] = {}, "
-                   "outputs: collections.abc.Sequence[str] = ()) -> None"))
+                   "outputs: collections.abc.Sequence[str] = (), *, symbolic_sizes: bool = False, "
+                   "state: collections.abc.Mapping[str, str] = {}) -> None"))
       .def_prop_ro("inputs", [](const PythonGraph& g) { return to_python(g.graph.inputs); });
 
   nb::class_<NameBlock>(

@@ -45,6 +45,7 @@ NB_MODULE(_native, module) {
   opweave::python::route_warnings();
   opweave::python::track_main_thread();
   opweave::python::bind_arrays(module);
+  opweave::python::bind_sizes(module);
   opweave::python::bind_devices(module);
   opweave::python::bind_context(module);
   opweave::python::bind_operators(module);

@@ -5,6 +5,7 @@
 
 #include "bindings.hpp"
 #include "opweave/extend/text.hpp"
+#include "opweave/graph.hpp"
 #include "opweave/ops/movement.hpp"
 
 namespace opweave::python {
@@ -37,7 +38,7 @@ bool is_number(nb::handle object) {
   if (!object.is_valid() || PyCapsule_CheckExact(object.ptr()) || nb::isinstance<Array>(object))
     return false;
   // NumPy's scalars have `item`, and unlike its arrays no DLPack.
-  return PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr()) ||
+  return PyFloat_Check(object.ptr()) || PyLong_Check(object.ptr()) || is_size(object) ||
          (!nb::hasattr(object, "__dlpack__") && nb::hasattr(object, "item"));
 }
 
@@ -46,6 +47,7 @@ nb::object plain_number(nb::handle number) {
 }
 
 Array number_as(DType dtype, nb::handle number) {
+  if (is_size(number)) return converted(opweave::to_array(to_size(number)), dtype);
   if (double value = 0; is_floating(dtype) && nb::try_cast(number, value)) {
     Array array = converted(Array::from_values<double>({}, {value}), dtype);
     if (std::isfinite(value_of<double>(array)) || !std::isfinite(value)) return array;
@@ -61,7 +63,8 @@ Array number_as(DType dtype, nb::handle number) {
 // This uses `fill`, which passes the value as a kernel argument. A copy from the host would block,
 // and could not be captured into a CUDA graph.
 Array number_on(Device device, const Array& number) {
-  if (device == number.device() || device.type == DeviceType::symbolic) return number;
+  if (device == number.device() || device.type == DeviceType::symbolic || is_symbolic(number))
+    return number;
   FillOptions options{.dtype = number.dtype()};
   if (is_floating(number.dtype())) {
     options.value = value_of<double>(number);

@@ -66,7 +66,9 @@ nb::object run(const OpDef& op, const nb::args& args, const nb::kwargs& kwargs) 
   const ParsedCall parsed(op, args, kwargs);
   const Call call = parsed.view();
   std::vector<Array> results(call.outputs.size());
-  without_gil([&] { invoke(call, results); });
+  without_gil([&] {
+    parsed.sizes().empty() ? invoke(call, results) : invoke(call, parsed.sizes(), results);
+  });
   const auto to_object = [](Array& result) {
     return result ? nb::cast(std::move(result)) : nb::none();
   };

@@ -20,6 +20,9 @@ struct LoadOptions {
   std::optional<std::vector<std::string>> only = {};
   std::optional<std::vector<std::string>> deny = {};
   std::optional<std::int64_t> workspace_limit = {};
+  std::int64_t shape_cache_limit = EngineOptions().shape_cache_limit;
+  /// Each is "output=input".
+  std::vector<std::string> state = {};
 };
 
 const Schema& load_schema() {
@@ -29,7 +32,9 @@ const Schema& load_schema() {
       field("cuda_graph", &LoadOptions::cuda_graph), field("winograd", &LoadOptions::winograd),
       field("winograd_limit", &LoadOptions::winograd_limit),
       field("deterministic", &LoadOptions::deterministic), field("only", &LoadOptions::only),
-      field("deny", &LoadOptions::deny), field("workspace_limit", &LoadOptions::workspace_limit)));
+      field("deny", &LoadOptions::deny), field("workspace_limit", &LoadOptions::workspace_limit),
+      field("shape_cache_limit", &LoadOptions::shape_cache_limit),
+      field("state", &LoadOptions::state)));
   return *schema;
 }
 
@@ -109,8 +114,16 @@ ow_status ow_engine_load(const char* file, const ow_engine_options* options, ow_
     const LoadOptions given = options != nullptr ? options->options : LoadOptions();
     ModelFile saved = read_model_file(required_text(file, "file"));
     const Policy policy = overridden(saved.policy(), given);
-    return new ow_engine(
-        Engine(std::move(saved.graph), policy, {given.max_programs, given.cuda_graph}));
+    for (const std::string& pair : given.state) {
+      const std::size_t equals = pair.find('=');
+      if (equals == std::string::npos)
+        fail(ErrorCode::invalid_argument, "Engine: state has '", pair, "', expected OUTPUT=INPUT");
+      saved.graph.state[pair.substr(0, equals)] = pair.substr(equals + 1);
+    }
+    return new ow_engine(Engine(std::move(saved.graph), policy,
+                                {.max_programs = given.max_programs,
+                                 .cuda_graph = given.cuda_graph,
+                                 .shape_cache_limit = given.shape_cache_limit}));
   });
 }
 

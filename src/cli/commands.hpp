@@ -63,8 +63,10 @@ struct ModelSettings {
   std::string file;
   /// Each is NAME=FILE or FILE.
   std::vector<std::string> inputs;
-  /// Each is NAME=SHAPE or SHAPE.
+  /// Each is INPUT=SHAPE, SHAPE, AXIS=SIZE or AXIS=LEAST..GREATEST.
   std::vector<std::string> shapes;
+  /// Each is OUTPUT=INPUT.
+  std::vector<std::string> state;
   std::optional<std::uint64_t> seed;
   /// The policy's fields that a saved engine does not keep, except for the device, which is below.
   Policy policy;

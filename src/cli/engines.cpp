@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cmath>
 #include <numeric>
+#include <random>
 #include <ranges>
 #include <set>
 #include <sstream>
@@ -47,12 +48,13 @@ Json& add_array(Report& report, const std::string& kind, const std::string& name
 
 /// Makes the inputs, lists them in the report and adds their files to `model.files`. It uses a
 /// context of its own, so that its calls do not appear in the reported counters.
-NamedArrays listed_inputs(Model& model, const ModelSettings& settings, Report& report) {
+NamedArrays listed_inputs(Model& model, const ModelSettings& settings, Report& report,
+                          const AxisSizes& drawn = {}) {
   Context uncounted;
   const Context::Scope scope(uncounted);
   report.json["inputs"] = Json::array();
   NamedArrays arrays;
-  for (const auto& [name, array, given] : make_inputs(model.engine, settings)) {
+  for (const auto& [name, array, given] : make_inputs(model.engine, settings, drawn)) {
     arrays[name] = array;
     Json& item = add_array(report, "input", name, array);
     item["file"] = given.array ? Json(given.file) : Json();
@@ -117,6 +119,50 @@ std::map<std::size_t, std::string> output_files(const Names& names, const RunSet
   return files;
 }
 
+/// Draws sizes for the axes that have ranges. No combination comes twice until every one has.
+class ShapeStream {
+ public:
+  ShapeStream(AxisRanges ranges, std::uint64_t seed) : ranges_(std::move(ranges)), random_(seed) {
+    for (const auto& [name, range] : ranges_)
+      count_ *= static_cast<double>(range.greatest - range.least) + 1;
+  }
+
+  bool changes() const { return !ranges_.empty(); }
+  std::int64_t distinct() const { return distinct_; }
+
+  AxisSizes next() {
+    if (static_cast<double>(seen_.size()) == count_) seen_.clear();
+    AxisSizes sizes;
+    do {
+      for (const auto& [name, range] : ranges_) {
+        const auto width = static_cast<std::uint64_t>(range.greatest - range.least) + 1;
+        sizes[name] = range.least + static_cast<std::int64_t>(random_() % width);
+      }
+    } while (!seen_.insert(sizes).second);
+    distinct_ = std::max(distinct_, std::ssize(seen_));
+    return sizes;
+  }
+
+ private:
+  AxisRanges ranges_;
+  std::mt19937_64 random_;
+  double count_ = 1;
+  std::set<AxisSizes> seen_;
+  std::int64_t distinct_ = 0;
+};
+
+/// Inputs in the graph's order, made without touching the counters.
+std::vector<Array> inputs_for(const Engine& engine, const ModelSettings& settings,
+                              const AxisSizes& sizes) {
+  Context uncounted;
+  const Context::Scope scope(uncounted);
+  NamedArrays named;
+  for (const Input& input : make_inputs(engine, settings, sizes)) named[input.name] = input.array;
+  std::vector<Array> inputs;
+  for (const Graph::Input& input : engine.inputs()) inputs.push_back(named[input.name]);
+  return inputs;
+}
+
 }  // namespace
 
 Report run_model(const ModelSettings& model, const RunSettings& settings) {
@@ -151,7 +197,8 @@ Report bench_model(const ModelSettings& model, const BenchSettings& settings) {
   Model loaded = load_model(model);
   Engine& engine = loaded.engine;
   const double loading = seconds_since(start);
-  NamedArrays named = listed_inputs(loaded, model, report);
+  ShapeStream shapes(changing_axes(engine, model), model.seed.value_or(0));
+  NamedArrays named = listed_inputs(loaded, model, report, shapes.next());
   start = Clock::now();
   std::vector<Array> outputs = engine.run(named);
   Context::current().synchronize();
@@ -162,6 +209,10 @@ Report bench_model(const ModelSettings& model, const BenchSettings& settings) {
   std::vector<double> times;
   const Clock::time_point beginning = Clock::now();
   do {
+    if (shapes.changes()) {
+      inputs = inputs_for(engine, model, shapes.next());
+      std::ranges::fill(outputs, Array());
+    }
     start = Clock::now();
     engine.run(inputs, outputs);
     Context::current().synchronize();
@@ -172,16 +223,22 @@ Report bench_model(const ModelSettings& model, const BenchSettings& settings) {
 
   report.json["runs"] = times.size();
   report.json["seconds"]["first_result"] = first_result;
-  report.text += text("from file to first result: ", rounded(1e3 * first_result), " ms\n",
-                      times.size(), times.size() == 1 ? " warm run" : " warm runs");
-  for (const auto& [name, percent] : {std::pair("min", 0), {"median", 50}, {"p90", 90}}) {
+  report.text +=
+      text("from file to first result: ", rounded(1e3 * first_result), " ms\n", times.size(),
+           shapes.changes() ? "" : " warm", times.size() == 1 ? " run" : " runs",
+           shapes.changes() ? text(" over ", shapes.distinct(), " shapes") : "");
+  report.json["shapes"] = shapes.distinct();
+  for (const auto& [name, percent] :
+       {std::pair("min", 0), {"median", 50}, {"p90", 90}, {"p99", 99}}) {
     const double time = times[times.size() * percent / 100];
     report.json["seconds"][name] = time;
     report.text += text(percent == 0 ? ": " : ", ", name, " ", rounded(1e3 * time), " ms");
   }
   const Engine::Usage usage = engine.usage();
-  report.json.update({{"arena", usage.arena}, {"packed", usage.packed}});
-  report.text += text("\n", usage.arena, " bytes of arena, ", usage.packed, " of packed weights\n");
+  report.json.update(
+      {{"arena", usage.arena}, {"packed", usage.packed}, {"kept_for_shapes", usage.shapes}});
+  report.text += text("\n", usage.arena, " bytes of arena, ", usage.packed, " of packed weights, ",
+                      usage.shapes, " kept for shapes\n");
   add_counters(report);
   return report;
 }

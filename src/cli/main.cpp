@@ -102,8 +102,13 @@ class Cli {
     added
         .add_option_function<std::string>(
             "--shape", [this](const std::string& shape) { model_.shapes.push_back(shape); },
-            "A random input's shape, as NAME=1x3x224x224")
+            "A random input's shape, as NAME=1x3x224x224, or the size of a named axis, as "
+            "length=128. For bench that may be a range, as length=5..256")
         ->trigger_on_parse();
+    added
+        .add_option("--state", model_.state,
+                    "An output that updates an input in place, as OUTPUT=INPUT")
+        ->allow_extra_args(false);
     added.add_option("--seed", model_.seed, "For the inputs that have no file");
     add_policy_options(added);
     return added;
@@ -190,7 +195,7 @@ class Cli {
                    "A folder for the other outputs, by their names");
     run.add_flag("--fortran", running_.fortran_order, "Write in Fortran order");
 
-    CLI::App& bench = with_model("bench", "Time a model's warm runs",
+    CLI::App& bench = with_model("bench", "Time a model's runs: warm, or over a range of shapes",
                                  [this] { return bench_model(model_, benching_); });
     CLI::Option* const seconds =
         bench.add_option("--seconds", benching_.seconds, "How long to go on")

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <random>
+#include <set>
 
 #include "opweave/extend/fields.hpp"
 #include "opweave/extend/text.hpp"
@@ -35,9 +36,64 @@ Shape parse_shape(std::string_view given) {
   return shape;
 }
 
-/// The sizes that the given shapes have on the named dynamic axes.
-class AxisSizes {
+AxisRange parse_range(std::string_view given) {
+  const std::size_t dots = given.find("..");
+  const auto size_in = [&](std::string_view digits) {
+    std::int64_t size = 0;
+    digits = trimmed(digits, " ");
+    const auto [end, error] = std::from_chars(digits.begin(), digits.end(), size);
+    return error == std::errc() && end == digits.end() ? size : -1;
+  };
+  const AxisRange range{size_in(given.substr(0, dots)),
+                        size_in(dots == std::string_view::npos ? given : given.substr(dots + 2))};
+  if (range.least < 0 || range.greatest < range.least) {
+    fail(ErrorCode::invalid_argument, "an axis has the size '", given,
+         "', expected one such as 128, or a range such as 5..256");
+  }
+  return range;
+}
+
+/// The --shape arguments, sorted into those for axes and those for inputs. A name that is both is
+/// the input's.
+struct ShapeArguments {
+  ShapeArguments(const Engine& engine, const ModelSettings& settings) {
+    std::set<std::string> names;
+    for (const Graph::Input& input : engine.inputs()) {
+      for (const Dimension& axis : input.shape.value_or(std::vector<Dimension>()))
+        names.insert(axis.name);
+    }
+    names.erase("");
+    for (const Graph::Input& input : engine.inputs()) names.erase(input.name);
+    for (const std::string& argument : settings.shapes) {
+      const std::size_t sign = argument.rfind('=');
+      const std::string name = sign == std::string::npos ? "" : argument.substr(0, sign);
+      if (names.contains(name)) {
+        if (!axes.emplace(name, parse_range(argument.substr(sign + 1))).second)
+          fail(ErrorCode::invalid_argument, "got the axis '", name, "' twice");
+      } else if (argument.find("..", sign + 1) == std::string::npos) {
+        inputs.push_back(argument);
+      } else {
+        fail(ErrorCode::invalid_argument, "the range ", argument,
+             " is for no axis; the model names ", names.empty() ? "none" : join(names));
+      }
+    }
+  }
+
+  AxisRanges axes;
+  std::vector<std::string> inputs;
+};
+
+/// The sizes of the named dynamic axes: those that were given, and those in the given shapes.
+class NamedAxes {
  public:
+  NamedAxes(const AxisRanges& given, AxisSizes drawn) : sizes_(std::move(drawn)) {
+    for (const auto& [name, range] : given) {
+      if (sizes_.emplace(name, range.least).second && range.least != range.greatest)
+        fail(ErrorCode::invalid_argument, "the axis '", name,
+             "' has a range, which only bench takes");
+    }
+  }
+
   void note(const Graph::Input& input, const Shape& shape) {
     if (!input.shape || std::ssize(*input.shape) != shape.size()) return;
     for (int axis = 0; axis < shape.size(); ++axis) {
@@ -61,7 +117,7 @@ class AxisSizes {
   }
 
  private:
-  std::map<std::string, std::int64_t> sizes_;
+  AxisSizes sizes_;
 };
 
 /// Floats are from -1 to 1. Integers may be indices or masks, and so are 0 or 1. The values come
@@ -83,6 +139,8 @@ Model load_model(const ModelSettings& settings, std::shared_ptr<Store> store) {
   policy.device = parse_device(settings.device);
   ModelFile model = read_model_file(settings.file);
   policy = model.policy(policy);
+  for (const auto& [output, input] : by_name(settings.state, model.graph.outputs, {}, "output"))
+    model.graph.state[output] = input;
   for (const auto& [field, value] : settings.overrides)
     policy_schema().set("opweave", &policy, field, value);
   return {Engine(std::move(model.graph), policy,
@@ -90,7 +148,14 @@ Model load_model(const ModelSettings& settings, std::shared_ptr<Store> store) {
           std::move(model.files)};
 }
 
-std::vector<Input> make_inputs(const Engine& engine, const ModelSettings& settings) {
+AxisRanges changing_axes(const Engine& engine, const ModelSettings& settings) {
+  AxisRanges ranges = ShapeArguments(engine, settings).axes;
+  std::erase_if(ranges, [](const auto& axis) { return axis.second.least == axis.second.greatest; });
+  return ranges;
+}
+
+std::vector<Input> make_inputs(const Engine& engine, const ModelSettings& settings,
+                               const AxisSizes& drawn) {
   const std::vector<std::string> defaults = engine.weight_names();
   std::vector<std::string> names;
   std::vector<std::string> required;
@@ -99,10 +164,11 @@ std::vector<Input> make_inputs(const Engine& engine, const ModelSettings& settin
     if (!std::ranges::binary_search(defaults, input.name)) required.push_back(input.name);
   }
   const auto files = read_input_files(settings.inputs, names, required);
-  const auto shape_texts = by_name(settings.shapes, names, required, "input");
+  const ShapeArguments given(engine, settings);
+  const auto shape_texts = by_name(given.inputs, names, required, "input");
 
   std::map<std::string, Shape> shapes;
-  AxisSizes axes;
+  NamedAxes axes(given.axes, drawn);
   for (const Graph::Input& input : engine.inputs()) {
     const std::string& name = input.name;
     if (shape_texts.contains(name)) shapes[name] = parse_shape(shape_texts.at(name));

@@ -28,8 +28,20 @@ struct Input {
   FileArray given = {};
 };
 
+/// The sizes that --shape allows a named axis.
+struct AxisRange {
+  std::int64_t least;
+  std::int64_t greatest;
+};
+using AxisRanges = std::map<std::string, AxisRange>;
+using AxisSizes = std::map<std::string, std::int64_t>;
+
+/// The axes to which --shape gives more than one size.
+AxisRanges changing_axes(const Engine& engine, const ModelSettings& settings);
+
 /// The model's inputs in the graph's order, without the optional inputs that the settings do not
-/// mention.
-std::vector<Input> make_inputs(const Engine& engine, const ModelSettings& settings);
+/// mention. `drawn` must have a size for each of the `changing_axes`.
+std::vector<Input> make_inputs(const Engine& engine, const ModelSettings& settings,
+                               const AxisSizes& drawn = {});
 
 }  // namespace opweave::cli

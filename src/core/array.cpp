@@ -44,6 +44,7 @@ Array::Array(Storage storage, Descriptor descriptor, std::int64_t offset)
   }
   data_ = storage_.data() + offset;
   read_only_ = is_frozen();
+  is_symbolic_ = device().type == DeviceType::symbolic;
 }
 
 Array Array::empty(const Descriptor& descriptor, Device device) {

@@ -3,28 +3,17 @@
 #include <algorithm>
 #include <ranges>
 
-#include "core/diagnostics.hpp"
 #include "engine/engine_file.hpp"
-#include "engine/executor.hpp"
 #include "engine/report.hpp"
-#include "engine/run_arrays.hpp"
-#include "graph/ir/interpreter.hpp"
-#include "opweave/ops/movement.hpp"
-#include "plan/backends.hpp"
+#include "engine/run.hpp"
+#include "ops/inference.hpp"
 
 namespace opweave {
 namespace {
 
-using graph::BoundProgram;
+using graph::EngineRequest;
 using graph::SharedState;
-using graph::Signature;
-
-/// The most times that one run starts again with the next candidate after a plan has failed.
-constexpr int kMostRecoveries = 16;
-
-bool replays(const SharedState& shared) {
-  return shared.options().cuda_graph && shared.policy().device != Device{};
-}
+using Goal = graph::Run::Goal;
 
 template <class T>
 std::vector<T> in_order(const SharedState& shared,
@@ -49,132 +38,55 @@ std::vector<T> in_order(const SharedState& shared,
   return ordered;
 }
 
-[[noreturn]] void rethrow(const BoundProgram& bound, const graph::StepFailure& failure) {
-  const auto& [step, error] = failure;
-  if (step->node < 0) throw Error(error);
-  const graph::Node& node = bound.compiled->program.function.nodes[step->node];
-  const bool names_itself =
-      node.op == nullptr || std::string_view(error.what()).starts_with(node.op->name + ":");
-  fail(error.code(), node.name.empty() ? "" : text("in '", node.name, "': "),
-       names_itself ? "" : node.op->name + ": ", error.what());
-}
-
-/// Verify mode: runs the optimized function eagerly, so that each call is checked against the
-/// reference.
-void check_each_call(const SharedState& shared, const BoundProgram& bound,
-                     std::span<const Array> inputs) {
-  const graph::Function& function = bound.compiled->program.function;
-  const graph::Weights weights = shared.weights();
-  Policy policy = shared.policy();
-  const Stream stream = current_stream(std::exchange(policy.device, {}));
-  policy.strict = false;
-  Context context(policy, {}, {}, shared.options().thread_pool);
-  context.set_stream(stream);
-  const Context::Scope scope(context);
-  graph::Interpreter(function, [&](const graph::Value& leaf) {
-    return leaf.is_constant ? weights.values(function.constants[leaf.index]) : inputs[leaf.index];
-  }).outputs();
-}
-
-/// Makes this thread's kernels run on a pool for its lifetime.
-class OnThreadPool {
- public:
-  explicit OnThreadPool(ThreadPool* pool) : previous_(use_thread_pool(pool)) {}
-  OnThreadPool(const OnThreadPool&) = delete;
-  OnThreadPool& operator=(const OnThreadPool&) = delete;
-  ~OnThreadPool() { use_thread_pool(previous_); }
-
- private:
-  ThreadPool* previous_;
-};
-
 /// The mutable state that one engine or clone needs for its runs. A forked child may have to start
 /// with a new one (see ForkSafeState).
 struct Execution {
-  explicit Execution(const std::shared_ptr<SharedState>& state) : shared(state.get()) {}
+  explicit Execution(const std::shared_ptr<SharedState>& state)
+      : shared(*state), executor(state->policy().scratch_limit) {}
 
-  /// Fills `outputs`, and gives the program that ran. `given` has the caller's destinations, or is
-  /// empty if every output is to be new.
-  std::shared_ptr<const BoundProgram> run(std::span<const Array> inputs,
-                                          std::span<const Output> given,
-                                          const RunOptions& options = {},
-                                          std::vector<double>* seconds = nullptr);
-  std::shared_ptr<const BoundProgram> find(std::span<const Array> inputs,
-                                           std::span<const Output> given);
-  void place_outputs(const graph::Program& program, std::span<const Output> given);
+  /// What a call asks for beside its inputs; see `Run::Task` and `EngineRequest`.
+  struct Purpose {
+    std::span<const Output> given = {};
+    RunOptions options = {};
+    Goal goal = Goal::outputs;
+    bool has_values = true;
+    std::vector<graph::Visit>* visits = nullptr;
+    bool is_timed = false;
+  };
 
-  SharedState* shared;
-  graph::RunArrays arrays = {};
-  graph::Executor executor = {};
-  /// The outputs of the run in progress.
-  std::vector<Array> outputs = {};
+  /// Leaves the results in `run`.
+  void perform(std::span<const Array> inputs, const Purpose& purpose) {
+    if (purpose.has_values)
+      graph::check_arrays(shared.graph(), shared.policy().device, inputs, purpose.given);
+    EngineRequest request(shared, executor, contexts);
+    request.options = purpose.options;
+    request.visits = purpose.visits;
+    request.is_timed = purpose.is_timed;
+    try {
+      run.perform({request, shared.traceable(), request.snapshot().first_stage, inputs,
+                   purpose.given, purpose.goal, purpose.has_values});
+    } catch (const Error&) {
+      request.shrink();
+      throw;
+    }
+    request.shrink();
+  }
+
+  SharedState& shared;
+  graph::Executor executor;
+  std::optional<graph::Contexts> contexts = {};
+  graph::Run run = {};
   /// Room for the requests of a run that is given only destinations.
   std::vector<Output> requests = {};
 };
 
-std::shared_ptr<const BoundProgram> Execution::find(std::span<const Array> inputs,
-                                                    std::span<const Output> given) {
-  arrays.describe(*shared, inputs, given);
-  arrays.signature.self_contained = replays(*shared);
-  return shared->find(arrays.signature, inputs);
-}
-
-void Execution::place_outputs(const graph::Program& program, std::span<const Output> given) {
-  if (!given.empty() && given.size() != program.outputs.size()) {
-    fail(ErrorCode::invalid_argument, "run: got ", given.size(), " places for outputs, expected ",
-         program.outputs.size());
-  }
-  const graph::Function& function = program.function;
-  const auto is_skipped = [&](std::size_t i) {
-    return !given.empty() && given[i].request == Request::skip;
-  };
-  outputs.assign(program.outputs.size(), {});
-  // A row-major destination is not in the signature, so its dtype and shape are checked here.
-  for (int i = 0; i < std::ssize(given); ++i) {
-    if (is_skipped(i) || !given[i].destination) continue;
-    outputs[i] = given[i].destination;
-    check_destination({}, i, outputs[i].descriptor(), function.spec(function.outputs[i]));
-  }
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    if (!outputs[i] && !is_skipped(i))
-      outputs[i] =
-          ContextState::current().memory.allocate(program.outputs[i], shared->policy().device);
-  }
-}
-
-std::shared_ptr<const BoundProgram> Execution::run(std::span<const Array> inputs,
-                                                   std::span<const Output> given,
-                                                   const RunOptions& options,
-                                                   std::vector<double>* seconds) {
-  const OnThreadPool threads(shared->options().thread_pool.get());
-  for (int attempt = 0;; ++attempt) {
-    std::shared_ptr<const BoundProgram> bound = find(inputs, given);
-    const graph::Program& program = bound->compiled->program;
-    place_outputs(program, given);
-    if (shared->policy().verify) check_each_call(*shared, *bound, inputs);
-    if (seconds != nullptr && seconds->size() != program.steps.size())
-      seconds->assign(program.steps.size(), std::numeric_limits<double>::infinity());
-    try {
-      executor.run(bound, shared->policy().device, inputs, outputs, options,
-                   seconds != nullptr ? *seconds : std::span<double>());
-      return bound;
-    } catch (const graph::StepFailure& failure) {
-      if (!failure.step->choice || !is_plan_failure(failure.error) || attempt == kMostRecoveries)
-        rethrow(*bound, failure);
-      shared->give_up_on(*bound, *failure.step, failure.error);
-      if (program.first_update && failure.step >= &program.steps[*program.first_update])
-        rethrow(*bound, failure);
-    }
-  }
-}
-
-/// Gives one thread exclusive use of an engine's Execution. On release it clears the outputs, so
-/// that the engine holds none of the caller's arrays.
+/// Gives one thread exclusive use of an engine's Execution. On release it clears the run, so that
+/// the engine holds none of the caller's arrays.
 class RunLock : public graph::ForkSafeState<Execution>::Lock {
  public:
   using Lock::Lock;
   ~RunLock() {
-    (*this)->outputs.clear();
+    (*this)->run.clear();
     (*this)->requests.clear();
   }
 };
@@ -204,8 +116,8 @@ Engine::~Engine() = default;
 std::vector<Array> Engine::run(const NamedArrays& inputs, const RunOptions& options) {
   const std::vector<Array> ordered = in_order(*state_->shared, inputs);
   const RunLock execution(state_->execution, state_->shared);
-  execution->run(ordered, {}, options);
-  return execution->outputs;
+  execution->perform(ordered, {.options = options});
+  return execution->run.outputs;
 }
 
 void Engine::run(std::span<const Array> inputs, std::span<Array> outputs,
@@ -213,8 +125,8 @@ void Engine::run(std::span<const Array> inputs, std::span<Array> outputs,
   if (outputs.empty()) fail(ErrorCode::invalid_argument, "run: got no places for outputs");
   const RunLock execution(state_->execution, state_->shared);
   for (const Array& destination : outputs) execution->requests.push_back(into(destination));
-  execution->run(inputs, execution->requests, options);
-  std::ranges::move(execution->outputs, outputs.begin());
+  execution->perform(inputs, {execution->requests, options});
+  std::ranges::move(execution->run.outputs, outputs.begin());
 }
 
 void Engine::run(std::span<const Array> inputs, std::span<const Output> outputs,
@@ -224,34 +136,33 @@ void Engine::run(std::span<const Array> inputs, std::span<const Output> outputs,
          " places for results, expected one of each for every output");
   }
   const RunLock execution(state_->execution, state_->shared);
-  execution->run(inputs, outputs, options);
-  std::ranges::move(execution->outputs, results.begin());
+  execution->perform(inputs, {outputs, options});
+  std::ranges::move(execution->run.outputs, results.begin());
 }
 
 std::vector<Descriptor> Engine::infer(std::span<const Array> inputs) {
-  graph::RunArrays arrays;
-  arrays.describe(*state_->shared, inputs, {});
-  return state_->shared->infer(arrays.signature, inputs);
+  const RunLock execution(state_->execution, state_->shared);
+  execution->perform(inputs, {.goal = Goal::layouts});
+  return execution->run.layouts;
 }
 
 void Engine::warmup(const std::map<std::string, Shape, std::less<>>& shapes) {
-  SharedState& shared = *state_->shared;
-  in_order(shared, shapes);
+  in_order(*state_->shared, shapes);
   const std::vector<std::string> defaults = weight_names();
-  Signature signature{.inputs = {}, .outputs = {}, .self_contained = replays(shared)};
+  std::vector<Array> stand_ins;
   for (const Graph::Input& input : inputs()) {
     const auto given = shapes.find(input.name);
     const std::optional<Shape> shape = given != shapes.end() ? given->second
                                        : std::ranges::binary_search(defaults, input.name)
                                            ? std::nullopt
                                            : graph::fixed_shape(input);
-    signature.inputs.push_back({shape ? Descriptor(input.dtype, *shape) : Descriptor()});
+    stand_ins.push_back(shape ? stand_in({input.dtype, *shape}) : Array());
   }
   try {
-    shared.find(signature, {});
+    // An Execution of its own, so that it does not wait for a run.
+    Execution(state_->shared).perform(stand_ins, {.goal = Goal::program, .has_values = false});
   } catch (const graph::NeedsValues&) {  // NOLINT(bugprone-empty-catch)
-    // The program depends on an input's values, so it cannot be compiled before a run supplies
-    // them.
+    // The rest depends on an input's values, so it cannot be compiled before a run supplies them.
   }
 }
 
@@ -260,13 +171,21 @@ Engine Engine::clone() const { return Engine(std::make_unique<State>(state_->sha
 void Engine::refit(const NamedArrays& weights) { state_->shared->refit(weights); }
 
 EngineReport Engine::explain(const NamedArrays& inputs, int timed_runs) {
-  const std::vector<Array> ordered = in_order(*state_->shared, inputs);
+  std::vector<Array> ordered = in_order(*state_->shared, inputs);
+  // Timed runs must not move the caller's state on.
+  for (const auto& [output, input] : state_->shared->state()) {
+    if (Array& state = ordered[input]; state && timed_runs > 0) state = state.astype(state.dtype());
+  }
   const RunLock execution(state_->execution, state_->shared);
-  std::shared_ptr<const BoundProgram> bound =
-      timed_runs > 0 ? execution->run(ordered, {}) : execution->find(ordered, {});
-  std::vector<double> seconds;
-  for (int i = 0; i < timed_runs; ++i) bound = execution->run(ordered, {}, {}, &seconds);
-  return report_of(bound->compiled->program, *state_->shared, seconds);
+  std::vector<graph::Visit> visits;
+  if (timed_runs > 0) {
+    execution->perform(ordered, {});
+  } else {
+    execution->perform(ordered, {.goal = Goal::program, .visits = &visits});
+  }
+  for (int i = 0; i < timed_runs; ++i)
+    execution->perform(ordered, {.visits = &visits, .is_timed = true});
+  return report_of(visits, output_names());
 }
 
 std::int64_t Engine::save(const std::filesystem::path& file) const {
@@ -275,17 +194,19 @@ std::int64_t Engine::save(const std::filesystem::path& file) const {
 
 const std::vector<Graph::Input>& Engine::inputs() const { return state_->shared->graph().inputs; }
 std::vector<std::string> Engine::output_names() const { return state_->shared->output_names(); }
-NamedArrays Engine::weights() const { return state_->shared->weights().values(); }
+NamedArrays Engine::weights() const { return state_->shared->snapshot()->weights.values(); }
 
 Array Engine::weight(const std::string& name) const {
-  const graph::Weights weights = state_->shared->weights();
+  const std::shared_ptr<const graph::Snapshot> snapshot = state_->shared->snapshot();
+  const graph::Weights& weights = snapshot->weights;
   if (!weights.contains(name))
     fail(ErrorCode::invalid_argument, "the engine has no weight '", name, "'");
   return weights.values(name);
 }
 
 std::vector<std::string> Engine::weight_names() const {
-  const graph::Weights weights = state_->shared->weights();
+  const std::shared_ptr<const graph::Snapshot> snapshot = state_->shared->snapshot();
+  const graph::Weights& weights = snapshot->weights;
   const auto names = std::views::keys(weights.all());
   return {names.begin(), names.end()};
 }
@@ -294,8 +215,11 @@ const Policy& Engine::policy() const { return state_->shared->policy(); }
 
 Engine::Usage Engine::usage() const {
   const RunLock execution(state_->execution, state_->shared);
-  return {std::ssize(state_->shared->programs()), state_->shared->packed_bytes(),
-          execution->executor.arena_size()};
+  const std::shared_ptr<const graph::Snapshot> snapshot = state_->shared->snapshot();
+  const auto lock = state_->shared->lock();
+  Usage usage = usage_of(*snapshot);
+  usage.arena = execution->executor.arena_size();
+  return usage;
 }
 
 }  // namespace opweave

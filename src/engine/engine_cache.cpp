@@ -4,7 +4,8 @@
 // second entry, whose key has their values' digests too.
 //
 // After the function come the revision of the passes and the function's assumptions. An entry that
-// ends before them is of revision 0.
+// ends before them is of revision 0. For a trace with symbolic sizes, the passes' own symbols and
+// conditions come before the function, and no example of a size is in the key.
 
 #include "engine/engine_cache.hpp"
 
@@ -12,6 +13,7 @@
 #include <bit>
 
 #include "graph/ir/encoding.hpp"
+#include "graph/sizes/encoding.hpp"
 #include "ops/planning_policy.hpp"
 #include "plan/backends.hpp"
 #include "plan/cache/stored_records.hpp"
@@ -23,18 +25,23 @@ namespace {
 class Entries {
  public:
   Entries(const Trace& trace, const Weights& weights, const ContextState& engine)
-      : trace_(trace.function), weights_(weights), policy_(engine.policy), records_(*engine.store) {
+      : trace_(trace.function),
+        symbols_(trace.symbols),
+        weights_(weights),
+        policy_(engine.policy),
+        records_(*engine.store) {
     ByteWriter key;
-    write_structure(key, trace_);
-    for (const std::optional<Spec>& input : trace.inputs) {
+    write_structure(key, trace_, symbols_);
+    for (const std::optional<Type>& input : trace.arrivals) {
       key.number(input ? 1 : 0);
-      if (input) write_spec(key, *input);
+      if (input) symbols_.empty() ? write_spec(key, input->example()) : write_type(key, *input);
     }
+    for (const Size& symbol : symbols_) key.number(symbol.expression()->range.low < 0 ? 1 : 0);
     for (const std::uint64_t word : engine.planning->key().words()) key.number(word);
     first_ = {"engine", fingerprint(engine.policy.device), key.bytes};
 
     std::vector<std::string> specs;
-    for (const std::optional<Spec>& input : trace.inputs) {
+    for (const std::optional<Type>& input : trace.arrivals) {
       if (input) specs.push_back(text(input->dtype, input->shape));
     }
     summary_ = text("a graph of ", trace_.nodes.size(), " nodes on ", join(specs));
@@ -43,10 +50,10 @@ class Entries {
   std::optional<Optimized> load() {
     Optimized found;
     const auto read_function = [&](ByteReader& payload) {
-      found.function = decode(payload);
+      decode(payload, found);
       const std::uint64_t revision = payload.at_end() ? 0 : payload.number();
       if (revision == kPassesRevision) read_assumptions(payload, found.function);
-      return is_sound_in_revision(revision, trace_, policy_);
+      return is_sound_in_revision(revision, trace_, policy_) && serves_these_sizes(found);
     };
     const bool hit = records_.load(first_, [&](ByteReader& payload) {
       payload.string();
@@ -70,11 +77,11 @@ class Entries {
     writer.string(summary_);
     if (result.read_constants.empty()) {
       writer.number(0);
-      encode(writer, result.function);
+      encode(writer, result);
       return put(first_, writer);
     }
     ByteWriter rest = writer;
-    encode(rest, result.function);
+    encode(rest, result);
     put(second(result.read_constants), rest);
 
     std::erase(lists_, result.read_constants);
@@ -118,13 +125,18 @@ class Entries {
 
   /// Writes the function with the literals that the passes made. Names are not stored: for each
   /// node it writes the index of a node of the trace that has the same name.
-  void encode(ByteWriter& writer, const Function& function) const {
+  void encode(ByteWriter& writer, const Optimized& result) const {
+    const Function& function = result.function;
+    if (!symbols_.empty()) {
+      write_symbols(writer, result.symbols);
+      write_conditions(writer, result.conditions);
+    }
     writer.number(function.constants.size() - trace_.constants.size());
     for (const Constant& own : std::span(function.constants).subspan(trace_.constants.size())) {
       write_spec(writer, {own.literal.dtype(), own.literal.shape()});
       writer.string(bytes_of(own.literal));
     }
-    write_structure(writer, function);
+    write_structure(writer, function, result.symbols);
     std::map<std::string_view, std::size_t> namesakes;
     for (std::size_t i = 0; i < trace_.nodes.size(); ++i)
       namesakes.emplace(trace_.nodes[i].name, i);
@@ -150,18 +162,31 @@ class Entries {
     verify(function);
   }
 
-  Function decode(ByteReader& reader) const {
+  bool serves_these_sizes(const Optimized& stored) const {
+    if (stored.symbols.size() < symbols_.size()) return false;
+    std::vector<Size> numbers(stored.symbols.size());
+    std::ranges::transform(symbols_, numbers.begin(), &Size::example);
+    return stored.conditions.hold_for(numbers);
+  }
+
+  void decode(ByteReader& reader, Optimized& found) const {
+    SizeScope scope;
+    if (!symbols_.empty()) {
+      read_symbols(reader, scope);
+      found.symbols = scope.symbols();
+      found.conditions = read_conditions(reader, found.symbols);
+    }
     std::vector<Constant> constants = trace_.constants;
     for (std::uint64_t left = reader.number(); left > 0; --left) {
       const Spec spec = read_spec(reader);
       constants.push_back(make_literal(array_over(spec, reader.string())));
     }
-    Function function = read_structure(reader, std::move(constants));
-    for (Node& node : function.nodes) node.name = trace_.nodes.at(reader.number()).name;
-    return function;
+    found.function = read_structure(reader, std::move(constants), found.symbols);
+    for (Node& node : found.function.nodes) node.name = trace_.nodes.at(reader.number()).name;
   }
 
   const Function& trace_;
+  const std::vector<Size>& symbols_;
   const Weights& weights_;
   const Policy& policy_;
   StoredRecords records_;
@@ -184,7 +209,7 @@ Optimized optimized(const Trace& trace, const Weights& weights, KnownExtremes& k
     ++stats.disk_hits;
     return std::move(*stored);
   }
-  Optimized result = optimize(trace.function, engine.policy, weights, known);
+  Optimized result = optimize(trace.function, trace.symbols, engine.policy, weights, known);
   ++stats.engine_builds;
   if (entries) entries->save(result);
   return result;

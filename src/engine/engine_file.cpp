@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cstring>
 #include <fstream>
+#include <numeric>
 
 #include "core/names.hpp"
 #include "engine/saved_traces.hpp"
 #include "graph/ir/encoding.hpp"
+#include "graph/sizes/encoding.hpp"
 #include "opweave/file.hpp"
 #include "runtime/packed_weights.hpp"
 
@@ -17,8 +19,6 @@ namespace fs = std::filesystem;
 
 constexpr std::string_view kMagic = "opweave engine\n";
 constexpr std::uint64_t kVersion = 2;
-/// Files of earlier versions hold only the precision.
-constexpr std::uint64_t kFirstVersionWithRestrictions = 2;
 constexpr std::int64_t kNumberSize = 8;
 constexpr std::int64_t kDigestSize = 16;
 
@@ -64,23 +64,27 @@ class HeaderWriter : public ByteWriter {
     string(digest(bytes_of(arrays.back())));
   }
 
-  void trace(const Trace& trace) {
-    for (const std::optional<Spec>& input : trace.inputs) {
-      number(input ? 1 : 0);
-      if (input) write_spec(*this, *input);
+  void sizes_and_state(const Graph& graph) {
+    number(graph.symbolic_sizes ? 1 : 0);
+    number(graph.axis_names_are_hints ? 1 : 0);
+    number(graph.state.size());
+    for (const auto& [output, input] : graph.state) {
+      string(output);
+      string(input);
     }
-    number(trace.read_inputs.size());
-    for (const auto& [input, values] : trace.read_inputs) {
-      number(input);
-      string(values);
-    }
+  }
+
+  void stage(const SavedStage& saved) {
+    const auto& [after, trace] = saved;
+    number(after);
+    write_symbols(*this, trace.symbols);
     strings(trace.read_weights);
     number(trace.function.constants.size());
     for (const Constant& constant : trace.function.constants) {
       number(constant.literal ? 1 : 0);
       constant.literal ? array(constant.literal) : string(constant.weight);
     }
-    write_structure(*this, trace.function);
+    write_trace(*this, trace);
     for (const Node& node : trace.function.nodes) string(node.name);
   }
 
@@ -176,78 +180,97 @@ class HeaderReader : public ByteReader {
     return array;
   }
 
-  Trace trace(const Graph& graph) {
+  void sizes_and_state(Graph& graph) {
+    graph.symbolic_sizes = number() != 0;
+    graph.axis_names_are_hints = number() != 0;
+    for (std::uint64_t left = number(); left > 0; --left) {
+      const std::string output = owned_string();
+      graph.state[output] = string();
+    }
+  }
+
+  SavedStage stage() {
+    const auto after = static_cast<int>(number());
+    SizeScope scope;
+    read_symbols(*this, scope);
+    const std::vector<std::string> read_weights = strings();
+    Trace trace = read_trace(*this, constants(), scope.symbols());
+    trace.read_weights = {read_weights.begin(), read_weights.end()};
+    for (Node& node : trace.function.nodes) node.name = string();
+    return {after, std::move(trace)};
+  }
+
+  /// In version 1 a trace is the whole graph, for fixed shapes.
+  SavedStage stage_of_version_1(const Graph& graph) {
     Trace trace;
     for (std::size_t i = 0; i < graph.inputs.size(); ++i)
-      trace.inputs.push_back(number() != 0 ? std::optional(read_spec(*this)) : std::nullopt);
+      trace.arrivals.emplace_back(number() != 0 ? std::optional(read_spec(*this)) : std::nullopt);
+    trace.operands.resize(graph.inputs.size());
+    std::iota(trace.operands.begin(), trace.operands.end(), 0);
     for (std::uint64_t left = number(); left > 0; --left) {
       const int input = static_cast<int>(number());
-      trace.read_inputs[input] = string();
+      trace.read_values[input] = string();
     }
     for (const std::string& name : strings()) trace.read_weights.insert(name);
-    std::vector<Constant> constants;
-    for (std::uint64_t left = number(); left > 0; --left)
-      constants.push_back(number() != 0 ? make_literal(array()) : Constant{owned_string()});
-    trace.function = read_structure(*this, std::move(constants));
+    trace.function = read_structure(*this, constants(), {});
     for (Node& node : trace.function.nodes) node.name = string();
-    check_leaves(trace, graph);
-    return trace;
+    return {-1, std::move(trace)};
   }
 
  private:
-  static void check_leaves(const Trace& trace, const Graph& graph) {
-    const auto is_input = [&](int i) { return i >= 0 && i < std::ssize(graph.inputs); };
-    const auto is_weight = [&](const std::string& name) { return graph.weights.contains(name); };
-    const bool sound =
-        std::ranges::all_of(trace.function.values,
-                            [&](const Value& v) {
-                              return v.origin != Value::Origin::input || is_input(v.index);
-                            }) &&
-        std::ranges::all_of(trace.read_inputs,
-                            [&](const auto& read) { return is_input(read.first); }) &&
-        std::ranges::all_of(trace.read_weights, is_weight) &&
-        std::ranges::all_of(trace.function.constants,
-                            [&](const Constant& c) { return c.literal || is_weight(c.weight); });
-    if (!sound) fail(ErrorCode::store, "its graph reads an array that it lacks");
+  std::vector<Constant> constants() {
+    std::vector<Constant> all;
+    for (std::uint64_t left = number(); left > 0; --left)
+      all.push_back(number() != 0 ? make_literal(array()) : Constant{owned_string()});
+    return all;
   }
 
   FileReader& file_;
 };
 
-/// The traces of the engine's programs, without the duplicates from programs that differ only in
-/// layouts.
-std::vector<Trace> traces_of(const SharedState& shared) {
-  std::vector<Trace> traces;
-  for (const auto& bound : shared.programs()) {
-    const Trace& trace = bound->compiled->trace;
-    if (std::ranges::none_of(traces, [&](const Trace& other) {
-          return other.inputs == trace.inputs && other.read_inputs == trace.read_inputs;
-        })) {
-      traces.push_back(trace);
-    }
+/// The stages of the main graph, each after the one that it follows.
+std::vector<SavedStage> stages_of(const SharedState& shared, const Snapshot& snapshot) {
+  std::vector<std::pair<int, std::shared_ptr<Stage>>> found;
+  std::unique_lock lock = shared.lock();
+  for (int after = -1; after < std::ssize(found); ++after) {
+    const Alternatives list =
+        after < 0 ? snapshot.first_stage : found[after].second->successors.back();
+    for (std::size_t i = 0; list && i < list->size(); ++i) found.emplace_back(after, (*list)[i]);
   }
-  return traces;
+  lock.unlock();
+  std::vector<SavedStage> stages;
+  stages.reserve(found.size());
+  for (const auto& [after, stage] : found) stages.push_back({after, stage->optimized->trace});
+  return stages;
 }
 
 HeaderWriter header_of(const SharedState& shared) {
   const Graph& graph = shared.graph();
-  const NamedArrays weights = shared.weights().values();
-  std::vector<Trace> traces = traces_of(shared);
+  const std::shared_ptr<const Snapshot> snapshot = shared.snapshot();
+  const NamedArrays weights = snapshot->weights.values();
+  std::vector<SavedStage> stages = stages_of(shared, *snapshot);
+  const auto is_last = [](const SavedStage& stage) { return stage.trace.is_last; };
   // A trace needs no other library to load, so it is preferred where it covers every run.
-  const bool covers_all = traces.size() == 1 && traces[0].read_inputs.empty() &&
+  const bool covers_all = stages.size() == 1 && is_last(stages[0]) &&
+                          stages[0].trace.read_values.empty() && stages[0].trace.symbols.empty() &&
                           std::ranges::all_of(graph.inputs, [&](const Graph::Input& input) {
                             return fixed_shape(input) && !weights.contains(input.name);
                           });
   const bool by_source = graph.source && !covers_all;
-  if (by_source) traces.clear();
-  if (!by_source && traces.empty()) {
+  if (by_source) stages.clear();
+  if (!by_source && std::ranges::none_of(stages, is_last)) {
     fail(ErrorCode::invalid_argument, "save: the engine has no program yet, expected a run or a ",
-         "warmup with each set of shapes that the file is to take");
+         graph.symbolic_sizes ? "warmup"
+                              : "warmup with each set of shapes that the file is to take");
   }
+  if (std::ranges::any_of(stages,
+                          [](const SavedStage& stage) { return stage.trace.control != nullptr; }))
+    fail(ErrorCode::unsupported, "save: the graph has control flow, expected a source for it");
 
   HeaderWriter header;
   header.string(choices(Precision{})[static_cast<int>(shared.policy().precision)]);
   header.restrictions(shared.policy());
+  header.sizes_and_state(graph);
   header.inputs(graph.inputs);
   header.strings(shared.output_names());
   header.number(weights.size());
@@ -257,8 +280,8 @@ HeaderWriter header_of(const SharedState& shared) {
   }
   header.string(by_source ? graph.source->format : "");
   header.string(by_source ? graph.source->definition : "");
-  header.number(traces.size());
-  for (const Trace& trace : traces) header.trace(trace);
+  header.number(stages.size());
+  for (const SavedStage& stage : stages) header.stage(stage);
   return header;
 }
 
@@ -277,7 +300,10 @@ ModelFile read(const fs::path& path) {
   const auto precision = find_name(choices(Precision{}), header.string());
   if (!precision) fail(ErrorCode::unsupported, "its precision is unknown");
   saved.precision = static_cast<Precision>(*precision);
-  if (version >= kFirstVersionWithRestrictions) saved.restrictions = header.restrictions();
+  if (version > 1) {
+    saved.restrictions = header.restrictions();
+    header.sizes_and_state(graph);
+  }
   saved.files = {path};
   graph.inputs = header.inputs();
   graph.outputs = header.strings();
@@ -286,12 +312,13 @@ ModelFile read(const fs::path& path) {
     graph.weights[name] = header.array();
   }
   const Graph::Source source{header.owned_string(), header.owned_string()};
-  std::vector<Trace> traces;
+  if (version == 1) graph.symbolic_sizes = graph.axis_names_are_hints = source.format == "onnx";
+  std::vector<SavedStage> stages;
   for (std::uint64_t left = header.number(); left > 0; --left)
-    traces.push_back(header.trace(graph));
+    stages.push_back(version == 1 ? header.stage_of_version_1(graph) : header.stage());
   if (!header.at_end() || !file.at_end()) fail(ErrorCode::store, "it has bytes past its end");
   if (!source.format.empty()) graph.source = source;
-  graph.body = graph.source ? body_from(source) : body_replaying(std::move(traces), graph);
+  graph.body = graph.source ? body_from(source) : body_replaying(std::move(stages), graph);
   return saved;
 }
 

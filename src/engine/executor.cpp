@@ -92,10 +92,12 @@ void Executor::prepare_arena(ContextState& context, const Program& program, cons
     stream_ = stream;
   }
   if (arena_ && arena_.size() >= program.arena) return;
+  // A sequence that grows by a token would otherwise get a new arena in each run.
+  const std::int64_t bytes =
+      std::max({program.arena, kStorageAlignment, std::min(arena_size() * 5 / 4, arena_limit_)});
   arena_ = {};
   for (ExecutionState& state : states_) state.replay = {};
-  arena_ =
-      context.memory.allocate_lasting(std::max(program.arena, kStorageAlignment), stream.device());
+  arena_ = context.memory.allocate_lasting(bytes, stream.device());
 }
 
 void Executor::run(const std::shared_ptr<const BoundProgram>& bound, Device device,
@@ -208,7 +210,8 @@ void Executor::run_step(const Run& run, std::size_t index) {
       run_plan(*step.plan,
                {input_data_, output_data_, workspace, options, run.states[index], run.queue.get()});
     };
-    const Options& options = run.program.function.nodes[step.node].options;
+    const Options& options =
+        step.options ? *step.options : run.program.function->nodes[step.node].options;
     if (step.seed == nullptr || run.seed == 0) return run_with(options);
     run_with(reseeded(options, *step.seed, run.seed));
   } catch (const std::exception&) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <any>
+#include <limits>
 
 #include "core/driver.hpp"
 #include "engine/shared_state.hpp"
@@ -17,6 +18,10 @@ struct StepFailure {
 /// Runs programs in one arena, for one thread at a time.
 class Executor {
  public:
+  /// The arena never grows beyond `arena_limit` just to have room to spare.
+  explicit Executor(std::optional<std::int64_t> arena_limit)
+      : arena_limit_(arena_limit.value_or(std::numeric_limits<std::int64_t>::max())) {}
+
   /// Runs a program. The caller has allocated every output. If `seconds` is given, each entry is
   /// lowered to its step's time if that is less. Throws a StepFailure if a step fails.
   void run(const std::shared_ptr<const BoundProgram>& bound, Device device,
@@ -52,6 +57,7 @@ class Executor {
   void run_steps(const Run& run, std::size_t begin, std::size_t end);
   void run_step(const Run& run, std::size_t index);
 
+  std::int64_t arena_limit_;
   Storage arena_;
   /// The stream on which the arena was last used.
   Stream stream_;

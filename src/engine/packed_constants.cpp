@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/layout/encoding.hpp"
+#include "core/system/weak_registry.hpp"
 #include "graph/ir/assumptions.hpp"
 #include "graph/ir/encoding.hpp"
 #include "graph/ir/interpreter.hpp"
@@ -17,7 +18,7 @@ namespace {
 /// If the value is a weight, or only permutes one: its name and the order of its axes.
 std::optional<std::pair<std::string, Dims>> rearranged_weight(const Function& function,
                                                               ValueId id) {
-  Dims axes = Dims::iota(function.spec(id).shape.size());
+  Dims axes = Dims::iota(function.type(id).shape.size());
   if (const Node* node = function.producer(id); node && node->is(views::Recipe::Kind::permute)) {
     axes = node->view.dims;
     id = node->inputs[0];
@@ -70,10 +71,8 @@ Array in_form(Array array, const Descriptor& wanted, Device device, FreeList& fr
 
 }  // namespace
 
-Forms ConstantForms::bind(const Program& program, Weights& weights, ForkSafeMutex& guard,
-                          Device device, Stats& stats) {
-  std::erase_if(known_, [](const auto& item) { return item.second.form.expired(); });
-  const Function& function = program.function;
+Forms make_forms(const Function& function, std::span<const Program::Form> wanted,
+                 const Weights& weights, Device device, Stats& stats) {
   const std::vector<std::string> recipes = recipes_of(function, weights);
   // The leaves are borrowed as arrays that are not frozen, or the operators would cache packed
   // copies of their own.
@@ -86,41 +85,60 @@ Forms ConstantForms::bind(const Program& program, Weights& weights, ForkSafeMute
   Interpreter interpreter(function, leaves);
   FreeList free_list;
   Forms forms;
-  for (const auto& [value, descriptor] : program.constants) {
+  for (const Program::Form& item : wanted) {
     InterruptScope::poll();
+    const auto& [value, descriptor] = item;
     ByteWriter key{recipes[value]};
+    key.string(to_string(device));
     for (const std::uint64_t word : encoding_of(descriptor)) key.number(word);
-    Known& known = known_[key.bytes];
-    std::shared_ptr<const Array> form = known.form.lock();
-    if (!form) {
-      form =
-          std::make_shared<Array>(in_form(interpreter.value(value), descriptor, device, free_list));
-      // A read-only form is a weight or a literal itself, or a view of one, so it takes no memory
-      // of its own.
-      known = {form, form->is_read_only() ? 0 : descriptor.extent().size()};
-      if (known.own_bytes > 0) ++stats.weight_packs;
-      const auto source = rearranged_weight(function, value);
-      const bool is_exact = !descriptor.is_opaque() || !descriptor.opaque_layout()->is_transform;
-      if (source && is_exact && known.own_bytes > kLargestKept && device == Device{} &&
-          form->dtype() == function.spec(value).dtype) {
-        std::unique_lock lock(guard);
-        const std::shared_ptr<const Array> original =
-            weights.keep_only(source->first, form, source->second);
-        lock.unlock();
-        free_list.offer(original);
-      }
+    std::shared_ptr<const Array> made;
+    const std::shared_ptr<const Array>& form =
+        forms.emplace_back(WeakRegistry<const Array>::shared().find_or_make(key.bytes, [&] {
+          made = std::make_shared<Array>(
+              in_form(interpreter.value(item.value), item.descriptor, device, free_list));
+          // Any stream may read a form without waiting, so the work that fills it must be done.
+          current_stream(device).synchronize();
+          return made;
+        }));
+    if (form != made || own_bytes(*form) == 0) continue;
+    ++stats.weight_packs;
+    const auto source = rearranged_weight(function, value);
+    const bool is_exact = !descriptor.is_opaque() || !descriptor.opaque_layout()->is_transform;
+    if (source && is_exact && own_bytes(*form) > kLargestKept && device == Device{} &&
+        form->dtype() == function.type(value).dtype) {
+      free_list.offer(weights.keep_only(source->first, form, source->second));
     }
-    forms.push_back(std::move(form));
   }
-  // Any stream may read the forms without waiting, so the work that fills them must be done.
-  current_stream(device).synchronize();
   return forms;
 }
 
-std::int64_t ConstantForms::bytes() const {
-  std::int64_t total = 0;
-  for (const auto& [key, known] : known_) total += known.form.expired() ? 0 : known.own_bytes;
-  return total;
+std::optional<std::size_t> KnownForms::index_of(const Program::Form& wanted) const {
+  if (wanted.value >= std::ssize(by_value_)) return std::nullopt;
+  for (const std::size_t i : by_value_[wanted.value]) {
+    if (list_[i].descriptor == wanted.descriptor) return i;
+  }
+  return std::nullopt;
+}
+
+std::optional<Forms> KnownForms::find(std::span<const Program::Form> wanted) const {
+  Forms found;
+  found.reserve(wanted.size());
+  for (const Program::Form& form : wanted) {
+    const std::optional<std::size_t> i = index_of(form);
+    if (!i) return std::nullopt;
+    found.push_back(forms_[*i]);
+  }
+  return found;
+}
+
+void KnownForms::add(std::span<const Program::Form> wanted, const Forms& forms) {
+  for (std::size_t i = 0; i < wanted.size(); ++i) {
+    if (index_of(wanted[i])) continue;
+    by_value_.resize(std::max<std::size_t>(by_value_.size(), wanted[i].value + 1));
+    by_value_[wanted[i].value].push_back(list_.size());
+    list_.push_back(wanted[i]);
+    forms_.push_back(forms[i]);
+  }
 }
 
 }  // namespace opweave::graph

@@ -1,38 +1,46 @@
 #pragma once
 
-#include <map>
-
-#include "core/system/fork_safety.hpp"
 #include "graph/ir/weights.hpp"
 #include "graph/lower/program.hpp"
 #include "opweave/context.hpp"
 
 namespace opweave::graph {
 
-/// The arrays for Program::constants, in the same order. Each is a "form": a constant value, folded
-/// and packed in the layout that a step reads. Immutable.
+/// The arrays for a list of Program::Form, in the same order. Each is a "form": a constant value,
+/// folded and packed in the layout that a step reads. Immutable.
 using Forms = std::vector<std::shared_ptr<const Array>>;
 
-/// Folds and packs the constants of one engine's programs. A form is identified by its recipe and
-/// layout, so programs for other shapes share it, and a refit remakes only the forms that it
-/// changes. A form lives as long as some program's Forms holds it.
-class ConstantForms {
+/// Finds or makes the forms, and calls operators under the current context to do so.
+///
+/// A form is identified by its recipe, layout and device, and exists once in the process. So other
+/// shapes and other engines share it, and a refit remakes only the forms that it changes. If a
+/// weight can be recovered from its new form, only that form is kept and the original is dropped.
+Forms make_forms(const Function& function, std::span<const Program::Form> wanted,
+                 const Weights& weights, Device device, Stats& stats);
+
+/// The memory that a form takes. One that is a weight or a literal itself, or a view of one, takes
+/// none of its own.
+inline std::int64_t own_bytes(const Array& form) {
+  return form.is_read_only() ? 0 : form.descriptor().extent().size();
+}
+
+/// The forms that any program of one function has used. Immutable once it is shared.
+class KnownForms {
  public:
-  /// Finds or makes the program's forms, and calls operators under the current context to do so. If
-  /// a weight can be recovered from its new form, `weights` keeps only that form and drops the
-  /// original. `guard` is locked for that change.
-  Forms bind(const Program& program, Weights& weights, ForkSafeMutex& guard, Device device,
-             Stats& stats);
-  /// The bytes of the living forms that were folded or packed.
-  std::int64_t bytes() const;
+  /// Nothing if one of them is missing.
+  std::optional<Forms> find(std::span<const Program::Form> wanted) const;
+  void add(std::span<const Program::Form> wanted, const Forms& forms);
+
+  const std::vector<Program::Form>& list() const { return list_; }
+  const Forms& forms() const { return forms_; }
 
  private:
-  struct Known {
-    std::weak_ptr<const Array> form;
-    std::int64_t own_bytes;
-  };
+  std::optional<std::size_t> index_of(const Program::Form& wanted) const;
 
-  std::map<std::string, Known> known_;
+  std::vector<Program::Form> list_;
+  Forms forms_;
+  /// For each value, its indices in the two lists above.
+  std::vector<std::vector<std::size_t>> by_value_;
 };
 
 }  // namespace opweave::graph

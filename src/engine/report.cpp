@@ -9,17 +9,17 @@ bool may_overlap(const Place& a, const Place& b) {
   return overlap(a.region(), b.region(), kQuickSearch) != Overlap::no;
 }
 
-}  // namespace
-
-EngineReport report_of(const Program& program, const SharedState& shared,
-                       std::span<const double> seconds) {
-  EngineReport report{{}, {}, program.arena, program.peak_live};
+void append(EngineReport& report, const Visit& visit,
+            const std::vector<std::string>& output_names) {
+  const Program& program = visit.bound->compiled->program;
+  report.arena = std::max(report.arena, program.arena);
+  report.peak_live = std::max(report.peak_live, program.peak_live);
   // For each buffer, what has been written to it and not overwritten.
   std::vector<std::vector<std::pair<int, Place>>> written(program.buffers.size());
   const auto operand_at = [&](const Place& place) {
     EngineReport::Operand operand{place.descriptor};
     if (const Buffer& buffer = program.buffers[place.buffer]; buffer.space == Buffer::Space::input)
-      operand.input = shared.graph().inputs[buffer.index].name;
+      operand.input = visit.input_names[buffer.index];
     for (const auto& [step, other] : written[place.buffer]) {
       if (may_overlap(place, other)) operand.steps.push_back(step);
     }
@@ -29,7 +29,7 @@ EngineReport report_of(const Program& program, const SharedState& shared,
   for (const Step& step : program.steps) {
     const int index = static_cast<int>(report.steps.size());
     EngineReport::Step& line = report.steps.emplace_back();
-    const Node* const node = step.node >= 0 ? &program.function.nodes[step.node] : nullptr;
+    const Node* const node = step.node >= 0 ? &program.function->nodes[step.node] : nullptr;
     if (node != nullptr) line.name = node->name;
     line.operation = step.choice ? node->operation() : "reorder";
     line.kernel = step.choice ? to_string(step.choice->entry->route().candidate) : "copy";
@@ -46,7 +46,12 @@ EngineReport report_of(const Program& program, const SharedState& shared,
                   : step.role == Step::Role::add_back  ? Action::add_back
                                                        : Action::direct;
     if (step.choice && node->op->flops) line.flops = node->op->flops(step.choice->problem);
-    if (!seconds.empty()) line.seconds = seconds[index];
+    if (const Buffer& buffer = program.buffers[first->buffer];
+        !step.choice && buffer.space == Buffer::Space::output &&
+        program.copied_back.contains(buffer.index)) {
+      line.detail = "not in place: " + program.copied_back.at(buffer.index);
+    }
+    if (!visit.seconds.empty()) line.seconds = visit.seconds[&step - program.steps.data()];
     for (const Place& output : step.outputs) {
       if (!output) continue;
       std::erase_if(written[output.buffer],
@@ -54,9 +59,16 @@ EngineReport report_of(const Program& program, const SharedState& shared,
       written[output.buffer].emplace_back(index, output);
     }
   }
-  const std::vector<std::string> names = shared.output_names();
-  for (int i = 0; i < std::ssize(program.outputs); ++i)
-    report.outputs.emplace_back(names.at(i), operand_at({i, 0, program.outputs[i]}));
+  for (int i = 0; visit.gives_the_outputs && i < std::ssize(program.outputs); ++i)
+    report.outputs.emplace_back(output_names.at(i), operand_at({i, 0, program.outputs[i]}));
+}
+
+}  // namespace
+
+EngineReport report_of(std::span<const Visit> visits,
+                       const std::vector<std::string>& output_names) {
+  EngineReport report;
+  for (const Visit& visit : visits) append(report, visit, output_names);
   return report;
 }
 

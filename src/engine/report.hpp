@@ -1,11 +1,10 @@
 #pragma once
 
-#include "engine/shared_state.hpp"
+#include "engine/request.hpp"
 
 namespace opweave::graph {
 
-/// `seconds` is empty, or has a time for each step.
-EngineReport report_of(const Program& program, const SharedState& shared,
-                       std::span<const double> seconds);
+/// The programs' steps, one after another.
+EngineReport report_of(std::span<const Visit> visits, const std::vector<std::string>& output_names);
 
 }  // namespace opweave::graph

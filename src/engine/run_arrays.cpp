@@ -24,11 +24,11 @@ Signature::Operand operand_of(const Output& output) {
   return operand;
 }
 
-/// Checks what is not in a signature.
-void check(const SharedState& shared, std::span<const Array> inputs,
-           std::span<const Output> outputs) {
-  const std::vector<Graph::Input>& declared = shared.graph().inputs;
-  const Device device = shared.policy().device;
+}  // namespace
+
+void check_arrays(const Graph& graph, Device device, std::span<const Array> inputs,
+                  std::span<const Output> outputs) {
+  const std::vector<Graph::Input>& declared = graph.inputs;
   if (inputs.size() != declared.size())
     fail(ErrorCode::invalid_argument, "run: got ", inputs.size(), " inputs, expected ",
          declared.size());
@@ -51,8 +51,6 @@ void check(const SharedState& shared, std::span<const Array> inputs,
     check_writable({}, i, destination);
   }
 }
-
-}  // namespace
 
 void RunArrays::describe_outputs(std::span<const Output> outputs) {
   // Writing to a destination like a new array needs no program of its own.
@@ -82,9 +80,7 @@ void RunArrays::describe_outputs(std::span<const Output> outputs) {
   }
 }
 
-void RunArrays::describe(const SharedState& shared, std::span<const Array> inputs,
-                         std::span<const Output> outputs) {
-  check(shared, inputs, outputs);
+void RunArrays::describe(std::span<const Array> inputs, std::span<const Output> outputs) {
   signature.inputs.clear();
   inputs_.clear();
   for (const Array& input : inputs) {

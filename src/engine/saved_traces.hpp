@@ -6,8 +6,15 @@
 /// not available.
 namespace opweave::graph {
 
-/// A body that replays the trace that fits its arrays, and throws if none does. `graph` has the
-/// inputs and weights that the traces were made with.
-Graph::Body body_replaying(std::vector<Trace> traces, const Graph& graph);
+/// A stage without control flow, and the index of the one that it follows, or -1.
+struct SavedStage {
+  int after;
+  Trace trace;
+};
+
+/// A body that replays the stages that fit its arrays, and throws if none does. `graph` has the
+/// inputs and weights that they were traced with. Throws if a stage names an array that does not
+/// exist.
+Graph::Body body_replaying(std::vector<SavedStage> stages, const Graph& graph);
 
 }  // namespace opweave::graph

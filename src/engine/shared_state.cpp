@@ -1,11 +1,10 @@
 #include "engine/shared_state.hpp"
 
 #include <algorithm>
+#include <charconv>
 
 #include "core/names.hpp"
 #include "engine/engine_cache.hpp"
-#include "graph/ir/encoding.hpp"
-#include "graph/lower/lower.hpp"
 #include "opweave/extend/expect.hpp"
 
 namespace opweave::graph {
@@ -32,235 +31,113 @@ void check(const Graph& graph) {
   }
 }
 
-/// Makes one of the Compiler's contexts current. It is given the caller's stream, because that is
-/// the stream in which the caller's arrays are ready.
-class InContext {
- public:
-  InContext(Context& context, Device device) : stream_(current_stream(device)), scope_(context) {
-    if (stream_.is_capturing()) {
-      fail(ErrorCode::invalid_argument, "the stream is being captured, and the engine has not run ",
-           "with these arrays; make the same run once before the capture");
-    }
-    context.set_stream(stream_);
-  }
-  InContext(const InContext&) = delete;
-  InContext& operator=(const InContext&) = delete;
-  ~InContext() { Context::current().trim(); }
+/// The index of an output, or -1. A graph that names none has "output0" and so on.
+int find_output(const Graph& graph, std::string_view name) {
+  if (const auto found = std::ranges::find(graph.outputs, name); found != graph.outputs.end())
+    return static_cast<int>(found - graph.outputs.begin());
+  constexpr std::string_view kPrefix = "output";
+  int index = -1;
+  if (graph.outputs.empty() && name.starts_with(kPrefix))
+    std::from_chars(name.data() + kPrefix.size(), name.data() + name.size(), index);
+  return name == text(kPrefix, index) ? index : -1;
+}
 
- private:
-  Stream stream_;
-  Context::Scope scope_;
-};
+std::vector<SharedState::Update> updates_in(const Graph& graph) {
+  std::vector<SharedState::Update> updates;
+  for (const auto& [output, input] : graph.state) {
+    const auto found = std::ranges::find(graph.inputs, input, &Graph::Input::name);
+    const SharedState::Update update{find_output(graph, output),
+                                     static_cast<int>(found - graph.inputs.begin())};
+    if (update.output < 0)
+      fail(ErrorCode::invalid_argument, "state: the graph has no output '", output, "'");
+    if (found == graph.inputs.end())
+      fail(ErrorCode::invalid_argument, "state: the graph has no input '", input, "'");
+    if (std::ranges::count(updates, update.input, &SharedState::Update::input) > 0)
+      fail(ErrorCode::invalid_argument, "state: two outputs update the input '", input, "'");
+    updates.push_back(update);
+  }
+  return updates;
+}
 
 }  // namespace
 
-SharedState::Compiler::Compiler(const Policy& policy, const EngineOptions& options)
+Contexts::Contexts(const Policy& policy, const EngineOptions& options)
     : planning(policy, {}, options.store, options.thread_pool),
       folding({.threads = planning.policy().threads, .cache_dir = ""}, {}, {},
               options.thread_pool) {}
 
-class SharedState::Compilation {
- public:
-  explicit Compilation(SharedState& shared)
-      : stats(ContextState::current().stats),
-        compiler(shared.compiler_, shared.policy_, shared.options_),
-        planning_(compiler->planning, shared.policy_.device),
-        engine_(ContextState::current()),
-        folding_(compiler->folding, shared.policy_.device),
-        shared_(shared) {}
-
-  Prepared optimize(Trace traced, const Weights& weights) {
-    Optimized result = optimized(traced, weights, compiler->extremes, engine_, stats);
-    std::set<std::string> fixed = traced.read_weights;
-    for (const int number : result.read_constants) {
-      if (const Constant& constant = traced.function.constants[number]; !constant.literal)
-        fixed.insert(constant.weight);
-    }
-    return {std::move(traced), std::move(result.function), std::move(fixed)};
+Compiling::Compiling(Contexts& contexts, Device device) : contexts_(contexts) {
+  const Stream stream = current_stream(device);
+  if (stream.is_capturing()) {
+    fail(ErrorCode::invalid_argument, "the stream is being captured, and the engine has not run ",
+         "with these arrays; make the same run once before the capture");
   }
-
-  std::vector<Descriptor> layouts_for(const Prepared& prepared, const Signature& signature) {
-    return preferred_layouts(prepared.function, signature, engine_, stats);
+  for (Context* context : {&contexts.planning, &contexts.folding}) {
+    scope_.emplace(*context);
+    context->set_stream(stream);
+    if (planning_ == nullptr) planning_ = &ContextState::current();
   }
+}
 
-  std::shared_ptr<const Compiled> lower(Prepared prepared, const Signature& signature) {
-    Program program = make_program(std::move(prepared.function), signature, engine_, stats);
-    return std::make_shared<Compiled>(signature, std::move(prepared.trace), std::move(program),
-                                      std::move(prepared.fixed_weights));
-  }
-
-  std::shared_ptr<const BoundProgram> bind(const std::shared_ptr<const Compiled>& compiled,
-                                           Weights& weights) {
-    return std::make_shared<BoundProgram>(
-        compiled, compiler->forms.bind(compiled->program, weights, shared_.mutex_,
-                                       shared_.policy_.device, stats));
-  }
-
-  /// The counters of the caller's context.
-  Stats& stats;
-  const ForkSafeState<Compiler>::Lock compiler;
-
- private:
-  InContext planning_;
-  ContextState& engine_;
-  InContext folding_;
-  SharedState& shared_;
-};
+Compiling::~Compiling() {
+  contexts_.planning.trim();
+  contexts_.folding.trim();
+}
 
 SharedState::SharedState(Graph graph, const Policy& policy, const EngineOptions& options)
-    : graph_(std::move(graph)), options_(options) {
-  const ForkSafeState<Compiler>::Lock compiler(compiler_, policy, options);
-  policy_ = compiler->planning.policy();
+    : graph_(std::move(graph)),
+      traceable_(graph::traceable(graph_)),
+      options_(options),
+      snapshot_(std::make_shared<Snapshot>()) {
+  Contexts contexts(policy, options);
+  policy_ = contexts.planning.policy();
   check(graph_);
+  state_ = updates_in(graph_);
   expect_option("Engine", options.max_programs > 0, "max_programs", options.max_programs,
                 "at least 1");
-  const InContext folding(compiler->folding, policy.device);
+  expect_option("Engine", options.shape_cache_limit >= 0, "shape_cache_limit",
+                options.shape_cache_limit, "at least 0");
+  const Compiling compiling(contexts, policy.device);
   for (const auto& [name, values] : std::exchange(graph_.weights, {})) {
     InterruptScope::poll();
-    weights_.set(name, values);
+    snapshot_->weights.set(name, values);
   }
 }
 
-std::shared_ptr<const BoundProgram> SharedState::lookup(const Signature& signature,
-                                                        std::span<const Array> inputs) {
-  // Taking a digest may call an operator, so the lock is given up for each one that is needed.
-  std::map<int, std::string> digests;
-  const auto lacks_digest = [&](const auto& read) { return !digests.contains(read.first); };
-  std::unique_lock lock(mutex_);
-  for (std::size_t i = 0; i < entries_.size();) {
-    Entry& entry = entries_[i++];
-    const std::map<int, std::string>& reads = entry.bound->compiled->trace.read_inputs;
-    if (entry.bound->compiled->signature != signature || (inputs.empty() && !reads.empty()))
-      continue;
-    if (const auto unread = std::ranges::find_if(reads, lacks_digest); unread != reads.end()) {
-      const int input = unread->first;
-      lock.unlock();
-      digests[input] = digest_of(inputs[input]);
-      lock.lock();
-      i = 0;
-    } else if (std::ranges::includes(digests, reads)) {
-      entry.last_used = ++clock_;
-      return entry.bound;
-    }
-  }
-  return nullptr;
-}
-
-SharedState::Prepared SharedState::prepare(Compilation& compilation, const Signature& signature,
-                                           std::span<const Array> inputs) {
-  Specs specs;
-  for (const auto& [descriptor, alignment, request] : signature.inputs) {
-    specs.push_back(descriptor ? std::optional(Spec{descriptor.dtype(), descriptor.shape()})
-                               : std::nullopt);
-  }
-  if (std::optional<Prepared> known = std::exchange(compilation.compiler->inferred, std::nullopt);
-      known && known->trace.inputs == specs && known->trace.read_inputs.empty()) {
-    return std::move(*known);
-  }
-  return compilation.optimize(trace(graph_, weights_, specs, inputs), weights_);
-}
-
-std::vector<Descriptor> SharedState::infer(const Signature& signature,
-                                           std::span<const Array> inputs) {
-  Compilation compilation(*this);
-  return compilation.layouts_for(
-      compilation.compiler->inferred.emplace(prepare(compilation, signature, inputs)), signature);
-}
-
-std::shared_ptr<const BoundProgram> SharedState::find(const Signature& signature,
-                                                      std::span<const Array> inputs) {
-  if (auto known = lookup(signature, inputs)) return known;
-  Compilation compilation(*this);
-  if (auto known = lookup(signature, inputs)) return known;
-
-  std::shared_ptr<const BoundProgram> bound = compilation.bind(
-      compilation.lower(prepare(compilation, signature, inputs), signature), weights_);
-  Entry dropped;
-  const std::scoped_lock lock(mutex_);
-  if (std::ssize(entries_) >= options_.max_programs) {
-    const auto oldest = std::ranges::min_element(entries_, {}, &Entry::last_used);
-    dropped = std::move(*oldest);
-    entries_.erase(oldest);
-  }
-  entries_.push_back({bound, ++clock_});
-  output_count_ = bound->compiled->program.outputs.size();
-  return bound;
-}
-
-void SharedState::give_up_on(const BoundProgram& bound, const Step& step, const Error& error) {
-  const auto& [problem, key, entry] = *step.choice;
-  const ForkSafeState<Compiler>::Lock compiler(compiler_, policy_, options_);
-  PlanCache::shared().replace(key, entry, entry->after_failure(problem, error));
-  // Freeing a program's weights may call the application's code, such as a deleter, so that must
-  // not happen before `mutex_` is unlocked.
-  const std::vector<std::shared_ptr<const BoundProgram>> kept_alive = programs();
-  const std::scoped_lock lock(mutex_);
-  std::erase_if(entries_, [&](const Entry& e) { return e.bound->compiled == bound.compiled; });
-}
-
-Weights SharedState::checked_snapshots(const NamedArrays& given) {
-  Weights next = weights_;
-  for (const auto& [name, weight] : given) {
-    const auto reject = [&](ErrorCode code, const auto&... what) {
-      fail(code, "refit: the weight '", name, "' ", what...);
-    };
-    if (!next.contains(name)) reject(ErrorCode::invalid_argument, "is none of the engine's");
-    next.set(name, weight);
-    const auto& [dtype, shape] = weights_.all().at(name).spec;
-    if (weight.dtype() != dtype)
-      reject(ErrorCode::dtype, "has dtype ", weight.dtype(), ", expected ", dtype);
-    if (weight.shape() != shape)
-      reject(ErrorCode::shape, "has shape ", weight.shape(), ", expected ", shape);
-    const bool is_fixed = std::ranges::any_of(programs(), [&](const auto& bound) {
-      return bound->compiled->fixed_weights.contains(name);
-    });
-    if (is_fixed && digest_of(next.values(name)) != digest_of(weights_.values(name))) {
-      reject(ErrorCode::invalid_argument, "has other values, and the graph was compiled for the ",
-             "old ones; compile it again");
-    }
-  }
-  return next;
-}
-
-void SharedState::refit(const NamedArrays& weights) {
-  Compilation compilation(*this);
-  compilation.compiler->inferred.reset();
-  Weights next = checked_snapshots(weights);
-  std::vector<std::shared_ptr<const BoundProgram>> bound_programs = programs();
-  for (std::shared_ptr<const BoundProgram>& bound : bound_programs) {
-    std::shared_ptr<const Compiled> compiled = bound->compiled;
-    if (!BoundsChecker(compiled->program.function, next, compilation.compiler->extremes)
-             .assumptions_hold())
-      compiled =
-          compilation.lower(compilation.optimize(compiled->trace, next), compiled->signature);
-    bound = compilation.bind(compiled, next);
-  }
-  const std::scoped_lock lock(mutex_);
-  std::swap(weights_, next);
-  for (std::size_t i = 0; i < entries_.size(); ++i) entries_[i].bound.swap(bound_programs[i]);
-}
-
-Weights SharedState::weights() const {
-  const std::scoped_lock lock(mutex_);
-  return weights_;
+std::shared_ptr<Snapshot> SharedState::snapshot() const {
+  const auto locked = lock();
+  return snapshot_;
 }
 
 std::vector<std::string> SharedState::output_names() const {
   std::vector<std::string> names = graph_.outputs;
-  const std::scoped_lock lock(mutex_);
   while (names.size() < output_count_) names.push_back(text("output", names.size()));
   return names;
 }
 
-std::vector<std::shared_ptr<const BoundProgram>> SharedState::programs() const {
-  const std::scoped_lock lock(mutex_);
-  std::vector<std::shared_ptr<const BoundProgram>> all(entries_.size());
-  std::ranges::transform(entries_, all.begin(), &Entry::bound);
-  return all;
+std::shared_ptr<const OptimizedStage> optimize_stage(Trace trace, const Weights& weights,
+                                                     const SharedState::CompilerLock& compiler,
+                                                     const Compiling& compiling, Stats& stats) {
+  Optimized result = optimized(trace, weights, *compiler, compiling.planning(), stats);
+  std::set<std::string> fixed = trace.read_weights;
+  for (const int number : result.read_constants) {
+    if (const Constant& constant = trace.function.constants[number]; !constant.literal)
+      fixed.insert(constant.weight);
+  }
+  std::string identity = trace.is_last ? "" : identity_of(trace);
+  return std::make_shared<OptimizedStage>(
+      std::move(trace), std::move(identity),
+      std::make_shared<IndexedFunction>(std::move(result.function)), std::move(result.conditions),
+      result.symbols.size(), std::move(fixed));
 }
 
-std::int64_t SharedState::packed_bytes() {
-  return ForkSafeState<Compiler>::Lock(compiler_, policy_, options_)->forms.bytes();
+std::optional<std::vector<Size>> solve(const OptimizedStage& stage,
+                                       std::span<const std::int64_t> given_symbols) {
+  std::vector<Size> symbols(given_symbols.begin(), given_symbols.end());
+  symbols.resize(stage.symbol_count);
+  if (!stage.trace.conditions.hold_for(symbols) || !stage.conditions.hold_for(symbols))
+    return std::nullopt;
+  return symbols;
 }
 
 }  // namespace opweave::graph

@@ -1,105 +1,94 @@
 #pragma once
 
 #include "engine/fork_safe_state.hpp"
-#include "engine/packed_constants.hpp"
+#include "engine/stages.hpp"
 #include "graph/ir/assumptions.hpp"
-#include "graph/ir/trace.hpp"
-#include "opweave/engine.hpp"
 
 namespace opweave::graph {
 
-/// A graph compiled for one signature. Immutable.
-struct Compiled {
-  Signature signature;
-  Trace trace;
-  Program program;
-  /// The weights whose values the body or a pass depended on. A refit cannot change these.
-  std::set<std::string> fixed_weights;
+/// The contexts under which one thread compiles.
+struct Contexts {
+  Contexts(const Policy& policy, const EngineOptions& options);
+
+  /// Has the engine's policy and store, and chooses the plans.
+  Context planning;
+  /// For the body's eager calls and for folding, which the policy does not restrict.
+  Context folding;
 };
 
-/// A program with one version of the weights: all that a run needs.
-struct BoundProgram {
-  std::shared_ptr<const Compiled> compiled;
-  Forms forms;
-};
-
-/// What an engine and its clones share: the graph, the weights and a bounded cache of programs.
-class SharedState {
+/// Makes the folding context current. Both contexts are given the caller's stream, because that is
+/// the stream in which the caller's arrays are ready.
+class Compiling {
  public:
-  SharedState(Graph graph, const Policy& policy, const EngineOptions& options);
+  Compiling(Contexts& contexts, Device device);
+  Compiling(const Compiling&) = delete;
+  Compiling& operator=(const Compiling&) = delete;
+  ~Compiling();
 
-  /// Finds the program for a signature, and compiles it on a miss while other threads go on with
-  /// the programs that they have. `inputs` is empty if only the shapes are known. Updates the
-  /// current context's counters.
-  std::shared_ptr<const BoundProgram> find(const Signature& signature,
-                                           std::span<const Array> inputs);
-  /// See Engine::infer. The next `find` for these inputs does not trace them again.
-  std::vector<Descriptor> infer(const Signature& signature, std::span<const Array> inputs);
-  /// Makes the next `find` compile again, with the candidate after the one that failed in this
-  /// step. Throws if there is none.
-  void give_up_on(const BoundProgram& bound, const Step& step, const Error& error);
-
-  /// A program whose assumptions do not hold for the new weights is compiled again from its trace.
-  void refit(const NamedArrays& weights);
-
-  /// The graph with its `weights` emptied; `weights()` has them.
-  const Graph& graph() const { return graph_; }
-  const Policy& policy() const { return policy_; }
-  const EngineOptions& options() const { return options_; }
-  Weights weights() const;
-  std::vector<std::string> output_names() const;
-  std::vector<std::shared_ptr<const BoundProgram>> programs() const;
-  std::int64_t packed_bytes();
+  ContextState& planning() const { return *planning_; }
 
  private:
-  struct Entry {
-    std::shared_ptr<const BoundProgram> bound;
-    std::uint64_t last_used;
+  Contexts& contexts_;
+  ContextState* planning_ = nullptr;
+  std::optional<Context::Scope> scope_;
+};
+
+/// What an engine and its clones share: the graph, the weights and all that was compiled.
+class SharedState {
+ public:
+  /// Held to trace, to run the passes, to pack and to refit. A new shape needs none of those.
+  using CompilerLock = ForkSafeState<KnownExtremes>::Lock;
+
+  /// An output that is the new value of an input, by their indices.
+  struct Update {
+    int output;
+    int input;
   };
 
-  /// A graph after its passes, before any layout is chosen.
-  struct Prepared {
-    Trace trace;
-    Function function;
-    std::set<std::string> fixed_weights;
-  };
+  SharedState(Graph graph, const Policy& policy, const EngineOptions& options);
 
-  /// What only compiling and refitting use. A forked child may have to start with a new one.
-  struct Compiler {
-    Compiler(const Policy& policy, const EngineOptions& options);
+  /// The graph with its `weights` emptied; a snapshot has them.
+  const Graph& graph() const { return graph_; }
+  const Traceable& traceable() const { return traceable_; }
+  const std::vector<Update>& state() const { return state_; }
+  const Policy& policy() const { return policy_; }
+  const EngineOptions& options() const { return options_; }
+  ForkSafeState<KnownExtremes>& compiler() { return compiler_; }
 
-    /// Has the engine's policy and store, and chooses the plans.
-    Context planning;
-    /// For the body's eager calls and for folding, which the policy does not restrict.
-    Context folding;
-    ConstantForms forms;
-    KnownExtremes extremes;
-    /// What the last `infer` prepared, for the next `find` to reuse.
-    std::optional<Prepared> inferred;
-  };
-  /// The lock on the Compiler, with its contexts made current.
-  class Compilation;
+  /// Locks the trees of all snapshots. It is held briefly, and never while an operator is called. A
+  /// thread that needs the CompilerLock too takes that first.
+  std::unique_lock<ForkSafeMutex> lock() const { return std::unique_lock(mutex_); }
+  /// A time for `last_used`. It needs the lock.
+  std::uint64_t tick() { return ++clock_; }
+  void set_output_count(std::size_t count) { output_count_ = count; }
 
-  Prepared prepare(Compilation& compilation, const Signature& signature,
-                   std::span<const Array> inputs);
-  std::shared_ptr<const BoundProgram> lookup(const Signature& signature,
-                                             std::span<const Array> inputs);
-  Weights checked_snapshots(const NamedArrays& given);
+  std::shared_ptr<Snapshot> snapshot() const;
+  std::vector<std::string> output_names() const;
 
+  /// A stage whose assumptions do not hold for the new weights is optimized again from its trace.
+  void refit(const NamedArrays& weights);
+
+ private:
   Graph graph_;
+  Traceable traceable_;
+  std::vector<Update> state_;
   EngineOptions options_;
   Policy policy_;
+  ForkSafeState<KnownExtremes> compiler_;
 
-  /// Locked to compile or refit. A thread that needs both locks takes this one before `mutex_`.
-  ForkSafeState<Compiler> compiler_;
-
-  /// Guards the members below. It is held briefly, and never while an operator is called. They
-  /// change only while `compiler_` is locked too, except for `clock_` and the entries' `last_used`.
   mutable ForkSafeMutex mutex_;
-  Weights weights_;
-  std::vector<Entry> entries_;
+  std::shared_ptr<Snapshot> snapshot_;
   std::uint64_t clock_ = 0;
-  std::size_t output_count_ = 0;
+  std::atomic<std::size_t> output_count_ = 0;
 };
+
+/// Runs the passes, or finds their result in the store.
+std::shared_ptr<const OptimizedStage> optimize_stage(Trace trace, const Weights& weights,
+                                                     const SharedState::CompilerLock& compiler,
+                                                     const Compiling& compiling, Stats& stats);
+
+/// The number for each of a stage's symbols, if its conditions hold for the given ones.
+std::optional<std::vector<Size>> solve(const OptimizedStage& stage,
+                                       std::span<const std::int64_t> given_symbols);
 
 }  // namespace opweave::graph

@@ -70,6 +70,13 @@ std::optional<Integers> Call::list(std::string_view name, std::size_t input) con
   return has(input) ? read_integers(inputs[input]) : find<Integers>(name);
 }
 
+std::optional<Sizes> Call::sizes(std::string_view name, std::size_t input) const {
+  if (has(input)) return sizes_in(inputs[input]);
+  const std::optional<Integers> numbers = find<Integers>(name);
+  if (!numbers) return std::nullopt;
+  return Sizes(std::vector<Size>(numbers->begin(), numbers->end()));
+}
+
 const Operators& operators() {
   static const Operators table = [] {
     Operators all;
@@ -89,10 +96,14 @@ void expect_count(std::string_view name, std::size_t count, std::size_t expected
   if (count != expected) invalid(name, " has ", count, " values, expected ", expected);
 }
 
-std::int64_t bounded(std::string_view name, std::int64_t value, std::int64_t least) {
+Size bounded(std::string_view name, const Size& value, std::int64_t least) {
   if (value < least || value > kGreatestSize)
     invalid(name, " has the value ", value, ", expected ", least, " to ", kGreatestSize);
   return value;
+}
+
+std::int64_t bounded(std::string_view name, std::int64_t value, std::int64_t least) {
+  return bounded(name, Size(value), least).fix();
 }
 
 int checked_axis(std::int64_t axis, int rank) {
@@ -112,6 +123,25 @@ Dims checked_axes(const std::optional<Integers>& axes, int rank) {
   return result;
 }
 
+Sizes sizes_in(const Array& array) {
+  return read_sizes(as(short_list(array), is_floating(array.dtype()) ? DType::i64 : array.dtype()));
+}
+
+Size size_in(const Array& array) {
+  expect_count("a scalar input", array.size(), 1);
+  return sizes_in(array)[0];
+}
+
+Array call_with_sizes(std::string_view op, const Results& inputs, OptionsView options,
+                      const std::vector<SizeOption>& sizes) {
+  const Output fresh;
+  Array result;
+  invoke({find_operator(op), inputs, options, {&fresh, 1}}, sizes, {&result, 1});
+  return result;
+}
+
+bool is_empty(const Array& x) { return sizes_of(x).product() == 0; }
+
 Integers read_integers(const Array& array) { return short_list(array).to_vector<std::int64_t>(); }
 
 std::vector<double> read_reals(const Array& array) { return short_list(array).to_vector<double>(); }
@@ -130,7 +160,7 @@ Array scalar_like(const Array& like, double value) {
   return as(Array::from_values<double>({}, {value}), like.dtype());
 }
 
-Array scalar(std::int64_t value) { return Array::from_values<std::int64_t>({}, {value}); }
+Array scalar(const Size& value) { return to_array(value); }
 
 Array extreme_like(const Array& like, bool greatest) {
   if (like.dtype() == DType::boolean) return scalar_like(like, greatest ? 1 : 0);
@@ -138,10 +168,10 @@ Array extreme_like(const Array& like, bool greatest) {
   return scalar_like(like, greatest ? kInfinity : -kInfinity);
 }
 
-Array positions(std::int64_t size, int axes_after) {
-  Shape shape = Shape::filled(1 + axes_after, 1);
+Array positions(const Size& size, int axes_after) {
+  Sizes shape = Sizes::filled(1 + axes_after, 1);
   shape[0] = size;
-  return range({.integers = Dims{0, size, 1}}).reshape(shape);
+  return reshape(arange(0, size), shape);
 }
 
 Array as(const Array& x, DType dtype) { return x.dtype() == dtype ? x : cast(x, {dtype}); }
@@ -156,7 +186,7 @@ Array safe_scale(const Array& x, const ReduceOptions& along) {
   const auto [limit, factor] =
       x.dtype() == DType::f64 ? std::pair(0x1p400, 0x1p700) : std::pair(0x1p44, 0x1p88);
   const ReduceOptions kept{along.axes, true};
-  const Array magnitude = x.size() == 0 ? sum(x, kept) : max(abs(x), kept);
+  const Array magnitude = is_empty(x) ? sum(x, kept) : max(abs(x), kept);
   return where(
       greater(magnitude, scalar_like(x, limit)), scalar_like(x, 1 / factor),
       where(less(magnitude, scalar_like(x, 1 / limit)), scalar_like(x, factor), scalar_like(x, 1)));
@@ -166,17 +196,18 @@ Array euclidean_norm(const Array& x, const ReduceOptions& along) {
   const Array scale = safe_scale(x, along);
   const Array scaled = mul(x, scale);
   const Array norm = sqrt(sum(mul(scaled, scaled), along));
-  return div(norm, scale.reshape(norm.shape()));
+  return div(norm, reshape(scale, sizes_of(norm)));
 }
 
 Array unsqueezed(const Array& x, int axis) {
-  Shape shape = x.shape();
+  Sizes shape = sizes_of(x);
   shape.insert(checked_axis(axis, x.rank() + 1), 1);
-  return x.reshape(shape);
+  return reshape(x, shape);
 }
 
 Array flattened(const Array& x, int axis) {
-  return x.reshape({x.shape().first(axis).product(), x.shape().from(axis).product()});
+  const Sizes shape = sizes_of(x);
+  return reshape(x, {shape.first(axis).product(), shape.from(axis).product()});
 }
 
 Array stacked(Results arrays, int axis) {

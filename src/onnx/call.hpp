@@ -4,13 +4,18 @@
 #include <span>
 
 #include "model.hpp"
+#include "opweave/extend/importing.hpp"
 #include "opweave/extend/text.hpp"
+#include "opweave/invoke.hpp"
 #include "opweave/ops/conv.hpp"
 #include "opweave/ops/reduce.hpp"
 
 /// The interface for converters, each of which implements one ONNX operator. A converter calls
-/// opweave's operators on arrays, which may be symbolic or ordinary, and whose dtypes and shapes
-/// are always known. The interpreter adds the node's name and operator to any error.
+/// opweave's operators on arrays, which may be symbolic or ordinary. The interpreter adds the
+/// node's name and operator to any error.
+///
+/// A converter takes shapes from `sizes_of` and lists of sizes from `sizes_in`, so that one trace
+/// serves every shape. `Array::shape` is right too, but the model is then traced for each shape.
 namespace opweave::onnx {
 
 using Results = std::vector<Array>;
@@ -19,8 +24,15 @@ using Integers = std::vector<std::int64_t>;
 /// A converter's view of the graph or function body that its node is in.
 class Scope {
  public:
-  /// Runs a subgraph, which sees this block's values.
+  using Interpret = decltype(ControlFlow::interpret);
+
+  /// Runs a subgraph in the present trace. It sees this block's values.
   virtual Results run(const Block& block, std::span<const Array> inputs) const = 0;
+  /// Has each run call `interpret` on the operands, with these subgraphs as its bodies. If they
+  /// read only constants and `may_unroll`, it is called now instead, and the engine folds what it
+  /// computes.
+  virtual Results in_each_run(const std::vector<Subgraph>& bodies, const Results& operands,
+                              const Interpret& interpret, bool may_unroll) const = 0;
   /// Whether `array` is an ordinary array or a weight, and so the same in every run.
   virtual bool is_constant(const Array& array) const = 0;
 
@@ -65,6 +77,8 @@ struct Call {
   int axis(std::int64_t usual) const;
   /// A list that is an attribute in older opsets, and this input in newer ones.
   std::optional<Integers> list(std::string_view name, std::size_t input) const;
+  /// The same for a list that may be symbolic.
+  std::optional<Sizes> sizes(std::string_view name, std::size_t input) const;
 
   /// The version of the default domain that the model imports.
   std::int64_t opset;
@@ -119,25 +133,34 @@ void expect_count(std::string_view name, std::size_t count, std::size_t expected
 inline constexpr std::int64_t kGreatestSize = (std::int64_t{1} << 31) - 1;
 /// Returns `value`. Throws unless it is from `least` to kGreatestSize.
 std::int64_t bounded(std::string_view name, std::int64_t value, std::int64_t least);
+Size bounded(std::string_view name, const Size& value, std::int64_t least);
 /// `axis` as a non-negative axis. Throws unless it is from `-rank` to `rank - 1`.
 int checked_axis(std::int64_t axis, int rank);
 /// `checked_axis` of each axis, none of which may repeat. Gives every axis if there is no list.
 Dims checked_axes(const std::optional<Integers>& axes, int rank);
 
-// Reading an array specializes the compiled program to its values, so these functions are for
-// shapes and options only.
+/// The elements of a short list. If they come from data, each run reads them.
+Sizes sizes_in(const Array& array);
+Size size_in(const Array& array);
+
+// These tie the trace to the array's values, so they are only for options such as axes.
 Integers read_integers(const Array& array);
 std::vector<double> read_reals(const Array& array);
 std::int64_t read_integer(const Array& array);
 double read_real(const Array& array);
 
+/// The first result of an operator, with symbolic sizes for some of its options.
+Array call_with_sizes(std::string_view op, const Results& inputs, OptionsView options,
+                      const std::vector<SizeOption>& sizes);
+bool is_empty(const Array& x);
+
 /// An array without axes, of the dtype of `like`.
 Array scalar_like(const Array& like, double value);
-Array scalar(std::int64_t value);
+Array scalar(const Size& value);
 /// The least or the greatest value of the dtype of `like`.
 Array extreme_like(const Array& like, bool greatest);
 /// The i64 positions on an axis of this size, with `axes_after` more axes of size 1.
-Array positions(std::int64_t size, int axes_after = 0);
+Array positions(const Size& size, int axes_after = 0);
 /// `x` cast to `dtype`, or `x` itself if it already has that dtype.
 Array as(const Array& x, DType dtype);
 /// `x` as f32 if it has a half type, so that a formula of several steps rounds only once.

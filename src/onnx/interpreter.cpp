@@ -10,8 +10,8 @@
 namespace opweave::onnx {
 namespace {
 
-/// The limit on unrolled nodes. Loops and functions multiply nodes, so a small file could otherwise
-/// take forever to trace.
+/// The limit on inlined nodes. Functions and constant loops multiply nodes, so a small file could
+/// otherwise take forever to trace.
 constexpr std::int64_t kMaxSteps = 200'000;
 /// Inside a loop, a constant result with more elements than this is left for the engine to fold;
 /// see `apply_operator`.
@@ -19,7 +19,7 @@ constexpr std::int64_t kLargestComputedAtOnce = 1024;
 
 /// The state that all frames of one interpretation share.
 struct Shared {
-  const Model& model;
+  std::shared_ptr<const Model> model;
   std::set<const std::byte*> weights = {};
   /// Any symbolic input or weight, which identifies the graph for `symbolic_constant`. No array if
   /// the model has none.
@@ -41,12 +41,16 @@ class Frame final : public Scope {
   Results evaluate(const Block& block);
 
   Results run(const Block& block, std::span<const Array> inputs) const override;
+  Results in_each_run(const std::vector<Subgraph>& bodies, const Results& operands,
+                      const Interpret& interpret, bool may_unroll) const override;
   bool is_constant(const Array& array) const override {
     return !is_symbolic(array) || shared_.weights.contains(array.data());
   }
 
  private:
   Array value(const std::string& name) const;
+  /// A subgraph as the engine traces it by itself, with the values `names` as its captures.
+  ControlFlow::Body detached(const Subgraph& block, const std::vector<std::string>& names) const;
   Attributes attributes_of(const Node& node) const;
   Results enter(const Block& block, std::span<const Array> inputs);
   Results apply(const Node& node) const;
@@ -106,6 +110,65 @@ Results Frame::run(const Block& block, std::span<const Array> inputs) const {
   return results;
 }
 
+ControlFlow::Body Frame::detached(const Subgraph& block,
+                                  const std::vector<std::string>& names) const {
+  std::vector<bool> constants;
+  for (const std::string& name : names) constants.push_back(is_constant(value(name)));
+  return [block, names, constants, model = shared_.model, depth = shared_.depth, opset = opset_,
+          parameters = parameters_](std::span<const Array> arguments,
+                                    std::span<const Array> captures) {
+    Shared shared{.model = model, .depth = depth};
+    Frame outer(shared, opset, parameters);
+    for (std::size_t i = 0; i < names.size(); ++i) {
+      outer.define(names[i], captures[i]);
+      if (is_symbolic(captures[i])) shared.symbolic = captures[i];
+      if (constants[i]) shared.weights.insert(captures[i].data());
+    }
+    return outer.run(*block, arguments);
+  };
+}
+
+/// Runs subgraphs in the trace that they are met in.
+class Unrolling final : public ControlFlow::Runner {
+ public:
+  Unrolling(const Frame& frame, const std::vector<Subgraph>& bodies)
+      : frame_(frame), bodies_(bodies) {}
+
+  Results run(int body, std::span<const Array> arguments) override {
+    return frame_.run(*bodies_.at(body), arguments);
+  }
+
+  std::vector<Spec> infer(int body, std::span<const Spec> arguments) override {
+    Results zeros;
+    for (const auto& [dtype, shape] : arguments)
+      zeros.push_back(Array::zeros({dtype, {}}).broadcast_to(shape));
+    std::vector<Spec> specs;
+    for (const Array& result : run(body, zeros)) specs.push_back({result.dtype(), result.shape()});
+    return specs;
+  }
+
+ private:
+  const Frame& frame_;
+  const std::vector<Subgraph>& bodies_;
+};
+
+Results Frame::in_each_run(const std::vector<Subgraph>& bodies, const Results& operands,
+                           const Interpret& interpret, bool may_unroll) const {
+  std::set<std::string> distinct;
+  for (const Subgraph& body : bodies) distinct.insert(body->captures.begin(), body->captures.end());
+  const std::vector<std::string> names(distinct.begin(), distinct.end());
+  ControlFlow flow{interpret, {}, operands, {}};
+  for (const std::string& name : names) flow.captures.push_back(value(name));
+  const auto is_fixed = [](const Array& array) { return opweave::is_constant(array); };
+  if (may_unroll && std::ranges::all_of(operands, is_fixed) &&
+      std::ranges::all_of(flow.captures, is_fixed)) {
+    Unrolling runner(*this, bodies);
+    return interpret(operands, runner);
+  }
+  for (const Subgraph& body : bodies) flow.bodies.push_back(detached(body, names));
+  return record(flow);
+}
+
 // A traced graph stores, as a constant, each ordinary array that is used together with a symbolic
 // one. So a loop that computed a large array in each iteration would store them all. Such a node is
 // recorded instead, and the engine folds it later with only the current iteration's arrays in
@@ -135,8 +198,8 @@ Results Frame::apply(const Node& node) const {
   inputs.reserve(node.inputs.size());
   for (const std::string& name : node.inputs) inputs.push_back(value(name));
   Attributes attributes = attributes_of(node);
-  const auto found = shared_.model.functions.find(node.op);
-  if (found == shared_.model.functions.end())
+  const auto found = shared_.model->functions.find(node.op);
+  if (found == shared_.model->functions.end())
     return apply_operator(node, attributes, std::move(inputs));
   const Function& function = found->second;
   attributes.insert(function.defaults.begin(), function.defaults.end());
@@ -158,7 +221,7 @@ void Frame::step(const Node& node) {
 
 Results Frame::evaluate(const Block& block) {
   shared_.steps += 1 + std::ssize(block.nodes);
-  if (shared_.steps > kMaxSteps + std::ssize(shared_.model.graph.nodes))
+  if (shared_.steps > kMaxSteps + std::ssize(shared_.model->graph.nodes))
     refuse("unrolling loops and functions to more than ", kMaxSteps, " nodes");
   for (const Node& node : block.nodes) {
     InterruptScope::poll();
@@ -176,16 +239,16 @@ Results Frame::evaluate(const Block& block) {
 
 }  // namespace
 
-std::vector<Array> interpret(const Model& model, const NamedArrays& arrays) {
+std::vector<Array> interpret(const std::shared_ptr<const Model>& model, const NamedArrays& arrays) {
   Shared shared{model};
   const Attributes none;
-  Frame frame(shared, model.opset, none);
+  Frame frame(shared, model->opset, none);
   for (const auto& [name, array] : arrays) {
     frame.define(name, array);
     if (is_symbolic(array)) shared.symbolic = array;
-    if (model.graph.captures.contains(name)) shared.weights.insert(array.data());
+    if (model->graph.captures.contains(name)) shared.weights.insert(array.data());
   }
-  return frame.evaluate(model.graph);
+  return frame.evaluate(model->graph);
 }
 
 }  // namespace opweave::onnx

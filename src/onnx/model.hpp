@@ -44,6 +44,8 @@ struct Node {
 struct Block {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
+  /// What a subgraph declares of each output, if that is a tensor of a dtype that opweave has.
+  std::vector<std::optional<Graph::Input>> output_types;
   NamedArrays constants;
   /// In topological order.
   std::vector<Node> nodes;
@@ -83,6 +85,6 @@ void join_log_sum_exp(Block& block);
 void find_last_uses(Block& block);
 
 /// The Graph::Body of a model.
-std::vector<Array> interpret(const Model& model, const NamedArrays& arrays);
+std::vector<Array> interpret(const std::shared_ptr<const Model>& model, const NamedArrays& arrays);
 
 }  // namespace opweave::onnx

@@ -49,7 +49,7 @@ Parts take_apart(const Bytes& model) {
 
 Graph::Body body_of(Model model) {
   return [shared = std::make_shared<const Model>(std::move(model))](const NamedArrays& arrays) {
-    return interpret(*shared, arrays);
+    return interpret(shared, arrays);
   };
 }
 
@@ -74,7 +74,10 @@ Graph read_graph(const Bytes& bytes, Folder& folder) {
     return Bytes(inlined).part(std::ssize(inlined) - data.length, data.length);
   });
 
-  Graph graph{.inputs = model.inputs, .outputs = model.graph.outputs};
+  Graph graph{.inputs = model.inputs,
+              .outputs = model.graph.outputs,
+              .symbolic_sizes = true,
+              .axis_names_are_hints = true};
   for (const Bytes& message : initializers) {
     const auto [name, values] =
         read_tensor(message, [&](const ExternalData& data) { return folder.find(data); });

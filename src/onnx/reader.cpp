@@ -80,6 +80,15 @@ Graph::Input read_input(std::string_view value_info) {
   return input;
 }
 
+/// An output need not have a type, and one that opweave lacks is refused where it is computed.
+std::optional<Graph::Input> declared_output(std::string_view value_info) {
+  try {
+    return read_input(value_info);
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
 void prepare(Block& block) {
   put_in_order(block);
   join_log_sum_exp(block);
@@ -240,8 +249,10 @@ Block Reader::graph(std::string_view message, int depth) {
   Block block;
   for (const std::string_view item : repeated(fields, kGraphInput))
     block.inputs.push_back(value_name(item));
-  for (const std::string_view item : repeated(fields, kOutput))
+  for (const std::string_view item : repeated(fields, kOutput)) {
     block.outputs.push_back(value_name(item));
+    if (depth > 0) block.output_types.push_back(declared_output(item));
+  }
   for (const std::string_view item : repeated(fields, kInitializer)) {
     noting_refusals([&] {
       const auto [name, values] = read_tensor(Bytes(item), read_external_);

@@ -3,13 +3,12 @@
 #include <algorithm>
 
 #include "core/layout/encoding.hpp"
+#include "ops/late_input.hpp"
 #include "ops/planning_policy.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave {
 namespace {
-
-using namespace std::string_view_literals;
 
 template <class Def>
 std::string operand_name(const std::vector<Def>& defs, int i) {
@@ -27,13 +26,9 @@ void add_descriptor(Key& key, const Descriptor& descriptor) {
   key.add(descriptor ? encoding_of(descriptor) : std::span<const std::uint64_t>());
 }
 
-/// Whether the last input is absent, and is one that its operator gained after release 0.1. The key
-/// leaves such an input out, so that the keys which that release stored stay valid.
-bool lacks_added_input(const Problem& problem) {
-  const OpDef& op = *problem.op;
+bool lacks_late_input(const Problem& problem) {
   return !problem.inputs.empty() && !problem.inputs.back().descriptor &&
-         problem.inputs.size() == op.inputs.size() && op.inputs.back().name == "lengths"sv &&
-         (op.name == "attention"sv || op.name == "attention_backward"sv);
+         problem.inputs.size() == problem.op->inputs.size() && has_late_input(*problem.op);
 }
 
 }  // namespace
@@ -65,7 +60,7 @@ std::string Problem::output_name(int i) const { return operand_name(op->outputs,
   key.add(the_op->name);
   the_op->options.encode(the_settings.data(), key);
   const std::span keyed_inputs(the_inputs.data(),
-                               the_inputs.size() - (lacks_added_input(*this) ? 1 : 0));
+                               the_inputs.size() - (lacks_late_input(*this) ? 1 : 0));
   key.add(keyed_inputs.size());
   for (const auto& [descriptor, alignment, frozen] : keyed_inputs) {
     add_descriptor(key, descriptor);

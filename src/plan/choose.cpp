@@ -6,6 +6,42 @@
 #include "plan/tuning/tuner.hpp"
 
 namespace opweave {
+namespace {
+
+Ranking first_guess(const Problem& problem, const Effort& effort) {
+  Ranking ranking = Ranking::guess(problem);
+  if (effort.preferred == nullptr) return ranking;
+  const auto found =
+      std::ranges::find(ranking.places, *effort.preferred, &Ranking::Place::candidate);
+  if (found != ranking.places.end()) std::rotate(ranking.places.begin(), found, found + 1);
+  return ranking;
+}
+
+/// A vendor's plan, or one with large tables, takes long to make.
+bool is_worth_keeping(const PlanEntry& entry) {
+  return entry.bytes() > 2 * PlanEntry::kLeastBytes || entry.replaces_broken_kernel();
+}
+
+PlanCache::Entry passing_plan(const Problem& problem, const Key& key, const Effort& effort) {
+  if (PlanCache::Entry known = PlanCache::shared().find(key)) {
+    ++effort.stats.plan_hits;
+    return known;
+  }
+  ++effort.stats.plan_builds;
+  PlanCache::Entry entry = std::make_shared<PlanEntry>(problem, first_guess(problem, effort));
+  if (!is_worth_keeping(*entry)) return entry;
+  return PlanCache::shared().find_or_build(
+      key, [](const PlanEntry&) { return true; }, [&](const PlanCache::Entry&) { return entry; });
+}
+
+}  // namespace
+
+Key cache_key(Key problem, const Effort& effort) {
+  if (effort.preferred == nullptr) return problem;
+  problem.add(effort.preferred->kernel->name);
+  problem.add(effort.preferred->variant);
+  return problem;
+}
 
 PlanCache::Entry choose_plan(const Problem& problem, const Key& key, const Sample& sample,
                              const Effort& effort) {
@@ -15,6 +51,10 @@ PlanCache::Entry choose_plan(const Problem& problem, const Key& key, const Sampl
   const bool tunes = policy.tune && !policy.deterministic;
   std::optional<StoredPlans> store;
   if (effort.store != nullptr && !policy.deterministic) store.emplace(*effort.store);
+  const Key extended = effort.preferred != nullptr ? cache_key(key, effort) : Key();
+  const Key& in_cache = effort.preferred != nullptr ? extended : key;
+  if (effort.is_passing && !tunes && !store && problem.device == Device{})
+    return passing_plan(problem, in_cache, effort);
 
   const auto is_tuned_enough = [&](const Ranking& ranking) {
     return !tunes || ranking.tuned_for >= policy.tune_budget;
@@ -26,7 +66,7 @@ PlanCache::Entry choose_plan(const Problem& problem, const Key& key, const Sampl
   };
   bool built = false;
   const auto build = [&](const PlanCache::Entry& old) {
-    Ranking ranking = old ? old->ranking() : Ranking::guess(problem);
+    Ranking ranking = old ? old->ranking() : first_guess(problem, effort);
     const bool loaded = store && store->load(key, problem.device, ranking);
     if (loaded) ++effort.stats.disk_hits;
     const bool timed =
@@ -38,7 +78,7 @@ PlanCache::Entry choose_plan(const Problem& problem, const Key& key, const Sampl
     if (store) entry->synchronized_store = is_news ? 0 : store->id();
     return entry;
   };
-  PlanCache::Entry entry = PlanCache::shared().find_or_build(key, suffices, build);
+  PlanCache::Entry entry = PlanCache::shared().find_or_build(in_cache, suffices, build);
   ++(built ? effort.stats.plan_builds : effort.stats.plan_hits);
 
   // Save what was costly to find, even if another context did the tuning.

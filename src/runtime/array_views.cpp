@@ -14,6 +14,7 @@ namespace {
 
 const Descriptor& described(const Array& array, std::string_view function) {
   if (!array) fail(ErrorCode::invalid_argument, function, ": got no array");
+  const Recorder::Peek peek;
   return array.descriptor();
 }
 
@@ -80,7 +81,8 @@ Array Array::to(const Descriptor& descriptor) const {
   described(*this, "to");
   if (!descriptor) fail(ErrorCode::invalid_argument, "to: got no descriptor");
   // In a graph, layouts are the engine's to choose.
-  if (is_symbolic(*this) && descriptor.shape() == shape()) return copy(*this, {descriptor.dtype()});
+  if (is_symbolic(*this) && descriptor.shape() == descriptor_.shape())
+    return copy(*this, {descriptor.dtype()});
   return copy(*this, {descriptor.dtype()},
               into(ContextState::current().memory.allocate(descriptor, device())));
 }

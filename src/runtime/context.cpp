@@ -109,7 +109,7 @@ std::shared_ptr<Store> store_for(const Policy& policy) {
 }  // namespace
 
 std::vector<std::pair<std::string_view, std::int64_t>> Stats::items() const {
-  static_assert(detail::member_count<Stats>() == 15, "name the new counter here");
+  static_assert(detail::member_count<Stats>() == 16, "name the new counter here");
   return {{"direct", direct},
           {"in_place", in_place},
           {"copy_back", copy_back},
@@ -124,7 +124,8 @@ std::vector<std::pair<std::string_view, std::int64_t>> Stats::items() const {
           {"kernel_runs", kernel_runs},
           {"engine_builds", engine_builds},
           {"engine_hits", engine_hits},
-          {"failure_fallbacks", failure_fallbacks}};
+          {"failure_fallbacks", failure_fallbacks},
+          {"reshapes", reshapes}};
 }
 
 ContextState::ContextState(Policy given, Allocator allocator, std::shared_ptr<Store> own_store,

@@ -186,6 +186,19 @@ TEST_F(CEngines, SavedRestrictionsStandUnlessOthersAreGiven) {
   EXPECT_EQ(saved_after_loading(options), "1 1 5 1000  onednn");
 }
 
+TEST_F(CEngines, AStateIsUpdatedInPlace) {
+  CEngineOptions options;
+  ok(ow_engine_options_create(options.place()));
+  ok(ow_set_string(ow_engine_options_fields(options), "state", "y"));
+  CEngine stateful;
+  EXPECT_TRUE(
+      is_invalid(ow_engine_load(file.c_str(), options, nullptr, stateful.place()), "OUTPUT=INPUT"));
+  ok(ow_set_string(ow_engine_options_fields(options), "state", "y=x"));
+  ok(ow_engine_load(file.c_str(), options, nullptr, stateful.place()));
+  run(stateful);
+  EXPECT_THAT(x.to_vector<float>(), ElementsAre(13, 18));
+}
+
 TEST_F(CEngines, AFailedRunLeavesNoResults) {
   run(engine);
   ok(ow_engine_set_input(engine, 0, to_c(iota({3}))));

@@ -68,7 +68,12 @@ class Fork : public ::testing::Test {
     return engine.run({{"x", full({rows, kWidth}, 1)}})[0].to_vector()[0] ==
            static_cast<float>(std::max<std::int64_t>(rows, 2) * kWidth);
   }
-  void refit() { engine_->refit({{"w", full({1, kWidth}, 1)}}); }
+  /// The values are new each time, or there would be nothing to fold again.
+  void refit() {
+    static std::atomic<int> count = 0;
+    engine_->refit(
+        {{"w", full({1, kWidth}, 1 + (0x1p-20F * static_cast<float>(++count % 100'000)))}});
+  }
 
   /// Forks while another thread's `work` has stopped at this place.
   void check_child(Place place, const std::function<void()>& work) {
@@ -104,7 +109,7 @@ class Fork : public ::testing::Test {
             pass(Place::body);
             // The sum in between keeps the first `floor` from being fused.
             return sum(maximum(sum(floor(x), {.axes = Dims{0}, .keep_dims = true}),
-                               add(floor(a.at("w")), a.at("w"))));
+                               add(floor(a.at("w")), full({}, 1))));
           },
           {{"w", full({1, kWidth}, 1)}}),
       Policy{.threads = 1}, EngineOptions{.store = std::make_shared<StoppingStore>()}};

@@ -166,7 +166,7 @@ def test_bench_makes_as_many_runs_as_it_is_told():
     one, five = (opweave("bench", "model", "--runs", runs) for runs in "15")
     assert five["runs"] == 5
     assert five["counters"]["kernel_runs"] == 3 * one["counters"]["kernel_runs"]
-    assert list(five["seconds"]) == ["first_result", "min", "median", "p90"]
+    assert list(five["seconds"]) == ["first_result", "min", "median", "p90", "p99"]
 
 
 def test_compile_fills_the_cache_and_writes_an_engine():
@@ -236,3 +236,56 @@ def test_a_name_from_a_model_stays_text(folder, name):
     assert all(
         line.startswith(("  step", "  input", "  output")) for line in picture.splitlines()[3:-1]
     )
+
+
+@pytest.fixture
+def any_shape():
+    """Saves an engine that takes any batch and length, and whose first output can update `total`."""
+
+    def body(a):
+        return ow.add(a["total"], ow.sum(ow.sum(a["x"], 0), 0)), ow.relu(a["x"])
+
+    inputs = {"x": ("f32", ["batch", "length", 2]), "total": ("f32", [2])}
+    engine = ow.compile(ow.Graph(body, inputs, outputs=["new", "y"], symbolic_sizes=True))
+    engine.warmup({"x": (2, 3, 2)})
+    engine.save("any")
+
+
+@pytest.mark.usefixtures("any_shape")
+def test_bench_draws_each_shape_of_a_range_before_any_comes_twice():
+    result = opweave(
+        "bench", "any", "--shape", "batch=1..2", "--shape", "length=5..9", "--runs", "9"
+    )
+    assert result["shapes"] == 10
+    assert (result["counters"]["engine_builds"], result["counters"]["reshapes"]) == (1, 9)
+    assert result["kept_for_shapes"] > 0
+
+
+@pytest.mark.usefixtures("any_shape")
+def test_an_axis_takes_a_size_by_its_name():
+    assert opweave("run", "any", "--shape", "length=7")["outputs"][1]["shape"] == [1, 7, 2]
+
+
+@pytest.mark.usefixtures("any_shape")
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["run", "--shape", "length=5..9"], "only bench takes"),
+        (["bench", "--shape", "length=9..5"], "a range such as 5..256"),
+        (["bench", "--shape", "length=5.."], "a range such as 5..256"),
+        (["bench", "--shape", "width=5..9"], "the model names batch, length"),
+        (["bench", "--shape", "length=5", "--shape", "length=6"], "'length' twice"),
+        (["run", "--state", "new=sum"], "no input 'sum'"),
+        (["run", "--state", "old=total"], "old"),
+    ],
+)
+def test_bad_axes_and_state_get_a_clear_error(arguments, message):
+    assert message in error_of(arguments[0], "any", *arguments[1:])
+
+
+@pytest.mark.usefixtures("any_shape")
+def test_a_saved_engine_keeps_its_state():
+    opweave("compile", "any", "--state", "new=total", "--shape", "length=4", "-o", "stateful")
+    total = np.float32([10, 20])
+    ow.compile("stateful").run([np.ones((1, 3, 2), np.float32), total])
+    assert total.tolist() == [13, 23]

@@ -65,8 +65,8 @@ def test_cpp_runs(samples, monkeypatch):
 def make_the_files_that_commands_name():
     image = "g (float[n, 3, 224, 224] x) => (float[n, 3, 1, 1] y) { y = GlobalAveragePool(x) }"
     onnx.save(parse(image), "resnet50.onnx")
-    inputs = "int64[n, m] input_ids, int64[n, m] attention_mask"
-    text = f"g ({inputs}) => (int64[n, m] y) {{ y = Mul(input_ids, attention_mask) }}"
+    inputs = "int64[batch, length] input_ids, int64[batch, length] attention_mask"
+    text = f"g ({inputs}) => (int64[batch, length] y) {{ y = Mul(input_ids, attention_mask) }}"
     onnx.save(parse(text), "bert.onnx")
     np.save("image.npy", np.ones((1, 3, 224, 224), np.float32))
     for name in ("ids.npy", "mask.npy"):

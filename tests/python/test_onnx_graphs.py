@@ -102,7 +102,7 @@ def test_a_loop_ends_by_its_count_or_its_condition(trips, limit, made):
 
 def test_a_loop_without_end_is_refused():
     model = parse("g (float[3] x) => (y) { y = Loop(, , x) <body = b (i, c, v) => (c, v) {}> }")
-    with pytest.raises(ow.Error, match="more than 10000 trips"):
+    with pytest.raises(ow.Error, match="never ends"):
         run(model, X)
 
 

@@ -108,7 +108,7 @@ def test_memory_stays_level_while_constants_are_folded_and_refitted(name, tmp_pa
 
 @pytest.mark.parametrize("reads_the_state", [True, False])
 def test_reading_on_each_trip_does_not_repeat_the_earlier_trips(reads_the_state):
-    trips, calls = 50, []
+    trips = 50
 
     def step(state):
         """Otherwise the read computes only what the next state is made from."""
@@ -117,16 +117,17 @@ def test_reading_on_each_trip_does_not_repeat_the_earlier_trips(reads_the_state)
         return state, ow.max(state if reads_the_state else total)
 
     def body(arrays):
-        x, before = arrays["x"], ow.stats()["kernel_runs"]
+        x = arrays["x"]
         for trip in range(trips):
             x, top = step(x)
             assert top.numpy() == 2 ** (trip + 1)
-        calls.append(ow.stats()["kernel_runs"] - before)
         return [x]
 
-    ow.compile(ow.Graph(body, inputs={"x": ("f32", ["n"])})).run([np.ones(ELEMENTS, np.float32)])
-    # Each trip has three calls, and one copy for the read.
-    assert 3 * trips <= max(calls) <= 4 * trips
+    engine = ow.compile(ow.Graph(body, inputs={"x": ("f32", ["n"])}))
+    with ow.Context():
+        engine.run([np.ones(ELEMENTS, np.float32)])
+        # Each trip has three calls, of which two may be fused.
+        assert 2 * trips <= ow.stats()["kernel_runs"] <= 3 * trips
 
 
 @pytest.mark.parametrize("form", ["raw", "floats", "external"])

@@ -118,6 +118,9 @@ struct Kernel {
   /// The kernel needs all its threads at once, as a team. Without `Problem::has_team`, it is
   /// planned for one thread.
   bool needs_team = false;
+  /// The kernel declines all but small problems. An engine does not give it weights that larger
+  /// shapes will read too, since the next kernel would have to pack them again.
+  bool only_small = false;
 };
 
 /// Throws out of a kernel's planning function to say that the kernel does not take the problem.

@@ -15,8 +15,7 @@ MODES: dict[str, dict[str, bool]] = {
     "max-autotune": {"tune": True, "cuda_graph": True},
     "max-autotune-no-cudagraphs": {"tune": True},
 }
-#: The backend's own options, with their defaults. `max_programs` is high because an engine for a
-#: growing KV cache meets a new shape with each token.
+#: The backend's own options, with their defaults.
 OWN: dict[str, Any] = {
     "freeze": False,
     "strict": False,

@@ -1,10 +1,9 @@
 """Runs one region of a graph as an engine."""
 
-import itertools
 import os
 import threading
 import weakref
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -36,23 +35,64 @@ class Outline:
     writes: list[fx.Node]
 
 
-@dataclass(eq=False)
-class _Case:
-    """The region for one set of sizes."""
-
-    bindings: Bindings
-    #: An extra input without elements. Its shape holds the case's number, so that the engine
-    #: compiles a separate program for each case.
-    tag: Array | None
-    #: The shape, strides and dtype of each output.
-    layouts: list[tuple[Any, ...]] | None = None
+def _declared(tensor: torch.Tensor) -> ow.typing.Input:
+    """A fake tensor as a graph's input. Axes with one expression have one name."""
+    sizes: Sequence[Any] = tensor.shape
+    return name_of(tensor.dtype), [str(n.node.expr) if symbols_in(n) else int(n) for n in sizes]
 
 
-def _make_body(
-    outline: Outline, cases: "weakref.WeakValueDictionary[int, _Case]"
-) -> ow.typing.Body:
+def _symbolic_layout(tensor: torch.Tensor) -> tuple[Any, ...]:
+    numbers = (*tensor.shape, *tensor.stride())
+    return tensor.dtype, *[n.node.expr if isinstance(n, torch.SymInt) else n for n in numbers]
+
+
+class _Symbols:
+    """How an engine learns the values of a region's symbols.
+
+    Most are the size of an input's axis. Each other one gets an extra input: a size travels as the
+    shape of an array without elements, and any other integer as an array's value.
+    """
+
+    def __init__(self, outline: Outline) -> None:
+        used = [value_of(x) for node in outline.nodes for x in (node, *node.all_input_nodes)]
+        self.all = sorted(symbols_in(used), key=str)
+        self._device = outline.device
+        self._axes = {
+            size.node.expr: (x.name, axis)
+            for x in outline.inputs
+            for axis, size in enumerate(value_of(x).shape)
+            if isinstance(size, torch.SymInt)
+        }
+        self._others = {f"symbol {s}": s for s in self.all if s not in self._axes}
+
+    def declared(self) -> dict[str, ow.typing.Input]:
+        return {
+            name: ("u8", [0, str(symbol)]) if symbol.is_nonnegative else ("i64", [])
+            for name, symbol in self._others.items()
+        }
+
+    def arrays(self, sizes: Bindings) -> list[Array]:
+        return [
+            ow.empty((0, sizes[symbol]), "u8", device=self._device)
+            if symbol.is_nonnegative
+            else ow.from_dlpack(torch.tensor(sizes[symbol], device=self._device))
+            for symbol in self._others.values()
+        ]
+
+    def read(self, given: Mapping[str, Array]) -> Bindings:
+        """In the engine's trace."""
+        sizes = {
+            s: given[self._axes[s][0]].shape[self._axes[s][1]] for s in self.all if s in self._axes
+        }
+        for name, symbol in self._others.items():
+            array = given[name]
+            sizes[symbol] = array.shape[1] if symbol.is_nonnegative else ow.read_sizes(array)[0]
+        return sizes
+
+
+def _make_body(outline: Outline, symbols: _Symbols) -> ow.typing.Body:
     def body(given: dict[str, Array]) -> list[Array]:
-        bindings = cases[given["case"].shape[1]].bindings if "case" in given else {}
+        bindings = symbols.read(given)
         arrays: dict[fx.Node, Any] = {
             x: given[x.name] for x in (*outline.inputs, *outline.constants)
         }
@@ -76,13 +116,17 @@ class Region:
         self._far = [
             i for i, x in enumerate(outline.inputs) if value_of(x).device != outline.device
         ]
-        used = [value_of(x) for node in outline.nodes for x in (node, *node.all_input_nodes)]
-        self._symbols = list(symbols_in(used))
+        self._symbols = _Symbols(outline)
+        #: For each output, the first with the same symbolic layout. A model's layers repeat theirs.
+        firsts: dict[Any, int] = {}
+        self._alike = [
+            firsts.setdefault(x if x in outline.free else _symbolic_layout(value_of(x)), i)
+            for i, x in enumerate(outline.outputs)
+        ]
         self._lock = threading.Lock()
         _REGIONS.add(self)
-        self._numbers = itertools.count()
-        self._cases: dict[tuple[int, ...], _Case] = {}
-        self._numbered: weakref.WeakValueDictionary[int, _Case] = weakref.WeakValueDictionary()
+        #: The shape, strides and dtype of each output, for the latest sets of sizes.
+        self._known_layouts: dict[tuple[int, ...], list[tuple[Any, ...]]] = {}
         self._instances: Instances | None = None
 
     def __call__(
@@ -93,17 +137,20 @@ class Region:
         if self._far:
             tensors = tuple(t.to(device) if i in self._far else t for i, t in enumerate(tensors))
         with on_current_stream(device):
-            case = self._case_for(sizes)
+            key = tuple([sizes[symbol] for symbol in self._symbols.all])
             inputs = [to_capsule(tensors[i]) for i in instance.live]
-            inputs += [] if case.tag is None else [case.tag]
+            inputs += self._symbols.arrays(sizes)
             engine, idle = self._take_engine(instance, tensors)
             try:
-                if case.layouts is None:
+                layouts = self._known_layouts.get(key)
+                if layouts is None:
+                    # A capsule can be used only once.
                     inputs = [ow.from_dlpack(each) for each in inputs]
-                    case.layouts = self._layouts(engine, inputs, case.bindings)
+                    layouts = self._layouts(engine, inputs, sizes)
+                    self._remember(key, layouts)
                 outputs = [
                     torch.empty_strided(shape, strides, dtype=dtype, device=device)
-                    for shape, strides, dtype in case.layouts
+                    for shape, strides, dtype in layouts
                 ]
                 places = [
                     *map(to_capsule, outputs),
@@ -120,18 +167,11 @@ class Region:
         self._instances = Instances(roles)
         return self._instances
 
-    def _case_for(self, sizes: Bindings) -> _Case:
-        key = tuple([sizes[symbol] for symbol in self._symbols])
+    def _remember(self, key: tuple[int, ...], layouts: list[tuple[Any, ...]]) -> None:
         with self._lock:
-            case = self._cases.pop(key, None)
-            if case is None:
-                number = next(self._numbers)
-                tag = ow.empty((0, number), "u8", device=self._outline.device) if key else None
-                case = self._numbered[number] = _Case(sizes, tag)
-                if len(self._cases) >= self._settings["max_programs"]:
-                    del self._cases[next(iter(self._cases))]
-            self._cases[key] = case
-        return case
+            if len(self._known_layouts) >= self._settings["max_programs"]:
+                del self._known_layouts[next(iter(self._known_layouts))]
+            self._known_layouts[key] = layouts
 
     def _take_engine(
         self, instance: Instance, tensors: Sequence[torch.Tensor]
@@ -147,11 +187,12 @@ class Region:
         self, instance: Instance, tensors: Sequence[torch.Tensor], threads: int
     ) -> ow.Engine:
         outline, frozen, live = self._outline, instance.frozen, instance.live
-        inputs = {outline.inputs[i].name: (name_of(tensors[i].dtype), None) for i in live}
-        inputs |= {"case": ("u8", None)} if self._symbols else {}
+        inputs = {outline.inputs[i].name: _declared(value_of(outline.inputs[i])) for i in live}
+        inputs |= self._symbols.declared()
         weights = outline.constants | {outline.inputs[i]: tensors[i] for i in frozen}
         capsules = {node.name: to_capsule(tensor) for node, tensor in weights.items()}
-        graph = ow.Graph(_make_body(outline, self._numbered), inputs, TRUTH | capsules)
+        body = _make_body(outline, self._symbols)
+        graph = ow.Graph(body, inputs, TRUTH | capsules, symbolic_sizes=True)
         return ow.compile(graph, threads=threads, device=str(outline.device), **self._settings)
 
     def _layouts(
@@ -159,8 +200,11 @@ class Region:
     ) -> list[tuple[Any, ...]]:
         outline = self._outline
         cheapest = engine.infer(inputs) if outline.free else []
-        layouts = []
+        layouts: list[tuple[Any, ...]] = []
         for i, node in enumerate(outline.outputs):
+            if self._alike[i] != i:
+                layouts.append(layouts[self._alike[i]])
+                continue
             expected = value_of(node)
             shape = evaluate_all(expected.shape, sizes)
             if node in outline.free:

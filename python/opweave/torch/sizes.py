@@ -1,14 +1,16 @@
 """The numbers behind a graph's symbolic sizes."""
 
-import math
+import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import lru_cache
+from functools import lru_cache, reduce
 from typing import Any, TypeAlias
 
 import torch
 from torch import fx
 
-#: A value for each of some symbols.
+import opweave as ow
+
+#: A value for each of some symbols. While an engine traces, it may be an `ow.Size`.
 Bindings: TypeAlias = Mapping[Any, int]
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
@@ -32,24 +34,45 @@ def _substituted(expression: Any, bindings: frozenset[tuple[Any, int]]) -> Any:
     return expression.subs(dict(bindings))
 
 
-def _computed(expression: Any, bindings: Bindings) -> Any:
-    """Evaluates polynomials directly, because SymPy's substitution would dominate tracing."""
+#: PyTorch's functions of integers that keep an `ow.Size` symbolic, by the names of their classes.
+_FUNCTIONS: dict[str, Callable[[Any, Any], Any]] = {
+    "Add": operator.add,
+    "Mul": operator.mul,
+    "FloorDiv": operator.floordiv,
+    "CleanDiv": operator.floordiv,
+    "Mod": operator.mod,
+    "PythonMod": operator.mod,
+    "Max": ow.max_of,
+    "Min": ow.min_of,
+}
+
+
+@lru_cache(maxsize=4096)
+def _compiled(expression: Any) -> Callable[[Bindings], Any]:
+    """Evaluates the usual expressions directly, because SymPy's substitution is slow."""
     if expression.is_Symbol:
-        return bindings[expression]
+        return operator.itemgetter(expression)
     if expression.is_Integer:
-        return int(expression)
-    if expression.is_Add or expression.is_Mul:
-        terms = [_computed(each, bindings) for each in expression.args]
-        return sum(terms) if expression.is_Add else math.prod(terms)
-    own = frozenset((symbol, bindings[symbol]) for symbol in expression.free_symbols)
-    return _substituted(expression, own)
+        return lambda _, number=int(expression): number  # type: ignore[misc]
+    function, arguments = _FUNCTIONS.get(type(expression).__name__), expression.args
+    if expression.is_Pow and expression.exp.is_Integer and expression.exp > 0:
+        function, arguments = operator.mul, [expression.base] * int(expression.exp)
+    if function is not None and all(each.is_integer for each in arguments):
+        parts = [_compiled(each) for each in arguments]
+        return lambda bindings: reduce(function, [part(bindings) for part in parts])
+    symbols = expression.free_symbols
+    return lambda bindings: _substituted(
+        expression, frozenset((symbol, int(bindings[symbol])) for symbol in symbols)
+    )
 
 
 def evaluate(value: Any, bindings: Bindings) -> Any:
-    """A symbolic number as a plain one. Anything else stays as it is."""
+    """One of PyTorch's symbolic numbers as a plain one or an `ow.Size`. All else stays as it is."""
     if not isinstance(value, SYMBOLIC):
         return value
-    return value.node.pytype(_computed(value.node.expr, bindings))
+    number = _compiled(value.node.expr)(bindings)
+    is_size = isinstance(number, ow.Size) and isinstance(value, torch.SymInt)
+    return number if is_size else value.node.pytype(number)
 
 
 def evaluate_all(values: Iterable[Any], bindings: Bindings) -> tuple[int, ...]:

@@ -4,6 +4,10 @@
 #include <bit>
 #include <limits>
 
+#include "core/system/weak_registry.hpp"
+#include "graph/sizes/encoding.hpp"
+#include "graph/sizes/inference.hpp"
+#include "ops/late_input.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/invoke.hpp"
 
@@ -67,27 +71,6 @@ Setting setting_of(std::optional<std::int64_t> end) { return end ? Setting(*end)
 std::optional<std::int64_t> end_from(const Setting& setting) {
   const auto* const end = std::get_if<std::int64_t>(&setting);
   return end != nullptr ? std::optional(*end) : std::nullopt;
-}
-
-void write_options(ByteWriter& writer, const OpDef& op, OptionsView options) {
-  for (const Field& field : op.options.fields) {
-    // An option at its default is left out. It is compared as bytes, because -0 differs from 0.
-    ByteWriter value;
-    ByteWriter usual;
-    write_setting(value, field.get(options.data()));
-    write_setting(usual, field.default_value);
-    if (value.bytes == usual.bytes) continue;
-    writer.string(field.name);
-    writer.bytes += value.bytes;
-  }
-  writer.string("");
-}
-
-Options read_options(ByteReader& reader, const OpDef& op) {
-  Options options(op);
-  for (std::string_view field; !(field = reader.string()).empty();)
-    options.set(field, read_setting(reader));
-  return options;
 }
 
 // A simple chain is the names of its steps, up to an empty one. Any other program starts with this
@@ -210,67 +193,119 @@ Spec read_spec(ByteReader& reader) {
   return {checked.dtype(), checked.shape()};
 }
 
+void write_options(ByteWriter& writer, const OpDef& op, OptionsView options,
+                   std::span<const SizeOption> sizes) {
+  for (const Field& field : op.options.fields) {
+    if (std::ranges::count(sizes, field.name, &SizeOption::name) > 0) continue;
+    // An option at its default is left out. It is compared as bytes, because -0 differs from 0.
+    ByteWriter value;
+    ByteWriter usual;
+    write_setting(value, field.get(options.data()));
+    write_setting(usual, field.default_value);
+    if (value.bytes == usual.bytes) continue;
+    writer.string(field.name);
+    writer.bytes += value.bytes;
+  }
+  writer.string("");
+}
+
+Options read_options(ByteReader& reader, const OpDef& op) {
+  Options options(op);
+  for (std::string_view field; !(field = reader.string()).empty();)
+    options.set(field, read_setting(reader));
+  return options;
+}
+
 void write_operation(ByteWriter& writer, const Node& node) {
   writer.string(node.op != nullptr ? node.op->name : "");
   if (node.op == nullptr) {
-    writer.number(static_cast<int>(node.view.kind));
-    write_dims(writer, node.view.dims);
-    write_setting(writer, setting_of(node.view.range.start));
-    write_setting(writer, setting_of(node.view.range.stop));
-    writer.number(node.view.range.step);
+    std::vector<SizeOption> zeros = node.sizes;
+    for (SizeOption& option : zeros) std::ranges::fill(option.sizes, Size(0));
+    const auto [kind, dims, range] = with_sizes(node.view, zeros);
+    writer.number(static_cast<int>(kind));
+    write_dims(writer, dims);
+    write_setting(writer, setting_of(range.start));
+    write_setting(writer, setting_of(range.stop));
+    writer.number(range.step);
     return;
   }
-  write_options(writer, *node.op, node.options);
+  write_options(writer, *node.op, node.options, node.sizes);
   write_program(writer, node.epilogue);
+}
+
+std::string operation_key(const Node& node) {
+  ByteWriter writer;
+  write_operation(writer, node);
+  writer.number(node.sizes.size());
+  for (const auto& [name, sizes] : node.sizes) writer.string(name + key_of(sizes));
+  return writer.bytes;
 }
 
 // Values are written in the order of their ids. An input or a constant is written as itself, and a
 // node once, in the place of its first result.
-void write_structure(ByteWriter& writer, const Function& function) {
+void write_structure(ByteWriter& writer, const Function& function, std::span<const Size> symbols) {
   int next_node = 0;
-  for (const auto& [spec, origin, index, is_constant] : function.values) {
+  for (const auto& [type, origin, index, is_constant] : function.values) {
     if (origin == Value::Origin::node && index < next_node) continue;
     writer.number(static_cast<int>(origin));
     if (origin != Value::Origin::node) {
       writer.number(index);
-      write_spec(writer, spec);
+      symbols.empty() ? write_spec(writer, type.example()) : write_type(writer, type);
       continue;
     }
     const Node& node = function.nodes[index];
     next_node = index + 1;
     write_operation(writer, node);
-    write_ids(writer, node.inputs);
+    if (!symbols.empty()) write_size_options(writer, node.sizes);
+    std::vector<ValueId> inputs = node.inputs;
+    if (node.op != nullptr && has_late_input(*node.op) && inputs.back() == kNone) inputs.pop_back();
+    write_ids(writer, inputs);
     auto operand = node.epilogue_operands.begin();
     for (const bool is_operand : operand_entries(node.epilogue))
       writer.number(is_operand ? *operand++ : kNone);
     writer.number(node.outputs.size());
-    for (const ValueId output : node.outputs) writer.number(output != kNone ? 1 : 0);
+    for (const ValueId output : node.outputs) {
+      writer.number(output != kNone ? 1 : 0);
+      if (output != kNone && !symbols.empty()) write_type(writer, function.type(output));
+    }
   }
   writer.number(static_cast<int>(Item::end));
   write_ids(writer, function.outputs);
 }
 
-Function read_structure(ByteReader& reader, std::vector<Constant> constants) {
+Function read_structure(ByteReader& reader, std::vector<Constant> constants,
+                        std::span<const Size> symbols) {
   static_assert(static_cast<int>(Item::node) == static_cast<int>(Value::Origin::node));
   Function function{.values = {}, .nodes = {}, .constants = std::move(constants), .outputs = {}};
   for (Item item{}; (item = static_cast<Item>(read_within(reader, 0, 4))) != Item::end;) {
     if (item != Item::node) {
       const int index = read_within(reader, 0, std::numeric_limits<int>::max());
-      function.add_leaf(read_spec(reader), static_cast<Value::Origin>(item), index);
+      function.add_leaf(symbols.empty() ? read_spec(reader) : read_type(reader, symbols),
+                        static_cast<Value::Origin>(item), index);
       continue;
     }
     Node node = read_operation(reader);
+    if (!symbols.empty()) node.sizes = read_size_options(reader, symbols);
+    if (node.op == nullptr) node.view = with_sizes(node.view, node.sizes);
+    if (node.op != nullptr) node.options = with_sizes(*node.op, node.options, node.sizes);
     node.inputs = read_ids(reader, function);
+    if (node.op != nullptr && node.inputs.size() < node.op->inputs.size())
+      node.inputs.resize(node.op->inputs.size(), kNone);
     for (const bool is_operand : operand_entries(node.epilogue)) {
       const ValueId id = read_within(reader, kNone, std::ssize(function.values));
       if (is_operand) node.epilogue_operands.push_back(id);
     }
     if (node.op == nullptr && (node.inputs.size() != 1 || node.inputs[0] == kNone))
       fail(ErrorCode::store, "a view has no operand");
-    Specs results = infer_results(function, node);
+    const Specs examples = infer_examples(function, node);
+    Types results(examples.begin(), examples.end());
     if (reader.number() != results.size()) fail(ErrorCode::store, "a node's results are wrong");
-    for (std::optional<Spec>& result : results) {
-      if (reader.number() == 0) result.reset();
+    for (std::optional<Type>& result : results) {
+      if (reader.number() == 0) {
+        result.reset();
+      } else if (!symbols.empty()) {
+        result = read_type(reader, symbols);
+      }
     }
     function.add_node(std::move(node), results);
   }
@@ -303,8 +338,13 @@ std::string digest_of(const Array& array) {
 }
 
 Constant make_literal(const Array& array) {
-  const Array literal = freeze(plain_on_cpu(array));
-  return {"", literal, digest_of(literal)};
+  constexpr std::int64_t kLargestUnshared = 1024;
+  const Array plain = plain_on_cpu(array);
+  const std::string name = digest_of(plain);
+  if (plain.size() <= kLargestUnshared) return {"", freeze(plain), name};
+  const std::shared_ptr<const Array> shared = WeakRegistry<const Array>::shared().find_or_make(
+      "literal " + name, [&] { return std::make_shared<const Array>(freeze(plain)); });
+  return {"", *shared, name, shared};
 }
 
 }  // namespace opweave::graph

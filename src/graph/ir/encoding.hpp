@@ -10,14 +10,24 @@ namespace opweave::graph {
 void write_spec(ByteWriter& writer, const Spec& spec);
 Spec read_spec(ByteReader& reader);
 
-/// Writes what a node does, with every option: all but its operands, its results and its name.
+/// Writes the options that are neither at their defaults nor among `sizes`.
+void write_options(ByteWriter& writer, const OpDef& op, OptionsView options,
+                   std::span<const SizeOption> sizes = {});
+Options read_options(ByteReader& reader, const OpDef& op);
+
+/// Writes what a node does, with every option: all but its operands, its results, its name and its
+/// symbolic sizes.
 void write_operation(ByteWriter& writer, const Node& node);
+/// A key that is equal for two nodes that do the same, symbolic sizes included.
+std::string operation_key(const Node& node);
 
 /// Writes the function's values, nodes and outputs. A constant is written as its index without its
-/// elements, and the nodes' names are left out.
-void write_structure(ByteWriter& writer, const Function& function);
+/// elements, and the nodes' names are left out. A function with `symbols` has a longer form, with
+/// every symbolic size but none of their examples.
+void write_structure(ByteWriter& writer, const Function& function, std::span<const Size> symbols);
 /// Reads what `write_structure` wrote, gives the function these constants, and verifies it.
-Function read_structure(ByteReader& reader, std::vector<Constant> constants);
+Function read_structure(ByteReader& reader, std::vector<Constant> constants,
+                        std::span<const Size> symbols);
 
 /// `array`, row-major on the CPU. It is a copy only if need be.
 Array plain_on_cpu(const Array& array);
@@ -28,7 +38,8 @@ Array array_over(const Spec& spec, std::string_view bytes);
 /// A hash of the array's dtype, shape and elements.
 std::string digest_of(const Array& array);
 
-/// A literal constant with the present values of `array`.
+/// A literal constant with the present values of `array`. All large ones with the same values
+/// share their memory.
 Constant make_literal(const Array& array);
 
 }  // namespace opweave::graph

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/sizes/inference.hpp"
 #include "ops/inference.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/graph.hpp"
@@ -63,35 +64,35 @@ std::vector<bool> Function::needed_for(std::span<const ValueId> wanted) const {
   return needed;
 }
 
-ValueId Function::add_leaf(const Spec& spec, Value::Origin origin, int index) {
-  values.push_back({spec, origin, index, origin == Value::Origin::constant});
+ValueId Function::add_leaf(const Type& type, Value::Origin origin, int index) {
+  values.push_back({type, origin, index, origin == Value::Origin::constant});
   return static_cast<ValueId>(values.size() - 1);
 }
 
-const Node& Function::add_node(Node node, const Specs& results) {
+const Node& Function::add_node(Node node, const Types& results) {
   if (std::ssize(nodes) == kMaxNodes)
     fail(ErrorCode::unsupported, "the graph has more than ", kMaxNodes,
          " calls and views, which is the limit");
-  const bool is_constant =
-      node.seed() == nullptr && std::ranges::all_of(node.operands(), [&](ValueId operand) {
-        return operand == kNone || values[operand].is_constant;
-      });
+  const bool is_constant = node.seed() == nullptr && node.sizes.empty() &&
+                           std::ranges::all_of(node.operands(), [&](ValueId operand) {
+                             return operand == kNone || values[operand].is_constant;
+                           });
   node.outputs.clear();
-  for (const std::optional<Spec>& spec : results) {
-    node.outputs.push_back(spec ? static_cast<ValueId>(values.size()) : kNone);
-    if (spec)
-      values.push_back({*spec, Value::Origin::node, static_cast<int>(nodes.size()), is_constant});
+  for (const std::optional<Type>& type : results) {
+    node.outputs.push_back(type ? static_cast<ValueId>(values.size()) : kNone);
+    if (type)
+      values.push_back({*type, Value::Origin::node, static_cast<int>(nodes.size()), is_constant});
   }
   return nodes.emplace_back(std::move(node));
 }
 
-Specs infer_results(const Function& function, const Node& node) {
+Specs infer_examples(const Function& function, const Node& node) {
   if (node.op == nullptr) {
-    const auto& [dtype, shape] = function.spec(node.inputs.at(0));
+    const auto [dtype, shape] = function.type(node.inputs.at(0)).example();
     return {Spec{dtype, apply(node.view, {dtype, shape}).value().descriptor.shape()}};
   }
   const auto array = [&](ValueId value) {
-    return value == kNone ? Array() : stand_in(function.spec(value));
+    return value == kNone ? Array() : stand_in(function.type(value).example());
   };
   std::vector<Array> inputs(node.inputs.size());
   std::ranges::transform(node.inputs, inputs.begin(), array);
@@ -101,13 +102,27 @@ Specs infer_results(const Function& function, const Node& node) {
   return infer({*node.op, inputs, node.options, {}, &epilogue});
 }
 
+Types infer_results(const Function& function, const Node& node) {
+  const Specs examples = infer_examples(function, node);
+  if (node.op == nullptr) {
+    const auto& [dtype, shape] = function.type(node.inputs[0]);
+    if (!shape.is_symbolic() && node.sizes.empty()) return {examples[0]};
+    return {Type(dtype, infer_view(shape, node.view, node.sizes))};
+  }
+  // An epilogue leaves its operator's shape as it is. The `elementwise` operator has nothing else.
+  SizedCall call{node.op, node.options, node.sizes, {}};
+  for (const ValueId input : node.op->inputs.empty() ? node.epilogue_operands : node.inputs)
+    call.inputs.push_back(input == kNone ? std::nullopt : std::optional(function.type(input)));
+  return infer_types(call, examples);
+}
+
 void verify(const Function& function) {
   const auto require = [](bool condition, const char* what) {
     if (!condition) fail(ErrorCode::internal, "the graph is not sound: ", what);
   };
   const auto exists_before = [&](ValueId value, std::ptrdiff_t node) {
     if (value < 0 || value >= std::ssize(function.values)) return false;
-    const auto& [spec, origin, index, is_constant] = function.values[value];
+    const auto& [type, origin, index, is_constant] = function.values[value];
     return origin == Value::Origin::node ? index < node
            : origin == Value::Origin::constant
                ? index >= 0 && index < std::ssize(function.constants)
@@ -119,10 +134,10 @@ void verify(const Function& function) {
                   exists_before(operand, &node - function.nodes.data()),
               "a node reads a value that is not there yet");
     }
-    const Specs results = infer_results(function, node);
+    const Specs results = infer_examples(function, node);
     require(results.size() == node.outputs.size(), "a node has the wrong number of results");
     for (std::size_t i = 0; i < results.size(); ++i) {
-      require(node.outputs[i] == kNone || results[i] == function.spec(node.outputs[i]),
+      require(node.outputs[i] == kNone || results[i] == function.type(node.outputs[i]).example(),
               "a result has the wrong dtype or shape");
     }
   }

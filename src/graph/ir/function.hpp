@@ -4,12 +4,13 @@
 #include <vector>
 
 #include "core/layout/views.hpp"
+#include "graph/sizes/conditions.hpp"
 #include "opweave/elementwise.hpp"
 #include "opweave/extend/op_def.hpp"
 
-/// The compiler's IR: a graph for one set of input shapes, in which each value is written once
-/// (SSA). It has no layouts, and no values of weights. A "leaf" is a value that no node produces:
-/// an input or a constant.
+/// The compiler's IR: a graph in which each value is written once (SSA). Its sizes may be symbolic.
+/// It has no layouts, and no values of weights. A "leaf" is a value that no node produces: an input
+/// or a constant.
 namespace opweave::graph {
 
 using ValueId = int;
@@ -19,13 +20,13 @@ inline constexpr ValueId kNone = -1;
 struct Value {
   enum class Origin : std::uint8_t { input, constant, node };
 
-  Spec spec;
+  Type type;
   Origin origin;
-  /// An index into the graph's inputs, the function's constants or its nodes, according to
+  /// An index into the function's inputs, its constants or its nodes, according to
   /// `origin`.
   int index;
-  /// Whether the value depends on no input and no random seed. It is then computed once, and not in
-  /// each run.
+  /// Whether the value depends on no input, symbolic size or random seed. It is then computed once,
+  /// and not in each run.
   bool is_constant = false;
 };
 
@@ -33,8 +34,10 @@ struct Value {
 struct Node {
   bool is(std::string_view name) const { return op != nullptr && op->name == name; }
   bool is(views::Recipe::Kind kind) const { return op == nullptr && view.kind == kind; }
+  /// The options. Reading them fixes those that are symbolic.
   template <class T>
   const T& settings() const {
+    for (const SizeOption& option : sizes) option.sizes.fix();
     return OptionsView(options).as<T>();
   }
   /// The inputs and then the epilogue's operands, as in a Problem.
@@ -56,6 +59,9 @@ struct Node {
   std::vector<ValueId> epilogue_operands = {};
   std::vector<ValueId> outputs = {};
   std::string name = {};
+  /// The options, or the view's arguments, that are symbolic. `options` or `view` has their
+  /// examples.
+  std::vector<SizeOption> sizes = {};
 };
 
 /// Either a weight, which goes by its name and can be refitted, or a literal: an array that the
@@ -66,6 +72,8 @@ struct Constant {
   Array literal = {};
   /// The `digest_of` a literal.
   std::string digest = {};
+  /// Keeps a literal where other traces with the same elements find it.
+  std::shared_ptr<const Array> shared = {};
 };
 
 /// Limits on the magnitudes of a constant's elements. A NaN is always out of bounds. A zero is
@@ -85,7 +93,7 @@ struct Assumption {
 };
 
 struct Function {
-  const Spec& spec(ValueId value) const { return values[value].spec; }
+  const Type& type(ValueId value) const { return values[value].type; }
   /// Null for an input, a weight or a literal.
   const Node* producer(ValueId value) const {
     return values[value].origin == Value::Origin::node ? &nodes[values[value].index] : nullptr;
@@ -95,9 +103,9 @@ struct Function {
   /// For each value, whether one of `wanted` depends on it.
   std::vector<bool> needed_for(std::span<const ValueId> wanted) const;
 
-  ValueId add_leaf(const Spec& spec, Value::Origin origin, int index);
+  ValueId add_leaf(const Type& type, Value::Origin origin, int index);
   /// Appends the node, and makes a new output value for each of `results` that is not empty.
-  const Node& add_node(Node node, const Specs& results);
+  const Node& add_node(Node node, const Types& results);
 
   std::vector<Value> values;
   /// In topological order.
@@ -107,10 +115,14 @@ struct Function {
   std::vector<Assumption> assumptions = {};
 };
 
-/// Checks a node against its operands, as a call would be, and gives its results.
-Specs infer_results(const Function& function, const Node& node);
+/// Checks a node against its operands, as a call would be, and gives its results for the sizes that
+/// were traced.
+Specs infer_examples(const Function& function, const Node& node);
+/// The same with symbolic sizes. It records what those rely on in their SizeScope.
+Types infer_results(const Function& function, const Node& node);
 
-/// Throws unless each node reads only earlier values and has the results that inference gives.
+/// Throws unless each node reads only earlier values, and has the results that inference gives for
+/// the sizes that were traced.
 void verify(const Function& function);
 
 }  // namespace opweave::graph

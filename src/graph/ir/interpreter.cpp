@@ -4,11 +4,11 @@
 #include <set>
 #include <utility>
 
+#include "graph/ir/builder.hpp"
 #include "opweave/graph.hpp"
 #include "opweave/interrupt.hpp"
 #include "opweave/invoke.hpp"
 #include "opweave/ops/movement.hpp"
-#include "runtime/array_views.hpp"
 
 namespace opweave::graph {
 namespace {
@@ -20,10 +20,12 @@ constexpr std::size_t kMostCached = 1024;
 constexpr std::int64_t kMostCachedBytes = 8 << 20;
 
 /// Gives one array for each of the node's outputs. `known` has its operands.
-std::vector<Array> run(const Node& node, const std::unordered_map<ValueId, Array>& known) {
+std::vector<Array> run(const Node& node, const std::unordered_map<ValueId, Array>& known,
+                       std::span<const Size> symbols) {
   InterruptScope::poll();
   const NodeName named(node.name);
-  if (node.op == nullptr) return {view_or_copy(known.at(node.inputs[0]), node.view)};
+  const std::vector<SizeOption> sizes = substitute(node.sizes, symbols);
+  if (node.op == nullptr) return {view_with_sizes(known.at(node.inputs[0]), node.view, sizes)};
   // Constants are on the CPU, and go to a GPU where they meet an array that is there.
   Device device;
   for (const ValueId operand : node.operands()) {
@@ -52,7 +54,7 @@ std::vector<Array> run(const Node& node, const std::unordered_map<ValueId, Array
     }
   }
   std::vector<Array> results(outputs.size());
-  invoke({*node.op, inputs, node.options, outputs, &epilogue}, results);
+  invoke({*node.op, inputs, node.options, outputs, &epilogue}, sizes, results);
   return results;
 }
 
@@ -94,7 +96,7 @@ std::vector<Array> Interpreter::compute(std::span<const ValueId> wanted) {
     std::vector<ValueId> operands = node.operands();
     std::erase(operands, kNone);
     for (const ValueId operand : operands) fetch(operand);
-    const std::vector<Array> results = run(node, live);
+    const std::vector<Array> results = run(node, live, symbols_);
     for (const ValueId operand : operands) {
       if (is_pending_[number]) --pending_uses_[operand];
       finish_use(operand);
@@ -162,7 +164,7 @@ void Interpreter::retire(ValueId id, const Array& array) {
 
 // A broadcast view can have any size, so the count is capped to keep the sum from overflowing.
 std::int64_t Interpreter::bytes_of(ValueId id) const {
-  const auto& [dtype, shape] = function_.spec(id);
+  const auto [dtype, shape] = function_.type(id).example();
   return std::min(shape.product(), kMostCachedBytes) * size_of(dtype);
 }
 

@@ -24,9 +24,14 @@ class Interpreter {
   using IsHeld = std::function<bool(ValueId)>;
 
   /// Without `is_held` the function is taken as complete, and the cache serves only requests for
-  /// its constant values.
-  Interpreter(const Function& function, Leaves leaves, IsHeld is_held = {})
-      : function_(function), leaves_(std::move(leaves)), is_held_(std::move(is_held)) {}
+  /// its constant values. `symbols` take the place of the function's own, on which no constant
+  /// depends.
+  Interpreter(const Function& function, Leaves leaves, std::span<const Size> symbols = {},
+              IsHeld is_held = {})
+      : function_(function),
+        leaves_(std::move(leaves)),
+        symbols_(symbols),
+        is_held_(std::move(is_held)) {}
 
   /// Computes one value, and runs only the nodes that it needs.
   Array value(ValueId wanted);
@@ -47,6 +52,7 @@ class Interpreter {
 
   const Function& function_;
   Leaves leaves_;
+  std::span<const Size> symbols_;
   IsHeld is_held_;
   /// For each node, whether a request may yet run it for the first time.
   std::vector<bool> is_pending_;

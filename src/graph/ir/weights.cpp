@@ -2,41 +2,83 @@
 
 #include <utility>
 
+#include "core/checked.hpp"
 #include "core/layout/encoding.hpp"
+#include "core/system/weak_registry.hpp"
+#include "opweave/context.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/ops/movement.hpp"
+#include "plan/backends.hpp"
 #include "plan/cache/record.hpp"
 #include "runtime/packed_weights.hpp"
 
 namespace opweave::graph {
+
+/// The frozen original, or else a packed copy of the weight permuted by `axes`.
+struct Weights::Stored {
+  std::shared_ptr<const Array> array;
+  Dims axes = {};
+};
+
+namespace {
+
+/// Guards every Stored.
+ForkSafeMutex& storage_mutex() {
+  static auto* const mutex = new ForkSafeMutex;
+  return *mutex;
+}
+
+/// Hashes a dense array's bytes in chunks, which the threads share.
+std::string identity_of(const Array& dense) {
+  constexpr std::int64_t kChunk = 1 << 18;
+  const std::string_view bytes(reinterpret_cast<const char*>(dense.data()),
+                               dense.descriptor().extent().size());
+  std::vector<std::string> digests(ceil_div(std::ssize(bytes), kChunk));
+  parallel_for_bytes(std::ssize(bytes), static_cast<int>(Context::current().policy().threads),
+                     [&](std::int64_t begin, std::int64_t end) {
+                       for (std::int64_t i = ceil_div(begin, kChunk); i * kChunk < end; ++i)
+                         digests[i] = digest(bytes.substr(i * kChunk, kChunk));
+                     });
+  ByteWriter writer{join(digests, "")};
+  for (const std::uint64_t word : encoding_of(dense.descriptor())) writer.number(word);
+  return digest(writer.bytes);
+}
+
+}  // namespace
 
 void Weights::set(const std::string& name, const Array& values) {
   if (!values || is_symbolic(values))
     fail(ErrorCode::invalid_argument, "the weight '", name, "' has no values, expected an array");
   // Weights are kept and constant-folded on the CPU. A GPU holds only the copies that a program's
   // steps read.
-  const Array frozen = freeze(values.device() == Device{} ? values : values.to(Device{}));
-  ByteWriter identity;
-  identity.number(PackedWeights::snapshot_id(frozen));
-  identity.number(frozen.data() - frozen.storage().data());
-  for (const std::uint64_t word : encoding_of(frozen.descriptor())) identity.number(word);
-  weights_[name] = {
-      {frozen.dtype(), frozen.shape()}, identity.bytes, std::make_shared<Array>(frozen)};
+  Array dense = values.device() == Device{} ? values : values.to(Device{});
+  if (const Descriptor& d = dense.descriptor(); !d.is_dense())
+    dense = PackedWeights::snapshot(dense.to(d.like(d.dtype(), d.shape())));
+  const std::string identity = identity_of(dense);
+  weights_[name] = {{dense.dtype(), dense.shape()},
+                    identity,
+                    WeakRegistry<Stored>::shared().find_or_make(identity, [&] {
+                      return std::make_shared<Stored>(std::make_shared<Array>(freeze(dense)));
+                    })};
 }
 
 std::shared_ptr<const Array> Weights::keep_only(const std::string& name,
                                                 std::shared_ptr<const Array> packed,
-                                                const Dims& axes) {
-  Weight& weight = weights_.at(name);
-  weight.axes = axes;
-  return std::exchange(weight.stored, std::move(packed));
+                                                const Dims& axes) const {
+  Stored& stored = *weights_.at(name).stored;
+  const std::scoped_lock lock(storage_mutex());
+  stored.axes = axes;
+  return std::exchange(stored.array, std::move(packed));
 }
 
 Array Weights::values(const std::string& name) const {
-  const auto& [spec, identity, stored, axes] = weights_.at(name);
-  if (stored->is_frozen()) return *stored;
-  const Array unpacked = Array::empty({spec.dtype, spec.shape});
-  copy(*stored, {}, into(unpacked.permute(axes)));
+  const Weight& weight = weights_.at(name);
+  std::unique_lock lock(storage_mutex());
+  const auto [array, axes] = *weight.stored;
+  lock.unlock();
+  if (array->is_frozen()) return *array;
+  const Array unpacked = Array::empty({weight.spec.dtype, weight.spec.shape});
+  copy(*array, {}, into(unpacked.permute(axes)));
   return PackedWeights::snapshot(unpacked);
 }
 

@@ -8,26 +8,26 @@
 
 namespace opweave::graph {
 
-/// One version of an engine's weights, on the CPU. Once a weight has been packed without loss, the
+/// One version of an engine's weights, on the CPU. Weights with the same contents are stored once
+/// in the process, whichever engines have them. Once a weight has been packed without loss, the
 /// packed form is all that is kept of it, so a model does not take twice its size.
 class Weights {
  public:
+  struct Stored;
   struct Weight {
     Spec spec;
-    /// Identifies the weight's values without reading them. It stays the same when they are packed,
-    /// and other values never have it.
+    /// A digest of the weight's layout and bytes. It stays the same when they are packed.
     std::string identity;
-    /// The frozen original, or else a packed copy of the weight permuted by `axes`.
-    std::shared_ptr<const Array> stored;
-    Dims axes = {};
+    std::shared_ptr<Stored> stored;
   };
 
-  /// Takes a snapshot of `values` unless they are frozen.
+  /// Takes a snapshot of `values`, unless they are frozen or the process has them already.
   void set(const std::string& name, const Array& values);
   /// Replaces what is stored for a weight with a packed copy of it, permuted by `axes`. Gives what
   /// was stored before, for the caller to free.
   std::shared_ptr<const Array> keep_only(const std::string& name,
-                                         std::shared_ptr<const Array> packed, const Dims& axes);
+                                         std::shared_ptr<const Array> packed,
+                                         const Dims& axes) const;
 
   const std::map<std::string, Weight, std::less<>>& all() const { return weights_; }
   bool contains(std::string_view name) const { return weights_.contains(name); }

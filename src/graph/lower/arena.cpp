@@ -44,75 +44,6 @@ std::vector<Lifetime> lifetimes_in(Program& program) {
   return lifetimes;
 }
 
-/// Asks the output planner whether a result may lie in an input's buffer.
-bool may_overwrite(const Step& step, int output, const Place& input) {
-  std::vector<Region> inputs;
-  inputs.reserve(step.inputs.size());
-  for (const Place& place : step.inputs)
-    inputs.push_back(place.buffer == input.buffer ? place.region() : Region{});
-  return plan_output(step.choice->problem, step.choice->entry->route(), output,
-                     step.outputs[output].region(), inputs)
-             .action == Action::in_place;
-}
-
-bool fills_buffer(const Program& program, const Place& place) {
-  const Buffer& buffer = program.buffers[place.buffer];
-  return buffer.space == Buffer::Space::arena && place.descriptor.is_dense() &&
-         buffer.bytes == place.descriptor.extent().size();
-}
-
-/// `last` is a final copy of a result into a destination that is the graph's input `input`. If the
-/// step that makes the result is the input's last reader and may overwrite it, this makes that step
-/// write the destination directly, and gives true: `last` can then go. A KV cache is thus not
-/// copied at all.
-bool update_in_place(Program& program, const Step& last, int input) {
-  const Place result = last.inputs[0];
-  const Place destination = last.outputs[0];
-  if (!fills_buffer(program, result) || !result.descriptor.matches(destination.descriptor))
-    return false;
-  const auto is_input = [&](const Place& place) {
-    return place && program.buffers[place.buffer].space == Buffer::Space::input &&
-           program.buffers[place.buffer].index == input;
-  };
-  const auto reads_input = [&](const Step& step) {
-    return std::ranges::any_of(step.inputs, is_input);
-  };
-  const auto writer = std::ranges::find_if(program.steps, [&](const Step& step) {
-    return std::ranges::count(step.outputs, result.buffer, &Place::buffer) > 0;
-  });
-  if (!writer->choice || !reads_input(*writer) ||
-      std::any_of(writer + 1, program.steps.end(), reads_input)) {
-    return false;
-  }
-  const auto i = static_cast<int>(
-      std::ranges::find(writer->outputs, result.buffer, &Place::buffer) - writer->outputs.begin());
-  if (writer->actions[i] != Action::direct || !fills_buffer(program, writer->outputs[i]) ||
-      !may_overwrite(*writer, i, *std::ranges::find_if(writer->inputs, is_input))) {
-    return false;
-  }
-  writer->actions[i] = Action::in_place;
-  for (Step& step : program.steps) {
-    for_each_place(step, [&](Place& place) {
-      if (place.buffer == result.buffer) place.buffer = destination.buffer;
-    });
-  }
-  return true;
-}
-
-void update_inputs(Program& program, const Signature& signature) {
-  if (signature.aliasing.empty() || signature.self_contained) return;
-  for (std::size_t i = program.steps.size(); i-- > program.body_end;) {
-    const Step& last = program.steps[i];
-    const int output = program.buffers[last.outputs[0].buffer].index;
-    const int input = signature.aliasing[output].input;
-    if (signature.best_action_for(output) == Action::in_place &&
-        signature.inputs[input].alignment == kMaxAlignment &&
-        update_in_place(program, last, input)) {
-      program.steps.erase(program.steps.begin() + static_cast<std::ptrdiff_t>(i));
-    }
-  }
-}
-
 /// Makes steps run in place: a result that has a buffer to itself takes over the buffer of one of
 /// the step's inputs, if that input fills its buffer and is not read again.
 void reuse_inputs(Program& program, std::vector<Lifetime>& lifetimes) {
@@ -171,8 +102,23 @@ std::int64_t pack(std::vector<BufferInterval>& intervals, std::size_t steps) {
 
 }  // namespace
 
-void plan_arena(Program& program, const Signature& signature) {
-  update_inputs(program, signature);
+bool may_overwrite(const Step& step, int output, const Place& input) {
+  std::vector<Region> inputs;
+  inputs.reserve(step.inputs.size());
+  for (const Place& place : step.inputs)
+    inputs.push_back(place.buffer == input.buffer ? place.region() : Region{});
+  return plan_output(step.choice->problem, step.choice->entry->route(), output,
+                     step.outputs[output].region(), inputs)
+             .action == Action::in_place;
+}
+
+bool fills_buffer(const Program& program, const Place& place) {
+  const Buffer& buffer = program.buffers[place.buffer];
+  return buffer.space == Buffer::Space::arena && place.descriptor.is_dense() &&
+         buffer.bytes == place.descriptor.extent().size();
+}
+
+void plan_arena(Program& program) {
   std::vector<Lifetime> lifetimes = lifetimes_in(program);
   reuse_inputs(program, lifetimes);
 

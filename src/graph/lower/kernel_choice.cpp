@@ -1,5 +1,8 @@
 #include "graph/lower/kernel_choice.hpp"
 
+#include <algorithm>
+
+#include "graph/sizes/inference.hpp"
 #include "opweave/interrupt.hpp"
 #include "opweave/ops/movement.hpp"
 #include "opweave/ops/unary.hpp"
@@ -33,43 +36,155 @@ Problem problem_on(const Target& target) {
   return problem;
 }
 
+/// The first candidate that takes larger problems too, if the entry's own does not.
+const Candidate* for_larger_problems(const PlanEntry& entry) {
+  if (!entry.route().candidate.kernel->only_small) return nullptr;
+  for (const Ranking::Place& place : entry.ranking().places) {
+    const Kernel& kernel = *place.candidate.kernel;
+    if (!place.failure && !kernel.only_small && !kernel.is_reference) return &place.candidate;
+  }
+  return nullptr;
+}
+
+/// What a small plan takes with its route and its key, as measured with glibc's allocator.
+constexpr std::int64_t kBytesPerPlan = 3 << 10;
+
 }  // namespace
 
-std::shared_ptr<const Choice> choose(const Node& node, std::vector<Problem::Input> inputs,
-                                     std::vector<Problem::Result> outputs, const Target& target) {
+KernelChoices::KernelChoices(const SizedTarget& target) : target_(target) {}
+
+std::pair<KernelChoices::Known&, bool> KernelChoices::remember(
+    int operation, std::span<const Problem::Input> inputs,
+    std::span<const Problem::Result> outputs) {
+  std::uint64_t hash = operation;
+  const auto mix = [&](const Descriptor& d) { hash = (hash * 31) + (d ? d.hash() : 0); };
+  for (const Problem::Input& input : inputs) mix(input.descriptor);
+  for (const Problem::Result& output : outputs) mix(output.destination);
+  const auto is_same_input = [](const Problem::Input& a, const Problem::Input& b) {
+    return a.descriptor == b.descriptor && a.alignment == b.alignment && a.frozen == b.frozen;
+  };
+  const auto is_same_output = [](const Problem::Result& a, const Problem::Result& b) {
+    return a.destination == b.destination && a.alignment == b.alignment && a.request == b.request;
+  };
+  for (auto [item, end] = known_.equal_range(hash); item != end; ++item) {
+    Known& known = item->second;
+    if (known.operation == operation && std::ranges::equal(known.inputs, inputs, is_same_input) &&
+        std::ranges::equal(known.outputs, outputs, is_same_output)) {
+      return {known, false};
+    }
+  }
+  Known question{operation, {inputs.begin(), inputs.end()}, {outputs.begin(), outputs.end()}};
+  return {known_.emplace(hash, std::move(question))->second, true};
+}
+
+// Under a deterministic policy, a result must not depend on the shapes that came before it. Tuning
+// is asked for the best kernel of each shape, whatever that takes.
+bool KernelChoices::keeps_its_kernel(int node, std::span<const Problem::Input> inputs) const {
+  const Policy& policy = target_.context.policy;
+  const Node& call = target_.function().nodes[node];
+  const auto is_symbolic = [&](ValueId input) {
+    return input != kNone && target_.function().type(input).shape.is_symbolic();
+  };
+  return call.op->flops && !policy.deterministic && !policy.tune &&
+         std::ranges::any_of(inputs.first(call.inputs.size()), &Problem::Input::frozen) &&
+         std::ranges::any_of(call.inputs, is_symbolic);
+}
+
+std::shared_ptr<const Options> KernelChoices::options(int node) const {
+  const Node& call = target_.function().nodes[node];
+  if (call.sizes.empty()) return nullptr;
+  return std::make_shared<Options>(
+      with_sizes(*call.op, call.options, substitute(call.sizes, target_.symbols)));
+}
+
+std::shared_ptr<const Choice> KernelChoices::plan(int node, const Known& question,
+                                                  const Candidate* preferred) {
   InterruptScope::poll();
-  auto choice = std::make_shared<Choice>(problem_on(target));
+  const Node& call = target_.function().nodes[node];
+  const std::shared_ptr<const Options> own = options(node);
+  const Options& settings = own ? *own : call.options;
+  auto choice = std::make_shared<Choice>(problem_on(target_));
   Problem& problem = choice->problem;
-  problem.op = node.op;
-  problem.settings = node.options;
-  node.op->options.hide_run_time_fields(problem.settings.data());
-  problem.inputs = std::move(inputs);
-  problem.outputs = std::move(outputs);
-  problem.epilogue = node.epilogue;
+  problem.op = call.op;
+  problem.settings = settings;
+  call.op->options.hide_run_time_fields(problem.settings.data());
+  problem.inputs = question.inputs;
+  problem.outputs = question.outputs;
+  problem.epilogue = call.epilogue;
   problem.encode(choice->key);
-  ContextState& context = target.context;
+  ContextState& context = target_.context;
   // The key is of the problem as it was described, before checking skips any output.
   const std::optional<Problem> described =
       context.log != nullptr ? std::optional(problem) : std::nullopt;
-  if (!check_problem(problem)) return nullptr;
+  const bool has_work = check_problem(problem);
+  for (std::size_t i = 0; i < call.outputs.size(); ++i) {
+    if (call.outputs[i] != kNone &&
+        problem.result(static_cast<int>(i)).shape != target_.shape(call.outputs[i]))
+      fail(ErrorCode::internal, call.op->name,
+           ": its result does not have the shape that was traced");
+  }
+  if (!has_work) return nullptr;
   if (described) context.log->record(*described, choice->key);
 
-  std::vector<Array> samples(problem.inputs.size());
-  std::vector<const void*> data(samples.size());
-  for (int i = 0; context.policy.tune && i < std::ssize(samples); ++i) {
+  std::vector<Array> samples(context.policy.tune ? problem.inputs.size() : 0);
+  std::vector<const void*> data(problem.inputs.size());
+  for (int i = 0; i < std::ssize(samples); ++i) {
     if (problem.has(i))
       data[i] = (samples[i] = sample_for(problem.input(i), problem.device)).data();
   }
   Queue* const queue =
       problem.device == Device{} ? nullptr : context.queues.of(problem.device).get();
-  choice->entry = choose_plan(problem, choice->key, {data, node.options, Storage::allocate, queue},
-                              {context.policy, context.store.get(), target.stats});
+  const Effort effort{context.policy, context.store.get(), target_.stats, preferred, is_passing_};
+  choice->entry =
+      choose_plan(problem, choice->key, {data, settings, Storage::allocate, queue}, effort);
+  choice->key = cache_key(std::move(choice->key), effort);
+  bytes_ += sizeof(Choice) + kBytesPerPlan + choice->entry->bytes() - PlanEntry::kLeastBytes;
   return choice;
 }
 
-std::shared_ptr<const Plan> choose_conversion(const Problem::Input& from, const Problem::Result& to,
-                                              const Target& target) {
-  return std::make_shared<Plan>(plan_conversion(problem_on(target), from, to));
+std::shared_ptr<const Choice> KernelChoices::choose(int node,
+                                                    const std::vector<Problem::Input>& inputs,
+                                                    const std::vector<Problem::Result>& outputs) {
+  const auto [known, is_new] = remember(target_.graph->operations[node], inputs, outputs);
+  const Precedents* const precedents = target_.precedents.get();
+  const Candidate* preferred = precedents != nullptr ? &precedents->kernels[node] : nullptr;
+  if (preferred != nullptr && preferred->kernel != nullptr)
+    return is_new ? known.choice = plan(node, known, preferred) : known.choice;
+
+  if (is_new) known.choice = plan(node, known, nullptr);
+  if (!known.choice || is_passing_ || !keeps_its_kernel(node, inputs)) return known.choice;
+  if (const Candidate* general = is_new ? for_larger_problems(*known.choice->entry) : nullptr)
+    known.choice = plan(node, known, general);
+  if (const Candidate& chosen = known.choice->entry->route().candidate;
+      !chosen.kernel->only_small && !chosen.kernel->is_reference) {
+    new_kernels_.try_emplace(node, chosen);
+  }
+  return known.choice;
+}
+
+std::vector<Candidate> KernelChoices::kernels() const {
+  std::vector<Candidate> all;
+  if (target_.precedents) all = target_.precedents->kernels;
+  all.resize(target_.function().nodes.size());
+  for (const auto& [node, candidate] : new_kernels_) all[node] = candidate;
+  return all;
+}
+
+std::shared_ptr<const Plan> KernelChoices::choose_conversion(const Problem::Input& from,
+                                                             const Problem::Result& to) {
+  const auto [known, is_new] = remember(-1, {&from, 1}, {&to, 1});
+  if (!is_new) return known.conversion;
+  known.conversion = std::make_shared<Plan>(plan_conversion(problem_on(target_), from, to));
+  bytes_ += kBytesPerPlan + known.conversion->footprint;
+  return known.conversion;
+}
+
+const std::optional<views::View>& KernelChoices::view(int node, const Descriptor& from) {
+  const Problem::Input input{from};
+  const auto [known, is_new] = remember(target_.graph->operations[node], {&input, 1}, {});
+  if (!is_new) return known.view;
+  const Node& call = target_.function().nodes[node];
+  return known.view = apply(with_sizes(call.view, substitute(call.sizes, target_.symbols)), from);
 }
 
 }  // namespace opweave::graph

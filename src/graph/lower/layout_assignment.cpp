@@ -4,7 +4,6 @@
 #include <algorithm>
 
 #include "core/layout/indices.hpp"
-#include "graph/lower/kernel_choice.hpp"
 #include "graph/lower/lower.hpp"
 #include "opweave/ops/movement.hpp"
 
@@ -20,21 +19,25 @@ bool is_same(const Place& a, const Place& b) {
 
 class LayoutAssignment {
  public:
-  LayoutAssignment(const Function& function, const Target& target, const PlacementHints& hints)
-      : function_(function),
+  LayoutAssignment(const SizedTarget& target, KernelChoices& choices, const PlacementHints& hints)
+      : function_(target.function()),
         target_(target),
+        choices_(choices),
         hints_(hints),
-        places_(function.values.size()),
-        forms_(function.values.size()),
+        places_(function_.values.size()),
+        forms_(function_.values.size()),
         shared_buffers_(hints.buffers.size(), -1) {
-    schedule_.layouts.resize(function.values.size());
-    schedule_.demands.resize(function.values.size());
+    schedule_.steps.reserve(function_.nodes.size());
+    schedule_.buffers.reserve(function_.values.size());
     std::vector<ValueId> wanted;
     for (int i = 0; i < std::ssize(target.outputs); ++i) {
       schedule_.buffers.push_back({Space::output, i});
-      if (target.outputs[i].request != Request::skip) wanted.push_back(function.outputs[i]);
+      if (target.outputs[i].request != Request::skip) wanted.push_back(function_.outputs[i]);
     }
-    is_needed_ = function.needed_for(wanted);
+    is_needed_ = wanted.size() < function_.outputs.size()
+                     ? function_.needed_for(wanted)
+                     : std::vector<bool>(function_.values.size(), true);
+    if (hints.of.empty()) demands_.resize(function_.values.size());
   }
 
   Schedule run() && {
@@ -50,6 +53,10 @@ class LayoutAssignment {
     }
     node_ = -1;
     give_outputs();
+    for (ValueId value = 0; value < std::ssize(demands_); ++value) {
+      schedule_.layouts.produced.push_back(places_[value].descriptor);
+      schedule_.layouts.demanded.push_back(common_demand(value));
+    }
     return std::move(schedule_);
   }
 
@@ -72,9 +79,22 @@ class LayoutAssignment {
     return alignment_of(static_cast<std::uintptr_t>(base | place.offset));
   }
 
-  void set_place(ValueId value, const Place& place) {
-    places_[value] = place;
-    schedule_.layouts[value] = place.descriptor;
+  void set_place(ValueId value, const Place& place) { places_[value] = place; }
+
+  void note_demand(ValueId value, const Descriptor& layout) {
+    if (!demands_.empty()) demands_[value].push_back(layout);
+  }
+
+  /// The layout in which all consumers read the value, if that is not its own.
+  Descriptor common_demand(ValueId value) const {
+    const std::vector<Descriptor>& demands = demands_[value];
+    const Descriptor& present = places_[value].descriptor;
+    if (!present || demands.empty()) return {};
+    const Descriptor& wanted = demands.front();
+    const bool is_common =
+        wanted.dtype() == present.dtype() && !wanted.matches(present) && !wanted.is_opaque() &&
+        std::ranges::all_of(demands, [&](const Descriptor& d) { return d.matches(wanted); });
+    return is_common ? wanted : Descriptor();
   }
 
   /// Whether the value is constant-folded, and so computed before any run. A broadcast of a
@@ -85,12 +105,10 @@ class LayoutAssignment {
            (producer == nullptr || !producer->is(views::Recipe::Kind::broadcast));
   }
 
-  Descriptor row_major(ValueId value) const {
-    return {function_.spec(value).dtype, function_.spec(value).shape};
-  }
+  const Descriptor& row_major(ValueId value) const { return target_.row_major(value); }
 
   void add_step(Step step) {
-    if (step.plan->workspace > 0) step.workspace = allocate({DType::u8, {step.plan->workspace}});
+    if (step.plan->workspace > 0) step.workspace = {add_buffer({.bytes = step.plan->workspace})};
     schedule_.steps.push_back(std::move(step));
   }
 
@@ -99,8 +117,8 @@ class LayoutAssignment {
     const Request request = role == Role::add_back ? Request::accumulate : Request::write;
     add_step({role,
               node_,
-              choose_conversion({from.descriptor, alignment(from)},
-                                {request, to.descriptor, alignment(to)}, target_),
+              choices_.choose_conversion({from.descriptor, alignment(from)},
+                                         {request, to.descriptor, alignment(to)}),
               {from},
               {to}});
   }
@@ -151,11 +169,21 @@ class LayoutAssignment {
     }
   }
 
+  /// Whether an output is the very input that its destination is.
+  bool is_unchanged_input(int output, const Place& source) const {
+    if (!source || target_.signature.best_action_for(output) != Action::in_place) return false;
+    const Buffer& buffer = schedule_.buffers[source.buffer];
+    return buffer.space == Space::input &&
+           buffer.index == target_.signature.aliasing[output].input && source.offset == 0 &&
+           source.descriptor.matches(target_.outputs[output].descriptor);
+  }
+
   void give_outputs() {
     std::vector<Place> sources;
     for (int i = 0; i < std::ssize(function_.outputs); ++i) {
       const ValueId output = function_.outputs[i];
       Place source = target_.outputs[i].request != Request::skip ? place_of(output) : Place();
+      if (is_unchanged_input(i, source)) source = {i, 0, source.descriptor};
       // This output is an input, or a view of one. The final copy of an earlier output might
       // overwrite that input, so it is saved in the arena first.
       if (source && !target_.signature.aliasing.empty() &&
@@ -185,13 +213,13 @@ class LayoutAssignment {
   void lower_view(const Node& node) {
     const ValueId x = node.inputs[0];
     Place source = place_of(x);
-    std::optional<views::View> view = apply(node.view, source.descriptor);
+    std::optional<views::View> view = choices_.view(node_, source.descriptor);
     if (!view && reshape_into_hinted_place(node)) return;
     if (!view) {
       source = copy_in_layout(x, row_major(x));
-      view = apply(node.view, source.descriptor);
+      view = choices_.view(node_, source.descriptor);
     }
-    schedule_.demands[x].push_back(source.descriptor);
+    note_demand(x, source.descriptor);
     set_place(node.outputs[0], {source.buffer, source.offset + view->offset, view->descriptor});
   }
 
@@ -201,7 +229,7 @@ class LayoutAssignment {
     const std::optional<Place> place = hinted_place(node.outputs[0]);
     if (!place || request_at(*place) != Request::write || !node.is(views::Recipe::Kind::reshape))
       return false;
-    const auto unshaped = views::reshape(place->descriptor, function_.spec(node.inputs[0]).shape);
+    const auto unshaped = views::reshape(place->descriptor, target_.shape(node.inputs[0]));
     if (!unshaped) return false;
     convert(Role::reorder, place_of(node.inputs[0]),
             {place->buffer, place->offset, unshaped->descriptor});
@@ -218,7 +246,7 @@ class LayoutAssignment {
     std::vector<std::pair<ValueId, Place>> missing;
     std::int64_t start = 0;
     for (const ValueId part : node.inputs) {
-      const std::int64_t stop = start + function_.spec(part).shape[axis];
+      const std::int64_t stop = start + target_.shape(part)[axis];
       const auto slice = views::slice(whole->descriptor, axis, {std::exchange(start, stop), stop});
       if (!slice) return false;
       const Place place{whole->buffer, whole->offset + slice->offset, slice->descriptor};
@@ -231,25 +259,25 @@ class LayoutAssignment {
   }
 
   std::shared_ptr<const Choice> choice_for(const Node& node, bool with_hints) {
-    std::vector<Problem::Input> inputs;
-    for (const ValueId operand : node.operands()) {
-      inputs.push_back(
+    inputs_.clear();
+    for (const ValueId operand : operands_) {
+      inputs_.push_back(
           operand == kNone ? Problem::Input{}
           : is_folded(operand)
               ? Problem::Input{row_major(operand), kMaxAlignment, true}
               : Problem::Input{places_[operand].descriptor, alignment(places_[operand])});
     }
-    std::vector<Problem::Result> outputs;
+    outputs_.clear();
     for (const ValueId output : node.outputs) {
       Problem::Result& result =
-          outputs.emplace_back(output == kNone ? Request::skip : Request::write);
+          outputs_.emplace_back(output == kNone ? Request::skip : Request::write);
       if (const auto hint = with_hints ? hinted_place(output) : std::nullopt) {
         result.request = request_at(*hint);
         result.destination = hint->descriptor;
         result.alignment = alignment(*hint);
       }
     }
-    return choose(node, std::move(inputs), std::move(outputs), target_);
+    return choices_.choose(node_, inputs_, outputs_);
   }
 
   /// Whether following the placement hints is free: the same kernel writes every result directly
@@ -269,6 +297,8 @@ class LayoutAssignment {
   }
 
   void lower_call(const Node& node) {
+    operands_ = node.inputs;
+    operands_.insert(operands_.end(), node.epilogue_operands.begin(), node.epilogue_operands.end());
     std::shared_ptr<const Choice> choice = choice_for(node, false);
     if (choice &&
         std::ranges::any_of(node.outputs, [&](ValueId v) { return hinted_place(v).has_value(); })) {
@@ -283,12 +313,14 @@ class LayoutAssignment {
     const Route& route = choice->entry->route();
     Step step{Role::kernel, node_, {choice->entry, &route.plan}, {}, {}, {}, choice};
     step.seed = node.seed();
-    for (const ValueId operand : node.operands()) {
+    step.options = choices_.options(node_);
+    step.inputs.reserve(operands_.size());
+    for (const ValueId operand : operands_) {
       const std::size_t i = step.inputs.size();
       step.inputs.push_back(operand == kNone   ? Place{}
                             : route.staging[i] ? copy_in_layout(operand, route.plan.inputs[i])
                                                : place_of(operand));
-      if (operand != kNone) schedule_.demands[operand].push_back(step.inputs.back().descriptor);
+      if (operand != kNone) note_demand(operand, step.inputs.back().descriptor);
     }
     std::vector<std::pair<Place, Place>> commits;
     for (int i = 0; i < std::ssize(node.outputs); ++i) {
@@ -307,7 +339,8 @@ class LayoutAssignment {
   }
 
   const Function& function_;
-  const Target& target_;
+  const SizedTarget& target_;
+  KernelChoices& choices_;
   const PlacementHints& hints_;
   Schedule schedule_;
   int node_ = -1;
@@ -318,13 +351,19 @@ class LayoutAssignment {
   std::vector<std::vector<Place>> forms_;
   /// For each of `hints_.buffers`, its index in `schedule_.buffers`, or -1 until it is first used.
   std::vector<int> shared_buffers_;
+  /// Without hints: for each value, the layout in which each of its consumers reads it.
+  std::vector<std::vector<Descriptor>> demands_;
+  /// The operands of the present node, and its problem's. They are members to keep their memory.
+  std::vector<ValueId> operands_;
+  std::vector<Problem::Input> inputs_;
+  std::vector<Problem::Result> outputs_;
 };
 
 }  // namespace
 
-Schedule assign_layouts(const Function& function, const Target& target,
+Schedule assign_layouts(const SizedTarget& target, KernelChoices& choices,
                         const PlacementHints& hints) {
-  return LayoutAssignment(function, target, hints).run();
+  return LayoutAssignment(target, choices, hints).run();
 }
 
 }  // namespace opweave::graph

@@ -3,32 +3,56 @@
 namespace opweave::graph {
 namespace {
 
-std::vector<Signature::Operand> outputs_for(const Function& function, const Signature& signature) {
-  std::vector<Signature::Operand> outputs = signature.outputs;
-  const std::size_t places = std::max(outputs.size(), signature.aliasing.size());
-  if (places != 0 && places != function.outputs.size()) {
-    fail(ErrorCode::invalid_argument, "run: got ", places, " places for outputs, expected ",
-         function.outputs.size());
+/// A function's runs have a few kinds of layouts. This only keeps odd traffic from piling them up.
+constexpr std::size_t kMostNaturalLayouts = 16;
+
+/// The key of `Precedents::layouts`.
+std::string kind_of_run(const SizedTarget& target) {
+  std::string key;
+  for (const Size& symbol : target.symbols) key += symbol < 1 ? '0' : symbol == 1 ? '1' : 'n';
+  for (const auto& [descriptor, alignment, request] : target.signature.inputs)
+    key += !descriptor || descriptor.is_row_major() ? "," : descriptor.layout() + ",";
+  for (const Signature::Operand& output : target.outputs)
+    key += output.request == Request::skip ? '-' : '+';
+  return key;
+}
+
+/// Takes them from the precedents, or finds them and adds them there.
+std::shared_ptr<const NaturalLayouts> natural_layouts(const SizedTarget& target,
+                                                      KernelChoices& choices) {
+  const bool sets_precedent = !target.symbols.empty() && !target.context.policy.deterministic;
+  const std::string key = sets_precedent ? kind_of_run(target) : "";
+  if (const Precedents* known = target.precedents.get(); known && known->layouts.contains(key)) {
+    choices.expect_many_shapes();
+    return known->layouts.at(key);
   }
-  outputs.resize(function.outputs.size());
-  for (std::size_t i = 0; i < outputs.size(); ++i) {
-    const Spec& spec = function.spec(function.outputs[i]);
-    Descriptor& given = outputs[i].descriptor;
-    if (!given) given = {spec.dtype, spec.shape};
-    check_destination({}, static_cast<int>(i), given, spec);
+  auto layouts = std::make_shared<NaturalLayouts>(assign_layouts(target, choices, {}).layouts);
+  if (!sets_precedent) return layouts;
+  auto next = std::make_shared<Precedents>(choices.kernels());
+  if (target.precedents) next->layouts = target.precedents->layouts;
+  if (next->layouts.size() == kMostNaturalLayouts) next->layouts.erase(next->layouts.begin());
+  next->layouts[key] = layouts;
+  target.precedents = std::move(next);
+  return layouts;
+}
+
+std::int64_t bytes_of(const Program& program) {
+  std::size_t bytes = sizeof(Program) + (program.buffers.capacity() * sizeof(Buffer)) +
+                      (program.steps.capacity() * sizeof(Step)) +
+                      (program.constants.capacity() * sizeof(Program::Form));
+  for (const Step& step : program.steps) {
+    bytes += ((step.inputs.size() + step.outputs.size()) * sizeof(Place)) +
+             (step.options ? sizeof(Options) : 0);
   }
-  return outputs;
+  return static_cast<std::int64_t>(bytes);
 }
 
 std::optional<std::size_t> first_update_in(const Program& program, const Signature& signature) {
-  const auto changes_old_values = [&](const Place& place) {
-    if (!place || program.buffers[place.buffer].space != Buffer::Space::output) return false;
-    const int output = program.buffers[place.buffer].index;
-    return signature.best_action_for(output) != Action::direct ||
-           (!signature.outputs.empty() && signature.outputs[output].request == Request::accumulate);
+  const auto is_update = [&](const Place& place) {
+    return changes_old_values(program, signature, place);
   };
   for (std::size_t i = 0; i < program.steps.size(); ++i) {
-    if (std::ranges::any_of(program.steps[i].outputs, changes_old_values)) return i;
+    if (std::ranges::any_of(program.steps[i].outputs, is_update)) return i;
   }
   return std::nullopt;
 }
@@ -37,7 +61,7 @@ void enforce_strict(const Program& program) {
   for (std::size_t i = program.body_begin; i < program.body_end; ++i) {
     const Step& step = program.steps[i];
     if (step.node < 0) continue;
-    const Node& node = program.function.nodes[step.node];
+    const Node& node = program.function->nodes[step.node];
     const auto forbid = [&](const auto&... what) {
       fail(ErrorCode::strict, node.name.empty() ? "" : text("in '", node.name, "': "),
            node.operation(), ": the strict policy forbids ", what...);
@@ -53,17 +77,28 @@ void enforce_strict(const Program& program) {
 
 }  // namespace
 
-Program make_program(Function function, const Signature& signature, ContextState& context,
-                     Stats& stats) {
-  const std::vector<Signature::Operand> outputs = outputs_for(function, signature);
-  const Target target{signature, outputs, context, stats};
-  Schedule schedule = assign_layouts(
-      function, target, find_hints(function, target, assign_layouts(function, target, {})));
-  Program program{std::move(function), std::move(schedule.buffers), std::move(schedule.steps),
-                  schedule.body_begin, schedule.body_end,           std::move(schedule.constants)};
-  for (const Signature::Operand& output : outputs) program.outputs.push_back(output.descriptor);
+bool changes_old_values(const Program& program, const Signature& signature, const Place& place) {
+  if (!place || program.buffers[place.buffer].space != Buffer::Space::output) return false;
+  const int output = program.buffers[place.buffer].index;
+  return signature.best_action_for(output) != Action::direct ||
+         (!signature.outputs.empty() && signature.outputs[output].request == Request::accumulate);
+}
+
+Program make_program(const Target& request) {
+  const SizedTarget target(request);
+  const auto& [graph, symbols, signature, precedents, context, stats] = request;
+  KernelChoices choices(target);
+  Schedule schedule =
+      assign_layouts(target, choices, find_hints(target, *natural_layouts(target, choices)));
+  Program program{{graph, &graph->function}, std::move(schedule.buffers),
+                  std::move(schedule.steps), schedule.body_begin,
+                  schedule.body_end,         std::move(schedule.constants)};
+  for (const Signature::Operand& output : target.outputs)
+    program.outputs.push_back(output.descriptor);
   if (context.policy.strict) enforce_strict(program);
-  plan_arena(program, signature);
+  update_inputs_in_place(program, signature);
+  plan_arena(program);
+  program.bytes = bytes_of(program) + choices.bytes();
   program.first_update = first_update_in(program, signature);
   if (const auto limit = context.policy.scratch_limit; limit && program.arena > *limit) {
     fail(ErrorCode::out_of_memory, "the arena needs ", program.arena,
@@ -72,16 +107,16 @@ Program make_program(Function function, const Signature& signature, ContextState
   return program;
 }
 
-std::vector<Descriptor> preferred_layouts(const Function& function, const Signature& signature,
-                                          ContextState& context, Stats& stats) {
-  const std::vector<Signature::Operand> outputs = outputs_for(function, signature);
-  const Schedule schedule = assign_layouts(function, {signature, outputs, context, stats}, {});
+std::vector<Descriptor> preferred_layouts(const Target& request) {
+  const SizedTarget target(request);
+  KernelChoices choices(target);
+  const std::shared_ptr<const NaturalLayouts> natural = natural_layouts(target, choices);
   std::vector<Descriptor> layouts;
-  layouts.reserve(outputs.size());
-  for (const ValueId output : function.outputs) {
-    const auto& [dtype, shape] = function.spec(output);
-    const Descriptor& natural = schedule.layouts[output];
-    layouts.push_back(natural ? natural.strided_like(dtype, shape) : Descriptor(dtype, shape));
+  layouts.reserve(target.outputs.size());
+  for (const ValueId output : target.function().outputs) {
+    const Descriptor& plain = target.row_major(output);
+    const Descriptor& produced = natural->produced[output];
+    layouts.push_back(produced ? produced.strided_like(plain.dtype(), plain.shape()) : plain);
   }
   return layouts;
 }

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "graph/lower/program.hpp"
-#include "runtime/context_state.hpp"
+#include "graph/lower/kernel_choice.hpp"
 
 namespace opweave::graph {
 
@@ -34,43 +33,35 @@ struct Schedule {
   std::size_t body_begin = 0;
   std::size_t body_end = 0;
   std::vector<Program::Form> constants;
-  /// For each value: the layout that it got, and the layout in which each of its consumers reads
-  /// it.
-  std::vector<Descriptor> layouts;
-  std::vector<std::vector<Descriptor>> demands;
-};
-
-/// What lowering needs beside the function.
-struct Target {
-  const Signature& signature;
-  /// One for each output.
-  std::span<const Signature::Operand> outputs;
-  /// The engine's context, with its policy, device and store.
-  ContextState& context;
-  /// The counters of the caller's context.
-  Stats& stats;
+  /// Only from a lowering without hints.
+  NaturalLayouts layouts;
 };
 
 /// Turns the nodes into steps, in order, with plans from the plan cache. A kernel chooses its
 /// result's layout, unless it can follow a placement hint at no cost. Each conversion that a plan
 /// needs becomes a step, whose result later consumers share.
-Schedule assign_layouts(const Function& function, const Target& target,
+Schedule assign_layouts(const SizedTarget& target, KernelChoices& choices,
                         const PlacementHints& hints);
 
-/// Walks back from the outputs through a schedule that was made without hints, and finds the copies
-/// that writing a value to another place would save.
-PlacementHints find_hints(const Function& function, const Target& target, const Schedule& schedule);
+/// Walks back from the outputs, and finds the copies that writing a value to another place would
+/// save. `layouts` may be those of another shape.
+PlacementHints find_hints(const SizedTarget& target, const NaturalLayouts& layouts);
 
 /// Lets steps overwrite inputs that are no longer needed, and gives each buffer its offset.
-void plan_arena(Program& program, const Signature& signature);
+void plan_arena(Program& program);
+/// Has kernels write straight over the inputs that are also destinations, where they can. Fills
+/// `Program::copied_back` for the others.
+void update_inputs_in_place(Program& program, const Signature& signature);
+/// Asks the output planner whether a kernel's result may lie in an input's buffer.
+bool may_overwrite(const Step& step, int output, const Place& input);
+/// Whether the place is all of a buffer in the arena.
+bool fills_buffer(const Program& program, const Place& place);
 
-/// Lowers the function once without hints and once with those that `find_hints` gives, and then
-/// plans the arena.
-Program make_program(Function function, const Signature& signature, ContextState& context,
-                     Stats& stats);
+/// Assigns layouts with the hints that `find_hints` gives, and then plans the arena. Unless the
+/// precedents have the natural layouts, a first lowering without hints finds those.
+Program make_program(const Target& target);
 
 /// For each output, a dense strided layout like the one that it has when nothing is hinted.
-std::vector<Descriptor> preferred_layouts(const Function& function, const Signature& signature,
-                                          ContextState& context, Stats& stats);
+std::vector<Descriptor> preferred_layouts(const Target& target);
 
 }  // namespace opweave::graph

@@ -11,9 +11,9 @@ using Hint = PlacementHints::Hint;
 
 class HintFinder {
  public:
-  HintFinder(const Function& function, const Schedule& schedule)
-      : function_(function), schedule_(schedule), uses_(function.count_uses()) {
-    hints_.of.resize(function.values.size());
+  HintFinder(const SizedTarget& target, const NaturalLayouts& layouts)
+      : function_(target.function()), target_(target), layouts_(layouts) {
+    hints_.of.resize(function_.values.size());
   }
 
   void hint_output(int output, const Signature::Operand& destination) {
@@ -38,7 +38,14 @@ class HintFinder {
   int last_buffer() const { return static_cast<int>(hints_.buffers.size() - 1); }
 
   bool can_take_hint(ValueId value) const {
-    return !hints_.of[value] && schedule_.layouts[value] && schedule_.layouts[value].size() > 0;
+    return !hints_.of[value] && layouts_.produced[value] && target_.row_major(value).size() > 0;
+  }
+
+  /// One of the value's natural layouts, for its present shape.
+  Descriptor resized(ValueId value, const Descriptor& layout) const {
+    const Descriptor& plain = target_.row_major(value);
+    if (layout.shape() == plain.shape()) return layout;
+    return layout.is_row_major() ? plain : layout.like(layout.dtype(), plain.shape());
   }
 
   /// Gives the value a hint unless it has one. A value with several uses takes only a hint in its
@@ -47,7 +54,8 @@ class HintFinder {
   void hint(ValueId value, const Hint& hint) {
     const bool suits_others = !hints_.buffers[hint.shared_buffer].accumulates;
     if (can_take_hint(value) &&
-        (uses_[value] == 1 || (suits_others && hint.descriptor.matches(schedule_.layouts[value]))))
+        (target_.graph->uses[value] == 1 ||
+         (suits_others && hint.descriptor.matches(resized(value, layouts_.produced[value])))))
       hints_.of[value] = hint;
   }
 
@@ -58,24 +66,18 @@ class HintFinder {
 
   /// If all consumers read the value in one layout that is not its present one, hints that layout.
   void hint_demanded_layout(ValueId value) {
-    const std::vector<Descriptor>& demands = schedule_.demands[value];
-    if (!can_take_hint(value) || demands.empty()) return;
-    const Descriptor& wanted = demands.front();
-    const Descriptor& present = schedule_.layouts[value];
-    if (wanted.dtype() == present.dtype() && !wanted.matches(present) && !wanted.is_opaque() &&
-        std::ranges::all_of(demands, [&](const Descriptor& d) { return d.matches(wanted); })) {
-      give_own_buffer(value, wanted);
-    }
+    if (const Descriptor& wanted = layouts_.demanded[value]; wanted && can_take_hint(value))
+      give_own_buffer(value, resized(value, wanted));
   }
 
   /// Passes the hint of a reshape or a permute on to its operand. These views keep each element
   /// exactly once, so they can be inverted.
   void pass_through_view(const Node& node) {
-    const std::optional<Hint> wanted = hints_.of[node.outputs[0]];
+    const std::optional<Hint>& wanted = hints_.of[node.outputs[0]];
     if (!wanted) return;
     std::optional<views::View> source;
     if (node.is(views::Recipe::Kind::reshape)) {
-      source = views::reshape(wanted->descriptor, function_.spec(node.inputs[0]).shape);
+      source = views::reshape(wanted->descriptor, target_.shape(node.inputs[0]));
     } else if (node.is(views::Recipe::Kind::permute)) {
       Dims inverse = node.view.dims;
       for (int i = 0; i < inverse.size(); ++i)
@@ -87,14 +89,14 @@ class HintFinder {
 
   void hint_concat_parts(const Node& node) {
     const ValueId result = node.outputs[0];
-    if (can_take_hint(result)) give_own_buffer(result, schedule_.layouts[result]);
+    if (can_take_hint(result)) give_own_buffer(result, resized(result, layouts_.produced[result]));
     if (!hints_.of[result] || hints_.buffers[hints_.of[result]->shared_buffer].accumulates) return;
     const Hint whole = *hints_.of[result];
     const int axis = wrap_axis(node.settings<ConcatOptions>().axis, whole.descriptor.rank());
     std::vector<Hint> slices;
     std::int64_t start = 0;
     for (const ValueId part : node.inputs) {
-      const std::int64_t stop = start + function_.spec(part).shape[axis];
+      const std::int64_t stop = start + target_.shape(part)[axis];
       const auto slice = views::slice(whole.descriptor, axis, {std::exchange(start, stop), stop});
       // If any slice cannot be a view, the concat's own kernel writes the whole result. None of its
       // inputs may then lie inside that result.
@@ -105,16 +107,16 @@ class HintFinder {
   }
 
   const Function& function_;
-  const Schedule& schedule_;
-  std::vector<int> uses_;
+  const SizedTarget& target_;
+  const NaturalLayouts& layouts_;
   PlacementHints hints_;
 };
 
 }  // namespace
 
-PlacementHints find_hints(const Function& function, const Target& target,
-                          const Schedule& schedule) {
-  HintFinder finder(function, schedule);
+PlacementHints find_hints(const SizedTarget& target, const NaturalLayouts& layouts) {
+  const Function& function = target.function();
+  HintFinder finder(target, layouts);
   for (int i = 0; !target.signature.self_contained && i < std::ssize(target.outputs); ++i) {
     if (target.signature.best_action_for(i) == Action::direct)
       finder.hint_output(i, target.outputs[i]);

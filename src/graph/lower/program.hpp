@@ -1,5 +1,6 @@
 #pragma once
 
+#include <map>
 #include <memory>
 #include <vector>
 
@@ -8,8 +9,8 @@
 #include "plan/cache/plan_cache.hpp"
 #include "plan/output_planner.hpp"
 
-/// A function planned for one signature: steps that run plans on places in memory. It is immutable,
-/// and has no weights.
+/// A function planned for one signature and one value of each symbol: steps that run plans on
+/// places in memory. It is immutable, and has no weights.
 namespace opweave::graph {
 
 /// The properties of a run's arrays that a program is specialized for.
@@ -75,6 +76,7 @@ struct Place {
 /// A problem with the plan cache's answer to it.
 struct Choice {
   Problem problem;
+  /// The entry's key in the plan cache, if it is there.
   Key key;
   PlanCache::Entry entry;
 };
@@ -96,6 +98,8 @@ struct Step {
   std::vector<Action> actions = {};
   /// The option that a run's seed is added to, if there is one.
   const Field* seed = nullptr;
+  /// The node's options for this program, if some of them are symbolic.
+  std::shared_ptr<const Options> options = {};
 };
 
 struct Program {
@@ -105,7 +109,7 @@ struct Program {
     Descriptor descriptor;
   };
 
-  Function function;
+  std::shared_ptr<const Function> function;
   std::vector<Buffer> buffers;
   std::vector<Step> steps;
   /// For a self-contained signature, the steps between the copies in and the copies out.
@@ -120,6 +124,14 @@ struct Program {
   /// The arena's size in bytes, and the most bytes of it that are live at one step.
   std::int64_t arena = 0;
   std::int64_t peak_live = 0;
+  /// For each output whose destination overlaps an input and is not updated in place, the reason.
+  std::map<int, std::string> copied_back = {};
+  /// About how much memory the program holds, with its plans.
+  std::int64_t bytes = 0;
 };
+
+/// Whether writing to a place changes values that the caller had: an input, or a sum that is added
+/// to.
+bool changes_old_values(const Program& program, const Signature& signature, const Place& place);
 
 }  // namespace opweave::graph

@@ -23,7 +23,7 @@ bool writes_beyond_bf16(const Node& node) {
   const auto is_beyond = [](double value) {
     return std::isfinite(value) && std::abs(value) > 0x1.FEp127;
   };
-  if (node.is("pad")) return is_beyond(node.settings<PadOptions>().value);
+  if (node.is("pad")) return is_beyond(OptionsView(node.options).as<PadOptions>().value);
   if (!node.is("clamp")) return false;
   const auto& [min, max] = node.settings<ClampOptions>();
   return is_beyond(min.value_or(0)) || is_beyond(max.value_or(0));
@@ -35,7 +35,7 @@ Rewriter::Rule convert_to_bf16() {
   return [bf16_values = std::unordered_map<ValueId, Array>(),
           rounded = std::unordered_set<ValueId>()](Rewriter& r, const Node& node) mutable {
     const ValueId result = node.outputs[0];
-    if (r.spec(result).dtype != DType::f32 || r.is_constant(result)) return;
+    if (r.type(result).dtype != DType::f32 || r.is_constant(result)) return;
     if (std::count(node.outputs.begin(), node.outputs.end(), kNone) + 1 != std::ssize(node.outputs))
       return;
     const std::vector<ValueId> operands = node.operands();
@@ -44,7 +44,7 @@ Rewriter::Rule convert_to_bf16() {
     const auto is_bf16 = [&](ValueId value) { return bf16_values.contains(value); };
     if (!std::all_of(operands.begin() + std::ssize(node.inputs), operands.end(), is_bf16)) return;
     // With so few input channels, the cast would take more time than bf16 saves.
-    if (node.is("conv") && r.spec(node.inputs[0]).shape[1] < kFewChannels) return;
+    if (node.is("conv") && r.type(node.inputs[0]).shape[1] < kFewChannels) return;
     // Any other epilogue may name dtypes, which would no longer fit its values.
     if (!node.epilogue.is_simple_chain()) return;
     using When = Narrowing::When;

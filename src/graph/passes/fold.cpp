@@ -65,7 +65,7 @@ Array folded_into(Rewriter& r, const Node& layer, const Affine& norm) {
   // overflowed back into range.
   constexpr double kLargestBias = 0x1p100;
 
-  const DType dtype = r.spec(layer.outputs[0]).dtype;
+  const DType dtype = r.type(layer.outputs[0]).dtype;
   const DType working = is_half(dtype) ? DType::f32 : dtype;
   const Array original = r[layer.inputs[1]];
   const Array weights = scaled_weights(
@@ -99,23 +99,23 @@ void fold_biases(Rewriter& r, const Node& node) {
   for (const int side : {0, 1}) {
     const ValueId x = node.inputs[side];
     const ValueId bias = node.inputs[1 - side];
-    const Shape& shape = r.spec(x).shape;
+    const Sizes& shape = r.type(x).shape;
     if (!r.is_constant(bias) || r.is_constant(x) || r.uses(x) != 1 || shape.empty()) continue;
     const auto fits = [&](int axis) {
-      return patterns::runs_along(r.spec(bias).shape, shape, axis);
+      return patterns::runs_along(r.type(bias).shape, shape, axis);
     };
 
     const Node* const gemm = r.made_by(x, "matmul");
-    if (gemm != nullptr && r.spec(gemm->inputs[1]).shape.size() == 2 && fits(shape.size() - 1)) {
+    if (gemm != nullptr && r.type(gemm->inputs[1]).shape.size() == 2 && fits(shape.size() - 1)) {
       const NodeName named(gemm->name);
       return r.replace(node, linear(r[gemm->inputs[0]], r[gemm->inputs[1]].transpose(),
-                                    r[bias].reshape({shape.back()})));
+                                    r[bias].reshape(r[bias].size())));
     }
     const Node* const layer = layer_before(r, x);
     if (layer == nullptr || layer->inputs[2] != kNone) continue;
     if (const int axis = layer->is("linear") ? shape.size() - 1 : 1; fits(axis)) {
       const Array operands[] = {r[layer->inputs[0]], r[layer->inputs[1]],
-                                r[bias].reshape({shape[axis]})};
+                                r[bias].reshape(r[bias].size())};
       return r.replace(node, r.replay(*layer, operands));
     }
   }
@@ -124,7 +124,7 @@ void fold_biases(Rewriter& r, const Node& node) {
 void fold_batch_norms(Rewriter& r, const Node& node) {
   if (!node.is("batch_norm") || !node.epilogue.empty()) return;
   const ValueId x = node.inputs[0];
-  const auto& [dtype, shape] = r.spec(x);
+  const auto& [dtype, shape] = r.type(x);
   const auto is_constant = [&](ValueId value) { return r.is_constant(value); };
   if (!std::all_of(node.inputs.begin() + 1, node.inputs.end(), is_constant)) return;
   const Node* layer = layer_before(r, x);

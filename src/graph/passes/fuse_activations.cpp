@@ -64,7 +64,7 @@ void fuse_activations(Rewriter& r, const Node& node) {
   const ValueId result = node.outputs[0];
   for (const auto& [formula, fused] : all) {
     const std::optional<Match> found = match(r, formula, result);
-    if (found && r.spec((*found)['x']) == r.spec(result) && found->numbers_agree(r))
+    if (found && same(r.type((*found)['x']), r.type(result)) && found->numbers_agree(r))
       return r.replace(node, fused(r[(*found)['x']]));
   }
 }

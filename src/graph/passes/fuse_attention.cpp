@@ -28,9 +28,9 @@ constexpr int kMaxSteps = 12;
 /// A `where` counts as a mask if its fill value is at most this.
 constexpr double kGreatestMaskFill = -1e30;
 
-Shape batch_of(const Shape& shape) { return shape.first(shape.size() - 2); }
-Shape matrix_of(const Shape& shape) { return shape.from(shape.size() - 2); }
-Shape joined(Shape batch, const Shape& matrix) {
+Sizes batch_of(const Sizes& shape) { return shape.first(shape.size() - 2); }
+Sizes matrix_of(const Sizes& shape) { return shape.from(shape.size() - 2); }
+Sizes joined(Sizes batch, const Sizes& matrix) {
   batch.append(matrix);
   return batch;
 }
@@ -38,14 +38,14 @@ Shape joined(Shape batch, const Shape& matrix) {
 /// If `value` comes from a reshape of the batch axes alone, or from a cast between a half type and
 /// f32, gives the operand of that. Otherwise kNone.
 ValueId same_matrices_before(const Rewriter& r, ValueId value) {
-  const Spec& spec = r.spec(value);
+  const Type& type = r.type(value);
   if (const Node* reshape = r.made_by(value, Kind::reshape)) {
-    const Shape& from = r.spec(reshape->inputs[0]).shape;
-    if (from.size() >= 2 && matrix_of(from) == matrix_of(spec.shape)) return reshape->inputs[0];
+    const Sizes& from = r.type(reshape->inputs[0]).shape;
+    if (from.size() >= 2 && same(matrix_of(from), matrix_of(type.shape))) return reshape->inputs[0];
   }
   if (const Node* cast = r.made_by(value, "cast")) {
-    const DType from = r.spec(cast->inputs[0]).dtype;
-    if (is_half(from) ? spec.dtype == DType::f32 : from == DType::f32 && is_half(spec.dtype))
+    const DType from = r.type(cast->inputs[0]).dtype;
+    if (is_half(from) ? type.dtype == DType::f32 : from == DType::f32 && is_half(type.dtype))
       return cast->inputs[0];
   }
   return kNone;
@@ -84,11 +84,12 @@ std::optional<Scores> scores_of(const Rewriter& r, ValueId value, int steps = kM
   if (node == nullptr) return std::nullopt;
   for (int side = sum != nullptr ? 0 : 1; side < std::ssize(node->inputs); ++side) {
     const Masking masking{node, side};
-    if (r.spec(node->inputs[side]) != r.spec(value)) continue;
+    if (!same(r.type(node->inputs[side]), r.type(value))) continue;
     if (sum == nullptr && !is_scalar(r, masking.other())) continue;
     std::optional<Scores> scores = scores_of(r, node->inputs[side], steps - 1);
     if (!scores) continue;
-    if (!scores->masks.empty() && r.spec(scores->masks[0].node->outputs[0]) != r.spec(value)) break;
+    if (!scores->masks.empty() && !same(r.type(scores->masks[0].node->outputs[0]), r.type(value)))
+      break;
     scores->masks.push_back(masking);
     return scores;
   }
@@ -111,7 +112,7 @@ std::optional<Probabilities> weights_of(const Rewriter& r, ValueId value) {
   if (guard) value = (*guard)['w'];
   const Node* const softmax = r.made_by(value, "softmax");
   if (softmax == nullptr || r.uses(value) != (guard ? 2 : 1)) return std::nullopt;
-  const int rank = r.spec(value).shape.size();
+  const int rank = r.type(value).shape.size();
   if (wrap_axis(softmax->settings<SoftmaxOptions>().axis, rank) != rank - 1) return std::nullopt;
   return Probabilities{softmax->inputs[0], std::move(guard)};
 }
@@ -137,8 +138,9 @@ ValueId before_transpose(const Rewriter& r, ValueId value) {
   const Node* const permute = r.made_by(transposed, Kind::permute);
   if (permute == nullptr) return kNone;
   const int rank = permute->view.dims.size();
-  if (rank < 2 || permute->view.dims != joined(Dims::iota(rank - 2), {rank - 1, rank - 2}) ||
-      matrix_of(r.spec(transposed).shape) != matrix_of(r.spec(value).shape)) {
+  if (rank < 2 ||
+      permute->view.dims != joined(Dims::iota(rank - 2), {rank - 1, rank - 2}).example() ||
+      !same(matrix_of(r.type(transposed).shape), matrix_of(r.type(value).shape))) {
     return kNone;
   }
   return permute->inputs[0];
@@ -148,17 +150,17 @@ ValueId before_transpose(const Rewriter& r, ValueId value) {
 /// attention. `distinct` has each head once.
 struct Repeated {
   ValueId distinct = kNone;
-  std::int64_t times = 1;
+  Size times = 1;
 };
 
-Repeated repeated_in(const Rewriter& r, ValueId value, const Shape& matrix) {
+Repeated repeated_in(const Rewriter& r, ValueId value, const Sizes& matrix) {
   const Node* const broadcast =
       value == kNone ? nullptr : r.made_by(before_reshape(r, value), Kind::broadcast);
   if (broadcast == nullptr) return {};
-  Shape once = r.spec(broadcast->outputs[0]).shape;
-  if (once.size() < 3 || matrix_of(once) != matrix) return {};
-  const std::int64_t times = std::exchange(once[once.size() - 3], 1);
-  if (r.spec(broadcast->inputs[0]).shape != once) return {};
+  Sizes once = r.type(broadcast->outputs[0]).shape;
+  if (once.size() < 3 || !same(matrix_of(once), matrix)) return {};
+  const Size times = std::exchange(once[once.size() - 3], 1);
+  if (!same(r.type(broadcast->inputs[0]).shape, once)) return {};
   return {broadcast->inputs[0], times};
 }
 
@@ -168,7 +170,7 @@ struct Operands {
 
 /// The query, key and value of the two matmuls, reshaped to the batch axes `batch`. Scalar factors
 /// on the query and key move to `scores`. Repeated key and value heads are passed only once.
-Operands operands_of(Rewriter& r, Scores& scores, const Node& value_matmul, Shape batch) {
+Operands operands_of(Rewriter& r, Scores& scores, const Node& value_matmul, Sizes batch) {
   const Node& key_matmul = *scores.key_matmul;
   const ValueId query = unscaled(r, key_matmul.inputs[0], scores.factors);
   const ValueId columns = unscaled(r, key_matmul.inputs[1], scores.factors);
@@ -176,26 +178,28 @@ Operands operands_of(Rewriter& r, Scores& scores, const Node& value_matmul, Shap
   ValueId rows = before_transpose(r, columns);
   if (rows != kNone) rows = unscaled(r, rows, scores.factors);
   const Array key = rows == kNone ? r[columns].transpose() : r[rows];
-  const Shape key_matrix = matrix_of(key.shape());
-  const Shape value_matrix = matrix_of(r.spec(value).shape);
-  const Shape key_batch = batch_of(r.spec(columns).shape);
+  const Sizes key_matrix = matrix_of(sizes_of(key));
+  const Sizes value_matrix = matrix_of(r.type(value).shape);
+  const Sizes key_batch = batch_of(r.type(columns).shape);
 
   const auto spread = [&](const Array& operand, const Node& user) {
-    const Shape matrix = matrix_of(operand.shape());
-    return operand.broadcast_to(joined(batch_of(r.spec(user.outputs[0]).shape), matrix))
-        .reshape(joined(batch, matrix));
+    const Sizes matrix = matrix_of(sizes_of(operand));
+    Sizes whole = joined(batch_of(r.type(user.outputs[0]).shape), matrix);
+    if (same(whole, sizes_of(operand))) whole = sizes_of(operand);
+    const Array repeated = broadcast_to(operand, whole);
+    return same(whole, joined(batch, matrix)) ? repeated : reshape(repeated, joined(batch, matrix));
   };
   Operands operands{.query = spread(r[query], key_matmul), .key = {}, .value = {}};
   const Repeated keys = repeated_in(r, rows, key_matrix);
   const Repeated values = repeated_in(r, value, value_matrix);
   if (keys.times > 1 && keys.times == values.times && batch.back() % keys.times == 0 &&
-      key_batch.product() == batch.product() &&
-      batch_of(r.spec(value).shape).product() == batch.product()) {
-    batch.back() /= keys.times;
-    operands.key = r[keys.distinct].reshape(joined(batch, key_matrix));
-    operands.value = r[values.distinct].reshape(joined(batch, value_matrix));
+      same(key_batch.product(), batch.product()) &&
+      same(batch_of(r.type(value).shape).product(), batch.product())) {
+    batch.back() = batch.back() / keys.times;
+    operands.key = reshape(r[keys.distinct], joined(batch, key_matrix));
+    operands.value = reshape(r[values.distinct], joined(batch, value_matrix));
   } else {
-    operands.key = spread(key.reshape(joined(key_batch, key_matrix)), key_matmul);
+    operands.key = spread(reshape(key, joined(key_batch, key_matrix)), key_matmul);
     operands.value = spread(r[value], value_matmul);
   }
   return operands;
@@ -226,8 +230,8 @@ Array combined(Rewriter& r, std::span<const Masking> masks) {
     kept = select(kept ? kept : number_like(other, 1), number_like(other, 0));
   }
   if (!kept) return added;
-  const Shape part = joined({1}, added.shape());
-  return concat(std::array{added.reshape(part), kept.broadcast_to(part)}, {0});
+  const Sizes part = joined({1}, sizes_of(added));
+  return concat(std::array{reshape(added, part), broadcast_to(kept, part)}, {0});
 }
 
 /// The product of the factors, unless applying it at once could leave f32's range where applying
@@ -247,22 +251,26 @@ std::optional<double> joint_scale(Rewriter& r, std::span<const Factor> factors) 
 void fuse_attention(Rewriter& r, const Node& node) {
   if (r.made_by(node.outputs[0], "matmul") == nullptr) return;
   const auto has_matrices = [&](const Node& gemm) {
-    return !r.is_constant(gemm.inputs[1]) && std::ranges::all_of(gemm.inputs, [&](ValueId v) {
-      return r.spec(v).shape.size() >= 2 && r.spec(v).shape.product() > 0;
-    });
+    return !r.is_constant(gemm.inputs[1]) &&
+           std::ranges::all_of(gemm.inputs, [&](ValueId v) { return r.type(v).shape.size() >= 2; });
+  };
+  const auto has_elements = [&](const Node& gemm) {
+    return std::ranges::all_of(gemm.inputs,
+                               [&](ValueId v) { return r.type(v).shape.product() > 0; });
   };
   if (!has_matrices(node)) return;
   const std::optional<Probabilities> weights = weights_of(r, node.inputs[0]);
   std::optional<Scores> scores = weights ? scores_of(r, weights->scores) : std::nullopt;
   if (!scores || !has_matrices(*scores->key_matmul)) return;
-  const Spec& result = r.spec(node.outputs[0]);
+  if (!has_elements(node) || !has_elements(*scores->key_matmul)) return;
+  const Type& result = r.type(node.outputs[0]);
   // Reshapes may regroup the batch axes. The fused call uses the grouping in which the masks were
   // applied, so that they broadcast as they did.
-  const Spec& frame =
-      r.spec((scores->masks.empty() ? scores->key_matmul : scores->masks[0].node)->outputs[0]);
-  if (r.spec(scores->key_matmul->outputs[0]).dtype != result.dtype ||
+  const Type& frame =
+      r.type((scores->masks.empty() ? scores->key_matmul : scores->masks[0].node)->outputs[0]);
+  if (r.type(scores->key_matmul->outputs[0]).dtype != result.dtype ||
       (frame.dtype != result.dtype && frame.dtype != DType::f32) ||
-      batch_of(frame.shape).product() != batch_of(result.shape).product()) {
+      !same(batch_of(frame.shape).product(), batch_of(result.shape).product())) {
     return;
   }
 
@@ -275,7 +283,7 @@ void fuse_attention(Rewriter& r, const Node& node) {
     selective = true;
   }
   const auto [query, key, value] =
-      operands_of(r, *scores, node, frame.shape.size() > 2 ? batch_of(frame.shape) : Shape{1});
+      operands_of(r, *scores, node, frame.shape.size() > 2 ? batch_of(frame.shape) : Sizes{1});
   const std::optional<double> scale = joint_scale(r, scores->factors);
   if (!scale) return;
 
@@ -284,7 +292,7 @@ void fuse_attention(Rewriter& r, const Node& node) {
                 {.scale = scale,
                  .undefined_rows = weights->guard ? UndefinedRows::zero : UndefinedRows::nan,
                  .selective = selective});
-  r.replace(node, fused.reshape(result.shape));
+  r.replace(node, same(sizes_of(fused), result.shape) ? fused : reshape(fused, result.shape));
 }
 
 }  // namespace opweave::graph

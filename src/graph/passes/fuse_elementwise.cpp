@@ -43,8 +43,8 @@ class Analysis {
     }
   }
 
-  const Shape& shape_of(int node) const {
-    return function.spec(first_result(function.nodes[node])).shape;
+  const Sizes& shape_of(int node) const {
+    return function.type(first_result(function.nodes[node])).shape;
   }
 
   /// Whether a node can be a step of a program. A gradient that is summed over some axes cannot.
@@ -56,14 +56,14 @@ class Analysis {
     }
     return node.outputs.size() == 1 || std::ranges::all_of(node.outputs, [&](ValueId output) {
              return output == kNone ||
-                    function.spec(output).shape == function.spec(node.inputs[0]).shape;
+                    same(function.type(output).shape, function.type(node.inputs[0]).shape);
            });
   }
 
   /// A weight is never a number, since a refit may change it.
   bool is_single_literal(ValueId id) const {
     const Value& value = function.values[id];
-    return value.origin == Value::Origin::constant && value.spec.shape.empty() &&
+    return value.origin == Value::Origin::constant && value.type.shape.empty() &&
            function.constants[value.index].literal;
   }
 
@@ -71,7 +71,7 @@ class Analysis {
   std::optional<double> number_in(ValueId id) {
     const auto [place, is_new] = numbers_.try_emplace(id);
     if (is_new) place->second = constants_(function.values[id]).to_vector<double>()[0];
-    const bool is_exact = is_floating(function.spec(id).dtype) || std::abs(place->second) < 0x1p53;
+    const bool is_exact = is_floating(function.type(id).dtype) || std::abs(place->second) < 0x1p53;
     return is_exact ? std::optional(place->second) : std::nullopt;
   }
 
@@ -168,7 +168,7 @@ class ProgramWriter {
   }
 
   ProgramValue argument(const Node& node, ValueId id) {
-    const DType dtype = graph_->function.spec(id).dtype;
+    const DType dtype = graph_->function.type(id).dtype;
     if (dtype == DType::boolean) ++bool_arguments_;
     if (const auto found = defined_.find(id); found != defined_.end()) {
       Defined& known = found->second;
@@ -191,7 +191,7 @@ class ProgramWriter {
   /// A program keeps half values in f32, but a formula may rely on their rounding. So it is left
   /// out only in the plain chain at the start of an epilogue, which kernels do in registers.
   bool needs_rounding(ValueId id) const {
-    return is_half(graph_->function.spec(id).dtype) &&
+    return is_half(graph_->function.type(id).dtype) &&
            !(is_epilogue_ && program_.is_simple_chain() && may_stay_unrounded(*graph_, id));
   }
 
@@ -208,11 +208,11 @@ class ProgramWriter {
     for (const ValueId input : node.inputs) {
       dtypes.push_back(graph_->is_single_literal(input)
                            ? std::nullopt
-                           : std::optional(graph_->function.spec(input).dtype));
+                           : std::optional(graph_->function.type(input).dtype));
     }
     // A sum of several arrays adds them two at a time, and two numbers would have no dtype.
     if (node.op->inputs.back().arity == Arity::many ||
-        dtype_of_numbers(dtypes) != graph_->function.spec(id).dtype) {
+        dtype_of_numbers(dtypes) != graph_->function.type(id).dtype) {
       return std::nullopt;
     }
     return graph_->number_in(id);
@@ -262,10 +262,10 @@ class Replacements {
 void fuse_into(int index, Analysis& graph, Replacements& replacements) {
   const Node& host = graph.function.nodes[index];
   const ValueId head = host.outputs[0];
-  const Spec& spec = graph.function.spec(head);
+  const Type& type = graph.function.type(head);
   // A kernel that rounds its result early would have to write f32 for such an epilogue, which costs
   // more than a pass of its own.
-  if (is_half(spec.dtype) && !ProgramWriter::may_stay_unrounded(graph, head)) return;
+  if (is_half(type.dtype) && !ProgramWriter::may_stay_unrounded(graph, head)) return;
   std::set<int> waiting(graph.readers[head].begin(), graph.readers[head].end());
   auto end = static_cast<int>(graph.function.nodes.size());
   for (const ValueId saved : std::span(host.outputs).subspan(1)) {
@@ -280,7 +280,7 @@ void fuse_into(int index, Analysis& graph, Replacements& replacements) {
     const int next = waiting.extract(waiting.begin()).value();
     const Node& node = graph.function.nodes[next];
     if (next >= end || replacements.has(next) || !graph.is_step(next) ||
-        graph.shape_of(next) != spec.shape || !writer.add(node) || !writer.fits()) {
+        !same(graph.shape_of(next), type.shape) || !writer.add(node) || !writer.fits()) {
       break;
     }
     members.push_back(next);
@@ -289,7 +289,7 @@ void fuse_into(int index, Analysis& graph, Replacements& replacements) {
         waiting.insert(graph.readers[output].begin(), graph.readers[output].end());
     }
     if (const std::vector<ValueId> results = writer.escaping();
-        results.size() == 1 && graph.function.spec(results[0]) == spec) {
+        results.size() == 1 && same(graph.function.type(results[0]), type)) {
       best.emplace(members, writer);
     }
   }
@@ -313,7 +313,7 @@ class Grouping {
     for (const ValueId operand : operands) {
       if (const int writer = current(writer_of_[operand]); writer >= 0 && writer != own)
         groups_[writer].is_open = false;
-      if (own >= 0 && graph_.function.spec(operand).shape == graph_.shape_of(index))
+      if (own >= 0 && same(graph_.function.type(operand).shape, graph_.shape_of(index)))
         reader_of_[operand] = own;
     }
     for (const ValueId output : node.outputs) {
@@ -355,7 +355,7 @@ class Grouping {
       for (const ValueId operand : operands) {
         const int group = current((*groups)[operand]);
         if (group >= 0 && groups_[group].is_open && std::ranges::count(candidates, group) == 0 &&
-            graph_.shape_of(groups_[group].members[0]) == graph_.shape_of(index)) {
+            same(graph_.shape_of(groups_[group].members[0]), graph_.shape_of(index))) {
           candidates.push_back(group);
         }
       }
@@ -416,9 +416,9 @@ std::optional<Function> fuse_epilogues(const Function& function, const Leaves& c
       const Value& result = function.values[host.outputs[0]];
       // A GPU's norms apply an epilogue in a second pass over f32, which a half type would not
       // repay.
-      const bool costs_more = device != Device{} && !is_compute_bound && is_half(result.spec.dtype);
+      const bool costs_more = device != Device{} && !is_compute_bound && is_half(result.type.dtype);
       InterruptScope::poll();
-      if (is_floating(result.spec.dtype) && !result.is_constant && !costs_more)
+      if (is_floating(result.type.dtype) && !result.is_constant && !costs_more)
         fuse_into(i, graph, replacements);
     }
   }

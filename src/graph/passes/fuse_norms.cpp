@@ -29,7 +29,7 @@ struct Tail {
 Tail tail_of(const Rewriter& r, ValueId result) {
   Tail tail{result, result};
   const auto step_back = [&](ValueId earlier) {
-    if (r.uses(earlier) != 1 || r.spec(earlier).shape != r.spec(result).shape) return false;
+    if (r.uses(earlier) != 1 || !same(r.type(earlier).shape, r.type(result).shape)) return false;
     tail.core = earlier;
     return true;
   };
@@ -43,8 +43,8 @@ Tail tail_of(const Rewriter& r, ValueId result) {
   tail.bias = parameter_of("add");
   tail.scale = parameter_of("mul");
   const Node* const cast = r.made_by(tail.core, "cast");
-  if (cast != nullptr && is_half(r.spec(result).dtype) &&
-      r.spec(cast->inputs[0]).dtype == DType::f32) {
+  if (cast != nullptr && is_half(r.type(result).dtype) &&
+      r.type(cast->inputs[0]).dtype == DType::f32) {
     step_back(cast->inputs[0]);
   }
   return tail;
@@ -53,12 +53,12 @@ Tail tail_of(const Rewriter& r, ValueId result) {
 /// Whether the scale and the bias each have the result's sizes on the axes [first, end), and 1 on
 /// the others.
 bool parameters_span(const Rewriter& r, const Tail& tail, int first, int end) {
-  const Shape& shape = r.spec(tail.result).shape;
-  Shape expected = Shape::filled(shape.size(), 1);
+  const Sizes& shape = r.type(tail.result).shape;
+  const Sizes ones = Sizes::filled(shape.size(), 1);
+  Sizes expected = ones;
   std::copy(shape.begin() + first, shape.begin() + end, expected.begin() + first);
   return std::ranges::all_of(std::array{tail.scale, tail.bias}, [&](ValueId parameter) {
-    return parameter == kNone ||
-           broadcast_shapes(r.spec(parameter).shape, Shape::filled(shape.size(), 1)) == expected;
+    return parameter == kNone || same(broadcast_of(r.type(parameter).shape, ones), expected);
   });
 }
 
@@ -66,7 +66,7 @@ bool parameters_span(const Rewriter& r, const Tail& tail, int first, int end) {
 std::optional<int> first_axis_of(const Rewriter& r, ValueId mean) {
   const Node& node = *r.made_by(mean, "mean");
   const auto& [axes, keep_dims] = node.settings<ReduceOptions>();
-  const int rank = r.spec(node.inputs[0]).shape.size();
+  const int rank = r.type(node.inputs[0]).shape.size();
   const Dims reduced = axes.value_or(Dims::iota(rank));
   const int first = rank - reduced.size();
   const auto is_late = [&](std::int64_t axis) { return wrap_axis(axis, rank) >= first; };
@@ -94,22 +94,22 @@ void fuse_layer_or_rms_norm(Rewriter& r, const Tail& tail) {
 
   const std::optional<Match> found = match(r, normalized, tail.core);
   if (!found) return;
-  const auto& [dtype, shape] = r.spec(tail.result);
+  const auto& [dtype, shape] = r.type(tail.result);
   const std::optional<int> axis = first_axis_of(r, (*found)['m']);
   if (!axis || !parameters_span(r, tail, *axis, shape.size())) return;
   const std::optional<Match> center = match(r, centered, (*found)['x']);
   const bool is_layer_norm = center && first_axis_of(r, (*center)['m']) == axis;
   ValueId x = (is_layer_norm ? *center : *found)['x'];
   // Our norms of a half type compute in f32 by themselves.
-  if (const Node* cast = r.made_by(x, "cast"); cast != nullptr && r.spec(x).dtype != dtype)
+  if (const Node* cast = r.made_by(x, "cast"); cast != nullptr && r.type(x).dtype != dtype)
     x = cast->inputs[0];
-  if (r.spec(x) != r.spec(tail.result) || (!is_layer_norm && tail.bias != kNone)) return;
+  if (!same(r.type(x), r.type(tail.result)) || (!is_layer_norm && tail.bias != kNone)) return;
 
   if (!found->numbers_agree(r)) return;
   const double epsilon = r.scalar((*found)['e']).value();
   if (!std::isfinite(epsilon) || epsilon < 0) return;
   const auto parameter = [&](ValueId value) {
-    return value == kNone ? Array() : r[value].reshape(r.spec(x).shape.from(*axis));
+    return value == kNone ? Array() : r[value].reshape(r.type(x).shape.from(*axis).fix());
   };
   const Array scale = parameter(tail.scale);
   r.replace(tail.result, is_layer_norm
@@ -124,12 +124,12 @@ void fuse_group_norm(Rewriter& r, const Tail& tail) {
   const Node* const norm =
       outer != nullptr ? r.made_by(outer->inputs[0], "instance_norm") : nullptr;
   if (norm == nullptr || r.uses(norm->outputs[0]) != 1) return;
-  const auto& [dtype, shape] = r.spec(tail.result);
-  const Spec& grouped = r.spec(norm->inputs[0]);
+  const auto& [dtype, shape] = r.type(tail.result);
+  const Type& grouped = r.type(norm->inputs[0]);
   if (r.made_by(norm->inputs[0], Kind::reshape) == nullptr || grouped.dtype != dtype) return;
-  const std::int64_t groups = grouped.shape[1];
-  if (shape.size() < 2 || shape.product() == 0 || shape[0] != grouped.shape[0]) return;
-  const std::int64_t channels = shape[1];
+  if (shape.size() < 2 || !same(shape[0], grouped.shape[0]) || shape.product() == 0) return;
+  const std::int64_t groups = grouped.shape[1].fix();
+  const std::int64_t channels = shape[1].fix();
   if (channels % groups != 0 || !parameters_span(r, tail, 1, 2)) return;
 
   // The fused norm multiplies the tail's scale and bias into the instance norm's own, and into one
@@ -157,7 +157,7 @@ void fuse_group_norm(Rewriter& r, const Tail& tail) {
     if (bias) bias = mul(bias, factor);
   }
   if (const Array shift = for_each_channel(tail.bias)) bias = bias ? add(bias, shift) : shift;
-  r.replace(tail.result, group_norm(r[norm->inputs[0]].reshape(shape), scale, bias,
+  r.replace(tail.result, group_norm(reshape(r[norm->inputs[0]], shape), scale, bias,
                                     {groups, norm->settings<InstanceNormOptions>().epsilon}));
 }
 

@@ -12,9 +12,8 @@ void fuse_quantization(Rewriter& r, const Node& node) {
   const ValueId x = node.inputs[0];
   const ValueId scale = node.inputs[1];
   const ValueId zero_point = node.inputs[2];
-  const auto is_single = [&](ValueId value) { return r.spec(value).shape.product() == 1; };
-  if (r.uses(x) != 1 || r.is_constant(x) || r.spec(x).dtype != DType::f32 ||
-      r.spec(scale).dtype != DType::f32 || !is_single(scale) || !is_single(zero_point))
+  if (r.uses(x) != 1 || r.is_constant(x) || r.type(x).dtype != DType::f32 ||
+      r.type(scale).dtype != DType::f32 || !r.is_single(scale) || !r.is_single(zero_point))
     return;
   const Node* const host = r.old().producer(x);
   if (host == nullptr || host->op == nullptr) return;
@@ -40,7 +39,7 @@ void fuse_residuals(Rewriter& r, const Node& node) {
     const ValueId values = node.inputs[term.values];
     const Node* const gemm = r.old().producer(values);
     if (!is_quantized_gemm(gemm) || !gemm->epilogue.empty() || r.uses(values) != 1 ||
-        r.spec(values).shape != r.spec(node.outputs[0]).shape)
+        !same(r.type(values).shape, r.type(node.outputs[0]).shape))
       return nullptr;
     const QuantizedOperands o(*gemm->op);
     const std::vector<ValueId>& inputs = gemm->inputs;

@@ -3,9 +3,11 @@
 
 #include <utility>
 
+#include "core/layout/indices.hpp"
 #include "graph/passes/passes.hpp"
 #include "graph/passes/pattern.hpp"
 #include "opweave/ops/attention.hpp"
+#include "opweave/ops/indexing.hpp"
 #include "opweave/ops/movement.hpp"
 
 namespace opweave::graph {
@@ -19,9 +21,10 @@ Pattern half(int which) {
   return [which, x = variable('x')](const Rewriter& r, ValueId value, Match& found) {
     const Node* const slice = r.made_by(value, Kind::slice);
     if (slice == nullptr || slice->view.range.step != 1) return false;
-    Shape doubled = r.spec(value).shape;
-    const std::int64_t size = std::exchange(doubled.back(), 2 * doubled.back());
-    if (size == 0 || doubled != r.spec(slice->inputs[0]).shape) return false;
+    Sizes doubled = r.type(value).shape;
+    const Size size = std::exchange(doubled.back(), 2 * doubled.back());
+    if (!same(doubled, r.type(slice->inputs[0]).shape) || size == 0) return false;
+    for (const SizeOption& end : slice->sizes) end.sizes.fix();
     const std::int64_t start = slice->view.range.start.value_or(0);
     return (start < 0 ? start + (2 * size) : start) == which * size &&
            x(r, slice->inputs[0], found);
@@ -31,13 +34,13 @@ Pattern half(int which) {
 /// Whether `value` is computed elementwise from a concat of one array with itself on the last axis.
 /// Its halves are then known to be equal without reading them.
 bool is_built_twice(const Rewriter& r, ValueId value) {
-  const std::int64_t size = r.spec(value).shape.back();
-  while (!r.spec(value).shape.empty() && r.spec(value).shape.back() == size) {
+  const Size size = r.type(value).shape.back();
+  while (!r.type(value).shape.empty() && same(r.type(value).shape.back(), size)) {
     const Node* const node = r.old().producer(value);
     if (node == nullptr || !node->epilogue.empty()) return false;
     if (node->is("concat")) {
       return node->inputs.size() == 2 && node->inputs[0] == node->inputs[1] &&
-             2 * r.spec(node->inputs[0]).shape.back() == size;
+             same(2 * r.type(node->inputs[0]).shape.back(), size);
     }
     const auto scaled = as_scaled(r, value);
     if (!scaled && !node->is(Kind::reshape) && !node->is(Kind::broadcast) && !node->is("cast") &&
@@ -50,11 +53,30 @@ bool is_built_twice(const Rewriter& r, ValueId value) {
 }
 
 Array half_of(const Array& table, int which) {
-  const std::int64_t size = table.shape().back() / 2;
-  return table.slice(-1, {which * size, (which + 1) * size});
+  const Size size = sizes_of(table).back() / 2;
+  return slice(table, -1, which * size, (which + 1) * size);
+}
+
+/// The array from which `table` takes whole rows, as a model looks positions up in a cached table.
+ValueId source_of_rows(const Rewriter& r, ValueId table) {
+  for (const Node* node = r.old().producer(table); node != nullptr && !r.is_constant(table);
+       node = r.old().producer(table)) {
+    const bool selects = node->is("index_select") || node->is(Kind::slice);
+    if (!selects && !node->is(Kind::reshape)) break;
+    const Sizes& from = r.type(node->inputs[0]).shape;
+    if (from.empty() || !identical(from.back(), r.type(table).shape.back())) break;
+    const std::int64_t axis = !selects                ? 0
+                              : node->is(Kind::slice) ? node->view.dims[0]
+                                                      : node->settings<IndexOptions>().axis;
+    if (selects && wrap_axis(axis, from.size()) == from.size() - 1) break;
+    table = node->inputs[0];
+  }
+  return table;
 }
 
 bool has_equal_halves(Rewriter& r, ValueId table) {
+  if (is_built_twice(r, table)) return true;
+  table = source_of_rows(r, table);
   if (is_built_twice(r, table)) return true;
   if (!r.is_constant(table)) return false;
   const Array values = r.read(table);
@@ -70,12 +92,12 @@ void fuse_rotary(Rewriter& r, const Node& node) {
 
   const std::optional<Match> found = match(r, rotation, node.outputs[0]);
   if (!found) return;
-  const Spec& x = r.spec((*found)['x']);
+  const Type& x = r.type((*found)['x']);
   const ValueId cos = (*found)['c'];
   const ValueId sin = (*found)['s'];
-  const Shape& table = r.spec(cos).shape;
-  if (r.spec(node.outputs[0]) != x || r.spec((*found)['t']) != x || r.spec(sin).shape != table ||
-      table.empty() || table.back() != x.shape.back()) {
+  const Sizes& table = r.type(cos).shape;
+  if (!same(r.type(node.outputs[0]), x) || !same(r.type((*found)['t']), x) ||
+      !same(r.type(sin).shape, table) || table.empty() || !same(table.back(), x.shape.back())) {
     return;
   }
   if (has_equal_halves(r, cos) && has_equal_halves(r, sin))

@@ -16,8 +16,9 @@ bool is_sound_in_revision(std::uint64_t revision, const Function& trace, const P
   });
 }
 
-Optimized optimize(Function function, const Policy& policy, const Weights& weights,
-                   KnownExtremes& known) {
+Optimized optimize(Function function, const std::vector<Size>& symbols, const Policy& policy,
+                   const Weights& weights, KnownExtremes& known) {
+  SizeScope scope(symbols);
   std::set<int> read_constants;
   const Leaves constants = [&, traced = std::ssize(function.constants)](const Value& leaf) {
     if (leaf.index < traced) read_constants.insert(leaf.index);
@@ -64,7 +65,7 @@ Optimized optimize(Function function, const Policy& policy, const Weights& weigh
     run("fuse_residuals", fuse_residuals);
   }
   transform("fuse_elementwise", [&] { return fuse_elementwise(function, constants); });
-  return {std::move(function), std::move(read_constants)};
+  return {std::move(function), std::move(read_constants), scope.symbols(), scope.take()};
 }
 
 }  // namespace opweave::graph

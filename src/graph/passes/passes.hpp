@@ -11,6 +11,9 @@ struct Optimized {
   Function function;
   /// The indices of the trace's constants whose values a pass depended on.
   std::set<int> read_constants;
+  /// The trace's symbols and then the passes' own, and what the passes relied on.
+  std::vector<Size> symbols = {};
+  Conditions conditions = {};
 };
 
 /// Runs the passes in order, and the verifier after each that changed anything. Constants keep
@@ -19,8 +22,8 @@ struct Optimized {
 /// A pass keeps the graph's answer for every input, also NaN, infinities and the ends of a dtype's
 /// range. It may round differently, and may give the true value where one of the graph's own
 /// intermediate results leaves its dtype's range. A pass that cannot be sure does not fire.
-Optimized optimize(Function function, const Policy& policy, const Weights& weights,
-                   KnownExtremes& known);
+Optimized optimize(Function function, const std::vector<Size>& symbols, const Policy& policy,
+                   const Weights& weights, KnownExtremes& known);
 
 /// Stored with each graph in the engine cache. Raise it when a pass is corrected, so that graphs
 /// from the faulty pass are not used.

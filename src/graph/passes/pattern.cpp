@@ -47,13 +47,13 @@ bool Match::numbers_agree(Rewriter& r) const {
   return std::ranges::all_of(numbers, [&](const auto& item) {
     const auto& [factor, expected] = item;
     return std::abs(factor.read(r) - expected) <=
-           std::abs(expected) * tolerance_of(r.spec(factor.constant).dtype);
+           std::abs(expected) * tolerance_of(r.type(factor.constant).dtype);
   });
 }
 
 std::optional<Match> match(const Rewriter& r, const Pattern& pattern, ValueId value) {
   Match found{.root = value};
-  if (!is_floating(r.spec(value).dtype) || r.is_constant(value) || !pattern(r, value, found))
+  if (!is_floating(r.type(value).dtype) || r.is_constant(value) || !pattern(r, value, found))
     return std::nullopt;
   return found;
 }
@@ -117,14 +117,14 @@ Pattern one_of(std::vector<Pattern> alternatives) {
   };
 }
 
-bool runs_along(const Shape& operand, const Shape& result, int axis) {
+bool runs_along(const Sizes& operand, const Sizes& result, int axis) {
   const int own = axis - (result.size() - operand.size());
-  return operand.size() <= result.size() && own >= 0 && operand[own] == result[axis] &&
-         operand.product() == result[axis];
+  return operand.size() <= result.size() && own >= 0 &&
+         identical(operand.product(), operand[own]) && same(operand[own], result[axis]);
 }
 
 bool is_scalar(const Rewriter& r, ValueId value) {
-  return value != kNone && r.is_constant(value) && r.spec(value).shape.product() == 1;
+  return value != kNone && r.is_constant(value) && r.is_single(value);
 }
 
 std::optional<std::pair<ValueId, Factor>> as_scaled(const Rewriter& r, ValueId value) {
@@ -133,7 +133,7 @@ std::optional<std::pair<ValueId, Factor>> as_scaled(const Rewriter& r, ValueId v
   if (node == nullptr) return std::nullopt;
   const int side = quotient != nullptr || is_scalar(r, node->inputs[1]) ? 1 : 0;
   const ValueId other = node->inputs[1 - side];
-  if (!is_scalar(r, node->inputs[side]) || r.spec(other) != r.spec(value)) return std::nullopt;
+  if (!is_scalar(r, node->inputs[side]) || !same(r.type(other), r.type(value))) return std::nullopt;
   return std::pair(other, Factor{node->inputs[side], quotient != nullptr});
 }
 

@@ -52,7 +52,7 @@ Pattern one_of(std::vector<Pattern> alternatives);
 
 bool is_scalar(const Rewriter& r, ValueId value);
 /// Whether `operand` has one value for each position on this axis of `result`, and no other axes.
-bool runs_along(const Shape& operand, const Shape& result, int axis);
+bool runs_along(const Sizes& operand, const Sizes& result, int axis);
 
 /// The other operand and the factor, if `value` multiplies or divides by a scalar.
 std::optional<std::pair<ValueId, Factor>> as_scaled(const Rewriter& r, ValueId value);

@@ -45,7 +45,7 @@ class Visit {
   void run() {
     if (!node_.epilogue.empty()) return;
     if (node_.is("quantize")) return stay_in_integers();
-    if (r_.spec(result_).dtype != DType::f32) return;
+    if (r_.type(result_).dtype != DType::f32) return;
     if (node_.is("dequantize")) return note_source();
     if (node_.op == nullptr || node_.is("index_select") || node_.is("max_pool"))
       return select_in_integers();
@@ -60,9 +60,7 @@ class Visit {
   }
 
  private:
-  bool is_single(ValueId value) const {
-    return value == kNone || r_.spec(value).shape.product() == 1;
-  }
+  bool is_single(ValueId value) const { return value == kNone || r_.is_single(value); }
 
   /// The value's Int8Source, if it has one that is quantized per tensor or along `axis`. Otherwise
   /// null.
@@ -82,11 +80,11 @@ class Visit {
 
   void note_source() {
     const ValueId x = node_.inputs[0];
-    if (!is_8_bit(r_.spec(x).dtype)) return;
+    if (!is_8_bit(r_.type(x).dtype)) return;
     Int8Source source{r_[x], node_.inputs[1], node_.inputs[2], {}};
     for (const ValueId parameter : {source.scale, source.zero_point}) {
       if (is_single(parameter)) continue;
-      if (r_.spec(parameter).shape.size() != 1) return;
+      if (r_.type(parameter).shape.size() != 1) return;
       source.axis = wrap_axis(node_.settings<QuantizeOptions>().axis, source.values.rank());
     }
     sources_[result_] = source;
@@ -131,47 +129,52 @@ class Visit {
   }
 
   void multiply() {
-    const int rank = r_.spec(node_.inputs[1]).shape.size();
+    const int rank = r_.type(node_.inputs[1]).shape.size();
     const Int8Source* const x = source_of(node_.inputs[0]);
     const Int8Source* const w = source_of(node_.inputs[1], node_.is("matmul") ? rank - 1 : 0);
     // No fast kernel takes three spatial axes.
     if (x == nullptr || w == nullptr || rank < 2 || (node_.is("conv") && rank > 4)) return;
-    const Shape& shape = w->values.shape();
-    const std::int64_t terms = node_.is("matmul") ? shape[rank - 2] : shape.from(1).product();
+    const Sizes shape = sizes_of(w->values);
+    const Size terms = node_.is("matmul") ? shape[rank - 2] : shape.from(1).product();
     if (terms > kMostProductsInSum || !scales_multiply(*x, *w)) return;
     const Array bias = node_.is("matmul") ? Array() : r_[node_.inputs[2]];
     Quantized weights = as_quantized(*w);
     if (node_.is("linear")) weights.values = weights.values.transpose();
-    r_.replace(node_, node_.is("conv") ? quantized_conv(as_quantized(*x), weights, bias, {},
-                                                        node_.settings<ConvOptions>())
-                                       : quantized_matmul(as_quantized(*x), weights, bias));
+    if (!node_.is("conv"))
+      return r_.replace(node_, quantized_matmul(as_quantized(*x), weights, bias));
+    const auto& options = OptionsView(node_.options).as<ConvOptions>();
+    r_.replace(node_, r_.with_sizes(quantized_conv(as_quantized(*x), weights, bias, {}, options),
+                                    node_.sizes));
   }
 
   /// Whether the node is a mean over H and W, which is how PyTorch's exporter writes a global
   /// average pool.
   bool is_mean_of_pixels() const {
     if (!node_.is("mean")) return false;
-    const Shape& shape = r_.spec(node_.inputs[0]).shape;
-    return shape.size() == 4 && shape.product() > 0 &&
-           r_.spec(result_).shape == Shape{shape[0], shape[1], 1, 1};
+    const Sizes& shape = r_.type(node_.inputs[0]).shape;
+    return shape.size() == 4 && identical(r_.type(result_).shape, {shape[0], shape[1], 1, 1}) &&
+           shape.from(2).product() > 0;
   }
 
   void average() {
     const Int8Source* const x = source_of(node_.inputs[0]);
     if (x == nullptr) return;
-    const AvgPoolOptions options = node_.is("avg_pool")
-                                       ? node_.settings<AvgPoolOptions>()
-                                       : AvgPoolOptions{.kernel = x->values.shape().from(2)};
     // No window has more values than one channel's plane, so the plane's size bounds the sum.
-    if (x->values.shape().from(2).product() > kMostValuesInSum || !has_ordinary_scale(*x)) return;
-    r_.replace(node_, quantized_avg_pool(as_quantized(*x), {}, options));
+    const Sizes plane = sizes_of(x->values).from(2);
+    if (plane.product() > kMostValuesInSum || !has_ordinary_scale(*x)) return;
+    const bool is_global = !node_.is("avg_pool");
+    const AvgPoolOptions options = is_global ? AvgPoolOptions{.kernel = plane.example()}
+                                             : OptionsView(node_.options).as<AvgPoolOptions>();
+    std::vector<SizeOption> sizes = node_.sizes;
+    if (is_global && plane.is_symbolic()) sizes.push_back({"kernel", plane});
+    r_.replace(node_, r_.with_sizes(quantized_avg_pool(as_quantized(*x), {}, options), sizes));
   }
 
   /// The quantized convolution or matmul that gives `value` in the new function, if more can be
   /// fused into it: `value` has the result's shape and no other consumer, and nothing follows the
   /// bias yet. Otherwise null.
   const Node* fusable_gemm(ValueId value) {
-    if (r_.uses(value) != 1 || r_.spec(value).shape != r_.spec(result_).shape) return nullptr;
+    if (r_.uses(value) != 1 || !same(r_.type(value).shape, r_.type(result_).shape)) return nullptr;
     const Node* const gemm = r_.new_producer(value);
     if (!is_quantized_gemm(gemm) || !gemm->epilogue.empty()) return nullptr;
     const QuantizedOperands o(*gemm->op);
@@ -181,16 +184,16 @@ class Visit {
   }
 
   bool is_per_filter(ValueId value, const OpDef& gemm) const {
-    const Shape& shape = r_.spec(result_).shape;
-    return patterns::runs_along(r_.spec(value).shape, shape, filter_axis(gemm, shape.size()));
+    const Sizes& shape = r_.type(result_).shape;
+    return patterns::runs_along(r_.type(value).shape, shape, filter_axis(gemm, shape.size()));
   }
 
-  Array as_list(ValueId value) { return r_[value].reshape({r_.spec(value).shape.product()}); }
+  Array as_list(ValueId value) { return reshape(r_[value], {r_.type(value).shape.product()}); }
 
   bool add_to(ValueId x, ValueId other) {
     const Int8Source* const addend = source_of(other);
     if (const Int8Source* const first = source_of(x); first != nullptr && addend != nullptr) {
-      if (r_.spec(x) != r_.spec(result_)) return false;
+      if (!same(r_.type(x), r_.type(result_))) return false;
       r_.replace(node_, quantized_add(as_quantized(*first), as_quantized(*addend)));
       return true;
     }
@@ -213,7 +216,7 @@ class Visit {
   /// scales. This moves those scales into the quantized operator.
   bool scale_sums(ValueId x, ValueId factor) {
     const Node* const cast = r_.made_by(x, "cast");
-    if (cast == nullptr || r_.uses(x) != 1 || r_.spec(cast->inputs[0]).dtype != DType::i32)
+    if (cast == nullptr || r_.uses(x) != 1 || r_.type(cast->inputs[0]).dtype != DType::i32)
       return false;
     const Node* const gemm = fusable_gemm(cast->inputs[0]);
     if (gemm == nullptr || (!is_single(factor) && !is_per_filter(factor, *gemm->op))) return false;

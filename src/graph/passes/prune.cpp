@@ -9,11 +9,10 @@ namespace opweave::graph {
 namespace {
 
 /// A key that is equal for two nodes that compute the same results.
-std::string identity_of(const Node& node, const Specs& results) {
-  ByteWriter writer;
-  write_operation(writer, node);
+std::string identity_of(const Node& node, const Types& results) {
+  ByteWriter writer{operation_key(node)};
   for (const ValueId operand : node.operands()) writer.number(operand);
-  for (const std::optional<Spec>& result : results) writer.bytes += result ? '1' : '0';
+  for (const std::optional<Type>& result : results) writer.bytes += result ? '1' : '0';
   return writer.bytes;
 }
 
@@ -31,18 +30,18 @@ Function prune(const Function& function) {
   const auto new_value = [&](ValueId value) {
     if (value == kNone) return kNone;
     if (const Value& leaf = function.values[value]; successors[value] == kNone)
-      successors[value] = pruned.add_leaf(leaf.spec, leaf.origin, leaf.index);
+      successors[value] = pruned.add_leaf(leaf.type, leaf.origin, leaf.index);
     return successors[value];
   };
 
   std::unordered_map<std::string, std::size_t> seen;
   for (const Node& node : function.nodes) {
-    Specs results;
+    Types results;
     for (const ValueId output : node.outputs) {
       const bool is_needed = output != kNone && needed[output];
-      results.push_back(is_needed ? std::optional(function.spec(output)) : std::nullopt);
+      results.push_back(is_needed ? std::optional(function.type(output)) : std::nullopt);
     }
-    if (std::ranges::none_of(results, &std::optional<Spec>::has_value)) continue;
+    if (std::ranges::none_of(results, &std::optional<Type>::has_value)) continue;
     Node copy = node;
     copy.rename_operands(new_value);
     const auto [place, is_new] = seen.try_emplace(identity_of(copy, results), pruned.nodes.size());

@@ -49,8 +49,7 @@ const Node* Rewriter::made_by(ValueId value, views::Recipe::Kind view) const {
 }
 
 std::optional<double> Rewriter::scalar(ValueId value) {
-  if (value == kNone || !is_constant(value) || spec(value).shape.product() != 1)
-    return std::nullopt;
+  if (value == kNone || !is_constant(value) || !is_single(value)) return std::nullopt;
   return read(value).to_vector<double>()[0];
 }
 
@@ -69,17 +68,19 @@ ValueId Rewriter::new_value(ValueId value) {
   if (successors_[value] == kNone) {
     const Value& leaf = old_.values[value];
     if (leaf.origin == Value::Origin::node) fail(ErrorCode::internal, "a pass looked ahead");
-    successors_[value] = builder_.function().add_leaf(leaf.spec, leaf.origin, leaf.index);
+    successors_[value] = builder_.function().add_leaf(leaf.type, leaf.origin, leaf.index);
   }
   return successors_[value];
 }
 
 void Rewriter::replace(ValueId value, const Array& array) {
-  if (Spec{array.dtype(), array.shape()} != spec(value)) {
-    fail(ErrorCode::internal, "a pass put ", array.dtype(), array.shape(), " in the place of ",
-         spec(value).dtype, spec(value).shape);
+  const ValueId successor = builder_.id_of(array);
+  const Type& given = builder_.function().type(successor);
+  if (given.example() != type(value).example()) {
+    fail(ErrorCode::internal, "a pass put ", given.dtype, given.shape, " in the place of ",
+         type(value).dtype, type(value).shape);
   }
-  successors_[value] = builder_.id_of(array);
+  successors_[value] = successor;
   changed_ = true;
 }
 
@@ -90,9 +91,9 @@ void Rewriter::keep(const Node& node) {
   if (std::ranges::none_of(node.outputs, is_needed)) return;
   Node copy = node;
   copy.rename_operands([&](ValueId operand) { return new_value(operand); });
-  Specs results;
+  Types results;
   for (const ValueId output : node.outputs)
-    results.push_back(is_needed(output) ? std::optional(spec(output)) : std::nullopt);
+    results.push_back(is_needed(output) ? std::optional(type(output)) : std::nullopt);
   const Node& added = builder_.function().add_node(std::move(copy), results);
   for (std::size_t i = 0; i < results.size(); ++i) {
     if (results[i]) successors_[node.outputs[i]] = added.outputs[i];
@@ -100,7 +101,7 @@ void Rewriter::keep(const Node& node) {
 }
 
 Array Rewriter::add_for_first_result(Node node) {
-  Specs results = infer_results(builder_.function(), node);
+  Types results = infer_results(builder_.function(), node);
   std::fill(results.begin() + 1, results.end(), std::nullopt);
   return builder_.array_of(builder_.function().add_node(std::move(node), results).outputs[0]);
 }
@@ -117,6 +118,13 @@ Array Rewriter::replay(const Node& node) {
   Node copy = node;
   copy.rename_operands([&](ValueId operand) { return new_value(operand); });
   return add_for_first_result(std::move(copy));
+}
+
+Array Rewriter::with_sizes(const Array& result, std::vector<SizeOption> sizes) {
+  if (sizes.empty()) return result;
+  Node changed = *builder_.function().producer(builder_.id_of(result));
+  changed.sizes = std::move(sizes);
+  return add_for_first_result(std::move(changed));
 }
 
 Array Rewriter::with_inputs(ValueId value, std::initializer_list<std::pair<int, Array>> inputs) {

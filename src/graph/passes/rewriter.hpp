@@ -24,16 +24,19 @@ class Rewriter {
                                        const Weights& weights, KnownExtremes& known,
                                        const Rule& rule);
 
-  // Queries about the old function's values.
+  // Queries about the old function's values. Compare their sizes with `same` or `identical`: `==`
+  // would record a guard for either outcome.
 
   const Function& old() const { return old_; }
-  const Spec& spec(ValueId value) const { return old_.spec(value); }
+  const Type& type(ValueId value) const { return old_.type(value); }
   bool is_constant(ValueId value) const { return value == kNone || old_.values[value].is_constant; }
   int uses(ValueId value) const { return uses_[value]; }
   /// The node whose first result is `value`, if it calls this operator and has no epilogue.
   /// Otherwise null.
   const Node* made_by(ValueId value, std::string_view op) const;
   const Node* made_by(ValueId value, views::Recipe::Kind view) const;
+  /// Whether the value has exactly one element in every run.
+  bool is_single(ValueId value) const { return type(value).shape.product().number() == 1; }
   /// Reads a constant's elements. They become part of the engine cache's key, and a weight that
   /// they came from can no longer be refitted. So a rule should match all else first.
   Array read(ValueId constant) { return reader_.value(constant); }
@@ -56,6 +59,9 @@ class Rewriter {
   /// Records a copy of `new_producer(value)` with other arrays for these inputs, and gives its
   /// first result.
   Array with_inputs(ValueId value, std::initializer_list<std::pair<int, Array>> inputs);
+  /// Records the call that gave `result` again, with these options symbolic. The first call must
+  /// have had their examples.
+  Array with_sizes(const Array& result, std::vector<SizeOption> sizes);
   /// The node that gives `value` in the new function, or null for an input or a constant. The
   /// pointer is valid until the next call is recorded.
   const Node* new_producer(ValueId value) { return builder_.function().producer(new_value(value)); }

@@ -33,10 +33,10 @@ bool unflatten_matmul(Rewriter& r, const Node& reshape) {
   const Node* gemm = r.made_by(flat, "linear");
   if (gemm == nullptr) gemm = r.made_by(flat, "matmul");
   if (gemm == nullptr || r.uses(flat) != 1 || r.is_constant(flat)) return false;
-  const Shape& rows = r.spec(gemm->inputs[0]).shape;
-  Shape shape = r.spec(reshape.outputs[0]).shape;
-  if (rows.size() != 2 || r.spec(gemm->inputs[1]).shape.size() != 2 || shape.size() < 3 ||
-      shape.back() != r.spec(flat).shape.back() || shape.product() == 0) {
+  const Sizes& rows = r.type(gemm->inputs[0]).shape;
+  Sizes shape = r.type(reshape.outputs[0]).shape;
+  if (rows.size() != 2 || r.type(gemm->inputs[1]).shape.size() != 2 || shape.size() < 3 ||
+      !same(shape.back(), r.type(flat).shape.back()) || shape.back() == 0) {
     return false;
   }
   shape.back() = rows.back();
@@ -44,7 +44,7 @@ bool unflatten_matmul(Rewriter& r, const Node& reshape) {
   std::vector<Array> operands;
   operands.reserve(gemm->inputs.size());
   for (const ValueId input : gemm->inputs) operands.push_back(r[input]);
-  operands[0] = operands[0].reshape(shape);
+  operands[0] = opweave::reshape(operands[0], shape);
   r.replace(reshape, r.replay(*gemm, operands));
   return true;
 }
@@ -52,24 +52,27 @@ bool unflatten_matmul(Rewriter& r, const Node& reshape) {
 void simplify_view(Rewriter& r, const Node& node) {
   if (node.is(Kind::permute)) return simplify_permute(r, node);
   const ValueId x = node.inputs[0];
-  const Shape& shape = r.spec(node.outputs[0]).shape;
-  if (shape == r.spec(x).shape && node.view.range.step > 0) return r.replace(node, r[x]);
+  const Sizes& shape = r.type(node.outputs[0]).shape;
+  if (identical(shape, r.type(x).shape) && node.view.range.step > 0) return r.replace(node, r[x]);
   if (const Node* earlier = r.made_by(x, Kind::reshape); earlier && node.is(Kind::reshape))
-    return r.replace(node, r[earlier->inputs[0]].reshape(shape));
+    return r.replace(node, reshape(r[earlier->inputs[0]], shape));
   if (node.is(Kind::reshape) && unflatten_matmul(r, node)) return;
   // An index or a broadcast that neither drops nor repeats an element is just a reshape.
   if (!node.is(Kind::reshape) && !node.is(Kind::slice) &&
-      shape.product() == r.spec(x).shape.product() && shape.product() > 0)
-    r.replace(node, r[x].reshape(shape));
+      identical(shape.product(), r.type(x).shape.product()) && shape.product().number() != 0)
+    r.replace(node, reshape(r[x], shape));
 }
 
 void slices_for_split(Rewriter& r, const Node& node) {
-  const auto& [sizes, axis] = node.settings<SplitOptions>();
+  // Not `settings`, which would fix symbolic sizes.
+  const auto& [sizes, given_axis] = OptionsView(node.options).as<SplitOptions>();
   const Array x = r[node.inputs[0]];
-  std::int64_t start = 0;
+  const int axis = wrap_axis(given_axis, x.rank());
+  const Sizes lengths = node.sizes.empty() ? Sizes(sizes) : node.sizes[0].sizes;
+  Size start = 0;
   for (int i = 0; i < std::ssize(node.outputs); ++i) {
-    const std::int64_t stop = start + sizes[sizes.size() == 1 ? 0 : i];
-    if (node.outputs[i] != kNone) r.replace(node.outputs[i], x.slice(axis, {start, stop}));
+    const Size stop = start + lengths[lengths.size() == 1 ? 0 : i];
+    if (node.outputs[i] != kNone) r.replace(node.outputs[i], slice(x, axis, start, stop));
     start = stop;
   }
 }
@@ -81,11 +84,12 @@ void simplify(Rewriter& r, const Node& node) {
   if (node.is("split")) return slices_for_split(r, node);
   if (!node.epilogue.empty() || node.inputs.empty()) return;
   const ValueId x = node.inputs[0];
-  const Spec& result = r.spec(node.outputs[0]);
+  const Type& result = r.type(node.outputs[0]);
   const bool moves = node.is("copy") || node.is("cast") || node.is("concat");
-  if (moves && node.inputs.size() == 1 && result == r.spec(x)) return r.replace(node, r[x]);
+  if (moves && node.inputs.size() == 1 && identical(result, r.type(x)))
+    return r.replace(node, r[x]);
   if (node.is("copy")) return r.replace(node, cast(r[x], {result.dtype}));
-  if (node.is("pad")) {
+  if (node.is("pad") && node.sizes.empty()) {
     const auto& options = node.settings<PadOptions>();
     const auto is_zero = [](const Dims& d) { return std::ranges::count(d, 0) == d.size(); };
     if (is_zero(options.before) && is_zero(options.after)) r.replace(node, r[x]);

@@ -86,7 +86,7 @@ Array infinite(const Call& c, const Array& x) {
   const bool positive = c.flag("detect_positive", true);
   const bool negative = c.flag("detect_negative", true);
   if (positive != negative) return equal(x, extreme_like(x, positive));
-  return positive ? is_inf(x) : as(scalar(0), DType::boolean).broadcast_to(x.shape());
+  return positive ? is_inf(x) : broadcast_to(as(scalar(0), DType::boolean), sizes_of(x));
 }
 
 /// Before opset 13, Erf took integers too.
@@ -99,7 +99,7 @@ Results drop_out(const Call& c) {
   const bool trains = c.opset < 7 ? !c.flag("is_test") : c.has(2) && read_integer(c[2]) != 0;
   if (trains && (c.has(1) ? read_real(c[1]) : c.real("ratio", 0.5)) != 0)
     refuse("dropping at random, in training mode,");
-  return {x, as(scalar(1), c.opset < 10 ? x.dtype() : DType::boolean).broadcast_to(x.shape())};
+  return {x, broadcast_to(as(scalar(1), c.opset < 10 ? x.dtype() : DType::boolean), sizes_of(x))};
 }
 
 }  // namespace

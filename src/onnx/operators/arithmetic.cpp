@@ -14,9 +14,9 @@ using Binary = Array (*)(const Array&, const Array&, const Output&);
 
 /// `b`, reshaped so that it broadcasts with its first axis aligned to axis `axis` of `a`.
 Array aligned(const Array& a, const Array& b, int axis) {
-  Shape shape = b.shape();
+  Sizes shape = sizes_of(b);
   while (shape.size() < a.rank() - axis) shape.push_back(1);
-  return b.reshape(shape);
+  return reshape(b, shape);
 }
 
 /// The second operand. Before opset 7, an attribute could say which axis of the first it is aligned
@@ -60,7 +60,7 @@ Results average(const Call& c) {
 bool fits_f32(const Call& c, const Array& exponent) {
   if (exponent.dtype() == DType::f32 || size_of(exponent.dtype()) < size_of(DType::f32))
     return true;
-  if (exponent.size() != 1 || !c.scope.is_constant(exponent)) return false;
+  if (!c.scope.is_constant(exponent) || exponent.size() != 1) return false;
   const double value = read_real(exponent);
   return std::abs(value) <= 0x1p24 && static_cast<float>(value) == value;
 }
@@ -141,7 +141,7 @@ Results select(const Call& c) {
   const bool always = read_integer(all(c[0])) != 0;
   const Array& chosen = c[always ? 1 : 2];
   const bool is_uniform = always || read_integer(any(c[0])) == 0;
-  return {is_uniform && chosen.shape() == result.shape() ? chosen : result};
+  return {is_uniform && sizes_of(chosen) == sizes_of(result) ? chosen : result};
 }
 
 Results cast_to(const Call& c) { return {as(c[0], dtype_from(c.required<std::int64_t>("to")))}; }

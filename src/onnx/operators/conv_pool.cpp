@@ -36,7 +36,8 @@ struct Window {
   bool is_same() const {
     return auto_pad == AutoPad::same_upper || auto_pad == AutoPad::same_lower;
   }
-  void share_padding(int i, std::int64_t total) {
+  std::vector<SizeOption> padding() const { return {{"padding", before}, {"padding_end", after}}; }
+  void share_padding(int i, const Size& total) {
     before[i] = auto_pad == AutoPad::same_upper ? total / 2 : total - (total / 2);
     after[i] = total - before[i];
   }
@@ -46,18 +47,18 @@ struct Window {
   /// `ceil_mode` adds.
   Dims reach() const;
 
-  Dims input;
+  Sizes input;
   Dims kernel;
   Dims stride;
   Dims dilation;
-  Dims before;
-  Dims after;
+  Sizes before;
+  Sizes after;
   AutoPad auto_pad;
   bool ceil_mode;
 };
 
 Window::Window(const Call& c, const Dims& kernel)
-    : input(image(c).shape().from(2)),
+    : input(sizes_of(image(c)).from(2)),
       kernel(kernel),
       stride(sizes_of(c, "strides", rank(), 1)),
       dilation(sizes_of(c, "dilations", rank(), 1)),
@@ -72,25 +73,27 @@ Window::Window(const Call& c, const Dims& kernel)
   for (int i = 0; i < rank(); ++i) {
     bounded("the kernel's shape", kernel[i], 1);
     bounded("the input's shape", input[i], 0);
-    const std::int64_t last_start = (input[i] - 1) / stride[i] * stride[i];
-    if (is_same()) share_padding(i, std::max<std::int64_t>(last_start + span(i) - input[i], 0));
+    if (!is_same()) continue;
+    const Size last_start =
+        stride[i] == 1 ? input[i] - 1 : max_of(input[i] - 1, 0) / stride[i] * stride[i];
+    share_padding(i, max_of(last_start + span(i) - input[i], 0));
   }
 }
 
 bool Window::has_little_padding() const {
   for (int i = 0; i < rank(); ++i) {
-    if (std::max(before[i], after[i]) > span(i) / 2) return false;
+    if (max_of(before[i], after[i]) > span(i) / 2) return false;
   }
   return true;
 }
 
 Dims Window::reach() const {
-  Dims ends = after;
+  Dims ends = after.fix();
   for (int i = 0; ceil_mode && i < rank(); ++i) {
-    const std::int64_t room = before[i] + input[i] + after[i] - span(i);
-    std::int64_t last_start = (room + stride[i] - 1) / stride[i] * stride[i];
-    if (last_start >= before[i] + input[i]) last_start -= stride[i];
-    ends[i] = std::max<std::int64_t>(last_start + span(i) - before[i] - input[i], 0);
+    const std::int64_t filled = (before[i] + input[i]).fix();
+    std::int64_t last_start = (filled + ends[i] - span(i) + stride[i] - 1) / stride[i] * stride[i];
+    if (last_start >= filled) last_start -= stride[i];
+    ends[i] = std::max<std::int64_t>(last_start + span(i) - filled, 0);
   }
   return ends;
 }
@@ -98,7 +101,10 @@ Dims Window::reach() const {
 Window pool_window(const Call& c) { return {c, Dims(c.required<Integers>("kernel_shape"))}; }
 
 Results convolve(const Call& c) {
-  return {conv(c[0], c[1], c.optional(2), conv_options(c, c.ranked(1, 3)))};
+  const Window w(c, sizes_of(c.ranked(1, 3)).from(2).fix());
+  const ConvOptions options{
+      .stride = w.stride, .dilation = w.dilation, .groups = c.integer("group", 1)};
+  return {call_with_sizes("conv", {c[0], c[1], c.optional(2)}, options, w.padding())};
 }
 
 Results convolve_transposed(const Call& c) {
@@ -110,48 +116,52 @@ Results convolve_transposed(const Call& c) {
     wanted->erase(wanted->begin(), wanted->begin() + 2);
   if (wanted) expect_count("output_shape", wanted->size(), w.rank());
   for (int i = 0; (wanted || w.is_same()) && i < w.rank(); ++i) {
-    const std::int64_t size =
-        wanted ? bounded("output_shape", (*wanted)[i], 0) : w.input[i] * w.stride[i];
-    const std::int64_t excess = ((w.input[i] - 1) * w.stride[i]) - size + w.span(i) + extra[i];
+    const Size size = wanted ? bounded("output_shape", (*wanted)[i], 0) : w.input[i] * w.stride[i];
+    const std::int64_t excess =
+        (((w.input[i] - 1) * w.stride[i]) - size + w.span(i) + extra[i]).fix();
     w.share_padding(i, std::max<std::int64_t>(excess, 0));
     extra[i] -= std::min<std::int64_t>(excess, 0);
   }
-  return {conv_transpose(c[0], c[1], c.optional(2),
-                         {w.stride, w.before, w.dilation, c.integer("group", 1), w.after, extra})};
+  return {conv_transpose(
+      c[0], c[1], c.optional(2),
+      {w.stride, w.before.fix(), w.dilation, c.integer("group", 1), w.after.fix(), extra})};
 }
 
 /// The sum over each window, as a convolution with ones.
 Array window_sums(const Array& x, const Window& w, const Dims& before, const Dims& after) {
-  Shape planes{x.shape().first(2).product(), 1};
-  planes.append(x.shape().from(2));
+  Sizes shape = sizes_of(x).first(2);
+  Sizes planes{shape.product(), 1};
+  planes.append(sizes_of(x).from(2));
   Shape kernel{1, 1};
   kernel.append(w.kernel);
-  const Array sums = conv(x.reshape(planes), fill({kernel, x.dtype(), 1}), {},
+  const Array sums = conv(reshape(x, planes), fill({kernel, x.dtype(), 1}), {},
                           {w.stride, before, w.dilation, 1, after});
-  Shape shape = x.shape().first(2);
-  shape.append(sums.shape().from(2));
-  return sums.reshape(shape);
+  shape.append(sizes_of(sums).from(2));
+  return reshape(sums, shape);
 }
 
 Results pool_average(const Call& c) {
   const Window w = pool_window(c);
   const bool counts_padding = c.flag("count_include_pad");
   const bool is_dilated = w.dilation != Dims::filled(w.rank(), 1);
-  if (w.has_little_padding() && !is_dilated)
-    return {avg_pool(c[0], {w.kernel, w.stride, w.before, w.ceil_mode, counts_padding, w.after})};
+  if (w.has_little_padding() && !is_dilated) {
+    const AvgPoolOptions options{w.kernel, w.stride, {}, w.ceil_mode, counts_padding};
+    return {call_with_sizes("avg_pool", {c[0]}, options, w.padding())};
+  }
   const Array x = widened(c[0]);
   Shape plane{1, 1};
-  plane.append(w.input);
-  const Array counted = pad(fill({plane, x.dtype(), 1}),
-                            {w.before, w.after, PadMode::constant, counts_padding ? 1.0 : 0.0});
+  plane.append(w.input.fix());
+  const Array counted =
+      pad(fill({plane, x.dtype(), 1}),
+          {w.before.fix(), w.after.fix(), PadMode::constant, counts_padding ? 1.0 : 0.0});
   Dims overhang = w.reach();
-  for (int i = 0; i < w.rank(); ++i) overhang[i] -= w.after[i];
+  for (int i = 0; i < w.rank(); ++i) overhang[i] -= w.after[i].fix();
   const Dims none = Dims::filled(w.rank(), 0);
   // What `ceil_mode` adds counts as padding in ONNX's tests of dilated windows, and in no others.
   const PadOptions beyond{none, overhang, PadMode::constant,
                           counts_padding && is_dilated ? 1.0 : 0.0};
   const Array counts = window_sums(pad(counted, beyond), w, none, none);
-  return {as(div(window_sums(x, w, w.before, w.reach()), counts), c[0].dtype())};
+  return {as(div(window_sums(x, w, w.before.fix(), w.reach()), counts), c[0].dtype())};
 }
 
 /// Converts MaxPool's indices from positions within a channel to positions in all of `x`, as ONNX
@@ -166,9 +176,9 @@ Array whole_indices(const Call& c, const Window& w, Array indices) {
     }
     indices = reversed;
   }
-  Shape planes = c[0].shape().first(2);
+  Sizes planes = sizes_of(c[0]).first(2);
   planes.append(Dims::filled(w.rank(), 1));
-  return add(indices, mul(positions(planes.product()).reshape(planes), scalar(w.input.product())));
+  return add(indices, mul(reshape(positions(planes.product()), planes), scalar(w.input.product())));
 }
 
 Results pool_maximum(const Call& c) {
@@ -177,11 +187,13 @@ Results pool_maximum(const Call& c) {
   if (!w.has_little_padding()) {
     if (c.wants(1)) refuse("giving indices with more padding than half of the window");
     const double least = read_real(extreme_like(x, false));
-    const Array padded = pad(x, {w.before, w.reach(), PadMode::constant, least});
+    const Array padded = pad(x, {w.before.fix(), w.reach(), PadMode::constant, least});
     return {max_pool(padded, {.kernel = w.kernel, .stride = w.stride, .dilation = w.dilation})};
   }
-  const MaxPoolOptions options{w.kernel, w.stride, w.before, w.dilation, w.ceil_mode, w.after};
-  if (!c.wants(1)) return {max_pool(x, options)};
+  MaxPoolOptions options{w.kernel, w.stride, {}, w.dilation, w.ceil_mode};
+  if (!c.wants(1)) return {call_with_sizes("max_pool", {x}, options, w.padding())};
+  options.padding = w.before.fix();
+  options.padding_end = w.after.fix();
   const auto [values, indices] = max_pool_saving(x, options);
   return {values, whole_indices(c, w, indices)};
 }
@@ -196,7 +208,7 @@ Results norm_by(const Call& c, const Total& total) {
 
 Results pool_norm(const Call& c) {
   const Window w = pool_window(c);
-  return norm_by(c, [&](const Array& x) { return window_sums(x, w, w.before, w.reach()); });
+  return norm_by(c, [&](const Array& x) { return window_sums(x, w, w.before.fix(), w.reach()); });
 }
 
 bool is_image(const Array& x) { return x.rank() >= 3 && x.rank() <= 5; }
@@ -221,7 +233,7 @@ Results global_maximum(const Call& c) {
 
 ConvOptions conv_options(const Call& c, const Array& weights) {
   const Window w(c, weights.shape().from(2));
-  return {w.stride, w.before, w.dilation, c.integer("group", 1), w.after};
+  return {w.stride, w.before.fix(), w.dilation, c.integer("group", 1), w.after.fix()};
 }
 
 Converters conv_pool_operators() {

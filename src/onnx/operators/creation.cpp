@@ -1,4 +1,5 @@
-// Operators whose results are ordinary arrays, so that arithmetic on them runs during the trace.
+// Operators whose results are ordinary arrays or arrays of sizes, so that arithmetic on them runs
+// during the trace.
 
 #include <algorithm>
 
@@ -27,39 +28,39 @@ Results constant(const Call& c) {
 
 Results constant_of_shape(const Call& c) {
   const Array value = c.find<Array>("value").value_or(Array::from_values({}, {0.0F}));
-  return {value.reshape({}).broadcast_to(Shape(read_integers(c[0])))};
+  return {broadcast_to(value.reshape({}), sizes_in(c[0]))};
 }
 
 Results shape_of(const Call& c) {
-  const Shape& shape = c[0].shape();
-  const Array sizes = vector_of(Integers(shape.begin(), shape.end()));
-  return {sizes.slice(0, {c.find<std::int64_t>("start"), c.find<std::int64_t>("end")})};
+  return {to_array(sizes_of(c[0]))
+              .slice(0, {c.find<std::int64_t>("start"), c.find<std::int64_t>("end")})};
 }
 
-Results count_elements(const Call& c) { return {scalar(c[0].size())}; }
+Results count_elements(const Call& c) { return {scalar(sizes_of(c[0]).product())}; }
 
-/// The limit to give to `range`. If the steps lead away from the limit, ONNX gives no elements,
-/// whereas `range` would throw.
-template <class T>
-T reachable(T start, T limit, T delta) {
-  return delta > 0 ? std::max(start, limit) : std::min(start, limit);
+/// A Range of floats whose ends are not constant. As in `range`, it is computed in f64.
+Array computed_sequence(const Call& c) {
+  const auto wide = [&](std::size_t i) { return as(c[i].reshape({}), DType::f64); };
+  const Size count = size_in(ceil(div(sub(wide(1), wide(0)), wide(2))));
+  const Array steps =
+      arange(0, bounded("the number of elements", max_of(count, 0), 0), 1, DType::f64);
+  return as(add(wide(0), mul(steps, wide(2))), c[0].dtype());
 }
 
 Results sequence(const Call& c) {
   const DType dtype = c[0].dtype();
-  if (is_floating(dtype)) {
-    const double start = read_real(c[0]);
-    const double delta = read_real(c[2]);
-    return {range({start, reachable(start, read_real(c[1]), delta), delta, dtype})};
-  }
-  const std::int64_t start = read_integer(c[0]);
-  const std::int64_t delta = read_integer(c[2]);
-  return {range({.dtype = dtype,
-                 .integers = Dims{start, reachable(start, read_integer(c[1]), delta), delta}})};
+  if (!is_floating(dtype)) return {arange(size_in(c[0]), size_in(c[1]), read_integer(c[2]), dtype)};
+  if (!std::ranges::all_of(c.inputs, is_constant)) return {computed_sequence(c)};
+  const double start = read_real(c[0]);
+  const double limit = read_real(c[1]);
+  const double delta = read_real(c[2]);
+  // If the steps lead away from the limit, ONNX gives no elements, whereas `range` would throw.
+  return {
+      range({start, delta > 0 ? std::max(start, limit) : std::min(start, limit), delta, dtype})};
 }
 
 Results eye_like(const Call& c) {
-  const Shape& shape = c.ranked(0, 2, 2).shape();
+  const Sizes shape = sizes_of(c.ranked(0, 2, 2));
   const std::optional<std::int64_t> type = c.find<std::int64_t>("dtype");
   const Array diagonals = sub(positions(shape[1]), positions(shape[0], 1));
   return {as(equal(diagonals, scalar(c.integer("k", 0))), type ? dtype_from(*type) : c[0].dtype())};

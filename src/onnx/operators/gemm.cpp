@@ -15,7 +15,7 @@ namespace {
 Array multiply(const Array& a, const Array& b) {
   if (is_floating(a.dtype())) return matmul(a, b);
   const auto inner = [](const Array& x, int from_back) {
-    return x.shape()[std::max(x.rank() - from_back, 0)];
+    return sizes_of(x)[std::max(x.rank() - from_back, 0)];
   };
   if (a.rank() == 0 || b.rank() == 0 || inner(a, 1) != inner(b, 2))
     fail(ErrorCode::shape, "the shapes ", a.shape(), " and ", b.shape(), " cannot be multiplied");
@@ -38,7 +38,7 @@ Results gemm(const Call& c) {
   const Array b = operand(c.ranked(1, 2, 2));
   const Array weights = c.flag("transB") ? b : b.transpose();
   const bool is_real = is_floating(a.dtype());
-  if (is_real && adds && alpha == 1 && beta == 1 && c[2].shape() == Shape(weights.shape()[0]))
+  if (is_real && adds && alpha == 1 && beta == 1 && sizes_of(c[2]) == sizes_of(weights).first(1))
     return {linear(a, weights, c[2])};
   const auto scaled = [&](const Array& x, double factor) {
     if (factor == 1) return x;
@@ -52,9 +52,7 @@ Results gemm(const Call& c) {
 
 /// An operand of Einsum, with a label for each axis. Digits label the axes of an ellipsis.
 struct Term {
-  std::int64_t size(char label) const {
-    return array.shape()[static_cast<int>(labels.find(label))];
-  }
+  Size size(char label) const { return sizes_of(array)[static_cast<int>(labels.find(label))]; }
 
   Array array;
   std::string labels;
@@ -93,18 +91,18 @@ Term with_unique_labels(Term term) {
     const char label = term.labels[axis];
     const int first = static_cast<int>(term.labels.find(label));
     if (first == axis) continue;
-    const std::int64_t size = term.size(label);
-    if (size != term.array.shape()[axis])
+    const std::int64_t size = term.size(label).fix();
+    if (size != sizes_of(term.array)[axis])
       invalid("the axes labelled ", std::string(1, label), " differ in size");
     Dims order = Dims::iota(term.array.rank());
     order.erase(axis);
     order.erase(first);
     order.append(Dims{first, axis});
     const Array square = term.array.permute(order);
-    Shape shape = square.shape().first(square.rank() - 1);
-    shape.back() *= size;
+    Sizes shape = sizes_of(square).first(square.rank() - 1);
+    shape.back() = size * size;
     term.labels.erase(axis, 1).erase(first, 1).push_back(label);
-    return with_unique_labels({square.reshape(shape).slice(-1, {.step = size + 1}), term.labels});
+    return with_unique_labels({reshape(square, shape).slice(-1, {.step = size + 1}), term.labels});
   }
   return term;
 }
@@ -118,11 +116,12 @@ Term summed_to(const Term& term, const std::string& kept) {
 
 /// Repeats each axis of size 1 that has one of these labels to the size that `other` gives it.
 Term broadcast(Term term, const Term& other, const std::string& labels) {
-  Shape shape = term.array.shape();
+  Sizes shape = sizes_of(term.array);
   for (const char label : labels) {
-    if (term.size(label) == 1) shape[static_cast<int>(term.labels.find(label))] = other.size(label);
+    if (term.size(label) == other.size(label) || term.size(label) != 1) continue;
+    shape[static_cast<int>(term.labels.find(label))] = other.size(label);
+    term.array = broadcast_to(term.array, shape);
   }
-  if (shape != term.array.shape()) term.array = term.array.broadcast_to(shape);
   return term;
 }
 
@@ -137,24 +136,24 @@ Term contracted(Term a, Term b, const std::string& kept) {
   a = broadcast(a, b, inner);
   b = broadcast(b, a, inner);
   const auto sizes = [](const Term& term, const std::string& labels) {
-    Shape shape;
+    Sizes shape;
     for (const char label : labels) shape.push_back(term.size(label));
     return shape;
   };
   const auto matrices = [&](const Term& term, const std::string& down, const std::string& across) {
-    Shape shape = sizes(term, batch);
-    shape.append(Dims{sizes(term, down).product(), sizes(term, across).product()});
-    return arranged(term, batch + down + across).reshape(shape);
+    Sizes shape = sizes(term, batch);
+    shape.append({sizes(term, down).product(), sizes(term, across).product()});
+    return reshape(arranged(term, batch + down + across), shape);
   };
   if (sizes(a, inner) != sizes(b, inner)) {
     fail(ErrorCode::shape, "the summed axes have the sizes ", sizes(a, inner), " and ",
          sizes(b, inner), ", expected equal sizes or 1");
   }
   const Array product = multiply(matrices(a, rows, inner), matrices(b, inner, columns));
-  Shape shape = product.shape().first(product.rank() - 2);
+  Sizes shape = sizes_of(product).first(product.rank() - 2);
   shape.append(sizes(a, rows));
   shape.append(sizes(b, columns));
-  return {product.reshape(shape), batch + rows + columns};
+  return {reshape(product, shape), batch + rows + columns};
 }
 
 std::vector<Term> read_terms(const Call& c, const std::string& list) {

@@ -14,9 +14,10 @@ ScatterReduction reduction_of(const Call& c) {
 /// An array of indices for each component of the tuples on the last axis.
 Results components(const Array& tuples) {
   Results indices;
-  if (tuples.shape().back() > kMaxRank)
+  const std::int64_t length = sizes_of(tuples).back().fix();
+  if (length > kMaxRank)
     invalid("the indices have shape ", tuples.shape(), ", expected shorter tuples");
-  for (std::int64_t i = 0; i < tuples.shape().back(); ++i) indices.push_back(tuples.index(-1, i));
+  for (std::int64_t i = 0; i < length; ++i) indices.push_back(tuples.index(-1, i));
   return indices;
 }
 
@@ -34,7 +35,7 @@ Results gather_tuples(const Call& c) {
       checked_axis(bounded("batch_dims", c.integer("batch_dims", 0), 0), tuples.rank());
   Results indices = components(tuples);
   for (int axis = 0; axis < batch_axes; ++axis) {
-    const Array batch = positions(tuples.shape()[axis], tuples.rank() - 2 - axis);
+    const Array batch = positions(sizes_of(tuples)[axis], tuples.rank() - 2 - axis);
     indices.insert(indices.begin() + axis, as(batch, tuples.dtype()));
   }
   return {index(c[0], indices)};
@@ -54,32 +55,33 @@ Results update_cache(const Call& c) {
   const Array& cache = c[0];
   const Array& update = c.ranked(1, cache.rank(), cache.rank());
   const int axis = c.axis(-2);
-  Array places = positions(update.shape()[axis], cache.rank() - 1 - axis);
+  Array places = positions(sizes_of(update)[axis], cache.rank() - 1 - axis);
   if (c.has(2)) {
-    Shape batch = Shape::filled(cache.rank(), 1);
-    batch[0] = cache.shape()[0];
-    places = add(places, c[2].reshape(batch));
+    Sizes batch = Sizes::filled(cache.rank(), 1);
+    batch[0] = sizes_of(cache)[0];
+    places = add(places, reshape(c[2], batch));
   }
   if (c.choice("mode", {"linear", "circular"}) == 1)
-    places = remainder(places, scalar(cache.shape()[axis]));
-  return {scatter(cache, places.broadcast_to(update.shape()), update, {axis})};
+    places = remainder(places, scalar(sizes_of(cache)[axis]));
+  return {scatter(cache, broadcast_to(places, sizes_of(update)), update, {axis})};
 }
 
 Results reverse_sequence(const Call& c) {
   const Array& x = c.ranked(0, 2);
   const int time = checked_axis(c.integer("time_axis", 0), 2);
-  Shape batch = Shape::filled(x.rank(), 1);
-  batch[1 - time] = x.shape()[1 - time];
-  const Array steps = positions(x.shape()[time], x.rank() - 1 - time);
-  const Array last = sub(c[1].reshape(batch), scalar(1));
+  const Sizes shape = sizes_of(x);
+  Sizes batch = Sizes::filled(x.rank(), 1);
+  batch[1 - time] = shape[1 - time];
+  const Array steps = positions(shape[time], x.rank() - 1 - time);
+  const Array last = sub(reshape(c[1], batch), scalar(1));
   const Array sources = where(greater(steps, last), steps, sub(last, steps));
-  return {gather(x, sources.broadcast_to(x.shape()), {time})};
+  return {gather(x, broadcast_to(sources, shape), {time})};
 }
 
 Results one_hot(const Call& c) {
   const int rank = c[0].rank() + 1;
   const int axis = checked_axis(c.integer("axis", -1), rank);
-  const std::int64_t depth = bounded("depth", read_integer(c[1]), 0);
+  const Size depth = bounded("depth", size_in(c[1]), 0);
   Array indices = unsqueezed(as(c[0], DType::i64), axis);
   if (c.opset >= 11)
     indices = where(less(indices, scalar(0)), add(indices, scalar(depth)), indices);
@@ -89,42 +91,19 @@ Results one_hot(const Call& c) {
 
 Results triangle(const Call& c) {
   const Array& x = c.ranked(0, 2);
-  const Array diagonals = sub(positions(x.shape().back()), positions(x.shape()[x.rank() - 2], 1));
+  const Array diagonals =
+      sub(positions(sizes_of(x).back()), positions(sizes_of(x)[x.rank() - 2], 1));
   const Array k = c.has(1) ? c[1].reshape({}) : scalar(0);
   const Array kept = c.flag("upper", true) ? greater_equal(diagonals, k) : less_equal(diagonals, k);
   return {where(kept, x, scalar_like(x, 0))};
 }
 
-/// The row-major positions of the elements that are not zero. Their count decides a shape.
-Array nonzero_positions(const Array& x) {
-  const Array mask = as(x, DType::boolean);
-  Integers found;
-  // Read a single value first. If the values are not known, this fails before memory is allocated
-  // for all of them.
-  if (read_integer(any(mask)) == 0) return Array::from_values(0, found);
-  const std::vector<std::uint8_t> flags = mask.to_vector<std::uint8_t>();
-  for (std::int64_t i = 0; i < std::ssize(flags); ++i) {
-    if (flags[i] != 0) found.push_back(i);
-  }
-  return Array::from_values(std::ssize(found), found);
-}
-
-Results nonzero(const Call& c) {
-  const Shape& shape = c[0].shape();
-  const Array found = nonzero_positions(c[0]);
-  if (shape.empty()) return {Array::empty({DType::i64, {0, found.size()}})};
-  Results coordinates;
-  for (int axis = 0; axis < shape.size(); ++axis) {
-    coordinates.push_back(
-        remainder(div(found, scalar(shape.from(axis + 1).product())), scalar(shape[axis])));
-  }
-  return {stacked(coordinates, 0)};
-}
+Results find_nonzero(const Call& c) { return {nonzero(c[0]).transpose()}; }
 
 Results compress(const Call& c) {
-  const Array kept = nonzero_positions(c[1]);
+  const Array kept = nonzero(reshape(c[1], {sizes_of(c[1]).product()})).index(1, 0);
   if (c.attributes.contains("axis")) return {index_select(c[0], kept, {c.axis(0)})};
-  return {index_select(c[0].reshape(c[0].size()), kept)};
+  return {index_select(reshape(c[0], {sizes_of(c[0]).product()}), kept)};
 }
 
 }  // namespace
@@ -135,7 +114,7 @@ Converters indexing_operators() {
       {"Gather", gather_slices},
       {"GatherElements", gather_elements},
       {"GatherND", gather_tuples},
-      {"NonZero", nonzero},
+      {"NonZero", find_nonzero},
       {"OneHot", one_hot},
       {"ReverseSequence", reverse_sequence},
       {"Scatter", scatter_elements},

@@ -46,9 +46,8 @@ Results normalize_channels(const Call& c) {
   if (c.flag("spatial", true) || c[3].rank() == 1)
     return {apply(x, [&](int i) { return parameter(c, i); })};
   // Each element of an image has statistics of its own.
-  return {apply(flattened(x, 1), [&](int i) {
-            return parameter(c, i).reshape(-1);
-          }).reshape(x.shape())};
+  const auto flat = [&](int i) { return parameter(c, i).reshape(-1); };
+  return {reshape(apply(flattened(x, 1), flat), sizes_of(x))};
 }
 
 Results normalize_batch(const Call& c) {
@@ -60,7 +59,7 @@ Results normalize_batch(const Call& c) {
   if (std::ranges::count(inputs, DType::f64, &Array::dtype) > 0)
     inputs[0] = as(inputs[0], DType::f64);
   Results results = normalize_channels({c.opset, c.attributes, inputs, c.outputs, c.scope});
-  if (x.rank() == 1) results[0] = results[0].reshape(x.shape());
+  if (x.rank() == 1) results[0] = reshape(results[0], sizes_of(x));
   results[0] = as(results[0], x.dtype());
   return results;
 }
@@ -72,8 +71,8 @@ bool is_shared(const Call& c, std::size_t i, int axis) {
 
 Array shared(const Call& c, std::size_t i, int axis) {
   if (!c.has(i)) return {};
-  const Shape row = c[0].shape().from(axis);
-  return c[i].shape() == row ? parameter(c, i) : parameter(c, i).broadcast_to(row);
+  const Sizes row = sizes_of(c[0]).from(axis);
+  return sizes_of(c[i]) == row ? parameter(c, i) : broadcast_to(parameter(c, i), row);
 }
 
 Results normalize_layer(const Call& c) {
@@ -110,7 +109,7 @@ Results normalize_instance(const Call& c) {
 }
 
 Results normalize_groups(const Call& c) {
-  const std::int64_t channels = c.ranked(0, 2).shape()[1];
+  const std::int64_t channels = sizes_of(c.ranked(0, 2))[1].fix();
   const std::int64_t groups = bounded("num_groups", c.required<std::int64_t>("num_groups"), 1);
   // Before opset 21 a parameter had a value for each group.
   const auto per_channel = [&](const Array& given) {

@@ -13,9 +13,9 @@ Array unblocked(const Call& c, const Array& parameter) {
   const std::int64_t size = bounded("block_size", c.integer("block_size", 0), 0);
   if (size == 0 || !parameter || parameter.size() == 1) return parameter;
   const int axis = c.axis(1);
-  const std::int64_t length = c[0].shape()[axis];
-  const std::int64_t blocks = (length + size - 1) / size;
-  if (parameter.rank() != c[0].rank() || parameter.shape()[axis] != blocks) {
+  const Size length = sizes_of(c[0])[axis];
+  const Size blocks = (length + size - 1) / size;
+  if (parameter.rank() != c[0].rank() || sizes_of(parameter)[axis] != blocks) {
     fail(ErrorCode::shape, "a scale or zero point has shape ", parameter.shape(), ", expected ",
          blocks, " blocks on axis ", axis, " of ", c[0].shape());
   }

@@ -35,7 +35,7 @@ class Layer {
         is_batch_first_(c.flag("layout")),
         units_(bounded("hidden_size", c.integer("hidden_size", recurrent.shape().back()), 1)) {
     const std::int64_t rows = std::ssize(order) * units_;
-    expect_shape(kW, weights, {directions(), rows, x().shape().back()});
+    expect_shape(kW, weights, {directions(), rows, sizes_of(x()).back().fix()});
     expect_shape(kR, recurrent, {directions(), rows, units_});
     parameters.weights = by_gates(weights, order);
     parameters.recurrent_weights = unsqueezed(by_gates(recurrent, order), 0);
@@ -59,8 +59,8 @@ class Layer {
   std::optional<double> clip() const { return c_.find<double>("clip"); }
 
   Results outputs(const RecurrentResults<Array>& results) const {
-    const Shape& shape = results.result.shape();
-    const Array y = results.result.reshape({shape[0], shape[1], directions(), units_});
+    const Sizes shape = sizes_of(results.result);
+    const Array y = reshape(results.result, {shape[0], shape[1], directions(), units_});
     Results all = {y.permute(is_batch_first_ ? Dims{1, 0, 2, 3} : Dims{0, 2, 1, 3}),
                    time_first(results.last.hidden)};
     if (results.last.cell) all.push_back(time_first(results.last.cell));

@@ -29,8 +29,9 @@ Array product(const Array& x, const ReduceOptions& o) { return prod(x, o); }
 /// the quotients and the remainders by the count are summed separately.
 Array average(const Array& x, const ReduceOptions& o) {
   if (is_floating(x.dtype())) return mean(x, o);
-  std::int64_t elements = 1;
-  for (const std::int64_t axis : o.axes.value()) elements *= x.shape()[static_cast<int>(axis)];
+  Size elements = 1;
+  for (const std::int64_t axis : o.axes.value())
+    elements = elements * sizes_of(x)[static_cast<int>(axis)];
   const Array count = scalar(elements);
   const Array wide = as(x, DType::i64);
   const Array rest = sum(fmod(wide, count), o);
@@ -52,7 +53,7 @@ Array l2_norm(const Array& x, const ReduceOptions& o) { return euclidean_norm(as
 /// The maximum or the minimum. Over no elements, it is the opposite extreme of the dtype.
 template <bool greatest>
 Array extreme(const Array& x, const ReduceOptions& o) {
-  if (x.size() == 0) return extreme_like(x, !greatest).broadcast_to(any(x, o).shape());
+  if (is_empty(x)) return broadcast_to(extreme_like(x, !greatest), sizes_of(any(x, o)));
   return greatest ? max(x, o) : min(x, o);
 }
 
@@ -71,7 +72,7 @@ Array log_sum_exp(const Array& given, const ReduceOptions& o) {
   const Array peak = extreme<true>(x, {o.axes, true});
   const Array shift = where(is_inf(peak), scalar_like(x, 0), peak);
   const Array rest = log_sum_of(sub(x, shift), o);
-  return add(rest, shift.reshape(rest.shape()));
+  return add(rest, reshape(shift, sizes_of(rest)));
 }
 
 Array log_probabilities(const Array& logits, const SoftmaxOptions& o, const Output& = {}) {
@@ -87,7 +88,7 @@ Results position_of(const Call& c) {
   const ReduceOptions options{axis, c.flag("keepdims", true)};
   if (!c.flag("select_last_index")) return {function(c[0], options, {})};
   const Array from_back = function(c[0].slice(axis, {.step = -1}), options, {});
-  return {sub(scalar(c[0].shape()[axis] - 1), from_back)};
+  return {sub(scalar(sizes_of(c[0])[axis] - 1), from_back)};
 }
 
 /// TopK, which picks the extreme of the remaining elements `k` times. Ties go to the lower index.
@@ -96,11 +97,11 @@ Results top_k(const Call& c) {
   const Array& x = c[0];
   const int axis = c.axis(-1);
   const std::int64_t k = c.opset < 10 ? c.required<std::int64_t>("k") : read_integer(c[1]);
-  if (k < 0 || k > x.shape()[axis]) invalid("k is ", k, ", expected 0 to ", x.shape()[axis]);
+  if (k < 0 || k > sizes_of(x)[axis]) invalid("k is ", k, ", expected 0 to ", sizes_of(x)[axis]);
   if (k > kMost) refuse("a k above ", kMost);
   if (k == 0) return {x.slice(axis, {0, 0}), as(x.slice(axis, {0, 0}), DType::i64)};
   const bool largest = c.flag("largest", true);
-  const Array places = positions(x.shape()[axis], x.rank() - 1 - axis);
+  const Array places = positions(sizes_of(x)[axis], x.rank() - 1 - axis);
   const Array nan = is_nan(x);
   // NaN counts as the greatest value. It has the key of infinity, and its rank breaks that tie.
   const Array keys = where(nan, extreme_like(x, true), x);
@@ -124,9 +125,9 @@ Results running_sum(const Call& c) {
 }
 
 Array hardmax(const Array& x, const SoftmaxOptions& o, const Output&) {
-  if (x.size() == 0) return x;
+  if (is_empty(x)) return x;
   const int axis = static_cast<int>(o.axis);
-  return as(equal(argmax(x, {axis, true}), positions(x.shape()[axis], x.rank() - 1 - axis)),
+  return as(equal(argmax(x, {axis, true}), positions(sizes_of(x)[axis], x.rank() - 1 - axis)),
             x.dtype());
 }
 
@@ -136,7 +137,7 @@ Results along_axis(const Call& c) {
   const Array& x = c[0];
   const int axis = c.axis(c.opset < 13 && x.rank() > 1 ? 1 : -1);
   if (c.opset >= 13 || axis == x.rank() - 1) return {function(x, {axis}, {})};
-  return {function(flattened(x, axis), {1}, {}).reshape(x.shape())};
+  return {reshape(function(flattened(x, axis), {1}, {}), sizes_of(x))};
 }
 
 NllLossOptions loss_options(const Call& c) {

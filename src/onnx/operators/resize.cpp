@@ -138,26 +138,34 @@ std::vector<Axis> axes_of(const Call& c, const Method& method) {
   return all;
 }
 
+ResizeOptions options_for(const Method& m) {
+  return {.size = Dims(),
+          .mode = m.mode,
+          .coordinates = static_cast<ResizeOptions::Coordinates>(m.coordinates),
+          .rounding = m.rounding.value_or(Rounding::floor),
+          .cubic_coefficient = m.cubic_coefficient};
+}
+
+std::optional<double>& scale_of(ResizeOptions& options, int from_back) {
+  return from_back == 0   ? options.scale_width
+         : from_back == 1 ? options.scale_height
+                          : options.scale_depth;
+}
+
 /// The options with which opweave's `resize` does the whole job, or nothing if it cannot.
 std::optional<ResizeOptions> as_options(const Array& x, const Method& m,
                                         const std::vector<Axis>& axes) {
   const int rank = x.rank();
   if (rank < 3 || rank > 5 || !axes[0].is_kept() || !axes[1].is_kept() || x.size() == 0) return {};
   if (m.coordinates > Coordinates::asymmetric || m.antialias || m.exclude_outside) return {};
-  ResizeOptions options{.size = Dims(),
-                        .mode = m.mode,
-                        .coordinates = static_cast<ResizeOptions::Coordinates>(m.coordinates),
-                        .rounding = m.rounding.value_or(Rounding::floor),
-                        .cubic_coefficient = m.cubic_coefficient};
-  std::optional<double>* const scales[] = {&options.scale_width, &options.scale_height,
-                                           &options.scale_depth};
+  ResizeOptions options = options_for(m);
   for (int i = 2; i < rank; ++i) {
     const Axis& axis = axes[i];
     if (axis.output == 0 || (axis.input == axis.output && axis.scale != 1)) return {};
     if (!m.rounding && axis.scale < 1) return {};
     options.size->push_back(axis.output);
     if (axis.scale != static_cast<double>(axis.output) / static_cast<double>(axis.input))
-      *scales[rank - 1 - i] = axis.scale;
+      scale_of(options, rank - 1 - i) = axis.scale;
   }
   return options;
 }
@@ -275,8 +283,56 @@ Array resized(const Array& given, const Method& method, const std::vector<Axis>&
   return as(x, given.dtype());
 }
 
+/// The output's sizes for scales that leave no doubt about rounding: those with few binary digits.
+std::optional<Sizes> scaled_exactly(Sizes sizes, const std::vector<double>& scales) {
+  constexpr std::int64_t kDenominator = 64;
+  for (int i = 0; i < sizes.size(); ++i) {
+    const double numerator = scales[i] * kDenominator;
+    if (!(numerator >= 1 && numerator <= 0x1p16) || numerator != std::floor(numerator)) return {};
+    const auto whole = static_cast<std::int64_t>(numerator);
+    // Beyond this, the product would be rounded in f32.
+    if (scales[i] != 1 && sizes[i] * (whole / (whole & -whole)) > (1 << 24)) return {};
+    sizes[i] = sizes[i] * whole / kDenominator;
+  }
+  return sizes;
+}
+
+/// For a node with symbolic sizes that the `resize` operator does as it is. It gives no array for
+/// any other, which is then traced for each shape.
+Array resized_for_any_shape(const Call& c, const Method& m) {
+  const Array& x = c[0];
+  const Sizes from = sizes_of(x);
+  const int rank = x.rank();
+  if (rank < 3 || rank > 5 || c.attributes.contains("axes") || m.antialias || m.exclude_outside ||
+      m.coordinates > Coordinates::asymmetric ||
+      (m.mode != Mode::nearest && !is_floating(x.dtype())) ||
+      c.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}) != 0) {
+    return {};
+  }
+  std::vector<double> scales;
+  std::optional<Sizes> to;
+  if (c.opset >= 11 && c.has(3) && c[3].size() > 0) {
+    to = sizes_in(c[3]);
+  } else {
+    scales = c.opset < 11 ? old_scales(c) : read_reals(c[2]);
+    if (std::ssize(scales) != rank || scales[0] != 1 || scales[1] != 1) return {};
+    to = scaled_exactly(from, scales);
+  }
+  if (!to || to->size() != rank || (!from.is_symbolic() && !to->is_symbolic())) return {};
+  if (to->first(2) != from.first(2) || is_empty(x)) return {};
+  ResizeOptions options = options_for(m);
+  for (int i = 2; i < rank; ++i) {
+    if ((*to)[i] < 1 || (*to)[i] > kGreatestSize) return {};
+    if (scales.empty() || scales[i] == std::floor(scales[i])) continue;
+    if ((*to)[i] == from[i] || (!m.rounding && scales[i] < 1)) return {};
+    scale_of(options, rank - 1 - i) = scales[i];
+  }
+  return call_with_sizes("resize", {x}, options, {{"size", to->from(2)}});
+}
+
 Results resample(const Call& c) {
   const Method method = method_of(c);
+  if (const Array result = resized_for_any_shape(c, method)) return {result};
   const std::vector<Axis> axes = axes_of(c, method);
   const DType dtype = c[0].dtype();
   if (method.mode == Mode::nearest || is_floating(dtype)) return {resized(c[0], method, axes)};

@@ -19,13 +19,21 @@ Integers required_list(const Call& c, std::string_view name, std::size_t input) 
 
 Results identity(const Call& c) { return {c[0]}; }
 
-Results reshape(const Call& c) {
-  Shape shape(read_integers(c[1]));
-  for (int i = 0; i < shape.size(); ++i) {
-    if (shape[i] == 0 && !c.flag("allowzero"))
-      shape[i] = c[0].shape()[checked_axis(i, c[0].rank())];
+Sizes required_sizes(const Call& c, std::string_view name, std::size_t input) {
+  std::optional<Sizes> values = c.sizes(name, input);
+  if (!values) invalid(name, " is missing");
+  return *std::move(values);
+}
+
+Results change_shape(const Call& c) {
+  Sizes shape = sizes_in(c[1]);
+  const Sizes from = sizes_of(c[0]);
+  for (int i = 0; i < shape.size() && !c.flag("allowzero"); ++i) {
+    // A 0 stands for the input's size. Where that is the size anyway, zero needs no guard.
+    if (i < from.size() && !shape[i].number() && (shape[i] - from[i]).number() == 0) continue;
+    if (shape[i] == 0) shape[i] = from[checked_axis(i, from.size())];
   }
-  return {c[0].reshape(shape)};
+  return {reshape(c[0], shape)};
 }
 
 Results flatten(const Call& c) {
@@ -33,10 +41,10 @@ Results flatten(const Call& c) {
 }
 
 Results squeeze(const Call& c) {
-  const Shape& from = c[0].shape();
+  const Sizes from = sizes_of(c[0]);
   const std::optional<Integers> given = c.list("axes", 1);
   const Dims axes = checked_axes(given, from.size());
-  Shape shape;
+  Sizes shape;
   for (int axis = 0; axis < from.size(); ++axis) {
     const bool is_named = std::ranges::count(axes, axis) > 0;
     if (given && is_named && from[axis] != 1)
@@ -44,16 +52,16 @@ Results squeeze(const Call& c) {
            " cannot be squeezed, expected a size of 1");
     if (!is_named || from[axis] != 1) shape.push_back(from[axis]);
   }
-  return {c[0].reshape(shape)};
+  return {reshape(c[0], shape)};
 }
 
 Results unsqueeze(const Call& c) {
   const Integers given = required_list(c, "axes", 1);
-  Shape shape = c[0].shape();
+  Sizes shape = sizes_of(c[0]);
   Dims axes = checked_axes(given, shape.size() + Dims(given).size());
   std::ranges::sort(axes);
   for (const std::int64_t axis : axes) shape.insert(static_cast<int>(axis), 1);
-  return {c[0].reshape(shape)};
+  return {reshape(c[0], shape)};
 }
 
 Results transpose(const Call& c) {
@@ -65,49 +73,40 @@ Results transpose(const Call& c) {
 
 /// Expand broadcasts both ways: unlike in `broadcast_to`, a 1 in the shape takes the array's size.
 Results expand(const Call& c) {
-  const Shape& from = c[0].shape();
-  Shape shape(read_integers(c[1]));
-  while (shape.size() < from.size()) shape.insert(0, 1);
-  for (int axis = 0; axis < from.size(); ++axis) {
-    std::int64_t& size = shape[shape.size() - from.size() + axis];
-    if (size == 1) size = from[axis];
-  }
-  return {c[0].broadcast_to(shape)};
+  return {broadcast_to(c[0], broadcast_of(sizes_of(c[0]), sizes_in(c[1])))};
 }
 
 Results tile(const Call& c) {
   Array x = c[0];
-  const Integers repeats = read_integers(c[1]);
+  const Sizes repeats = sizes_in(c[1]);
   expect_count("repeats", repeats.size(), x.rank());
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (bounded("repeats", repeats[axis], 0) == 1) continue;
-    Shape shape = x.shape();
-    shape[axis] = Dims{shape[axis], repeats[axis]}.product();
-    const Array rows = unsqueezed(flattened(x, axis), 1);
-    x = rows.broadcast_to({rows.shape()[0], repeats[axis], rows.shape()[2]}).reshape(shape);
+    if (bounded("repeats", repeats[axis], 0).number() == 1) continue;
+    Sizes shape = sizes_of(x);
+    const Sizes repeated{shape.first(axis).product(), repeats[axis], shape.from(axis).product()};
+    shape[axis] = shape[axis] * repeats[axis];
+    x = reshape(broadcast_to(unsqueezed(flattened(x, axis), 1), repeated), shape);
   }
   return {x};
 }
 
-Results slice(const Call& c) {
+Results take_slices(const Call& c) {
   Array x = c[0];
-  const Integers starts = required_list(c, "starts", 1);
-  const Integers ends = required_list(c, "ends", 2);
+  const Sizes starts = required_sizes(c, "starts", 1);
+  const Sizes ends = required_sizes(c, "ends", 2);
   const Integers steps = c.list("steps", 4).value_or(Integers(starts.size(), 1));
   const std::optional<Integers> given = c.list("axes", 3);
   Dims axes = checked_axes(given, x.rank());
-  if (!given && std::ssize(starts) < axes.size())
-    axes = axes.first(static_cast<int>(starts.size()));
+  if (!given && starts.size() < axes.size()) axes = axes.first(starts.size());
   expect_count("starts", starts.size(), axes.size());
   expect_count("ends", ends.size(), axes.size());
   expect_count("steps", steps.size(), axes.size());
   for (int i = 0; i < axes.size(); ++i) {
-    const std::int64_t size = x.shape()[static_cast<int>(axes[i])];
-    if (size == 0) continue;
+    const Size size = sizes_of(x)[static_cast<int>(axes[i])];
     // With a negative step and a start before the first element, ONNX takes that element and Python
     // takes none, so the start is clamped.
-    x = x.slice(axes[i], {std::clamp(starts[i], -size, size), std::clamp(ends[i], -size - 1, size),
-                          std::clamp(steps[i], -size, size)});
+    const bool starts_before = steps[i] < 0 && starts[i] < -1 && starts[i] < -size;
+    x = slice(x, axes[i], starts_before ? 0 : starts[i], ends[i], steps[i]);
   }
   return {x};
 }
@@ -119,33 +118,32 @@ Results join_along(const Call& c) {
 
 Results split_along(const Call& c) {
   const int axis = c.axis(0);
-  const std::int64_t total = c[0].shape()[axis];
+  const Size total = sizes_of(c[0])[axis];
   const std::int64_t count = bounded("the number of outputs", std::ssize(c.outputs), 1);
-  Integers sizes = c.list("split", 1).value_or(Integers());
+  Sizes sizes = c.sizes("split", 1).value_or(Sizes());
   if (sizes.empty()) {
-    const std::int64_t each = (total / count) + (total % count != 0 ? 1 : 0);
-    for (std::int64_t left = total; std::ssize(sizes) < count; left -= sizes.back())
-      sizes.push_back(std::min(each, left));
+    const Size each = (total + count - 1) / count;
+    for (std::int64_t i = 0; i < count; ++i)
+      sizes.push_back(min_of(each * (i + 1), total) - min_of(each * i, total));
   }
   expect_count("split", sizes.size(), count);
   Results chunks;
-  std::int64_t start = 0;
-  for (const std::int64_t size : sizes) {
+  Size start = 0;
+  for (const Size& size : sizes) {
     if (size < 0 || size > total - start) break;
-    chunks.push_back(c[0].slice(axis, {start, start + size}));
-    start += size;
+    chunks.push_back(slice(c[0], axis, start, start + size));
+    start = start + size;
   }
-  if (start != total || chunks.size() != sizes.size())
-    invalid("split is [", join(sizes), "], expected sizes that add up to ", total);
+  if (start != total || std::ssize(chunks) != sizes.size())
+    invalid("split is ", sizes, ", expected sizes that add up to ", total);
   return chunks;
 }
 
 /// Reflects or wraps an axis as many times as the amounts need, whereas `pad` does so at most once.
-Array pad_periodically(const Array& x, int axis, std::int64_t before, std::int64_t after,
+Array pad_periodically(const Array& x, int axis, const Size& before, const Size& after,
                        PadMode mode) {
-  const std::int64_t size = x.shape()[axis];
-  const std::int64_t period =
-      mode == PadMode::circular ? size : std::max<std::int64_t>(2 * (size - 1), 1);
+  const Size size = sizes_of(x)[axis];
+  const Size period = mode == PadMode::circular ? size : max_of(2 * (size - 1), 1);
   const Array phases =
       remainder(sub(positions(before + size + after), scalar(before)), scalar(period));
   return index_select(x, where(less(phases, scalar(size)), phases, sub(scalar(period), phases)),
@@ -154,53 +152,54 @@ Array pad_periodically(const Array& x, int axis, std::int64_t before, std::int64
 
 Results pad_edges(const Call& c) {
   Array x = c[0];
-  const Integers pads = required_list(c, "pads", 1);
+  const Sizes pads = required_sizes(c, "pads", 1);
   const Dims axes = checked_axes(c.list("axes", 3), x.rank());
   expect_count("pads", pads.size(), 2 * axes.size());
   PadOptions options{
-      .before = Dims::filled(x.rank(), 0),
-      .after = Dims::filled(x.rank(), 0),
       .mode = static_cast<PadMode>(c.choice("mode", {"constant", "reflect", "edge", "wrap"})),
       .value = c.real("value", 0)};
   if (c.has(2) && is_floating(x.dtype())) options.value = read_real(c[2]);
   if (c.has(2) && !is_floating(x.dtype())) options.integer = read_integer(c[2]);
+  Sizes befores = Sizes::filled(x.rank(), 0);
+  Sizes afters = befores;
   for (int i = 0; i < axes.size(); ++i) {
     const int axis = static_cast<int>(axes[i]);
-    std::int64_t before = bounded("pads", pads[i], -kGreatestSize);
-    std::int64_t after = bounded("pads", pads[axes.size() + i], -kGreatestSize);
+    Size before = bounded("pads", pads[i], -kGreatestSize);
+    Size after = bounded("pads", pads[axes.size() + i], -kGreatestSize);
     // A negative amount crops the array, and then the padding of the other side.
-    const std::int64_t size = x.shape()[axis];
-    const std::int64_t start = std::clamp<std::int64_t>(-before, 0, size);
-    const std::int64_t stop = size - std::clamp<std::int64_t>(-after, 0, size - start);
-    if (stop - start < size) x = x.slice(axis, {start, stop});
-    before += start;
-    after += size - stop;
+    const Size size = sizes_of(x)[axis];
+    const Size start = before < 0 ? min_of(-before, size) : 0;
+    const Size stop = size - (after < 0 ? min_of(-after, size - start) : 0);
+    if (before < 0 || after < 0) x = slice(x, axis, start, stop);
+    before = before + start;
+    after = after + size - stop;
     if (before + after < 0) invalid("pads crop axis ", axis, " by more than its size of ", size);
-    options.before[axis] = std::clamp<std::int64_t>(before, 0, before + after);
-    options.after[axis] = before + after - options.before[axis];
+    befores[axis] = before < 0 ? 0 : after < 0 ? before + after : before;
+    afters[axis] = before + after - befores[axis];
     const bool repeats = options.mode == PadMode::reflect || options.mode == PadMode::circular;
-    if (repeats && stop > start &&
-        std::max(options.before[axis], options.after[axis]) >= stop - start) {
-      x = pad_periodically(x, axis, std::exchange(options.before[axis], 0),
-                           std::exchange(options.after[axis], 0), options.mode);
+    const Size most = max_of(befores[axis], afters[axis]);
+    if (repeats && most.number() != 0 && stop > start && most >= stop - start) {
+      x = pad_periodically(x, axis, std::exchange(befores[axis], 0), std::exchange(afters[axis], 0),
+                           options.mode);
     }
   }
-  return {pad(x, options)};
+  return {call_with_sizes("pad", {x}, options, {{"before", befores}, {"after", afters}})};
 }
 
 Results center_crop_pad(const Call& c) {
   const Array& x = c[0];
   const Dims axes = checked_axes(c.find<Integers>("axes"), x.rank());
-  const Integers sizes = read_integers(c[1]);
+  const Sizes sizes = sizes_in(c[1]);
   expect_count("shape", sizes.size(), axes.size());
-  PadOptions options{Dims::filled(x.rank(), 0), Dims::filled(x.rank(), 0)};
+  Sizes befores = Sizes::filled(x.rank(), 0);
+  Sizes afters = befores;
   for (int i = 0; i < axes.size(); ++i) {
     const int axis = static_cast<int>(axes[i]);
-    const std::int64_t growth = bounded("shape", sizes[i], 0) - x.shape()[axis];
-    options.before[axis] = growth / 2;
-    options.after[axis] = growth - (growth / 2);
+    const Size growth = bounded("shape", sizes[i], 0) - sizes_of(x)[axis];
+    befores[axis] = growth < 0 ? -(-growth / 2) : growth / 2;
+    afters[axis] = growth - befores[axis];
   }
-  return {pad(x, options)};
+  return {call_with_sizes("pad", {x}, PadOptions{}, {{"before", befores}, {"after", afters}})};
 }
 
 std::int64_t block_size(const Call& c) {
@@ -210,22 +209,22 @@ bool has_channels_first(const Call& c) { return c.choice("mode", {"DCR", "CRD"})
 
 Results depth_to_space(const Call& c) {
   const Array& x = c.ranked(0, 4, 4);
-  const Shape& s = x.shape();
+  const Sizes s = sizes_of(x);
   const std::int64_t b = block_size(c);
-  const std::int64_t channels = s[1] / (b * b);
+  const Size channels = s[1] / (b * b);
   const Array blocks =
       has_channels_first(c)
-          ? x.reshape({s[0], channels, b, b, s[2], s[3]}).permute({0, 1, 4, 2, 5, 3})
-          : x.reshape({s[0], b, b, channels, s[2], s[3]}).permute({0, 3, 4, 1, 5, 2});
-  return {blocks.reshape({s[0], channels, Dims{s[2], b}.product(), Dims{s[3], b}.product()})};
+          ? reshape(x, {s[0], channels, b, b, s[2], s[3]}).permute({0, 1, 4, 2, 5, 3})
+          : reshape(x, {s[0], b, b, channels, s[2], s[3]}).permute({0, 3, 4, 1, 5, 2});
+  return {reshape(blocks, {s[0], channels, s[2] * b, s[3] * b})};
 }
 
 Results space_to_depth(const Call& c) {
-  const Shape& s = c.ranked(0, 4, 4).shape();
+  const Sizes s = sizes_of(c.ranked(0, 4, 4));
   const std::int64_t b = block_size(c);
   const Dims order = has_channels_first(c) ? Dims{0, 1, 3, 5, 2, 4} : Dims{0, 3, 5, 1, 2, 4};
-  const Array blocks = c[0].reshape({s[0], s[1], s[2] / b, b, s[3] / b, b}).permute(order);
-  return {blocks.reshape({s[0], Dims{s[1], b, b}.product(), s[2] / b, s[3] / b})};
+  const Array blocks = reshape(c[0], {s[0], s[1], s[2] / b, b, s[3] / b, b}).permute(order);
+  return {reshape(blocks, {s[0], s[1] * b * b, s[2] / b, s[3] / b})};
 }
 
 }  // namespace
@@ -239,8 +238,8 @@ Converters shape_operators() {
       {"Flatten", flatten},
       {"Identity", identity},
       {"Pad", pad_edges},
-      {"Reshape", reshape},
-      {"Slice", slice},
+      {"Reshape", change_shape},
+      {"Slice", take_slices},
       {"SpaceToDepth", space_to_depth},
       {"Split", split_along},
       {"Squeeze", squeeze},

@@ -160,7 +160,7 @@ Array concat(std::span<const Array> arrays, const ConcatOptions& options, const 
 
 std::vector<Array> split(const Array& x, const SplitOptions& options, std::span<const Output> out) {
   Call call{op_named<"split">(), {&x, 1}, options, out};
-  const std::vector<Output> new_arrays(out.empty() ? infer(call).size() : 0);
+  const std::vector<Output> new_arrays(out.empty() ? count_outputs(call) : 0);
   if (out.empty()) call.outputs = new_arrays;
   std::vector<Array> parts(call.outputs.size());
   invoke(call, parts);

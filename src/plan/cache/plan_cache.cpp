@@ -54,6 +54,14 @@ PlanCache::Entry PlanCache::wait_for(const Build& build, std::unique_lock<ForkSa
   return outcome.entry;
 }
 
+PlanCache::Entry PlanCache::find(const Key& key) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = entries_.find(key);
+  if (found == entries_.end()) return nullptr;
+  touch(*found->second);
+  return found->second;
+}
+
 PlanCache::Entry PlanCache::find_or_build(const Key& key,
                                           const std::function<bool(const PlanEntry&)>& suffices,
                                           const std::function<Entry(const Entry&)>& build) {
@@ -129,10 +137,21 @@ void PlanCache::insert(const Key& key, const Entry& entry, Removed& removed) {
 }
 
 void PlanCache::shrink(Removed& removed) {
-  for (; bytes_ > limit_; ++evictions_) {
-    const auto oldest = std::ranges::min_element(entries_, {}, [](const auto& item) {
-      return item.second->last_used.load(std::memory_order_relaxed);
-    });
+  if (bytes_ <= limit_) return;
+  // Finding the oldest entries means looking at all of them. A large cache therefore evicts a
+  // batch, so that the next insertions need not.
+  constexpr std::size_t kEntriesForEachExtra = 128;
+  std::size_t extra = entries_.size() / kEntriesForEachExtra;
+  std::vector<std::pair<std::uint64_t, decltype(entries_)::iterator>> ages;
+  ages.reserve(entries_.size());
+  for (auto item = entries_.begin(); item != entries_.end(); ++item)
+    ages.emplace_back(item->second->last_used.load(std::memory_order_relaxed), item);
+  const auto is_newer = [](const auto& a, const auto& b) { return a.first > b.first; };
+  std::ranges::make_heap(ages, is_newer);
+  for (; bytes_ > limit_ || (!ages.empty() && extra-- > 0); ++evictions_) {
+    std::ranges::pop_heap(ages, is_newer);
+    const auto oldest = ages.back().second;
+    ages.pop_back();
     removed.entries.push_back(oldest->second);
     bytes_ -= oldest->second->bytes();
     entries_.erase(oldest);

@@ -23,6 +23,8 @@ class PlanCache {
 
   static PlanCache& shared();
 
+  /// Null if the key has no entry.
+  Entry find(const Key& key);
   /// Gives the key's entry if `suffices` accepts it. Otherwise calls `build` with that entry or
   /// null, on this thread and with no lock held, and caches the result. Other threads that need the
   /// same key wait for it. If `build` throws they all get the error, and the cache stays as it was.

@@ -143,6 +143,11 @@ Specs infer(const OpDef& op, std::span<const Descriptor> inputs, OptionsView opt
   return infer({op, arrays, options, {}});
 }
 
+std::size_t count_outputs(const Call& call) {
+  const Recorder::Peek peek;
+  return infer(call).size();
+}
+
 Specs infer(const Call& call) {
   ActiveCall active(ContextState::current());
   return infer_outputs(

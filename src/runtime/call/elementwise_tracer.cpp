@@ -33,6 +33,7 @@ class Tracer final : public Recorder {
   Value value_of(const Array& array) {
     if (!array) fail(ErrorCode::invalid_argument, "an elementwise program got no array");
     if (array.device() == device()) return *reinterpret_cast<const Value*>(array.storage().data());
+    const Peek peek;
     const auto known = std::ranges::find_if(operands_, [&](const Array& other) {
       return other.data() == array.data() && other.device() == array.device() &&
              other.descriptor() == array.descriptor();
@@ -45,6 +46,7 @@ class Tracer final : public Recorder {
 
   void record(const Call& call, std::span<Array> results) override {
     const auto reject = [](const auto&... what) { fail(ErrorCode::unsupported, what...); };
+    const Peek peek;
     if (!call.op.elementwise) reject("an elementwise program takes only elementwise operators");
     if (!call.epilogue_program().empty())
       reject("a step of an elementwise program has no epilogue");
@@ -74,6 +76,13 @@ class Tracer final : public Recorder {
   Array read(const Array& /*array*/) override {
     fail(ErrorCode::unsupported,
          "the values of an elementwise program cannot be read as it is traced");
+  }
+
+  /// A value's shape follows from those of the operands, which may be a graph's symbolic arrays.
+  Sizes sizes_of(const Array& array) override {
+    for (const Array& operand : operands_) opweave::sizes_of(operand).fix();
+    const Peek peek;
+    return array.shape();
   }
 
   Elementwise finish(const std::vector<Array>& results) {
@@ -118,6 +127,7 @@ Elementwise Elementwise::trace(const Body& body, std::span<const Array> inputs) 
   Tracer tracer;
   std::vector<Array> symbols;
   for (const Array& input : inputs) {
+    const Recorder::Peek peek;
     const Value value = tracer.value_of(input);
     symbols.push_back(tracer.array_of(value, {input.dtype(), input.shape()}));
   }

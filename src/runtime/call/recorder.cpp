@@ -18,6 +18,7 @@ Device next_device() {
 }  // namespace
 
 constinit thread_local Recorder* Recorder::innermost = nullptr;
+constinit thread_local int Recorder::peeks = 0;
 
 Recorder::Recorder() : device_(next_device()), outer_(std::exchange(innermost, this)) {}
 Recorder::~Recorder() { innermost = outer_; }
@@ -28,6 +29,15 @@ Recorder& Recorder::of(const Array& symbolic) {
   }
   fail(ErrorCode::device, "a symbolic array was used outside the call of its graph's body");
 }
+
+void Recorder::fix_sizes(const Array& symbolic) {
+  if (peeks > 0) return;
+  for (Recorder* recorder = innermost; recorder != nullptr; recorder = recorder->outer_) {
+    if (recorder->device_ == symbolic.device()) recorder->sizes_of(symbolic).fix();
+  }
+}
+
+void Array::fix_sizes() const { Recorder::fix_sizes(*this); }
 
 Recorder* Recorder::search(const Call& call) {
   // An elementwise program that is traced in a graph's body may read the graph's arrays. The inner

@@ -23,6 +23,21 @@ class Recorder {
   virtual Array view(const Array& array, const views::Recipe& recipe) = 0;
   /// Computes the elements of a symbolic array now.
   virtual Array read(const Array& array) = 0;
+  virtual Sizes sizes_of(const Array& array) = 0;
+
+  /// Ties the trace to the array's present sizes, if its recorder still lives. Array calls this
+  /// before it hands them out as numbers.
+  static void fix_sizes(const Array& symbolic);
+
+  /// While one lives, Array hands out those numbers without that. It is for checks and messages
+  /// whose outcome does not enter the trace.
+  class Peek {
+   public:
+    Peek() { ++peeks; }
+    Peek(const Peek&) = delete;
+    Peek& operator=(const Peek&) = delete;
+    ~Peek() { --peeks; }
+  };
 
  protected:
   /// The symbolic device of this recorder's arrays. Its index is unique, so an array's device
@@ -33,6 +48,7 @@ class Recorder {
   static Recorder* search(const Call& call);
 
   static constinit thread_local Recorder* innermost;
+  static constinit thread_local int peeks;
 
   Device device_;
   Recorder* outer_;

@@ -108,7 +108,9 @@ def rsub(call: Call, a: Array, b: Operand, by: float) -> Array:
 
 def _check_divisor(call: Call, b: Operand) -> None:
     """Declines an integer division by the number 0. checks.py handles a tensor divisor."""
-    if not isinstance(b, Array) and not is_float(call.dtype) and not number(b, call.dtype).numpy():
+    if isinstance(b, Array) or is_float(call.dtype):
+        return
+    if not (b if isinstance(b, ow.Size) else number(b, call.dtype).numpy()):
         decline("it divides an integer by zero")
 
 

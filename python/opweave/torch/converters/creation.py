@@ -5,7 +5,7 @@ import torch
 
 import opweave as ow
 from opweave import Array
-from opweave.torch.converters.table import Call, aten, converts, is_float
+from opweave.torch.converters.table import Call, as_dtype, aten, converts, is_float
 
 
 @converts(aten.zeros, aten.zeros_like, aten.new_zeros, aten.zero)
@@ -37,6 +37,12 @@ def new_full(call: Call, like: Array, shape: object, value: float, *_: object) -
 
 @converts(aten.arange.start_step)
 def arange_in_steps(call: Call, start: float, stop: float, step: float, *_: object) -> Array:
+    if any(isinstance(n, ow.Size) for n in (start, step, *call.shape)):
+        dtype = "f64" if is_float(call.dtype) else "i64"
+        steps = ow.arange(0, call.shape[0], dtype=dtype)
+        steps = steps if step == 1 else ow.mul(steps, as_dtype(step, dtype))
+        is_from_zero = not isinstance(start, ow.Size) and start == 0
+        return steps if is_from_zero else ow.add(as_dtype(start, dtype), steps)
     number = float if is_float(call.dtype) else int
     return ow.from_dlpack(number(start) + number(step) * np.arange(*call.shape))
 
@@ -54,8 +60,8 @@ def arange(call: Call, stop: float, *_: object) -> Array:
 @converts(aten.linspace)
 def linspace(call: Call, start: float, stop: float, count: int, *_: object) -> Array:
     """As in PyTorch, integers' ends are truncated first, and each half counts from its own end."""
-    if not is_float(call.dtype):
-        start, stop = int(start), int(stop)
+    number = float if is_float(call.dtype) else int
+    start, stop, count = number(start), number(stop), int(count)
     step, i = (stop - start) / max(count - 1, 1), np.arange(count)
     is_early = i < max(count // 2, 1)
     return ow.from_dlpack(np.where(is_early, start + step * i, stop - step * i[::-1]))

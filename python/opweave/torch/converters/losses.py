@@ -6,7 +6,7 @@ import numpy as np
 
 import opweave as ow
 from opweave import Array
-from opweave.torch.converters.table import Call, Results, as_dtype, aten, converts, wide
+from opweave.torch.converters.table import Call, Results, as_dtype, aten, converts, fixed, wide
 
 #: Indexed by the integer that ATen uses for a reduction.
 REDUCTIONS: tuple[Literal["none", "mean", "sum"], ...] = ("none", "mean", "sum")
@@ -45,8 +45,10 @@ def nll_loss_backward(
 
 
 def _paired(call: Call, x: Array, targets: Array) -> tuple[Array, Array]:
-    shape = np.broadcast_shapes(x.shape, targets.shape)
     x, targets = call.common(x, targets)
+    if x.shape == targets.shape:
+        return x, targets
+    shape = np.broadcast_shapes(fixed(x.shape), fixed(targets.shape))
     return x.broadcast_to(shape), targets.broadcast_to(shape)
 
 
@@ -69,7 +71,7 @@ def smooth_l1_loss_backward(
     grad, x, targets, width = call.common(grad, x, targets, beta, dtype=wide(call.dtype))
     gap = ow.sub(x, targets)
     if REDUCTIONS[reduction] == "mean":
-        grad = ow.div(grad, float(x.size))
+        grad = ow.div(grad, x.size)
     inside = ow.div(ow.mul(gap, grad), width)
     return ow.where(
         ow.less_equal(gap, ow.neg(width)),

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import partial
 
-import numpy as np
 import torch
 
 import opweave as ow
@@ -76,8 +75,8 @@ def flip(call: Call, x: Array, axes: Ints) -> Array:
 
 @converts(aten.tril)
 def tril(call: Call, x: Array, diagonal: int) -> Array:
-    rows, columns = np.ogrid[: x.shape[-2], : x.shape[-1]]
-    return ow.where(ow.less_equal(columns - rows, diagonal), x, call.full(0, x.dtype))
+    rows, columns = ow.arange(0, x.shape[-2])[:, None], ow.arange(0, x.shape[-1])
+    return ow.where(ow.less_equal(ow.sub(columns, rows), diagonal), x, call.full(0, x.dtype))
 
 
 @converts(aten.triu)
@@ -92,7 +91,7 @@ def _amounts(padding: Ints) -> tuple[Ints, Ints]:
 
 @converts(aten.constant_pad_nd)
 def constant_pad(call: Call, x: Array, padding: Ints, value: float) -> Array:
-    if isinstance(value, int) and not is_float(x.dtype):
+    if isinstance(value, int | ow.Size) and not is_float(x.dtype):
         return ow.pad(x, *_amounts(padding), integer=int(number(value, x.dtype).numpy()))
     return ow.pad(x, *_amounts(padding), value=float(value))
 

@@ -17,7 +17,7 @@ import torch
 import opweave as ow
 from opweave import Array
 from opweave.torch import library
-from opweave.torch.converters.table import Call, Ints, as_dtype, aten, converts, wide
+from opweave.torch.converters.table import Call, Ints, as_dtype, aten, converts, fixed, wide
 from opweave.torch.eager import eagerly
 from opweave.torch.errors import decline
 from opweave.torch.tensors import axis_order, dense_strides, is_dense
@@ -87,6 +87,11 @@ def _own_sources(
 ) -> dict[int, np.ndarray]:
     if 0 in before or 0 in after:
         return {}
+    # Every kernel of eager's is exact where it only doubles.
+    doubles = all(m == 2 * n for n, m in zip(before[2:], after[2:], strict=True))
+    if doubles and all(scale == 2 for scale in scales):
+        return {}
+    before, after = fixed(before), fixed(after)
     if max(*before[2:], *after[2:]) > _LONGEST_RAMP:
         decline(f"it resizes an axis of more than {_LONGEST_RAMP} positions")
     shape, strides = after if back else before, call.first_in_memory()[0]

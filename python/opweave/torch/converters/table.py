@@ -1,7 +1,8 @@
 """The table of converters, and what they share.
 
 A converter gets a Call and then every argument of its operator's schema, by position. Tensors are
-arrays, and sizes are plain numbers. Its results are cast to the dtypes that PyTorch expects. It
+arrays. A size is an int or an `ow.Size`, which should stay symbolic where it can: `int(size)`, and
+so any use in NumPy, has the engine trace the region again for each value. Its results are cast to the dtypes that PyTorch expects. It
 declines what it cannot take, and an error from an operator counts as that too.
 """
 
@@ -68,6 +69,8 @@ def wide(dtype: str) -> str:
 
 def number(value: float, dtype: str) -> Array:
     """An array without axes, converted as PyTorch converts a scalar."""
+    if isinstance(value, ow.Size):
+        return ow.cast(value, "i64").astype(dtype)
     if isinstance(value, complex):
         decline("opweave has no complex numbers")
     if isinstance(value, int) and not -(2**63) <= value < 2**63:
@@ -92,6 +95,8 @@ def is_rounded_by(dtype: str, x: Operand) -> bool:
         return False
     if isinstance(x, Array):
         return x.size == 1 and x.dtype not in (dtype, "bool")
+    if isinstance(x, ow.Size):
+        return True
     return bool(number(x, dtype).astype("f32").numpy() != number(x, "f32").numpy())
 
 
@@ -111,7 +116,8 @@ def promoted(*operands: Operand) -> str:
     def dtype_of(x: Operand) -> torch.dtype:
         if isinstance(x, Array):
             return DTYPES[x.dtype]
-        return {bool: torch.bool, int: torch.int64}.get(type(x), torch.get_default_dtype())
+        whole = {bool: torch.bool, int: torch.int64, ow.Size: torch.int64}
+        return whole.get(type(x), torch.get_default_dtype())
 
     def standing(x: Operand) -> tuple[int, int]:
         kind = 2 if dtype_of(x).is_floating_point else int(dtype_of(x) != torch.bool)
@@ -122,6 +128,11 @@ def promoted(*operands: Operand) -> str:
     for other in others:
         first = torch.promote_types(first, other)
     return name_of(first)
+
+
+def fixed(sizes: Ints) -> tuple[int, ...]:
+    """Plain numbers for sizes that may be symbolic."""
+    return tuple(map(int, sizes))
 
 
 def with_axis(x: Array) -> Array:
@@ -165,7 +176,7 @@ class Call:
     def first_in_memory(self) -> tuple[tuple[int, ...], int]:
         """The first argument's strides and offset in PyTorch, whatever they are in an engine."""
         strides = evaluate_all(self.first.stride(), self.bindings)
-        return strides, evaluate(self.first.storage_offset(), self.bindings)
+        return fixed(strides), int(evaluate(self.first.storage_offset(), self.bindings))
 
     def full(self, value: float, dtype: str, shape: Ints = ()) -> Array:
         """A constant array, as a broadcast view of one element.

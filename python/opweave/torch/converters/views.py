@@ -7,7 +7,7 @@ import numpy as np
 
 import opweave as ow
 from opweave import Array
-from opweave.torch.converters.table import Call, Ints, along, as_dtype, aten, converts
+from opweave.torch.converters.table import Call, Ints, along, as_dtype, aten, converts, fixed
 from opweave.torch.errors import decline
 from opweave.torch.tensors import axis_order, inverse, is_dense
 
@@ -15,7 +15,7 @@ from opweave.torch.tensors import axis_order, inverse, is_dense
 @converts(aten.view, aten._unsafe_view, aten.unsqueeze, aten.alias, aten.detach)
 @converts(aten.squeeze, aten.squeeze.dim, aten.squeeze.dims)
 def reshape(call: Call, x: Array, *_: object) -> Array:
-    return x if x.shape == call.shape else x.reshape(call.shape)
+    return x.reshape(call.shape)
 
 
 @converts(aten.expand)
@@ -57,24 +57,32 @@ def unbind(call: Call, x: Array, axis: int) -> list[Array]:
     return [x[along(axis, i, x)] for i in range(x.shape[axis])]
 
 
+def _first_of(size: int, start: int | None) -> int:
+    """The first position of a slice that has one."""
+    if start is None:
+        return 0
+    return ow.max_of(start + size, 0) if start < 0 else start
+
+
 @converts(aten.slice_scatter)
 def slice_scatter(
     call: Call, x: Array, source: Array, axis: int, start: int | None, stop: int | None, step: int
 ) -> Array:
     source = as_dtype(source, x.dtype)
-    places = range(x.shape[axis])[start:stop:step]
-    if len(places) in (0, x.shape[axis]):
-        return source if places else x
+    size, count = x.shape[axis], source.shape[axis]
+    if count in (0, size):
+        return source if count else x
+    first = _first_of(size, start)
     # `index_copy` can update its input in place, but is slow along the last axis, where it moves
     # single elements.
     if step == 1 and axis % x.ndim == x.ndim - 1:
-        return ow.concat([x[..., : places.start], source, x[..., places.stop :]], axis)
-    return ow.index_copy(x, np.array(places), source, axis)
+        return ow.concat([x[..., :first], source, x[..., first + count :]], axis)
+    return ow.index_copy(x, ow.arange(first, first + count * step, int(step)), source, axis)
 
 
 @converts(aten.select_scatter)
 def select_scatter(call: Call, x: Array, source: Array, axis: int, i: int) -> Array:
-    i %= x.shape[axis]
+    i = _first_of(x.shape[axis], i)
     return slice_scatter(call, x, source[(*along(axis, None, x), ...)], axis, i, i + 1, 1)
 
 
@@ -82,28 +90,28 @@ def select_scatter(call: Call, x: Array, source: Array, axis: int, i: int) -> Ar
 def slice_backward(
     call: Call, grad: Array, shape: Ints, axis: int, start: int, stop: int, step: int
 ) -> Array:
-    places = range(shape[axis])[start:stop:step]
     if step > 1 or grad.size == 0:
         return slice_scatter(call, call.full(0, grad.dtype, shape), grad, axis, start, stop, step)
     later = [0] * (grad.ndim - 1 - axis % grad.ndim)
-    return ow.pad(grad, [places.start, *later], [shape[axis] - places.stop, *later])
+    first = _first_of(shape[axis], start)
+    return ow.pad(grad, [first, *later], [shape[axis] - first - grad.shape[axis], *later])
 
 
 @converts(aten.select_backward)
 def select_backward(call: Call, grad: Array, shape: Ints, axis: int, i: int) -> Array:
     axis %= len(shape)
-    i %= shape[axis]
+    i = _first_of(shape[axis], i)
     grad = grad.reshape(*shape[:axis], 1, *shape[axis + 1 :])
     return slice_backward(call, grad, shape, axis, i, i + 1, 1)
 
 
-def _diagonal_of(x: Array, offset: int, a: int, b: int) -> tuple[list[int], list[np.ndarray]]:
+def _diagonal_of(x: Array, offset: int, a: int, b: int) -> tuple[list[int], list[Array]]:
     """An order of the axes that ends in these two, and the diagonal's indices along them."""
     a, b = a % x.ndim, b % x.ndim
-    row, column = max(-offset, 0), max(offset, 0)
-    steps = np.arange(min(x.shape[a] - row, x.shape[b] - column))
+    row, column = ow.max_of(-offset, 0), ow.max_of(offset, 0)
+    count = ow.max_of(ow.min_of(x.shape[a] - row, x.shape[b] - column), 0)
     others = [axis for axis in range(x.ndim) if axis not in (a, b)]
-    return [*others, a, b], [row + steps, column + steps]
+    return [*others, a, b], [ow.arange(first, first + count) for first in (row, column)]
 
 
 @converts(aten.diagonal, aten.diagonal_copy)
@@ -119,8 +127,8 @@ def diagonal_scatter(call: Call, x: Array, source: Array, offset: int, a: int, b
     return changed.permute(inverse(order))
 
 
-def _windows(length: int, size: int, step: int) -> np.ndarray:
-    return np.add.outer(np.arange(0, length - size + 1, step), np.arange(size))
+def _windows(length: int, size: int, step: int) -> Array:
+    return ow.add(ow.arange(0, length - size + 1, int(step))[:, None], ow.arange(0, size))
 
 
 @converts(aten.unfold)
@@ -149,12 +157,13 @@ class _Memory:
         self, call: Call, x: Array, shape: Ints, strides: Ints, offset: int | None
     ) -> None:
         own_strides, own_offset = call.first_in_memory()
-        self.start = 0 if offset is None else offset - own_offset
+        own_shape, shape, strides = fixed(x.shape), fixed(shape), fixed(strides)
+        self.start = 0 if offset is None else int(offset) - own_offset
         last = self.start + sum((n - 1) * step for n, step in zip(shape, strides, strict=True))
         is_inside = 0 in shape or 0 <= self.start <= last < x.size
-        if not is_dense(x.shape, own_strides) or not is_inside:
+        if not is_dense(own_shape, own_strides) or not is_inside:
             decline("it may reach memory outside its input")
-        self.order = axis_order(x.shape, own_strides)
+        self.order = axis_order(own_shape, own_strides)
         self.ordered = x.permute(self.order)
         self.flat = self.ordered.reshape(x.size)
         self.shape, self.strides = shape, strides
@@ -167,6 +176,7 @@ class _Memory:
 @converts(aten.as_strided)
 def as_strided(call: Call, x: Array, shape: Ints, strides: Ints, offset: int | None) -> Array:
     memory = _Memory(call, x, shape, strides, offset)
+    shape, strides = memory.shape, memory.strides
     distinct = [n if step else min(n, 1) for n, step in zip(shape, strides, strict=True)]
     if not is_dense(distinct, strides):
         return ow.index_select(memory.flat, memory.positions())
@@ -180,6 +190,7 @@ def as_strided_scatter(
     call: Call, x: Array, source: Array, shape: Ints, strides: Ints, offset: int | None
 ) -> Array:
     memory = _Memory(call, x, shape, strides, offset)
+    shape, strides = memory.shape, memory.strides
     source = as_dtype(source, x.dtype)
     if is_dense(shape, strides):
         run = source.permute(axis_order(shape, strides)).reshape(source.size)

@@ -8,7 +8,7 @@ import numpy as np
 
 import opweave as ow
 from opweave import Array
-from opweave.torch.converters.table import Call, Ints, Results, aten, converts, scaled
+from opweave.torch.converters.table import Call, Ints, Results, aten, converts, fixed, scaled
 
 
 def _batched(rank: int, function: Callable[..., Any], call: Call, *arguments: Any) -> Any:
@@ -33,8 +33,8 @@ def _margins(x: Array, pooled: Ints, kernel: Ints, stride: Ints, padding: Ints) 
     """The zero padding before and after `x` that makes all windows full, and so equal in size."""
     rank = x.ndim - 2
     before = np.resize(padding, rank)
-    reach = (np.array(pooled[-rank:]) - 1) * stride + kernel
-    return [before.tolist(), (reach - before - x.shape[2:]).tolist()]
+    reach = (np.array(fixed(pooled[-rank:])) - 1) * stride + kernel
+    return [before.tolist(), (reach - before - fixed(x.shape[2:])).tolist()]
 
 
 def _window_size(x: Array, kernel: Ints) -> int:

@@ -62,7 +62,7 @@ Plan plan_packed(const Problem& problem, const std::string& variant) {
 
 void add_conv_kernels(std::vector<Kernel>& kernels) {
   for (const char* op : {"conv", "conv_backward", "conv_transpose", "conv_transpose_backward"})
-    kernels.push_back(highway_kernel(op, plan_small));
+    kernels.emplace_back(highway_kernel(op, plan_small)).only_small = true;
   kernels.push_back({"highway.depthwise", "conv", plan_depthwise});
   kernels.push_back({"highway.packed", "conv", plan_packed, packed_variants});
 }

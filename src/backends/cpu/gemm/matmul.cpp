@@ -78,7 +78,8 @@ Plan plan_packed(const Problem& problem) {
 
 void add_gemm_kernels(std::vector<Kernel>& kernels) {
   for (const std::string op : {"matmul", "matmul_backward", "linear", "linear_backward"}) {
-    kernels.push_back(kernel_for("highway." + op, op, suits_small, plan_small));
+    kernels.emplace_back(kernel_for("highway." + op, op, suits_small, plan_small)).only_small =
+        true;
     if (!op.ends_with("_backward"))
       kernels.push_back(kernel_for("highway.packed", op, has_frozen_matrix, plan_packed));
     kernels.push_back(kernel_for("highway.strided", op, suits_strided, plan_strided_gemm));

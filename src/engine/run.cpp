@@ -1,0 +1,256 @@
+#include "engine/run.hpp"
+
+#include <algorithm>
+
+#include "graph/ir/encoding.hpp"
+#include "graph/sizes/arithmetic.hpp"
+#include "ops/inference.hpp"
+
+namespace opweave::graph {
+namespace {
+
+/// A later stage had to be traced, and on the way there the body did not record again the stages
+/// that had run. Their results are then of no use to the new trace.
+struct Diverged : Error {
+  Diverged() : Error(ErrorCode::internal, "the graph's body took another way") {}
+};
+
+}  // namespace
+
+/// Runs the subgraphs of one stage's control flow.
+class Run::Subgraphs final : public ControlFlow::Runner {
+ public:
+  Subgraphs(const Run& outer, Stage& stage)
+      : request_(outer.request()), stage_(stage), control_(*stage.optimized->trace.control) {
+    for (const int slot : control_.captures) inputs_.push_back(outer.array(slot));
+  }
+
+  std::vector<Array> run(int body, std::span<const Array> arguments) override {
+    const Device device = request_.shared.policy().device;
+    inputs_.resize(control_.captures.size());
+    for (const Array& argument : arguments)
+      inputs_.push_back(!argument || argument.device() == device ? argument : argument.to(device));
+    run_.perform({request_, control_.subgraphs.at(body), stage_.successors[body], inputs_});
+    return std::exchange(run_.outputs, {});
+  }
+
+  std::vector<Spec> infer(int body, std::span<const Spec> arguments) override {
+    inputs_.resize(control_.captures.size());
+    for (const Spec& argument : arguments) inputs_.push_back(stand_in(argument));
+    run_.perform({request_,
+                  control_.subgraphs.at(body),
+                  stage_.successors[body],
+                  inputs_,
+                  {},
+                  Goal::layouts,
+                  false});
+    std::vector<Spec> specs;
+    for (const Descriptor& layout : run_.layouts) specs.push_back({layout.dtype(), layout.shape()});
+    return specs;
+  }
+
+ private:
+  EngineRequest& request_;
+  Stage& stage_;
+  const ControlStep& control_;
+  std::vector<Array> inputs_;
+  Run run_;
+};
+
+const Array& Run::array(int slot) const {
+  const auto inputs = static_cast<int>(task_->inputs.size());
+  return slot < inputs ? task_->inputs[slot] : slots_[slot - inputs].array;
+}
+
+const Descriptor& Run::descriptor(int slot) const {
+  const auto inputs = static_cast<int>(task_->inputs.size());
+  return slot < inputs ? task_->inputs[slot].descriptor() : slots_[slot - inputs].descriptor;
+}
+
+Array Run::values(int slot) {
+  if (!task_->has_values) throw NeedsValues();
+  if (const auto known = values_.find(slot); known != values_.end()) return known->second;
+  // A slot that the stages before have released is read only by a body that has not repeated them.
+  if (!array(slot)) throw Diverged();
+  return values_[slot] = plain_on_cpu(array(slot));
+}
+
+Alternatives& Run::alternatives() const {
+  return path_.empty() ? task_->first_stage : path_.back().stage->successors.back();
+}
+
+void Run::restart() {
+  slots_.clear();
+  first_arrival_ = 0;
+  path_.clear();
+  values_.clear();
+  digests_.clear();
+  symbols_.clear();
+}
+
+void Run::clear() {
+  restart();
+  outputs.clear();
+  gathered_operands_.clear();
+  requests_with_state_.clear();
+}
+
+bool Run::bind(const Trace& trace) {
+  if (std::ssize(trace.arrivals) != slot_count() - first_arrival_) return false;
+  given_symbols_ = symbols_;
+  for (int slot = first_arrival_; const std::optional<Type>& type : trace.arrivals) {
+    const Descriptor& given = descriptor(slot++);
+    if (!type && !given) continue;
+    if (!type || !given || type->dtype != given.dtype() || type->shape.size() != given.rank())
+      return false;
+    for (int axis = 0; axis < given.rank(); ++axis) {
+      const SizeExpression* const symbol = type->shape[axis].expression();
+      const std::int64_t size = given.shape()[axis];
+      // The symbols were numbered in this order, so one that is not bound yet is the next.
+      if (symbol != nullptr && symbol->symbol == std::ssize(given_symbols_))
+        given_symbols_.push_back(size);
+      if (size !=
+          (symbol != nullptr ? given_symbols_[symbol->symbol] : type->shape[axis].example()))
+        return false;
+    }
+  }
+  given_symbols_.resize(trace.symbols.size());
+  if (!task_->has_values) return trace.read_sizes.empty() && trace.read_values.empty();
+
+  for (const auto& [slot, symbols] : trace.read_sizes) {
+    if (descriptor(slot).size() != symbols.count) return false;
+    std::ranges::transform(elements_of(values(slot)), given_symbols_.begin() + symbols.first,
+                           &Size::example);
+  }
+  return std::ranges::all_of(trace.read_values, [&](const auto& read) {
+    if (!digests_.contains(read.first)) digests_[read.first] = digest_of(values(read.first));
+    return digests_[read.first] == read.second;
+  });
+}
+
+Run::Match Run::find() {
+  const Alternatives list = request().read(alternatives());
+  if (!list) return {};
+  for (const std::shared_ptr<Stage>& stage : *list) {
+    if (!bind(stage->optimized->trace)) continue;
+    describe(stage->optimized->trace);
+    if (auto bound = request().find_program(*stage, arrays_.signature, given_symbols_))
+      return {stage, std::move(bound)};
+  }
+  for (const std::shared_ptr<Stage>& stage : *list) {
+    if (Match match = match_for(stage); match.stage) return match;
+  }
+  return {};
+}
+
+Run::Match Run::match_for(const std::shared_ptr<Stage>& stage) {
+  if (!bind(stage->optimized->trace)) return {};
+  std::optional<std::vector<Size>> symbols = solve(*stage->optimized, given_symbols_);
+  if (!symbols) return {};
+  describe(stage->optimized->trace);
+  return {stage, nullptr, *std::move(symbols)};
+}
+
+int Run::advance(Trace stage) {
+  if (!task_->has_values) {
+    request().add_stage(alternatives(), std::move(stage), *compiling_);
+    throw NeedsValues();
+  }
+  if (retraced_ < path_.size()) {
+    if (identity_of(stage) != path_[retraced_].stage->optimized->identity) throw Diverged();
+    return path_[retraced_++].slots;
+  }
+  Match match = match_for(request().add_stage(alternatives(), std::move(stage), *compiling_));
+  if (!match.stage) fail(ErrorCode::internal, "a trace does not hold for its own inputs");
+  const Context::Scope scope(request().caller);
+  pass(std::move(match));
+  ++retraced_;
+  return slot_count();
+}
+
+// The body has to be called from its start. The stages that have run are not run again: the body
+// only records them once more on its way, and gets their results.
+Run::Match Run::trace() {
+  const EngineRequest::CompilerHold hold(request());
+  if (Match match = find(); match.stage) return match;
+  std::shared_ptr<Stage> last;
+  while (!last) {
+    const bool is_from_the_start = path_.empty();
+    const Compiling compiling(request().contexts(), request().shared.policy().device);
+    compiling_ = &compiling;
+    retraced_ = 0;
+    try {
+      Trace stage = graph::trace(task_->graph, request().snapshot().weights,
+                                 static_cast<int>(task_->inputs.size()), *this);
+      if (retraced_ < path_.size()) throw Diverged();
+      last = request().add_stage(alternatives(), std::move(stage), compiling);
+    } catch (const Diverged&) {
+      if (is_from_the_start) throw;
+      restart();
+    }
+  }
+  Match match = match_for(last);
+  if (!match.stage) fail(ErrorCode::internal, "a trace does not hold for its own inputs");
+  return match;
+}
+
+void Run::pass(Match match) {
+  if (!task_->has_values) {
+    make_program(match);
+    throw NeedsValues();
+  }
+  execute(match);
+  const Trace& trace = match.stage->optimized->trace;
+  symbols_.resize(trace.symbols.size());
+  for (std::size_t i = 0; i < symbols_.size(); ++i)
+    symbols_[i] = match.bound->compiled->symbols[i].example();
+  const auto keep = [&](const std::vector<Array>& arrays) {
+    for (const Array& result : arrays) slots_.push_back({result, result.descriptor()});
+  };
+  gathered_operands_.clear();
+  keep(std::exchange(outputs, {}));
+  first_arrival_ = slot_count();
+  if (trace.control) {
+    std::vector<Array> operands;
+    for (const int slot : trace.control->operands)
+      operands.push_back(slot < 0 ? Array() : array(slot));
+    Subgraphs subgraphs(*this, *match.stage);
+    const Device device = request().shared.policy().device;
+    std::vector<Array> results = trace.control->interpret(operands, subgraphs);
+    for (Array& result : results) {
+      if (result && result.device() != device) result = result.to(device);
+    }
+    keep(results);
+  }
+  for (const int slot : trace.released) {
+    if (slot >= std::ssize(task_->inputs)) slots_[slot - task_->inputs.size()].array = {};
+  }
+  path_.push_back({std::move(match.stage), slot_count()});
+}
+
+void Run::finish(Match match) {
+  const Function& function = match.stage->optimized->graph->function;
+  if (is_main_graph()) request().shared.set_output_count(function.outputs.size());
+  if (task_->goal == Goal::outputs) return execute(match);
+  if (task_->goal == Goal::layouts) {
+    layouts =
+        request().preferred_layouts(*match.stage, arrays_.signature,
+                                    match.bound ? match.bound->compiled->symbols : match.symbols);
+    return;
+  }
+  make_program(match);
+  visit(match);
+}
+
+void Run::perform(const Task& task) {
+  task_ = &task;
+  clear();
+  for (;;) {
+    Match match = find();
+    if (!match.stage) match = trace();
+    if (match.stage->optimized->trace.is_last) return finish(std::move(match));
+    pass(std::move(match));
+  }
+}
+
+}  // namespace opweave::graph
