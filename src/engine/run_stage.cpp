@@ -179,8 +179,16 @@ void Run::make_program(Match& match) {
   match.bound =
       request().lower(*match.stage, {arrays_.signature, given_symbols_, match.symbols, {}});
   if (match.stage->optimized->trace.is_last && is_main_graph()) {
-    const std::map<int, std::string>& copied = match.bound->compiled->program.copied_back;
+    const Program& program = match.bound->compiled->program;
+    const std::map<int, std::string>& copied = program.copied_back;
     for (const auto& [output, input] : request().shared.state()) {
+      const Descriptor& updated = program.outputs[output];
+      if (const Descriptor& old = task_->inputs[input].descriptor();
+          old.dtype() != updated.dtype() || old.shape() != updated.shape()) {
+        refuse_state(request().shared, input,
+                     text("its new value is ", updated.dtype(), updated.shape(),
+                          ", and the old one is ", old.dtype(), old.shape()));
+      }
       if (copied.contains(output)) refuse_state(request().shared, input, copied.at(output));
     }
   }

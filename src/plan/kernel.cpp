@@ -46,6 +46,7 @@ void permit_forks_in(std::function<Result(Parameters...)>& function) {
 }  // namespace
 
 Plan::Plan(const Problem& problem) : outputs(problem.outputs.size()) {
+  inputs.reserve(problem.inputs.size());
   for (const Problem::Input& input : problem.inputs) inputs.push_back(input.descriptor);
   for (int i = 0; i < std::ssize(outputs); ++i) {
     if (!problem.wants(i)) continue;
@@ -93,6 +94,7 @@ std::vector<const Kernel*> kernels_of(std::string_view op) {
   const std::scoped_lock lock(registry.mutex);
   std::vector<const Kernel*> result;
   if (const auto place = registry.by_operator.find(op); place != registry.by_operator.end()) {
+    result.reserve(place->second.size());
     for (const Kernel& kernel : place->second) result.push_back(&kernel);
   }
   return result;

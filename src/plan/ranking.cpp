@@ -45,12 +45,15 @@ Ranking Ranking::guess(const Problem& problem) {
     return is_listed(policy.deny, place.candidate) || (!is_preferred(place) && !is_copy);
   };
   const auto excluded = [] { return Error(ErrorCode::unsupported, "the policy excludes it"); };
+  const std::optional<Problem> dense = without_gaps(problem);
+  const std::vector<const Kernel*> kernels = kernels_of(problem.op->name);
   Ranking ranking;
-  for (const Kernel* kernel : kernels_of(problem.op->name)) {
+  ranking.places.reserve(kernels.size());
+  for (const Kernel* kernel : kernels) {
     if (kernel->device != problem.device.type) continue;
     std::vector<std::string> variants(1);
     try {
-      if (kernel->variants) variants = kernel->variants(without_gaps(problem));
+      if (kernel->variants) variants = kernel->variants(dense ? *dense : problem);
     } catch (const std::exception&) {
       // A lack of memory must be retried later, which is impossible if the ranking lacks the
       // variants.
@@ -65,8 +68,7 @@ Ranking Ranking::guess(const Problem& problem) {
     }
   }
   if (is_copy) std::ranges::stable_partition(ranking.places, is_preferred);
-  if (ranking.places.empty() && kernels_of(problem.op->name).empty())
-    decline(problem.op->name, ": it has no kernel");
+  if (kernels.empty()) decline(problem.op->name, ": it has no kernel");
   if (ranking.places.empty()) {
     fail(ErrorCode::device, problem.op->name, ": the operands are on ", problem.device,
          ", for which this build has no kernel");

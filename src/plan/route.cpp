@@ -1,5 +1,7 @@
 #include "plan/route.hpp"
 
+#include <algorithm>
+
 #include "core/driver.hpp"
 #include "core/layout/zeroing.hpp"
 #include "ops/planning_policy.hpp"
@@ -133,23 +135,35 @@ Plan plan_conversion(const Problem& parent, const Problem::Input& from, Problem:
           ")");
 }
 
-Problem without_gaps(Problem problem) {
+std::optional<Problem> without_gaps(const Problem& problem) {
+  const auto input_is_copied = [](const Problem::Input& input) {
+    return input.descriptor && input.alignment < size_of(input.descriptor.dtype());
+  };
+  const auto output_is_copied = [](const Problem::Result& output) {
+    return output.destination && output.compact;
+  };
+  if (std::ranges::none_of(problem.inputs, input_is_copied) &&
+      std::ranges::none_of(problem.outputs, output_is_copied)) {
+    return std::nullopt;
+  }
   const auto close_gaps = [](Descriptor& d) {
     if (!d.is_dense()) d = d.like(d.dtype(), d.shape());
   };
-  for (Problem::Input& input : problem.inputs) {
-    if (input.descriptor && input.alignment < size_of(input.descriptor.dtype()))
-      close_gaps(input.descriptor);
+  Problem dense = problem;
+  for (Problem::Input& input : dense.inputs) {
+    if (input_is_copied(input)) close_gaps(input.descriptor);
   }
-  for (Problem::Result& output : problem.outputs) {
-    if (output.destination && output.compact) close_gaps(output.destination);
+  for (Problem::Result& output : dense.outputs) {
+    if (output_is_copied(output)) close_gaps(output.destination);
   }
-  return problem;
+  return dense;
 }
 
 Route build_route(const Problem& problem, const Candidate& candidate,
                   const std::shared_ptr<const std::string>& serialized) {
-  Route route{candidate, checked_plan(without_gaps(problem), candidate, serialized)};
+  const std::optional<Problem> dense = without_gaps(problem);
+  Route route{candidate, checked_plan(dense ? *dense : problem, candidate, serialized)};
+  route.staging.reserve(problem.inputs.size());
   check_against_policy(route.plan, problem.policy());
   for (int i = 0; i < std::ssize(problem.inputs); ++i) {
     const Problem::Input& given = problem.inputs[i];

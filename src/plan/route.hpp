@@ -40,8 +40,8 @@ struct Route {
 
 /// The problem as kernels see it: each operand that is certain to be copied is made dense. A kernel
 /// that takes any strides would otherwise ask for a copy with the same gaps as the original view,
-/// which can be thousands of times larger.
-Problem without_gaps(Problem problem);
+/// which can be thousands of times larger. Empty if no operand is certain to be copied.
+std::optional<Problem> without_gaps(const Problem& problem);
 
 /// Throws an Error if the kernel declines, or if the policy rules its plan out.
 Route build_route(const Problem& problem, const Candidate& candidate,

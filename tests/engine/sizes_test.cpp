@@ -195,14 +195,15 @@ TEST(Sizes, AComparisonIsAGuardAndAPlainNumberFixesItsSize) {
 }
 
 TEST(Sizes, AnOperatorWhoseResultOnlySeemsToFollowItsInputStillGetsItsOwnShape) {
-  const OpDef& op = register_operator(
-      {.name = "ones_up_to_5000",
-       .inputs = {{"x"}},
-       .outputs = {{"out"}},
-       .options = find_operator("neg").options,
-       .infer = [](const Problem& p) -> Specs {
-         return {Spec{DType::f32, std::min<std::int64_t>(p.input(0).size(), 5000)}};
-       }});
+  OpDef definition({.name = "ones_up_to_5000",
+                    .summary = "",
+                    .inputs = {{"x"}},
+                    .outputs = {{"out"}},
+                    .options = find_operator("neg").options,
+                    .infer = [](const Problem& p) -> Specs {
+                      return {Spec{DType::f32, std::min<std::int64_t>(p.input(0).size(), 5000)}};
+                    }});
+  const OpDef& op = register_operator(std::move(definition));
   register_kernel(
       {.name = "test.ones", .op = op.name, .plan = [](const Problem& p, const std::string&) {
          Plan plan(p);

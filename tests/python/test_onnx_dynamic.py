@@ -103,7 +103,8 @@ def test_each_branch_is_compiled_once_whatever_way_leads_to_it():
     stats = check(branches(8), [[normal(n, 64)] for n in range(1, 60)])
     # The first run has compiled one branch of each If.
     assert stats["engine_builds"] <= 8
-    assert stats["weight_packs"] == 0
+    # All branches read one weight, which the first run may not have needed.
+    assert stats["weight_packs"] <= 1
 
 
 def test_weights_in_a_branch_are_packed_refitted_and_saved(tmp_path):

@@ -6,6 +6,7 @@
 #include "kernels/cpu/gemm/gemm.hpp"
 
 #include <algorithm>
+#include <numeric>
 
 #include "kernels/cpu/gemm/microkernel.hpp"
 #include "kernels/cpu/threads/parallel.hpp"
@@ -16,15 +17,43 @@ namespace {
 /// The most floats of a panel that one pass over the rows uses. A deeper panel takes several
 /// passes.
 constexpr std::int64_t kLongestPass = 64 << 10;
+constexpr std::int64_t kSharedLength = 16 << 10;
 
 }  // namespace
 
-Gemm::Gemm(const Sliding& window, std::vector<std::int32_t> offsets, std::int64_t columns,
-           int threads, bool is_bf16)
-    : offsets_(std::move(offsets)),
-      zeros_(offsets_.size()),
-      tiling_(window, std::ssize(offsets_), columns, threads),
+/// The offsets of a tap's elements, and the zeros that a tap in the padding reads.
+struct Gemm::Tables {
+  static std::shared_ptr<const Tables> adjacent(std::int64_t length) {
+    std::vector<std::int32_t> offsets(length);
+    std::iota(offsets.begin(), offsets.end(), 0);
+    return std::make_shared<Tables>(std::move(offsets), std::vector<float>(length));
+  }
+
+  /// Serves every GEMM of an ordinary depth, so that a new plan fills no table.
+  static const std::shared_ptr<const Tables>& shared() {
+    static const auto* const tables = new std::shared_ptr<const Tables>(adjacent(kSharedLength));
+    return *tables;
+  }
+
+  std::vector<std::int32_t> offsets;
+  std::vector<float> zeros = {};
+};
+
+Gemm::Gemm(const Sliding& window, std::int64_t length, std::int64_t columns, int threads,
+           bool is_bf16)
+    : length_(length),
+      tables_(length <= kSharedLength ? Tables::shared() : Tables::adjacent(length)),
+      tiling_(window, length, columns, threads),
       is_bf16_(is_bf16) {}
+
+Gemm::Gemm(const Sliding& window, std::vector<std::int32_t> offsets, std::int64_t columns,
+           int threads)
+    : length_(std::ssize(offsets)),
+      tables_(std::make_shared<Tables>(std::move(offsets))),
+      tiling_(window, length_, columns, threads),
+      is_bf16_(false) {}
+
+std::int64_t Gemm::footprint() const { return tables_ == Tables::shared() ? 0 : 8 * length_; }
 
 std::int64_t Gemm::bytes_for_each_thread() const {
   const std::int64_t sums = is_bf16_ ? tiling_.most_rows() * tiling_.width() : 0;
@@ -75,14 +104,14 @@ class Gemm::Worker {
     block_ = block;
     row_ = tiling_.first_row(block);
     rows_ = tiling_.first_row(block + 1) - row_;
-    tiling_.fill_indirection(block, left_, gemm_.zeros_.data(), indirection_);
+    tiling_.fill_indirection(block, left_, gemm_.tables_->zeros.data(), indirection_);
   }
 
   /// Multiplies the block by one panel, in passes over several whole taps or over a part of one
   /// tap. The first pass adds the bias and the addend, and the last one clamps.
   void multiply_by(std::int64_t panel, const RegisterEpilogue& whole) {
     const std::int64_t taps = tiling_.window().taps();
-    const std::int64_t length = std::ssize(gemm_.offsets_);
+    const std::int64_t length = gemm_.length_;
     const std::int64_t most = kLongestPass / tiling_.width();
     const std::int64_t part = ceil_div(length, ceil_div(length, most));
     const std::int64_t together = part < length ? 1 : ceil_div(taps, ceil_div(taps, most / length));
@@ -96,7 +125,7 @@ class Gemm::Worker {
       for (std::int64_t k = 0; k < length; k += part) {
         p.indirection = indirection_ + (tap * rows_);
         p.segments = std::min(together, taps - tap);
-        p.offsets = gemm_.offsets_.data() + k;
+        p.offsets = gemm_.tables_->offsets.data() + k;
         p.depth = std::min(part, length - k);
         if (tap + together >= taps && k + part >= length) {
           p.epilogue.low = whole.low;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <vector>
 
 #include "kernels/cpu/gemm/bf16_microkernel.hpp"
@@ -13,15 +14,17 @@ namespace opweave::kernels {
 /// weights are packed as [panel][tap][offset][panel width].
 class Gemm {
  public:
-  /// `offsets` gives the position of each element that a tap reads, relative to that tap's pointer
-  /// in the indirection buffer. If the window reaches into padding, they must be 0, 1, 2 and so on.
-  /// No size may be 0. With `is_bf16`, an element is two bf16 values.
-  Gemm(const Sliding& window, std::vector<std::int32_t> offsets, std::int64_t columns, int threads,
+  /// Each tap reads `length` adjacent elements. No size may be 0. With `is_bf16`, an element is two
+  /// bf16 values.
+  Gemm(const Sliding& window, std::int64_t length, std::int64_t columns, int threads,
        bool is_bf16 = false);
+  /// `offsets` gives the position of each element that a tap reads, relative to that tap's pointer
+  /// in the indirection buffer. The window must not reach into padding.
+  Gemm(const Sliding& window, std::vector<std::int32_t> offsets, std::int64_t columns, int threads);
 
   std::int64_t workspace() const;
   /// The bytes that this object's own tables take.
-  std::int64_t footprint() const { return 8 * std::ssize(offsets_); }
+  std::int64_t footprint() const;
   /// In a bf16 GEMM, `epilogue` has only a bias and steps, and `narrow` is applied after
   /// it.
   void run(const void* left, const void* weights, const TileEpilogue& epilogue,
@@ -29,11 +32,12 @@ class Gemm {
 
  private:
   class Worker;
+  struct Tables;
 
   std::int64_t bytes_for_each_thread() const;
 
-  std::vector<std::int32_t> offsets_;
-  std::vector<float> zeros_;
+  std::int64_t length_;
+  std::shared_ptr<const Tables> tables_;
   Tiling tiling_;
   bool is_bf16_;
 };

@@ -30,8 +30,9 @@ Tiling::Tiling(const Sliding& window, std::int64_t words, std::int64_t columns, 
       width_(panel_shape().width),
       panels_(ceil_div(columns, width_)) {
   const std::int64_t rows = window.rows();
-  threads_ =
-      threads_for(std::max(rows, kTileHeight) * columns / kProductsPerOperation * depth_, threads);
+  // With few rows, the time is that of reading each weight from memory.
+  threads_ = threads_for(
+      std::max(rows, kProductsPerOperation) * columns / kProductsPerOperation * depth_, threads);
   const bool streams_rows = depth_ * columns <= kResident && rows >= 4 * kTileHeight * threads_;
   if (streams_rows) {
     const std::int64_t tiles = std::clamp<std::int64_t>(kNear / (kTileHeight * depth_), 2, 16);

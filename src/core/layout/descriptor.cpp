@@ -1,8 +1,12 @@
 #include "opweave/descriptor.hpp"
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
+#include <utility>
 
 #include "core/checked.hpp"
 #include "core/layout/layout_tag.hpp"
@@ -88,6 +92,26 @@ bool has_order(const Descriptor& d, const Dims& order) {
   return true;
 }
 
+Descriptor row_major(DType dtype, const Shape& shape) {
+  check_shape(dtype, shape);
+  Dims strides = shape;
+  std::int64_t stride = 1;
+  for (int axis = shape.size() - 1; axis >= 0; --axis)
+    strides[axis] = std::exchange(stride, stride * std::max<std::int64_t>(shape[axis], 1));
+  return Descriptor::strided(dtype, shape, strides);
+}
+
+/// `has_order` for the most common case, which it settles with less work.
+bool has_row_major_strides(const Descriptor& d) {
+  if (!d.is_strided()) return false;
+  std::int64_t stride = 1;
+  for (int axis = d.rank() - 1; axis >= 0; --axis) {
+    if (d.shape()[axis] > 1 && d.strides()[axis] != std::exchange(stride, stride * d.shape()[axis]))
+      return false;
+  }
+  return true;
+}
+
 /// The axes from the largest stride to the smallest. An axis with one position or a stride of 0
 /// says nothing about the order, so it keeps its place.
 Dims axis_order(const Descriptor& d) {
@@ -132,21 +156,24 @@ Descriptor::Data::~Data() {
 
 Descriptor::Descriptor(std::shared_ptr<Data> data) {
   data->size = data->shape.product();
-  Key key;
-  key.add(static_cast<std::uint64_t>(data->dtype) | (data->shape.size() << 8) |
-          (data->opaque ? 1 << 16 : 0) | (data->block.axis << 24) | (data->block.size << 32));
-  for (const std::int64_t size : data->shape) key.add(size);
-  for (int axis = 0; axis < data->strides.size(); ++axis) {
-    key.add(steps(data->shape, data->block, axis) > 1 ? data->strides[axis] : 0);
+  std::vector<std::uint64_t>& words = data->encoding;
+  words.reserve(1 + (2 * data->shape.size()));
+  words.push_back(static_cast<std::uint64_t>(data->dtype) | (data->shape.size() << 8) |
+                  (data->opaque ? 1 << 16 : 0) | (data->block.axis << 24) |
+                  (data->block.size << 32));
+  words.insert(words.end(), data->shape.begin(), data->shape.end());
+  for (int axis = 0; axis < data->strides.size(); ++axis)
+    words.push_back(steps(data->shape, data->block, axis) > 1 ? data->strides[axis] : 0);
+  if (data->opaque) {
+    Key identity;
+    identity.add(data->opaque->identity);
+    words.insert(words.end(), identity.words().begin(), identity.words().end());
   }
-  if (data->opaque) key.add(data->opaque->identity);
-  data->encoding.assign(key.words().begin(), key.words().end());
-  data->hash = key.hash();
+  data->hash = XXH3_64bits(words.data(), words.size() * sizeof(std::uint64_t));
   data_ = std::move(data);
 }
 
-Descriptor::Descriptor(DType dtype, const Shape& shape)
-    : Descriptor(dense(dtype, shape, Dims::iota(shape.size()))) {}
+Descriptor::Descriptor(DType dtype, const Shape& shape) : Descriptor(row_major(dtype, shape)) {}
 
 Descriptor::Descriptor(DType dtype, const Shape& shape, std::string_view layout) {
   const LayoutTag tag = parse_layout_tag(layout, shape.size());
@@ -195,10 +222,12 @@ Descriptor Descriptor::opaque(DType dtype, const Shape& shape, OpaqueLayout layo
   return Descriptor(std::move(data));
 }
 
-bool Descriptor::is_dense() const { return is_opaque() || has_order(*this, axis_order(*this)); }
+bool Descriptor::is_dense() const {
+  return is_opaque() || has_row_major_strides(*this) || has_order(*this, axis_order(*this));
+}
 
 bool Descriptor::is_row_major() const {
-  return is_strided() && (size() == 0 || has_order(*this, Dims::iota(rank())));
+  return is_strided() && (size() == 0 || has_row_major_strides(*this));
 }
 
 bool Descriptor::is_channels_last() const {

@@ -20,7 +20,7 @@ Dims Dims::iota(int count) {
 
 void Dims::insert(int position, std::int64_t value) {
   append({&value, 1});
-  std::rotate(begin() + position, end() - 1, end());
+  if (position < size_ - 1) std::rotate(begin() + position, end() - 1, end());
 }
 
 void Dims::append(std::span<const std::int64_t> values) {

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <limits>
 #include <numeric>
+#include <ranges>
 
 #include "core/checked.hpp"
 #include "graph/lower/lower.hpp"
@@ -25,7 +26,7 @@ struct Lifetime {
 
 template <class Visit>
 void for_each_place(Step& step, const Visit& visit) {
-  for (std::vector<Place>* places : {&step.inputs, &step.outputs}) {
+  for (std::pmr::vector<Place>* places : {&step.inputs, &step.outputs}) {
     for (Place& place : *places) {
       if (place) visit(place);
     }
@@ -70,11 +71,30 @@ void reuse_inputs(Program& program, std::vector<Lifetime>& lifetimes) {
 }
 
 struct BufferInterval {
+  ByteRange range() const { return {offset, offset + bytes}; }
+
   int buffer;
   Lifetime lifetime;
   std::int64_t bytes;
   std::int64_t offset = 0;
 };
+
+/// The offset of the smallest gap that holds `bytes`, or else the end of all. `taken` is sorted by
+/// `begin`.
+template <class Ranges>
+std::int64_t tightest_gap(const Ranges& taken, std::int64_t bytes) {
+  std::int64_t end = 0;
+  std::int64_t tightest = std::numeric_limits<std::int64_t>::max();
+  std::optional<std::int64_t> offset;
+  for (const ByteRange& other : taken) {
+    if (const std::int64_t gap = other.begin - end; gap >= bytes && gap < tightest) {
+      tightest = gap;
+      offset = end;
+    }
+    end = std::max(end, other.end);
+  }
+  return offset.value_or(end);
+}
 
 /// Assigns offsets by best fit: each buffer in turn gets the tightest gap between those already
 /// placed whose lifetimes overlap its own. Gives the arena's size.
@@ -83,21 +103,54 @@ std::int64_t pack(std::vector<BufferInterval>& intervals, std::size_t steps) {
   Occupancy occupancy(static_cast<int>(steps));
   for (BufferInterval& interval : intervals) {
     const auto [first, last] = interval.lifetime;
-    std::int64_t end = 0;
-    std::int64_t tightest = std::numeric_limits<std::int64_t>::max();
-    interval.offset = -1;
-    for (const ByteRange& other : occupancy.taken(first, last)) {
-      if (const std::int64_t gap = other.begin - end; gap >= interval.bytes && gap < tightest) {
-        tightest = gap;
-        interval.offset = end;
-      }
-      end = std::max(end, other.end);
-    }
-    if (interval.offset < 0) interval.offset = end;
+    interval.offset = tightest_gap(occupancy.taken(first, last), interval.bytes);
     size = std::max(size, checked_add(interval.offset, interval.bytes));
-    occupancy.take(first, last, {interval.offset, interval.offset + interval.bytes});
+    occupancy.take(first, last, interval.range());
   }
   return size;
+}
+
+/// Best fit in the order of the steps, which is quick while few buffers are alive at once. Gives
+/// the arena's size, or nothing if there are too many.
+std::optional<std::int64_t> pack_by_linear_scan(std::vector<BufferInterval>& intervals) {
+  constexpr std::size_t kMostAlive = 128;
+  std::ranges::sort(intervals, {},
+                    [](const BufferInterval& i) { return std::pair(i.lifetime.first, i.buffer); });
+  std::int64_t size = 0;
+  // In the order of their offsets.
+  std::vector<BufferInterval> alive;
+  for (BufferInterval& interval : intervals) {
+    std::erase_if(alive, [&](const BufferInterval& other) {
+      return other.lifetime.last < interval.lifetime.first;
+    });
+    if (alive.size() == kMostAlive) return std::nullopt;
+    interval.offset =
+        tightest_gap(alive | std::views::transform(&BufferInterval::range), interval.bytes);
+    size = std::max(size, checked_add(interval.offset, interval.bytes));
+    alive.insert(std::ranges::upper_bound(alive, interval.offset, {}, &BufferInterval::offset),
+                 interval);
+  }
+  return size;
+}
+
+/// Placing the largest buffers first usually gives an arena no larger than the most bytes that are
+/// `live` at one step. If not, this tries placing first the buffers that are live at the fullest
+/// steps.
+std::int64_t pack_tightly(std::vector<BufferInterval>& intervals,
+                          const std::vector<std::int64_t>& live, std::size_t buffers) {
+  std::ranges::stable_sort(intervals, std::greater(), &BufferInterval::bytes);
+  const std::int64_t size = pack(intervals, live.size());
+  if (size <= std::ranges::max(live)) return size;
+  std::vector<BufferInterval> other = intervals;
+  std::vector<std::int64_t> fullest(buffers);
+  for (const auto& [buffer, lifetime, bytes, offset] : intervals)
+    fullest[buffer] =
+        *std::max_element(live.begin() + lifetime.first, live.begin() + lifetime.last + 1);
+  std::ranges::stable_sort(other, std::greater(),
+                           [&](const BufferInterval& t) { return fullest[t.buffer]; });
+  const std::int64_t other_size = pack(other, live.size());
+  if (other_size < size) intervals = std::move(other);
+  return std::min(size, other_size);
 }
 
 }  // namespace
@@ -118,11 +171,12 @@ bool fills_buffer(const Program& program, const Place& place) {
          buffer.bytes == place.descriptor.extent().size();
 }
 
-void plan_arena(Program& program) {
+void plan_arena(Program& program, bool in_haste) {
   std::vector<Lifetime> lifetimes = lifetimes_in(program);
   reuse_inputs(program, lifetimes);
 
   std::vector<BufferInterval> intervals;
+  intervals.reserve(program.steps.size());
   // The bytes that are live at each step. It first holds the change at each step, and then the
   // running sum of that.
   std::vector<std::int64_t> live(program.steps.size() + 1);
@@ -136,23 +190,11 @@ void plan_arena(Program& program) {
   std::partial_sum(live.begin(), live.end(), live.begin(), checked_add);
   program.peak_live = std::ranges::max(live);
 
-  // Placing the largest buffers first usually gives an arena no larger than `peak_live`, the lower
-  // bound. If not, try placing first the buffers that are live at the fullest steps.
-  std::ranges::stable_sort(intervals, std::greater(), &BufferInterval::bytes);
-  program.arena = pack(intervals, live.size());
-  if (program.arena > program.peak_live) {
-    std::vector<BufferInterval> other = intervals;
-    std::vector<std::int64_t> fullest(lifetimes.size());
-    for (const auto& [buffer, lifetime, bytes, offset] : intervals)
-      fullest[buffer] =
-          *std::max_element(live.begin() + lifetime.first, live.begin() + lifetime.last + 1);
-    std::ranges::stable_sort(other, std::greater(),
-                             [&](const BufferInterval& t) { return fullest[t.buffer]; });
-    if (const std::int64_t size = pack(other, live.size()); size < program.arena) {
-      program.arena = size;
-      intervals = std::move(other);
-    }
-  }
+  const std::optional<std::int64_t> quick =
+      in_haste ? pack_by_linear_scan(intervals) : std::nullopt;
+  program.arena = quick && *quick - program.peak_live <= program.peak_live / 4
+                      ? *quick
+                      : pack_tightly(intervals, live, lifetimes.size());
   for (const BufferInterval& interval : intervals)
     program.buffers[interval.buffer].offset = interval.offset;
 }

@@ -31,7 +31,7 @@ class Update {
       const int buffer = step->outputs[output].buffer;
       if (overwrites_) step->actions[output] = Action::in_place;
       for (Step& other : program_.steps) {
-        for (std::vector<Place>* places : {&other.inputs, &other.outputs}) {
+        for (std::pmr::vector<Place>* places : {&other.inputs, &other.outputs}) {
           for (Place& place : *places) {
             if (place.buffer == buffer) place.buffer = destination.buffer;
           }

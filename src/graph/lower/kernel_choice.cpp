@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/layout/indices.hpp"
 #include "graph/sizes/inference.hpp"
 #include "opweave/interrupt.hpp"
 #include "opweave/ops/movement.hpp"
@@ -36,14 +37,8 @@ Problem problem_on(const Target& target) {
   return problem;
 }
 
-/// The first candidate that takes larger problems too, if the entry's own does not.
-const Candidate* for_larger_problems(const PlanEntry& entry) {
-  if (!entry.route().candidate.kernel->only_small) return nullptr;
-  for (const Ranking::Place& place : entry.ranking().places) {
-    const Kernel& kernel = *place.candidate.kernel;
-    if (!place.failure && !kernel.only_small && !kernel.is_reference) return &place.candidate;
-  }
-  return nullptr;
+bool takes_any_size(const Candidate& candidate) {
+  return !candidate.kernel->only_small && !candidate.kernel->is_reference;
 }
 
 /// What a small plan takes with its route and its key, as measured with glibc's allocator.
@@ -142,10 +137,14 @@ std::shared_ptr<const Choice> KernelChoices::plan(int node, const Known& questio
   return choice;
 }
 
-std::shared_ptr<const Choice> KernelChoices::choose(int node,
+std::shared_ptr<const Choice> KernelChoices::choose(const IndexedNode& indexed,
                                                     const std::vector<Problem::Input>& inputs,
                                                     const std::vector<Problem::Result>& outputs) {
-  const auto [known, is_new] = remember(target_.graph->operations[node], inputs, outputs);
+  const int node = indexed.index;
+  const std::pair<Known&, bool> found = remember(indexed.operation, inputs, outputs);
+  Known& known = found.first;
+  const bool is_new = found.second;
+  if (!is_new && is_passing_) return known.choice;
   const Precedents* const precedents = target_.precedents.get();
   const Candidate* preferred = precedents != nullptr ? &precedents->kernels[node] : nullptr;
   if (preferred != nullptr && preferred->kernel != nullptr)
@@ -153,12 +152,14 @@ std::shared_ptr<const Choice> KernelChoices::choose(int node,
 
   if (is_new) known.choice = plan(node, known, nullptr);
   if (!known.choice || is_passing_ || !keeps_its_kernel(node, inputs)) return known.choice;
-  if (const Candidate* general = is_new ? for_larger_problems(*known.choice->entry) : nullptr)
-    known.choice = plan(node, known, general);
-  if (const Candidate& chosen = known.choice->entry->route().candidate;
-      !chosen.kernel->only_small && !chosen.kernel->is_reference) {
-    new_kernels_.try_emplace(node, chosen);
+  const auto chosen = [&]() -> const Candidate& { return known.choice->entry->route().candidate; };
+  // A kernel for small problems would give way to another, with another packing, at a larger shape.
+  const std::shared_ptr<const Choice> first = known.choice;
+  for (const Ranking::Place& place : first->entry->ranking().places) {
+    if (is_new && chosen().kernel->only_small && !place.failure && takes_any_size(place.candidate))
+      known.choice = plan(node, known, &place.candidate);
   }
+  if (takes_any_size(chosen())) new_kernels_.try_emplace(node, chosen());
   return known.choice;
 }
 
@@ -179,12 +180,32 @@ std::shared_ptr<const Plan> KernelChoices::choose_conversion(const Problem::Inpu
   return known.conversion;
 }
 
-const std::optional<views::View>& KernelChoices::view(int node, const Descriptor& from) {
+const std::optional<views::View>& KernelChoices::view(const IndexedNode& node,
+                                                      const Descriptor& from) {
   const Problem::Input input{from};
-  const auto [known, is_new] = remember(target_.graph->operations[node], {&input, 1}, {});
+  const auto [known, is_new] = remember(node.operation, {&input, 1}, {});
   if (!is_new) return known.view;
-  const Node& call = target_.function().nodes[node];
+  const Node& call = target_.function().nodes[node.index];
   return known.view = apply(with_sizes(call.view, substitute(call.sizes, target_.symbols)), from);
+}
+
+std::span<const views::View> KernelChoices::parts(const IndexedNode& concat,
+                                                  const Descriptor& whole) {
+  // Without outputs, this question differs from the one about the concat's kernel.
+  question_.assign(1, {whole});
+  for (const ValueId part : concat.operands) question_.push_back({target_.row_major(part)});
+  const auto [known, is_new] = remember(concat.operation, question_, {});
+  if (!is_new) return known.parts;
+  const Node& call = target_.function().nodes[concat.index];
+  const int axis = wrap_axis(call.settings<ConcatOptions>().axis, whole.rank());
+  std::int64_t start = 0;
+  for (const ValueId part : concat.operands) {
+    const std::int64_t stop = start + target_.shape(part)[axis];
+    const auto slice = views::slice(whole, axis, {std::exchange(start, stop), stop});
+    if (!slice) return known.parts = {};
+    known.parts.push_back(*slice);
+  }
+  return known.parts;
 }
 
 }  // namespace opweave::graph

@@ -3,9 +3,7 @@
 
 #include <algorithm>
 
-#include "core/layout/indices.hpp"
 #include "graph/lower/lower.hpp"
-#include "opweave/ops/movement.hpp"
 
 namespace opweave::graph {
 namespace {
@@ -25,10 +23,17 @@ class LayoutAssignment {
         choices_(choices),
         hints_(hints),
         places_(function_.values.size()),
-        forms_(function_.values.size()),
+        forms_(function_.values.size(), &scratch_),
         shared_buffers_(hints.buffers.size(), -1) {
-    schedule_.steps.reserve(function_.nodes.size());
-    schedule_.buffers.reserve(function_.values.size());
+    const std::vector<IndexedNode>& nodes = target.graph->nodes;
+    const auto calls = std::ranges::count_if(
+        nodes, [](const IndexedNode& node) { return node.kind != IndexedNode::Kind::view; });
+    // About how many operands and results a step has.
+    constexpr std::size_t kPlaces = 4;
+    schedule_.memory = std::make_unique<std::pmr::monotonic_buffer_resource>((calls + 1) * kPlaces *
+                                                                             sizeof(Place));
+    schedule_.steps.reserve(calls + target.outputs.size());
+    schedule_.buffers.reserve(calls * kPlaces);
     std::vector<ValueId> wanted;
     for (int i = 0; i < std::ssize(target.outputs); ++i) {
       schedule_.buffers.push_back({Space::output, i});
@@ -43,12 +48,13 @@ class LayoutAssignment {
   Schedule run() && {
     take_inputs();
     schedule_.body_begin = schedule_.steps.size();
-    for (node_ = 0; node_ < std::ssize(function_.nodes); ++node_) {
-      const Node& node = function_.nodes[node_];
+    for (const IndexedNode& node : target_.graph->nodes) {
+      node_ = node.index;
       try {
         lower_node(node);
       } catch (const Error& error) {
-        fail(error.code(), node.name.empty() ? "" : text("in '", node.name, "': "), error.what());
+        const std::string& name = function_.nodes[node_].name;
+        fail(error.code(), name.empty() ? "" : text("in '", name, "': "), error.what());
       }
     }
     node_ = -1;
@@ -97,15 +103,19 @@ class LayoutAssignment {
     return is_common ? wanted : Descriptor();
   }
 
-  /// Whether the value is constant-folded, and so computed before any run. A broadcast of a
-  /// constant stays a view, since folding it would store every repeated element.
-  bool is_folded(ValueId value) const {
-    const Node* const producer = function_.producer(value);
-    return function_.values[value].is_constant &&
-           (producer == nullptr || !producer->is(views::Recipe::Kind::broadcast));
-  }
+  bool is_folded(ValueId value) const { return target_.graph->is_folded[value]; }
 
   const Descriptor& row_major(ValueId value) const { return target_.row_major(value); }
+
+  Step new_step(Role role, std::shared_ptr<const Plan> plan) const {
+    std::pmr::memory_resource* const memory = schedule_.memory.get();
+    return {.role = role,
+            .node = node_,
+            .plan = std::move(plan),
+            .inputs = std::pmr::vector<Place>(memory),
+            .outputs = std::pmr::vector<Place>(memory),
+            .actions = std::pmr::vector<Action>(memory)};
+  }
 
   void add_step(Step step) {
     if (step.plan->workspace > 0) step.workspace = {add_buffer({.bytes = step.plan->workspace})};
@@ -115,12 +125,11 @@ class LayoutAssignment {
   void convert(Role role, const Place& from, const Place& to) {
     if (to.descriptor.size() == 0) return;
     const Request request = role == Role::add_back ? Request::accumulate : Request::write;
-    add_step({role,
-              node_,
-              choices_.choose_conversion({from.descriptor, alignment(from)},
-                                         {request, to.descriptor, alignment(to)}),
-              {from},
-              {to}});
+    Step step = new_step(role, choices_.choose_conversion({from.descriptor, alignment(from)},
+                                                          {request, to.descriptor, alignment(to)}));
+    step.inputs.push_back(from);
+    step.outputs.push_back(to);
+    add_step(std::move(step));
   }
 
   /// The place of a copy of the value in the layout `wanted`. Unless there is one already, this
@@ -159,9 +168,8 @@ class LayoutAssignment {
   }
 
   void take_inputs() {
-    for (ValueId id = 0; id < std::ssize(function_.values); ++id) {
+    for (const ValueId id : target_.graph->inputs) {
       const Value& value = function_.values[id];
-      if (value.origin != Value::Origin::input) continue;
       const Descriptor& given = target_.signature.inputs[value.index].descriptor;
       set_place(id, {add_buffer({Space::input, value.index}), 0, given});
       if (!target_.signature.self_contained) continue;
@@ -201,23 +209,21 @@ class LayoutAssignment {
     }
   }
 
-  void lower_node(const Node& node) {
-    if (std::ranges::any_of(node.outputs, [&](ValueId v) { return v != kNone && is_folded(v); }))
-      return;
+  void lower_node(const IndexedNode& node) {
     if (std::ranges::none_of(node.outputs, [&](ValueId v) { return v != kNone && is_needed_[v]; }))
       return;
-    if (node.op == nullptr) return lower_view(node);
-    if (!node.is("concat") || !concat_in_place(node)) lower_call(node);
+    if (node.kind == IndexedNode::Kind::view) return lower_view(node);
+    if (node.kind != IndexedNode::Kind::concat || !concat_in_place(node)) lower_call(node);
   }
 
-  void lower_view(const Node& node) {
-    const ValueId x = node.inputs[0];
+  void lower_view(const IndexedNode& node) {
+    const ValueId x = node.operands[0];
     Place source = place_of(x);
-    std::optional<views::View> view = choices_.view(node_, source.descriptor);
-    if (!view && reshape_into_hinted_place(node)) return;
+    std::optional<views::View> view = choices_.view(node, source.descriptor);
+    if (!view && reshape_into_hinted_place(function_.nodes[node_])) return;
     if (!view) {
       source = copy_in_layout(x, row_major(x));
-      view = choices_.view(node_, source.descriptor);
+      view = choices_.view(node, source.descriptor);
     }
     note_demand(x, source.descriptor);
     set_place(node.outputs[0], {source.buffer, source.offset + view->offset, view->descriptor});
@@ -239,28 +245,24 @@ class LayoutAssignment {
 
   /// If some of a concat's inputs were written straight into its result, copies the others there
   /// and gives true. The concat's own kernel is then not needed.
-  bool concat_in_place(const Node& node) {
+  bool concat_in_place(const IndexedNode& node) {
     const std::optional<Place> whole = hinted_place(node.outputs[0]);
     if (!whole) return false;
-    const int axis = wrap_axis(node.settings<ConcatOptions>().axis, whole->descriptor.rank());
-    std::vector<std::pair<ValueId, Place>> missing;
-    std::int64_t start = 0;
-    for (const ValueId part : node.inputs) {
-      const std::int64_t stop = start + target_.shape(part)[axis];
-      const auto slice = views::slice(whole->descriptor, axis, {std::exchange(start, stop), stop});
-      if (!slice) return false;
-      const Place place{whole->buffer, whole->offset + slice->offset, slice->descriptor};
-      if (!is_same(places_[part], place)) missing.emplace_back(part, place);
+    const std::span<const views::View> slices = choices_.parts(node, whole->descriptor);
+    std::pmr::vector<std::pair<ValueId, Place>> missing(&scratch_);
+    for (std::size_t i = 0; i < slices.size(); ++i) {
+      const Place place{whole->buffer, whole->offset + slices[i].offset, slices[i].descriptor};
+      if (!is_same(places_[node.operands[i]], place)) missing.emplace_back(node.operands[i], place);
     }
-    if (missing.size() == node.inputs.size()) return false;
+    if (missing.size() == slices.size()) return false;
     for (const auto& [part, place] : missing) convert(Role::copy_back, place_of(part), place);
     set_place(node.outputs[0], *whole);
     return true;
   }
 
-  std::shared_ptr<const Choice> choice_for(const Node& node, bool with_hints) {
+  std::shared_ptr<const Choice> choice_for(const IndexedNode& node, bool with_hints) {
     inputs_.clear();
-    for (const ValueId operand : operands_) {
+    for (const ValueId operand : node.operands) {
       inputs_.push_back(
           operand == kNone ? Problem::Input{}
           : is_folded(operand)
@@ -277,7 +279,7 @@ class LayoutAssignment {
         result.alignment = alignment(*hint);
       }
     }
-    return choices_.choose(node_, inputs_, outputs_);
+    return choices_.choose(node, inputs_, outputs_);
   }
 
   /// Whether following the placement hints is free: the same kernel writes every result directly
@@ -296,9 +298,7 @@ class LayoutAssignment {
     return route.candidate.kernel == other.candidate.kernel;
   }
 
-  void lower_call(const Node& node) {
-    operands_ = node.inputs;
-    operands_.insert(operands_.end(), node.epilogue_operands.begin(), node.epilogue_operands.end());
+  void lower_call(const IndexedNode& node) {
     std::shared_ptr<const Choice> choice = choice_for(node, false);
     if (choice &&
         std::ranges::any_of(node.outputs, [&](ValueId v) { return hinted_place(v).has_value(); })) {
@@ -311,11 +311,12 @@ class LayoutAssignment {
     if (!choice) return;
 
     const Route& route = choice->entry->route();
-    Step step{Role::kernel, node_, {choice->entry, &route.plan}, {}, {}, {}, choice};
-    step.seed = node.seed();
-    step.options = choices_.options(node_);
-    step.inputs.reserve(operands_.size());
-    for (const ValueId operand : operands_) {
+    Step step = new_step(Role::kernel, {choice->entry, &route.plan});
+    step.choice = choice;
+    step.seed = node.seed;
+    if (node.has_symbolic_options) step.options = choices_.options(node_);
+    step.inputs.reserve(node.operands.size());
+    for (const ValueId operand : node.operands) {
       const std::size_t i = step.inputs.size();
       step.inputs.push_back(operand == kNone   ? Place{}
                             : route.staging[i] ? copy_in_layout(operand, route.plan.inputs[i])
@@ -343,18 +344,18 @@ class LayoutAssignment {
   KernelChoices& choices_;
   const PlacementHints& hints_;
   Schedule schedule_;
+  std::pmr::monotonic_buffer_resource scratch_;
   int node_ = -1;
   /// For each value, whether an output that is not skipped depends on it.
   std::vector<bool> is_needed_;
   /// For each value: where it is, and its copies in other layouts.
   std::vector<Place> places_;
-  std::vector<std::vector<Place>> forms_;
+  std::pmr::vector<std::pmr::vector<Place>> forms_;
   /// For each of `hints_.buffers`, its index in `schedule_.buffers`, or -1 until it is first used.
   std::vector<int> shared_buffers_;
   /// Without hints: for each value, the layout in which each of its consumers reads it.
   std::vector<std::vector<Descriptor>> demands_;
-  /// The operands of the present node, and its problem's. They are members to keep their memory.
-  std::vector<ValueId> operands_;
+  /// The operands of the present node's problem. They are members to keep their memory.
   std::vector<Problem::Input> inputs_;
   std::vector<Problem::Result> outputs_;
 };

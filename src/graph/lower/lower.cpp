@@ -88,16 +88,17 @@ Program make_program(const Target& request) {
   const SizedTarget target(request);
   const auto& [graph, symbols, signature, precedents, context, stats] = request;
   KernelChoices choices(target);
-  Schedule schedule =
-      assign_layouts(target, choices, find_hints(target, *natural_layouts(target, choices)));
-  Program program{{graph, &graph->function}, std::move(schedule.buffers),
-                  std::move(schedule.steps), schedule.body_begin,
-                  schedule.body_end,         std::move(schedule.constants)};
+  Schedule schedule = assign_layouts(
+      target, choices, find_hints(target, choices, *natural_layouts(target, choices)));
+  Program program{{graph, &graph->function},    std::move(schedule.buffers),
+                  std::move(schedule.memory),   std::move(schedule.steps),
+                  schedule.body_begin,          schedule.body_end,
+                  std::move(schedule.constants)};
   for (const Signature::Operand& output : target.outputs)
     program.outputs.push_back(output.descriptor);
   if (context.policy.strict) enforce_strict(program);
   update_inputs_in_place(program, signature);
-  plan_arena(program);
+  plan_arena(program, choices.expects_many_shapes() && !context.policy.scratch_limit);
   program.bytes = bytes_of(program) + choices.bytes();
   program.first_update = first_update_in(program, signature);
   if (const auto limit = context.policy.scratch_limit; limit && program.arena > *limit) {

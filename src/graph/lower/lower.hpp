@@ -29,6 +29,7 @@ struct PlacementHints {
 /// A function's steps, before the arena is laid out.
 struct Schedule {
   std::vector<Buffer> buffers;
+  std::unique_ptr<std::pmr::memory_resource> memory;
   std::vector<Step> steps;
   std::size_t body_begin = 0;
   std::size_t body_end = 0;
@@ -45,10 +46,12 @@ Schedule assign_layouts(const SizedTarget& target, KernelChoices& choices,
 
 /// Walks back from the outputs, and finds the copies that writing a value to another place would
 /// save. `layouts` may be those of another shape.
-PlacementHints find_hints(const SizedTarget& target, const NaturalLayouts& layouts);
+PlacementHints find_hints(const SizedTarget& target, KernelChoices& choices,
+                          const NaturalLayouts& layouts);
 
 /// Lets steps overwrite inputs that are no longer needed, and gives each buffer its offset.
-void plan_arena(Program& program);
+/// With `in_haste`, an arena that is a quarter larger than need be will do.
+void plan_arena(Program& program, bool in_haste);
 /// Has kernels write straight over the inputs that are also destinations, where they can. Fills
 /// `Program::copied_back` for the others.
 void update_inputs_in_place(Program& program, const Signature& signature);

@@ -1,8 +1,8 @@
 #include <algorithm>
+#include <ranges>
 
 #include "core/layout/indices.hpp"
 #include "graph/lower/lower.hpp"
-#include "opweave/ops/movement.hpp"
 
 namespace opweave::graph {
 namespace {
@@ -11,8 +11,8 @@ using Hint = PlacementHints::Hint;
 
 class HintFinder {
  public:
-  HintFinder(const SizedTarget& target, const NaturalLayouts& layouts)
-      : function_(target.function()), target_(target), layouts_(layouts) {
+  HintFinder(const SizedTarget& target, KernelChoices& choices, const NaturalLayouts& layouts)
+      : function_(target.function()), target_(target), choices_(choices), layouts_(layouts) {
     hints_.of.resize(function_.values.size());
   }
 
@@ -24,12 +24,13 @@ class HintFinder {
 
   /// Nodes are visited in reverse order. Every consumer of this node's results has therefore given
   /// its hint, and the hints can now be passed on to the node's operands.
-  void visit(const Node& node) {
+  void visit(const IndexedNode& node) {
     for (const ValueId output : node.outputs) {
       if (output != kNone) hint_demanded_layout(output);
     }
-    if (node.op == nullptr) pass_through_view(node);
-    if (node.is("concat")) hint_concat_parts(node);
+    if (node.kind == IndexedNode::Kind::view && hints_.of[node.outputs[0]])
+      pass_through_view(function_.nodes[node.index]);
+    if (node.kind == IndexedNode::Kind::concat) hint_concat_parts(node);
   }
 
   PlacementHints take() && { return std::move(hints_); }
@@ -73,56 +74,49 @@ class HintFinder {
   /// Passes the hint of a reshape or a permute on to its operand. These views keep each element
   /// exactly once, so they can be inverted.
   void pass_through_view(const Node& node) {
-    const std::optional<Hint>& wanted = hints_.of[node.outputs[0]];
-    if (!wanted) return;
+    const Hint wanted = hints_.of[node.outputs[0]].value();
     std::optional<views::View> source;
     if (node.is(views::Recipe::Kind::reshape)) {
-      source = views::reshape(wanted->descriptor, target_.shape(node.inputs[0]));
+      source = views::reshape(wanted.descriptor, target_.shape(node.inputs[0]));
     } else if (node.is(views::Recipe::Kind::permute)) {
       Dims inverse = node.view.dims;
       for (int i = 0; i < inverse.size(); ++i)
         inverse[wrap_axis(node.view.dims[i], inverse.size())] = i;
-      source = views::permute(wanted->descriptor, inverse);
+      source = views::permute(wanted.descriptor, inverse);
     }
-    if (source) hint(node.inputs[0], {wanted->shared_buffer, wanted->offset, source->descriptor});
+    if (source) hint(node.inputs[0], {wanted.shared_buffer, wanted.offset, source->descriptor});
   }
 
-  void hint_concat_parts(const Node& node) {
+  void hint_concat_parts(const IndexedNode& node) {
     const ValueId result = node.outputs[0];
     if (can_take_hint(result)) give_own_buffer(result, resized(result, layouts_.produced[result]));
     if (!hints_.of[result] || hints_.buffers[hints_.of[result]->shared_buffer].accumulates) return;
     const Hint whole = *hints_.of[result];
-    const int axis = wrap_axis(node.settings<ConcatOptions>().axis, whole.descriptor.rank());
-    std::vector<Hint> slices;
-    std::int64_t start = 0;
-    for (const ValueId part : node.inputs) {
-      const std::int64_t stop = start + target_.shape(part)[axis];
-      const auto slice = views::slice(whole.descriptor, axis, {std::exchange(start, stop), stop});
-      // If any slice cannot be a view, the concat's own kernel writes the whole result. None of its
-      // inputs may then lie inside that result.
-      if (!slice) return;
-      slices.push_back({whole.shared_buffer, whole.offset + slice->offset, slice->descriptor});
-    }
-    for (std::size_t i = 0; i < slices.size(); ++i) hint(node.inputs[i], slices[i]);
+    // If any slice cannot be a view, the concat's own kernel writes the whole result. None of its
+    // inputs may then lie inside that result.
+    const std::span<const views::View> slices = choices_.parts(node, whole.descriptor);
+    for (std::size_t i = 0; i < slices.size(); ++i)
+      hint(node.operands[i],
+           {whole.shared_buffer, whole.offset + slices[i].offset, slices[i].descriptor});
   }
 
   const Function& function_;
   const SizedTarget& target_;
+  KernelChoices& choices_;
   const NaturalLayouts& layouts_;
   PlacementHints hints_;
 };
 
 }  // namespace
 
-PlacementHints find_hints(const SizedTarget& target, const NaturalLayouts& layouts) {
-  const Function& function = target.function();
-  HintFinder finder(target, layouts);
+PlacementHints find_hints(const SizedTarget& target, KernelChoices& choices,
+                          const NaturalLayouts& layouts) {
+  HintFinder finder(target, choices, layouts);
   for (int i = 0; !target.signature.self_contained && i < std::ssize(target.outputs); ++i) {
     if (target.signature.best_action_for(i) == Action::direct)
       finder.hint_output(i, target.outputs[i]);
   }
-  for (auto node = function.nodes.rbegin(); node != function.nodes.rend(); ++node)
-    finder.visit(*node);
+  for (const IndexedNode& node : std::views::reverse(target.graph->nodes)) finder.visit(node);
   return std::move(finder).take();
 }
 

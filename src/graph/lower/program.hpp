@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <memory_resource>
 #include <vector>
 
 #include "core/layout/overlap.hpp"
@@ -90,12 +91,12 @@ struct Step {
   /// graph's inputs or outputs.
   int node;
   std::shared_ptr<const Plan> plan;
-  std::vector<Place> inputs;
-  std::vector<Place> outputs;
+  std::pmr::vector<Place> inputs;
+  std::pmr::vector<Place> outputs;
   Place workspace = {};
   /// Only for a kernel: the cache entry that its plan is from, and how each result is written.
   std::shared_ptr<const Choice> choice = {};
-  std::vector<Action> actions = {};
+  std::pmr::vector<Action> actions = {};
   /// The option that a run's seed is added to, if there is one.
   const Field* seed = nullptr;
   /// The node's options for this program, if some of them are symbolic.
@@ -111,6 +112,8 @@ struct Program {
 
   std::shared_ptr<const Function> function;
   std::vector<Buffer> buffers;
+  /// Holds the lists of all steps in a few blocks, which are quick to fill and to free.
+  std::unique_ptr<std::pmr::memory_resource> memory;
   std::vector<Step> steps;
   /// For a self-contained signature, the steps between the copies in and the copies out.
   std::size_t body_begin = 0;

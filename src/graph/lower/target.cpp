@@ -1,5 +1,6 @@
 #include "graph/lower/target.hpp"
 
+#include <algorithm>
 #include <unordered_map>
 
 #include "graph/ir/encoding.hpp"
@@ -12,7 +13,34 @@ IndexedFunction::IndexedFunction(Function optimized)
   const auto number_for = [&](const std::string& key) {
     return numbers.try_emplace(key, numbers.size()).first->second;
   };
-  for (const Node& node : function.nodes) operations.push_back(number_for(operation_key(node)));
+  for (ValueId id = 0; id < std::ssize(function.values); ++id) {
+    // A broadcast of a constant stays a view, since folding it would store every repeated element.
+    const Node* const producer = function.producer(id);
+    is_folded.push_back(function.values[id].is_constant &&
+                        (producer == nullptr || !producer->is(views::Recipe::Kind::broadcast)));
+    if (function.values[id].origin == Value::Origin::input) inputs.push_back(id);
+  }
+
+  std::size_t edge_count = 0;
+  for (const Node& node : function.nodes)
+    edge_count += node.inputs.size() + node.epilogue_operands.size() + node.outputs.size();
+  edges.reserve(edge_count);
+  const auto keep = [&](const std::vector<ValueId>& values) {
+    return std::span<const ValueId>(edges.insert(edges.end(), values.begin(), values.end()),
+                                    values.size());
+  };
+  for (int i = 0; i < std::ssize(function.nodes); ++i) {
+    using Kind = IndexedNode::Kind;
+    const Node& node = function.nodes[i];
+    if (std::ranges::any_of(node.outputs, [&](ValueId v) { return v != kNone && is_folded[v]; }))
+      continue;
+    const Kind kind = node.op == nullptr  ? Kind::view
+                      : node.is("concat") ? Kind::concat
+                                          : Kind::call;
+    nodes.push_back({i, number_for(operation_key(node)), kind, !node.sizes.empty(), node.seed(),
+                     keep(node.operands()), keep(node.outputs)});
+  }
+
   numbers.clear();
   for (const Value& value : function.values) {
     const auto& [dtype, shape] = value.type;

@@ -7,14 +7,38 @@
 /// one number each, and a new shape works out each of them once.
 namespace opweave::graph {
 
+/// What lowering reads of a node for every shape. A Node is large and scattered over the heap, and
+/// after a run none of it is in the processor's caches.
+struct IndexedNode {
+  enum class Kind : std::uint8_t { call, concat, view };
+
+  /// Its place in `Function::nodes`.
+  int index;
+  /// A number that it shares with the nodes that do the same.
+  int operation;
+  Kind kind;
+  bool has_symbolic_options;
+  const Field* seed;
+  /// The inputs and then the epilogue's operands.
+  std::span<const ValueId> operands;
+  std::span<const ValueId> outputs;
+};
+
 /// An optimized function, with what lowering needs to know of it for any shape.
 struct IndexedFunction {
   explicit IndexedFunction(Function optimized);
+  IndexedFunction(const IndexedFunction&) = delete;
+  IndexedFunction& operator=(const IndexedFunction&) = delete;
 
   Function function;
   std::vector<int> uses;
-  /// For each node, a number that it shares with those that do the same.
-  std::vector<int> operations;
+  /// For each value, whether it is constant-folded, and so computed before any run.
+  std::vector<bool> is_folded;
+  /// The values that are inputs.
+  std::vector<ValueId> inputs;
+  /// The nodes that are not folded, and the memory of their spans.
+  std::vector<IndexedNode> nodes;
+  std::vector<ValueId> edges;
   /// For each value, the index of its type in `types`.
   std::vector<int> type_indices;
   std::vector<Type> types;

@@ -16,14 +16,16 @@ std::uint64_t next_trace() {
   return ++count;
 }
 
-bool holds(const Conditions::Inference& inference, std::span<Size> symbols) {
-  SizedCall call = inference.call;
+Types results_for(SizedCall call, std::span<const Size> symbols) {
   call.sizes = substitute(std::move(call.sizes), symbols);
   call.options = with_sizes(*call.op, call.options, call.sizes);
   for (std::optional<Type>& input : call.inputs) {
-    if (!input) continue;
-    for (Size& size : input->shape) size = substitute(size, symbols);
+    if (input) input->shape = substitute(input->shape, symbols);
   }
+  return infer_types(call);
+}
+
+bool holds(const Conditions::Inference& inference, std::span<Size> symbols, bool are_numbers) {
   const auto agree = [&](const Size& expected, const Size& actual) {
     const SizeExpression* const e = expected.expression();
     if (e == nullptr || e->kind != SizeExpression::Kind::symbol ||
@@ -33,18 +35,22 @@ bool holds(const Conditions::Inference& inference, std::span<Size> symbols) {
     symbols[e->symbol] = actual;
     return true;
   };
-  return std::ranges::equal(
-      inference.results, infer_types(call), [&](const auto& expected, const auto& actual) {
-        return expected && actual ? std::ranges::equal(expected->shape, actual->shape, agree)
-                                  : !expected && !actual;
-      });
+  const auto is_same_result = [&](const auto& expected, const auto& actual) {
+    return expected && actual ? std::ranges::equal(expected->shape, actual->shape, agree)
+                              : !expected && !actual;
+  };
+  const auto& [call, results, first_symbol, end_symbol] = inference;
+  return are_numbers ? std::ranges::equal(results, infer_for(call, symbols), is_same_result)
+                     : std::ranges::equal(results, results_for(call, symbols), is_same_result);
 }
 
 }  // namespace
 
 bool Conditions::hold_for(std::span<Size> symbols) const {
+  const bool are_numbers = std::ranges::none_of(symbols, &Size::expression);
   try {
-    return std::ranges::all_of(inferences, [&](const auto& i) { return holds(i, symbols); }) &&
+    return std::ranges::all_of(inferences,
+                               [&](const auto& i) { return holds(i, symbols, are_numbers); }) &&
            std::ranges::all_of(guards, [&](const Size& g) { return substitute(g, symbols) != 0; });
   } catch (const Error& error) {
     // An operator rejects these sizes. If the graph really calls it so, tracing will report that.

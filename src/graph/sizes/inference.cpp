@@ -4,6 +4,7 @@
 
 #include "core/layout/indices.hpp"
 #include "graph/ir/encoding.hpp"
+#include "ops/inference.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/ops/movement.hpp"
 
@@ -26,12 +27,26 @@ void for_each_size(CallType& call, const Visit& visit) {
   for (auto& option : call.sizes) std::ranges::for_each(option.sizes, visit);
 }
 
-Specs infer_examples(const SizedCall& call) {
-  std::vector<Descriptor> inputs;
+/// Calls the operator's own inference, with `number(size)` for each size.
+template <class Number>
+Specs infer_with(const SizedCall& call, const Number& number) {
+  std::vector<Array> inputs;
   inputs.reserve(call.inputs.size());
-  for (const std::optional<Type>& input : call.inputs)
-    inputs.push_back(input ? Descriptor(input->dtype, input->shape.example()) : Descriptor());
-  return infer(*call.op, inputs, with_sizes(*call.op, call.options, call.sizes));
+  for (const std::optional<Type>& input : call.inputs) {
+    Shape shape;
+    for (int i = 0; input && i < input->shape.size(); ++i) shape.push_back(number(input->shape[i]));
+    inputs.push_back(input ? stand_in({input->dtype, shape}) : Array());
+  }
+  std::vector<SizeOption> sizes = call.sizes;
+  for (SizeOption& option : sizes) {
+    for (Size& size : option.sizes) size = number(size);
+  }
+  const Options options = with_sizes(*call.op, call.options, sizes);
+  return infer({*call.op, inputs, options, {}});
+}
+
+Specs infer_examples(const SizedCall& call) {
+  return infer_with(call, [](const Size& size) { return size.example(); });
 }
 
 /// The number of steps from `start` up to but without `stop`.
@@ -258,6 +273,10 @@ Types infer_types(const SizedCall& call, const Specs& examples) {
 }
 
 Types infer_types(const SizedCall& call) { return infer_types(call, infer_examples(call)); }
+
+Specs infer_for(const SizedCall& call, std::span<const Size> numbers) {
+  return infer_with(call, [&](const Size& size) { return substitute(size, numbers).example(); });
+}
 
 views::Recipe with_sizes(views::Recipe recipe, std::span<const SizeOption> sizes) {
   for (const auto& [name, values] : sizes) {

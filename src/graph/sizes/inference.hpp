@@ -15,6 +15,8 @@ namespace opweave::graph {
 Types infer_types(const SizedCall& call, const Specs& examples);
 /// The same, after calling the operator's inference for those.
 Types infer_types(const SizedCall& call);
+/// The call's results with a number in the place of each symbol.
+Specs infer_for(const SizedCall& call, std::span<const Size> numbers);
 
 // A view's symbolic arguments are its "shape", its "index", or its "start" and "stop".
 

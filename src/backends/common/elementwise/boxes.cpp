@@ -63,6 +63,21 @@ std::vector<Box> cut_axis(std::span<const Axis> axes, std::int64_t length) {
   return parts;
 }
 
+/// Without blocks, no axis has to be cut.
+Box whole_box(const Shape& shape, std::span<const MapOperand> operands) {
+  Box box{};
+  box.loops.reserve(shape.size());
+  for (int axis = 0; axis < shape.size(); ++axis) {
+    Loop& loop = box.loops.emplace_back(shape[axis]);
+    for (std::size_t i = 0; i < operands.size(); ++i) {
+      const Axis along = axis_of(operands[i], shape, axis);
+      box.offsets[i] += along.origin * along.stride;
+      loop.strides[i] = along.stride;
+    }
+  }
+  return box;
+}
+
 }  // namespace
 
 std::vector<Box> make_boxes(const Shape& shape, std::span<const MapOperand> operands) {
@@ -72,6 +87,8 @@ std::vector<Box> make_boxes(const Shape& shape, std::span<const MapOperand> oper
     if (operand.descriptor.is_opaque()) decline("it cannot address ", operand.descriptor);
   }
   if (shape.product() == 0) return {};
+  if (std::ranges::none_of(operands, [](const MapOperand& o) { return o.descriptor.is_blocked(); }))
+    return {whole_box(shape, operands)};
   std::vector<Box> boxes(1);
   for (int axis = 0; axis < shape.size(); ++axis) {
     std::vector<Axis> axes;

@@ -127,6 +127,10 @@ void check_winograd(const Problem& problem, const Convolution& c, std::int64_t c
 }
 
 std::vector<int> winograd_sides(const Problem& problem) {
+  // Most convolutions are of another size, and declining by an exception would double their
+  // planning.
+  const Shape& filters = problem.input(is_backward(problem) ? 2 : 1).shape();
+  if (filters.back() != 3) return {0};
   std::vector<std::pair<double, int>> timed;
   for (const int side : {4, 2}) {
     try {

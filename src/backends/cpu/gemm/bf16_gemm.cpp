@@ -112,8 +112,8 @@ Plan plan_bf16_gemm(const Problem& problem) {
       describe_form({DType::bf16, shape}, text("pairs", order[0]), bytes, std::move(form));
   const Bf16Result result(problem, plan,
                           problem.op->name == "conv" ? 1 : problem.result().shape.size() - 1);
-  const kernels::Gemm gemm(window, adjacent_offsets(channels / 2), shape[order[0]],
-                           problem.threads(), true);
+  const kernels::Gemm gemm(window, checked_depth(channels / 2), shape[order[0]], problem.threads(),
+                           true);
   plan.workspace = gemm.workspace();
   plan.footprint = gemm.footprint();
   plan.run = [gemm, result, biased = has_bias(problem)](const Arguments& a) {

@@ -6,7 +6,6 @@
 #include "backends/cpu/gemm/gemm.hpp"
 
 #include <limits>
-#include <numeric>
 
 #include "backends/cpu/conv/window.hpp"
 #include "backends/cpu/gemm/epilogue.hpp"
@@ -67,11 +66,9 @@ Plan with_gemm(Plan plan, const kernels::Gemm& gemm, const GemmEpilogue& result,
 
 }  // namespace
 
-std::vector<std::int32_t> adjacent_offsets(std::int64_t count) {
+std::int64_t checked_depth(std::int64_t count) {
   if (count > kLargestOffset) decline("its sums are too long");
-  std::vector<std::int32_t> offsets(count);
-  std::iota(offsets.begin(), offsets.end(), 0);
-  return offsets;
+  return count;
 }
 
 Dims packing_order(const Problem& problem) {
@@ -99,7 +96,7 @@ Plan plan_packed_matmul(const Problem& problem) {
   Descriptor& x = plan.inputs[0];
   const int last = x.rank() - 1;
   if (!row_stride_of(x, last)) x = {DType::f32, x.shape()};
-  const kernels::Gemm gemm(rows_of(x), adjacent_offsets(x.shape()[last]),
+  const kernels::Gemm gemm(rows_of(x), checked_depth(x.shape()[last]),
                            problem.result().shape.back(), problem.threads());
   const GemmEpilogue result(problem, plan, last);
   return with_gemm(std::move(plan), gemm, result);
@@ -114,8 +111,8 @@ Plan plan_direct_conv(const Problem& problem) {
   Descriptor& x = plan.inputs[0];
   if (c.weights[1] >= kFewChannels || is_mostly_padding(c.window)) {
     x = with_adjacent_channels(x);
-    const kernels::Gemm gemm(sliding_over(x, c.window), adjacent_offsets(c.weights[1]),
-                             c.weights[0], problem.threads());
+    const kernels::Gemm gemm(sliding_over(x, c.window), checked_depth(c.weights[1]), c.weights[0],
+                             problem.threads());
     return with_gemm(std::move(plan), gemm, result);
   }
   x = addressable(x);

@@ -6,8 +6,8 @@
 /// Matmuls and direct convolutions on the packed GEMM microkernel.
 namespace opweave::cpu {
 
-/// The offsets 0, 1, ..., count - 1, for a reduction over adjacent elements.
-std::vector<std::int32_t> adjacent_offsets(std::int64_t count);
+/// Declines a sum that is too long for the microkernel's 32-bit offsets.
+std::int64_t checked_depth(std::int64_t count);
 /// The weights' axes in packing order: the one for the result's columns, then those summed over.
 Dims packing_order(const Problem& problem);
 /// The layout of packed f32 weights: axes in `order`, the first blocked by the microkernel's width.
