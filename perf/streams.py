@@ -118,5 +118,8 @@ def serve(entrant: Callable[[], tuple[float, Requests]], pipe: Connection) -> No
     loading, requests = entrant()
     pipe.send(loading)
     while count := pipe.recv():
+        # A stopped process may resume with all its spinning threads on one core, and stay so for a
+        # tenth of a second. After this pause they sleep, and wake as in a server that was idle.
+        time.sleep(0.3)
         done = [request for _, request in zip(range(count), requests, strict=False)]
         pipe.send(([seconds for seconds, _ in done], np.array(done[-1][1]) if done else None))

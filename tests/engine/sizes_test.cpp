@@ -203,7 +203,8 @@ TEST(Sizes, AnOperatorWhoseResultOnlySeemsToFollowItsInputStillGetsItsOwnShape) 
                     .infer = [](const Problem& p) -> Specs {
                       return {Spec{DType::f32, std::min<std::int64_t>(p.input(0).size(), 5000)}};
                     }});
-  const OpDef& op = register_operator(std::move(definition));
+  register_operator(std::move(definition));
+  const OpDef& op = find_operator("ones_up_to_5000");
   register_kernel(
       {.name = "test.ones", .op = op.name, .plan = [](const Problem& p, const std::string&) {
          Plan plan(p);

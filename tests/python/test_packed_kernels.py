@@ -206,3 +206,16 @@ def test_freed_weights_give_their_pages_back():
         print(resident() - before)
     """)
     assert grown < 40 << 20
+
+
+def test_an_engine_transforms_its_weights_without_the_reference(tmp_path, monkeypatch):
+    monkeypatch.setenv("OPWEAVE_LOG", str(tmp_path / "log"))
+    processes.run("""
+weights = {"w": np.ones((64, 64, 3, 3), np.float32)}
+graph = ow.Graph(lambda a: ow.conv(a["x"], a["w"]), {"x": ("f32", [1, 64, 32, 32])}, weights)
+ow.compile(graph).run([np.ones((1, 64, 32, 32), np.float32)])
+print(json.dumps(None))
+""")
+    log = (tmp_path / "log").read_text()
+    assert "highway.transform_weights direct" in log
+    assert "reference" not in log

@@ -50,7 +50,7 @@ def test_an_integer_that_may_be_negative_needs_no_trace_for_each_value():
 
 
 def test_generation_packs_each_weight_once_for_all_of_dynamos_graphs(engines):
-    widths = {"hidden_size": 64, "intermediate_size": 96, "vocab_size": 128}
+    widths = {"hidden_size": 512, "intermediate_size": 768, "vocab_size": 512}
     heads = {"num_attention_heads": 4, "num_key_value_heads": 2}
     config = transformers.LlamaConfig(num_hidden_layers=2, **widths, **heads)
     model = transformers.LlamaForCausalLM(config).eval()

@@ -5,6 +5,7 @@ import threading
 import weakref
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 import torch
@@ -14,7 +15,7 @@ import opweave as ow
 from opweave import Array
 from opweave.torch.conversion import TRUTH, convert_node, value_of
 from opweave.torch.frozen import Instance, Instances, Role
-from opweave.torch.sizes import Bindings, evaluate_all, symbols_in
+from opweave.torch.sizes import Bindings, evaluator, symbols_in
 from opweave.torch.streams import on_current_stream
 from opweave.torch.tensors import name_of, to_capsule, without_gaps
 
@@ -41,9 +42,8 @@ def _declared(tensor: torch.Tensor) -> ow.typing.Input:
     return name_of(tensor.dtype), [str(n.node.expr) if symbols_in(n) else int(n) for n in sizes]
 
 
-def _symbolic_layout(tensor: torch.Tensor) -> tuple[Any, ...]:
-    numbers = (*tensor.shape, *tensor.stride())
-    return tensor.dtype, *[n.node.expr if isinstance(n, torch.SymInt) else n for n in numbers]
+#: A model's layers repeat their outputs' layouts.
+_without_gaps = lru_cache(maxsize=64)(without_gaps)
 
 
 class _Symbols:
@@ -117,11 +117,10 @@ class Region:
             i for i, x in enumerate(outline.inputs) if value_of(x).device != outline.device
         ]
         self._symbols = _Symbols(outline)
-        #: For each output, the first with the same symbolic layout. A model's layers repeat theirs.
-        firsts: dict[Any, int] = {}
-        self._alike = [
-            firsts.setdefault(x if x in outline.free else _symbolic_layout(value_of(x)), i)
-            for i, x in enumerate(outline.outputs)
+        #: For each output, what gives its shape and its strides, and its dtype.
+        self._outputs = [
+            (evaluator(x.shape), evaluator(x.stride()), x.dtype)
+            for x in map(value_of, outline.outputs)
         ]
         self._lock = threading.Lock()
         _REGIONS.add(self)
@@ -144,8 +143,9 @@ class Region:
             try:
                 layouts = self._known_layouts.get(key)
                 if layouts is None:
-                    # A capsule can be used only once.
-                    inputs = [ow.from_dlpack(each) for each in inputs]
+                    if self._outline.free:
+                        # A capsule can be used only once.
+                        inputs = [ow.from_dlpack(each) for each in inputs]
                     layouts = self._layouts(engine, inputs, sizes)
                     self._remember(key, layouts)
                 outputs = [
@@ -201,17 +201,11 @@ class Region:
         outline = self._outline
         cheapest = engine.infer(inputs) if outline.free else []
         layouts: list[tuple[Any, ...]] = []
-        for i, node in enumerate(outline.outputs):
-            if self._alike[i] != i:
-                layouts.append(layouts[self._alike[i]])
-                continue
-            expected = value_of(node)
-            shape = evaluate_all(expected.shape, sizes)
-            if node in outline.free:
-                strides = cheapest[i][2]
-            else:
-                strides = without_gaps(shape, evaluate_all(expected.stride(), sizes))
-            layouts.append((shape, strides, expected.dtype))
+        for i, (shape_of, strides_of, dtype) in enumerate(self._outputs):
+            shape = shape_of(sizes)
+            is_free = outline.outputs[i] in outline.free
+            strides = cheapest[i][2] if is_free else _without_gaps(shape, strides_of(sizes))
+            layouts.append((shape, strides, dtype))
         return layouts
 
 

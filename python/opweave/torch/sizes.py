@@ -79,6 +79,12 @@ def evaluate_all(values: Iterable[Any], bindings: Bindings) -> tuple[int, ...]:
     return tuple([x if type(x) is int else evaluate(x, bindings) for x in values])
 
 
+def evaluator(values: Iterable[Any]) -> Callable[[Bindings], tuple[int, ...]]:
+    """`evaluate_all` for sizes that are asked for in each call, with plain numbers as bindings."""
+    parts = [x if type(x) is int else _compiled(x.node.expr) for x in values]
+    return lambda bindings: tuple([x if type(x) is int else int(x(bindings)) for x in parts])
+
+
 def examples_for(value: Any) -> dict[Any, int]:
     """What the integer symbols in a value were when it was traced, where that is known."""
     if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):

@@ -1,5 +1,7 @@
 #include "backends/cpu/gemm/planning.hpp"
 
+#include <cstring>
+
 #include <algorithm>
 
 #include "kernels/cpu/gemm/microkernel.hpp"
@@ -30,9 +32,16 @@ Plan plan_copy(const Problem& problem, const std::string& /*variant*/) {
   const Descriptor& to = problem.destination();
   if (!to || !to.is_opaque() || !to.opaque_layout()->is_transform)
     decline("it only transforms weights");
-  if (problem.input(0).is_opaque()) decline("the weights are packed for another kernel");
   Plan plan(problem);
   plan.takes_misaligned = true;
+  // A call of `copy` can use this kernel only if it can also copy the result back from a temporary.
+  if (problem.input(0) == to) {
+    plan.run = [bytes = to.extent().size()](const Arguments& a) {
+      std::memmove(a.outputs[0], a.inputs[0], bytes);
+    };
+    return plan;
+  }
+  if (problem.input(0).is_opaque()) decline("the weights are packed for another kernel");
   dynamic_cast<const WeightsForm&>(to.native(DeviceType::cpu, nullptr)).plan_packing(problem, plan);
   return plan;
 }
