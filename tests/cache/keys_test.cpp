@@ -65,8 +65,11 @@ std::vector<Problem> variations_of(const Problem& original) {
   for (std::size_t i = 0; i < original.inputs.size(); ++i) {
     for (const Descriptor& descriptor : descriptors) vary().inputs[i].descriptor = descriptor;
     if (original.inputs[i].descriptor) vary().inputs[i].descriptor = {};
-    vary().inputs[i].alignment = 4;
-    vary().inputs[i].frozen = true;
+    // Only an input that is there has an alignment, or can be frozen.
+    const Descriptor& given =
+        original.inputs[i].descriptor ? original.inputs[i].descriptor : descriptors[0];
+    vary().inputs[i] = {.descriptor = given, .alignment = 4};
+    vary().inputs[i] = {.descriptor = given, .frozen = true};
   }
   for (std::size_t i = 0; i < original.outputs.size(); ++i) {
     for (const Descriptor& descriptor : descriptors) vary().outputs[i].destination = descriptor;

@@ -187,6 +187,10 @@ TEST_F(CEngines, SavedRestrictionsStandUnlessOthersAreGiven) {
 }
 
 TEST_F(CEngines, AStateIsUpdatedInPlace) {
+  Engine({.inputs = {{"x", DType::f32, {{1, 2}}}},
+          .body = [](const NamedArrays& a) { return std::vector{mul(a.at("x"), a.at("x"))}; },
+          .outputs = {"y"}})
+      .save(file);
   CEngineOptions options;
   ok(ow_engine_options_create(options.place()));
   ok(ow_set_string(ow_engine_options_fields(options), "state", "y"));
@@ -196,7 +200,7 @@ TEST_F(CEngines, AStateIsUpdatedInPlace) {
   ok(ow_set_string(ow_engine_options_fields(options), "state", "y=x"));
   ok(ow_engine_load(file.c_str(), options, nullptr, stateful.place()));
   run(stateful);
-  EXPECT_THAT(x.to_vector<float>(), ElementsAre(13, 18));
+  EXPECT_THAT(x.to_vector<float>(), ElementsAre(9, 16));
 }
 
 TEST_F(CEngines, AFailedRunLeavesNoResults) {

@@ -79,7 +79,8 @@ def test_only_what_the_headers_define_is_exported(library):
     words |= {"typeinfo", "name", "for", "vtable", "opweave_onnx_load"}
     symbols = exported(library)
     assert symbols
-    assert [s for s in symbols if "<" in s or not set(re.findall(r"\w+", s)) <= words] == []
+    templates = [s for s in symbols if re.search(r"(?<!operator)<", s)]
+    assert [s for s in symbols if s in templates or not set(re.findall(r"\w+", s)) <= words] == []
 
 
 def test_each_function_of_the_c_header_is_exported():

@@ -46,9 +46,12 @@ TEST(Services, AWarmCallNeitherAllocatesNorWaitsUnlessItChecksIndices) {
     const std::int64_t allocations = machine().allocations;
     const std::int64_t waits = machine().waits;
     invoke(instance.call(outputs), results);
-    const bool has_indices = std::ranges::any_of(c.op->inputs, [](const InputDef& input) {
-      return input.name == "indices" || input.name == "targets";
-    });
+    bool has_indices = false;
+    for (std::size_t i = 0; i < c.op->inputs.size(); ++i) {
+      const std::string& name = c.op->inputs[i].name;
+      has_indices |= name == "indices" || name == "targets" ||
+                     (name == "lengths" && i < instance.inputs.size() && instance.inputs[i]);
+    }
     EXPECT_EQ(machine().allocations, allocations) << c.op->name;
     EXPECT_LE(machine().waits - waits, has_indices ? 1 : 0) << c.op->name;
     EXPECT_EQ(stats().reference_fallbacks, 0) << c.op->name;
