@@ -76,7 +76,7 @@ def race_file(
     tolerance: float = 1e-4,
     warm: Callable[..., streams.Requests] | None = None,
 ) -> None:
-    runtimes = {
+    runtimes: dict[str, Callable[[], Callable[[Path], onnx_entrants.Session]]] = {
         "opweave": onnx_entrants.load_opweave,
         "onnxruntime": onnx_entrants.load_onnxruntime,
         # A decoder's outputs are its next inputs, so they must not lie in OpenVINO's own buffers.

@@ -49,7 +49,7 @@ def images(count: int, repeats: int, session: Session) -> Requests:
 
 
 def tokens(count: int, cache: tuple[int, int, int], session: Session) -> Requests:
-    """A prompt, and then one token at a time. `cache` is its arrays, their heads and their width."""
+    """A prompt, then one token at a time. `cache` is its arrays, their heads and their width."""
     arrays, heads, width = cache
     past: Any = [np.zeros((1, heads, 0, width), np.float32)] * arrays
     ids = np.random.default_rng(0).integers(1000, 30000, (1, 16 + count))
@@ -78,7 +78,7 @@ class OnnxStream:
 
 @dataclass
 class Generation:
-    """An entrant: transformers' `generate`, whose requests are whole answers to ever longer prompts."""
+    """An entrant: transformers' `generate`. Its requests are answers to ever longer prompts."""
 
     is_compiled: bool
     count: int
@@ -114,7 +114,7 @@ class Generation:
 
 
 def serve(entrant: Callable[[], tuple[float, Requests]], pipe: Connection) -> None:
-    """Each question is a number of requests, and its answer has their seconds and the last output."""
+    """A question is a number of requests. Its answer has their seconds and the last output."""
     loading, requests = entrant()
     pipe.send(loading)
     while count := pipe.recv():

@@ -44,6 +44,12 @@ void def_arithmetic(nb::class_<Size>& type, const char* name, const Function& fu
   def_operator(type, name, function, true);
 }
 
+template <class Function>
+void def_forwarded(nb::class_<Size>& type, const std::string& name, const Function& function) {
+  type.def(name.c_str(), function,
+           nb::sig(text("def ", name, "(self, *arguments: typing.Any) -> typing.Any").c_str()));
+}
+
 void bind_size(nb::module_& module) {
   nb::class_<Size> type(
       module, "Size",
@@ -71,10 +77,6 @@ void bind_size(nb::module_& module) {
       .def("__int__", present)
       .def("__hash__", [=](S size) { return nb::hash(present(size)); })
       .def("__float__", [](S size) { return static_cast<double>(size.fix()); })
-      .def("__truediv__", [=](S a, nb::handle b) { return present(a) / b; })
-      .def("__rtruediv__", [=](S a, nb::handle b) { return b / present(a); })
-      .def("__pow__", [=](S a, nb::handle b) { return nb::builtins()["pow"](present(a), b); })
-      .def("__rpow__", [=](S a, nb::handle b) { return nb::builtins()["pow"](b, present(a)); })
       .def(
           "__array__",
           [=](S size, nb::handle dtype, nb::handle /*copy*/) {
@@ -82,6 +84,25 @@ void bind_size(nb::module_& module) {
           },
           "dtype"_a = nb::none(), "copy"_a = nb::none())
       .def("__repr__", [](S size) { return text("Size(", size, ")"); });
+  // In everything else, a size acts as its present value does.
+  for (const std::string name :
+       {"truediv", "pow", "divmod", "lshift", "rshift", "and", "or", "xor"}) {
+    const auto apply = [name](nb::handle a, nb::handle b) {
+      if (name == "divmod") return nb::builtins()["divmod"](a, b);
+      return nb::module_::import_("operator").attr(text("__", name, "__").c_str())(a, b);
+    };
+    def_forwarded(type, text("__", name, "__"),
+                  [=](S a, const nb::args& b) { return apply(present(a), b[0]); });
+    def_forwarded(type, text("__r", name, "__"),
+                  [=](S a, const nb::args& b) { return apply(b[0], present(a)); });
+  }
+  for (const std::string name : {"__invert__", "__round__", "__trunc__", "__floor__", "__ceil__",
+                                 "__str__", "__format__", "bit_length"})
+    def_forwarded(type, name, [=](S size, const nb::args& more) {
+      return present(size).attr(name.c_str())(*more);
+    });
+  for (const char* name : {"__pos__", "__copy__", "__deepcopy__"})
+    def_forwarded(type, name, [](S size, const nb::args& /*memo*/) { return to_python(size); });
 }
 
 }  // namespace

@@ -228,19 +228,27 @@ class HeaderReader : public ByteReader {
   FileReader& file_;
 };
 
-/// The stages of the main graph, each after the one that it follows.
+/// The stages of the main graph, each after the one that it follows. Those that differ only in what
+/// their passes relied on have one trace, and become one.
 std::vector<SavedStage> stages_of(const SharedState& shared, const Snapshot& snapshot) {
-  std::vector<std::pair<int, std::shared_ptr<Stage>>> found;
+  std::vector<std::pair<int, std::shared_ptr<const OptimizedStage>>> found;
+  std::map<std::pair<int, std::string>, int> indices;
   std::unique_lock lock = shared.lock();
-  for (int after = -1; after < std::ssize(found); ++after) {
-    const Alternatives list =
-        after < 0 ? snapshot.first_stage : found[after].second->successors.back();
-    for (std::size_t i = 0; list && i < list->size(); ++i) found.emplace_back(after, (*list)[i]);
+  std::vector<std::pair<int, Alternatives>> lists = {{-1, snapshot.first_stage}};
+  for (std::size_t done = 0; done < lists.size(); ++done) {
+    const auto [after, list] = lists[done];
+    for (std::size_t i = 0; list && i < list->size(); ++i) {
+      const Stage& stage = *(*list)[i];
+      const auto [place, is_new] =
+          indices.try_emplace({after, stage.optimized->identity}, found.size());
+      if (is_new || stage.optimized->trace.is_last) found.emplace_back(after, stage.optimized);
+      lists.emplace_back(place->second, stage.successors.back());
+    }
   }
   lock.unlock();
   std::vector<SavedStage> stages;
   stages.reserve(found.size());
-  for (const auto& [after, stage] : found) stages.push_back({after, stage->optimized->trace});
+  for (const auto& [after, stage] : found) stages.push_back({after, stage->trace});
   return stages;
 }
 
@@ -258,7 +266,10 @@ HeaderWriter header_of(const SharedState& shared) {
                           });
   const bool by_source = graph.source && !covers_all;
   if (by_source) stages.clear();
-  if (!by_source && std::ranges::none_of(stages, is_last)) {
+  if (!stages.empty() && std::ranges::none_of(stages, is_last))
+    fail(ErrorCode::invalid_argument,
+         "save: the graph depends on its inputs' values, expected a run first");
+  if (!by_source && stages.empty()) {
     fail(ErrorCode::invalid_argument, "save: the engine has no program yet, expected a run or a ",
          graph.symbolic_sizes ? "warmup"
                               : "warmup with each set of shapes that the file is to take");

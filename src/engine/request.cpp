@@ -59,8 +59,8 @@ std::shared_ptr<Stage> EngineRequest::add_stage(Alternatives& list, Trace trace,
     const std::string identity = identity_of(trace);
     for (const std::shared_ptr<Stage>& stage : *known) {
       // The passes may have relied on more than the trace did.
-      std::vector<std::int64_t> examples;
-      for (const Size& symbol : trace.symbols) examples.push_back(symbol.example());
+      std::vector<std::int64_t> examples(trace.symbols.size());
+      std::ranges::transform(trace.symbols, examples.begin(), &Size::example);
       if (stage->optimized->identity == identity && solve(*stage->optimized, examples))
         return stage;
     }

@@ -5,6 +5,7 @@
 #include "graph/ir/encoding.hpp"
 #include "graph/sizes/arithmetic.hpp"
 #include "ops/inference.hpp"
+#include "opweave/ops/movement.hpp"
 
 namespace opweave::graph {
 namespace {
@@ -45,6 +46,7 @@ class Run::Subgraphs final : public ControlFlow::Runner {
                   Goal::layouts,
                   false});
     std::vector<Spec> specs;
+    specs.reserve(run_.layouts.size());
     for (const Descriptor& layout : run_.layouts) specs.push_back({layout.dtype(), layout.shape()});
     return specs;
   }
@@ -151,11 +153,11 @@ Run::Match Run::match_for(const std::shared_ptr<Stage>& stage) {
   return {stage, nullptr, *std::move(symbols)};
 }
 
+const Types* Run::earlier_arrivals() const {
+  return retraced_ < path_.size() ? &path_[retraced_].stage->optimized->trace.arrivals : nullptr;
+}
+
 int Run::advance(Trace stage) {
-  if (!task_->has_values) {
-    request().add_stage(alternatives(), std::move(stage), *compiling_);
-    throw NeedsValues();
-  }
   if (retraced_ < path_.size()) {
     if (identity_of(stage) != path_[retraced_].stage->optimized->identity) throw Diverged();
     return path_[retraced_++].slots;
@@ -194,6 +196,27 @@ Run::Match Run::trace() {
   return match;
 }
 
+std::vector<Array> Run::run_control_flow(Stage& stage) {
+  const ControlStep& control = *stage.optimized->trace.control;
+  const SharedState& shared = request().shared;
+  std::vector<Array> operands;
+  operands.reserve(control.operands.size());
+  for (const int slot : control.operands) operands.push_back(slot < 0 ? Array() : array(slot));
+  Subgraphs subgraphs(*this, stage);
+  std::vector<Array> results = control.interpret(operands, subgraphs);
+  for (Array& result : results) {
+    if (!result) continue;
+    if (result.device() != shared.policy().device) result = result.to(shared.policy().device);
+    // A loop of no trips gives back its operands. A state under two names could not be updated in
+    // place.
+    const auto is_result = [&](const SharedState::Update& update) {
+      return task_->inputs[update.input] && task_->inputs[update.input].data() == result.data();
+    };
+    if (is_main_graph() && std::ranges::any_of(shared.state(), is_result)) result = copy(result);
+  }
+  return results;
+}
+
 void Run::pass(Match match) {
   if (!task_->has_values) {
     make_program(match);
@@ -210,18 +233,7 @@ void Run::pass(Match match) {
   gathered_operands_.clear();
   keep(std::exchange(outputs, {}));
   first_arrival_ = slot_count();
-  if (trace.control) {
-    std::vector<Array> operands;
-    for (const int slot : trace.control->operands)
-      operands.push_back(slot < 0 ? Array() : array(slot));
-    Subgraphs subgraphs(*this, *match.stage);
-    const Device device = request().shared.policy().device;
-    std::vector<Array> results = trace.control->interpret(operands, subgraphs);
-    for (Array& result : results) {
-      if (result && result.device() != device) result = result.to(device);
-    }
-    keep(results);
-  }
+  if (trace.control) keep(run_control_flow(*match.stage));
   for (const int slot : trace.released) {
     if (slot >= std::ssize(task_->inputs)) slots_[slot - task_->inputs.size()].array = {};
   }

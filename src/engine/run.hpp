@@ -54,6 +54,7 @@ class Run final : private TracedRun {
 
   const Descriptor& descriptor(int slot) const override;
   Array values(int slot) override;
+  const Types* earlier_arrivals() const override;
   int advance(Trace stage) override;
 
   EngineRequest& request() const { return task_->request; }
@@ -74,6 +75,8 @@ class Run final : private TracedRun {
 
   void make_program(Match& match);
   void execute(Match& match);
+  /// Runs a stage's control flow, and gives its results.
+  std::vector<Array> run_control_flow(Stage& stage);
   void pass(Match match);
   void finish(Match match);
   std::span<double> visit(const Match& match);

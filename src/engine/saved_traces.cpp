@@ -56,25 +56,42 @@ class Recordings {
     }
   }
 
+  /// The guards of two stages may overlap. So if a stage leads nowhere, its next sibling is tried.
   std::vector<Array> replay(const NamedArrays& arrays) const {
-    std::vector<Array> slots;
-    for (const std::string& name : inputs_) slots.push_back(arrays.at(name));
-    std::vector<Size> symbols;
-    for (int stage = -1;;) {
-      stage = next_stage(stage, arrays, slots, symbols);
-      const Trace& trace = stages_[stage].trace;
+    std::vector<Position> path(1);
+    for (const std::string& name : inputs_) path[0].slots.push_back(arrays.at(name));
+    std::optional<int> dead_end;
+    while (!path.empty()) {
+      std::optional<Position> next = next_stage(path.back(), arrays);
+      if (!next) {
+        dead_end = dead_end.value_or(path.back().stage);
+        path.pop_back();
+        continue;
+      }
+      const Trace& trace = stages_[next->stage].trace;
       const Leaves leaves = [&](const Value& leaf) {
-        if (!leaf.is_constant) return slots[trace.operands[leaf.index]];
+        if (!leaf.is_constant) return next->slots[trace.operands[leaf.index]];
         const Constant& constant = trace.function.constants[leaf.index];
         return constant.literal ? constant.literal : arrays.at(constant.weight);
       };
-      std::vector<Array> outputs = Interpreter(trace.function, leaves, symbols).outputs();
+      std::vector<Array> outputs = Interpreter(trace.function, leaves, next->symbols).outputs();
       if (trace.is_last) return outputs;
-      std::ranges::move(outputs, std::back_inserter(slots));
+      std::ranges::move(outputs, std::back_inserter(next->slots));
+      path.push_back(*std::move(next));
     }
+    refuse(dead_end.value_or(-1));
   }
 
  private:
+  /// The state after a stage, or at the start.
+  struct Position {
+    int stage = -1;
+    std::vector<Array> slots = {};
+    std::vector<Size> symbols = {};
+    /// The last of the stages that was tried from here.
+    int tried = -1;
+  };
+
   /// Whether the shapes, and the values that the original body read, are those of the trace. Asking
   /// reads the symbolic arrays and compares their sizes, so the new trace is tied to the answer
   /// too.
@@ -122,16 +139,20 @@ class Recordings {
     return join(parts);
   }
 
-  int next_stage(int after, const NamedArrays& arrays, std::span<const Array> slots,
-                 std::vector<Size>& symbols) const {
+  std::optional<Position> next_stage(Position& from, const NamedArrays& arrays) const {
+    while (++from.tried < std::ssize(stages_)) {
+      const auto& [after, trace] = stages_[from.tried];
+      if (after != from.stage) continue;
+      if (std::vector<Size> bound = from.symbols; applies(trace, arrays, from.slots, bound))
+        return Position{from.tried, from.slots, std::move(bound), from.tried};
+    }
+    return std::nullopt;
+  }
+
+  [[noreturn]] void refuse(int dead_end) const {
     std::vector<std::string> expected;
-    for (int i = after + 1; i < std::ssize(stages_); ++i) {
-      if (stages_[i].after != after) continue;
-      if (std::vector<Size> bound = symbols; applies(stages_[i].trace, arrays, slots, bound)) {
-        symbols = std::move(bound);
-        return i;
-      }
-      expected.push_back(describe(stages_[i].trace));
+    for (const auto& [after, trace] : stages_) {
+      if (after == dead_end) expected.push_back(describe(trace));
     }
     std::ranges::sort(expected);
     fail(ErrorCode::shape, "the engine was saved for other inputs",

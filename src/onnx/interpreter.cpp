@@ -113,6 +113,7 @@ Results Frame::run(const Block& block, std::span<const Array> inputs) const {
 ControlFlow::Body Frame::detached(const Subgraph& block,
                                   const std::vector<std::string>& names) const {
   std::vector<bool> constants;
+  constants.reserve(names.size());
   for (const std::string& name : names) constants.push_back(is_constant(value(name)));
   return [block, names, constants, model = shared_.model, depth = shared_.depth, opset = opset_,
           parameters = parameters_](std::span<const Array> arguments,

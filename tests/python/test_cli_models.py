@@ -240,7 +240,7 @@ def test_a_name_from_a_model_stays_text(folder, name):
 
 @pytest.fixture
 def any_shape():
-    """Saves an engine that takes any batch and length, and whose first output can update `total`."""
+    """Saves an engine for any batch and length, whose first output can update `total`."""
 
     def body(a):
         return ow.add(a["total"], ow.sum(ow.sum(a["x"], 0), 0)), ow.relu(a["x"])

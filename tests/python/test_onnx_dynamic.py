@@ -14,7 +14,7 @@ def integers(*values):
 
 
 def check(model, feeds):
-    """Holds an engine to ONNX Runtime, and gives what the runs after the first added to the counters."""
+    """Holds an engine to ONNX Runtime, and gives the counters of the runs after the first."""
     engine, session = ow.compile(model), onnxruntime.InferenceSession(model.SerializeToString())
     with ow.Context() as context:
         for i, feed in enumerate(feeds):
@@ -47,7 +47,9 @@ NODES = {
     "tile": SIZES + "times = Concat <axis = 0> (one, two, one, hs) y = Tile(x, times)",
     "slice": SIZES + "half = Div(hs, two) y = Slice(x, half, hs, last)",
     "split": "y, z = Split <axis = 1> (x)",
-    "pad": SIZES + "more = Mod(hs, two) pads = Concat <axis = 0> (zero, zero, one, zero, zero, zero, more, zero) y = Pad(x, pads)",
+    "pad": SIZES + """more = Mod(hs, two)
+        pads = Concat <axis = 0> (zero, zero, one, zero, zero, zero, more, zero)
+        y = Pad(x, pads)""",
     "mask": SIZES + """square = Concat <axis = 0> (hs, hs)
         ones = ConstantOfShape <value = float[1] {1}> (square) lower = Trilu <upper = 0> (ones)
         y = MatMul(lower, x)""",
@@ -155,7 +157,8 @@ def test_a_loop_of_no_trips_may_come_first():
 
 def test_a_loops_value_may_grow_and_its_body_may_branch():
     text = """g (int64 trips, float[n] x) => (y) {
-        y = Loop(trips, , x) <body = body (int64 i, bool c, float[m] v) => (bool more, float[k] next) {
+        y = Loop(trips, , x) <body = body (int64 i, bool c, float[m] v)
+                                      => (bool more, float[k] next) {
             more = Identity(c) rest = Mod(i, i2) even = Equal(rest, i0)
             part = If(even) <then_branch = a () => (t) { t = Neg(x) },
                              else_branch = b () => (e) { e = Slice(v, zero, one) }>
@@ -175,6 +178,41 @@ SCAN = """g (float[2] start, float[n, 2] x) => (total, sums) {
             next = Add(so_far, row) shown = Identity(next)
         }> (start, x)
 }"""
+
+
+DOUBLING = """Loop(trips, , x) <body = body (int64 i, bool c, float[m] v) => (bool d, float[m] w) {
+    d = Identity(c) w = Add(v, v) }>"""
+
+
+def test_a_state_may_pass_through_a_loop_of_no_trips():
+    text = f"g (float[n] x, int64 trips) => (y) {{ last = {DOUBLING} y = Add(last, x) }}"
+    engine, x = ow.compile(parse(text), state={"y": "x"}), np.float32([1, 2])
+    for trips in (2, 0):
+        engine.run([x, np.array(trips)])
+    assert x.tolist() == [10, 20]
+
+
+def test_a_loop_runs_once_while_a_later_stage_is_traced():
+    nodes = f"last = {DOUBLING} y = Squeeze(last)"
+    model = parse(f"g (float[n] x, float[n] z, int64 trips) => (y) {{ {nodes} }}")
+    stats = check(model, [[normal(2), normal(3), 50], [normal(1), normal(1), 50]])
+    assert 50 <= stats["kernel_runs"] < 60
+
+
+def test_a_slice_takes_the_extreme_starts_from_data():
+    text = (
+        "g (float[n] x, int64[1] from, int64[1] to) => (y) { y = Slice(x, from, to, zero, last) }"
+    )
+    ends = [(2**63 - 1, -(2**63)), (-(2**63), -9), (-1, 0)]
+    check(parse(text, **WEIGHTS), [[normal(3), integers(a), integers(b)] for a, b in ends])
+
+
+@pytest.mark.parametrize("how", ["x, , by", "x, , , to"])
+def test_a_resize_of_named_axes_is_not_traced_again(how):
+    text = f"g (float[n, 2, h, w] x) => (y) {{ y = Resize <axes = [3, 2]> ({how}) }}"
+    model = parse(text, 18, by=np.float32([2, 3]), to=integers(12, 24))
+    stats = check(model, [[normal(1, 2, h, w)] for h, w in [(2, 3), (4, 2), (3, 6)]])
+    assert stats["engine_builds"] == 0
 
 
 def test_a_scan_takes_any_length():

@@ -1,5 +1,7 @@
 """Bodies that opt in to symbolic sizes, and what an engine keeps over many shapes."""
 
+from copy import deepcopy
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -64,6 +66,9 @@ def test_one_trace_serves_every_shape_and_so_does_its_file(name, tmp_path):
     [
         lambda x: ow.mul(x, x.shape[1] ** -0.5),
         lambda x: ow.mul(x, 1 / x.shape[1]),
+        lambda x: ow.mul(x, (x.shape[1] << 2) + (7 & x.shape[1]) + divmod(x.shape[1], 2)[1]),
+        lambda x: ow.mul(x, round(+x.shape[1]) + deepcopy(x.shape)[1].bit_length()),
+        lambda x: ow.mul(x, int(f"{x.shape[1]}{x.shape[1]!s}{x.shape[1]:02}")),
         lambda x: ow.add(x, np.arange(x.shape[1], dtype=np.float32)),
         lambda x: ow.add(x, np.ones(x.shape[1], np.float32)),
         lambda x: ow.add_n([x[:, i] for i in range(x.shape[1])]),
@@ -85,6 +90,58 @@ def test_a_saved_body_refuses_a_branch_that_it_never_took(tmp_path):
     assert_array_equal(loaded.run([normal(9, 9)])[0], -normal(9, 9))
     with pytest.raises(ow.Error, match="takes the same branches"):
         loaded.run([normal(2, 2)])
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        lambda x, kept: ow.fill([kept]),
+        lambda x, kept: x[:kept],
+        lambda x, kept: ow.mul(x, kept),
+        lambda x, kept: x if kept == x.shape[0] else ow.neg(x),
+    ],
+)
+def test_a_size_from_an_earlier_trace_is_an_error(use):
+    kept = []
+    engine_of(lambda x: kept.append(x.shape[0]) or x)[0].run([normal(2, 3)])
+    with pytest.raises(ow.Error, match=r"outside the call|two graphs"):
+        engine_of(lambda x: use(x, kept[0]))[0].run([normal(4, 3)])
+
+
+@pytest.mark.parametrize("guarded", [False, True])
+def test_a_saved_body_takes_every_run_that_it_has_made(guarded, tmp_path):
+    def body(a):
+        # Fusing these two relies on equal sizes, so one trace is optimized twice.
+        total = ow.add(ow.relu(a["x"]), a["y"])
+        if guarded and next(asks):
+            assert a["x"].shape[0] < 9
+        count = ow.read_sizes(ow.sum(ow.greater(total, 0).astype("i64")))[0]
+        return ow.neg(total) if count > 2 else ow.abs(total)
+
+    asks = iter([False, True, True, True])
+    graph = ow.Graph(body, {"x": ("f32", ["n"]), "y": ("f32", ["m"])}, symbolic_sizes=True)
+    engine, ones = ow.compile(graph), np.ones(3, np.float32)
+    feeds = [[ones, ones], [ones[:1], -5 * ones]]
+    expected = [engine.run(feed)[0].numpy().tolist() for feed in feeds]
+    engine.save(tmp_path / "saved")
+    loaded = ow.compile(tmp_path / "saved")
+    assert (
+        [loaded.run(feed)[0].numpy().tolist() for feed in feeds] == expected == [[-2] * 3, [4] * 3]
+    )
+
+
+def test_warmup_compiles_and_packs_as_far_as_the_first_size_from_data(tmp_path):
+    graph = ow.Graph(
+        lambda a: ow.nonzero(ow.matmul(a["x"], a["w"])),
+        {"x": ("f32", ["n", 96])},
+        {"w": normal(96, 96)},
+        symbolic_sizes=True,
+    )
+    engine = ow.compile(graph)
+    engine.warmup({"x": (64, 96)})
+    assert (engine.usage.programs, engine.usage.packed) == (1, 96 * 96 * 4)
+    with pytest.raises(ow.Error, match="expected a run first"):
+        engine.save(tmp_path / "saved")
 
 
 def test_one_program_serves_a_cache_of_fixed_capacity():

@@ -81,7 +81,7 @@ def evaluate_all(values: Iterable[Any], bindings: Bindings) -> tuple[int, ...]:
 
 def evaluator(values: Iterable[Any]) -> Callable[[Bindings], tuple[int, ...]]:
     """`evaluate_all` for sizes that are asked for in each call, with plain numbers as bindings."""
-    parts = [x if type(x) is int else _compiled(x.node.expr) for x in values]
+    parts: list[Any] = [x if type(x) is int else _compiled(x.node.expr) for x in values]
     return lambda bindings: tuple([x if type(x) is int else int(x(bindings)) for x in parts])
 
 

@@ -78,6 +78,7 @@ Array Builder::array_of(ValueId value) {
 
 Array Builder::array_of(SizeArray sizes) {
   if (!sizes.elements.is_symbolic()) return example_of(sizes);
+  SizeScope::check_current(sizes.elements);
   const Spec spec = sizes.spec;
   return array_for({.value = kNone, .is_shared = false, .sizes = std::move(sizes)}, spec);
 }
@@ -176,6 +177,7 @@ void Builder::check_destination(const Call& call, const Output& output, const Ty
 }
 
 void Builder::record(const Call& call, std::vector<SizeOption> sizes, std::span<Array> results) {
+  for (const SizeOption& option : sizes) SizeScope::check_current(option.sizes);
   if (const Array computed = sizes.empty() ? compute_sizes(call) : Array()) {
     results[0] = computed;
     return;
@@ -221,6 +223,7 @@ void Builder::record(const Call& call, std::vector<SizeOption> sizes, std::span<
 
 Array Builder::view(const Array& array, const views::Recipe& recipe,
                     std::vector<SizeOption> sizes) {
+  for (const SizeOption& option : sizes) SizeScope::check_current(option.sizes);
   if (is_symbolic(array)) symbol_of(array).is_shared = true;
   if (is_size_array(array) && sizes.empty()) {
     const SizeArray& source = symbol_of(array).sizes;

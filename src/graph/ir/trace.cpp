@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 #include "graph/ir/builder.hpp"
@@ -170,12 +171,17 @@ Sizes Tracer::read_data_as_sizes(ValueId value) {
 
 std::vector<Array> Tracer::receive(int end, std::span<const Graph::Input> declared,
                                    bool symbolic_sizes) {
-  // Axes with one name share a symbol, if they have one size now.
-  std::map<std::pair<std::string, std::int64_t>, Size> named;
-  const auto size_for = [&](const Dimension& dimension, std::int64_t size) -> Size {
+  // Axes with one name share a symbol, if they have one size now. Those that had two symbols when
+  // the stage first ran keep them apart, so that it is recorded in the same way.
+  const Types* const earlier = run_.earlier_arrivals();
+  std::map<std::tuple<std::string, std::int64_t, std::string>, Size> named;
+  const auto size_for = [&](const Dimension& dimension, std::int64_t size, int axis) -> Size {
     if (!symbolic_sizes || dimension.size != Dimension::kDynamic) return size;
     if (dimension.name.empty()) return scope_.add_symbol(size);
-    const auto [place, is_new] = named.try_emplace({dimension.name, size});
+    const std::string symbol =
+        earlier != nullptr ? key_of(earlier->at(stage_.arrivals.size() - 1).value().shape[axis])
+                           : "";
+    const auto [place, is_new] = named.try_emplace({dimension.name, size, symbol});
     if (is_new) place->second = scope_.add_symbol(size);
     return place->second;
   };
@@ -191,7 +197,7 @@ std::vector<Array> Tracer::receive(int end, std::span<const Graph::Input> declar
     dimensions.resize(given.rank());
     type.emplace(given.dtype(), given.shape());
     for (int axis = 0; axis < given.rank(); ++axis)
-      type->shape[axis] = size_for(dimensions[axis], given.shape()[axis]);
+      type->shape[axis] = size_for(dimensions[axis], given.shape()[axis], axis);
     array = array_of(function().add_leaf(*type, Value::Origin::input, slots_));
     live_slots_.insert(slots_);
   }
@@ -272,6 +278,7 @@ std::vector<Array> Tracer::cut(
 
 std::vector<Array> Tracer::record_control(const ControlFlow& flow) {
   std::vector<ValueId> wanted;
+  wanted.reserve(flow.operands.size() + flow.captures.size());
   for (const Array& operand : flow.operands) wanted.push_back(id_of(operand));
   std::vector<Capture> captures;
   std::vector<ValueId> constant_values;

@@ -90,6 +90,8 @@ class TracedRun {
   virtual const Descriptor& descriptor(int slot) const = 0;
   /// The slot's array, row-major on the CPU.
   virtual Array values(int slot) = 0;
+  /// If the stage that is being traced has already run: the arrivals that it had. Otherwise null.
+  virtual const Types* earlier_arrivals() const = 0;
   /// Compiles and runs a stage that is not the last. Gives the number of slots after it.
   virtual int advance(Trace stage) = 0;
 

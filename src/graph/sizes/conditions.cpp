@@ -74,6 +74,13 @@ SizeScope& SizeScope::of(const Size& size) {
        "a symbolic size was used outside the call of its graph's body");
 }
 
+void SizeScope::check_current(const Sizes& sizes) {
+  for (const Size& size : sizes) {
+    if (!size.number() && &of(size) != innermost)
+      fail(ErrorCode::invalid_argument, "got a size of another graph, expected one of this graph");
+  }
+}
+
 Size SizeScope::add_symbol(std::int64_t example, bool may_be_negative) {
   return symbols_.emplace_back(
       make_symbol(trace_, static_cast<int>(symbols_.size()), example, may_be_negative));

@@ -75,6 +75,9 @@ class SizeScope {
   /// The scope that a symbolic size belongs to. Throws if the size has outlived it.
   static SizeScope& of(const Size& size);
 
+  /// Throws unless they all belong to the innermost scope, as those that a trace records must.
+  static void check_current(const Sizes& sizes);
+
   const std::vector<Size>& symbols() const { return symbols_; }
   Size add_symbol(std::int64_t example, bool may_be_negative = false);
   bool owns(const Size& size) const { return size.number() || size.expression()->trace == trace_; }

@@ -51,7 +51,7 @@ void join_trace(SizeExpression& expression, const Size& operand) {
 
 Size finished(SizeExpression expression, std::int64_t example) {
   const bool is_too_long = expression.text.size() > kLongestText;
-  const Size size(example, std::make_shared<const SizeExpression>(std::move(expression)));
+  Size size(example, std::make_shared<const SizeExpression>(std::move(expression)));
   if (!is_too_long) return size;
   const auto fix_all = [](std::span<const Size> parts) {
     for (const Size& part : parts) part.fix();
@@ -84,21 +84,21 @@ Terms terms_of(const Size& size) {
 
 Size polynomial(Terms terms) {
   std::map<std::string, Term> collected;
+  SizeExpression expression{Kind::polynomial, {0, 0}};
   for (Term& term : terms) {
+    for (const Size& factor : term.factors) join_trace(expression, factor);
     sort(term.factors);
     std::string key;
     for (const Size& factor : term.factors) key += "*" + key_of(factor);
     Term& sum = collected.try_emplace(key, 0, term.factors).first->second;
     sum.coefficient = checked_add(sum.coefficient, term.coefficient);
   }
-  SizeExpression expression{Kind::polynomial, {0, 0}};
   std::int64_t example = 0;
   for (auto& [key, term] : collected) {
     if (term.coefficient == 0) continue;
     std::int64_t value = term.coefficient;
     Range range = range_of(value);
     for (const Size& factor : term.factors) {
-      join_trace(expression, factor);
       value = checked_mul(value, factor.example());
       range = range * range_of(factor);
     }
@@ -107,7 +107,8 @@ Size polynomial(Terms terms) {
     expression.text += text("+", term.coefficient, key);
     expression.terms.push_back(std::move(term));
   }
-  if (expression.trace == 0) return example;
+  if (std::ranges::all_of(expression.terms, [](const Term& t) { return t.factors.empty(); }))
+    return example;
   if (const Term& first = expression.terms[0];
       expression.terms.size() == 1 && first.coefficient == 1 && first.factors.size() == 1) {
     return first.factors[0];

@@ -168,8 +168,9 @@ class Prober {
   bool try_to_move(const std::vector<Size>& sizes) {
     std::optional<Specs> near = results_if_grown(sizes, kNear);
     std::optional<Specs> far = near ? results_if_grown(sizes, kFar) : std::nullopt;
-    if (near && far) moves_.push_back({sizes[0], *std::move(near), *std::move(far)});
-    return far.has_value();
+    if (!near || !far) return false;
+    moves_.push_back({sizes[0], *std::move(near), *std::move(far)});
+    return true;
   }
 
   const SizedCall& call_;

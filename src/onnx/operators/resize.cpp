@@ -303,19 +303,26 @@ Array resized_for_any_shape(const Call& c, const Method& m) {
   const Array& x = c[0];
   const Sizes from = sizes_of(x);
   const int rank = x.rank();
-  if (rank < 3 || rank > 5 || c.attributes.contains("axes") || m.antialias || m.exclude_outside ||
+  if (rank < 3 || rank > 5 || m.antialias || m.exclude_outside ||
       m.coordinates > Coordinates::asymmetric ||
       (m.mode != Mode::nearest && !is_floating(x.dtype())) ||
       c.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}) != 0) {
     return {};
   }
+  const Dims axes = checked_axes(c.find<Integers>("axes"), rank);
   std::vector<double> scales;
   std::optional<Sizes> to;
   if (c.opset >= 11 && c.has(3) && c[3].size() > 0) {
-    to = sizes_in(c[3]);
+    const Sizes given = sizes_in(c[3]);
+    if (given.size() != axes.size()) return {};
+    to = from;
+    for (int i = 0; i < axes.size(); ++i) (*to)[static_cast<int>(axes[i])] = given[i];
   } else {
-    scales = c.opset < 11 ? old_scales(c) : read_reals(c[2]);
-    if (std::ssize(scales) != rank || scales[0] != 1 || scales[1] != 1) return {};
+    const std::vector<double> given = c.opset < 11 ? old_scales(c) : read_reals(c[2]);
+    if (std::ssize(given) != axes.size()) return {};
+    scales.assign(rank, 1);
+    for (int i = 0; i < axes.size(); ++i) scales[axes[i]] = given[i];
+    if (scales[0] != 1 || scales[1] != 1) return {};
     to = scaled_exactly(from, scales);
   }
   if (!to || to->size() != rank || (!from.is_symbolic() && !to->is_symbolic())) return {};

@@ -105,7 +105,7 @@ Results take_slices(const Call& c) {
     const Size size = sizes_of(x)[static_cast<int>(axes[i])];
     // With a negative step and a start before the first element, ONNX takes that element and Python
     // takes none, so the start is clamped.
-    const bool starts_before = steps[i] < 0 && starts[i] < -1 && starts[i] < -size;
+    const bool starts_before = steps[i] < 0 && starts[i] < 0 && starts[i] < -1 && starts[i] < -size;
     x = slice(x, axes[i], starts_before ? 0 : starts[i], ends[i], steps[i]);
   }
   return {x};

@@ -2,8 +2,9 @@
 
 A converter gets a Call and then every argument of its operator's schema, by position. Tensors are
 arrays. A size is an int or an `ow.Size`, which should stay symbolic where it can: `int(size)`, and
-so any use in NumPy, has the engine trace the region again for each value. Its results are cast to the dtypes that PyTorch expects. It
-declines what it cannot take, and an error from an operator counts as that too.
+so any use in NumPy, has the engine trace the region again for each value. A converter's results are
+cast to the dtypes that PyTorch expects. It declines what it cannot take, and an error from an
+operator counts as that too.
 """
 
 from collections.abc import Callable, Sequence
