@@ -17,7 +17,16 @@ import streams
 from eager_stream import race_eager_stream
 from race import Worker
 
-STREAMS = ["queries", "queries-int8", "documents", "decoder", "images", "generate", "eager"]
+STREAMS = [
+    "queries",
+    "queries-int8",
+    "documents",
+    "new-length",
+    "decoder",
+    "images",
+    "generate",
+    "eager",
+]
 
 
 @dataclass
@@ -76,7 +85,7 @@ def race_file(
     tolerance: float = 1e-4,
     warm: Callable[..., streams.Requests] | None = None,
 ) -> None:
-    runtimes: dict[str, Callable[[], Callable[[Path], onnx_entrants.Session]]] = {
+    runtimes: dict[str, streams.Runtime] = {
         "opweave": onnx_entrants.load_opweave,
         "onnxruntime": onnx_entrants.load_onnxruntime,
         # A decoder's outputs are its next inputs, so they must not lie in OpenVINO's own buffers.
@@ -104,6 +113,23 @@ def race_file(
         )
     if warm:
         print(f"speed over its own warm runs: {later('opweave, warm') / later('opweave'):.3f}")
+
+
+def show_cost_of_a_new_length(file: Path) -> None:
+    runtimes: dict[str, streams.Runtime] = {
+        "opweave": onnx_entrants.load_opweave,
+        "onnxruntime": onnx_entrants.load_onnxruntime,
+    }
+    served = take_turns(
+        {
+            name: streams.OnnxStream(load, file, streams.new_lengths)
+            for name, load in runtimes.items()
+        },
+        turn=8,
+    )
+    print("\nwhat a new length adds to a request, as the median")
+    for name, each in served.items():
+        print(f"{name:16}{1e3 * np.median(each.requests):6.2f} ms")
 
 
 def race_generate() -> None:
@@ -135,6 +161,8 @@ def race_stream(name: str, folder: Path, peers: Sequence[str]) -> None:
     elif name == "documents":
         long = partial(streams.queries, 64, range(1, 17), range(5, 257))
         race_file(name, stream_models.minilm("model"), long, peers)
+    elif name == "new-length":
+        show_cost_of_a_new_length(stream_models.minilm("model"))
     elif name == "decoder":
         steps = partial(streams.tokens, 256, stream_models.cache_of_decoder())
         race_file(name, stream_models.decoder_with_past(folder), steps, peers)

@@ -15,6 +15,8 @@ from race import THREADS
 
 #: Makes one request each time that it is advanced, and gives its seconds and its first output.
 Requests = Iterator[tuple[float, Any]]
+#: Imports a runtime, and gives its function that loads a file.
+Runtime = Callable[[], Callable[[Path], Session]]
 
 
 def _timed(session: Session, inputs: dict[str, Any]) -> tuple[float, Any]:
@@ -37,6 +39,13 @@ def queries(count: int, batches: range, lengths: range, session: Session) -> Req
             session, {"input_ids": ids, "attention_mask": ones, "token_type_ids": 0 * ones}
         )
         yield seconds, outputs[0]
+
+
+def new_lengths(session: Session) -> Requests:
+    """Short queries that each come twice. It gives the first one's seconds less the second's."""
+    twice = [queries(144, range(1, 5), range(5, 41), session) for _ in range(2)]
+    for (new, output), (warm, _) in zip(*twice, strict=True):
+        yield new - warm, output
 
 
 def images(count: int, repeats: int, session: Session) -> Requests:
@@ -65,7 +74,7 @@ def tokens(count: int, cache: tuple[int, int, int], session: Session) -> Request
 class OnnxStream:
     """An entrant: a runtime on a file."""
 
-    runtime: Callable[[], Callable[[Path], Session]]
+    runtime: Runtime
     file: Path
     requests: Callable[[Session], Requests]
 
