@@ -83,7 +83,6 @@ def race_file(
     peers: Sequence[str],
     *,
     tolerance: float = 1e-4,
-    warm: Callable[..., streams.Requests] | None = None,
 ) -> None:
     runtimes: dict[str, streams.Runtime] = {
         "opweave": onnx_entrants.load_opweave,
@@ -95,8 +94,6 @@ def race_file(
     entrants = {
         name: streams.OnnxStream(runtimes[name], file, requests) for name in ("opweave", *rivals)
     }
-    if warm:
-        entrants["opweave, warm"] = streams.OnnxStream(runtimes["opweave"], file, warm)
     served = take_turns(entrants, turn=8)
     show(title, served)
     if rivals and not min(served[name].error for name in rivals) < tolerance:
@@ -111,8 +108,13 @@ def race_file(
             f"speed over the faster of {', '.join(rivals)}: {whole:.2f}, and "
             f"{min(map(later, rivals)) / later('opweave'):.2f} after the first request"
         )
-    if warm:
-        print(f"speed over its own warm runs: {later('opweave, warm') / later('opweave'):.3f}")
+
+
+def show_share_of_warm_speed(file: Path) -> None:
+    """Runs each size twice in a row, so that the machine's drift cancels."""
+    twice = streams.OnnxStream(onnx_entrants.load_opweave, file, partial(streams.images, 64, 2))
+    seconds = take_turns({"opweave": twice}, turn=128)["opweave"].requests
+    print(f"speed over its own warm runs: {sum(seconds[3::2]) / sum(seconds[2::2]):.3f}")
 
 
 def show_cost_of_a_new_length(file: Path) -> None:
@@ -167,8 +169,8 @@ def race_stream(name: str, folder: Path, peers: Sequence[str]) -> None:
         steps = partial(streams.tokens, 256, stream_models.cache_of_decoder())
         race_file(name, stream_models.decoder_with_past(folder), steps, peers)
     elif name == "images":
-        cold, warm = partial(streams.images, 64, 1), partial(streams.images, 64, 2)
-        race_file(name, stream_models.resnet50(folder), cold, peers, warm=warm)
+        race_file(name, stream_models.resnet50(folder), partial(streams.images, 64, 1), peers)
+        show_share_of_warm_speed(stream_models.resnet50(folder))
     elif name == "generate":
         race_generate()
     else:

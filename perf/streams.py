@@ -49,12 +49,13 @@ def new_lengths(session: Session) -> Requests:
 
 
 def images(count: int, repeats: int, session: Session) -> Requests:
-    """Each size comes `repeats` times in a row, and the last of those is timed."""
+    """Each size comes `repeats` times in a row."""
     random = np.random.default_rng(0)
     for size in _drawn(count, range(160, 320), range(160, 320)):
         inputs = {"images": random.standard_normal((1, 3, *size), np.float32)}
-        seconds, outputs = [_timed(session, inputs) for _ in range(repeats)][-1]
-        yield seconds, outputs[0]
+        for _ in range(repeats):
+            seconds, outputs = _timed(session, inputs)
+            yield seconds, outputs[0]
 
 
 def tokens(count: int, cache: tuple[int, int, int], session: Session) -> Requests:
