@@ -52,7 +52,7 @@ set_source_files_properties(backends/cpu/backend.cpp backends/cpu/gemm/matmul.cp
   COMPILE_DEFINITIONS OPWEAVE_HAS_ONEDNN=$<BOOL:${opweave_has_onednn}>)
 set_source_files_properties(backends/backends.cpp capi/process.cpp PROPERTIES
   COMPILE_DEFINITIONS OPWEAVE_VERSION="${PROJECT_VERSION}")
-set_source_files_properties(engine/formats.cpp PROPERTIES COMPILE_DEFINITIONS
+set_source_files_properties(engine/files/formats.cpp PROPERTIES COMPILE_DEFINITIONS
   OPWEAVE_ONNX_LIBRARY="libopweave_onnx.so$<$<NOT:$<BOOL:${SKBUILD}>>:.${PROJECT_VERSION_MAJOR}>")
 
 # The reference's integer arithmetic wraps around too.

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
-#include "engine/engine_file.hpp"
-#include "engine/report.hpp"
+#include "engine/files/engine_file.hpp"
+#include "engine/report/report.hpp"
 #include "engine/run.hpp"
 #include "ops/inference.hpp"
 

@@ -4,7 +4,7 @@
 #include <charconv>
 
 #include "core/names.hpp"
-#include "engine/engine_cache.hpp"
+#include "engine/files/engine_cache.hpp"
 #include "opweave/extend/expect.hpp"
 
 namespace opweave::graph {

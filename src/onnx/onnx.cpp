@@ -154,7 +154,7 @@ std::vector<std::string> supported_operators() {
 
 }  // namespace opweave::onnx
 
-/// The entry point that src/engine/formats.cpp looks up when it opens this plug-in library.
+/// The entry point that src/engine/files/formats.cpp looks up when it opens this plug-in library.
 extern "C" [[gnu::visibility("default")]] void opweave_onnx_load(const std::filesystem::path& file,
                                                                  opweave::ModelFile& model) {
   model = opweave::onnx::read_file(file);

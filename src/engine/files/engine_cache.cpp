@@ -7,7 +7,7 @@
 // ends before them is of revision 0. For a trace with symbolic sizes, the passes' own symbols and
 // conditions come before the function, and no example of a size is in the key.
 
-#include "engine/engine_cache.hpp"
+#include "engine/files/engine_cache.hpp"
 
 #include <algorithm>
 #include <bit>

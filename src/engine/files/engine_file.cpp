@@ -1,4 +1,4 @@
-#include "engine/engine_file.hpp"
+#include "engine/files/engine_file.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -6,7 +6,7 @@
 #include <numeric>
 
 #include "core/names.hpp"
-#include "engine/saved_traces.hpp"
+#include "engine/files/saved_traces.hpp"
 #include "graph/ir/encoding.hpp"
 #include "graph/sizes/encoding.hpp"
 #include "opweave/file.hpp"

@@ -1,4 +1,4 @@
-#include "engine/report.hpp"
+#include "engine/report/report.hpp"
 
 #include <algorithm>
 

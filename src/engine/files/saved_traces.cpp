@@ -1,4 +1,4 @@
-#include "engine/saved_traces.hpp"
+#include "engine/files/saved_traces.hpp"
 
 #include <algorithm>
 

@@ -4,7 +4,7 @@
 
 #include "core/system/fork_safety.hpp"
 #include "core/system/plugin.hpp"
-#include "engine/engine_file.hpp"
+#include "engine/files/engine_file.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave {
