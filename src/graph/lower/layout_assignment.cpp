@@ -219,14 +219,13 @@ class LayoutAssignment {
   void lower_view(const IndexedNode& node) {
     const ValueId x = node.operands[0];
     Place source = place_of(x);
-    std::optional<views::View> view = choices_.view(node, source.descriptor);
-    if (!view && reshape_into_hinted_place(function_.nodes[node_])) return;
-    if (!view) {
+    if (!choices_.view(node, source.descriptor)) {
+      if (reshape_into_hinted_place(function_.nodes[node_])) return;
       source = copy_in_layout(x, row_major(x));
-      view = choices_.view(node, source.descriptor);
     }
+    const views::View& view = choices_.view(node, source.descriptor).value();
     note_demand(x, source.descriptor);
-    set_place(node.outputs[0], {source.buffer, source.offset + view->offset, view->descriptor});
+    set_place(node.outputs[0], {source.buffer, source.offset + view.offset, view.descriptor});
   }
 
   /// For a reshape that cannot be a view: copies straight to the result's hinted place. Gives false
