@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "core/layout/encoding.hpp"
+
 namespace opweave {
 
 [[gnu::hot]] void Key::add(std::string_view text) {
@@ -19,8 +21,10 @@ namespace opweave {
   }
 }
 
-[[gnu::hot]] std::uint64_t Key::hash() const {
-  return XXH3_64bits(words_.data(), words().size_bytes());
+[[gnu::hot]] std::uint64_t hash_of(std::span<const std::uint64_t> words) {
+  return XXH3_64bits(words.data(), words.size_bytes());
 }
+
+[[gnu::hot]] std::uint64_t Key::hash() const { return hash_of(words_); }
 
 }  // namespace opweave

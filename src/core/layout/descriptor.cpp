@@ -1,14 +1,12 @@
 #include "opweave/descriptor.hpp"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include <algorithm>
 #include <bit>
 #include <cstdlib>
 #include <utility>
 
 #include "core/checked.hpp"
+#include "core/layout/encoding.hpp"
 #include "core/layout/layout_tag.hpp"
 #include "opweave/extend/key.hpp"
 
@@ -169,7 +167,7 @@ Descriptor::Descriptor(std::shared_ptr<Data> data) {
     identity.add(data->opaque->identity);
     words.insert(words.end(), identity.words().begin(), identity.words().end());
   }
-  data->hash = XXH3_64bits(words.data(), words.size() * sizeof(std::uint64_t));
+  data->hash = hash_of(words);
   data_ = std::move(data);
 }
 
