@@ -139,7 +139,7 @@ Array ParsedCall::operand(std::string_view name, nb::handle object) const {
 void ParsedCall::set_inputs(std::span<const nb::handle> given) {
   inputs_.reserve(given.size());
   for (std::size_t i = 0; i < given.size(); ++i) {
-    const auto& [name, arity] = op_.inputs[i];
+    const auto& [name, arity, is_late_addition] = op_.inputs[i];
     if (arity != Arity::many || !is_given(given[i])) {
       inputs_.push_back(is_given(given[i]) && !is_number(given[i]) ? operand(name, given[i])
                                                                    : Array());

@@ -12,10 +12,9 @@ struct Skip {};
 
 inline bool runs_a_program(const OpDef& op) { return op.takes_epilogue && op.inputs.empty(); }
 
-/// How many of an operator's inputs can be given by position. Attention gained `lengths` after
-/// release 0.1 had given the next positions to its options, so that input is a keyword only.
+/// How many of an operator's inputs can be given by position. A late addition is a keyword only.
 inline std::size_t positional_inputs(const OpDef& op) {
-  return op.inputs.size() - (op.name == "attention" || op.name == "attention_backward" ? 1 : 0);
+  return op.inputs.size() - (!op.inputs.empty() && op.inputs.back().is_late_addition ? 1 : 0);
 }
 
 /// Whether a call gives a tuple even when it asks for no saved outputs.

@@ -27,7 +27,7 @@ std::string signature_of(const OpDef& op, bool saved) {
   std::vector<std::string> parameters;
   parameters.reserve(op.inputs.size());
   for (auto input = op.inputs.begin(); input != op.inputs.end(); ++input) {
-    const auto& [name, arity] = *input;
+    const auto& [name, arity, is_late_addition] = *input;
     const bool has_default =
         std::all_of(input, op.inputs.end(), [](auto& i) { return i.arity == Arity::optional; });
     parameters.push_back(

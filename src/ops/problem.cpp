@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/layout/encoding.hpp"
-#include "ops/late_input.hpp"
 #include "ops/planning_policy.hpp"
 #include "opweave/extend/text.hpp"
 
@@ -28,7 +27,8 @@ void add_descriptor(Key& key, const Descriptor& descriptor) {
 
 bool lacks_late_input(const Problem& problem) {
   return !problem.inputs.empty() && !problem.inputs.back().descriptor &&
-         problem.inputs.size() == problem.op->inputs.size() && has_late_input(*problem.op);
+         problem.inputs.size() == problem.op->inputs.size() &&
+         problem.op->inputs.back().is_late_addition;
 }
 
 }  // namespace

@@ -19,7 +19,7 @@ constexpr std::string_view kHeading =
 std::string signature_of(const OpDef& op) {
   std::vector<std::string> parameters;
   parameters.reserve(op.inputs.size());
-  for (const auto& [name, arity] : op.inputs) {
+  for (const auto& [name, arity, is_late_addition] : op.inputs) {
     parameters.push_back(name + (arity == Arity::optional ? "?"
                                  : arity == Arity::many   ? "..."
                                                           : ""));

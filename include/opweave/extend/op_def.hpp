@@ -36,6 +36,10 @@ enum class Arity : std::uint8_t { one, optional, many };
 struct InputDef {
   std::string name;
   Arity arity = Arity::one;
+  /// For an optional last input that the operator gained after a release. Keys and stored graphs
+  /// omit it where it is absent, and Python takes it only as a keyword. So older keys and calls
+  /// keep their meaning.
+  bool is_late_addition = false;
 };
 
 struct OutputDef {

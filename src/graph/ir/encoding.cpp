@@ -7,7 +7,6 @@
 #include "core/system/weak_registry.hpp"
 #include "graph/sizes/encoding.hpp"
 #include "graph/sizes/inference.hpp"
-#include "ops/late_input.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/invoke.hpp"
 
@@ -258,7 +257,9 @@ void write_structure(ByteWriter& writer, const Function& function, std::span<con
     write_operation(writer, node);
     if (!symbols.empty()) write_size_options(writer, node.sizes);
     std::vector<ValueId> inputs = node.inputs;
-    if (node.op != nullptr && has_late_input(*node.op) && inputs.back() == kNone) inputs.pop_back();
+    if (node.op != nullptr && !node.op->inputs.empty() && node.op->inputs.back().is_late_addition &&
+        inputs.back() == kNone)
+      inputs.pop_back();
     write_ids(writer, inputs);
     auto operand = node.epilogue_operands.begin();
     for (const bool is_operand : operand_entries(node.epilogue))

@@ -211,8 +211,11 @@ std::vector<OpDef> attention_operators() {
        .summary = "softmax(scale * query * key^T + mask) * value for [..., heads, length, size] "
                   "operands, with grouped heads, causality, a sliding window, dropout and a length "
                   "for each sequence.",
-       .inputs =
-           {{"query"}, {"key"}, {"value"}, {"mask", Arity::optional}, {"lengths", Arity::optional}},
+       .inputs = {{"query"},
+                  {"key"},
+                  {"value"},
+                  {"mask", Arity::optional},
+                  {.name = "lengths", .arity = Arity::optional, .is_late_addition = true}},
        .outputs = {{"out"}, saved("log_sum_exp")},
        .options = attention_options(),
        .infer = [](const Problem& p) -> Specs {
@@ -232,7 +235,7 @@ std::vector<OpDef> attention_operators() {
                   {"result"},
                   {"log_sum_exp"},
                   {"mask", Arity::optional},
-                  {"lengths", Arity::optional}},
+                  {.name = "lengths", .arity = Arity::optional, .is_late_addition = true}},
        .outputs = {{"grad_query"}, {"grad_key"}, {"grad_value"}, {"grad_mask", Arity::optional}},
        .options = attention_options(),
        .infer = infer_gradients,
