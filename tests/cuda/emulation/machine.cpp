@@ -1,6 +1,8 @@
 #include "cuda/emulation/machine.hpp"
 
 #include <cstring>
+#include <map>
+#include <string_view>
 
 #include "core/system/environment.hpp"
 #include "cuda/emulation/threads.hpp"
@@ -19,9 +21,14 @@ std::int64_t setting(const char* name, std::int64_t usual) {
 }  // namespace
 
 Machine& machine() {
-  static auto* const state = new Machine{setting("OPWEAVE_EMULATED_MULTIPROCESSORS", 132),
-                                         setting("OPWEAVE_EMULATED_DRIVER", 13000),
-                                         setting("OPWEAVE_EMULATED_MEMORY", std::int64_t{8} << 30)};
+  static auto* const state = [] {
+    const bool dry = setting("OPWEAVE_EMULATION_DRY", 0) != 0;
+    // A dry run needs only addresses, so it can have all the memory of an H100.
+    const std::int64_t gigabytes = dry ? 80 : 8;
+    return new Machine{setting("OPWEAVE_EMULATED_MULTIPROCESSORS", 132),
+                       setting("OPWEAVE_EMULATED_DRIVER", 13000),
+                       setting("OPWEAVE_EMULATED_MEMORY", gigabytes << 30), dry};
+  }();
   return *state;
 }
 
@@ -36,6 +43,30 @@ int current_device() { return device_of_thread; }
 }  // namespace opweave::emulation
 
 using namespace opweave::emulation;
+
+std::int64_t opweave_emulation_get(const char* name) {
+  const Machine& m = machine();
+  const std::map<std::string_view, std::int64_t> fields = {{"dry", m.dry},
+                                                           {"memory", m.memory},
+                                                           {"enqueued", m.enqueued},
+                                                           {"waits", m.waits},
+                                                           {"allocations", m.allocations},
+                                                           {"launches", m.launches},
+                                                           {"copies", m.copies},
+                                                           {"copied_bytes", m.copied_bytes}};
+  const auto found = fields.find(name);
+  return found == fields.end() ? -1 : found->second;
+}
+
+void opweave_emulation_set(const char* name, std::int64_t value) {
+  const auto lock = enter_runtime();
+  if (std::string_view(name) == "dry") {
+    machine().dry = value != 0;
+  } else {
+    require(std::string_view(name) == "memory", "only dry and memory can be set");
+    machine().memory = value;
+  }
+}
 
 // The names are the runtime's, and its parameters' need not be.
 // NOLINTBEGIN(readability-identifier-naming)

@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "cuda/emulation/fiber.hpp"
+#include "cuda/emulation/machine.hpp"
 #include "cuda/emulation/streams.hpp"
 
 namespace opweave::emulation {
@@ -138,6 +139,8 @@ cudaError_t launch(const cudaLaunchConfig_t& config, std::function<void()> threa
   require(grid.y * grid.z * block.y * block.z == 1 && config.dynamicSmemBytes == 0,
           "a launch is not a line of blocks with static shared memory");
   if (grid.x == 0 || block.x == 0 || block.x > kMostThreads) return cudaErrorInvalidConfiguration;
+  ++machine().launches;
+  if (machine().dry) return enqueue(config.stream, [] {});
   return enqueue(config.stream, [grid, block, thread = std::move(thread)] {
     Scheduler::get().run_grid(grid.x, block.x, thread);
   });
