@@ -26,7 +26,7 @@ struct CUmemPoolHandle_st {  // NOLINT(readability-identifier-naming)
 namespace opweave::emulation {
 namespace {
 
-constexpr std::int64_t kAddresses = std::int64_t{32} << 30;
+constexpr std::int64_t kAddresses = std::int64_t{256} << 30;
 /// Also the least gap between two blocks.
 constexpr std::int64_t kAlignment = 256;
 /// A multiple of the page size.
@@ -79,7 +79,7 @@ class Heap {
     const auto [bytes, pool] = found->second;
     // Each change of protection takes time for every page that was ever touched and is still there.
     const std::int64_t kept = std::min(bytes, round_up(found->first, kPage) + kPage - found->first);
-    std::memset(data, kPoison, kept);
+    if (!machine().dry) std::memset(data, kPoison, kept);
     madvise(data + kept, (bytes - kept) / kPage * kPage, MADV_DONTNEED);
     ASAN_POISON_MEMORY_REGION(data, bytes);
     used_ -= bytes;
@@ -161,7 +161,8 @@ cudaError_t cudaMallocFromPoolAsync(void** pointer, size_t bytes, cudaMemPool_t 
   std::byte* const data = Heap::get().allocate(static_cast<std::int64_t>(bytes), *pool);
   if (data == nullptr) return cudaErrorMemoryAllocation;
   *pointer = data;
-  resolve(stream).pending.emplace_back([=] { std::memset(data, kPoison, bytes); });
+  if (!machine().dry)
+    resolve(stream).pending.emplace_back([=] { std::memset(data, kPoison, bytes); });
   return cudaSuccess;
 }
 
@@ -194,6 +195,7 @@ cudaError_t cudaFreeHost(void* pointer) {
 
 cudaError_t cudaMemsetAsync(void* pointer, int value, size_t bytes, cudaStream_t stream) {
   if (!is_device_memory(pointer)) return cudaErrorInvalidValue;
+  if (machine().dry) return enqueue(stream, [] {});
   return enqueue(stream, [=] { std::memset(pointer, value, bytes); });
 }
 
@@ -202,13 +204,18 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
                             cudaStream_t stream) {
   const auto lock = enter_runtime();
   const bool capturing = resolve(stream).graph != nullptr;
+  ++machine().copies;
+  machine().copied_bytes += static_cast<std::int64_t>(bytes);
+  if (machine().dry && is_device_memory(to)) return enqueue(stream, [] {});
   if (is_pageable(from) && !capturing) {
     const auto* const first = static_cast<const std::byte*>(from);
     return enqueue(stream, [to, staged = std::vector(first, first + bytes)] {
       std::memcpy(to, staged.data(), staged.size());
     });
   }
-  const cudaError_t status = enqueue(stream, [=] { std::memcpy(to, from, bytes); });
+  const cudaError_t status = enqueue(stream, [=, dry = machine().dry.load()] {
+    dry ? std::memset(to, 0, bytes) : std::memcpy(to, from, bytes);
+  });
   if (is_pageable(to) && !capturing) finish(resolve(stream));
   return status;
 }
