@@ -96,6 +96,12 @@ struct Plan {
   /// convolution, for example, adds up larger terms that cancel. The tolerance of verify mode and
   /// tuning allows for this factor.
   double error_growth = 1;
+  /// The plan rounds to the data's half type on the way, where eager PyTorch does too: a matmul or
+  /// a convolution before its epilogue, or attention's weights. The tolerance allows for that.
+  bool rounds_to_half = false;
+  /// The plan draws a dropout mask from a vendor's generator, so its results cannot be compared
+  /// with the reference's.
+  bool draws_own_mask = false;
 };
 
 /// One implementation of one operator.
@@ -121,6 +127,10 @@ struct Kernel {
   /// The kernel declines all but small problems. An engine does not give it weights that larger
   /// shapes will read too, since the next kernel would have to pack them again.
   bool only_small = false;
+  /// For a kernel whose variants are slow to list, because a vendor's heuristic is asked: gives one
+  /// good variant quickly, or calls `decline` if there is none at all. The kernel is then asked
+  /// only when its turn comes, and for `variants` only if that one fails or for tuning.
+  std::function<std::string(const Problem&)> best_guess = {};
 };
 
 /// Throws out of a kernel's planning function to say that the kernel does not take the problem.

@@ -36,7 +36,9 @@ struct AttentionOptions {
   /// `1 / sqrt(E)` if not given.
   std::optional<double> scale = {};
   /// The probability, seed and offset of `dropout` on the weights [..., heads, L, S]. Masked
-  /// weights count too, in positions and in `dropout_advance`. Changing these builds no new plan.
+  /// weights count too, in positions and in `dropout_advance`. Changing the seed or the offset
+  /// builds no new plan. For a half type on a GPU, cuDNN may draw another mask from them, so give
+  /// `attention_backward` the forward call's device and policy.
   double dropout = 0;
   std::int64_t seed = 0;
   std::int64_t offset = 0;
@@ -62,13 +64,14 @@ struct AttentionOptions {
 /// type, or it is bool, where false stands for -inf and true for 0. A query whose scores are all
 /// -inf gives zeros. Since a mask is added, it does not hide a NaN in a key or value. Causality
 /// and the window do: a query is never combined with a key or value that it cannot see. A
-/// `selective` mask does hide a NaN in a key.
+/// `selective` mask does hide a NaN in a key. For a half type on a GPU, a key or value that is not
+/// finite may reach the other queries of its sequence, as in PyTorch's fused kernels.
 ///
 /// `lengths` is i32 or i64, and broadcasts to the batch axes `...`. Only the first so many keys and
 /// values of each sequence exist, and the rest have no effect, whatever they hold. A query that
-/// sees no key counts as one whose scores are all -inf. A length below 0 or above S is an error
-/// before anything is written. Lengths are data, so changing them builds no new plan. The mask and
-/// the positions for dropout still have S columns.
+/// sees no key counts as one whose scores are all -inf. A length below 0 or above S is an error,
+/// on the CPU before anything is written. Lengths are data, so changing them builds no new plan.
+/// The mask and the positions for dropout still have S columns.
 Array attention(const Array& query, const Array& key, const Array& value, const Array& mask = {},
                 const AttentionOptions& options = {}, const Output& out = {},
                 const Array& lengths = {});

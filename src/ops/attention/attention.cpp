@@ -16,7 +16,7 @@ namespace {
 Schema attention_options() {
   using O = AttentionOptions;
   return schema_of(field("causal", &O::causal), field("alignment", &O::alignment),
-                   field("scale", &O::scale), run_time("dropout", &O::dropout),
+                   field("scale", &O::scale), field("dropout", &O::dropout),
                    run_time("seed", &O::seed), run_time("offset", &O::offset),
                    field("undefined_rows", &O::undefined_rows), field("selective", &O::selective),
                    field("left_window_size", &O::left_window_size),
