@@ -171,7 +171,8 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t oper
     return status;
   }
   cublaslt().last_run = algorithm->tile;
-  const cudaError_t status = enqueue(stream, [=] {
+  const cudaError_t status = enqueue(stream, [=, dry = machine().dry.load()] {
+    if (dry) return;
     if (bytes > 0) std::memset(workspace, 0xFF, bytes);
     gemm.run(data, algorithm->input_bits(gemm), algorithm->tile == Tile::rounding);
     machine().seconds += cublaslt().seconds[algorithm->tile];

@@ -286,7 +286,9 @@ cudnnStatus_t __wrap_cudnnBackendExecute(cudnnHandle_t handle, Id id, Id variant
                        plan.engine->get(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)};
   const double seconds = cudnn().on_run ? cudnn().on_run(run) : 0;
   const auto work = bind_graph(plan.engine->parts.at(CUDNN_ATTR_ENGINE_OPERATION_GRAPH)[0], pack);
+  const bool dry = machine().dry;
   const cudaError_t status = enqueue(handle->stream, [=, bytes = plan.workspace] {
+    if (dry) return;
     std::fill_n(workspace, bytes, std::byte{0xFF});
     work();
     machine().seconds += seconds;

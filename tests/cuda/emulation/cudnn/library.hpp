@@ -6,6 +6,8 @@
 #include <functional>
 #include <vector>
 
+#include "core/system/environment.hpp"
+
 /// The real cuDNN, planning for an H100 that is not there. The linker sends the backend's calls
 /// through here, which records each descriptor, and runs a plan on the host from those records.
 namespace opweave::emulation {
@@ -21,7 +23,7 @@ struct Cudnn {
 
   /// Whether engines that are compiled at run time really are, which takes up to seconds. Either
   /// way their code cannot be loaded, and a plan for one of them holds only its record.
-  bool compiles = false;
+  bool compiles = environment("OPWEAVE_EMULATION_COMPILES").has_value();
   /// Called as a plan is launched. It gives the time that the run takes.
   std::function<double(const Run&)> on_run;
 
