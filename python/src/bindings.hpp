@@ -23,6 +23,7 @@ void bind_devices(nb::module_& module);
 void bind_engines(nb::module_& module);
 void bind_graphs(nb::module_& module);
 void bind_operators(nb::module_& module);
+void bind_scopes(nb::module_& module);
 void bind_sizes(nb::module_& module);
 
 // context.cpp

@@ -48,6 +48,7 @@ NB_MODULE(_native, module) {
   opweave::python::bind_sizes(module);
   opweave::python::bind_devices(module);
   opweave::python::bind_context(module);
+  opweave::python::bind_scopes(module);
   opweave::python::bind_operators(module);
   opweave::python::bind_graphs(module);
   opweave::python::bind_engines(module);
