@@ -1,5 +1,7 @@
 #include "opweave/policy.hpp"
 
+#include <algorithm>
+
 #include "ops/planning_policy.hpp"
 #include "opweave/extend/fields.hpp"
 #include "opweave/extend/problem.hpp"
@@ -27,7 +29,24 @@ const Schema& policy_schema() {
   return *schema;
 }
 
-const Policy& Problem::policy() const { return planning->get(); }
+bool denies_tf32(std::string_view entry, std::string_view operator_name) {
+  constexpr std::string_view kPrefix = "tf32.";
+  if (!entry.starts_with(kPrefix)) return false;
+  const std::string_view stem = entry.substr(kPrefix.size());
+  return operator_name.starts_with(stem) &&
+         (operator_name.size() == stem.size() || operator_name[stem.size()] == '_');
+}
+
+const Policy& PlanningPolicy::for_operator(std::string_view name) const {
+  const auto denies = [&](const std::string& entry) { return denies_tf32(entry, name); };
+  const bool is_exact =
+      policy_.precision == Precision::tf32 && std::ranges::any_of(policy_.deny, denies);
+  return is_exact ? exact_ : policy_;
+}
+
+const Policy& Problem::policy() const {
+  return op != nullptr ? planning->for_operator(op->name) : planning->get();
+}
 bool Problem::has_team() const { return planning->has_team(); }
 
 }  // namespace opweave
