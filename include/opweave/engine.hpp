@@ -83,6 +83,8 @@ class Engine {
   /// Describes the program for these inputs. With `timed_runs`, each step reports its shortest time
   /// over that many runs.
   EngineReport explain(const NamedArrays& inputs, int timed_runs = 0);
+  /// Describes the program that `run` uses for these inputs and outputs. Nothing is written.
+  EngineReport explain(std::span<const Array> inputs, std::span<const Output> outputs);
 
   /// Writes one file with the graph, its present weights and the settings that decide its answer,
   /// for any machine. A graph without a Source is saved as it was traced: for any shape that

@@ -34,6 +34,11 @@ struct EngineReport {
     Action action = Action::direct;
     double flops = 0;
     std::optional<double> seconds = {};
+    /// With `inputs`, all the memory that the step is given: the constants that it reads, each of
+    /// its results, and the bytes of its workspace.
+    std::vector<Descriptor> constants = {};
+    std::vector<Descriptor> results = {};
+    std::int64_t workspace = 0;
   };
 
   std::vector<Step> steps;
