@@ -12,6 +12,7 @@ namespace opweave::emulation {
 namespace {
 
 thread_local int device_of_thread = 0;
+thread_local bool thread_has_context = false;
 
 std::int64_t setting(const char* name, std::int64_t usual) {
   const std::optional<std::string> value = environment(name);
@@ -39,6 +40,7 @@ std::unique_lock<std::recursive_mutex> enter_runtime() {
 }
 
 int current_device() { return device_of_thread; }
+bool has_driver_context() { return thread_has_context; }
 
 }  // namespace opweave::emulation
 
@@ -99,6 +101,7 @@ cudaError_t cudaGetDevice(int* device) {
 cudaError_t cudaSetDevice(int device) {
   if (device < 0 || device >= kDevices) return cudaErrorInvalidDevice;
   device_of_thread = device;
+  thread_has_context = true;
   return cudaSuccess;
 }
 

@@ -43,6 +43,8 @@ Machine& machine();
 /// Each function of the runtime holds this.
 std::unique_lock<std::recursive_mutex> enter_runtime();
 int current_device();
+/// Whether this thread has called cudaSetDevice, which is what gives it a context of the driver.
+bool has_driver_context();
 
 }  // namespace opweave::emulation
 
