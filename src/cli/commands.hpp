@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <optional>
@@ -37,8 +38,10 @@ inline std::string printable_lines(std::string_view message) {
 
 Report info();
 
-/// Checks one device against the reference. With no name, the CPU and every GPU.
-Report selftest(const std::optional<std::string>& device);
+/// Checks one device against the reference. With no name, the CPU and every GPU. All of the text
+/// but the last line goes to `show` as soon as it is known, so that a hang or a crash has a place.
+Report selftest(const std::optional<std::string>& device,
+                const std::function<void(const std::string&)>& show);
 
 Report list_cache(const std::string& folder);
 Report cache_stats(const std::string& folder);

@@ -2,6 +2,7 @@
 
 #include "commands.hpp"
 #include "opweave/context.hpp"
+#include "opweave/extend/kernel.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/invoke.hpp"
 
@@ -24,6 +25,11 @@ Report info() {
       backend[fact] = value;
       report.text += text("  ", fact, ": ", value, "\n");
     }
+  }
+  // A backend has registered its kernels by now. There are too many for the text.
+  for (const OpDef* op : operators()) {
+    Json& names = report.json["kernels"][op->name] = Json::array();
+    for (const Kernel* kernel : kernels_of(op->name)) names.push_back(kernel->name);
   }
   return report;
 }

@@ -33,7 +33,9 @@ class Cli {
     command(app_, "info", "Show devices, instruction sets and library versions",
             [] { return info(); });
     command(app_, "selftest", "Check each device's kernels against the reference", [this] {
-      return selftest(device_);
+      return selftest(device_, [this](const std::string& lines) {
+        if (!json_) print(lines);
+      });
     }).add_option("--device", device_, "Check only this device, such as cpu or cuda:0");
     add_model_commands();
     add_cache_commands();

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <utility>
 
 #include "commands.hpp"
 #include "opweave/context.hpp"
@@ -162,27 +163,30 @@ std::vector<Device> find_devices(Report& report) {
 
 }  // namespace
 
-Report selftest(const std::optional<std::string>& device_name) {
+Report selftest(const std::optional<std::string>& device_name,
+                const std::function<void(const std::string&)>& show) {
   Report report;
+  const std::vector<Device> devices =
+      device_name ? std::vector{parse_device(*device_name)} : find_devices(report);
+  show(std::exchange(report.text, ""));
   std::int64_t calls = 0;
   std::size_t failed = 0;
-  for (const Device device :
-       device_name ? std::vector{parse_device(*device_name)} : find_devices(report)) {
+  for (const Device device : devices) {
     Json& json = report.json["devices"][text(device)];
-    report.text += text(device, "\n");
+    show(text(device, "\n"));
     try {
       DeviceTest test(device);
       for (const ProbeGroup& group : probe_groups()) {
         const Tally tally = test.run(group);
         json[group.name] = {
             {"calls", tally.calls}, {"kernels", tally.families}, {"failures", tally.failures}};
-        report.text += lines_of(group.name, tally);
+        show(lines_of(group.name, tally));
         calls += tally.calls;
         failed += tally.failures.size();
       }
     } catch (const Error& error) {
       json["error"] = error.what();
-      report.text += text("  FAILED: ", error.what(), "\n");
+      show(text("  FAILED: ", error.what(), "\n"));
       ++failed;
     }
   }

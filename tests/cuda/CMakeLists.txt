@@ -13,11 +13,6 @@ if(CUDA_STUB_LIBRARY)
   file(CREATE_LINK ${CUDA_STUB_LIBRARY} ${stub}/libcuda.so.1 SYMBOLIC)
   list(APPEND emulated LD_LIBRARY_PATH=${stub})
 endif()
-if(OPWEAVE_TESTS STREQUAL GPU)
-  set(backend opweave_cuda)
-else()
-  set(backend opweave_emulated_cuda)
-endif()
 
 # Each folder is one program.
 function(add_cuda_test_folder name)
@@ -25,11 +20,11 @@ function(add_cuda_test_folder name)
   add_executable(test_cuda_${name} ${sources})
   target_link_libraries(test_cuda_${name} PRIVATE opweave_test_support GTest::gtest_main ${ARGN})
   target_include_directories(test_cuda_${name} PRIVATE ${PROJECT_SOURCE_DIR})
-  add_dependencies(test_cuda_${name} ${backend})
+  add_dependencies(test_cuda_${name} opweave_emulated_cuda)
   add_gtest(cuda_${name} test_cuda_${name} LABEL cuda ENVIRONMENT ${emulated})
 endfunction()
 
-add_dependencies(test_conformance ${backend})
+add_dependencies(test_conformance opweave_emulated_cuda)
 add_gtest(cuda_short test_conformance LABEL cuda FILTER Short.* ENVIRONMENT ${emulated})
 if(OPWEAVE_SANITIZE)
   return()
@@ -38,7 +33,7 @@ add_gtest(cuda_degenerate test_conformance LABEL cuda FILTER Degenerate.* ENVIRO
 add_gtest(cuda_in_place test_conformance LABEL cuda FILTER InPlace.* ENVIRONMENT ${emulated})
 
 # Tests that hold on any device.
-add_cuda_test_folder(device CUDA::cudart)
+add_cuda_test_folder(device CUDA::cudart cuDNN::cudnn ${CMAKE_DL_LIBS})
 
 # The C interface and Python, which show the order of streams by the emulation's deferred work.
 add_cuda_test_folder(capi)
@@ -57,9 +52,7 @@ add_cuda_test_folder(cublaslt opweave_emulated_cuda)
 add_cuda_test_folder(services opweave_emulated_cuda CUDA::toolkit)
 
 # The real cuDNN's plans for an emulated H100.
-if(NOT OPWEAVE_TESTS STREQUAL GPU)
-  add_cuda_test_folder(cudnn opweave_emulated_cuda CUDA::toolkit cuDNN::cudnn)
-endif()
+add_cuda_test_folder(cudnn opweave_emulated_cuda CUDA::toolkit cuDNN::cudnn)
 
 if(OPWEAVE_PROGRAM)
   add_test(NAME cuda_selftest COMMAND opweave_cli selftest --device cuda:1)

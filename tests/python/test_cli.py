@@ -5,7 +5,6 @@ import os
 import pty
 import re
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -63,6 +62,7 @@ def test_info_lists_each_gpu(emulated_gpus):
     cuda = opweave("info")["backends"]["cuda"]
     assert cuda["available"]
     assert "sm_90" in cuda["cuda:1"]
+    assert {"cudnn.conv", "cuda.conv", "onednn.conv"} <= set(opweave("info")["kernels"]["conv"])
 
 
 def test_selftest_passes_on_the_cpu_and_says_why_it_found_no_gpu(monkeypatch):
@@ -261,19 +261,3 @@ def test_a_forked_child_has_its_own_trace(tmp_path):
 
 def test_the_environment_turns_verify_mode_on():
     assert run("print(json.dumps(ow.Context().policy['verify']))", OPWEAVE_VERIFY="On")[0]
-
-
-def test_the_gpu_benchmark_agrees_with_pytorch_in_its_small_trial():
-    command = [sys.executable, ROOT / "perf/gpu_race.py", "--device", "cpu"]
-    output = subprocess.check_output(command, text=True)
-    assert re.search(r" f16 +softmax .*% highway.softmax\n", output)
-    assert re.search(r"\n\d+ targets met, \d+ missed, 0 failed\n$", output)
-
-
-def test_gpu_check_stops_at_once_without_a_gpu(monkeypatch, tmp_path):
-    (tmp_path / "nvidia-smi").write_text("#!/bin/sh\necho No devices were found\nexit 6\n")
-    (tmp_path / "nvidia-smi").chmod(0o755)
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
-    done = subprocess.run([ROOT / "dev", "gpu-check"], capture_output=True, text=True)
-    assert (done.returncode, done.stdout) == (1, "")
-    assert done.stderr == "dev: found no GPU: nvidia-smi says: No devices were found\n"

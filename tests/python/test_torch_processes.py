@@ -6,7 +6,6 @@ import shutil
 import socket
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -99,12 +98,6 @@ def test_forked_workers_do_not_hang_after_or_between_compiled_calls():
         print(json.dumps(ow.stats()))
     """
     assert run(script)[0]["kernel_runs"] >= 9
-
-
-def test_the_gpu_checks_models_pass_on_the_cpu():
-    script = Path(__file__).parents[1] / "cuda" / "torch_models.py"
-    done = subprocess.run([sys.executable, script, "cpu"], capture_output=True, text=True)
-    assert done.stdout == "9 of 9 models passed\n", done.stderr
 
 
 def output_of(script, **environment):

@@ -1,0 +1,1 @@
+"""The check's programs in Python. They need only NumPy and PyTorch beside opweave."""
