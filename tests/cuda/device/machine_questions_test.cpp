@@ -17,7 +17,9 @@ constexpr Device kGpu{DeviceType::cuda};
 
 /// Values from -1 to 1 in quarters, so that small sums of their products are exact in f16.
 Array quarters(const Shape& shape, std::string_view layout = "row_major") {
-  return div(round(div(scrambled(shape), 12.5)), 4.0).astype(DType::f16).to_layout(layout);
+  Floats values = scrambled(shape).to_vector();
+  for (float& value : values) value = std::round(value / 12.5F) / 4;
+  return Array::from_values(shape, values).astype(DType::f16).to_layout(layout);
 }
 
 /// Runs `function` on a family's kernels, and says how that compares with the CPU's result. If they
@@ -39,7 +41,7 @@ std::string answer_of(const std::string& family, const Function& function,
   std::string answer = "right on " + family;
   ::testing::AssertionResult result = ::testing::AssertionSuccess();
   try {
-    result = on({.only = {family}});
+    result = on({.precision = Precision::tf32, .only = {family}});
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unsupported) throw;
     answer = family + " declines, and the next kernel is right";
