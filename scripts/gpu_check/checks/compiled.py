@@ -49,6 +49,8 @@ def _results(model: nn.Module, x: torch.Tensor) -> torch.Tensor:
 
 def check(make: Callable[[], Sample], trains: bool, options: dict[str, Any]) -> None:
     torch.backends.cudnn.allow_tf32 = False
+    # PyTorch 2.11 cannot trace the encoder's fast path for inference, whatever the backend.
+    torch.backends.mha.set_fastpath_enabled(False)
     torch.compiler.reset()
     torch.manual_seed(0)
     model, inputs = make()
