@@ -229,9 +229,12 @@ ow_status ow_context_trim(ow_context* context);
 ow_status ow_context_stream(ow_context* context, DLDevice device, ow_stream** stream);
 /** Sets the stream for that stream's device. The new one does not wait for the old. */
 ow_status ow_context_set_stream(ow_context* context, const ow_stream* stream);
-/** Waits for each of the context's streams. Fails if a call that was captured into a CUDA graph met
- * bad data, such as an out-of-range index, in a replay. */
+/** Waits for each of the context's streams. Like any other wait or read, and the next call, it
+ * fails if a GPU has met bad data, such as an out-of-range index. */
 ow_status ow_context_synchronize(ow_context* context);
+/** Adds `seed`, which is one i64 on a GPU, to the seeds of the context's calls and runs there, as
+ * opweave/seed.hpp explains. A null `seed` ends that. The context must not be null. */
+ow_status ow_context_set_seed(ow_context* context, const ow_array* seed);
 
 /* ---- Caches ---- */
 

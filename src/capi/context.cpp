@@ -150,3 +150,11 @@ ow_status ow_context_set_stream(ow_context* context, const ow_stream* stream) {
 ow_status ow_context_synchronize(ow_context* context) {
   return with_context(__func__, context, [](Context& held) { held.synchronize(); });
 }
+
+ow_status ow_context_set_seed(ow_context* context, const ow_array* seed) {
+  return with_context(__func__, context, [&](Context& /*held*/) {
+    std::unique_ptr<SeedScope>& scope = required(context, "context").seed;
+    scope.reset();
+    if (seed != nullptr) scope = std::make_unique<SeedScope>(seed->array);
+  });
+}

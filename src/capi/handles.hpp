@@ -9,6 +9,7 @@
 #include "opweave/extend/schema.hpp"
 #include "opweave/opweave.h"
 #include "opweave/output.hpp"
+#include "opweave/seed.hpp"
 
 // The definitions of the C handles that several files use.
 
@@ -27,6 +28,7 @@ struct ow_fields {
 
 struct ow_context {
   opweave::Context context;
+  std::unique_ptr<opweave::SeedScope> seed = {};
 };
 
 struct ow_stream {

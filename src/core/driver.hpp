@@ -4,10 +4,12 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 
 #include "opweave/caches.hpp"
 #include "opweave/descriptor.hpp"
-#include "opweave/stream.hpp"
+#include "opweave/error.hpp"
+#include "opweave/storage.hpp"
 
 /// What core needs from the backend of a device. Every failure is an Error.
 namespace opweave {
@@ -18,6 +20,8 @@ class DriverEvent {
 
   virtual bool is_reached() = 0;
   virtual void synchronize() = 0;
+  /// As DriverStream::take_bad_data, for the stream that recorded the event.
+  virtual std::optional<Error> take_bad_data() = 0;
   virtual double seconds_since(DriverEvent& earlier) = 0;
 };
 
@@ -30,6 +34,8 @@ class DriverMemory {
   virtual void note_use(DriverStream& stream) = 0;
   /// Makes `stream` wait for the streams that have used this memory.
   virtual void order_before(DriverStream& stream) = 0;
+  /// Makes bad data in the streams that have used this memory concern `stream` too.
+  virtual void pass_reports_to(DriverStream& stream) = 0;
 };
 
 /// Captured work, ready to run again.
@@ -49,6 +55,12 @@ class DriverStream {
   virtual void synchronize() = 0;
   virtual std::shared_ptr<DriverEvent> record() = 0;
   virtual void wait(DriverEvent& event) = 0;
+
+  /// Gives, once, the error for bad data that finished work has met, if this stream's results may
+  /// depend on that work. The driver's own waits never report it.
+  virtual std::optional<Error> take_bad_data() = 0;
+  /// Makes bad data in the event's stream, or in any stream for null, concern this one too.
+  virtual void inherit_reports(const DriverEvent* event) = 0;
 
   /// 0 unless the stream is being captured, and never the same for two captures.
   virtual std::uint64_t capture_id() = 0;
@@ -96,8 +108,10 @@ class Driver {
 
   /// Memory of the stream's device, ready for the work that the stream is given from now on.
   virtual std::shared_ptr<DriverMemory> allocate(std::int64_t bytes, DriverStream& stream) = 0;
+  /// Memory that an application's allocator has given for `stream`, with its users tracked.
+  virtual std::shared_ptr<DriverMemory> adopt(Storage memory, DriverStream& stream) = 0;
   /// Page-locked host memory.
-  virtual std::shared_ptr<std::byte> allocate_pinned(std::int64_t bytes) = 0;
+  virtual std::shared_ptr<DriverMemory> allocate_pinned(std::int64_t bytes) = 0;
   virtual device_pool::Usage pool_usage(int device) = 0;
   virtual void trim_pool(int device) = 0;
 };

@@ -67,8 +67,10 @@ Storage Storage::allocate(std::int64_t bytes, Device device) {
 
 Storage Storage::allocate_pinned(std::int64_t bytes) {
   check_size(bytes);
-  const std::shared_ptr<std::byte> memory = driver_of({DeviceType::cuda}).allocate_pinned(bytes);
-  return borrow(memory.get(), bytes, {}, [memory] {});
+  std::shared_ptr<DriverMemory> memory = driver_of({DeviceType::cuda}).allocate_pinned(bytes);
+  Storage storage = borrow(memory->data(), bytes);
+  storage.shared_->pooled = std::move(memory);
+  return storage;
 }
 
 void Storage::note_use(const Stream& stream) const {

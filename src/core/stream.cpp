@@ -1,14 +1,31 @@
 #include "opweave/stream.hpp"
 
+#include "core/bad_data.hpp"
 #include "core/driver.hpp"
 #include "opweave/extend/text.hpp"
 
 namespace opweave {
+namespace {
 
-bool Event::is_reached() const { return !driver_ || driver_->is_reached(); }
+template <class StreamOrEvent>
+void report_bad_data(StreamOrEvent& finished) {
+  if (ReportHold::is_active()) return;
+  if (const std::optional<Error> error = finished.take_bad_data()) throw LateError(*error);
+}
+
+}  // namespace
+
+bool Event::is_reached() const {
+  if (!driver_) return true;
+  if (!driver_->is_reached()) return false;
+  report_bad_data(*driver_);
+  return true;
+}
 
 void Event::synchronize() const {
-  if (driver_) driver_->synchronize();
+  if (!driver_) return;
+  driver_->synchronize();
+  report_bad_data(*driver_);
 }
 
 double Event::seconds_since(const Event& earlier) const {
@@ -42,7 +59,9 @@ void* Stream::handle() const { return driver_ ? driver_->handle : nullptr; }
 bool Stream::is_capturing() const { return driver_ && driver_->capture_id() != 0; }
 
 void Stream::synchronize() const {
-  if (driver_) driver_->synchronize();
+  if (!driver_) return;
+  driver_->synchronize();
+  report_bad_data(*driver_);
 }
 
 Event Stream::record() const {
@@ -53,7 +72,9 @@ Event Stream::record() const {
 
 void Stream::wait(const Event& event) const {
   if (!driver_) return event.synchronize();
-  if (event.driver_) driver_->wait(*event.driver_);
+  if (!event.driver_) return;
+  driver_->wait(*event.driver_);
+  driver_->inherit_reports(event.driver_.get());
 }
 
 void Stream::wait(const Stream& other) const {

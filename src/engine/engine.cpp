@@ -42,7 +42,7 @@ std::vector<T> in_order(const SharedState& shared,
 /// with a new one (see ForkSafeState).
 struct Execution {
   explicit Execution(const std::shared_ptr<SharedState>& state)
-      : shared(*state), executor(state->policy().scratch_limit) {}
+      : shared(*state), executor(state->policy(), state->options()) {}
 
   /// What a call asks for beside its inputs; see `Run::Task` and `EngineRequest`.
   struct Purpose {
@@ -58,6 +58,9 @@ struct Execution {
   void perform(std::span<const Array> inputs, const Purpose& purpose) {
     if (purpose.has_values)
       graph::check_arrays(shared.graph(), shared.policy().device, inputs, purpose.given);
+    if (const Device device = shared.policy().device;
+        device != Device{} && purpose.goal == Goal::outputs)
+      ContextState::current().queues.begin_call(device);
     EngineRequest request(shared, executor, contexts);
     request.options = purpose.options;
     request.visits = purpose.visits;
@@ -185,6 +188,13 @@ EngineReport Engine::explain(const NamedArrays& inputs, int timed_runs) {
   }
   for (int i = 0; i < timed_runs; ++i)
     execution->perform(ordered, {.visits = &visits, .is_timed = true});
+  return report_of(visits, output_names());
+}
+
+EngineReport Engine::explain(std::span<const Array> inputs, std::span<const Output> outputs) {
+  const RunLock execution(state_->execution, state_->shared);
+  std::vector<graph::Visit> visits;
+  execution->perform(inputs, {.given = outputs, .goal = Goal::program, .visits = &visits});
   return report_of(visits, output_names());
 }
 

@@ -5,6 +5,7 @@
 
 #include "core/diagnostics.hpp"
 #include "opweave/interrupt.hpp"
+#include "runtime/seeds.hpp"
 
 namespace opweave::graph {
 namespace {
@@ -21,6 +22,8 @@ struct Captured {
   std::shared_ptr<std::vector<std::any>> states;
   std::shared_ptr<Queue> queue;
   Storage arena;
+  Storage staging;
+  Storage seed;
   std::vector<std::shared_ptr<const Plan>> plans = {};
 };
 
@@ -29,6 +32,38 @@ Options reseeded(Options options, const Field& field, std::int64_t seed) {
   field.put(options.data(), static_cast<std::int64_t>(own + static_cast<std::uint64_t>(seed)));
   return options;
 }
+
+bool is_random(const Step& step) { return step.seed != nullptr; }
+
+/// Whether a graph, whose seed is in device memory, would give the masks of a run without one.
+bool can_replay_seeds(const Program& program, std::int64_t seed, const DeviceQueue& queue) {
+  if (queue.has_captured_draws()) return std::ranges::none_of(program.steps, is_random);
+  return seed == 0 || std::ranges::none_of(program.steps, [](const Step& step) {
+           return is_random(step) &&
+                  !reads_device_seeds(*step.choice->entry->route().candidate.kernel);
+         });
+}
+
+/// Gives a queue a stream of its own, because the default stream cannot be captured.
+class EngineCapture {
+ public:
+  EngineCapture(DeviceQueue& queue, const Storage& seed)
+      : queue_(queue),
+        previous_(std::exchange(queue.stream, Stream::create(queue.stream.device()))) {
+    queue.in_engine_capture = true;
+    queue.engine_seed = seed ? reinterpret_cast<const std::int64_t*>(seed.data()) : nullptr;
+  }
+  EngineCapture(const EngineCapture&) = delete;
+  EngineCapture& operator=(const EngineCapture&) = delete;
+  ~EngineCapture() {
+    queue_.stream = previous_;
+    queue_.in_engine_capture = false;
+  }
+
+ private:
+  DeviceQueue& queue_;
+  Stream previous_;
+};
 
 void count(const Program& program, Stats& stats) {
   for (const Step& step : program.steps) {
@@ -54,7 +89,10 @@ struct Executor::Run {
       return const_cast<std::byte*>(array.data()) + place.offset;
     };
     switch (buffer.space) {
-      case Buffer::Space::input: return handle(inputs[buffer.index]);
+      case Buffer::Space::input:
+        return staged.empty() || staged[buffer.index] == nullptr
+                   ? handle(inputs[buffer.index])
+                   : staged[buffer.index] + place.offset;
       case Buffer::Space::output: return handle(outputs[buffer.index]);
       case Buffer::Space::constant: return handle(*forms[buffer.index]);
       case Buffer::Space::arena: break;
@@ -72,12 +110,14 @@ struct Executor::Run {
   std::span<double> seconds;
   /// Null on the CPU.
   std::shared_ptr<Queue> queue;
+  /// Replay::staged during a capture, and otherwise empty.
+  std::span<std::byte* const> staged = {};
 };
 
 Executor::ExecutionState& Executor::state_for(const std::shared_ptr<const Compiled>& compiled) {
   std::erase_if(states_, [](const ExecutionState& state) { return state.compiled.expired(); });
   for (ExecutionState& state : states_) {
-    if (state.replay.graph && state.replay.bound.expired()) state.replay = {};
+    if (state.replay.queue && state.replay.bound.expired()) state.replay = {};
   }
   for (ExecutionState& state : states_) {
     if (refers_to(state.compiled, compiled)) return state;
@@ -88,7 +128,10 @@ Executor::ExecutionState& Executor::state_for(const std::shared_ptr<const Compil
 
 void Executor::prepare_arena(ContextState& context, const Program& program, const Stream& stream) {
   if (!stream.is_capturing()) {
-    if (driver_of(stream_) != nullptr && !stream_.is_capturing()) stream.wait(stream_);
+    // The driver's own wait, because the arena passes on no results, and so no reports of bad data.
+    if (driver_of(stream_) != nullptr && stream_.handle() != stream.handle() &&
+        !stream_.is_capturing())
+      driver_of(stream)->wait(*driver_of(stream_)->record());
     stream_ = stream;
   }
   if (arena_ && arena_.size() >= program.arena) return;
@@ -135,39 +178,84 @@ void Executor::run_on_device(Run& run, ExecutionState& state,
     }
   }
   for (const auto& form : run.forms) form->storage().note_use(stream);
-  const auto keep_for_graph_in = [&](const Stream& captured) {
-    const auto used = std::make_shared<Captured>(run.forms, state.states, run.queue, arena_);
-    for (const Step& step : program.steps) used->plans.push_back(step.plan);
-    driver_of(captured)->keep_for_graph(used);
-  };
-  if (capturing) keep_for_graph_in(stream);
+  if (capturing) driver_of(stream)->keep_for_graph(needed_by_graphs(run, state, {}));
 
-  // Run step by step unless a CUDA graph can be replayed. A graph has its seeds built in, so a run
-  // with a seed cannot use one.
-  if (!bound->compiled->signature.self_contained || !is_warm || capturing || !run.seconds.empty() ||
-      run.seed != 0) {
+  const bool may_replay = uses_graphs_ && !capturing;
+  if (may_replay && !state.plan.observe(*bound->compiled, run.inputs, run.outputs))
+    state.replay = {};
+  if (!may_replay || !is_warm || !run.seconds.empty() ||
+      !can_replay_seeds(program, run.seed, device_queue(*run.queue))) {
     run_steps(run, 0, program.steps.size());
     state.warm_on = run.queue;
     return;
   }
-  if (!refers_to(state.replay.bound, bound) || state.replay.queue != run.queue) {
-    // The default stream cannot be captured.
-    const Stream own = Stream::create(stream.device());
-    run.queue->stream = own;
-    try {
-      state.replay = {bound, run.queue, driver_of(own)->capture([&] {
-                        keep_for_graph_in(own);
-                        run_steps(run, program.body_begin, program.body_end);
-                      })};
-    } catch (...) {
-      run.queue->stream = stream;
-      throw;
-    }
-    run.queue->stream = stream;
+  if (!refers_to(state.replay.bound, bound) || state.replay.queue != run.queue)
+    capture(run, state, bound);
+  replay(run, state);
+}
+
+std::shared_ptr<const void> Executor::needed_by_graphs(const Run& run, const ExecutionState& state,
+                                                       const Replay& replay) const {
+  const auto used = std::make_shared<Captured>(run.forms, state.states, run.queue, arena_,
+                                               replay.staging, replay.seed);
+  for (const Step& step : run.program.steps) used->plans.push_back(step.plan);
+  return used;
+}
+
+void Executor::capture(const Run& run, ExecutionState& state,
+                       const std::shared_ptr<const BoundProgram>& bound) {
+  state.replay = {};
+  state.plan.choose(*bound->compiled, !is_strict_);
+  const Memory& memory = ContextState::current().memory;
+  const Device device = run.queue->stream.device();
+  Replay made{bound, run.queue};
+  if (!state.plan.staged().empty()) {
+    made.staging = memory.allocate_lasting(state.plan.staging_bytes(), device);
+    made.staged.resize(run.inputs.size());
+    for (const ReplayPlan::StagedInput& staged : state.plan.staged())
+      made.staged[staged.input] = made.staging.data() + staged.offset;
   }
-  run_steps(run, 0, program.body_begin);
-  state.replay.graph->launch(*driver_of(stream));
-  run_steps(run, program.body_end, program.steps.size());
+  if (std::ranges::any_of(run.program.steps, is_random))
+    made.seed = memory.allocate_lasting(2 * sizeof(std::int64_t), device);
+
+  Run captured = run;
+  captured.seed = 0;
+  captured.staged = made.staged;
+  const std::shared_ptr<const void> used = needed_by_graphs(run, state, made);
+  const EngineCapture scope(device_queue(*run.queue), made.seed);
+  for (const ReplayPlan::Segment& segment : state.plan.segments()) {
+    made.graphs.push_back(driver_of(run.queue->stream)->capture([&] {
+      driver_of(run.queue->stream)->keep_for_graph(used);
+      run_steps(captured, segment.begin, segment.end);
+    }));
+  }
+  state.replay = std::move(made);
+}
+
+void Executor::replay(const Run& run, ExecutionState& state) {
+  Replay& replay = state.replay;
+  DeviceQueue& queue = device_queue(*run.queue);
+  DriverStream& stream = *driver_of(queue.stream);
+  if (replay.staging) replay.staging.note_use(queue.stream);
+  for (const auto& [input, extent, offset] : state.plan.staged()) {
+    stream.copy(replay.staged[input] + extent.begin, stream.device,
+                run.inputs[input].data() + extent.begin, stream.device, extent.size());
+    ++ContextState::current().stats.reorders;
+  }
+  if (replay.seed) {
+    replay.seed.note_use(queue.stream);
+    const auto known = queue.scope_seed ? std::nullopt : std::optional(run.seed);
+    if (!known || known != replay.written_seed)
+      queue.write_seed(run.seed, reinterpret_cast<std::int64_t*>(replay.seed.data()));
+    replay.written_seed = known;
+  }
+  std::size_t next = 0;
+  for (std::size_t i = 0; i < replay.graphs.size(); ++i) {
+    run_steps(run, next, state.plan.segments()[i].begin);
+    replay.graphs[i]->launch(stream);
+    next = state.plan.segments()[i].end;
+  }
+  run_steps(run, next, run.program.steps.size());
 }
 
 void Executor::run_steps(const Run& run, std::size_t begin, std::size_t end) {

@@ -104,9 +104,11 @@ Forms make_forms(const Function& function, std::span<const Program::Form> wanted
     ++stats.weight_packs;
     const auto source = rearranged_weight(function, value);
     const bool is_exact = !descriptor.is_opaque() || !descriptor.opaque_layout()->is_transform;
-    if (source && is_exact && own_bytes(*form) > kLargestKept && device == Device{} &&
+    if (source && is_exact && own_bytes(*form) > kLargestKept &&
         form->dtype() == function.type(value).dtype) {
-      free_list.offer(weights.keep_only(source->first, form, source->second));
+      const std::shared_ptr<const Array> original =
+          weights.keep_only(source->first, form, source->second);
+      if (device == Device{}) free_list.offer(original);
     }
   }
   return forms;

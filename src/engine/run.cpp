@@ -6,6 +6,7 @@
 #include "graph/sizes/arithmetic.hpp"
 #include "ops/inference.hpp"
 #include "opweave/ops/movement.hpp"
+#include "opweave/transfer.hpp"
 
 namespace opweave::graph {
 namespace {
@@ -15,6 +16,16 @@ namespace {
 struct Diverged : Error {
   Diverged() : Error(ErrorCode::internal, "the graph's body took another way") {}
 };
+
+/// Copies a value that control flow has made on the CPU, such as a loop's counter, without waiting
+/// for the stream. CUDA has read such pageable memory by the time that the call returns.
+Array sent_to(Device device, const Array& array) {
+  const Descriptor& given = array.descriptor();
+  const Array result = ContextState::current().memory.allocate(
+      given.strided_like(given.dtype(), given.shape()), device);
+  transfer(array, result, {.blocking = device == Device{}});
+  return result;
+}
 
 }  // namespace
 
@@ -30,7 +41,8 @@ class Run::Subgraphs final : public ControlFlow::Runner {
     const Device device = request_.shared.policy().device;
     inputs_.resize(control_.captures.size());
     for (const Array& argument : arguments)
-      inputs_.push_back(!argument || argument.device() == device ? argument : argument.to(device));
+      inputs_.push_back(!argument || argument.device() == device ? argument
+                                                                 : sent_to(device, argument));
     run_.perform({request_, control_.subgraphs.at(body), stage_.successors[body], inputs_});
     return std::exchange(run_.outputs, {});
   }
@@ -206,7 +218,7 @@ std::vector<Array> Run::run_control_flow(Stage& stage) {
   std::vector<Array> results = control.interpret(operands, subgraphs);
   for (Array& result : results) {
     if (!result) continue;
-    if (result.device() != shared.policy().device) result = result.to(shared.policy().device);
+    if (result.device() != shared.policy().device) result = sent_to(shared.policy().device, result);
     // A loop of no trips gives back its operands. A state under two names could not be updated in
     // place.
     const auto is_result = [&](const SharedState::Update& update) {

@@ -68,7 +68,8 @@ void check_each_call(const EngineRequest& request, const Compiled& compiled,
   Policy policy = request.shared.policy();
   const Stream stream = current_stream(std::exchange(policy.device, {}));
   policy.strict = false;
-  Context context(policy, {}, {}, request.shared.options().thread_pool);
+  Context context(policy, ContextState::current().memory.on_gpus_only(), {},
+                  request.shared.options().thread_pool);
   context.set_stream(stream);
   const Context::Scope scope(context);
   const Leaves leaves = [&](const Value& leaf) {
@@ -157,7 +158,6 @@ void Run::describe(const Trace& trace) {
   if (has_state) add_state_to_requests(trace);
   arrays_.describe(operands_, requests_);
   Signature& signature = arrays_.signature;
-  signature.self_contained = shared.options().cuda_graph && shared.policy().device != Device{};
   if (!has_state || task_->has_values) return;
   // Inputs that stand for their shapes have no addresses to compare.
   signature.aliasing.resize(requests_.size());

@@ -72,23 +72,28 @@ Compiling::Compiling(Contexts& contexts, Device device) : contexts_(contexts) {
     fail(ErrorCode::invalid_argument, "the stream is being captured, and the engine has not run ",
          "with these arrays; make the same run once before the capture");
   }
-  for (Context* context : {&contexts.planning, &contexts.folding}) {
+  const Allocator allocator = ContextState::current().memory.gpu_allocator();
+  for (int i = 0; Context* context : {&contexts.planning, &contexts.folding}) {
     scope_.emplace(*context);
     context->set_stream(stream);
-    if (planning_ == nullptr) planning_ = &ContextState::current();
+    states_[i] = &ContextState::current();
+    allocators_[i] = std::exchange(states_[i]->memory.gpu_allocator(), allocator);
+    ++i;
   }
 }
 
 Compiling::~Compiling() {
   contexts_.planning.trim();
   contexts_.folding.trim();
+  for (std::size_t i = 0; i < states_.size(); ++i)
+    states_[i]->memory.gpu_allocator() = std::move(allocators_[i]);
 }
 
 SharedState::SharedState(Graph graph, const Policy& policy, const EngineOptions& options)
     : graph_(std::move(graph)),
       traceable_(graph::traceable(graph_)),
       options_(options),
-      snapshot_(std::make_shared<Snapshot>()) {
+      snapshot_(std::make_shared<Snapshot>(Weights(policy.device))) {
   Contexts contexts(policy, options);
   policy_ = contexts.planning.policy();
   check(graph_);

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+
 #include "engine/fork_safe_state.hpp"
 #include "engine/stages.hpp"
 #include "graph/ir/assumptions.hpp"
@@ -17,7 +19,7 @@ struct Contexts {
 };
 
 /// Makes the folding context current. Both contexts are given the caller's stream, because that is
-/// the stream in which the caller's arrays are ready.
+/// the stream in which the caller's arrays are ready, and the caller's allocator for GPU memory.
 class Compiling {
  public:
   Compiling(Contexts& contexts, Device device);
@@ -25,11 +27,13 @@ class Compiling {
   Compiling& operator=(const Compiling&) = delete;
   ~Compiling();
 
-  ContextState& planning() const { return *planning_; }
+  ContextState& planning() const { return *states_[0]; }
 
  private:
   Contexts& contexts_;
-  ContextState* planning_ = nullptr;
+  /// The planning and the folding context, and the allocators that they had before.
+  std::array<ContextState*, 2> states_ = {};
+  std::array<Allocator, 2> allocators_;
   std::optional<Context::Scope> scope_;
 };
 

@@ -24,6 +24,7 @@ void warn_of_unknown_kernels(const Policy& policy) {
     for (const std::string& entry : *list) {
       const std::vector<std::string> name = {entry.substr(0, entry.find('/'))};
       const bool known = std::ranges::any_of(operators(), [&](const OpDef* op) {
+        if (denies_tf32(entry, op->name)) return true;
         return std::ranges::any_of(kernels_of(op->name), [&](const Kernel* kernel) {
           return is_listed(name, {kernel, ""});
         });
@@ -134,6 +135,7 @@ ContextState::ContextState(Policy given, Allocator allocator, std::shared_ptr<St
       policy(resolved(std::move(given), pool.get())),
       planning(std::make_shared<PlanningPolicy>(policy, pool == nullptr)),
       memory(std::move(allocator), policy.scratch_limit),
+      queues([this](std::int64_t bytes, Device device) { return memory.allocate(bytes, device); }),
       store(own_store ? std::move(own_store) : store_for(policy)) {}
 
 [[gnu::hot]] ContextState& ContextState::current() { return *Context::current().state_; }

@@ -24,8 +24,8 @@ struct ContextState {
   Policy policy;
   std::shared_ptr<const PlanningPolicy> planning;
   Stats stats;
-  Queues queues;
   Memory memory;
+  Queues queues;
   PlanTable plans;
   PackedTable packed;
   /// Each may be null.

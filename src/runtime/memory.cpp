@@ -6,14 +6,16 @@
 #include "core/driver.hpp"
 #include "core/system/huge_pages.hpp"
 #include "opweave/extend/text.hpp"
+#include "runtime/packed_weights.hpp"
 
 namespace opweave {
 
 Storage Memory::allocate(std::int64_t bytes, Device device) const {
-  if (!allocator_ || bytes == 0) return Storage::allocate(bytes, device);
+  const Allocator& allocator = device.type == DeviceType::cpu ? cpu_allocator_ : gpu_allocator_;
+  if (!allocator || bytes == 0) return Storage::allocate(bytes, device);
   Storage storage;
   try {
-    storage = allocator_(bytes, device);
+    storage = allocator(bytes, device);
   } catch (const std::exception& error) {
     fail(ErrorCode::out_of_memory, "the allocator has no ", bytes, " bytes: ", error.what());
   }
@@ -31,8 +33,25 @@ Array Memory::allocate(const Descriptor& descriptor, Device device) const {
   return {allocate(extent.size(), device), descriptor, -extent.begin};
 }
 
+Storage Memory::allocate_shared(std::int64_t bytes, Device device) const {
+  Storage given = allocate(bytes, device);
+  if (device.type == DeviceType::cpu || bytes == 0 || PackedWeights::driver_memory(given))
+    return given;
+  Storage storage = Storage::borrow(given.data(), given.size(), device);
+  PackedWeights::driver_memory(storage) =
+      driver_of(device).adopt(std::move(given), *driver_of(current_stream(device)));
+  return storage;
+}
+
 Storage Memory::allocate_lasting(std::int64_t bytes, Device device) const {
-  return allocator_ || device != Device{} ? allocate(bytes, device) : allocate_on_huge_pages(bytes);
+  return cpu_allocator_ || device != Device{} ? allocate_shared(bytes, device)
+                                              : allocate_on_huge_pages(bytes);
+}
+
+Allocator Memory::on_gpus_only() const {
+  return [this](std::int64_t bytes, Device device) {
+    return device.type == DeviceType::cpu ? Storage::allocate(bytes) : allocate(bytes, device);
+  };
 }
 
 Memory::Scratch& Memory::scratch_on(Device device) {

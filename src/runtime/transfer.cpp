@@ -31,6 +31,16 @@ Descriptor layout_in_transit(const Array& from, const Array& to) {
   return {from.dtype(), from.shape()};
 }
 
+/// Whoever reads a result must learn of bad data in the work that made it, even if the application
+/// ordered the streams by its own means. Nothing says which streams wrote to borrowed memory.
+void inherit_reports(const Storage& result, DriverStream& reader) {
+  if (const std::shared_ptr<DriverMemory>& memory = PackedWeights::driver_memory(result)) {
+    memory->pass_reports_to(reader);
+  } else {
+    reader.inherit_reports(nullptr);
+  }
+}
+
 void move_bytes(const Array& from, const Array& to, bool wait) {
   const Stream source = current_stream(from.device());
   const Stream target = current_stream(to.device());
@@ -44,6 +54,7 @@ void move_bytes(const Array& from, const Array& to, bool wait) {
   if (capturing)
     driver_of(mover)->keep_for_graph(std::make_shared<std::pair<Array, Array>>(from, to));
   if (between_devices) target.wait(source);
+  if (driver_of(source) != nullptr) inherit_reports(from.storage(), *driver_of(mover));
   from.storage().note_use(mover);
   to.storage().note_use(mover);
   driver_of(mover)->copy(to.mutable_data(), to.device(), from.data(), from.device(),

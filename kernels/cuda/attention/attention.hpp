@@ -4,8 +4,7 @@
 #include <cstddef>
 
 #include "kernels/common/attention_rules.hpp"
-#include "kernels/common/dropout_mask.hpp"
-#include "kernels/cuda/threads/launch.hpp"
+#include "kernels/cuda/elementwise/seeds.hpp"
 
 namespace opweave::kernels::cuda {
 
@@ -61,7 +60,7 @@ struct Attention {
   /// For a sequence that has all the keys.
   AttentionBand band = {};
   AttentionRules rules;
-  DropoutMask dropout = {0, 0, 0};
+  DeviceMask dropout;
 
   OW_HOST_DEVICE std::int64_t rows() const { return operands[kQuery].rows; }
   OW_HOST_DEVICE std::int64_t keys() const { return operands[kKey].rows; }

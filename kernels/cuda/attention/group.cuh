@@ -160,7 +160,8 @@ class Group {
   }
 
   __device__ float dropout(std::int64_t row, std::int64_t key) const {
-    return a_.dropout.drops_any() ? a_.dropout.factor(offset(Role::kPositions, row, key)) : 1;
+    if (!a_.dropout.given.drops_any()) return 1;
+    return a_.dropout.load().factor(offset(Role::kPositions, row, key));
   }
 
  private:

@@ -212,7 +212,7 @@ __device__ inline float weigh_row(Float4& scores, Softmax& softmax) {
 /// Multiplies a square of scores by dropout's factors.
 __device__ inline void drop(Square& square, const Group& group, Corner corner) {
   const Attention& a = group.attention();
-  if (!a.dropout.drops_any() || !warp_has_rows(a.rows() - corner.row)) return;
+  if (!a.dropout.given.drops_any() || !warp_has_rows(a.rows() - corner.row)) return;
   // The decisions are collected as bits in a rolled loop, so that the random generator's code is
   // not repeated sixteen times.
   unsigned kept = 0;
@@ -222,7 +222,7 @@ __device__ inline void drop(Square& square, const Group& group, Corner corner) {
       kept |= 1U << n;
   }
   for_square([&](int i, int j) {
-    square[i][j] *= ((kept >> ((4 * i) + j)) & 1) != 0 ? a.dropout.scale : 0;
+    square[i][j] *= ((kept >> ((4 * i) + j)) & 1) != 0 ? a.dropout.given.scale : 0;
   });
 }
 

@@ -15,7 +15,7 @@ enum Operand : std::uint8_t { kOut, kX, kPosition, kInRun, kOperands };
 constexpr int kGroup = 4;
 
 struct DropoutJob {
-  DropoutMask mask;
+  DeviceMask mask;
   std::byte* out;
   const std::byte* x;
   Element element;
@@ -30,14 +30,15 @@ struct DropoutJob {
 
 __global__ void __launch_bounds__(kBlockSize) drop_packs(const __grid_constant__ DropoutJob job) {
   if (global_thread() >= job.nest.count) return;
+  const DropoutMask mask = job.mask.load();
   const auto offsets = job.nest.offsets(global_thread());
   const PackBits bits = fetch(job.x + job.starts[kX] + offsets[kX], job.element);
   const std::int64_t group = (job.starts[kPosition] + offsets[kPosition]) / kGroup;
-  const philox::Block numbers[] = {job.mask.numbers(group), job.mask.numbers(group + 1)};
+  const philox::Block numbers[] = {mask.numbers(group), mask.numbers(group + 1)};
   Pack pack = unpack(bits, job.element);
 #pragma unroll
   for (int i = 0; i < kPackSize; ++i)
-    pack[i] *= job.mask.factor_for(numbers[i / kGroup].words[i % kGroup]);
+    pack[i] *= mask.factor_for(numbers[i / kGroup].words[i % kGroup]);
   store_pack(job.out + job.starts[kOut] + offsets[kOut], job.element, 0, pack, job.accumulate);
 }
 
@@ -49,6 +50,7 @@ __device__ std::uint32_t word_of(const philox::Block& block, int i) {
 
 __global__ void __launch_bounds__(kBlockSize) drop_groups(const __grid_constant__ DropoutJob job) {
   if (global_thread() >= job.nest.count) return;
+  const DropoutMask mask = job.mask.load();
   const auto offsets = job.nest.offsets(global_thread());
   const std::int64_t count = job.run - offsets[kInRun];
   const std::byte* const x = job.x + job.starts[kX] + offsets[kX];
@@ -59,8 +61,8 @@ __global__ void __launch_bounds__(kBlockSize) drop_groups(const __grid_constant_
   }
   const std::int64_t first = job.starts[kPosition] + offsets[kPosition];
   const int skew = static_cast<int>(first % kGroup);
-  const philox::Block low = job.mask.numbers(first / kGroup);
-  const philox::Block high = skew == 0 ? low : job.mask.numbers((first / kGroup) + 1);
+  const philox::Block low = mask.numbers(first / kGroup);
+  const philox::Block high = skew == 0 ? low : mask.numbers((first / kGroup) + 1);
   std::byte* const out = job.out + job.starts[kOut] + offsets[kOut];
 #pragma unroll
   for (int i = 0; i < kGroup; ++i) {
@@ -69,7 +71,7 @@ __global__ void __launch_bounds__(kBlockSize) drop_groups(const __grid_constant_
     const std::uint32_t number = word < kGroup ? word_of(low, word) : word_of(high, word - kGroup);
     const float value =
         job.element == Element::f32 ? same_bits<float>(bits[i]) : widen(job.element, bits[i]);
-    store_float(out + (i * job.out_step), job.element, 0, value * job.mask.factor_for(number),
+    store_float(out + (i * job.out_step), job.element, 0, value * mask.factor_for(number),
                 job.accumulate);
   }
 }
@@ -99,7 +101,7 @@ void launch_box(const Box& box, DropoutJob job, StreamHandle stream) {
 
 }  // namespace
 
-void launch(const Dropout& dropout, const DropoutMask& mask, const void* x, void* out,
+void launch(const Dropout& dropout, const DeviceMask& mask, const void* x, void* out,
             StreamHandle stream) {
   const DropoutJob job{mask, static_cast<std::byte*>(out), static_cast<const std::byte*>(x),
                        dropout.element, dropout.accumulate};

@@ -1,8 +1,7 @@
 #pragma once
 
-#include "kernels/common/dropout_mask.hpp"
 #include "kernels/common/loops.hpp"
-#include "kernels/cuda/threads/launch.hpp"
+#include "kernels/cuda/elementwise/seeds.hpp"
 
 namespace opweave::kernels::cuda {
 
@@ -14,7 +13,7 @@ struct Dropout {
 };
 
 /// `out` may be `x`.
-void launch(const Dropout& dropout, const DropoutMask& mask, const void* x, void* out,
+void launch(const Dropout& dropout, const DeviceMask& mask, const void* x, void* out,
             StreamHandle stream);
 
 }  // namespace opweave::kernels::cuda

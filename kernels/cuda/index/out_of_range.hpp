@@ -23,16 +23,18 @@ OW_HOST_DEVICE inline OutOfRange operator+(const OutOfRange& a, const OutOfRange
 /// Lives in page-locked host memory, and keeps the first out-of-range index until the host clears
 /// it.
 struct ErrorFlag {
-  /// Identifies the plan that found the index, and is null while the flag is clear. It is written
+  /// Identifies the plan that found the index, and is 0 while the flag is clear. It is written
   /// last, so the host never sees half a report.
-  const void* sender;
+  std::uint64_t sender;
   OutOfRange bad_index;
 };
 
 /// Tells a checking kernel which flag to set, and what to write as the sender.
 struct ErrorReport {
   ErrorFlag* error_flag;
-  const void* sender;
+  /// One word for all flags, which is set after the flag. It is all that the host has to watch.
+  std::uint32_t* alarm;
+  std::uint64_t sender;
 };
 
 }  // namespace opweave::kernels::cuda

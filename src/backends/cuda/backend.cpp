@@ -2,6 +2,7 @@
 
 #include "backends/cuda/device/devices.hpp"
 #include "backends/cuda/device/memory_pool.hpp"
+#include "backends/cuda/device/pinned_memory.hpp"
 #include "backends/cuda/planning.hpp"
 
 namespace opweave::cuda {
@@ -33,7 +34,10 @@ class Backend final : public DeviceBackend {
   std::shared_ptr<DriverMemory> allocate(std::int64_t bytes, DriverStream& stream) override {
     return allocate_from_pool(bytes, static_cast<CudaStream&>(stream));
   }
-  std::shared_ptr<std::byte> allocate_pinned(std::int64_t bytes) override {
+  std::shared_ptr<DriverMemory> adopt(Storage memory, DriverStream& stream) override {
+    return adopt_memory(std::move(memory), static_cast<CudaStream&>(stream));
+  }
+  std::shared_ptr<DriverMemory> allocate_pinned(std::int64_t bytes) override {
     return cuda::allocate_pinned(bytes);
   }
   device_pool::Usage pool_usage(int device) override { return cuda::pool_usage(device); }

@@ -35,9 +35,14 @@ void append(EngineReport& report, const Visit& visit,
     line.kernel = step.choice ? to_string(step.choice->entry->route().candidate) : "copy";
     line.detail = step.plan->detail;
     for (const Place& input : step.inputs) {
-      if (input && program.buffers[input.buffer].space != Buffer::Space::constant)
+      if (!input) continue;
+      if (program.buffers[input.buffer].space == Buffer::Space::constant) {
+        line.constants.push_back(input.descriptor);
+      } else {
         line.inputs.push_back(operand_at(input));
+      }
     }
+    line.workspace = step.plan->workspace;
     const auto first =
         std::ranges::find_if(step.outputs, [](const Place& p) { return p.buffer >= 0; });
     line.result = first->descriptor;
@@ -54,6 +59,7 @@ void append(EngineReport& report, const Visit& visit,
     if (!visit.seconds.empty()) line.seconds = visit.seconds[&step - program.steps.data()];
     for (const Place& output : step.outputs) {
       if (!output) continue;
+      line.results.push_back(output.descriptor);
       std::erase_if(written[output.buffer],
                     [&](const auto& w) { return may_overlap(w.second, output); });
       written[output.buffer].emplace_back(index, output);

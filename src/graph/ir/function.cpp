@@ -7,6 +7,7 @@
 #include "opweave/extend/text.hpp"
 #include "opweave/graph.hpp"
 #include "opweave/invoke.hpp"
+#include "runtime/seeds.hpp"
 
 namespace opweave::graph {
 
@@ -30,14 +31,7 @@ std::string Node::operation() const {
   return op->inputs.empty() ? to_string(epilogue) : text(op->name, "+", to_string(epilogue));
 }
 
-const Field* Node::seed() const {
-  if (op == nullptr) return nullptr;
-  const std::vector<Field>& fields = op->options.fields;
-  const auto found = std::ranges::find(fields, "seed", &Field::name);
-  const bool is_seed = found != fields.end() && found->run_time &&
-                       found->type == Field::Type::integer && !found->optional;
-  return is_seed ? &*found : nullptr;
-}
+const Field* Node::seed() const { return op != nullptr ? seed_field(*op) : nullptr; }
 
 std::vector<int> Function::count_uses() const {
   std::vector<int> uses(values.size());

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "core/bad_data.hpp"
 #include "core/checked.hpp"
 #include "core/layout/encoding.hpp"
 #include "core/system/weak_registry.hpp"
@@ -49,15 +50,14 @@ std::string identity_of(const Array& dense) {
 void Weights::set(const std::string& name, const Array& values) {
   if (!values || is_symbolic(values))
     fail(ErrorCode::invalid_argument, "the weight '", name, "' has no values, expected an array");
-  // Weights are kept and constant-folded on the CPU. A GPU holds only the copies that a program's
-  // steps read.
+  // Weights are hashed and constant-folded on the CPU.
   Array dense = values.device() == Device{} ? values : values.to(Device{});
   if (const Descriptor& d = dense.descriptor(); !d.is_dense())
     dense = PackedWeights::snapshot(dense.to(d.like(d.dtype(), d.shape())));
   const std::string identity = identity_of(dense);
   weights_[name] = {{dense.dtype(), dense.shape()},
                     identity,
-                    WeakRegistry<Stored>::shared().find_or_make(identity, [&] {
+                    WeakRegistry<Stored>::shared().find_or_make(text(identity, device_), [&] {
                       return std::make_shared<Stored>(std::make_shared<Array>(freeze(dense)));
                     })};
 }
@@ -78,7 +78,10 @@ Array Weights::values(const std::string& name) const {
   lock.unlock();
   if (array->is_frozen()) return *array;
   const Array unpacked = Array::empty({weight.spec.dtype, weight.spec.shape});
-  copy(*array, {}, into(unpacked.permute(axes)));
+  // The passes call this, and they do not pass on every error.
+  const ReportHold hold;
+  copy(array->device() == Device{} ? *array : array->to(Device{}), {},
+       into(unpacked.permute(axes)));
   return PackedWeights::snapshot(unpacked);
 }
 

@@ -8,9 +8,10 @@
 
 namespace opweave::graph {
 
-/// One version of an engine's weights, on the CPU. Weights with the same contents are stored once
-/// in the process, whichever engines have them. Once a weight has been packed without loss, the
-/// packed form is all that is kept of it, so a model does not take twice its size.
+/// One version of an engine's weights. Weights with the same contents are stored once for each
+/// device, whichever engines have them. They start on the CPU. Once a weight has been packed or
+/// sent to a GPU without loss, that form is all that is kept of it, so a model does not take twice
+/// its size.
 class Weights {
  public:
   struct Stored;
@@ -20,6 +21,9 @@ class Weights {
     std::string identity;
     std::shared_ptr<Stored> stored;
   };
+
+  /// `device` is where the engine runs.
+  explicit Weights(Device device = {}) : device_(device) {}
 
   /// Takes a snapshot of `values`, unless they are frozen or the process has them already.
   void set(const std::string& name, const Array& values);
@@ -32,7 +36,7 @@ class Weights {
   const std::map<std::string, Weight, std::less<>>& all() const { return weights_; }
   bool contains(std::string_view name) const { return weights_.contains(name); }
 
-  /// These give frozen arrays, and unpack a weight if only its packed copy is stored.
+  /// These give frozen arrays on the CPU, and unpack a weight if only its packed copy is stored.
   Array values(const std::string& name) const;
   NamedArrays values() const;
   Array values(const Constant& constant) const {
@@ -40,6 +44,7 @@ class Weights {
   }
 
  private:
+  Device device_;
   std::map<std::string, Weight, std::less<>> weights_;
 };
 

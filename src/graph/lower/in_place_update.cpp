@@ -111,7 +111,6 @@ class Update {
 };
 
 std::string update(Program& program, const Signature& signature, const Step& last, int output) {
-  if (signature.self_contained) return "cuda_graph copies every input and output";
   if (signature.best_action_for(output) != Action::in_place)
     return "the array overlaps other inputs, or only a part of one";
   const int input = signature.aliasing[output].input;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/layout/indices.hpp"
+#include "core/layout/zeroing.hpp"
 #include "graph/sizes/inference.hpp"
 #include "opweave/interrupt.hpp"
 #include "opweave/ops/movement.hpp"
@@ -17,10 +18,15 @@ namespace {
 /// every operator accepts. Integers are 0, which is a valid index on any axis.
 Array sample_for(const Descriptor& descriptor, Device device) {
   const ByteRange extent = descriptor.extent();
-  if (!is_floating(descriptor.dtype()) || descriptor.size() == 0)
-    return Array::zeros(descriptor, device);
-  Context plain({}, {}, {}, Context::current().thread_pool());
+  Context plain({}, ContextState::current().memory.on_gpus_only(), {},
+                Context::current().thread_pool());
+  plain.set_stream(current_stream(device));
   const Context::Scope scope(plain);
+  if (!is_floating(descriptor.dtype()) || descriptor.size() == 0) {
+    const Array zeros = ContextState::current().memory.allocate(descriptor, device);
+    zero_extent(descriptor, zeros.mutable_data(), current_stream(device));
+    return zeros;
+  }
   const std::int64_t count = extent.size() / size_of(descriptor.dtype());
   const Array values =
       abs(sin(range({.start = 1, .stop = static_cast<double>(count + 1), .dtype = DType::f32})))
@@ -130,8 +136,9 @@ std::shared_ptr<const Choice> KernelChoices::plan(int node, const Known& questio
   Queue* const queue =
       problem.device == Device{} ? nullptr : context.queues.of(problem.device).get();
   const Effort effort{context.policy, context.store.get(), target_.stats, preferred, is_passing_};
-  choice->entry =
-      choose_plan(problem, choice->key, {data, settings, Storage::allocate, queue}, effort);
+  const TrialScope trials(queue);
+  choice->entry = choose_plan(problem, choice->key,
+                              {data, settings, context.memory.on_gpus_only(), queue}, effort);
   choice->key = cache_key(std::move(choice->key), effort);
   bytes_ += sizeof(Choice) + kBytesPerPlan + choice->entry->bytes() - PlanEntry::kLeastBytes;
   return choice;

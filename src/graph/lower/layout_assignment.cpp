@@ -47,7 +47,6 @@ class LayoutAssignment {
 
   Schedule run() && {
     take_inputs();
-    schedule_.body_begin = schedule_.steps.size();
     for (const IndexedNode& node : target_.graph->nodes) {
       node_ = node.index;
       try {
@@ -172,8 +171,6 @@ class LayoutAssignment {
       const Value& value = function_.values[id];
       const Descriptor& given = target_.signature.inputs[value.index].descriptor;
       set_place(id, {add_buffer({Space::input, value.index}), 0, given});
-      if (!target_.signature.self_contained) continue;
-      set_place(id, copy_in_layout(id, given.like(given.dtype(), given.shape())));
     }
   }
 

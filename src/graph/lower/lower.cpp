@@ -58,7 +58,7 @@ std::optional<std::size_t> first_update_in(const Program& program, const Signatu
 }
 
 void enforce_strict(const Program& program) {
-  for (std::size_t i = program.body_begin; i < program.body_end; ++i) {
+  for (std::size_t i = 0; i < program.body_end; ++i) {
     const Step& step = program.steps[i];
     if (step.node < 0) continue;
     const Node& node = program.function->nodes[step.node];
@@ -90,10 +90,9 @@ Program make_program(const Target& request) {
   KernelChoices choices(target);
   Schedule schedule = assign_layouts(
       target, choices, find_hints(target, choices, *natural_layouts(target, choices)));
-  Program program{{graph, &graph->function},    std::move(schedule.buffers),
-                  std::move(schedule.memory),   std::move(schedule.steps),
-                  schedule.body_begin,          schedule.body_end,
-                  std::move(schedule.constants)};
+  Program program{{graph, &graph->function},  std::move(schedule.buffers),
+                  std::move(schedule.memory), std::move(schedule.steps),
+                  schedule.body_end,          std::move(schedule.constants)};
   for (const Signature::Operand& output : target.outputs)
     program.outputs.push_back(output.descriptor);
   if (context.policy.strict) enforce_strict(program);

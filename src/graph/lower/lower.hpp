@@ -31,7 +31,6 @@ struct Schedule {
   std::vector<Buffer> buffers;
   std::unique_ptr<std::pmr::memory_resource> memory;
   std::vector<Step> steps;
-  std::size_t body_begin = 0;
   std::size_t body_end = 0;
   std::vector<Program::Form> constants;
   /// Only from a lowering without hints.

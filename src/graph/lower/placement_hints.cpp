@@ -112,7 +112,7 @@ class HintFinder {
 PlacementHints find_hints(const SizedTarget& target, KernelChoices& choices,
                           const NaturalLayouts& layouts) {
   HintFinder finder(target, choices, layouts);
-  for (int i = 0; !target.signature.self_contained && i < std::ssize(target.outputs); ++i) {
+  for (int i = 0; i < std::ssize(target.outputs); ++i) {
     if (target.signature.best_action_for(i) == Action::direct)
       finder.hint_output(i, target.outputs[i]);
   }

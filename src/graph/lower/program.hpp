@@ -38,10 +38,6 @@ struct Signature {
   std::vector<Operand> outputs;
   /// For each output, or empty if no destination overlaps an input.
   std::vector<Aliasing> aliasing = {};
-  /// Whether the inputs are first copied into the arena and the outputs copied out of it at the
-  /// end. The steps in between then touch none of the caller's arrays, and can be replayed as a
-  /// CUDA graph.
-  bool self_contained = false;
 };
 
 /// A block of memory that steps use: part of the arena, one of the caller's arrays, or a constant.
@@ -115,8 +111,7 @@ struct Program {
   /// Holds the lists of all steps in a few blocks, which are quick to fill and to free.
   std::unique_ptr<std::pmr::memory_resource> memory;
   std::vector<Step> steps;
-  /// For a self-contained signature, the steps between the copies in and the copies out.
-  std::size_t body_begin = 0;
+  /// The steps from this one on only copy results to their destinations.
   std::size_t body_end = 0;
   std::vector<Form> constants;
   /// The first step that updates an input in place or adds to a destination. A run that fails there

@@ -15,6 +15,7 @@ void bind_anew(ContextState& context, Frame& frame, OptionsView options) {
   if (check_problem(problem)) {
     if (frame.capturing) reject_cold_capture(problem);
     if (described) context.log->record(*described, frame.key);
+    const TrialScope trials(frame.queue);
     entry = choose_plan(problem, frame.key, sample_of(context, frame, options),
                         {context.policy, context.store.get(), context.stats});
   }

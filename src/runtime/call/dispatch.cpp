@@ -12,6 +12,7 @@
 #include "runtime/call/recorder.hpp"
 #include "runtime/call/recovery.hpp"
 #include "runtime/call/verify.hpp"
+#include "runtime/seeds.hpp"
 
 namespace opweave {
 namespace {
@@ -62,10 +63,15 @@ struct Explained {
 /// Runs a call with the extra work that verify mode and the call log need.
 void run_observed(ContextState& context, Frame& frame, OptionsView options,
                   std::span<Array> results) {
+  std::optional<Options> reseeded;
   std::optional<Verification> verification;
   if (context.policy.verify && frame.capturing)
     fail(ErrorCode::invalid_argument, "verify mode cannot check a call that is being captured");
-  if (context.policy.verify) verification.emplace(frame, sample_of(context, frame, options));
+  if (context.policy.verify) {
+    reseeded =
+        with_device_seed(*frame.problem.op, *frame.route().candidate.kernel, options, frame.queue);
+    verification.emplace(frame, sample_of(context, frame, reseeded ? OptionsView(*reseeded) : options));
+  }
   const auto start = CallLog::Clock::now();
   execute_with_recovery(context, frame, options, results);
   if (context.log != nullptr) {
@@ -80,7 +86,9 @@ void run_observed(ContextState& context, Frame& frame, OptionsView options,
 
 [[gnu::hot]] void run(ContextState& context, const Call& call, std::span<Array> results) {
   ActiveCall active(context);
-  Frame& frame = active.plan(call);
+  Frame& frame = active.describe(call);
+  if (frame.problem.device.type != DeviceType::cpu) context.queues.begin_call(frame.problem.device);
+  bind_plan(context, frame, call.options);
   if (!frame.binding->entry) return place_results(context, frame, results);
   if (context.policy.verify || context.log != nullptr)
     return run_observed(context, frame, call.options, results);
@@ -112,6 +120,8 @@ void run_observed(ContextState& context, Frame& frame, OptionsView options,
     } else {
       run(context, call, results);
     }
+  } catch (const LateError&) {
+    throw;
   } catch (const std::exception&) {
     rethrow_named(call.op, current_error());
   }

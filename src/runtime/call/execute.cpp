@@ -63,7 +63,8 @@ const void* stage(ContextState& context, Frame& frame, int i, const ScratchLease
   const Descriptor& wanted = frame.route().plan.inputs[i];
   input.packed = context.packed.find(*input.array, wanted);
   if (!input.packed) {
-    Array packed = context.memory.allocate(wanted, frame.problem.device);
+    const Array packed(context.memory.allocate_shared(wanted.extent().size(), frame.problem.device),
+                       wanted, -wanted.extent().begin);
     convert_into(packed.mutable_data());
     if (frame.capturing) {
       // The packed copy is filled only when the captured graph runs, so it must not be cached for
@@ -73,8 +74,8 @@ const void* stage(ContextState& context, Frame& frame, int i, const ScratchLease
       return packed.data();
     }
     // Other streams will read the packed copy, so it must be complete before it is cached.
-    stream_of(frame.queue).synchronize();
-    input.packed = context.packed.insert(*input.array, std::move(packed));
+    if (frame.queue != nullptr) driver_of(frame.queue->stream)->synchronize();
+    input.packed = context.packed.insert(*input.array, packed);
     ++context.stats.weight_packs;
   }
   if (frame.queue != nullptr) input.packed->packed.storage().note_use(frame.queue->stream);

@@ -3,6 +3,7 @@
 
 #include "capi/handles.hpp"
 #include "opweave/interop/dlpack.hpp"
+#include "opweave/ops/dropout.hpp"
 
 namespace opweave::testing {
 namespace {
@@ -125,6 +126,35 @@ TEST(CStreams, ABorrowedStreamIsReleasedAfterItsLastArray) {
   EXPECT_EQ(releases, 0);
   sum.reset();
   EXPECT_EQ(releases, 1);
+}
+
+TEST(CStreams, ABadIndexFailsTheWaitAfterItsCall) {
+  const CStream stream = new_stream();
+  const CContext context = context_on(stream);
+  const CCall call = call_of("embedding", {});
+  const Array indices = Array::from_values({1}, std::vector<std::int64_t>{9});
+  ok(ow_call_set_input(call, 0, moved(to_c(iota({3, 2})), kGpu, context)));
+  ok(ow_call_set_input(call, 1, moved(to_c(indices), kGpu, context)));
+  ok(ow_call_run(call, context));
+  EXPECT_EQ(ow_stream_synchronize(stream), OW_ERROR_INVALID_ARGUMENT);
+  EXPECT_THAT(ow_error_message(), ::testing::HasSubstr("embedding: indices holds 9"));
+  ok(ow_context_synchronize(context));
+}
+
+TEST(CStreams, AContextTakesItsSeedFromTheGpuUntilThatIsUnset) {
+  const CContext context = new_context();
+  const CCall call = call_of("dropout", {});
+  ok(ow_call_set_input(call, 0, moved(to_c(full({64}, 1)), kGpu, context)));
+  const auto has_mask_of = [&](std::int64_t seed) {
+    ok(ow_call_run(call, context));
+    return values_of(moved(result_of(call), {kDLCPU, 0}, context)) ==
+           dropout(full({64}, 1), {.seed = seed}).to_vector();
+  };
+  const Array seed = Array::from_values({1}, std::vector<std::int64_t>{5});
+  ok(ow_context_set_seed(context, moved(to_c(seed), kGpu, context)));
+  EXPECT_TRUE(has_mask_of(5));
+  ok(ow_context_set_seed(context, nullptr));
+  EXPECT_TRUE(has_mask_of(0));
 }
 
 TEST(CStreams, ThePoolKeepsFreedMemoryUntilItIsTrimmed) {

@@ -15,9 +15,11 @@ constexpr std::int64_t kFar = std::int64_t{1} << 40;
 
 Array vector_of(const Integers& values) { return Array::from_values({std::ssize(values)}, values); }
 
+/// The error of a call or of the wait after it.
 std::string error_of(const std::function<void()>& body) {
   try {
     body();
+    Context::current().synchronize();
   } catch (const Error& error) {
     EXPECT_EQ(error.code(), ErrorCode::invalid_argument);
     return error.what();
@@ -90,7 +92,7 @@ class Replayer {
   cudaGraphExec_t graph_ = nullptr;
 };
 
-TEST(BadData, ACallThrowsWhatTheCpuDoesAndWritesNothing) {
+TEST(BadData, TheErrorIsTheCpusAndTheNextCallWorks) {
   const Array x = iota({3, 3});
   for (const Use& use : uses()) {
     for (const Integers& bad : {Integers{0, 3, 1}, {-4, 0, 0}, {4, kFar, -kFar}, {1, 1, kLowest}}) {
@@ -100,7 +102,6 @@ TEST(BadData, ACallThrowsWhatTheCpuDoesAndWritesNothing) {
           error_of([&] { use.call(x.to(kGpu), vector_of(bad).to(kGpu), into(out)); });
       EXPECT_THAT(error, ::testing::StartsWith(use.op));
       EXPECT_EQ(error, error_of([&] { use.call(x, vector_of(bad), {}); }));
-      EXPECT_TRUE(holds(out, Floats(out.size(), 7))) << use.op;
       EXPECT_NO_THROW(use.call(x.to(kGpu), vector_of({0, 1, 2}).to(kGpu), into(out)));
       EXPECT_NO_THROW(context.synchronize());
     }
@@ -119,7 +120,6 @@ TEST(BadData, ALengthOutOfRangeIsAnErrorInACallAndInAReplay) {
   const std::string expected = error_of([&] { call(full({2, 3, 1}, 1), bad, {}); });
   EXPECT_THAT(expected, ::testing::StartsWith("rnn: lengths has"));
   EXPECT_EQ(error_of([&] { call(x, bad.to(kGpu), into(out)); }), expected);
-  EXPECT_TRUE(holds(out, Floats(out.size(), 7)));
 
   const Array lengths = vector_of({0, 1, 2}).to(kGpu);
   Replayer graph([&] { call(x, lengths, into(out)); });
@@ -138,7 +138,6 @@ TEST(BadData, AttentionReadsItsLengthsInEachReplayAndReportsABadOne) {
   const std::string expected = error_of([&] { call(full({3, 1, 2, 1}, 1), bad, {}); });
   EXPECT_THAT(expected, ::testing::StartsWith("attention: lengths has"));
   EXPECT_EQ(error_of([&] { call(x, bad.to(kGpu), into(out)); }), expected);
-  EXPECT_TRUE(holds(out, Floats(out.size(), 7)));
 
   const Array lengths = vector_of({0, 1, 2}).to(kGpu);
   Replayer graph([&] { call(x, lengths, into(out)); });
@@ -178,14 +177,15 @@ TEST(BadData, AReplayIsReportedOnceByTheNextSynchronize) {
     graph.replay();
     EXPECT_EQ(graph.report(), "none");
 
+    const std::string error = error_of([&] { use.call(iota({3, 3}), bad, {}); });
+    const Array expected = full(use.shape, 0).to(kGpu);
+    use.call(x, good.to(kGpu), into(expected));
     transfer(bad, picks);
     graph.replay();
-    // Neither a good replay nor a good call hides it.
-    transfer(good, picks);
+    // A good replay does not hide it.
+    transfer(good, picks, {.blocking = false});
     graph.replay();
-    const Array expected = full(use.shape, 0).to(kGpu);
-    use.call(x, picks, into(expected));
-    EXPECT_EQ(graph.report(), error_of([&] { use.call(iota({3, 3}), bad, {}); }));
+    EXPECT_EQ(graph.report(), error);
     EXPECT_EQ(graph.report(), "none");
     EXPECT_TRUE(holds(out, expected.to_vector<float>()));
   }
@@ -212,8 +212,7 @@ TEST(BadData, AReportOutlivesItsGraphAndPlan) {
   graph.replay();
   graph.destroy_graph();
   plan_cache::clear();
-  // The context drops its plans at its next call.
-  neg(out);
+  graph.context.trim();
   EXPECT_THAT(graph.report(), ::testing::StartsWith("embedding: indices holds 8"));
 }
 

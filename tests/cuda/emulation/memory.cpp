@@ -11,6 +11,8 @@
 #include <array>
 #include <cstring>
 #include <map>
+#include <set>
+#include <utility>
 #include <vector>
 
 #include "core/checked.hpp"
@@ -21,6 +23,9 @@
 struct CUmemPoolHandle_st {  // NOLINT(readability-identifier-naming)
   std::int64_t used = 0;
   std::int64_t reserved = 0;
+  std::uint64_t threshold = 0;
+  int device = 0;
+  std::set<int> peers = {};
 };
 
 namespace opweave::emulation {
@@ -73,6 +78,11 @@ class Heap {
     return base_ + at;
   }
 
+  CUmemPoolHandle_st& pool_of(const void* pointer) const {
+    return *std::prev(blocks_.upper_bound(static_cast<const std::byte*>(pointer) - base_))
+                ->second.pool;
+  }
+
   void free(std::byte* data) {
     const auto found = blocks_.find(data - base_);
     require(found != blocks_.end(), "memory was freed that is not allocated");
@@ -107,6 +117,11 @@ std::map<const std::byte*, std::size_t>& pinned() {
   return *blocks;
 }
 
+std::vector<CUmemPoolHandle_st*>& pools() {
+  static auto* const all = new std::vector<CUmemPoolHandle_st*>;
+  return *all;
+}
+
 bool is_pageable(const void* pointer) {
   const auto* const byte = static_cast<const std::byte*>(pointer);
   auto after = pinned().upper_bound(byte);
@@ -122,20 +137,47 @@ DeviceAccess::~DeviceAccess() { Heap::get().close(); }
 
 bool is_device_memory(const void* pointer) { return Heap::get().holds(pointer); }
 
+bool is_mapped_for(const void* pointer, int device) {
+  const auto lock = enter_runtime();
+  const CUmemPoolHandle_st& pool = Heap::get().pool_of(pointer);
+  return pool.device == device || pool.peers.contains(device);
+}
+
+void release_spare_memory() {
+  for (CUmemPoolHandle_st* pool : pools()) {
+    if (std::cmp_greater(pool->reserved, pool->threshold))
+      pool->reserved = std::max(pool->used, static_cast<std::int64_t>(pool->threshold));
+  }
+}
+
 }  // namespace opweave::emulation
 
 using namespace opweave::emulation;
 
 // NOLINTBEGIN(readability-identifier-naming)
 
-cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* /*properties*/) {
-  *pool = new CUmemPoolHandle_st;
+cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* properties) {
+  const auto lock = enter_runtime();
+  *pool = pools().emplace_back(new CUmemPoolHandle_st{.device = properties->location.id});
   return cudaSuccess;
 }
 
-cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t /*pool*/, cudaMemPoolAttr attribute,
-                                    void* /*value*/) {
-  return attribute == cudaMemPoolAttrReleaseThreshold ? cudaSuccess : cudaErrorInvalidValue;
+cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, cudaMemPoolAttr attribute, void* value) {
+  const auto lock = enter_runtime();
+  if (attribute != cudaMemPoolAttrReleaseThreshold) return cudaErrorInvalidValue;
+  pool->threshold = *static_cast<std::uint64_t*>(value);
+  return cudaSuccess;
+}
+
+cudaError_t cudaDeviceCanAccessPeer(int* is_possible, int device, int peer) {
+  *is_possible = device != peer ? 1 : 0;
+  return cudaSuccess;
+}
+
+cudaError_t cudaMemPoolSetAccess(cudaMemPool_t pool, const cudaMemAccessDesc* list, size_t count) {
+  const auto lock = enter_runtime();
+  for (size_t i = 0; i < count; ++i) pool->peers.insert(list[i].location.id);
+  return cudaSuccess;
 }
 
 cudaError_t cudaMemPoolGetAttribute(cudaMemPool_t pool, cudaMemPoolAttr attribute, void* value) {
@@ -186,8 +228,7 @@ cudaError_t cudaHostAlloc(void** pointer, size_t bytes, unsigned /*flags*/) {
 
 cudaError_t cudaFreeHost(void* pointer) {
   const auto lock = enter_runtime();
-  if (const cudaError_t status = check_beside_captures()) return status;
-  finish_all();
+  if (const cudaError_t status = cudaDeviceSynchronize()) return status;
   pinned().erase(static_cast<std::byte*>(pointer));
   ::operator delete(pointer, std::align_val_t{kAlignment});
   return cudaSuccess;

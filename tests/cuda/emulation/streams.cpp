@@ -89,6 +89,9 @@ using namespace opweave::emulation;
 
 // NOLINTBEGIN(readability-identifier-naming)
 
+// No error stays behind here, since each call returns its own.
+cudaError_t cudaGetLastError() { return cudaSuccess; }
+
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned /*flags*/) {
   const auto lock = enter_runtime();
   *stream = &all_streams().emplace_back(current_device());
@@ -107,6 +110,7 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
   if (const cudaError_t status = check_beside_captures()) return status;
   ++machine().waits;
   finish(resolve(stream));
+  release_spare_memory();
   return cudaSuccess;
 }
 
@@ -117,6 +121,7 @@ cudaError_t cudaDeviceSynchronize() {
   }
   ++machine().waits;
   finish_all();
+  release_spare_memory();
   return cudaSuccess;
 }
 

@@ -4,6 +4,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 from numpy.testing import assert_array_equal
 
 import opweave as ow
@@ -30,3 +31,18 @@ def test_the_program_moves_files_to_the_device_and_back(tmp_path, monkeypatch):
     files = ["x.npy", "factor.npy", "-o", "y.npy"]
     subprocess.run([PROGRAM, "run", "model", *files, "--device", "cuda:0"], check=True)
     assert_array_equal(np.load("y.npy"), 2 * X + 1)
+
+
+@pytest.mark.parametrize("cuda_graph", [False, True])
+def test_a_bad_index_raises_when_the_result_is_read(cuda_graph):
+    inputs = {"x": ("f32", [2, 3]), "at": ("i64", [1])}
+    graph = ow.Graph(lambda a: ow.softmax(ow.embedding(a["x"], a["at"])), inputs)
+    with ow.Context(device="cuda"):
+        engine = ow.compile(graph, cuda_graph=cuda_graph)
+        x, good, bad = (ow.from_dlpack(a).to("cuda") for a in (X, np.array([1]), np.array([9])))
+        for _ in range(3):
+            [expected] = engine.run([x, good])
+        [y] = engine.run([x, bad])
+        with pytest.raises(ow.Error, match="embedding: indices holds 9"):
+            y.numpy()
+        assert_array_equal(engine.run([x, good])[0].numpy(), expected.numpy())

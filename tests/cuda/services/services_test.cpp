@@ -1,5 +1,7 @@
 #include <cuda_runtime_api.h>
 
+#include <thread>
+
 #include "cuda/captured.hpp"
 #include "cuda/emulation/machine.hpp"
 #include "cuda/emulation/streams.hpp"
@@ -34,7 +36,7 @@ TEST(Emulation, WorkIsDoneOnlyWhenSomethingWaitsForIt) {
   EXPECT_TRUE(event.is_reached());
 }
 
-TEST(Services, AWarmCallNeitherAllocatesNorWaitsUnlessItChecksIndices) {
+TEST(Services, AWarmCallNeitherAllocatesNorWaits) {
   for (const Case& c : all_cases()) {
     if (!c.aliasing) continue;
     const Instance instance = c.instance(c.dtypes.front()).on(kGpu);
@@ -46,14 +48,8 @@ TEST(Services, AWarmCallNeitherAllocatesNorWaitsUnlessItChecksIndices) {
     const std::int64_t allocations = machine().allocations;
     const std::int64_t waits = machine().waits;
     invoke(instance.call(outputs), results);
-    bool has_indices = false;
-    for (std::size_t i = 0; i < c.op->inputs.size(); ++i) {
-      const std::string& name = c.op->inputs[i].name;
-      has_indices |= name == "indices" || name == "targets" ||
-                     (name == "lengths" && i < instance.inputs.size() && instance.inputs[i]);
-    }
     EXPECT_EQ(machine().allocations, allocations) << c.op->name;
-    EXPECT_LE(machine().waits - waits, has_indices ? 1 : 0) << c.op->name;
+    EXPECT_EQ(machine().waits, waits) << c.op->name;
     EXPECT_EQ(stats().reference_fallbacks, 0) << c.op->name;
   }
 }
@@ -69,6 +65,16 @@ TEST(Services, EachDeviceHasItsOwnPlanAndTheThreadKeepsItsDevice) {
   EXPECT_EQ(emulation::current_device(), 0);
   EXPECT_TRUE(holds(y, {0, 1, 2}));
   EXPECT_TRUE(fails([&] { add(x, y); }, ErrorCode::device, {"cuda:1", "cuda:0"}));
+}
+
+TEST(Services, ANewThreadHasADriverContextWhenItPlans) {
+  const Array x = iota({3, 5}).to(kGpu);
+  std::jthread([&] {
+    EXPECT_FALSE(emulation::has_driver_context());
+    EXPECT_THAT(explain([&] { matmul(x, x.transpose()); }).kernel,
+                ::testing::StartsWith("cublaslt"));
+    EXPECT_TRUE(emulation::has_driver_context());
+  }).join();
 }
 
 TEST(Services, ACopyBetweenDevicesReadsBeforeLaterWorkOverwrites) {
@@ -184,20 +190,6 @@ TEST(Services, VerifyModeCatchesAWrongKernelOnTheDevice) {
   EXPECT_TRUE(fails([&] { sign(x); }, ErrorCode::mismatch, {"wrong.sign"}));
 }
 
-TEST(Services, AnEnginesWarmRunIsOneGraphBetweenTwoCopies) {
-  Engine engine(
-      graph_of([](const Array& x, const NamedArrays&) { return exp(cos(sin(neg(abs(x))))); }),
-      {.device = kGpu}, {.cuda_graph = true});
-  const Array x = iota({8}).to(kGpu);
-  Array out;
-  for (int i = 0; i < 2; ++i) engine.run({&x, 1}, {&out, 1});
-  const std::int64_t enqueued = machine().enqueued;
-  const std::int64_t waits = machine().waits;
-  engine.run({&x, 1}, {&out, 1});
-  EXPECT_EQ(machine().enqueued - enqueued, 3);
-  EXPECT_EQ(machine().waits, waits);
-}
-
 TEST(Services, AnEnginesGraphsGoWithTheirProgramsAndWeights) {
   Engine engine(
       graph_of([](const Array& x, const NamedArrays& a) { return mul(sin(x), a.at("w")); },
@@ -205,7 +197,9 @@ TEST(Services, AnEnginesGraphsGoWithTheirProgramsAndWeights) {
       {.device = kGpu}, {.max_programs = 1, .cuda_graph = true});
   const auto used_after = [&](int size) {
     engine.refit({{"w", iota({1})}});
-    for (int i = 0; i < 3; ++i) engine.run({{"x", iota({size}).to(kGpu)}});
+    const Array x = iota({9}).to(kGpu).slice(0, {0, size});
+    Array out = full({9}, 0).to(kGpu).slice(0, {0, size});
+    for (int i = 0; i < 3; ++i) engine.run({&x, 1}, {&out, 1});
     device_pool::trim(kGpu);
     return device_pool::usage(kGpu).used;
   };

@@ -6,11 +6,10 @@
 #include "backends/common/attention/rules.hpp"
 #include "backends/common/elementwise/boxes.hpp"
 #include "backends/common/strided_operands.hpp"
+#include "backends/cuda/attention/lengths.hpp"
 #include "backends/cuda/attention/rotary.hpp"
-#include "backends/cuda/index/data_check.hpp"
+#include "backends/cuda/device/seeds.hpp"
 #include "core/checked.hpp"
-#include "kernels/cuda/rnn/recurrent.hpp"
-#include "kernels/cuda/threads/fold.hpp"
 #include "ops/attention/attention.hpp"
 #include "opweave/ops/attention.hpp"
 
@@ -96,14 +95,19 @@ Attention describe(const Plan& plan, const AttentionGeometry& g, const Roles& ro
   return a;
 }
 
-/// Completes the description with a call's addresses and dropout options.
-Attention bound(Attention attention, const Roles& roles, const Arguments& a) {
+kernels::cuda::DeviceMask dropout_of(const Arguments& a, RandomCall::Pass pass) {
+  const auto& o = a.options.as<AttentionOptions>();
+  return device_mask(a, o.dropout, {o.seed, o.offset, pass});
+}
+
+/// Completes the description with a call's addresses and dropout mask.
+Attention bound(Attention attention, const Roles& roles, const Arguments& a,
+                const kernels::cuda::DeviceMask& dropout) {
   for (std::size_t i = 0; i < a.inputs.size(); ++i)
     attention.operands[roles.inputs[i]].data = pointers(a.inputs[i])[0];
   for (std::size_t i = 0; i < a.outputs.size(); ++i)
     attention.operands[roles.outputs[i]].data = pointers(a.outputs[i])[0];
-  const auto& o = a.options.as<AttentionOptions>();
-  attention.dropout = kernels::DropoutMask(o.dropout, o.seed, o.offset);
+  attention.dropout = dropout;
   return attention;
 }
 
@@ -148,25 +152,6 @@ Plan in_own_strides(const Problem& problem, const AttentionGeometry& g) {
   return plan;
 }
 
-/// Makes the plan check the lengths, if there are any, before it runs.
-void check_lengths_first(const Problem& problem, const AttentionGeometry& g, Plan& plan) {
-  if (!g.lengths || problem.input(*g.lengths).size() == 0) return;
-  const int input = *g.lengths;
-  const std::int64_t count = problem.input(input).size();
-  const kernels::Element element = element_of(problem.input(input).dtype());
-  const WorkspacePart fold(plan, kernels::cuda::fold_workspace(count));
-  const DataCheck check(problem, [g](const kernels::cuda::OutOfRange& bad_length) {
-    g.reject_length(bad_length.value, bad_length.place);
-  });
-  plan.run = [=, keys = g.keys, run = std::move(plan.run)](const Arguments& a) {
-    check.run(a, [&](const kernels::cuda::ErrorReport& report) {
-      kernels::cuda::check_lengths({a.inputs[input], element, keys}, count, report, fold.in(a),
-                                   stream_for(a));
-    });
-    run(a);
-  };
-}
-
 Plan plan_forward(const Problem& problem) {
   const AttentionGeometry g = attention_geometry(problem, 0);
   Plan plan = in_own_strides(problem, g);
@@ -177,7 +162,7 @@ Plan plan_forward(const Problem& problem) {
   const WorkspacePart parts(plan, split.workspace);
   if (split.parts > 1) plan.detail = text("the keys in ", split.parts, " parts");
   plan.run = [=](const Arguments& a) {
-    attend(bound(attention, kForward, a), split, parts.in<float>(a), stream_for(a));
+    attend(bound(attention, kForward, a, dropout_of(a, RandomCall::Pass::forward)), split, parts.in<float>(a), stream_for(a));
   };
   check_lengths_first(problem, g, plan);
   return plan;
@@ -201,8 +186,9 @@ Plan plan_backward(const Problem& problem) {
   const MaskGradient mask =
       problem.wants(3) ? order_for_mask(describe(plan, g, kBackward, true)) : MaskGradient();
   plan.run = [=](const Arguments& a) {
+    const kernels::cuda::DeviceMask dropout = dropout_of(a, RandomCall::Pass::backward);
     const auto with_workspace = [&](const Attention& described) {
-      Attention attention = bound(described, kBackward, a);
+      Attention attention = bound(described, kBackward, a, dropout);
       attention.operands[kMeans].data = means.in<std::byte>(a);
       attention.operands[kShifts].data = shifts.in<std::byte>(a);
       attention.operands[kNormalizers].data = normalizers.in<std::byte>(a);

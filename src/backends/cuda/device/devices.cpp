@@ -65,7 +65,11 @@ int switch_to(int device) {
   note_live_thread();
   int previous = 0;
   check(cudaGetDevice(&previous), "tell the current device");
-  if (previous != device) check(cudaSetDevice(device), "change the device");
+  // A new thread's current device is 0, but the thread has no driver context until it sets a
+  // device. The vendors' libraries need one when they plan.
+  thread_local bool has_context = false;
+  if (previous != device || !has_context) check(cudaSetDevice(device), "change the device");
+  has_context = true;
   return previous;
 }
 

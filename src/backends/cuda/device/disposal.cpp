@@ -57,6 +57,8 @@ void dispose_later(int device, Release release) noexcept {
 }
 // NOLINTEND(bugprone-empty-catch)
 
+bool has_waiting_releases() { return Waiting::get().any; }
+
 void run_waiting_releases() {
   Waiting& waiting = Waiting::get();
   if (!waiting.any) return;

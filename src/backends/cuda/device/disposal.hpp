@@ -10,7 +10,7 @@
 /// A destructor may run where the driver must not be called: at exit, when the driver may be gone,
 /// or in a callback of the driver's own. So a release happens at once only on a thread that has
 /// used a GPU and has not begun to exit. That excludes static destructors, which run after a
-/// thread's exit has begun. Other releases wait for the next allocation or synchronization.
+/// thread's exit has begun. Other releases wait for the next call, allocation or synchronization.
 namespace opweave::cuda {
 
 /// Frees a resource, with its device current. Returns false if it has to be tried again later.
@@ -19,6 +19,7 @@ using Release = std::function<bool()>;
 void dispose(int device, Release release) noexcept;
 /// Queues a release without running it. This is safe in the driver's callbacks.
 void dispose_later(int device, Release release) noexcept;
+bool has_waiting_releases();
 void run_waiting_releases();
 /// Marks the calling thread as one that may call the driver, until it begins to exit.
 void note_live_thread();

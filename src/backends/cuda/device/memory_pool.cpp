@@ -1,121 +1,140 @@
 #include "backends/cuda/device/memory_pool.hpp"
 
 #include <algorithm>
-#include <limits>
+#include <atomic>
 #include <mutex>
+#include <ranges>
+#include <set>
 #include <vector>
 
 #include "backends/cuda/device/devices.hpp"
 #include "backends/cuda/device/disposal.hpp"
+#include "backends/cuda/device/error_flags.hpp"
 #include "backends/cuda/device/errors.hpp"
+#include "backends/cuda/device/pinned_memory.hpp"
+#include "backends/cuda/device/stream_users.hpp"
+#include "opweave/lending.hpp"
 
 namespace opweave::cuda {
 namespace {
 
-struct Pool {
+/// A pool of our own, because the settings of the device's default pool are the application's to
+/// choose.
+///
+/// At each synchronization, CUDA takes back what a pool holds beyond its release threshold. Ours
+/// follows the memory in use, with about a quarter of the device's memory to spare. So a loop finds
+/// its temporaries again, and the rest goes back to other allocators, such as PyTorch's.
+class Pool {
+ public:
+  explicit Pool(int device)
+      : own_stream(CudaStream::create(device)),
+        device_(device),
+        spare_(facts_of(device).memory / 4) {
+    cudaMemPoolProps properties{};
+    properties.allocType = cudaMemAllocationTypePinned;
+    properties.location = {cudaMemLocationTypeDevice, device};
+    check(cudaMemPoolCreate(&handle, &properties), "create a memory pool");
+    set_threshold();
+  }
+
+  void add_to_use(std::int64_t bytes) {
+    const std::scoped_lock lock(mutex_);
+    used_ += bytes;
+    if (std::abs(used_ + spare_ - threshold_) > spare_ / 8) set_threshold();
+  }
+
+  void open_to(int peer) {
+    const std::scoped_lock lock(mutex_);
+    if (!peers_.insert(peer).second) return;
+    int is_possible = 0;
+    check(cudaDeviceCanAccessPeer(&is_possible, peer, device_), "ask about peer access");
+    const cudaMemAccessDesc access{{cudaMemLocationTypeDevice, peer},
+                                   cudaMemAccessFlagsProtReadWrite};
+    // Copies work without it, so a refusal is no error.
+    if (is_possible != 0 && cudaMemPoolSetAccess(handle, &access, 1) != cudaSuccess)
+      cudaGetLastError();
+  }
+
   cudaMemPool_t handle = nullptr;
   /// The stream for allocations during a capture. Memory allocated in the captured stream would
   /// belong to the graph.
   std::shared_ptr<CudaStream> own_stream;
+
+ private:
+  void set_threshold() {
+    threshold_ = used_ + spare_;
+    auto value = static_cast<std::uint64_t>(threshold_);
+    check(cudaMemPoolSetAttribute(handle, cudaMemPoolAttrReleaseThreshold, &value),
+          "set up the memory pool");
+  }
+
+  int device_;
+  std::int64_t spare_;
+  std::mutex mutex_;
+  std::int64_t used_ = 0;
+  std::int64_t threshold_ = 0;
+  std::set<int> peers_;
 };
 
-/// Creates a pool of our own, because the settings of the device's default pool are the
-/// application's to choose.
-Pool make_pool(int device) {
-  Pool pool{.own_stream = CudaStream::create(device)};
-  cudaMemPoolProps properties{};
-  properties.allocType = cudaMemAllocationTypePinned;
-  properties.location = {cudaMemLocationTypeDevice, device};
-  check(cudaMemPoolCreate(&pool.handle, &properties), "create a memory pool");
-  std::uint64_t keep = std::numeric_limits<std::uint64_t>::max();
-  check(cudaMemPoolSetAttribute(pool.handle, cudaMemPoolAttrReleaseThreshold, &keep),
-        "set up the memory pool");
-  return pool;
-}
-
-const Pool& pool_of(int device) {
+Pool& pool_of(int device) {
   struct Slot {
     std::once_flag made;
-    Pool pool;
+    std::optional<Pool> pool;
   };
   static auto* const slots = new std::vector<Slot>(devices().size());
   facts_of(device);
   Slot& slot = (*slots)[device];
-  std::call_once(slot.made, [&] { slot.pool = make_pool(device); });
-  return slot.pool;
+  std::call_once(slot.made, [&] { slot.pool.emplace(device); });
+  return slot.pool.value();
 }
 
-/// A stream that stands for `stream` on any thread. The handle cudaStreamPerThread would name a
-/// different stream on the thread that frees, so it is replaced by the legacy default stream, which
-/// waits for all per-thread streams.
-std::shared_ptr<CudaStream> on_any_thread(CudaStream& stream) {
-  return stream.get() == cudaStreamPerThread ? CudaStream::default_of(stream.device.index)
-                                             : stream.shared_from_this();
-}
-
-bool is_same(const DriverStream& a, const DriverStream& b) {
-  return a.handle == b.handle && a.device == b.device;
-}
-
-/// Whether a stream is being captured. That includes the default stream while a stream that it
-/// waits for is being captured.
-bool is_in_a_capture(const std::shared_ptr<CudaStream>& stream) {
-  const OnDevice current(stream->device.index);
-  cudaStreamCaptureStatus status{};
-  return cudaStreamIsCapturing(stream->get(), &status) == cudaErrorStreamCaptureImplicit ||
-         status != cudaStreamCaptureStatusNone;
-}
-
-/// An allocation from the pool. It is freed in the stream that allocated it (`owner_`), after the
+/// Device memory that is freed in the stream that allocated it, which is its first user, after the
 /// work of every other stream that used it.
 class Block final : public DriverMemory {
  public:
-  explicit Block(CudaStream& owner) : owner_(on_any_thread(owner)) {}
+  using Free = std::function<void(cudaStream_t owner)>;
+
+  Block(void* data, CudaStream& owner, Free free)
+      : data_(static_cast<std::byte*>(data)), owner_(key_of(owner)), free_(std::move(free)) {
+    users_.add(owner);
+  }
   Block(const Block&) = delete;
   Block& operator=(const Block&) = delete;
   ~Block() override {
-    if (data_ == nullptr) return;
-    const int device = owner_->device.index;
-    dispose(device, [data = data_, owner = std::move(owner_), others = std::move(others_)] {
-      if (is_in_a_capture(owner) || std::ranges::any_of(others, is_in_a_capture)) return false;
-      for (const auto& other : others) owner->wait(*other->record());
-      cudaFreeAsync(data, owner->get());
+    dispose(owner_.first, [users = users_.list(), free = std::move(free_)] {
+      if (std::ranges::any_of(users, is_in_a_capture)) return false;
+      for (const auto& other : users | std::views::drop(1)) users.front()->wait(*other->record());
+      free(users.front()->get());
       return true;
     });
-  }
-
-  cudaError_t allocate(std::int64_t bytes, const Pool& pool, cudaStream_t stream) {
-    void* data = nullptr;
-    const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, pool.handle, stream);
-    if (status == cudaSuccess) data_ = static_cast<std::byte*>(data);
-    return status;
   }
 
   std::byte* data() override { return data_; }
 
   void note_use(DriverStream& stream) override {
-    if (is_same(stream, *owner_)) return;
-    std::shared_ptr<CudaStream> user = on_any_thread(static_cast<CudaStream&>(stream));
-    const std::scoped_lock lock(mutex_);
-    if (std::ranges::none_of(others_, [&](const auto& other) { return is_same(*other, *user); }))
-      others_.push_back(std::move(user));
+    // A result is allocated in the stream that computes it.
+    if (key_of(stream) != owner_ && users_.add(stream)) pass_on_reports(owner_, key_of(stream));
   }
 
   void order_before(DriverStream& stream) override {
-    const std::scoped_lock lock(mutex_);
-    const auto wait_for = [&](CudaStream& user) {
-      if (!is_same(user, stream) && user.capture_id() == stream.capture_id())
-        stream.wait(*user.record());
-    };
-    wait_for(*owner_);
-    for (const auto& other : others_) wait_for(*other);
+    for (const auto& user : users_.list()) {
+      if (!is_same(*user, stream) && user->capture_id() == stream.capture_id())
+        stream.wait(*user->record());
+    }
+    pass_reports_to(stream);
+  }
+
+  void pass_reports_to(DriverStream& stream) override {
+    for (const auto& user : users_.list()) {
+      if (!is_same(*user, stream)) pass_on_reports(key_of(*user), key_of(stream));
+    }
   }
 
  private:
-  std::byte* data_ = nullptr;
-  std::shared_ptr<CudaStream> owner_;
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<CudaStream>> others_;
+  std::byte* data_;
+  StreamKey owner_;
+  Free free_;
+  StreamUsers users_;
 };
 
 }  // namespace
@@ -123,23 +142,49 @@ class Block final : public DriverMemory {
 std::shared_ptr<DriverMemory> allocate_from_pool(std::int64_t bytes, CudaStream& stream) {
   const OnDevice current(stream.device.index);
   const BesideCaptures beside;
-  const Pool& pool = pool_of(stream.device.index);
   const bool capturing = stream.capture_id() != 0;
-  if (!capturing) run_waiting_releases();
+  if (!capturing) {
+    run_waiting_releases();
+    if (Storage lent = LendingScope::allocate(bytes, stream.device, stream.handle))
+      return adopt_memory(std::move(lent), stream);
+  }
+  Pool& pool = pool_of(stream.device.index);
   CudaStream& owner = capturing ? *pool.own_stream : stream;
-  auto block = std::make_shared<Block>(owner);
-  cudaError_t status = block->allocate(bytes, pool, owner.get());
+  void* data = nullptr;
+  const auto allocate = [&] {
+    const cudaError_t status = cudaMallocFromPoolAsync(&data, bytes, pool.handle, owner.get());
+    if (status != cudaSuccess) cudaGetLastError();
+    return status;
+  };
+  cudaError_t status = allocate();
   if (status == cudaErrorMemoryAllocation && !capturing) {
     // What other streams have freed becomes usable only as their work ends.
     owner.synchronize();
     cudaMemPoolTrimTo(pool.handle, 0);
-    status = block->allocate(bytes, pool, owner.get());
+    status = allocate();
   }
   if (status == cudaErrorMemoryAllocation)
     fail(ErrorCode::out_of_memory, "cannot allocate ", bytes, " bytes on ", stream.device);
   check(status, "allocate memory");
+  auto block = std::make_shared<Block>(data, owner, [data, bytes, &pool](cudaStream_t freeing) {
+    cudaFreeAsync(data, freeing);
+    pool.add_to_use(-bytes);
+  });
+  pool.add_to_use(bytes);
   if (capturing) check(cudaStreamSynchronize(owner.get()), "allocate memory");
   return block;
+}
+
+std::shared_ptr<DriverMemory> adopt_memory(Storage memory, CudaStream& stream) {
+  void* const data = memory.data();
+  // The allocator gets the memory back when this function is destroyed, just after its call.
+  return std::make_shared<Block>(data, stream, [memory = std::move(memory)](cudaStream_t) {});
+}
+
+void allow_peer_access(int first, int second) {
+  const BesideCaptures beside;
+  pool_of(first).open_to(second);
+  pool_of(second).open_to(first);
 }
 
 device_pool::Usage pool_usage(int device) {
@@ -159,24 +204,7 @@ void trim_pool(int device) {
   run_waiting_releases();
   check(cudaDeviceSynchronize(), "finish the device's work");
   check(cudaMemPoolTrimTo(pool.handle, 0), "trim the memory pool");
-}
-
-std::shared_ptr<std::byte> allocate_pinned(std::int64_t bytes) {
-  note_live_thread();
-  const BesideCaptures beside;
-  int device = 0;
-  check(cudaGetDevice(&device), "tell the current device");
-  void* data = nullptr;
-  check(cudaHostAlloc(&data, std::max<std::int64_t>(bytes, 1),
-                      cudaHostAllocPortable | cudaHostAllocMapped),
-        text("pin ", bytes, " bytes"));
-  return {static_cast<std::byte*>(data), [device](std::byte* doomed) {
-            dispose(device, [doomed] {
-              // This waits for copies that are under way.
-              cudaFreeHost(doomed);
-              return true;
-            });
-          }};
+  trim_pinned();
 }
 
 }  // namespace opweave::cuda

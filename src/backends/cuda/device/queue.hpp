@@ -6,7 +6,8 @@
 #include <typeindex>
 
 #include "backends/cuda/device/disposal.hpp"
-#include "opweave/extend/kernel.hpp"
+#include "backends/cuda/device/error_flags.hpp"
+#include "plan/device_queue.hpp"
 
 namespace opweave::cuda {
 
@@ -15,12 +16,9 @@ namespace opweave::cuda {
 class QueuePart {
  public:
   virtual ~QueuePart() = default;
-
-  /// Throws for bad data that a replayed graph has found, as Queue::report_bad_data does.
-  virtual void report_bad_data() {}
 };
 
-class CudaQueue final : public Queue {
+class CudaQueue final : public DeviceQueue {
  public:
   /// The context's Part, made on first use.
   template <class Part>
@@ -30,14 +28,22 @@ class CudaQueue final : public Queue {
     return static_cast<Part&>(*part);
   }
 
-  void report_bad_data() override {
-    for (const auto& [type, part] : parts_) {
-      if (part) part->report_bad_data();
-    }
-  }
+  /// What a checking kernel needs to set this context's error flag.
+  kernels::cuda::ErrorReport report_for(const ErrorSender& sender);
+  void report_bad_data() override;
+  void begin_call() override;
+
+  // seeds.cpp defines these.
+  void write_seed(std::int64_t seed, std::int64_t* to) override;
+  std::int64_t read_seed(const RandomCall& call) override;
+  bool has_captured_draws() const override;
+  /// Keeps the memory of a seed while the call that reads it enqueues its kernels.
+  void keep_until_next_draw(Storage seed) { seed_ = std::move(seed); }
 
  private:
   std::map<std::type_index, std::shared_ptr<QueuePart>> parts_;
+  std::optional<ContextFlag> error_flag_;
+  Storage seed_;
 };
 
 inline CudaQueue& queue_of(const Arguments& arguments) {

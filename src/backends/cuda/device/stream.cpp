@@ -2,7 +2,9 @@
 
 #include "backends/cuda/device/devices.hpp"
 #include "backends/cuda/device/disposal.hpp"
+#include "backends/cuda/device/error_flags.hpp"
 #include "backends/cuda/device/errors.hpp"
+#include "backends/cuda/device/memory_pool.hpp"
 #include "kernels/cuda/movement/move.hpp"
 
 namespace opweave::cuda {
@@ -10,7 +12,7 @@ namespace {
 
 class CudaEvent final : public DriverEvent {
  public:
-  explicit CudaEvent(int device) : device_(device) {
+  explicit CudaEvent(StreamKey stream) : stream_(stream) {
     check(cudaEventCreateWithFlags(&event_, cudaEventDefault), "create an event");
   }
   CudaEvent(const CudaEvent&) = delete;
@@ -18,6 +20,7 @@ class CudaEvent final : public DriverEvent {
   ~CudaEvent() override { cudaEventDestroy(event_); }
 
   cudaEvent_t get() const { return event_; }
+  StreamKey stream() const { return stream_; }
 
   bool is_reached() override {
     const BesideCaptures beside;
@@ -31,11 +34,13 @@ class CudaEvent final : public DriverEvent {
     check(cudaEventSynchronize(event_), "wait for an event");
   }
 
+  std::optional<Error> take_bad_data() override { return cuda::take_bad_data(stream_); }
+
   double seconds_since(DriverEvent& earlier) override {
     const auto& start = static_cast<CudaEvent&>(earlier);
-    if (start.device_ != device_) {
-      fail(ErrorCode::device, "seconds_since: the earlier event is of cuda:", start.device_,
-           ", expected cuda:", device_);
+    if (start.stream_.first != stream_.first) {
+      fail(ErrorCode::device, "seconds_since: the earlier event is of cuda:", start.stream_.first,
+           ", expected cuda:", stream_.first);
     }
     float milliseconds = 0;
     check(cudaEventElapsedTime(&milliseconds, start.event_, event_), "time two events");
@@ -43,7 +48,7 @@ class CudaEvent final : public DriverEvent {
   }
 
  private:
-  int device_;
+  StreamKey stream_;
   cudaEvent_t event_ = nullptr;
 };
 
@@ -135,7 +140,7 @@ void CudaStream::synchronize() {
 
 std::shared_ptr<DriverEvent> CudaStream::record() {
   const OnDevice current(device.index);
-  const auto event = disposed_on(device.index, std::make_unique<CudaEvent>(device.index));
+  const auto event = disposed_on(device.index, std::make_unique<CudaEvent>(key_of(*this)));
   check(cudaEventRecord(event->get(), get()), "record an event");
   return event;
 }
@@ -143,6 +148,14 @@ std::shared_ptr<DriverEvent> CudaStream::record() {
 void CudaStream::wait(DriverEvent& event) {
   const OnDevice current(device.index);
   check(cudaStreamWaitEvent(get(), static_cast<CudaEvent&>(event).get(), 0), "wait for an event");
+}
+
+std::optional<Error> CudaStream::take_bad_data() { return cuda::take_bad_data(key_of(*this)); }
+
+void CudaStream::inherit_reports(const DriverEvent* event) {
+  pass_on_reports(event != nullptr ? std::optional(static_cast<const CudaEvent*>(event)->stream())
+                                   : std::nullopt,
+                  key_of(*this));
 }
 
 std::uint64_t CudaStream::capture_id() { return handle == nullptr ? 0 : capture_of(get()).id; }
@@ -203,7 +216,9 @@ void CudaStream::copy(void* to, Device to_device, const void* from, Device from_
                       std::int64_t bytes) {
   if (bytes == 0) return;
   const OnDevice current(device.index);
-  check(to_device.type == from_device.type
+  const bool between_gpus = to_device.type == from_device.type && to_device != from_device;
+  if (between_gpus) allow_peer_access(to_device.index, from_device.index);
+  check(between_gpus
             ? cudaMemcpyPeerAsync(to, to_device.index, from, from_device.index, bytes, get())
             : cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, get()),
         "copy between devices");

@@ -22,6 +22,9 @@ class CudaStream final : public DriverStream, public std::enable_shared_from_thi
   std::shared_ptr<DriverEvent> record() override;
   void wait(DriverEvent& event) override;
 
+  std::optional<Error> take_bad_data() override;
+  void inherit_reports(const DriverEvent* event) override;
+
   std::uint64_t capture_id() override;
   void keep_for_graph(std::shared_ptr<const void> object) override;
 

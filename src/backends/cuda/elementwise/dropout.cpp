@@ -1,5 +1,6 @@
 #include "kernels/cuda/elementwise/dropout.hpp"
 
+#include "backends/cuda/device/seeds.hpp"
 #include "backends/cuda/elementwise/maps.hpp"
 #include "backends/cuda/planning.hpp"
 #include "opweave/ops/dropout.hpp"
@@ -16,9 +17,10 @@ Plan plan_dropout(const Problem& problem) {
   const MapOperand operands[] = {{plan.outputs[0].descriptor}, {x}, {{DType::u8, x.shape()}}};
   const kernels::cuda::Dropout dropout{simple_boxes(x.shape(), operands), element_of(x.dtype()),
                                        plan.outputs[0].accumulates};
-  plan.run = [dropout](const Arguments& a) {
+  const auto pass = problem.op->name == "dropout" ? RandomCall::Pass::forward : RandomCall::Pass::backward;
+  plan.run = [dropout, pass](const Arguments& a) {
     const auto& o = a.options.as<DropoutOptions>();
-    launch(dropout, kernels::DropoutMask(o.probability, o.seed, o.offset), a.inputs[0],
+    launch(dropout, device_mask(a, o.probability, {o.seed, o.offset, pass}), a.inputs[0],
            a.outputs[0], stream_for(a));
   };
   return plan;

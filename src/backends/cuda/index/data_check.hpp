@@ -1,38 +1,30 @@
 #pragma once
 
-#include <functional>
 #include <memory>
 
-#include "kernels/cuda/index/out_of_range.hpp"
-#include "opweave/extend/kernel.hpp"
+#include "backends/cuda/device/queue.hpp"
 
 namespace opweave::cuda {
 
-/// The host's half of a kernel that looks for bad indices or class targets.
+/// The host's half of a kernel that looks for bad indices, class targets or lengths.
 ///
-/// Outside a capture, a call waits for the kernel and throws before it has written anything. A
-/// captured call cannot wait, so the context's next `synchronize` after a replay throws instead.
+/// Nothing waits for that kernel. It sets the context's error flag, and a later call or wait throws
+/// (see device/error_flags.hpp). The kernels after it therefore run on the bad data, and must stay
+/// within their arrays for any values.
 class DataCheck {
  public:
-  /// Throws the operator's error.
-  using Reject = std::function<void(const kernels::cuda::OutOfRange&)>;
+  using Reject = cuda::Reject;
 
   DataCheck(const Problem& problem, Reject reject);
 
   /// `launch` gets the ErrorReport for its kernel.
   template <class Launch>
   void run(const Arguments& arguments, const Launch& launch) const {
-    const bool capturing = arguments.queue->stream.is_capturing();
-    const kernels::cuda::ErrorReport report = prepare(arguments, capturing);
-    launch(report);
-    if (!capturing) await(arguments, *report.error_flag);
+    launch(queue_of(arguments).report_for(*sender_));
   }
 
  private:
-  kernels::cuda::ErrorReport prepare(const Arguments& arguments, bool capturing) const;
-  void await(const Arguments& arguments, const kernels::cuda::ErrorFlag& error_flag) const;
-
-  std::shared_ptr<const Reject> reject_;
+  std::shared_ptr<const ErrorSender> sender_;
 };
 
 }  // namespace opweave::cuda

@@ -54,8 +54,9 @@ DataCheck::Reject rejection(const Problem& problem, const Selection& selection) 
   for (int i = 0; i < selection.inputs; ++i)
     names[i] = problem.input_name(selection.first_input + i);
   return [selection, names](const OutOfRange& bad_index) {
-    index_out_of_range(selection, static_cast<int>(bad_index.place), names[bad_index.place],
-                       text(bad_index.value));
+    // Two streams that set one flag at once may mix their reports.
+    const auto place = static_cast<int>(std::min(bad_index.place, std::ssize(names) - 1));
+    index_out_of_range(selection, place, names[place], text(bad_index.value));
   };
 }
 

@@ -1,0 +1,48 @@
+// Each of these kernels is one thread.
+
+#include "kernels/cuda/elementwise/seeds.hpp"
+#include "kernels/cuda/threads/launch.cuh"
+
+namespace opweave::kernels::cuda {
+namespace {
+
+/// The distance between the seeds of consecutive masks. It is odd, so none repeats, and large, so
+/// they stay clear of the seeds that an application counts through.
+constexpr std::uint64_t kSeedStep = 0x9E3779B97F4A7C15;
+
+struct SeedJob {
+  DeviceMask mask;
+  std::int64_t* to;
+};
+
+__global__ void store_seed(const __grid_constant__ SeedJob job) {
+  const DropoutMask mask = job.mask.load();
+  job.to[0] = static_cast<std::int64_t>(mask.seed);
+  job.to[1] = static_cast<std::int64_t>(mask.offset);
+}
+
+struct DrawJob {
+  Draw which;
+  DrawCounter* counter;
+  std::int64_t* addend;
+};
+
+__global__ void choose_mask(const __grid_constant__ DrawJob job) {
+  if (job.which == Draw::next) job.counter->latest = job.counter->draws++;
+  if (job.which == Draw::first) job.counter->latest = 0;
+  if (job.addend != nullptr)
+    *job.addend = static_cast<std::int64_t>(job.counter->latest * kSeedStep);
+}
+
+}  // namespace
+
+void write_seed(std::int64_t seed, std::int64_t offset, const std::int64_t* addend,
+                std::int64_t* to, StreamHandle stream) {
+  launch(store_seed, 1, 1, stream, SeedJob{{DropoutMask(0, seed, offset), addend}, to});
+}
+
+void draw(Draw which, DrawCounter* counter, std::int64_t* addend, StreamHandle stream) {
+  launch(choose_mask, 1, 1, stream, DrawJob{which, counter, addend});
+}
+
+}  // namespace opweave::kernels::cuda

@@ -1,0 +1,26 @@
+#pragma once
+
+#include "kernels/cuda/elementwise/seeds.hpp"
+#include "plan/device_queue.hpp"
+
+/// The seed that a call uses on the device is the one in its options plus an addend in device
+/// memory. The addend comes from the first of these that applies:
+///
+/// 1. In an engine's own graph, it is the run's seed, which the engine writes before each launch.
+/// 2. In a SeedScope, it is the scope's array.
+/// 3. In the application's capture, it comes from a counter for the call's seed and offset. Each
+///    replay of a forward call advances the counter, and a backward call reads it, whether or not
+///    that call is captured. The counter lives as long as a graph uses it.
+namespace opweave::cuda {
+
+using opweave::RandomCall;  // NOLINT(misc-unused-using-decls)
+
+/// The mask for one of our own kernels. It enqueues work only in the third case.
+kernels::cuda::DeviceMask device_mask(const Arguments& arguments, double probability,
+                                      const RandomCall& call);
+
+/// Enqueues work that writes the call's seed to `to[0]` and its offset to `to[1]`, which is how a
+/// vendor's kernel takes them.
+void write_seeds(const Arguments& arguments, const RandomCall& call, std::int64_t* to);
+
+}  // namespace opweave::cuda
