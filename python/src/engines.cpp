@@ -133,11 +133,20 @@ nb::list run(PythonEngine& self, nb::handle given, nb::handle out, nb::handle ac
   return objects;
 }
 
+using Layout = nb::typed<nb::tuple, nb::str, nb::typed<nb::tuple, int, nb::ellipsis>,
+                         nb::typed<nb::tuple, int, nb::ellipsis>>;
+
+/// A dtype, a shape and strides. A layout that is not strided has no strides.
+Layout layout_of(const Descriptor& d) {
+  return Layout(nb::make_tuple(text(d.dtype()), to_tuple(d.shape()),
+                               to_tuple(d.is_strided() ? d.strides() : Dims())));
+}
+
 nb::list infer(PythonEngine& self, nb::handle given) {
   const std::vector<Array> inputs = to_inputs(self.engine, given);
   nb::list layouts;
   for (const Descriptor& d : interruptibly([&] { return self.engine.infer(inputs); }))
-    layouts.append(nb::make_tuple(text(d.dtype()), to_tuple(d.shape()), to_tuple(d.strides())));
+    layouts.append(layout_of(d));
   return layouts;
 }
 
@@ -153,9 +162,30 @@ void refit(PythonEngine& self, nb::handle given) {
   interruptibly([&] { self.engine.refit(weights); });
 }
 
-EngineReport explain(PythonEngine& self, nb::handle given, int timed_runs) {
+EngineReport explain(PythonEngine& self, nb::handle given, int timed_runs, nb::handle out) {
+  if (!out.is_none()) {
+    if (timed_runs > 0)
+      fail(ErrorCode::invalid_argument, "explain: got out and timed_runs, expected one of them");
+    const std::vector<Array> inputs = to_inputs(self.engine, given);
+    const std::vector<Output> outputs = to_outputs(out, nb::bool_(false));
+    return interruptibly([&] { return self.engine.explain(inputs, outputs); });
+  }
   const NamedArrays inputs = by_name(self.engine, to_inputs(self.engine, given));
   return interruptibly([&] { return self.engine.explain(inputs, timed_runs); });
+}
+
+std::vector<Layout> reads_of(const EngineReport::Step& step) {
+  std::vector<Layout> layouts;
+  for (const EngineReport::Operand& input : step.inputs)
+    layouts.push_back(layout_of(input.descriptor));
+  for (const Descriptor& constant : step.constants) layouts.push_back(layout_of(constant));
+  return layouts;
+}
+
+std::vector<Layout> writes_of(const EngineReport::Step& step) {
+  std::vector<Layout> layouts;
+  for (const Descriptor& result : step.results) layouts.push_back(layout_of(result));
+  return layouts;
 }
 
 void bind_report(nb::module_& module) {
@@ -174,6 +204,9 @@ void bind_report(nb::module_& module) {
       .def_prop_ro("shape", [](const Step& s) { return Integers(to_tuple(s.result.shape())); })
       .def_prop_ro("layout", [](const Step& s) { return s.result.layout(); })
       .def_prop_ro("action", [](const Step& s) { return text(s.action); })
+      .def_prop_ro("reads", reads_of, "The dtype, shape and strides of each operand.")
+      .def_prop_ro("writes", writes_of, "The same of each result.")
+      .def_ro("workspace", &Step::workspace, "In bytes.")
       .def_ro("flops", &Step::flops)
       .def_ro("seconds", &Step::seconds, "None without `timed_runs`.")
       .def("__repr__", [](const Step& s) {
@@ -254,10 +287,12 @@ void bind_methods(nb::class_<PythonEngine>& engine) {
                    "opweave.typing.ArrayLike]) -> None"),
            "New values for some weights, for this engine and its clones. A run sees all of the old "
            "values or all of the new, and after an error nothing has changed.")
-      .def("explain", explain, "inputs"_a = nb::tuple(), "timed_runs"_a = 0,
-           nb::sig("def explain(self, inputs: opweave.typing.Inputs = (), timed_runs: int = 0) -> "
-                   "EngineReport"),
-           "The program for these inputs. With `timed_runs`, each step has its least time of so "
+      .def("explain", explain, "inputs"_a = nb::tuple(), "timed_runs"_a = 0, nb::kw_only(),
+           "out"_a = nb::none(),
+           nb::sig("def explain(self, inputs: opweave.typing.Inputs = (), timed_runs: int = 0, *, "
+                   "out: opweave.typing.Destinations | None = None) -> EngineReport"),
+           "The program for these inputs, and for the destinations that `run` would get as `out`. "
+           "With `timed_runs`, each step has its least time of so "
            "many runs.")
       .def(
           "save",

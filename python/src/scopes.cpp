@@ -1,4 +1,4 @@
-// The `with` blocks through which a framework lends its GPU memory.
+// The `with` blocks through which a framework lends its GPU memory and its seeds.
 
 #include <nanobind/stl/string.h>
 
@@ -6,6 +6,7 @@
 
 #include "bindings.hpp"
 #include "opweave/lending.hpp"
+#include "opweave/seed.hpp"
 
 namespace opweave::python {
 namespace {
@@ -74,6 +75,13 @@ struct Lending {
   Block<LendingScope> block = {};
 };
 
+struct Seeding {
+  void enter() { block.enter(seed); }
+
+  Array seed;
+  Block<SeedScope> block = {};
+};
+
 }  // namespace
 
 void bind_scopes(nb::module_& module) {
@@ -84,6 +92,17 @@ void bind_scopes(nb::module_& module) {
       "to 256 bytes, and may reuse its memory in that stream as soon as the array is released.");
   lending.def(nb::init<Stream, nb::callable>(), "stream"_a, "allocate"_a);
   bind_block(lending);
+
+  nb::class_<Seeding> seeding(
+      module, "SeedScope",
+      "In a `with` block, one i64 on a GPU is added to the seed of every dropout and attention "
+      "that "
+      "the current context runs there, in engines too. The GPU reads it, so nothing waits, and a "
+      "captured graph gets the value of each replay.");
+  seeding.def(
+      "__init__", [](Seeding* self, nb::handle seed) { new (self) Seeding{to_array(seed)}; },
+      "seed"_a, nb::sig("def __init__(self, seed: opweave.typing.ArrayLike) -> None"));
+  bind_block(seeding);
 }
 
 }  // namespace opweave::python
