@@ -12,6 +12,7 @@ from opweave.torch.options import parse
 from opweave.torch.partition import Partition
 from opweave.torch.sizes import Sizes
 from opweave.torch.support import Support
+from opweave.torch.trials import DeviceTrials
 
 pytestmark = pytest.mark.usefixtures("fresh_compiler")
 
@@ -200,8 +201,9 @@ def test_the_report_counts_and_can_be_cleared():
     assert "aten.convolution" in operators()
 
 
-def test_each_device_has_regions_of_its_own():
+def test_each_device_has_regions_of_its_own(monkeypatch):
     aten = torch.ops.aten
+    monkeypatch.setattr(DeviceTrials, "reason", lambda *_: None)
 
     def function(on_cpu, on_gpu, scale):
         moved = aten._to_copy(aten.exp(on_cpu), device=on_gpu.device)

@@ -18,13 +18,16 @@ from opweave.torch.conversion import value_of
 from opweave.torch.decompositions import Tracer, share_one_seed
 from opweave.torch.errors import fail
 from opweave.torch.frozen import Role, role_of_state
-from opweave.torch.layers import decompose_layers
 from opweave.torch.options import Options, parse
 from opweave.torch.partition import COPY_INTO, Partition
-from opweave.torch.patterns import fuse_patterns
 from opweave.torch.region import Region
+from opweave.torch.rewrites.casts import keep_in_half, merge_casts
+from opweave.torch.rewrites.fused_calls import FusedCalls
+from opweave.torch.rewrites.layers import decompose_layers
+from opweave.torch.rewrites.patterns import fuse_patterns, group_heads
+from opweave.torch.rewrites.rotary import fuse_rotary_gradients
+from opweave.torch.rewrites.statistics import correct_statistics
 from opweave.torch.sizes import Sizes, examples_for, symbols_in
-from opweave.torch.statistics import widen_statistics
 from opweave.torch.support import Support
 
 aten = torch.ops.aten
@@ -38,14 +41,15 @@ def _tidy(graph: fx.Graph) -> None:
         elif node.target is aten.true_divide.Tensor:
             # PyTorch writes it for a quotient of Python floats, after its decompositions have run.
             node.target = aten.div.Tensor
+        elif node.target is aten.native_batch_norm_backward.default and node.args[7]:
+            # In training it does not read the running statistics. Saving them would copy each.
+            node.args = (*node.args[:3], None, None, *node.args[5:])
         elif node.target is COPY_INTO:
             node.replace_all_uses_with(node.args[0])
         elif node.target in (aten.detach.default, aten.alias.default):
             node.replace_all_uses_with(node.args[0], lambda user: user.op != "output")
             if not node.users:
                 graph.erase_node(node)
-    share_one_seed(graph)
-    widen_statistics(graph)
 
 
 def _buffers_among(module: fx.GraphModule, inputs: Sequence[Any]) -> set[int]:
@@ -65,21 +69,34 @@ class _Compiler:
         self._options, self._buffers = options, buffers
         self._support = Support(options)
         self._visible_outputs = 0
-        self.tracer = Tracer(self._takes, self._support.denied)
+        self.denied = self._support.denied
+        self.tracer = Tracer(self._takes, self.denied)
 
     def _takes(self, target: Any, arguments: Sequence[Any], results: Any) -> bool:
         sizes = examples_for([arguments, results])
         return self._support.reasons([(target, arguments, results)], sizes) == [None]
 
+    def _prepare(self, graph: fx.Graph) -> None:
+        """Rewrites an inference graph, or a forward and a backward graph while they are one."""
+        _tidy(graph)
+        merge_casts(graph)
+        # These write calls that are right only in an engine, which a small region would lose.
+        if self._options.min_region_size == 1:
+            FusedCalls(graph, self._takes, self.tracer.draws).replace(self.denied)
+            keep_in_half(graph, self._takes)
+            fuse_rotary_gradients(graph, self._takes)
+        share_one_seed(graph)
+        correct_statistics(graph)
+
     def split(
         self, joint: fx.GraphModule, inputs: Any, *, num_fwd_outputs: int, **more: Any
     ) -> Any:
         self._visible_outputs = num_fwd_outputs
-        _tidy(joint.graph)
+        self._prepare(joint.graph)
         return default_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **more)
 
     def inference(self, module: fx.GraphModule, _: object) -> Any:
-        _tidy(module.graph)
+        self._prepare(module.graph)
         return self._compile("inference", module, ())
 
     def forward(self, module: fx.GraphModule, _: object) -> Any:
@@ -124,7 +141,7 @@ class _Compiler:
             is_static = not symbols_in(value_of(node))
             return role_of_state(tensor) if is_state and is_static else "input"
 
-        make_region = partial(Region, settings=options.engine, role_of=role_of)
+        make_region = partial(Region, options=options, role_of=role_of)
         return make_boxed_func(Assembly(module, partition, sizes, saved, make_region).build())
 
 
@@ -142,6 +159,8 @@ def backend(
         if isinstance(each, fx.GraphModule):
             decompose_layers(each)
             fuse_patterns(each)
+            if aten.scaled_dot_product_attention not in compiler.denied:
+                group_heads(each)
     # DDP's splitting of a graph recognizes Dynamo's own wrapper around AOTAutograd, and no other.
     lower = aot_autograd(
         fw_compiler=compiler.forward,

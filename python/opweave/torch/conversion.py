@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import torch
@@ -18,18 +18,25 @@ from opweave.torch.converters.table import Call, as_dtype
 from opweave.torch.eager import decline_if_a_number_is_refused
 from opweave.torch.errors import decline
 from opweave.torch.sizes import Bindings, evaluate
-from opweave.torch.streams import on_current_stream
+from opweave.torch.streams import on_current_stream, seeded
 from opweave.torch.tensors import name_of, to_capsule
 
 #: Every graph has this extra weight. It gives `Call.full` a symbolic array to derive symbolic
 #: constants from.
 TRUTH = {"true": np.array(True)}
 
+#: Tells whether opweave takes a call, given its operator, its arguments and its fake results.
+Takes: TypeAlias = Callable[[Any, Sequence[Any], Any], bool]
+
 
 def by_position(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     """Every argument of the operator's schema, in order and with the defaults filled in."""
     rest = target._schema.arguments[len(args) :]
     return [*args, *[kwargs.get(each.name, each.default_value) for each in rest]]
+
+
+def arguments_of(node: fx.Node) -> list[Any]:
+    return by_position(node.target, node.args, node.kwargs)
 
 
 def is_seed(target: Any, position: int) -> bool:
@@ -96,7 +103,7 @@ def convert_node(
 ) -> Any:
     if node.target is operator.getitem:
         return arrays[node.args[0]][node.args[1]]
-    arguments = by_position(node.target, node.args, node.kwargs)
+    arguments = arguments_of(node)
     with ow.NodeName(node.name):
         return convert_call(
             node.target, arguments, value_of(node), arrays.__getitem__, bindings, truth
@@ -107,10 +114,10 @@ def _run_alone(name: str, *arguments: Any) -> Any:
     """Runs one of our operators outside any engine, such as in a branch of `torch.cond`."""
     target = getattr(library.ops, name).default
     results = library.EMPTY_RESULTS[name](*arguments)
-    seeds = [int(x) for i, x in enumerate(arguments) if is_seed(target, i) and x is not None]
-    with on_current_stream(arguments[0].device):
+    drawn = next((x for i, x in enumerate(arguments) if is_seed(target, i)), None)
+    with on_current_stream(arguments[0].device), seeded(drawn) as seed:
         arrays = convert_call(
-            target, arguments, results, lambda t: ow.from_dlpack(to_capsule(t)), {}, None, *seeds
+            target, arguments, results, lambda t: ow.from_dlpack(to_capsule(t)), {}, None, seed
         )
         pairs = (
             [(arrays, results)] if isinstance(arrays, Array) else zip(arrays, results, strict=True)

@@ -21,11 +21,11 @@ from torch.utils.checkpoint import CheckpointPolicy
 
 from opweave.torch import library
 from opweave.torch.checks import CHECKS
-from opweave.torch.conversion import by_position
+from opweave.torch.conversion import Takes, by_position
 from opweave.torch.eager import is_out_of_range
 from opweave.torch.library import ops
-from opweave.torch.sizes import evaluate_all, examples_for, symbols_in
-from opweave.torch.tensors import axis_order, is_wrapper
+from opweave.torch.sizes import order_of
+from opweave.torch.tensors import is_wrapper
 
 aten = torch.ops.aten
 
@@ -39,6 +39,7 @@ DECOMPOSED = [
     *(aten.logit_backward, aten.logaddexp, aten.xlogy, aten.isposinf, aten.isneginf),
     *(aten.count_nonzero, aten.eye, aten.rot90, aten.trace, aten.channel_shuffle),
     *(aten.im2col, aten.col2im, aten.diagonal_backward, aten.diag_embed),
+    *(aten.cudnn_batch_norm, aten.cudnn_batch_norm_backward),
 ]
 
 #: The name and arguments of the operator of ours that replaces a call, without its last argument,
@@ -132,11 +133,9 @@ def _outline(value: Any) -> Any:
 class Tracer:
     """Supplies the decompositions and the stand-in operators while one graph is traced."""
 
-    def __init__(
-        self, takes: Callable[[Any, Sequence[Any], Any], bool], denied: Collection[Any]
-    ) -> None:
+    def __init__(self, takes: Takes, denied: Collection[Any]) -> None:
         self._takes, self._denied = takes, denied
-        self._draws = itertools.count()
+        self.draws = itertools.count()
         self._orders: dict[str, list[int] | None] = {}
 
     def decompositions(self) -> dict[Any, Callable[..., Any]]:
@@ -151,8 +150,8 @@ class Tracer:
         if generator is not None:
             return NotImplemented
         ones = torch.ones_like(x, dtype=torch.float32)
-        order = _order_of(ones)
-        kept = ops.dropout(ones, 1 - probability, ops.seed(), next(self._draws), order)
+        order = order_of(ones)
+        kept = ops.dropout(ones, 1 - probability, ops.seed(x.device), next(self.draws), order)
         return kept.ne(0).to(x.dtype)
 
     def _call(self, target: Any, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
@@ -171,7 +170,8 @@ class Tracer:
                 self._orders[key] = self._order_for(name, own, model)
         if self._orders[key] is None:
             return original(*args, **kwargs)
-        own = _spelled_out(own, lambda: (ops.seed(), next(self._draws)))
+        device = own[0].device
+        own = _spelled_out(own, lambda: (ops.seed(device), next(self.draws)))
         results = getattr(ops, name).default(*own, self._orders[key])
         return results if isinstance(results, Tensor) else results[0]
 
@@ -180,7 +180,7 @@ class Tracer:
 
         None if our operator cannot stand in for the call.
         """
-        own = [*_spelled_out(map_aggregate(own, _blank), lambda: (None, 0)), _order_of(model)]
+        own = [*_spelled_out(map_aggregate(own, _blank), lambda: (None, 0)), order_of(model)]
         results = library.EMPTY_RESULTS[name](*own)
         first = results if isinstance(results, Tensor) else results[0]
         is_alike = (first.dtype, repr(first.shape)) == (model.dtype, repr(model.shape))
@@ -215,22 +215,20 @@ def _spelled_out(arguments: Sequence[Any], random: Callable[[], Sequence[Any]]) 
     return [each for x in arguments for each in (random() if x is RANDOM else [x])]
 
 
-def _order_of(tensor: Tensor) -> list[int]:
-    sizes = dict.fromkeys(symbols_in(tensor), 2) | examples_for(tensor)
-    return axis_order(evaluate_all(tensor.shape, sizes), evaluate_all(tensor.stride(), sizes))
-
-
 def share_one_seed(graph: fx.Graph) -> None:
-    """Merges the graph's seeds, because an engine takes one seed for a run.
+    """Merges the graph's seeds for each device, because an engine takes one seed for a run.
 
     The seed is drawn first, and is saved so that a checkpoint never draws it again.
     """
+    first_call = next(node for node in graph.nodes if node.op != "placeholder")
     seeds = graph.find_nodes(op="call_function", target=ops.seed.default)
-    if not seeds:
-        return
-    with graph.inserting_before(next(node for node in graph.nodes if node.op != "placeholder")):
-        shared = graph.call_function(ops.seed.default)
-    shared.meta = seeds[0].meta | {"recompute": CheckpointPolicy.MUST_SAVE}
+    shared: dict[torch.device, fx.Node] = {}
     for seed in seeds:
-        seed.replace_all_uses_with(shared)
+        (device,) = seed.args
+        if device not in shared:
+            with graph.inserting_before(first_call):
+                shared[device] = graph.call_function(ops.seed.default, (device,))
+            shared[device].meta = seed.meta | {"recompute": CheckpointPolicy.MUST_SAVE}
+        seed.replace_all_uses_with(shared[device])
+    for seed in seeds:
         graph.erase_node(seed)

@@ -96,7 +96,8 @@ class Instance:
     buffers: _Snapshot
     #: A weak reference to each frozen tensor, by its `id`.
     references: dict[int, weakref.ref[Tensor]]
-    threads: int = 0
+    #: What the engine was compiled for: the number of threads, and the TF32 flags that were set.
+    setup: tuple[int, tuple[str, ...]] | None = None
     #: The engine that was compiled, and those of it and its clones that no thread is running.
     first: ow.Engine | None = None
     idle: list[ow.Engine] = field(default_factory=list)

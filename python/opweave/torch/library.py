@@ -50,10 +50,15 @@ def _statistics(like: Tensor, shape: Sequence[int]) -> Tensor:
     return like.new_empty(shape, dtype=torch.promote_types(like.dtype, torch.float32))
 
 
-LIBRARY.define("seed() -> Tensor")
-LIBRARY.impl("seed", lambda: torch.randint(2**62, (), device="cpu"), "CompositeExplicitAutograd")
+def _draw_seed(device: torch.device) -> Tensor:
+    """A GPU draws its own, so that each replay of a CUDA graph has a new one."""
+    return torch.randint(2**62, (), device=device)
+
+
+LIBRARY.define("seed(Device device) -> Tensor")
+LIBRARY.impl("seed", _draw_seed, "CompositeExplicitAutograd")
 torch.library.register_fake(
-    "opweave::seed", lambda: torch.empty((), dtype=torch.int64, device="cpu"), lib=LIBRARY
+    "opweave::seed", lambda device: torch.empty((), dtype=torch.int64, device=device), lib=LIBRARY
 )
 
 
@@ -87,6 +92,12 @@ def rms_norm_backward(
     grad: Tensor, x: Tensor, rstd: Tensor, scale: Tensor | None, axes: int
 ) -> tuple[Tensor | None, ...]:
     return torch.empty_like(x), None if scale is None else torch.empty_like(scale)
+
+
+@_defines("(Tensor grad, Tensor cos, Tensor sin) -> Tensor")
+def rotary_embedding_backward(grad: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """The tables are as wide as `grad`, and the two halves of each are equal."""
+    return torch.empty_like(grad)
 
 
 @_defines(f"(Tensor x, {_RESIZE}) -> Tensor")

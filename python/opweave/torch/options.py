@@ -34,6 +34,8 @@ class Options:
     strict: bool
     deny: tuple[object, ...]
     min_region_size: int
+    #: Whether PyTorch's flags decide on TF32, because no precision was asked for.
+    follows_tf32_flags: bool
     #: The keyword arguments for `opweave.compile`.
     engine: dict[str, Any]
 
@@ -71,6 +73,7 @@ def parse(mode: str | None, options: Mapping[str, Any] | None) -> Options:
         strict=_own("strict", given),
         deny=tuple(_own("deny", given)),
         min_region_size=_own("min_region_size", given),
+        follows_tf32_flags="precision" not in given and policy["precision"] == "f32",
         engine=engine | {name: _own(name, given) for name in ("max_programs", "cuda_graph")},
     )
 

@@ -16,7 +16,7 @@ import torch
 from torch import fx
 
 from opweave.torch.checks import ASSERT
-from opweave.torch.conversion import by_position, value_of
+from opweave.torch.conversion import arguments_of, value_of
 from opweave.torch.converters import CONVERTERS
 from opweave.torch.library import ops
 from opweave.torch.sizes import SYMBOLIC, Sizes
@@ -158,7 +158,4 @@ def _aliased(node: fx.Node) -> fx.Node:
 
 
 def _as_call(node: fx.Node) -> tuple[Any, Sequence[Any], Any]:
-    arguments = (
-        by_position(node.target, node.args, node.kwargs) if node.target in CONVERTERS else ()
-    )
-    return node.target, arguments, value_of(node)
+    return node.target, arguments_of(node) if node.target in CONVERTERS else (), value_of(node)

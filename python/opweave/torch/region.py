@@ -13,10 +13,12 @@ from torch import fx
 
 import opweave as ow
 from opweave import Array
+from opweave.torch import tf32
 from opweave.torch.conversion import TRUTH, convert_node, value_of
 from opweave.torch.frozen import Instance, Instances, Role
+from opweave.torch.options import Options
 from opweave.torch.sizes import Bindings, evaluator, symbols_in
-from opweave.torch.streams import on_current_stream
+from opweave.torch.streams import on_current_stream, seeded
 from opweave.torch.tensors import name_of, to_capsule, without_gaps
 
 
@@ -42,6 +44,11 @@ def _declared(tensor: torch.Tensor) -> ow.typing.Input:
     return name_of(tensor.dtype), [str(n.node.expr) if symbols_in(n) else int(n) for n in sizes]
 
 
+def _near(scalar: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """A CPU's scalar on a GPU. A copy would wait for the stream, and could not be captured."""
+    return torch.full((), scalar.item(), dtype=scalar.dtype, device=device)
+
+
 #: A model's layers repeat their outputs' layouts.
 _without_gaps = lru_cache(maxsize=64)(without_gaps)
 
@@ -50,7 +57,8 @@ class _Symbols:
     """How an engine learns the values of a region's symbols.
 
     Most are the size of an input's axis. Each other one gets an extra input: a size travels as the
-    shape of an array without elements, and any other integer as an array's value.
+    shape of an array without elements, and any other integer as an array's value. Reading a value
+    on a GPU would wait for the stream, so there such an integer is the difference of two sizes.
     """
 
     def __init__(self, outline: Outline) -> None:
@@ -65,19 +73,25 @@ class _Symbols:
         }
         self._others = {f"symbol {s}": s for s in self.all if s not in self._axes}
 
+    def _travels_as_value(self, symbol: Any) -> bool:
+        return not symbol.is_nonnegative and self._device.type == "cpu"
+
     def declared(self) -> dict[str, ow.typing.Input]:
-        return {
-            name: ("u8", [0, str(symbol)]) if symbol.is_nonnegative else ("i64", [])
-            for name, symbol in self._others.items()
-        }
+        def declared(symbol: Any) -> ow.typing.Input:
+            if self._travels_as_value(symbol):
+                return "i64", []
+            return "u8", [0, str(symbol), *([] if symbol.is_nonnegative else [f"minus {symbol}"])]
+
+        return {name: declared(symbol) for name, symbol in self._others.items()}
 
     def arrays(self, sizes: Bindings) -> list[Array]:
-        return [
-            ow.empty((0, sizes[symbol]), "u8", device=self._device)
-            if symbol.is_nonnegative
-            else ow.from_dlpack(torch.tensor(sizes[symbol], device=self._device))
-            for symbol in self._others.values()
-        ]
+        def array(symbol: Any, value: int) -> Array:
+            if self._travels_as_value(symbol):
+                return ow.from_dlpack(torch.tensor(value, device="cpu"))
+            parts = [value] if symbol.is_nonnegative else [max(value, 0), max(-value, 0)]
+            return ow.empty((0, *parts), "u8", device=self._device)
+
+        return [array(symbol, sizes[symbol]) for symbol in self._others.values()]
 
     def read(self, given: Mapping[str, Array]) -> Bindings:
         """In the engine's trace."""
@@ -85,8 +99,11 @@ class _Symbols:
             s: given[self._axes[s][0]].shape[self._axes[s][1]] for s in self.all if s in self._axes
         }
         for name, symbol in self._others.items():
-            array = given[name]
-            sizes[symbol] = array.shape[1] if symbol.is_nonnegative else ow.read_sizes(array)[0]
+            shape = given[name].shape
+            if self._travels_as_value(symbol):
+                sizes[symbol] = ow.read_sizes(given[name])[0]
+            else:
+                sizes[symbol] = shape[1] if symbol.is_nonnegative else shape[1] - shape[2]
         return sizes
 
 
@@ -107,10 +124,11 @@ class Region:
     def __init__(
         self,
         outline: Outline,
-        settings: dict[str, Any],
+        options: Options,
         role_of: Callable[[fx.Node, torch.Tensor], Role],
     ) -> None:
-        self._outline, self._settings, self._role_of = outline, settings, role_of
+        self._outline, self._settings, self._role_of = outline, options.engine, role_of
+        self._tf32_flags = tf32.flags_for(outline.nodes) if options.follows_tf32_flags else ()
         self._written = [outline.inputs.index(node.args[0]) for node in outline.writes]
         #: The positions of the inputs on another device: CPU scalars in a GPU's region.
         self._far = [
@@ -134,8 +152,10 @@ class Region:
         device = self._outline.device
         instance = (self._instances or self._assign_roles(tensors)).of(tensors)
         if self._far:
-            tensors = tuple(t.to(device) if i in self._far else t for i, t in enumerate(tensors))
-        with on_current_stream(device):
+            tensors = tuple(
+                _near(t, device) if i in self._far else t for i, t in enumerate(tensors)
+            )
+        with on_current_stream(device), seeded(seed) as number:
             key = tuple([sizes[symbol] for symbol in self._symbols.all])
             inputs = [to_capsule(tensors[i]) for i in instance.live]
             inputs += self._symbols.arrays(sizes)
@@ -156,7 +176,7 @@ class Region:
                     *map(to_capsule, outputs),
                     *[to_capsule(tensors[i]) for i in self._written],
                 ]
-                engine.run(inputs, places, seed=0 if seed is None else int(seed))
+                engine.run(inputs, places, seed=number)
             finally:
                 idle.append(engine)
         return outputs
@@ -176,15 +196,15 @@ class Region:
     def _take_engine(
         self, instance: Instance, tensors: Sequence[torch.Tensor]
     ) -> tuple[ow.Engine, list[ow.Engine]]:
-        threads = torch.get_num_threads()
+        setup = torch.get_num_threads(), self._tf32_flags and tf32.those_set(self._tf32_flags)
         with self._lock:
-            if instance.first is None or instance.threads != threads:
-                instance.first = self._compile(instance, tensors, threads)
-                instance.threads, instance.idle = threads, [instance.first]
+            if instance.first is None or instance.setup != setup:
+                instance.first = self._compile(instance, tensors, *setup)
+                instance.setup, instance.idle = setup, [instance.first]
             return instance.idle.pop() if instance.idle else instance.first.clone(), instance.idle
 
     def _compile(
-        self, instance: Instance, tensors: Sequence[torch.Tensor], threads: int
+        self, instance: Instance, tensors: Sequence[torch.Tensor], threads: int, flags: tf32.Flags
     ) -> ow.Engine:
         outline, frozen, live = self._outline, instance.frozen, instance.live
         inputs = {outline.inputs[i].name: _declared(value_of(outline.inputs[i])) for i in live}
@@ -193,7 +213,8 @@ class Region:
         capsules = {node.name: to_capsule(tensor) for node, tensor in weights.items()}
         body = _make_body(outline, self._symbols)
         graph = ow.Graph(body, inputs, TRUTH | capsules, symbolic_sizes=True)
-        return ow.compile(graph, threads=threads, device=str(outline.device), **self._settings)
+        settings = tf32.with_tf32(self._settings, flags)
+        return ow.compile(graph, threads=threads, device=str(outline.device), **settings)
 
     def _layouts(
         self, engine: ow.Engine, inputs: Sequence[Array], sizes: Bindings

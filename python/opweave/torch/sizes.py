@@ -9,6 +9,7 @@ import torch
 from torch import fx
 
 import opweave as ow
+from opweave.torch.tensors import axis_order
 
 #: A value for each of some symbols. While an engine traces, it may be an `ow.Size`.
 Bindings: TypeAlias = Mapping[Any, int]
@@ -98,6 +99,12 @@ def examples_for(value: Any) -> dict[Any, int]:
     if isinstance(value, list | tuple):
         return {s: n for item in value for s, n in examples_for(item).items()}
     return {}
+
+
+def order_of(tensor: torch.Tensor) -> list[int]:
+    """The order of a fake tensor's axes in memory."""
+    sizes = dict.fromkeys(symbols_in(tensor), 2) | examples_for(tensor)
+    return axis_order(evaluate_all(tensor.shape, sizes), evaluate_all(tensor.stride(), sizes))
 
 
 class Sizes:

@@ -1,4 +1,7 @@
-"""Decides whether opweave takes a call, by trying its converter on symbolic arrays."""
+"""Decides whether opweave takes a call, by trying its converter on symbolic arrays.
+
+A call on a GPU must also get a plan there (see trials.py).
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
@@ -14,15 +17,17 @@ from opweave.torch.converters.table import Call
 from opweave.torch.decompositions import DECOMPOSED, STAND_INS
 from opweave.torch.errors import decline, fail
 from opweave.torch.options import Options, packet_of
+from opweave.torch.rewrites.fused_calls import REPLACED
 from opweave.torch.sizes import Bindings, evaluate_all, symbols_in
 from opweave.torch.tensors import name_of
+from opweave.torch.trials import DeviceTrials
 
 T = TypeVar("T")
 
 
 def operators() -> list[str]:
     """The names of the ATen operators that opweave can run."""
-    known = {each.overloadpacket for each in (*CONVERTERS, *STAND_INS)} | set(DECOMPOSED)
+    known = {each.overloadpacket for each in (*CONVERTERS, *STAND_INS, *REPLACED)} | set(DECOMPOSED)
     return sorted(str(each) for each in known if not str(each).startswith("opweave."))
 
 
@@ -30,6 +35,10 @@ def tensors_in(values: Any) -> list[torch.Tensor]:
     found: list[Any] = []
     map_aggregate(values, lambda x: found.append(value_of(x)))
     return [x for x in found if isinstance(x, torch.Tensor)]
+
+
+def _operands_of(target: Any, arguments: Sequence[Any]) -> list[torch.Tensor]:
+    return tensors_in([x for i, x in enumerate(arguments) if not is_seed(target, i)])
 
 
 def _with_truth(function: Callable[[Array], T]) -> T:
@@ -48,6 +57,7 @@ def _with_truth(function: Callable[[Array], T]) -> T:
 class Support:
     def __init__(self, options: Options) -> None:
         self._strict = options.strict
+        self._trials = DeviceTrials(options.engine)
         self.denied: Collection[Any] = {packet_of(each) for each in options.deny}
         for packet in self.denied:
             overloads = [getattr(packet, name) for name in packet.overloads()]
@@ -70,7 +80,18 @@ class Support:
                 return str(error)
             return None
 
-        return _with_truth(lambda truth: [reason(truth, *call) for call in calls])
+        found = _with_truth(lambda truth: [reason(truth, *call) for call in calls])
+        pairs = zip(found, calls, strict=True)
+        return [why or self._reason_of_device(*call, sizes) for why, call in pairs]
+
+    def _reason_of_device(
+        self, target: Any, arguments: Sequence[Any], results: Any, sizes: Bindings
+    ) -> str | None:
+        device, operands = tensors_in(results)[0].device, _operands_of(target, arguments)
+        # A view needs no kernel, and a call without operands is folded on the CPU.
+        if device.type == "cpu" or CONVERTERS[target].is_view or not operands:
+            return None
+        return self._trials.reason(target, arguments, results, operands, device, sizes)
 
     def _try(
         self, truth: Array, target: Any, arguments: Sequence[Any], results: Any, sizes: Bindings
@@ -79,8 +100,7 @@ class Support:
             decline("it is on the deny list")
         if target not in CONVERTERS:
             decline("opweave has no such operator")
-        operands = tensors_in([x for i, x in enumerate(arguments) if not is_seed(target, i)])
-        self._check_tensors(target, operands, tensors_in(results))
+        self._check_tensors(target, _operands_of(target, arguments), tensors_in(results))
         if not symbols_in(map_aggregate([arguments, results], value_of)) <= sizes.keys():
             decline("one of its sizes or numbers depends on data")
 
@@ -108,6 +128,6 @@ class Support:
         if target._schema.is_mutable and operands[0].is_neg():
             decline("it writes to a lazily negated tensor")
         # Under `strict`, a slow answer is better than none.
-        is_slow = CONVERTERS[target].slow_in_f64 and not (self._strict and device.type == "cpu")
+        is_slow = CONVERTERS[target].slow_in_f64 and device.type == "cpu" and not self._strict
         if is_slow and results[0].dtype == torch.float64:
             decline("in float64 opweave has only its slow reference for it")

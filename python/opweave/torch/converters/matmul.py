@@ -97,3 +97,9 @@ def attention_backward(
         **_attention_settings(call, *settings),
         out=[None, None, None, None if for_mask else ow.SKIP],
     )
+
+
+@converts(library.ops.rotary_embedding_backward, slow_in_f64=True)
+def rotary_embedding_backward(call: Call, grad: Array, cos: Array, sin: Array) -> Array:
+    pairs = grad.shape[-1] // 2
+    return ow.rotary_embedding_backward(grad, cos[..., :pairs], sin[..., :pairs])

@@ -119,6 +119,18 @@ def rms_norm_backward(
     return ow.rms_norm_backward(grad, x, rstd, scale, -axes)
 
 
+@converts(aten._fused_rms_norm, slow_in_f64=True)
+def fused_rms_norm(call: Call, x: Array, shape: Ints, scale: Maybe, eps: float | None) -> Results:
+    return ow.rms_norm(x, scale, -len(shape), eps, saved=True)
+
+
+@converts(aten._fused_rms_norm_backward, slow_in_f64=True)
+def fused_rms_norm_backward(
+    call: Call, grad: Array, x: Array, shape: Ints, rstd: Array, scale: Maybe, _: object
+) -> Results:
+    return ow.rms_norm_backward(grad, x, _widened(rstd)[0], scale, -len(shape))
+
+
 def _all_but(axis: int, x: Array) -> list[int]:
     return [each for each in range(x.ndim) if each != axis % x.ndim]
 
