@@ -5,6 +5,7 @@
 
 #include "core/diagnostics.hpp"
 #include "opweave/interrupt.hpp"
+#include "opweave/ops/attention.hpp"
 #include "runtime/seeds.hpp"
 
 namespace opweave::graph {
@@ -33,13 +34,24 @@ Options reseeded(Options options, const Field& field, std::int64_t seed) {
   return options;
 }
 
-bool is_random(const Step& step) { return step.seed != nullptr; }
+/// Whether a step draws random numbers. Attention has a seed even if it has no dropout.
+bool is_random(const Program& program, const Step& step) {
+  if (step.seed == nullptr) return false;
+  const Node& node = program.function->nodes[step.node];
+  const OptionsView options = step.options ? *step.options : node.options;
+  return options.type() != typeid(AttentionOptions) || options.as<AttentionOptions>().dropout > 0;
+}
+
+bool is_random(const Program& program) {
+  return std::ranges::any_of(program.steps,
+                             [&](const Step& step) { return is_random(program, step); });
+}
 
 /// Whether a graph, whose seed is in device memory, would give the masks of a run without one.
 bool can_replay_seeds(const Program& program, std::int64_t seed, const DeviceQueue& queue) {
-  if (queue.has_captured_draws()) return std::ranges::none_of(program.steps, is_random);
-  return seed == 0 || std::ranges::none_of(program.steps, [](const Step& step) {
-           return is_random(step) &&
+  if (queue.has_captured_draws()) return !is_random(program);
+  return seed == 0 || std::ranges::none_of(program.steps, [&](const Step& step) {
+           return is_random(program, step) &&
                   !reads_device_seeds(*step.choice->entry->route().candidate.kernel);
          });
 }
@@ -215,8 +227,7 @@ void Executor::capture(const Run& run, ExecutionState& state,
     for (const ReplayPlan::StagedInput& staged : state.plan.staged())
       made.staged[staged.input] = made.staging.data() + staged.offset;
   }
-  if (std::ranges::any_of(run.program.steps, is_random))
-    made.seed = memory.allocate_lasting(2 * sizeof(std::int64_t), device);
+  if (is_random(run.program)) made.seed = memory.allocate_lasting(2 * sizeof(std::int64_t), device);
 
   Run captured = run;
   captured.seed = 0;

@@ -23,15 +23,16 @@ __global__ void store_seed(const __grid_constant__ SeedJob job) {
 
 struct DrawJob {
   Draw which;
-  DrawCounter* counter;
+  DrawCounter counter;
   std::int64_t* addend;
 };
 
 __global__ void choose_mask(const __grid_constant__ DrawJob job) {
-  if (job.which == Draw::next) job.counter->latest = job.counter->draws++;
-  if (job.which == Draw::first) job.counter->latest = 0;
-  if (job.addend != nullptr)
-    *job.addend = static_cast<std::int64_t>(job.counter->latest * kSeedStep);
+  const std::uint64_t mask = job.which == Draw::next     ? (*job.counter.draws)++
+                             : job.which == Draw::latest ? *job.counter.latest
+                                                         : 0;
+  if (job.which != Draw::latest) *job.counter.latest = mask;
+  if (job.addend != nullptr) *job.addend = static_cast<std::int64_t>(mask * kSeedStep);
 }
 
 }  // namespace
@@ -41,7 +42,7 @@ void write_seed(std::int64_t seed, std::int64_t offset, const std::int64_t* adde
   launch(store_seed, 1, 1, stream, SeedJob{{DropoutMask(0, seed, offset), addend}, to});
 }
 
-void draw(Draw which, DrawCounter* counter, std::int64_t* addend, StreamHandle stream) {
+void draw(Draw which, DrawCounter counter, std::int64_t* addend, StreamHandle stream) {
   launch(choose_mask, 1, 1, stream, DrawJob{which, counter, addend});
 }
 

@@ -24,17 +24,18 @@ struct DeviceMask {
 void write_seed(std::int64_t seed, std::int64_t offset, const std::int64_t* addend,
                 std::int64_t* to, StreamHandle stream);
 
-/// Counts the masks that replays have drawn for one seed and offset.
+/// Numbers the masks of one seed and offset. Mask 0 is that of the seed itself.
 struct DrawCounter {
-  std::uint64_t draws;
-  /// The number of the mask that the latest forward call used. Mask 0 is that of the seed itself.
-  std::uint64_t latest;
+  /// How many masks one graph's replays have drawn. Only Draw::next needs it.
+  std::uint64_t* draws;
+  /// The mask that the latest forward call used, in any graph or in none.
+  std::uint64_t* latest;
 };
 
 enum class Draw : std::uint8_t { next, latest, first };
 
 /// Makes the chosen mask the counter's latest. Unless `addend` is null, it gets the value that
 /// turns the seed into that mask's.
-void draw(Draw which, DrawCounter* counter, std::int64_t* addend, StreamHandle stream);
+void draw(Draw which, DrawCounter counter, std::int64_t* addend, StreamHandle stream);
 
 }  // namespace opweave::kernels::cuda

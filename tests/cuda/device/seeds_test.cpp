@@ -56,6 +56,16 @@ TEST_F(Seeds, EachReplayDrawsANewMaskThatTheWholeGraphShares) {
   EXPECT_EQ(masks.size(), 4);
 }
 
+TEST_F(Seeds, EachGraphStartsFromTheUsualMask) {
+  const auto step = [&] { dropout(x_, {.seed = 106}, into(y_)); };
+  step();
+  const Captured first(stream_, step);
+  const Captured second(stream_, step);
+  for (int i = 0; i < 2; ++i) first.replay();
+  second.replay();
+  EXPECT_EQ(y_.to_vector(), mask_of(106));
+}
+
 TEST_F(Seeds, ABackwardCallGetsTheLatestForwardMaskInAnyGraphOrThread) {
   const auto forward = [&] { dropout(x_, {.seed = 102}, into(y_)); };
   const auto backward = [&] { dropout_backward(x_, {.seed = 102}, into(grad_)); };

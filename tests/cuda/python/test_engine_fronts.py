@@ -1,5 +1,6 @@
 """Engines on the emulated GPU, from Python and from the program."""
 
+import ctypes
 import subprocess
 from pathlib import Path
 
@@ -46,3 +47,39 @@ def test_a_bad_index_raises_when_the_result_is_read(cuda_graph):
         with pytest.raises(ow.Error, match="embedding: indices holds 9"):
             y.numpy()
         assert_array_equal(engine.run([x, good])[0].numpy(), expected.numpy())
+
+
+def waits_in(body):
+    """How often the host waits for the GPU in a warm `body`."""
+    get = ctypes.CDLL(None).opweave_emulation_get
+    get.restype = ctypes.c_int64
+    body()
+    before = get(b"waits")
+    body()
+    return get(b"waits") - before
+
+
+def test_numbers_as_operands_wait_for_nothing():
+    with ow.Context(device="cuda"):
+        x = ow.from_dlpack(X).to("cuda")
+        engine = ow.compile(GRAPH)
+        assert waits_in(lambda: engine.run([ow.add(x, 1), 2])) == 0
+
+
+def test_the_trips_of_a_counted_loop_wait_for_nothing():
+    onnx = pytest.importorskip("onnx")
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        sums (int64 trips, float[2, 3] x) => (float[2, 3] y) {
+          y = Loop (trips, , x) <body = step (int64 i, bool go, float[2, 3] a) =>
+              (bool more, float[2, 3] b) {
+            more = Identity(go)
+            step = Cast <to = 1> (i)
+            b = Add(a, step)
+          }>
+        }""")
+    with ow.Context(device="cuda"):
+        engine = ow.compile(model.SerializeToString())
+        x, few, many = (ow.from_dlpack(a).to("cuda") for a in (X, np.array(3), np.array(9)))
+        assert_array_equal(engine.run([many, x])[0].numpy(), X + 36)
+        assert waits_in(lambda: engine.run([many, x])) == waits_in(lambda: engine.run([few, x]))

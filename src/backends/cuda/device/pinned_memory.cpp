@@ -101,8 +101,16 @@ std::shared_ptr<DriverMemory> allocate_pinned(std::int64_t bytes) {
   const std::int64_t size = size_class(bytes);
   void* data = FreeList::get().take(size);
   if (data == nullptr) {
-    check(cudaHostAlloc(&data, size, cudaHostAllocPortable | cudaHostAllocMapped),
-          text("pin ", bytes, " bytes"));
+    const auto allocate = [&] {
+      return cudaHostAlloc(&data, size, cudaHostAllocPortable | cudaHostAllocMapped);
+    };
+    cudaError_t status = allocate();
+    if (status == cudaErrorMemoryAllocation) {
+      cudaGetLastError();
+      trim_pinned();
+      status = allocate();
+    }
+    check(status, text("pin ", bytes, " bytes"));
   }
   return std::make_shared<PinnedBlock>(static_cast<std::byte*>(data), size);
 }

@@ -4,8 +4,11 @@ namespace opweave::cuda {
 
 kernels::cuda::ErrorReport CudaQueue::report_for(const ErrorSender& sender) {
   if (!error_flag_) error_flag_.emplace();
-  error_flag_->note_stream(key_of(*driver_of(stream)));
-  if (!in_engine_capture && stream.is_capturing()) error_flag_->note_any_stream();
+  // An engine's graph runs in the streams that `begin_call` sees, not in the one that it captures.
+  if (!in_engine_capture) {
+    error_flag_->note_stream(key_of(*driver_of(stream)));
+    if (stream.is_capturing()) error_flag_->note_any_stream();
+  }
   return error_flag_->report_for(sender);
 }
 

@@ -14,37 +14,39 @@ namespace opweave::cuda {
 namespace {
 
 using kernels::cuda::Draw;
-using kernels::cuda::DrawCounter;
 
-/// A DrawCounter in page-locked memory, which the host can clear while a stream is being captured.
-class Counter {
+/// A number in page-locked memory, which the host can clear while a stream is being captured.
+class PinnedNumber {
  public:
-  /// What one capture has recorded for the counter. Its calls all read the addend from `cell`, so
-  /// that other work which moves the counter cannot come between them.
-  struct Use {
-    std::shared_ptr<Counter> counter;
-    Storage cell;
-    bool has_drawn = false;
-    /// The streams that have written the cell. A capture may fork into several.
-    std::vector<void*> streams = {};
-  };
+  PinnedNumber() : memory_(allocate_pinned(sizeof(std::uint64_t))) { *get() = 0; }
 
-  Counter() : memory_(allocate_pinned(sizeof(DrawCounter))) {
-    *get() = {};
-    ++alive;
-  }
-  Counter(const Counter&) = delete;
-  Counter& operator=(const Counter&) = delete;
-  ~Counter() { --alive; }
-
-  DrawCounter* get() const { return reinterpret_cast<DrawCounter*>(memory_->data()); }
+  std::uint64_t* get() const { return reinterpret_cast<std::uint64_t*>(memory_->data()); }
   void note_use(const Stream& stream) const { memory_->note_use(*driver_of(stream)); }
-
-  /// Lets calls skip the table and its lock in the usual case, where there is no counter.
-  static inline std::atomic<int> alive = 0;
 
  private:
   std::shared_ptr<DriverMemory> memory_;
+};
+
+/// The number of the latest mask that was drawn for one seed and offset.
+struct LatestMask : PinnedNumber {
+  LatestMask() { ++alive; }
+  LatestMask(const LatestMask&) = delete;
+  LatestMask& operator=(const LatestMask&) = delete;
+  ~LatestMask() { --alive; }
+
+  /// Lets calls skip the table and its lock in the usual case, where no graph draws masks.
+  static inline std::atomic<int> alive = 0;
+};
+
+/// What one capture has recorded for a seed and offset. Its calls all read the addend from `cell`,
+/// so that a forward call outside the graph cannot come between them.
+struct CapturedDraw {
+  std::shared_ptr<LatestMask> latest;
+  Storage cell;
+  PinnedNumber draws = {};
+  bool has_drawn = false;
+  /// The streams that have written the cell. A capture may fork into several.
+  std::vector<void*> streams = {};
 };
 
 /// Finds objects that only captured graphs own.
@@ -72,15 +74,15 @@ class WeakTable {
 };
 
 /// The device, the seed and the offset.
-using CounterKey = std::tuple<int, std::int64_t, std::int64_t>;
+using MaskKey = std::tuple<int, std::int64_t, std::int64_t>;
 
-WeakTable<CounterKey, Counter>& counters() {
-  static auto* const table = new WeakTable<CounterKey, Counter>;
+WeakTable<MaskKey, LatestMask>& latest_masks() {
+  static auto* const table = new WeakTable<MaskKey, LatestMask>;
   return *table;
 }
 
-WeakTable<std::pair<std::uint64_t, CounterKey>, Counter::Use>& uses() {
-  static auto* const table = new WeakTable<std::pair<std::uint64_t, CounterKey>, Counter::Use>;
+WeakTable<std::pair<std::uint64_t, MaskKey>, CapturedDraw>& captured_draws() {
+  static auto* const table = new WeakTable<std::pair<std::uint64_t, MaskKey>, CapturedDraw>;
   return *table;
 }
 
@@ -106,13 +108,13 @@ const std::int64_t* scope_addend(const DeviceQueue& queue) {
 }
 
 const std::int64_t* captured_addend(const DeviceQueue& queue, std::uint64_t capture,
-                                    const CounterKey& key, RandomCall::Pass pass) {
-  std::shared_ptr<Counter::Use> use = uses().find({capture, key});
+                                    const MaskKey& key, RandomCall::Pass pass) {
+  std::shared_ptr<CapturedDraw> use = captured_draws().find({capture, key});
   if (!use) {
-    std::shared_ptr<Counter> counter = counters().find(key);
-    if (!counter) counter = counters().add(key, std::make_shared<Counter>());
-    use = uses().add({capture, key},
-                     std::make_shared<Counter::Use>(counter, new_cell(queue)));
+    std::shared_ptr<LatestMask> latest = latest_masks().find(key);
+    if (!latest) latest = latest_masks().add(key, std::make_shared<LatestMask>());
+    use = captured_draws().add({capture, key},
+                               std::make_shared<CapturedDraw>(latest, new_cell(queue)));
     driver_of(queue.stream)->keep_for_graph(use);
   }
   // Forward calls with the same options in one graph share a mask, as they do outside it.
@@ -120,8 +122,8 @@ const std::int64_t* captured_addend(const DeviceQueue& queue, std::uint64_t capt
   const bool is_new_stream = std::ranges::count(use->streams, queue.stream.handle()) == 0;
   if (is_new_stream) use->streams.push_back(queue.stream.handle());
   if (draws || is_new_stream) {
-    draw(draws ? Draw::next : Draw::latest, use->counter->get(), values_in(use->cell),
-         handle_of(&queue));
+    draw(draws ? Draw::next : Draw::latest, {use->draws.get(), use->latest->get()},
+         values_in(use->cell), handle_of(&queue));
   }
   return values_in(use->cell);
 }
@@ -130,19 +132,20 @@ Addend addend_of(const DeviceQueue& queue, const RandomCall& call) {
   if (queue.in_trial) return {};
   if (queue.in_engine_capture) return {queue.engine_seed};
   if (queue.scope_seed) return {scope_addend(queue)};
-  const CounterKey key{queue.stream.device().index, call.seed, call.offset};
+  const MaskKey key{queue.stream.device().index, call.seed, call.offset};
   if (const std::uint64_t capture = driver_of(queue.stream)->capture_id(); capture != 0)
     return {captured_addend(queue, capture, key, call.pass)};
 
-  const std::shared_ptr<Counter> counter = Counter::alive > 0 ? counters().find(key) : nullptr;
-  if (!counter) return {};
-  counter->note_use(queue.stream);
+  const std::shared_ptr<LatestMask> latest =
+      LatestMask::alive > 0 ? latest_masks().find(key) : nullptr;
+  if (!latest) return {};
+  latest->note_use(queue.stream);
   if (call.pass == RandomCall::Pass::forward) {
-    draw(Draw::first, counter->get(), nullptr, handle_of(&queue));
+    draw(Draw::first, {nullptr, latest->get()}, nullptr, handle_of(&queue));
     return {};
   }
   const Storage cell = new_cell(queue);
-  draw(Draw::latest, counter->get(), values_in(cell), handle_of(&queue));
+  draw(Draw::latest, {nullptr, latest->get()}, values_in(cell), handle_of(&queue));
   return {values_in(cell), cell};
 }
 
@@ -177,6 +180,6 @@ std::int64_t CudaQueue::read_seed(const RandomCall& call) {
   return static_cast<std::int64_t>(value + static_cast<std::uint64_t>(call.seed));
 }
 
-bool CudaQueue::has_captured_draws() const { return !scope_seed && Counter::alive > 0; }
+bool CudaQueue::has_captured_draws() const { return !scope_seed && LatestMask::alive > 0; }
 
 }  // namespace opweave::cuda

@@ -8,9 +8,9 @@
 ///
 /// 1. In an engine's own graph, it is the run's seed, which the engine writes before each launch.
 /// 2. In a SeedScope, it is the scope's array.
-/// 3. In the application's capture, it comes from a counter for the call's seed and offset. Each
-///    replay of a forward call advances the counter, and a backward call reads it, whether or not
-///    that call is captured. The counter lives as long as a graph uses it.
+/// 3. In the application's capture, each replay of a forward call takes the graph's next mask, and
+///    records it as the latest for the call's seed and offset. A backward call takes that latest
+///    mask, whether or not it is captured. The record lives as long as a graph uses it.
 namespace opweave::cuda {
 
 using opweave::RandomCall;  // NOLINT(misc-unused-using-decls)
