@@ -10,10 +10,7 @@ namespace {
 
 Ranking first_guess(const Problem& problem, const Effort& effort) {
   Ranking ranking = Ranking::guess(problem);
-  if (effort.preferred == nullptr) return ranking;
-  const auto found =
-      std::ranges::find(ranking.places, *effort.preferred, &Ranking::Place::candidate);
-  if (found != ranking.places.end()) std::rotate(ranking.places.begin(), found, found + 1);
+  if (effort.preferred != nullptr) ranking.prefer(*effort.preferred);
   return ranking;
 }
 

@@ -24,22 +24,24 @@ Problem on_one_thread(Problem problem) {
 }
 
 Plan restored_or_new(const Problem& problem, const Candidate& candidate,
-                     const std::shared_ptr<const std::string>& serialized) {
+                     const std::shared_ptr<const std::string>& serialized, std::string* why_new) {
   const auto& [kernel, variant] = candidate;
   if (!serialized || !kernel->restore) return kernel->plan(problem, variant);
   try {
     return kernel->restore(problem, variant, serialized);
-  } catch (const std::exception&) {
+  } catch (const std::exception& error) {
+    *why_new = error.what();
     return kernel->plan(problem, variant);
   }
 }
 
 /// Builds a candidate's plan and checks that it fits the problem, since the kernel may be a user's.
 Plan checked_plan(const Problem& problem, const Candidate& candidate,
-                  const std::shared_ptr<const std::string>& serialized = {}) {
+                  const std::shared_ptr<const std::string>& serialized = {},
+                  std::string* why_new = nullptr) {
   Plan plan = candidate.kernel->needs_team && !problem.has_team()
-                  ? restored_or_new(on_one_thread(problem), candidate, serialized)
-                  : restored_or_new(problem, candidate, serialized);
+                  ? restored_or_new(on_one_thread(problem), candidate, serialized, why_new)
+                  : restored_or_new(problem, candidate, serialized, why_new);
   bool sound = plan.run && plan.workspace >= 0 && plan.inputs.size() == problem.inputs.size() &&
                plan.outputs.size() == problem.outputs.size();
   for (int i = 0; sound && i < std::ssize(plan.inputs); ++i) {
@@ -162,7 +164,9 @@ std::optional<Problem> without_gaps(const Problem& problem) {
 Route build_route(const Problem& problem, const Candidate& candidate,
                   const std::shared_ptr<const std::string>& serialized) {
   const std::optional<Problem> dense = without_gaps(problem);
-  Route route{candidate, checked_plan(dense ? *dense : problem, candidate, serialized)};
+  std::string why_new;
+  Route route{candidate, checked_plan(dense ? *dense : problem, candidate, serialized, &why_new)};
+  route.restore_failure = std::move(why_new);
   route.staging.reserve(problem.inputs.size());
   check_against_policy(route.plan, problem.policy());
   for (int i = 0; i < std::ssize(problem.inputs); ++i) {

@@ -36,6 +36,8 @@ struct Route {
   /// For each input, the conversion to the plan's layout if one is needed.
   std::vector<std::optional<Plan>> staging = {};
   std::vector<Delivery> deliveries = {};
+  /// If the plan was built anew although the store had it serialized, the reason.
+  std::string restore_failure = {};
 };
 
 /// The problem as kernels see it: each operand that is certain to be copied is made dense. A kernel

@@ -11,7 +11,7 @@
 #include "opweave/store.hpp"
 #include "opweave/thread_pool.hpp"
 #include "plan/backends.hpp"
-#include "plan/ranking.hpp"
+#include "plan/kernel_names.hpp"
 #include "runtime/context_state.hpp"
 
 namespace opweave {
@@ -26,7 +26,7 @@ void warn_of_unknown_kernels(const Policy& policy) {
       const bool known = std::ranges::any_of(operators(), [&](const OpDef* op) {
         if (denies_tf32(entry, op->name)) return true;
         return std::ranges::any_of(kernels_of(op->name), [&](const Kernel* kernel) {
-          return is_listed(name, {kernel, ""});
+          return lists_kernel(name, kernel->name);
         });
       });
       if (!known && !awaits_its_backend(name[0]))

@@ -8,6 +8,7 @@
 #include <random>
 #include <set>
 
+#include "core/system/environment.hpp"
 #include "opweave/context.hpp"
 #include "opweave/extend/text.hpp"
 
@@ -128,7 +129,8 @@ void add_with_backward(std::vector<Case>& cases, const Case& forward, const YAML
 }
 
 std::vector<Case> load_cases() {
-  const std::filesystem::directory_iterator folder(OPWEAVE_CASES);
+  const std::filesystem::directory_iterator folder(
+      environment("OPWEAVE_CASES").value_or(OPWEAVE_CASES));
   std::vector<Case> cases;
   for (const auto& file : std::set<std::filesystem::path>(begin(folder), end(folder))) {
     for (const auto& group : YAML::LoadFile(file)) {

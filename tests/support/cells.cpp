@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "core/system/environment.hpp"
 #include "ops/planning_policy.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/movement.hpp"
@@ -428,7 +429,12 @@ bool CellRunner::run(const Cell& cell) {
   // Some kernels are candidates for a problem that does not suit them only if the policy names
   // them.
   Policy policy = policy_of(cell);
-  for (const Kernel* kernel : kernels_of(instance_.op->name)) policy.only.push_back(kernel->name);
+  // The GPU check narrows the matrix to one family for its slow sanitizer.
+  static const std::string family = environment("OPWEAVE_TEST_FAMILY").value_or("");
+  for (const Kernel* kernel : kernels_of(instance_.op->name)) {
+    if (family.empty() || kernel->name.starts_with(family + "."))
+      policy.only.push_back(kernel->name);
+  }
   Problem problem = problem_of(placed->instance.call(placed->outputs), placed->operands, policy);
   for (std::size_t i = 0; i < expected_.size(); ++i) {
     if (expected_[i]) problem.outputs[i].spec = Spec{expected_[i].dtype(), expected_[i].shape()};
@@ -440,8 +446,12 @@ bool CellRunner::run(const Cell& cell) {
     return true;
   }
   bool taken = false;
-  for (const Ranking::Place& entry : Ranking::guess(problem).places) {
+  Ranking ranking = Ranking::guess(problem);
+  ranking.list_all(problem);
+  for (const Ranking::Place& entry : ranking.places) {
     if (::testing::Test::HasFailure()) return true;
+    if (!family.empty() && !entry.candidate.kernel->name.starts_with(family + ".")) continue;
+    EXPECT_FALSE(entry.is_broken()) << to_string(cell) << ": " << entry.failure->what();
     taken = check(cell, *placed, to_string(entry.candidate)) || taken;
   }
   // A GPU has no reference to fall back on, and only f64 may find no kernel there.

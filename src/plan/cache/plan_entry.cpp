@@ -35,6 +35,10 @@ PlanEntry::PlanEntry(const Problem& problem, Ranking candidates, std::int64_t wa
     warn(text(broken->candidate, " failed, so ", route_.candidate, " runs ", problem, ": ",
               broken->failure->what()));
   }
+  if (!route_.restore_failure.empty()) {
+    warn(text("the stored plan of ", route_.candidate,
+              " could not be restored, and was built again: ", route_.restore_failure));
+  }
 }
 
 std::optional<std::string> PlanEntry::fallback(const Problem& problem) const {

@@ -60,15 +60,15 @@ Record record_for(const Key& key, Device device) {
 }
 
 bool attach_serialized(const Decision& decision, Ranking& ranking) {
-  const auto place = std::ranges::find(ranking.places, decision.serialized_candidate,
-                                       [](const auto& p) { return to_string(p.candidate); });
-  if (place == ranking.places.end()) return false;
-  place->serialized = std::make_shared<const std::string>(decision.serialized);
+  const std::optional<std::size_t> place = ranking.place_of(decision.serialized_candidate);
+  if (!place) return false;
+  ranking.places[*place].serialized = std::make_shared<const std::string>(decision.serialized);
   return true;
 }
 
 bool apply_order(const Decision& decision, Ranking& ranking) {
   Ranking ordered{.places = ranking.places, .tuned_for = decision.tuned_for};
+  for (const Decision::Verdict& verdict : decision.verdicts) ordered.place_of(verdict.candidate);
   auto next = ordered.places.begin();
   for (const Decision::Verdict& verdict : decision.verdicts) {
     const auto place = std::find_if(next, ordered.places.end(), [&](const Ranking::Place& p) {
@@ -101,7 +101,7 @@ bool StoredPlans::load(const Key& key, Device device, Ranking& ranking) const {
 void StoredPlans::save(const Key& key, const Problem& problem, const PlanEntry& entry) const {
   const Ranking& ranking = entry.ranking();
   Decision decision{to_string(problem), ranking.tuned_for.value_or(0)};
-  for (const auto& [candidate, seconds, failure, loaded] : ranking.places) {
+  for (const auto& [candidate, seconds, failure, loaded, asked] : ranking.places) {
     const bool wrong = failure && failure->code() == ErrorCode::mismatch;
     if (seconds || wrong)
       decision.verdicts.push_back(

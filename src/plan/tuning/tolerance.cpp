@@ -50,6 +50,15 @@ double relative_error(const Problem& problem, int output, Precision precision) {
   return sum + (2 * epsilon_of(precision == Precision::bf16 ? DType::bf16 : DType::f16));
 }
 
+/// What rounding to the data's half type on the way adds to that.
+double half_rounding_error(const Problem& problem) {
+  for (const Problem::Input& input : problem.inputs) {
+    if (input.descriptor && is_half(input.descriptor.dtype()))
+      return 2 * epsilon_of(input.descriptor.dtype());
+  }
+  return 0;
+}
+
 /// The relative size of the disturbance: large enough not to be rounded away in the dtype of any
 /// floating operand.
 double disturbance_for(const Problem& problem) {
@@ -140,8 +149,11 @@ std::optional<std::string> Expectation::compare(const Problem& problem, const Pl
   const std::vector<double>& expected = values_[output];
   const Scales& scales = scales_[output];
   const bool allows_a_step = !is_floating(dtype) && has_epilogue_that_rounds(problem);
+  // Without a reference the expected values are another plan's, which on a GPU may have rounded.
+  const bool rounds = plan.rounds_to_half || (!reference_ && problem.device != Device{});
   const double arithmetic =
-      relative_error(problem, output, reference_ ? plan.precision : problem.policy().precision);
+      relative_error(problem, output, reference_ ? plan.precision : problem.policy().precision) +
+      (rounds ? half_rounding_error(problem) : 0);
   const double least = std::max(scales.typical, problem.op->rounds_near_one ? 1.0 : 0.0);
   // `most` caps the scale. Only GEMM-like operators may lose more to cancellation than their
   // largest result suggests. Norms and reductions, for example, must sum exactly enough for data
@@ -186,6 +198,7 @@ std::optional<std::string> Expectation::compare(const Problem& problem, const Pl
 std::optional<std::string> Expectation::mismatch(const Problem& problem, const Plan& plan,
                                                  int output, std::span<const double> actual,
                                                  std::span<const double> before) {
+  if (plan.draws_own_mask) return std::nullopt;
   std::optional<std::string> wrong = compare(problem, plan, output, actual, before);
   while (wrong && reference_ && probes_ < kMostProbes &&
          (is_floating(problem.result(output).dtype) || may_jump(problem.epilogue))) {

@@ -171,6 +171,7 @@ bool tune(const Problem& problem, const Sample& sample, double budget_seconds, R
   tuned.forgive_lack_of_memory();
   tuned.tuned_for = std::numeric_limits<double>::infinity();
   try {
+    tuned.list_all(problem);
     const std::vector<Contender> contenders = build_contenders(problem, tuned);
     if (contenders.size() > 1) {
       if (!time_contenders(problem, sample, budget_seconds, contenders))
