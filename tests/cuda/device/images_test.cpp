@@ -89,7 +89,7 @@ TEST(MaxPoolBackward, FollowsIndicesThatNoPoolWouldGive) {
   }
 }
 
-TEST(MaxPoolBackward, RejectsAnIndexOutOfRangeBeforeItWrites) {
+TEST(MaxPoolBackward, ReportsAnIndexOutOfRangeAndWritesNothing) {
   const Device gpu{DeviceType::cuda};
   const Array grad = full({2, 3, 400}, 1).to(gpu);
   const Array grad_x = full({2, 3, 6}, 7).to(gpu);
@@ -97,9 +97,9 @@ TEST(MaxPoolBackward, RejectsAnIndexOutOfRangeBeforeItWrites) {
     std::vector<std::int64_t> values(grad.size());
     values.back() = bad;
     const Array indices = Array::from_values(grad.shape(), values).to(gpu);
-    EXPECT_TRUE(fails([&] { max_pool_backward(grad, indices, grad_x.shape(), into(grad_x)); },
-                      ErrorCode::invalid_argument,
-                      {"indices holds " + std::to_string(bad), "expected -1 to 5"}));
+    EXPECT_TRUE(fails(
+        [&] { max_pool_backward(grad, indices, grad_x.shape(), into(grad_x)).to_vector(); },
+        ErrorCode::invalid_argument, {"indices holds " + std::to_string(bad), "expected -1 to 5"}));
     EXPECT_TRUE(holds(grad_x, Floats(grad_x.size(), 7)));
   }
 }
