@@ -227,7 +227,7 @@ void Executor::capture(const Run& run, ExecutionState& state,
     for (const ReplayPlan::StagedInput& staged : state.plan.staged())
       made.staged[staged.input] = made.staging.data() + staged.offset;
   }
-  if (is_random(run.program)) made.seed = memory.allocate_lasting(2 * sizeof(std::int64_t), device);
+  if (is_random(run.program)) made.seed = memory.allocate_lasting(sizeof(std::int64_t), device);
 
   Run captured = run;
   captured.seed = 0;

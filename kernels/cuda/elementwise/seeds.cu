@@ -16,9 +16,7 @@ struct SeedJob {
 };
 
 __global__ void store_seed(const __grid_constant__ SeedJob job) {
-  const DropoutMask mask = job.mask.load();
-  job.to[0] = static_cast<std::int64_t>(mask.seed);
-  job.to[1] = static_cast<std::int64_t>(mask.offset);
+  *job.to = static_cast<std::int64_t>(job.mask.load().seed);
 }
 
 struct DrawJob {
@@ -37,9 +35,9 @@ __global__ void choose_mask(const __grid_constant__ DrawJob job) {
 
 }  // namespace
 
-void write_seed(std::int64_t seed, std::int64_t offset, const std::int64_t* addend,
-                std::int64_t* to, StreamHandle stream) {
-  launch(store_seed, 1, 1, stream, SeedJob{{DropoutMask(0, seed, offset), addend}, to});
+void write_seed(std::int64_t seed, const std::int64_t* addend, std::int64_t* to,
+                StreamHandle stream) {
+  launch(store_seed, 1, 1, stream, SeedJob{{DropoutMask(0, seed, 0), addend}, to});
 }
 
 void draw(Draw which, DrawCounter counter, std::int64_t* addend, StreamHandle stream) {

@@ -20,9 +20,9 @@ struct DeviceMask {
   const std::int64_t* addend = nullptr;
 };
 
-/// Sets `to[0]` to `seed + *addend`, or to `seed` if `addend` is null, and `to[1]` to `offset`.
-void write_seed(std::int64_t seed, std::int64_t offset, const std::int64_t* addend,
-                std::int64_t* to, StreamHandle stream);
+/// Sets `*to` to `seed + *addend`, or to `seed` if `addend` is null.
+void write_seed(std::int64_t seed, const std::int64_t* addend, std::int64_t* to,
+                StreamHandle stream);
 
 /// Numbers the masks of one seed and offset. Mask 0 is that of the seed itself.
 struct DrawCounter {

@@ -94,7 +94,7 @@ struct Addend {
 };
 
 Storage new_cell(const DeviceQueue& queue) {
-  return queue.allocate(2 * sizeof(std::int64_t), queue.stream.device());
+  return queue.allocate(sizeof(std::int64_t), queue.stream.device());
 }
 
 std::int64_t* values_in(const Storage& cell) {
@@ -160,14 +160,9 @@ kernels::cuda::DeviceMask device_mask(const Arguments& arguments, double probabi
   return {given, addend.address};
 }
 
-void write_seeds(const Arguments& arguments, const RandomCall& call, std::int64_t* to) {
-  const Addend addend = addend_of(queue_of(arguments), call);
-  kernels::cuda::write_seed(call.seed, call.offset, addend.address, to, handle_of(arguments.queue));
-}
-
 void CudaQueue::write_seed(std::int64_t seed, std::int64_t* to) {
   const OnDevice current(stream.device().index);
-  kernels::cuda::write_seed(seed, 0, scope_addend(*this), to, handle_of(this));
+  kernels::cuda::write_seed(seed, scope_addend(*this), to, handle_of(this));
 }
 
 std::int64_t CudaQueue::read_seed(const RandomCall& call) {

@@ -15,12 +15,8 @@ namespace opweave::cuda {
 
 using opweave::RandomCall;  // NOLINT(misc-unused-using-decls)
 
-/// The mask for one of our own kernels. It enqueues work only in the third case.
+/// A call's mask, for the kernels that it enqueues next. It enqueues work only in the third case.
 kernels::cuda::DeviceMask device_mask(const Arguments& arguments, double probability,
                                       const RandomCall& call);
-
-/// Enqueues work that writes the call's seed to `to[0]` and its offset to `to[1]`, which is how a
-/// vendor's kernel takes them.
-void write_seeds(const Arguments& arguments, const RandomCall& call, std::int64_t* to);
 
 }  // namespace opweave::cuda
