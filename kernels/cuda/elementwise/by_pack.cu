@@ -1,6 +1,7 @@
 // The kernels for tapes in f32 whose operands are contiguous or constant along the innermost loop.
 // A thread takes a pack of eight values. One functor on all the inputs keeps its packs in
-// registers. Any other tape indexes its slots at run time, which puts them in local memory.
+// registers. Any other tape indexes its slots at run time, which puts them in local memory, so
+// programs come here only if NVRTC has not compiled them.
 
 #include "kernels/cuda/elementwise/functors.cuh"
 #include "kernels/cuda/elementwise/job.cuh"
@@ -98,18 +99,9 @@ __global__ void __launch_bounds__(kBlockSize) interpret_packs(const __grid_const
     store_output(job.data[i] + offsets[i], job.operands[i], slots[job.operands[i].slot]);
 }
 
-/// Whether the tape is a copy, or one functor on all its inputs in order, for a CallJob.
 template <int kInputs>
 bool is_call(const Tape& tape) {
-  if (!CallJob<kInputs>::holds(tape) || std::ssize(tape.operands) != 1 + kInputs ||
-      tape.outputs != 1)
-    return false;
-  if (tape.instructions.empty()) return kInputs == 1;
-  const Tape::Instruction& only = tape.instructions[0];
-  for (int k = 0; k < 3; ++k) {
-    if (only.sources[k] != (k < kInputs ? 1 + k : Tape::kNoSource)) return false;
-  }
-  return !only.converts();
+  return std::ssize(tape.operands) == 1 + kInputs && is_single_call(tape);
 }
 
 template <class Job>
@@ -119,6 +111,17 @@ void launch_as(void (*kernel)(Job), const MapLaunch& launch) {
 }
 
 }  // namespace
+
+bool is_single_call(const Tape& tape) {
+  const int inputs = static_cast<int>(tape.operands.size()) - 1;
+  if (!CallJob<3>::holds(tape) || tape.outputs != 1) return false;
+  if (tape.instructions.empty()) return inputs == 1;
+  const Tape::Instruction& only = tape.instructions[0];
+  for (int k = 0; k < 3; ++k) {
+    if (only.sources[k] != (k < inputs ? 1 + k : Tape::kNoSource)) return false;
+  }
+  return !only.converts();
+}
 
 bool suits_packs(const Tape& tape) {
   const auto is_packed = [](const Tape::Operand& operand) {

@@ -69,4 +69,7 @@ bool suits_packs(const Tape& tape);
 /// A thread takes a pack of eight values, as floats. The innermost loop counts packs.
 void launch_by_pack(const MapLaunch& launch);
 
+/// `kernel` is one of the tape's CompiledTape. The innermost loop counts what a thread takes.
+void launch_compiled(const void* kernel, const MapLaunch& launch);
+
 }  // namespace opweave::kernels::cuda

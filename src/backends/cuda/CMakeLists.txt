@@ -9,6 +9,21 @@ set_source_files_properties(backend.cpp PROPERTIES COMPILE_DEFINITIONS OPWEAVE_V
 # The frontend's headers compile several times faster like this, and only planning runs much of them.
 set_source_files_properties(cudnn/frontend.cpp PROPERTIES COMPILE_OPTIONS "-O0;-g0;-fno-sanitize=all")
 
+# NVRTC compiles elementwise programs against these headers, so the library carries their text.
+set(embedded common/element.hpp common/formulas.inc common/functor_table.inc
+  common/scalar_math.hpp cuda/elementwise/math.cuh cuda/elementwise/program_job.hpp
+  cuda/elementwise/nvrtc/intrinsics.cuh cuda/elementwise/nvrtc/program.cuh
+  cuda/elementwise/nvrtc/standard.cuh cuda/simd/elements.cuh cuda/threads/launch.hpp)
+set(rows "")
+foreach(name IN LISTS embedded)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/kernels/${name})
+  file(READ ${PROJECT_SOURCE_DIR}/kernels/${name} content)
+  string(APPEND rows "{\"kernels/${name}\", R\"header(${content})header\"},\n")
+endforeach()
+file(CONFIGURE OUTPUT generated/embedded_headers.inc CONTENT "@rows@" @ONLY)
+set_source_files_properties(elementwise/nvrtc.cpp PROPERTIES
+  INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR}/generated)
+
 # A sanitizer sees nothing of the device, so its build has only the emulated one.
 if(OPWEAVE_SANITIZE)
   return()

@@ -3,6 +3,7 @@
 #include "backends/cuda/device/devices.hpp"
 #include "backends/cuda/device/memory_pool.hpp"
 #include "backends/cuda/device/pinned_memory.hpp"
+#include "backends/cuda/elementwise/compiled_programs.hpp"
 #include "backends/cuda/planning.hpp"
 
 namespace opweave::cuda {
@@ -75,6 +76,7 @@ class Backend final : public DeviceBackend {
     OW_CUDA_FAMILIES(OW_ADD)
 #undef OW_ADD
     cudnn::add_alternatives(kernels);
+    for (Kernel& kernel : kernels) compile_programs_of(kernel);
     return kernels;
   }
 };

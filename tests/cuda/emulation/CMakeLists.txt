@@ -22,3 +22,14 @@ set(engines_for _ZN7opweave5cudnn11engines_forERKNS0_5GraphENS0_3GpuENS0_6Advice
 set_source_files_properties(cudnn/heuristics.cpp PROPERTIES
   COMPILE_DEFINITIONS OPWEAVE_ENGINES_FOR="${engines_for}")
 target_link_options(opweave_emulated_cuda PRIVATE -Wl,--wrap=${engines_for})
+
+# NVRTC itself compiles, and the emulated device runs what the host's compiler makes of the same source.
+file(GLOB sources CONFIGURE_DEPENDS nvrtc/*.cpp)
+target_sources(opweave_emulated_cuda PRIVATE ${sources})
+foreach(name CreateProgram CompileProgram GetCUBINSize GetCUBIN)
+  target_link_options(opweave_emulated_cuda PRIVATE -Wl,--wrap=nvrtc${name})
+endforeach()
+set_property(SOURCE nvrtc/host_compiler.cpp PROPERTY COMPILE_DEFINITIONS
+  OPWEAVE_HOST_COMPILER="${CMAKE_CXX_COMPILER}" OPWEAVE_SANITIZE="${OPWEAVE_SANITIZE}"
+  OPWEAVE_PROGRAMS_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/programs")
+target_link_libraries(opweave_emulated_cuda PRIVATE ${CMAKE_DL_LIBS})

@@ -1,6 +1,7 @@
 #include "backends/cuda/elementwise/maps.hpp"
 
 #include "backends/cuda/device/queue.hpp"
+#include "backends/cuda/elementwise/compiled_programs.hpp"
 #include "backends/cuda/planning.hpp"
 #include "backends/cuda/reduce/sum_to_shape.hpp"
 
@@ -20,6 +21,8 @@ MapPass interpret(const Problem& /*problem*/, const LoweredTape& lowered, const 
               lowered.operands.back().descriptor.dtype());
   }
   Map map{tape, simple_boxes(shape, lowered.operands)};
+  if (shape.product() > 0 && !kernels::cuda::is_single_call(tape))
+    map.compiled = compiled_for_this_plan(tape);
   return [map = std::move(map)](const kernels::Pointers& data, const kernels::Scalars& scalars,
                                 Queue* queue) { launch(map, data, scalars, handle_of(queue)); };
 }
