@@ -52,18 +52,42 @@ struct StepJob {
 using ForwardJob = StepJob<ForwardSweep>;
 using BackwardJob = StepJob<BackwardSweep>;
 
-__device__ CellStep step_of(const ForwardJob& job) {
+/// One unit's results of the matmuls, with their biases. The biases are added here, because
+/// cuBLASLt would need them aligned.
+struct GateSums {
+  static constexpr int kMostGates = 4;
+
+  /// Loads those of the first `gates` gates.
+  __device__ GateSums(const ForwardJob& job, std::int64_t gates) {
+    const ForwardSweep& s = job.sweep;
+    const std::int64_t row = s.layers.gates * s.layers.units;
+#pragma unroll
+    for (int gate = 0; gate < kMostGates; ++gate) {
+      if (gate >= gates) continue;
+      const std::int64_t i = (gate * s.layers.units) + job.unit();
+      from_input[gate] = s.from_input[(job.position() * row) + i];
+      from_state[gate] = s.from_state[(job.sequence() * row) + i];
+      if (s.bias != nullptr) from_input[gate] += s.bias[i];
+      if (s.recurrent_bias != nullptr) from_state[gate] += s.recurrent_bias[i];
+    }
+  }
+
+  float from_input[kMostGates] = {};
+  float from_state[kMostGates] = {};
+};
+
+/// The step's pointers are at the thread's own unit.
+__device__ CellStep step_of(const ForwardJob& job, const GateSums& sums) {
   const ForwardSweep& s = job.sweep;
-  const RecurrentLayers& r = s.layers;
-  const std::int64_t n = job.sequence();
-  return {s.from_input + (job.position() * r.gates * r.units),
-          s.from_state + (n * r.gates * r.units),
-          r.units,
-          s.hidden + (n * r.units),
-          s.cell + (n * r.units),
-          s.peepholes,
-          s.result + (job.position() * r.width()),
-          moved(s.trace, job.position() * r.width())};
+  const std::int64_t in_result = (job.position() * s.layers.width()) + job.unit();
+  return {sums.from_input,
+          sums.from_state,
+          1,
+          s.hidden + global_thread(),
+          s.cell + global_thread(),
+          moved(s.peepholes, job.unit()),
+          s.result + in_result,
+          moved(s.trace, in_result)};
 }
 
 __device__ CellGradientStep step_of(const BackwardJob& job) {
@@ -85,22 +109,23 @@ __device__ CellGradientStep step_of(const BackwardJob& job) {
 
 __global__ void reset_each(const __grid_constant__ ForwardJob job) {
   if (global_thread() >= job.count()) return;
-  functors::reset_state(job.sweep.layers, step_of(job), job.unit(), OneFloat());
+  const GateSums sums(job, 1);
+  functors::reset_state(job.sweep.layers, step_of(job, sums), 0, OneFloat());
 }
 
 __global__ void forward_each(const __grid_constant__ ForwardJob job) {
   if (global_thread() >= job.count()) return;
   const RecurrentLayers& r = job.sweep.layers;
-  const CellStep step = step_of(job);
-  const std::int64_t unit = job.unit();
+  const GateSums sums(job, r.gates);
+  const CellStep step = step_of(job, sums);
   if (job.takes_part_in(job.step)) {
-    functors::forward_step(r, step, unit, OneFloat());
-    job.sweep.hidden[global_thread()] = step.hidden[unit];
+    functors::forward_step(r, step, 0, OneFloat());
+    job.sweep.hidden[global_thread()] = *step.hidden;
     return;
   }
-  step.hidden[unit] = 0;
+  *step.hidden = 0;
   for (std::int64_t plane = 0; step.trace != nullptr && plane < r.planes; ++plane)
-    step.trace[(plane * r.plane()) + unit] = 0;
+    step.trace[plane * r.plane()] = 0;
 }
 
 __global__ void backward_each(const __grid_constant__ BackwardJob job) {

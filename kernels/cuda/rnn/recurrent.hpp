@@ -26,6 +26,9 @@ struct ForwardSweep : Sweep {
   /// [batch, gates, units].
   const float* from_input;
   const float* from_state;
+  /// What is added to each of those, as [gates, units]. Either may be null.
+  const float* bias;
+  const float* recurrent_bias;
   /// The states that the previous step left, as [batch, units]. `cell` is as in CellStep.
   float* hidden;
   float* cell;
