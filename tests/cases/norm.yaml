@@ -41,6 +41,17 @@ layer_norm rms_norm:
   empty_rows: {inputs: [[3, 0]], dtypes: [f32]}
   bert: {inputs: [[8, 128, 768], [768]], benchmark: true}
 
+add_layer_norm add_rms_norm:
+  last_axis: {inputs: [[2, 4, 11], [2, 4, 11], [11]], aliasing: true}
+  whole_packs: {inputs: [[2, 8, 40], [2, 8, 40], {shape: [40], dtype: f32}], dtypes: [bf16, f16, f32]}
+  planes: {inputs: [[2, 10, 2, 3], [2, 10, 2, 3]], options: {axis: -2, epsilon: 0.1}, dtypes: [f32, f64]}
+  non_finite: {inputs: [{shape: [2, 3, 5], special: true}, [2, 3, 5], [5]], dtypes: [f32], smooth: false}
+  empty: {inputs: [[0, 3], [0, 3], [3]], dtypes: [f32]}
+  bert: {inputs: [[8, 128, 768], [8, 128, 768], [768]], benchmark: true}
+
+add_layer_norm:
+  bias: {inputs: [[3, 16], [3, 16], null, [16]], dtypes: [f32, f16]}
+
 group_norm:
   image: {inputs: [[2, 8, 3, 2], [8], [8]], options: {groups: 2}, aliasing: true}
   groups_across_blocks: {inputs: [[2, 24, 3], [24]], options: {groups: 8, epsilon: 0.1}, dtypes: [f32]}

@@ -101,14 +101,30 @@ layer_norm rms_norm:
     epilogue: [[add, x0, 1], [mul, head, s0], [add, s1, x1], gelu]
     aliasing: true
   long_rows: {inputs: [[2, 4200]], epilogue: [mul: [2, 1], add: [4200]], dtypes: [f32]}
+  residual: {inputs: [[2, 4, 16], [16]], epilogue: [add: [2, 4, 16], gelu], aliasing: true}
+  residual_and_more: {inputs: [[2, 4, 5]], epilogue: [add: [2, 4, 5], relu6, mul: [5]], dtypes: [f32, f16]}
+
+add_layer_norm add_rms_norm:
+  both_residuals: {inputs: [[2, 4, 8], [2, 4, 8], [8]], epilogue: [add: [2, 4, 8], silu], dtypes: [f32, bf16], aliasing: true}
 
 batch_norm batch_norm_training:
   residual:
     inputs: [[2, 20, 3, 2], [20], {shape: [20], range: [0.5, 2]}, [20], [20]]
     epilogue: [add: [2, 20, 3, 2], relu]
+  residual_in_packs:
+    inputs: [[2, 8, 2, 4], [8], {shape: [8], range: [0.5, 2]}, [8], [8]]
+    epilogue: [add: [2, 8, 2, 4], hardswish]
+    dtypes: [bf16, f32]
+    aliasing: true
+  non_finite_residual:
+    inputs: [[2, 3, 8], [3], {shape: [3], range: [0.5, 2]}]
+    operands: [{shape: [2, 3, 8], special: true}]
+    epilogue: [[add, head, x0], relu]
+    dtypes: [f32]
 
 group_norm:
   activation: {inputs: [[2, 8, 3, 5], [8], [8]], options: {groups: 2}, epilogue: [add: [2, 8, 1, 1], silu]}
+  residual: {inputs: [[2, 8, 2, 4], [8], [8]], options: {groups: 2}, epilogue: [add: [2, 8, 2, 4], silu]}
 
 instance_norm:
   activation: {inputs: [[2, 3, 7]], epilogue: [[leaky_relu, head, {slope: 0.2}]], dtypes: [f32, f64]}

@@ -1,5 +1,6 @@
 #include "opweave/ops/norm.hpp"
 
+#include "opweave/ops/add_norm.hpp"
 #include "support/arrays.hpp"
 
 namespace opweave::testing {
@@ -30,6 +31,25 @@ TEST_F(Norms, BatchNormTakesItsStatisticsAsConstants) {
   EXPECT_TRUE(holds(gradients.x, {2, 0, 1, 1}));
   EXPECT_TRUE(holds(gradients.scale, {4}));
   EXPECT_TRUE(holds(gradients.bias, {8}));
+}
+
+TEST_F(Norms, AddingFirstGivesTheNormOfTheSumAndTheSum) {
+  const Array part = floats({1, 1, 4}, {-3, 1, 3, 3});
+  const auto layer = add_layer_norm_saving(part, grad, full({4}, 2), full({4}, 10), {.epsilon = 0});
+  EXPECT_TRUE(holds(layer.sum, {1, 1, 5, 5}));
+  EXPECT_TRUE(holds(layer.result, result));
+  EXPECT_TRUE(holds(layer.mean, {3}));
+  EXPECT_TRUE(holds(layer.rstd, {0.5}));
+  EXPECT_TRUE(holds(add_layer_norm(part, grad, {}, {}, {.epsilon = 0}).result, {-1, -1, 1, 1}));
+
+  const auto rms = add_rms_norm_saving(part, grad, {}, {.epsilon = 3});
+  EXPECT_TRUE(holds(rms.result, {0.25, 0.25, 1.25, 1.25}));
+  EXPECT_TRUE(holds(rms.rstd, {0.25}));
+  add_rms_norm(part, grad, {}, {.epsilon = 3}, {into(part), into(grad)});
+  EXPECT_TRUE(holds(part, {0.25, 0.25, 1.25, 1.25}));
+  EXPECT_TRUE(holds(grad, {1, 1, 5, 5}));
+  EXPECT_TRUE(
+      fails([&] { add_rms_norm(x, scale); }, ErrorCode::shape, {"add_rms_norm", "residual"}));
 }
 
 TEST_F(Norms, TrainingUpdatesTheRunningStatisticsOrTheirDestinations) {

@@ -99,10 +99,17 @@ struct Job {
     const auto aligned = [](const auto&... operands) {
       return (is_aligned(operands.data, kPackAlignment) && ...);
     };
-    if (!aligned(in.x, in.grad, out.result)) return false;
+    if (!aligned(in.x, in.grad, in.residual, in.addend, out.result, out.sum)) return false;
     if (norm.inner.value() > 1) return norm.inner.value() % kPackSize == 0;
     if (norm.parameters_by_position && !aligned(in.scale, in.bias)) return false;
     return norm.length.value() % kPackSize == 0;
+  }
+
+  /// Whether a forward norm does more than normalize. Those that do not have kernels of their own,
+  /// which need fewer registers.
+  bool is_fused() const {
+    return in.residual.data != nullptr || in.addend.data != nullptr ||
+           norm.activation.functor != Activation::kNone;
   }
 
   /// The pivot of a set's Sums: the saved mean in the backward pass. In the forward pass it is the
@@ -173,7 +180,6 @@ class Team {
 
 // rows.cu: the whole norm in one pass, if each set is contiguous and fits in registers.
 
-bool fits_in_registers(const Norm& norm);
 /// The number of parts of `Job::shares` that the backward pass of `run_rows` writes.
 std::int64_t parts_from_rows(const Norm& norm);
 void run_rows(const Job& job, StreamHandle stream);

@@ -4,6 +4,16 @@
 
 namespace opweave::kernels::cuda::norms {
 
+/// The last step of a forward norm: one of the functors with one input that are shorthands of an
+/// epilogue (see functors::kIsShorthand).
+struct Activation {
+  static constexpr int kNone = -1;
+
+  int functor = kNone;
+  /// For `clamp`.
+  double bounds[2] = {};
+};
+
 /// Any norm, over dense [repeats][slabs][length][inner] data. Either `repeats` or `inner` is 1. A
 /// *line* is all the elements that differ only along `repeats` and `length`, and has the number
 /// `slab * inner + i`. A *set* is the elements that share a mean and a variance: one or more lines.
@@ -30,6 +40,7 @@ struct Norm {
   /// Whether it writes running statistics or the gradient of a parameter.
   bool has_totals = false;
   int multiprocessors = 1;
+  Activation activation = {};
 
   OW_HOST_DEVICE bool is_given() const { return statistics == Statistics::given; }
   OW_HOST_DEVICE bool is_centered() const { return statistics == Statistics::mean_and_variance; }
@@ -53,11 +64,16 @@ struct Inputs {
   /// The statistics: given for inference, running for training, or saved for the backward pass.
   Source mean, variance, rstd;
   double momentum;
+  /// Is added to `x` before all else, and the sum is rounded to the type of `x`. Only for a norm
+  /// that `fits_in_registers`.
+  Source residual = {};
+  /// Is added to the normalized data, before the activation.
+  Source addend = {};
 };
 
 /// Any output may be skipped. A running statistic may overwrite its input.
 struct Outputs {
-  /// The normalized data or the gradient for `x`. It may overwrite `x` or `grad`.
+  /// The normalized data or the gradient for `x`. It may overwrite any input of its shape.
   Destination result = {};
   Destination running_mean = {};
   Destination running_variance = {};
@@ -65,7 +81,12 @@ struct Outputs {
   Destination rstd = {};
   Destination grad_scale = {};
   Destination grad_bias = {};
+  /// `x + residual`. It may overwrite either.
+  Destination sum = {};
 };
+
+/// Whether the norm is one pass, in which a team of threads holds each set in its registers.
+bool fits_in_registers(const Norm& norm);
 
 std::int64_t workspace_bytes(const Norm& norm);
 

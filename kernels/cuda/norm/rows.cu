@@ -7,7 +7,7 @@
 // keeps its partial sums of the parameters' gradients in registers, which leaves room for half as
 // many elements.
 
-#include "kernels/cuda/norm/job.cuh"
+#include "kernels/cuda/norm/epilogue.cuh"
 
 namespace opweave::kernels::cuda::norms {
 namespace {
@@ -61,7 +61,31 @@ __device__ Chunk<kWidth> parameter_at(const Norm& norm, const Source& from,
   return Chunk<kWidth>::all(read(from, first_channel + position, if_absent));
 }
 
+/// Starts the loads of the thread's part of a row of `size` elements, if the operand is there.
+template <int kWidth, int kSlots>
+__device__ void fetch_row(const RowsJob& job, const Source& from, std::int64_t start, int size,
+                          Fetched<kWidth> (&slots)[kSlots]) {
+  if (from.data == nullptr) return;
+#pragma unroll
+  for (int k = 0; k < kSlots; ++k) {
+    const int position = job.position_of<kWidth>(k);
+    if (position < size) slots[k].start(from, start + position);
+  }
+}
+
+/// `x + residual`, rounded as it would be in memory.
 template <int kWidth>
+__device__ Chunk<kWidth> rounded_sum(Chunk<kWidth> x, const Chunk<kWidth>& residual,
+                                     Element element) {
+#pragma unroll
+  for (int i = 0; i < kWidth; ++i) {
+    x[i] += residual[i];
+    if (element != Element::f32) x[i] = widen(element, narrow(element, x[i]));
+  }
+  return x;
+}
+
+template <int kWidth, bool kFused>
 __global__ void __launch_bounds__(kMostThreads)
     normalize_rows(const __grid_constant__ RowsJob job) {
   constexpr int kSlots = kHeldForward / kWidth;
@@ -71,19 +95,24 @@ __global__ void __launch_bounds__(kMostThreads)
   const int size = row < norm.sets ? job.size : 0;
 
   Fetched<kWidth> fetched[kSlots];
-#pragma unroll
-  for (int k = 0; k < kSlots; ++k) {
-    const int position = job.position_of<kWidth>(k);
-    if (position < size) fetched[k].start(job.in.x, start + position);
-  }
+  // The residual, and later the addend.
+  Fetched<kWidth> second[kSlots];
+  fetch_row(job, job.in.x, start, size, fetched);
+  if constexpr (kFused) fetch_row(job, job.in.residual, start, size, second);
   Chunk<kWidth> x[kSlots];
   float mean = 0;
 #pragma unroll
   for (int k = 0; k < kSlots; ++k) {
     x[k] = fetched[k].get(job.in.x);
+    if (kFused && job.in.residual.data != nullptr) {
+      x[k] = rounded_sum(x[k], second[k].get(job.in.x), job.in.x.element);
+      const int position = job.position_of<kWidth>(k);
+      if (position < size) write(job.out.sum, start + position, x[k]);
+    }
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) mean += x[k][i] * job.share;
   }
+  if constexpr (kFused) fetch_row(job, job.in.addend, start, size, second);
   mean = norm.is_centered() ? job.team.sum(mean) : 0;
 
   Spread spread = {};
@@ -112,6 +141,7 @@ __global__ void __launch_bounds__(kMostThreads)
     const auto bias = parameter_at<kWidth>(norm, job.in.bias, channel, position, 0);
 #pragma unroll
     for (int i = 0; i < kWidth; ++i) x[k][i] = (terms.normal(x[k][i]) * scale[i]) + bias[i];
+    if constexpr (kFused) x[k] = finished(job, x[k], second[k].get(job.in.addend));
     write(job.out.result, start + position, x[k]);
   }
 }
@@ -199,6 +229,12 @@ __global__ void __launch_bounds__(kMostThreads)
   }
 }
 
+template <int kWidth>
+auto kernel_for(const Job& job) {
+  if (job.norm.backward) return &differentiate_rows<kWidth>;
+  return job.is_fused() ? &normalize_rows<kWidth, true> : &normalize_rows<kWidth, false>;
+}
+
 int held(const Norm& norm) { return norm.backward ? kHeldBackward : kHeldForward; }
 
 Team team_for(const Norm& norm) { return Team(ceil_div(norm.set_size(), held(norm))); }
@@ -227,11 +263,10 @@ std::int64_t parts_from_rows(const Norm& norm) {
 void run_rows(const Job& job, StreamHandle stream) {
   const Norm& norm = job.norm;
   const Team team = team_for(norm);
-  const auto in_packs = norm.backward ? differentiate_rows<kPackSize> : normalize_rows<kPackSize>;
-  const auto one_by_one = norm.backward ? differentiate_rows<1> : normalize_rows<1>;
   const auto size = static_cast<int>(norm.set_size());
-  launch(job.takes_packs() ? in_packs : one_by_one, blocks_for(norm, team), team.block_size(),
-         stream, RowsJob{job, team, size, 1 / static_cast<float>(size)});
+  launch(job.takes_packs() ? kernel_for<kPackSize>(job) : kernel_for<1>(job),
+         blocks_for(norm, team), team.block_size(), stream,
+         RowsJob{job, team, size, 1 / static_cast<float>(size)});
 }
 
 }  // namespace opweave::kernels::cuda::norms

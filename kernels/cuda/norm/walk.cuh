@@ -97,22 +97,24 @@ class Walker {
       return read_chunk<kWidth>(from, step * kWidth, if_absent);
   }
 
-  /// Calls `preview(x)` for the first few steps, and then `visit(step, x, grad)` for all. An
-  /// operand that is not read is passed as zeros.
-  template <bool kReadsGrad, class Preview, class Visit>
+  /// Calls `preview(x)` for the first few steps, and then `visit(step, x, second)` for all. The
+  /// second operand is the gradient, or in a forward norm the addend. An operand that is not read
+  /// is passed as zeros.
+  template <bool kReadsSecond, class Preview, class Visit>
   __device__ void for_each_step(bool reads_x, const Preview& preview, const Visit& visit) const {
-    constexpr int kInFlight = (kWidth == 1 ? 8 : 4) / (kReadsGrad ? 2 : 1);
+    constexpr int kInFlight = (kWidth == 1 ? 8 : 4) / (kReadsSecond ? 2 : 1);
     const Inputs& in = job_.in;
+    const Source& other = job_.norm.backward ? in.grad : in.addend;
     const std::int64_t depth = job_.walk.depth;
     for (std::int64_t first = begin_; first < end_; first += kInFlight * depth) {
       Fetched<kWidth> x[kInFlight];
-      Fetched<kWidth> grad[kInFlight];
+      Fetched<kWidth> second[kInFlight];
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
         if (first + (i * depth) >= end_) continue;
         const std::int64_t offset = offset_of(first + (i * depth));
         if (reads_x) x[i].start(in.x, offset);
-        if constexpr (kReadsGrad) grad[i].start(in.grad, offset);
+        if (kReadsSecond && other.data != nullptr) second[i].start(other, offset);
       }
       if (first == begin_) {
 #pragma unroll
@@ -123,7 +125,7 @@ class Walker {
 #pragma unroll
       for (int i = 0; i < kInFlight; ++i) {
         const std::int64_t step = first + (i * depth);
-        if (step < end_) visit(step, x[i].get(in.x), grad[i].get(in.grad));
+        if (step < end_) visit(step, x[i].get(in.x), second[i].get(other));
       }
     }
   }

@@ -107,9 +107,14 @@ class ProgramWriter {
     // Each argument may need a cast, and each argument and output a step.
     const std::size_t most_steps = (2 * node.inputs.size()) + node.outputs.size();
     if (program_.steps().size() + most_steps > ElementwiseProgram::kMaxSteps) return false;
+    // In `residual + result` the result is looked at first. After the new operand the program would
+    // no longer look like a plain chain, and the result would be rounded.
+    std::vector<ValueId> inputs = node.inputs;
+    if (is_epilogue_ && node.op->elementwise->commutes && !defined_.contains(inputs[0]))
+      std::swap(inputs[0], inputs[1]);
     std::vector<ProgramValue> arguments;
-    arguments.reserve(node.inputs.size());
-    for (const ValueId input : node.inputs) arguments.push_back(argument(node, input));
+    arguments.reserve(inputs.size());
+    for (const ValueId input : inputs) arguments.push_back(argument(node, input));
     // Kernels look for the running value in a step's first argument.
     if (node.op->elementwise->commutes && arguments[1] == program_.last())
       std::swap(arguments[0], arguments[1]);
@@ -399,8 +404,7 @@ class Grouping {
 
 }  // namespace
 
-std::optional<Function> fuse_epilogues(const Function& function, const Leaves& constants,
-                                       Device device) {
+std::optional<Function> fuse_epilogues(const Function& function, const Leaves& constants) {
   Analysis graph(function, constants);
   Replacements replacements(function);
   // A matmul or a convolution hides a step's time best, so those choose first. Of two that lead to
@@ -414,12 +418,8 @@ std::optional<Function> fuse_epilogues(const Function& function, const Leaves& c
         continue;
       }
       const Value& result = function.values[host.outputs[0]];
-      // A GPU's norms apply an epilogue in a second pass over f32, which a half type would not
-      // repay.
-      const bool costs_more = device != Device{} && !is_compute_bound && is_half(result.type.dtype);
       InterruptScope::poll();
-      if (is_floating(result.type.dtype) && !result.is_constant && !costs_more)
-        fuse_into(i, graph, replacements);
+      if (is_floating(result.type.dtype) && !result.is_constant) fuse_into(i, graph, replacements);
     }
   }
   return replacements.apply();

@@ -59,12 +59,15 @@ Optimized optimize(Function function, const std::vector<Size>& symbols, const Po
   if (is_quantized) run("propagate_int8", propagate_int8());
   run("fold_batch_norms", fold_batch_norms);
   if (policy.precision == Precision::bf16) run("convert_to_bf16", convert_to_bf16());
-  transform("fuse_epilogues", [&] { return fuse_epilogues(function, constants, policy.device); });
+  transform("fuse_epilogues", [&] { return fuse_epilogues(function, constants); });
   if (is_quantized) {
     run("fuse_quantization", fuse_quantization);
     run("fuse_residuals", fuse_residuals);
   }
   transform("fuse_elementwise", [&] { return fuse_elementwise(function, constants); });
+  // On the CPU the fused operator is the same two passes.
+  if (policy.device != Device{})
+    transform("fuse_add_norms", [&] { return fuse_add_norms(function); });
   return {std::move(function), std::move(read_constants), scope.symbols(), scope.take()};
 }
 

@@ -77,10 +77,12 @@ Rewriter::Rule convert_to_bf16();
 
 /// Elementwise calls join the epilogue of the matmul, convolution, norm or quantized operator whose
 /// result they lead from, if no other node reads the values in between.
-std::optional<Function> fuse_epilogues(const Function& function, const Leaves& constants,
-                                       Device device);
+std::optional<Function> fuse_epilogues(const Function& function, const Leaves& constants);
 /// Elementwise calls of one shape that read each other's results, or the same arrays, become one
 /// call of the `elementwise` operator.
 std::optional<Function> fuse_elementwise(const Function& function, const Leaves& constants);
+/// An `add` that the two passes above left by itself joins the layer or RMS norm that reads its
+/// result, as `add_layer_norm` or `add_rms_norm`.
+std::optional<Function> fuse_add_norms(const Function& function);
 
 }  // namespace opweave::graph

@@ -14,7 +14,7 @@ Normalization check_inputs(const Problem& p) {
   const Normalization n = normalization_of(p);
   const Normalization::Inputs& in = n.inputs;
   for (int i = 0; i < p.input_count(); ++i) {
-    if (i == in.x || i == in.grad) {
+    if (i == in.x || i == in.grad || i == in.residual) {
       Expect(p, i).dtype_of(in.x).shape(p.input(in.x).shape());
     } else if (n.is_saved(i)) {
       Expect(p, i).dtype({n.statistics.dtype}).shape(n.statistics.shape);
@@ -67,6 +67,16 @@ OpDef backward_of(const OpDef& forward, std::initializer_list<const char*> stati
     op.outputs.push_back({"grad_" + input.name});
   }
   return op;
+}
+
+/// The operator that applies `norm` to the sum of x and a residual, and gives that sum too.
+OpDef after_adding(OpDef norm) {
+  norm.summary = "Gives " + norm.name + " of x + residual, and that sum.";
+  norm.name = "add_" + norm.name;
+  norm.inputs.insert(norm.inputs.begin() + 1, {"residual"});
+  norm.outputs.insert(norm.outputs.begin() + Normalization::kSum, {"sum"});
+  norm.narrowing.data_inputs = 2;
+  return norm;
 }
 
 void check_momentum(OptionsView options) {
@@ -183,6 +193,8 @@ std::vector<OpDef> norm_operators() {
       backward_of(layer, {"mean", "rstd"}, layer.options),
       rms,
       backward_of(rms, {"rstd"}, rms.options),
+      after_adding(layer),
+      after_adding(rms),
       group,
       backward_of(group, {"mean", "rstd"}, group.options),
       instance,

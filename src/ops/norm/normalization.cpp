@@ -13,6 +13,8 @@ using enum Normalization::Kind;
 
 Normalization::Kind kind_of(std::string_view op) {
   constexpr std::string_view kSuffix = "_backward";
+  constexpr std::string_view kPrefix = "add_";
+  if (op.starts_with(kPrefix)) op.remove_prefix(kPrefix.size());
   if (op.ends_with(kSuffix)) op.remove_suffix(kSuffix.size());
   return static_cast<Normalization::Kind>(std::ranges::find(kNormNames, op) - kNormNames);
 }
@@ -26,7 +28,7 @@ Normalization::Inputs inputs_of(const Problem& p) {
     return -1;
   };
   return {find("grad"), find("x"),        find("scale"), find("bias"),
-          find("mean"), find("variance"), find("rstd")};
+          find("mean"), find("variance"), find("rstd"),  find("residual")};
 }
 
 double epsilon_of(const Problem& p, const Normalization& n) {

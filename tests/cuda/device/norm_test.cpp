@@ -1,6 +1,8 @@
 // The norms at sizes that are too large for tests/cases, and on data that is hard for f32.
 
+#include "cuda/device/like_cpu.hpp"
 #include "opweave/extend/text.hpp"
+#include "opweave/ops/add_norm.hpp"
 #include "opweave/opweave.hpp"
 #include "support/arrays.hpp"
 #include "support/cells.hpp"
@@ -79,6 +81,24 @@ TEST(Norms, ChannelsInSeveralPieces) {
 TEST(Norms, ChannelsAcrossSeveralBlocks) {
   check_sizes("batch_norm_training", {9, 136, 5, 7}, {3, 262, 1, 3});
   check_sizes("group_norm", {1, 136, 264}, {2, 262, 3});
+}
+
+TEST(Norms, ResidualsAndActivationsInLongRowsAndSeveralPieces) {
+  const auto in_rows = [](const Array& x, const Array& y) {
+    const auto [result, sum] = add_layer_norm(x, y, {}, {}, {}, {}, Epilogue().add(y).silu());
+    return add(result, sum);
+  };
+  const auto in_channels = [](const Array& x, const Array& y) {
+    return batch_norm_training(x, {}, {}, {}, {}, {}, {}, Epilogue().add(y).relu());
+  };
+  for (const Shape& shape : {Shape{2, 8, 2200}, Shape{3, 2, 1031}, Shape{1, 2, 16392}}) {
+    for (const char* layout : {"row_major", "channels_last"}) {
+      const Array x = scrambled(shape, f32, layout);
+      const Array y = sin(x);
+      EXPECT_TRUE(is_like_cpu(1e-5, in_rows, x, y)) << layout;
+      EXPECT_TRUE(is_like_cpu(1e-5, in_channels, x, y)) << layout;
+    }
+  }
 }
 
 TEST(Norms, LrnInSeveralTiles) {

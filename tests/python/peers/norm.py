@@ -36,6 +36,16 @@ def rms_norm(x, scale, axis, epsilon):
     return F.rms_norm(x, x.shape[axis:], scale, epsilon), rstd
 
 
+def add_layer_norm(x, residual, scale, bias, axis, epsilon):
+    result, *saved = layer_norm(x + residual, scale, bias, axis, epsilon)
+    return result, x + residual, *saved
+
+
+def add_rms_norm(x, residual, scale, axis, epsilon):
+    result, rstd = rms_norm(x + residual, scale, axis, epsilon)
+    return result, x + residual, rstd
+
+
 def group_norm(x, scale, bias, groups, epsilon):
     # PyTorch's backward fails for a bias without a scale.
     scale = x.new_ones(x.shape[1]) if scale is None else scale

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/checked.hpp"
+
 namespace opweave {
 namespace {
 
@@ -21,6 +23,10 @@ std::optional<std::int64_t> spacing_of(const Descriptor& d, int first) {
   }
   if (reach == 0) return 1;
   return reach == step * d.shape().from(first).product() ? std::optional(step) : std::nullopt;
+}
+
+bool is_sum(const Problem& problem, int output) {
+  return problem.op->outputs[output].name == "sum";
 }
 
 }  // namespace
@@ -74,6 +80,10 @@ Plan norm_plan(const Problem& problem, const Normalization& n, const NormLayouts
   }
   for (int i = 1; i < std::ssize(plan.outputs); ++i) {
     if (!problem.wants(i)) continue;
+    if (is_sum(problem, i)) {
+      plan.outputs[i] = {layouts.data, false, {n.inputs.x, n.inputs.residual}};
+      continue;
+    }
     const OutputDef& output = problem.op->outputs[i];
     if (output.saved) {
       plan.outputs[i] = {layouts.statistic};
@@ -82,16 +92,36 @@ Plan norm_plan(const Problem& problem, const Normalization& n, const NormLayouts
     plan.outputs[i] = {parameter(problem.result(i).dtype), problem.accumulates(i)};
     if (output.updates) plan.outputs[i].may_overwrite = {*output.updates};
   }
+  if (n.adds_residual() && problem.wants(0))
+    plan.outputs[0].may_overwrite.push_back(n.inputs.residual);
   return plan;
 }
 
+ResidualSum::ResidualSum(Mapper mapper, const Problem& problem, const Normalization& n, Plan& plan)
+    : x_(n.inputs.x), residual_(n.inputs.residual) {
+  const Descriptor data = plan.inputs[x_];
+  for (const int i : {x_, residual_}) plan.inputs[i] = addressable(problem.input(i));
+  const MapOperand operands[] = {{data}, {plan.inputs[x_]}, {plan.inputs[residual_]}};
+  add_ = mapper.map(problem, "add", data.shape(), operands);
+  if (problem.wants(Normalization::kSum)) return;
+  offset_ = round_up(plan.workspace, kStorageAlignment);
+  plan.workspace = checked_add(*offset_, data.extent().size());
+}
+
+const void* ResidualSum::run(const Arguments& a) const {
+  void* const sum =
+      offset_ ? static_cast<std::byte*>(a.workspace) + *offset_ : a.outputs[Normalization::kSum];
+  add_(pointers(sum, a.inputs[x_], a.inputs[residual_]), {}, a.queue);
+  return sum;
+}
+
 bool reads_small_input(const Problem& problem, const Normalization& n, int i) {
-  return problem.has(i) && (i != n.inputs.bias || !n.is_backward());
+  return problem.has(i) && i != n.inputs.residual && (i != n.inputs.bias || !n.is_backward());
 }
 
 bool has_totals(const Problem& problem) {
   for (int i = 1; i < std::ssize(problem.op->outputs); ++i) {
-    if (problem.wants(i) && !problem.op->outputs[i].saved) return true;
+    if (problem.wants(i) && !problem.op->outputs[i].saved && !is_sum(problem, i)) return true;
   }
   return false;
 }

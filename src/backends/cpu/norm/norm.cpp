@@ -86,7 +86,8 @@ Dims axes_by_stride(const Descriptor& dense) {
   return order;
 }
 
-/// An epilogue finds its operands' elements by strides, which a blocked result does not have.
+/// An epilogue finds its operands' elements by strides, which a blocked result does not have. The
+/// pass that adds a residual would leave the padding of a blocked sum unwritten.
 Problem without_blocks(Problem problem) {
   for (Descriptor* d : {&problem.inputs[0].descriptor, &problem.outputs[0].destination}) {
     if (*d && !d->is_strided()) *d = d->strided_like(d->dtype(), d->shape());
@@ -95,7 +96,9 @@ Problem without_blocks(Problem problem) {
 }
 
 Plan plan_norm(const Problem& asked) {
-  const Problem problem = asked.epilogue.empty() ? asked : without_blocks(asked);
+  const Problem problem = asked.epilogue.empty() && !normalization_of(asked).adds_residual()
+                              ? asked
+                              : without_blocks(asked);
   using enum norms::Norm::Statistics;
   const Normalization n = normalization_of(problem);
   const Descriptor& x = problem.input(n.inputs.x);
@@ -124,17 +127,20 @@ Plan plan_norm(const Problem& asked) {
     if (!layouts.data.is_strided()) decline("its epilogue takes no blocked layout");
     epilogue = {problem, plan, axes_by_stride(layouts.data)};
   }
-  plan.run = [norm, n, epilogue, operands = Operands(plan)](const Arguments& a) {
+  std::optional<ResidualSum> sum;
+  if (n.adds_residual()) sum.emplace(mapper(), problem, n, plan);
+  plan.run = [norm, n, sum, epilogue, operands = Operands(plan)](const Arguments& a) {
     const auto input = [&](int i) { return operands.input(a, i); };
     const auto output = [&](int i) { return operands.output(a, i); };
     const Normalization::Inputs& at = n.inputs;
-    const norms::Inputs in{input(at.grad),
-                           input(at.x),
-                           input(at.scale),
-                           input(n.is_backward() ? -1 : at.bias),
-                           input(at.mean),
-                           input(at.variance),
-                           static_cast<const float*>(input(at.rstd).data)};
+    norms::Inputs in{input(at.grad),
+                     input(at.x),
+                     input(at.scale),
+                     input(n.is_backward() ? -1 : at.bias),
+                     input(at.mean),
+                     input(at.variance),
+                     static_cast<const float*>(input(at.rstd).data)};
+    if (sum) in.x.data = sum->run(a);
     if (n.is_backward()) {
       return norms::backward(norm, in, {output(0), output(1), output(2)}, a.workspace);
     }
@@ -186,6 +192,8 @@ void add_norm_kernels(std::vector<Kernel>& kernels) {
       kernels.push_back(highway_kernel(text(op, suffix), plan_norm));
     }
   }
+  for (const std::string_view op : kAddNormNames)
+    kernels.push_back(highway_kernel(text(op), plan_norm));
   for (const char* op : {"lrn", "lrn_backward"}) kernels.push_back(highway_kernel(op, plan_lrn));
 }
 

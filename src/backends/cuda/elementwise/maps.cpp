@@ -27,6 +27,10 @@ MapPass interpret(const Problem& /*problem*/, const LoweredTape& lowered, const 
                                 Queue* queue) { launch(map, data, scalars, handle_of(queue)); };
 }
 
+DType head_dtype_of(const Problem& problem) {
+  return is_half(problem.result().dtype) ? problem.result().dtype : DType::f32;
+}
+
 }  // namespace
 
 std::vector<kernels::Box> simple_boxes(const Shape& shape, std::span<const MapOperand> operands) {
@@ -43,8 +47,9 @@ Mapper mapper() { return {interpret, sum_to_shape}; }
 
 WorkspaceEpilogue::WorkspaceEpilogue(const Problem& problem, Plan& plan, std::size_t first,
                                      const Finish& finish)
-    : descriptor_(plan.outputs[0].descriptor.like(DType::f32, problem.result().shape)),
+    : descriptor_(plan.outputs[0].descriptor.like(head_dtype_of(problem), problem.result().shape)),
       head_(plan, descriptor_.extent().size()) {
+  if (is_half(descriptor_.dtype())) plan.rounds_to_half = true;
   TapeBuilder builder;
   TapeBuilder::Value value = builder.load(LoweredTape::kWorkspace, {descriptor_});
   value = builder.add_program(problem, plan, value, first)[0];

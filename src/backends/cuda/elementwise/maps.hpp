@@ -12,8 +12,9 @@ std::vector<kernels::Box> simple_boxes(const Shape& shape, std::span<const MapOp
 
 Mapper mapper();
 
-/// The epilogue of a kernel that cannot do it itself. The kernel writes unrounded f32 to the
-/// workspace, and a pass takes that to the plan's first output.
+/// The epilogue of a kernel that cannot do it itself. The kernel writes to the workspace, in
+/// the result's type if that is a half type and otherwise in f32. A pass takes that to the plan's
+/// first output.
 class WorkspaceEpilogue {
  public:
   /// Adds steps of its own after the epilogue's.

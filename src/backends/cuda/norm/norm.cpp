@@ -37,8 +37,13 @@ class Operands {
     const auto at = [&](int i) { return output(a, i); };
     if (n.is_backward()) return {.result = at(0), .grad_scale = at(1), .grad_bias = at(2)};
     if (n.kind == Kind::batch_training) return {at(0), at(1), at(2), at(3), at(4)};
-    if (n.kind == Kind::rms) return {.result = at(0), .rstd = at(1)};
-    return {.result = at(0), .mean = at(1), .rstd = at(2)};
+    const int last = static_cast<int>(outputs_.size()) - 1;
+    norms::Outputs out{.result = at(0)};
+    if (n.kind == Kind::batch) return out;
+    out.rstd = at(last);
+    if (n.kind != Kind::rms) out.mean = at(last - 1);
+    if (n.adds_residual()) out.sum = at(Normalization::kSum);
+    return out;
   }
 
  private:
@@ -87,6 +92,37 @@ norms::Norm by_position(const Normalization& n, const NormLayouts& layouts) {
           .parameters_by_position = true};
 }
 
+/// Whether an operand's elements lie as those of `data` do, whatever its floating type.
+bool lies_like(const Descriptor& operand, const Descriptor& data) {
+  return operand.shape() == data.shape() &&
+         operand.matches(data.like(operand.dtype(), data.shape()));
+}
+
+/// The steps at the start of an epilogue that the kernels do in registers.
+struct FusedSteps {
+  FusedSteps(const Problem& problem, const Descriptor& data) {
+    const std::vector<ChainLink> links = leading_links(problem);
+    if (!links.empty() && links[0].is("add") && links[0].input >= 0 &&
+        lies_like(problem.input(links[0].input), data)) {
+      addend = links[0].input;
+      may_overwrite_addend = links[0].is_only_reader;
+      ++count;
+    }
+    if (count == links.size() || links[count].input >= 0 || !links[count].step->shorthand()) return;
+    const ElementwiseProgram::Step& step = *links[count++].step;
+    activation.functor =
+        kernels::functor_named(functor_of(step.op(), 0, step.options(), DType::f32)).value();
+    if (const auto scalars = step.op().elementwise.value().scalars)
+      std::copy_n(scalars(step.options(), DType::f32).begin(), 2, activation.bounds);
+  }
+
+  std::size_t count = 0;
+  /// An index among the inputs, or -1.
+  int addend = -1;
+  bool may_overwrite_addend = false;
+  norms::Activation activation;
+};
+
 Plan plan_norm(const Problem& problem) {
   using enum norms::Norm::Statistics;
   const Normalization n = normalization_of(problem);
@@ -103,19 +139,39 @@ Plan plan_norm(const Problem& problem) {
   norm.has_totals = has_totals(problem);
   norm.multiprocessors = multiprocessors(problem);
   const WorkspacePart workspace(plan, norms::workspace_bytes(norm));
+
+  std::optional<ResidualSum> sum;
+  if (n.adds_residual() &&
+      !(norms::fits_in_registers(norm) && lies_like(problem.input(n.inputs.x), layouts.data) &&
+        lies_like(problem.input(n.inputs.residual), layouts.data))) {
+    sum.emplace(mapper(), problem, n, plan);
+  }
+  const FusedSteps fused(problem, layouts.data);
+  norm.activation = fused.activation;
   std::optional<WorkspaceEpilogue> epilogue;
-  if (!problem.epilogue.empty() && problem.wants(0)) epilogue.emplace(problem, plan);
-  plan.run = [norm, n, workspace, epilogue, operands = Operands(plan)](const Arguments& a) {
+  if (!problem.epilogue.empty() && problem.wants(0)) {
+    if (fused.may_overwrite_addend) plan.outputs[0].may_overwrite.push_back(fused.addend);
+    if (!is_finished_after(problem, fused.count)) epilogue.emplace(problem, plan, fused.count);
+  }
+  plan.run = [norm, n, workspace, sum, addend = fused.addend, epilogue,
+              operands = Operands(plan)](const Arguments& a) {
     const auto input = [&](int i) { return operands.input(a, i); };
     const Normalization::Inputs& at = n.inputs;
     const bool training = n.kind == Kind::batch_training && !norm.backward;
-    const norms::Inputs in{
+    norms::Inputs in{
         input(at.grad),  input(at.x),
         input(at.scale), input(norm.backward ? -1 : at.bias),
         input(at.mean),  input(at.variance),
         input(at.rstd),  training ? a.options.as<BatchNormTrainingOptions>().momentum : 0};
     norms::Outputs out = operands.outputs(a, n);
-    if (epilogue) out.result = {epilogue->head(a), kernels::Element::f32};
+    in.addend = input(addend);
+    if (sum) {
+      in.x.data = sum->run(a);
+      out.sum = {};
+    } else {
+      in.residual = input(at.residual);
+    }
+    if (epilogue) out.result = {epilogue->head(a), element_of(epilogue->head_descriptor().dtype())};
     norms::run(norm, in, out, workspace.in(a), stream_for(a));
     if (epilogue) epilogue->run(a);
   };
@@ -159,6 +215,8 @@ void add_norm_kernels(std::vector<Kernel>& kernels) {
     for (const char* suffix : {"", "_backward"})
       kernels.push_back(own_kernel(text(op, suffix), plan_norm));
   }
+  for (const std::string_view op : kAddNormNames)
+    kernels.push_back(own_kernel(text(op), plan_norm));
   for (const char* op : {"lrn", "lrn_backward"}) kernels.push_back(own_kernel(op, plan_lrn));
 }
 

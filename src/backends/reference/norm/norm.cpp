@@ -41,6 +41,12 @@ Sets deal(std::int64_t elements, std::int64_t count, std::int64_t run) {
 struct Norm : Normalization {
   explicit Norm(const Real& call)
       : Normalization(normalization_of(call.problem)), x(call.in[inputs.x].values) {
+    if (adds_residual()) {
+      const DType dtype = call.problem.result().dtype;
+      x = (x + call.in[inputs.residual].values).unaryExpr([&](double sum) {
+        return static_cast<double>(converted(sum, dtype));
+      });
+    }
     const std::int64_t run = call.in[inputs.x].shape.from(axis + parameters.size()).product();
     by_parameter = deal(x.size(), parameters.product(), run);
     const std::int64_t count = statistics.shape.product();
@@ -90,6 +96,7 @@ void forward(Real& call) {
   const Values rstd = n.rstd_of(variance);
   call.out[0].values = deviation * sets.spread(rstd) * n.scale + n.bias;
   if (given) return;
+  if (n.adds_residual()) call.out[Normalization::kSum].values = n.x;
   call.out.back().values = rstd;
   if (n.kind != Kind::rms) call.out[call.out.size() - 2].values = mean;
   if (n.kind == Kind::batch_training) update_running(call, sets, mean, variance);
@@ -158,6 +165,7 @@ void add_norm_kernels(std::vector<Kernel>& kernels) {
     kernels.push_back(kernel(text(op), forward));
     kernels.push_back(kernel(text(op, "_backward"), backward));
   }
+  for (const std::string_view op : kAddNormNames) kernels.push_back(kernel(text(op), forward));
   for (const char* op : {"lrn", "lrn_backward"}) kernels.push_back(kernel(op, lrn));
 }
 
