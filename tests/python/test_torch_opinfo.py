@@ -55,6 +55,11 @@ DECLINED = {
 }
 
 REACHED = set()
+#: No sample on the CPU traces to these. tests/cuda/python/test_torch_operators.py has them.
+TESTED_ELSEWHERE = (
+    r"aten\.(_scaled_dot_product_(flash|efficient|cudnn)_attention$|native_dropout$|_fused_rms_norm)"
+    r"|opweave\.rotary_embedding_backward"
+)
 
 
 @pytest.fixture(autouse=True)
@@ -216,4 +221,5 @@ def test_every_operator_that_is_claimed_is_reached():
         run_dropout(name)
     missed = set(opweave.torch.operators()) - {str(each.overloadpacket) for each in REACHED}
     missed |= {str(each) for each in {*CONVERTERS, *STAND_INS} - REACHED}
+    missed = {name for name in missed if not re.match(TESTED_ELSEWHERE, name)}
     assert not missed, " ".join(sorted(missed))

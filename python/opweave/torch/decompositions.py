@@ -39,7 +39,6 @@ DECOMPOSED = [
     *(aten.logit_backward, aten.logaddexp, aten.xlogy, aten.isposinf, aten.isneginf),
     *(aten.count_nonzero, aten.eye, aten.rot90, aten.trace, aten.channel_shuffle),
     *(aten.im2col, aten.col2im, aten.diagonal_backward, aten.diag_embed),
-    *(aten.cudnn_batch_norm, aten.cudnn_batch_norm_backward),
 ]
 
 #: The name and arguments of the operator of ours that replaces a call, without its last argument,

@@ -147,6 +147,19 @@ def test_batch_norm_is_one_call_that_updates_its_statistics_in_place(is_named):
     assert_near([x.cpu() for x in statistics["cuda"]], statistics["cpu"], 1e-5)
 
 
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("trains", [False, True])
+def test_cudnns_batch_norm_is_ours_without_gradients_too(mode, trains):
+    def function(x, scale, bias, mean, var):
+        return aten.cudnn_batch_norm(x, scale, bias, mean, var, trains, 0.1, 1e-5)[0], mean * 1
+
+    x, scale, bias, mean, var = inputs = torch.randn(3, 4, 5, 5), *torch.rand(4, 4)
+    with mode():
+        got = compiled(function)(*[each.cuda() for each in inputs])
+    expected = F.batch_norm(x, mean, var, scale, bias, trains), mean
+    assert_near([each.cpu() for each in got], expected, 1e-5)
+
+
 def llama_norm(x, scale):
     wide = x.to(torch.float32)
     return scale * (wide * torch.rsqrt(wide.pow(2).mean(-1, keepdim=True) + 1e-6)).to(x.dtype)

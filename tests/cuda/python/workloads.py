@@ -15,7 +15,7 @@ def _on_gpu(kind, config, dtype, trains):
     return model.to(dtype).to_empty(device="cuda").train(trains)
 
 
-def _tokens(*shape):
+def tokens(*shape):
     return torch.zeros(shape, dtype=torch.int64, device="cuda")
 
 
@@ -49,12 +49,10 @@ def resnet(trains, dtype, is_deep, options):
 def bert(trains, dtype, is_deep, options):
     config = transformers.BertConfig(num_hidden_layers=12 if is_deep else 2)
     model = _on_gpu(transformers.BertModel, config, dtype, trains)
-    return _step(
-        model, options, {"input_ids": _tokens(16, 512), "attention_mask": _tokens(16, 512)}
-    )
+    return _step(model, options, {"input_ids": tokens(16, 512), "attention_mask": tokens(16, 512)})
 
 
-def _llama(trains, dtype, is_deep):
+def llama_model(trains, dtype, is_deep):
     """With the sizes of Llama 3 8B."""
     config = transformers.LlamaConfig(
         vocab_size=128256,
@@ -69,19 +67,19 @@ def _llama(trains, dtype, is_deep):
 
 
 def llama(trains, dtype, is_deep, options):
-    model = _llama(trains, dtype, is_deep)
-    return _step(model, options, {"input_ids": _tokens(1, 2048), "use_cache": False})
+    model = llama_model(trains, dtype, is_deep)
+    return _step(model, options, {"input_ids": tokens(1, 2048), "use_cache": False})
 
 
 CACHE_LENGTH = 4096
 
 
-def llama_with_cache(tokens, dtype, is_deep, options):
+def llama_with_cache(count, dtype, is_deep, options):
     """Each step adds so many tokens to a static cache."""
-    model = _llama(False, dtype, is_deep)
+    model = llama_model(False, dtype, is_deep)
     cache = transformers.StaticCache(model.config, max_cache_len=CACHE_LENGTH)
     cache.early_initialization(1, 8, 128, dtype, torch.device("cuda", 0))
-    inputs = {"input_ids": _tokens(1, tokens), "past_key_values": cache, "logits_to_keep": 1}
+    inputs = {"input_ids": tokens(1, count), "past_key_values": cache, "logits_to_keep": 1}
     return _step(model, options, inputs)
 
 
