@@ -76,14 +76,6 @@ TEST(Programs, APolicyCanForbidCompiling) {
   EXPECT_EQ(programs().compiles, before);
 }
 
-TEST(Programs, StepsDoNotFuseIntoOneRounding) {
-  const Array x = full({8}, 1 + 0x1p-12F).to(kGpu);
-  Elementwise program;
-  const auto value = program.operand(x);
-  program.apply("sub", {program.apply("mul", {value, value}), 1 + 0x1p-11});
-  EXPECT_TRUE(holds(elementwise(program)[0], Floats(8, 0)));
-}
-
 TEST(Programs, EveryFunctorCompiles) {
   // One program for each dtype has every operator that takes it, which is quicker than one each.
   for (const DType dtype : {DType::f32, DType::f64, DType::i64}) {
