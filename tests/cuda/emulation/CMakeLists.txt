@@ -29,7 +29,9 @@ target_sources(opweave_emulated_cuda PRIVATE ${sources})
 foreach(name CreateProgram CompileProgram GetCUBINSize GetCUBIN)
   target_link_options(opweave_emulated_cuda PRIVATE -Wl,--wrap=nvrtc${name})
 endforeach()
+# A GPU faults on a misaligned access, so the host must too.
+string(JOIN , sanitizers alignment ${OPWEAVE_SANITIZE})
 set_property(SOURCE nvrtc/host_compiler.cpp PROPERTY COMPILE_DEFINITIONS
-  OPWEAVE_HOST_COMPILER="${CMAKE_CXX_COMPILER}" OPWEAVE_SANITIZE="${OPWEAVE_SANITIZE}"
+  OPWEAVE_HOST_COMPILER="${CMAKE_CXX_COMPILER}" OPWEAVE_SANITIZERS="${sanitizers}"
   OPWEAVE_PROGRAMS_FOLDER="${CMAKE_CURRENT_BINARY_DIR}/programs")
 target_link_libraries(opweave_emulated_cuda PRIVATE ${CMAKE_DL_LIBS})

@@ -107,6 +107,7 @@ TEST(Programs, EveryFunctorCompiles) {
         }
       }
       std::vector<Array> sums;
+      sums.reserve(all.size());
       for (const Elementwise& program : all) sums.push_back(elementwise(program)[0]);
       return add_n(sums);
     };

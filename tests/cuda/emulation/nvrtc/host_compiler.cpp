@@ -67,9 +67,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-/// A GPU faults on a misaligned access, so the host must too.
 std::vector<std::string> flags() {
-  const std::string_view sanitizers = OPWEAVE_SANITIZE;
   return {"-std=c++20",
           "-O0",
           "-w",
@@ -82,7 +80,7 @@ std::vector<std::string> flags() {
           "-fvisibility=hidden",
           "-fwrapv",
           "-ffp-contract=off",
-          text("-fsanitize=alignment", sanitizers.empty() ? "" : ",", sanitizers),
+          text("-fsanitize=", OPWEAVE_SANITIZERS),
           "-fsanitize-undefined-trap-on-error"};
 }
 
@@ -91,6 +89,7 @@ bool run_compiler(std::vector<std::string> arguments) {
   const fs::path compiler = OPWEAVE_HOST_COMPILER;
   arguments.insert(arguments.begin(), compiler);
   std::vector<char*> pointers;
+  pointers.reserve(arguments.size() + 1);
   for (std::string& argument : arguments) pointers.push_back(argument.data());
   pointers.push_back(nullptr);
   std::string path = text("PATH=", compiler.parent_path().string(), ":/usr/bin:/bin");
