@@ -24,6 +24,17 @@ def _before(variable: str, *folders: Path) -> str:
     return os.pathsep.join(filter(None, [*map(str, folders), os.environ.get(variable)]))
 
 
+def sanitizer_command(tool: str) -> list[str]:
+    folders = [*os.get_exec_path(), _TOOLKIT / "bin", *_in_nvidia_wheels("cu13/bin")]
+    found = shutil.which("compute-sanitizer", path=os.pathsep.join(map(str, folders)))
+    # The backend and cuDNN ask the runtime things that may fail, and handle the failure.
+    options = ["--error-exitcode=1", "--report-api-errors=no", "--print-limit=10"]
+    # A bad access of a vendor's kernel may come from our arguments, but a race cannot.
+    if tool != "memcheck":
+        options.append("--kernel-name=kns=opweave")
+    return [found or "compute-sanitizer", f"--tool={tool}", *options]
+
+
 @dataclass(frozen=True)
 class Installation:
     root: Path
@@ -37,19 +48,10 @@ class Installation:
         return [str(self.root / "bin" / suite.program)]
 
     def sanitizer(self, suite: Suite) -> list[str]:
-        """What goes before the suite's command."""
-        if suite.sanitizer is None:
+        """What goes before the suite's command. The sanitizer starts no program without a GPU."""
+        if suite.sanitizer is None or self.is_rehearsal:
             return []
-        folders = [*os.get_exec_path(), _TOOLKIT / "bin", *_in_nvidia_wheels("cu13/bin")]
-        found = shutil.which("compute-sanitizer", path=os.pathsep.join(map(str, folders)))
-        # The backend and cuDNN ask the runtime things that may fail, and handle the failure.
-        options = ["--error-exitcode=1", "--report-api-errors=no", "--print-limit=10"]
-        # A bad access of a vendor's kernel may come from our arguments, but a race cannot.
-        if suite.sanitizer != "memcheck":
-            options.append("--kernel-name=kns=opweave")
-        if self.is_rehearsal:
-            options.append("--require-cuda-init=no")
-        return [found or "compute-sanitizer", f"--tool={suite.sanitizer}", *options]
+        return sanitizer_command(suite.sanitizer)
 
     def environment(self, suite: Suite) -> dict[str, str]:
         # A process has one cuDNN and one cuBLAS, so where PyTorch's come from NVIDIA's wheels,

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 
 #: The machine that the limits are chosen for.
 CORES = 16
+SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
 
 
 @dataclass(frozen=True)
@@ -80,14 +81,13 @@ ROUNDS: dict[str, list[Step]] = {
             200,
             [
                 [
-                    replace(_OWN_KERNELS, sanitizer="memcheck"),
-                    replace(_OWN_KERNELS, sanitizer="racecheck"),
-                    replace(_OWN_KERNELS, sanitizer="synccheck"),
+                    Suite("machine", "Sanitizer.*"),
+                    *(replace(_OWN_KERNELS, sanitizer=tool) for tool in SANITIZER_TOOLS),
                     Suite("vendors", "Build.*", shards=CORES // 2, sanitizer="memcheck"),
                 ]
             ],
             is_open_ended=True,
-            stand_in="compute-sanitizer started the tests, but had no GPU to watch",
+            stand_in="compute-sanitizer only checked its options, and the tests ran without it",
         ),
         Step(
             "matrix",

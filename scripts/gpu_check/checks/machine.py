@@ -1,4 +1,4 @@
-"""Describes the machine, and runs `opweave selftest`."""
+"""Describes the machine, and tries its programs: `opweave selftest` and compute-sanitizer."""
 
 import importlib.metadata
 import json
@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from gpu_check.checks.program import DEVICE, figure, main, require
+from gpu_check.installation import sanitizer_command
+from gpu_check.steps import SANITIZER_TOOLS
 
 _VENDORS_LIBRARIES = ("libcudnn.so", "libcublasLt.so", "libnvrtc.so")
 
@@ -68,5 +70,22 @@ def selftest() -> None:
     require(status == 0, f"opweave selftest ended with the status {status}")
 
 
+def sanitizer_takes_its_options() -> None:
+    """It prints its banner only once it has accepted them, and does so even without a GPU."""
+    for tool in SANITIZER_TOOLS:
+        done = subprocess.run(
+            [*sanitizer_command(tool), "/bin/true"], capture_output=True, text=True
+        )
+        output = done.stdout + done.stderr
+        require("= COMPUTE-SANITIZER" in output, output)
+
+
 if __name__ == "__main__":
-    main({"Machine.describe": describe, "Machine.python": round_trip, "Selftest.all": selftest})
+    main(
+        {
+            "Machine.describe": describe,
+            "Machine.python": round_trip,
+            "Selftest.all": selftest,
+            "Sanitizer.takes_its_options": sanitizer_takes_its_options,
+        }
+    )
