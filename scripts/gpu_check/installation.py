@@ -44,7 +44,9 @@ class Installation:
     def command(self, suite: Suite) -> list[str]:
         """The suite's program, without the sanitizer."""
         if (self.root / "python/gpu_check/checks" / f"{suite.program}.py").exists():
-            return [sys.executable, "-m", f"gpu_check.checks.{suite.program}"]
+            first = ["emulated"] if self.is_rehearsal and suite.uses_pytorch else []
+            modules = [f"gpu_check.checks.{name}" for name in (*first, suite.program)]
+            return [sys.executable, "-m", *modules]
         return [str(self.root / "bin" / suite.program)]
 
     def sanitizer(self, suite: Suite) -> list[str]:
@@ -72,18 +74,16 @@ class Installation:
             "OPWEAVE_CHECK_SCRATCH": str(scratch),
             "OPWEAVE_TEST_DEVICE": "cuda",
             "TORCHINDUCTOR_CACHE_DIR": str(scratch / "inductor"),
-            "TORCHINDUCTOR_COMPILE_THREADS": "1" if self.is_rehearsal else "3",
+            "TORCHINDUCTOR_COMPILE_THREADS": "3",
         }
         if self.is_rehearsal:
             emulation = self.root / "emulation"
             libraries.append(emulation)
             settings |= {
-                "LD_PRELOAD": str(emulation / "libopweave_emulated_cuda.so"),
+                "LD_PRELOAD": str((emulation / "libopweave_emulated_cuda.so").resolve()),
+                "PYTHONPATH": _before("PYTHONPATH", self.root / "python", emulation),
                 "OPWEAVE_CHECK_REHEARSAL": "1",
                 "OPWEAVE_EMULATION_COMPILES": "1",
-                # PyTorch's kernels cannot run on the emulation, so it must not see a GPU in it.
-                "PYTORCH_NVML_BASED_CUDA_CHECK": "1",
-                "CUDA_VISIBLE_DEVICES": "",
             }
         else:
             # The disabled tests are those that only the emulation is too slow for.

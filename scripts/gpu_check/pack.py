@@ -60,6 +60,7 @@ def _lay_out(build: Path, native_module: Path, tree: Path) -> None:
     for name, source in (binaries | {f"lib/{k}": path for k, path in libraries.items()}).items():
         _add_binary(source, tree / name)
     shutil.copy(build / "tests/cuda/stub/libcuda.so.1", tree / "emulation")
+    _add_sources(ROOT / "tests/cuda/python/emulated_torch", tree / "emulation/emulated_torch")
 
     _add_sources(ROOT / "python/opweave", tree / "python/opweave")
     _add_sources(build / "python/opweave.dist-info", tree / "python/opweave.dist-info")

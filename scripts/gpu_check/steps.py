@@ -22,6 +22,7 @@ class Suite:
     environment: Mapping[str, str] = field(default_factory=dict)
     #: What the tests print is an answer, which the summary repeats.
     is_quoted: bool = False
+    uses_pytorch: bool = False
 
     @property
     def label(self) -> str:
@@ -46,9 +47,9 @@ _DEVICE = Suite("test_cuda_device", "-Questions.*")
 _SHORT = Suite("test_conformance", "Short.*", shards=2 * CORES)
 # cuDNN's compiles would take most of the sanitizer's time, and its kernels are not ours to mend.
 _OWN_KERNELS = replace(_SHORT, environment={"OPWEAVE_TEST_FAMILY": "cuda"})
-# In a rehearsal these models are only planned on the emulated device. A GPU ignores this.
+# In a rehearsal the models compute nothing, which would take hours. A GPU ignores this.
 _DRY = {"OPWEAVE_EMULATION_DRY": "1"}
-_ON_THE_CPU = "computed on the CPU and only planned for the GPU"
+_PYTORCH_ON_THE_CPU = "PyTorch's own kernels ran on the CPU"
 
 #: Every command starts with this, and ends there if it fails.
 MACHINE = Step("machine", 30, [[Suite("machine", "Machine.*", shards=1, is_quoted=True)]])
@@ -58,21 +59,21 @@ ROUNDS: dict[str, list[Step]] = {
     "correctness": [
         Step("questions", 50, [[Suite("test_cuda_device", "Questions.*", None, is_quoted=True)]]),
         Step("vendors", 100, [[Suite("vendors", "Build.*")], [Suite("vendors", "Reload.*")]]),
-        Step("torch", 90, [[Suite("compiled", environment=_DRY)]], stand_in=_ON_THE_CPU),
+        Step("torch", 90, [[Suite("compiled", uses_pytorch=True)]], stand_in=_PYTORCH_ON_THE_CPU),
         Step("short", 210, [[Suite("machine", "Selftest.*"), _DEVICE, _SHORT]]),
     ],
     "speed": [
         Step(
             "operators",
             150,
-            [[Suite("operators", shards=None)]],
-            stand_in="small operands, PyTorch on the CPU, and Inductor for one call only",
+            [[Suite("operators", shards=None, uses_pytorch=True)]],
+            stand_in=f"{_PYTORCH_ON_THE_CPU}, on small operands, and Inductor only traced",
         ),
         Step(
             "models",
             300,
-            [[Suite("models", shards=None, environment=_DRY)]],
-            stand_in=f"{_ON_THE_CPU}, with narrow layers, and Inductor for one model only",
+            [[Suite("models", shards=None, environment=_DRY, uses_pytorch=True)]],
+            stand_in="launched at full size, but nothing computed, and Inductor only traced",
         ),
     ],
     "depth": [

@@ -237,8 +237,12 @@ def emulated(machine, monkeypatch):
     if not emulation.exists():
         pytest.skip("this build has no CUDA")
     (machine.root / "emulation").mkdir()
-    for library in (emulation, BUILD / "tests/cuda/stub/libcuda.so.1"):
-        (machine.root / "emulation" / library.name).symlink_to(library)
+    for path in (
+        emulation,
+        BUILD / "tests/cuda/stub/libcuda.so.1",
+        ROOT / "tests/cuda/python/emulated_torch",
+    ):
+        (machine.root / "emulation" / path.name).symlink_to(path)
     for name in ("opweave", "test_conformance"):
         (machine.root / "bin" / name).symlink_to(BUILD / "bin" / name)
     (machine.root / "cases").symlink_to(ROOT / "tests/cases")

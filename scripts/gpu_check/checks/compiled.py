@@ -1,7 +1,6 @@
 """Small models through `torch.compile` against eager PyTorch, in two streams and at two sizes."""
 
 from collections.abc import Callable
-from contextlib import nullcontext
 from copy import deepcopy
 from functools import partial
 from typing import Any
@@ -10,8 +9,7 @@ import torch
 from torch import nn
 
 import opweave as ow
-from gpu_check.checks import shadow
-from gpu_check.checks.program import IS_REHEARSAL, TORCH_DEVICE, main, require
+from gpu_check.checks.program import DEVICE, main, require
 
 #: A model, and what makes its input for a batch size.
 Sample = tuple[nn.Module, Callable[[int], torch.Tensor]]
@@ -54,17 +52,16 @@ def check(make: Callable[[], Sample], trains: bool, options: dict[str, Any]) -> 
     torch.compiler.reset()
     torch.manual_seed(0)
     model, inputs = make()
-    twin = deepcopy(model.to(TORCH_DEVICE).train(trains))
+    twin = deepcopy(model.to(DEVICE).train(trains))
     fast = torch.compile(
         model, backend="opweave", fullgraph=True, options={"strict": True} | options
     )
     for call, batch in enumerate((4, 4, 4, 6)):
-        aside = torch.cuda.Stream() if call % 2 and TORCH_DEVICE != "cpu" else None
-        if aside:
-            aside.wait_stream(torch.cuda.current_stream())
+        stream = torch.cuda.Stream() if call % 2 else torch.cuda.current_stream()
+        stream.wait_stream(torch.cuda.current_stream())
         ow.reset_stats()
-        with torch.cuda.stream(aside) if aside else nullcontext(), torch.set_grad_enabled(trains):
-            x = inputs(batch).to(TORCH_DEVICE)
+        with torch.cuda.stream(stream), torch.set_grad_enabled(trains):
+            x = inputs(batch).to(DEVICE)
             got, expected = _results(fast, x), _results(twin, x)
             error = float((got - expected).detach().norm() / expected.detach().norm())
         require(error < 1e-4, f"call {call} is off by {error}")
@@ -72,8 +69,6 @@ def check(make: Callable[[], Sample], trains: bool, options: dict[str, Any]) -> 
 
 
 if __name__ == "__main__":
-    if IS_REHEARSAL:
-        shadow.give_engines_a_twin()
     main(
         {
             f"Compiled.{make.__name__}/{way}": partial(check, make, *settings)

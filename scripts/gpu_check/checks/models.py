@@ -17,9 +17,8 @@ from torch import nn
 from torch._inductor import config as inductor_config
 
 import opweave.torch
-from gpu_check.checks import networks, race, shadow
-from gpu_check.checks.operator_entries import size
-from gpu_check.checks.program import IS_REHEARSAL, TORCH_DEVICE, figure, main, require
+from gpu_check.checks import networks, race
+from gpu_check.checks.program import DEVICE, IS_REHEARSAL, figure, main, require
 
 OVER_EAGER = 1.3
 _TURN_SECONDS = 0.06
@@ -33,32 +32,24 @@ Sample = tuple[nn.Module, dict[str, torch.Tensor], torch.Tensor | None]
 
 
 def resnet50() -> Sample:
-    batch, side = size(64, 2), size(224, 64)
-    images = torch.randn(batch, 3, side, side).contiguous(memory_format=torch.channels_last)
-    return networks.ResNet50(), {"images": images}, torch.randint(1000, (batch,))
+    images = torch.randn(64, 3, 224, 224).contiguous(memory_format=torch.channels_last)
+    return networks.ResNet50(), {"images": images}, torch.randint(1000, (64,))
 
 
 def bert() -> Sample:
-    batch, length, vocabulary = size(16, 2), size(512, 32), size(30528, 512)
-    tokens = torch.randint(vocabulary, (batch, length))
-    is_token = torch.arange(length) < torch.randint(length // 2, length, (batch, 1))
-    model = networks.Bert(size(768, 128), vocabulary)
-    return model, {"tokens": tokens, "is_token": is_token}, tokens.roll(1, 1)
+    tokens = torch.randint(30000, (16, 512))
+    is_token = torch.arange(512) < torch.randint(256, 512, (16, 1))
+    return networks.Bert(), {"tokens": tokens, "is_token": is_token}, tokens.roll(1, 1)
 
 
 def llama() -> Sample:
-    tokens = torch.randint(size(32000, 512), (size(4, 1), size(1024, 8)))
-    return networks.Llama(size(2048, 512), size(32000, 512)), {"tokens": tokens}, tokens.roll(1, 1)
+    tokens = torch.randint(30000, (4, 1024))
+    return networks.Llama(), {"tokens": tokens}, tokens.roll(1, 1)
 
 
 def llama_decoding() -> Sample:
-    batch, capacity = 8, size(2048, 128)
-    model = networks.Llama(size(2048, 512), size(32000, 512), cache=(batch, capacity))
-    inputs = {
-        "tokens": torch.randint(512, (batch, 1)),
-        "position": torch.tensor([capacity * 3 // 4]),
-    }
-    return model, inputs, None
+    inputs = {"tokens": torch.randint(30000, (8, 1)), "position": torch.full((1,), 1536)}
+    return networks.Llama(cache=(8, 2048)), inputs, None
 
 
 def _infer(model: Callable[..., Any], inputs: dict[str, Any]) -> list[torch.Tensor]:
@@ -67,7 +58,7 @@ def _infer(model: Callable[..., Any], inputs: dict[str, Any]) -> list[torch.Tens
 
 
 def _train(model: Any, inputs: dict[str, Any], autocasts: bool = True) -> list[torch.Tensor]:
-    with torch.autocast(TORCH_DEVICE, torch.bfloat16, enabled=autocasts):
+    with torch.autocast(DEVICE, torch.bfloat16, enabled=autocasts):
         loss = model(**inputs)
     return list(torch.autograd.grad(loss, list(model.parameters())))
 
@@ -76,17 +67,10 @@ def _rounded(inputs: dict[str, Any], dtype: torch.dtype) -> dict[str, Any]:
     return {name: x.to(dtype) if x.is_floating_point() else x for name, x in inputs.items()}
 
 
-def _inductor(model: nn.Module, way: str, is_real: bool) -> Any:
-    if not is_real:
-        # It traces as Inductor does, and generates no code.
-        return torch.compile(model, backend="aot_eager", fullgraph=True)
-    return torch.compile(model, fullgraph=True, mode="reduce-overhead" if way == "served" else None)
-
-
 def _prepare(make: Callable[[], Sample], way: str) -> tuple[dict[str, race.Run], dict[str, Any]]:
     """Gives the entrants, and the figures of their first runs."""
     torch.manual_seed(0)
-    with torch.device(TORCH_DEVICE):
+    with torch.device(DEVICE):
         model, inputs, targets = make()
     step: Callable[..., list[torch.Tensor]]
     if way == "training":
@@ -110,7 +94,7 @@ def _prepare(make: Callable[[], Sample], way: str) -> tuple[dict[str, race.Run],
         # A CUDA graph is recorded in the second run and replayed in the third.
         results = run()
         first_seconds[name] = time.perf_counter() - started
-        for _ in range(size(2, 0)):
+        for _ in range(2):
             del results
             results = run()
         errors[name] = race.relative_error(results, exact)
@@ -121,11 +105,11 @@ def _prepare(make: Callable[[], Sample], way: str) -> tuple[dict[str, race.Run],
     print(report)
     # Eager's own error against f32 says what bf16 and, in BERT's training, dropout's masks cost.
     require(
-        errors["opweave"] <= 2 * errors["eager"] + 0.005,
+        errors["opweave"] <= 1.25 * errors["eager"] + 0.01,
         f"against f32 it is off by {errors['opweave']:.2g}, and eager by {errors['eager']:.2g}",
     )
-    is_real = not IS_REHEARSAL or (make, way) == (llama_decoding, "served")
-    theirs = partial(step, _inductor(model, way, is_real), inputs)
+    mode = "reduce-overhead" if way == "served" else None
+    theirs = partial(step, torch.compile(model, fullgraph=True, mode=mode), inputs)
     with inductor_config.patch(freezing=way == "served"):
         if race.inductor_compiles(partial(warm_up, "Inductor", theirs), _PREPARED_BY):
             runs["Inductor"] = theirs
@@ -141,16 +125,8 @@ def _profile(run: race.Run) -> None:
     kinds = torch.profiler.ProfilerActivity
     with torch.profiler.profile(activities=[kinds.CPU if IS_REHEARSAL else kinds.CUDA]) as profile:
         run()
-        if not IS_REHEARSAL:
-            torch.cuda.synchronize()
-    rows = [
-        (
-            each.self_cpu_time_total if IS_REHEARSAL else each.self_device_time_total,
-            each.count,
-            each.key,
-        )
-        for each in profile.key_averages()
-    ]
+        torch.cuda.synchronize()
+    rows = [(x.self_device_time_total, x.count, x.key) for x in profile.key_averages()]
     for microseconds, launches, kernel in sorted(rows, reverse=True)[:40]:
         figure(kernel=kernel[:300], launches=launches, microseconds=microseconds)
 
@@ -177,8 +153,6 @@ def run(make: Callable[[], Sample], way: str) -> None:
 
 
 if __name__ == "__main__":
-    if IS_REHEARSAL:
-        shadow.give_engines_a_twin()
     main(
         {
             f"Models.{make.__name__}/{way}": partial(run, make, way)

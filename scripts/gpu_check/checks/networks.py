@@ -91,8 +91,9 @@ class EncoderLayer(nn.Module):
 class Bert(nn.Module):
     """Without targets it gives the last hidden states. Its vocabulary is padded, as is usual."""
 
-    def __init__(self, width: int = 768, vocabulary: int = 30528) -> None:
+    def __init__(self) -> None:
         super().__init__()
+        width, vocabulary = 768, 30528
         self.words, self.positions = nn.Embedding(vocabulary, width), nn.Embedding(512, width)
         self.start = nn.Sequential(nn.LayerNorm(width, 1e-12), nn.Dropout(0.1))
         self.layers = nn.ModuleList(EncoderLayer(width) for _ in range(12))
@@ -163,10 +164,9 @@ class Llama(nn.Module):
     With a `cache` of a batch size and a capacity, it decodes one token at `position`.
     """
 
-    def __init__(
-        self, width: int = 2048, vocabulary: int = 32000, cache: tuple[int, int] | None = None
-    ) -> None:
+    def __init__(self, cache: tuple[int, int] | None = None) -> None:
         super().__init__()
+        width, vocabulary = 2048, 32000
         self.words = nn.Embedding(vocabulary, width)
         self.layers = nn.ModuleList(DecoderLayer(width, cache) for _ in range(8))
         self.head = nn.Sequential(nn.RMSNorm(width, 1e-5), nn.Linear(width, vocabulary, bias=False))

@@ -9,7 +9,7 @@ import torch
 from torch.nn import functional
 
 import opweave as ow
-from gpu_check.checks.program import DEVICE, IS_REHEARSAL, TORCH_DEVICE
+from gpu_check.checks.program import DEVICE, IS_REHEARSAL
 
 
 @dataclass
@@ -26,19 +26,17 @@ class Entry:
 
 
 def array(value: Any) -> Any:
-    """A tensor as an array on opweave's device. On a GPU they share their memory."""
-    if not isinstance(value, torch.Tensor):
-        return value
-    shared = ow.from_dlpack(value.detach())
-    return shared.to(DEVICE) if IS_REHEARSAL else shared
+    """A tensor as an array over the same memory."""
+    return ow.from_dlpack(value.detach()) if isinstance(value, torch.Tensor) else value
 
 
 def size(full: int, rehearsed: int) -> int:
+    """A rehearsal compares the results too, and the emulation is slow."""
     return rehearsed if IS_REHEARSAL else full
 
 
 def _random(dtype: torch.dtype, *shape: int) -> torch.Tensor:
-    return torch.randn(shape, device=TORCH_DEVICE, dtype=dtype)
+    return torch.randn(shape, device=DEVICE, dtype=dtype)
 
 
 def _gradients(
@@ -137,8 +135,8 @@ def attention(dtype: torch.dtype) -> Iterator[Entry]:
         inputs = [_random(dtype, batch, *shape, width) for shape in shapes]
         mask = None
         if masked:
-            lengths = torch.randint(keys // 2, keys, (batch, 1, 1, 1), device=TORCH_DEVICE)
-            mask = torch.arange(keys, device=TORCH_DEVICE) < lengths
+            lengths = torch.randint(keys // 2, keys, (batch, 1, 1, 1), device=DEVICE)
+            mask = torch.arange(keys, device=DEVICE) < lengths
         function = partial(
             functional.scaled_dot_product_attention,
             attn_mask=mask,
@@ -180,7 +178,7 @@ def elementwise(dtype: torch.dtype) -> Iterator[Entry]:
     """Also the copies, sums and indexing, whose speed is the memory's too."""
     rows, others = _rows(dtype), _rows(dtype)
     pixels = rows.view(-1, *[size(64, 4)] * 2, size(256, 8)).permute(0, 3, 1, 2)
-    tokens = torch.randperm(len(rows), device=TORCH_DEVICE)
+    tokens = torch.randperm(len(rows), device=DEVICE)
     yield _fusible("relu", ow.relu, torch.relu, rows)
     yield _fusible("gelu", ow.gelu, functional.gelu, rows)
     yield _fusible("add", ow.add, torch.add, rows, others)
@@ -193,7 +191,7 @@ def elementwise(dtype: torch.dtype) -> Iterator[Entry]:
         rows,
         others,
     )
-    planes = array(torch.empty(pixels.shape, dtype=dtype, device=TORCH_DEVICE))
+    planes = array(torch.empty(pixels.shape, dtype=dtype, device=DEVICE))
     yield _fusible("nhwc to nchw", ow.copy, lambda x: x.contiguous(), pixels, out=planes)
     yield _fusible("sum of rows", ow.sum, lambda x: x.sum(1), rows, axes=1)
     yield _fusible("sum of columns", ow.sum, lambda x: x.sum(0), rows, axes=0)
@@ -213,7 +211,7 @@ def norms(dtype: torch.dtype) -> Iterator[Entry]:
         return functional.rms_norm(x, [width], scale, 1e-6)
 
     yield _fusible("softmax", ow.softmax, lambda x: x.softmax(-1), rows)
-    targets = torch.randint(width, (count,), device=TORCH_DEVICE)
+    targets = torch.randint(width, (count,), device=DEVICE)
     yield _fusible("cross_entropy", ow.cross_entropy, functional.cross_entropy, rows, targets)
     yield _fusible("rms_norm", ow.rms_norm, rms_norm, rows, scale, epsilon=1e-6)
     yield _fusible("layer_norm", ow.layer_norm, layer_norm, rows, scale, bias)
@@ -238,7 +236,7 @@ def norms(dtype: torch.dtype) -> Iterator[Entry]:
 
 def recurrent(dtype: torch.dtype) -> Iterator[Entry]:
     width = size(512, 16)
-    layer = torch.nn.LSTM(width, width, bias=False, device=TORCH_DEVICE, dtype=dtype)
+    layer = torch.nn.LSTM(width, width, bias=False, device=DEVICE, dtype=dtype)
     layer.requires_grad_(False)
     x = _random(dtype, size(100, 3), size(64, 2), width)
     weights = layer.weight_ih_l0.view(1, 4, width, width)

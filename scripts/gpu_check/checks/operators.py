@@ -15,7 +15,7 @@ import opweave as ow
 from gpu_check.checks import operator_entries as entries
 from gpu_check.checks import race
 from gpu_check.checks.operator_entries import Entry, array
-from gpu_check.checks.program import IS_REHEARSAL, TORCH_DEVICE, figure, main, require
+from gpu_check.checks.program import DEVICE, figure, main, require
 
 #: Each mode's dtype, its precision policy, and the relative L2 error allowed between the entrants.
 MODES = {
@@ -70,8 +70,7 @@ def _prepare(entry: Entry, tolerance: float) -> Field:
     ours = partial(entry.op, *operands, **entry.options)
     expected = _listed(entry.peer())
     for result, wanted in zip(_listed(ours())[: len(expected)], expected, strict=True):
-        got = torch.from_dlpack(result.to("cpu") if IS_REHEARSAL else result)
-        error = race.relative_error([got], [wanted])
+        error = race.relative_error([torch.from_dlpack(result)], [wanted])
         require(error <= tolerance, f"it differs from PyTorch by a relative error of {error:.2g}")
     tensors = [each for each in (*entry.operands, *expected) if isinstance(each, torch.Tensor)]
     kernel = ow.explain(entry.op, *operands, **entry.options).kernel
@@ -83,7 +82,7 @@ def _time(field: Field, mode: str, races_a_copy: bool) -> None:
     runs = dict(field.runs)
     if races_a_copy:
         shape = (2, field.traffic // 32 * 16)
-        source, target = torch.randint(256, shape, dtype=torch.uint8, device=TORCH_DEVICE)
+        source, target = torch.randint(256, shape, dtype=torch.uint8, device=DEVICE)
         runs["copy"] = partial(target.copy_, source)
     seconds = race.median_seconds(runs, _TURN_SECONDS, hides_the_host=True)
     ours = seconds["opweave"]
@@ -109,8 +108,7 @@ def run(group: Group, mode: str) -> None:
                 except Exception as error:
                     failures.append(f"{entry.name}: {error}")
             for entry, field in ready:
-                # On the CPU each takes Inductor many seconds, and one shows that the code works.
-                if entry.is_fusible and (not IS_REHEARSAL or (mode, entry.name) == ("f32", "gelu")):
+                if entry.is_fusible:
                     compiled = torch.compile(entry.peer, dynamic=False)
                     if race.inductor_compiles(compiled, _PREPARED_BY):
                         field.runs["Inductor"] = compiled

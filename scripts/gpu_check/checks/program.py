@@ -19,11 +19,9 @@ from typing import Any, NoReturn
 
 from gpu_check.results import FIGURE
 
-#: Where opweave runs.
-DEVICE = os.environ.get("OPWEAVE_TEST_DEVICE", "cuda")
-#: There is no GPU, so PyTorch stays on the CPU and everything is small.
+DEVICE = "cuda"
+#: The device is the emulated one.
 IS_REHEARSAL = "OPWEAVE_CHECK_REHEARSAL" in os.environ
-TORCH_DEVICE = "cpu" if IS_REHEARSAL else DEVICE
 #: A folder that all processes of a command share.
 SCRATCH = Path(os.environ.get("OPWEAVE_CHECK_SCRATCH", tempfile.gettempdir()))
 

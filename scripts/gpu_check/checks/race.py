@@ -43,10 +43,9 @@ def _holding(kind: int) -> Iterator[None]:
     with (SCRATCH / "opweave-race.lock").open("w") as file:
         fcntl.flock(file, kind)
         yield
-        if not IS_REHEARSAL:
-            torch.cuda.synchronize()
-            # The other races need the memory.
-            torch.cuda.empty_cache()
+        torch.cuda.synchronize()
+        # The other races need the memory.
+        torch.cuda.empty_cache()
 
 
 @contextmanager
@@ -93,14 +92,11 @@ def relative_error(results: Sequence[torch.Tensor], expected: Sequence[torch.Ten
     """In the L2 norm, over all the tensors together."""
     pairs = [(a.detach(), b.detach()) for a, b in zip(results, expected, strict=True)]
     errors = [float((a.float() - b.float()).norm()) for a, b in pairs]
-    return math.hypot(*errors) / math.hypot(*(float(b.float().norm()) for _, b in pairs))
+    error, magnitude = math.hypot(*errors), math.hypot(*(float(b.float().norm()) for _, b in pairs))
+    return error / magnitude if magnitude else error
 
 
 def _seconds(run: Run, repeats: int, hides_the_host: bool) -> float:
-    if IS_REHEARSAL:
-        started = time.perf_counter()
-        run()
-        return time.perf_counter() - started
     start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
     # The first run is not timed. It warms the caches and keeps the GPU busy meanwhile.
     run()
@@ -122,14 +118,12 @@ def median_seconds(
     With `hides_the_host`, the GPU idles while the host queues a turn, so launching costs nothing.
     """
     once = {name: _seconds(run, 1, hides_the_host) for name, run in runs.items()}
-    if IS_REHEARSAL:
-        return once
     # More launches than this would not be queued within the head start.
     most = 20 if hides_the_host else 200
     repeats = {name: max(1, min(most, round(turn_seconds / once[name]))) for name in runs}
     turns = [
         {name: _seconds(run, repeats[name], hides_the_host) for name, run in runs.items()}
-        for _ in range(TURNS)
+        for _ in range(1 if IS_REHEARSAL else TURNS)
     ]
     return {name: statistics.median(turn[name] for turn in turns) for name in runs}
 

@@ -98,6 +98,7 @@ def _attention() -> Iterator[Call]:
     yield from calls("additive_mask", [*usual, Operand((2, 4, 128, 128), "bf16")])
     yield from calls("lengths", usual, {"lengths": Operand((2,), "i32", low=40, high=128)})
     yield from calls("window", usual, {"causal": True, "left_window_size": 31})
+    yield from calls("dropout", usual, {"dropout": 0.1, "seed": 1})
     yield from calls("between_buckets", heads("bf16", 70, 150))
     yield from calls(
         "cached", heads("bf16", 40, 200), {"causal": True, "alignment": "bottom_right"}
@@ -146,6 +147,16 @@ def _integer_gemms() -> Iterator[Call]:
     yield Call("cudnn.quantized_conv", "s8", layer, {"padding": 1}, is_default=False)
 
 
+def _recurrent_layers() -> Iterator[Call]:
+    for cell, gates in {"rnn": 1, "gru": 3, "lstm": 4}.items():
+        for dtype in ("f32", "f16"):
+            weights = partial(Operand, dtype=dtype, low=-0.1, high=0.1)
+            layer = [weights((1, gates, 128, 64)), weights((1, 1, gates, 128, 128))]
+            yield from _with_gradients(
+                f"cublaslt.{cell}", dtype, [Operand((4, 16, 64), dtype), *layer]
+            )
+
+
 def _programs() -> Iterator[Call]:
     def swiglu(gate: Array, up: Array) -> Array:
         return ow.mul(ow.silu(gate), up)
@@ -168,5 +179,6 @@ def _programs() -> Iterator[Call]:
 
 
 def calls() -> Iterator[Call]:
-    for group in (_convolutions, _attention, _norms_and_pools, _gemms, _integer_gemms, _programs):
+    gemms = (_gemms, _integer_gemms, _recurrent_layers)
+    for group in (_convolutions, _attention, _norms_and_pools, *gemms, _programs):
         yield from group()

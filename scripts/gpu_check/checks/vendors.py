@@ -13,7 +13,7 @@ import numpy as np
 import opweave as ow
 from gpu_check.checks.machine import info
 from gpu_check.checks.program import SCRATCH, Test, main, require
-from gpu_check.checks.vendor_calls import HALF_TYPES, Call, Operand, calls
+from gpu_check.checks.vendor_calls import Call, Operand, calls
 
 VENDORS = ("cudnn", "cublaslt")
 OPERATORS = {operator.name: operator for operator in ow.operators()}
@@ -81,33 +81,6 @@ def run(call: Call, reloads: bool) -> None:
             require(counts["disk_hits"] and not counts["tunings"], f"it planned anew: {counts}")
 
 
-def attention_drops_the_same_weights_in_both_passes(dtype: str) -> None:
-    """cuDNN draws its own mask, so there is no reference. But for one mask the result is linear in
-    the values, and so <grad, result> = <grad_value, value> only if both passes have the same mask.
-    """
-    random = np.random.default_rng(0)
-    shape = (2, 4, 128, 64)
-    query, key, value = (Operand(shape, dtype).make(random) for _ in range(3))
-    ones = Operand(shape, dtype, low=1).make(random)
-
-    def dot(a: ow.Array, b: ow.Array) -> float:
-        return float(np.vdot(a.numpy().astype(np.float64), b.numpy()))
-
-    with ow.Context(only="cudnn", cache_dir=""):
-        result, saved = ow.attention(query, key, value, dropout=0.5, seed=1, saved=True)
-        gradients = ow.attention_backward(
-            result, query, key, value, result, saved, dropout=0.5, seed=1
-        )
-        sums = [ow.attention(query, key, ones, dropout=0.5, seed=seed) for seed in (1, 1, 2)]
-    # With another mask in the backward pass, this would be near a half.
-    ratio = dot(gradients[2], value) / dot(result, result)
-    require(abs(ratio - 1) < 0.02, f"the two passes' products differ by a factor of {ratio:.3f}")
-    first, again, other = (each.numpy().astype(np.float32) for each in sums)
-    require(abs(first.mean() - 1) < 0.02, f"the kept weights add up to {first.mean():.3f}, not 1")
-    require(np.array_equal(first, again), "one seed gave two masks")
-    require(not np.array_equal(first, other), "two seeds gave one mask")
-
-
 def every_vendors_kernel_has_a_call() -> None:
     kernels = {name for names in info()["kernels"].values() for name in names}
     wanted = {name for name in kernels if name.partition(".")[0] in VENDORS}
@@ -120,10 +93,6 @@ def tests() -> dict[str, Test]:
     found: dict[str, Test] = {
         "Build.every_vendors_kernel_has_a_call": every_vendors_kernel_has_a_call
     }
-    for dtype in HALF_TYPES:
-        found[f"Build.cudnn/attention/dropout_{dtype}"] = partial(
-            attention_drops_the_same_weights_in_both_passes, dtype
-        )
     for suite in ("Build", "Reload"):
         for call in calls():
             name = f"{suite}.{call.kernel.replace('.', '/')}/{call.name}"
