@@ -90,6 +90,19 @@ attention:
     inputs: [[1, 5, 2], [1, 261, 2], [1, 261, 1]]
     options: {alignment: bottom_right, left_window_size: 6, right_window_size: 2}
     dtypes: [f32]
+  # The next cases have the head sizes and the rows for which a GPU takes cuDNN.
+  prefill:
+    inputs: [[1, 2, 9, 8], [1, 1, 11, 8], [1, 1, 11, 16]]
+    options: {causal: true, alignment: bottom_right}
+    dtypes: [bf16]
+  prefill_with_a_mask:
+    inputs: [[1, 17, 8], [1, 5, 8], [1, 5, 8], {shape: [5], data: [0, -.inf, 1, 0.5, -2]}]
+    options: {dropout: 0.1, seed: 2}
+    dtypes: [f16]
+  prefill_with_lengths:
+    inputs: [[2, 1, 17, 8], [2, 1, 20, 8], [2, 1, 20, 8], null, {shape: [2], dtype: i64, data: [12, 0]}]
+    options: {causal: true, alignment: bottom_right, left_window_size: 3}
+    dtypes: [f16]
   no_batch_of_lengths:
     inputs: [[0, 2, 3, 4], [0, 2, 3, 4], [0, 2, 3, 4], [3, 3], {shape: [0], dtype: i64}]
     dtypes: [f32]

@@ -85,6 +85,7 @@ class Backend final : public DeviceBackend {
 
 DeviceBackend& backend() {
   devices();
+  cudnn::require_version();
   static auto* const instance = new Backend;
   return *instance;
 }

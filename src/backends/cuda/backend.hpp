@@ -30,6 +30,8 @@ void add_kernels(std::vector<Kernel>& kernels);
 void add_alternatives(std::vector<Kernel>& kernels);
 /// The version of the library that was loaded.
 std::string version();
+/// Throws if that version is too old.
+void require_version();
 }  // namespace opweave::cudnn
 
 namespace opweave::cublaslt {

@@ -198,7 +198,6 @@ std::optional<std::string> Expectation::compare(const Problem& problem, const Pl
 std::optional<std::string> Expectation::mismatch(const Problem& problem, const Plan& plan,
                                                  int output, std::span<const double> actual,
                                                  std::span<const double> before) {
-  if (plan.draws_own_mask) return std::nullopt;
   std::optional<std::string> wrong = compare(problem, plan, output, actual, before);
   while (wrong && reference_ && probes_ < kMostProbes &&
          (is_floating(problem.result(output).dtype) || may_jump(problem.epilogue))) {

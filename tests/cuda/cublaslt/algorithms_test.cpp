@@ -186,5 +186,41 @@ TEST_F(Algorithms, LiveContextsHaveHandlesOfTheirOwnAndPassThemOn) {
   EXPECT_EQ(use_contexts(count), handles);
 }
 
+TEST_F(Algorithms, ANewShapeAsksTheHeuristicOnce) {
+  const Array x = full({13, 7}, 1).to(kGpu);
+  const std::int64_t before = cublaslt().queries;
+  for (int round = 0; round < 2; ++round) {
+    plan_cache::clear();
+    linear(x, x);
+    EXPECT_EQ(cublaslt().queries - before, 1);
+  }
+}
+
+TEST_F(Algorithms, ABatchBeyondAGridsAxisTakesSeveralCalls) {
+  constexpr std::int64_t kBatch = 70'000;
+  const Array x = Array::from_values({kBatch, 1, 1}, counting(kBatch)).to(kGpu);
+  const Array twos = full({kBatch, 1, 2}, 2).to(kGpu);
+  EXPECT_THAT(explain([&] { matmul(x, twos); }).detail, HasSubstr("in 2 calls"));
+  Floats expected;
+  for (const float value : counting(kBatch)) expected.insert(expected.end(), 2, 2 * value);
+  EXPECT_TRUE(holds(matmul(x, twos), expected));
+}
+
+// What was found about a ReLU holds for the rest of a process on that device.
+TEST_F(Algorithms, ItsReluIsUsedOnlyWhereItKeepsNaN) {
+  for (const int index : {0, 1}) {
+    cublaslt().relu_keeps_nan = index == 1;
+    const Device device{DeviceType::cuda, index};
+    const Array x = Array::from_values({3, 1}, {kNaN, -1, 2}).to(device);
+    const Array ones = full({1, 2}, 1).to(device);
+    const auto call = [&] { return matmul(x, ones, {}, Epilogue().relu()); };
+    EXPECT_TRUE(holds(call(), {kNaN, kNaN, 0, 0, 2, 2}));
+    const Explanation explanation = explain([&] { call(); });
+    EXPECT_THAT(explanation.kernel, HasSubstr("cublaslt"));
+    EXPECT_EQ(explanation.detail.find("+ relu") != std::string::npos, index == 1);
+  }
+  cublaslt().relu_keeps_nan = false;
+}
+
 }  // namespace
 }  // namespace opweave::testing

@@ -59,7 +59,7 @@ TEST_F(Graphs, ConvolutionWithBiasAndResidualIsPrecompiled) {
       };
       const FreshContext context;
       const Explanation explanation = explain(call);
-      EXPECT_THAT(explanation.kernel, HasSubstr("biased"));
+      EXPECT_THAT(explanation.kernel, HasSubstr("rectified"));
       EXPECT_EQ(explanation.outputs[0].action, Action::in_place);
       expect_right(call);
     }
@@ -76,18 +76,20 @@ TEST_F(Graphs, QuantizedConvolutionSumsOnTensorCores) {
   EXPECT_TRUE(last_plan_has(CUDNN_NUMERICAL_NOTE_TENSOR_CORE));
 }
 
-TEST_F(Graphs, FusedReluKeepsNaN) {
+TEST_F(Graphs, CompiledEpiloguesKeepNaN) {
   Floats values = counting(8 * 16, -64);
   values[5] = kNaN;
   const Array x = Array::from_values({1, 8, 4, 4}, values).astype(f16).to_layout("nhwc").to(kGpu);
   const Array w = noise(f16, {8, 8, 1, 1}, "nhwc");
   const Array bias = noise(f16, {8});
   const Array scale = noise(f16, {8, 1, 1});
-  expect_right([&] { conv(x, w, bias, {}, {}, Epilogue().add(x).relu().mul(scale)); }, "fused");
+  expect_right([&] { conv(x, w, bias, {}, {}, Epilogue().add(x).relu().mul(scale)); }, "compiled");
+  expect_right([&] { conv(x, w, bias, {}, {}, Epilogue().silu().gelu_tanh().sigmoid()); },
+               "compiled");
 }
 
 TEST_F(Graphs, TransposedConvolutionWithBias) {
-  for (const auto& [layout, form] : {std::pair{"nhwc", "fused"}, {"nchw", "widened"}}) {
+  for (const auto& [layout, form] : {std::pair{"nhwc", "compiled"}, {"nchw", "plain"}}) {
     const Array x = noise(bf16, {1, 8, 4, 4}, layout);
     const Array w = noise(bf16, {8, 8, 3, 3}, layout);
     const Array bias = noise(bf16, {8});
@@ -144,43 +146,34 @@ TEST_F(Graphs, Pools) {
   }
 }
 
-TEST_F(Graphs, Attention) {
-  const Array query = noise(f16, {2, 4, 5, 16});
-  const Array key = noise(f16, {2, 2, 7, 16});
-  const Array value = noise(f16, {2, 2, 7, 16});
-  const Array grad = noise(f16, query.shape());
-  Policy policy{.precision = Precision::tf32};
+TEST_F(Graphs, AttentionWithEverythingAtOnce) {
+  const Array query = noise(f16, {2, 2, 9, 16});
+  const Array key = noise(f16, {2, 1, 12, 16});
+  const Array mask = noise(f16, {9, 12});
+  const Array length = full({}, 10).astype(i32).to(kGpu);
+  const AttentionOptions options{.causal = true, .dropout = 0.1, .left_window_size = 4};
   AttentionResults<Array> saved;
-  expect_right([&] { attention(query, key, value, {}, {.scale = 0.3}); }, "", policy);
-  expect_right([&] { saved = attention_saving(query, key, value); }, "", policy);
+  expect_right([&] { attention(query, key, key); });
+  expect_right([&] { saved = attention_saving(query, key, key, mask, options, {}, length); });
   for (const bool deterministic : {false, true}) {
-    policy.deterministic = deterministic;
+    const Request of_mask = deterministic ? Request::skip : Request::write;
     expect_right(
-        [&] { attention_backward(grad, query, key, value, saved.result, saved.log_sum_exp); }, "",
-        policy);
+        [&] {
+          attention_backward(query, query, key, key, saved.result, saved.log_sum_exp, mask, options,
+                             {.mask = {.request = of_mask}}, length);
+        },
+        "", {.deterministic = deterministic});
   }
 }
 
-TEST_F(Graphs, AttentionHandsDropoutToOurKernel) {
-  cudnn().compiles = false;
-  const Array x = noise(bf16, {1, 2, 4, 8});
-  const FreshContext context({.precision = Precision::bf16, .verify = true});
-  const auto call = [&] { attention(x, x, x, {}, {.dropout = 0.5, .seed = 3}); };
-  EXPECT_THAT(explain(call).kernel, HasSubstr("cudnn.attention"));
-  const std::int64_t runs = count_runs();
-  EXPECT_NO_THROW(call());
-  EXPECT_EQ(count_runs(), runs);
-}
-
-TEST_F(Graphs, AttentionDeclinesWhatItWouldAnswerDifferently) {
-  const Array x = noise(f16, {1, 2, 8, 8});
-  const Policy loose{.precision = Precision::tf32};
-  EXPECT_TRUE(declines([&] { attention(x, x, x); }, "precision"));
-  EXPECT_TRUE(declines([&] { attention(x, x, x, x); }, "mask", loose));
-  EXPECT_TRUE(declines([&] { attention(x, x, x, {}, {.causal = true}); }, "NaN", loose));
-  EXPECT_TRUE(declines([&] { attention(x, x, x, {}, {.left_window_size = 0}); }, "NaN", loose));
-  const Array length = full({}, 1).astype(DType::i32).to(x.device());
-  EXPECT_TRUE(declines([&] { attention(x, x, x, {}, {}, {}, length); }, "NaN", loose));
+TEST_F(Graphs, AttentionDeclinesWhatItCannotDo) {
+  const Array x = noise(f16, {1, 2, 20, 8});
+  const Array wide = noise(f32, x.shape());
+  const Array odd = noise(f16, {1, 2, 20, 12});
+  const Array masks = noise(f16, {2, 20});
+  EXPECT_TRUE(declines([&] { attention(wide, wide, wide); }, "f16 or bf16"));
+  EXPECT_TRUE(declines([&] { attention(odd, odd, odd); }, "multiples of 8"));
+  EXPECT_TRUE(declines([&] { attention(x, x, x, masks, {.selective = true}); }, "replace"));
 }
 
 }  // namespace

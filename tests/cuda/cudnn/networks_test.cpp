@@ -89,7 +89,8 @@ std::map<std::string, std::string> plan_networks() {
           SCOPED_TRACE(to_string(e));
           EXPECT_THAT(e.kernel, StartsWith("cudnn.conv"));
           EXPECT_TRUE(e.rejections.empty());
-          EXPECT_TRUE(e.conversions.empty());
+          const bool goes_channels_last = dtype == DType::f16 && layout == std::string("nchw");
+          EXPECT_TRUE(goes_channels_last || e.conversions.empty());
           if (dtype == DType::f32) {
             EXPECT_EQ(e.detail.find("tensor cores"), std::string::npos);
           }
@@ -120,8 +121,8 @@ TEST_F(Cudnn, PlansEveryConvolutionOfTwoNetworksAndReloadsThemFromDisk) {
     kernels = plan_networks();
     EXPECT_EQ(stats().disk_hits, 0);
   }
-  // Half of the problems have two graphs.
-  const std::int64_t graphs = std::ssize(kernels) * 3 / 2;
+  // Half of the problems have two graphs, and those of f16 have the same in both layouts.
+  const std::int64_t graphs = std::ssize(kernels) * 3 / 2 * 3 / 4;
   EXPECT_EQ(cudnn().built - built, graphs);
 
   plan_cache::clear();

@@ -43,6 +43,7 @@ class Cudnn : public ::testing::Test {
   ~Cudnn() override {
     cudnn().on_run = {};
     cudnn().compiles = false;
+    cudnn().build_status = CUDNN_STATUS_SUCCESS;
   }
 };
 

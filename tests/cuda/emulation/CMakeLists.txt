@@ -17,11 +17,6 @@ foreach(name GetVersion Create SetStream GetStream BackendDestroyDescriptor
     BackendSetAttribute BackendGetAttribute BackendFinalize BackendExecute)
   target_link_options(opweave_emulated_cuda PRIVATE -Wl,--wrap=cudnn${name})
 endforeach()
-# The symbol of cudnn::engines_for.
-set(engines_for _ZN7opweave5cudnn11engines_forERKNS0_5GraphENS0_3GpuENS0_6AdviceESt8optionalIlE)
-set_source_files_properties(cudnn/heuristics.cpp PROPERTIES
-  COMPILE_DEFINITIONS OPWEAVE_ENGINES_FOR="${engines_for}")
-target_link_options(opweave_emulated_cuda PRIVATE -Wl,--wrap=${engines_for})
 
 # NVRTC itself compiles, and the emulated device runs what the host's compiler makes of the same source.
 file(GLOB sources CONFIGURE_DEPENDS nvrtc/*.cpp)

@@ -141,6 +141,7 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle,
   const HostGemm gemm(operation, a, b, c, d);
   // A refusal here would pass for a problem without algorithms, and our own kernel would hide it.
   require(gemm.check() == CUBLAS_STATUS_SUCCESS, "cuBLASLt does not take these descriptors");
+  ++cublaslt().queries;
   *count = 0;
   for (const Algorithm& algorithm : kAlgorithms) {
     if (*count == requested || !is_preferred(algorithm, gemm, preference)) continue;

@@ -30,6 +30,10 @@ struct CublasLt {
   std::map<Tile, double> seconds;
   std::atomic<Tile> last_run = {};
   std::atomic<std::int64_t> handles = 0;
+  /// The times that the heuristic was asked.
+  std::atomic<std::int64_t> queries = 0;
+  /// The ReLU is documented as max(x, 0), which says nothing of NaN.
+  std::atomic<bool> relu_keeps_nan = false;
 };
 
 CublasLt& cublaslt();

@@ -7,13 +7,18 @@
 #include <bit>
 #include <cmath>
 #include <limits>
+#include <numbers>
 #include <numeric>
 #include <utility>
 
+#include "cuda/emulation/cublaslt.hpp"
 #include "cuda/emulation/threads.hpp"
 
 namespace opweave::emulation {
 namespace {
+
+/// Many of the library's kernels put the batch on an axis of their grid.
+constexpr std::int64_t kLargestGridAxis = 65535;
 
 template <class T>
 T get(cublasLtMatrixLayout_t layout, cublasLtMatrixLayoutAttribute_t name) {
@@ -97,6 +102,10 @@ void run_integers(const HostGemm& g, const HostGemm::Data& data) {
 
 }  // namespace
 
+double gelu_tanh(double x) {
+  return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + (0.044715 * x * x * x)))) / 2;
+}
+
 MatrixLayout::MatrixLayout(cublasLtMatrixLayout_t layout)
     : type(get<cudaDataType>(layout, CUBLASLT_MATRIX_LAYOUT_TYPE)),
       order(get<cublasLtOrder_t>(layout, CUBLASLT_MATRIX_LAYOUT_ORDER)),
@@ -143,7 +152,8 @@ cublasStatus_t HostGemm::check() const {
       return CUBLAS_STATUS_INVALID_VALUE;
     }
     // Row order would also rule some epilogues out.
-    if (m->order != CUBLASLT_ORDER_COL || m->batch_stride < 0) return CUBLAS_STATUS_NOT_SUPPORTED;
+    if (m->order != CUBLASLT_ORDER_COL || m->batch_stride < 0 || m->batch > kLargestGridAxis)
+      return CUBLAS_STATUS_NOT_SUPPORTED;
   }
   const bool shapes_fit = (transposes_a ? a.columns : a.rows) == d.rows &&
                           (transposes_b ? b.rows : b.columns) == d.columns &&
@@ -160,8 +170,9 @@ cublasStatus_t HostGemm::check() const {
                          (d.type == a.type || d.type == CUDA_R_32F) && c.type == d.type &&
                          (compute == CUBLAS_COMPUTE_32F || (is_fast && !is_half)) &&
                          scale == CUDA_R_32F && (bias_type == -1 || bias_type == d.type);
-  const bool knows_epilogue =
-      epilogue == CUBLASLT_EPILOGUE_DEFAULT || (epilogue & ~CUBLASLT_EPILOGUE_RELU_BIAS) == 0;
+  const int activation = epilogue & ~(CUBLASLT_EPILOGUE_DEFAULT | CUBLASLT_EPILOGUE_BIAS);
+  const bool knows_epilogue = activation == 0 || activation == CUBLASLT_EPILOGUE_RELU ||
+                              activation == CUBLASLT_EPILOGUE_GELU;
   return types_fit && knows_epilogue ? CUBLAS_STATUS_SUCCESS : CUBLAS_STATUS_NOT_SUPPORTED;
 }
 
@@ -185,7 +196,10 @@ void HostGemm::run(const Data& data, int input_bits, bool rounds_halfway) const 
         if (data.beta != 0) sum += data.beta * load(data.c, c.type, offset(c, matrix, row, column));
         if ((epilogue & CUBLASLT_EPILOGUE_BIAS) != 0)
           sum += load(bias, d.type, (matrix * bias_batch_stride) + row);
-        if ((epilogue & CUBLASLT_EPILOGUE_RELU) != 0) sum = std::fmax(sum, 0.0F);
+        if ((epilogue & CUBLASLT_EPILOGUE_RELU) != 0 &&
+            !(cublaslt().relu_keeps_nan && std::isnan(sum)))
+          sum = std::fmax(sum, 0.0F);
+        if ((epilogue & CUBLASLT_EPILOGUE_GELU) != 0) sum = static_cast<float>(gelu_tanh(sum));
         store(data.d, d.type, offset(d, matrix, row, column), sum);
       }
     }

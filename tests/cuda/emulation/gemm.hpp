@@ -8,6 +8,9 @@
 /// What cuBLASLt's descriptors say, and what its documentation says of them.
 namespace opweave::emulation {
 
+/// GELU's tanh form, which both vendors have.
+double gelu_tanh(double x);
+
 struct MatrixLayout {
   explicit MatrixLayout(cublasLtMatrixLayout_t layout);
 

@@ -162,7 +162,8 @@ Plan plan_forward(const Problem& problem) {
   const WorkspacePart parts(plan, split.workspace);
   if (split.parts > 1) plan.detail = text("the keys in ", split.parts, " parts");
   plan.run = [=](const Arguments& a) {
-    attend(bound(attention, kForward, a, dropout_of(a, RandomCall::Pass::forward)), split, parts.in<float>(a), stream_for(a));
+    attend(bound(attention, kForward, a, dropout_of(a, RandomCall::Pass::forward)), split,
+           parts.in<float>(a), stream_for(a));
   };
   check_lengths_first(problem, g, plan);
   return plan;

@@ -38,19 +38,25 @@ std::vector<Algorithms> choices_within(const Handle& handle, std::span<const Gem
   return choices;
 }
 
-/// The choices for a plan. If possible, one needs no workspace, so that lack of memory does not
-/// rule cuBLASLt out.
-std::vector<Algorithms> choices_for(const Problem& problem, const Plan& plan,
-                                    std::span<const Gemm> gemms) {
+/// The heuristic's choices for a plan.
+std::vector<Algorithms> best_choices(const Problem& problem, const Plan& plan,
+                                     std::span<const Gemm> gemms) {
   const cuda::OnDevice current(problem.device.index);
-  const Handle handle;
-  std::vector<Algorithms> choices =
-      choices_within(handle, gemms, std::min(cuda::workspace_left(problem, plan), kMostWorkspace));
+  std::vector<Algorithms> choices = choices_within(
+      Handle(), gemms, std::min(cuda::workspace_left(problem, plan), kMostWorkspace));
   if (choices.empty()) decline("cuBLASLt has no algorithm for it");
-  if (std::ranges::count(choices, 0, workspace_of) == 0) {
-    const std::vector<Algorithms> lean = choices_within(handle, gemms, 0);
-    if (!lean.empty()) choices.push_back(lean.front());
-  }
+  return choices;
+}
+
+/// Those choices and, if possible, one that needs no workspace, so that lack of memory does not
+/// rule cuBLASLt out.
+std::vector<Algorithms> all_choices(const Problem& problem, const Plan& plan,
+                                    std::span<const Gemm> gemms) {
+  std::vector<Algorithms> choices = best_choices(problem, plan, gemms);
+  if (std::ranges::count(choices, 0, workspace_of) > 0) return choices;
+  const cuda::OnDevice current(problem.device.index);
+  const std::vector<Algorithms> lean = choices_within(Handle(), gemms, 0);
+  if (!lean.empty()) choices.push_back(lean.front());
   return choices;
 }
 
@@ -62,6 +68,8 @@ std::string account_of(const Gemm& gemm) {
   if (gemm.batch > 1) account += text(" batch ", gemm.batch);
   if (gemm.has(Gemm::bias)) account += " + bias";
   if (gemm.has(Gemm::c)) account += " + C";
+  if (gemm.activation != Activation::none)
+    account += gemm.activation == Activation::relu ? " + relu" : " + gelu_tanh";
   if (gemm.calls() > 1) account += text(" in ", gemm.calls(), " calls");
   if (gemm.parts > 1) account += " then summed";
   return account;
@@ -72,18 +80,25 @@ std::string account_of(const Gemm& gemm) {
 std::vector<std::string> variants_for(const Problem& problem, const Plan& plan,
                                       std::span<const Gemm> gemms) {
   std::vector<std::string> names;
-  for (const Algorithms& choice : choices_for(problem, plan, gemms))
+  for (const Algorithms& choice : all_choices(problem, plan, gemms))
     names.push_back(name_of(choice));
   return names;
 }
 
+std::string best_guess_for(const Problem& problem, const Plan& plan, std::span<const Gemm> gemms) {
+  return name_of(best_choices(problem, plan, gemms).front());
+}
+
 Choice choose(const Problem& problem, Plan& plan, std::span<const Gemm> gemms,
               const std::string& variant) {
-  const std::vector<Algorithms> choices = choices_for(problem, plan, gemms);
+  std::vector<Algorithms> choices = best_choices(problem, plan, gemms);
+  if (std::ranges::count(choices, variant, name_of) == 0)
+    choices = all_choices(problem, plan, gemms);
   const auto choice = std::ranges::find(choices, variant, name_of);
   if (choice == choices.end()) decline("cuBLASLt does not offer it");
   for (const Gemm& gemm : gemms)
     plan.detail += text(plan.detail.empty() ? "" : ", ", account_of(gemm));
+  if (std::ranges::all_of(gemms, &Gemm::suits_tensor_cores)) plan.detail += ", on tensor cores";
   return {*choice, {plan, workspace_of(*choice)}};
 }
 

@@ -2,8 +2,8 @@
 
 #include "backends/cuda/cublaslt/library.hpp"
 
-/// A variant names an algorithm for each of the plan's GEMMs, joined by "+". Listing the variants
-/// already asks the heuristic, which cuBLASLt caches, so a serialized plan would save nothing.
+/// A variant names an algorithm for each of the plan's GEMMs, joined by "+". The heuristic is quick
+/// and its answers are remembered, so a serialized plan would save nothing.
 namespace opweave::cublaslt {
 
 /// An algorithm for each GEMM. They run in turn, and share their workspace.
@@ -12,9 +12,10 @@ struct Choice {
   cuda::WorkspacePart workspace;
 };
 
-// For both functions, `plan` must already have all its other workspace. Both decline if cuBLASLt
+// For these functions, `plan` must already have all its other workspace. They decline if cuBLASLt
 // has no algorithm.
 
+std::string best_guess_for(const Problem& problem, const Plan& plan, std::span<const Gemm> gemms);
 std::vector<std::string> variants_for(const Problem& problem, const Plan& plan,
                                       std::span<const Gemm> gemms);
 /// Finds the variant's algorithms, adds their workspace to the plan, and describes the GEMMs in

@@ -48,9 +48,15 @@ std::optional<Matrix> factor_of(Gemm::Slot slot, const Loop& down, const Loop& a
 }  // namespace
 
 std::int64_t Gemm::calls() const {
-  std::int64_t count = 1;
+  std::int64_t count = (batch + kLargestBatch - 1) / kLargestBatch;
   for (const Loop& loop : repeats) count *= loop.size;
   return count;
+}
+
+bool Gemm::suits_tensor_cores() const {
+  const auto is_aligned = [&](Slot slot) { return matrices[slot].alignment >= kMaxAlignment; };
+  return (matrices[a].dtype != DType::f32 || precision != Precision::f32) && is_aligned(a) &&
+         is_aligned(b) && is_aligned(d);
 }
 
 std::optional<Gemm> gemm_of(cuda::LoopGroups loops, bool with_c, bool with_bias,

@@ -2,7 +2,7 @@
 #include "backends/cuda/cublaslt/choices.hpp"
 #include "backends/cuda/cublaslt/int8_gemm.hpp"
 #include "backends/cuda/cublaslt/mapping.hpp"
-#include "backends/cuda/elementwise/maps.hpp"
+#include "backends/cuda/gemm/vendor_relu.hpp"
 #include "backends/cuda/reduce/sum_to_shape.hpp"
 #include "core/layout/views.hpp"
 
@@ -56,14 +56,12 @@ class Stage {
 /// Everything that a plan runs, except for the choice of algorithms.
 struct Steps {
   Steps(const Problem& problem, Mapping& mapping)
-      : epilogue(cuda::mapper(), problem, mapping.plan, mapping.fusion.steps),
+      : finish(problem, mapping.plan,
+               mapping.fusion.bias_pass ? mapping.plan.inputs[2] : Descriptor(),
+               mapping.fusion.steps),
         bias_gradient(problem, mapping.plan, mapping.bias_axis) {
     for (const Multiplication& multiplication : mapping.multiplications)
       stages.emplace_back(problem, mapping.plan, multiplication, mapping.fusion);
-    if (!mapping.fusion.bias_pass) return;
-    const Descriptor& output = mapping.plan.outputs[0].descriptor;
-    const std::vector<MapOperand> operands = {{output}, {output}, {mapping.plan.inputs[2]}};
-    bias = cuda::mapper().map(problem, "add", output.shape(), operands);
   }
 
   std::vector<Gemm> gemms() const {
@@ -74,36 +72,81 @@ struct Steps {
   }
 
   std::vector<Stage> stages;
-  MapPass bias;
-  EpiloguePass epilogue;
+  cuda::FinishingPass finish;
   cuda::BiasGradient bias_gradient;
 };
 
-std::vector<std::string> variants_of(const Problem& problem) {
-  Mapping mapping = map_problem(problem);
-  const Steps steps(problem, mapping);
-  return variants_for(problem, mapping.plan, steps.gemms());
+/// The start of a variant's name if its GEMM ends with an activation.
+constexpr std::string_view kActivated = "activated:";
+
+/// The activation in the problem's epilogue that cuBLASLt may do.
+Activation activation_of(const Problem& problem) {
+  const std::vector<ChainLink> links = leading_links(problem);
+  const auto step = std::ranges::find_if(links, [](const auto& link) { return !link.is("add"); });
+  if (step == links.end()) return Activation::none;
+  if (cuda::VendorRelu::of_cublaslt().is_offered(problem, step - links.begin()))
+    return Activation::relu;
+  // cuBLASLt's tanh is an approximation that is only as precise as a half type.
+  return step->is("gelu_tanh") && is_half(problem.result().dtype) ? Activation::gelu_tanh
+                                                                  : Activation::none;
+}
+
+/// The variants with an activation, if there are any, and then those without.
+std::vector<std::string> list_variants(const Problem& problem, bool only_best) {
+  std::vector<std::string> names;
+  const auto add = [&](Mapping mapping, std::string_view prefix) {
+    const std::vector<Gemm> gemms = Steps(problem, mapping).gemms();
+    if (only_best)
+      return names.push_back(text(prefix, best_guess_for(problem, mapping.plan, gemms)));
+    for (const std::string& name : variants_for(problem, mapping.plan, gemms))
+      names.push_back(text(prefix, name));
+  };
+  if (const Activation activation = activation_of(problem); activation != Activation::none) {
+    try {
+      Mapping mapping = map_problem(problem, activation);
+      if (mapping.fusion.activation == activation) add(std::move(mapping), kActivated);
+    } catch (const Error& error) {
+      if (error.code() != ErrorCode::unsupported) throw;
+    }
+  }
+  if (names.empty() || !only_best) add(map_problem(problem), "");
+  return names;
 }
 
 Plan plan_variant(const Problem& problem, const std::string& variant) {
-  Mapping mapping = map_problem(problem);
+  const bool activates = variant.starts_with(kActivated);
+  Mapping mapping = map_problem(problem, activates ? activation_of(problem) : Activation::none);
+  const Activation activation = mapping.fusion.activation;
+  if (activates && activation == Activation::none) decline("its activation is not offered");
   const Steps steps(problem, mapping);
   Plan& plan = mapping.plan;
-  plan.run = [steps, choice = choose(problem, plan, steps.gemms(), variant)](const Arguments& a) {
+  const Choice choice =
+      choose(problem, plan, steps.gemms(), variant.substr(activates ? kActivated.size() : 0));
+  plan.rounds_to_half |= activation == Activation::gelu_tanh;
+  plan.run = [steps, choice](const Arguments& a) {
     for (std::size_t i = 0; i < steps.stages.size(); ++i)
       steps.stages[i].run(a, choice.algorithms[i], choice.workspace.in(a));
-    if (steps.bias) steps.bias(pointers(a.outputs[0], a.outputs[0], a.inputs[2]), {}, a.queue);
-    steps.epilogue.run(a);
+    steps.finish.run(a);
     steps.bias_gradient.run(a);
   };
+  if (activation == Activation::relu)
+    cuda::VendorRelu::of_cublaslt().require_nan(problem, plan, variant);
   return std::move(plan);
 }
 
 }  // namespace
 
 void add_kernels(std::vector<Kernel>& kernels) {
-  for (const std::string op : {"matmul", "matmul_backward", "linear", "linear_backward"})
-    kernels.push_back({"cublaslt." + op, op, plan_variant, variants_of, DeviceType::cuda});
+  for (const std::string op : {"matmul", "matmul_backward", "linear", "linear_backward"}) {
+    kernels.push_back(
+        {.name = "cublaslt." + op,
+         .op = op,
+         .plan = plan_variant,
+         .variants = [](const Problem& problem) { return list_variants(problem, false); },
+         .device = DeviceType::cuda,
+         .best_guess =
+             [](const Problem& problem) { return list_variants(problem, true).front(); }});
+  }
   add_integer_kernels(kernels);
 }
 

@@ -6,11 +6,13 @@
 
 #include "backends/cuda/backend.hpp"
 #include "backends/cuda/device/errors.hpp"
+#include "backends/cuda/memo.hpp"
 
 namespace opweave::cublaslt {
 namespace {
 
 constexpr int kMostAlgorithms = 6;
+constexpr std::size_t kRememberedGemms = 1024;
 
 void check(cublasStatus_t status, std::string_view doing) {
   if (status == CUBLAS_STATUS_SUCCESS) return;
@@ -35,6 +37,16 @@ cublasComputeType_t compute_type(const Gemm& gemm) {
   if (gemm.is_integer()) return CUBLAS_COMPUTE_32I;
   if (gemm.precision == Precision::tf32) return CUBLAS_COMPUTE_32F_FAST_TF32;
   return gemm.precision == Precision::bf16 ? CUBLAS_COMPUTE_32F_FAST_16BF : CUBLAS_COMPUTE_32F;
+}
+
+cublasLtEpilogue_t epilogue_of(const Gemm& gemm) {
+  const bool bias = gemm.has(Gemm::bias);
+  switch (gemm.activation) {
+    case Activation::relu: return bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
+    case Activation::gelu_tanh: return bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
+    case Activation::none: break;
+  }
+  return bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
 
 // The library checks each value's size.
@@ -68,28 +80,30 @@ std::int64_t get(const cublasLtMatmulAlgo_t& algo, cublasLtMatmulAlgoConfigAttri
 /// cuBLASLt's descriptors of a GEMM. They live on the stack, so a call allocates nothing and shares
 /// nothing with other threads.
 struct Descriptors {
-  explicit Descriptors(const Gemm& gemm) {
+  Descriptors(const Gemm& gemm, std::int64_t batch) : batch(batch) {
     check(cublasLtMatmulDescInit(&operation, compute_type(gemm),
                                  gemm.is_integer() ? CUDA_R_32I : CUDA_R_32F),
           "describe a product");
     if (gemm.matrices[Gemm::a].transposed) set(operation, CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
     if (gemm.matrices[Gemm::b].transposed) set(operation, CUBLASLT_MATMUL_DESC_TRANSB, CUBLAS_OP_T);
-    if (gemm.has(Gemm::bias)) set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(operation, CUBLASLT_MATMUL_DESC_EPILOGUE, epilogue_of(gemm));
     describe(a, gemm, Gemm::a);
     describe(b, gemm, Gemm::b);
     describe(c, gemm, gemm.has(Gemm::c) ? Gemm::c : Gemm::d);
     describe(d, gemm, Gemm::d);
   }
 
-  static void describe(cublasLtMatrixLayoutOpaque_t& layout, const Gemm& gemm, Gemm::Slot slot) {
+  void describe(cublasLtMatrixLayoutOpaque_t& layout, const Gemm& gemm, Gemm::Slot slot) const {
     const Matrix& m = gemm.matrices[slot];
     check(cublasLtMatrixLayoutInit(&layout, type_of(m.dtype), m.rows, m.columns, m.leading),
           "describe a matrix");
     if (gemm.batch == 1) return;
-    set(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(gemm.batch));
+    set(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(batch));
     set(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, m.batch_stride);
   }
 
+  /// The matrices in one call.
+  std::int64_t batch;
   cublasLtMatmulDescOpaque_t operation = {};
   cublasLtMatrixLayoutOpaque_t a = {}, b = {}, c = {}, d = {};
 };
@@ -133,6 +147,18 @@ std::string name_of(const cublasLtMatmulAlgo_t& algo, std::int64_t workspace) {
   return name;
 }
 
+/// All that the heuristic is told.
+Key question_about(const Gemm& gemm, std::int64_t most_workspace) {
+  int device = 0;
+  cuda::check(cudaGetDevice(&device), "tell the current device");
+  Key key;
+  const auto add = [&](auto... values) { (key.add(static_cast<std::uint64_t>(values)), ...); };
+  add(device, most_workspace, gemm.batch, gemm.precision, gemm.activation);
+  for (const auto& [rows, columns, leading, stride, transposed, dtype, alignment] : gemm.matrices)
+    add(rows, columns, leading, stride, transposed, dtype, alignment);
+  return key;
+}
+
 }  // namespace
 
 std::string version() {
@@ -143,7 +169,13 @@ std::string version() {
 Handle::Handle() : handle_(create_handle) {}
 
 std::vector<Algorithm> Handle::algorithms(const Gemm& gemm, std::int64_t most_workspace) const {
-  Descriptors with(gemm);
+  static auto* const answers = new cuda::Memo<std::vector<Algorithm>>(kRememberedGemms);
+  return answers->get(question_about(gemm, most_workspace),
+                      [&] { return ask_heuristic(gemm, most_workspace); });
+}
+
+std::vector<Algorithm> Handle::ask_heuristic(const Gemm& gemm, std::int64_t most_workspace) const {
+  Descriptors with(gemm, std::min(gemm.batch, kLargestBatch));
   // The heuristic uses the bias's address only for its alignment, so a fake address will do.
   if (gemm.has(Gemm::bias)) {
     set(with.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
@@ -174,7 +206,13 @@ std::vector<Algorithm> Handle::algorithms(const Gemm& gemm, std::int64_t most_wo
 
 void Handle::run(const Gemm& gemm, const Algorithm& algorithm, const kernels::Pointers& data,
                  void* workspace, cudaStream_t stream) const {
-  Descriptors with(gemm);
+  for (std::int64_t first = 0; first < gemm.batch; first += kLargestBatch)
+    run_batch(gemm, algorithm, first, data, workspace, stream);
+}
+
+void Handle::run_batch(const Gemm& gemm, const Algorithm& algorithm, std::int64_t first,
+                       const kernels::Pointers& data, void* workspace, cudaStream_t stream) const {
+  Descriptors with(gemm, std::min(gemm.batch - first, kLargestBatch));
   // The scales are i32 for an int8 GEMM and f32 otherwise. Zero has the same bits in both.
   const auto alpha = gemm.is_integer() ? 1 : std::bit_cast<std::int32_t>(1.0F);
   const std::int32_t beta = gemm.has(Gemm::c) ? alpha : 0;
@@ -182,7 +220,8 @@ void Handle::run(const Gemm& gemm, const Algorithm& algorithm, const kernels::Po
   for (std::int64_t call = 0; call < calls.count; ++call) {
     const auto offsets = calls.offsets(call);
     const auto at = [&](Gemm::Slot slot) {
-      return data[slot] + (offsets[slot] * size_of(gemm.matrices[slot].dtype));
+      const Matrix& m = gemm.matrices[slot];
+      return data[slot] + ((offsets[slot] + (first * m.batch_stride)) * size_of(m.dtype));
     };
     if (gemm.has(Gemm::bias))
       set(with.operation, CUBLASLT_MATMUL_DESC_BIAS_POINTER, at(Gemm::bias));

@@ -22,7 +22,7 @@ class Handle final : public cuda::QueuePart {
   Handle();
 
   /// A few algorithms for a GEMM, with distinct names and the heuristic's favourite first. Each
-  /// accumulates in 32 bits and gives the same bits on every run.
+  /// accumulates in 32 bits and gives the same bits on every run. Answers are remembered.
   std::vector<Algorithm> algorithms(const Gemm& gemm, std::int64_t most_workspace) const;
 
   /// Makes all the GEMM's calls. `data` is indexed by Gemm::Slot.
@@ -30,6 +30,11 @@ class Handle final : public cuda::QueuePart {
            void* workspace, cudaStream_t stream) const;
 
  private:
+  std::vector<Algorithm> ask_heuristic(const Gemm& gemm, std::int64_t most_workspace) const;
+  /// Makes the calls for up to kLargestBatch matrices of the batch, from number `first` on.
+  void run_batch(const Gemm& gemm, const Algorithm& algorithm, std::int64_t first,
+                 const kernels::Pointers& data, void* workspace, cudaStream_t stream) const;
+
   cuda::PooledHandle<cublasLtHandle_t> handle_;
 };
 

@@ -79,6 +79,23 @@ std::vector<Fusion> fusions_of(const Problem& problem) {
   return fusions;
 }
 
+/// Those fusions, and before them each that can end with this activation.
+std::vector<Fusion> fusions_of(const Problem& problem, Activation activation) {
+  const std::vector<ChainLink> links = leading_links(problem);
+  const std::vector<Fusion> plain = fusions_of(problem);
+  std::vector<Fusion> fusions;
+  for (Fusion fusion : plain) {
+    if (activation == Activation::none || fusion.bias_pass || fusion.steps == links.size() ||
+        !links[fusion.steps].is(activation == Activation::relu ? "relu" : "gelu_tanh"))
+      continue;
+    fusion.activation = activation;
+    ++fusion.steps;
+    fusions.push_back(fusion);
+  }
+  fusions.insert(fusions.end(), plain.begin(), plain.end());
+  return fusions;
+}
+
 /// An operand's alignment at run time. One that cannot be used in place is copied to scratch
 /// memory, which is fully aligned.
 int alignment_of(const Descriptor& used, const Descriptor& given, int alignment) {
@@ -131,6 +148,7 @@ std::optional<Gemm> gemm_for(const Problem& problem, const GemmLoops& loops, con
     for (kernels::Loop& loop : gemm->repeats) loop.strides[Gemm::c] = loop.strides[Gemm::d];
   }
   gemm->precision = plan.precision;
+  gemm->activation = mapping.fusion.activation;
   return gemm;
 }
 
@@ -139,13 +157,15 @@ bool complete(const Problem& problem, const GemmLoops& loops, Mapping& mapping) 
   Plan& plan = mapping.plan;
   const Fusion& fusion = mapping.fusion;
   for (cuda::GemmTask task : cuda::gemm_tasks(problem)) {
-    // The GEMM's bias has the dtype of D.
-    const bool needs_f32 =
-        fusion.bias_pass || (has_bias(problem) && problem.input(2).dtype() == DType::f32);
-    cuda::settle_output(problem, plan, task.output, fusion.steps, needs_f32);
+    cuda::settle_output(problem, plan, task.output, fusion.steps);
     Plan::Result& output = plan.outputs[task.output];
-    if (has_bias(problem) && !fusion.bias_pass)
+    if (has_bias(problem) && !fusion.bias_pass) {
+      // The GEMM's bias has the dtype of D, and an f32 bias must not be narrowed.
+      if (problem.input(2).dtype() == DType::f32 && is_half(output.descriptor.dtype()))
+        return false;
       plan.inputs[2] = {output.descriptor.dtype(), plan.inputs[2].shape()};
+    }
+    if (output.accumulates && fusion.activation != Activation::none) return false;
     if (fusion.addend != kNoInput) {
       if (output.accumulates) return false;
       output.may_overwrite = {fusion.addend};
@@ -169,10 +189,11 @@ double cost_of(const Problem& problem, const Mapping& mapping) {
   for (const auto& [task, gemm] : mapping.multiplications) {
     const Descriptor& output = mapping.plan.outputs[task.output].descriptor;
     const auto size = static_cast<double>(output.size());
-    const std::size_t passes =
-        problem.epilogue.steps().size() - mapping.fusion.steps + (mapping.fusion.bias_pass ? 1 : 0);
+    const Fusion& fusion = mapping.fusion;
+    // One pass does all that the GEMM leaves, so among equals the first fusion wins.
+    const bool has_pass = fusion.bias_pass || !is_finished_after(problem, fusion.steps);
     cost += static_cast<double>(gemm.calls() - 1) * kLaunchCost;
-    cost += static_cast<double>(passes) * (kLaunchCost + size);
+    if (has_pass) cost += kLaunchCost + size;
     if (gemm.parts > 1) cost += kLaunchCost + (static_cast<double>(gemm.parts) * size);
     if (output.dtype() != problem.result(task.output).dtype) cost += kCopyCost + size;
   }
@@ -181,7 +202,7 @@ double cost_of(const Problem& problem, const Mapping& mapping) {
 
 }  // namespace
 
-Mapping map_problem(const Problem& problem) {
+Mapping map_problem(const Problem& problem, Activation activation) {
   Plan given = cuda::strided_layouts(problem);
   if (cuda::gemm_tasks(problem).empty()) decline("no product is wanted");
   const int first = first_factor(problem);
@@ -203,7 +224,7 @@ Mapping map_problem(const Problem& problem) {
       copies += kCopyCost + static_cast<double>(d.size());
     }
     if (copies >= least) continue;
-    for (const Fusion& fusion : fusions_of(problem)) {
+    for (const Fusion& fusion : fusions_of(problem, activation)) {
       Mapping mapping{plan, fusion, loops.bias_axis};
       if (!complete(problem, loops, mapping)) continue;
       if (const double cost = copies + cost_of(problem, mapping); cost < least) {

@@ -8,16 +8,15 @@ namespace opweave::cublaslt {
 inline constexpr int kNoInput = -1;
 
 /// What the GEMM of a forward operator computes besides the matmul itself.
-///
-/// A ReLU is never among that: cuBLASLt's is specified as max(x, 0), which may turn NaN into 0.
 struct Fusion {
   /// The inputs that are the GEMM's bias and its C.
   int bias = kNoInput;
   int addend = kNoInput;
-  /// The leading steps of the epilogue that those two stand for.
+  /// The leading steps of the epilogue that those two and the activation stand for.
   std::size_t steps = 0;
   /// Whether a separate elementwise pass adds the operator's bias.
   bool bias_pass = false;
+  Activation activation = Activation::none;
 };
 
 /// A GemmTask with its GEMM. A and B are the task's inputs, in that order. D is its output, unless
@@ -37,6 +36,7 @@ struct Mapping {
 };
 
 /// The cheapest way to compute matmul, linear or the backward of either. Declines if there is none.
-Mapping map_problem(const Problem& problem);
+/// `activation` is the one that the GEMM is to end with, if the steps before it can be fused too.
+Mapping map_problem(const Problem& problem, Activation activation = Activation::none);
 
 }  // namespace opweave::cublaslt

@@ -1,14 +1,12 @@
 // Convolutions on cuDNN. A forward operator can take these forms (see recipe.hpp):
 //
-//   biased   cuDNN's precompiled pattern: the convolution, a residual or the old result, the bias.
-//   fused    Additions, multiplications and ReLU in one graph, which cuDNN compiles at run time
-//            for channels-last.
-//   plain    The convolution alone.
-//   widened  As plain, but in f32, because a half result must be rounded only once. Halves are
-//            exact in tf32, so it still runs on tensor cores.
+//   rectified  As biased, and then cuDNN's ReLU, if it keeps NaN on this GPU (see VendorRelu).
+//   biased     cuDNN's precompiled pattern: the convolution, a residual or the old result, the
+//   bias. plain      The convolution alone. compiled   Additions, multiplications and activations
+//   in one graph, which cuDNN compiles at run
+//              time for channels-last. Its ReLU selects 0 where `y < 0`, which is false for a NaN.
 //
-// What a form leaves out follows as passes of ours. cuDNN's ReLU is never used: it is only sure to
-// keep a NaN on its slowest engine. "fused" selects 0 where `y < 0`, which is false for a NaN.
+// What a form leaves out follows as one pass of ours, over the result in its own dtype.
 //
 // The transposed operators use the same three convolutions, with source and target exchanged.
 
@@ -18,7 +16,8 @@
 #include "backends/common/gemm/loops.hpp"
 #include "backends/cuda/cudnn/images.hpp"
 #include "backends/cuda/cudnn/kernels.hpp"
-#include "backends/cuda/elementwise/maps.hpp"
+#include "backends/cuda/gemm/planning.hpp"
+#include "backends/cuda/gemm/vendor_relu.hpp"
 #include "backends/cuda/reduce/sum_to_shape.hpp"
 #include "core/layout/views.hpp"
 #include "ops/conv/convolution.hpp"
@@ -34,6 +33,19 @@ Convolution checked_convolution(const Problem& problem) {
   return c;
 }
 
+/// The layout for all of a call's images. `models` are its arrays, the most important first.
+///
+/// Tensor cores read channels-last, and around any other layout cuDNN transposes the images and
+/// the weights in each call. So new results are channels-last, and the next layer needs no
+/// conversion. Under `strict`, where a conversion is an error, the operands keep their layout.
+ImageLayout layout_for(const Problem& problem, std::initializer_list<Descriptor> models) {
+  const Policy& policy = problem.policy();
+  const bool uses_tensor_cores =
+      is_half(problem.input(0).dtype()) || policy.precision != Precision::f32;
+  const bool is_free = !problem.destination() && !policy.strict;
+  return uses_tensor_cores && is_free ? ImageLayout({}) : ImageLayout(models);
+}
+
 /// A row-major bias or its gradient, in a shape that broadcasts to an image of this rank.
 Descriptor per_channel(const Descriptor& bias, int rank) {
   return {bias.dtype(), channel_shape(bias.size(), rank)};
@@ -45,36 +57,44 @@ bool starts_with_residual(const Problem& problem) {
          problem.input(links[0].input).shape() == problem.result().shape;
 }
 
-/// Whether the result may be rounded to its dtype before the epilogue's steps from `first` on,
-/// without changing what they give.
-bool may_round_before(const Problem& problem, std::size_t first) {
-  return !is_half(problem.result().dtype) || only_clamps_after(problem, first);
+/// cuDNN's node for an activation that it computes as precisely as a half type needs.
+std::optional<Operation> half_activation(const ChainLink& link) {
+  constexpr std::pair<std::string_view, Operation> kNodes[] = {{"sigmoid", Operation::sigmoid},
+                                                               {"tanh", Operation::tanh},
+                                                               {"silu", Operation::silu},
+                                                               {"gelu", Operation::gelu},
+                                                               {"gelu_tanh", Operation::gelu_tanh}};
+  for (const auto& [name, operation] : kNodes) {
+    if (link.is(name)) return operation;
+  }
+  return std::nullopt;
 }
 
-/// The number of leading steps of the epilogue that the "fused" form has nodes for.
+/// The number of leading steps of the epilogue that the "compiled" form has nodes for.
 std::size_t fusible_steps(const Problem& problem) {
-  const auto has_node = [](const ChainLink& link) {
-    return link.is("relu") || ((link.is("add") || link.is("mul")) && link.is_only_reader);
+  const auto has_node = [&](const ChainLink& link) {
+    return link.is("relu") || ((link.is("add") || link.is("mul")) && link.is_only_reader) ||
+           (is_half(problem.result().dtype) && half_activation(link));
   };
   const std::vector<ChainLink> links = leading_links(problem);
   return std::ranges::find_if_not(links, has_node) - links.begin();
 }
 
-/// The forms to try, best first. Precompiled forms come first if they cost at most a pass or two
-/// over the result.
+/// The forms to try, best first. The precompiled ones come first, because a compile for each new
+/// size of image would cost more than their pass does in thousands of calls.
 std::vector<std::string> forward_forms(const Problem& problem) {
-  const bool has_bias = problem.has(kBias);
-  const bool plain_suffices =
-      may_round_before(problem, 0) && !(has_bias && is_half(problem.result().dtype));
-  const bool fits_pattern = has_bias && !convolution_of(problem).transposed &&
-                            may_round_before(problem, starts_with_residual(problem) ? 1 : 0);
+  const Convolution c = convolution_of(problem);
+  const bool fits_pattern = problem.has(kBias) && !c.transposed;
+  const std::size_t residuals = starts_with_residual(problem) ? 1 : 0;
   std::vector<std::string> forms;
+  if (fits_pattern && cuda::VendorRelu::of_cudnn().is_offered(problem, residuals))
+    forms.emplace_back("rectified");
   if (fits_pattern) forms.emplace_back("biased");
-  if (plain_suffices) forms.emplace_back("plain");
-  if ((fusible_steps(problem) > 0 || (has_bias && !fits_pattern)) &&
-      may_round_before(problem, fusible_steps(problem)))
-    forms.emplace_back("fused");
-  if (!plain_suffices) forms.emplace_back("widened");
+  // With a bias, a depthwise convolution gets only cuDNN's generic engine.
+  const bool is_depthwise = c.groups > 1 && c.weights[1] == 1;
+  forms.emplace(is_depthwise ? forms.begin() : forms.end(), "plain");
+  if (fusible_steps(problem) > 0 || (problem.has(kBias) && !fits_pattern))
+    forms.emplace_back("compiled");
   return forms;
 }
 
@@ -102,8 +122,14 @@ class Chain {
 
   void add_old_result() { then(Operation::add, bound_.output(problem_, plan_, 0, result_)); }
 
+  void activate(Operation operation) {
+    last_ = {operation, {close(bound_.intermediate(result_))}, {}};
+  }
+
   void apply(const ChainLink& link) {
     if (link.is("relu")) return rectify();
+    if (const std::optional<Operation> activation = half_activation(link))
+      return activate(*activation);
     Descriptor& operand = plan_.inputs[link.input];
     Shape shape = operand.shape();
     while (shape.size() < problem_.result().shape.size()) shape.insert(0, 1);
@@ -148,10 +174,13 @@ class Chain {
 };
 
 Recipe forward(const Problem& problem, const std::string& form) {
-  const ImageLayout layout({problem.input(0), problem.destination(), problem.input(1)});
-  const DType dtype = form == "widened" ? DType::f32 : problem.result().dtype;
+  const ImageLayout layout =
+      layout_for(problem, {problem.input(0), problem.destination(), problem.input(1)});
+  const DType dtype = problem.result().dtype;
   Recipe recipe{Plan(problem)};
-  recipe.has_f32_data = problem.result().dtype == DType::f32;
+  recipe.has_f32_data = dtype == DType::f32;
+  recipe.is_convolution = true;
+  recipe.ends_with_relu = form == "rectified";
   Plan& plan = recipe.plan;
   for (const int i : {0, 1}) plan.inputs[i] = layout.describe(dtype, problem.input(i).shape());
   const Descriptor y = plan.outputs[0].descriptor = layout.describe(dtype, problem.result().shape);
@@ -161,8 +190,8 @@ Recipe forward(const Problem& problem, const std::string& form) {
   Chain chain(problem, plan, layout);
   const std::vector<ChainLink> links = leading_links(problem);
   std::size_t fused_steps = 0;
-  MapPass add_bias;
-  if (form == "biased") {
+  Descriptor later_bias;
+  if (form == "biased" || form == "rectified") {
     if (starts_with_residual(problem)) {
       chain.apply(links[fused_steps++]);
       plan.outputs[0].may_overwrite = {links[0].input};
@@ -171,23 +200,24 @@ Recipe forward(const Problem& problem, const std::string& form) {
       plan.outputs[0].accumulates = true;
     }
     chain.add_bias();
-  } else if (form == "fused") {
+    if (recipe.ends_with_relu) {
+      chain.activate(Operation::relu);
+      ++fused_steps;
+    }
+  } else if (form == "compiled") {
     if (has_bias) chain.add_bias();
-    for (; fused_steps < fusible_steps(problem); ++fused_steps) chain.apply(links[fused_steps]);
+    for (; fused_steps < fusible_steps(problem); ++fused_steps) {
+      chain.apply(links[fused_steps]);
+      plan.rounds_to_half |= half_activation(links[fused_steps]).has_value();
+    }
   } else if (has_bias) {
-    const std::vector<MapOperand> operands = {
-        {y}, {y}, {per_channel(plan.inputs[kBias], y.rank())}};
-    add_bias = cuda::mapper().map(problem, "add", y.shape(), operands);
+    later_bias = per_channel(plan.inputs[kBias], y.rank());
   }
   recipe.graphs.push_back(std::move(chain).finish());
 
-  const EpiloguePass passes(cuda::mapper(), problem, plan, fused_steps);
-  const int count = (is_finished_after(problem, fused_steps) ? 0 : 1) + (add_bias ? 1 : 0);
-  plan.detail = text(y.layout(), ", passes after it: ", count);
-  plan.run = [add_bias, passes](const Arguments& a) {
-    if (add_bias) add_bias(pointers(a.outputs[0], a.outputs[0], a.inputs[kBias]), {}, a.queue);
-    passes.run(a);
-  };
+  const cuda::FinishingPass pass(problem, plan, later_bias, fused_steps);
+  plan.detail = text(y.layout(), ", passes after it: ", pass ? 1 : 0);
+  plan.run = [pass](const Arguments& a) { pass.run(a); };
   return recipe;
 }
 
@@ -207,10 +237,12 @@ void add_bias_gradient(const Problem& problem, Plan& plan) {
 Recipe backward(const Problem& problem) {
   if (!problem.wants(0) && !problem.wants(1)) decline("the bias's gradient alone is only a sum");
   const Convolution c = checked_convolution(problem);
-  const ImageLayout layout({problem.input(1), problem.input(0), problem.input(2)});
+  const ImageLayout layout =
+      layout_for(problem, {problem.input(1), problem.input(0), problem.input(2)});
   const DType dtype = problem.input(0).dtype();
   Recipe recipe{Plan(problem)};
   recipe.has_f32_data = dtype == DType::f32;
+  recipe.is_convolution = true;
   Plan& plan = recipe.plan;
   const auto input = [&](BoundGraph& bound, int i) {
     plan.inputs[i] = layout.describe(dtype, problem.input(i).shape());

@@ -18,11 +18,23 @@ namespace fe = cudnn_frontend;
 using Value = std::shared_ptr<fe::graph::Tensor_attributes>;
 using Values = std::vector<Value>;
 
-void check(fe::error_t status, const char* doing, ErrorCode code = ErrorCode::unsupported) {
+void check(fe::error_t status, const char* doing, ErrorCode code = ErrorCode::internal) {
   if (status.is_good()) return;
   const std::string message = status.get_message();
   if (message.find("ALLOCATION_FAILED") != std::string::npos) code = ErrorCode::out_of_memory;
   throw Error(code, std::string("cuDNN cannot ") + doing + ": " + message);
+}
+
+/// For a step at which cuDNN may answer that the graph is not for it, which is a decline. Any other
+/// failure is a fault, such as a failed compile or a part of cuDNN or NVRTC that is missing.
+void check_or_decline(fe::error_t status, const char* doing) {
+  if (status.is_good()) return;
+  const std::string message = status.get_message();
+  const auto says = [&](const char* words) { return message.find(words) != std::string::npos; };
+  const bool declines =
+      (status.code == fe::error_code_t::GRAPH_NOT_SUPPORTED || says("STATUS_NOT_SUPPORTED")) &&
+      !says("SUBLIBRARY") && !says("PREREQUISITE_MISSING") && !says("INCOMPATIBLE_CUDA");
+  check(std::move(status), doing, declines ? ErrorCode::unsupported : ErrorCode::internal);
 }
 
 /// A device's properties. They are never freed, because cuDNN may be unloaded before a static
@@ -67,6 +79,23 @@ Attributes convolving(const Sliding& window) {
   return sliding<Attributes>(window).set_dilation(window.dilation);
 }
 
+/// The attributes of attention or its gradient, given the node's inputs.
+template <class Attributes>
+Attributes attending(const Attending& options, const Values& in) {
+  Attributes attributes;
+  attributes.set_attn_scale(in[3]);
+  if (in[4]) attributes.set_bias(in[4]);
+  if (in[5]) attributes.set_padding_mask(true).set_seq_len_q(in[5]).set_seq_len_kv(in[6]);
+  // cuDNN's left bound counts the query's own position.
+  if (options.left_window >= 0)
+    attributes.set_diagonal_band_left_bound(static_cast<int>(options.left_window + 1));
+  if (options.right_window >= 0)
+    attributes.set_diagonal_band_right_bound(static_cast<int>(options.right_window));
+  if (options.bottom_right)
+    attributes.set_diagonal_alignment(fe::DiagonalAlignment_t::BOTTOM_RIGHT);
+  return attributes;
+}
+
 template <std::size_t N>
 Values listed(const std::array<Value, N>& values) {
   return {values.begin(), values.end()};
@@ -97,13 +126,13 @@ class Lowered final : public fe::graph::Graph {
         if (id != kAbsent && !values[id]) describe(id, tensor(fe::graph::Tensor_attributes()));
         inputs.push_back(id == kAbsent ? nullptr : values[id]);
       }
-      const Values outputs = lower(node, inputs, graph.deterministic);
+      const Values outputs = lower(node, inputs);
       for (std::size_t i = 0; i < node.outputs.size(); ++i) {
         if (node.outputs[i] != kAbsent) describe(node.outputs[i], outputs[i]);
       }
     }
-    check(validate(), "take the graph");
-    check(build_operation_graph(), "take the graph");
+    check_or_decline(validate(), "take the graph");
+    check_or_decline(build_operation_graph(), "take the graph");
   }
 
   Notes notes_at(std::int64_t index) const {
@@ -113,16 +142,17 @@ class Lowered final : public fe::graph::Graph {
     };
     return {.tensor_cores = has(TENSOR_CORE),
             .inexact = std::ranges::any_of(
-                std::array{DOWN_CONVERT_INPUTS, REDUCED_PRECISION_REDUCTION, FFT, WINOGRAD,
-                           WINOGRAD_TILE_4x4, WINOGRAD_TILE_6x6, WINOGRAD_TILE_13x13},
+                std::array{REDUCED_PRECISION_REDUCTION, FFT, WINOGRAD, WINOGRAD_TILE_4x4,
+                           WINOGRAD_TILE_6x6, WINOGRAD_TILE_13x13},
                 has),
+            .narrows_inputs = has(DOWN_CONVERT_INPUTS),
             .nondeterministic = has(NONDETERMINISTIC)};
   }
 
   bool supports(std::int64_t index) { return plans.check_support_at_index(index).is_good(); }
 
  private:
-  Values lower(const Node& node, Values& in, bool deterministic) {
+  Values lower(const Node& node, Values& in) {
     using namespace fe::graph;
     using enum cudnn::Operation;
     const auto mode = [](fe::PointwiseMode_t m) { return Pointwise_attributes().set_mode(m); };
@@ -141,6 +171,12 @@ class Lowered final : public fe::graph::Graph {
       case conv_weights_gradient:
         return {conv_wgrad(in[0], in[1], convolving<Conv_wgrad_attributes>(node.window))};
       case identity: return {pointwise(in[0], mode(fe::PointwiseMode_t::IDENTITY))};
+      case relu: return {pointwise(in[0], mode(fe::PointwiseMode_t::RELU_FWD))};
+      case sigmoid: return {pointwise(in[0], mode(fe::PointwiseMode_t::SIGMOID_FWD))};
+      case tanh: return {pointwise(in[0], mode(fe::PointwiseMode_t::TANH_FWD))};
+      case silu: return {pointwise(in[0], mode(fe::PointwiseMode_t::SWISH_FWD))};
+      case gelu: return {pointwise(in[0], mode(fe::PointwiseMode_t::GELU_FWD))};
+      case gelu_tanh: return {pointwise(in[0], mode(fe::PointwiseMode_t::GELU_APPROX_TANH_FWD))};
       case add: return {pointwise(in[0], in[1], mode(fe::PointwiseMode_t::ADD))};
       case mul: return {pointwise(in[0], in[1], mode(fe::PointwiseMode_t::MUL))};
       case less: return {pointwise(in[0], in[1], mode(fe::PointwiseMode_t::CMP_LT))};
@@ -174,13 +210,21 @@ class Lowered final : public fe::graph::Graph {
         return listed(batchnorm_backward(
             in[0], in[1], in[2],
             Batchnorm_backward_attributes().set_saved_mean_and_inv_variance(in[3], in[4])));
-      case attention:
-        return listed(sdpa(in[0], in[1], in[2],
-                           SDPA_attributes().set_attn_scale(in[3]).set_generate_stats(saves)));
+      case attention: {
+        auto attributes = attending<SDPA_attributes>(node.attending, in);
+        if (in[7]) attributes.set_dropout(in[7], in[8]);
+        return listed(sdpa(in[0], in[1], in[2], attributes.set_generate_stats(saves)));
+      }
       case attention_backward: {
-        SDPA_backward_attributes attributes;
-        attributes.set_attn_scale(in[6]).set_deterministic_algorithm(deterministic);
-        return listed(sdpa_backward(in[0], in[1], in[2], in[3], in[4], in[5], attributes));
+        auto attributes = attending<SDPA_backward_attributes>(node.attending, in);
+        if (in[7]) attributes.set_dropout(in[7], in[8], in[9]);
+        attributes.set_deterministic_algorithm(node.attending.deterministic);
+        const Value bias_gradient = saves ? tensor(Tensor_attributes()) : nullptr;
+        if (saves) attributes.set_dbias(bias_gradient);
+        Values gradients =
+            listed(sdpa_backward(in[0], in[1], in[2], in[10], in[11], in[12], attributes));
+        gradients.push_back(bias_gradient);
+        return gradients;
       }
     }
     throw Error(ErrorCode::internal, "the graph has an unknown operation");
@@ -191,12 +235,6 @@ std::vector<std::uint8_t> unsigned_bytes(std::string_view bytes) {
   return {bytes.begin(), bytes.end()};
 }
 
-std::int64_t workspace_of(const fe::graph::Graph& graph) {
-  std::int64_t bytes = 0;
-  check(graph.get_workspace_size(bytes), "size the workspace");
-  return bytes;
-}
-
 }  // namespace
 
 std::vector<Offer> engines_for(const Graph& graph, Gpu gpu, Advice advice,
@@ -205,7 +243,7 @@ std::vector<Offer> engines_for(const Graph& graph, Gpu gpu, Advice advice,
   const auto mode = advice == Advice::heuristics ? fe::HeurMode_t::A : fe::HeurMode_t::FALLBACK;
   const fe::error_t status = lowered.create_execution_plans({mode});
   if (status.code == fe::error_code_t::HEURISTIC_QUERY_FAILED) return {};
-  check(status, "list its engines");
+  check_or_decline(status, "list its engines");
   if (workspace_limit) lowered.deselect_workspace_greater_than(*workspace_limit);
 
   std::vector<Offer> offers;
@@ -228,18 +266,20 @@ BuiltPlan build_plan(const Graph& graph, Gpu gpu, const Engine& engine) {
   std::unordered_map<fe::KnobType_t, std::int64_t> knobs;
   for (const auto& [type, value] : engine.knobs)
     knobs[fe::convert_from_backend_knob_type(static_cast<cudnnBackendKnobType_t>(type))] = value;
-  check(lowered.create_execution_plan(engine.id, knobs), "use the engine");
-  check(lowered.build_plan_at_index(0), "build the plan");
+  check_or_decline(lowered.create_execution_plan(engine.id, knobs), "use the engine");
+  check_or_decline(lowered.build_plan_at_index(0), "build the plan");
   std::vector<std::uint8_t> bytes;
   check(lowered.serialize(bytes, /*serialize_structure=*/false), "serialize the plan");
-  return {{bytes.begin(), bytes.end()}, lowered.notes_at(0), workspace_of(lowered)};
+  return {{bytes.begin(), bytes.end()}, lowered.notes_at(0)};
 }
 
 std::int64_t reload_plan(std::string_view bytes, Gpu gpu) {
   fe::graph::Graph graph;
   graph.set_device_properties(properties_of(gpu));
   check(graph.deserialize(unsigned_bytes(bytes), /*enforce_precompiled=*/true), "reload the plan");
-  return workspace_of(graph);
+  std::int64_t workspace = 0;
+  check(graph.get_workspace_size(workspace), "size the workspace");
+  return workspace;
 }
 
 struct LivePlan::State {
@@ -253,7 +293,7 @@ struct LivePlan::State {
 LivePlan::LivePlan(std::string_view bytes, cudnnContext* handle) : state_(new State) {
   check(state_->graph.deserialize(handle, unsigned_bytes(bytes), /*enforce_precompiled=*/true,
                                   /*run_warmup=*/false),
-        "load the plan", ErrorCode::internal);
+        "load the plan");
   state_->uids = state_->graph.get_variant_pack_uids_sorted();
   state_->data.resize(state_->uids.size());
 }
@@ -265,7 +305,7 @@ void LivePlan::run(cudnnContext* handle, std::span<void* const> data, void* work
   std::ranges::transform(uids, sorted.begin(),
                          [&](std::int64_t uid) { return data[uid - uid_of(0)]; });
   check(graph.execute(handle, sorted.data(), static_cast<int>(sorted.size()), workspace),
-        "run the plan", ErrorCode::internal);
+        "run the plan");
 }
 
 }  // namespace opweave::cudnn

@@ -31,9 +31,11 @@ struct Engine {
 /// What cuDNN's numerical notes say of an engine.
 struct Notes {
   bool tensor_cores = false;
-  /// It narrows its inputs or its sums, or takes a transform (FFT, Winograd) that loses digits and
-  /// carries a NaN to other windows.
+  /// It narrows its sums, or takes a transform (FFT, Winograd) that loses digits and carries a NaN
+  /// to other windows.
   bool inexact = false;
+  /// It converts f32 inputs to a half type.
+  bool narrows_inputs = false;
   bool nondeterministic = false;
 };
 
@@ -52,7 +54,6 @@ std::vector<Offer> engines_for(const Graph& graph, Gpu gpu, Advice advice,
 struct BuiltPlan {
   std::string bytes;
   Notes notes;
-  std::int64_t workspace = 0;
 };
 
 /// Builds and serializes an execution plan. That takes up to seconds for an engine that is compiled

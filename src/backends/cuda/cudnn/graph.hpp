@@ -27,8 +27,6 @@ struct Tensor {
   Numbers strides;
   int alignment = 16;
   Place place = Place::device;
-
-  bool operator==(const Tensor&) const = default;
 };
 
 /// The comment on each operation lists its inputs and, after the semicolon, its outputs. Those with
@@ -38,6 +36,12 @@ enum class Operation : std::uint8_t {
   conv_source_gradient,   ///< target, weights; source
   conv_weights_gradient,  ///< target, source; weights
   identity,               ///< x; result
+  relu,                   ///< x; result
+  sigmoid,                ///< x; result
+  tanh,                   ///< x; result
+  silu,                   ///< x; result
+  gelu,                   ///< x; result
+  gelu_tanh,              ///< x; result
   add,                    ///< a, b; result
   mul,                    ///< a, b; result
   less,                   ///< a, b; result
@@ -53,8 +57,11 @@ enum class Operation : std::uint8_t {
   /// result, mean, rstd, running mean?, running variance?
   batch_norm,
   batch_norm_backward,  ///< grad, x, scale, mean, rstd; x, scale, bias
-  attention,            ///< query, key, value, scale; result, log_sum_exp?
-  attention_backward,   ///< query, key, value, result, grad, log_sum_exp, scale; query, key, value
+  /// query, key, value, scale, bias?, query lengths?, key lengths?, dropout's mask?, its
+  /// scale?, that scale's inverse (only in the gradient)?; result, log_sum_exp?
+  attention,
+  /// The inputs of `attention`, then result, grad, log_sum_exp; query, key, value, bias?
+  attention_backward,
 };
 
 /// The sliding window of a convolution or a pool, with a value for each spatial axis.
@@ -64,8 +71,17 @@ struct Sliding {
   Numbers dilation;
   Numbers padding;
   Numbers padding_end;
+};
 
-  bool operator==(const Sliding&) const = default;
+/// The options of an attention node.
+struct Attending {
+  /// How many keys before its position and after it a query sees, or -1 for no limit.
+  std::int64_t left_window = -1;
+  std::int64_t right_window = -1;
+  bool bottom_right = false;
+  /// Whether the gradient must give the same bits on every run. cuDNN builds a different graph for
+  /// that.
+  bool deterministic = false;
 };
 
 struct Node {
@@ -73,19 +89,13 @@ struct Node {
   std::vector<TensorId> inputs;
   std::vector<TensorId> outputs;
   Sliding window = {};
-
-  bool operator==(const Node&) const = default;
+  Attending attending = {};
 };
 
 struct Graph {
   std::vector<Tensor> tensors;
   /// In topological order.
   std::vector<Node> nodes;
-  /// Whether attention's gradient must give the same bits on every run. cuDNN builds a different
-  /// graph for that.
-  bool deterministic = false;
-
-  bool operator==(const Graph&) const = default;
 };
 
 }  // namespace opweave::cudnn

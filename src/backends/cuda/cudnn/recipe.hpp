@@ -16,10 +16,12 @@ struct Recipe {
   std::vector<BoundGraph> graphs;
   /// Whether the operands are f32, which tensor cores would truncate to tf32.
   bool has_f32_data = false;
+  /// Whether the graphs are convolutions, whose best engine changes little with the images' size.
+  bool is_convolution = false;
+  /// Whether the last node is cuDNN's ReLU, which must first show that it keeps NaN.
+  bool ends_with_relu = false;
   /// If set, the work that precedes the graphs.
   std::function<void(const Arguments&)> before;
-  /// If set, it runs first, and returns true if it has done the whole call itself.
-  std::function<bool(const Arguments&)> takes_over;
 };
 
 struct Recipes {

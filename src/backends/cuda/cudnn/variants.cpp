@@ -1,9 +1,11 @@
 #include "backends/cuda/cudnn/variants.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <sstream>
 
 #include "backends/cuda/device/devices.hpp"
+#include "backends/cuda/memo.hpp"
 
 namespace opweave::cudnn {
 namespace {
@@ -12,34 +14,92 @@ namespace {
 /// every variant, and some take seconds.
 constexpr std::size_t kMostGuesses = 3;
 
-std::vector<Engine> allowed_engines(const Problem& problem, const Recipe& recipe,
-                                    const Graph& graph, Advice advice, std::size_t most) {
-  const Policy& policy = problem.policy();
-  const bool needs_f32 = recipe.has_f32_data && policy.precision == Precision::f32;
-  std::optional<std::int64_t> room = policy.workspace_limit;
-  if (room) *room -= recipe.plan.workspace;
-  std::vector<Engine> engines;
-  for (auto& [engine, notes] : engines_for(graph, gpu_of(problem), advice, room)) {
-    if (notes.inexact || (notes.tensor_cores && needs_f32)) continue;
-    if (notes.nondeterministic && policy.deterministic) continue;
-    if (engines.size() < most) engines.push_back(std::move(engine));
+constexpr std::size_t kRememberedGraphs = 1024;
+
+template <class... Values>
+void add_to(Key& key, const Values&... values) {
+  (key.add(static_cast<std::uint64_t>(values)), ...);
+}
+
+void add_list(Key& key, const auto& values) {
+  key.add(values.size());
+  for (const auto value : values) add_to(key, value);
+}
+
+/// Which of cuDNN's engines a policy allows for a recipe.
+struct Limits {
+  Limits(const Problem& problem, const Recipe& recipe)
+      : has_f32_data(recipe.has_f32_data),
+        needs_f32(has_f32_data && problem.policy().precision == Precision::f32),
+        deterministic(problem.policy().deterministic),
+        workspace(problem.policy().workspace_limit) {
+    if (workspace) *workspace -= recipe.plan.workspace;
   }
-  return engines;
+
+  bool allow(const Notes& notes) const {
+    return !notes.inexact && !(notes.narrows_inputs && has_f32_data) &&
+           !(notes.tensor_cores && needs_f32) && !(notes.nondeterministic && deterministic);
+  }
+
+  void encode(Key& key) const {
+    add_to(key, has_f32_data, needs_f32, deterministic, workspace.has_value(),
+           workspace.value_or(0));
+  }
+
+  bool has_f32_data;
+  bool needs_f32;
+  bool deterministic;
+  std::optional<std::int64_t> workspace;
+};
+
+/// cuDNN takes tens of milliseconds to answer, so its answers are remembered. Of the heuristic's,
+/// only the first few are kept.
+std::vector<Engine> allowed_engines(const Graph& graph, Gpu gpu, const Limits& limits,
+                                    Advice advice) {
+  static auto* const answers = new cuda::Memo<std::vector<Engine>>(kRememberedGraphs);
+  Key key = key_of(graph, gpu);
+  limits.encode(key);
+  add_to(key, advice);
+  return answers->get(key, [&] {
+    std::vector<Engine> engines;
+    for (auto& [engine, notes] : engines_for(graph, gpu, advice, limits.workspace)) {
+      if (limits.allow(notes) && (advice == Advice::fallbacks || engines.size() < kMostGuesses))
+        engines.push_back(std::move(engine));
+    }
+    return engines;
+  });
+}
+
+Engine first_engine(const Graph& graph, Gpu gpu, const Limits& limits) {
+  for (const Advice advice : {Advice::heuristics, Advice::fallbacks}) {
+    const std::vector<Engine> engines = allowed_engines(graph, gpu, limits, advice);
+    if (!engines.empty()) return engines.front();
+  }
+  decline("cuDNN has no engine for it that the policy allows");
+}
+
+/// A key that graphs of images share if they differ only in their number of pixels, over the whole
+/// batch, and by less than a factor of two.
+Key key_of_similar(Graph graph, Gpu gpu) {
+  for (Tensor& tensor : graph.tensors) {
+    const std::int64_t channels = tensor.shape[1];
+    const auto pixels = static_cast<std::uint64_t>(Shape(tensor.shape).product() / channels);
+    tensor.shape = {std::ssize(tensor.shape), channels,
+                    static_cast<std::int64_t>(std::bit_width(pixels - 1))};
+    tensor.strides = {tensor.strides[1] == 1 ? 1 : 0};
+  }
+  return key_of(graph, gpu);
 }
 
 /// The engines to try for a graph: the heuristic's guesses, and then as a last resort the fallback
 /// with the lowest id, which needs little or no workspace.
-std::vector<Engine> shortlist(const Problem& problem, const Recipe& recipe, const Graph& graph) {
-  std::vector<Engine> engines =
-      allowed_engines(problem, recipe, graph, Advice::heuristics, kMostGuesses);
-  std::vector<Engine> fallbacks =
-      allowed_engines(problem, recipe, graph, Advice::fallbacks, SIZE_MAX);
+std::vector<Engine> shortlist(const Graph& graph, Gpu gpu, const Limits& limits) {
+  std::vector<Engine> engines = allowed_engines(graph, gpu, limits, Advice::heuristics);
+  if (engines.empty()) engines.push_back(first_engine(graph, gpu, limits));
+  const std::vector<Engine> fallbacks = allowed_engines(graph, gpu, limits, Advice::fallbacks);
   const auto plainest = std::ranges::min_element(fallbacks, {}, &Engine::id);
-  if (plainest != fallbacks.end()) {
-    if (engines.empty()) engines.push_back(fallbacks.front());
-    if (std::ranges::count(engines, *plainest) == 0) engines.push_back(*plainest);
-  }
-  if (engines.empty()) decline("cuDNN has no engine for it that the policy allows");
+  if (plainest != fallbacks.end() && std::ranges::count(engines, *plainest) == 0)
+    engines.push_back(*plainest);
   return engines;
 }
 
@@ -76,6 +136,46 @@ Gpu gpu_of(const Problem& problem) {
   return {problem.device.index, cuda::facts_of(problem.device.index).architecture};
 }
 
+Key key_of(const Graph& graph, Gpu gpu) {
+  Key key;
+  add_to(key, gpu.index, graph.tensors.size());
+  for (const auto& [dtype, shape, strides, alignment, place] : graph.tensors) {
+    add_to(key, dtype, alignment, place);
+    add_list(key, shape);
+    add_list(key, strides);
+  }
+  for (const auto& [operation, inputs, outputs, window, attending] : graph.nodes) {
+    const auto& [left, right, bottom_right, deterministic] = attending;
+    add_to(key, operation, left, right, bottom_right, deterministic);
+    add_list(key, inputs);
+    add_list(key, outputs);
+    const auto& [kernel, stride, dilation, padding, padding_end] = window;
+    for (const Numbers* list : {&kernel, &stride, &dilation, &padding, &padding_end})
+      add_list(key, *list);
+  }
+  return key;
+}
+
+// A convolution takes the engine that was found for images of a similar size. That makes the choice
+// depend on the order of calls, so a deterministic policy asks about every size.
+std::vector<Engine> best_engines(const Problem& problem, const Recipe& recipe) {
+  static auto* const of_similar = new cuda::Memo<Engine>(kRememberedGraphs);
+  const Gpu gpu = gpu_of(problem);
+  const Limits limits(problem, recipe);
+  std::vector<Engine> engines;
+  for (const BoundGraph& bound : recipe.graphs) {
+    const auto ask = [&] { return first_engine(bound.graph, gpu, limits); };
+    if (!recipe.is_convolution || limits.deterministic) {
+      engines.push_back(ask());
+      continue;
+    }
+    Key key = key_of_similar(bound.graph, gpu);
+    limits.encode(key);
+    engines.push_back(of_similar->get(key, ask));
+  }
+  return engines;
+}
+
 // Graphs do not affect each other's speed, so each one's guesses are tried only with the best guess
 // of every other graph.
 std::vector<std::vector<Engine>> engine_choices(const Problem& problem, const Recipe& recipe) {
@@ -83,7 +183,8 @@ std::vector<std::vector<Engine>> engine_choices(const Problem& problem, const Re
   std::vector<Engine> best;
   std::vector<Engine> last;
   for (const BoundGraph& bound : recipe.graphs) {
-    const std::vector<Engine>& list = lists.emplace_back(shortlist(problem, recipe, bound.graph));
+    const std::vector<Engine>& list =
+        lists.emplace_back(shortlist(bound.graph, gpu_of(problem), Limits(problem, recipe)));
     best.push_back(list.front());
     last.push_back(list.back());
   }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "backends/common/elementwise/mapper.hpp"
+#include "backends/cuda/elementwise/maps.hpp"
 #include "backends/cuda/reduce/sum_to_shape.hpp"
 #include "core/checked.hpp"
 
@@ -57,15 +58,34 @@ void settle_output(const Problem& problem, Plan& plan, int output, std::size_t f
   written.accumulates = is_finished_after(problem, fused_steps) &&
                         may_accumulate(problem, plan, output) && !given.compact &&
                         given.alignment >= size_of(dtype) && !(needs_f32 && is_half(dtype));
-  const bool rounds_again = needs_f32 || problem.accumulates(output) != written.accumulates ||
-                            !only_clamps_after(problem, fused_steps);
-  if (is_half(dtype) && rounds_again) written.descriptor = unrounded_like(written.descriptor);
+  const bool is_added_later = problem.accumulates(output) && !written.accumulates;
+  if (is_half(dtype) && (needs_f32 || is_added_later))
+    written.descriptor = unrounded_like(written.descriptor);
+  plan.rounds_to_half |=
+      is_half(written.descriptor.dtype()) && !only_clamps_after(problem, fused_steps);
 }
 
 std::int64_t workspace_left(const Problem& problem, const Plan& plan) {
   const std::int64_t limit =
       problem.policy().workspace_limit.value_or(std::numeric_limits<std::int64_t>::max());
   return std::max<std::int64_t>(limit - plan.workspace - WorkspacePart::kAlignment, 0);
+}
+
+FinishingPass::FinishingPass(const Problem& problem, Plan& plan, const Descriptor& bias,
+                             std::size_t fused_steps) {
+  if (!bias && is_finished_after(problem, fused_steps)) return;
+  constexpr int kBias = 2;
+  const MapOperand output{plan.outputs[0].descriptor};
+  TapeBuilder builder;
+  TapeBuilder::Value value = builder.load(LoweredTape::kOutput, output);
+  if (bias)
+    value = builder.apply("add", kernels::Domain::f32, {value, builder.load(kBias, {bias})});
+  if (!is_finished_after(problem, fused_steps))
+    value = builder.add_program(problem, plan, value, fused_steps)[0];
+  builder.store(value, output);
+  pass_.emplace(mapper(), problem, std::move(builder).finish());
+  plan.rounds_to_half |=
+      is_half(output.descriptor.dtype()) && (bias || !only_clamps_after(problem, fused_steps));
 }
 
 BiasGradient::BiasGradient(const Problem& problem, Plan& plan, int bias_axis) {

@@ -38,8 +38,8 @@ void for_each_element(const Description& tensor, std::byte* address, const Visit
 
 Values load(const Description& tensor, std::byte* address) {
   Values values(shape_of(tensor));
-  for_each_element(tensor, address, [&](const Dims& index, const auto& element) {
-    values[index] = static_cast<float>(element);
+  for_each_element(tensor, address, [&]<class T>(const Dims& index, const T& element) {
+    values[index] = static_cast<std::conditional_t<std::is_integral_v<T>, double, float>>(element);
   });
   return values;
 }
@@ -71,6 +71,12 @@ void for_each_index(const Shape& shape, const std::function<void(const Dims&)>& 
   }
 }
 
+Values Values::broadcast_to(const Shape& larger) const {
+  if (larger == shape) return *this;
+  if (data.size() == 1) return Values(larger, data[0]);
+  return generate(larger, [&](const Dims& index) { return (*this)[index]; });
+}
+
 Shape Step::shape(Attribute tensor) const { return shape_of(operation.part(tensor)); }
 
 Values Step::read(Attribute tensor) const {
@@ -79,12 +85,22 @@ Values Step::read(Attribute tensor) const {
   return found != tensors_.values.end() ? found->second : load(d, tensors_.addresses.at(uid_of(d)));
 }
 
+void Step::round_like(Attribute tensor, Values& values) const {
+  const auto type = operation.part(tensor).get<cudnnDataType_t>(CUDNN_ATTR_TENSOR_DATA_TYPE);
+  if (type != CUDNN_DATA_HALF && type != CUDNN_DATA_BFLOAT16) return;
+  for (double& value : values.data) {
+    const auto single = static_cast<float>(value);
+    value = type == CUDNN_DATA_HALF ? static_cast<float>(__half(single))
+                                    : static_cast<float>(__nv_bfloat16(single));
+  }
+}
+
 void Step::write(Attribute tensor, const Values& values) const {
   if (!operation.has(tensor)) return;
   const Description& d = operation.part(tensor);
   require(values.shape == shape_of(d), "a cuDNN operation's result has the wrong shape");
   if (d.is(CUDNN_ATTR_TENSOR_IS_VIRTUAL)) {
-    tensors_.values.emplace(uid_of(d), values);
+    round_like(tensor, tensors_.values.emplace(uid_of(d), values).first->second);
     return;
   }
   for_each_element(

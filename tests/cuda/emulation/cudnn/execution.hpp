@@ -28,6 +28,8 @@ struct Values {
   double& operator[](const Dims& index) { return data.at(position(index)); }
   double operator[](const Dims& index) const { return data.at(position(index)); }
 
+  Values broadcast_to(const Shape& larger) const;
+
   Shape shape;
   std::vector<double> data;
 };
@@ -48,6 +50,8 @@ class Step {
 
   Shape shape(Attribute tensor) const;
   Values read(Attribute tensor) const;
+  /// Rounds values to a tensor's type, if that is a half type.
+  void round_like(Attribute tensor, Values& values) const;
   /// Does nothing if the operation lacks the tensor.
   void write(Attribute tensor, const Values& values) const;
 
@@ -57,6 +61,15 @@ class Step {
   Tensors& tensors_;
 };
 
+template <class Function>
+Values generate(const Shape& shape, const Function& function) {
+  Values result(shape);
+  for_each_index(shape, [&](const Dims& index) { result[index] = function(index); });
+  return result;
+}
+
 void run_operation(const Step& step);
+/// Runs one of the operations that attention is made of, and gives whether it was one.
+bool run_attention_operation(const Step& step);
 
 }  // namespace opweave::emulation

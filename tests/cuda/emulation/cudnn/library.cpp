@@ -138,6 +138,7 @@ void record_notes(Id engine, Description& description) {
 }
 
 cudnnStatus_t build(Id id, Known& self) {
+  if (cudnn().build_status != 0) return static_cast<cudnnStatus_t>(cudnn().build_status);
   const auto configuration = self.configuration;
   Plan plan{known().at(configuration).description->parts.at(CUDNN_ATTR_ENGINECFG_ENGINE)[0]};
   const bool is_compiled =
@@ -245,6 +246,7 @@ cudnnStatus_t __wrap_cudnnBackendFinalize(Id id) {
   Known& self = known()[id];
   if (self.description->has(CUDNN_ATTR_EXECUTION_PLAN_ENGINE_CONFIG)) return build(id, self);
   if (self.is_hollow) return CUDNN_STATUS_SUCCESS;
+  if (self.description->has(CUDNN_ATTR_ENGINEHEUR_MODE)) ++cudnn().queries;
   const cudnnStatus_t status = __real_cudnnBackendFinalize(id);
   if (self.description->has(CUDNN_ATTR_ENGINE_GLOBAL_INDEX)) record_notes(id, *self.description);
   return status;

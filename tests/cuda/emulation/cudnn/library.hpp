@@ -24,9 +24,15 @@ struct Cudnn {
   /// Whether engines that are compiled at run time really are, which takes up to seconds. Either
   /// way their code cannot be loaded, and a plan for one of them holds only its record.
   bool compiles = environment("OPWEAVE_EMULATION_COMPILES").has_value();
+  /// Whether a ReLU does as it is asked about NaN, which cuDNN promises of few engines.
+  bool relu_keeps_nan = true;
+  /// What building a plan ends with, unless it is success.
+  int build_status = 0;
   /// Called as a plan is launched. It gives the time that the run takes.
   std::function<double(const Run&)> on_run;
 
+  /// The times that a heuristic was asked.
+  std::int64_t queries = 0;
   /// Plans built from an engine, and loaded from bytes.
   std::int64_t built = 0;
   std::int64_t loaded = 0;

@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
-#include <numeric>
+#include <numbers>
 
 #include "cuda/emulation/cudnn/execution.hpp"
+#include "cuda/emulation/cudnn/library.hpp"
+#include "cuda/emulation/gemm.hpp"
 #include "cuda/emulation/threads.hpp"
 
 #define OF(name) CUDNN_ATTR_OPERATION_##name
@@ -15,13 +17,6 @@ using Attribute = Description::Attribute;
 using Numbers = std::vector<std::int64_t>;
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-template <class Function>
-Values generate(const Shape& shape, const Function& function) {
-  Values result(shape);
-  for_each_index(shape, [&](const Dims& index) { result[index] = function(index); });
-  return result;
-}
 
 /// Of a function over `from`, along the axes that have size 1 in `to`.
 template <class Function>
@@ -84,27 +79,59 @@ void convolve(const Step& step, Attribute settings, std::array<Attribute, 3> rol
   step.write(roles[result], v[result]);
 }
 
+double rectify(const Description& settings, double x) {
+  const bool keeps_nan =
+      cudnn().relu_keeps_nan &&
+      settings.get<int>(CUDNN_ATTR_POINTWISE_NAN_PROPAGATION) == CUDNN_PROPAGATE_NAN;
+  return x > 0 || (keeps_nan && std::isnan(x)) ? x : 0;
+}
+
+double apply(const Description& settings, int mode, double x, double b, double t) {
+  switch (mode) {
+    case CUDNN_POINTWISE_ADD: return x + b;
+    case CUDNN_POINTWISE_SUB: return x - b;
+    case CUDNN_POINTWISE_MUL: return x * b;
+    case CUDNN_POINTWISE_DIV: return x / b;
+    case CUDNN_POINTWISE_EXP: return std::exp(x);
+    case CUDNN_POINTWISE_LOG: return std::log(x);
+    case CUDNN_POINTWISE_CMP_LT: return x < b ? 1 : 0;
+    case CUDNN_POINTWISE_CMP_GT: return x > b ? 1 : 0;
+    case CUDNN_POINTWISE_CMP_GE: return x >= b ? 1 : 0;
+    case CUDNN_POINTWISE_LOGICAL_AND: return x != 0 && b != 0 ? 1 : 0;
+    case CUDNN_POINTWISE_BINARY_SELECT: return t != 0 ? x : b;
+    case CUDNN_POINTWISE_RELU_FWD: return rectify(settings, x);
+    case CUDNN_POINTWISE_TANH_FWD: return std::tanh(x);
+    case CUDNN_POINTWISE_SIGMOID_FWD: return 1 / (1 + std::exp(-x));
+    case CUDNN_POINTWISE_SWISH_FWD:
+      return x / (1 + std::exp(-x * settings.real(CUDNN_ATTR_POINTWISE_SWISH_BETA, 1)));
+    case CUDNN_POINTWISE_GELU_FWD: return x * std::erfc(-x / std::numbers::sqrt2) / 2;
+    case CUDNN_POINTWISE_GELU_APPROX_TANH_FWD: return gelu_tanh(x);
+    default: require(mode == CUDNN_POINTWISE_IDENTITY, "a pointwise mode is not emulated");
+  }
+  return x;
+}
+
 void pointwise(const Step& step) {
   const Description& o = step.operation;
-  const int mode = o.part(OF(POINTWISE_PW_DESCRIPTOR)).get<int>(CUDNN_ATTR_POINTWISE_MODE);
+  const Description& settings = o.part(OF(POINTWISE_PW_DESCRIPTOR));
+  const int mode = settings.get<int>(CUDNN_ATTR_POINTWISE_MODE);
   require(o.real(OF(POINTWISE_ALPHA1), 1) == 1 && o.real(OF(POINTWISE_ALPHA2), 1) == 1,
           "a pointwise operation is scaled");
-  const Values x = step.read(OF(POINTWISE_XDESC));
-  const Values b = o.has(OF(POINTWISE_BDESC)) ? step.read(OF(POINTWISE_BDESC)) : x;
-  const Values t = o.has(OF(POINTWISE_TDESC)) ? step.read(OF(POINTWISE_TDESC)) : x;
-  step.write(OF(POINTWISE_YDESC), generate(step.shape(OF(POINTWISE_YDESC)), [&](const Dims& i) {
-               switch (mode) {
-                 case CUDNN_POINTWISE_ADD: return x[i] + b[i];
-                 case CUDNN_POINTWISE_SUB: return x[i] - b[i];
-                 case CUDNN_POINTWISE_MUL: return x[i] * b[i];
-                 case CUDNN_POINTWISE_EXP: return std::exp(x[i]);
-                 case CUDNN_POINTWISE_CMP_LT: return x[i] < b[i] ? 1.0 : 0.0;
-                 case CUDNN_POINTWISE_BINARY_SELECT: return t[i] != 0 ? x[i] : b[i];
-                 default:
-                   require(mode == CUDNN_POINTWISE_IDENTITY, "a pointwise mode is not emulated");
-               }
-               return x[i];
-             }));
+  const Shape shape = step.shape(OF(POINTWISE_YDESC));
+  if (mode == CUDNN_POINTWISE_GEN_INDEX) {
+    const auto axis = static_cast<int>(settings.get(CUDNN_ATTR_POINTWISE_AXIS));
+    return step.write(OF(POINTWISE_YDESC),
+                      generate(shape, [&](const Dims& i) { return static_cast<double>(i[axis]); }));
+  }
+  const auto operand = [&](Attribute name) {
+    return o.has(name) ? step.read(name).broadcast_to(shape) : Values(shape);
+  };
+  Values x = operand(OF(POINTWISE_XDESC));
+  const Values b = operand(OF(POINTWISE_BDESC));
+  const Values t = operand(OF(POINTWISE_TDESC));
+  for (std::size_t i = 0; i < x.data.size(); ++i)
+    x.data[i] = apply(settings, mode, x.data[i], b.data[i], t.data[i]);
+  step.write(OF(POINTWISE_YDESC), x);
 }
 
 void pool(const Step& step) {
@@ -201,62 +228,6 @@ void normalize_backward(const Step& step) {
   step.write(OF(NORM_BWD_DBIAS_DESC), sum(x.shape, scale.shape, [&](I i) { return grad[i]; }));
 }
 
-/// Of [batch, heads, rows, columns]. Adjacent heads of `a` share one of `b`.
-Values product(const Values& a, const Values& b, bool transposes_b = false) {
-  const std::int64_t group = a.shape[1] / b.shape[1];
-  return generate(
-      {a.shape[0], a.shape[1], a.shape[2], b.shape[transposes_b ? 2 : 3]}, [&](const Dims& i) {
-        double total = 0;
-        for (std::int64_t k = 0; k < a.shape[3]; ++k) {
-          total += a[{i[0], i[1], i[2], k}] *
-                   b[{i[0], i[1] / group, transposes_b ? i[3] : k, transposes_b ? k : i[3]}];
-        }
-        return total;
-      });
-}
-
-void attend(const Step& step) {
-  const double scale = step.read(OF(SDPA_FWD_SCALEDESC)).data[0];
-  const Values scores = product(step.read(OF(SDPA_FWD_QDESC)), step.read(OF(SDPA_FWD_KDESC)), true);
-  Shape rows = scores.shape;
-  rows.back() = 1;
-  using I = const Dims&;
-  const Values totals = sum(scores.shape, rows, [&](I i) { return std::exp(scale * scores[i]); });
-  const Values weights =
-      generate(scores.shape, [&](I i) { return std::exp(scale * scores[i]) / totals[i]; });
-  step.write(OF(SDPA_FWD_ODESC), product(weights, step.read(OF(SDPA_FWD_VDESC))));
-  step.write(OF(SDPA_FWD_STATSDESC), generate(rows, [&](I i) { return std::log(totals[i]); }));
-}
-
-/// Adjacent positions of an axis that shrinks are summed.
-void reduce(const Step& step) {
-  require(step.operation.part(OF(REDUCTION_DESC)).get<int>(CUDNN_ATTR_REDUCTION_OPERATOR) ==
-              CUDNN_REDUCE_TENSOR_ADD,
-          "a reduction is not emulated");
-  const Values x = step.read(OF(REDUCTION_XDESC));
-  Values y(step.shape(OF(REDUCTION_YDESC)));
-  for_each_index(x.shape, [&](const Dims& from) {
-    Dims to = from;
-    for (int axis = 0; axis < to.size(); ++axis) to[axis] /= x.shape[axis] / y.shape[axis];
-    y[to] += x[from];
-  });
-  step.write(OF(REDUCTION_YDESC), y);
-}
-
-/// The same memory under other strides.
-void reshape(const Step& step) {
-  const auto offset = [&](Attribute tensor, const Dims& index) {
-    const Numbers strides = step.operation.part(tensor).list(CUDNN_ATTR_TENSOR_STRIDES);
-    return std::inner_product(index.begin(), index.end(), strides.begin(), std::int64_t{0});
-  };
-  const Values x = step.read(OF(RESHAPE_XDESC));
-  std::map<std::int64_t, double> memory;
-  for_each_index(x.shape, [&](const Dims& i) { memory[offset(OF(RESHAPE_XDESC), i)] = x[i]; });
-  step.write(OF(RESHAPE_YDESC), generate(step.shape(OF(RESHAPE_YDESC)), [&](const Dims& i) {
-               return memory.at(offset(OF(RESHAPE_YDESC), i));
-             }));
-}
-
 }  // namespace
 
 void run_operation(const Step& step) {
@@ -283,11 +254,7 @@ void run_operation(const Step& step) {
   if (o.has(OF(RESAMPLE_FWD_XDESC))) return pool(step);
   if (o.has(OF(NORM_FWD_XDESC))) return normalize(step);
   if (o.has(OF(NORM_BWD_XDESC))) return normalize_backward(step);
-  if (o.has(OF(SDPA_FWD_QDESC))) return attend(step);
-  if (o.has(OF(REDUCTION_XDESC))) return reduce(step);
-  if (o.has(OF(RESHAPE_XDESC))) return reshape(step);
-  require(o.has(OF(MATMUL_ADESC)), "a cuDNN operation is not emulated");
-  step.write(OF(MATMUL_CDESC), product(step.read(OF(MATMUL_ADESC)), step.read(OF(MATMUL_BDESC))));
+  require(run_attention_operation(step), "a cuDNN operation is not emulated");
 }
 
 }  // namespace opweave::emulation

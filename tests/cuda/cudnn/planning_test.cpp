@@ -1,0 +1,142 @@
+// What planning costs in questions to cuDNN and in compiles, and what happens when cuDNN fails.
+
+#include <cstdlib>
+
+#include "cuda/cudnn/support.hpp"
+#include "opweave/warnings.hpp"
+
+namespace opweave::testing {
+namespace {
+
+using ::testing::HasSubstr;
+using ::testing::StartsWith;
+using enum DType;
+
+/// Each test has its own number of channels, since cuDNN's answers are remembered.
+Explanation plan_conv(std::int64_t channels, std::int64_t size) {
+  return explain([&] {
+    conv(unbacked(f16, {8, channels, size, size}, "nhwc"),
+         unbacked(f16, {channels, channels, 3, 3}, "nhwc"), unbacked(f16, {channels}),
+         {.padding = 1}, {}, Epilogue().silu());
+  });
+}
+
+TEST_F(Cudnn, ANewConvolutionAsksOneQuestionAndASimilarOneNone) {
+  const FreshContext context;
+  const std::int64_t before = cudnn().queries;
+  EXPECT_THAT(plan_conv(72, 48).detail, HasSubstr("on tensor cores"));
+  EXPECT_EQ(cudnn().queries - before, 1);
+  for (std::int64_t size = 49; size <= 64; ++size)
+    EXPECT_THAT(plan_conv(72, size).detail, HasSubstr("on tensor cores"));
+  EXPECT_EQ(cudnn().queries - before, 1);
+  plan_conv(72, 256);
+  EXPECT_EQ(cudnn().queries - before, 2);
+}
+
+TEST_F(Cudnn, IsNotAskedAboutAKernelThatIsExcludedOrRanksLower) {
+  const std::int64_t before = cudnn().queries;
+  const FreshContext context({.deny = {"cudnn.conv"}});
+  EXPECT_THAT(plan_conv(80, 8).kernel, StartsWith("cuda.conv"));
+  const Array row = unbacked(f16, {80});
+  EXPECT_THAT(explain([&] { layer_norm(unbacked(f16, {4, 80}), row, row); }).kernel,
+              StartsWith("cuda."));
+  EXPECT_EQ(cudnn().queries, before);
+}
+
+TEST_F(Cudnn, AGrowingCacheBuildsOnlyForEachBucket) {
+  const FreshContext context;
+  const Array query = unbacked(bf16, {1, 32, 64, 128});
+  const emulation::Cudnn before = cudnn();
+  for (std::int64_t keys = 1100; keys < 2048; keys += 64) {
+    const Array cache = unbacked(bf16, {1, 8, keys, 128});
+    const AttentionOptions options{.causal = true, .alignment = CausalAlignment::bottom_right};
+    EXPECT_THAT(explain([&] { attention(query, cache, cache, {}, options); }).kernel,
+                StartsWith("cudnn.attention"));
+  }
+  EXPECT_EQ(cudnn().built - before.built, 2) << "for 1536 keys and for 2048";
+  EXPECT_EQ(cudnn().queries - before.queries, 2);
+}
+
+TEST_F(Cudnn, TheLengthsOfABucketShareOneLoadedPlan) {
+  const Array query = noise(f16, {1, 1, 20, 8});
+  const Array cache = noise(f16, {1, 1, 50, 8});
+  const FreshContext context;
+  attention(query, cache, cache);
+  const emulation::Cudnn before = cudnn();
+  attention(query.slice(2, {1}), cache.slice(2, {9}), cache.slice(2, {9}));
+  EXPECT_EQ(stats().plan_builds, 2);
+  EXPECT_EQ(cudnn().built, before.built);
+  EXPECT_EQ(cudnn().loaded, before.loaded);
+}
+
+/// Collects the warnings for as long as it lives.
+struct Warnings {
+  Warnings() {
+    set_warning_handler([this](const std::string& message) { all += message; });
+  }
+  ~Warnings() { set_warning_handler({}); }
+
+  std::string all;
+};
+
+TEST_F(Cudnn, AFailureToBuildIsCountedAndWarnedOf) {
+  const Array x = full({1, 2, 2, 2}, 1).to(kGpu);
+  const Array w = full({1, 2, 1, 1}, 1).to(kGpu);
+  for (const cudnnStatus_t status : {CUDNN_STATUS_INTERNAL_ERROR_COMPILATION_FAILED,
+                                     CUDNN_STATUS_NOT_SUPPORTED_RUNTIME_PREREQUISITE_MISSING}) {
+    plan_cache::clear();
+    cudnn().build_status = status;
+    Warnings warnings;
+    const FreshContext context;
+    EXPECT_TRUE(holds(conv(x, w), {2, 2, 2, 2}));
+    EXPECT_EQ(stats().failure_fallbacks, 1);
+    EXPECT_THAT(warnings.all, HasSubstr(cudnnGetErrorString(status)));
+
+    // The conformance matrix takes only `unsupported` for a kernel that declines.
+    const FreshContext only({.only = {"cudnn"}});
+    EXPECT_TRUE(fails([&] { conv(x, w); }, ErrorCode::internal));
+  }
+}
+
+// What was found about a ReLU holds for the rest of a process, so this takes a new one.
+TEST_F(Cudnn, AReluThatLosesNaNIsFoundOutAndNotUsed) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  const auto convolve_and_exit = [] {
+    cudnn().relu_keeps_nan = false;
+    const Array x = full({1, 8, 1, 1}, kNaN).astype(f16).to(kGpu);
+    const Array w = noise(f16, {8, 8, 1, 1});
+    const Array bias = noise(f16, {8});
+    const auto call = [&] { return conv(x, w, bias, {}, {}, Epilogue().relu()); };
+    const bool is_right = holds(call(), Floats(8, kNaN)) && stats().failure_fallbacks == 0;
+    std::_Exit(is_right && explain([&] { call(); }).kernel.starts_with("cudnn.conv/biased") ? 0
+                                                                                            : 1);
+  };
+  EXPECT_EXIT(convolve_and_exit(), ::testing::ExitedWithCode(0), "");
+}
+
+TEST_F(Cudnn, AVersionThatIsTooOldIsAnError) {
+  GTEST_FLAG_SET(death_test_style, "threadsafe");
+  setenv("OPWEAVE_EMULATED_CUDNN", "90800", /*replace=*/1);
+  const auto use_and_exit = [] {
+    std::_Exit(fails([] { full({}, 1).to(kGpu); }, ErrorCode::device, {"9.8.0", "9.11.0"}) ? 0 : 1);
+  };
+  EXPECT_EXIT(use_and_exit(), ::testing::ExitedWithCode(0), "");
+  unsetenv("OPWEAVE_EMULATED_CUDNN");
+}
+
+TEST_F(Cudnn, HalfStemsAndDepthwiseLayersWithABiasGetFastEngines) {
+  const FreshContext context;
+  const auto plan = [](const Shape& image, const Shape& filters, const ConvOptions& options) {
+    return explain([&] {
+      conv(unbacked(f16, image, "nhwc"), unbacked(f16, filters, "nhwc"),
+           unbacked(f16, {filters[0]}), options);
+    });
+  };
+  EXPECT_THAT(plan({32, 3, 224, 224}, {64, 3, 7, 7}, {.stride = 2, .padding = 3}).detail,
+              HasSubstr("on tensor cores"));
+  EXPECT_THAT(plan({32, 192, 28, 28}, {192, 1, 3, 3}, {.padding = 1, .groups = 192}).kernel,
+              StartsWith("cudnn.conv/plain"));
+}
+
+}  // namespace
+}  // namespace opweave::testing
