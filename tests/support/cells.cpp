@@ -438,10 +438,12 @@ bool CellRunner::run(const Cell& cell) {
   Problem problem = problem_of(placed->instance.call(placed->outputs), placed->operands, policy);
   for (std::size_t i = 0; i < expected_.size(); ++i) {
     if (expected_[i]) problem.outputs[i].spec = Spec{expected_[i].dtype(), expected_[i].shape()};
+    if (!expected_[i] || expected_[i].size() == 0)
+      problem.outputs[i] = {.request = Request::skip, .spec = problem.outputs[i].spec};
   }
   // No kernel is ever asked about a call whose results are all skipped.
-  if (std::ranges::all_of(placed->outputs,
-                          [](const Output& output) { return output.request == Request::skip; })) {
+  if (std::ranges::all_of(problem.outputs,
+                          [](const auto& output) { return output.request == Request::skip; })) {
     EXPECT_TRUE(check(cell, *placed, "reference"));
     return true;
   }
