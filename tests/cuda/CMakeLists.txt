@@ -51,8 +51,17 @@ add_cuda_test_folder(cublaslt opweave_emulated_cuda)
 # What only the emulated one can show.
 add_cuda_test_folder(services opweave_emulated_cuda CUDA::toolkit)
 
-# The real cuDNN's plans for an emulated H100.
-add_cuda_test_folder(cudnn opweave_emulated_cuda CUDA::toolkit cuDNN::cudnn)
+# The real cuDNN's plans for an emulated H100, with a driver that loads what cuDNN compiles.
+block()
+  set(folder ${CMAKE_CURRENT_BINARY_DIR}/driver)
+  add_library(opweave_emulated_driver MODULE emulation/driver/driver.cpp)
+  set_target_properties(opweave_emulated_driver PROPERTIES OUTPUT_NAME cuda SUFFIX .so.1
+    LIBRARY_OUTPUT_DIRECTORY ${folder} CXX_VISIBILITY_PRESET default)
+  list(FILTER emulated EXCLUDE REGEX ^LD_LIBRARY_PATH=)
+  list(APPEND emulated LD_LIBRARY_PATH=${folder})
+  add_cuda_test_folder(cudnn opweave_emulated_cuda CUDA::toolkit cuDNN::cudnn)
+  add_dependencies(test_cuda_cudnn opweave_emulated_driver)
+endblock()
 
 if(OPWEAVE_PROGRAM)
   add_test(NAME cuda_selftest COMMAND opweave_cli selftest --device cuda:1)

@@ -1,6 +1,9 @@
 // What planning costs in questions to cuDNN and in compiles, and what happens when cuDNN fails.
 
+#include <unistd.h>
+
 #include <cstdlib>
+#include <filesystem>
 
 #include "cuda/cudnn/support.hpp"
 #include "opweave/warnings.hpp"
@@ -78,6 +81,31 @@ struct Warnings {
 
   std::string all;
 };
+
+TEST_F(Cudnn, PlansCompiledAtRunTimeReloadFromTheStore) {
+  cudnn().compiles = true;
+  const Policy policy{.cache_dir = std::filesystem::temp_directory_path() /
+                                   ("opweave-compiled-" + std::to_string(getpid())),
+                      .verify = true};
+  const Array x = noise(bf16, {1, 1, 24, 8});
+  const auto train = [&] {
+    plan_cache::clear();
+    const FreshContext context(policy);
+    const auto [result, log_sum_exp] = attention_saving(x, x, x, {}, {.causal = true});
+    attention_backward(x, x, x, x, result, log_sum_exp, {}, {.causal = true});
+    return stats().disk_hits;
+  };
+  EXPECT_EQ(train(), 0);
+
+  Warnings warnings;
+  const emulation::Cudnn before = cudnn();
+  EXPECT_EQ(train(), 2);
+  EXPECT_EQ(warnings.all, "");
+  EXPECT_EQ(cudnn().built, before.built);
+  EXPECT_GT(cudnn().loaded, before.loaded);
+  EXPECT_EQ(cudnn().loaded_hollow, before.loaded_hollow) << "cuDNN itself did not reload them";
+  std::filesystem::remove_all(*policy.cache_dir);
+}
 
 TEST_F(Cudnn, AFailureToBuildIsCountedAndWarnedOf) {
   const Array x = full({1, 2, 2, 2}, 1).to(kGpu);

@@ -91,6 +91,13 @@ void add_running_statistics(const Normalization& n, Plan& plan, Operands& operan
     node.outputs.push_back(operands.output(i, statistic));
     plan.outputs[i].may_overwrite = {i};
   }
+  // cuDNN rejects statistics that differ in their alignment.
+  std::vector<Tensor>& tensors = operands.graph().graph.tensors;
+  std::vector<TensorId> statistics(node.outputs.begin() + 1, node.outputs.end());
+  statistics.insert(statistics.end(), node.inputs.end() - 2, node.inputs.end());
+  int alignment = kMaxAlignment;
+  for (const TensorId id : statistics) alignment = std::min(alignment, tensors[id].alignment);
+  for (const TensorId id : statistics) tensors[id].alignment = alignment;
   node.inputs.push_back(operands.graph().scalar([](const Arguments& a) {
     return static_cast<float>(a.options.as<BatchNormTrainingOptions>().momentum);
   }));

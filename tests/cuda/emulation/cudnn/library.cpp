@@ -171,6 +171,7 @@ cudnnStatus_t load(Id id, Known& self, std::string_view bytes) {
   ++cudnn().plans;
   const std::string& json = self.plan->json;
   self.is_hollow = json.empty();
+  cudnn().loaded_hollow += self.is_hollow ? 1 : 0;
   if (self.is_hollow) return CUDNN_STATUS_SUCCESS;
   return __real_cudnnBackendSetAttribute(id, CUDNN_ATTR_EXECUTION_PLAN_JSON_REPRESENTATION,
                                          CUDNN_TYPE_CHAR, std::ssize(json), json.data());

@@ -21,8 +21,8 @@ struct Cudnn {
     std::int64_t engine;
   };
 
-  /// Whether engines that are compiled at run time really are, which takes up to seconds. Either
-  /// way their code cannot be loaded, and a plan for one of them holds only its record.
+  /// Whether engines that are compiled at run time really are, which takes up to seconds. If they
+  /// are not, or the driver does not load their code, a plan for one holds only its record.
   bool compiles = environment("OPWEAVE_EMULATION_COMPILES").has_value();
   /// Whether a ReLU does as it is asked about NaN, which cuDNN promises of few engines.
   bool relu_keeps_nan = true;
@@ -36,6 +36,8 @@ struct Cudnn {
   /// Plans built from an engine, and loaded from bytes.
   std::int64_t built = 0;
   std::int64_t loaded = 0;
+  /// Those of the loaded plans that hold only a record.
+  std::int64_t loaded_hollow = 0;
   /// Those that exist now.
   std::int64_t plans = 0;
   std::int64_t handles = 0;
