@@ -67,6 +67,12 @@ Plan plan_layers(const Problem& problem, const std::shared_ptr<Matmuls>& matmuls
   return plan;
 }
 
+std::string best_guess_of(const Problem& problem) {
+  const auto matmuls = std::make_shared<Matmuls>();
+  const Plan plan = plan_layers(problem, matmuls);
+  return best_guess_for(problem, plan, matmuls->gemms);
+}
+
 std::vector<std::string> variants_of(const Problem& problem) {
   const auto matmuls = std::make_shared<Matmuls>();
   const Plan plan = plan_layers(problem, matmuls);
@@ -83,7 +89,12 @@ Plan plan_variant(const Problem& problem, const std::string& variant) {
 }  // namespace
 
 Kernel recurrent_kernel(const std::string& op) {
-  return {"cublaslt." + op, op, plan_variant, variants_of, DeviceType::cuda};
+  return {.name = "cublaslt." + op,
+          .op = op,
+          .plan = plan_variant,
+          .variants = variants_of,
+          .device = DeviceType::cuda,
+          .best_guess = best_guess_of};
 }
 
 }  // namespace opweave::cublaslt
