@@ -30,14 +30,15 @@ def main():
     parser.add_argument("--shallow", action="store_true", help="leave out repeated layers")
     parser.add_argument("--steps", action="store_true", help="print every step too")
     arguments = parser.parse_args()
-    print("| Model | Task | Launches | Floor | GB moved | Floor | Ratio |")
-    print("|---|---|--:|--:|--:|--:|--:|")
+    print("| Model | Task | Launches | Floor | GB moved | Floor | Ratio | GB of workspace |")
+    print("|---|---|--:|--:|--:|--:|--:|--:|")
     for name in arguments.names or WORKLOADS:
         traffic = measure(name, DTYPES[arguments.dtype], not arguments.shallow)
         print(
             f"| {WORKLOADS[name].model} | {WORKLOADS[name].task} | {traffic.device['enqueued']} "
             f"| {traffic.least_launches} | {traffic.bytes / 1e9:.2f} "
-            f"| {traffic.least_bytes / 1e9:.2f} | {traffic.bytes / traffic.least_bytes:.2f} |",
+            f"| {traffic.least_bytes / 1e9:.2f} | {traffic.bytes / traffic.least_bytes:.2f} "
+            f"| {sum(step.workspace for step in traffic.steps) / 1e9:.2f} |",
             flush=True,
         )
         for step in traffic.steps if arguments.steps else ():

@@ -3,6 +3,7 @@
 The real cuDNN plans. The models have their real widths, and two of each kind of layer.
 """
 
+import re
 from functools import cache
 
 import pytest
@@ -62,6 +63,11 @@ def test_no_activation_is_copied_to_f32(name, dtype):
                 name == "llama-decoding" and shape[-1:] and shape[-1] in WIDTHS
             )
             assert kind not in ("f32", "f64") or not is_activation, describe(step)
+        # Nor is there room for one in a workspace, beside the partial sums of a split GEMM.
+        if operator_of(step) in ("matmul", "linear", "conv"):
+            vendors = re.search(r"workspace(\d+)|$", step.kernel)[1] or 0
+            room = step.workspace - int(vendors)
+            assert room < 4 * elements_of(*step.writes[0][1:]), describe(step)
 
 
 @halves

@@ -4,6 +4,7 @@ docs/cuda-traffic.md explains the method, and print_traffic.py prints its table.
 """
 
 import math
+import re
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from unittest import mock
@@ -45,13 +46,21 @@ def is_product(step):
     return operator_of(step).removesuffix("_backward") in _OUR_PRODUCTS
 
 
+def _passes_after(step):
+    """How many passes of ours go over a vendor's result, for what its epilogue cannot do."""
+    if found := re.search(r"passes after it: (\d+)", step.detail):
+        return int(found[1])
+    epilogue = set(step.operation.split("+")[1:]) - {"add", "cast"}
+    return step.kernel.startswith("cublaslt.") and any(x not in step.detail for x in epilogue)
+
+
 def bytes_moved_by(step):
     reads, writes = [*map(bytes_of, step.reads)], sum(map(bytes_of, step.writes))
     if operator_of(step) in _GATHERS:
         return sum(reads) - max(reads) + 2 * writes
     if operator_of(step) in _SCATTERS and step.action == "in_place":
         return 2 * (sum(reads) - max(reads))
-    return sum(reads) + writes
+    return sum(reads) + writes + 2 * writes * _passes_after(step)
 
 
 def _floor_of(node):
