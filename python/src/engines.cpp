@@ -176,6 +176,7 @@ EngineReport explain(PythonEngine& self, nb::handle given, int timed_runs, nb::h
 
 std::vector<Layout> reads_of(const EngineReport::Step& step) {
   std::vector<Layout> layouts;
+  layouts.reserve(step.inputs.size() + step.constants.size());
   for (const EngineReport::Operand& input : step.inputs)
     layouts.push_back(layout_of(input.descriptor));
   for (const Descriptor& constant : step.constants) layouts.push_back(layout_of(constant));
@@ -184,6 +185,7 @@ std::vector<Layout> reads_of(const EngineReport::Step& step) {
 
 std::vector<Layout> writes_of(const EngineReport::Step& step) {
   std::vector<Layout> layouts;
+  layouts.reserve(step.results.size());
   for (const Descriptor& result : step.results) layouts.push_back(layout_of(result));
   return layouts;
 }
