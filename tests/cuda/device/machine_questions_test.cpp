@@ -41,7 +41,7 @@ std::string answer_of(const std::string& family, const Function& function,
   std::string answer = "right on " + family;
   ::testing::AssertionResult result = ::testing::AssertionSuccess();
   try {
-    result = on({.precision = Precision::tf32, .only = {family}});
+    result = on({.only = {family}});
   } catch (const Error& error) {
     if (error.code() != ErrorCode::unsupported) throw;
     answer = family + " declines, and the next kernel is right";
