@@ -16,6 +16,7 @@ from emulated_torch import kernels, machine
 
 # isort: split
 import torch
+from torch._decomp import decomposition_table
 from torch.nn.attention import SDPBackend
 
 aten = torch.ops.aten
@@ -54,10 +55,13 @@ def _batch_norm(x: Any, scale: Any, bias: Any, mean: Any, variance: Any, *rest: 
     return aten._native_batch_norm_legit(x, scale, bias, *statistics, *rest)
 
 
-def _keep_eager_pytorch_off_cudnn() -> None:
-    """Its cuDNN operators have no kernel on the CPU, where the emulation would run them."""
+def _run_eager_pytorch_on_the_cpu() -> None:
+    """Some operators, such as cuDNN's, have no kernel on the CPU, where the emulation runs them."""
     _run_on_the_cpu(aten.convolution.default, "CUDA")
-    # A dry run needs only their shapes, and keeps them, since a GPU's traces have them too.
+    backward = aten._fused_rms_norm_backward.default
+    if not backward.has_kernel_for_dispatch_key(torch.DispatchKey.CPU):
+        _OVERRIDES.impl(backward, decomposition_table[backward], "CPU")
+    # A dry run needs only shapes. It keeps cuDNN's operators, since a GPU's traces have them too.
     if not machine.get("dry"):
         torch.backends.cudnn.enabled = False
         emulated_torch.choose_attention(SDPBackend.MATH)
@@ -66,7 +70,7 @@ def _keep_eager_pytorch_off_cudnn() -> None:
 
 
 if __name__ == "__main__":
-    _keep_eager_pytorch_off_cudnn()
+    _run_eager_pytorch_on_the_cpu()
     torch.UntypedStorage.clone = _clone
     torch.cuda.default_stream = torch.cuda.current_stream
     torch.cuda.Event = _Event
