@@ -33,7 +33,7 @@ void clear();
 }  // namespace packed_weights
 
 /// A GPU's memory pool. It serves every allocation that no Allocator does, and keeps freed memory
-/// for reuse.
+/// for reuse, up to about a quarter of the device's.
 namespace device_pool {
 struct Usage {
   /// Both are bytes.
@@ -41,7 +41,7 @@ struct Usage {
   std::int64_t reserved = 0;
 };
 Usage usage(Device device);
-/// Waits for the device, and gives the unused memory back to it.
+/// Waits for the device, and gives the unused memory back to it, pinned memory too.
 void trim(Device device);
 }  // namespace device_pool
 

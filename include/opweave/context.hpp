@@ -89,8 +89,8 @@ class Context {
   /// Changing it does not make the new one wait for the old.
   Stream stream(Device device);
   void set_stream(const Stream& stream);
-  /// Waits for each of its streams. Throws if a call that was captured into a CUDA graph has met
-  /// bad data, such as an out-of-range index, in a replay.
+  /// Waits for each of its streams. Like any other wait or read, and the next call, it throws if a
+  /// GPU has met bad data, such as an out-of-range index.
   void synchronize();
 
   /// The bytes of scratch memory held for reuse.

@@ -17,7 +17,7 @@ struct EngineOptions {
   /// stage. A program is for one set of input shapes and layouts. The least recently used one is
   /// evicted first.
   std::int64_t max_programs = 32;
-  /// On a GPU, replays warm runs as a CUDA graph, at the price of copying the inputs and outputs.
+  /// On a GPU, replays warm runs as CUDA graphs on the addresses of the caller's arrays.
   bool cuda_graph = false;
   /// Keeps compiled graphs and tuned decisions, in place of the policy's `cache_dir`.
   std::shared_ptr<Store> store = {};

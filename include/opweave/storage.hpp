@@ -51,6 +51,10 @@ class Storage {
 
  private:
   friend class PackedWeights;
+  /// What tracks the streams that use the memory. It is null for memory that its owner orders.
+  friend std::shared_ptr<DriverMemory>& driver_memory(const Storage& storage) {
+    return storage.shared_->pooled;
+  }
 
   struct Shared {
     ~Shared();

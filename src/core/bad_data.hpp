@@ -15,15 +15,15 @@ class LateError : public Error {
 /// code that handles errors itself, such as the tuner, where a report would otherwise be lost.
 class ReportHold {
  public:
-  ReportHold() { ++depth_; }
+  ReportHold() { ++depth; }
   ReportHold(const ReportHold&) = delete;
   ReportHold& operator=(const ReportHold&) = delete;
-  ~ReportHold() { --depth_; }
+  ~ReportHold() { --depth; }
 
-  static bool is_active() { return depth_ > 0; }
+  static bool is_active() { return depth > 0; }
 
  private:
-  static inline thread_local int depth_ = 0;
+  static inline thread_local int depth = 0;
 };
 
 }  // namespace opweave

@@ -6,7 +6,6 @@
 #include "core/driver.hpp"
 #include "core/system/huge_pages.hpp"
 #include "opweave/extend/text.hpp"
-#include "runtime/packed_weights.hpp"
 
 namespace opweave {
 
@@ -35,10 +34,9 @@ Array Memory::allocate(const Descriptor& descriptor, Device device) const {
 
 Storage Memory::allocate_shared(std::int64_t bytes, Device device) const {
   Storage given = allocate(bytes, device);
-  if (device.type == DeviceType::cpu || bytes == 0 || PackedWeights::driver_memory(given))
-    return given;
+  if (device.type == DeviceType::cpu || bytes == 0 || driver_memory(given)) return given;
   Storage storage = Storage::borrow(given.data(), given.size(), device);
-  PackedWeights::driver_memory(storage) =
+  driver_memory(storage) =
       driver_of(device).adopt(std::move(given), *driver_of(current_stream(device)));
   return storage;
 }

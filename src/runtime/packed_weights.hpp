@@ -44,12 +44,6 @@ class PackedWeights {
     return frozen.storage().shared_->snapshot_id;
   }
 
-  /// What tracks the streams that use a storage. It is null for memory that its owner orders. This
-  /// is here because Storage opens its inside to this class alone.
-  static std::shared_ptr<DriverMemory>& driver_memory(const Storage& storage) {
-    return storage.shared_->pooled;
-  }
-
   /// Gives the memory of a frozen array as writable storage for reuse, or no storage if anything
   /// else refers to it.
   static Storage reclaim(const Array& frozen);

@@ -34,7 +34,7 @@ Descriptor layout_in_transit(const Array& from, const Array& to) {
 /// Whoever reads a result must learn of bad data in the work that made it, even if the application
 /// ordered the streams by its own means. Nothing says which streams wrote to borrowed memory.
 void inherit_reports(const Storage& result, DriverStream& reader) {
-  if (const std::shared_ptr<DriverMemory>& memory = PackedWeights::driver_memory(result)) {
+  if (const std::shared_ptr<DriverMemory>& memory = driver_memory(result)) {
     memory->pass_reports_to(reader);
   } else {
     reader.inherit_reports(nullptr);

@@ -88,7 +88,7 @@ struct Plan {
   /// The vendor's own form of a plan that is slow to build. The store keeps it for
   /// `Kernel::restore`.
   std::shared_ptr<const std::string> serialized;
-  /// Runs the kernel. For bad data, such as an out-of-range index, it throws before it writes.
+  /// Runs the kernel. On the CPU it throws for bad data, such as an index, before it writes.
   /// After an error with the code `internal` or `out_of_memory`, or any other exception, the
   /// dispatcher falls back to the next candidate kernel.
   std::function<void(const Arguments&)> run;
@@ -99,9 +99,6 @@ struct Plan {
   /// The plan rounds to the data's half type on the way, where eager PyTorch does too: a matmul or
   /// a convolution before its epilogue, or attention's weights. The tolerance allows for that.
   bool rounds_to_half = false;
-  /// The plan draws a dropout mask from a vendor's generator, so its results cannot be compared
-  /// with the reference's.
-  bool draws_own_mask = false;
 };
 
 /// One implementation of one operator.

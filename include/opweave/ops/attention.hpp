@@ -37,8 +37,7 @@ struct AttentionOptions {
   std::optional<double> scale = {};
   /// The probability, seed and offset of `dropout` on the weights [..., heads, L, S]. Masked
   /// weights count too, in positions and in `dropout_advance`. Changing the seed or the offset
-  /// builds no new plan. For a half type on a GPU, cuDNN may draw another mask from them, so give
-  /// `attention_backward` the forward call's device and policy.
+  /// builds no new plan.
   double dropout = 0;
   std::int64_t seed = 0;
   std::int64_t offset = 0;

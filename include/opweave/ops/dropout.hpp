@@ -12,7 +12,8 @@ namespace opweave {
 /// as unsigned. Its random number is word `i % 4` of Philox4x32-10 with the key `seed` and the
 /// counter `(offset + i / 4) % 2^64`, both with the low word first and the counter's last two words
 /// zero. It is dropped if that number is less than `floor(probability * 2^32)`. So the mask is the
-/// same for any layout, dtype, thread count and device.
+/// same for any layout, dtype, thread count and device. Replays of a CUDA graph draw new masks; see
+/// also SeedScope.
 struct DropoutOptions {
   double probability = 0.5;
   std::int64_t seed = 0;

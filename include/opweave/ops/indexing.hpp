@@ -10,8 +10,9 @@
 /// Reading and writing the elements that arrays of indices pick, in any dtype.
 ///
 /// Indices are i32 or i64, and negative ones count from the back. One that is out of range is an
-/// error, raised before anything is written. Where indices repeat, the last in row-major order wins
-/// and sums run in that order, whatever the layouts and threads. Half types are summed in f32.
+/// error: before anything is written on the CPU, and at the next read, wait or call on a GPU.
+/// Where indices repeat, the last in row-major order wins and sums run in that order, whatever the
+/// layouts and threads. Half types are summed in f32.
 ///
 /// An operator that gives a changed `x` touches only the picked elements if `out` is `x` itself.
 namespace opweave {

@@ -6,7 +6,7 @@
 
 /// Losses. Those over classes take scores `x` [N, C, ...] or [C], i64 `targets` of that shape
 /// without the C axis, and optional `weights` [C], which may be f32 when `x` is a half type.
-/// A target that is neither a class nor `ignore_index` is an error, and then nothing is written.
+/// A target that is neither a class nor `ignore_index` is an error, which a GPU reports later.
 namespace opweave {
 
 /// `none` gives a loss for each target. The others give one value, with no axes.
