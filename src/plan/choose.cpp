@@ -14,6 +14,15 @@ Ranking first_guess(const Problem& problem, const Effort& effort) {
   return ranking;
 }
 
+/// Whether the entry's plan has a serialized form that did not come from the store.
+bool has_unstored_plan(const PlanEntry& entry) {
+  const Route& route = entry.route();
+  if (!route.plan.serialized) return false;
+  const std::vector<Ranking::Place>& places = entry.ranking().places;
+  const auto place = std::ranges::find(places, route.candidate, &Ranking::Place::candidate);
+  return !place->serialized || *place->serialized != *route.plan.serialized;
+}
+
 /// A vendor's plan, or one with large tables, takes long to make.
 bool is_worth_keeping(const PlanEntry& entry) {
   return entry.bytes() > 2 * PlanEntry::kLeastBytes || entry.replaces_broken_kernel();
@@ -71,7 +80,7 @@ PlanCache::Entry choose_plan(const Problem& problem, const Key& key, const Sampl
     if (timed) ++effort.stats.tunings;
     built = !old || ranking.tuned_for != old->ranking().tuned_for;
     PlanCache::Entry entry = built ? std::make_shared<PlanEntry>(problem, std::move(ranking)) : old;
-    const bool is_news = timed || (!loaded && entry->route().plan.serialized);
+    const bool is_news = timed || has_unstored_plan(*entry);
     if (store) entry->synchronized_store = is_news ? 0 : store->id();
     return entry;
   };

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/diagnostics.hpp"
 #include "core/driver.hpp"
 #include "core/layout/zeroing.hpp"
 #include "ops/planning_policy.hpp"
@@ -30,7 +31,8 @@ Plan restored_or_new(const Problem& problem, const Candidate& candidate,
   try {
     return kernel->restore(problem, variant, serialized);
   } catch (const std::exception& error) {
-    *why_new = error.what();
+    // A kernel declines what another release stored, and that is no fault.
+    if (current_error().code() != ErrorCode::unsupported) *why_new = error.what();
     return kernel->plan(problem, variant);
   }
 }

@@ -9,9 +9,12 @@ namespace opweave {
 namespace {
 
 constexpr std::string_view kKind = "plan";
+/// Raise this when a backend comes to guess better, so that stored guesses are made again.
+constexpr std::uint64_t kGuessRevision = 1;
 
 /// The payload: the problem in words, how long it was tuned for, then each candidate that was timed
-/// or found wrong, then the serialized plan of the one that runs.
+/// or found wrong, then the serialized plan of the one that runs, then kGuessRevision, which
+/// release 0.1 did not write.
 struct Decision {
   struct Verdict {
     std::string candidate;
@@ -31,6 +34,7 @@ struct Decision {
     }
     writer.string(serialized_candidate);
     writer.string(serialized);
+    writer.number(revision);
     return writer.bytes;
   }
 
@@ -43,6 +47,7 @@ struct Decision {
     }
     decision.serialized_candidate = reader.string();
     decision.serialized = reader.string();
+    decision.revision = reader.at_end() ? 0 : reader.number();
     return decision;
   }
 
@@ -51,6 +56,7 @@ struct Decision {
   std::vector<Verdict> verdicts = {};
   std::string serialized_candidate = {};
   std::string serialized = {};
+  std::uint64_t revision = kGuessRevision;
 };
 
 Record record_for(const Key& key, Device device) {
@@ -60,6 +66,7 @@ Record record_for(const Key& key, Device device) {
 }
 
 bool attach_serialized(const Decision& decision, Ranking& ranking) {
+  if (decision.verdicts.empty() && decision.revision != kGuessRevision) return false;
   const std::optional<std::size_t> place = ranking.place_of(decision.serialized_candidate);
   if (!place) return false;
   ranking.places[*place].serialized = std::make_shared<const std::string>(decision.serialized);

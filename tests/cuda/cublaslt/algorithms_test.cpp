@@ -214,6 +214,10 @@ TEST_F(Algorithms, ItsReluIsUsedOnlyWhereItKeepsNaN) {
     const Array x = Array::from_values({3, 1}, {kNaN, -1, 2}).to(device);
     const Array ones = full({1, 2}, 1).to(device);
     const auto call = [&] { return matmul(x, ones, {}, Epilogue().relu()); };
+    // The first trial on this device has a batch axis that runs backwards.
+    const Array flipped = full({2, 3, 64, 64}, 1).to(device).slice(0, {.step = -1});
+    EXPECT_TRUE(
+        holds(matmul(flipped, copy(flipped), {}, Epilogue().relu()), Floats(flipped.size(), 64)));
     EXPECT_TRUE(holds(call(), {kNaN, kNaN, 0, 0, 2, 2}));
     const Explanation explanation = explain([&] { call(); });
     EXPECT_THAT(explanation.kernel, HasSubstr("cublaslt"));

@@ -6,7 +6,10 @@
 #include <filesystem>
 
 #include "cuda/cudnn/support.hpp"
+#include "opweave/invoke.hpp"
 #include "opweave/warnings.hpp"
+#include "plan/check.hpp"
+#include "support/cells.hpp"
 
 namespace opweave::testing {
 namespace {
@@ -105,6 +108,39 @@ TEST_F(Cudnn, PlansCompiledAtRunTimeReloadFromTheStore) {
   EXPECT_GT(cudnn().loaded, before.loaded);
   EXPECT_EQ(cudnn().loaded_hollow, before.loaded_hollow) << "cuDNN itself did not reload them";
   std::filesystem::remove_all(*policy.cache_dir);
+}
+
+// A release that lays a problem out in another way must not take the earlier release's plan.
+TEST_F(Cudnn, APlanIsRestoredOnlyForTheGraphThatItWasBuiltFor) {
+  const Array x = noise(f16, {1, 8, 6, 6});
+  const Array w = noise(f16, {8, 8, 3, 3});
+  const OpDef& op = find_operator("conv");
+  const ConvOptions options;
+  const std::vector<Array> inputs = {x, w, {}};
+  const std::vector<Output> outputs(1);
+  const auto problem_under = [&](const Policy& policy) {
+    Problem problem = problem_of({op, inputs, options, outputs}, inputs, policy);
+    problem.device = kGpu;
+    check_problem(problem);
+    return problem;
+  };
+  const std::vector<const Kernel*> kernels = kernels_of("conv");
+  const Kernel& kernel = **std::ranges::find(kernels, "cudnn.conv", &Kernel::name);
+  const Problem row_major = problem_under({.strict = true});
+  const std::string variant = kernel.best_guess(row_major);
+  const auto stored =
+      std::make_shared<const std::string>(*kernel.plan(row_major, variant).serialized);
+  EXPECT_NO_THROW(kernel.restore(row_major, variant, stored));
+  EXPECT_TRUE(fails([&] { kernel.restore(problem_under({}), variant, stored); },
+                    ErrorCode::unsupported, {"other graphs"}));
+}
+
+TEST_F(Cudnn, AttentionWhoseDropoutMaskWouldFillTheGpuStaysOnOurKernel) {
+  const Array x = unbacked(bf16, {8, 32, 16384, 128});
+  const FreshContext context;
+  EXPECT_THAT(explain([&] { attention(x, x, x); }).kernel, StartsWith("cudnn."));
+  EXPECT_THAT(explain([&] { attention(x, x, x, {}, {.dropout = 0.1}); }).kernel,
+              StartsWith("cuda."));
 }
 
 TEST_F(Cudnn, AFailureToBuildIsCountedAndWarnedOf) {

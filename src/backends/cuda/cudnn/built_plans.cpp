@@ -48,6 +48,7 @@ struct Contents {
   static Contents decode(std::string_view bytes) {
     ByteReader reader(bytes);
     Contents contents;
+    contents.graphs = reader.string();
     contents.tensor_cores = reader.number() != 0;
     contents.nondeterministic = reader.number() != 0;
     while (!reader.at_end()) contents.plans.push_back(reader.string());
@@ -56,20 +57,35 @@ struct Contents {
 
   std::string encode() const {
     ByteWriter writer;
+    writer.string(graphs);
     writer.number(tensor_cores ? 1 : 0);
     writer.number(nondeterministic ? 1 : 0);
     for (const std::string_view plan : plans) writer.string(plan);
     return writer.bytes;
   }
 
+  /// What `signature_of` gave for the graphs that the plans were built for.
+  std::string_view graphs;
   bool tensor_cores = false;
   bool nondeterministic = false;
   std::vector<std::string_view> plans;
 };
 
+/// A hash of the graphs and their engines, which is the same on every GPU.
+std::string signature_of(std::span<const BoundGraph> graphs, std::span<const Engine> engines) {
+  ByteWriter writer{to_string(Variant{"", {engines.begin(), engines.end()}})};
+  for (const BoundGraph& bound : graphs) {
+    const Key key = key_of(bound.graph, {});
+    for (const std::uint64_t word : key.words()) writer.number(word);
+  }
+  return digest(writer.bytes);
+}
+
 std::string build(std::span<const BoundGraph> graphs, Gpu gpu, std::span<const Engine> engines) {
   std::list<BuiltPlan> built;
+  const std::string signature = signature_of(graphs, engines);
   Contents contents;
+  contents.graphs = signature;
   for (std::size_t i = 0; i < engines.size(); ++i) {
     const BuiltPlan& one = built.emplace_back(build_plan(graphs[i].graph, gpu, engines[i]));
     contents.plans.emplace_back(one.bytes);
@@ -117,16 +133,22 @@ std::shared_ptr<const BuiltPlans> BuiltPlans::of(std::span<const BoundGraph> gra
   // The plan cache owns the plans, and this only finds those that are still alive.
   static auto* const alive = new cuda::Memo<std::weak_ptr<const BuiltPlans>>(kRememberedPlans);
   if (engines.size() != graphs.size()) decline("it has another number of graphs");
+  const std::string signature = signature_of(graphs, engines);
   Key key;
-  key.add(to_string(Variant{"", {engines.begin(), engines.end()}}));
-  for (const BoundGraph& bound : graphs) key.add(key_of(bound.graph, gpu).words());
+  key.add(signature);
+  key.add(static_cast<std::uint64_t>(gpu.index));
   if (auto known = alive->find(key).value_or(std::weak_ptr<const BuiltPlans>()).lock())
     return known;
 
+  // Another release may have made other graphs of the same problem, with other layouts.
+  ByteWriter start;
+  start.string(signature);
+  if (serialized != nullptr && !serialized->starts_with(start.bytes))
+    decline("the stored plans are for other graphs");
   auto plans = std::make_shared<BuiltPlans>(
       BuiltPlans{serialized != nullptr ? *serialized : build(graphs, gpu, engines)});
   const Contents contents = Contents::decode(plans->serialized);
-  if (contents.plans.size() != graphs.size()) decline("it has another number of graphs");
+  if (contents.plans.size() != graphs.size()) decline("the stored plans are not all there");
   plans->count = std::ssize(graphs);
   plans->tensor_cores = contents.tensor_cores;
   plans->nondeterministic = contents.nondeterministic;

@@ -10,6 +10,7 @@
 #include "backends/cuda/device/devices.hpp"
 #include "backends/cuda/device/errors.hpp"
 #include "backends/cuda/planning.hpp"
+#include "core/checked.hpp"
 #include "core/system/fork_safety.hpp"
 #include "ops/elementwise/program_analysis.hpp"
 
@@ -19,13 +20,22 @@ namespace {
 /// A byte that makes a NaN of every floating dtype.
 constexpr int kNanByte = 0xFF;
 
+/// Where an operand's data handle lies in a buffer, so that it is fully aligned and any negative
+/// strides stay inside.
+std::int64_t start_of(const Descriptor& operand) {
+  return round_up(-operand.extent().begin, kMaxAlignment);
+}
+
+std::int64_t bytes_for(const Descriptor& operand) {
+  return start_of(operand) + operand.extent().end;
+}
+
 bool is_nan(DType dtype, std::uint32_t bits) {
   if (dtype == DType::f32) return (bits & 0x7FFF'FFFF) > 0x7F80'0000;
   return (bits & 0x7FFF) > (dtype == DType::f16 ? 0x7C00U : 0x7F80U);
 }
 
-/// Runs a plan on inputs that are all NaN, and gives whether its first result is NaN too. The
-/// vendors take no negative strides, so every operand starts at its lowest address.
+/// Runs a plan on inputs that are all NaN, and gives whether its first result is NaN too.
 bool keeps_nan(const Problem& problem, const Plan& plan) {
   const OnDevice current(problem.device.index);
   const BesideCaptures beside;
@@ -35,24 +45,26 @@ bool keeps_nan(const Problem& problem, const Plan& plan) {
 
   std::int64_t input_bytes = 0;
   for (const Descriptor& input : plan.inputs)
-    input_bytes = std::max(input_bytes, input ? input.extent().size() : 0);
+    input_bytes = std::max(input_bytes, input ? bytes_for(input) : 0);
   const Descriptor& result = plan.outputs[0].descriptor;
   const auto nans = backend().allocate(input_bytes, driver);
-  const auto output = backend().allocate(result.extent().size(), driver);
+  const auto output = backend().allocate(bytes_for(result), driver);
   const auto workspace = backend().allocate(std::max<std::int64_t>(plan.workspace, 1), driver);
   check(cudaMemsetAsync(nans->data(), kNanByte, input_bytes, handle_of(queue.get())),
         "fill memory");
-  driver.zero(output->data(), size_of(result.dtype()));
+  std::byte* const first = output->data() + start_of(result);
+  driver.zero(first, size_of(result.dtype()));
 
   std::vector<const void*> inputs;
   inputs.reserve(plan.inputs.size());
-  for (const Descriptor& input : plan.inputs) inputs.push_back(input ? nans->data() : nullptr);
-  void* const outputs[] = {output->data()};
+  for (const Descriptor& input : plan.inputs)
+    inputs.push_back(input ? nans->data() + start_of(input) : nullptr);
+  void* const outputs[] = {first};
   std::any state;
   plan.run({inputs, outputs, workspace->data(), problem.settings, state, queue.get()});
 
   std::uint32_t bits = 0;
-  driver.copy(&bits, Device{}, output->data(), problem.device, size_of(result.dtype()));
+  driver.copy(&bits, Device{}, first, problem.device, size_of(result.dtype()));
   // Stream::synchronize would also report the bad data of unrelated calls.
   check(cudaStreamSynchronize(handle_of(queue.get())), "try a vendor's ReLU");
   return is_nan(result.dtype(), bits);

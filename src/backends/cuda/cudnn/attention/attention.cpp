@@ -11,6 +11,7 @@
 #include "backends/cuda/attention/lengths.hpp"
 #include "backends/cuda/cudnn/attention/operands.hpp"
 #include "backends/cuda/cudnn/kernels.hpp"
+#include "backends/cuda/device/devices.hpp"
 #include "backends/cuda/reduce/sum_to_shape.hpp"
 
 namespace opweave::cudnn {
@@ -18,6 +19,8 @@ namespace {
 
 using enum AttentionOperands::Rows;
 using Operand = AttentionOperands::Operand;
+
+constexpr std::int64_t kMemoryShare = 16;
 
 /// The arguments of the repair passes, but for their addresses.
 class Repair {
@@ -70,6 +73,9 @@ struct Start {
 
   /// Ends the recipe with the check of the lengths and a description.
   Recipe finish(const Problem& problem) && {
+    // An engine cannot change kernels for lack of memory, and our own kernel needs next to none.
+    if (recipe.plan.workspace > cuda::facts_of(problem.device.index).memory / kMemoryShare)
+      decline("its masks and copies would take over 1/", kMemoryShare, " of the GPU's memory");
     const AttentionStaging& staging = operands.staging();
     recipe.plan.detail = text(scheme.padded_queries, " queries by ", scheme.padded_keys, " keys, ",
                               staging.inputs.size() + staging.outputs.size(), " operands copied");
