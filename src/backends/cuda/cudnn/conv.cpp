@@ -72,9 +72,9 @@ std::optional<Operation> half_activation(const ChainLink& link) {
 
 /// The number of leading steps of the epilogue that the "compiled" form has nodes for.
 std::size_t fusible_steps(const Problem& problem) {
-  const auto has_node = [&](const ChainLink& link) {
+  const auto has_node = [](const ChainLink& link) {
     return link.is("relu") || ((link.is("add") || link.is("mul")) && link.is_only_reader) ||
-           (is_half(problem.result().dtype) && half_activation(link));
+           half_activation(link);
   };
   const std::vector<ChainLink> links = leading_links(problem);
   return std::ranges::find_if_not(links, has_node) - links.begin();
@@ -93,7 +93,9 @@ std::vector<std::string> forward_forms(const Problem& problem) {
   // With a bias, a depthwise convolution gets only cuDNN's generic engine.
   const bool is_depthwise = c.groups > 1 && c.weights[1] == 1;
   forms.emplace(is_depthwise ? forms.begin() : forms.end(), "plain");
-  if (fusible_steps(problem) > 0 || (problem.has(kBias) && !fits_pattern))
+  // In f32, cuDNN offers an engine for such graphs that it then fails to compile.
+  if (is_half(problem.result().dtype) &&
+      (fusible_steps(problem) > 0 || (problem.has(kBias) && !fits_pattern)))
     forms.emplace_back("compiled");
   return forms;
 }
