@@ -1,10 +1,11 @@
 // Convolutions on cuDNN. A forward operator can take these forms (see recipe.hpp):
 //
 //   rectified  As biased, and then cuDNN's ReLU, if it keeps NaN on this GPU (see VendorRelu).
-//   biased     cuDNN's precompiled pattern: the convolution, a residual or the old result, the
-//   bias. plain      The convolution alone. compiled   Additions, multiplications and activations
-//   in one graph, which cuDNN compiles at run
-//              time for channels-last. Its ReLU selects 0 where `y < 0`, which is false for a NaN.
+//   biased     A precompiled pattern: the convolution, a residual or the old result, the bias.
+//   plain      The convolution alone.
+//   compiled   For a half type: additions, multiplications and activations in one graph, which
+//              cuDNN compiles at run time for channels-last. Its ReLU selects 0 where `y < 0`,
+//              which is false for a NaN.
 //
 // What a form leaves out follows as one pass of ours, over the result in its own dtype.
 //
