@@ -70,7 +70,8 @@ void run_observed(ContextState& context, Frame& frame, OptionsView options,
   if (context.policy.verify) {
     reseeded =
         with_device_seed(*frame.problem.op, *frame.route().candidate.kernel, options, frame.queue);
-    verification.emplace(frame, sample_of(context, frame, reseeded ? OptionsView(*reseeded) : options));
+    verification.emplace(frame,
+                         sample_of(context, frame, reseeded ? OptionsView(*reseeded) : options));
   }
   const auto start = CallLog::Clock::now();
   execute_with_recovery(context, frame, options, results);

@@ -17,7 +17,8 @@ Plan plan_dropout(const Problem& problem) {
   const MapOperand operands[] = {{plan.outputs[0].descriptor}, {x}, {{DType::u8, x.shape()}}};
   const kernels::cuda::Dropout dropout{simple_boxes(x.shape(), operands), element_of(x.dtype()),
                                        plan.outputs[0].accumulates};
-  const auto pass = problem.op->name == "dropout" ? RandomCall::Pass::forward : RandomCall::Pass::backward;
+  const auto pass =
+      problem.op->name == "dropout" ? RandomCall::Pass::forward : RandomCall::Pass::backward;
   plan.run = [dropout, pass](const Arguments& a) {
     const auto& o = a.options.as<DropoutOptions>();
     launch(dropout, device_mask(a, o.probability, {o.seed, o.offset, pass}), a.inputs[0],
