@@ -133,7 +133,8 @@ std::optional<std::size_t> Ranking::place_of(std::string_view name) {
     return p.asked != Asked::all && p.candidate.kernel->name == name.substr(0, slash);
   });
   if (place == places.end() || slash == std::string_view::npos) return std::nullopt;
-  place = places.insert(place, {{place->candidate.kernel, std::string(name.substr(slash + 1))}});
+  place =
+      places.insert(place, Place{{place->candidate.kernel, std::string(name.substr(slash + 1))}});
   return place - places.begin();
 }
 

@@ -3,8 +3,25 @@
 #include <algorithm>
 
 #include "opweave/extend/text.hpp"
+#include "opweave/ops/conv.hpp"
 
 namespace opweave::graph {
+namespace {
+
+/// A GPU rounds a transposed or depthwise convolution before it adds the bias. With a norm folded
+/// in, an f16 sum could then overflow where the norm's result does not. Folding would save nothing
+/// either, since the bias takes a pass as the norm does.
+void fold_batch_norms_on_gpu(Rewriter& r, const Node& node) {
+  if (node.is("batch_norm") && r.type(node.inputs[0]).dtype == DType::f16) {
+    const Node* const conv = r.made_by(node.inputs[0], "conv");
+    if (r.made_by(node.inputs[0], "conv_transpose") != nullptr ||
+        (conv != nullptr && conv->settings<ConvOptions>().groups > 1))
+      return;
+  }
+  fold_batch_norms(r, node);
+}
+
+}  // namespace
 
 bool is_sound_in_revision(std::uint64_t revision, const Function& trace, const Policy& policy) {
   if (revision != 0) return revision == kPassesRevision;
@@ -57,7 +74,7 @@ Optimized optimize(Function function, const std::vector<Size>& symbols, const Po
     return node.is("dequantize") || (node.op != nullptr && node.op->quantizes);
   });
   if (is_quantized) run("propagate_int8", propagate_int8());
-  run("fold_batch_norms", fold_batch_norms);
+  run("fold_batch_norms", policy.device == Device{} ? fold_batch_norms : fold_batch_norms_on_gpu);
   if (policy.precision == Precision::bf16) run("convert_to_bf16", convert_to_bf16());
   transform("fuse_epilogues", [&] { return fuse_epilogues(function, constants); });
   if (is_quantized) {

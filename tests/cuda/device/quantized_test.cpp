@@ -152,7 +152,7 @@ TEST(Quantized, CublasLtIsTheGuessAndReadsSignedFactorsWhereTheyLie) {
   const FreshContext context({.strict = true});
   const Explanation explanation = explain([&] { quantized_matmul({x}, {w}); });
   EXPECT_THAT(explanation.kernel, StartsWith("cublaslt.quantized_matmul/"));
-  EXPECT_EQ(explanation.detail, "TN 32x40x64");
+  EXPECT_EQ(explanation.detail, "TN 32x40x64, on tensor cores");
 }
 
 TEST(Quantized, ConversionsAndSumsAreExactInPacksAndInTheirRest) {

@@ -35,13 +35,27 @@ TEST(VendorEpilogue, NoActivationTakesAHalfResultThroughF32) {
     const Array depthwise = noise(dtype, {8, 1, 3, 3}, "nhwc");
     for (const Array& bias : {Array(), noise(dtype, {8}), noise(f32, {8})}) {
       for (const Epilogue& epilogue : {Epilogue().relu(), Epilogue().gelu(), Epilogue().silu()}) {
-        expect_no_detour([&] { linear(x, w, bias, {}, epilogue); }, "cublaslt");
+        if (!bias || bias.dtype() == dtype)
+          expect_no_detour([&] { linear(x, w, bias, {}, epilogue); }, "cublaslt");
         expect_no_detour([&] { conv(image, filters, bias, {}, {}, epilogue); }, "cudnn");
         expect_no_detour([&] { conv(image, depthwise, bias, {.groups = 8}, {}, epilogue); },
                          "cudnn");
       }
     }
   }
+}
+
+TEST(VendorEpilogue, AnF32BiasGoesIntoABf16GemmAndKeepsItsRangeBesideF16) {
+  const FreshContext context({.verify = true});
+  const Array x = noise(bf16, {16, 24});
+  const Array bias = freeze(noise(f32, {16}));
+  const Explanation explanation = explain([&] { linear(x, x, bias); });
+  EXPECT_THAT(explanation.detail, HasSubstr("+ bias"));
+  EXPECT_EQ(explanation.outputs[0].action, Action::direct);
+  EXPECT_NO_THROW(linear(x, x, bias));
+
+  const Array large = full({1, 1}, 300).astype(f16).to(kGpu);
+  EXPECT_TRUE(holds(linear(large, large, full({1}, -89000).to(kGpu)), {1000}));
 }
 
 TEST(VendorEpilogue, TheGemmAddsABiasAndAResidualAndAppliesGelusTanhForm) {

@@ -157,13 +157,16 @@ bool complete(const Problem& problem, const GemmLoops& loops, Mapping& mapping) 
   Plan& plan = mapping.plan;
   const Fusion& fusion = mapping.fusion;
   for (cuda::GemmTask task : cuda::gemm_tasks(problem)) {
-    cuda::settle_output(problem, plan, task.output, fusion.steps);
+    // A linear layer does not round before its bias, and the GEMM's bias has the dtype of D. An f32
+    // bias is narrowed to bf16, as under PyTorch's autocast, but not to f16, which may not hold it.
+    const bool has_f32_bias = has_bias(problem) && problem.input(2).dtype() == DType::f32;
+    const bool needs_f32 =
+        fusion.bias_pass || (has_f32_bias && problem.result().dtype == DType::f16);
+    cuda::settle_output(problem, plan, task.output, fusion.steps, needs_f32);
     Plan::Result& output = plan.outputs[task.output];
     if (has_bias(problem) && !fusion.bias_pass) {
-      // The GEMM's bias has the dtype of D, and an f32 bias must not be narrowed.
-      if (problem.input(2).dtype() == DType::f32 && is_half(output.descriptor.dtype()))
-        return false;
       plan.inputs[2] = {output.descriptor.dtype(), plan.inputs[2].shape()};
+      plan.rounds_to_half |= has_f32_bias && is_half(output.descriptor.dtype());
     }
     if (output.accumulates && fusion.activation != Activation::none) return false;
     if (fusion.addend != kNoInput) {
