@@ -19,6 +19,7 @@
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/indexing.hpp"
 #include "opweave/ops/loss.hpp"
+#include "opweave/ops/lowbit.hpp"
 #include "opweave/ops/matmul.hpp"
 #include "opweave/ops/movement.hpp"
 #include "opweave/ops/norm.hpp"
