@@ -26,6 +26,14 @@ struct EngineOptions {
   std::shared_ptr<ThreadPool> thread_pool = Context::current().thread_pool();
   /// The most bytes that the engine keeps for other shapes than the latest.
   std::int64_t shape_cache_limit = std::int64_t{256} << 20;
+  /// 4 or 8 quantizes the constant weights of every linear layer to so many bits, as
+  /// `lowbit_quantize` does. 0 leaves them as they are.
+  std::int64_t weight_bits = 0;
+  /// The `group_size` for `weight_bits`.
+  std::int64_t weight_group_size = 32;
+  /// On the CPU, keeps the packed weights in this file and maps it into memory. A later engine then
+  /// packs nothing, and processes share one copy. A file that does not hold them is written anew.
+  std::filesystem::path weights_file = {};
 };
 
 struct RunOptions {

@@ -61,6 +61,8 @@ struct Policy {
   /// The most bytes that one convolution's weights may take after that transform, which makes them
   /// up to four times as large.
   std::optional<std::int64_t> winograd_limit = {};
+  /// Lets every `lowbit_linear` quantize its input to int8, whatever its own options say.
+  bool int8_activations = false;
 };
 
 }  // namespace opweave

@@ -25,7 +25,8 @@ const Schema& policy_schema() {
       run_time("tune_budget", &Policy::tune_budget), run_time("cache_dir", &Policy::cache_dir),
       run_time("cache_limit", &Policy::cache_limit), run_time("verify", &Policy::verify),
       run_time("device", &Policy::device), field("winograd", &Policy::winograd),
-      field("winograd_limit", &Policy::winograd_limit)));
+      field("winograd_limit", &Policy::winograd_limit),
+      field("int8_activations", &Policy::int8_activations)));
   return *schema;
 }
 
