@@ -26,11 +26,6 @@ struct EngineOptions {
   std::shared_ptr<ThreadPool> thread_pool = Context::current().thread_pool();
   /// The most bytes that the engine keeps for other shapes than the latest.
   std::int64_t shape_cache_limit = std::int64_t{256} << 20;
-  /// 4 or 8 quantizes the constant weights of every linear layer to so many bits, as
-  /// `lowbit_quantize` does. 0 leaves them as they are.
-  std::int64_t weight_bits = 0;
-  /// The `group_size` for `weight_bits`.
-  std::int64_t weight_group_size = 32;
   /// On the CPU, keeps the packed weights in this file and maps it into memory. A later engine then
   /// packs nothing, and processes share one copy. A file that does not hold them is written anew.
   std::filesystem::path weights_file = {};
@@ -137,9 +132,9 @@ struct ModelFile {
   Graph graph;
   /// The precision that an engine was saved with. An ONNX model has none.
   std::optional<Precision> precision = {};
-  /// What limited a saved engine's choice of kernels, and so its answer: `winograd`,
-  /// `winograd_limit`, `deterministic`, `only`, `deny` and `workspace_limit`, and the type of
-  /// `device` that `only` was for. The other fields have their defaults.
+  /// The other settings that decided a saved engine's answer: `winograd`, `winograd_limit`,
+  /// `deterministic`, `only`, `deny`, `workspace_limit`, the three for low-bit weights, and the
+  /// type of `device` that `only` was for. The other fields have their defaults.
   Policy restrictions = {};
   /// The files that were read: the model's own, and those of its external data.
   std::vector<std::filesystem::path> files = {};

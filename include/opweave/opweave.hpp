@@ -14,6 +14,7 @@
 #include "opweave/lending.hpp"
 #include "opweave/ops/add_norm.hpp"
 #include "opweave/ops/attention.hpp"
+#include "opweave/ops/cached_attention.hpp"
 #include "opweave/ops/conv.hpp"
 #include "opweave/ops/dropout.hpp"
 #include "opweave/ops/elementwise.hpp"

@@ -63,6 +63,11 @@ struct Policy {
   std::optional<std::int64_t> winograd_limit = {};
   /// Lets every `lowbit_linear` quantize its input to int8, whatever its own options say.
   bool int8_activations = false;
+  /// With 4 or 8, an engine quantizes the constant weights of its linear layers to so many bits, as
+  /// `lowbit_quantize` does. 0 leaves them as they are. Eager calls ignore it.
+  std::int64_t weight_bits = 0;
+  /// The `group_size` for `weight_bits`.
+  std::int64_t weight_group_size = 32;
 };
 
 }  // namespace opweave

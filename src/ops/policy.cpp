@@ -26,7 +26,9 @@ const Schema& policy_schema() {
       run_time("cache_limit", &Policy::cache_limit), run_time("verify", &Policy::verify),
       run_time("device", &Policy::device), field("winograd", &Policy::winograd),
       field("winograd_limit", &Policy::winograd_limit),
-      field("int8_activations", &Policy::int8_activations)));
+      field("int8_activations", &Policy::int8_activations),
+      field("weight_bits", &Policy::weight_bits),
+      field("weight_group_size", &Policy::weight_group_size)));
   return *schema;
 }
 
