@@ -35,8 +35,8 @@ struct AttentionBand {
 
   /// The band of a sequence that has only `keys` keys.
   OW_HOST_DEVICE AttentionBand shortened_to(std::int64_t keys) const {
-    const std::int64_t shift = bottom_right ? keys - length : 0;
-    return {queries, keys, lower + shift, upper + shift, bottom_right};
+    const std::int64_t shift = bottom_right ? std::max(keys, least_end) - length : 0;
+    return {queries, keys, lower + shift, upper + shift, bottom_right, least_end};
   }
 
   std::int64_t queries;
@@ -45,6 +45,8 @@ struct AttentionBand {
   std::int64_t upper;
   /// Whether the band moves with the end of the sequence.
   bool bottom_right;
+  /// For that, a shorter sequence counts as having so many keys.
+  std::int64_t least_end;
 };
 
 /// How attention goes from dot products to a row's result, on every device. AttentionGeometry in
@@ -71,6 +73,8 @@ struct AttentionRules {
   bool selective = false;
   /// The bytes from an element of the mask to that of its second part.
   std::int64_t selection_offset = 0;
+  /// If it is not 0, a scaled product becomes `soft_cap * tanh(product / soft_cap)`.
+  float soft_cap = 0;
 };
 
 }  // namespace opweave::kernels

@@ -43,6 +43,7 @@ struct Attention {
   struct Operand {
     Strides strides;  ///< In bytes.
     StridedFloats columns;
+    Element element = Element::f32;
   };
 
   std::array<Operand, kRoles> operands;
@@ -64,10 +65,16 @@ struct Attention {
   AttentionRules rules;
   bool bool_mask = false;
   int threads = 1;
+  /// The forward pass cuts each group's keys into so many parts, which are tasks of their own.
+  std::int64_t key_parts = 1;
 
   /// The queries of all heads of a group.
   std::int64_t rows() const { return group_size * queries; }
 };
+
+/// The `key_parts` that give every thread the same work, where a few rows attend to many keys. They
+/// are only for a forward pass that saves no log-sum-exp.
+std::int64_t balanced_key_parts(const Attention& attention);
 
 /// In bytes, for all threads.
 std::int64_t forward_workspace(const Attention& attention);

@@ -97,42 +97,13 @@ void multiply_tiles(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t d
 void accumulate_tiles(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t columns,
                       const Span* depths) {
   const Matmul matmul{a, b, c, true};
-  const auto add_to_row = [&](std::int64_t row, Span depth) {
-    if (depth.begin < depth.end) matmul_rows<1>(matmul, row, {0, columns}, depth);
-  };
   for_each_row_block(rows, [&](std::int64_t first, auto height) {
-    const std::int64_t last = first + height() - 1;
-    const Span common{depths[last].begin, depths[first].end};
-    const bool shared = common.begin < common.end;
-    if (shared) matmul_rows<height()>(matmul, first, {0, columns}, common);
-    for (std::int64_t row = first; row <= last; ++row) {
-      add_to_row(row, {depths[row].begin, shared ? common.begin : depths[row].end});
-      if (shared) add_to_row(row, {common.end, depths[row].end});
-    }
+    for_each_rectangle(depths, first, height(), [&](std::int64_t row, std::int64_t count, Span depth) {
+      if (depth.begin >= depth.end) return;
+      count == 1 ? matmul_rows<1>(matmul, row, {0, columns}, depth)
+                 : matmul_rows<decltype(height)::value>(matmul, row, {0, columns}, depth);
+    });
   });
-}
-
-template <int kCount>
-HWY_INLINE void dot_rows(const float* a, Tile b, std::int64_t first, std::int64_t depth, float* c) {
-  Vector sums[kCount];
-  for (Vector& sum : sums) sum = hn::Zero(Floats());
-  for (std::int64_t k = 0; k < depth; k += kLanes) {
-    const Vector left = hn::LoadU(Floats(), a + k);
-    for (int j = 0; j < kCount; ++j) {
-      sums[j] = hn::MulAdd(left, hn::LoadU(Floats(), b[first + j] + k), sums[j]);
-    }
-  }
-  HWY_UNROLL(4)
-  for (int j = 0; j < kCount; ++j) c[first + j] = hn::ReduceSum(Floats(), sums[j]);
-}
-
-void dot_tiles(Tile a, Tile b, Tile c, std::int64_t rows, std::int64_t depth, const Span* columns) {
-  for (std::int64_t row = 0; row < rows; ++row) {
-    const std::int64_t end = columns[row].end;
-    std::int64_t j = columns[row].begin;
-    for (; j + 4 <= end; j += 4) dot_rows<4>(a[row], b, j, depth, c[row]);
-    for (; j < end; ++j) dot_rows<1>(a[row], b, j, depth, c[row]);
-  }
 }
 
 void transpose_tile(Tile from, std::int64_t rows, std::int64_t columns, Tile to) {
@@ -168,6 +139,13 @@ float finish_row(float* scores, std::int64_t count, float scale, const float* ma
     largest = hn::Max(largest, score);
   });
   return hn::ReduceMax(Floats(), largest);
+}
+
+void cap_row(float* scores, std::int64_t count, float scale, float cap) {
+  for_each_vector(count, [&](std::int64_t i, auto access) {
+    const Vector x = access.load(scores + i) * splat(scale) / splat(cap);
+    access.store(select(hn::IsNaN(x), x, hn::Tanh(Floats(), x) * splat(cap)), scores + i);
+  });
 }
 
 float exponentiate_row(float* scores, std::int64_t count, float shift) {
@@ -213,10 +191,10 @@ HWY_AFTER_NAMESPACE();
 namespace opweave::kernels {
 
 HWY_EXPORT(multiply_tiles);
-HWY_EXPORT(dot_tiles);
 HWY_EXPORT(accumulate_tiles);
 HWY_EXPORT(transpose_tile);
 HWY_EXPORT(finish_row);
+HWY_EXPORT(cap_row);
 HWY_EXPORT(exponentiate_row);
 HWY_EXPORT(scale_floats);
 HWY_EXPORT(dot_row);
@@ -224,11 +202,6 @@ HWY_EXPORT(dot_row);
 void attention::multiply(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t depth,
                          const Span* columns) {
   HWY_DYNAMIC_DISPATCH(multiply_tiles)(a, b, c, rows, depth, columns);
-}
-
-void attention::multiply_by_rows(Tile a, Tile b, Tile c, std::int64_t rows, std::int64_t depth,
-                                 const Span* columns) {
-  HWY_DYNAMIC_DISPATCH(dot_tiles)(a, b, c, rows, depth, columns);
 }
 
 void attention::accumulate(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t columns,
@@ -243,6 +216,10 @@ void attention::transpose(Tile from, std::int64_t rows, std::int64_t columns, Ti
 float attention::finish_scores(float* scores, std::int64_t count, float scale, const float* mask,
                                bool bool_mask) {
   return HWY_DYNAMIC_DISPATCH(finish_row)(scores, count, scale, mask, bool_mask);
+}
+
+void attention::cap_scores(float* scores, std::int64_t count, float scale, float cap) {
+  HWY_DYNAMIC_DISPATCH(cap_row)(scores, count, scale, cap);
 }
 
 float attention::exponentiate(float* scores, std::int64_t count, float shift) {

@@ -43,14 +43,24 @@ struct Span {
   std::int64_t end = 0;
 };
 
+/// Covers exactly the spans of `height` rows from `first` on, with calls of `visit(row, rows, span)`:
+/// one for what all those rows have in common, and others for single rows. A span may be empty.
+template <class Visit>
+void for_each_rectangle(const Span* spans, std::int64_t first, std::int64_t height,
+                        const Visit& visit) {
+  const std::int64_t last = first + height - 1;
+  const Span common{spans[last].begin, spans[first].end};
+  const bool shared = common.begin < common.end;
+  if (shared) visit(first, height, common);
+  for (std::int64_t row = first; row <= last; ++row) {
+    visit(row, 1, Span{spans[row].begin, shared ? common.begin : spans[row].end});
+    if (shared) visit(row, 1, Span{common.end, spans[row].end});
+  }
+}
+
 /// `c = a b`. Row `i` of `c` gets at least the columns in `columns[i]`.
 void multiply(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t depth,
               const Span* columns);
-
-/// The same for `c = a b^T`, for rows that are too few to pay for transposing `b`. Both operands'
-/// rows are padded with zeros.
-void multiply_by_rows(Tile a, Tile b, Tile c, std::int64_t rows, std::int64_t depth,
-                      const Span* columns);
 
 /// `c += a b`. Row `i` sums over exactly `depths[i]`, so a NaN outside it has no effect.
 void accumulate(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t columns,
@@ -63,6 +73,9 @@ void transpose(Tile from, std::int64_t rows, std::int64_t columns, Tile to);
 /// largest score, which may overlook a NaN.
 float finish_scores(float* scores, std::int64_t count, float scale, const float* mask,
                     bool bool_mask);
+
+/// Turns dot products into `cap * tanh(scale * product / cap)`.
+void cap_scores(float* scores, std::int64_t count, float scale, float cap);
 
 /// Turns scores into `exp(score - shift)`, and gives their sum. A shift of -inf counts as 0.
 float exponentiate(float* scores, std::int64_t count, float shift);

@@ -1,6 +1,7 @@
 #include "kernels/cpu/attention/tiles.hpp"
 
 #include <algorithm>
+#include <utility>
 
 #include "kernels/common/recurrent.hpp"
 
@@ -103,13 +104,13 @@ void TilePair::fill_keys(Role role, std::int64_t size, Span keys, const float* r
   }
 }
 
-Tile TilePair::view_keys(Role role, std::int64_t size, Tile buffer) const {
-  const auto& [strides, columns] = a_.operands[role];
-  if (columns.is_direct() && size == padded(size)) {
-    return {reinterpret_cast<float*>(key_row(role, 0)), strides.row / columns.stride()};
-  }
+KeyRows TilePair::view_keys(Role role, std::int64_t size, Tile buffer) const {
+  const auto& [strides, columns, element] = a_.operands[role];
+  if (columns.stride() == size_of(element) && size == padded(size))
+    return {key_row(role, 0), strides.row, element};
   load_keys(role, size, buffer);
-  return buffer;
+  return {reinterpret_cast<const std::byte*>(buffer.data), buffer.stride * size_of(Element::f32),
+          Element::f32};
 }
 
 void TilePair::load_transposed_keys(Role role, std::int64_t size, Tile buffer, Tile to) const {
@@ -128,7 +129,9 @@ float TilePair::finish_scores(std::int64_t row, float* products, float* buffer) 
   }
   const float* const mask =
       has(kMask) ? a_.operands[kMask].columns.read(mask_row(kMask, row), count, buffer) : nullptr;
-  return attention::finish_scores(products, count, a_.rules.product_scale, mask, a_.bool_mask);
+  float scale = a_.rules.product_scale;
+  if (a_.rules.soft_cap != 0) cap_scores(products, count, std::exchange(scale, 1), a_.rules.soft_cap);
+  return attention::finish_scores(products, count, scale, mask, a_.bool_mask);
 }
 
 void clear(Tile tile, std::int64_t rows) { std::fill_n(tile.data, rows * tile.stride, 0.0F); }

@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "kernels/cpu/attention/attention.hpp"
+#include "kernels/cpu/attention/few_rows.hpp"
 #include "kernels/cpu/attention/tile_math.hpp"
 #include "kernels/cpu/threads/parallel.hpp"
 
@@ -80,8 +81,8 @@ class TilePair {
   void store_keys(Role role, std::int64_t size, Tile from) const;
   /// Stores the same row for each of these keys of the group, whether or not they are selected.
   void fill_keys(Role role, std::int64_t size, Span keys, const float* row) const;
-  /// The operand's own memory if it can serve as a tile, which must then only be read.
-  Tile view_keys(Role role, std::int64_t size, Tile buffer) const;
+  /// The selected keys in the operand's own memory if their layout allows that, or else in `buffer`.
+  KeyRows view_keys(Role role, std::int64_t size, Tile buffer) const;
   /// Loads the selected keys into `buffer`, which has room for a padded number of them, and
   /// transposes them into `to`.
   void load_transposed_keys(Role role, std::int64_t size, Tile buffer, Tile to) const;

@@ -4,21 +4,11 @@
 #define HWY_TARGET_INCLUDE "kernels/cpu/simd/halves.cpp"
 #include <hwy/foreach_target.h>  // Must come before any other Highway header.
 
-#include "kernels/cpu/simd/vector_math-inl.hpp"
+#include "kernels/cpu/simd/widening-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace opweave::kernels::HWY_NAMESPACE {
 namespace {
-
-/// Without F16C, Highway widens f16's infinities and NaNs as if they were numbers from 2^16 up.
-template <class Half, class Halves>
-HWY_INLINE Vector promote(Halves halves) {
-  const Vector wide = hn::PromoteTo(Floats(), halves);
-  if constexpr (std::is_same_v<Half, hwy::float16_t>) {
-    return select(hn::Abs(wide) >= splat(0x1p16F), hn::Or(wide, hn::Inf(Floats())), wide);
-  }
-  return wide;
-}
 
 template <class Half>
 void widen_as(const Half* from, std::int64_t count, float* to) {

@@ -76,6 +76,9 @@ struct Line {
   __device__ float score(float product, std::int64_t key, const AttentionRules& rules) const {
     if (rules.selective && Line{operand, first + rules.selection_offset}.bias(key) == 0)
       product = 0;
+    if (rules.soft_cap != 0) {
+      return fmaf(rules.soft_cap, tanhf(rules.product_scale * product / rules.soft_cap), bias(key));
+    }
     return fmaf(rules.product_scale, product, bias(key));
   }
 

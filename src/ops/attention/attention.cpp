@@ -7,6 +7,7 @@
 
 #include "core/layout/indices.hpp"
 #include "ops/attention/attention.hpp"
+#include "ops/attention/cached_attention.hpp"
 #include "ops/define.hpp"
 #include "ops/elementwise/dropout.hpp"
 
@@ -29,32 +30,9 @@ auto check_dropout(const char* op) {
   };
 }
 
-void check_key_and_value(const Problem& p, int query) {
-  const Shape& q = p.input(query).shape();
-  const Shape& k = p.input(query + 1).shape();
-  const int rank = q.size();
-  const int head = rank - 3;
-  const Expect expect_key = Expect(p, query + 1).dtype_of(query).rank(rank, rank);
-  if (k.first(head) != q.first(head)) {
-    expect_key.wrong_shape("the batch axes ", q.first(head), " of query");
-  }
-  if (k[head] == 0 ? q[head] != 0 : q[head] % k[head] != 0) {
-    expect_key.wrong_shape("a divisor of the ", q[head], " heads of query on axis ", head);
-  }
-  if (k.back() != q.back()) expect_key.wrong_shape(q.back(), " on the last axis, as query has");
-  const Expect expect_value = Expect(p, query + 2).dtype_of(query).rank(rank, rank);
-  if (p.input(query + 2).shape().first(rank - 1) != k.first(rank - 1)) {
-    expect_value.wrong_shape(k.first(rank - 1), " before the last axis, as key has");
-  }
-}
-
 void check_mask(const Problem& p, int mask, DType dtype, const AttentionGeometry& g) {
   const Expect expect(p, mask);
-  if (is_half(dtype)) {
-    expect.dtype({DType::boolean, dtype, DType::f32});
-  } else {
-    expect.dtype({DType::boolean, dtype});
-  }
+  check_mask_dtype(p, mask, dtype);
   if (!g.selective) {
     expect.broadcasts_to(g.scores);
     return;
@@ -135,6 +113,33 @@ std::span<const std::string_view> choices(UndefinedRows) {
   return kNames;
 }
 
+void check_key_and_value(const Problem& p, int query) {
+  const Shape& q = p.input(query).shape();
+  const Shape& k = p.input(query + 1).shape();
+  const int rank = q.size();
+  const int head = rank - 3;
+  const Expect expect_key = Expect(p, query + 1).dtype_of(query).rank(rank, rank);
+  if (k.first(head) != q.first(head)) {
+    expect_key.wrong_shape("the batch axes ", q.first(head), " of query");
+  }
+  if (k[head] == 0 ? q[head] != 0 : q[head] % k[head] != 0) {
+    expect_key.wrong_shape("a divisor of the ", q[head], " heads of query on axis ", head);
+  }
+  if (k.back() != q.back()) expect_key.wrong_shape(q.back(), " on the last axis, as query has");
+  const Expect expect_value = Expect(p, query + 2).dtype_of(query).rank(rank, rank);
+  if (p.input(query + 2).shape().first(rank - 1) != k.first(rank - 1)) {
+    expect_value.wrong_shape(k.first(rank - 1), " before the last axis, as key has");
+  }
+}
+
+void check_mask_dtype(const Problem& p, int mask, DType dtype) {
+  if (is_half(dtype)) {
+    Expect(p, mask).dtype({DType::boolean, dtype, DType::f32});
+  } else {
+    Expect(p, mask).dtype({DType::boolean, dtype});
+  }
+}
+
 MaskLayout mask_layout(const Descriptor& mask, const AttentionGeometry& geometry) {
   if (!geometry.selective) return {mask};
   return {Descriptor::strided(mask.dtype(), mask.shape().from(1), mask.strides().from(1)),
@@ -206,6 +211,7 @@ AttentionGeometry attention_geometry(const Problem& problem, int query) {
 
 std::vector<OpDef> attention_operators() {
   std::vector<OpDef> operators = rotary_operators();
+  operators.push_back(cached_attention_operator());
   operators.push_back(
       {.name = "attention",
        .summary = "softmax(scale * query * key^T + mask) * value for [..., heads, length, size] "

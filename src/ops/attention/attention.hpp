@@ -48,10 +48,19 @@ struct AttentionGeometry {
   double non_finite_row_factor;
   /// See AttentionOptions.
   bool selective;
+  /// These two are for `cached_attention`: its soft cap, and whether a sequence that is shorter
+  /// than the queries has them at its start, as a padded prompt does.
+  double soft_cap = 0;
+  bool pads_prompts = false;
 };
 
 /// `query` is the position of that input, which the key and the value follow.
 AttentionGeometry attention_geometry(const Problem& problem, int query);
+
+/// Checks the two inputs that follow `query`.
+void check_key_and_value(const Problem& problem, int query);
+/// Checks the dtype of an optional mask for queries of `dtype`.
+void check_mask_dtype(const Problem& problem, int mask, DType dtype);
 
 /// A strided mask without the first axis that a selective one has.
 struct MaskLayout {

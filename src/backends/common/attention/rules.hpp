@@ -15,7 +15,8 @@ inline kernels::AttentionRules attention_rules(const AttentionGeometry& g, const
           .non_finite_row_factor = static_cast<float>(g.non_finite_row_factor),
           .largest_trusted_log_sum_exp = kLargestTrustedLogSumExp,
           .selective = g.selective,
-          .selection_offset = mask_layout(mask, g).selection_offset};
+          .selection_offset = mask_layout(mask, g).selection_offset,
+          .soft_cap = static_cast<float>(g.soft_cap)};
 }
 
 /// The band of a sequence that has all the keys.
@@ -25,7 +26,8 @@ inline kernels::AttentionBand attention_band(const AttentionGeometry& g) {
           .length = g.keys,
           .lower = first_position - g.left_window,
           .upper = first_position + g.right_window + 1,
-          .bottom_right = g.bottom_right};
+          .bottom_right = g.bottom_right,
+          .least_end = g.pads_prompts ? g.queries : 0};
 }
 
 /// Makes the plan read the lengths, if there are any, in row-major order.

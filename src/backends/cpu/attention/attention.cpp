@@ -99,7 +99,8 @@ Attention describe(const Problem& problem, const Plan& plan, const AttentionGeom
     if (role == kMask) a.bool_mask = d.dtype() == DType::boolean;
     const bool per_key = role == kKey || role == kValue || role == kGradKey || role == kGradValue;
     a.operands[role] = {grouping.split(strides, !per_key),
-                        {element_of(d.dtype()), strides.back(), accumulate || role == kGradMask}};
+                        {element_of(d.dtype()), strides.back(), accumulate || role == kGradMask},
+                        element_of(d.dtype())};
   };
   for (int i = 0; i < std::ssize(plan.inputs); ++i) {
     const Descriptor& input = plan.inputs[i];
@@ -153,18 +154,6 @@ auto runner(const Problem& problem, const AttentionGeometry& g, const Attention&
   };
 }
 
-Plan plan_forward(const Problem& problem) {
-  const AttentionGeometry g = attention_geometry(problem, 0);
-  Plan plan = strided_inputs(problem, g);
-  write_like_input(problem, plan, 0, 0);
-  plan.outputs[1] = {without_blocks(plan.outputs[1].descriptor), problem.accumulates(1)};
-  const Roles roles{{kQuery, kKey, kValue, kMask, kLengths}, {kResult, kLogSumExp}};
-  const Attention attention = describe(problem, plan, g, roles);
-  plan.workspace = kernels::forward_workspace(attention);
-  plan.run = runner(problem, g, attention, roles, kernels::run_forward);
-  return plan;
-}
-
 Plan plan_backward(const Problem& problem) {
   const AttentionGeometry g = attention_geometry(problem, 1);
   Plan plan = strided_inputs(problem, g);
@@ -183,8 +172,23 @@ Plan plan_backward(const Problem& problem) {
 
 }  // namespace
 
+Plan plan_attention(const Problem& problem, const AttentionGeometry& g) {
+  Plan plan = strided_inputs(problem, g);
+  write_like_input(problem, plan, 0, 0);
+  plan.outputs[1] = {without_blocks(plan.outputs[1].descriptor), problem.accumulates(1)};
+  const Roles roles{{kQuery, kKey, kValue, kMask, kLengths}, {kResult, kLogSumExp}};
+  Attention attention = describe(problem, plan, g, roles);
+  if (!problem.wants(1)) attention.key_parts = balanced_key_parts(attention);
+  if (attention.key_parts > 1) plan.detail = text("the keys in ", attention.key_parts, " parts");
+  plan.workspace = kernels::forward_workspace(attention);
+  plan.run = runner(problem, g, attention, roles, kernels::run_forward);
+  return plan;
+}
+
 void add_attention_kernels(std::vector<Kernel>& kernels) {
-  kernels.push_back(highway_kernel("attention", plan_forward));
+  kernels.push_back(highway_kernel(
+      "attention", [](const Problem& p) { return plan_attention(p, attention_geometry(p, 0)); }));
+  kernels.push_back(highway_kernel("cached_attention", plan_cached_attention));
   kernels.push_back(highway_kernel("attention_backward", plan_backward));
   add_rotary_kernels(kernels);
 }

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <limits>
 
+#include "backends/reference/attention/cached_attention.hpp"
 #include "backends/reference/elementwise/dropout.hpp"
 #include "backends/reference/tensor.hpp"
 #include "ops/attention/attention.hpp"
@@ -154,6 +155,7 @@ void rotate(Real& call, double direction) {
 void add_attention_kernels(std::vector<Kernel>& kernels) {
   kernels.push_back(kernel("attention", attend));
   kernels.push_back(kernel("attention_backward", differentiate));
+  kernels.push_back(kernel("cached_attention", attend_with_cache));
   kernels.push_back(kernel("rotary_embedding", [](Real& call) { rotate(call, 1); }));
   kernels.push_back(kernel("rotary_embedding_backward", [](Real& call) { rotate(call, -1); }));
 }
