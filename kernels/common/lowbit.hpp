@@ -12,14 +12,21 @@ namespace opweave::kernels {
 
 /// LowBitMatrix in src/ops/lowbit/lowbit.hpp describes the fields.
 struct LowBitFormat {
-  /// The middle of the unsigned codes. Kernels read an s8 code as unsigned, with this added.
+  /// The middle of the unsigned codes.
   OW_HOST_DEVICE int middle() const { return 1 << (bits - 1); }
-  /// What a zero point gains when its codes are read so.
-  OW_HOST_DEVICE float unsigned_offset() const { return is_signed ? 128 : 0; }
-  /// The byte of a row that holds element `k`, and that element's unsigned code in this byte.
+  OW_HOST_DEVICE float default_zero_point() const {
+    return is_signed ? 0 : static_cast<float>(middle());
+  }
+  /// The byte of a row that holds element `k`, and that element's code in this byte.
   OW_HOST_DEVICE std::int64_t byte_of(std::int64_t k) const { return bits == 4 ? k / 2 : k; }
   OW_HOST_DEVICE int code_in(std::uint8_t byte, std::int64_t k) const {
-    return bits == 4 ? (byte >> (4 * (k % 2))) & 15 : is_signed ? byte ^ 128 : byte;
+    if (bits == 4) return (byte >> (4 * (k % 2))) & 15;
+    return is_signed ? static_cast<std::int8_t>(byte) : byte;
+  }
+  /// The end of the group that starts at element `k`.
+  OW_HOST_DEVICE std::int64_t end_of_group_at(std::int64_t k) const {
+    const std::int64_t end = k + (std::int64_t{1} << group_shift);
+    return end < depth ? end : depth;
   }
 
   int bits = 4;
@@ -54,7 +61,7 @@ OW_HOST_DEVICE GroupParameters quantize_group(const LowBitFormat& format, bool s
                                               std::int64_t group, const Read& x,
                                               const Round& rounded, std::uint8_t* codes) {
   const std::int64_t begin = group << format.group_shift;
-  const std::int64_t end = std::min(format.depth, begin + (std::int64_t{1} << format.group_shift));
+  const std::int64_t end = format.end_of_group_at(begin);
   float low = 0;
   float high = 0;
   bool is_finite = true;

@@ -1,5 +1,5 @@
 // The register tile is that of gemm/microkernel-inl.hpp, with a dot product of four bytes in each
-// lane. This file alone is compiled for the instruction set that does that in one instruction
+// lane. This file is also compiled for the instruction set that does that in one instruction
 // (VNNI). Elsewhere Highway widens to 16 bits.
 
 #include "kernels/cpu/int8/microkernel.hpp"

@@ -29,28 +29,40 @@ SumToShape bias_gradient(const Problem& problem, Plan& plan, int trailing) {
 namespace {
 
 Plan plan_copy(const Problem& problem, const std::string& /*variant*/) {
-  const Descriptor& to = problem.destination();
-  if (!to || !to.is_opaque() || !to.opaque_layout()->is_transform)
-    decline("it only transforms weights");
   Plan plan(problem);
+  const Descriptor& from = problem.input(0);
+  const Descriptor& to = plan.outputs[0].descriptor;
+  const WeightsForm* const source = weights_form_of(from);
+  const WeightsForm* const target = weights_form_of(to);
+  if (source == nullptr && target == nullptr) decline("it only packs and unpacks weights");
   plan.takes_misaligned = true;
   // A call of `copy` can use this kernel only if it can also copy the result back from a temporary.
-  if (problem.input(0) == to) {
+  if (from == to) {
     plan.run = [bytes = to.extent().size()](const Arguments& a) {
       std::memmove(a.outputs[0], a.inputs[0], bytes);
     };
     return plan;
   }
-  if (problem.input(0).is_opaque()) decline("the weights are packed for another kernel");
-  dynamic_cast<const WeightsForm&>(to.native(DeviceType::cpu, nullptr)).plan_packing(problem, plan);
+  if (from.is_opaque() && to.is_opaque()) decline("the weights are packed for another kernel");
+  target != nullptr ? target->plan_packing(problem, plan) : source->plan_unpacking(problem, plan);
   return plan;
 }
 
 }  // namespace
 
+void WeightsForm::plan_unpacking(const Problem& /*problem*/, Plan& /*plan*/) const {
+  decline("the weights cannot be recovered from their packed form");
+}
+
+const WeightsForm* weights_form_of(const Descriptor& d) {
+  return d && d.is_opaque() ? dynamic_cast<const WeightsForm*>(&d.native(DeviceType::cpu, nullptr))
+                            : nullptr;
+}
+
 Descriptor describe_form(const Spec& weights, const std::string& name, std::int64_t bytes,
-                         std::unique_ptr<WeightsForm> form) {
-  const OpaqueLayout layout{name, text(name, " ", kernels::panel_shape().width), bytes, true};
+                         std::unique_ptr<WeightsForm> form, Packing packing) {
+  const OpaqueLayout layout{name, text(name, " ", kernels::panel_shape().width), bytes,
+                            packing == Packing::one_way};
   return Descriptor::opaque(weights.dtype, weights.shape, layout, DeviceType::cpu, std::move(form));
 }
 

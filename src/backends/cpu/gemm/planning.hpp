@@ -22,13 +22,21 @@ struct WeightsForm : NativeDescriptor {
   /// Sets the workspace and `run` of a plan of `copy` that packs weights into this form. The
   /// weights are strided or blocked.
   virtual void plan_packing(const Problem& problem, Plan& plan) const = 0;
+  /// The same for the way back, which only a reversible form has.
+  virtual void plan_unpacking(const Problem& problem, Plan& plan) const;
 };
+
+/// Whether the weights can be recovered from a form, so that an engine needs to keep nothing else.
+enum class Packing : std::uint8_t { one_way, reversible };
+
+/// The form that an opaque descriptor holds, or null for any other descriptor.
+const WeightsForm* weights_form_of(const Descriptor& d);
 
 /// The opaque descriptor of `weights` in this form, which takes `bytes` bytes.
 Descriptor describe_form(const Spec& weights, const std::string& name, std::int64_t bytes,
-                         std::unique_ptr<WeightsForm> form);
+                         std::unique_ptr<WeightsForm> form, Packing packing = Packing::one_way);
 
-/// The kernel of `copy` that packs weights into any WeightsForm.
+/// The kernel of `copy` to and from any WeightsForm.
 Kernel weights_form_kernel();
 
 }  // namespace opweave::cpu

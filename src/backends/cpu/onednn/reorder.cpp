@@ -3,6 +3,7 @@
 // in the workspace, so that rounding, strides and accumulation are those of our own copy.
 
 #include "backends/cpu/elementwise/maps.hpp"
+#include "backends/cpu/gemm/planning.hpp"
 #include "backends/cpu/onednn/primitive.hpp"
 #include "core/checked.hpp"
 #include "core/layout/views.hpp"
@@ -71,7 +72,7 @@ Plan plan_copy(const Problem& problem, const std::string& /*variant*/) {
   const Descriptor& from = plan.inputs[0];
   const Descriptor& to = plan.outputs[0].descriptor;
   if (!from.is_opaque() && !to.is_opaque()) decline("neither layout is opaque");
-  if (to.is_opaque() && to.opaque_layout()->is_transform) decline("the layout is not oneDNN's");
+  if (cpu::weights_form_of(from) != nullptr || cpu::weights_form_of(to) != nullptr) decline("the layout is not oneDNN's");
   plan.takes_misaligned = true;
 
   const auto from_desc =
