@@ -7,7 +7,7 @@
 #include "backends/common/elementwise/boxes.hpp"
 #include "backends/common/strided_operands.hpp"
 #include "backends/cuda/attention/lengths.hpp"
-#include "backends/cuda/attention/rotary.hpp"
+#include "backends/cuda/attention/attention.hpp"
 #include "backends/cuda/device/seeds.hpp"
 #include "core/checked.hpp"
 #include "ops/attention/attention.hpp"
@@ -154,17 +154,7 @@ Plan in_own_strides(const Problem& problem, const AttentionGeometry& g) {
 
 Plan plan_forward(const Problem& problem) {
   const AttentionGeometry g = attention_geometry(problem, 0);
-  Plan plan = in_own_strides(problem, g);
-  write_like_input(problem, plan, 0, 0);
-  if (g.value_size > Attention::kSliceWidth) plan.outputs[0].may_overwrite.clear();
-  const Attention attention = describe(plan, g, kForward);
-  const kernels::cuda::KeySplit split = split_keys(attention, multiprocessors(problem));
-  const WorkspacePart parts(plan, split.workspace);
-  if (split.parts > 1) plan.detail = text("the keys in ", split.parts, " parts");
-  plan.run = [=](const Arguments& a) {
-    attend(bound(attention, kForward, a, dropout_of(a, RandomCall::Pass::forward)), split,
-           parts.in<float>(a), stream_for(a));
-  };
+  Plan plan = plan_attention(problem, g);
   check_lengths_first(problem, g, plan);
   return plan;
 }
@@ -213,9 +203,25 @@ Plan plan_backward(const Problem& problem) {
 
 }  // namespace
 
+Plan plan_attention(const Problem& problem, const AttentionGeometry& g) {
+  Plan plan = in_own_strides(problem, g);
+  write_like_input(problem, plan, 0, 0);
+  if (g.value_size > Attention::kSliceWidth) plan.outputs[0].may_overwrite.clear();
+  const Attention attention = describe(plan, g, kForward);
+  const kernels::cuda::KeySplit split = split_keys(attention, multiprocessors(problem));
+  const WorkspacePart parts(plan, split.workspace);
+  if (split.parts > 1) plan.detail = text("the keys in ", split.parts, " parts");
+  plan.run = [=](const Arguments& a) {
+    attend(bound(attention, kForward, a, dropout_of(a, RandomCall::Pass::forward)), split,
+           parts.in<float>(a), stream_for(a));
+  };
+  return plan;
+}
+
 void add_attention_kernels(std::vector<Kernel>& kernels) {
   kernels.push_back(own_kernel("attention", plan_forward));
   kernels.push_back(own_kernel("attention_backward", plan_backward));
+  kernels.push_back(own_kernel("cached_attention", plan_cached_attention));
   add_rotary_kernels(kernels);
 }
 
