@@ -30,7 +30,8 @@ struct PythonEngine {
 
 PythonEngine compile(nb::handle model, nb::handle store, std::int64_t max_programs, bool cuda_graph,
                      std::int64_t shape_cache_limit,
-                     const std::map<std::string, std::string>& state, const nb::kwargs& settings) {
+                     const std::map<std::string, std::string>& state,
+ const std::optional<std::filesystem::path>& weights_file, const nb::kwargs& settings) {
   const auto with_settings = [&](Policy policy) {
     for (const auto [name, value] : settings) set_in_policy("compile", policy, name, value);
     return policy;
@@ -39,7 +40,8 @@ PythonEngine compile(nb::handle model, nb::handle store, std::int64_t max_progra
   const EngineOptions options{.max_programs = max_programs,
                               .cuda_graph = cuda_graph,
                               .store = borrow_store("compile", store),
-                              .shape_cache_limit = shape_cache_limit};
+                              .shape_cache_limit = shape_cache_limit,
+.weights_file = weights_file.value_or("")};
   PythonGraph given = to_graph(model);
   for (const auto& [output, input] : state) given.graph.state[output] = input;
   // The settings are applied twice. The file's policy depends on the requested device, and the
@@ -324,10 +326,11 @@ void bind_engines(nb::module_& module) {
       "max_programs: int = ",
       usual.max_programs,
       ", cuda_graph: bool = False, shape_cache_limit: int = ", usual.shape_cache_limit,
-      ", state: collections.abc.Mapping[str, str] = {}, ", join(parameters), ") -> Engine");
+      ", state: collections.abc.Mapping[str, str] = {}, ",
+"weights_file: str | os.PathLike[str] | None = None, ", join(parameters), ") -> Engine");
   module.def("compile", compile, "model"_a.none(), nb::kw_only(), "store"_a = nb::none(),
              "max_programs"_a = usual.max_programs, "cuda_graph"_a = usual.cuda_graph,
-             "shape_cache_limit"_a = usual.shape_cache_limit, "state"_a = nb::dict(), "settings"_a,
+             "shape_cache_limit"_a = usual.shape_cache_limit, "state"_a = nb::dict(), "weights_file"_a = nb::none(), "settings"_a,
              nb::sig(signature.c_str()),
              "An engine from a file (ONNX or a saved engine), an ONNX model or its bytes, or a "
              "Graph.\n\nThe settings are those of a Context, and default to the current one's "
@@ -335,7 +338,7 @@ void bind_engines(nb::module_& module) {
              "`winograd=False`, unless they are given here. It holds at most "
              "`max_programs` programs, one for each set of shapes and layouts, and "
              "`shape_cache_limit` bytes for other shapes than the latest. `state` maps an output's "
-             "name to the input that it updates in place.");
+             "name to the input that it updates in place. `weights_file` keeps the packed weights, for later engines and other processes to map.");
 }
 
 }  // namespace opweave::python

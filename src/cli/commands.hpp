@@ -77,6 +77,7 @@ struct ModelSettings {
   /// The policy's fields that override a saved engine's, by name.
   std::map<std::string, Value> overrides;
   bool cuda_graph = false;
+  std::string weights_file;
 };
 
 struct RunSettings {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/files/weights_file.hpp"
 #include "graph/ir/weights.hpp"
 #include "graph/lower/program.hpp"
 #include "opweave/context.hpp"
@@ -15,8 +16,10 @@ using Forms = std::vector<std::shared_ptr<const Array>>;
 /// A form is identified by its recipe, layout and device, and exists once in the process. So other
 /// shapes and other engines share it, and a refit remakes only the forms that it changes. If a
 /// weight can be recovered from its new form, only that form is kept and the original is dropped.
+///
+/// With a `file`, forms are taken from that, and those that it lacks are moved into it.
 Forms make_forms(const Function& function, std::span<const Program::Form> wanted,
-                 const Weights& weights, Device device, Stats& stats);
+                 const Weights& weights, Device device, Stats& stats, WeightsFile* file = nullptr);
 
 /// The memory that a form takes. One that is a weight or a literal itself, or a view of one, takes
 /// none of its own.

@@ -104,7 +104,7 @@ Forms EngineRequest::forms_for(Stage& stage, const Program& program) {
   const CompilerHold hold(*this);
   const Compiling compiling(contexts(), shared.policy().device);
   Forms forms = make_forms(*program.function, program.constants, snapshot_->weights,
-                           shared.policy().device, stats_);
+                           shared.policy().device, stats_, snapshot_->file.get());
   const std::shared_ptr<const KnownForms> before = known_forms();
   auto more = std::make_shared<KnownForms>(*before);
   more->add(program.constants, forms);

@@ -102,10 +102,16 @@ SharedState::SharedState(Graph graph, const Policy& policy, const EngineOptions&
                 "at least 1");
   expect_option("Engine", options.shape_cache_limit >= 0, "shape_cache_limit",
                 options.shape_cache_limit, "at least 0");
+  expect_option("Engine", options.weights_file.empty() || policy.device == Device{}, "weights_file",
+                options.weights_file.string(), "none for an engine on a GPU");
   const Compiling compiling(contexts, policy.device);
   for (const auto& [name, values] : std::exchange(graph_.weights, {})) {
     InterruptScope::poll();
     snapshot_->weights.set(name, values);
+  }
+  if (!options.weights_file.empty()) {
+    snapshot_->file = std::make_shared<WeightsFile>(std::filesystem::absolute(options.weights_file),
+                                                    snapshot_->weights);
   }
 }
 

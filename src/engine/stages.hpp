@@ -67,6 +67,8 @@ struct Snapshot {
   Alternatives first_stage = {};
   /// The bytes of the constants that only idle stages hold, when they were last counted.
   std::int64_t idle_constant_bytes = 0;
+  /// Only the weights that the engine was made with have one. The compiler's lock guards it.
+  std::shared_ptr<WeightsFile> file = {};
 };
 
 /// What was taken out of a tree. Freeing it may call the application's code, such as a deleter, so

@@ -32,6 +32,8 @@ Parts take_apart(const Bytes& model) {
   const auto sort_part_of_graph = [&](const UnreadField& part) {
     if (part.number == kGraphInitializer) {
       parts.initializers.push_back(part.bytes());
+      if (const std::optional<std::string> header = four_bit_header(part.bytes()))
+        append_field(parts.definition, kModelFourBitWeight, *header);
     } else {
       part.whole.append_to(graph);
     }
@@ -39,7 +41,7 @@ Parts take_apart(const Bytes& model) {
   for_each_field(model, [&](const UnreadField& field) {
     if (field.number == kModelGraph) {
       for_each_field(field.bytes(), sort_part_of_graph);
-    } else if (field.number != kModelInlinedData) {
+    } else if (field.number != kModelInlinedData && field.number != kModelFourBitWeight) {
       field.whole.append_to(parts.definition);
     }
   });
@@ -80,7 +82,7 @@ Graph read_graph(const Bytes& bytes, Folder& folder) {
               .axis_names_are_hints = true};
   for (const Bytes& message : initializers) {
     const auto [name, values] =
-        read_tensor(message, [&](const ExternalData& data) { return folder.find(data); });
+        read_weight(message, [&](const ExternalData& data) { return folder.find(data); });
     if (!graph.weights.emplace(name, values).second)
       fail(ErrorCode::invalid_argument, "the value '", name, "' is defined twice");
   }
@@ -148,7 +150,9 @@ Graph parse(std::string_view bytes, const std::filesystem::path& folder) {
 
 std::vector<std::string> supported_operators() {
   std::vector<std::string> names;
-  for (const auto& [name, function] : operators()) names.push_back(name);
+  for (const auto& [name, function] : operators()) {
+ if (name != kMatMulDequantized) names.push_back(name);
+}
   return names;
 }
 

@@ -92,6 +92,7 @@ std::optional<Graph::Input> declared_output(std::string_view value_info) {
 void prepare(Block& block) {
   put_in_order(block);
   join_log_sum_exp(block);
+  join_dequantized_matmuls(block);
   find_last_uses(block);
 }
 
@@ -112,6 +113,8 @@ class Reader {
   std::int64_t opset(const std::vector<std::string_view>& imports, std::int64_t otherwise);
   std::optional<Attribute> value(const std::vector<Field>& attribute, int depth);
   void attribute(std::string_view message, Node& node, int depth);
+  /// Gives the node an attribute for each input of 4 bits, or notes that it takes none.
+  void describe_four_bit_inputs(Node& node);
   Node node(std::string_view message, int depth);
   std::vector<Node> nodes(const std::vector<std::string_view>& messages, int depth);
   Block graph(std::string_view message, int depth);
@@ -119,6 +122,8 @@ class Reader {
 
   const ReadExternal& read_external_;
   std::int64_t node_count_ = 0;
+  /// The main graph's weights of 4 bits.
+  std::map<std::string, FourBitType> four_bit_;
   std::set<std::string> used_;
   std::set<std::string> refusals_;
 };
@@ -218,6 +223,18 @@ void Reader::attribute(std::string_view message, Node& node, int depth) {
   });
 }
 
+void Reader::describe_four_bit_inputs(Node& node) {
+  for (std::size_t i = 0; i < node.inputs.size(); ++i) {
+    const auto found = four_bit_.find(node.inputs[i]);
+    if (found == four_bit_.end()) continue;
+    node.attributes[four_bit_attribute(i)] = found->second;
+    const bool is_taken = (node.op == "DequantizeLinear" && (i == 0 || i == 2)) ||
+                          (node.op == "com.microsoft.GatherBlockQuantized" && (i == 0 || i == 3));
+    if (!is_taken)
+      refusals_.insert(text("int4 or uint4 as input ", i, " of ", node.op, " is not supported"));
+  }
+}
+
 Node Reader::node(std::string_view message, int depth) {
   enum : std::uint8_t { kInput = 1, kOutput, kName, kOpType, kAttribute, kDomain = 7, kOverload };
   const std::vector<Field> fields = fields_of(message);
@@ -228,6 +245,7 @@ Node Reader::node(std::string_view message, int depth) {
   node.name = get(fields, kName);
   if (node.name.empty() && !node.outputs.empty()) node.name = node.outputs[0];
   for (const std::string_view item : repeated(fields, kAttribute)) attribute(item, node, depth);
+  describe_four_bit_inputs(node);
   used_.insert(node.op);
   return node;
 }
@@ -251,6 +269,8 @@ Block Reader::graph(std::string_view message, int depth) {
     block.inputs.push_back(value_name(item));
   for (const std::string_view item : repeated(fields, kOutput)) {
     block.outputs.push_back(value_name(item));
+    if (four_bit_.contains(block.outputs.back()))
+      refusals_.insert("int4 or uint4 as an output is not supported");
     if (depth > 0) block.output_types.push_back(declared_output(item));
   }
   for (const std::string_view item : repeated(fields, kInitializer)) {
@@ -301,7 +321,11 @@ Model Reader::model(std::string_view message) {
   }
   Model model;
   model.opset = opset(imports, 0);
+  for (const std::string_view header : repeated(fields, kModelFourBitWeight))
+    four_bit_.insert(read_four_bit_header(header));
   model.graph = graph(*main, 0);
+  // A function has names of its own.
+  four_bit_.clear();
   for (const std::string_view item : repeated(fields_of(*main), kGraphInput))
     noting_refusals([&] { model.inputs.push_back(read_input(item)); });
   for (const std::string_view item : repeated(fields, kFunction)) function(item, model);

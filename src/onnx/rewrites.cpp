@@ -21,4 +21,21 @@ void join_log_sum_exp(Block& block) {
   }
 }
 
+void join_dequantized_matmuls(Block& block) {
+  std::map<std::string, const Node*> dequantized;
+  for (Node& node : block.nodes) {
+    if (node.op == "DequantizeLinear" && node.attributes.contains(four_bit_attribute(0)) &&
+        !node.outputs.empty() && node.references.empty()) {
+      dequantized[node.outputs[0]] = &node;
+    }
+    if (node.op != "MatMul" || node.inputs.size() != 2 || !dequantized.contains(node.inputs[1]))
+      continue;
+    const Node& source = *dequantized.at(node.inputs[1]);
+    node.op = kMatMulDequantized;
+    node.attributes = source.attributes;
+    node.inputs.pop_back();
+    node.inputs.insert(node.inputs.end(), source.inputs.begin(), source.inputs.end());
+  }
+}
+
 }  // namespace opweave::onnx

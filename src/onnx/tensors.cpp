@@ -15,6 +15,13 @@ namespace {
 struct Stored {
   explicit Stored(const Bytes& message);
 
+  bool has_four_bits() const { return data_type == kUint4 || data_type == kInt4; }
+
+  static constexpr std::int64_t kUint4 = 21;
+  static constexpr std::int64_t kInt4 = 22;
+
+  /// The fields with the name, the shape and the type.
+  std::string header;
   std::string name;
   std::vector<std::int64_t> dims;
   std::int64_t data_type = 0;
@@ -50,6 +57,8 @@ Stored::Stored(const Bytes& message) {
     }
   });
   for (const Field& field : fields_of(others)) {
+    if (field.number == kDims || field.number == kDataType || field.number == kName)
+ header += field.whole;
     switch (field.number) {
       case kDims: field.append_to(dims); break;
       case kDataType: data_type = field.integer(); break;
@@ -102,8 +111,9 @@ Array frozen(const Bytes& bytes, const Descriptor& descriptor) {
   return freeze_from(descriptor.dtype(), descriptor.shape(), read);
 }
 
-Array values_of(const Stored& tensor, const ReadExternal& read_external) {
-  const Descriptor descriptor(dtype_from(tensor.data_type), Dims(tensor.dims));
+Array values_of(const Stored& tensor, const ReadExternal& read_external, bool as_bytes) {
+  Descriptor descriptor(as_bytes ? DType::u8 : dtype_from(tensor.data_type), Dims(tensor.dims));
+  if (as_bytes) descriptor = {DType::u8, {descriptor.size() - (descriptor.size() / 2)}};
   if (tensor.is_external)
     return frozen(read_external(external_data(tensor, descriptor.extent().size())), descriptor);
   if (tensor.raw.size() > 0) return frozen(tensor.raw, descriptor);
@@ -116,16 +126,34 @@ Array values_of(const Stored& tensor, const ReadExternal& read_external) {
   return frozen(Bytes(bytes), descriptor);
 }
 
-}  // namespace
-
-Tensor read_tensor(const Bytes& message, const ReadExternal& read_external) {
-  const Stored tensor(message);
+Tensor read(const Stored& tensor, const ReadExternal& read_external, bool as_bytes) {
   try {
-    return {tensor.name, values_of(tensor, read_external)};
+    return {tensor.name, values_of(tensor, read_external, as_bytes)};
   } catch (const Error& error) {
     if (error.code() == ErrorCode::unsupported) throw;
     fail(error.code(), "the tensor '", tensor.name, "': ", error.what());
   }
+}
+
+}  // namespace
+
+Tensor read_tensor(const Bytes& message, const ReadExternal& read_external) {
+  return read(Stored(message), read_external, false);
+}
+
+Tensor read_weight(const Bytes& message, const ReadExternal& read_external) {
+  const Stored tensor(message);
+  return read(tensor, read_external, tensor.has_four_bits());
+}
+
+std::optional<std::string> four_bit_header(const Bytes& message) {
+  const Stored tensor(message);
+  return tensor.has_four_bits() ? std::optional(tensor.header) : std::nullopt;
+}
+
+std::pair<std::string, FourBitType> read_four_bit_header(std::string_view header) {
+  const Stored tensor{Bytes(header)};
+  return {tensor.name, {Dims(tensor.dims), tensor.data_type == Stored::kInt4}};
 }
 
 DType dtype_from(std::int64_t data_type) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,12 @@ struct ExternalData {
 /// Gives exactly `length` bytes, or throws. They can be read until the next call.
 using ReadExternal = std::function<Bytes(const ExternalData&)>;
 
+/// What a tensor of int4 or uint4 is, beside its bytes.
+struct FourBitType {
+  Shape shape;
+  bool is_signed;
+};
+
 struct Tensor {
   std::string name;
   /// Frozen.
@@ -27,6 +34,13 @@ struct Tensor {
 
 /// Reads a TensorProto.
 Tensor read_tensor(const Bytes& message, const ReadExternal& read_external);
+
+/// For a TensorProto of int4 or uint4, a message with only its name, shape and type. Nothing for
+/// any other.
+std::optional<std::string> four_bit_header(const Bytes& message);
+std::pair<std::string, FourBitType> read_four_bit_header(std::string_view header);
+/// As `read_tensor`, but it gives a tensor of int4 or uint4 as the list of its bytes.
+Tensor read_weight(const Bytes& message, const ReadExternal& read_external);
 
 /// The DType for a TensorProto.DataType. For a type that opweave lacks, it throws an error that
 /// names the type.

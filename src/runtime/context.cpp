@@ -9,6 +9,7 @@
 #include "opweave/extend/expect.hpp"
 #include "opweave/extend/fields.hpp"
 #include "opweave/store.hpp"
+#include "ops/lowbit/lowbit.hpp"
 #include "opweave/thread_pool.hpp"
 #include "plan/backends.hpp"
 #include "plan/kernel_names.hpp"
@@ -62,6 +63,8 @@ void check(const Policy& policy) {
   const auto not_negative = [](std::string_view name, auto value) {
     expect_option("Context", value >= 0, name, value, "at least 0");
   };
+  expect_lowbit_format("Context", "weight_", policy.weight_bits == 0 ? 4 : policy.weight_bits,
+                       policy.weight_group_size);
   not_negative("scratch_limit", policy.scratch_limit.value_or(0));
   not_negative("workspace_limit", policy.workspace_limit.value_or(0));
   not_negative("tune_budget", policy.tune_budget);

@@ -58,7 +58,7 @@ REACHED = set()
 #: No sample on the CPU traces to these. tests/cuda/python/test_torch_operators.py has them.
 TESTED_ELSEWHERE = (
     r"aten\.(_scaled_dot_product_(flash|efficient|cudnn)_attention$|native_dropout$|_fused_rms_norm)"
-    r"|opweave\.rotary_embedding_backward"
+    r"|aten\._int_mm|opweave\.rotary_embedding_backward"
 )
 
 

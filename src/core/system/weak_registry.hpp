@@ -39,6 +39,12 @@ class WeakRegistry {
     return made;
   }
 
+  /// Makes `object` the one that is given for the key from now on.
+  void replace(const std::string& key, const std::shared_ptr<T>& object) {
+    const std::scoped_lock lock(mutex_);
+    objects_[key] = object;
+  }
+
  private:
   WeakRegistry() = default;
 

@@ -56,6 +56,9 @@ class HeaderWriter : public ByteWriter {
     strings(policy.only);
     strings(policy.deny);
     string(to_string(Device{policy.device.type}));
+    number(policy.int8_activations ? 1 : 0);
+    number(policy.weight_bits);
+    number(policy.weight_group_size);
   }
 
   void array(const Array& array) {
@@ -171,6 +174,9 @@ class HeaderReader : public ByteReader {
     policy.only = strings();
     policy.deny = strings();
     policy.device = parse_device(string());
+    policy.int8_activations = number() != 0;
+    policy.weight_bits = static_cast<std::int64_t>(number());
+    policy.weight_group_size = static_cast<std::int64_t>(number());
     return policy;
   }
 

@@ -15,10 +15,10 @@
 
 namespace opweave::graph {
 
-/// The frozen original, or else a packed copy of the weight permuted by `axes`.
+/// The frozen original, or else a packed copy of the weight.
 struct Weights::Stored {
   std::shared_ptr<const Array> array;
-  Dims axes = {};
+  std::optional<Rearrangement> packing = {};
 };
 
 namespace {
@@ -64,24 +64,30 @@ void Weights::set(const std::string& name, const Array& values) {
 
 std::shared_ptr<const Array> Weights::keep_only(const std::string& name,
                                                 std::shared_ptr<const Array> packed,
-                                                const Dims& axes) const {
+                                                Rearrangement rearrangement) const {
   Stored& stored = *weights_.at(name).stored;
   const std::scoped_lock lock(storage_mutex());
-  stored.axes = axes;
+  stored.packing = std::move(rearrangement);
   return std::exchange(stored.array, std::move(packed));
 }
 
 Array Weights::values(const std::string& name) const {
   const Weight& weight = weights_.at(name);
   std::unique_lock lock(storage_mutex());
-  const auto [array, axes] = *weight.stored;
+  const auto [array, packing] = *weight.stored;
   lock.unlock();
-  if (array->is_frozen()) return *array;
-  const Array unpacked = Array::empty({weight.spec.dtype, weight.spec.shape});
+  if (!packing) return *array;
   // The passes call this, and they do not pass on every error.
   const ReportHold hold;
-  copy(array->device() == Device{} ? *array : array->to(Device{}), {},
-       into(unpacked.permute(axes)));
+  Array source = array->device() == Device{} ? *array : array->to(Device{});
+  if (packing->rows) {
+    if (!source.descriptor().is_strided()) source = source.to({source.dtype(), source.shape()});
+    source = source.slice(0, *packing->rows);
+  }
+  const Array unpacked = Array::empty({weight.spec.dtype, weight.spec.shape});
+  Descriptor layout = unpacked.descriptor();
+  for (const views::Recipe& view : packing->views) layout = apply(view, layout).value().descriptor;
+  copy(source, {}, into(Array(unpacked.storage(), layout)));
   return PackedWeights::snapshot(unpacked);
 }
 

@@ -111,6 +111,12 @@ void fold_biases(Rewriter& r, const Node& node) {
       return r.replace(node, linear(r[gemm->inputs[0]], r[gemm->inputs[1]].transpose(),
                                     r[bias].reshape(r[bias].size())));
     }
+    if (const Node* lowbit = r.made_by(x, "lowbit_linear");
+        lowbit != nullptr && lowbit->inputs.back() == kNone && fits(shape.size() - 1)) {
+      const NodeName named(lowbit->name);
+      const int position = static_cast<int>(lowbit->inputs.size()) - 1;
+      return r.replace(node, r.with_inputs(x, {{position, r[bias].reshape(r[bias].size())}}));
+    }
     const Node* const layer = layer_before(r, x);
     if (layer == nullptr || layer->inputs[2] != kNone) continue;
     if (const int axis = layer->is("linear") ? shape.size() - 1 : 1; fits(axis)) {

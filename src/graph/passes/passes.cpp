@@ -75,6 +75,12 @@ Optimized optimize(Function function, const std::vector<Size>& symbols, const Po
   });
   if (is_quantized) run("propagate_int8", propagate_int8());
   run("fold_batch_norms", policy.device == Device{} ? fold_batch_norms : fold_batch_norms_on_gpu);
+  // On a GPU, the low-bit kernels lack the tensor cores that a float matmul would use.
+  if (policy.device == Device{}) run("keep_int8_weights", keep_int8_weights);
+  if (policy.weight_bits != 0)
+    run("quantize_weights", quantize_weights(policy.weight_bits, policy.weight_group_size));
+  if (transform("merge_projections", [&] { return put_constants_before_projections(function); }))
+    run("merge_projections", merge_projections());
   if (policy.precision == Precision::bf16) run("convert_to_bf16", convert_to_bf16());
   transform("fuse_epilogues", [&] { return fuse_epilogues(function, constants); });
   if (is_quantized) {

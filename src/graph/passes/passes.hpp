@@ -68,6 +68,16 @@ inline constexpr Bounds kOrdinaryScales{0x1p-126, 0x1p90, true};
 /// Whether the node is a `quantized_conv` or a `quantized_matmul`. False for null.
 bool is_quantized_gemm(const Node* node);
 
+/// A matmul by s8 weights that were only cast to floats, as torchao writes it, reads them as they are.
+void keep_int8_weights(Rewriter& r, const Node& node);
+/// Every matmul by a constant matrix gets low-bit weights.
+Rewriter::Rule quantize_weights(std::int64_t bits, std::int64_t group_size);
+/// Low-bit layers with one input, such as attention's Q, K and V, become one. A rule cannot look
+/// ahead, so the first of these two moves the later layers' constants to the front, if there is
+/// anything to merge.
+std::optional<Function> put_constants_before_projections(const Function& function);
+Rewriter::Rule merge_projections();
+
 /// Matmuls, convolutions and attention on f32 run in bf16, and so do the views, pools, norms and
 /// elementwise calls that take their results.
 Rewriter::Rule convert_to_bf16();

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "call.hpp"
+#include "heads.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/indexing.hpp"
 #include "opweave/ops/matmul.hpp"
@@ -20,16 +20,12 @@ enum : std::uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCou
 /// on the last one.
 Array heads_of(const Call& c, std::size_t i, std::string_view attribute) {
   const Array& x = c.ranked(i, 3, 4);
-  if (x.rank() == 4) return x;
-  const std::int64_t heads = bounded(attribute, c.required<std::int64_t>(attribute), 1);
-  const Sizes s = sizes_of(x);
-  return reshape(x, {s[0], s[1], heads, s[2] / heads}).transpose(1, 2);
+  return x.rank() == 4 ? x : split_heads(x, bounded(attribute, c.required<std::int64_t>(attribute), 1));
 }
 
 /// The inverse of `heads_of`: gives a result the rank and axis order of input 0.
 Array like_input(const Call& c, const Array& x) {
-  const Sizes s = sizes_of(x);
-  return c[0].rank() == 4 ? x : reshape(x.transpose(1, 2), {s[0], s[2], s[1] * s[3]});
+  return c[0].rank() == 4 ? x : merge_heads(x);
 }
 
 Array after_past(const Call& c, std::size_t past, const Array& x) {

@@ -7,19 +7,11 @@
 namespace opweave::onnx {
 namespace {
 
-/// Expands a per-block scale or zero point, so that every position along the axis has its block's
-/// value.
-Array unblocked(const Call& c, const Array& parameter) {
+/// A scale or a zero point of `x`, expanded if the node has blocks.
+Array unblocked(const Call& c, const Array& x, const Array& parameter) {
   const std::int64_t size = bounded("block_size", c.integer("block_size", 0), 0);
   if (size == 0 || !parameter || parameter.size() == 1) return parameter;
-  const int axis = c.axis(1);
-  const Size length = sizes_of(c[0])[axis];
-  const Size blocks = (length + size - 1) / size;
-  if (parameter.rank() != c[0].rank() || sizes_of(parameter)[axis] != blocks) {
-    fail(ErrorCode::shape, "a scale or zero point has shape ", parameter.shape(), ", expected ",
-         blocks, " blocks on axis ", axis, " of ", c[0].shape());
-  }
-  return index_select(parameter, div(positions(length), scalar(size)), {axis});
+  return for_each_position(parameter, x, checked_axis(c.integer("axis", 1), x.rank()), size);
 }
 
 std::optional<DType> output_dtype(const Call& c) {
@@ -35,9 +27,9 @@ Results quantize_linear(const Call& c) {
     return as(x, is_floating(precision) ? precision : DType::f32);
   };
   const Array x = rounded(c[0]);
-  Array scale = unblocked(c, rounded(c[1]));
+  Array scale = unblocked(c, x, rounded(c[1]));
   const QuantizeOptions options{c.integer("axis", 1)};
-  if (!is_half(precision)) return {quantize(x, {scale, unblocked(c, zero_point)}, options)};
+  if (!is_half(precision)) return {quantize(x, {scale, unblocked(c, x, zero_point)}, options)};
   // The quotient is rounded to the half type first, which `quantize` alone would not do.
   if (scale.size() == 1) {
     scale = scale.reshape({});
@@ -46,14 +38,15 @@ Results quantize_linear(const Call& c) {
     along_axis[c.axis(1)] = scale.size();
     scale = scale.reshape(along_axis);
   }
-  return {quantize(div(x, scale), {scalar_like(x, 1), unblocked(c, zero_point)}, options)};
+  return {quantize(div(x, scale), {scalar_like(x, 1), unblocked(c, x, zero_point)}, options)};
 }
 
 Results dequantize_linear(const Call& c) {
   const DType dtype = output_dtype(c).value_or(c[1].dtype());
-  const Array scale = unblocked(c, dtype == c[1].dtype() ? c[1] : widened(c[1]));
-  return {
-      as(dequantize({c[0], scale, unblocked(c, c.optional(2))}, {c.integer("axis", 1)}), dtype)};
+  const Array x = c.has(0) ? unpacked_input(c, 0) : c[0];
+  const Array scale = unblocked(c, x, dtype == c[1].dtype() ? c[1] : widened(c[1]));
+  const Array zero_point = unblocked(c, x, unpacked_input(c, 2));
+  return {as(dequantize({x, scale, zero_point}, {c.integer("axis", 1)}), dtype)};
 }
 
 Results quantize_dynamically(const Call& c) {
@@ -80,6 +73,16 @@ Results multiply_linear(const Call& c) {
 }
 
 }  // namespace
+
+Array for_each_position(const Array& parameter, const Array& x, int axis, std::int64_t block_size) {
+  const Size length = sizes_of(x)[axis];
+  const Size blocks = (length + block_size - 1) / block_size;
+  if (parameter.rank() != x.rank() || sizes_of(parameter)[axis] != blocks) {
+    fail(ErrorCode::shape, "a scale or zero point has shape ", parameter.shape(), ", expected ",
+         blocks, " blocks on axis ", axis, " of ", x.shape());
+  }
+  return index_select(parameter, div(positions(length), scalar(block_size)), {axis});
+}
 
 Array multiply_quantized(Quantized a, Quantized b, const Array& bias, Quantization to) {
   for (Array* scale : {&a.scale, &b.scale, &to.scale}) {

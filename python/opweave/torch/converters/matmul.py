@@ -22,6 +22,11 @@ def matmul(call: Call, a: Array, b: Array) -> Array:
     return ow.matmul(a, b)
 
 
+@converts(aten._int_mm)
+def int8_matmul(call: Call, a: Array, b: Array) -> Array:
+    return ow.quantized_matmul(a, None, None, b, None, None)
+
+
 @converts(aten.addmm, aten.baddbmm, aten.addmv, slow_in_f64=True)
 def add_matmul(call: Call, bias: Array, a: Array, b: Array, beta: float, alpha: float) -> Array:
     if alpha == beta == 1 and b.ndim == 2 and bias.shape == b.shape[1:]:

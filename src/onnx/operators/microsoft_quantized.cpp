@@ -76,7 +76,7 @@ Results multiply_to_reals(const Call& c) {
 
 }  // namespace
 
-Converters microsoft_operators() {
+Converters microsoft_quantized_operators() {
   return {
       {"com.microsoft.DynamicQuantizeMatMul", multiply_dynamically},
       {"com.microsoft.MatMulIntegerToFloat", multiply_to_reals},
