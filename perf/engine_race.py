@@ -14,6 +14,7 @@ from pathlib import Path
 import numpy as np
 
 import onnx_entrants
+from decoder_race import DECODERS, race_decoder
 from race import THREADS, Entrant, Results, race
 from stream_race import STREAMS, race_stream
 from torch_entrants import torch_entrants
@@ -147,9 +148,9 @@ if __name__ == "__main__":
     parser.add_argument(
         "models",
         nargs="*",
-        default=MODELS + OTHERS + RECURRENT + STREAMS,
+        default=MODELS + OTHERS + RECURRENT + STREAMS + DECODERS,
         metavar="MODEL[-BATCH[-SIZE]]",
-        help=f"or a stream of changing shapes: {', '.join(STREAMS)}",
+        help=f"or a stream of changing shapes or a language model: {', '.join(STREAMS + DECODERS)}",
     )
     installed = [name for name in PEERS if name in ("eager", "inductor") or find_spec(name)]
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=installed)
@@ -163,9 +164,11 @@ if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as temporary:
         place = given.folder or Path(temporary)
         place.mkdir(parents=True, exist_ok=True)
-        fixed = [entry for entry in given.models if entry not in STREAMS]
+        fixed = [entry for entry in given.models if entry not in STREAMS + DECODERS]
         everything = {entry: compare(entry, place, given) for entry in fixed}
         for stream in [entry for entry in given.models if entry in STREAMS]:
             race_stream(stream, place, given.peers)
+        for decoder in [entry for entry in given.models if entry in DECODERS]:
+            race_decoder(decoder, place, given.peers, min(given.rounds, 5))
     if given.chart:
         draw(everything, given.chart)

@@ -143,11 +143,12 @@ class _Runner(Worker):
         self.record.peak_memory = self.memory()
 
 
-def _peak() -> float:
-    flags = [f"--benchmark_filter=^peak/.*threads:{THREADS}", "--benchmark_min_time=0.05s"]
+def measured(benchmark: str, counter: str) -> float:
+    """A counter of one of perf/peak.cpp's benchmarks, on the race's threads."""
+    flags = [f"--benchmark_filter=^{benchmark}.*threads:{THREADS}", "--benchmark_min_time=0.05s"]
     command = ["opweave_benchmarks", *flags, "--benchmark_format=json"]
     (entry,) = json.loads(subprocess.check_output(command))["benchmarks"]
-    return 1e9 * float(entry["GFLOP"])
+    return float(entry[counter])
 
 
 def race(
@@ -177,7 +178,7 @@ def race(
                 raise SystemExit(f"{name}'s output has a relative L2 error of {error:.2g}")
         peaks = []
         for _ in range(rounds):
-            peaks.append(_peak())
+            peaks.append(1e9 * measured("peak/f32", "GFLOP"))
             for runner in runners.values():
                 runner.turn()
     finally:

@@ -73,7 +73,8 @@ OW_HOST_DEVICE GroupParameters quantize_group(const LowBitFormat& format, bool s
   }
   const auto middle = static_cast<float>(format.middle());
   const float top = (2 * middle) - 1;
-  const float exact = symmetric ? (-low >= high ? low : high) / -middle : (high / top) - (low / top);
+  const float exact =
+      symmetric ? (-low >= high ? low : high) / -middle : (high / top) - (low / top);
   const float scale = is_finite ? rounded(exact) : NAN;
   const bool has_steps = is_finite && scale != 0;
   const auto steps = [&](float value) { return has_steps ? round_to_even(value / scale) : 0; };

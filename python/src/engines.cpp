@@ -31,7 +31,8 @@ struct PythonEngine {
 PythonEngine compile(nb::handle model, nb::handle store, std::int64_t max_programs, bool cuda_graph,
                      std::int64_t shape_cache_limit,
                      const std::map<std::string, std::string>& state,
- const std::optional<std::filesystem::path>& weights_file, const nb::kwargs& settings) {
+                     const std::optional<std::filesystem::path>& weights_file,
+                     const nb::kwargs& settings) {
   const auto with_settings = [&](Policy policy) {
     for (const auto [name, value] : settings) set_in_policy("compile", policy, name, value);
     return policy;
@@ -41,7 +42,7 @@ PythonEngine compile(nb::handle model, nb::handle store, std::int64_t max_progra
                               .cuda_graph = cuda_graph,
                               .store = borrow_store("compile", store),
                               .shape_cache_limit = shape_cache_limit,
-.weights_file = weights_file.value_or("")};
+                              .weights_file = weights_file.value_or("")};
   PythonGraph given = to_graph(model);
   for (const auto& [output, input] : state) given.graph.state[output] = input;
   // The settings are applied twice. The file's policy depends on the requested device, and the
@@ -327,18 +328,19 @@ void bind_engines(nb::module_& module) {
       usual.max_programs,
       ", cuda_graph: bool = False, shape_cache_limit: int = ", usual.shape_cache_limit,
       ", state: collections.abc.Mapping[str, str] = {}, ",
-"weights_file: str | os.PathLike[str] | None = None, ", join(parameters), ") -> Engine");
+      "weights_file: str | os.PathLike[str] | None = None, ", join(parameters), ") -> Engine");
   module.def("compile", compile, "model"_a.none(), nb::kw_only(), "store"_a = nb::none(),
              "max_programs"_a = usual.max_programs, "cuda_graph"_a = usual.cuda_graph,
-             "shape_cache_limit"_a = usual.shape_cache_limit, "state"_a = nb::dict(), "weights_file"_a = nb::none(), "settings"_a,
-             nb::sig(signature.c_str()),
+             "shape_cache_limit"_a = usual.shape_cache_limit, "state"_a = nb::dict(),
+             "weights_file"_a = nb::none(), "settings"_a, nb::sig(signature.c_str()),
              "An engine from a file (ONNX or a saved engine), an ONNX model or its bytes, or a "
              "Graph.\n\nThe settings are those of a Context, and default to the current one's "
              "policy. A saved engine keeps its precision and its restrictions on kernels, such as "
              "`winograd=False`, unless they are given here. It holds at most "
              "`max_programs` programs, one for each set of shapes and layouts, and "
              "`shape_cache_limit` bytes for other shapes than the latest. `state` maps an output's "
-             "name to the input that it updates in place. `weights_file` keeps the packed weights, for later engines and other processes to map.");
+             "name to the input that it updates in place. `weights_file` keeps the packed weights, "
+             "for later engines and other processes to map.");
 }
 
 }  // namespace opweave::python

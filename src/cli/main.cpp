@@ -112,7 +112,7 @@ class Cli {
                     "An output that updates an input in place, as OUTPUT=INPUT")
         ->allow_extra_args(false);
     added.add_option("--weights-file", model_.weights_file,
-"Keep the packed weights in this file, which later runs map");
+                     "Keep the packed weights in this file, which later runs map");
     added.add_option("--seed", model_.seed, "For the inputs that have no file");
     add_policy_options(added);
     return added;
@@ -164,8 +164,10 @@ class Cli {
     add_override<Kernels>(to, "deny", "Never use these kernels; '' denies none")
         ->delimiter(',')
         ->allow_extra_args(false);
-    add_override<std::int64_t>(to, "weight_bits", "Quantize linear layers to 4 or 8 bits; 0 does not");
-    add_override<std::int64_t>(to, "weight_group_size", "The size of their groups; 0 is a whole row");
+    add_override<std::int64_t>(to, "weight_bits",
+                               "Quantize linear layers to 4 or 8 bits; 0 does not");
+    add_override<std::int64_t>(to, "weight_group_size",
+                               "The size of their groups; 0 is a whole row");
     add_switch(to, "int8_activations", "Round the input of every low-bit layer to int8",
                "Do so only where the model asks for it, as by default");
     add_override<std::int64_t>(to, "winograd_limit",

@@ -144,7 +144,9 @@ Model load_model(const ModelSettings& settings, std::shared_ptr<Store> store) {
   for (const auto& [field, value] : settings.overrides)
     policy_schema().set("opweave", &policy, field, value);
   return {Engine(std::move(model.graph), policy,
-                 {.cuda_graph = settings.cuda_graph, .store = std::move(store), .weights_file = settings.weights_file}),
+                 {.cuda_graph = settings.cuda_graph,
+                  .store = std::move(store),
+                  .weights_file = settings.weights_file}),
           std::move(model.files)};
 }
 

@@ -63,6 +63,8 @@ std::vector<ProbeGroup> probe_groups() {
   const Operand rows = floats({5, 40});
   const Operand row = floats({40});
   const Operand heads = floats({1, 2, 9, 16});
+  const Operand token = floats({1, 2, 1, 16});
+  const Operand codes{{8, 20}, 0, 256, DType::u8};
   const Operand bytes{image.shape, 0, 256, DType::u8};
   const Operand scale{{}, 0.25, 0, DType::f32};
   const Operand zero_point{{}, 0, 256, DType::u8};
@@ -110,7 +112,13 @@ std::vector<ProbeGroup> probe_groups() {
         {"linear", {rows, floats({40, 40}), row}, {}, true}}},
       {"attention",
        {{"attention", {heads, heads, heads}, {{"causal", true}}},
-        {"rotary_embedding", {heads, floats({9, 8}), floats({9, 8})}}}},
+        {"rotary_embedding", {heads, floats({9, 8}), floats({9, 8})}},
+        {"cached_attention", {token, token, token, heads, heads, indices({1}, 10)}}}},
+      {"low-bit weights",
+       {{"lowbit_linear", {rows, codes, floats({8, 2})}},
+        {"lowbit_linear", {rows, codes, floats({8, 2})}, {{"int8_activations", true}}},
+        {"lowbit_embedding", {codes, indices({3}, 8), floats({8, 2})}},
+        {"lowbit_quantize", {rows}}}},
       {"recurrent", {{"lstm", {floats({3, 2, 8}), floats({2, 4, 5, 8}), floats({1, 2, 4, 5, 5})}}}},
       {"8-bit",
        {{"dynamic_quantize", {{image.shape, -1, 0, DType::f32}}},

@@ -16,14 +16,16 @@ namespace opweave::onnx {
 /// How deep subgraphs and calls of functions may lie inside each other.
 inline constexpr int kMaxNesting = 32;
 
-/// A field of our own in a ModelProto: the `four_bit_header` of one of the main graph's initializers.
+/// A field of our own in a ModelProto: the `four_bit_header` of one of the main graph's
+/// initializers.
 inline constexpr int kModelFourBitWeight = 10001;
 
 struct Block;
 using Subgraph = std::shared_ptr<const Block>;
 
-using Attribute = std::variant<std::int64_t, double, std::string, Array, std::vector<std::int64_t>,
-                               std::vector<double>, std::vector<std::string>, Subgraph, FourBitType>;
+using Attribute =
+    std::variant<std::int64_t, double, std::string, Array, std::vector<std::int64_t>,
+                 std::vector<double>, std::vector<std::string>, Subgraph, FourBitType>;
 using Attributes = std::map<std::string, Attribute, std::less<>>;
 
 /// The attribute that the reader adds for an input that is a weight of int4 or uint4. No dtype has
@@ -90,8 +92,8 @@ void put_in_order(Block& block);
 /// likely class rounds to 0.
 void join_log_sum_exp(Block& block);
 
-/// The operator that `join_dequantized_matmuls` writes. Its inputs are the left factor and then those
-/// of DequantizeLinear, whose attributes it has.
+/// The operator that `join_dequantized_matmuls` writes. Its inputs are the left factor and then
+/// those of DequantizeLinear, whose attributes it has.
 inline constexpr const char* kMatMulDequantized = "opweave.MatMulDequantized";
 /// Joins a MatMul with the DequantizeLinear of its 4-bit right factor, which can then stay packed.
 void join_dequantized_matmuls(Block& block);

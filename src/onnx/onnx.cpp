@@ -151,8 +151,8 @@ Graph parse(std::string_view bytes, const std::filesystem::path& folder) {
 std::vector<std::string> supported_operators() {
   std::vector<std::string> names;
   for (const auto& [name, function] : operators()) {
- if (name != kMatMulDequantized) names.push_back(name);
-}
+    if (name != kMatMulDequantized) names.push_back(name);
+  }
   return names;
 }
 

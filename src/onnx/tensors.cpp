@@ -58,7 +58,7 @@ Stored::Stored(const Bytes& message) {
   });
   for (const Field& field : fields_of(others)) {
     if (field.number == kDims || field.number == kDataType || field.number == kName)
- header += field.whole;
+      header += field.whole;
     switch (field.number) {
       case kDims: field.append_to(dims); break;
       case kDataType: data_type = field.integer(); break;

@@ -5,11 +5,11 @@
 
 #include "core/diagnostics.hpp"
 #include "core/system/environment.hpp"
+#include "ops/lowbit/lowbit.hpp"
 #include "ops/planning_policy.hpp"
 #include "opweave/extend/expect.hpp"
 #include "opweave/extend/fields.hpp"
 #include "opweave/store.hpp"
-#include "ops/lowbit/lowbit.hpp"
 #include "opweave/thread_pool.hpp"
 #include "plan/backends.hpp"
 #include "plan/kernel_names.hpp"

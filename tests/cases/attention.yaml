@@ -121,6 +121,36 @@ attention:
     backward: false
     benchmark: true
 
+# The inputs are the query, the key, the value, the two caches, the lengths, the tables and the mask.
+cached_attention:
+  prompt:
+    inputs: [[1, 2, 4, 4], [1, 2, 4, 4], [1, 2, 4, 4], [1, 2, 4, 4], [1, 2, 4, 4], {shape: [1], dtype: i32, data: [4]}, [4, 2], [4, 2]]
+    dtypes: [f32]
+    aliasing: true
+  decoding:
+    inputs: [[2, 4, 1, 16], [2, 2, 1, 16], [2, 2, 1, 16], [2, 2, 9, 16], [2, 2, 9, 16], {shape: [2], dtype: i64, data: [9, 3]}, [12, 8], [12, 8]]
+  half_caches:
+    inputs: [[1, 3, 2, 20], [1, 1, 2, 20], [1, 1, 2, 5], {shape: [1, 1, 7, 20], dtype: f16}, {shape: [1, 1, 7, 5], dtype: bf16}, {shape: [1], dtype: i32, data: [6]}]
+    dtypes: [f32]
+  padded_prompt:
+    inputs: [[2, 2, 5, 6], [2, 1, 5, 6], [2, 1, 5, 3], [2, 1, 0, 6], [2, 1, 0, 3], {shape: [2], dtype: i32, data: [5, 2]}, [5, 2], [5, 2]]
+    options: {growth: 6, interleaved: true}
+    dtypes: [f32, f16]
+  window_and_soft_cap:
+    inputs: [[1, 2, 11, 4], [1, 1, 11, 4], [1, 1, 11, 4], [1, 1, 6, 4], [1, 1, 6, 4], {shape: [1], dtype: i32, data: [17]}]
+    options: {growth: 11, left_window_size: 3, soft_cap: 1.5, scale: 0.9}
+    dtypes: [f32]
+  mask:
+    inputs: [[2, 2, 2, 4], [2, 2, 2, 4], [2, 2, 2, 4], [2, 2, 5, 4], [2, 2, 5, 4], {shape: [2], dtype: i32, data: [4, 5]}, null, null, [2, 1, 2, 5]]
+    options: {causal: false, soft_cap: 2}
+    dtypes: [f32]
+  no_tokens:
+    inputs: [[1, 1, 0, 4], [1, 1, 0, 4], [1, 1, 0, 4], [1, 1, 3, 4], [1, 1, 3, 4], {shape: [1], dtype: i32, data: [2]}]
+    dtypes: [f32]
+  llama_decoding:
+    inputs: [[1, 32, 1, 64], [1, 8, 1, 64], [1, 8, 1, 64], [1, 8, 2048, 64], [1, 8, 2048, 64], {shape: [1], dtype: i32, data: [2048]}, [2048, 32], [2048, 32]]
+    benchmark: true
+
 rotary_embedding:
   halves: {inputs: [[2, 2, 3, 8], [3, 4], [3, 4]], aliasing: true}
   interleaved:

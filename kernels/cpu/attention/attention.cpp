@@ -68,8 +68,8 @@ class Forward {
     attend_without_overflow(
         {keys.begin + (part * share), std::min(keys.end, keys.begin + ((part + 1) * share))});
     for (std::int64_t row = 0; row < pair_.rows(); ++row) {
-      float* const softmax = std::copy_n(tiles_.result[row], a_.value_size,
-                                         parts[first_part(group, row) + part]);
+      float* const softmax =
+          std::copy_n(tiles_.result[row], a_.value_size, parts[first_part(group, row) + part]);
       softmax[0] = largest_[row];
       softmax[1] = static_cast<float>(sums_[row]);
     }
@@ -135,7 +135,7 @@ class Forward {
     // summed here. So dot products are used only if no log-sum-exp is saved.
     if (pair_.rows() <= kFewRows && !pair_.has(kLogSumExp)) {
       score_keys(tiles_.query, pair_.view_keys(kKey, a_.head_size, tiles_.key_or_value),
-                       tiles_.scores, pair_.rows(), a_.head_size, pair_.visible());
+                 tiles_.scores, pair_.rows(), a_.head_size, pair_.visible());
     } else {
       pair_.load_transposed_keys(kKey, a_.head_size, tiles_.key_or_value, tiles_.key_columns);
       multiply(tiles_.query, tiles_.key_columns, tiles_.scores, pair_.rows(), a_.head_size,
@@ -171,7 +171,8 @@ class Forward {
                           tiles_.result, pair_.rows(), a_.value_size, pair_.visible());
     } else {
       pair_.load_keys(kValue, a_.value_size, buffer);
-      accumulate(tiles_.scores, buffer, tiles_.result, pair_.rows(), a_.value_size, pair_.visible());
+      accumulate(tiles_.scores, buffer, tiles_.result, pair_.rows(), a_.value_size,
+                 pair_.visible());
     }
   }
 
@@ -231,7 +232,8 @@ void run_forward(const Attention& attention, const DropoutMask& dropout,
                   forward.run_part(task / count, task % count, parts);
               });
     Forward merger(attention, dropout, data, memory_of(0));
-    for (std::int64_t group = 0; group < attention.groups; ++group) merger.merge_parts(group, parts);
+    for (std::int64_t group = 0; group < attention.groups; ++group)
+      merger.merge_parts(group, parts);
     return;
   }
   const std::int64_t tiles = (attention.rows() + kTileRows - 1) / kTileRows;

@@ -145,7 +145,8 @@ void add_for_few_rows(Tile weights, KeyRows values, Tile results, std::int64_t r
         .add(from_row(weights, first), values, from_row(results, first), size, span);
   };
   for (std::int64_t first = 0; first < rows; first += kMostRows)
-    attention::for_each_rectangle(visible, first, std::min<std::int64_t>(kMostRows, rows - first), add);
+    attention::for_each_rectangle(visible, first, std::min<std::int64_t>(kMostRows, rows - first),
+                                  add);
 }
 
 }  // namespace

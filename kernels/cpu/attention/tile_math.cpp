@@ -98,11 +98,12 @@ void accumulate_tiles(Factors a, Tile b, Tile c, std::int64_t rows, std::int64_t
                       const Span* depths) {
   const Matmul matmul{a, b, c, true};
   for_each_row_block(rows, [&](std::int64_t first, auto height) {
-    for_each_rectangle(depths, first, height(), [&](std::int64_t row, std::int64_t count, Span depth) {
-      if (depth.begin >= depth.end) return;
-      count == 1 ? matmul_rows<1>(matmul, row, {0, columns}, depth)
-                 : matmul_rows<decltype(height)::value>(matmul, row, {0, columns}, depth);
-    });
+    for_each_rectangle(
+        depths, first, height(), [&](std::int64_t row, std::int64_t count, Span depth) {
+          if (depth.begin >= depth.end) return;
+          count == 1 ? matmul_rows<1>(matmul, row, {0, columns}, depth)
+                     : matmul_rows<decltype(height)::value>(matmul, row, {0, columns}, depth);
+        });
   });
 }
 

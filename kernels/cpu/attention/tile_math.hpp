@@ -43,8 +43,9 @@ struct Span {
   std::int64_t end = 0;
 };
 
-/// Covers exactly the spans of `height` rows from `first` on, with calls of `visit(row, rows, span)`:
-/// one for what all those rows have in common, and others for single rows. A span may be empty.
+/// Covers exactly the spans of `height` rows from `first` on, with calls of `visit(row, rows,
+/// span)`: one for what all those rows have in common, and others for single rows. A span may be
+/// empty.
 template <class Visit>
 void for_each_rectangle(const Span* spans, std::int64_t first, std::int64_t height,
                         const Visit& visit) {

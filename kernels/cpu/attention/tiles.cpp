@@ -130,7 +130,8 @@ float TilePair::finish_scores(std::int64_t row, float* products, float* buffer) 
   const float* const mask =
       has(kMask) ? a_.operands[kMask].columns.read(mask_row(kMask, row), count, buffer) : nullptr;
   float scale = a_.rules.product_scale;
-  if (a_.rules.soft_cap != 0) cap_scores(products, count, std::exchange(scale, 1), a_.rules.soft_cap);
+  if (a_.rules.soft_cap != 0)
+    cap_scores(products, count, std::exchange(scale, 1), a_.rules.soft_cap);
   return attention::finish_scores(products, count, scale, mask, a_.bool_mask);
 }
 

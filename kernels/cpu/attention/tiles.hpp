@@ -81,7 +81,8 @@ class TilePair {
   void store_keys(Role role, std::int64_t size, Tile from) const;
   /// Stores the same row for each of these keys of the group, whether or not they are selected.
   void fill_keys(Role role, std::int64_t size, Span keys, const float* row) const;
-  /// The selected keys in the operand's own memory if their layout allows that, or else in `buffer`.
+  /// The selected keys in the operand's own memory if their layout allows that, or else in
+  /// `buffer`.
   KeyRows view_keys(Role role, std::int64_t size, Tile buffer) const;
   /// Loads the selected keys into `buffer`, which has room for a padded number of them, and
   /// transposes them into `to`.

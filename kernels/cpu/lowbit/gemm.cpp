@@ -1,7 +1,7 @@
 // All activations are packed first. A task then computes a block of the result: it takes one panel
-// at a time past all the block's rows, which stay in L2, and applies the bias and the epilogue while
-// the sums are in cache. Tasks are numbered along the columns first, so that with few rows each
-// thread reads its share of the weights as one sequential stream.
+// at a time past all the block's rows, which stay in L2, and applies the bias and the epilogue
+// while the sums are in cache. Tasks are numbered along the columns first, so that with few rows
+// each thread reads its share of the weights as one sequential stream.
 
 #include "kernels/cpu/lowbit/gemm.hpp"
 
@@ -38,13 +38,14 @@ LowBitGemm::LowBitGemm(const LowBitFormat& format, bool int8_activations, std::i
       result_(result) {
   // One simple operation costs about as much as four bytes of weights for a tile.
   const std::int64_t tiles = ceil_div(rows, microkernel_.height);
-  threads_ = threads_for(std::min(tiles, kElementsPerThread) * (format.rows * format.row_bytes / 4), threads);
-  const std::int64_t most_rows =
-      std::clamp<std::int64_t>(kMostBlockBytes / (microkernel_.packed_row_bytes + 1), 1, kMostBlockRows);
+  threads_ = threads_for(std::min(tiles, kElementsPerThread) * (format.rows * format.row_bytes / 4),
+                         threads);
+  const std::int64_t most_rows = std::clamp<std::int64_t>(
+      kMostBlockBytes / (microkernel_.packed_row_bytes + 1), 1, kMostBlockRows);
   block_rows_ = round_up(ceil_div(rows, ceil_div(rows, most_rows)), microkernel_.height);
   const std::int64_t panels = layout_.panels() * ceil_div(rows, block_rows_);
-  block_columns_ = layout_.width * std::clamp<std::int64_t>(panels / (kTasksPerThread * threads_), 1,
-                                                            kMostBlockColumns / layout_.width);
+  block_columns_ = layout_.width * std::clamp<std::int64_t>(panels / (kTasksPerThread * threads_),
+                                                            1, kMostBlockColumns / layout_.width);
   packed_bytes_ = round_up(rows * microkernel_.packed_row_bytes, kCacheLine);
   const std::int64_t floats =
       std::max(block_rows_ * block_columns_, x.elements.is_direct() ? 0 : format.depth);

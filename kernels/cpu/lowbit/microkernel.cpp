@@ -5,8 +5,8 @@
 //
 // A tile's activations are stored chunk by chunk, with the rows interleaved, so one pointer walks
 // them all. As int8, they are cut into *spans* that lie within one block, and a header precedes the
-// chunks of each span. For 4-bit codes, each 8 elements are ordered 0 2 4 6 1 3 5 7, to meet the low
-// and then the high halves of a word's bytes.
+// chunks of each span. For 4-bit codes, each 8 elements are ordered 0 2 4 6 1 3 5 7, to meet the
+// low and then the high halves of a word's bytes.
 
 #include "kernels/cpu/lowbit/microkernel.hpp"
 
@@ -95,8 +95,9 @@ HWY_INLINE void fetch_scales(const GroupValues& scales, std::int64_t i) {
 
 template <int kRows>
 HWY_INLINE void store_sums(const Vector (&sums)[kRows][kVectors], const LowBitTile& tile) {
-  for_each_in_tile<kRows, kVectors>(
-      [&](int r, int v) { Whole().store(sums[r][v], tile.sums + (r * tile.stride) + (v * kLanes)); });
+  for_each_in_tile<kRows, kVectors>([&](int r, int v) {
+    Whole().store(sums[r][v], tile.sums + (r * tile.stride) + (v * kLanes));
+  });
 }
 
 /// f32 activations, by weights that are dequantized in registers.
@@ -238,8 +239,8 @@ struct Int8Kernel {
       hn::StoreU(hn::DemoteTo(narrow, hn::LoadU(Words(), values + i)), narrow, bytes + i);
     auto chunk = hn::LoadU(whole, bytes);
     if constexpr (kBits == 4) {
-      chunk = hn::TableLookupBytes(
-          chunk, hn::Dup128VecFromValues(whole, 0, 2, 4, 6, 1, 3, 5, 7, 8, 10, 12, 14, 9, 11, 13, 15));
+      chunk = hn::TableLookupBytes(chunk, hn::Dup128VecFromValues(whole, 0, 2, 4, 6, 1, 3, 5, 7, 8,
+                                                                  10, 12, 14, 9, 11, 13, 15));
     }
     hn::StoreU(chunk, whole, reinterpret_cast<std::int8_t*>(to));
   }
@@ -260,7 +261,8 @@ struct Int8Kernel {
       const float scale = quantize(from, block, values);
       for (std::int64_t first = 0; first < block && k + first < depth; first += span) {
         Sums sums = hn::Zero(Words());
-        for (std::int64_t i = 0; i < span; i += kLanes) sums += hn::LoadU(Words(), values + first + i);
+        for (std::int64_t i = 0; i < span; i += kLanes)
+          sums += hn::LoadU(Words(), values + first + i);
         const std::int32_t sum = hn::ReduceSum(Words(), sums);
         reinterpret_cast<SpanHeader*>(tile)[row] = {scale, static_cast<float>(sum),
                                                     -sum * (1 << (kBits - 1))};

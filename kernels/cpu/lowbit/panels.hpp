@@ -6,8 +6,8 @@
 #include "kernels/common/lowbit.hpp"
 
 /// How the CPU lays out low-bit weights. A *panel* is `width` adjacent rows of the matrix, which
-/// are columns of a matmul's result. Its codes are a sequence of *lines*, each of which has the next
-/// 4-byte *word* of every row. So a vector load gives one word in each lane, as an integer dot
+/// are columns of a matmul's result. Its codes are a sequence of *lines*, each of which has the
+/// next 4-byte *word* of every row. So a vector load gives one word in each lane, as an integer dot
 /// product wants it. The scales and the zero points of a panel are [groups][width].
 namespace opweave::kernels {
 

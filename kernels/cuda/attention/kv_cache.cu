@@ -56,9 +56,9 @@ __global__ void copy_elements(const __grid_constant__ CacheCopy job) {
   const Place p(job.shape);
   if (p.sequence >= job.shape[0].value()) return;
   const std::int64_t size = size_of(job.to.element);
-  store_bits(p.in(job.to, p.position, p.element), size,
-             p.position < job.old_positions ? load_bits(p.in(job.from, p.position, p.element), size)
-                                            : 0);
+  store_bits(
+      p.in(job.to, p.position, p.element), size,
+      p.position < job.old_positions ? load_bits(p.in(job.from, p.position, p.element), size) : 0);
 }
 
 }  // namespace

@@ -116,7 +116,8 @@ __global__ void multiply_tiles(const __grid_constant__ Product job) {
       for (int r = 0; r < kPerThread; ++r) {
 #pragma unroll
         for (int c = 0; c < kPerThread; ++c)
-          sums[r][c] += left[i][down + (r * kThreadsAcross)] * right[i][along + (c * kThreadsAcross)];
+          sums[r][c] +=
+              left[i][down + (r * kThreadsAcross)] * right[i][along + (c * kThreadsAcross)];
       }
     }
     __syncthreads();
@@ -125,7 +126,8 @@ __global__ void multiply_tiles(const __grid_constant__ Product job) {
   for (int r = 0; r < kPerThread; ++r) {
 #pragma unroll
     for (int c = 0; c < kPerThread; ++c)
-      job.write(row + down + (r * kThreadsAcross), column + along + (c * kThreadsAcross), sums[r][c]);
+      job.write(row + down + (r * kThreadsAcross), column + along + (c * kThreadsAcross),
+                sums[r][c]);
   }
 }
 
@@ -206,7 +208,8 @@ __global__ void quantize_groups(const __grid_constant__ Quantization job) {
       [&](float scale) { return from_bits<float>(element, to_bits(element, scale)); },
       job.codes == nullptr ? nullptr : job.codes + (row * f.row_bytes));
   if (job.scales != nullptr) store_float(job.scales, element, place, group.scale);
-  if (job.zero_points != nullptr) job.zero_points[place] = static_cast<std::uint8_t>(group.zero_point);
+  if (job.zero_points != nullptr)
+    job.zero_points[place] = static_cast<std::uint8_t>(group.zero_point);
 }
 
 }  // namespace

@@ -6,8 +6,8 @@
 /// The operators on low-bit weights. Every array is row-major.
 namespace opweave::kernels::cuda {
 
-/// An array of f32, f16 or bf16, or of any type if it holds indices or zero points. Its data is null
-/// if it is absent.
+/// An array of f32, f16 or bf16, or of any type if it holds indices or zero points. Its data is
+/// null if it is absent.
 struct TypedData {
   const void* data = nullptr;
   Element element = Element::f32;

@@ -180,7 +180,8 @@ Storage MappedFile::part(std::int64_t offset, std::int64_t bytes) const {
     return Storage::borrow(mapping_->data() + offset, bytes, {}, [owner = mapping_] {});
   Storage copy = allocate_on_huge_pages(bytes);
   for (std::int64_t done = 0; done < bytes;) {
-    const ssize_t count = ::pread(mapping_->descriptor(), copy.data() + done, bytes - done, offset + done);
+    const ssize_t count =
+        ::pread(mapping_->descriptor(), copy.data() + done, bytes - done, offset + done);
     check(count >= 0 || errno == EINTR);
     if (count == 0) fail(ErrorCode::store, "it is cut short");
     done += std::max<ssize_t>(count, 0);

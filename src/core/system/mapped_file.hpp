@@ -9,10 +9,10 @@ namespace opweave {
 
 /// A regular file that is mapped for reading, so that processes share its pages.
 ///
-/// A plain mapping raises SIGBUS if someone truncates the file, and shows whatever they write to it.
-/// This one holds a read lease, with which Linux makes such a writer wait. A thread of ours then
-/// puts a private copy in the mapping's place, and lets the writer go on. Only a file's owner gets a
-/// lease. Without one, the file is mapped only if nobody has permission to write it, and is
+/// A plain mapping raises SIGBUS if someone truncates the file, and shows whatever they write to
+/// it. This one holds a read lease, with which Linux makes such a writer wait. A thread of ours
+/// then puts a private copy in the mapping's place, and lets the writer go on. Only a file's owner
+/// gets a lease. Without one, the file is mapped only if nobody has permission to write it, and is
 /// otherwise read into private memory.
 class MappedFile {
  public:

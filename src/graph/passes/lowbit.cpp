@@ -30,9 +30,10 @@ void replace_layer(Rewriter& r, const Node& node, const LowBitWeights<Array>& we
   std::vector<Array> operands;
   operands.reserve(node.epilogue_operands.size());
   for (const ValueId operand : node.epilogue_operands) operands.push_back(r[operand]);
-  r.replace(node, lowbit_linear(r[node.inputs[0]], weights.weights, weights.scales,
-                                weights.zero_points, node.is("linear") ? r[node.inputs[2]] : Array(),
-                                options, {}, Epilogue(node.epilogue, operands)));
+  r.replace(node,
+            lowbit_linear(r[node.inputs[0]], weights.weights, weights.scales, weights.zero_points,
+                          node.is("linear") ? r[node.inputs[2]] : Array(), options, {},
+                          Epilogue(node.epilogue, operands)));
 }
 
 /// A key that is equal for two calls of `lowbit_linear` that can be merged, or nothing for another
@@ -121,7 +122,8 @@ Rewriter::Rule merge_projections() {
   return [groups = std::optional<Groups>()](Rewriter& r, const Node& node) mutable {
     if (!groups) groups = mergeable_groups(r.old());
     const std::optional<std::string> key = merging_key(r.old(), node);
-    if (const auto group = key ? groups->extract(*key) : Groups::node_type()) merge(r, group.mapped());
+    if (const auto group = key ? groups->extract(*key) : Groups::node_type())
+      merge(r, group.mapped());
   };
 }
 

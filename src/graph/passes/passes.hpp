@@ -68,7 +68,8 @@ inline constexpr Bounds kOrdinaryScales{0x1p-126, 0x1p90, true};
 /// Whether the node is a `quantized_conv` or a `quantized_matmul`. False for null.
 bool is_quantized_gemm(const Node* node);
 
-/// A matmul by s8 weights that were only cast to floats, as torchao writes it, reads them as they are.
+/// A matmul by s8 weights that were only cast to floats, as torchao writes it, reads them as they
+/// are.
 void keep_int8_weights(Rewriter& r, const Node& node);
 /// Every matmul by a constant matrix gets low-bit weights.
 Rewriter::Rule quantize_weights(std::int64_t bits, std::int64_t group_size);

@@ -20,13 +20,12 @@ enum : std::uint8_t { kQuery, kKey, kValue, kMask, kPastKey, kPastValue, kKeyCou
 /// on the last one.
 Array heads_of(const Call& c, std::size_t i, std::string_view attribute) {
   const Array& x = c.ranked(i, 3, 4);
-  return x.rank() == 4 ? x : split_heads(x, bounded(attribute, c.required<std::int64_t>(attribute), 1));
+  return x.rank() == 4 ? x
+                       : split_heads(x, bounded(attribute, c.required<std::int64_t>(attribute), 1));
 }
 
 /// The inverse of `heads_of`: gives a result the rank and axis order of input 0.
-Array like_input(const Call& c, const Array& x) {
-  return c[0].rank() == 4 ? x : merge_heads(x);
-}
+Array like_input(const Call& c, const Array& x) { return c[0].rank() == 4 ? x : merge_heads(x); }
 
 Array after_past(const Call& c, std::size_t past, const Array& x) {
   return c.has(past) ? concat(Results{c[past], x}, {2}) : x;

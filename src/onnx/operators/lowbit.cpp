@@ -48,14 +48,16 @@ bool is_group_size(std::int64_t size) {
   return size >= 16 && std::has_single_bit(static_cast<std::uint64_t>(size));
 }
 
-/// Weights from rows of packed unsigned codes. `zero_points` is packed in the same way, or floating.
+/// Weights from rows of packed unsigned codes. `zero_points` is packed in the same way, or
+/// floating.
 LowBitWeights<Array> from_packed(const Array& rows, const Array& scales, const Array& zero_points,
                                  std::int64_t bits) {
   LowBitWeights<Array> w{rows, scales};
   if (zero_points) {
-    w.zero_points = is_floating(zero_points.dtype()) || bits == 8
-                        ? zero_points
-                        : unpack(zero_points.reshape({rows.shape()[0], -1}), bits, scales.shape()[1]);
+    w.zero_points =
+        is_floating(zero_points.dtype()) || bits == 8
+            ? zero_points
+            : unpack(zero_points.reshape({rows.shape()[0], -1}), bits, scales.shape()[1]);
     w.zero_points = w.zero_points.reshape(scales.shape());
   }
   if (bits != 2) return w;
@@ -104,10 +106,11 @@ Results multiply_dequantized(const Call& c) {
   if (values && values.rank() == 2 && is_group_size(block) && c.integer("output_dtype", 0) == 0 &&
       checked_axis(c.integer("axis", 1), 2) == 0 && source[1].rank() == 2 && source[1].size() > 1) {
     const Array zero_points = unpacked_input(source, 2);
-    const LowBitWeights<Array> w = from_four_bit(
-        values.transpose(), source[1].transpose(), zero_points ? zero_points.transpose() : Array());
+    const LowBitWeights<Array> w = from_four_bit(values.transpose(), source[1].transpose(),
+                                                 zero_points ? zero_points.transpose() : Array());
     if (const Size given = sizes_of(c.ranked(0, 1)).back(); given != values.shape()[0])
-      fail(ErrorCode::shape, "A has ", given, " elements on its last axis, expected ", values.shape()[0]);
+      fail(ErrorCode::shape, "A has ", given, " elements on its last axis, expected ",
+           values.shape()[0]);
     return {lowbit_linear(c[0], w.weights, w.scales, w.zero_points, {}, {4, block})};
   }
   return {matmul(c[0], operators().at("DequantizeLinear")(source)[0])};
@@ -161,10 +164,9 @@ Results gather_blocks(const Call& c) {
   const Array indices = where(is_valid, given, scalar(0));
   const bool stays_packed = shape.size() == 2 && gather_axis == 0 && quantize_axis == 1 &&
                             c[kScales].shape() == Shape{shape[0], (shape[1] + block - 1) / block};
-  const Array items =
-      stays_packed
-          ? look_up_rows(c, indices, shape, block)
-          : index_select(dequantized_table(c, shape, quantize_axis, block), indices, {gather_axis});
+  const Array items = stays_packed ? look_up_rows(c, indices, shape, block)
+                                   : index_select(dequantized_table(c, shape, quantize_axis, block),
+                                                  indices, {gather_axis});
   Sizes spread = sizes_of(is_valid);
   spread.append(Sizes::filled(shape.size() - 1 - gather_axis, 1));
   return {where(reshape(is_valid, spread), items, scalar_like(items, 0))};
@@ -179,9 +181,9 @@ Array bnb_table(std::int64_t type) {
   }
   if (type != 1) invalid("quant_type is ", type, ", expected 0 or 1");
   return Array::from_values<float>(
-      {16}, {-1, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F,
-             0, 0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F,
-             0.72295684F, 1});
+      {16},
+      {-1, -0.6961928F, -0.52507305F, -0.3949175F, -0.28444138F, -0.18477343F, -0.091050036F, 0,
+       0.0795803F, 0.1609302F, 0.2461123F, 0.33791524F, 0.44070983F, 0.562617F, 0.72295684F, 1});
 }
 
 /// These codes are not evenly spaced, so no low-bit kernel reads them, and the engine holds floats.

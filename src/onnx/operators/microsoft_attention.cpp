@@ -23,8 +23,8 @@ std::optional<double> scale_of(const Call& c) {
   return scale == 0 ? std::nullopt : std::optional(scale);
 }
 
-/// Rotates `x` [batch, heads, length, size] by the rows of the tables at inputs `cos` and `cos + 1`.
-/// `ids` is [batch, length], or has one element: the first of consecutive positions.
+/// Rotates `x` [batch, heads, length, size] by the rows of the tables at inputs `cos` and `cos +
+/// 1`. `ids` is [batch, length], or has one element: the first of consecutive positions.
 Array rotated(const Call& c, const Array& x, Array ids, std::size_t cos, std::int64_t pairs,
               bool interleaved) {
   if (ids.rank() < 2)
@@ -39,11 +39,14 @@ Results rotate(const Call& c) {
   enum : std::uint8_t { kX, kPositions, kCos };
   if (c.flag("is_packed_batching")) refuse("is_packed_batching");
   const Array& x = c.ranked(kX, 3, 4);
-  const std::int64_t turned = bounded("rotary_embedding_dim", c.integer("rotary_embedding_dim", 0), 0);
+  const std::int64_t turned =
+      bounded("rotary_embedding_dim", c.integer("rotary_embedding_dim", 0), 0);
   const std::int64_t pairs =
-      turned > 0 ? turned / 2 : bounded("the width of cos_cache", c.ranked(kCos, 2, 2).shape()[1], 1);
+      turned > 0 ? turned / 2
+                 : bounded("the width of cos_cache", c.ranked(kCos, 2, 2).shape()[1], 1);
   const std::int64_t heads = bounded("num_heads", c.integer("num_heads", 0), 0);
-  const Size count = heads > 0 ? heads : max_of(sizes_of(x)[2] / std::max<std::int64_t>(2 * pairs, 1), 1);
+  const Size count =
+      heads > 0 ? heads : max_of(sizes_of(x)[2] / std::max<std::int64_t>(2 * pairs, 1), 1);
   const Array result = rotated(c, split_heads(x, count), c.ranked(kPositions, 0, 2), kCos, pairs,
                                c.flag("interleaved"));
   return {x.rank() == 4 ? result : merge_heads(result)};
@@ -72,7 +75,8 @@ enum : std::uint8_t {
 };
 
 void refuse_what_is_missing(const Call& c) {
-  if (c.has(kHeadSink) || c.integer("smooth_softmax", 0) == 1) refuse("a head sink or smooth_softmax");
+  if (c.has(kHeadSink) || c.integer("smooth_softmax", 0) == 1)
+    refuse("a head sink or smooth_softmax");
   if (c.has(kKeyScale) || c.has(kValueScale)) refuse("a quantized cache");
   if (c.flag("sliding_window_cache")) refuse("sliding_window_cache");
   if (c.has(kQueryLengths)) refuse("query_seqlens");
@@ -83,7 +87,8 @@ std::array<Array, 3> operands(const Call& c) {
   const std::int64_t heads = count_of(c, "num_heads");
   const std::int64_t key_heads = count_of(c, "kv_num_heads");
   if (c.has(kKey)) {
-    return {split_heads(c.ranked(kQuery, 3, 3), heads), split_heads(c.ranked(kKey, 3, 3), key_heads),
+    return {split_heads(c.ranked(kQuery, 3, 3), heads),
+            split_heads(c.ranked(kKey, 3, 3), key_heads),
             split_heads(c.ranked(kValue, 3, 3), key_heads)};
   }
   const Array all = split_heads(c.ranked(kQuery, 3, 3), heads + (2 * key_heads));
@@ -129,8 +134,15 @@ Results attend(const Call& c) {
       bias = call_with_sizes("pad", {bias}, PadOptions(), {{"after", {missing}}});
   }
   const Array last = reshape(c[kLastPositions], {sizes_of(query)[0]});
-  const Results inputs = {query,       key,         value, past_key, past_of(c, kPastValue, value),
-                          add(last, scalar_like(last, 1)), table(kCos), table(kSin), bias};
+  const Results inputs = {query,
+                          key,
+                          value,
+                          past_key,
+                          past_of(c, kPastValue, value),
+                          add(last, scalar_like(last, 1)),
+                          table(kCos),
+                          table(kSin),
+                          bias};
   // ONNX Runtime's window counts the query's own position.
   const std::int64_t window = c.integer("local_window_size", -1);
   if (window == 0) refuse("a local_window_size of 0");

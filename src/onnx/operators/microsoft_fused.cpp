@@ -51,7 +51,9 @@ Converters microsoft_fused_operators() {
        [](const Call& c) { return operators().at("RMSNormalization")(c); }},
       {"com.microsoft.BiasGelu", [](const Call& c) { return Results{gelu(add(c[0], c[1]))}; }},
       {"com.microsoft.FastGelu",
-       [](const Call& c) { return Results{gelu(with_bias(c, c[0], 1), {GeluApproximation::tanh})}; }},
+       [](const Call& c) {
+         return Results{gelu(with_bias(c, c[0], 1), {GeluApproximation::tanh})};
+       }},
       {"com.microsoft.Gelu", [](const Call& c) { return Results{gelu(c[0])}; }},
       {"com.microsoft.QuickGelu", quick_gelu},
       {"com.microsoft.SkipLayerNormalization", skip_layer_norm},

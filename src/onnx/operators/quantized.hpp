@@ -16,8 +16,8 @@ inline Array zero_of(DType dtype) { return Array::zeros({dtype, Shape{}}); }
 /// Input `i`, with the bytes of int4 or uint4 unpacked to s8 or u8. No array if it was left out.
 Array unpacked_input(const Call& c, std::size_t i);
 
-/// Expands the scales or zero points of `x`, which have one value for each `block_size` positions on
-/// `axis`, so that every position has its block's value.
+/// Expands the scales or zero points of `x`, which have one value for each `block_size` positions
+/// on `axis`, so that every position has its block's value.
 Array for_each_position(const Array& parameter, const Array& x, int axis, std::int64_t block_size);
 
 /// `quantized_matmul` under ONNX's rules for shapes and types.

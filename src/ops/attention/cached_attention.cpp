@@ -98,8 +98,9 @@ void CacheGeometry::reject_length(std::int64_t length, std::int64_t sequence) co
 
 OpDef cached_attention_operator() {
   return {.name = "cached_attention",
-          .summary = "Applies rotary embedding to new queries and keys, appends the keys and "
-                     "values to a KV cache, and attends to that cache.",
+          .summary =
+              "Applies rotary embedding to new queries and keys, appends the keys and "
+              "values to a KV cache, and attends to that cache.",
           .inputs = {{"query"},
                      {"key"},
                      {"value"},

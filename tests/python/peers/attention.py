@@ -56,3 +56,26 @@ def rotary_embedding(x, cos, sin, interleaved=False):
         a, b = turned[..., :pairs], turned[..., pairs:]
     turned = torch.stack([a * cos - b * sin, a * sin + b * cos], -1 if interleaved else -2)
     return torch.cat([turned.flatten(-2), rest], -1)
+
+
+def cached_attention(query, key, value, key_cache, value_cache, lengths, cos, sin, mask, **options):
+    tokens, cap = query.shape[2], options["soft_cap"]
+    keys, values = (
+        F.pad(cache, (0, 0, 0, options["growth"])) for cache in (key_cache, value_cache)
+    )
+    positions = (lengths - tokens).clamp(min=0)[:, None] + torch.arange(tokens)
+    if cos is not None:
+        tables = cos[positions][:, None], sin[positions][:, None]
+        query, key = (rotary_embedding(x, *tables, options["interleaved"]) for x in (query, key))
+    for i, places in enumerate(positions):
+        keys[i, :, places], values[i, :, places] = key[i], value[i]
+
+    distance = positions[:, None, :, None] - torch.arange(keys.shape[2])
+    seen = torch.arange(keys.shape[2]) < lengths[:, None, None, None]
+    seen = seen & ((distance >= 0) | (not options["causal"]))
+    if options["left_window_size"] >= 0:
+        seen = seen & (distance <= options["left_window_size"])
+    k, v = (x.repeat_interleave(query.shape[1] // x.shape[1], 1) for x in (keys, values))
+    scores = query @ k.mT * (options["scale"] or query.shape[-1] ** -0.5)
+    scores = (cap * (scores / cap).tanh() if cap else scores) + (0 if mask is None else mask)
+    return torch._safe_softmax(scores.masked_fill(~seen, -torch.inf), -1) @ v, keys, values

@@ -24,7 +24,7 @@ def matmul(call: Call, a: Array, b: Array) -> Array:
 
 @converts(aten._int_mm)
 def int8_matmul(call: Call, a: Array, b: Array) -> Array:
-    return ow.quantized_matmul(a, None, None, b, None, None)
+    return ow.quantized_matmul(a, b)
 
 
 @converts(aten.addmm, aten.baddbmm, aten.addmv, slow_in_f64=True)

@@ -58,7 +58,8 @@ class TokenWriter {
   TokenWriter(const Problem& problem, const Plan& plan, int input, const Descriptor& target)
       : input_(input) {
     std::array<Descriptor, 4> operands = {target, plan.inputs[input]};
-    if (input != kValue) std::tie(operands[2], operands[3]) = std::pair(plan.inputs[kCos], plan.inputs[kSin]);
+    if (input != kValue)
+      std::tie(operands[2], operands[3]) = std::pair(plan.inputs[kCos], plan.inputs[kSin]);
     const Shape& shape = plan.inputs[input].shape();
     for (int i = 0; i < 4 && operands[i]; ++i) {
       const Descriptor& whole = operands[i];
@@ -114,7 +115,8 @@ Plan plan_cached_attention(const Problem& problem) {
     const CachedAttentionSteps::Targets targets = steps.targets(a);
     for (const int input : {kQuery, kKey, kValue}) {
       if (input != kQuery && steps.needs_copy(a, input))
-        copies[input - kKey].run(a.input<std::byte>(CacheGeometry::cache_of(input)), targets[input]);
+        copies[input - kKey].run(a.input<std::byte>(CacheGeometry::cache_of(input)),
+                                 targets[input]);
       for (std::int64_t i = 0; i < g.batch; ++i)
         writers[input].run(a, targets[input], i, g.start(lengths[i]));
     }

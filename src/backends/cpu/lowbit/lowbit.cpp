@@ -117,8 +117,8 @@ Plan plan_quantize(const Problem& problem) {
     return value;
   };
   const auto quantize_row = [=](const Arguments& a, std::int64_t row, float* buffer) {
-    const float* const x = floats.read(a.input<std::byte>(0) + (row * format.depth * floats.stride()),
-                                       format.depth, buffer);
+    const float* const x = floats.read(
+        a.input<std::byte>(0) + (row * format.depth * floats.stride()), format.depth, buffer);
     auto* const codes = a.output<std::uint8_t>(0);
     for (std::int64_t group = 0; group < format.groups; ++group) {
       const auto [scale, zero_point] = kernels::quantize_group(

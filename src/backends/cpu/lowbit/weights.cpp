@@ -54,8 +54,9 @@ LowBitOperands::LowBitOperands(const Problem& problem, Plan& plan, int codes, bo
     : codes_(codes) {
   const Spec spec{problem.input(codes).dtype(), problem.input(codes).shape()};
   const std::int64_t rows = spec.shape[0];
-  layout_ = packed ? kernels::PanelLayout::packed(rows, spec.shape[1], kernels::lowbit_panel_width())
-                   : kernels::PanelLayout::row_major(rows, spec.shape[1]);
+  layout_ = packed
+                ? kernels::PanelLayout::packed(rows, spec.shape[1], kernels::lowbit_panel_width())
+                : kernels::PanelLayout::row_major(rows, spec.shape[1]);
   plan.inputs[codes] =
       packed ? describe_form(spec, "lowbit", checked_mul(layout_.panels(), layout_.panel_bytes),
                              std::make_unique<PackedCodes>(spec, layout_), Packing::reversible)

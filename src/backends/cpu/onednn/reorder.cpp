@@ -72,7 +72,8 @@ Plan plan_copy(const Problem& problem, const std::string& /*variant*/) {
   const Descriptor& from = plan.inputs[0];
   const Descriptor& to = plan.outputs[0].descriptor;
   if (!from.is_opaque() && !to.is_opaque()) decline("neither layout is opaque");
-  if (cpu::weights_form_of(from) != nullptr || cpu::weights_form_of(to) != nullptr) decline("the layout is not oneDNN's");
+  if (cpu::weights_form_of(from) != nullptr || cpu::weights_form_of(to) != nullptr)
+    decline("the layout is not oneDNN's");
   plan.takes_misaligned = true;
 
   const auto from_desc =

@@ -20,9 +20,10 @@ void check_lengths_first(const Problem& problem, int input, std::int64_t longest
   if (count == 0) return;
   const kernels::Element element = element_of(problem.input(input).dtype());
   const WorkspacePart fold(plan, kernels::cuda::fold_workspace(count));
-  const DataCheck check(problem, [reject = std::move(reject)](const kernels::cuda::OutOfRange& bad_length) {
-    reject(bad_length.value, bad_length.place);
-  });
+  const DataCheck check(problem,
+                        [reject = std::move(reject)](const kernels::cuda::OutOfRange& bad_length) {
+                          reject(bad_length.value, bad_length.place);
+                        });
   plan.run = [=, run = std::move(plan.run)](const Arguments& a) {
     check.run(a, [&](const kernels::cuda::ErrorReport& report) {
       kernels::cuda::check_lengths({a.inputs[input], element, longest}, count, report, fold.in(a),

@@ -1,7 +1,7 @@
+#include "kernels/cuda/attention/rotary.hpp"
 #include "backends/common/elementwise/boxes.hpp"
 #include "backends/common/strided_operands.hpp"
 #include "backends/cuda/attention/attention.hpp"
-#include "kernels/cuda/attention/rotary.hpp"
 #include "opweave/ops/attention.hpp"
 
 namespace opweave::cuda {

@@ -48,8 +48,8 @@ Plan plan_linear(const Problem& problem) {
   const WorkspacePart rounded(plan, has_int8_activations(problem)
                                         ? checked_mul(problem.input(0).size(), size_of(DType::f32))
                                         : 0);
-  plan.run = [=, rows = problem.result().shape.product() / operands.format().rows](
-                 const Arguments& a) {
+  plan.run = [=, rows = problem.result().shape.product() /
+                        operands.format().rows](const Arguments& a) {
     TypedData x = operands.input(a, 0);
     if (rounded.size() > 0) {
       round_activations(operands.format(), x, rows, rounded.in<float>(a), stream_for(a));

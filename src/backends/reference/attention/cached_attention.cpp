@@ -90,7 +90,8 @@ void attend_with_cache(Real& call) {
       largest = std::max(largest, scores.emplace_back(score));
     }
     double sum = 0;
-    for (double& score : scores) sum += score = std::exp(score - (largest == kHidden ? 0 : largest));
+    for (double& score : scores)
+      sum += score = std::exp(score - (largest == kHidden ? 0 : largest));
     for (std::int64_t key = first; key < end; ++key) {
       line(call.out[0], i[0], i[1], i[2]) +=
           (sum == 0 ? 0 : scores[key - first] / sum) * line(call.out[kValue], i[0], key_head, key);

@@ -21,11 +21,13 @@ Eigen::RowVectorXd dequantized(const Real& call, const LowBitMatrix& m, int code
                                std::int64_t row) {
   Eigen::RowVectorXd values(m.depth);
   for (std::int64_t k = 0; k < m.depth; ++k) {
-    const auto byte = static_cast<int>(call.in[codes].values((row * m.row_bytes) + (k * m.bits / 8)));
+    const auto byte =
+        static_cast<int>(call.in[codes].values((row * m.row_bytes) + (k * m.bits / 8)));
     const int code = m.bits == 8 ? byte : k % 2 == 0 ? byte % 16 : byte / 16;
     const std::int64_t group = (row * m.groups) + (k >> m.group_shift);
     const int middle = m.is_signed ? 0 : 1 << (m.bits - 1);
-    values(k) = (code - (call.in[3] ? call.in[3].values(group) : middle)) * call.in[2].values(group);
+    values(k) =
+        (code - (call.in[3] ? call.in[3].values(group) : middle)) * call.in[2].values(group);
   }
   return values;
 }
@@ -49,7 +51,8 @@ void linear(Real& call) {
   auto x = matrix(call.in[0], 0, rows, m.depth);
   for (std::int64_t i = 0; has_int8_activations(call.problem) && i < rows; ++i) {
     for (std::int64_t k = 0; k < m.depth; k += m.activation_block)
-      round_to_int8({&x(i, k), static_cast<std::size_t>(std::min(m.activation_block, m.depth - k))});
+      round_to_int8(
+          {&x(i, k), static_cast<std::size_t>(std::min(m.activation_block, m.depth - k))});
   }
   Matrix weights(m.depth, m.rows);
   for (std::int64_t n = 0; n < m.rows; ++n) weights.col(n) = dequantized(call, m, 1, n);
@@ -82,7 +85,8 @@ void quantize(Real& call) {
         call.in[0].values.segment((group[0] * m.depth) + first, count).cast<float>();
     const float low = count > 0 ? std::min(x.minCoeff(), 0.0F) : 0;
     const float high = count > 0 ? std::max(x.maxCoeff(), 0.0F) : 0;
-    const float exact = symmetric ? (-low >= high ? low : high) / -middle : (high / top) - (low / top);
+    const float exact =
+        symmetric ? (-low >= high ? low : high) / -middle : (high / top) - (low / top);
     const auto scale = static_cast<float>(
         x.allFinite() ? converted(double{exact}, call.problem.input(0).dtype()) : kNaN);
     const auto steps = [&](float value) {
