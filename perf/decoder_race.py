@@ -116,9 +116,8 @@ def show_memory(entrant: Entrant) -> None:
             step = worker.ask(context)[1]
             added = sum(map(proportional_memory, workers.values())) - before - cache
             peak = worker.memory() - imported - cache
-            print(
-                f"{name:24}{seconds:14.2f}{peak / weights:8.2f}{added / weights:8.2f}{1 / step:20.1f}"
-            )
+            shares = f"{peak / weights:8.2f}{added / weights:8.2f}"
+            print(f"{name:24}{seconds:14.2f}{shares}{1 / step:20.1f}")
     file.unlink()
 
 

@@ -22,7 +22,7 @@ from torch_entrants import torch_entrants
 MODELS = ["resnet18", "unet", "resnet50", "resnet50-16", "mobilenet_v2", "bert", "vit"]
 OTHERS = ["efficientnet", "convnext", "densenet", "resnet50-1-160", "bert-1-32", "bert-1-384"]
 RECURRENT = ["lstm", "lstm-32"]
-PEERS = ["onnxruntime", "openvino", "ncnn", "eager", "inductor", "zentorch"]
+PEERS = ["onnxruntime", "openvino", "ncnn", "eager", "inductor", "zentorch", "llama_cpp"]
 RIVALS = ("onnxruntime", "openvino")
 #: The forms that ONNX Runtime's quantizer writes. What they leave in floating point is f32.
 INT8 = ("qdq", "qlinear", "dynamic")
