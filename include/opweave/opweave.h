@@ -388,12 +388,12 @@ ow_status ow_call_result(const ow_call* call, int32_t index, ow_array** result);
 
 /* ---- Engines ---- */
 
-/** How to load an engine, with the defaults. "max_programs", "shape_cache_limit" and
- * "cuda_graph" are explained in opweave/engine.hpp. "state" is a list of texts "OUTPUT=INPUT", each
- * of which names an output that updates an input in place. "precision", "winograd",
- * "winograd_limit", "deterministic", "only", "deny" and "workspace_limit" are the policy's fields
- * that a saved engine keeps. Each overrides both the file and the context, unless it is none, as it
- * is at first. */
+/** How to load an engine, with the defaults. "max_programs", "shape_cache_limit", "weights_file"
+ * and "cuda_graph" are explained in opweave/engine.hpp. "state" is a list of texts "OUTPUT=INPUT",
+ * each of which names an output that updates an input in place. "precision", "winograd",
+ * "winograd_limit", "deterministic", "only", "deny", "workspace_limit", "int8_activations",
+ * "weight_bits" and "weight_group_size" are the policy's fields that a saved engine keeps. Each
+ * overrides both the file and the context, unless it is none, as it is at first. */
 ow_status ow_engine_options_create(ow_engine_options** options);
 /** The options' fields, which the options own. Null gives null. */
 ow_fields* ow_engine_options_fields(ow_engine_options* options);

@@ -20,7 +20,11 @@ struct LoadOptions {
   std::optional<std::vector<std::string>> only = {};
   std::optional<std::vector<std::string>> deny = {};
   std::optional<std::int64_t> workspace_limit = {};
+  std::optional<bool> int8_activations = {};
+  std::optional<std::int64_t> weight_bits = {};
+  std::optional<std::int64_t> weight_group_size = {};
   std::int64_t shape_cache_limit = EngineOptions().shape_cache_limit;
+  std::string weights_file = {};
   /// Each is "output=input".
   std::vector<std::string> state = {};
 };
@@ -33,8 +37,11 @@ const Schema& load_schema() {
       field("winograd_limit", &LoadOptions::winograd_limit),
       field("deterministic", &LoadOptions::deterministic), field("only", &LoadOptions::only),
       field("deny", &LoadOptions::deny), field("workspace_limit", &LoadOptions::workspace_limit),
+      field("int8_activations", &LoadOptions::int8_activations),
+      field("weight_bits", &LoadOptions::weight_bits),
+      field("weight_group_size", &LoadOptions::weight_group_size),
       field("shape_cache_limit", &LoadOptions::shape_cache_limit),
-      field("state", &LoadOptions::state)));
+      field("weights_file", &LoadOptions::weights_file), field("state", &LoadOptions::state)));
   return *schema;
 }
 
@@ -123,7 +130,8 @@ ow_status ow_engine_load(const char* file, const ow_engine_options* options, ow_
     return new ow_engine(Engine(std::move(saved.graph), policy,
                                 {.max_programs = given.max_programs,
                                  .cuda_graph = given.cuda_graph,
-                                 .shape_cache_limit = given.shape_cache_limit}));
+                                 .shape_cache_limit = given.shape_cache_limit,
+                                 .weights_file = given.weights_file}));
   });
 }
 

@@ -186,6 +186,24 @@ TEST_F(CEngines, SavedRestrictionsStandUnlessOthersAreGiven) {
   EXPECT_EQ(saved_after_loading(options), "1 1 5 1000  onednn");
 }
 
+TEST_F(CEngines, LowBitSettingsAndAWeightsFileAreOptions) {
+  const std::string packed = file + ".weights";
+  CEngineOptions options;
+  ok(ow_engine_options_create(options.place()));
+  ow_fields* const fields = ow_engine_options_fields(options);
+  ok(ow_set_int(fields, "weight_bits", 8));
+  ok(ow_set_int(fields, "weight_group_size", 64));
+  ok(ow_set_int(fields, "int8_activations", 1));
+  ok(ow_set_string(fields, "weights_file", packed.c_str()));
+  ok(ow_engine_load(file.c_str(), options, nullptr, engine.place()));
+  run(engine);
+  EXPECT_TRUE(std::filesystem::remove(packed));
+  ok(ow_engine_save(engine, file.c_str()));
+  const Policy saved = read_model_file(file).policy();
+  EXPECT_EQ(text(saved.weight_bits, " ", saved.weight_group_size, " ", saved.int8_activations),
+            "8 64 1");
+}
+
 TEST_F(CEngines, AStateIsUpdatedInPlace) {
   Engine({.inputs = {{"x", DType::f32, {{1, 2}}}},
           .body = [](const NamedArrays& a) { return std::vector{mul(a.at("x"), a.at("x"))}; },

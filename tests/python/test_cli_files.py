@@ -110,14 +110,17 @@ def test_any_number_of_outputs_may_be_thrown_away():
 def test_a_write_that_fails_part_way_fails_the_command_and_leaves_the_old_file(writer):
     Path("good").write_text("a good file")
     before = contents()
-    done = subprocess.run(
+    with subprocess.Popen(
         [PROGRAM, *writer, "good"],
-        capture_output=True,
+        stderr=subprocess.PIPE,
         text=True,
-        # LLVM's OpenMP runtime needs 1,024 bytes for a file of its own.
         preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100)),
-    )
-    assert (done.returncode, "cannot write good: File too large" in done.stderr) == (1, True)
+    ) as program:
+        errors = program.communicate()[1]
+    # Under this limit LLVM's OpenMP runtime leaves its own file empty, and a later process with the
+    # same id would crash on it.
+    Path(f"/dev/shm/__KMP_REGISTERED_LIB_{program.pid}_{os.getuid()}").unlink(missing_ok=True)
+    assert (program.returncode, "cannot write good: File too large" in errors) == (1, True)
     assert contents() == before
 
 
