@@ -134,6 +134,18 @@ OW_HOST_DEVICE V hypot_with_one(V x) {
   return select(abs(x) > 1e9F, abs(x), sqrt((x * x) + 1));
 }
 
+/// The derivative of atan2(y, x) by `y`, which is x / (x^2 + y^2), and 0 at the origin. Scaling by
+/// a power of two keeps the squares within a float's range.
+template <class V>
+OW_HOST_DEVICE V angle_slope(V y, V x) {
+  const V size = abs(x) + abs(y);
+  const V scale = select(size > 0x1p50F, constant(x, 0x1p-70),
+                         select(size < 0x1p-50F, constant(x, 0x1p100), constant(x, 1)));
+  const V u = x * scale;
+  const V v = y * scale;
+  return zero_if(size == 0, u / ((u * u) + (v * v)) * scale);
+}
+
 /// Whether `rest`, which is fmod(a, b), comes from a quotient that was rounded up.
 template <class V>
 OW_HOST_DEVICE auto opposes(V rest, V b) {

@@ -10,6 +10,7 @@
 /// std::int64_t.
 namespace opweave::kernels::scalar {
 
+using std::acos, std::asin, std::atan, std::atan2;
 using std::acosh, std::asinh, std::atanh, std::cosh, std::sinh, std::tanh;
 using std::ceil, std::floor, std::rint, std::trunc;
 using std::cos, std::erf, std::sin, std::tan;

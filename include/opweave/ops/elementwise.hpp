@@ -30,6 +30,10 @@ Array remainder(const Array& a, const Array& b, const Output& out = {});
 /// As in the C library. A negative power of an integer other than 1 and -1 is 0.
 Array pow(const Array& a, const Array& b, const Output& out = {});
 
+/// The angle of the point whose y is `a` and whose x is `b`, in radians from -pi to pi. It takes
+/// floats only, and treats zeros and infinities as the C library does.
+Array atan2(const Array& a, const Array& b, const Output& out = {});
+
 /// NaN if either is NaN.
 Array minimum(const Array& a, const Array& b, const Output& out = {});
 Array maximum(const Array& a, const Array& b, const Output& out = {});
@@ -92,6 +96,10 @@ BinaryGradients<Array> remainder_backward(const Array& grad, const Array& a, con
                                           const BinaryGradients<Output>& out = {});
 BinaryGradients<Array> pow_backward(const Array& grad, const Array& a, const Array& b,
                                     const BinaryGradients<Output>& out = {});
+
+/// Both gradients are 0 where `a` and `b` are both 0.
+BinaryGradients<Array> atan2_backward(const Array& grad, const Array& a, const Array& b,
+                                      const BinaryGradients<Output>& out = {});
 
 /// Equal operands share the gradient evenly.
 BinaryGradients<Array> minimum_backward(const Array& grad, const Array& a, const Array& b,

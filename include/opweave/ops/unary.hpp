@@ -132,6 +132,18 @@ Array asinh_backward(const Array& grad, const Array& x, const Output& out = {});
 Array acosh_backward(const Array& grad, const Array& x, const Output& out = {});
 Array atanh_backward(const Array& grad, const Array& x, const Output& out = {});
 
+/// The inverse sine, in radians from -pi/2 to pi/2. It is NaN outside [-1, 1].
+Array asin(const Array& x, const Output& out = {});
+Array asin_backward(const Array& grad, const Array& x, const Output& out = {});
+
+/// The inverse cosine, in radians from 0 to pi. It is NaN outside [-1, 1].
+Array acos(const Array& x, const Output& out = {});
+Array acos_backward(const Array& grad, const Array& x, const Output& out = {});
+
+/// The inverse tangent, in radians from -pi/2 to pi/2.
+Array atan(const Array& x, const Output& out = {});
+Array atan_backward(const Array& grad, const Array& x, const Output& out = {});
+
 /// `1 / sqrt(x)` and `1 / x`.
 Array rsqrt(const Array& x, const Output& out = {});
 Array reciprocal(const Array& x, const Output& out = {});

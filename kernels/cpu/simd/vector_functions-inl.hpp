@@ -277,6 +277,17 @@ HWY_INLINE Vector tan(Vector x) {
   return mend(wide::apply(usual, x), abs(x) < kMaxAngle, exact, x, x);
 }
 
+// Outside [-1, 1], Highway takes the root of a negative number, which gives NaN.
+HWY_INLINE Vector asin(Vector x) { return hn::Asin(Floats(), x); }
+HWY_INLINE Vector acos(Vector x) { return hn::Acos(Floats(), x); }
+HWY_INLINE Vector atan(Vector x) { return hn::Atan(Floats(), x); }
+
+/// Highway's takes an `x` of -0 for +0.
+HWY_INLINE Vector atan2(Vector y, Vector x) {
+  const Vector angle = hn::Atan2(Floats(), abs(y), abs(x));
+  return hn::CopySign(select(hn::IsNegative(x), std::numbers::pi_v<float> - angle, angle), y);
+}
+
 /// Exact in double as long as the quotient has no more bits than a float.
 HWY_INLINE Vector fmod(Vector a, Vector b) {
   const Vector rest = wide::apply(

@@ -9,6 +9,7 @@ namespace opweave::kernels::cuda::functors {
 
 using namespace scalar;
 using scalar::abs, scalar::ceil, scalar::floor, scalar::rint, scalar::trunc, scalar::fmod;
+using scalar::acos, scalar::asin, scalar::atan, scalar::atan2;
 using scalar::acosh, scalar::asinh, scalar::atanh, scalar::cosh, scalar::sinh, scalar::tanh;
 using scalar::cos, scalar::erf, scalar::sin, scalar::tan, scalar::isinf, scalar::isnan;
 using scalar::exp, scalar::expm1, scalar::pow, scalar::sqrt;

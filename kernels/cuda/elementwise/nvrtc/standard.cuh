@@ -6,9 +6,10 @@
 
 // clang-format off
 #define OW_UNARY_MATH(X) \
-  X(acosh) X(asinh) X(atanh) X(ceil) X(cos) X(cosh) X(erf) X(erfc) X(exp) X(exp2) X(expm1) \
-  X(floor) X(log) X(log10) X(log1p) X(log2) X(rint) X(sin) X(sinh) X(sqrt) X(tan) X(tanh) X(trunc)
-#define OW_BINARY_MATH(X) X(fmod) X(pow)
+  X(acos) X(acosh) X(asin) X(asinh) X(atan) X(atanh) X(ceil) X(cos) X(cosh) X(erf) X(erfc) X(exp) \
+  X(exp2) X(expm1) X(floor) X(log) X(log10) X(log1p) X(log2) X(rint) X(sin) X(sinh) X(sqrt) X(tan) \
+  X(tanh) X(trunc)
+#define OW_BINARY_MATH(X) X(atan2) X(fmod) X(pow)
 // clang-format on
 
 #include "kernels/cuda/elementwise/nvrtc/intrinsics.cuh"
