@@ -19,7 +19,7 @@ sub:
 gelu:
   chain: {inputs: [{shape: [2, 24], special: true}], epilogue: [mul: [24], hardsigmoid, sigmoid, gelu_tanh]}
 
-sub div fmod remainder minimum maximum prelu:
+sub div fmod remainder atan2 minimum maximum prelu:
   small: {inputs: [[1, 2, 5], [2, 1]], dtypes: [f32], aliasing: true}
   edges: &edges
     inputs:

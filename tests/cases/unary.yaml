@@ -8,7 +8,7 @@ relu:
   empty: {inputs: [[2, 0, 3]]}
   large: &large {inputs: [[1, 256, 56, 56]], benchmark: true}
 
-leaky_relu elu gelu softplus sigmoid silu hardsigmoid hardswish mish exp exp2 expm1 erf sin cos sinh cosh tanh asinh reciprocal neg abs sign floor ceil round trunc:
+leaky_relu elu gelu softplus sigmoid silu hardsigmoid hardswish mish exp exp2 expm1 erf sin cos sinh cosh tanh asinh atan reciprocal neg abs sign floor ceil round trunc:
   small: {inputs: [{shape: [1, 2, 5], range: [-4, 4]}], dtypes: [f32], aliasing: true}
   edges: &edges
     inputs: [{shape: [7], data: [.nan, .inf, -.inf, 0, -1, 3, -3]}]
@@ -21,7 +21,7 @@ log log2 log10 log1p sqrt rsqrt:
   edges: *edges
   large: {inputs: [{shape: [1, 256, 56, 56], range: [0.1, 4]}], benchmark: true}
 
-tan atanh:
+tan atanh asin acos:
   small: {inputs: [{shape: [1, 2, 5], range: [-0.9, 0.9]}], dtypes: [f32], aliasing: true}
   edges: *edges
   large: {inputs: [{shape: [1, 256, 56, 56], range: [-0.9, 0.9]}], benchmark: true}

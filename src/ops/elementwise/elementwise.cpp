@@ -113,6 +113,7 @@ std::vector<OpDef> elementwise_operators() {
       binary("fmod", numbers, "The remainder of a / b that has the sign of a", jumping),
       binary("remainder", numbers, "The remainder of a / b that has the sign of b", jumping),
       binary("pow", numbers, "a to the power of b"),
+      binary("atan2", floats, "The angle of the point whose y is a and whose x is b", jumping),
       binary("minimum", any, "The smaller of a and b, keeping NaN", {.conditioning = good}),
       binary("maximum", any, "The larger of a and b, keeping NaN", {.conditioning = good}),
       binary("equal", predicate, "a == b"),
@@ -189,6 +190,7 @@ std::vector<OpDef> elementwise_operators() {
       backward_from_values("fmod", {{grad, {"fmod_grad_b", all}}, discontinuous}),
       backward_from_values("remainder", {{grad, {"remainder_grad_b", all}}, discontinuous}),
       backward_from_values("pow", {{{"pow_grad_a", all}, {"pow_grad_b", all}}}),
+      backward_from_values("atan2", {{{"atan2_grad_a", all}, {"atan2_grad_b", all}}}),
       backward_from_values("minimum",
                            {{{"maximum_grad_a", swapped}, {"maximum_grad_a", all}}, discontinuous}),
       backward_from_values("maximum",
@@ -224,6 +226,9 @@ Array remainder(const Array& a, const Array& b, const Output& out) {
 }
 Array pow(const Array& a, const Array& b, const Output& out) {
   return call<"pow">({a, b}, NoOptions{}, out);
+}
+Array atan2(const Array& a, const Array& b, const Output& out) {
+  return call<"atan2">({a, b}, NoOptions{}, out);
 }
 Array minimum(const Array& a, const Array& b, const Output& out) {
   return call<"minimum">({a, b}, NoOptions{}, out);
@@ -309,6 +314,10 @@ BinaryGradients<Array> remainder_backward(const Array& grad, const Array& a, con
 BinaryGradients<Array> pow_backward(const Array& grad, const Array& a, const Array& b,
                                     const BinaryGradients<Output>& out) {
   return call_backward<"pow_backward">({grad, a, b}, NoOptions{}, out);
+}
+BinaryGradients<Array> atan2_backward(const Array& grad, const Array& a, const Array& b,
+                                      const BinaryGradients<Output>& out) {
+  return call_backward<"atan2_backward">({grad, a, b}, NoOptions{}, out);
 }
 BinaryGradients<Array> minimum_backward(const Array& grad, const Array& a, const Array& b,
                                         const BinaryGradients<Output>& out) {

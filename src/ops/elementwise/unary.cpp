@@ -142,6 +142,9 @@ std::vector<Unary> table() {
       {"asinh", floats, from_x, "The inverse hyperbolic sine."},
       {"acosh", floats, from_x, "The inverse hyperbolic cosine."},
       {"atanh", floats, from_x, "The inverse hyperbolic tangent."},
+      {"asin", floats, from_x, "The inverse sine."},
+      {"acos", floats, from_x, "The inverse cosine."},
+      {"atan", floats, from_x, "The inverse tangent."},
       {"rsqrt", floats, from_result, "1 / sqrt(x)."},
       {"reciprocal", floats, from_result, "1 / x."},
       {"neg", numbers, from_grad, "-x.", activation},
@@ -268,6 +271,9 @@ Array cosh(const Array& x, const Output& out) { return call<"cosh">({x}, NoOptio
 Array asinh(const Array& x, const Output& out) { return call<"asinh">({x}, NoOptions{}, out); }
 Array acosh(const Array& x, const Output& out) { return call<"acosh">({x}, NoOptions{}, out); }
 Array atanh(const Array& x, const Output& out) { return call<"atanh">({x}, NoOptions{}, out); }
+Array asin(const Array& x, const Output& out) { return call<"asin">({x}, NoOptions{}, out); }
+Array acos(const Array& x, const Output& out) { return call<"acos">({x}, NoOptions{}, out); }
+Array atan(const Array& x, const Output& out) { return call<"atan">({x}, NoOptions{}, out); }
 Array rsqrt(const Array& x, const Output& out) { return call<"rsqrt">({x}, NoOptions{}, out); }
 Array reciprocal(const Array& x, const Output& out) {
   return call<"reciprocal">({x}, NoOptions{}, out);
@@ -379,6 +385,15 @@ Array acosh_backward(const Array& grad, const Array& x, const Output& out) {
 }
 Array atanh_backward(const Array& grad, const Array& x, const Output& out) {
   return call<"atanh_backward">({grad, x}, NoOptions{}, out);
+}
+Array asin_backward(const Array& grad, const Array& x, const Output& out) {
+  return call<"asin_backward">({grad, x}, NoOptions{}, out);
+}
+Array acos_backward(const Array& grad, const Array& x, const Output& out) {
+  return call<"acos_backward">({grad, x}, NoOptions{}, out);
+}
+Array atan_backward(const Array& grad, const Array& x, const Output& out) {
+  return call<"atan_backward">({grad, x}, NoOptions{}, out);
 }
 Array rsqrt_backward(const Array& grad, const Array& result, const Output& out) {
   return call<"rsqrt_backward">({grad, result}, NoOptions{}, out);

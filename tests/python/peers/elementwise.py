@@ -8,7 +8,7 @@ def binary(name):
 
 
 SAME_NAME = (
-    *("add", "sub", "mul", "fmod", "remainder", "pow", "minimum", "maximum"),
+    *("add", "sub", "mul", "fmod", "remainder", "pow", "atan2", "minimum", "maximum"),
     *("not_equal", "less", "less_equal", "greater", "greater_equal"),
     *("logical_and", "logical_or", "logical_xor", "bitwise_and", "bitwise_or", "bitwise_xor"),
 )

@@ -10,6 +10,7 @@ SAME_NAME = (
     *("relu", "sigmoid", "tanh", "exp", "expm1", "log", "log1p", "sqrt", "rsqrt", "reciprocal"),
     *("erf", "sin", "cos", "neg", "abs", "sign", "floor", "ceil", "round", "trunc"),
     *("exp2", "log2", "log10", "tan", "sinh", "cosh", "asinh", "acosh", "atanh"),
+    *("asin", "acos", "atan"),
     *("logical_not", "bitwise_not"),
 )
 

@@ -45,6 +45,9 @@ double share(double grad, double a, double b) {
   return a < b ? 0 : grad;
 }
 
+/// The derivative of atan2(y, x) by `y`.
+double angle_slope(double y, double x) { return x == 0 && y == 0 ? 0 : x / ((x * x) + (y * y)); }
+
 template <class T>
 T sum(const Call<T>& call, const T* values) {
   T total = values[0];
@@ -63,6 +66,7 @@ std::vector<Formulas> forward() {
       on_numbers(
           "pow", [](double a, double b) { return std::pow(a, b); },
           [](Integer a, Integer b) { return power(a, b); }),
+      on_floats("atan2", [](double a, double b) { return std::atan2(a, b); }),
       on_numbers("minimum", [](auto a, auto b) { return std::isnan(b) ? b : std::min(a, b); }),
       on_numbers("maximum", [](auto a, auto b) { return std::isnan(b) ? b : std::max(a, b); }),
       on_floats("prelu", [](double x, double w) { return x > 0 ? x : w * x; }),
@@ -105,6 +109,9 @@ std::vector<Formulas> backward() {
           [](double g, double a, double b) {
             return g * (a == 0 && b >= 0 ? 0 : std::pow(a, b) * std::log(a));
           }),
+      on_floats(
+          "atan2_backward", [](double g, double a, double b) { return g * angle_slope(a, b); },
+          [](double g, double a, double b) { return -g * angle_slope(b, a); }),
       on_floats(
           "minimum_backward", [](double g, double a, double b) { return share(g, -a, -b); },
           [](double g, double a, double b) { return share(g, -b, -a); }),
