@@ -147,6 +147,9 @@ struct ModelFile {
 
 /// Reads a saved engine or an ONNX model, whichever the file's content is.
 ModelFile read_model_file(const std::filesystem::path& file);
+/// The same from a file's content, which need not outlive the call. `folder` has an ONNX model's
+/// external data. Without it the model may have none.
+ModelFile parse_model_file(std::string_view bytes, const std::filesystem::path& folder = {});
 /// Reads a model's file and compiles it for the current machine, under `ModelFile::policy` of the
 /// current context's policy.
 Engine load_engine(const std::filesystem::path& file, const EngineOptions& options = {});

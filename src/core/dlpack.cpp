@@ -84,8 +84,7 @@ Managed* lend(const Array& array) {
       .data = const_cast<std::byte*>(array.data()),
       .device = device,
       .ndim = array.rank(),
-      .dtype = {kTypeCodes[static_cast<int>(array.dtype())],
-                static_cast<std::uint8_t>(8 * size_of(array.dtype())), 1},
+      .dtype = to_dlpack(array.dtype()),
       .shape = loan->shape.begin(),
       .strides = loan->strides.begin(),
       .byte_offset = 0,
@@ -135,6 +134,10 @@ DLDevice to_dlpack(Device device) {
   if (device.type == DeviceType::symbolic)
     fail(ErrorCode::device, "to_dlpack: the array is symbolic, and has no elements");
   return {device.type == DeviceType::cpu ? kDLCPU : kDLCUDA, device.index};
+}
+
+DLDataType to_dlpack(DType dtype) {
+  return {kTypeCodes[static_cast<int>(dtype)], static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
 }  // namespace opweave

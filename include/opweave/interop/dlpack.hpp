@@ -24,6 +24,7 @@ DLManagedTensorVersioned* to_dlpack(const Array& array, const Stream& consumer);
 DLManagedTensor* to_legacy_dlpack(const Array& array);
 
 DLDevice to_dlpack(Device device);
+DLDataType to_dlpack(DType dtype);
 
 }  // namespace opweave
 
