@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "opweave/descriptor.hpp"
+#include "opweave/scalar.hpp"
 #include "opweave/storage.hpp"
 
 #pragma GCC visibility push(default)
@@ -20,6 +21,8 @@ struct Slice {
   std::optional<std::int64_t> stop = {};
   std::int64_t step = 1;
 };
+
+class Subscript;
 
 /// A cheap handle to elements in a Storage. Copies and views share the elements, and `const`
 /// applies to the handle. Nothing ever changes an array's address or layout.
@@ -49,7 +52,10 @@ class Array {
   static Array from_values(const Shape& shape, const std::vector<T>& values) {
     return from_bytes({dtype_of<T>(), shape}, values.data(), std::ssize(values));
   }
+  /// An array without axes that holds `value`. It is an error if the dtype cannot hold that.
+  static Array scalar(Scalar value, DType dtype = DType::f32, Device device = {});
 
+  /// Whether this is an array at all. It says nothing of the elements: see `item`.
   explicit operator bool() const { return static_cast<bool>(descriptor_); }
 
   /// On a symbolic array, `descriptor`, `shape` and `size` give plain numbers, and so tie the trace
@@ -87,6 +93,15 @@ class Array {
   Array reshape(const Shape& shape) const;
   Array broadcast_to(const Shape& shape) const;
   Array as_read_only() const;
+  /// `index` and `slice` on the first axis. Assigning to the result writes the elements:
+  /// `x[1][2] = 5`.
+  Subscript operator[](std::int64_t i) const;
+  Subscript operator[](const Slice& range) const;
+
+  /// Overwrites the elements. `values` is broadcast to this array's shape, converted as `copy`
+  /// converts, and may overlap this array or be on another device.
+  void assign(const Array& values) const;
+  void assign(Scalar value) const;
 
   // Conversions. Each is a new array, also when nothing has to change.
 
@@ -105,10 +120,18 @@ class Array {
     copy_out(values.data(), dtype_of<T>());
     return values;
   }
+  /// The only element, converted to T, from any device. Any other number of elements is an error.
+  template <class T = float>
+  T item() const {
+    T value{};
+    copy_item(&value, dtype_of<T>());
+    return value;
+  }
 
  private:
   static Array from_bytes(const Descriptor& descriptor, const void* values, std::int64_t count);
   void copy_out(void* values, DType dtype) const;
+  void copy_item(void* value, DType dtype) const;
   [[gnu::cold]] void fix_sizes() const;
 
   Storage storage_;
@@ -117,6 +140,25 @@ class Array {
   bool read_only_ = false;
   bool is_symbolic_ = false;
 };
+
+/// The view that `x[i]` gives. Where assigning to an Array replaces the handle, assigning to this
+/// writes the elements.
+class Subscript : public Array {
+ public:
+  explicit Subscript(const Array& view) : Array(view) {}
+  Subscript(const Subscript&) = default;
+  ~Subscript() = default;
+
+  // Only temporaries take these, so that `auto row = x[0]; row = y;` cannot write by accident.
+  // NOLINTBEGIN(misc-unconventional-assign-operator)
+  void operator=(const Subscript& values) && { assign(values); }
+  void operator=(const Array& values) && { assign(values); }
+  void operator=(Scalar value) && { assign(value); }
+  // NOLINTEND(misc-unconventional-assign-operator)
+};
+
+inline Subscript Array::operator[](std::int64_t i) const { return Subscript(index(0, i)); }
+inline Subscript Array::operator[](const Slice& range) const { return Subscript(slice(0, range)); }
 
 /// An immutable snapshot of `array`. Kernels pack a frozen array once and keep the packed form
 /// (see caches.hpp); any other array is read afresh on every call. Views of it are frozen too.

@@ -1,8 +1,11 @@
 #pragma once
 
 #include <array>
+#include <concepts>
+#include <cstddef>
 #include <cstdint>
 #include <initializer_list>
+#include <optional>
 #include <span>
 #include <string>
 
@@ -56,6 +59,26 @@ class Dims {
 using Shape = Dims;
 
 bool operator==(const Dims& a, const Dims& b);
+
+/// A list that may be left out. Unlike a plain `std::optional<Dims>`, it takes braces:
+/// `.axes = {2, 3}`. Empty braces leave it out, and `Dims()` is the empty list.
+class OptionalDims : public std::optional<Dims> {
+ public:
+  constexpr OptionalDims() = default;
+  constexpr OptionalDims(std::nullopt_t) {}
+  constexpr OptionalDims(std::int64_t value) : optional(value) {}
+  constexpr OptionalDims(const Dims& values) : optional(values) {}
+  OptionalDims(std::initializer_list<std::int64_t> values) : optional(Dims(values)) {}
+  /// Refuses `{{}}`, which looks like the empty list and would be the list {0}.
+  OptionalDims(std::initializer_list<std::byte>) = delete;
+  // These two are templates so that no braces and no other type convert to their parameters.
+  template <std::same_as<Dims> T>
+  constexpr OptionalDims(const std::optional<T>& values) : optional(values) {}
+  template <std::same_as<OptionalDims> T>
+  friend bool operator==(const T& a, const T& b) {
+    return a.has_value() == b.has_value() && (!a.has_value() || *a == *b);
+  }
+};
 
 /// "[1, 3, 224, 224]".
 std::string to_string(const Dims& dims);

@@ -2,6 +2,7 @@
 
 /// Everything but onnx.hpp (a library of its own), invoke.hpp (operators by name), interop/ (vendor
 /// types) and extend/ (new operators and kernels).
+#include "opweave/arithmetic.hpp"
 #include "opweave/array.hpp"
 #include "opweave/caches.hpp"
 #include "opweave/context.hpp"
@@ -32,7 +33,9 @@
 #include "opweave/ops/resize.hpp"
 #include "opweave/ops/softmax.hpp"
 #include "opweave/ops/unary.hpp"
+#include "opweave/printing.hpp"
 #include "opweave/seed.hpp"
+#include "opweave/shorthands.hpp"
 #include "opweave/size.hpp"
 #include "opweave/store.hpp"
 #include "opweave/stream.hpp"

@@ -13,7 +13,8 @@
 ///     schema_of(field("axis", &SoftmaxOptions::axis), run_time("seed", &SoftmaxOptions::seed))
 ///
 /// A member is a bool, std::int64_t, double, Dims, Device, string, list of strings, an enumeration
-/// with a `choices` function, or a std::optional of one of them.
+/// with a `choices` function, or a std::optional of one of them. OptionalDims is the optional list
+/// that takes braces.
 namespace opweave {
 namespace detail {
 
@@ -104,6 +105,9 @@ struct Codec<std::optional<M>> {
     if (member) Codec<M>::encode(*member, key);
   }
 };
+
+template <>
+struct Codec<OptionalDims> : Codec<std::optional<Dims>> {};
 
 template <class M>
 bool is_same(const M& a, const M& b) {

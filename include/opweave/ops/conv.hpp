@@ -15,7 +15,7 @@ struct ConvOptions {
   Dims dilation = 1;
   std::int64_t groups = 1;
   /// The padding after each axis, if it differs from the padding before.
-  std::optional<Dims> padding_end = {};
+  OptionalDims padding_end = {};
 };
 
 /// Cross-correlation over one to three spatial axes. `x` is [N, C, ...], `weights` is
@@ -34,7 +34,7 @@ struct ConvTransposeOptions {
   Dims padding = 0;
   Dims dilation = 1;
   std::int64_t groups = 1;
-  std::optional<Dims> padding_end = {};
+  OptionalDims padding_end = {};
   /// Positions added at the end of each axis: fewer than its stride or than its dilation.
   Dims output_padding = 0;
 };

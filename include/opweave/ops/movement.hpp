@@ -83,7 +83,7 @@ struct RangeOptions {
   /// Any but bool. An integer dtype must hold every element.
   DType dtype = DType::i64;
   /// A start, a stop and a step of any magnitude, which take the place of those above.
-  std::optional<Dims> integers = {};
+  OptionalDims integers = {};
 };
 
 /// `start + i * step` for each `i` below `ceil((stop - start) / step)`. Integers are exact, and

@@ -20,14 +20,14 @@ struct Maxima {
 struct MaxPoolOptions {
   Dims kernel = 2;
   /// The kernel's size if not given.
-  std::optional<Dims> stride = {};
+  OptionalDims stride = {};
   /// At most half of the window.
   Dims padding = 0;
   Dims dilation = 1;
   /// Keeps a last window that hangs over the end, if it starts before the end padding.
   bool ceil_mode = false;
   /// The padding after each axis, if it differs from the padding before.
-  std::optional<Dims> padding_end = {};
+  OptionalDims padding_end = {};
 };
 
 /// A window that holds a NaN gives NaN. Padding is never the maximum: a dilated window that holds
@@ -43,12 +43,12 @@ Array max_pool_backward(const Array& grad, const Array& indices, const Shape& x_
 
 struct AvgPoolOptions {
   Dims kernel = 2;
-  std::optional<Dims> stride = {};
+  OptionalDims stride = {};
   Dims padding = 0;
   bool ceil_mode = false;
   /// Whether padding counts in the divisor. What `ceil_mode` adds beyond it never does.
   bool count_include_pad = true;
-  std::optional<Dims> padding_end = {};
+  OptionalDims padding_end = {};
 };
 
 Array avg_pool(const Array& x, const AvgPoolOptions& options = {}, const Output& out = {});

@@ -10,7 +10,7 @@ namespace opweave {
 
 struct ReduceOptions {
   /// Every axis if not given. An empty list reduces none.
-  std::optional<Dims> axes = {};
+  OptionalDims axes = {};
   /// Keeps the reduced axes, with a size of 1.
   bool keep_dims = false;
 };
@@ -34,7 +34,7 @@ Array all(const Array& x, const ReduceOptions& options = {}, const Output& out =
 Array any(const Array& x, const ReduceOptions& options = {}, const Output& out = {});
 
 struct VarianceOptions {
-  std::optional<Dims> axes = {};
+  OptionalDims axes = {};
   bool keep_dims = false;
   /// 1 for a sample's variance, and 0 for a population's.
   double correction = 1;

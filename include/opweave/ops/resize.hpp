@@ -25,7 +25,7 @@ struct ResizeOptions {
 
   /// The spatial size of the result: one value for all axes, or one for each. If it is not given,
   /// it is the size of `x` times the scale, rounded down.
-  std::optional<Dims> size = {};
+  OptionalDims size = {};
   /// The scale of every axis without a scale of its own. An axis with neither uses the ratio of its
   /// sizes.
   std::optional<double> scale = {};
