@@ -8,6 +8,8 @@ set(package ${CMAKE_CURRENT_BINARY_DIR}/opweave)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
 nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(_native PRIVATE opweave::opweave $<TARGET_NAME_IF_EXISTS:opweave::onnx> dlpack::dlpack)
+include(Contracts)
+add_contracts(_native)
 set_source_files_properties(src/graphs.cpp PROPERTIES
   COMPILE_DEFINITIONS OPWEAVE_HAS_ONNX=$<TARGET_EXISTS:opweave::onnx>)
 set_target_properties(_native PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})

@@ -60,7 +60,7 @@ if(NOT opweave_has_onednn)
 endif()
 
 find_package(rapidcheck REQUIRED)
-add_test_folder(unit GTest::gtest_main rapidcheck DNNL::dnnl)
+add_test_folder(unit GTest::gtest_main rapidcheck DNNL::dnnl Eigen3::Eigen)
 target_include_directories(test_unit PRIVATE ${PROJECT_SOURCE_DIR}/examples)
 add_test_folder(allocation GTest::gtest_main)
 add_test_folder(capi GTest::gtest_main)

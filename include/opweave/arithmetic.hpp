@@ -45,12 +45,12 @@ OPWEAVE_WITH_NUMBERS(bitwise_xor)
 
 Array where(const Array& condition, const Array& a, Scalar b, const Output& out = {});
 Array where(const Array& condition, Scalar a, const Array& b, const Output& out = {});
-
+// NOLINTBEGIN(bugprone-macro-parentheses): `Result` is a type.
 #define OPWEAVE_BINARY(Result, symbol, function)                                                   \
   inline Result operator symbol(const Array& a, const Array& b) { return Result(function(a, b)); } \
   inline Result operator symbol(const Array& a, Scalar b) { return Result(function(a, b)); }       \
   inline Result operator symbol(Scalar a, const Array& b) { return Result(function(a, b)); }
-
+// NOLINTEND(bugprone-macro-parentheses)
 /// As for C++'s numbers, `/` truncates an integer quotient, and `%` has the sign of its left side.
 OPWEAVE_BINARY(Array, +, add)
 OPWEAVE_BINARY(Array, -, sub)

@@ -34,6 +34,8 @@ class Message(Protocol):
 
 #: A function of an operator's result, or steps such as "relu", ("add", x) or ("clamp", {"min": 0}).
 Epilogue: TypeAlias = Callable[[Array], ArrayLike] | Sequence[str | tuple[Any, ...]]
+#: The other side of an Array's operator, such as `+` or `==`.
+Operand: TypeAlias = ArrayLike | float | Sequence[Any]
 #: What `compile` takes.
 Model: TypeAlias = str | os.PathLike[str] | bytes | bytearray | memoryview | Message | Graph
 #: A graph's function, from its inputs and weights to its outputs.
@@ -56,5 +58,6 @@ __all__ = [
     "Inputs",
     "Message",
     "Model",
+    "Operand",
     "Store",
 ]

@@ -6,6 +6,8 @@
 
 #include "bindings.hpp"
 #include "opweave/extend/text.hpp"
+#include "opweave/ops/movement.hpp"
+#include "opweave/printing.hpp"
 
 namespace opweave::python {
 namespace {
@@ -22,57 +24,6 @@ Array permuted(const Array& array, const nb::args& args) {
 template <Array (*make)(const Array&, const Sizes&)>
 Array with_shape(const Array& array, const nb::args& args) {
   return without_gil([&, shape = to_sizes(list_in(args))] { return make(array, shape); });
-}
-
-Array sliced(const Array& array, int axis, nb::handle range) {
-  const nb::object ends[] = {range.attr("start"), range.attr("stop")};
-  // Python converts the parts that are not symbolic, and clamps them to 64 bits.
-  const auto plain = [](const nb::object& end) { return is_size(end) ? nb::none() : end; };
-  const nb::slice numbers(plain(ends[0]), plain(ends[1]), nb::object(range.attr("step")));
-  Py_ssize_t start = 0;
-  Py_ssize_t stop = 0;
-  Py_ssize_t step = 0;
-  if (PySlice_Unpack(numbers.ptr(), &start, &stop, &step) != 0) {
-    const nb::python_error error;
-    fail(ErrorCode::invalid_argument, "slice: ", nb::str(error.value()).c_str());
-  }
-  const Size first = is_size(ends[0]) ? to_size(ends[0]) : start;
-  const Size end = is_size(ends[1]) ? to_size(ends[1]) : stop;
-  return without_gil([&] { return slice(array, axis, first, end, step); });
-}
-
-Array subscript(Array array, nb::handle key) {
-  const nb::tuple items =
-      PyTuple_Check(key.ptr()) ? nb::borrow<nb::tuple>(key) : nb::make_tuple(key);
-  int unnamed = array.rank();
-  int ellipses = 0;
-  for (const nb::handle item : items) {
-    ellipses += item.is(nb::ellipsis()) ? 1 : 0;
-    unnamed -= item.is_none() || item.is(nb::ellipsis()) ? 0 : 1;
-  }
-  if (unnamed < 0 || ellipses > 1) {
-    fail(ErrorCode::invalid_argument, "index: expected at most ", array.rank(),
-         " indices and one ellipsis for shape ", array.shape());
-  }
-  int axis = 0;
-  for (const nb::handle item : items) {
-    if (item.is(nb::ellipsis())) {
-      axis += unnamed;
-    } else if (item.is_none()) {
-      Sizes shape = sizes_of(array);
-      shape.insert(axis++, 1);
-      array = without_gil([&] { return reshape(array, shape); });
-    } else if (PySlice_Check(item.ptr())) {
-      array = sliced(array, axis++, item);
-    } else if (PyIndex_Check(item.ptr()) != 0 && !PyBool_Check(item.ptr()) &&
-               !nb::hasattr(item, "__len__")) {
-      array = without_gil([&, i = to_size(item)] { return index_at(array, axis, i); });
-    } else {
-      fail(ErrorCode::invalid_argument, "index: got ", class_of(item),
-           ", expected an integer, a slice, None or ...");
-    }
-  }
-  return array;
 }
 
 bool numpy_can_view(const Array& array) {
@@ -104,6 +55,51 @@ std::int64_t length(const Array& array) {
   return sizes_of(array)[0].fix();
 }
 
+nb::object item_of(const Array& array) {
+  if (is_floating(array.dtype()))
+    return nb::float_(without_gil([&] { return array.item<double>(); }));
+  const std::int64_t value = without_gil([&] { return array.item<std::int64_t>(); });
+  return array.dtype() == DType::boolean ? nb::object(nb::bool_(value != 0)) : nb::int_(value);
+}
+
+std::string printed(const Array& array) {
+  return without_gil([&] { return to_string(array); });
+}
+
+std::string represented(const Array& array) {
+  const std::string_view opening = "Array(";
+  const std::string values = printed(array);
+  // An array that cannot be read is described in angle brackets.
+  if (values.starts_with('<')) return text(opening, values, ")");
+  std::string result(opening);
+  for (const char letter : values) {
+    if (result.back() == '\n' && letter != '\n') result.append(opening.size(), ' ');
+    result += letter;
+  }
+  const std::string place = array.device() == Device{} ? "" : text(", ", array.device());
+  return text(result, ", ", array.descriptor(), place, array.is_frozen() ? ", frozen" : "", ")");
+}
+
+Array reversed_axes(const Array& array) {
+  Dims axes = Dims::iota(array.rank());
+  std::ranges::reverse(axes);
+  return without_gil([&] { return array.permute(axes); });
+}
+
+Array new_array(nb::handle values, nb::handle dtype, nb::handle device) {
+  const auto wanted = dtype.is_none() ? std::nullopt : std::optional(to_dtype(dtype));
+  if (!nb::hasattr(values, "__dlpack__")) {
+    return list_as(wanted, values,
+                   device.is_none() ? Context::current().policy().device : to_device(device));
+  }
+  const Array source = to_array(values);
+  const Device place = device.is_none() ? source.device() : to_device(device);
+  return without_gil([&] {
+    const Array converted = copy(source, {wanted});
+    return place == source.device() ? converted : converted.to(place);
+  });
+}
+
 void bind_properties(nb::class_<Array>& array) {
   using Integers = nb::typed<nb::tuple, int, nb::ellipsis>;
   array
@@ -125,16 +121,37 @@ void bind_properties(nb::class_<Array>& array) {
                    [](const Array& a) { return reinterpret_cast<std::uintptr_t>(a.data()); })
       .def_prop_ro("is_frozen", &Array::is_frozen)
       .def_prop_ro("is_read_only", &Array::is_read_only)
-      .def("__len__", length)
+      .def("__len__", length);
+}
+
+void bind_values(nb::class_<Array>& array) {
+  array
+      .def("item", item_of, nb::sig("def item(self) -> typing.Any"),
+           "The only element, as a bool, an int or a float.")
+      .def(
+          "tolist", [](const Array& a) { return to_numpy(a).attr("tolist")(); },
+          nb::sig("def tolist(self) -> typing.Any"), "The elements in nested lists.")
       .def("__bool__", [](const Array& a) { return static_cast<bool>(nb::bool_(to_numpy(a))); })
-      .def("__repr__", [](const Array& a) {
-        const std::string place = a.device() == Device{} ? "" : text(", ", a.device());
-        return text("Array(", a.descriptor(), place, a.is_frozen() ? ", frozen" : "", ")");
-      });
+      .def("__float__", [](const Array& a) { return nb::float_(item_of(a)); })
+      .def("__int__", [](const Array& a) { return nb::int_(item_of(a)); })
+      .def("__index__",
+           [](const Array& a) {
+             if (a.rank() > 0 || is_floating(a.dtype()) || a.dtype() == DType::boolean)
+               throw nb::type_error("only an integer array without axes stands for an int");
+             return nb::int_(item_of(a));
+           })
+      .def(
+          "__format__",
+          [](const Array& a, const nb::str& spec) {
+            return nb::len(spec) == 0 ? nb::cast(printed(a)) : item_of(a).attr("__format__")(spec);
+          },
+          nb::sig("def __format__(self, spec: str, /) -> str"))
+      .def("__str__", printed)
+      .def("__repr__", represented);
 }
 
 void bind_views(nb::class_<Array>& array) {
-  array.def("__getitem__", subscript, "key"_a.none())
+  array
       .def(
           "__iter__",
           [](const Array& a) {
@@ -152,7 +169,11 @@ void bind_views(nb::class_<Array>& array) {
       .def("broadcast_to", with_shape<broadcast_to>,
            nb::sig("def broadcast_to(self, *shape: int | collections.abc.Sequence[int]) -> Array"))
       .def("transpose", &Array::transpose, "a"_a = -2, "b"_a = -1,
-           nb::call_guard<nb::gil_scoped_release>(), "A view with two axes swapped.");
+           nb::call_guard<nb::gil_scoped_release>(), "A view with two axes swapped.")
+      .def_prop_ro("T", reversed_axes, "A view with the axes in reverse order.")
+      .def_prop_ro(
+          "mT", [](const Array& a) { return without_gil([&] { return a.transpose(); }); },
+          "A view with the last two axes swapped.");
 }
 
 void bind_conversions(nb::class_<Array>& array) {
@@ -185,10 +206,24 @@ void bind_arrays(nb::module_& module) {
   nb::class_<Array> array(module, "Array",
                           "A handle to elements with a dtype, a shape and a layout.");
   bind_properties(array);
+  bind_values(array);
   bind_views(array);
+  bind_indexing(array);
+  bind_arithmetic(array);
+  bind_pickling(array);
   bind_conversions(array);
   bind_dlpack(array);
 
+  module.def(
+      "array",
+      [](nb::handle values, nb::handle dtype, nb::handle device) {
+        return naming("array", [&] { return new_array(values, dtype, device); });
+      },
+      "values"_a, "dtype"_a = nb::none(), "device"_a = nb::none(),
+      "A new array from a number, nested lists or another array.\n\n"
+      "Without a dtype, Python's bools, ints and floats become bool, i64 and f32. It is an error "
+      "if the dtype cannot hold a number. Without a device, numbers go to the current context's, "
+      "and an array stays on its own.");
   module.def("from_dlpack", to_array,
              nb::sig("def from_dlpack(source: opweave.typing.ArrayLike, /) -> Array"),
              "An array over the same memory.");

@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -26,11 +27,21 @@ void bind_operators(nb::module_& module);
 void bind_scopes(nb::module_& module);
 void bind_sizes(nb::module_& module);
 
+// arithmetic.cpp
+
+/// Adds Python's arithmetic and comparison operators.
+void bind_arithmetic(nb::class_<Array>& array);
+
 // context.cpp
 
 /// Sets one field of a policy by name. Errors name `owner`.
 void set_in_policy(std::string_view owner, Policy& policy, nb::handle name, nb::handle value);
 nb::dict to_python(const Policy& policy);
+
+// contracts.cpp
+
+/// What the public headers say of an operator. It is empty for one that they do not declare.
+std::string_view contract_of(std::string_view name);
 
 // devices.cpp
 
@@ -49,6 +60,11 @@ Array to_array(nb::handle object);
 /// Adds `__dlpack__` and `__dlpack_device__`.
 void bind_dlpack(nb::class_<Array>& array);
 
+// indexing.cpp
+
+/// Adds `__getitem__` and `__setitem__`.
+void bind_indexing(nb::class_<Array>& array);
+
 // numbers.cpp
 
 /// A symbolic size counts as a number.
@@ -61,6 +77,19 @@ Array number_as(DType dtype, nb::handle number);
 /// Puts an array from `number_as` on `device`, in the order of the current context's stream and
 /// without blocking. For the symbolic device it stays on the CPU, to become a constant.
 Array number_on(Device device, const Array& number);
+/// A number or nested lists as a new array. Each number must be one of the dtype's values, as for
+/// `number_as`. Without a dtype they are bool, i64 or f32, according to their Python types.
+Array list_as(std::optional<DType> dtype, nb::handle lists, Device device);
+
+// operators.cpp
+
+/// Calls an operator as its Python function does.
+nb::object call_operator(const OpDef& op, const nb::args& args, const nb::kwargs& kwargs);
+
+// pickling.cpp
+
+/// Adds what `pickle` and `copy` need.
+void bind_pickling(nb::class_<Array>& array);
 
 // sizes.cpp
 

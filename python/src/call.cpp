@@ -221,7 +221,9 @@ void ParsedCall::set_epilogue(nb::handle steps) {
 
 void ParsedCall::set_outputs(nb::handle out, nb::handle accumulate, bool saved) {
   const auto is_wanted = [&](const OutputDef& def) { return saved || !def.saved; };
-  outputs_.resize(op_.outputs.back().arity == Arity::many
+  // A program is not inferred here, because in a graph its operands may include ordinary arrays.
+  outputs_.resize(runs_a_program(op_) ? epilogue_.program().results().size()
+                  : op_.outputs.back().arity == Arity::many
                       ? count_outputs(view())
                       : std::ranges::count_if(op_.outputs, is_wanted));
   const bool several = gives_tuple();

@@ -62,20 +62,10 @@ std::vector<std::string> names_of(const std::vector<Def>& defs) {
   return names;
 }
 
-nb::object run(const OpDef& op, const nb::args& args, const nb::kwargs& kwargs) {
-  const ParsedCall parsed(op, args, kwargs);
-  const Call call = parsed.view();
-  std::vector<Array> results(call.outputs.size());
-  without_gil([&] {
-    parsed.sizes().empty() ? invoke(call, results) : invoke(call, parsed.sizes(), results);
-  });
-  const auto to_object = [](Array& result) {
-    return result ? nb::cast(std::move(result)) : nb::none();
-  };
-  if (!parsed.gives_tuple()) return to_object(results[0]);
-  nb::list objects;
-  for (Array& result : results) objects.append(to_object(result));
-  return nb::tuple(objects);
+std::string docstring_of(const OpDef& op) {
+  const std::string_view contract = contract_of(op.name);
+  return text(op.summary, "\n\n", contract, contract.empty() ? "" : "\n\n",
+              "Outputs: ", join(names_of(op.outputs)), ".");
 }
 
 Explanation explain_call(nb::handle function, const nb::args& args, const nb::kwargs& kwargs) {
@@ -167,6 +157,22 @@ void bind_registry(nb::module_& module) {
 
 }  // namespace
 
+nb::object call_operator(const OpDef& op, const nb::args& args, const nb::kwargs& kwargs) {
+  const ParsedCall parsed(op, args, kwargs);
+  const Call call = parsed.view();
+  std::vector<Array> results(call.outputs.size());
+  without_gil([&] {
+    parsed.sizes().empty() ? invoke(call, results) : invoke(call, parsed.sizes(), results);
+  });
+  const auto to_object = [](Array& result) {
+    return result ? nb::cast(std::move(result)) : nb::none();
+  };
+  if (!parsed.gives_tuple()) return to_object(results[0]);
+  nb::list objects;
+  for (Array& result : results) objects.append(to_object(result));
+  return nb::tuple(objects);
+}
+
 void bind_operators(nb::module_& module) {
   nb::class_<Skip>(module, "Skip", "In `out=`, SKIP asks for an output not to be computed.")
       .def("__repr__", [](Skip) { return "SKIP"; });
@@ -175,9 +181,9 @@ void bind_operators(nb::module_& module) {
   bind_registry(module);
   for (const OpDef* op : operators()) {
     const auto function = [op](const nb::args& args, const nb::kwargs& kwargs) {
-      return run(*op, args, kwargs);
+      return call_operator(*op, args, kwargs);
     };
-    const std::string doc = text(op->summary, "\n\nOutputs: ", join(names_of(op->outputs)), ".");
+    const std::string doc = docstring_of(*op);
     module.def(op->name.c_str(), function, nb::sig(signature_of(*op, false).c_str()), doc.c_str());
     // The first overload takes every call. This one tells type checkers what `saved=True` gives.
     if (op->outputs.back().saved)

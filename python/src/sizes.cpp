@@ -30,7 +30,8 @@ void def_operator(nb::class_<Size>& type, const char* name, const Function& func
     if (is_integer(other))
       return is_reflected ? from_result(function(to_size(other), self))
                           : from_result(function(self, to_size(other)));
-    if (!PyNumber_Check(other.ptr())) return nb::not_implemented();
+    // An Array's own operator keeps the size symbolic.
+    if (!PyNumber_Check(other.ptr()) || nb::isinstance<Array>(other)) return nb::not_implemented();
     const nb::object plain = nb::module_::import_("operator").attr(name);
     return is_reflected ? plain(other, self.fix()) : plain(self.fix(), other);
   };

@@ -27,7 +27,7 @@ ALLOWED = {
 }
 VENDORS = {
     "oneapi/": ("src/backends/cpu/onednn/", "include/opweave/interop/"),
-    "Eigen/": ("src/backends/reference/",),
+    "Eigen/": ("src/backends/reference/", "include/opweave/interop/"),
     "hwy/": ("kernels/cpu/",),
     "cuda_": ("src/backends/cuda/", "kernels/cuda/"),
     "cudnn": ("src/backends/cuda/cudnn/",),

@@ -18,3 +18,5 @@ target_include_directories(_native PRIVATE ${root}/include)
 # The check reads no ONNX model, and the reader would bring dozens of libraries.
 target_compile_definitions(_native PRIVATE OPWEAVE_HAS_ONNX=0)
 target_link_libraries(_native PRIVATE ${OPWEAVE_BUILD}/lib/libopweave.so dlpack::dlpack)
+include(${root}/cmake/Contracts.cmake)
+add_contracts(_native)

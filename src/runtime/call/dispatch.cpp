@@ -9,6 +9,7 @@
 #include "runtime/call/bind.hpp"
 #include "runtime/call/execute.hpp"
 #include "runtime/call/explanation.hpp"
+#include "runtime/call/own_calls.hpp"
 #include "runtime/call/recorder.hpp"
 #include "runtime/call/recovery.hpp"
 #include "runtime/call/verify.hpp"
@@ -50,9 +51,6 @@ class ActiveCall {
   ContextState& context_;
   Frame& frame_;
 };
-
-/// This thread's next call is to be explained instead of run.
-thread_local bool explaining = false;
 
 /// Carries an explanation out of the body that made the call. It is no std::exception, so that
 /// the body's own handlers let it pass.

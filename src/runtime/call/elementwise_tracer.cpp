@@ -5,19 +5,11 @@
 #include <deque>
 
 #include "ops/elementwise/program_analysis.hpp"
-#include "opweave/context.hpp"
 #include "opweave/extend/text.hpp"
 #include "runtime/call/recorder.hpp"
 
 namespace opweave {
 namespace {
-
-/// Under a context of its own, so that the caller's counters and policy play no part.
-double number_in(const Array& single) {
-  thread_local Context uncounted({.threads = 1, .cache_dir = ""});
-  const Context::Scope scope(uncounted);
-  return single.to_vector<double>()[0];
-}
 
 class Tracer final : public Recorder {
  public:
@@ -105,7 +97,7 @@ class Tracer final : public Recorder {
     std::vector<Value> arguments;
     for (const Array& input : call.inputs) {
       const bool is_number = is_single(input) && input.dtype() == dtype_of_numbers(dtypes);
-      const double number = is_number ? number_in(input) : 0;
+      const double number = is_number ? input.item<double>() : 0;
       const bool is_exact = is_floating(input.dtype()) || std::abs(number) < 0x1p53;
       arguments.push_back(is_number && is_exact ? Value(number) : value_of(input));
     }

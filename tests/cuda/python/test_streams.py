@@ -5,6 +5,7 @@ the host is a crash. So a missing wait gives wrong values.
 """
 
 import gc
+import pickle
 import weakref
 from types import SimpleNamespace
 
@@ -108,11 +109,22 @@ def test_an_export_copies_to_another_device_unless_that_is_forbidden():
         array.__dlpack__(dl_device=(1, 0), copy=False)
 
 
+def test_operators_assignment_and_pickling_stay_on_the_device_and_in_its_stream():
+    with ow.Context(device="cuda:0", stream=ow.Stream()):
+        x = 2 * ow.array([[1, 2], [3, 4]], "f16") // 3 + [1, 2]
+        x[0, 0] = 7
+        x[1] = np.float32([5, 6])
+        assert str(x) == "[[7, 3],\n [5, 6]]"
+        back = pickle.loads(pickle.dumps(x.T))
+        assert (back.device, back.tolist()) == ("cuda:0", [[7, 5], [3, 6]])
+        assert (x == 3)[0, 1].item() is True
+
+
 @pytest.mark.parametrize(("dtype", "layout"), [("f32", "nhwc"), ("bf16", "nChw8c")])
 def test_the_host_reads_a_device_array_through_a_copy(dtype, layout):
     values = np.arange(24, dtype=np.float32).reshape(2, 3, 2, 2)
     array = on_gpu(values).astype(dtype).to_layout(layout)
-    assert repr(array) == f"Array({dtype}[2, 3, 2, 2] {layout}, cuda:0)"
+    assert repr(array).endswith(f"[22, 23]]]], {dtype}[2, 3, 2, 2] {layout}, cuda:0)")
     assert_array_equal(array.numpy(), values, strict=True)
     assert not array.numpy().flags.writeable
     assert_array_equal([row[:, ::-1] for row in array], values[:, :, ::-1])
