@@ -43,9 +43,6 @@ class Interpreter {
     std::int64_t direct_stride = kNoStride;
     /// For an output, the slot that it is stored from.
     int slot = 0;
-    /// Of an element in the operand's own memory, in bytes.
-    std::int64_t element_size = 0;
-    bool accumulates = false;
   };
   struct Step {
     /// Null if the step only converts.
@@ -66,19 +63,10 @@ class Interpreter {
     LoadRow fill;
   };
 
-  /// These two run a tape on its operands' own types, with no detour through a domain, if it only
-  /// converts or if it is one function of integers or bools. They say whether it is such a tape.
-  bool set_up_conversion(const Tape& tape);
-  bool set_up_integer_function(const Tape& tape);
   void add_operands(std::span<const Tape::Operand> operands, bool is_copy);
   void size_strips(std::span<const Tape::Operand> operands, bool has_wide_values);
   void run_strips(Pointers& corner, const Steps& down, const Steps& across, std::int64_t rows,
                   std::int64_t columns, const Scalars& scalars) const;
-  /// As `run_strips`, with several rows in each strip.
-  void run_short_rows(Pointers& corner, const Steps& down, const Steps& across, std::int64_t rows,
-                      std::int64_t columns, const Scalars& scalars) const;
-  /// Gives each slot its part of `buffers`, and fills the numbers' slots with `count` values.
-  void set_up_slots(std::byte* buffers, std::int64_t count, void** slots) const;
   void run_steps(void* const* slots, std::int64_t count, const Scalars& scalars) const;
 
   std::vector<Access> access_;
