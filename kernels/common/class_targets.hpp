@@ -6,7 +6,9 @@ namespace opweave::kernels {
 
 /// The checked targets of a loss over classes, and the loss's arithmetic for one of them.
 struct ClassTargets {
-  const std::int64_t* targets = nullptr;
+  /// A class for each position, or if they are soft a probability for each score.
+  const void* targets = nullptr;
+  Element element = Element::i64;
   std::int64_t ignore_index = 0;
   /// One for each class, or null for ones.
   const float* weights = nullptr;
@@ -15,11 +17,19 @@ struct ClassTargets {
   float kept = 1;
   float shared = 0;
 
+  OW_HOST_DEVICE bool is_soft() const { return element <= Element::f64; }
+
+  // The functions below are for targets that are classes.
+
+  OW_HOST_DEVICE std::int64_t target(std::int64_t position) const {
+    return element == Element::i32 ? static_cast<const std::int32_t*>(targets)[position]
+                                   : static_cast<const std::int64_t*>(targets)[position];
+  }
   OW_HOST_DEVICE bool ignores(std::int64_t position) const {
-    return targets[position] == ignore_index;
+    return target(position) == ignore_index;
   }
   OW_HOST_DEVICE float weight(std::int64_t position) const {
-    return weights == nullptr ? 1 : weights[targets[position]];
+    return weights == nullptr ? 1 : weights[target(position)];
   }
 
   /// A gap is how far a logit lies below the largest. `log_sum` is log(sum(exp(-gap))).

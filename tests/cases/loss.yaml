@@ -7,6 +7,7 @@ cross_entropy nll_loss:
   weighted_mean:
     inputs: [[6, 3], {shape: [6], dtype: i64, data: [0, 1, 2]}, {shape: [3], dtype: f32, range: [0.5, 2]}]
     options: {ignore_index: 1}
+  narrow_targets: {inputs: [[7, 5], {shape: [7], dtype: i32, data: [4, -100, 0, 2]}, {shape: [5], range: [0.5, 2]}], dtypes: [f32]}
   one_sample: {inputs: [[7], {shape: [], dtype: i64, data: [4]}], options: {reduction: sum}}
   one_class: {inputs: [[3, 1], {shape: [3], dtype: i64, data: [0]}], dtypes: [f32]}
   all_ignored: {inputs: [[2, 3], {shape: [2], dtype: i64, data: [-100]}], dtypes: [f32], smooth: false}
@@ -27,6 +28,21 @@ cross_entropy:
   smoothed_with_weights:
     inputs: [[2, 11, 19], {shape: [2, 19], dtype: i64, range: [0, 10]}, {shape: [11], range: [0.5, 2]}]
     options: {label_smoothing: 0.3, ignore_index: 2, reduction: none}
+  soft: {inputs: [[5, 19], {shape: [5, 19], range: [0, 0.1]}], dtypes: [f32, bf16, f16, f64]}
+  soft_pixels:
+    inputs: [[2, 6, 4, 5], {shape: [2, 6, 4, 5], dtype: f32, range: [0, 0.3]}, {shape: [6], range: [0.5, 2]}]
+    options: {label_smoothing: 0.2, reduction: none}
+    aliasing: true
+  soft_sample: {inputs: [[35], {shape: [35], dtype: f32, range: [0, 0.1]}], options: {reduction: sum}, dtypes: [bf16]}
+  soft_non_finite:
+    inputs:
+      - {shape: [6, 2], data: [-.inf, 1, 1, -.inf, .inf, 1, 1, .nan, -.inf, -.inf, 900, 1000]}
+      - {shape: [6, 2], data: [0, 1]}
+    options: {reduction: none}
+    dtypes: [f32]
+    smooth: false
+  soft_empty: {inputs: [[0, 3], [0, 3]], dtypes: [f32], smooth: false}
+  soft_vocabulary: {inputs: [[128, 8192], {shape: [128, 8192], range: [0, 0.0002]}], benchmark: true}
 
 mse_loss:
   each: {inputs: [[2, 8, 3, 5], [2, 8, 3, 5]], options: {reduction: none}, aliasing: true}

@@ -46,6 +46,15 @@ def test_large_class_losses(op, options, shape, reduction, dtype):
     )
 
 
+@pytest.mark.parametrize("shape", [(37, 2100), (3, 11, 2001)])
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_large_soft_targets(shape, dtype):
+    torch.manual_seed(0)
+    others = [torch.randn(shape).softmax(1), torch.rand(shape[1])]
+    options = {"reduction": "mean", "label_smoothing": 0.1}
+    assert_matches_pytorch("cross_entropy", torch.randn(shape).to(dtype), others, options)
+
+
 @pytest.mark.parametrize("reduction", ["none", "mean", "sum"])
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_large_mse(reduction, dtype):
@@ -80,7 +89,10 @@ def test_a_bad_target_is_found_before_anything_is_written(backend, bad):
     ("call", "code", "message"),
     [
         (lambda: ow.cross_entropy(X, TARGETS[:2]), "shape", r"targets has shape \[2\]"),
-        (lambda: ow.cross_entropy(X, TARGETS.astype(np.int32)), "dtype", "expected i64"),
+        (lambda: ow.cross_entropy(X, TARGETS.astype(np.uint8)), "dtype", "i32, i64"),
+        (lambda: ow.cross_entropy(X, X[:, 0]), "shape", r"targets .* expected \[3, 4\]"),
+        (lambda: ow.cross_entropy(X, X.astype(np.float16)), "dtype", "targets has dtype f16"),
+        (lambda: ow.nll_loss(X, X), "dtype", "i32, i64"),
         (lambda: ow.cross_entropy(X, TARGETS, X[0, :3]), "shape", r"weights .* expected \[4\]"),
         (lambda: ow.cross_entropy(X[:, :0], TARGETS), "shape", "at least one class"),
         (lambda: ow.cross_entropy(X, TARGETS, label_smoothing=2), "invalid_argument", "0 to 1"),

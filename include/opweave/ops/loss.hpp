@@ -4,8 +4,8 @@
 
 #pragma GCC visibility push(default)
 
-/// Losses. Those over classes take scores `x` [N, C, ...] or [C], i64 `targets` of that shape
-/// without the C axis, and optional `weights` [C], which may be f32 when `x` is a half type.
+/// Losses. Those over classes take scores `x` [N, C, ...] or [C], i32 or i64 `targets` of that
+/// shape without the C axis, and optional `weights` [C], which may be f32 when `x` is a half type.
 /// A target that is neither a class nor `ignore_index` is an error, which a GPU reports later.
 namespace opweave {
 
@@ -24,6 +24,11 @@ struct CrossEntropyOptions {
 };
 
 /// `-weights[target] * log_softmax(x)[target]`, for logits `x`.
+///
+/// The targets may also be *soft*: a probability for each class, in the shape of `x`, and in its
+/// dtype or f32 beside a half type. The loss is then `-sum(weights * targets * log_softmax(x))`
+/// over the classes. `ignore_index` does not apply, `mean` divides by the number of losses, and
+/// the targets get no gradient.
 Array cross_entropy(const Array& x, const Array& targets, const Array& weights = {},
                     const CrossEntropyOptions& options = {}, const Output& out = {});
 Array cross_entropy_backward(const Array& grad, const Array& x, const Array& targets,

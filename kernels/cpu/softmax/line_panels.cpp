@@ -25,9 +25,9 @@ std::int64_t width_for(const AxisLines& lines) {
 LinePanels::LinePanels(const AxisLines& lines, Element element, int inputs, Result result,
                        int threads)
     : lines_(lines),
-      element_size_(size_of(element)),
+      in_elements_{element, element},
+      out_element_(element),
       inputs_(inputs),
-      load_(row_loader(element, Domain::f32)),
       width_(width_for(lines)),
       panels_(lines.inner == 1 ? ceil_div(lines.outer, width_)
                                : lines.outer * ceil_div(lines.inner, width_)),
@@ -39,18 +39,26 @@ LinePanels::LinePanels(const AxisLines& lines, Element element, int inputs, Resu
   if (result != Result::none) store_ = row_storer(element, Domain::f32, result == Result::added);
 }
 
-std::int64_t LinePanels::start_of(const LinePanel& panel) const {
-  const auto [outer, length, inner] = lines_;
-  return ((panel.first / inner * length * inner) + (panel.first % inner)) * element_size_;
+LinePanels LinePanels::with_second_input(Element element) const {
+  LinePanels panels = *this;
+  panels.in_elements_[1] = element;
+  panels.inputs_ = 2;
+  if (buffers_ > 0) panels.buffers_ = 2;
+  return panels;
 }
 
-/// Calls `visit(bytes into the array, floats into the buffer, count)` for each contiguous run.
+std::int64_t LinePanels::start_of(const LinePanel& panel) const {
+  const auto [outer, length, inner] = lines_;
+  return (panel.first / inner * length * inner) + (panel.first % inner);
+}
+
+/// Calls `visit(elements into the array, floats into the buffer, count)` for each contiguous run.
 template <class Visit>
 void LinePanels::for_each_run(const LinePanel& panel, const Visit& visit) const {
   const std::int64_t start = start_of(panel);
   if (lines_.inner <= width_) return visit(start, 0, panel.lines * panel.length);
   for (std::int64_t i = 0; i < panel.length; ++i) {
-    visit(start + (i * lines_.inner * element_size_), i * panel.step, panel.lines);
+    visit(start + (i * lines_.inner), i * panel.step, panel.lines);
   }
 }
 
@@ -66,15 +74,17 @@ LinePanel LinePanels::open(std::int64_t number, const Inputs& in, void* out, flo
              buffers_ == 0 ? inner : width_};
   }
   if (buffers_ == 0) {
-    const std::int64_t start = start_of(panel) / element_size_;
+    const std::int64_t start = start_of(panel);
     for (int i = 0; i < inputs_; ++i) panel.in[i] = static_cast<const float*>(in[i]) + start;
     if (out != nullptr) panel.out = static_cast<float*>(out) + start;
     return panel;
   }
   for (int i = 0; i < inputs_; ++i) {
     float* const buffer = buffers + (i * buffer_size_);
+    const LoadRow load = row_loader(in_elements_[i], Domain::f32);
+    const std::int64_t size = size_of(in_elements_[i]);
     for_each_run(panel, [&](std::int64_t from, std::int64_t to, std::int64_t count) {
-      load_(static_cast<const std::byte*>(in[i]) + from, element_size_, count, buffer + to);
+      load(static_cast<const std::byte*>(in[i]) + (from * size), size, count, buffer + to);
     });
     panel.in[i] = buffer;
   }
@@ -84,8 +94,9 @@ LinePanel LinePanels::open(std::int64_t number, const Inputs& in, void* out, flo
 
 void LinePanels::close(const LinePanel& panel, void* out) const {
   if (store_ == nullptr) return;
+  const std::int64_t size = size_of(out_element_);
   for_each_run(panel, [&](std::int64_t to, std::int64_t from, std::int64_t count) {
-    store_(panel.out + from, count, static_cast<std::byte*>(out) + to, element_size_);
+    store_(panel.out + from, count, static_cast<std::byte*>(out) + (to * size), size);
   });
 }
 

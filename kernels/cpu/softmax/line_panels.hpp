@@ -34,6 +34,9 @@ class LinePanels {
 
   LinePanels(const AxisLines& lines, Element element, int inputs, Result result, int threads);
 
+  /// The same, with a second input that is of `element`. That may be f32 beside a half type.
+  LinePanels with_second_input(Element element) const;
+
   std::int64_t workspace() const { return threads_ * buffers_ * buffer_size_ * 4; }
 
   /// Calls `body(panel)` for each panel. `out` may be an input.
@@ -52,15 +55,16 @@ class LinePanels {
  private:
   LinePanel open(std::int64_t number, const Inputs& in, void* out, float* buffers) const;
   void close(const LinePanel& panel, void* out) const;
-  /// In bytes.
+  /// In elements.
   std::int64_t start_of(const LinePanel& panel) const;
   template <class Visit>
   void for_each_run(const LinePanel& panel, const Visit& visit) const;
 
   AxisLines lines_;
-  std::int64_t element_size_;
+  /// Of each input, and of the result.
+  std::array<Element, 2> in_elements_;
+  Element out_element_;
   int inputs_;
-  LoadRow load_;
   StoreRow store_ = nullptr;
   /// The most lines in a panel.
   std::int64_t width_;

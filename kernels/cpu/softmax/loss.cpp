@@ -34,7 +34,7 @@ HWY_FLATTEN void entropy_panel(const LinePanel& panel, const ClassTargets& t, fl
       const std::int64_t position = panel.first + group.first + i;
       losses[position] = 0;
       if (t.ignores(position)) continue;
-      const float gap = maxima[i] - x[panel.offset(group.first + i, t.targets[position])];
+      const float gap = maxima[i] - x[panel.offset(group.first + i, t.target(position))];
       losses[position] = t.cross_entropy(position, log_sums[i], gap, weighted_gaps[i]);
     }
   });
@@ -59,8 +59,40 @@ HWY_FLATTEN void entropy_backward_panel(const LinePanel& panel, const ClassTarge
         [&](auto at) { at.store((at.load(out) * scale) - weighted(smoothing, at, weights), out); });
     for (std::int64_t i = 0; i < group.lines; ++i) {
       if (t.ignores(first + i)) continue;
-      out[panel.offset(group.first + i, t.targets[first + i])] -= at_target[i];
+      out[panel.offset(group.first + i, t.target(first + i))] -= at_target[i];
     }
+  });
+}
+
+/// What a log-probability counts for in a loss with soft targets.
+template <class Place>
+HWY_INLINE Vector share_at(Place at, const float* targets, const ClassTargets& t) {
+  return weighted(hn::MulAdd(at.load(targets), splat(t.kept), splat(t.shared)), at, t.weights);
+}
+
+// The targets come by value, so that the stores cannot alias them.
+
+HWY_FLATTEN void soft_entropy_panel(const LinePanel& panel, ClassTargets t, float* losses) {
+  for_each_group(panel, [&, x = panel.in[0], targets = panel.in[1]](auto group) {
+    const Vector largest = group.largest(x);
+    const Vector log_sum = group.log_sum(x, largest);
+    const PerLine sums = group.unpack(group.sum(
+        [&](auto at) { return share_at(at, targets, t) * ((largest - at.load(x)) + log_sum); }));
+    std::copy_n(sums.begin(), group.lines, losses + panel.first + group.first);
+  });
+}
+
+HWY_FLATTEN void soft_entropy_backward_panel(const LinePanel& panel, ClassTargets t,
+                                             const float* grads) {
+  for_each_group(panel, [&, out = panel.out, targets = panel.in[1]](auto group) {
+    PerLine of_lines = {};
+    std::copy_n(grads + panel.first + group.first, group.lines, of_lines.begin());
+    const Vector grad = group.pack(of_lines);
+    const Vector total = group.sum([&](auto at) { return share_at(at, targets, t); });
+    const Vector scale = total / group.exponentiate(panel.in[0], out);
+    group.for_each([&](auto at) {
+      at.store(grad * ((at.load(out) * scale) - share_at(at, targets, t)), out);
+    });
   });
 }
 
@@ -82,14 +114,19 @@ namespace opweave::kernels {
 
 HWY_EXPORT(entropy_panel);
 HWY_EXPORT(entropy_backward_panel);
+HWY_EXPORT(soft_entropy_panel);
+HWY_EXPORT(soft_entropy_backward_panel);
 HWY_EXPORT(sum_of_squares);
 
 void cross_entropy(const LinePanel& panel, const ClassTargets& targets, float* losses) {
+  if (targets.is_soft()) return HWY_DYNAMIC_DISPATCH(soft_entropy_panel)(panel, targets, losses);
   HWY_DYNAMIC_DISPATCH(entropy_panel)(panel, targets, losses);
 }
 
 void cross_entropy_backward(const LinePanel& panel, const ClassTargets& targets,
                             const float* grads) {
+  if (targets.is_soft())
+    return HWY_DYNAMIC_DISPATCH(soft_entropy_backward_panel)(panel, targets, grads);
   HWY_DYNAMIC_DISPATCH(entropy_backward_panel)(panel, targets, grads);
 }
 
@@ -105,7 +142,7 @@ void nll_loss(const AxisLines& lines, Element element, const void* x, const Clas
                    losses[position] = 0;
                    if (targets.ignores(position)) continue;
                    const std::int64_t row =
-                       (position / lines.inner * lines.length) + targets.targets[position];
+                       (position / lines.inner * lines.length) + targets.target(position);
                    const std::int64_t offset = (row * lines.inner) + (position % lines.inner);
                    load(static_cast<const std::byte*>(x) + (offset * size_of(element)), 0, 1,
                         &losses[position]);
@@ -124,7 +161,7 @@ void nll_loss_backward(const LinePanel& panel, const ClassTargets& targets, cons
   for (std::int64_t line = 0; line < panel.lines; ++line) {
     const std::int64_t position = panel.first + line;
     if (targets.ignores(position)) continue;
-    panel.out[panel.offset(line, targets.targets[position])] =
+    panel.out[panel.offset(line, targets.target(position))] =
         -targets.weight(position) * grads[position];
   }
 }

@@ -7,7 +7,7 @@
 /// Each line of the scores has one target, one loss and one gradient of that loss.
 namespace opweave::kernels {
 
-/// The panel's input is the logits. It has no output.
+/// The panel's inputs are the logits, and the targets if those are soft. It has no output.
 void cross_entropy(const LinePanel& panel, const ClassTargets& targets, float* losses);
 void cross_entropy_backward(const LinePanel& panel, const ClassTargets& targets,
                             const float* grads);

@@ -3,8 +3,8 @@
 // Otherwise adjacent threads take adjacent lines. Chunks start at aligned addresses, so a
 // vocabulary of odd size still gets 16-byte accesses.
 //
-// One pass finds the largest logit and the sum of exponentials together. Label smoothing and the
-// gradient make a second, which the caches mostly serve.
+// One pass finds the largest logit and the sum of exponentials together. Label smoothing, soft
+// targets and the gradient make a second, which the caches mostly serve.
 
 #include <algorithm>
 #include <bit>
@@ -79,22 +79,17 @@ class Line {
 
   /// The eight logits from class `c` on. Those outside the line are minus infinity.
   __device__ Pack logits(std::int64_t c) const {
-    const ClassScores& s = job_.scores;
-    if (is_pack(c)) return load_pack(s.x, s.element, start_ + c);
-    std::uint32_t bits[kPackSize] = {};
+    return read(job_.scores.x, job_.scores.element, c, -INFINITY);
+  }
+
+  /// What those classes' log-probabilities count for under soft targets, or 0 outside the line.
+  __device__ Pack shares(std::int64_t c) const {
+    const ClassTargets& t = job_.scores.targets;
+    Pack pack = read(t.targets, t.element, c, 0);
 #pragma unroll
     for (int i = 0; i < kPackSize; ++i) {
-      if (!has(c + i)) continue;
-      bits[i] = s.element == Element::f32
-                    ? static_cast<const std::uint32_t*>(s.x)[offset_of(c + i)]
-                    : static_cast<const std::uint16_t*>(s.x)[offset_of(c + i)];
-    }
-    Pack pack;
-#pragma unroll
-    for (int i = 0; i < kPackSize; ++i) {
-      pack[i] = !has(c + i)                 ? -INFINITY
-                : s.element == Element::f32 ? same_bits<float>(bits[i])
-                                            : widen(s.element, bits[i]);
+      if (has(c + i))
+        pack[i] = ((pack[i] * t.kept) + t.shared) * (t.weights == nullptr ? 1 : t.weights[c + i]);
     }
     return pack;
   }
@@ -146,6 +141,25 @@ class Line {
     return job_.packed && c >= 0 && c + kPackSize <= length_;
   }
 
+  __device__ Pack read(const void* data, Element element, std::int64_t c, float outside) const {
+    if (is_pack(c)) return load_pack(data, element, start_ + c);
+    std::uint32_t bits[kPackSize] = {};
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) {
+      if (!has(c + i)) continue;
+      bits[i] = element == Element::f32 ? static_cast<const std::uint32_t*>(data)[offset_of(c + i)]
+                                        : static_cast<const std::uint16_t*>(data)[offset_of(c + i)];
+    }
+    Pack pack;
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) {
+      pack[i] = !has(c + i)               ? outside
+                : element == Element::f32 ? same_bits<float>(bits[i])
+                                          : widen(element, bits[i]);
+    }
+    return pack;
+  }
+
   const EntropyJob& job_;
   std::int64_t position_;
   std::int64_t start_;
@@ -157,6 +171,13 @@ __device__ ClassTargets targets_of(const ClassScores& scores) {
   ClassTargets targets = scores.targets;
   targets.sum_of_weights = static_cast<float>(scores.summary->sum_of_weights);
   return targets;
+}
+
+/// The gradient of a line's loss.
+__device__ float grad_of(const EntropyJob& job, const Line& line) {
+  const ClassScores& s = job.scores;
+  const float grad = load_float(job.grad.data, s.element, job.grad.is_shared ? 0 : line.position());
+  return job.grad.is_of_mean ? grad / static_cast<float>(s.summary->total_weight) : grad;
 }
 
 __global__ void __launch_bounds__(kLargestBlock) entropies(const __grid_constant__ EntropyJob job) {
@@ -184,7 +205,7 @@ __global__ void __launch_bounds__(kLargestBlock) entropies(const __grid_constant
   float loss = 0;
   if (counts) {
     const float logit =
-        load_float(job.scores.x, job.scores.element, line.offset_of(t.targets[line.position()]));
+        load_float(job.scores.x, job.scores.element, line.offset_of(t.target(line.position())));
     loss = t.cross_entropy(line.position(), logf(all.sum), all.largest - logit, weighted_gaps);
   }
   store_float(job.out.data, job.out.element, line.position(), loss, job.out.accumulate);
@@ -197,11 +218,9 @@ __global__ void __launch_bounds__(kLargestBlock) gradients(const __grid_constant
   const Exponentials all = s.x == nullptr ? Exponentials{0, 1} : line.exponentials();
   if (!line.exists()) return;
 
-  float grad = load_float(job.grad.data, s.element, job.grad.is_shared ? 0 : line.position());
-  if (job.grad.is_of_mean) grad /= static_cast<float>(s.summary->total_weight);
   const ClassTargets t = targets_of(s);
-  const ClassTargets::Slopes slopes = t.slopes(line.position(), grad);
-  const std::int64_t target = t.ignores(line.position()) ? -1 : t.targets[line.position()];
+  const ClassTargets::Slopes slopes = t.slopes(line.position(), grad_of(job, line));
+  const std::int64_t target = t.ignores(line.position()) ? -1 : t.target(line.position());
   const float scale = slopes.by_probability / all.sum;
   const bool weighs = t.weights != nullptr && t.shared != 0;
   line.for_each_chunk([&](std::int64_t c) {
@@ -218,6 +237,52 @@ __global__ void __launch_bounds__(kLargestBlock) gradients(const __grid_constant
 #pragma unroll
       for (int i = 0; i < kPackSize; ++i) pack[i] -= c + i == target ? slopes.at_target : 0;
     }
+    line.write(c, pack);
+  });
+}
+
+__global__ void __launch_bounds__(kLargestBlock)
+    soft_entropies(const __grid_constant__ EntropyJob job) {
+  const Line line(job);
+  const Exponentials all = line.exponentials();
+  const float log_sum = logf(all.sum);
+  float loss = 0;
+  line.for_each_chunk([&](std::int64_t c) {
+    const Pack x = line.logits(c);
+    const Pack shares = line.shares(c);
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) {
+      if (line.has(c + i)) sum += shares[i] * ((all.largest - x[i]) + log_sum);
+    }
+    loss += sum;
+  });
+  loss = line.total(loss);
+  if (line.exists() && line.leads())
+    store_float(job.out.data, job.out.element, line.position(), loss, job.out.accumulate);
+}
+
+__global__ void __launch_bounds__(kLargestBlock)
+    soft_gradients(const __grid_constant__ EntropyJob job) {
+  const Line line(job);
+  const Exponentials all = line.exponentials();
+  float total = 0;
+  line.for_each_chunk([&](std::int64_t c) {
+    const Pack shares = line.shares(c);
+    float sum = 0;
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i) sum += shares[i];
+    total += sum;
+  });
+  const float scale = line.total(total) / all.sum;
+  if (!line.exists()) return;
+  const float grad = grad_of(job, line);
+  line.for_each_chunk([&](std::int64_t c) {
+    const Pack shares = line.shares(c);
+    Pack pack = line.logits(c);
+#pragma unroll
+    for (int i = 0; i < kPackSize; ++i)
+      pack[i] = grad * ((__expf(pack[i] - all.largest) * scale) - shares[i]);
     line.write(c, pack);
   });
 }
@@ -244,7 +309,9 @@ void launch_teams(void (*kernel)(EntropyJob), EntropyJob job, int multiprocessor
                static_cast<int>(std::clamp<std::uint64_t>(needed, kWarpSize, kBlockSize)));
   job.spacing = contiguous ? 1 : threads / job.team;
   job.inner = lines.inner;
-  job.packed = job.packed && contiguous && is_aligned(job.scores.x, kPackAlignment);
+  job.packed =
+      job.packed && contiguous && is_aligned(job.scores.x, kPackAlignment) &&
+      (!job.scores.targets.is_soft() || is_aligned(job.scores.targets.targets, kPackAlignment));
   launch(kernel, ceil_div(count, threads / job.team), threads, stream, job);
 }
 
@@ -252,14 +319,14 @@ void launch_teams(void (*kernel)(EntropyJob), EntropyJob job, int multiprocessor
 
 void cross_entropy(const ClassScores& scores, const LossOutput& losses, int multiprocessors,
                    StreamHandle stream) {
-  launch_teams(entropies, {.scores = scores, .out = losses, .packed = true}, multiprocessors,
-               stream);
+  launch_teams(scores.targets.is_soft() ? soft_entropies : entropies,
+               {.scores = scores, .out = losses, .packed = true}, multiprocessors, stream);
 }
 
 void class_loss_backward(const ClassScores& scores, const LossGradient& grad, const LossOutput& out,
                          int multiprocessors, StreamHandle stream) {
   launch_teams(
-      gradients,
+      scores.targets.is_soft() ? soft_gradients : gradients,
       {.scores = scores, .out = out, .grad = grad, .packed = is_aligned(out.data, kPackAlignment)},
       multiprocessors, stream);
 }

@@ -23,9 +23,11 @@ struct TargetChecker {
     const ClassTargets& t = scores.targets;
     TargetSummary summary = {};
     if (i < weighed_classes) summary.sum_of_weights = t.weights[i];
-    if (i >= scores.positions() || t.ignores(i)) return summary;
-    if (t.targets[i] < 0 || t.targets[i] >= scores.lines.length) {
-      summary.bad_index = {true, i, t.targets[i]};
+    if (i >= scores.positions() || (!t.is_soft() && t.ignores(i))) return summary;
+    if (t.is_soft()) {
+      summary.total_weight = 1;
+    } else if (t.target(i) < 0 || t.target(i) >= scores.lines.length) {
+      summary.bad_index = {true, i, t.target(i)};
     } else {
       summary.total_weight = t.weight(i);
     }
@@ -57,7 +59,7 @@ __global__ void __launch_bounds__(kBlockSize) pick_losses(const __grid_constant_
   if (!s.targets.ignores(position)) {
     std::int64_t outer = position;
     const std::int64_t column = job.inner.split(outer);
-    const std::int64_t row = (outer * s.lines.length) + s.targets.targets[position];
+    const std::int64_t row = (outer * s.lines.length) + s.targets.target(position);
     loss = -s.targets.weight(position) * load_float(s.x, s.element, (row * s.lines.inner) + column);
   }
   store_float(job.losses.data, job.losses.element, position, loss, job.losses.accumulate);

@@ -13,7 +13,7 @@ namespace opweave::kernels::cuda {
 /// What the check of the targets leaves for later kernels.
 struct TargetSummary {
   OutOfRange bad_index;
-  /// The sum of the weights of the targets that are not ignored.
+  /// The sum of the weights of the targets that are not ignored. A soft one counts as 1.
   double total_weight;
   /// The sum of the weights of all classes.
   double sum_of_weights;

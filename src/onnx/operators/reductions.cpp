@@ -147,12 +147,12 @@ NllLossOptions loss_options(const Call& c) {
 }
 
 Results likelihood_loss(const Call& c) {
-  return {nll_loss(c[0], as(c[1], DType::i64), c.optional(2), loss_options(c))};
+  return {nll_loss(c[0], c[1], c.optional(2), loss_options(c))};
 }
 
 Results cross_entropy_loss(const Call& c) {
   const Array scores = log_probabilities(c[0], {1});
-  return {nll_loss(scores, as(c[1], DType::i64), c.optional(2), loss_options(c)), scores};
+  return {nll_loss(scores, c[1], c.optional(2), loss_options(c)), scores};
 }
 
 }  // namespace

@@ -19,12 +19,14 @@ constexpr std::string_view kScores = "[N, C, ...] or [C], with at least one clas
 Spec check_class_loss(const Problem& p, const ClassLoss& loss) {
   const double smoothing = loss.options.label_smoothing;
   expect_option(loss.op, smoothing >= 0 && smoothing <= 1, "label_smoothing", smoothing, "0 to 1");
-  Shape targets = loss.x_shape;
-  targets.erase(loss.class_axis());
   Expect(p, 0).floating();
-  Expect(p, loss.targets).dtype({DType::i64}).shape(targets);
+  if (loss.is_soft() && loss.op.starts_with("cross_entropy")) {
+    Expect(p, loss.targets).parameter_of(0).shape(loss.x_shape);
+  } else {
+    Expect(p, loss.targets).dtype({DType::i32, DType::i64}).shape(loss.positions());
+  }
   Expect(p, loss.weights).parameter_of(0).shape({loss.classes()});
-  return {p.input(0).dtype(), loss_shape(loss.options.reduction, targets)};
+  return {p.input(0).dtype(), loss_shape(loss.options.reduction, loss.positions())};
 }
 
 Specs infer_class_loss(const Problem& p) {
@@ -66,6 +68,12 @@ std::span<const std::string_view> choices(Reduction) {
   return kNames;
 }
 
+Shape ClassLoss::positions() const {
+  Shape shape = x_shape;
+  shape.erase(class_axis());
+  return shape;
+}
+
 void ClassLoss::reject(std::int64_t target, std::int64_t position) const {
   fail(ErrorCode::invalid_argument, op, ": targets has ", target, " at position ", position,
        ", expected 0 to ", classes() - 1, " or the ignore_index ", options.ignore_index);
@@ -73,7 +81,8 @@ void ClassLoss::reject(std::int64_t target, std::int64_t position) const {
 
 ClassLoss class_loss_of(const Problem& problem) {
   const int targets = problem.input_count() - 2;
-  ClassLoss loss{problem.op->name, {}, problem.input(targets - 1).shape(), targets, targets + 1};
+  ClassLoss loss{problem.op->name, {},          problem.input(targets - 1).shape(),
+                 targets,          targets + 1, problem.input(targets).dtype()};
   if (loss.op == "nll_loss") {
     const auto& o = problem.options<NllLossOptions>();
     loss.options = {o.reduction, o.ignore_index};
@@ -98,7 +107,9 @@ std::vector<OpDef> loss_operators() {
   const InputDef weights = {"weights", Arity::optional};
   return {
       {.name = "cross_entropy",
-       .summary = "The cross-entropy of logits x [N, C, ...] or [C] and i64 class targets.",
+       .summary =
+           "The cross-entropy of logits x [N, C, ...] or [C] and targets, which are classes or "
+           "probabilities.",
        .inputs = {{"x"}, {"targets"}, weights},
        .outputs = {{"out"}},
        .options = entropy,
@@ -112,7 +123,7 @@ std::vector<OpDef> loss_operators() {
        .infer = infer_cross_entropy_backward,
        .rounds_near_one = true},
       {.name = "nll_loss",
-       .summary = "Minus the log-probability in x [N, C, ...] or [C] of each i64 class target.",
+       .summary = "Minus the log-probability in x [N, C, ...] or [C] of each class target.",
        .inputs = {{"x"}, {"targets"}, weights},
        .outputs = {{"out"}},
        .options = nll,

@@ -18,9 +18,15 @@ Descriptor lay_out_class_gradient(const Problem& problem, Plan& plan) {
   return scores;
 }
 
+Descriptor targets_like(const ClassLoss& loss, const Descriptor& scores) {
+  return loss.is_soft() ? scores.like(loss.targets_dtype, scores.shape())
+                        : Descriptor(loss.targets_dtype, loss.positions());
+}
+
 kernels::ClassTargets unweighted_targets(const ClassLoss& loss) {
   const double smoothing = loss.options.label_smoothing;
-  return {.ignore_index = loss.options.ignore_index,
+  return {.element = element_of(loss.targets_dtype),
+          .ignore_index = loss.options.ignore_index,
           .sum_of_weights = static_cast<float>(loss.classes()),
           .kept = static_cast<float>(1 - smoothing),
           .shared = static_cast<float>(smoothing / loss.classes())};

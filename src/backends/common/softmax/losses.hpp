@@ -15,6 +15,9 @@ Descriptor scores_like(const Descriptor& model);
 /// the same layout if the operator reads them.
 Descriptor lay_out_class_gradient(const Problem& problem, Plan& plan);
 
+/// The layout in which kernels read the targets: that of the scores if the targets are soft.
+Descriptor targets_like(const ClassLoss& loss, const Descriptor& scores);
+
 /// ClassTargets with the fields that the loss's options decide, as if every class had weight 1.
 kernels::ClassTargets unweighted_targets(const ClassLoss& loss);
 

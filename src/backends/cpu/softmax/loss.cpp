@@ -89,9 +89,9 @@ class Losses {
 /// The targets and weights of a loss over classes.
 class TargetReader {
  public:
-  TargetReader(const Problem& problem, Plan& plan)
-      : loss_(class_loss_of(problem)), shape_(problem.input(loss_.targets).shape()) {
-    plan.inputs[loss_.targets] = Descriptor(DType::i64, shape_);
+  TargetReader(const Problem& problem, Plan& plan, const Descriptor& scores)
+      : loss_(class_loss_of(problem)), shape_(loss_.positions()) {
+    plan.inputs[loss_.targets] = targets_like(loss_, scores);
     if (problem.has(loss_.weights))
       weights_.emplace(problem, plan, loss_.weights, Shape{loss_.classes()});
   }
@@ -99,18 +99,24 @@ class TargetReader {
   const ClassLoss& loss() const { return loss_; }
   const Shape& shape() const { return shape_; }
 
+  /// Adds soft targets to the panels of the scores.
+  kernels::LinePanels with_targets(const kernels::LinePanels& panels) const {
+    return loss_.is_soft() ? panels.with_second_input(element_of(loss_.targets_dtype)) : panels;
+  }
+
   /// Returns the targets, and what the sum of the losses is divided by. Throws for a bad target.
   std::pair<kernels::ClassTargets, double> read(const Arguments& a) const {
     const std::int64_t classes = loss_.classes();
     kernels::ClassTargets t = unweighted_targets(loss_);
-    t.targets = a.input<std::int64_t>(loss_.targets);
+    t.targets = a.inputs[loss_.targets];
     if (weights_) t.weights = weights_->load(a);
     if (weights_ && t.shared > 0)
       t.sum_of_weights = static_cast<float>(std::accumulate(t.weights, t.weights + classes, 0.0));
-    double total_weight = 0;
-    for (std::int64_t i = 0, count = shape_.product(); i < count; ++i) {
+    const std::int64_t count = shape_.product();
+    double total_weight = t.is_soft() ? static_cast<double>(count) : 0;
+    for (std::int64_t i = 0; !t.is_soft() && i < count; ++i) {
       if (t.ignores(i)) continue;
-      if (t.targets[i] < 0 || t.targets[i] >= classes) loss_.reject(t.targets[i], i);
+      if (t.target(i) < 0 || t.target(i) >= classes) loss_.reject(t.target(i), i);
       total_weight += t.weight(i);
     }
     return {t, loss_.options.reduction == Reduction::mean ? total_weight : 1};
@@ -124,8 +130,8 @@ class TargetReader {
 
 Plan plan_class_loss(const Problem& problem) {
   Plan plan(problem);
-  const TargetReader reader(problem, plan);
   plan.inputs[0] = scores_like(problem.input(0));
+  const TargetReader reader(problem, plan, plan.inputs[0]);
   const kernels::AxisLines lines = lines_of(plan.inputs[0], reader.loss().class_axis());
   const kernels::Element element = element_of(problem.input(0).dtype());
   const Losses losses(problem, plan, reader.shape(), reader.loss().options.reduction);
@@ -138,12 +144,14 @@ Plan plan_class_loss(const Problem& problem) {
     };
     return plan;
   }
-  const kernels::LinePanels panels(lines, element, 1, kernels::LinePanels::Result::none, threads);
+  const kernels::LinePanels panels =
+      reader.with_targets({lines, element, 1, kernels::LinePanels::Result::none, threads});
   plan.run = [=, buffers = WorkspaceSlice(plan, panels.workspace())](const Arguments& a) {
     const auto [targets, divisor] = reader.read(a);
-    panels.run({a.inputs[0]}, nullptr, buffers.in(a), [&](const kernels::LinePanel& panel) {
-      kernels::cross_entropy(panel, targets, losses.in(a));
-    });
+    panels.run({a.inputs[0], targets.targets}, nullptr, buffers.in(a),
+               [&](const kernels::LinePanel& panel) {
+                 kernels::cross_entropy(panel, targets, losses.in(a));
+               });
     losses.deliver(a, divisor);
   };
   return plan;
@@ -152,10 +160,10 @@ Plan plan_class_loss(const Problem& problem) {
 Plan plan_class_loss_backward(const Problem& problem) {
   const bool has_x = problem.op->name == "cross_entropy_backward";
   Plan plan(problem);
-  const TargetReader reader(problem, plan);
   const Descriptor scores = lay_out_class_gradient(problem, plan);
+  const TargetReader reader(problem, plan, scores);
   const kernels::LinePanels panels =
-      panels_of(scores, reader.loss().class_axis(), has_x ? 1 : 0, problem);
+      reader.with_targets(panels_of(scores, reader.loss().class_axis(), has_x ? 1 : 0, problem));
   const WidenedInput grad(problem, plan, 0, reader.shape());
   const auto kernel = has_x ? kernels::cross_entropy_backward : kernels::nll_loss_backward;
   plan.run = [=, buffers = WorkspaceSlice(plan, panels.workspace())](const Arguments& a) {
@@ -164,7 +172,7 @@ Plan plan_class_loss_backward(const Problem& problem) {
     // Only a mean has a divisor, and then all its losses have one gradient.
     if (divisor != 1)
       std::fill_n(grads, reader.shape().product(), static_cast<float>(grads[0] / divisor));
-    panels.run({a.inputs[1]}, a.outputs[0], buffers.in(a),
+    panels.run({a.inputs[1], targets.targets}, a.outputs[0], buffers.in(a),
                [&](const kernels::LinePanel& panel) { kernel(panel, targets, grads); });
   };
   return plan;

@@ -25,7 +25,7 @@ class TargetReader {
         check_(problem, [loss = loss_](const kernels::cuda::OutOfRange& bad_index) {
           loss.reject(bad_index.value, bad_index.place);
         }) {
-    plan.inputs[loss_.targets] = Descriptor(DType::i64, problem.input(loss_.targets).shape());
+    plan.inputs[loss_.targets] = targets_like(loss_, scores);
     if (problem.has(loss_.weights))
       plan.inputs[loss_.weights] = Descriptor(DType::f32, {loss_.classes()});
   }
@@ -38,7 +38,7 @@ class TargetReader {
   /// Checks the targets, and returns the call's scores and targets as the kernels take them.
   ClassScores read(const Arguments& a, const void* x) const {
     ClassScores scores = scores_;
-    scores.targets.targets = a.input<std::int64_t>(loss_.targets);
+    scores.targets.targets = a.inputs[loss_.targets];
     scores.targets.weights = a.input<float>(loss_.weights);
     scores.summary = summary_.in<kernels::cuda::TargetSummary>(a);
     scores.x = x;

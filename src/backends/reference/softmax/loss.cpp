@@ -28,6 +28,7 @@ struct Targets {
   explicit Targets(const Real& call) : loss(class_loss_of(call.problem)) {
     const Tensor<double>& given = call.in[loss.weights];
     weights = given ? given.values : Line::Ones(loss.classes()).eval();
+    if (loss.is_soft()) return;
     for (const double value : call.in[loss.targets].values) {
       if (value == static_cast<double>(loss.options.ignore_index)) {
         classes.emplace_back();
@@ -48,9 +49,39 @@ struct Targets {
   double total_weight = 0;
 };
 
+/// What each log-probability of a line counts for, given the line's soft targets.
+Line shares_of(const Targets& t, const Line& probabilities) {
+  const double smoothing = t.loss.options.label_smoothing;
+  return t.weights *
+         (((1 - smoothing) * probabilities) + (smoothing / static_cast<double>(t.loss.classes())));
+}
+
+void soft_loss(Real& call, const Targets& t) {
+  Line losses(t.loss.positions().product());
+  std::int64_t i = 0;
+  for_each_line(t.loss.x_shape, t.loss.class_axis(), [&](const auto& line) {
+    losses(i++) =
+        -(shares_of(t, call.in[1].values(line)) * log_softmax_of(call.in[0].values(line))).sum();
+  });
+  deliver(losses, t.loss.options.reduction, static_cast<double>(losses.size()), call.out[0]);
+}
+
+void soft_loss_backward(Real& call, const Targets& t) {
+  const std::int64_t count = t.loss.positions().product();
+  const Line grads =
+      spread(call.in[0], t.loss.options.reduction, static_cast<double>(count), count);
+  std::int64_t i = 0;
+  for_each_line(t.loss.x_shape, t.loss.class_axis(), [&](const auto& line) {
+    call.out[0].values(line) =
+        log_softmax_gradient(-grads(i++) * shares_of(t, call.in[2].values(line)),
+                             log_softmax_of(call.in[1].values(line)));
+  });
+}
+
 template <bool kLogits>
 void class_loss(Real& call) {
   const Targets t(call);
+  if (t.loss.is_soft()) return soft_loss(call, t);
   const double smoothing = t.loss.options.label_smoothing;
   Line losses = Line::Zero(std::ssize(t.classes));
   std::int64_t i = 0;
@@ -69,6 +100,7 @@ void class_loss(Real& call) {
 template <bool kLogits>
 void class_loss_backward(Real& call) {
   const Targets t(call);
+  if (t.loss.is_soft()) return soft_loss_backward(call, t);
   const double smoothing = t.loss.options.label_smoothing;
   const Line grads =
       spread(call.in[0], t.loss.options.reduction, t.total_weight, std::ssize(t.classes));
