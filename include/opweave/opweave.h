@@ -1,4 +1,4 @@
-/* The C interface, for frameworks in other languages. examples/c_api.c is a whole program.
+/* The C interface, for frameworks in other languages. examples/c_api.c is a small framework.
  *
  * These rules hold for every function, unless its comment says otherwise:
  * - A null pointer, an index out of range or an unknown name or constant is an error.
@@ -34,6 +34,14 @@ typedef struct ow_stream ow_stream;
 typedef struct ow_event ow_event;
 typedef struct ow_engine_options ow_engine_options;
 typedef struct ow_engine ow_engine;
+typedef struct ow_graph ow_graph;
+typedef struct ow_definition ow_definition;
+typedef struct ow_operands ow_operands;
+
+enum {
+  OW_MAX_RANK = 8, /* The most axes of an array, and the most items of a list of integers. */
+  OW_ABSENT = -1   /* Stands for an operand that a call does not have. */
+};
 
 /** The library's release, such as "0.1.0". */
 const char* ow_version(void);
@@ -62,6 +70,8 @@ enum {
 /** The message of this thread's latest failure, or "". It lasts until the thread's next failure,
  * and is cut off at 4095 bytes. */
 const char* ow_error_message(void);
+/** For a callback that fails: makes `message` this thread's latest, and returns `status`. */
+ow_status ow_set_error(ow_status status, const char* message);
 
 /** Receives a warning, such as one about a damaged cache entry, on the thread that caused it. */
 typedef void (*ow_warning_fn)(void* user, const char* message);
@@ -161,6 +171,15 @@ ow_status ow_set_strings(ow_fields* fields, const char* name, int32_t count,
                          const char* const* values);
 /** Clears an optional field. */
 ow_status ow_set_none(ow_fields* fields, const char* name);
+/** Gives every field its default. */
+ow_status ow_fields_reset(ow_fields* fields);
+
+/** Each reads the field `name`, which must be of that type and not be none. ow_get_int also reads
+ * a bool. `values` has room for OW_MAX_RANK integers. */
+ow_status ow_get_int(const ow_fields* fields, const char* name, int64_t* value);
+ow_status ow_get_real(const ow_fields* fields, const char* name, double* value);
+ow_status ow_get_ints(const ow_fields* fields, const char* name, int32_t* count, int64_t* values);
+ow_status ow_get_choice(const ow_fields* fields, const char* name, const char** value);
 
 /** The number of fields. */
 ow_status ow_field_count(const ow_fields* fields, int32_t* count);
@@ -313,6 +332,74 @@ enum {
 ow_status ow_operator_input(const char* op, int32_t index, const char** name, uint32_t* flags);
 ow_status ow_operator_output(const char* op, int32_t index, const char** name, uint32_t* flags);
 
+/* ---- Operators and kernels of your own ---- */
+
+/** The beginning of a new operator, without operands or options. */
+ow_status ow_definition_create(const char* name, const char* summary, ow_definition** definition);
+/** An operator that was registered from the definition does not need it. */
+void ow_definition_free(ow_definition* definition);
+/** Appends an input. `flags` is 0, OW_OPERAND_OPTIONAL or OW_OPERAND_MANY. */
+ow_status ow_definition_add_input(ow_definition* definition, const char* name, uint32_t flags);
+/** Appends an output, with any OW_OPERAND_ bits. `updated_input` is the index of the input that it
+ * overwrites, and counts only with OW_OPERAND_UPDATES. */
+ow_status ow_definition_add_output(ow_definition* definition, const char* name, uint32_t flags,
+                                   int32_t updated_input);
+
+enum {
+  /* Only a running kernel sees the option's value, so changing it builds no new plan. Inference and
+   * planning see its default. */
+  OW_OPTION_RUN_TIME = 1
+};
+/** Appends an option of type OW_TYPE_BOOL, OW_TYPE_INT, OW_TYPE_REAL or OW_TYPE_INTS. An operator's
+ * options take at most 640 bytes, of which a list takes 72 and any other option 8. */
+ow_status ow_definition_add_option(ow_definition* definition, const char* name, int32_t type,
+                                   uint32_t flags);
+/** The options' defaults, which the definition owns. Each is zero or empty until it is set. Null
+ * gives null. */
+ow_fields* ow_definition_defaults(ow_definition* definition);
+
+/** Infers, plans or runs one call. Any number of threads may be in it at once. To fail, it returns
+ * what ow_set_error or a failing function of the library returned. `operands`, and all that is read
+ * from it, lasts until the callback returns. */
+typedef ow_status (*ow_operator_fn)(void* user, ow_operands* operands);
+
+/** Adds the operator for the rest of the process, for calls and graphs. Its name must be new.
+ * `infer` checks the inputs and options, and calls ow_operands_set_output for each result. Its
+ * answer is remembered, and it is also asked about shapes that are never run. */
+ow_status ow_operator_register(const ow_definition* definition, ow_operator_fn infer, void* user);
+
+/** Adds a kernel for any operator, ahead of those that it has, for the rest of the process. `name`
+ * has the form "family.what". `plan` may return OW_ERROR_UNSUPPORTED to leave a call to the next
+ * kernel, and is null for a kernel that takes every valid call. Calls with an epilogue always go to
+ * the next kernel.
+ *
+ * `run` gets row-major operands, writes every element of each output that is not absent, and gives
+ * the same bits on every run. The library converts other layouts, accumulates, and keeps outputs
+ * from overlapping inputs. For bad data, `run` fails before it writes. */
+ow_status ow_kernel_register(const char* op, const char* name, DLDeviceType device,
+                             ow_operator_fn plan, ow_operator_fn run, void* user);
+
+/** The numbers of inputs and outputs, counting absent ones and each array of a variadic operand.
+ * Either may be null. */
+ow_status ow_operands_count(const ow_operands* operands, int32_t* inputs, int32_t* outputs);
+/** Fills `tensor` with an operand in row-major form. Only `run` gets its `data`. Its `ndim` is
+ * OW_ABSENT for an input that was left out, and for an output that is skipped, is empty or has not
+ * been inferred. */
+ow_status ow_operands_input(const ow_operands* operands, int32_t index, DLTensor* tensor);
+ow_status ow_operands_output(const ow_operands* operands, int32_t index, DLTensor* tensor);
+/** The call's options, for the ow_get_ functions. Null gives null. */
+const ow_fields* ow_operands_options(const ow_operands* operands);
+/** In `infer`: gives an output the dtype and shape of `like`. A variadic output grows when the
+ * index after its last is set. */
+ow_status ow_operands_set_output(ow_operands* operands, int32_t index, const DLTensor* like);
+/** In `plan`: asks for `bytes` of uninitialized memory in each run, aligned to 64. */
+ow_status ow_operands_request_workspace(ow_operands* operands, int64_t bytes);
+/** In `plan`: says that `run` is also right if this output and this input are the same memory. */
+ow_status ow_operands_allow_in_place(ow_operands* operands, int32_t output, int32_t input);
+/** In `run`: the workspace, and on a GPU the cudaStream_t that all work goes into. Either may be
+ * null. */
+ow_status ow_operands_resources(const ow_operands* operands, void** workspace, void** cuda_stream);
+
 /* ---- Calls ---- */
 
 /** A reusable call of the operator `op`. At first it has no inputs and default options, and writes
@@ -337,13 +424,24 @@ enum { OW_WRITE = 0, OW_ACCUMULATE = 1, OW_SKIP = 2 };
 ow_status ow_call_set_output(ow_call* call, int32_t index, int32_t request,
                              const ow_array* destination);
 
+/* The next two functions take the caller's own tensor in place of a handle. The caller keeps its
+ * memory alive for as long as it is used, but `tensor` itself, its shape and its strides need not
+ * last. They allocate nothing for a dtype, shape, strides and device that the call has met before,
+ * whatever the address is. A call remembers up to 256 of those.
+ *
+ * A tensor whose `data` is null only describes an operand. The call can then be inferred, explained
+ * and asked for its support, but not run. */
+ow_status ow_call_set_input_tensor(ow_call* call, int32_t index, const DLTensor* tensor);
+ow_status ow_call_set_output_tensor(ow_call* call, int32_t index, int32_t request,
+                                    const DLTensor* destination);
+
 /** Appends a step that is applied to the first output before it is written or accumulated. It is an
  * elementwise operator, "relu6" or "gelu_tanh", on the last step's value and on `operand`, which is
  * null for a function of one value. */
 ow_status ow_call_add_epilogue(ow_call* call, const char* function, const ow_array* operand);
 
 /* An epilogue, and the program of the "elementwise" operator, may be any calls of elementwise
- * operators. The next four functions build one. Its values go by numbers, which they give in
+ * operators. The next five functions build one. Its values go by numbers, which they give in
  * `value`. */
 enum {
   OW_VALUE_HEAD = -1, /* In an epilogue, the operator's own result. */
@@ -351,6 +449,8 @@ enum {
 };
 /** Makes an array a value of the program. */
 ow_status ow_call_add_operand(ow_call* call, const ow_array* operand, int32_t* value);
+/** The same for a tensor, as ow_call_set_input_tensor takes it. */
+ow_status ow_call_add_operand_tensor(ow_call* call, const DLTensor* operand, int32_t* value);
 /** Makes a number a value. It takes its dtype from the other arguments of a step. */
 ow_status ow_call_add_number(ow_call* call, double number, int32_t* value);
 /** Appends a step: output number `output` of an elementwise operator on `count` values. `options`
@@ -361,7 +461,7 @@ ow_status ow_call_add_step(ow_call* call, const char* op, const ow_fields* optio
 ow_status ow_call_add_result(ow_call* call, int32_t value);
 
 /** Releases the inputs, destinations, epilogue and results, and restores the default requests. The
- * options stay. */
+ * options stay, until ow_fields_reset restores those. */
 ow_status ow_call_clear(ow_call* call);
 
 /** Checks the inputs and options, and gives the number of outputs, counting each array of a
@@ -369,15 +469,29 @@ ow_status ow_call_clear(ow_call* call);
 ow_status ow_call_output_count(ow_call* call, int32_t* count);
 /** Checks the inputs and options, and gives an output's dtype and shape; `*dtype` is null if this
  * call has no such result. Any of the three may be null. It reads no element. The shape lasts until
- * this function is next called on the call, or the call is freed. */
+ * this function is next called on the call, or the call is freed. Like ow_call_output_count, it
+ * allocates nothing for inputs and options that the call has met before. */
 ow_status ow_call_infer(ow_call* call, int32_t index, const char** dtype, int32_t* rank,
                         const int64_t** shape);
 /** Checks and plans the call without running it. `workspace` is the bytes that the kernel needs,
  * `scratch` adds all temporaries to that, and `text` is a human-readable explanation. Any of the
  * three may be null. The text lasts until this function is next called on the call, or the call is
- * freed. */
+ * freed. The policy's "tune" has no effect if an operand has no data. */
 ow_status ow_call_explain(ow_call* call, ow_context* context, int64_t* workspace, int64_t* scratch,
                           const char** text);
+
+enum {
+  OW_SUPPORT_NONE = 0,      /* The call is invalid, or no kernel takes it. */
+  OW_SUPPORT_REFERENCE = 1, /* Only the slow reference kernel takes it. */
+  OW_SUPPORT_COPIES = 2,    /* A fast kernel takes it, with a hidden copy of some operand. */
+  OW_SUPPORT_DIRECT = 3     /* A fast kernel takes it as it is, as the policy's "strict" demands. */
+};
+/** Says how well the context's kernels can run the call, as an OW_SUPPORT_ constant. An answer of
+ * none is no failure. `reason`, which may be null, is the error that a run would give, or else the
+ * text of ow_call_explain. It lasts until this function is next called on the call, or the call
+ * is freed. */
+ow_status ow_call_support(ow_call* call, ow_context* context, int32_t* support,
+                          const char** reason);
 
 /** Runs the call. An invalid one fails before anything is written. The call releases its earlier
  * results first, and after a failure has none. */
@@ -388,8 +502,8 @@ ow_status ow_call_result(const ow_call* call, int32_t index, ow_array** result);
 
 /* ---- Engines ---- */
 
-/** How to load an engine, with the defaults. "max_programs", "shape_cache_limit", "weights_file"
- * and "cuda_graph" are explained in opweave/engine.hpp. "state" is a list of texts "OUTPUT=INPUT",
+/** How to load an engine, with the defaults. "max_programs", "shape_cache_limit", "cuda_graph" and
+ * "weights_file" are explained in opweave/engine.hpp. "state" is a list of texts "OUTPUT=INPUT",
  * each of which names an output that updates an input in place. "precision", "winograd",
  * "winograd_limit", "deterministic", "only", "deny", "workspace_limit", "int8_activations",
  * "weight_bits" and "weight_group_size" are the policy's fields that a saved engine keeps. Each
@@ -405,6 +519,11 @@ void ow_engine_options_free(ow_engine_options* options);
  * first the engine has no inputs, and writes each output to a new array. */
 ow_status ow_engine_load(const char* file, const ow_engine_options* options, ow_context* context,
                          ow_engine** engine);
+/** The same from the `size` bytes of such a file, which need not last. `folder` has an ONNX model's
+ * external data, and is null if there is none. */
+ow_status ow_engine_load_from_memory(const void* bytes, int64_t size, const char* folder,
+                                     const ow_engine_options* options, ow_context* context,
+                                     ow_engine** engine);
 /** An engine for another thread, without inputs or destinations. It shares the programs and the
  * weights, and compiles and packs nothing. */
 ow_status ow_engine_clone(const ow_engine* engine, ow_engine** clone);
@@ -436,6 +555,11 @@ ow_status ow_engine_set_output(ow_engine* engine, int32_t index, const ow_array*
 /** The same with a request, as ow_call_set_output takes it. A skipped output's result is null. */
 ow_status ow_engine_request_output(ow_engine* engine, int32_t index, int32_t request,
                                    const ow_array* destination);
+/** These take the caller's own tensors as ow_call_set_input_tensor and ow_call_set_output_tensor
+ * do, but each must have its data. */
+ow_status ow_engine_set_input_tensor(ow_engine* engine, int32_t index, const DLTensor* tensor);
+ow_status ow_engine_set_output_tensor(ow_engine* engine, int32_t index, int32_t request,
+                                      const DLTensor* destination);
 /** The options of the engine's runs, which the engine owns: "seed", which opweave/engine.hpp
  * explains. Null gives null. */
 ow_fields* ow_engine_run_options(ow_engine* engine);
@@ -464,6 +588,76 @@ ow_status ow_engine_refit(ow_engine* engine, int32_t count, const char* const* n
 /** Writes one file, for any machine, with the graph, its present weights and the settings that
  * decide its answer. After an error, a file that was there is unchanged. */
 ow_status ow_engine_save(const ow_engine* engine, const char* file);
+
+/* ---- Graphs ----
+ *
+ * A graph is a list of nodes, each of which reads earlier values and gives new ones. Values go by
+ * numbers and never change. Adding a node checks its structure. Its dtypes and shapes are checked
+ * when an engine meets the shapes of the inputs, and an error then names the node.
+ *
+ * A size is an int64_t: a plain number, or a handle to a size that differs from run to run. Such a
+ * handle may stand in an input's shape, in a view's arguments, and in any option of a graph's call
+ * that is an integer or a list of them, apart from "seed". It is only for its own graph, and only
+ * ow_graph_combine_sizes can compute with it. To make a value of sizes, give them to the option
+ * "integer" of "fill", or "integers" of "range". */
+
+/** An empty graph. */
+ow_status ow_graph_create(ow_graph** graph);
+/** Engines that were compiled from the graph do not need it. */
+void ow_graph_free(ow_graph* graph);
+
+/** The size of a dynamic axis, which must be in the shape of some input. All the axes that have it
+ * must be equal in each run. The same name gives the same size again. */
+ow_status ow_graph_add_axis(ow_graph* graph, const char* name, int64_t* size);
+/** The engine's next input. Each size in `shape` is a number, an axis or OW_DYNAMIC for any size. A
+ * `rank` of OW_DYNAMIC takes any shape. Inputs and weights all have different names. */
+ow_status ow_graph_add_input(ow_graph* graph, const char* name, const char* dtype, int32_t rank,
+                             const int64_t* shape, int32_t* value);
+/** A weight, which ow_engine_refit can replace, and a constant, which it cannot. Each has the
+ * elements that the array holds when ow_graph_compile is called. */
+ow_status ow_graph_add_weight(ow_graph* graph, const char* name, const ow_array* array,
+                              int32_t* value);
+ow_status ow_graph_add_constant(ow_graph* graph, const ow_array* array, int32_t* value);
+
+/** A call of an operator on `inputs`, where OW_ABSENT leaves an optional one out. `options` is null
+ * for the defaults, or else the ow_call_options of any call of that operator, which are copied.
+ * `outputs` gets the values of the first `output_count` results, and the others are skipped. A
+ * result that this call does not have counts as absent, and an output that updates an input is a
+ * new value like any other. In place of an epilogue or the "elementwise" operator, add their steps
+ * as calls: the engine fuses them. */
+ow_status ow_graph_add_call(ow_graph* graph, const char* op, const ow_fields* options,
+                            const int32_t* inputs, int32_t input_count, int32_t* outputs,
+                            int32_t output_count);
+/** A view of the value `x`, with `count` arguments. Negative axes and indices count from the back.
+ * - "reshape" and "broadcast_to" take the new shape. One size of "reshape" may be -1.
+ * - "permute" takes the axis of `x` for each axis of the view.
+ * - "slice" takes an axis, a start, a stop and a step. Ends are clamped, as in Python, so
+ *   INT64_MAX and INT64_MIN leave them open.
+ * - "index" takes an axis and a position on it, and drops that axis. */
+ow_status ow_graph_add_view(ow_graph* graph, const char* view, int32_t x, const int64_t* arguments,
+                            int32_t count, int32_t* value);
+/** The indices of the elements of `x` that are not zero, as i64 [count, rank]. */
+ow_status ow_graph_add_nonzero(ow_graph* graph, int32_t x, int32_t* value);
+/** Names the nodes that are added from now on, in errors and in ow_engine_explain. Null ends
+ * that. */
+ow_status ow_graph_name_nodes(ow_graph* graph, const char* name);
+
+/** The size of an axis of the value `x`. */
+ow_status ow_graph_size_of(ow_graph* graph, int32_t x, int32_t axis, int64_t* size);
+/** The one integer in the value `x`, as a size. If it comes from an input's elements, each run
+ * stops to read it. */
+ow_status ow_graph_read_size(ow_graph* graph, int32_t x, int64_t* size);
+/** Computes a size from two others. `operation` is "+", "-", "*", "/", "%", "min" or "max".
+ * Division rounds down. */
+ow_status ow_graph_combine_sizes(ow_graph* graph, const char* operation, int64_t a, int64_t b,
+                                 int64_t* size);
+
+/** Makes a value the engine's next output, under a name that no other output has. */
+ow_status ow_graph_add_output(ow_graph* graph, const char* name, int32_t value);
+/** Makes an engine of the graph as it is now, as ow_engine_load does of a file. The engine
+ * optimizes the graph once, and only reshapes it for new sizes. It can be saved once it has run. */
+ow_status ow_graph_compile(const ow_graph* graph, const ow_engine_options* options,
+                           ow_context* context, ow_engine** engine);
 
 /* NOLINTEND(performance-enum-size, readability-identifier-naming) */
 

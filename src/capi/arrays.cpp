@@ -115,8 +115,7 @@ ow_status ow_array_strides(const ow_array* array, const int64_t** strides) {
 }
 
 ow_status ow_array_dtype(const ow_array* array, const char** dtype) {
-  return guard(__func__,
-               [&] { required(dtype, "dtype") = permanent(to_string(array_of(array).dtype())); });
+  return guard(__func__, [&] { required(dtype, "dtype") = name_of(array_of(array).dtype()); });
 }
 
 ow_status ow_array_layout(const ow_array* array, const char** layout) {

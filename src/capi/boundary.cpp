@@ -3,7 +3,9 @@
 #include <array>
 #include <atomic>
 #include <cstdio>
+#include <cstring>
 #include <new>
+#include <vector>
 
 namespace opweave::capi {
 namespace {
@@ -15,12 +17,15 @@ static_assert(OW_ERROR_INVALID_ARGUMENT == static_cast<int>(ErrorCode::invalid_a
 // The latest failure's message. A fixed buffer needs no allocation, so it can report a lack of
 // memory, and it still works while the thread or the process is exiting.
 thread_local std::array<char, 4096> message;
+/// How often `message` has been written, which tells a callback's own message from an older one.
+thread_local std::uint64_t failures = 0;
 
 }  // namespace
 
 ow_status record_failure(const char* function) noexcept {
   const auto record = [&](ErrorCode code, const char* what) {
     std::snprintf(message.data(), message.size(), "%s: %s", function, what);
+    ++failures;
     return static_cast<ow_status>(code);
   };
   try {
@@ -34,6 +39,15 @@ ow_status record_failure(const char* function) noexcept {
   } catch (...) {
     return record(ErrorCode::internal, "an exception of unknown type");
   }
+}
+
+void call_back(ow_operator_fn callback, void* user, ow_operands& operands) {
+  const std::uint64_t failures_before = failures;
+  const ow_status status = callback(user, &operands);
+  if (status == OW_OK) return;
+  const bool is_known = status >= OW_ERROR_INVALID_ARGUMENT && status <= OW_ERROR_STORE;
+  fail(is_known ? static_cast<ErrorCode>(status) : ErrorCode::internal,
+       failures != failures_before ? message.data() : text("a callback returned status ", status));
 }
 
 Device device_of(DLDevice device) {
@@ -59,6 +73,26 @@ const char* permanent(std::string_view name) {
   return added->text.c_str();
 }
 
+const char* name_of(DType dtype) {
+  static const auto* const names = [] {
+    auto* const all = new std::vector<const char*>;
+    for (const std::string_view name : choices(DType{})) all->push_back(permanent(name));
+    return all;
+  }();
+  return (*names)[static_cast<std::size_t>(dtype)];
+}
+
 }  // namespace opweave::capi
 
 const char* ow_error_message() { return opweave::capi::message.data(); }
+
+ow_status ow_set_error(ow_status status, const char* message) {
+  auto& latest = opweave::capi::message;
+  const char* const given = message != nullptr ? message : "";
+  const std::size_t length = strnlen(given, latest.size() - 1);
+  // The message may be the latest one, or a part of it.
+  std::memmove(latest.data(), given, length);
+  latest[length] = '\0';
+  ++opweave::capi::failures;
+  return status;
+}

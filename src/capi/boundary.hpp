@@ -7,6 +7,7 @@
 #include <type_traits>
 
 #include "opweave/device.hpp"
+#include "opweave/dtype.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/opweave.h"
 
@@ -15,6 +16,9 @@ namespace opweave::capi {
 
 /// Records the exception being handled as this thread's latest failure, and returns its status.
 ow_status record_failure(const char* function) noexcept;
+
+/// Calls a host's callback. If that fails, throws an Error with its status and its message.
+void call_back(ow_operator_fn callback, void* user, ow_operands& operands);
 
 /// Runs the body of a C function, and turns any exception into a status. Every C function that can
 /// fail goes through it.
@@ -74,5 +78,7 @@ Device device_of(DLDevice device);
 
 /// A null-terminated copy that is never freed. Only for names, of which there are few.
 const char* permanent(std::string_view name);
+/// The same for a dtype's name, without a search.
+const char* name_of(DType dtype);
 
 }  // namespace opweave::capi

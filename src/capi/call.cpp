@@ -3,7 +3,9 @@
 
 #include "boundary.hpp"
 #include "handles.hpp"
+#include "opweave/extend/kernel.hpp"
 #include "opweave/invoke.hpp"
+#include "tensors.hpp"
 
 using namespace opweave;
 using namespace opweave::capi;
@@ -22,9 +24,14 @@ struct ow_call {
   std::vector<Epilogue::Value> values = {};
   std::vector<Array> results = {};
 
-  // The storage behind the pointers that ow_call_infer and ow_call_explain last returned.
+  TensorWrapper tensors = {};
+  Memo<Specs> inferred = {};
+
+  // The storage behind the pointers that ow_call_infer, ow_call_explain and ow_call_support last
+  // returned.
   Shape inferred_shape = {};
   std::string explanation = {};
+  std::string reason = {};
 };
 
 namespace {
@@ -70,13 +77,36 @@ ow_status add_value(const char* function, ow_call* call, int32_t* number, const 
   });
 }
 
-Specs specs_of(const ow_call& call) {
-  return infer({call.op, call.inputs, call.options, {}, &call.epilogue});
+/// Adds all that inference may know of an input to the key.
+void encode_input(const Array& input, Key& key) {
+  key.add(input ? input.rank() + 1 : 0);
+  if (!input) return;
+  const Descriptor& descriptor = input.descriptor();
+  key.add(static_cast<std::uint64_t>(descriptor.dtype()));
+  for (const std::int64_t size : descriptor.shape()) key.add(size);
+  key.add(descriptor.hash());
+  key.add(static_cast<std::uint64_t>(input.device().type));
+  key.add(input.device().index);
+}
+
+const Specs& specs_of(ow_call& call) {
+  const auto encode = [&](Key& key) {
+    call.op.options.encode(call.options.data(), key);
+    for (const auto arrays : {std::span<const Array>(call.inputs), call.epilogue.operands()}) {
+      key.add(arrays.size());
+      for (const Array& array : arrays) encode_input(array, key);
+    }
+    call.epilogue.program().encode(key, 0);
+  };
+  // Run-time options are not in the key, so they are checked every time.
+  if (call.op.check_run_time) call.op.check_run_time(call.options);
+  return call.inferred.find(
+      encode, [&] { return infer({call.op, call.inputs, call.options, {}, &call.epilogue}); });
 }
 
 /// The handle as a Call. If the caller has set no array of a variadic output, `completed` is filled
 /// with as many default outputs as shape inference finds, and the Call points into it.
-Call view_of(const ow_call& call, std::vector<Output>& completed) {
+Call view_of(ow_call& call, std::vector<Output>& completed) {
   Call view{call.op, call.inputs, call.options, call.outputs, &call.epilogue};
   if (call.outputs.size() < call.op.outputs.size()) {
     completed = call.outputs;
@@ -84,6 +114,41 @@ Call view_of(const ow_call& call, std::vector<Output>& completed) {
     view.outputs = completed;
   }
   return view;
+}
+
+bool some_operand_lacks_data(const ow_call& call) {
+  return std::ranges::any_of(call.inputs, lacks_data) ||
+         std::ranges::any_of(call.epilogue.operands(), lacks_data) ||
+         std::ranges::any_of(call.outputs, lacks_data, &Output::destination);
+}
+
+Explanation explanation_of(ow_call& call) {
+  std::vector<Output> completed;
+  const Call view = view_of(call, completed);
+  const Context& caller = Context::current();
+  if (!caller.policy().tune || !some_operand_lacks_data(call)) return explain(view);
+  // Tuning would run the kernels on the inputs.
+  Policy policy = caller.policy();
+  policy.tune = false;
+  Context untuned(policy, {}, {}, caller.thread_pool());
+  const Context::Scope scope(untuned);
+  return explain(view);
+}
+
+int32_t support_in(const Explanation& explanation, const OpDef& op) {
+  // The explanation gives a kernel's name, and any variant after a slash.
+  const std::string name = explanation.kernel.substr(0, explanation.kernel.find('/'));
+  const auto is_chosen_reference = [&](const Kernel* kernel) {
+    return kernel->is_reference && kernel->name == name;
+  };
+  if (std::ranges::any_of(kernels_of(op.name), is_chosen_reference)) return OW_SUPPORT_REFERENCE;
+  const auto needs_temporary = [](const Explanation::Delivery& output) {
+    return output.action == Action::copy_back || output.action == Action::add_back;
+  };
+  const bool copies =
+      !std::ranges::all_of(explanation.conversions, &Explanation::Conversion::kept) ||
+      std::ranges::any_of(explanation.outputs, needs_temporary);
+  return copies ? OW_SUPPORT_COPIES : OW_SUPPORT_DIRECT;
 }
 
 }  // namespace
@@ -111,7 +176,24 @@ ow_status ow_call_set_output(ow_call* call, int32_t index, int32_t request,
                              const ow_array* destination) {
   return guard(__func__, [&] {
     ow_call& self = required(call, "call");
-    Output output = output_for(request, destination);
+    Output output = output_for(request, array_or_none(destination));
+    place_of(self.outputs, self.op.outputs, index, "outputs") = std::move(output);
+  });
+}
+
+ow_status ow_call_set_input_tensor(ow_call* call, int32_t index, const DLTensor* tensor) {
+  return guard(__func__, [&] {
+    ow_call& self = required(call, "call");
+    Array input = self.tensors.wrap(tensor);
+    place_of(self.inputs, self.op.inputs, index, "inputs") = std::move(input);
+  });
+}
+
+ow_status ow_call_set_output_tensor(ow_call* call, int32_t index, int32_t request,
+                                    const DLTensor* destination) {
+  return guard(__func__, [&] {
+    ow_call& self = required(call, "call");
+    Output output = output_for(request, self.tensors.wrap(destination));
     place_of(self.outputs, self.op.outputs, index, "outputs") = std::move(output);
   });
 }
@@ -129,6 +211,12 @@ ow_status ow_call_add_operand(ow_call* call, const ow_array* operand, int32_t* v
   });
 }
 
+ow_status ow_call_add_operand_tensor(ow_call* call, const DLTensor* operand, int32_t* value) {
+  return add_value(__func__, call, value, [&](ow_call& self) {
+    return self.epilogue.operand(self.tensors.wrap(&required(operand, "operand")));
+  });
+}
+
 ow_status ow_call_add_number(ow_call* call, double number, int32_t* value) {
   return add_value(__func__, call, value,
                    [&](ow_call& /*self*/) { return Epilogue::Value(number); });
@@ -138,12 +226,13 @@ ow_status ow_call_add_step(ow_call* call, const char* op, const ow_fields* optio
                            const int32_t* arguments, int32_t count, int32_t output,
                            int32_t* value) {
   return add_value(__func__, call, value, [&](ow_call& self) {
-    std::vector<Epilogue::Value> values;
+    detail::InlineVector<Epilogue::Value, 3> values;
     for (const int32_t number : list_of(arguments, count, "arguments"))
       values.push_back(value_numbered(self, number));
     std::optional<OptionsView> settings;
     if (options != nullptr) settings.emplace(*options->schema.type, options->object);
-    return self.epilogue.apply(find_operator(required_text(op, "op")), values, settings, output);
+    return self.epilogue.apply(find_operator(required_text(op, "op")), values.items(), settings,
+                               output);
   });
 }
 
@@ -166,9 +255,9 @@ ow_status ow_call_output_count(ow_call* call, int32_t* count) {
 ow_status ow_call_infer(ow_call* call, int32_t index, const char** dtype, int32_t* rank,
                         const int64_t** shape) {
   return guard(__func__, [&] {
-    const Specs specs = specs_of(required(call, "call"));
+    const Specs& specs = specs_of(required(call, "call"));
     const std::optional<Spec>& spec = item_at(specs, index, "outputs");
-    offer(dtype, spec ? permanent(to_string(spec->dtype)) : nullptr);
+    offer(dtype, spec ? name_of(spec->dtype) : nullptr);
     call->inferred_shape = spec ? spec->shape : Shape();
     offer(rank, call->inferred_shape.size());
     offer(shape, call->inferred_shape.begin());
@@ -179,8 +268,7 @@ ow_status ow_call_explain(ow_call* call, ow_context* context, int64_t* workspace
                           const char** text) {
   return guard(__func__, [&] {
     const Context::Scope scope(context_or_current(context));
-    std::vector<Output> completed;
-    const Explanation explanation = explain(view_of(required(call, "call"), completed));
+    const Explanation explanation = explanation_of(required(call, "call"));
     call->explanation = to_string(explanation);
     offer(workspace, explanation.workspace);
     offer(scratch, explanation.scratch);
@@ -188,10 +276,34 @@ ow_status ow_call_explain(ow_call* call, ow_context* context, int64_t* workspace
   });
 }
 
+ow_status ow_call_support(ow_call* call, ow_context* context, int32_t* support,
+                          const char** reason) {
+  return guard(__func__, [&] {
+    ow_call& self = required(call, "call");
+    int32_t& answer = required(support, "support");
+    const Context::Scope scope(context_or_current(context));
+    try {
+      const Explanation explanation = explanation_of(self);
+      self.reason = to_string(explanation);
+      answer = support_in(explanation, self.op);
+    } catch (const Error& error) {
+      // These two say nothing about the call.
+      if (error.code() == ErrorCode::out_of_memory || error.code() == ErrorCode::internal) throw;
+      self.reason = error.what();
+      answer = OW_SUPPORT_NONE;
+    }
+    offer(reason, self.reason.c_str());
+  });
+}
+
 ow_status ow_call_run(ow_call* call, ow_context* context) {
   const ow_status status = guard(__func__, [&] {
     ow_call& self = required(call, "call");
     const Context::Scope scope(context_or_current(context));
+    if (some_operand_lacks_data(self)) {
+      fail(ErrorCode::invalid_argument, self.op.name,
+           ": a tensor's data is null, expected memory for every operand of a run");
+    }
     std::vector<Output> completed;
     const Call view = view_of(self, completed);
     self.results.assign(view.outputs.size(), {});

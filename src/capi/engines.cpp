@@ -4,6 +4,7 @@
 #include "handles.hpp"
 #include "opweave/engine.hpp"
 #include "opweave/extend/fields.hpp"
+#include "tensors.hpp"
 
 using namespace opweave;
 using namespace opweave::capi;
@@ -20,13 +21,13 @@ struct LoadOptions {
   std::optional<std::vector<std::string>> only = {};
   std::optional<std::vector<std::string>> deny = {};
   std::optional<std::int64_t> workspace_limit = {};
+  std::int64_t shape_cache_limit = EngineOptions().shape_cache_limit;
+  /// Each is "output=input".
+  std::vector<std::string> state = {};
+  std::string weights_file = {};
   std::optional<bool> int8_activations = {};
   std::optional<std::int64_t> weight_bits = {};
   std::optional<std::int64_t> weight_group_size = {};
-  std::int64_t shape_cache_limit = EngineOptions().shape_cache_limit;
-  std::string weights_file = {};
-  /// Each is "output=input".
-  std::vector<std::string> state = {};
 };
 
 const Schema& load_schema() {
@@ -37,11 +38,11 @@ const Schema& load_schema() {
       field("winograd_limit", &LoadOptions::winograd_limit),
       field("deterministic", &LoadOptions::deterministic), field("only", &LoadOptions::only),
       field("deny", &LoadOptions::deny), field("workspace_limit", &LoadOptions::workspace_limit),
+      field("shape_cache_limit", &LoadOptions::shape_cache_limit),
+      field("state", &LoadOptions::state), field("weights_file", &LoadOptions::weights_file),
       field("int8_activations", &LoadOptions::int8_activations),
       field("weight_bits", &LoadOptions::weight_bits),
-      field("weight_group_size", &LoadOptions::weight_group_size),
-      field("shape_cache_limit", &LoadOptions::shape_cache_limit),
-      field("weights_file", &LoadOptions::weights_file), field("state", &LoadOptions::state)));
+      field("weight_group_size", &LoadOptions::weight_group_size)));
   return *schema;
 }
 
@@ -87,6 +88,7 @@ struct ow_engine {
   std::vector<Array> inputs = std::vector<Array>(engine.inputs().size());
   std::vector<Output> outputs = std::vector<Output>(output_names.size());
   std::vector<Array> results;
+  TensorWrapper tensors;
   RunOptions options;
   ow_fields fields{run_schema(), "run", &options};
   Descriptor inferred;
@@ -102,7 +104,31 @@ NamedArrays named_inputs(const ow_engine& self) {
   return named;
 }
 
+/// An engine may read its inputs even to infer shapes, so it takes no tensor without data.
+Array wrap_with_data(ow_engine& self, const DLTensor* tensor) {
+  Array array = self.tensors.wrap(tensor);
+  if (lacks_data(array))
+    fail(ErrorCode::invalid_argument, "the tensor's data is null, expected memory");
+  return array;
+}
+
 }  // namespace
+
+ow_engine* capi::new_engine(ModelFile model, const ow_engine_options* options) {
+  const LoadOptions given = options != nullptr ? options->options : LoadOptions();
+  const Policy policy = overridden(model.policy(), given);
+  for (const std::string& pair : given.state) {
+    const std::size_t equals = pair.find('=');
+    if (equals == std::string::npos)
+      fail(ErrorCode::invalid_argument, "Engine: state has '", pair, "', expected OUTPUT=INPUT");
+    model.graph.state[pair.substr(0, equals)] = pair.substr(equals + 1);
+  }
+  return new ow_engine(Engine(std::move(model.graph), policy,
+                              {.max_programs = given.max_programs,
+                               .cuda_graph = given.cuda_graph,
+                               .shape_cache_limit = given.shape_cache_limit,
+                               .weights_file = given.weights_file}));
+}
 
 ow_status ow_engine_options_create(ow_engine_options** options) {
   return create(__func__, options, [] { return new ow_engine_options; });
@@ -118,20 +144,18 @@ ow_status ow_engine_load(const char* file, const ow_engine_options* options, ow_
                          ow_engine** engine) {
   return create(__func__, engine, [&] {
     const Context::Scope scope(context_or_current(context));
-    const LoadOptions given = options != nullptr ? options->options : LoadOptions();
-    ModelFile saved = read_model_file(required_text(file, "file"));
-    const Policy policy = overridden(saved.policy(), given);
-    for (const std::string& pair : given.state) {
-      const std::size_t equals = pair.find('=');
-      if (equals == std::string::npos)
-        fail(ErrorCode::invalid_argument, "Engine: state has '", pair, "', expected OUTPUT=INPUT");
-      saved.graph.state[pair.substr(0, equals)] = pair.substr(equals + 1);
-    }
-    return new ow_engine(Engine(std::move(saved.graph), policy,
-                                {.max_programs = given.max_programs,
-                                 .cuda_graph = given.cuda_graph,
-                                 .shape_cache_limit = given.shape_cache_limit,
-                                 .weights_file = given.weights_file}));
+    return new_engine(read_model_file(required_text(file, "file")), options);
+  });
+}
+
+ow_status ow_engine_load_from_memory(const void* bytes, int64_t size, const char* folder,
+                                     const ow_engine_options* options, ow_context* context,
+                                     ow_engine** engine) {
+  return create(__func__, engine, [&] {
+    const Context::Scope scope(context_or_current(context));
+    if (size < 1) fail(ErrorCode::invalid_argument, "size is ", size, ", expected at least 1");
+    const std::string_view content(&required(static_cast<const char*>(bytes), "bytes"), size);
+    return new_engine(parse_model_file(content, folder != nullptr ? folder : ""), options);
   });
 }
 
@@ -158,7 +182,7 @@ ow_status ow_engine_input(const ow_engine* engine, int32_t index, const char** n
   return guard(__func__, [&] {
     const ow_engine& self = required(engine, "engine");
     const Graph::Input& input = item_at(self.engine.inputs(), index, "inputs");
-    offer(dtype, permanent(to_string(input.dtype)));
+    offer(dtype, name_of(input.dtype));
     offer(name, input.name.c_str());
     offer(rank, input.shape ? static_cast<int32_t>(input.shape->size()) : OW_DYNAMIC);
     offer(shape, self.input_shapes[index].data());
@@ -202,7 +226,23 @@ ow_status ow_engine_request_output(ow_engine* engine, int32_t index, int32_t req
                                    const ow_array* destination) {
   return guard(__func__, [&] {
     item_at(required(engine, "engine").outputs, index, "outputs") =
-        output_for(request, destination);
+        output_for(request, array_or_none(destination));
+  });
+}
+
+ow_status ow_engine_set_input_tensor(ow_engine* engine, int32_t index, const DLTensor* tensor) {
+  return guard(__func__, [&] {
+    ow_engine& self = required(engine, "engine");
+    item_at(self.inputs, index, "inputs") = wrap_with_data(self, tensor);
+  });
+}
+
+ow_status ow_engine_set_output_tensor(ow_engine* engine, int32_t index, int32_t request,
+                                      const DLTensor* destination) {
+  return guard(__func__, [&] {
+    ow_engine& self = required(engine, "engine");
+    item_at(self.outputs, index, "outputs") =
+        output_for(request, wrap_with_data(self, destination));
   });
 }
 
@@ -226,7 +266,7 @@ ow_status ow_engine_infer(ow_engine* engine, int32_t index, ow_context* context,
     const Context::Scope scope(context_or_current(context));
     const std::vector<Descriptor> outputs = self.engine.infer(self.inputs);
     self.inferred = item_at(outputs, index, "outputs");
-    offer(dtype, permanent(to_string(self.inferred.dtype())));
+    offer(dtype, name_of(self.inferred.dtype()));
     offer(rank, self.inferred.rank());
     offer(shape, self.inferred.shape().begin());
     offer(strides, self.inferred.strides().begin());

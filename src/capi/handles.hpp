@@ -35,20 +35,27 @@ struct ow_stream {
   opweave::Stream stream;
 };
 
+namespace opweave {
+struct ModelFile;
+}  // namespace opweave
+
 namespace opweave::capi {
 
 inline Array array_or_none(const ow_array* handle) {
   return handle != nullptr ? handle->array : Array();
 }
 
-inline Output output_for(int32_t request, const ow_array* destination) {
-  if (request == OW_WRITE) return into(array_or_none(destination));
-  if (request == OW_ACCUMULATE) return add_to(required(destination, "destination").array);
+inline Output output_for(int32_t request, Array destination) {
+  if (request == OW_WRITE) return into(std::move(destination));
+  if (request == OW_ACCUMULATE) {
+    if (!destination) fail(ErrorCode::invalid_argument, "destination is null");
+    return add_to(std::move(destination));
+  }
   if (request != OW_SKIP) {
     fail(ErrorCode::invalid_argument, "the request is ", request,
          ", expected OW_WRITE, OW_ACCUMULATE or OW_SKIP");
   }
-  if (destination != nullptr) {
+  if (destination) {
     fail(ErrorCode::invalid_argument, "got a destination, expected none for OW_SKIP");
   }
   return skip();
@@ -57,5 +64,8 @@ inline Output output_for(int32_t request, const ow_array* destination) {
 inline Context& context_or_current(ow_context* handle) {
   return handle != nullptr ? handle->context : Context::current();
 }
+
+/// A new engine for the model, under the current context. Null `options` give the defaults.
+ow_engine* new_engine(ModelFile model, const ow_engine_options* options);
 
 }  // namespace opweave::capi

@@ -140,12 +140,16 @@ ModelFile read_file(const std::filesystem::path& file) {
   return model;
 }
 
+ModelFile read_memory(std::string_view bytes, const std::filesystem::path& folder) {
+  return read_named("the model", Bytes(bytes), Folder(folder));
+}
+
 }  // namespace
 
 Graph load(const std::filesystem::path& file) { return read_file(file).graph; }
 
 Graph parse(std::string_view bytes, const std::filesystem::path& folder) {
-  return read_named("the model", Bytes(bytes), Folder(folder)).graph;
+  return read_memory(bytes, folder).graph;
 }
 
 std::vector<std::string> supported_operators() {
@@ -158,8 +162,13 @@ std::vector<std::string> supported_operators() {
 
 }  // namespace opweave::onnx
 
-/// The entry point that src/engine/files/formats.cpp looks up when it opens this plug-in library.
+/// The entry points that src/engine/files/formats.cpp looks up when it opens this plug-in library.
 extern "C" [[gnu::visibility("default")]] void opweave_onnx_load(const std::filesystem::path& file,
                                                                  opweave::ModelFile& model) {
   model = opweave::onnx::read_file(file);
+}
+
+extern "C" [[gnu::visibility("default")]] void opweave_onnx_parse(
+    std::string_view bytes, const std::filesystem::path& folder, opweave::ModelFile& model) {
+  model = opweave::onnx::read_memory(bytes, folder);
 }

@@ -49,6 +49,36 @@ TEST(CWarmCalls, OnlyANewResultAllocates) {
   EXPECT_GT(news_in_second_run([&] { run(nullptr); }), 0);
 }
 
+TEST(CWarmCalls, WrappingInferringAndRunningOnTheCallersPointersAllocatesNothing) {
+  Floats memory = counting(256, 1);
+  const CCall call = call_of("sum", {});
+  const CContext context = new_context();
+  // Each call has other addresses, and the calls alternate between two shapes.
+  float* next = memory.data();
+  const auto run = [&](Shape shape) {
+    ok(ow_call_clear(call));
+    ok(ow_fields_reset(ow_call_options(call)));
+    ok(ow_set_int(ow_call_options(call), "axes", 1));
+    const DLTensor x = tensor_over(next, shape);
+    ok(ow_call_set_input_tensor(call, 0, &x));
+    const char* dtype = nullptr;
+    std::int32_t rank = 0;
+    const std::int64_t* sizes = nullptr;
+    ok(ow_call_infer(call, 0, &dtype, &rank, &sizes));
+    Shape inferred(std::span(sizes, rank));
+    const DLTensor y = tensor_over(next + 16, inferred);
+    ok(ow_call_set_output_tensor(call, 0, OW_WRITE, &y));
+    ok(ow_call_run(call, context));
+    next += 32;
+  };
+  const auto run_both = [&] {
+    run({2, 3});
+    run({4, 2});
+  };
+  EXPECT_EQ(news_in_second_run(run_both), 0);
+  EXPECT_EQ(memory[96 + 16], 97 + 98);
+}
+
 // oneDNN allocates a little in each execution, whoever calls it.
 TEST(CWarmCalls, AConvolutionWithAnEpilogueAllocatesNoMoreThanInCpp) {
   const Array x = iota({1, 8, 4, 4});
@@ -77,6 +107,19 @@ TEST(CWarmCalls, AnEngineAllocatesNothingForADestination) {
     ok(ow_engine_run(engine, nullptr));
   };
   EXPECT_EQ(news_in_second_run(run), 0);
+
+  Floats memory(64);
+  Shape shape = {2, 2};
+  float* next = memory.data();
+  const auto run_on_pointers = [&] {
+    const DLTensor input = tensor_over(next, shape);
+    const DLTensor output = tensor_over(next + 16, shape);
+    ok(ow_engine_set_input_tensor(engine, 0, &input));
+    ok(ow_engine_set_output_tensor(engine, 0, OW_WRITE, &output));
+    ok(ow_engine_run(engine, nullptr));
+    next += 32;
+  };
+  EXPECT_EQ(news_in_second_run(run_on_pointers), 0);
 }
 
 }  // namespace

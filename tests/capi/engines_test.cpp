@@ -2,6 +2,8 @@
 
 #include <array>
 #include <filesystem>
+#include <fstream>
+#include <sstream>
 
 #include "handles.hpp"
 #include "opweave/engine.hpp"
@@ -15,7 +17,6 @@ namespace {
 
 using ::testing::ElementsAre;
 using ::testing::HasSubstr;
-using CEngineOptions = Handle<ow_engine_options, ow_engine_options_free>;
 
 /// y = x w + shift, where shift is an input with a default.
 struct CEngines : ::testing::Test {
@@ -219,6 +220,50 @@ TEST_F(CEngines, AStateIsUpdatedInPlace) {
   ok(ow_engine_load(file.c_str(), options, nullptr, stateful.place()));
   run(stateful);
   EXPECT_THAT(x.to_vector<float>(), ElementsAre(9, 16));
+}
+
+TEST_F(CEngines, ASavedEngineLoadsFromMemoryThatNeedNotLast) {
+  std::ostringstream content;
+  content << std::ifstream(file, std::ios::binary).rdbuf();
+  std::string bytes = content.str();
+  const auto load = [&](std::int64_t size) {
+    return ow_engine_load_from_memory(bytes.data(), size, nullptr, nullptr, nullptr,
+                                      engine.place());
+  };
+  EXPECT_TRUE(is_invalid(load(0), "at least 1"));
+  for (const std::int64_t size : {std::int64_t{3}, std::ssize(bytes) / 2, std::ssize(bytes) - 1})
+    EXPECT_TRUE(is_invalid(load(size), "cannot load the engine")) << size;
+  ok(load(std::ssize(bytes)));
+  std::ranges::fill(bytes, 'x');
+  EXPECT_THAT(run(engine), ElementsAre(13, 18));
+}
+
+TEST_F(CEngines, ItRunsOnTheCallersOwnTensors) {
+  Floats data = {3, 4, 100, 100};
+  Shape shape = {1, 2};
+  const DLTensor input = tensor_over(&data[0], shape);
+  const DLTensor total = tensor_over(&data[2], shape);
+  ok(ow_engine_set_input_tensor(engine, 0, &input));
+  ok(ow_engine_set_output_tensor(engine, 0, OW_ACCUMULATE, &total));
+  ok(ow_engine_run(engine, nullptr));
+  EXPECT_THAT(data, ElementsAre(3, 4, 113, 118));
+  const DLTensor described = tensor_over(nullptr, shape);
+  EXPECT_TRUE(is_invalid(ow_engine_set_input_tensor(engine, 0, &described), "data is null"));
+}
+
+TEST_F(CEngines, TheOptionsHaveTheSettingsForWeights) {
+  CEngineOptions options;
+  ok(ow_engine_options_create(options.place()));
+  ow_fields* const fields = ow_engine_options_fields(options);
+  ok(ow_set_string(fields, "weights_file", "model.weights"));
+  ok(ow_fields_reset(fields));
+  std::int64_t value = 0;
+  for (const char* name : {"int8_activations", "weight_bits", "weight_group_size"}) {
+    EXPECT_TRUE(is_invalid(ow_get_int(fields, name, &value), "is none"));
+    ok(ow_set_int(fields, name, name == std::string("weight_group_size") ? 32 : 0));
+  }
+  // Loading fails if the policy lacks a field that is overridden.
+  ok(ow_engine_load(file.c_str(), options, nullptr, engine.place()));
 }
 
 TEST_F(CEngines, AFailedRunLeavesNoResults) {

@@ -9,22 +9,6 @@ namespace {
 
 using ::testing::HasSubstr;
 
-/// Calls `function` with each of the pointers among `arguments` null in turn. An argument that is
-/// already null is one that may be.
-template <class... Parameters>
-void expect_nulls_rejected(ow_status (*function)(Parameters...),
-                           std::type_identity_t<Parameters>... arguments) {
-  const auto try_without = [&]<class T>(T& argument) {
-    if constexpr (std::is_pointer_v<T>) {
-      if (argument == nullptr) return;
-      const T given = std::exchange(argument, nullptr);
-      EXPECT_TRUE(is_invalid(function(arguments...), "is null"));
-      argument = given;
-    }
-  };
-  (try_without(arguments), ...);
-}
-
 /// Something valid for every parameter.
 struct CErrors : ::testing::Test {
   CArray array = to_c(iota({2}));

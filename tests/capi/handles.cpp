@@ -25,6 +25,10 @@ void ok(ow_status status) {
   return gives(status, OW_ERROR_INVALID_ARGUMENT, fragment);
 }
 
+DLTensor tensor_over(float* data, Shape& shape) {
+  return {data, kCpu, shape.size(), to_dlpack(DType::f32), shape.begin(), nullptr, 0};
+}
+
 CArray to_c(const Array& array) {
   CArray handle;
   ok(ow_array_from_dlpack(to_dlpack(array), handle.place()));

@@ -35,6 +35,8 @@ using CArray = Handle<ow_array, ow_array_free>;
 using CCall = Handle<ow_call, ow_call_free>;
 using CContext = Handle<ow_context, ow_context_free>;
 using CEngine = Handle<ow_engine, ow_engine_free>;
+using CEngineOptions = Handle<ow_engine_options, ow_engine_options_free>;
+using CGraph = Handle<ow_graph, ow_graph_free>;
 using CEvent = Handle<ow_event, ow_event_free>;
 using CStream = Handle<ow_stream, ow_stream_free>;
 using CPolicy = Handle<ow_policy, ow_policy_free>;
@@ -45,6 +47,24 @@ void ok(ow_status status);
 ::testing::AssertionResult gives(ow_status status, ow_status expected, const std::string& fragment);
 ::testing::AssertionResult is_invalid(ow_status status, const std::string& fragment);
 
+/// Calls `function` with each of the pointers among `arguments` null in turn. An argument that is
+/// already null is one that may be.
+template <class... Parameters>
+void expect_nulls_rejected(ow_status (*function)(Parameters...),
+                           std::type_identity_t<Parameters>... arguments) {
+  const auto try_without = [&]<class T>(T& argument) {
+    if constexpr (std::is_pointer_v<T>) {
+      if (argument == nullptr) return;
+      const T given = std::exchange(argument, nullptr);
+      EXPECT_TRUE(is_invalid(function(arguments...), "is null"));
+      argument = given;
+    }
+  };
+  (try_without(arguments), ...);
+}
+
+/// A row-major tensor of floats on the CPU. `shape` must outlive it.
+DLTensor tensor_over(float* data, Shape& shape);
 /// A handle over the same memory.
 CArray to_c(const Array& array);
 /// The elements in row-major order, by way of the C interface.

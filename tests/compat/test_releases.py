@@ -76,7 +76,7 @@ def test_only_what_the_headers_define_is_exported(library):
     headers = "".join(file.read_text() for file in (ROOT / "include").rglob("*.h*"))
     # Comments and bare declarations of classes do not count.
     words = set(re.findall(r"\w+", re.sub(r"//.*|(class|struct) .*\w+;", "", headers)))
-    words |= {"typeinfo", "name", "for", "vtable", "opweave_onnx_load"}
+    words |= {"typeinfo", "name", "for", "vtable", "opweave_onnx_load", "opweave_onnx_parse"}
     symbols = exported(library)
     assert symbols
     templates = [s for s in symbols if re.search(r"(?<!operator)<", s)]

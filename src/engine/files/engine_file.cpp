@@ -94,8 +94,9 @@ class HeaderWriter : public ByteWriter {
   std::vector<Array> arrays;
 };
 
-/// Reads a file from start to end. Each size is checked against the bytes that are left before
-/// anything is allocated, so a damaged size cannot cause a huge allocation.
+/// Reads a file, or its content in memory, from start to end. Each size is checked against the
+/// bytes that are left before anything is allocated, so a damaged size cannot cause a huge
+/// allocation.
 class FileReader {
  public:
   explicit FileReader(const fs::path& file) : in_(file, std::ios::binary) {
@@ -103,6 +104,8 @@ class FileReader {
     left_ = static_cast<std::int64_t>(fs::file_size(file, error));
     if (!in_ || error) fail(ErrorCode::store, error ? error.message() : std::strerror(errno));
   }
+  explicit FileReader(std::span<const char> content)
+      : memory_(content.data()), left_(std::ssize(content)) {}
 
   std::string string(std::int64_t count) {
     std::string bytes(claim(count), '\0');
@@ -130,10 +133,17 @@ class FileReader {
   }
 
   void read(void* into, std::int64_t count) {
-    if (!in_.read(static_cast<char*>(into), count)) fail(ErrorCode::store, "it cannot be read");
+    if (memory_ != nullptr) {
+      std::copy_n(memory_, count, static_cast<char*>(into));
+      memory_ += count;
+    } else if (!in_.read(static_cast<char*>(into), count)) {
+      fail(ErrorCode::store, "it cannot be read");
+    }
   }
 
   std::ifstream in_;
+  /// The next byte, if the content is in memory.
+  const char* memory_ = nullptr;
   std::int64_t left_ = 0;
 };
 
@@ -302,8 +312,7 @@ HeaderWriter header_of(const SharedState& shared) {
   return header;
 }
 
-ModelFile read(const fs::path& path) {
-  FileReader file(path);
+ModelFile read(FileReader file) {
   file.string(kMagic.size());
   const std::uint64_t version = file.number();
   if (version < 1 || version > kVersion)
@@ -321,7 +330,6 @@ ModelFile read(const fs::path& path) {
     saved.restrictions = header.restrictions();
     header.sizes_and_state(graph);
   }
-  saved.files = {path};
   graph.inputs = header.inputs();
   graph.outputs = header.strings();
   for (std::uint64_t left = header.number(); left > 0; --left) {
@@ -337,6 +345,19 @@ ModelFile read(const fs::path& path) {
   if (!source.format.empty()) graph.source = source;
   graph.body = graph.source ? body_from(source) : body_replaying(std::move(stages), graph);
   return saved;
+}
+
+/// `source` is a path or a file's content, and `name` stands for it in errors.
+template <class Source>
+ModelFile read_named(std::string_view name, const Source& source) {
+  try {
+    return read(FileReader(source));
+  } catch (const Error& error) {
+    // A damaged file is an invalid argument, as it is for an ONNX model.
+    const ErrorCode code =
+        error.code() == ErrorCode::store ? ErrorCode::invalid_argument : error.code();
+    fail(code, "cannot load ", name, ": ", error.what());
+  }
 }
 
 }  // namespace
@@ -361,18 +382,21 @@ bool is_engine_file(const fs::path& file) {
   std::string start(kMagic.size(), '\0');
   start.resize(
       std::ifstream(file, std::ios::binary).read(start.data(), std::ssize(start)).gcount());
-  return !start.empty() && kMagic.starts_with(start);
+  return begins_as_engine_file(start);
+}
+
+bool begins_as_engine_file(std::string_view bytes) {
+  return !bytes.empty() && kMagic.starts_with(bytes.substr(0, kMagic.size()));
 }
 
 ModelFile read_engine_file(const fs::path& file) {
-  try {
-    return read(file);
-  } catch (const Error& error) {
-    // A damaged file is an invalid argument, as it is for an ONNX model.
-    const ErrorCode code =
-        error.code() == ErrorCode::store ? ErrorCode::invalid_argument : error.code();
-    fail(code, "cannot load ", file.string(), ": ", error.what());
-  }
+  ModelFile saved = read_named(file.string(), file);
+  saved.files = {file};
+  return saved;
+}
+
+ModelFile parse_engine_file(std::string_view bytes) {
+  return read_named("the engine", std::span(bytes.data(), bytes.size()));
 }
 
 }  // namespace opweave::graph

@@ -13,6 +13,9 @@ std::int64_t write_engine_file(const std::filesystem::path& file, const SharedSt
 bool is_engine_file(const std::filesystem::path& file);
 /// Reads a file for which `is_engine_file` is true.
 ModelFile read_engine_file(const std::filesystem::path& file);
+/// The same two for a file's content.
+bool begins_as_engine_file(std::string_view bytes);
+ModelFile parse_engine_file(std::string_view bytes);
 
 /// Makes a graph's body from its source, such as an ONNX model. Throws if the format has not been
 /// registered.

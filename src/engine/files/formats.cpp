@@ -21,11 +21,19 @@ struct Formats {
 };
 
 using LoadOnnx = void (*)(const std::filesystem::path& file, ModelFile& model);
+using ParseOnnx = void (*)(std::string_view bytes, const std::filesystem::path& folder,
+                           ModelFile& model);
 
 /// The ONNX plug-in's loader, or null in a build without ONNX. Opening the plug-in also registers
 /// its format.
 LoadOnnx open_onnx() {
   return reinterpret_cast<LoadOnnx>(plugin_function(OPWEAVE_ONNX_LIBRARY, "opweave_onnx_load"));
+}
+
+[[noreturn]] void reject_without_onnx(std::string_view where) {
+  fail(ErrorCode::unsupported, "there is no saved engine ", where,
+       ", and no " OPWEAVE_ONNX_LIBRARY
+       " beside the library to read ONNX; build with OPWEAVE_ONNX=ON");
 }
 
 std::optional<std::int64_t> tighter(std::optional<std::int64_t> a, std::optional<std::int64_t> b) {
@@ -56,13 +64,19 @@ Graph::Body graph::body_from(const Graph::Source& source) {
 ModelFile read_model_file(const std::filesystem::path& file) {
   if (graph::is_engine_file(file)) return graph::read_engine_file(file);
   const LoadOnnx load_onnx = open_onnx();
-  if (load_onnx == nullptr) {
-    fail(ErrorCode::unsupported, "there is no saved engine at ", file.string(),
-         ", and no " OPWEAVE_ONNX_LIBRARY
-         " beside the library to read ONNX; build with OPWEAVE_ONNX=ON");
-  }
+  if (load_onnx == nullptr) reject_without_onnx("at " + file.string());
   ModelFile model;
   load_onnx(file, model);
+  return model;
+}
+
+ModelFile parse_model_file(std::string_view bytes, const std::filesystem::path& folder) {
+  if (graph::begins_as_engine_file(bytes)) return graph::parse_engine_file(bytes);
+  const auto parse_onnx =
+      reinterpret_cast<ParseOnnx>(plugin_function(OPWEAVE_ONNX_LIBRARY, "opweave_onnx_parse"));
+  if (parse_onnx == nullptr) reject_without_onnx("in these bytes");
+  ModelFile model;
+  parse_onnx(bytes, folder, model);
   return model;
 }
 
