@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <memory>
+#include <optional>
 #include <span>
 
 #include "opweave/context.hpp"
@@ -33,8 +34,9 @@ struct EngineOptions {
 
 struct RunOptions {
   /// This is added to the seed of each call that has one, such as `dropout`. Another value gives
-  /// other masks from the same program.
-  std::int64_t seed = 0;
+  /// other masks from the same program. Without it, random operators that have no seed of their
+  /// own give new values in each run.
+  std::optional<std::int64_t> seed = {};
 };
 
 /// A compiled graph. The policy that it was compiled under says where it runs (`device`) and on

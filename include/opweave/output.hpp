@@ -16,6 +16,9 @@ enum class Request : std::uint8_t { write, accumulate, skip };
 ///
 /// A destination may overlap any input in any way: the call behaves as if every input were read
 /// before anything is written. It keeps its address and layout, and no byte outside it changes.
+///
+/// It has the result's dtype. But where a matmul, convolution, sum, softmax, loss or gradient would
+/// be f16 or bf16, it may be f32, and the result is then never rounded to the half type.
 struct Output {
   Array destination = {};
   Request request = Request::write;

@@ -30,9 +30,19 @@ struct ResizeAxis {
   double cubic_coefficient = 0;
   /// Positions are computed in f32, as PyTorch computes those of its nearest modes.
   bool in_f32 = false;
+  /// If not 0, the taps are those of resize_filter.hpp, whose filter is stretched by this factor.
+  double stretch = 0;
+  bool exclude_outside = false;
 
-  /// How many inputs each output reads.
+  OW_HOST_DEVICE bool is_filtered() const { return stretch != 0; }
+  /// How many inputs each output reads, unless the axis is filtered.
   OW_HOST_DEVICE int taps() const { return 1 << static_cast<int>(mode); }
+  /// The most inputs that an output reads.
+  OW_HOST_DEVICE std::int64_t most_taps() const {
+    if (!is_filtered()) return taps();
+    const double width = std::ceil(taps() * stretch) + 1;
+    return width < static_cast<double>(input) ? static_cast<std::int64_t>(width) : input;
+  }
 };
 
 struct WeightedTap {
@@ -43,9 +53,9 @@ struct WeightedTap {
 /// On a longer axis an f32 cannot hold every position, and would skip pixels.
 inline constexpr std::int64_t kLongestF32Axis = 1 << 23;
 
-/// Where an output position lies in the input, from -0.5 to `input`. Ratios of sizes are divided
-/// last, so that a whole or a half position is exact and rounds the right way.
-OW_HOST_DEVICE inline double source_coordinate(const ResizeAxis& axis, std::int64_t position) {
+/// Where an output position lies in the input, from -0.5 on. Ratios of sizes are divided last, so
+/// that a whole or a half position is exact and rounds the right way.
+OW_HOST_DEVICE inline double unbounded_coordinate(const ResizeAxis& axis, std::int64_t position) {
   using Coordinates = ResizeAxis::Coordinates;
   const auto input = static_cast<double>(axis.input);
   const auto output = static_cast<double>(axis.output);
@@ -58,7 +68,7 @@ OW_HOST_DEVICE inline double source_coordinate(const ResizeAxis& axis, std::int6
   if (axis.in_f32 && axis.input <= kLongestF32Axis && axis.output <= kLongestF32Axis) {
     const auto step =
         static_cast<float>(axis.scale == 0 ? input / output : std::min(1 / axis.scale, 2 * input));
-    return std::min(static_cast<float>(from * step) - half, input);
+    return static_cast<float>(from * step) - half;
   }
   double to = axis.scale == 0 ? from * input / output : from / axis.scale;
   // 33 / 1.1 is just under 30. Going through f32 rounds that away, as far out as an f32 still
@@ -66,7 +76,12 @@ OW_HOST_DEVICE inline double source_coordinate(const ResizeAxis& axis, std::int6
   if (axis.scale != 0 && axis.mode == ResizeAxis::Mode::nearest && to < 0x1p16) {
     to = static_cast<float>(to);
   }
-  return std::min(to - half, input);
+  return to - half;
+}
+
+/// The same, but at most `input`, however small the scale is.
+OW_HOST_DEVICE inline double source_coordinate(const ResizeAxis& axis, std::int64_t position) {
+  return std::min(unbounded_coordinate(axis, position), static_cast<double>(axis.input));
 }
 
 OW_HOST_DEVICE inline std::int64_t inside(const ResizeAxis& axis, double position) {

@@ -163,8 +163,15 @@ void Executor::run(const std::shared_ptr<const BoundProgram>& bound, Device devi
   std::shared_ptr<Queue> queue = device == Device{} ? nullptr : context.queues.of(device);
   ExecutionState& state = state_for(bound->compiled);
   prepare_arena(context, program, stream_of(queue.get()));
-  Run run{program,       bound->forms, inputs,  outputs,         arena_.data(),
-          *state.states, options.seed, seconds, std::move(queue)};
+  Run run{program,
+          bound->forms,
+          inputs,
+          outputs,
+          arena_.data(),
+          *state.states,
+          options.seed.value_or(0),
+          seconds,
+          std::move(queue)};
   if (run.queue) {
     run_on_device(run, state, bound);
   } else {

@@ -128,6 +128,9 @@ struct Kernel {
   /// good variant quickly, or calls `decline` if there is none at all. The kernel is then asked
   /// only when its turn comes, and for `variants` only if that one fails or for tuning.
   std::function<std::string(const Problem&)> best_guess = {};
+  /// The kernel takes half inputs beside a result that its destination has widened to f32. Any
+  /// other kernel is shown such a problem all in f32, and the dispatcher converts the operands.
+  bool widens = false;
 };
 
 /// Throws out of a kernel's planning function to say that the kernel does not take the problem.

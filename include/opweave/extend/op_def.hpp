@@ -120,6 +120,12 @@ struct OpDef {
   /// Only built-in operators have this, since it names functors that are compiled into the kernels.
   std::optional<ElementwiseDef> elementwise = {};
   Narrowing narrowing = {};
+  /// A result that would be f16 or bf16 may be given an f32 destination, and is then never rounded
+  /// to the half type. Kernels need no code for this: see `Kernel::widens`.
+  bool widens = false;
+  /// The operator draws its result from the run-time options `seed`, which is optional, and
+  /// `offset`. A call without a seed gets a new one, and a graph's body records every call.
+  bool is_random = false;
 };
 
 /// Adds an operator to the registry for the rest of the process. Its name must be new.

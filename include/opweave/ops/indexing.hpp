@@ -80,6 +80,29 @@ ScatterGradients<Array> scatter_backward(const Array& grad, const Array& indices
                                          const ScatterOptions& options = {},
                                          const ScatterGradients<Output>& out = {});
 
+enum class ScatterReducer : std::uint8_t { sum, prod, mean, amax, amin };
+std::span<const std::string_view> choices(ScatterReducer);
+
+struct ScatterReduceOptions {
+  std::int64_t axis = 0;
+  ScatterReducer reduction = ScatterReducer::sum;
+  /// Whether an element of `x` takes part in its own reduction. One that no index picks keeps its
+  /// value either way.
+  bool include_self = true;
+};
+
+/// `x`, with each element reduced together with those of `source` that `scatter` would put there.
+/// `source` has the shape of `indices`. An extreme is NaN if any of its elements is. The mean of
+/// integers is rounded down, and bool has no mean.
+Array scatter_reduce(const Array& x, const Array& indices, const Array& source,
+                     const ScatterReduceOptions& options = {}, const Output& out = {});
+/// Ties for an extreme share its gradient equally, and where it is NaN all its elements get NaN.
+/// The gradient of a product is correct also where elements are zero.
+ScatterGradients<Array> scatter_reduce_backward(const Array& grad, const Array& x,
+                                                const Array& indices, const Array& source,
+                                                const ScatterReduceOptions& options = {},
+                                                const ScatterGradients<Output>& out = {});
+
 /// `x`, with `source` put where `index_select` would read.
 Array index_copy(const Array& x, const Array& indices, const Array& source,
                  const IndexOptions& options = {}, const Output& out = {});

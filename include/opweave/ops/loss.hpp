@@ -48,6 +48,33 @@ Array nll_loss_backward(const Array& grad, const Array& targets, const Array& we
                         const Shape& x_shape, const NllLossOptions& options = {},
                         const Output& out = {});
 
+struct CtcLossOptions {
+  /// `none` gives a loss for each sequence. `mean` first divides each by its target's length, or by
+  /// 1 if that is 0.
+  Reduction reduction = Reduction::mean;
+  /// The class that stands for no label.
+  std::int64_t blank = 0;
+  /// A sequence whose loss is infinite gets a loss and a gradient of zero.
+  bool zero_infinity = false;
+};
+
+/// Connectionist temporal classification: minus the log of the summed probabilities of all
+/// alignments of a sequence with its target. That is infinite if there is no alignment.
+///
+/// `x` is [T, N, C] and holds log-probabilities, and `targets` is [N, S]. `lengths`, from 0 to T,
+/// and `target_lengths`, from 0 to S, are [N], and are T and S if left out. All three are i32 or
+/// i64. What lies past a length is ignored. A length out of range, or a label that is not a class,
+/// is an error, which a GPU reports later.
+Array ctc_loss(const Array& x, const Array& targets, const Array& lengths = {},
+               const Array& target_lengths = {}, const CtcLossOptions& options = {},
+               const Output& out = {});
+/// The gradient for `x` itself, without the term `exp(x)` that PyTorch adds and that the backward
+/// of log_softmax cancels. It is zero past a sequence's end, and before that NaN if the sequence's
+/// loss is not finite.
+Array ctc_loss_backward(const Array& grad, const Array& x, const Array& targets,
+                        const Array& lengths = {}, const Array& target_lengths = {},
+                        const CtcLossOptions& options = {}, const Output& out = {});
+
 struct MseLossOptions {
   Reduction reduction = Reduction::mean;
 };

@@ -10,7 +10,8 @@ namespace opweave {
 
 /// Matrix multiplication over the last two axes; the axes before them broadcast. As in NumPy, a
 /// vector on the left is a row and a vector on the right is a column, and the result lacks that
-/// axis.
+/// axis. The factors have one dtype, which may be an integer type; integer sums wrap around. Half
+/// factors are summed in f32, and an f32 destination gets that sum unrounded.
 Array matmul(const Array& a, const Array& b, const Output& out = {}, const Epilogue& epilogue = {});
 
 /// One T for the gradient of each operand.

@@ -8,7 +8,8 @@
 ///
 /// The parameter and the state are updated in place unless `out` has another destination for them.
 /// The gradient and the state have the parameter's shape, and its dtype or, if that is a half type,
-/// f32. Half types are computed in f32 and rounded once. Changing an option builds no new plan.
+/// f32. The gradient of an f32 parameter may also be f16 or bf16. Half types are computed in f32
+/// and rounded once. Changing an option builds no new plan.
 namespace opweave {
 
 struct SgdOptions {

@@ -32,15 +32,17 @@ struct RecurrentParameters {
   /// Both are [L, D, G, H].
   T bias = {};
   T recurrent_bias = {};
-  /// Only for `lstm`: [L, D, 3, H], for the input, forget and output gates.
+  /// Only for an LSTM: [L, D, 3, H], for the input, forget and output gates.
   T peepholes = {};
+  /// Only for `projected_lstm`: [L, D, P, H].
+  T projection = {};
 };
 
 /// Both are [L * D, N, H]. One that is left out of a call's inputs is zero.
 template <class T>
 struct RecurrentState {
   T hidden = {};
-  /// Only for `lstm`.
+  /// Only for an LSTM.
   T cell = {};
 };
 
@@ -125,6 +127,15 @@ RecurrentResults<Array> lstm(const Array& x, const RecurrentParameters<Array>& p
                              const LstmOptions& options = {},
                              const RecurrentResults<Output>& out = {});
 
+/// An LSTM whose next hidden state is `projection * (o * cell_activation(c'))`, as with PyTorch's
+/// `proj_size`. Hidden states then have P elements: P replaces H in the result, in `hidden` and in
+/// the last axis of `recurrent_weights` and of `later_weights`. The trace is that of `lstm`, and
+/// holds the hidden states before their projection.
+RecurrentResults<Array> projected_lstm(const Array& x, const RecurrentParameters<Array>& parameters,
+                                       const RecurrentState<Array>& initial = {},
+                                       const Array& lengths = {}, const LstmOptions& options = {},
+                                       const RecurrentResults<Output>& out = {});
+
 // The same, with what the backward operators need.
 
 TracedRecurrentResults<Array> rnn_saving(const Array& x,
@@ -143,6 +154,12 @@ TracedRecurrentResults<Array> lstm_saving(const Array& x,
                                           const Array& lengths = {},
                                           const LstmOptions& options = {},
                                           const TracedRecurrentResults<Output>& out = {});
+TracedRecurrentResults<Array> projected_lstm_saving(const Array& x,
+                                                    const RecurrentParameters<Array>& parameters,
+                                                    const RecurrentState<Array>& initial = {},
+                                                    const Array& lengths = {},
+                                                    const LstmOptions& options = {},
+                                                    const TracedRecurrentResults<Output>& out = {});
 
 // The gradients, given those of the forward call's results, and its trace, operands and options.
 // The gradient of a last state is zero if it is left out.
@@ -163,6 +180,13 @@ RecurrentGradients<Array> lstm_backward(const RecurrentResults<Array>& grad, con
                                         const RecurrentState<Array>& initial = {},
                                         const Array& lengths = {}, const LstmOptions& options = {},
                                         const RecurrentGradients<Output>& out = {});
+RecurrentGradients<Array> projected_lstm_backward(const RecurrentResults<Array>& grad,
+                                                  const Array& trace, const Array& x,
+                                                  const RecurrentParameters<Array>& parameters,
+                                                  const RecurrentState<Array>& initial = {},
+                                                  const Array& lengths = {},
+                                                  const LstmOptions& options = {},
+                                                  const RecurrentGradients<Output>& out = {});
 
 }  // namespace opweave
 

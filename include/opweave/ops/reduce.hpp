@@ -4,8 +4,8 @@
 
 #pragma GCC visibility push(default)
 
-/// Reductions over any set of axes, and cumulative sums. A result has the dtype of `x` unless its
-/// function says otherwise, so sums and products of integers wrap around.
+/// Reductions over any set of axes, and running sums and products. A result has the dtype of `x`
+/// unless its function says otherwise, so sums and products of integers wrap around.
 namespace opweave {
 
 struct ReduceOptions {
@@ -71,6 +71,14 @@ struct CumsumOptions {
 /// The running sum along an axis.
 Array cumsum(const Array& x, const CumsumOptions& options = {}, const Output& out = {});
 Array cumsum_backward(const Array& grad, const CumsumOptions& options = {}, const Output& out = {});
+
+using CumprodOptions = CumsumOptions;
+
+/// The running product along an axis. The first exclusive product is 1.
+Array cumprod(const Array& x, const CumprodOptions& options = {}, const Output& out = {});
+/// The gradient is correct also where elements are zero.
+Array cumprod_backward(const Array& grad, const Array& x, const CumprodOptions& options = {},
+                       const Output& out = {});
 
 }  // namespace opweave
 

@@ -40,17 +40,25 @@ struct ResizeOptions {
   /// `asymmetric` and otherwise `round_prefer_ceil`, and an `asymmetric` or `half_pixel` position
   /// is computed in f32, as PyTorch computes it.
   std::optional<Rounding> rounding = {};
+  /// With `antialias`, PyTorch and Pillow use -0.5 instead.
   double cubic_coefficient = -0.75;
+  /// Whether `linear` and `cubic` stretch their filter on an axis that shrinks, so that every pixel
+  /// of `x` counts. The weights of each position then add up to 1. A scale must leave at least
+  /// half a pixel of its axis.
+  bool antialias = false;
+  /// Whether `linear` and `cubic` leave out positions beyond an edge, and scale up the weights of
+  /// the others. If not given, they do so with `antialias`, as PyTorch does.
+  std::optional<bool> exclude_outside = {};
 };
 
 std::span<const std::string_view> choices(ResizeOptions::Mode);
 std::span<const std::string_view> choices(ResizeOptions::Coordinates);
 std::span<const std::string_view> choices(ResizeOptions::Rounding);
 
-/// Resamples the one to three spatial axes of `x` [N, C, ...], without antialiasing. Positions
-/// beyond an edge read the edge. `nearest` takes every dtype and the other modes floating ones.
-/// As in PyTorch, `linear` does not resample an axis that keeps its size, and an infinity under a
-/// weight of zero gives NaN.
+/// Resamples the one to three spatial axes of `x` [N, C, ...]. Positions beyond an edge read the
+/// edge, unless they are excluded. `nearest` takes every dtype and the other modes floating ones.
+/// As in PyTorch, plain `linear` does not resample an axis that keeps its size, and an infinity
+/// under a weight of zero gives NaN.
 Array resize(const Array& x, const ResizeOptions& options, const Output& out = {});
 
 /// The gradient of `x`, given that of the result and the options of the forward call.

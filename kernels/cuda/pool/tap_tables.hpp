@@ -25,7 +25,7 @@ using TapTables = PerAxis<TapTable>;
 
 /// How many taps the table of this axis holds, in either direction.
 OW_HOST_DEVICE inline std::int64_t table_taps(const ResizeAxis& axis) {
-  return axis.output * axis.taps();
+  return axis.output * axis.most_taps();
 }
 OW_HOST_DEVICE inline std::int64_t table_taps(const PoolAxis& axis) { return axis.output; }
 

@@ -22,25 +22,6 @@ Descriptor unrounded_like(const Descriptor& model) {
   return model.strided_like(dtype, model.shape());
 }
 
-std::optional<Problem> in_f32(Problem problem, int first_input, bool (*is_narrow)(DType)) {
-  bool changed = false;
-  const auto widen = [&](Descriptor& d) {
-    if (!d || !is_narrow(d.dtype())) return;
-    d = d.like(DType::f32, d.shape());
-    changed = true;
-  };
-  for (Problem::Input& input : std::span(problem.inputs).subspan(first_input))
-    widen(input.descriptor);
-  for (Problem::Result& output : problem.outputs) {
-    if (!output.spec || !is_narrow(output.spec->dtype)) continue;
-    changed = true;
-    output.spec->dtype = DType::f32;
-    widen(output.destination);
-    if (output.request == Request::accumulate) output.request = Request::write;
-  }
-  return changed ? std::optional(std::move(problem)) : std::nullopt;
-}
-
 Plan elementwise_layouts(const Problem& problem) {
   Plan plan(problem);
   for (Descriptor& input : plan.inputs) input = addressable(input);

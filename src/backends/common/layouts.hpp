@@ -4,6 +4,7 @@
 
 #include "kernels/common/axis_lines.hpp"
 #include "kernels/common/element.hpp"
+#include "ops/in_f32.hpp"
 #include "opweave/descriptor.hpp"
 #include "opweave/extend/kernel.hpp"
 
@@ -22,11 +23,6 @@ Descriptor addressable(const Descriptor& d);
 /// A descriptor for intermediate values, with the shape and axis order of `model`. It is f32 if
 /// `model` is f16 or bf16, and otherwise of the same dtype.
 Descriptor unrounded_like(const Descriptor& model);
-
-/// The problem with f32 in place of each narrow dtype, in its outputs and in its inputs from
-/// `first_input` on. Empty if that changes nothing. If a kernel plans the widened problem, the
-/// dispatcher converts the operands.
-std::optional<Problem> in_f32(Problem problem, int first_input, bool (*is_narrow)(DType) = is_half);
 
 /// A plan whose outputs follow the layout of its inputs, may overwrite any of them and
 /// accumulate. It has no `run` yet.

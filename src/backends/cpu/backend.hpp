@@ -20,7 +20,8 @@ BackendInfo describe();
 #define OW_CPU_FAMILIES(X) \
   X(int8) X(elementwise) X(attention) X(conv) X(dropout) X(index) \
   X(int8_gemm) X(loss) X(gemm) X(movement) X(norm) X(optimizer) \
-  X(pool) X(rnn) X(reduce) X(resize) X(softmax) X(lowbit)
+  X(pool) X(rnn) X(reduce) X(resize) X(softmax) X(lowbit) \
+  X(fft) X(random) X(sort) X(vision)
 // clang-format on
 
 #define OW_DECLARE(family) void add_##family##_kernels(std::vector<Kernel>& kernels);

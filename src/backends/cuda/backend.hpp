@@ -14,7 +14,8 @@ DeviceBackend& backend();
 #define OW_CUDA_FAMILIES(X) \
   X(elementwise) X(attention) X(conv) X(dropout) X(index) X(loss) \
   X(gemm) X(movement) X(norm) X(optimizer) X(pool) X(int8) \
-  X(rnn) X(reduce) X(resize) X(softmax) X(lowbit)
+  X(rnn) X(reduce) X(resize) X(softmax) X(lowbit) \
+  X(fft) X(random) X(sort) X(vision)
 // clang-format on
 
 #define OW_DECLARE(family) void add_##family##_kernels(std::vector<Kernel>& kernels);

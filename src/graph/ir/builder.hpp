@@ -85,6 +85,8 @@ class Builder : public Recorder {
   /// For each value, the symbol that was last made to stand for it, if any.
   std::vector<const Symbol*> last_symbols_;
   std::map<std::string, ValueId> literals_;
+  /// How many random calls without a seed have been recorded.
+  std::uint64_t unseeded_calls_ = 0;
 };
 
 /// A view of any array. `sizes` take the place of the recipe's arguments, and may be symbolic.

@@ -66,7 +66,9 @@ Resizing resolve(std::string_view op, const Dims& input, const ResizeOptions& o)
           coordinates == Coordinates::asymmetric ? Rounding::floor : Rounding::round_prefer_ceil),
       .cubic_coefficient = o.cubic_coefficient,
       .in_f32 = o.mode == Mode::nearest && !o.rounding &&
-                (coordinates == Coordinates::asymmetric || coordinates == Coordinates::half_pixel)};
+                (coordinates == Coordinates::asymmetric || coordinates == Coordinates::half_pixel),
+      .antialias = o.mode != Mode::nearest && o.antialias,
+      .exclude_outside = o.mode != Mode::nearest && o.exclude_outside.value_or(o.antialias)};
 }
 
 Specs infer_forward(const Problem& p) {
@@ -116,7 +118,8 @@ std::vector<OpDef> resize_operators() {
       field("size", &O::size), field("scale", &O::scale), field("scale_depth", &O::scale_depth),
       field("scale_height", &O::scale_height), field("scale_width", &O::scale_width),
       field("mode", &O::mode), field("coordinates", &O::coordinates),
-      field("rounding", &O::rounding), field("cubic_coefficient", &O::cubic_coefficient));
+      field("rounding", &O::rounding), field("cubic_coefficient", &O::cubic_coefficient),
+      field("antialias", &O::antialias), field("exclude_outside", &O::exclude_outside));
   return {
       {.name = "resize",
        .summary = "Nearest, linear or cubic resampling of the spatial axes of x [N, C, ...], to a "

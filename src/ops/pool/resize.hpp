@@ -21,6 +21,9 @@ struct Resizing {
   /// Whether `nearest` multiplies by the inverse of the scale in f32, as PyTorch does. A position
   /// that is a whole number can then fall just short of it, and pick the pixel before.
   bool in_f32;
+  /// Both are false for `nearest`.
+  bool antialias;
+  bool exclude_outside;
 };
 
 /// Checks and resolves the options of resize or resize_backward.

@@ -16,7 +16,7 @@ class Recorder {
 
   /// Throws if the array has outlived its recorder or left its thread.
   static Recorder& of(const Array& symbolic);
-  /// Null unless one of the call's arrays is symbolic.
+  /// Null unless one of the call's arrays is symbolic, or the call draws random numbers in a graph.
   static Recorder* of(const Call& call) { return innermost == nullptr ? nullptr : search(call); }
 
   virtual void record(const Call& call, std::span<Array> results) = 0;
@@ -24,6 +24,8 @@ class Recorder {
   /// Computes the elements of a symbolic array now.
   virtual Array read(const Array& array) = 0;
   virtual Sizes sizes_of(const Array& array) = 0;
+  /// Whether it takes a call of a random operator that has no symbolic array.
+  virtual bool records_random_calls() const { return false; }
 
   /// Ties the trace to the array's present sizes, if its recorder still lives. Array calls this
   /// before it hands them out as numbers.

@@ -1,0 +1,7 @@
+#include "backends/cpu/backend.hpp"
+
+namespace opweave::cpu {
+
+void add_vision_kernels(std::vector<Kernel>&) {}
+
+}  // namespace opweave::cpu

@@ -1,0 +1,7 @@
+#include "backends/reference/backend.hpp"
+
+namespace opweave::reference {
+
+void add_vision_kernels(std::vector<Kernel>&) {}
+
+}  // namespace opweave::reference
