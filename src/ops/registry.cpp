@@ -40,6 +40,15 @@ void check_definition(const OpDef& op) {
   }
 }
 
+/// Gives a built-in operator its `widens`. Matmuls, convolutions, gradients and whole families that
+/// sum have it, so that a new operator among them needs no code for it.
+OpDef with_widening(OpDef op, std::string_view family) {
+  const bool is_gemm = op.flops && op.takes_epilogue;
+  op.widens = op.widens || is_gemm || op.name.ends_with("_backward") || family == "reduce" ||
+              family == "softmax" || family == "loss";
+  return op;
+}
+
 class Registry {
  public:
   /// Never destroyed, so that operators work in other static destructors.
@@ -77,7 +86,7 @@ class Registry {
  private:
   Registry() {
 #define OW_ADD(family) \
-  for (OpDef& op : family##_operators()) add(std::move(op));
+  for (OpDef& op : family##_operators()) add(with_widening(std::move(op), #family));
     OW_OPERATOR_FAMILIES(OW_ADD)
 #undef OW_ADD
   }

@@ -6,6 +6,7 @@
 #include "core/names.hpp"
 #include "core/system/fork_safety.hpp"
 #include "plan/kernel_names.hpp"
+#include "plan/shown_problem.hpp"
 
 namespace opweave {
 namespace {
@@ -46,8 +47,8 @@ void ask(const Problem& problem, const Kernel& kernel, Ranking::Asked what,
   std::vector<std::string> variants(1);
   try {
     if (kernel.variants) {
-      const std::optional<Problem> dense = without_gaps(problem);
-      const Problem& shown = dense ? *dense : problem;
+      const std::optional<Problem> changed = as_shown_to(kernel, problem);
+      const Problem& shown = changed ? *changed : problem;
       variants = what == Ranking::Asked::all ? kernel.variants(shown)
                                              : std::vector{kernel.best_guess(shown)};
     }

@@ -8,6 +8,7 @@
 #include "ops/planning_policy.hpp"
 #include "opweave/invoke.hpp"
 #include "opweave/ops/movement.hpp"
+#include "plan/shown_problem.hpp"
 
 namespace opweave {
 namespace {
@@ -70,6 +71,16 @@ void check_against_policy(const Plan& plan, const Policy& policy) {
   if (policy.deterministic && !plan.deterministic) decline("it is not deterministic");
   if (plan.precision > policy.precision) {
     decline("it computes in ", choices(plan.precision)[static_cast<int>(plan.precision)]);
+  }
+}
+
+/// Declines a plan that would round a widened result to a half type.
+void check_unrounded(const Plan& plan, const Problem& problem) {
+  for (int i = 0; i < std::ssize(plan.outputs); ++i) {
+    const Descriptor& written = plan.outputs[i].descriptor;
+    if (written && problem.result(i).dtype == DType::f32 &&
+        (is_half(written.dtype()) || plan.rounds_to_half) && is_widened(problem))
+      decline("it would round ", problem.output_name(i), " to a half type");
   }
 }
 
@@ -165,12 +176,13 @@ std::optional<Problem> without_gaps(const Problem& problem) {
 
 Route build_route(const Problem& problem, const Candidate& candidate,
                   const std::shared_ptr<const std::string>& serialized) {
-  const std::optional<Problem> dense = without_gaps(problem);
+  const std::optional<Problem> shown = as_shown_to(*candidate.kernel, problem);
   std::string why_new;
-  Route route{candidate, checked_plan(dense ? *dense : problem, candidate, serialized, &why_new)};
+  Route route{candidate, checked_plan(shown ? *shown : problem, candidate, serialized, &why_new)};
   route.restore_failure = std::move(why_new);
   route.staging.reserve(problem.inputs.size());
   check_against_policy(route.plan, problem.policy());
+  check_unrounded(route.plan, problem);
   for (int i = 0; i < std::ssize(problem.inputs); ++i) {
     const Problem::Input& given = problem.inputs[i];
     const Descriptor& wanted = route.plan.inputs[i];

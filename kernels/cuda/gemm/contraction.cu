@@ -1,5 +1,6 @@
-// An implicit GEMM for matmuls and convolutions, in f32 and without tensor cores. "Terms" are the
-// reduction dimension, K.
+// An implicit GEMM for matmuls and convolutions, without tensor cores. "Terms" are the reduction
+// dimension, K. A `Sum` is a float, or for integers an unsigned type that is at least as wide. Only
+// as many of its bits are stored as the factors have, so those need no sign extension.
 //
 // A block computes a 64 x 64 tile of the result, 4 x 4 to a thread, from panels of 16 terms in
 // shared memory. Offsets take divisions, so the block computes them once for each row, column and
@@ -35,13 +36,15 @@ struct ContractionJob {
   ContractionData data;
 };
 
-struct alignas(16) Float4 {
-  float values[kMicroTile];
+template <class Sum>
+struct alignas(16) Quad {
+  Sum values[kMicroTile];
 };
 
-/// One factor's kDepth x kTile elements in shared memory. Each row is padded by one Float4, which
+/// One factor's kDepth x kTile elements in shared memory. Each row is padded by one Quad, which
 /// spreads the terms of a line over the banks.
-using Panel = Float4[kDepth][kMicroTiles + 1];
+template <class Sum>
+using Panel = Quad<Sum>[kDepth][kMicroTiles + 1];
 
 __device__ Offsets operator+(Offsets a, const Offsets& b) {
 #pragma unroll
@@ -49,8 +52,8 @@ __device__ Offsets operator+(Offsets a, const Offsets& b) {
   return a;
 }
 
-template <Slot kFactor>
-__device__ float read(const ContractionJob& job, const Offsets& line, const Offsets& term) {
+template <class Sum, Slot kFactor>
+__device__ Sum read(const ContractionJob& job, const Offsets& line, const Offsets& term) {
   if constexpr (kFactor == Slot::left) {
 #pragma unroll
     for (int axis = 0; axis < Contraction::kMostWindowAxes; ++axis) {
@@ -59,19 +62,37 @@ __device__ float read(const ContractionJob& job, const Offsets& line, const Offs
       if (position < 0 || position >= job.c.window_sizes[axis]) return 0;
     }
   }
-  return load_float(kFactor == Slot::left ? job.data.left : job.data.right, job.c.factor_element,
-                    line[kFactor] + term[kFactor]);
+  const void* const data = kFactor == Slot::left ? job.data.left : job.data.right;
+  const std::int64_t i = line[kFactor] + term[kFactor];
+  if constexpr (std::is_floating_point_v<Sum>) {
+    return load_float(data, job.c.factor_element, i);
+  } else {
+    const std::int64_t size = size_of(job.c.factor_element);
+    return static_cast<Sum>(load_bits(static_cast<const std::byte*>(data) + (i * size), size));
+  }
 }
 
-__device__ void write(const ContractionJob& job, const Offsets& at, float sum) {
-  if (job.data.bias != nullptr)
-    sum += load_float(job.data.bias, job.c.bias_element, at[Slot::bias]);
-  store_float(job.data.result, job.c.result_element, at[Slot::result], sum, job.c.accumulate);
+template <class Sum>
+__device__ void write(const ContractionJob& job, const Offsets& at, Sum sum) {
+  if constexpr (std::is_floating_point_v<Sum>) {
+    if (job.data.bias != nullptr)
+      sum += load_float(job.data.bias, job.c.bias_element, at[Slot::bias]);
+    store_float(job.data.result, job.c.result_element, at[Slot::result], sum, job.c.accumulate);
+  } else {
+    const std::int64_t size = size_of(job.c.result_element);
+    void* const place = static_cast<std::byte*>(job.data.result) + (at[Slot::result] * size);
+    store_bits(place, size, job.c.accumulate ? load_bits(place, size) + sum : sum);
+  }
+}
+
+template <class Sum>
+__device__ Sum* partial_sums(const ContractionJob& job) {
+  return static_cast<Sum*>(job.data.workspace);
 }
 
 /// Loads a panel. Adjacent threads read along the factor's smaller stride, so that loads coalesce.
-template <Slot kFactor>
-__device__ void fill_panel(const ContractionJob& job, Panel& panel, const Offsets* lines,
+template <class Sum, Slot kFactor>
+__device__ void fill_panel(const ContractionJob& job, Panel<Sum>& panel, const Offsets* lines,
                            std::int64_t line_count, const Offsets* terms, std::int64_t term_count) {
   const bool along_terms = kFactor == Slot::left ? job.c.left_along_terms : job.c.right_along_terms;
 #pragma unroll
@@ -80,16 +101,17 @@ __device__ void fill_panel(const ContractionJob& job, Panel& panel, const Offset
     const unsigned line = along_terms ? i / kDepth : i % kTile;
     const unsigned term = along_terms ? i % kDepth : i / kTile;
     panel[term][line / kMicroTile].values[line % kMicroTile] =
-        line < line_count && term < term_count ? read<kFactor>(job, lines[line], terms[term]) : 0;
+        line < line_count && term < term_count ? read<Sum, kFactor>(job, lines[line], terms[term]) : 0;
   }
 }
 
-__device__ void add_products(Float4 (&sums)[kMicroTile], const Panel& left, int row,
-                             const Panel& right, int column) {
+template <class Sum>
+__device__ void add_products(Quad<Sum> (&sums)[kMicroTile], const Panel<Sum>& left, int row,
+                             const Panel<Sum>& right, int column) {
 #pragma unroll
   for (int term = 0; term < kDepth; ++term) {
-    const Float4 a = left[term][row / kMicroTile];
-    const Float4 b = right[term][column / kMicroTile];
+    const Quad<Sum> a = left[term][row / kMicroTile];
+    const Quad<Sum> b = right[term][column / kMicroTile];
 #pragma unroll
     for (int i = 0; i < kMicroTile; ++i) {
 #pragma unroll
@@ -105,13 +127,14 @@ __device__ std::int64_t take(std::int64_t& index, std::int64_t size) {
   return part;
 }
 
+template <class Sum>
 __global__ void __launch_bounds__(kBlockSize, 2)
     sum_tiles(const __grid_constant__ ContractionJob job) {
   __shared__ Offsets rows[kTile];
   __shared__ Offsets columns[kTile];
   __shared__ Offsets terms[kBlockSize];
-  __shared__ Panel left;
-  __shared__ Panel right;
+  __shared__ Panel<Sum> left;
+  __shared__ Panel<Sum> right;
 
   const Contraction& c = job.c;
   const int thread = static_cast<int>(threadIdx.x);
@@ -138,17 +161,17 @@ __global__ void __launch_bounds__(kBlockSize, 2)
   const std::int64_t first_term = split * share;
   const std::int64_t term_count =
       c.terms.count - first_term < share ? c.terms.count - first_term : share;
-  Float4 sums[kMicroTile] = {};
+  Quad<Sum> sums[kMicroTile] = {};
   for (std::int64_t done = 0; done < term_count; done += kDepth) {
     const int listed = static_cast<int>(done % kBlockSize);
     if (listed == 0) {
       if (done + thread < term_count) terms[thread] = c.terms.offsets(first_term + done + thread);
       __syncthreads();
     }
-    fill_panel<Slot::left>(job, left, rows, row_count, terms + listed, term_count - done);
-    fill_panel<Slot::right>(job, right, columns, column_count, terms + listed, term_count - done);
+    fill_panel<Sum, Slot::left>(job, left, rows, row_count, terms + listed, term_count - done);
+    fill_panel<Sum, Slot::right>(job, right, columns, column_count, terms + listed, term_count - done);
     __syncthreads();
-    if (row < row_count && column < column_count) add_products(sums, left, row, right, column);
+    if (row < row_count && column < column_count) add_products<Sum>(sums, left, row, right, column);
     __syncthreads();
   }
 
@@ -163,7 +186,7 @@ __global__ void __launch_bounds__(kBlockSize, 2)
       if (c.splits == 1) {
         write(job, rows[row + i] + columns[column + j], sums[i].values[j]);
       } else {
-        job.data.workspace[first_part + ((row + i) * c.columns.count) + column + j] =
+        partial_sums<Sum>(job)[first_part + ((row + i) * c.columns.count) + column + j] =
             sums[i].values[j];
       }
     }
@@ -173,6 +196,7 @@ __global__ void __launch_bounds__(kBlockSize, 2)
 /// The untiled kernel: a thread for each result and split. All loops over the result are in
 /// `batch`. The splits of a sum take its terms round-robin, so that their loads coalesce if the
 /// terms have the smallest stride.
+template <class Sum>
 __global__ void sum_each(const __grid_constant__ ContractionJob job) {
   const Contraction& c = job.c;
   std::int64_t outer = global_thread();
@@ -181,25 +205,26 @@ __global__ void sum_each(const __grid_constant__ ContractionJob job) {
   const std::int64_t split = c.left_along_terms ? inner : outer;
   const std::int64_t place = c.left_along_terms ? outer : inner;
   const Offsets at = c.origin + c.batch.offsets(place);
-  float sum = 0;
+  Sum sum = 0;
   for (std::int64_t i = split; i < c.terms.count; i += c.splits) {
     const Offsets term = c.terms.offsets(i);
-    sum += read<Slot::left>(job, at, term) * read<Slot::right>(job, at, term);
+    sum += read<Sum, Slot::left>(job, at, term) * read<Sum, Slot::right>(job, at, term);
   }
   if (c.splits == 1) {
     write(job, at, sum);
   } else {
-    job.data.workspace[(split * c.batch.count) + place] = sum;
+    partial_sums<Sum>(job)[(split * c.batch.count) + place] = sum;
   }
 }
 
+template <class Sum>
 __global__ void add_parts(const __grid_constant__ ContractionJob job) {
   const Contraction& c = job.c;
   std::int64_t place = global_thread();
   if (place >= c.places()) return;
-  float sum = 0;
+  Sum sum = 0;
   for (std::int64_t split = 0; split < c.splits; ++split)
-    sum += job.data.workspace[(split * c.places()) + place];
+    sum += partial_sums<Sum>(job)[(split * c.places()) + place];
   const Offsets column = c.columns.offsets(take(place, c.columns.count));
   const Offsets row = c.rows.offsets(take(place, c.rows.count));
   write(job, c.origin + c.batch.offsets(place) + row + column, sum);
@@ -221,10 +246,21 @@ std::int64_t tiles_of(const Contraction& c) {
   return c.batch.count * ceil_div(c.rows.count, kTile) * ceil_div(c.columns.count, kTile);
 }
 
+template <class Sum>
+void launch_sums(const ContractionJob& job, StreamHandle stream) {
+  const Contraction& c = job.c;
+  if (c.tiled) {
+    launch(sum_tiles<Sum>, tiles_of(c) * c.splits, kBlockSize, stream, job);
+  } else {
+    launch_each(sum_each<Sum>, c.places() * c.splits, stream, job);
+  }
+  if (c.splits > 1) launch_each(add_parts<Sum>, c.places(), stream, job);
+}
+
 }  // namespace
 
-Contraction::Contraction(LoopGroups loops, int multiprocessors, std::int64_t most_workspace)
-    : terms(loops.terms),
+Contraction::Contraction(LoopGroups loops, int multiprocessors, std::int64_t most_workspace, Element factor)
+    : factor_element(factor), terms(loops.terms),
       tiled(std::min(count_of(loops.rows), count_of(loops.columns)) >= kMicroTile) {
   if (tiled) {
     rows = Loops(loops.rows);
@@ -241,18 +277,15 @@ Contraction::Contraction(LoopGroups loops, int multiprocessors, std::int64_t mos
   const std::int64_t blocks = multiprocessors * kBlocksPerMultiprocessor;
   const std::int64_t to_fill = tiled ? blocks / tiles_of(*this) : blocks * kBlockSize / places();
   const std::int64_t worthwhile = terms.count / (tiled ? kLeastTermsOfTile : kLeastTermsOfThread);
-  const std::int64_t affordable = most_workspace / size_of(Element::f32) / places();
+  const std::int64_t affordable = most_workspace / sum_size() / places();
   splits = std::clamp<std::int64_t>(std::min({to_fill, worthwhile, affordable}), 1, kMostSplits);
 }
 
 void launch(const Contraction& contraction, const ContractionData& data, StreamHandle stream) {
   const ContractionJob job{contraction, data};
-  if (contraction.tiled) {
-    launch(sum_tiles, tiles_of(contraction) * contraction.splits, kBlockSize, stream, job);
-  } else {
-    launch_each(sum_each, contraction.places() * contraction.splits, stream, job);
-  }
-  if (contraction.splits > 1) launch_each(add_parts, contraction.places(), stream, job);
+  if (contraction.factor_element <= Element::bf16) return launch_sums<float>(job, stream);
+  if (contraction.sum_size() == 8) return launch_sums<std::uint64_t>(job, stream);
+  launch_sums<std::uint32_t>(job, stream);
 }
 
 }  // namespace opweave::kernels::cuda

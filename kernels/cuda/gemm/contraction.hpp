@@ -18,8 +18,9 @@ struct LoopGroups {
   std::vector<Loop> terms;
 };
 
-/// `result = bias + the sum of left * right`, in f32 and in a fixed order, for operands addressed
-/// by arbitrary strided loops: a matmul or a convolution.
+/// `result = bias + the sum of left * right`, in a fixed order, for operands addressed by arbitrary
+/// strided loops: a matmul or a convolution. Floats are summed in f32. Integers wrap around, and have
+/// a result of their own type and no bias.
 struct Contraction {
   static constexpr int kMostWindowAxes = 3;
   /// The offsets that each loop has a stride for, in elements. From `position` on, they are the
@@ -28,22 +29,25 @@ struct Contraction {
   using Loops = Nest<int{position} + kMostWindowAxes>;
 
   /// Chooses the kernel, and splits long sums as far as it takes to fill the device.
-  Contraction(LoopGroups loops, int multiprocessors, std::int64_t most_workspace);
+  Contraction(LoopGroups loops, int multiprocessors, std::int64_t most_workspace,
+              Element factor = Element::f32);
 
   /// The number of results.
   OW_HOST_DEVICE std::int64_t places() const { return batch.count * rows.count * columns.count; }
   /// In bytes.
-  std::int64_t workspace() const { return splits > 1 ? splits * places() * 4 : 0; }
+  std::int64_t workspace() const { return splits > 1 ? splits * places() * sum_size() : 0; }
+  /// The bytes of a partial sum.
+  std::int64_t sum_size() const { return factor_element == Element::i64 ? 8 : 4; }
 
   // The caller sets the fields from here to `accumulate`.
   Loops::Offsets origin = {};
   int window_axes = 0;
   std::int64_t window_sizes[kMostWindowAxes] = {};
-  Element factor_element = Element::f32;
   Element result_element = Element::f32;
   Element bias_element = Element::f32;
   bool accumulate = false;
 
+  Element factor_element;
   Loops batch, rows, columns, terms;
   std::int64_t splits = 1;
   bool tiled = false;
@@ -59,7 +63,7 @@ struct ContractionData {
   /// May be null.
   const void* bias;
   void* result;
-  float* workspace;
+  void* workspace;
 };
 
 void launch(const Contraction& contraction, const ContractionData& data, StreamHandle stream);

@@ -94,7 +94,8 @@ void write(const Tensor<T>& tensor, const Plan::Result& output, void* data) {
       auto result = cast<Stored>(*value);
       if (output.accumulates) {
         if constexpr (std::is_integral_v<Stored>) {
-          result = static_cast<Stored>(fetch<Stored>(place) + result);
+          result = static_cast<Stored>(static_cast<std::uint64_t>(fetch<Stored>(place)) +
+ static_cast<std::uint64_t>(result));
         } else {
           result = cast<Stored>(cast<double>(fetch<Stored>(place)) + cast<double>(*value));
         }
@@ -172,7 +173,7 @@ Kernel kernel_on_numbers(const std::string& op, std::function<void(Call<Number>&
     result.run = [=](const Arguments& arguments) { run(problem, layouts, compute, arguments); };
     return result;
   };
-  return {.name = "reference." + op, .op = op, .plan = plan, .is_reference = true};
+  return {.name = "reference." + op, .op = op, .plan = plan, .is_reference = true, .widens = true};
 }
 
 Kernel kernel(const std::string& op, std::function<void(Real&)> real,
@@ -188,7 +189,7 @@ Kernel kernel(const std::string& op, std::function<void(Real&)> real,
     }
     return result;
   };
-  return {.name = "reference." + op, .op = op, .plan = plan, .is_reference = true};
+  return {.name = "reference." + op, .op = op, .plan = plan, .is_reference = true, .widens = true};
 }
 
 Matrix product(const Matrix& a, const Matrix& b) { return a * b; }

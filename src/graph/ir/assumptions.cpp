@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "graph/ir/encoding.hpp"
+#include "graph/ir/widening.hpp"
 #include "graph/ir/interpreter.hpp"
 
 namespace opweave::graph {
@@ -43,6 +44,7 @@ std::vector<std::string> recipes_of(const Function& function, const Weights& wei
       for (const ValueId operand : node->operands())
         writer.string(operand == kNone ? "" : recipes[operand]);
       writer.number(std::ranges::find(node->outputs, id) - node->outputs.begin());
+      if (is_widened(function, *node)) writer.string(to_string(value.type.dtype));
     } else if (const Constant& constant = function.constants[value.index]; constant.literal) {
       writer.string(constant.digest);
     } else {

@@ -6,6 +6,7 @@
 
 #include "core/names.hpp"
 #include "graph/ir/encoding.hpp"
+#include "ops/widening.hpp"
 #include "opweave/extend/importing.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/graph.hpp"
@@ -203,7 +204,10 @@ void Builder::record(const Call& call, std::vector<SizeOption> sizes, std::span<
     if (!types[i]) continue;
     if (i < defs.size() && defs[i].updates && !outputs[i].destination)
       outputs[i].destination = call.inputs[*defs[i].updates];
-    if (outputs[i].destination) check_destination(call, outputs[i], *types[i]);
+    if (!outputs[i].destination) continue;
+    if (widens_to(call.op, types[i]->dtype, outputs[i].destination.dtype()))
+      types[i]->dtype = DType::f32;
+    check_destination(call, outputs[i], *types[i]);
   }
 
   const std::vector<ValueId> values = function_.add_node(std::move(node), types).outputs;

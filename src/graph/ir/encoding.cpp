@@ -5,6 +5,7 @@
 #include <limits>
 
 #include "core/system/weak_registry.hpp"
+#include "graph/ir/widening.hpp"
 #include "graph/sizes/encoding.hpp"
 #include "graph/sizes/inference.hpp"
 #include "opweave/extend/text.hpp"
@@ -178,6 +179,9 @@ std::vector<ValueId> read_ids(ByteReader& reader, const Function& function) {
   return ids;
 }
 
+/// What follows a node for each of its outputs.
+enum class Presence : std::uint8_t { absent, inferred, widened };
+
 enum class Item : std::uint8_t { input, constant, node, end };
 
 }  // namespace
@@ -265,8 +269,11 @@ void write_structure(ByteWriter& writer, const Function& function, std::span<con
     for (const bool is_operand : operand_entries(node.epilogue))
       writer.number(is_operand ? *operand++ : kNone);
     writer.number(node.outputs.size());
-    for (const ValueId output : node.outputs) {
-      writer.number(output != kNone ? 1 : 0);
+    for (int i = 0; i < std::ssize(node.outputs); ++i) {
+      const ValueId output = node.outputs[i];
+      writer.number(static_cast<int>(output == kNone                 ? Presence::absent
+                                     : is_widened(function, node, i) ? Presence::widened
+                                                                     : Presence::inferred));
       if (output != kNone && !symbols.empty()) write_type(writer, function.type(output));
     }
   }
@@ -302,10 +309,13 @@ Function read_structure(ByteReader& reader, std::vector<Constant> constants,
     Types results(examples.begin(), examples.end());
     if (reader.number() != results.size()) fail(ErrorCode::store, "a node's results are wrong");
     for (std::optional<Type>& result : results) {
-      if (reader.number() == 0) {
+      const auto presence = static_cast<Presence>(read_within(reader, 0, 3));
+      if (presence == Presence::absent) {
         result.reset();
       } else if (!symbols.empty()) {
         result = read_type(reader, symbols);
+      } else if (result && presence == Presence::widened) {
+        result->dtype = DType::f32;
       }
     }
     function.add_node(std::move(node), results);

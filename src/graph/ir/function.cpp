@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "graph/sizes/inference.hpp"
+#include "graph/ir/widening.hpp"
 #include "ops/inference.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/graph.hpp"
@@ -128,9 +129,10 @@ void verify(const Function& function) {
                   exists_before(operand, &node - function.nodes.data()),
               "a node reads a value that is not there yet");
     }
-    const Specs results = infer_examples(function, node);
+    Specs results = infer_examples(function, node);
     require(results.size() == node.outputs.size(), "a node has the wrong number of results");
     for (std::size_t i = 0; i < results.size(); ++i) {
+      if (is_widened(function, node, static_cast<int>(i))) results[i].value().dtype = DType::f32;
       require(node.outputs[i] == kNone || results[i] == function.type(node.outputs[i]).example(),
               "a result has the wrong dtype or shape");
     }

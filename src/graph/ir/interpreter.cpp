@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "graph/ir/builder.hpp"
+#include "graph/ir/widening.hpp"
 #include "opweave/graph.hpp"
 #include "opweave/interrupt.hpp"
 #include "opweave/invoke.hpp"
@@ -20,7 +21,7 @@ constexpr std::size_t kMostCached = 1024;
 constexpr std::int64_t kMostCachedBytes = 8 << 20;
 
 /// Gives one array for each of the node's outputs. `known` has its operands.
-std::vector<Array> run(const Node& node, const std::unordered_map<ValueId, Array>& known,
+std::vector<Array> run(const Function& function, const Node& node, const std::unordered_map<ValueId, Array>& known,
                        std::span<const Size> symbols) {
   InterruptScope::poll();
   const NodeName named(node.name);
@@ -54,7 +55,15 @@ std::vector<Array> run(const Node& node, const std::unordered_map<ValueId, Array
     }
   }
   std::vector<Array> results(outputs.size());
-  invoke({*node.op, inputs, node.options, outputs, &epilogue}, sizes, results);
+  const Call call{*node.op, inputs, node.options, outputs, &epilogue};
+  invoke(call, sizes, results);
+  if (!is_widened(function, node)) return results;
+  // A widened result needs a destination of its shape, which may be symbolic. The plain call has
+  // given one, and a graph prunes that call again.
+  for (int i = 0; i < std::ssize(outputs); ++i) {
+    if (is_widened(function, node, i)) outputs[i] = into(results[i].astype(DType::f32));
+  }
+  invoke(call, sizes, results);
   return results;
 }
 
@@ -96,7 +105,7 @@ std::vector<Array> Interpreter::compute(std::span<const ValueId> wanted) {
     std::vector<ValueId> operands = node.operands();
     std::erase(operands, kNone);
     for (const ValueId operand : operands) fetch(operand);
-    const std::vector<Array> results = run(node, live, symbols_);
+    const std::vector<Array> results = run(function_, node, live, symbols_);
     for (const ValueId operand : operands) {
       if (is_pending_[number]) --pending_uses_[operand];
       finish_use(operand);

@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "graph/lower/lower.hpp"
+#include "graph/ir/widening.hpp"
 
 namespace opweave::graph {
 namespace {
@@ -273,6 +274,10 @@ class LayoutAssignment {
         result.request = request_at(*hint);
         result.destination = hint->descriptor;
         result.alignment = alignment(*hint);
+      } else if (is_widened(function_, function_.nodes[node.index],
+                            static_cast<int>(outputs_.size() - 1))) {
+        // Only a destination tells a kernel that a result is widened.
+        result.destination = row_major(output);
       }
     }
     return choices_.choose(node, inputs_, outputs_);
@@ -296,9 +301,12 @@ class LayoutAssignment {
 
   void lower_call(const IndexedNode& node) {
     std::shared_ptr<const Choice> choice = choice_for(node, false);
+    bool follows_hints = false;
     if (choice &&
         std::ranges::any_of(node.outputs, [&](ValueId v) { return hinted_place(v).has_value(); })) {
-      if (auto hinted = choice_for(node, true); costs_nothing(*hinted, *choice)) choice = hinted;
+      const std::shared_ptr<const Choice> hinted = choice_for(node, true);
+      follows_hints = costs_nothing(*hinted, *choice);
+      if (follows_hints) choice = hinted;
     }
     for (int i = 0; i < std::ssize(node.outputs); ++i) {
       if (node.outputs[i] != kNone && (!choice || !choice->problem.wants(i)))
@@ -324,11 +332,12 @@ class LayoutAssignment {
       Place& written = step.outputs.emplace_back();
       step.actions.push_back(plan_output_when_apart(choice->problem, route, i).action);
       if (step.actions[i] == Action::nothing) continue;
-      written = choice->problem.destination(i) ? hinted_place(node.outputs[i]).value()
-                                               : allocate(route.plan.outputs[i].descriptor);
+      const auto hint = follows_hints ? hinted_place(node.outputs[i]) : std::nullopt;
+      written = hint ? *hint : allocate(route.plan.outputs[i].descriptor);
       set_place(node.outputs[i], written);
       if (step.actions[i] == Action::direct) continue;
-      set_place(node.outputs[i], allocate(route.deliveries[i].fresh));
+      const Descriptor& destination = choice->problem.destination(i);
+      set_place(node.outputs[i], allocate(destination ? destination : route.deliveries[i].fresh));
       commits.emplace_back(written, places_[node.outputs[i]]);
     }
     add_step(std::move(step));

@@ -95,7 +95,8 @@ Array folded_into(Rewriter& r, const Node& layer, const Affine& norm) {
 }  // namespace
 
 void fold_biases(Rewriter& r, const Node& node) {
-  if (!node.is("add") || !node.epilogue.empty()) return;
+  if (!node.is("add") || !node.epilogue.empty() || !is_floating(r.type(node.outputs[0]).dtype))
+    return;
   for (const int side : {0, 1}) {
     const ValueId x = node.inputs[side];
     const ValueId bias = node.inputs[1 - side];

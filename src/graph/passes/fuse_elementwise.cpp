@@ -11,6 +11,7 @@
 #include <set>
 
 #include "graph/passes/passes.hpp"
+#include "graph/ir/widening.hpp"
 #include "ops/elementwise/program_analysis.hpp"
 #include "opweave/interrupt.hpp"
 #include "opweave/invoke.hpp"
@@ -51,7 +52,7 @@ class Analysis {
   bool is_step(int index) const {
     const Node& node = function.nodes[index];
     if (node.op == nullptr || !node.op->elementwise || !node.epilogue.empty() ||
-        function.values[first_result(node)].is_constant) {
+        function.values[first_result(node)].is_constant || is_widened(function, node)) {
       return false;
     }
     return node.outputs.size() == 1 || std::ranges::all_of(node.outputs, [&](ValueId output) {
@@ -414,7 +415,7 @@ std::optional<Function> fuse_epilogues(const Function& function, const Leaves& c
       const Node& host = function.nodes[i];
       if (host.op == nullptr || !host.op->takes_epilogue || host.op->elementwise ||
           !host.epilogue.empty() || static_cast<bool>(host.op->flops) != is_compute_bound ||
-          host.outputs[0] == kNone) {
+          host.outputs[0] == kNone || is_widened(function, host)) {
         continue;
       }
       const Value& result = function.values[host.outputs[0]];

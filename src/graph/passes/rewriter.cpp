@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "opweave/extend/text.hpp"
+#include "graph/ir/widening.hpp"
 #include "opweave/graph.hpp"
 #include "opweave/interrupt.hpp"
 
@@ -25,7 +26,7 @@ std::optional<Function> Rewriter::apply(const Function& old, const Leaves& const
   for (const Node& node : old.nodes) {
     InterruptScope::poll();
     const NodeName named(node.name);
-    if (node.outputs[0] != kNone) rule(rewriter, node);
+    if (node.outputs[0] != kNone && !is_widened(old, node)) rule(rewriter, node);
     rewriter.keep(node);
   }
   if (!rewriter.changed_) return std::nullopt;
@@ -38,7 +39,7 @@ std::optional<Function> Rewriter::apply(const Function& old, const Leaves& const
 
 const Node* Rewriter::made_by(ValueId value, std::string_view op) const {
   const Node* const node = value == kNone ? nullptr : old_.producer(value);
-  return node != nullptr && node->is(op) && node->outputs[0] == value && node->epilogue.empty()
+  return node != nullptr && node->is(op) && node->outputs[0] == value && node->epilogue.empty() && !is_widened(old_, *node)
              ? node
              : nullptr;
 }

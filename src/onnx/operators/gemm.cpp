@@ -11,19 +11,7 @@
 namespace opweave::onnx {
 namespace {
 
-/// `matmul` for floats. Integers, which it does not take, are multiplied elementwise and summed.
-Array multiply(const Array& a, const Array& b) {
-  if (is_floating(a.dtype())) return matmul(a, b);
-  const auto inner = [](const Array& x, int from_back) {
-    return sizes_of(x)[std::max(x.rank() - from_back, 0)];
-  };
-  if (a.rank() == 0 || b.rank() == 0 || inner(a, 1) != inner(b, 2))
-    fail(ErrorCode::shape, "the shapes ", a.shape(), " and ", b.shape(), " cannot be multiplied");
-  if (b.rank() == 1) return sum(mul(a, b), {-1});
-  return sum(mul(unsqueezed(a, -1), a.rank() == 1 ? b : unsqueezed(b, -3)), {-2});
-}
-
-Results mat_mul(const Call& c) { return {multiply(c[0], c[1])}; }
+Results mat_mul(const Call& c) { return {matmul(c[0], c[1])}; }
 
 Results gemm(const Call& c) {
   const double alpha = c.real("alpha", 1);
@@ -46,7 +34,7 @@ Results gemm(const Call& c) {
     return mul(x, scalar_like(x, factor));
   };
   const Array product =
-      scaled(is_real ? linear(a, weights) : multiply(a, weights.transpose()), alpha);
+      scaled(is_real ? linear(a, weights) : matmul(a, weights.transpose()), alpha);
   return {as(adds ? add(product, scaled(operand(c[2]), beta)) : product, c[0].dtype())};
 }
 
@@ -149,7 +137,7 @@ Term contracted(Term a, Term b, const std::string& kept) {
     fail(ErrorCode::shape, "the summed axes have the sizes ", sizes(a, inner), " and ",
          sizes(b, inner), ", expected equal sizes or 1");
   }
-  const Array product = multiply(matrices(a, rows, inner), matrices(b, inner, columns));
+  const Array product = matmul(matrices(a, rows, inner), matrices(b, inner, columns));
   Sizes shape = sizes_of(product).first(product.rank() - 2);
   shape.append(sizes(a, rows));
   shape.append(sizes(b, columns));

@@ -7,7 +7,16 @@ namespace {
 
 Specs infer_step(const Problem& p) {
   Expect(p, 0).floating();
-  for (int i = 1; i < p.input_count(); ++i) Expect(p, i).parameter_of(0).shape(p.input(0).shape());
+  constexpr int kGrad = 1;
+  for (int i = kGrad; i < p.input_count(); ++i) {
+    const Expect expect(p, i);
+    if (i == kGrad && p.input(0).dtype() == DType::f32) {
+      expect.dtype({DType::f32, DType::f16, DType::bf16});
+    } else {
+      expect.parameter_of(0);
+    }
+    expect.shape(p.input(0).shape());
+  }
   Specs specs;
   for (const OutputDef& output : p.op->outputs) {
     const Descriptor& updated = p.input(*output.updates);

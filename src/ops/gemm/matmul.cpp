@@ -7,12 +7,6 @@
 namespace opweave {
 namespace {
 
-Shape floating_matmul_shape(const Problem& p, int first) {
-  Expect(p, first).floating();
-  Expect(p, first + 1).dtype_of(first);
-  return matmul_shape(p, first);
-}
-
 Shape linear_shape(const Problem& p, int first) {
   Expect(p, first).floating().rank(1);
   const Expect expect_weights = Expect(p, first + 1).dtype_of(first).rank(2, 2);
@@ -24,11 +18,15 @@ Shape linear_shape(const Problem& p, int first) {
 }
 
 Specs infer_matmul(const Problem& p) {
-  return {Spec{p.input(0).dtype(), floating_matmul_shape(p, 0)}};
+  if (p.input(0).dtype() == DType::boolean) Expect(p, 0).wrong_dtype("a floating or integer type");
+  Expect(p, 1).dtype_of(0);
+  return {Spec{p.input(0).dtype(), matmul_shape(p, 0)}};
 }
 
 Specs infer_matmul_backward(const Problem& p) {
-  const Shape shape = floating_matmul_shape(p, 1);
+  Expect(p, 1).floating();
+  Expect(p, 2).dtype_of(1);
+  const Shape shape = matmul_shape(p, 1);
   Expect(p, 0).dtype_of(1).shape(shape);
   return {spec_of(p.input(1)), spec_of(p.input(2))};
 }

@@ -12,6 +12,7 @@ from opweave.torch.converters.table import (
     as_dtype,
     aten,
     converts,
+    is_float,
     scaled,
     wide,
 )
@@ -29,7 +30,7 @@ def int8_matmul(call: Call, a: Array, b: Array) -> Array:
 
 @converts(aten.addmm, aten.baddbmm, aten.addmv, slow_in_f64=True)
 def add_matmul(call: Call, bias: Array, a: Array, b: Array, beta: float, alpha: float) -> Array:
-    if alpha == beta == 1 and b.ndim == 2 and bias.shape == b.shape[1:]:
+    if alpha == beta == 1 and b.ndim == 2 and bias.shape == b.shape[1:] and is_float(a.dtype):
         return ow.linear(a, b.transpose(), bias)
     # The matmul's result may be out of f16's range before it is scaled.
     if alpha != 1 and a.dtype == "f16":

@@ -1,11 +1,12 @@
-// Registers our own matmuls: small ones, those by frozen weights, and all others. A kernel that
-// declines throws, which costs more than a whole plan of the last kind. So each kernel has a cheap
+// Registers our own matmuls: of integers, small ones, those by frozen weights, and all others. A
+// kernel that declines throws, which costs more than a whole plan of the last kind. So each kernel has a cheap
 // test, and offers no variant for a problem that is better left to a later one.
 
 #include <algorithm>
 
 #include "backends/cpu/gemm/bf16_gemm.hpp"
 #include "backends/cpu/gemm/gemm.hpp"
+#include "backends/cpu/gemm/integer_gemm.hpp"
 #include "backends/cpu/gemm/small_gemm.hpp"
 #include "backends/cpu/gemm/strided_gemm.hpp"
 #include "backends/cpu/planning.hpp"
@@ -62,7 +63,8 @@ Kernel kernel_for(const std::string& name, const std::string& op, bool (*suits)(
                     problem.policy().only,
                     [&](const std::string& entry) { return is_same_name(entry, name); });
                 return std::vector<std::string>(is_named || suits(problem) ? 1 : 0);
-              }};
+              },
+          .widens = true};
 }
 
 Plan plan_small(const Problem& problem) { return plan_small_gemm(problem, matrix_loops(problem)); }
@@ -71,12 +73,14 @@ Plan plan_packed(const Problem& problem) {
   const Descriptor& weights = problem.input(1);
   if (weights.rank() != 2) decline("the right factor is not one matrix");
   if (weights.size() == 0) decline("an operand is empty");
+  if (weights.dtype() != problem.result().dtype) decline("its result has the factors' dtype");
   return weights.dtype() == DType::bf16 ? plan_bf16_gemm(problem) : plan_packed_matmul(problem);
 }
 
 }  // namespace
 
 void add_gemm_kernels(std::vector<Kernel>& kernels) {
+  kernels.push_back(integer_gemm_kernel());
   for (const std::string op : {"matmul", "matmul_backward", "linear", "linear_backward"}) {
     kernels.emplace_back(kernel_for("highway." + op, op, suits_small, plan_small)).only_small =
         true;

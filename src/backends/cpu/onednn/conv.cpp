@@ -60,7 +60,7 @@ struct Geometry {
     for (const std::int64_t dilation : w.dilation) gaps.push_back(dilation - 1);
 
     const DType dtype = x_of(problem).dtype();
-    const DType result = problem.epilogue.empty() ? dtype : problem.result().dtype;
+    const DType result = first_factor(problem) > 0 ? dtype : problem.result().dtype;
     const auto activation = [&](DType of, const Shape& shape) {
       if (variant == "preferred") return any_layout(of, shape);
       const auto layout =
@@ -69,12 +69,11 @@ struct Geometry {
     };
     source = activation(c.transposed ? result : dtype, c.source);
     target = activation(c.transposed ? dtype : result, c.target);
-    Shape grouped = c.weights;
     if (c.groups > 1) {
-      grouped[0] /= c.groups;
-      grouped.insert(0, c.groups);
+      grouped_weights[0] /= c.groups;
+      grouped_weights.insert(0, c.groups);
     }
-    weights = any_layout(dtype, grouped);
+    weights = any_layout(dtype, grouped_weights);
   }
 
   dnnl::convolution_forward::primitive_desc forward(
@@ -91,12 +90,14 @@ struct Geometry {
   }
 
   dnnl::convolution_backward_weights::primitive_desc backward_weights(
-      const dnnl::primitive_attr& attr, const Desc& bias) const {
-    return {engine(), kDirect, source, weights, bias,          target,
-            strides,  gaps,    before, after,   forward(attr), attr};
+      const dnnl::primitive_attr& attr, DType dtype, const Desc& bias) const {
+    const Desc gradient = any_layout(dtype, grouped_weights);
+    return {engine(), kDirect, source, gradient, bias,          target,
+            strides,  gaps,    before, after,    forward(attr), attr};
   }
 
   Convolution c;
+  Shape grouped_weights = c.weights;
   Desc source, weights, target;
   dnnl::memory::dims strides, gaps, before, after;
 };
@@ -191,8 +192,8 @@ Plan plan_backward(const Problem& problem, const std::string& variant) {
   if (problem.wants(1)) {
     Desc bias;
     if (problem.wants(2) && !sums_bias)
-      bias = to_desc(plan.outputs[2].descriptor = {x.dtype(), problem.result(2).shape});
-    const auto desc = g.backward_weights(attr, bias);
+      bias = to_desc(plan.outputs[2].descriptor = {problem.result(2).dtype, problem.result(2).shape});
+    const auto desc = g.backward_weights(attr, problem.result(1).dtype, bias);
     for_weights = add_primitive(desc, {grad_argument, transposed ? DNNL_ARG_DIFF_DST : DNNL_ARG_SRC,
                                        DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_BIAS});
     plan.inputs[1] = x;
@@ -217,10 +218,13 @@ Plan plan_backward(const Problem& problem, const std::string& variant) {
 }  // namespace
 
 void add_conv_kernels(std::vector<Kernel>& kernels) {
-  cpu::add_with_halves(kernels, kernel("conv", plan_forward, variants));
-  cpu::add_with_halves(kernels, kernel("conv_transpose", plan_transposed, variants));
-  for (const char* op : {"conv_backward", "conv_transpose_backward"})
-    cpu::add_with_halves(kernels, kernel(op, plan_backward, backward_variants));
+  for (Kernel each : {kernel("conv", plan_forward, variants),
+                      kernel("conv_transpose", plan_transposed, variants),
+                      kernel("conv_backward", plan_backward, backward_variants),
+                      kernel("conv_transpose_backward", plan_backward, backward_variants)}) {
+    each.widens = true;
+    cpu::add_with_halves(kernels, each);
+  }
 }
 
 }  // namespace opweave::onednn

@@ -12,6 +12,8 @@ namespace opweave::onednn {
 namespace {
 
 std::vector<std::string> forward_variants(const Problem& problem) {
+  // oneDNN's integer matmuls saturate, where ours wrap around.
+  if (!is_floating(problem.input(0).dtype())) return {};
   if (problem.input(1).rank() != 2) return {"given", "row_major"};
   if (problem.inputs[1].frozen || problem.input(1).is_opaque())
     return {"packed", "given", "row_major"};
@@ -203,8 +205,11 @@ Plan plan_backward(const Problem& problem, const std::string& variant) {
 
 void add_gemm_kernels(std::vector<Kernel>& kernels) {
   for (const std::string op : {"matmul", "linear"}) {
-    cpu::add_with_halves(kernels, kernel(op, plan_forward, forward_variants));
-    cpu::add_with_halves(kernels, kernel(op + "_backward", plan_backward, backward_variants));
+    for (Kernel each : {kernel(op, plan_forward, forward_variants),
+                        kernel(op + "_backward", plan_backward, backward_variants)}) {
+      each.widens = true;
+      cpu::add_with_halves(kernels, each);
+    }
   }
 }
 

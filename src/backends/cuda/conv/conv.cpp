@@ -65,7 +65,7 @@ Plan plan_conv(const Problem& problem) {
 
 void add_conv_kernels(std::vector<Kernel>& kernels) {
   for (const char* op : {"conv", "conv_backward", "conv_transpose", "conv_transpose_backward"})
-    kernels.push_back(own_kernel(op, plan_conv));
+    kernels.emplace_back(own_kernel(op, plan_conv)).widens = true;
 }
 
 }  // namespace opweave::cuda

@@ -145,7 +145,8 @@ void add_kernels(std::vector<Kernel>& kernels) {
          .variants = [](const Problem& problem) { return list_variants(problem, false); },
          .device = DeviceType::cuda,
          .best_guess =
-             [](const Problem& problem) { return list_variants(problem, true).front(); }});
+             [](const Problem& problem) { return list_variants(problem, true).front(); },
+         .widens = true});
   }
   add_integer_kernels(kernels);
 }

@@ -209,6 +209,7 @@ Mapping map_problem(const Problem& problem, Activation activation) {
   Plan given = cuda::strided_layouts(problem);
   if (cuda::gemm_tasks(problem).empty()) decline("no product is wanted");
   const int first = first_factor(problem);
+  if (!is_floating(problem.input(first).dtype())) decline("the factors are integers");
   if (problem.input(first).size() == 0 || problem.input(first + 1).size() == 0)
     decline("the sums are empty");
   if (problem.input(first).dtype() == DType::f32) given.precision = problem.policy().precision;

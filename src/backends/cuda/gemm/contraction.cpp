@@ -60,7 +60,7 @@ Launch launch_of(const Problem& problem, const Plan& plan, GemmTask task,
   for (const int axis : window(0)) arrays.push_back({left, only_along(axis)});
 
   Contraction c(group_loops(part.loops, arrays), multiprocessors(problem),
-                workspace_left(problem, plan));
+                workspace_left(problem, plan), element_of(factor(0).dtype()));
   for (std::size_t i = 0; i < arrays.size(); ++i) {
     const auto& [role, strides] = arrays[i];
     const Dims& origin = part.origins[role];
@@ -68,7 +68,6 @@ Launch launch_of(const Problem& problem, const Plan& plan, GemmTask task,
       c.origin.of[i] = checked_add(c.origin.of[i], checked_mul(origin[axis], strides[axis]));
   }
   for (const int axis : window(0)) c.window_sizes[c.window_axes++] = factor(0).shape()[axis];
-  c.factor_element = element_of(factor(0).dtype());
   c.result_element = element_of(output.descriptor.dtype());
   if (adds_bias) c.bias_element = element_of(plan.inputs[2].dtype());
   c.accumulate = output.accumulates;
@@ -148,7 +147,7 @@ Plan plan_contraction(const Problem& problem, const GemmLoops& product,
     for (const auto& [p, contraction, adds_bias] : launches) {
       launch(contraction,
              {a.inputs[p.inputs[0]], a.inputs[p.inputs[1]], adds_bias ? a.inputs[2] : nullptr,
-              a.outputs[p.output], parts.in<float>(a)},
+              a.outputs[p.output], parts.in(a)},
              stream_for(a));
     }
     passes.run(a);

@@ -1,4 +1,4 @@
-// The matmuls that cuBLASLt declines.
+// The matmuls that cuBLASLt declines, such as those of integers.
 
 #include "backends/cuda/gemm/contraction.hpp"
 #include "backends/cuda/planning.hpp"
@@ -14,7 +14,7 @@ Plan plan_matmul(const Problem& problem) {
 
 void add_gemm_kernels(std::vector<Kernel>& kernels) {
   for (const char* op : {"matmul", "matmul_backward", "linear", "linear_backward"})
-    kernels.push_back(own_kernel(op, plan_matmul));
+    kernels.emplace_back(own_kernel(op, plan_matmul)).widens = true;
 }
 
 }  // namespace opweave::cuda

@@ -22,6 +22,24 @@ class Stacks {
     });
   }
 
+  /// `y = a * b` in integers, which are unsigned here so that they may wrap around.
+  void multiply(const Tensor<std::int64_t>& a, const Tensor<std::int64_t>& b,
+                Tensor<std::int64_t>& y) const {
+    std::int64_t next = 0;
+    for_each_index(*broadcast_shapes(a_.shape, b_.shape), [&](const Dims& index) {
+      const std::int64_t left = a_.position(index) * rows_ * inner_;
+      const std::int64_t right = b_.position(index) * inner_ * columns_;
+      for_each_index(Shape{rows_, columns_}, [&](const Dims& at) {
+        std::uint64_t sum = 0;
+        for (std::int64_t k = 0; k < inner_; ++k) {
+          sum += static_cast<std::uint64_t>(a.values(left + (at[0] * inner_) + k)) *
+                 static_cast<std::uint64_t>(b.values(right + (k * columns_) + at[1]));
+        }
+        y.values(next++) = static_cast<std::int64_t>(sum);
+      });
+    });
+  }
+
  private:
   std::int64_t rows_;
   std::int64_t inner_;
@@ -30,6 +48,10 @@ class Stacks {
   Tensor<double> a_;
   Tensor<double> b_;
 };
+
+void multiply_integers(Exact& call) {
+  Stacks(call.in[0].shape, call.in[1].shape).multiply(call.in[0], call.in[1], call.out[0]);
+}
 
 void matmul_backward(Real& call) {
   const Stacks stacks(call.in[1].shape, call.in[2].shape);
@@ -68,7 +90,7 @@ void multiply(Real& call) {
 }
 
 void add_gemm_kernels(std::vector<Kernel>& kernels) {
-  kernels.push_back(kernel("matmul", multiply));
+  kernels.push_back(kernel("matmul", multiply, multiply_integers));
   kernels.push_back(kernel("matmul_backward", matmul_backward));
   kernels.push_back(kernel("linear", linear));
   kernels.push_back(kernel("linear_backward", linear_backward));
