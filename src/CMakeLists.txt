@@ -60,6 +60,10 @@ file(GLOB_RECURSE reference_sources CONFIGURE_DEPENDS backends/reference/*.cpp)
 set_source_files_properties(${reference_sources} PROPERTIES COMPILE_OPTIONS -fwrapv)
 set_property(SOURCE backends/reference/int8/quantized.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
 
+# An FFT's butterflies need not rescue the infinities in a complex product.
+set_source_files_properties(backends/cpu/fft/fft.cpp PROPERTIES
+  COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-fcx-limited-range>)
+
 if(OPWEAVE_SANITIZE STREQUAL thread)
   set_source_files_properties(${shared_sources} PROPERTIES COMPILE_OPTIONS "${sanitizer_options};-O1")
 endif()

@@ -120,7 +120,7 @@ std::vector<Output> to_outputs(nb::handle out, nb::handle accumulate) {
 }
 
 nb::list run(PythonEngine& self, nb::handle given, nb::handle out, nb::handle accumulate,
-             std::int64_t seed) {
+             std::optional<std::int64_t> seed) {
   Engine& engine = self.engine;
   const std::vector<Array> inputs = to_inputs(engine, given);
   std::vector<Array> results;
@@ -264,15 +264,17 @@ void bind_properties(nb::class_<PythonEngine>& engine) {
 void bind_methods(nb::class_<PythonEngine>& engine) {
   engine
       .def("run", run, "inputs"_a = nb::tuple(), "out"_a = nb::none(), nb::kw_only(),
-           "accumulate"_a = false, "seed"_a = 0,
+           "accumulate"_a = false, "seed"_a = nb::none(),
            nb::sig("def run(self, inputs: opweave.typing.Inputs = (), "
                    "out: opweave.typing.Destinations | None = None, *, "
-                   "accumulate: bool | collections.abc.Sequence[bool] = False, seed: int = 0) -> "
+                   "accumulate: bool | collections.abc.Sequence[bool] = False, seed: int | None = "
+                   "None) -> "
                    "list[Array]"),
            "The outputs in the graph's order. `inputs` are by name or in the graph's order. `out` "
            "has for each output a destination, which may overlap the inputs, None for a new array, "
            "or SKIP. `accumulate` adds to the destinations. `seed` is "
-           "added to that of each call that has one, such as `dropout`.")
+           "added to that of each call that has one, such as `dropout`. Without it, random "
+           "operators that have no seed give new values in each run.")
       .def("infer", infer, "inputs"_a = nb::tuple(),
            nb::sig("def infer(self, inputs: opweave.typing.Inputs = ()) -> "
                    "list[tuple[str, tuple[int, ...], tuple[int, ...]]]"),

@@ -1,10 +1,13 @@
 // Symbolic sizes. A size that is the same in every run is always a Python int.
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 
 #include <algorithm>
 
 #include "bindings.hpp"
+#include "opweave/ops/sort.hpp"
+#include "opweave/ops/vision.hpp"
 
 namespace opweave::python {
 namespace {
@@ -172,6 +175,34 @@ void bind_sizes(nb::module_& module) {
       [](nb::handle x) { return without_gil([given = to_array(x)] { return nonzero(given); }); },
       nb::sig("def nonzero(x: opweave.typing.ArrayLike, /) -> Array"),
       "The indices of the elements that are not zero, in row-major order, as i64 [count, rank].");
+  module.def(
+      "unique",
+      [](nb::handle x, std::optional<std::int64_t> axis, bool sorted) {
+        const Unique found =
+            without_gil([&, given = to_array(x)] { return unique(given, {axis, sorted}); });
+        return nb::make_tuple(found.values, found.indices, found.inverse, found.counts);
+      },
+      "x"_a, nb::kw_only(), "axis"_a = nb::none(), "sorted"_a = true,
+      nb::sig("def unique(x: opweave.typing.ArrayLike, *, axis: int | None = None, sorted: bool = "
+              "True) -> tuple[Array, Array, Array, Array]"),
+      "The distinct elements of x, or its distinct slices along an axis: their values, where each "
+      "first occurs, the position of each of x's among them, and how often each occurs. Unless "
+      "they are sorted, they come in the order of their first occurrences. No NaN equals another.");
+  module.def(
+      "nms",
+      [](nb::handle boxes, nb::handle scores, double iou_threshold,
+         std::optional<double> score_threshold, std::optional<std::int64_t> max_boxes) {
+        return without_gil([&, corners = to_array(boxes), given = to_array(scores)] {
+          return nms(corners, given, {iou_threshold, score_threshold, max_boxes});
+        });
+      },
+      "boxes"_a, "scores"_a, nb::kw_only(), "iou_threshold"_a = NmsOptions().iou_threshold,
+      "score_threshold"_a = nb::none(), "max_boxes"_a = nb::none(),
+      nb::sig("def nms(boxes: opweave.typing.ArrayLike, scores: opweave.typing.ArrayLike, *, "
+              "iou_threshold: float = 0.5, score_threshold: float | None = None, max_boxes: int | "
+              "None = None) -> Array"),
+      "The boxes that `nms_padded` keeps, without the padding. For scores [N] the result is their "
+      "indices, and for more axes their positions in the scores, as i64 [count, rank].");
 }
 
 }  // namespace opweave::python

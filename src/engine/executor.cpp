@@ -28,9 +28,11 @@ struct Captured {
   std::vector<std::shared_ptr<const Plan>> plans = {};
 };
 
-Options reseeded(Options options, const Field& field, std::int64_t seed) {
-  const auto own = static_cast<std::uint64_t>(std::get<std::int64_t>(field.get(options.data())));
-  field.put(options.data(), static_cast<std::int64_t>(own + static_cast<std::uint64_t>(seed)));
+/// A call without a seed of its own takes the run's, or else a new one.
+Options reseeded(Options options, const Field& field, std::optional<std::int64_t> seed) {
+  const Value own = field.get(options.data());
+  const std::uint64_t base = own != Value() ? std::get<std::int64_t>(own) : seed ? 0 : fresh_seed();
+  field.put(options.data(), static_cast<std::int64_t>(base + seed.value_or(0)));
   return options;
 }
 
@@ -48,12 +50,15 @@ bool is_random(const Program& program) {
 }
 
 /// Whether a graph, whose seed is in device memory, would give the masks of a run without one.
-bool can_replay_seeds(const Program& program, std::int64_t seed, const DeviceQueue& queue) {
+bool can_replay_seeds(const Program& program, std::optional<std::int64_t> seed,
+                      const DeviceQueue& queue) {
   if (queue.has_captured_draws()) return !is_random(program);
-  return seed == 0 || std::ranges::none_of(program.steps, [&](const Step& step) {
-           return is_random(program, step) &&
-                  !reads_device_seeds(*step.choice->entry->route().candidate.kernel);
-         });
+  return std::ranges::none_of(program.steps, [&](const Step& step) {
+    if (!is_random(program, step)) return false;
+    const Node& node = program.function->nodes[step.node];
+    if (!seed) return lacks_seed(*node.op, node.options);
+    return seed != 0 && !reads_device_seeds(*step.choice->entry->route().candidate.kernel);
+  });
 }
 
 /// Gives a queue a stream of its own, because the default stream cannot be captured.
@@ -118,7 +123,7 @@ struct Executor::Run {
   std::span<const Array> outputs;
   std::byte* arena;
   std::vector<std::any>& states;
-  std::int64_t seed;
+  std::optional<std::int64_t> seed;
   std::span<double> seconds;
   /// Null on the CPU.
   std::shared_ptr<Queue> queue;
@@ -163,15 +168,8 @@ void Executor::run(const std::shared_ptr<const BoundProgram>& bound, Device devi
   std::shared_ptr<Queue> queue = device == Device{} ? nullptr : context.queues.of(device);
   ExecutionState& state = state_for(bound->compiled);
   prepare_arena(context, program, stream_of(queue.get()));
-  Run run{program,
-          bound->forms,
-          inputs,
-          outputs,
-          arena_.data(),
-          *state.states,
-          options.seed.value_or(0),
-          seconds,
-          std::move(queue)};
+  Run run{program,       bound->forms, inputs,  outputs,         arena_.data(),
+          *state.states, options.seed, seconds, std::move(queue)};
   if (run.queue) {
     run_on_device(run, state, bound);
   } else {
@@ -262,9 +260,9 @@ void Executor::replay(const Run& run, ExecutionState& state) {
   }
   if (replay.seed) {
     replay.seed.note_use(queue.stream);
-    const auto known = queue.scope_seed ? std::nullopt : std::optional(run.seed);
+    const auto known = queue.scope_seed ? std::nullopt : std::optional(run.seed.value_or(0));
     if (!known || known != replay.written_seed)
-      queue.write_seed(run.seed, reinterpret_cast<std::int64_t*>(replay.seed.data()));
+      queue.write_seed(run.seed.value_or(0), reinterpret_cast<std::int64_t*>(replay.seed.data()));
     replay.written_seed = known;
   }
   std::size_t next = 0;
@@ -318,7 +316,7 @@ void Executor::run_step(const Run& run, std::size_t index) {
     };
     const Options& options =
         step.options ? *step.options : run.program.function->nodes[step.node].options;
-    if (step.seed == nullptr || run.seed == 0) return run_with(options);
+    if (step.seed == nullptr) return run_with(options);
     run_with(reseeded(options, *step.seed, run.seed));
   } catch (const std::exception&) {
     throw StepFailure{&step, current_error()};

@@ -1,5 +1,7 @@
 #include "runtime/seeds.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -13,13 +15,26 @@ const Field* run_time_integer(const OpDef& op, std::string_view name) {
   const std::vector<Field>& fields = op.options.fields;
   const auto found = std::ranges::find(fields, name, &Field::name);
   const bool fits = found != fields.end() && found->run_time &&
-                    found->type == Field::Type::integer && !found->optional;
+                    found->type == Field::Type::integer && (!found->optional || op.is_random);
   return fits ? &*found : nullptr;
 }
 
 }  // namespace
 
 const Field* seed_field(const OpDef& op) { return run_time_integer(op, "seed"); }
+
+bool lacks_seed(const OpDef& op, OptionsView options) {
+  const Field* const seed = op.is_random ? seed_field(op) : nullptr;
+  return seed != nullptr && seed->get(options.data()) == Value();
+}
+
+std::int64_t fresh_seed() {
+  // A generator of our own would repeat its parent's numbers in a forked process.
+  std::int64_t seed = 0;
+  if (::getentropy(&seed, sizeof seed) != 0)
+    fail(ErrorCode::internal, "the system gave no random seed");
+  return seed;
+}
 
 bool reads_device_seeds(const Kernel& kernel) {
   return kernel.name.starts_with("cuda.") || kernel.name.starts_with("cudnn.");

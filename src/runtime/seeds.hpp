@@ -8,6 +8,12 @@ namespace opweave {
 /// The option that holds an operator's seed. Null if it draws no random numbers.
 const Field* seed_field(const OpDef& op);
 
+/// Whether this is a call of a random operator that was given no seed.
+bool lacks_seed(const OpDef& op, OptionsView options);
+
+/// A seed that differs from call to call, and from process to process.
+std::int64_t fresh_seed();
+
 /// Whether a kernel adds the seeds in device memory to its own. An application's kernel cannot.
 bool reads_device_seeds(const Kernel& kernel);
 

@@ -28,6 +28,8 @@ ALLOWED = {
 VENDORS = {
     "oneapi/": ("src/backends/cpu/onednn/", "include/opweave/interop/"),
     "Eigen/": ("src/backends/reference/", "include/opweave/interop/"),
+    "unsupported/Eigen/": ("src/backends/cpu/fft/", "include/opweave/interop/"),
+    "cufft": ("src/backends/cuda/fft/",),
     "hwy/": ("kernels/cpu/",),
     "cuda_": ("src/backends/cuda/", "kernels/cuda/"),
     "cudnn": ("src/backends/cuda/cudnn/",),

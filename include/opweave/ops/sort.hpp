@@ -55,20 +55,6 @@ struct SearchsortedOptions {
 Array searchsorted(const Array& sequence, const Array& values,
                    const SearchsortedOptions& options = {}, const Output& out = {});
 
-/// How many elements are not zero, as an i64 without axes. NaN counts.
-Array count_nonzero(const Array& x, const Output& out = {});
-
-struct NonzeroStaticOptions {
-  /// The number of rows of the result.
-  std::int64_t size = 0;
-  /// What the rows hold for which no element is left.
-  std::int64_t fill_value = -1;
-};
-
-/// The indices of the first `size` elements that are not zero, in row-major order, as [size, rank].
-/// `nonzero`, in size.hpp, gives them all, and so has a shape that depends on the data.
-Array nonzero_static(const Array& x, const NonzeroStaticOptions& options, const Output& out = {});
-
 struct UniqueOptions {
   /// If given, whole slices along this axis are compared. Otherwise `x` counts as flat.
   std::optional<std::int64_t> axis = {};

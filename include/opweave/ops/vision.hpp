@@ -64,7 +64,7 @@ struct RoiAlignOptions {
   /// The factor from the coordinates of boxes to the pixels of `x`.
   double scale = 1;
   /// The number of samples along each axis of a bin, at most 1024. 0 stands for the bin's length in
-  /// pixels, rounded up.
+  /// pixels, rounded up, within that limit.
   std::int64_t samples = 0;
   /// Whether the centre of pixel `i` is at `i + 0.5`. Otherwise it is at `i`, and a box is at least
   /// one pixel long, as under torchvision's default.

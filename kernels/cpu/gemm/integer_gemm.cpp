@@ -1,8 +1,9 @@
-// A task is a block of rows by one panel of columns, two vectors wide. The panel is packed 256 steps
-// of the depth at a time, which keeps it in L1, and four rows at a time are summed in registers
-// from broadcast elements of the left factor. Sums that wrap around lose nothing in the result's own
-// type, so each pass adds to the result directly. Bytes are multiplied in 16-bit lanes, since there
-// is no 8-bit multiplication. A result of very few columns is computed as plain dot products.
+// A task is a block of rows by one panel of columns, two vectors wide. The panel is packed 256
+// steps of the depth at a time, which keeps it in L1, and four rows at a time are summed in
+// registers from broadcast elements of the left factor. Sums that wrap around lose nothing in the
+// result's own type, so each pass adds to the result directly. Bytes are multiplied in 16-bit
+// lanes, since there is no 8-bit multiplication. A result of very few columns is computed as plain
+// dot products.
 
 #include "kernels/cpu/gemm/integer_gemm.hpp"
 
@@ -34,7 +35,8 @@ class Worker {
   Worker(const IntegerGemm& gemm, void* panel) : g_(gemm), panel_(static_cast<Lane*>(panel)) {}
 
   static std::int64_t count_tasks(const IntegerGemm& g) {
-    std::int64_t count = hwy::DivCeil(g.rows.size, kBlockRows) * hwy::DivCeil(g.columns.size, kWidth);
+    std::int64_t count =
+        hwy::DivCeil(g.rows.size, kBlockRows) * hwy::DivCeil(g.columns.size, kWidth);
     for (const IntegerGemm::Loop& loop : g.batch) count *= loop.size;
     return count;
   }
@@ -149,7 +151,8 @@ void multiply_as(const IntegerGemm& gemm, const void* left, const void* right, v
   const std::int64_t tasks = Worker<T>::count_tasks(gemm);
   const auto threads = static_cast<int>(std::min<std::int64_t>(gemm.threads, tasks));
   parallel_for(tasks, threads, [&](std::int64_t begin, std::int64_t end, int thread) {
-    const Worker<T> worker(gemm, static_cast<std::byte*>(workspace) + (thread * IntegerGemm::kPanelBytes));
+    const Worker<T> worker(
+        gemm, static_cast<std::byte*>(workspace) + (thread * IntegerGemm::kPanelBytes));
     for (std::int64_t task = begin; task < end; ++task) {
       worker.run(task, static_cast<const T*>(left), static_cast<const T*>(right),
                  static_cast<T*>(result));

@@ -16,7 +16,8 @@ struct IntegerGemm {
     std::int64_t result = 0;
   };
 
-  /// Each thread packs so many steps of the depth at a time, with room for two 64-byte vectors each.
+  /// Each thread packs so many steps of the depth at a time, with room for two 64-byte vectors
+  /// each.
   static constexpr std::int64_t kPanelDepth = 256;
   static constexpr std::int64_t kPanelBytes = kPanelDepth * 2 * 64;
 

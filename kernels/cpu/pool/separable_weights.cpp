@@ -3,16 +3,18 @@
 
 #include <algorithm>
 
+#include "kernels/common/resize_filter.hpp"
 #include "kernels/cpu/pool/separable.hpp"
 
 namespace opweave::kernels {
 
 WeightedAxis resize_weights(const ResizeAxis& axis) {
-  return {axis.input, axis.output, axis.output * axis.taps(),
+  return {axis.input, axis.output, axis.output * axis.most_taps(),
           [axis](TapRange* ranges, WeightedTap* taps) {
             for (std::int64_t out = 0; out < axis.output; ++out) {
-              ranges[out] = {out * axis.taps(), axis.taps()};
-              resize_taps(axis, out, taps + ranges[out].first);
+              TapRange& range = ranges[out] = {out * axis.most_taps(), 0};
+              for_each_resize_tap(
+                  axis, out, [&](WeightedTap tap) { taps[range.first + range.count++] = tap; });
             }
           }};
 }
@@ -20,12 +22,10 @@ WeightedAxis resize_weights(const ResizeAxis& axis) {
 WeightedAxis backward_weights(const ResizeAxis& axis) {
   const auto counting_sort = [axis](TapRange* ranges, WeightedTap* taps) {
     const auto for_each_tap = [&](const auto& visit) {
-      std::array<WeightedTap, 4> forward{};
       for (std::int64_t out = 0; out < axis.output; ++out) {
-        resize_taps(axis, out, forward.data());
-        for (int k = 0; k < axis.taps(); ++k) {
-          visit(ranges[forward[k].source], WeightedTap{out, forward[k].weight});
-        }
+        for_each_resize_tap(axis, out, [&](WeightedTap tap) {
+          visit(ranges[tap.source], WeightedTap{out, tap.weight});
+        });
       }
     };
     std::fill_n(ranges, axis.input, TapRange{0, 0});
@@ -38,7 +38,7 @@ WeightedAxis backward_weights(const ResizeAxis& axis) {
     for_each_tap(
         [&](TapRange& range, WeightedTap tap) { taps[range.first + range.count++] = tap; });
   };
-  return {axis.output, axis.input, axis.output * axis.taps(), counting_sort};
+  return {axis.output, axis.input, axis.output * axis.most_taps(), counting_sort};
 }
 
 WeightedAxis backward_weights(const PoolAxis& average) {

@@ -101,7 +101,8 @@ __device__ void fill_panel(const ContractionJob& job, Panel<Sum>& panel, const O
     const unsigned line = along_terms ? i / kDepth : i % kTile;
     const unsigned term = along_terms ? i % kDepth : i / kTile;
     panel[term][line / kMicroTile].values[line % kMicroTile] =
-        line < line_count && term < term_count ? read<Sum, kFactor>(job, lines[line], terms[term]) : 0;
+        line < line_count && term < term_count ? read<Sum, kFactor>(job, lines[line], terms[term])
+                                               : 0;
   }
 }
 
@@ -169,7 +170,8 @@ __global__ void __launch_bounds__(kBlockSize, 2)
       __syncthreads();
     }
     fill_panel<Sum, Slot::left>(job, left, rows, row_count, terms + listed, term_count - done);
-    fill_panel<Sum, Slot::right>(job, right, columns, column_count, terms + listed, term_count - done);
+    fill_panel<Sum, Slot::right>(job, right, columns, column_count, terms + listed,
+                                 term_count - done);
     __syncthreads();
     if (row < row_count && column < column_count) add_products<Sum>(sums, left, row, right, column);
     __syncthreads();
@@ -259,8 +261,10 @@ void launch_sums(const ContractionJob& job, StreamHandle stream) {
 
 }  // namespace
 
-Contraction::Contraction(LoopGroups loops, int multiprocessors, std::int64_t most_workspace, Element factor)
-    : factor_element(factor), terms(loops.terms),
+Contraction::Contraction(LoopGroups loops, int multiprocessors, std::int64_t most_workspace,
+                         Element factor)
+    : factor_element(factor),
+      terms(loops.terms),
       tiled(std::min(count_of(loops.rows), count_of(loops.columns)) >= kMicroTile) {
   if (tiled) {
     rows = Loops(loops.rows);

@@ -19,8 +19,8 @@ struct LoopGroups {
 };
 
 /// `result = bias + the sum of left * right`, in a fixed order, for operands addressed by arbitrary
-/// strided loops: a matmul or a convolution. Floats are summed in f32. Integers wrap around, and have
-/// a result of their own type and no bias.
+/// strided loops: a matmul or a convolution. Floats are summed in f32. Integers wrap around, and
+/// have a result of their own type and no bias.
 struct Contraction {
   static constexpr int kMostWindowAxes = 3;
   /// The offsets that each loop has a stride for, in elements. From `position` on, they are the

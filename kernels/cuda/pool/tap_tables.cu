@@ -2,6 +2,8 @@
 // and each tap. The input positions of taps never decrease along an axis, so a thread finds its
 // place in a gradient's (transposed) table by binary search, and waits for no other thread.
 
+#include "kernels/common/resize_filter.hpp"
+#include "kernels/common/sort.hpp"
 #include "kernels/cuda/pool/tap_tables.hpp"
 #include "kernels/cuda/threads/launch.cuh"
 
@@ -9,21 +11,6 @@ namespace opweave::kernels::cuda {
 namespace {
 
 constexpr int kMostTaps = 4;
-
-/// A binary search: the number of leading positions below `size` that satisfy `holds`.
-template <class Predicate>
-__device__ std::int64_t count_leading(std::int64_t size, const Predicate& holds) {
-  std::int64_t low = 0;
-  while (low < size) {
-    const std::int64_t middle = low + ((size - low) / 2);
-    if (holds(middle)) {
-      low = middle + 1;
-    } else {
-      size = middle;
-    }
-  }
-  return low;
-}
 
 __device__ WeightedTap tap_of(const ResizeAxis& axis, std::int64_t position, int k) {
   WeightedTap taps[kMostTaps] = {};
@@ -46,9 +33,10 @@ struct ResizeWriter {
 
   __device__ static void write(const Axis& axis, const TapTable& table, std::int64_t i) {
     if (i >= axis.output) return;
-    WeightedTap* const taps = table.taps + (i * axis.taps());
-    table.runs[i] = {taps, axis.taps()};
-    resize_taps(axis, i, taps);
+    WeightedTap* const taps = table.taps + (i * axis.most_taps());
+    std::int64_t count = 0;
+    for_each_resize_tap(axis, i, [&](WeightedTap tap) { taps[count++] = tap; });
+    table.runs[i] = {taps, count};
   }
 };
 
@@ -59,9 +47,29 @@ struct ResizeBackwardWriter {
   static std::int64_t entries(const Axis& axis) { return axis.input + table_taps(axis); }
 
   __device__ static void write(const Axis& axis, const TapTable& table, std::int64_t i) {
+    if (axis.is_filtered()) return write_filtered(axis, table, i);
     if (i < axis.input) return write_run(axis, table, i);
     i -= axis.input;
     if (i < table_taps(axis)) write_tap(axis, table, i / axis.taps(), i % axis.taps());
+  }
+
+  /// Before a source's taps, the table has room for all those of each window that has ended, and
+  /// for the earlier ones of each window that holds it.
+  __device__ static void write_filtered(const Axis& axis, const TapTable& table,
+                                        std::int64_t source) {
+    if (source >= axis.input) return;
+    const std::int64_t passed = count_leading(
+        axis.output, [&](std::int64_t out) { return FilterWindow(axis, out).end <= source; });
+    const std::int64_t reached = count_leading(
+        axis.output, [&](std::int64_t out) { return FilterWindow(axis, out).first <= source; });
+    WeightedTap* taps = table.taps + (passed * axis.most_taps());
+    for (std::int64_t out = passed; out < reached; ++out)
+      taps += source - FilterWindow(axis, out).first;
+    table.runs[source] = {taps, reached - passed};
+    for (std::int64_t out = passed; out < reached; ++out) {
+      const FilterWindow window(axis, out);
+      *taps++ = {out, static_cast<float>(window.raw_weight(source) / window.total())};
+    }
   }
 
   __device__ static void write_run(const Axis& axis, const TapTable& table, std::int64_t source) {

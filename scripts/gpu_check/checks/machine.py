@@ -13,7 +13,7 @@ from gpu_check.checks.program import DEVICE, figure, main, require
 from gpu_check.installation import sanitizer_command
 from gpu_check.steps import SANITIZER_TOOLS
 
-_VENDORS_LIBRARIES = ("libcudnn.so", "libcublasLt.so", "libnvrtc.so")
+_VENDORS_LIBRARIES = ("libcudnn.so", "libcublasLt.so", "libcufft.so", "libnvrtc.so")
 
 
 def info() -> Any:

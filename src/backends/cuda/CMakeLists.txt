@@ -2,7 +2,8 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_library(opweave_cuda_host OBJECT ${sources})
 target_include_directories(opweave_cuda_host PUBLIC ${PROJECT_SOURCE_DIR})
-target_link_libraries(opweave_cuda_host PUBLIC opweave_internals CUDA::toolkit CUDA::cublasLt cuDNN::cudnn)
+target_link_libraries(opweave_cuda_host PUBLIC opweave_internals CUDA::toolkit CUDA::cublasLt CUDA::cufft
+  cuDNN::cudnn)
 # CMake 3.25's CUDA::nvrtc would also link the driver's stub, and put its folder on the run path.
 target_link_libraries(opweave_cuda_host PRIVATE cudnn_frontend PUBLIC ${CUDA_nvrtc_LIBRARY})
 set_source_files_properties(backend.cpp PROPERTIES COMPILE_DEFINITIONS OPWEAVE_VERSION="${PROJECT_VERSION}")

@@ -95,7 +95,7 @@ void write(const Tensor<T>& tensor, const Plan::Result& output, void* data) {
       if (output.accumulates) {
         if constexpr (std::is_integral_v<Stored>) {
           result = static_cast<Stored>(static_cast<std::uint64_t>(fetch<Stored>(place)) +
- static_cast<std::uint64_t>(result));
+                                       static_cast<std::uint64_t>(result));
         } else {
           result = cast<Stored>(cast<double>(fetch<Stored>(place)) + cast<double>(*value));
         }

@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "graph/ir/encoding.hpp"
-#include "graph/ir/widening.hpp"
 #include "graph/ir/interpreter.hpp"
+#include "graph/ir/widening.hpp"
 
 namespace opweave::graph {
 namespace {

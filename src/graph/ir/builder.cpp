@@ -185,6 +185,7 @@ void Builder::record(const Call& call, std::vector<SizeOption> sizes, std::span<
   }
   Node node{.op = &call.op, .name = node_name, .sizes = std::move(sizes)};
   node.options.assign(call.op, call.options);
+  adjust_options(node);
   for (const Array& input : call.inputs) node.inputs.push_back(id_of(input));
   node.inputs.resize(std::max(node.inputs.size(), call.op.inputs.size()), kNone);
   node.epilogue = call.epilogue_program();

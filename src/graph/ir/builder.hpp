@@ -45,8 +45,11 @@ class Builder : public Recorder {
   Sizes sizes_of(const Array& array) final;
   Array read(const Array& array) final;
   Sizes read_sizes(const Array& array);
+  bool records_random_calls() const final { return true; }
 
  protected:
+  /// Lets a trace change the options of a call that its body has made.
+  virtual void adjust_options(Node& /*node*/) {}
   /// These read a value that depends on an input. Only a trace can.
   virtual Array read_data(ValueId value);
   virtual Sizes read_data_as_sizes(ValueId value);
@@ -85,8 +88,6 @@ class Builder : public Recorder {
   /// For each value, the symbol that was last made to stand for it, if any.
   std::vector<const Symbol*> last_symbols_;
   std::map<std::string, ValueId> literals_;
-  /// How many random calls without a seed have been recorded.
-  std::uint64_t unseeded_calls_ = 0;
 };
 
 /// A view of any array. `sizes` take the place of the recipe's arguments, and may be symbolic.

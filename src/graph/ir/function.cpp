@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "graph/sizes/inference.hpp"
 #include "graph/ir/widening.hpp"
+#include "graph/sizes/inference.hpp"
 #include "ops/inference.hpp"
 #include "opweave/extend/text.hpp"
 #include "opweave/graph.hpp"

@@ -21,7 +21,8 @@ constexpr std::size_t kMostCached = 1024;
 constexpr std::int64_t kMostCachedBytes = 8 << 20;
 
 /// Gives one array for each of the node's outputs. `known` has its operands.
-std::vector<Array> run(const Function& function, const Node& node, const std::unordered_map<ValueId, Array>& known,
+std::vector<Array> run(const Function& function, const Node& node,
+                       const std::unordered_map<ValueId, Array>& known,
                        std::span<const Size> symbols) {
   InterruptScope::poll();
   const NodeName named(node.name);

@@ -9,6 +9,7 @@
 #include "graph/ir/encoding.hpp"
 #include "graph/passes/passes.hpp"
 #include "opweave/extend/text.hpp"
+#include "runtime/seeds.hpp"
 
 namespace opweave::graph {
 
@@ -29,6 +30,12 @@ class Tracer final : public Builder {
 
  private:
   Array read_constant(const Value& leaf);
+  /// Random calls without a seed all get the run's, so each needs its own part of that stream.
+  void adjust_options(Node& node) override {
+    constexpr int kPartBits = 40;
+    if (lacks_seed(*node.op, node.options))
+      node.options.set("offset", unseeded_calls_++ << kPartBits);
+  }
   Array read_data(ValueId value) override;
   Sizes read_data_as_sizes(ValueId value) override;
 
@@ -63,6 +70,7 @@ class Tracer final : public Builder {
   Trace stage_;
   bool is_first_stage_ = true;
   int slots_ = 0;
+  std::int64_t unseeded_calls_ = 0;
   std::set<int> live_slots_;
   std::exception_ptr failure_;
 };

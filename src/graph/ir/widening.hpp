@@ -7,8 +7,8 @@
 namespace opweave::graph {
 
 bool is_widened(const Function& function, const Node& node, int output);
-/// Whether any of the node's results is. Passes leave such a node as it is, since recording its call
-/// again would give half results.
+/// Whether any of the node's results is. Passes leave such a node as it is, since recording its
+/// call again would give half results.
 bool is_widened(const Function& function, const Node& node);
 
 }  // namespace opweave::graph

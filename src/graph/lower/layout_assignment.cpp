@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include "graph/lower/lower.hpp"
 #include "graph/ir/widening.hpp"
+#include "graph/lower/lower.hpp"
 
 namespace opweave::graph {
 namespace {

@@ -10,8 +10,8 @@
 #include <map>
 #include <set>
 
-#include "graph/passes/passes.hpp"
 #include "graph/ir/widening.hpp"
+#include "graph/passes/passes.hpp"
 #include "ops/elementwise/program_analysis.hpp"
 #include "opweave/interrupt.hpp"
 #include "opweave/invoke.hpp"

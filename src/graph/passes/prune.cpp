@@ -12,7 +12,7 @@ namespace {
 std::string identity_of(const Node& node, const Types& results) {
   ByteWriter writer{operation_key(node)};
   for (const ValueId operand : node.operands()) writer.number(operand);
-  for (const std::optional<Type>& result : results) 
+  for (const std::optional<Type>& result : results)
     writer.string(result ? to_string(result->dtype) : "");
   return writer.bytes;
 }

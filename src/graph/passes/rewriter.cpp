@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "opweave/extend/text.hpp"
 #include "graph/ir/widening.hpp"
+#include "opweave/extend/text.hpp"
 #include "opweave/graph.hpp"
 #include "opweave/interrupt.hpp"
 
@@ -39,7 +39,8 @@ std::optional<Function> Rewriter::apply(const Function& old, const Leaves& const
 
 const Node* Rewriter::made_by(ValueId value, std::string_view op) const {
   const Node* const node = value == kNone ? nullptr : old_.producer(value);
-  return node != nullptr && node->is(op) && node->outputs[0] == value && node->epilogue.empty() && !is_widened(old_, *node)
+  return node != nullptr && node->is(op) && node->outputs[0] == value && node->epilogue.empty() &&
+                 !is_widened(old_, *node)
              ? node
              : nullptr;
 }

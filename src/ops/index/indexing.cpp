@@ -36,6 +36,27 @@ Specs infer_write_backward(const Problem& p) {
   return {spec_of(p.input(0)), Spec{p.input(0).dtype(), selection_of(p).items}};
 }
 
+Specs infer_reduce(const Problem& p) {
+  const Selection selection = selection_of(p);
+  Expect(p, selection.source).dtype_of(0).shape(selection.items);
+  if (p.input(0).dtype() == DType::boolean &&
+      p.options<ScatterReduceOptions>().reduction == ScatterReducer::mean)
+    Expect(p, 0).wrong_dtype("numbers for a mean");
+  return {spec_of(p.input(0))};
+}
+
+Specs infer_reduce_backward(const Problem& p) {
+  Expect(p, 0).floating();
+  Expect(p, 1).dtype_of(0).shape(p.input(0).shape());
+  return {infer_reduce(p)[0], spec_of(p.input(3))};
+}
+
+Schema reduce_schema() {
+  using O = ScatterReduceOptions;
+  return schema_of(field("axis", &O::axis), field("reduction", &O::reduction),
+                   field("include_self", &O::include_self));
+}
+
 Schema index_schema() { return schema_of(field("axis", &IndexOptions::axis)); }
 
 Schema index_backward_schema() { return Shaped<IndexOptions>::schema(index_schema()); }
@@ -99,6 +120,11 @@ std::span<const std::string_view> choices(ScatterReduction) {
   return kNames;
 }
 
+std::span<const std::string_view> choices(ScatterReducer) {
+  static constexpr std::string_view kNames[] = {"sum", "prod", "mean", "amax", "amin"};
+  return kNames;
+}
+
 std::vector<OpDef> index_operators() {
   return {
       {.name = "embedding",
@@ -138,6 +164,18 @@ std::vector<OpDef> index_operators() {
        .options = scatter_schema(),
        .infer = infer_write},
       write_backward("scatter", scatter_schema()),
+      {.name = "scatter_reduce",
+       .summary = "x, with each element reduced together with those that scatter would put there.",
+       .inputs = {{"x"}, {"indices"}, {"source"}},
+       .outputs = {{"out"}},
+       .options = reduce_schema(),
+       .infer = infer_reduce},
+      {.name = "scatter_reduce_backward",
+       .summary = "The gradients of scatter_reduce.",
+       .inputs = {{"grad"}, {"x"}, {"indices"}, {"source"}},
+       .outputs = {{"grad_x"}, {"grad_source"}},
+       .options = reduce_schema(),
+       .infer = infer_reduce_backward},
       {.name = "index_copy",
        .summary = "x, with source put where index_select would read.",
        .inputs = {{"x"}, {"indices"}, {"source"}},
@@ -206,6 +244,20 @@ ScatterGradients<Array> scatter_backward(const Array& grad, const Array& indices
                                          const ScatterOptions& options,
                                          const ScatterGradients<Output>& out) {
   return call_write_backward<"scatter_backward">(grad, indices, options, out);
+}
+
+Array scatter_reduce(const Array& x, const Array& indices, const Array& source,
+                     const ScatterReduceOptions& options, const Output& out) {
+  return call<"scatter_reduce">({x, indices, source}, options, out);
+}
+
+ScatterGradients<Array> scatter_reduce_backward(const Array& grad, const Array& x,
+                                                const Array& indices, const Array& source,
+                                                const ScatterReduceOptions& options,
+                                                const ScatterGradients<Output>& out) {
+  auto [of_x, of_source] = call_for_all<"scatter_reduce_backward">({grad, x, indices, source},
+                                                                   options, {out.x, out.source});
+  return {std::move(of_x), std::move(of_source)};
 }
 
 Array index_copy(const Array& x, const Array& indices, const Array& source,

@@ -41,6 +41,8 @@ Selection from_options(const Problem& p) {
     const auto& [options, shape] = p.options<Shaped<IndexOptions>>();
     s = along(p, shape, options.axis);
     s.adds = true;
+  } else if (op.starts_with("scatter_reduce")) {
+    s = along(p, first, p.options<ScatterReduceOptions>().axis);
   } else if (op.starts_with("scatter") || op == "index_put") {
     const auto& [axis, reduction] = p.options<ScatterOptions>();
     s = along(p, first, axis);

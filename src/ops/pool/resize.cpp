@@ -53,6 +53,11 @@ Resizing resolve(std::string_view op, const Dims& input, const ResizeOptions& o)
   expect_option(op, std::isfinite(o.cubic_coefficient), "cubic_coefficient", o.cubic_coefficient,
                 "a finite number");
   const auto scales = scales_of(op, o, input.size());
+  for (int axis = 0; o.antialias && axis < input.size(); ++axis) {
+    const double scale = scales[axis].value_or(1);
+    expect_option(op, scale * static_cast<double>(input[axis]) >= 0.5, "scale", scale,
+                  "one that leaves at least half a pixel");
+  }
   const Coordinates coordinates = o.coordinates.value_or(
       o.mode == Mode::nearest ? Coordinates::asymmetric : Coordinates::half_pixel);
   return {

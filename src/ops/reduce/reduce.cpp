@@ -85,6 +85,11 @@ Specs infer_cumsum_gradient(const Problem& p) {
   return infer_cumsum(p);
 }
 
+Specs infer_cumprod_gradient(const Problem& p) {
+  Expect(p, 1).dtype_of(0).shape(p.input(0).shape());
+  return infer_cumsum_gradient(p);
+}
+
 using Infer = Specs (*)(const Problem&);
 
 OpDef forward(std::string name, std::string summary, const Schema& options, Infer infer) {
@@ -146,6 +151,7 @@ std::vector<OpDef> reduce_operators() {
       forward("all", "Whether every element over some axes differs from zero.", plain, infer_truth),
       forward("any", "Whether any element over some axes differs from zero.", plain, infer_truth),
       forward("cumsum", "The running sum along an axis.", running, infer_cumsum),
+      forward("cumprod", "The running product along an axis.", running, infer_cumsum),
       backward("sum", {{"grad"}}, shaped),
       backward("mean", {{"grad"}}, shaped),
       backward("prod", {{"grad"}, {"x"}}, plain),
@@ -153,6 +159,7 @@ std::vector<OpDef> reduce_operators() {
       backward("min", {{"grad"}, {"x"}}, plain, infer_extreme_gradient),
       backward("max", {{"grad"}, {"x"}}, plain, infer_extreme_gradient),
       backward("cumsum", {{"grad"}}, running, infer_cumsum_gradient),
+      backward("cumprod", {{"grad"}, {"x"}}, running, infer_cumprod_gradient),
   };
 }
 
@@ -232,6 +239,15 @@ Array variance_backward(const Array& grad, const Array& x, const VarianceOptions
 
 Array cumsum_backward(const Array& grad, const CumsumOptions& options, const Output& out) {
   return call<"cumsum_backward">({grad}, options, out);
+}
+
+Array cumprod(const Array& x, const CumprodOptions& options, const Output& out) {
+  return call<"cumprod">({x}, options, out);
+}
+
+Array cumprod_backward(const Array& grad, const Array& x, const CumprodOptions& options,
+                       const Output& out) {
+  return call<"cumprod_backward">({grad, x}, options, out);
 }
 
 }  // namespace opweave

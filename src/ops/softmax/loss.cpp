@@ -3,6 +3,7 @@
 #include "ops/define.hpp"
 #include "ops/shaped.hpp"
 #include "ops/softmax/class_loss.hpp"
+#include "ops/softmax/ctc.hpp"
 
 namespace opweave {
 namespace {
@@ -105,7 +106,7 @@ std::vector<OpDef> loss_operators() {
                                    field("label_smoothing", &Entropy::label_smoothing));
   const Schema mse = schema_of(field("reduction", &MseLossOptions::reduction));
   const InputDef weights = {"weights", Arity::optional};
-  return {
+  std::vector<OpDef> losses = {
       {.name = "cross_entropy",
        .summary =
            "The cross-entropy of logits x [N, C, ...] or [C] and targets, which are classes or "
@@ -147,6 +148,8 @@ std::vector<OpDef> loss_operators() {
        .options = mse,
        .infer = infer_mse_backward},
   };
+  std::ranges::move(ctc_operators(), std::back_inserter(losses));
+  return losses;
 }
 
 Array cross_entropy(const Array& x, const Array& targets, const Array& weights,

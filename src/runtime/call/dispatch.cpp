@@ -94,6 +94,13 @@ void run_observed(ContextState& context, Frame& frame, OptionsView options,
   execute_with_recovery(context, frame, call.options, results);
 }
 
+[[gnu::cold]] void invoke_with_fresh_seed(const Call& call, std::span<Array> results) {
+  Options seeded;
+  seeded.assign(call.op, call.options);
+  seed_field(call.op)->put(seeded.data(), fresh_seed());
+  invoke({call.op, call.inputs, seeded, call.outputs, call.epilogue}, results);
+}
+
 }  // namespace
 
 [[gnu::hot]] void invoke(const Call& call, std::span<Array> results) {
@@ -110,6 +117,8 @@ void run_observed(ContextState& context, Frame& frame, OptionsView options,
   try {
     if (Recorder* const recorder = Recorder::of(call)) {
       recorder->record(call, results);
+    } else if (call.op.is_random && lacks_seed(call.op, call.options)) {
+      invoke_with_fresh_seed(call, results);
     } else if (std::ranges::any_of(results, within)) {
       // `results` aliases `call.inputs`. Storing a result would release an input that must last
       // until the kernel is done, so the results are stored afterwards.

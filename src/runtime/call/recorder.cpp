@@ -50,7 +50,11 @@ Recorder* Recorder::search(const Call& call) {
   std::ranges::for_each(call.inputs, consider);
   std::ranges::for_each(call.epilogue_operands(), consider);
   for (const Output& output : call.outputs) consider(output.destination);
-  return newest != nullptr ? &of(*newest) : nullptr;
+  if (newest != nullptr) return &of(*newest);
+  for (Recorder* each = innermost; call.op.is_random && each != nullptr; each = each->outer_) {
+    if (each->records_random_calls()) return each;
+  }
+  return nullptr;
 }
 
 }  // namespace opweave

@@ -1,6 +1,6 @@
 // Registers our own matmuls: of integers, small ones, those by frozen weights, and all others. A
-// kernel that declines throws, which costs more than a whole plan of the last kind. So each kernel has a cheap
-// test, and offers no variant for a problem that is better left to a later one.
+// kernel that declines throws, which costs more than a whole plan of the last kind. So each kernel
+// has a cheap test, and offers no variant for a problem that is better left to a later one.
 
 #include <algorithm>
 

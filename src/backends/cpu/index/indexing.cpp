@@ -1,6 +1,8 @@
 // Every indexing operator and backward is a gather, a scatter or both, after a copy or a fill.
 
+#include "backends/common/index/scatter_reduce.hpp"
 #include "backends/cpu/index/indexer.hpp"
+#include "backends/cpu/items.hpp"
 #include "backends/cpu/movement/fill.hpp"
 #include "backends/cpu/planning.hpp"
 
@@ -106,6 +108,8 @@ void add_index_kernels(std::vector<Kernel>& kernels) {
   add(plan_read_backward, {"embedding_backward", "gather_backward", "index_select_backward"});
   add(plan_write, {"scatter", "index_copy", "index_add", "index_put"});
   add(plan_write_backward, {"scatter_backward", "index_copy_backward", "index_add_backward"});
+  kernels.push_back(highway_kernel("scatter_reduce", plan_scatter_reduce<Items>));
+  kernels.push_back(highway_kernel("scatter_reduce_backward", plan_scatter_reduce_backward<Items>));
 }
 
 }  // namespace opweave::cpu

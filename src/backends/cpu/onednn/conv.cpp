@@ -192,7 +192,8 @@ Plan plan_backward(const Problem& problem, const std::string& variant) {
   if (problem.wants(1)) {
     Desc bias;
     if (problem.wants(2) && !sums_bias)
-      bias = to_desc(plan.outputs[2].descriptor = {problem.result(2).dtype, problem.result(2).shape});
+      bias =
+          to_desc(plan.outputs[2].descriptor = {problem.result(2).dtype, problem.result(2).shape});
     const auto desc = g.backward_weights(attr, problem.result(1).dtype, bias);
     for_weights = add_primitive(desc, {grad_argument, transposed ? DNNL_ARG_DIFF_DST : DNNL_ARG_SRC,
                                        DNNL_ARG_DIFF_WEIGHTS, DNNL_ARG_DIFF_BIAS});
@@ -218,10 +219,10 @@ Plan plan_backward(const Problem& problem, const std::string& variant) {
 }  // namespace
 
 void add_conv_kernels(std::vector<Kernel>& kernels) {
-  for (Kernel each : {kernel("conv", plan_forward, variants),
-                      kernel("conv_transpose", plan_transposed, variants),
-                      kernel("conv_backward", plan_backward, backward_variants),
-                      kernel("conv_transpose_backward", plan_backward, backward_variants)}) {
+  for (Kernel each :
+       {kernel("conv", plan_forward, variants), kernel("conv_transpose", plan_transposed, variants),
+        kernel("conv_backward", plan_backward, backward_variants),
+        kernel("conv_transpose_backward", plan_backward, backward_variants)}) {
     each.widens = true;
     cpu::add_with_halves(kernels, each);
   }

@@ -1,7 +1,9 @@
 #include "opweave/ops/reduce.hpp"
 
 #include "backends/common/layouts.hpp"
+#include "backends/common/reduce/cumprod.hpp"
 #include "backends/cpu/elementwise/maps.hpp"
+#include "backends/cpu/items.hpp"
 #include "backends/cpu/planning.hpp"
 #include "backends/cpu/reduce/totals.hpp"
 #include "backends/cpu/softmax/line_panels.hpp"
@@ -179,6 +181,8 @@ void add_reduce_kernels(std::vector<Kernel>& kernels) {
   add("min_backward", plan_gradient, Gradient::extreme, Recipe{{min}, {matches}});
   add("max_backward", plan_gradient, Gradient::extreme, Recipe{{max}, {matches}});
   add("cumsum_backward", plan_cumsum, true);
+  for (const char* op : {"cumprod", "cumprod_backward"})
+    kernels.push_back(highway_kernel(op, plan_cumprod<Items>));
 }
 
 }  // namespace opweave::cpu

@@ -2,8 +2,10 @@
 
 #include <numeric>
 
+#include "backends/common/softmax/ctc.hpp"
 #include "backends/common/softmax/losses.hpp"
 #include "backends/cpu/elementwise/maps.hpp"
+#include "backends/cpu/items.hpp"
 #include "backends/cpu/planning.hpp"
 #include "backends/cpu/reduce/totals.hpp"
 #include "backends/cpu/softmax/line_panels.hpp"
@@ -210,6 +212,8 @@ void add_loss_kernels(std::vector<Kernel>& kernels) {
   add("nll_loss_backward", plan_class_loss_backward);
   add("mse_loss", plan_mse);
   add("mse_loss_backward", [](const Problem& p) { return plan_mse_backward(p, mapper()); });
+  for (const char* op : {"ctc_loss", "ctc_loss_backward"})
+    kernels.push_back(highway_kernel(op, plan_ctc<Items>));
 }
 
 }  // namespace opweave::cpu

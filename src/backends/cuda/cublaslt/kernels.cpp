@@ -144,8 +144,7 @@ void add_kernels(std::vector<Kernel>& kernels) {
          .plan = plan_variant,
          .variants = [](const Problem& problem) { return list_variants(problem, false); },
          .device = DeviceType::cuda,
-         .best_guess =
-             [](const Problem& problem) { return list_variants(problem, true).front(); },
+         .best_guess = [](const Problem& problem) { return list_variants(problem, true).front(); },
          .widens = true});
   }
   add_integer_kernels(kernels);

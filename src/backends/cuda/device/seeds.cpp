@@ -151,13 +151,17 @@ Addend addend_of(const DeviceQueue& queue, const RandomCall& call) {
 
 }  // namespace
 
+const std::int64_t* seed_addend(const Arguments& arguments, const RandomCall& call) {
+  Addend addend = addend_of(queue_of(arguments), call);
+  queue_of(arguments).keep_until_next_draw(std::move(addend.temporary));
+  return addend.address;
+}
+
 kernels::cuda::DeviceMask device_mask(const Arguments& arguments, double probability,
                                       const RandomCall& call) {
   const kernels::DropoutMask given(probability, call.seed, call.offset);
   if (!given.drops_any()) return {given};
-  Addend addend = addend_of(queue_of(arguments), call);
-  queue_of(arguments).keep_until_next_draw(std::move(addend.temporary));
-  return {given, addend.address};
+  return {given, seed_addend(arguments, call)};
 }
 
 void CudaQueue::write_seed(std::int64_t seed, std::int64_t* to) {

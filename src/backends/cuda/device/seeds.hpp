@@ -15,7 +15,11 @@ namespace opweave::cuda {
 
 using opweave::RandomCall;  // NOLINT(misc-unused-using-decls)
 
-/// A call's mask, for the kernels that it enqueues next. It enqueues work only in the third case.
+/// The address of a call's addend, or null for none, for the kernels that it enqueues next. It
+/// enqueues work only in the third case.
+const std::int64_t* seed_addend(const Arguments& arguments, const RandomCall& call);
+
+/// A dropout mask with that addend.
 kernels::cuda::DeviceMask device_mask(const Arguments& arguments, double probability,
                                       const RandomCall& call);
 

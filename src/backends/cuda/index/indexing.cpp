@@ -1,8 +1,10 @@
 // Every indexing operator and backward checks its indices, and is then a gather, a scatter or both,
 // after a copy or a fill.
 
+#include "backends/common/index/scatter_reduce.hpp"
 #include "backends/cuda/elementwise/maps.hpp"
 #include "backends/cuda/index/indexer.hpp"
+#include "backends/cuda/items.hpp"
 #include "kernels/cuda/movement/move.hpp"
 
 namespace opweave::cuda {
@@ -110,6 +112,8 @@ void add_index_kernels(std::vector<Kernel>& kernels) {
   add(plan_read_backward, {"embedding_backward", "gather_backward", "index_select_backward"});
   add(plan_write, {"scatter", "index_copy", "index_add", "index_put"});
   add(plan_write_backward, {"scatter_backward", "index_copy_backward", "index_add_backward"});
+  kernels.push_back(own_kernel("scatter_reduce", plan_scatter_reduce<Items>));
+  kernels.push_back(own_kernel("scatter_reduce_backward", plan_scatter_reduce_backward<Items>));
 }
 
 }  // namespace opweave::cuda

@@ -24,7 +24,7 @@ Plan plan_resize(const Problem& problem) {
   const PerAxis<ResizeAxis> axes = axes_of(problem, resizing);
   PerAxis<GatherAxis> gather;
   std::ranges::transform(axes, gather.begin(), [](const ResizeAxis& axis) {
-    return GatherAxis{axis.input, axis.output, axis.taps()};
+    return GatherAxis{axis.input, axis.output, axis.most_taps()};
   });
   if (resizing.mode == ResizeOptions::Mode::nearest) return plan_nearest(problem, gather, axes);
   return plan_sum_of_taps(problem, gather, axes, kernels::cuda::write_resize_taps);
@@ -34,7 +34,8 @@ Plan plan_resize_backward(const Problem& problem) {
   const PerAxis<ResizeAxis> axes = axes_of(problem, resizing_of(problem));
   PerAxis<GatherAxis> gather;
   std::ranges::transform(axes, gather.begin(), [](const ResizeAxis& axis) {
-    return GatherAxis{axis.output, axis.input, ceil_div(axis.output * axis.taps(), axis.input)};
+    return GatherAxis{axis.output, axis.input,
+                      ceil_div(axis.output * axis.most_taps(), axis.input)};
   });
   return plan_sum_of_taps(problem, gather, axes, kernels::cuda::write_resize_backward_taps);
 }

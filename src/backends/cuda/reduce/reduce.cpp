@@ -1,7 +1,9 @@
 #include "opweave/ops/reduce.hpp"
 
 #include "backends/common/layouts.hpp"
+#include "backends/common/reduce/cumprod.hpp"
 #include "backends/cuda/elementwise/maps.hpp"
+#include "backends/cuda/items.hpp"
 #include "backends/cuda/reduce/reduction_walk.hpp"
 #include "core/checked.hpp"
 #include "kernels/cuda/movement/move.hpp"
@@ -142,6 +144,8 @@ void add_reduce_kernels(std::vector<Kernel>& kernels) {
   add("min_backward", plan_gradient, Reducer::min_gradient);
   add("max_backward", plan_gradient, Reducer::max_gradient);
   add("cumsum_backward", plan_cumsum, true);
+  for (const char* op : {"cumprod", "cumprod_backward"})
+    kernels.push_back(own_kernel(op, plan_cumprod<Items>));
 }
 
 }  // namespace opweave::cuda

@@ -1,8 +1,10 @@
 #include "kernels/cuda/softmax/loss.hpp"
 
+#include "backends/common/softmax/ctc.hpp"
 #include "backends/common/softmax/losses.hpp"
 #include "backends/cuda/elementwise/maps.hpp"
 #include "backends/cuda/index/data_check.hpp"
+#include "backends/cuda/items.hpp"
 #include "backends/cuda/planning.hpp"
 #include "kernels/cuda/threads/fold.hpp"
 
@@ -137,6 +139,8 @@ void add_loss_kernels(std::vector<Kernel>& kernels) {
   add("nll_loss_backward", plan_class_loss_backward);
   add("mse_loss", plan_mse);
   add("mse_loss_backward", [](const Problem& p) { return plan_mse_backward(p, mapper()); });
+  for (const char* op : {"ctc_loss", "ctc_loss_backward"})
+    kernels.push_back(own_kernel(op, plan_ctc<Items>));
 }
 
 }  // namespace opweave::cuda

@@ -1,26 +1,12 @@
 #include "backends/reference/elementwise/dropout.hpp"
 
-#include <array>
 #include <cmath>
 
+#include "backends/reference/random/words.hpp"
 #include "backends/reference/tensor.hpp"
 
 namespace opweave::reference {
 namespace {
-
-constexpr std::uint64_t kWord = std::uint64_t{1} << 32;
-
-std::array<std::uint64_t, 4> philox(std::uint64_t key, std::uint64_t counter) {
-  std::array<std::uint64_t, 4> x = {counter % kWord, counter / kWord, 0, 0};
-  for (std::uint64_t round = 0; round < 10; ++round) {
-    const std::uint64_t first = x[0] * 0xD2511F53;
-    const std::uint64_t second = x[2] * 0xCD9E8D57;
-    x = {(second / kWord) ^ x[1] ^ ((key % kWord) + (round * 0x9E3779B9)), second,
-         (first / kWord) ^ x[3] ^ ((key / kWord) + (round * 0xBB67AE85)), first};
-    for (std::uint64_t& word : x) word %= kWord;
-  }
-  return x;
-}
 
 void drop(Real& call) {
   const auto& options = call.options.as<DropoutOptions>();
@@ -33,9 +19,8 @@ void drop(Real& call) {
 
 double dropout_factor(const DropoutOptions& options, std::int64_t position) {
   if (options.probability == 0) return 1;
-  const std::uint64_t counter = static_cast<std::uint64_t>(options.offset) + (position / 4);
-  const auto word = static_cast<double>(philox(options.seed, counter)[position % 4]);
-  return word < std::floor(options.probability * kWord) ? 0 : 1 / (1 - options.probability);
+  const auto word = static_cast<double>(random_word(options.seed, options.offset, position));
+  return word < std::floor(options.probability * 0x1p32) ? 0 : 1 / (1 - options.probability);
 }
 
 void add_dropout_kernels(std::vector<Kernel>& kernels) {

@@ -1,3 +1,4 @@
+#include "backends/reference/index/scatter_reduce.hpp"
 #include "backends/reference/tensor.hpp"
 #include "ops/index/selection.hpp"
 
@@ -73,6 +74,7 @@ void add_index_kernels(std::vector<Kernel>& kernels) {
     kernels.push_back(kernel(op, write<double>, write<std::int64_t>));
     if (op != "index_put") kernels.push_back(kernel(op + "_backward", write_backward));
   }
+  add_scatter_reduce_kernels(kernels);
 }
 
 }  // namespace opweave::reference

@@ -50,7 +50,29 @@ double cubic(double d, double a) {
   return d <= 1 ? ((a + 2) * d * d * d) - ((a + 3) * d * d) + 1 : a * (d - 1) * (d - 2) * (d - 2);
 }
 
+std::vector<Sample> filtered_samples(const Resizing& r, int axis, std::int64_t position) {
+  const auto n = static_cast<double>(r.input[axis]);
+  const double scale = r.scales[axis].value_or(static_cast<double>(r.output[axis]) / n);
+  if (scale == 1 && r.input[axis] == r.output[axis]) return {{position, 1}};
+  const double stretch = r.antialias ? std::max(1 / scale, 1.0) : 1;
+  const double reach = (r.mode == Mode::linear ? 1 : 2) * stretch;
+  const double x = std::min(coordinate(r, axis, position), n - 0x1p-20);
+  std::vector<Sample> samples;
+  double total = 0;
+  for (auto i = static_cast<std::int64_t>(std::floor(x - reach)) + 1;
+       static_cast<double>(i) <= x + reach; ++i) {
+    const std::int64_t inside = std::clamp<std::int64_t>(i, 0, r.input[axis] - 1);
+    if (inside != i && r.exclude_outside) continue;
+    const double d = std::abs(static_cast<double>(i) - x) / stretch;
+    samples.push_back({inside, r.mode == Mode::linear ? 1 - d : cubic(d, r.cubic_coefficient)});
+    total += samples.back().weight;
+  }
+  for (Sample& sample : samples) sample.weight /= total;
+  return samples;
+}
+
 std::vector<Sample> samples_along(const Resizing& r, int axis, std::int64_t position) {
+  if (r.antialias || r.exclude_outside) return filtered_samples(r, axis, position);
   const auto n = static_cast<double>(r.input[axis]);
   const auto at = [&](double i) { return static_cast<std::int64_t>(std::clamp(i, 0.0, n - 1)); };
   const double x = std::clamp(coordinate(r, axis, position), r.mode == Mode::cubic ? -1.0 : 0.0, n);

@@ -135,6 +135,45 @@ void running_sum(Call<T>& call, bool mirrored) {
   });
 }
 
+/// Calls `visit(positions)` for each line of a running product, in the order of its factors.
+template <class T, class Visit>
+void for_each_product(const Call<T>& call, const Visit& visit) {
+  const auto& o = call.options.template as<CumprodOptions>();
+  const Shape& shape = call.in[0].shape;
+  for_each_line(shape, wrap_axis(o.axis, shape.size()), [&](const auto& line) {
+    std::vector<std::int64_t> positions(line.size());
+    for (std::int64_t i = 0; i < line.size(); ++i)
+      positions[o.reverse ? line.size() - 1 - i : i] = line[i];
+    visit(positions, o.exclusive);
+  });
+}
+
+template <class T>
+void running_product(Call<T>& call) {
+  for_each_product(call, [&](const std::vector<std::int64_t>& positions, bool exclusive) {
+    T product = 1;
+    for (const std::int64_t i : positions) {
+      call.out[0].values(i) = exclusive ? product : product * call.in[0].values(i);
+      product *= call.in[0].values(i);
+    }
+  });
+}
+
+void running_product_gradient(Real& call) {
+  for_each_product(call, [&](const std::vector<std::int64_t>& positions, bool exclusive) {
+    for (const std::int64_t i : positions) {
+      double others = 1;
+      bool is_factor = false;
+      for (const std::int64_t j : positions) {
+        if (exclusive && is_factor) call.out[0].values(i) += call.in[0].values(j) * others;
+        is_factor = is_factor || j == i;
+        if (j != i) others *= call.in[1].values(j);
+        if (!exclusive && is_factor) call.out[0].values(i) += call.in[0].values(j) * others;
+      }
+    }
+  });
+}
+
 }  // namespace
 
 void add_reduce_kernels(std::vector<Kernel>& kernels) {
@@ -164,6 +203,8 @@ void add_reduce_kernels(std::vector<Kernel>& kernels) {
                      kernel_for_all_dtypes("cumsum", [](auto& call) { running_sum(call, false); }),
                      kernel("cumsum_backward", [](Real& call) { running_sum(call, true); }),
                  });
+  kernels.push_back(kernel("cumprod", running_product<double>, running_product<std::int64_t>));
+  kernels.push_back(kernel("cumprod_backward", running_product_gradient));
 }
 
 }  // namespace opweave::reference

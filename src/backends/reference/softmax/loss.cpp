@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "backends/reference/softmax/ctc.hpp"
 #include "backends/reference/softmax/softmax.hpp"
 #include "backends/reference/tensor.hpp"
 #include "ops/softmax/class_loss.hpp"
@@ -143,6 +144,7 @@ void add_loss_kernels(std::vector<Kernel>& kernels) {
   kernels.push_back(kernel("nll_loss_backward", class_loss_backward<false>));
   kernels.push_back(kernel("mse_loss", mse_loss));
   kernels.push_back(kernel("mse_loss_backward", mse_loss_backward));
+  add_ctc_kernels(kernels);
 }
 
 }  // namespace opweave::reference

@@ -1,0 +1,9 @@
+#include "kernels/common/fft.hpp"
+#include "kernels/cuda/threads/items.cuh"
+
+namespace opweave::kernels::cuda {
+
+OW_ITEM_JOB(GatherFftLines);
+OW_ITEM_JOB(ScatterFftLines);
+
+}  // namespace opweave::kernels::cuda
