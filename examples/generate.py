@@ -26,9 +26,8 @@ def generate(folder: Path, prompt: list[int], capacity: int = 512) -> Iterator[i
     engine = ow.compile(folder / "model.onnx", state=state)
 
     # The caches and the mask keep their shapes, so one program serves every step after the prompt.
-    dtypes = {each.name: each.dtype for each in engine.inputs}
     shape = (1, decoder["num_key_value_heads"], capacity, decoder["head_size"])
-    caches = {name: ow.zeros(shape, dtypes[name]) for name in state.values()}
+    caches = {name: ow.zeros(shape, engine.inputs[name][0]) for name in state.values()}
     mask = np.zeros((1, capacity), np.int64)
     tokens, length = prompt, len(prompt)
     while length <= capacity:

@@ -15,7 +15,7 @@ class FilterWindow {
                          static_cast<double>(axis.input) - 0x1p-20)) {
     const double reach = axis.taps() * axis.stretch / 2;
     low_ = static_cast<std::int64_t>(std::floor(centre_ - reach)) + 1;
-    high_ = static_cast<std::int64_t>(std::floor(centre_ + reach));
+    high_ = static_cast<std::int64_t>(std::ceil(centre_ + reach)) - 1;
     first = std::max<std::int64_t>(low_, 0);
     end = std::min(high_ + 1, axis.input);
   }

@@ -30,8 +30,9 @@ struct Captured {
 
 /// A call without a seed of its own takes the run's, or else a new one.
 Options reseeded(Options options, const Field& field, std::optional<std::int64_t> seed) {
-  const Value own = field.get(options.data());
-  const std::uint64_t base = own != Value() ? std::get<std::int64_t>(own) : seed ? 0 : fresh_seed();
+  const auto given = field.get(options.data());
+  const auto* const own = std::get_if<std::int64_t>(&given);
+  const std::uint64_t base = own != nullptr ? *own : seed ? 0 : fresh_seed();
   field.put(options.data(), static_cast<std::int64_t>(base + seed.value_or(0)));
   return options;
 }

@@ -82,10 +82,10 @@ const Operators& operators() {
     Operators all;
     for (const auto family :
          {activation_operators, arithmetic_operators, attention_operators, control_operators,
-          creation_operators, gemm_operators, indexing_operators, lowbit_operators,
+          creation_operators, fourier_operators, gemm_operators, indexing_operators, lowbit_operators,
           microsoft_attention_operators, microsoft_fused_operators, microsoft_quantized_operators,
           norm_operators, quantized_operators, recurrent_operators, reduction_operators,
-          resize_operators, shape_operators, conv_pool_operators}) {
+          resize_operators, shape_operators, vision_operators, conv_pool_operators}) {
       for (const auto& [name, function] : family()) all[name] = function;
     }
     return all;

@@ -102,6 +102,7 @@ Converters arithmetic_operators();
 Converters attention_operators();
 Converters control_operators();
 Converters creation_operators();
+Converters fourier_operators();
 Converters gemm_operators();
 Converters indexing_operators();
 Converters lowbit_operators();
@@ -114,6 +115,7 @@ Converters recurrent_operators();
 Converters reduction_operators();
 Converters resize_operators();
 Converters shape_operators();
+Converters vision_operators();
 Converters conv_pool_operators();
 
 /// The attributes of a convolution of input 0 by these weights.

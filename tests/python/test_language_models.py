@@ -78,7 +78,7 @@ def on_opweave(engine, shape=(1, 3, 0, 64), dtype=np.float32):
         outputs = engine.run(feed)
         return dict(zip(engine.output_names, outputs, strict=True))
 
-    return Conversation(run, [each.name for each in engine.inputs], shape, dtype)
+    return Conversation(run, list(engine.inputs), shape, dtype)
 
 
 def test_smollm_in_f32_generates_onnxruntimes_tokens(smollm, prompt, tmp_path):

@@ -161,7 +161,7 @@ def test_merged_projections_give_their_weights_back():
 
     inputs = {"x": normal(3, 256)}
     assert fusion.operations(project, inputs, weights).count("lowbit_linear") == 1
-    for name, kept in fusion.compiled(project, inputs, weights).weights().items():
+    for name, kept in fusion.compiled(project, inputs, weights).weights.items():
         np.testing.assert_array_equal(kept.numpy(), weights[name])
     fusion.check_refit(project, inputs, weights, {"k": weights["v"]})
 

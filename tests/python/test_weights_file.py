@@ -61,7 +61,7 @@ def test_a_second_start_packs_and_writes_nothing(file):
     assert (file.stat().st_ino, file.stat().st_mtime_ns) == (before.st_ino, before.st_mtime_ns)
     assert str(file) in Path("/proc/self/maps").read_text()
     check(engine)
-    for name, weight in engine.weights().items():
+    for name, weight in engine.weights.items():
         np.testing.assert_array_equal(weight.numpy(), weights_of(0)[name])
 
 
@@ -99,7 +99,7 @@ def test_another_models_file_is_replaced(file):
 
 
 @pytest.mark.parametrize("kind", ["another_kind_of_file", "a_folder", "a_pipe", "no_folder"])
-def test_a_wrong_path_loses_nothing(tmp_path, kind, capfd):
+def test_a_wrong_path_loses_nothing(tmp_path, kind):
     path = tmp_path / "name"
     if kind == "another_kind_of_file":
         path.write_text("my notes")
@@ -109,8 +109,8 @@ def test_a_wrong_path_loses_nothing(tmp_path, kind, capfd):
         os.mkfifo(path)
     else:
         path /= "weights"
-    assert packs(path) == 4
-    assert f"the packed weights are not kept in {path}" in capfd.readouterr().err
+    with pytest.warns(RuntimeWarning, match=f"the packed weights are not kept in {path}"):
+        assert packs(path) == 4
     assert kind != "another_kind_of_file" or path.read_text() == "my notes"
 
 

@@ -4,6 +4,7 @@
 
 #include "backends/common/layouts.hpp"
 #include "core/checked.hpp"
+#include "core/layout/indices.hpp"
 #include "kernels/common/items.hpp"
 
 /// Planning for the jobs of kernels/common/items.hpp. A planning function is a template over a

@@ -107,9 +107,12 @@ Results drop_out(const Call& c) {
 Converters activation_operators() {
   return {
       {"Abs", unary<abs>},
-      {"Acosh", unary<acosh>},
-      {"Asinh", unary<asinh>},
-      {"Atanh", unary<atanh>},
+      {"Acos", unary<acos>},
+{"Acosh", unary<acosh>},
+      {"Asin", unary<asin>},
+{"Asinh", unary<asinh>},
+      {"Atan", unary<atan>},
+{"Atanh", unary<atanh>},
       {"BitwiseNot", unary<bitwise_not>},
       {"Ceil", unary<ceil>},
       {"Celu", direct<continuous_exponential>},

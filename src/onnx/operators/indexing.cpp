@@ -7,9 +7,19 @@
 namespace opweave::onnx {
 namespace {
 
-ScatterReduction reduction_of(const Call& c) {
-  return static_cast<ScatterReduction>(c.choice("reduction", {"none", "add"}));
-}
+/// The attribute "reduction". The plain scatters take the first two.
+struct Combining {
+  explicit Combining(const Call& c)
+      : choice(c.choice("reduction", {"none", "add", "mul", "max", "min"})) {}
+
+  bool is_plain() const { return choice < 2; }
+  ScatterReduction plain() const { return static_cast<ScatterReduction>(choice); }
+  ScatterReducer reducer() const {
+    return std::array{ScatterReducer::prod, ScatterReducer::amax, ScatterReducer::amin}[choice - 2];
+  }
+
+  int choice;
+};
 
 /// An array of indices for each component of the tuples on the last axis.
 Results components(const Array& tuples) {
@@ -42,13 +52,23 @@ Results gather_tuples(const Call& c) {
 }
 
 Results scatter_elements(const Call& c) {
-  return {scatter(c[0], c[1], c[2], {c.axis(0), reduction_of(c)})};
+  const Combining how(c);
+  if (how.is_plain()) return {scatter(c[0], c[1], c[2], {c.axis(0), how.plain()})};
+  return {scatter_reduce(c[0], c[1], c[2], {c.axis(0), how.reducer()})};
 }
 
 Results scatter_tuples(const Call& c) {
   const Results indices = components(c.ranked(1, 1));
   if (indices.empty()) refuse("a tuple of no indices");
-  return {index_put(c[0], c[2], indices, {0, reduction_of(c)})};
+  const Combining how(c);
+  if (how.is_plain()) return {index_put(c[0], c[2], indices, {0, how.plain()})};
+  // Each tuple picks a row of the data as a matrix, and indexing the rows' numbers checks it.
+  const auto axes = static_cast<int>(indices.size());
+  const Sizes shape = sizes_of(c.ranked(0, axes));
+  const Array rows = index(reshape(positions(shape.first(axes).product()), shape.first(axes)), indices);
+  const Sizes items = {sizes_of(rows).product(), shape.from(axes).product()};
+  return {reshape(scatter_reduce(flattened(c[0], axes), broadcast_to(reshape(rows, {items[0], 1}), items),
+                                 reshape(c[2], items), {0, how.reducer()}), shape)};
 }
 
 Results update_cache(const Call& c) {

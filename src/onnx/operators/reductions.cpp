@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "call.hpp"
+#include "opweave/ops/sort.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/indexing.hpp"
 #include "opweave/ops/loss.hpp"
@@ -91,37 +92,25 @@ Results position_of(const Call& c) {
   return {sub(scalar(sizes_of(c[0])[axis] - 1), from_back)};
 }
 
-/// TopK, which picks the extreme of the remaining elements `k` times. Ties go to the lower index.
-Results top_k(const Call& c) {
-  constexpr std::int64_t kMost = 1024;
-  const Array& x = c[0];
-  const int axis = c.axis(-1);
-  const std::int64_t k = c.opset < 10 ? c.required<std::int64_t>("k") : read_integer(c[1]);
-  if (k < 0 || k > sizes_of(x)[axis]) invalid("k is ", k, ", expected 0 to ", sizes_of(x)[axis]);
-  if (k > kMost) refuse("a k above ", kMost);
-  if (k == 0) return {x.slice(axis, {0, 0}), as(x.slice(axis, {0, 0}), DType::i64)};
-  const bool largest = c.flag("largest", true);
-  const Array places = positions(sizes_of(x)[axis], x.rank() - 1 - axis);
-  const Array nan = is_nan(x);
-  // NaN counts as the greatest value. It has the key of infinity, and its rank breaks that tie.
-  const Array keys = where(nan, extreme_like(x, true), x);
-  const auto rank = [](std::int64_t value) { return as(scalar(value), DType::u8); };
-  const Array ranks = where(nan, rank(largest ? 2 : 1), rank(largest ? 1 : 2));
-  Array left = as(scalar(1), DType::boolean);
-  Results picks;
-  while (std::ssize(picks) < k) {
-    const Array rest = where(left, keys, extreme_like(x, !largest));
-    const Array best = largest ? max(rest, {axis, true}) : min(rest, {axis, true});
-    const Array pick = argmax(where(logical_and(left, equal(keys, best)), ranks, rank(0)), {axis});
-    left = logical_and(left, not_equal(places, unsqueezed(pick, axis)));
-    picks.push_back(pick);
-  }
-  const Array indices = stacked(picks, axis);
-  return {gather(x, indices, {axis}), indices};
+Results greatest(const Call& c) {
+  const Size k = c.opset < 10 ? c.required<std::int64_t>("k") : size_in(c[1]);
+  const TopKOptions options{.axis = c.axis(-1), .largest = c.flag("largest", true)};
+  const std::array<Output, 2> fresh = {};
+  Results results(fresh.size());
+  invoke({find_operator("top_k"), {&c[0], 1}, options, fresh}, std::vector<SizeOption>{{"k", {k}}},
+         results);
+  return results;
 }
 
-Results running_sum(const Call& c) {
-  return {cumsum(c[0], {read_integer(c[1]), c.flag("exclusive"), c.flag("reverse")})};
+Results distinct(const Call& c) {
+  const auto [values, indices, inverse, counts] =
+      unique(c[0], {c.find<std::int64_t>("axis"), c.flag("sorted", true)});
+  return {values, indices, inverse, counts};
+}
+
+template <Array (*function)(const Array&, const CumsumOptions&, const Output&)>
+Results running(const Call& c) {
+  return {function(c[0], {read_integer(c[1]), c.flag("exclusive"), c.flag("reverse")}, {})};
 }
 
 Array hardmax(const Array& x, const SoftmaxOptions& o, const Output&) {
@@ -161,7 +150,8 @@ Converters reduction_operators() {
   return {
       {"ArgMax", position_of<argmax>},
       {"ArgMin", position_of<argmin>},
-      {"CumSum", running_sum},
+      {"CumProd", running<cumprod>},
+{"CumSum", running<cumsum>},
       {"Hardmax", along_axis<hardmax>},
       {"LogSoftmax", along_axis<log_probabilities>},
       {"NegativeLogLikelihoodLoss", likelihood_loss},
@@ -177,7 +167,8 @@ Converters reduction_operators() {
       {"ReduceSumSquare", reduce<sum_of_squares>},
       {"Softmax", along_axis<softmax>},
       {"SoftmaxCrossEntropyLoss", cross_entropy_loss},
-      {"TopK", top_k},
+      {"TopK", greatest},
+{"Unique", distinct},
   };
 }
 

@@ -143,7 +143,9 @@ ResizeOptions options_for(const Method& m) {
           .mode = m.mode,
           .coordinates = static_cast<ResizeOptions::Coordinates>(m.coordinates),
           .rounding = m.rounding.value_or(Rounding::floor),
-          .cubic_coefficient = m.cubic_coefficient};
+          .cubic_coefficient = m.cubic_coefficient,
+.antialias = m.antialias,
+.exclude_outside = m.exclude_outside};
 }
 
 std::optional<double>& scale_of(ResizeOptions& options, int from_back) {
@@ -157,7 +159,7 @@ std::optional<ResizeOptions> as_options(const Array& x, const Method& m,
                                         const std::vector<Axis>& axes) {
   const int rank = x.rank();
   if (rank < 3 || rank > 5 || !axes[0].is_kept() || !axes[1].is_kept() || x.size() == 0) return {};
-  if (m.coordinates > Coordinates::asymmetric || m.antialias || m.exclude_outside) return {};
+  if (m.coordinates > Coordinates::asymmetric) return {};
   ResizeOptions options = options_for(m);
   for (int i = 2; i < rank; ++i) {
     const Axis& axis = axes[i];
@@ -303,7 +305,7 @@ Array resized_for_any_shape(const Call& c, const Method& m) {
   const Array& x = c[0];
   const Sizes from = sizes_of(x);
   const int rank = x.rank();
-  if (rank < 3 || rank > 5 || m.antialias || m.exclude_outside ||
+  if (rank < 3 || rank > 5 ||
       m.coordinates > Coordinates::asymmetric ||
       (m.mode != Mode::nearest && !is_floating(x.dtype())) ||
       c.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}) != 0) {

@@ -1,5 +1,10 @@
 #pragma once
 
+#include <algorithm>
+#include <optional>
+#include <span>
+#include <vector>
+
 #include "backends/common/items.hpp"
 #include "kernels/common/fft.hpp"
 #include "ops/fft/fft.hpp"

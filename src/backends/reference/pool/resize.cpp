@@ -60,7 +60,7 @@ std::vector<Sample> filtered_samples(const Resizing& r, int axis, std::int64_t p
   std::vector<Sample> samples;
   double total = 0;
   for (auto i = static_cast<std::int64_t>(std::floor(x - reach)) + 1;
-       static_cast<double>(i) <= x + reach; ++i) {
+       static_cast<double>(i) < x + reach; ++i) {
     const std::int64_t inside = std::clamp<std::int64_t>(i, 0, r.input[axis] - 1);
     if (inside != i && r.exclude_outside) continue;
     const double d = std::abs(static_cast<double>(i) - x) / stretch;
