@@ -59,6 +59,41 @@ scatter:
     options: {axis: 1, reduction: add}
     benchmark: true
 
+scatter_reduce:
+  sums: {inputs: [[2, 4], {shape: [2, 6], dtype: i64, range: [-4, 3]}, [2, 6]], options: {axis: 1}, aliasing: true}
+  products:
+    inputs: [[3, 2], {shape: [5, 2], dtype: i32, range: [0, 1]}, [5, 2]]
+    options: {reduction: prod}
+    dtypes: [f32, f16, f64, i32, bool]
+  zeros:
+    inputs: [[3], {shape: [6], dtype: i64, data: [0, 0, 1, 1, 1, 2]}, {shape: [6], data: [0, 2, 0, 3, 0, 4]}]
+    options: {reduction: prod, include_self: false}
+    dtypes: [f32]
+  means:
+    inputs: [[4, 19], {shape: [6, 17], dtype: i64, range: [0, 2]}, [6, 17]]
+    options: {reduction: mean, include_self: false}
+  integer_means: {inputs: [[4], {shape: [9], dtype: i64, range: [0, 2]}, [9]], options: {reduction: mean}, dtypes: [i64, i32]}
+  greatest: {inputs: [[2, 3, 2], {shape: [2, 5, 2], dtype: i64, range: [0, 2]}, [2, 5, 2]], options: {axis: 1, reduction: amax}}
+  least:
+    inputs: [[4], {shape: [9], dtype: i64, range: [0, 2]}, [9]]
+    options: {reduction: amin, include_self: false}
+    dtypes: [f32, u8]
+  ties:
+    inputs: [{shape: [2], data: [3, 1]}, {shape: [5], dtype: i64, data: [0, 1]}, {shape: [5], data: [3, 2, 1, 2, 3]}]
+    options: {reduction: amax}
+    dtypes: [f32]
+    smooth: false
+  non_finite:
+    inputs: [[4], {shape: [9], dtype: i64, range: [0, 3]}, {shape: [9], special: true}]
+    options: {reduction: amax}
+    dtypes: [f32]
+    smooth: false
+  no_indices: {inputs: [[3], {shape: [0], dtype: i64}, [0]], options: {reduction: mean}, dtypes: [f32]}
+  neighbours:
+    inputs: [[4096, 64], {shape: [16384, 64], dtype: i64, range: [0, 4095]}, [16384, 64]]
+    options: {reduction: amax}
+    benchmark: true
+
 index_copy index_add:
   cache: {inputs: [[1, 2, 4, 3], {shape: [2], dtype: i64, data: [-1, 1]}, [1, 2, 2, 3]], options: {axis: 2}, dtypes: [f32], aliasing: true}
   no_indices: {inputs: [[2, 3], {shape: [0], dtype: i32}, [0, 3]], dtypes: [f32]}

@@ -44,6 +44,26 @@ cross_entropy:
   soft_empty: {inputs: [[0, 3], [0, 3]], dtypes: [f32], smooth: false}
   soft_vocabulary: {inputs: [[128, 8192], {shape: [128, 8192], range: [0, 0.0002]}], benchmark: true}
 
+ctc_loss:
+  padded:
+    inputs:
+      - {shape: [7, 4, 5], range: [-3, -0.5]}
+      - {shape: [4, 3], dtype: i64, range: [1, 4]}
+      - {shape: [4], dtype: i64, data: [7, 5, 6, 2]}
+      - {shape: [4], dtype: i64, data: [3, 2, 0, 1]}
+    options: {reduction: none}
+    aliasing: true
+  whole: {inputs: [{shape: [9, 2, 19], range: [-4, -2]}, {shape: [2, 4], dtype: i32, range: [1, 18]}], dtypes: [f32, f64]}
+  repeats:
+    inputs: [{shape: [6, 1, 3], range: [-2, -0.5]}, {shape: [1, 3], dtype: i64, data: [1, 1, 0]}]
+    options: {blank: 2, reduction: sum}
+    dtypes: [f32]
+  too_short:
+    inputs: [{shape: [3, 2, 3], range: [-2, -0.5]}, {shape: [2, 3], dtype: i64, data: [1, 1, 2, 1, 2, 1]}]
+    options: {zero_infinity: true}
+    dtypes: [f32]
+  speech: {inputs: [{shape: [200, 16, 32], range: [-5, -2]}, {shape: [16, 50], dtype: i64, range: [1, 31]}], benchmark: true}
+
 mse_loss:
   each: {inputs: [[2, 8, 3, 5], [2, 8, 3, 5]], options: {reduction: none}, aliasing: true}
   mean: {inputs: [[3, 19], [3, 19]], dtypes: [f32, bf16, f16, f64]}

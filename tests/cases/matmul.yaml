@@ -16,6 +16,8 @@ matmul:
   non_finite: {inputs: [{shape: [6, 4], special: true}, [4, 5]], smooth: false}
   empty_sum: {inputs: [[3, 0], [0, 4]]}
   empty_result: {inputs: [[0, 3], [3, 4]]}
+  integers: {inputs: [[2, 5, 19], [19, 37]], dtypes: [i64, i32, s8, u8]}
+  integer_dot: {inputs: [[70], [70]], dtypes: [i32]}
   residual: {inputs: [[2, 4, 5], [5, 4]], epilogue: [add: [2, 4, 4], mul: [4], relu]}
   scaled_vector: {inputs: [[4, 4], [4]], epilogue: [mul: [4]]}
   scaled_rows: {inputs: [[2, 4, 3], [3]], epilogue: [mul: [4]]}

@@ -8,6 +8,10 @@ sgd_step:
     inputs: [[3, 7], [3, 7], {shape: [3, 7], dtype: f32}]
     options: {learning_rate: 0.1, momentum: 0.8, nesterov: true}
     dtypes: [bf16, f16]
+  half_gradient:
+    inputs: [[3, 7], {shape: [3, 7], dtype: bf16}, [3, 7]]
+    options: {learning_rate: 0.1, momentum: 0.8}
+    dtypes: [f32]
   first_step:
     inputs: [[9], [9], {shape: [9], data: [.nan]}]
     options: {learning_rate: 0.1, momentum: 0.9, dampening: 0.5, first_step: true}
@@ -27,6 +31,10 @@ adamw_step:
     inputs: [[19], [19], {shape: [19], dtype: f32, data: [0]}, {shape: [19], dtype: f32, data: [0]}]
     options: {learning_rate: 0.1, maximize: true}
     dtypes: [bf16]
+  half_gradient:
+    inputs: [[19], {shape: [19], dtype: f16}, [19], {shape: [19], range: [0, 2]}]
+    options: {learning_rate: 0.1, step: 3}
+    dtypes: [f32]
   short_memory:
     inputs: [[], [], [], {shape: [], data: [1]}]
     options: {learning_rate: 0.1, beta1: 0.25, beta2: 0.5, epsilon: 0.1, step: 2}

@@ -47,13 +47,20 @@ sum:
   bias: {inputs: [[8, 64, 56, 56]], options: {axes: [0, 2, 3]}, benchmark: true}
   whole: {inputs: [[1024, 1024]], benchmark: true}
 
-cumsum:
+cumsum cumprod:
   last_axis: {inputs: [[2, 8, 3, 5]], aliasing: true}
   channels: {inputs: [[2, 5, 19]], options: {axis: 1, exclusive: true}, dtypes: [f32, bf16, f64, i32]}
   odd_rows: {inputs: [[3, 43]], options: {reverse: true}}
   few_lines: {inputs: [[9, 3]], options: {axis: 0, reverse: true}, dtypes: [f32, s8]}
   from_the_end: {inputs: [[2, 9, 11]], options: {axis: 1, exclusive: true, reverse: true}, dtypes: [i64, f32]}
   one_element: {inputs: [[4, 1]], options: {exclusive: true}, dtypes: [f32]}
-  non_finite: {inputs: [{shape: [2, 11], special: true}], dtypes: [f32], smooth: false}
   empty: {inputs: [[3, 0]], dtypes: [f32]}
+
+cumsum:
+  non_finite: {inputs: [{shape: [2, 11], special: true}], dtypes: [f32], smooth: false}
   rows: {inputs: [[1024, 1024]], benchmark: true}
+
+cumprod:
+  zeros: {inputs: [{shape: [3, 4], data: [2, 0, 3, -1, 0, 5, 0, 2, 1, 2, 3, 0]}], dtypes: [f32]}
+  non_finite: {inputs: [{shape: [2, 11], special: true}], dtypes: [f32], backward: false}
+  rows: {inputs: [{shape: [1024, 1024], range: [0.9, 1.1]}], benchmark: true}

@@ -44,6 +44,22 @@ resize:
     dtypes: [f32]
     torch: false
 
+  linear_antialiased: {inputs: [[1, 3, 11, 14]], options: {size: [4, 17], mode: linear, antialias: true}}
+  cubic_antialiased:
+    inputs: [[2, 2, 13, 9]]
+    options: {scale: 0.4, mode: cubic, cubic_coefficient: -0.5, antialias: true}
+    dtypes: [f32, f64]
+  antialiased_over_the_edge:
+    inputs: [[1, 19, 40]]
+    options: {size: 3, mode: linear, antialias: true, exclude_outside: false}
+    dtypes: [f32]
+    torch: false
+  cubic_inside:
+    inputs: [[1, 2, 4, 5]]
+    options: {size: [7, 3], mode: cubic, exclude_outside: true}
+    dtypes: [f32]
+    torch: false
+
   nearest_non_finite: {inputs: [{shape: [1, 2, 3, 3], special: true}], options: {scale: 2}, smooth: false}
   linear_non_finite:
     inputs: [{shape: [1, 2, 3, 3], special: true}]
@@ -58,3 +74,4 @@ resize:
 
   yolo: {inputs: [[1, 256, 40, 40]], options: {scale: 2}, benchmark: true}
   unet: {inputs: [[1, 128, 64, 64]], options: {scale: 2, mode: linear}, benchmark: true}
+  photograph: {inputs: [[1, 3, 720, 960]], options: {size: 224, mode: linear, antialias: true}, benchmark: true}

@@ -47,8 +47,9 @@ class Case:
 
     @property
     def options(self):
-        given = {} if self.spec.get("inputs") else {"dtype": self.dtype}
-        return OPERATORS[self.op].options | given | self.spec.get("options", {})
+        defaults = OPERATORS[self.op].options
+        given = {"dtype": self.dtype} if "dtype" in defaults and "inputs" not in self.spec else {}
+        return defaults | given | self.spec.get("options", {})
 
     @property
     def has_backward(self):

@@ -86,7 +86,7 @@ def test_smollm_in_f32_generates_onnxruntimes_tokens(smollm, prompt, tmp_path):
     with ow.Context():
         tokens = list(islice(generate(folder, prompt), 32))
         counts = ow.stats()
-    assert (counts["engine_builds"], counts["reshapes"], counts["fallbacks"]) == (1, 1, 0)
+    assert (counts["engine_builds"], counts["reshapes"], counts["reference_fallbacks"]) == (1, 1, 0)
     logits = on_onnxruntime(folder / "model.onnx").logits_by_steps(prompt, tokens[:-1])
     assert logits[len(prompt) - 1 :].argmax(1).tolist() == tokens
     assert len(tokens) == 32
@@ -166,5 +166,5 @@ def test_other_builds_agree_with_transformers(
         build(tmp_path / "source", tmp_path / "built", precision, device) / "model.onnx"
     )
     tokens = list(range(5, 95, 9))
-    got = on_opweave(engine, (1, 2, 0, 16), dtype).logits_by_steps(tokens[:7], tokens[7:])
+    got = on_opweave(engine, (1, 2, 6, 16), dtype).logits_by_steps(tokens[:7], tokens[7:])
     assert distance(got, model(torch.tensor([tokens])).logits[0].detach().numpy()) < tolerance

@@ -124,6 +124,16 @@ def test_an_operator_agrees_with_onnxruntime(op, case):
         np.testing.assert_allclose(got.numpy(), expected, rtol=1e-4, atol=1e-4, strict=True)
 
 
+@pytest.mark.parametrize("before, resident", [(0, 3), (2, 5), (3, 3), (7, 4)])
+def test_a_windowed_cache_keeps_the_rows_that_onnxruntime_keeps(before, resident):
+    inputs = [*FIRST, *(x[:1] for x in PAST), ints(before + 2), total(before + 3), *TABLES]
+    window = {"do_rotary": 1, "local_window_size": 3, "sliding_window_cache": 1}
+    model, feed = node_of("GroupQueryAttention", inputs, 3, HEADS | window)
+    for got, expected in zip(ow.compile(model).run(feed), by_onnxruntime(model, feed), strict=True):
+        rows = np.s_[:, :, :resident] if expected.ndim == 4 else ...
+        np.testing.assert_allclose(got.numpy()[rows], expected[rows], atol=1e-5)
+
+
 def test_a_padded_prompt_agrees_where_it_has_tokens():
     model, feed = node_of(
         "GroupQueryAttention", [Q, K, V, None, None, ints(2, 1), total(3)], 3, HEADS

@@ -43,14 +43,11 @@ BATCH = 100
 #: Each reason for which a call may stay in PyTorch, and the cases in which it may.
 DECLINED = {
     "epsilon is -0.5, expected at least 0": "(layer|group)_norm",
-    "has dtype i64, expected one of f32": "mm|mv|dot|matmul|einsum|linear|conv|pool|response_norm",
+    "has dtype i64, expected one of f32": "conv|pool|response_norm",
     "it may reach memory outside its input": "as_strided",
-    "it picks elements by a mask": "index_put",
-    "it scatters with a reduction other than the sum": "scatter",
-    "one of its sizes or numbers depends on data": "__getitem__|index_put|index_fill",
     "opweave has no dtype torch.int16": "promotion",
     "aten._unique.default: opweave has no such operator": "index_fill",
-    "aten.cumprod.default: opweave has no such operator": "^prod",
+    "PyTorch's own kernel is faster": "embedding_bag",
     "aten.embedding_renorm.default: opweave has no such operator": "embedding",
 }
 
@@ -213,12 +210,67 @@ def test_attention_with_dropout_is_attention_with_one_mask_on_its_weights(batch,
     assert_close(*[torch.autograd.grad(y, (query, key, value), grad) for y in (ours, theirs)])
 
 
+#: Each function of a tensor of zeros, and the mean and the variance of its elements.
+DRAWS = {
+    "rand": (lambda x: torch.rand(x.shape), 1 / 2, 1 / 12),
+    "rand_like": (torch.rand_like, 1 / 2, 1 / 12),
+    "uniform": (lambda x: x.clone().uniform_(-1, 5), 2, 3),
+    "randn": (lambda x: torch.randn(x.shape, dtype=torch.bfloat16), 0, 1),
+    "randn_like": (lambda x: torch.randn_like(x.T), 0, 1),
+    "normal": (lambda x: x.clone().normal_(3, 2), 3, 4),
+    "randint": (lambda x: torch.randint(4, x.shape), 1.5, 1.25),
+    "randint_from": (lambda x: torch.randint(-2, 2, x.shape, dtype=torch.float32), -0.5, 1.25),
+    "randperm": (lambda x: torch.randperm(x.numel()), 9999 / 2, 1e8 / 12),
+    "bernoulli": (lambda x: torch.bernoulli(x + 0.25), 1 / 4, 3 / 16),
+    "multinomial": (lambda x: torch.multinomial(x[:, :2] + torch.tensor([3, 1]), 50, True), 1 / 4, 3 / 16),
+}
+
+
+@cache
+def run_draws(name):
+    function, mean, variance = DRAWS[name]
+    x, runs = torch.zeros(200, 50), []
+    for seed in (1, 1, 2):
+        torch.manual_seed(seed)
+        runs.append(strictly(lambda x: (function(x), function(x)), x))
+    first, second = runs[0]
+    assert_close(runs[0], runs[1], rtol=0, atol=0)
+    assert not torch.equal(first, second) and not torch.equal(first, runs[2][0])
+    assert_close(first.new_zeros(()), function(x).new_zeros(()))
+    assert (first.shape, first.stride()) == (function(x).shape, function(x).stride())
+    assert abs(first.double().mean() - mean) < 5 * math.sqrt(variance / x.numel())
+    assert first.double().var().item() == pytest.approx(variance, rel=0.1)
+
+
+@pytest.mark.parametrize("name", DRAWS)
+def test_random_calls_follow_their_distribution_and_the_seed(name):
+    run_draws(name)
+
+
+def test_every_core_aten_operator_is_claimed_or_never_reaches_an_engine():
+    names = [name for name in torch._C._dispatch_get_all_op_names() if name.startswith("aten::")]
+    parts = [name.removeprefix("aten::").partition(".") for name in names]
+    overloads = [getattr(getattr(torch.ops.aten, p), o or "default") for p, _, o in parts]
+    core = [op for op in overloads if torch.Tag.core in op.tags and not op._can_decompose()]
+    assert len(core) > 150
+    assert {str(op.overloadpacket) for op in core} - set(opweave.torch.operators()) == {
+        # These have complex tensors.
+        *("aten._fft_r2c", "aten._fft_c2r"),
+        # PyTorch replaces this with a form that writes to no input.
+        "aten.resize_",
+        # This gives a number.
+        "aten._local_scalar_dense",
+    }
+
+
 def test_every_operator_that_is_claimed_is_reached():
     for name, variant in CASES:
         if variant in ("float32", "int64"):
             run(name, variant)
     for name in ("dropout", "dropout2d"):
         run_dropout(name)
+    for name in DRAWS:
+        run_draws(name)
     missed = set(opweave.torch.operators()) - {str(each.overloadpacket) for each in REACHED}
     missed |= {str(each) for each in {*CONVERTERS, *STAND_INS} - REACHED}
     missed = {name for name in missed if not re.match(TESTED_ELSEWHERE, name)}

@@ -63,7 +63,7 @@ def test_fallbacks_get_pytorchs_strides_in_both_directions(dynamic):
     def function(x, w):
         y = F.conv2d(x, w, padding=1).relu()
         z = F.conv2d(by_rows(y, F.conv2d(y, w, padding=1)), w)
-        return F.conv2d(z, w).view(x.shape[0], -1).cumprod(0)
+        return F.conv2d(z, w).view(x.shape[0], -1).logcumsumexp(0)
 
     inputs = torch.randn(2, 16, 7, 7) / 4, torch.randn(16, 16, 3, 3) / 16
     assert_trains_alike(function, lenient(function, dynamic=dynamic), *inputs)
@@ -105,6 +105,23 @@ def test_sizes_and_numbers_may_depend_on_data(name, captured):
     fast = lenient(DEPENDENT[name], fullgraph=captured)
     for _ in range(3):
         assert_trains_alike(DEPENDENT[name], fast, torch.randn(4, 5))
+
+
+MASKED = {
+    "nonzero": lambda x: (x.relu().nonzero() * 2, x + 1),
+    "index": lambda x: (x * 2)[x > 0].tanh().sum() + x,
+    "rows": lambda x: x[x[:, 0] > 0].softmax(1) @ x.T,
+    "count": lambda x: x.new_ones(x.masked_select(x > 0).shape).sum() * x,
+    "assignment": lambda x: torch.index_put(x * 2, [x > 0], x[x > 0].exp()),
+}
+
+
+@pytest.mark.parametrize("name", MASKED)
+def test_masks_pick_any_number_of_elements_under_strict(name):
+    fast, one = compiled(MASKED[name]), -torch.ones(4, 5)
+    one[2, 0] = 1
+    for x in (torch.randn(4, 5), -torch.rand(4, 5), one, torch.rand(4, 5)):
+        assert_trains_alike(MASKED[name], fast, x)
 
 
 def test_cond_runs_between_regions():
@@ -213,7 +230,7 @@ def test_each_device_has_regions_of_its_own(monkeypatch):
     with FakeTensorMode():
         inputs = torch.empty(3), torch.empty(3, device="cuda:0"), torch.empty(())
         graph = make_fx(function, tracing_mode="fake")(*inputs).graph
-    sizes = Sizes(graph.find_nodes(op="placeholder"))
+    sizes = Sizes(graph)
     partition = Partition(graph, sizes, Support(parse(None, None)), 1)
     assert [(str(s.device), [node.name for node in s.calls]) for s in partition.stages] == [
         ("cpu", ["exp"]),

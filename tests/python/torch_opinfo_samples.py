@@ -31,7 +31,8 @@ NAMES = """
     split_with_sizes sqrt square squeeze stack std std_mean sub sum t take_along_dim tan tanh
     tensordot tile to torch.ops.aten._safe_softmax.default trace transpose tril triu trunc unbind
     unfold unsafe_chunk unsafe_split unsqueeze var var_mean view where xlogy zero_ zeros zeros_like
-    acosh asinh atanh cosh sinh
+    acos acosh argsort asin asinh atan atan2 atanh bucketize cdist cosh cumprod grid_sampler_2d
+    grid_sampler_3d masked_scatter masked_select nonzero searchsorted sinh sort topk
 """
 FUNCTIONAL = """
     adaptive_avg_pool1d adaptive_avg_pool2d adaptive_avg_pool3d adaptive_max_pool1d
@@ -43,6 +44,7 @@ FUNCTIONAL = """
     max_pool1d max_pool2d max_pool3d mish mse_loss nll_loss normalize pad pixel_shuffle
     pixel_unshuffle prelu relu relu6 rms_norm scaled_dot_product_attention selu silu smooth_l1_loss
     softplus softshrink threshold unfold upsample_bilinear upsample_nearest
+    embedding_bag grid_sample pdist
 """
 OPINFOS = {
     info.full_name: info
@@ -62,6 +64,12 @@ def zeroed(function, *args, **kwargs):
     return result.ne(result).logical_and(result.eq(result)).to(result.dtype)
 
 
+def top_values(x, k, dim=-1, *how):
+    """PyTorch leaves open which of equal elements it picks, so the indices are followed."""
+    values, indices = torch.topk(x, k, dim, *how)
+    return values, x.gather(dim, indices)
+
+
 def _given(info, dtype, needs_grad):
     """`sample_inputs` would inspect the stack for each sample, which takes longer than the test."""
     return info.sample_inputs_func(info, "cpu", dtype, needs_grad)
@@ -70,6 +78,7 @@ def _given(info, dtype, needs_grad):
 def from_opinfo(info, dtype):
     needs_grad = dtype == torch.float32 and info.supports_autograd
     function = partial(zeroed, info.op) if "empty" in info.name else info.op
+    function = top_values if info.name == "topk" else function
     given = _given(info, dtype, needs_grad)
     samples = [Sample(function, (each.input, *each.args), each.kwargs) for each in given]
     return [sample for sample in samples if not is_random(sample)]
@@ -140,6 +149,9 @@ def overloads():
     yield call(lambda x, y: x.copy_(y), data(3, 4), data(4, dtype=torch.int64))
     yield call(torch.scatter, data(3, 4), 0, rows[None], 2.0, reduce="add")
     yield call(torch.scatter, data(3, 4), 0, rows[None], data(2, 3), reduce="add")
+    yield call(lambda x: (x + 1).resize_(2, 5), data(3, 4))
+    yield call(torch.searchsorted, data(5).sort().values, 0.5)
+    yield call(F.embedding_bag, rows[None], data(3, 4))
 
 
 def promotion():

@@ -244,7 +244,8 @@ Instance Case::instance(DType dtype) const {
   Instance result{op, {}, Options(*op)};
   for (const CaseInput& input : inputs) result.inputs.push_back(generate(input, dtype, random));
   // An operator without inputs has only an option to take the case's dtype from.
-  if (inputs.empty() && epilogue.empty()) result.options.set("dtype", text(dtype));
+  if (inputs.empty() && std::ranges::count(op->options.fields, "dtype", &Field::name) > 0)
+    result.options.set("dtype", text(dtype));
   for (const auto& [option, value] : options) result.options.set(option, value);
   std::vector<Array> operands;
   operands.reserve(epilogue_operands.size());

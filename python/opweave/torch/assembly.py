@@ -1,14 +1,14 @@
 """Writes the function that runs a partitioned graph: its regions, and PyTorch between them."""
 
 import operator
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import torch
 from torch import fx
 
-from opweave.torch.conversion import seed_of, value_of
+from opweave.torch.conversion import arguments_of, run_on_data, seed_of, value_of
 from opweave.torch.partition import COPY_INTO, Partition, Stage
 from opweave.torch.region import Outline, Region
 from opweave.torch.sizes import Bindings, Sizes, evaluate, evaluate_all
@@ -22,6 +22,10 @@ def _with_strides(strides: Sequence[Any], tensor: torch.Tensor, sizes: Bindings)
     if all(n < 2 or a == b for n, a, b in steps) or not is_dense(tensor.shape, expected):
         return tensor
     return tensor.new_empty_strided(tensor.shape, expected).copy_(tensor)
+
+
+def _with_sizes(axes: Mapping[Any, int], sizes: Bindings, tensor: torch.Tensor) -> Bindings:
+    return {**sizes, **{symbol: tensor.shape[axis] for symbol, axis in axes.items()}}
 
 
 def _named(name: str, function: Callable[..., Any]) -> Callable[..., Any]:
@@ -65,6 +69,8 @@ class Assembly:
         self._made = {node: self._graph.placeholder(node.name) for node in inputs}
         if self._sizes.examples:
             self._bindings = self._call("read_sizes", self._sizes.read, *self._made.values())
+        for node in inputs:
+            self._bind_sizes_of(node)
         (output,) = old.find_nodes(op="output")
         theirs = [x for stage in self._partition.stages if not stage.device for x in stage.nodes]
         base_of = self._partition.base_of
@@ -80,13 +86,27 @@ class Assembly:
                 self._add_region(stage)
             else:
                 for node in stage.nodes:
-                    self._made[node] = self._graph.node_copy(node, self._for_pytorch)
+                    self._add_call(node)
         self._graph.node_copy(output, self._for_pytorch)
         function: Callable[..., Any] = fx.GraphModule(self._module, self._graph).forward
         return function
 
     def _call(self, name: str, function: Callable[..., Any], *arguments: Any) -> fx.Node:
         return self._graph.call_function(_named(name, function), arguments)
+
+    def _add_call(self, node: fx.Node) -> None:
+        if node in self._partition.alone:
+            arguments = fx.map_arg(arguments_of(node), self._for_pytorch)
+            run = partial(run_on_data, node.target, value_of(node))
+            self._made[node] = self._call("alone", run, *arguments)
+        else:
+            self._made[node] = self._graph.node_copy(node, self._for_pytorch)
+        self._bind_sizes_of(node)
+
+    def _bind_sizes_of(self, node: fx.Node) -> None:
+        if axes := self._sizes.bound_by.get(node):
+            bind = partial(_with_sizes, axes)
+            self._bindings = self._call("bind", bind, self._bindings, self._made[node])
 
     def _for_pytorch(self, node: fx.Node) -> fx.Node:
         if node in self._expected:
@@ -96,7 +116,7 @@ class Assembly:
             made = self._call("number", partial(evaluate, value), self._bindings)
         elif node not in self._made:
             made = self._graph.node_copy(node, self._for_pytorch)
-        elif node.op == "placeholder" and node in self._saved and self._sizes.knows(value):
+        elif node.op == "placeholder" and node in self._saved and self._sizes.can_bind(value):
             restride = partial(_with_strides, value.stride())
             made = self._call("with_strides", restride, self._made[node], self._bindings)
         else:

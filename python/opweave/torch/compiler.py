@@ -70,7 +70,7 @@ class _Compiler:
         self._support = Support(options)
         self._visible_outputs = 0
         self.denied = self._support.denied
-        self.tracer = Tracer(self._takes, self.denied)
+        self.tracer = Tracer(self._takes, self.denied, options.strict)
 
     def _takes(self, target: Any, arguments: Sequence[Any], results: Any) -> bool:
         sizes = examples_for([arguments, results])
@@ -119,9 +119,10 @@ class _Compiler:
 
     def _compile(self, kind: str, module: fx.GraphModule, saved: Collection[fx.Node]) -> Any:
         options = self._options
-        sizes = Sizes(module.graph.find_nodes(op="placeholder"))
+        sizes = Sizes(module.graph)
         partition = Partition(module.graph, sizes, self._support, options.min_region_size)
         regions = [stage.calls for stage in partition.stages if stage.device]
+        regions += [[node] for node in partition.alone]
         report = reports.GraphReport(
             kind,
             tuple(tuple(str(node.target) for node in region) for region in regions),

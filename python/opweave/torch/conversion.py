@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import torch
@@ -17,9 +17,9 @@ from opweave.torch.converters import CONVERTERS
 from opweave.torch.converters.table import Call, as_dtype
 from opweave.torch.eager import decline_if_a_number_is_refused
 from opweave.torch.errors import decline
-from opweave.torch.sizes import Bindings, evaluate
+from opweave.torch.sizes import Bindings, evaluate, order_of
 from opweave.torch.streams import on_current_stream, seeded
-from opweave.torch.tensors import name_of, to_capsule
+from opweave.torch.tensors import dense_strides, name_of, to_capsule
 
 #: Every graph has this extra weight. It gives `Call.full` a symbolic array to derive symbolic
 #: constants from.
@@ -108,6 +108,21 @@ def convert_node(
         return convert_call(
             node.target, arguments, value_of(node), arrays.__getitem__, bindings, truth
         )
+
+
+def run_on_data(target: Any, expected: torch.Tensor, *arguments: Any) -> torch.Tensor:
+    """Runs a call whose converter needs real arrays. `expected` is PyTorch's fake result."""
+
+    def plain(x: Any) -> Any:
+        return ow.from_dlpack(to_capsule(x.to(expected.device))) if torch.is_tensor(x) else x
+
+    with on_current_stream(expected.device):
+        call = Call([expected], arguments[0], {}, None)
+        array = CONVERTERS[target].function(call, *map_aggregate(arguments, plain))
+        strides = dense_strides(array.shape, order_of(expected))
+        result = arguments[0].new_empty_strided(array.shape, strides, dtype=expected.dtype)
+        ow.copy(array, out=to_capsule(result))
+    return cast(torch.Tensor, result)
 
 
 def _run_alone(name: str, *arguments: Any) -> Any:

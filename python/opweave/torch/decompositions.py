@@ -24,6 +24,7 @@ from opweave.torch.checks import CHECKS
 from opweave.torch.conversion import Takes, by_position
 from opweave.torch.eager import is_out_of_range
 from opweave.torch.library import ops
+from opweave.torch.random_calls import RandomCalls
 from opweave.torch.sizes import order_of
 from opweave.torch.tensors import is_wrapper
 
@@ -38,7 +39,7 @@ DECOMPOSED = [
     *(aten.binary_cross_entropy, aten.binary_cross_entropy_backward, aten.logit),
     *(aten.logit_backward, aten.logaddexp, aten.xlogy, aten.isposinf, aten.isneginf),
     *(aten.count_nonzero, aten.eye, aten.rot90, aten.trace, aten.channel_shuffle),
-    *(aten.im2col, aten.col2im, aten.diagonal_backward, aten.diag_embed),
+    *(aten.im2col, aten.col2im, aten.diagonal_backward, aten.diag_embed, aten._euclidean_dist),
 ]
 
 #: The name and arguments of the operator of ours that replaces a call, without its last argument,
@@ -132,8 +133,8 @@ def _outline(value: Any) -> Any:
 class Tracer:
     """Supplies the decompositions and the stand-in operators while one graph is traced."""
 
-    def __init__(self, takes: Takes, denied: Collection[Any]) -> None:
-        self._takes, self._denied = takes, denied
+    def __init__(self, takes: Takes, denied: Collection[Any], is_strict: bool) -> None:
+        self._takes, self._denied, self._is_strict = takes, denied, is_strict
         self.draws = itertools.count()
         self._orders: dict[str, list[int] | None] = {}
 
@@ -142,16 +143,10 @@ class Tracer:
         table: dict[Any, Callable[..., Any]] = {
             op: partial(_decompose, op, decompositions.get(op)) for op in (*decompositions, *CHECKS)
         }
-        table[aten.bernoulli.p] = self._bernoulli
+        random = RandomCalls(self.draws)
+        # Otherwise PyTorch draws, and a seeded program gets the numbers that it gets eagerly.
+        table |= random.masks() | (random.others() if self._is_strict else {})
         return {op: how for op, how in table.items() if op.overloadpacket not in self._denied}
-
-    def _bernoulli(self, x: Tensor, probability: float, generator: object = None) -> Any:
-        if generator is not None:
-            return NotImplemented
-        ones = torch.ones_like(x, dtype=torch.float32)
-        order = order_of(ones)
-        kept = ops.dropout(ones, 1 - probability, ops.seed(x.device), next(self.draws), order)
-        return kept.ne(0).to(x.dtype)
 
     def _call(self, target: Any, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         arguments = by_position(target, args, kwargs)

@@ -67,6 +67,17 @@ def dropout(x: Tensor, *how: Any) -> Tensor:
     return _empty(x, x.shape, how[-1])
 
 
+@_defines("(Tensor like, str kind, Scalar a, Scalar b, Tensor? seed, int draw, int[] order) -> Tensor")
+def random(like: Tensor, *how: Any) -> Tensor:
+    """`a` and `b` are the ends of the range, or the mean and the standard deviation."""
+    return _empty(like, like.shape, how[-1])
+
+
+@_defines("(Tensor weights, SymInt samples, Tensor? seed, int draw) -> Tensor")
+def categorical(weights: Tensor, samples: int, *_: object) -> Tensor:
+    return weights.new_empty((*weights.shape[:-1], samples), dtype=torch.int64)
+
+
 @_defines(f"({_ATTENTION}, int[] order) -> (Tensor, Tensor)")
 def attention(query: Tensor, key: Tensor, value: Tensor, *how: Any) -> tuple[Tensor, ...]:
     rows = query.shape[:-1]

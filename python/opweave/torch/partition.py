@@ -18,8 +18,9 @@ from torch import fx
 from opweave.torch.checks import ASSERT
 from opweave.torch.conversion import arguments_of, value_of
 from opweave.torch.converters import CONVERTERS
+from opweave.torch.converters.table import NEEDS_DATA
 from opweave.torch.library import ops
-from opweave.torch.sizes import SYMBOLIC, Sizes
+from opweave.torch.sizes import SYMBOLIC, Sizes, symbols_in
 from opweave.torch.support import Support, tensors_in
 
 COPY_INTO = torch.ops.aten.copy_.default
@@ -59,7 +60,14 @@ class Partition:
         reasons = support.reasons([_as_call(node) for node in tried], sizes.examples)
         #: Why each call that is worth reporting stays in PyTorch.
         self.fallbacks = {node: why for node, why in zip(tried, reasons, strict=True) if why}
+        #: opweave's calls that are in no region, because they need their operands' data.
+        self.alone = [node for node, why in self.fallbacks.items() if why.endswith(NEEDS_DATA)]
+        for node in sizes.bound_by.keys() & set(tried):
+            self.fallbacks.setdefault(node, "one of its sizes or numbers depends on data")
         self._ours = set(tried) - self.fallbacks.keys()
+        for node in self.alone:
+            del self.fallbacks[node]
+        self._binders = {s: node for node, symbols in sizes.bound_by.items() for s in symbols}
         self.views: set[fx.Node] = set()
         for node in calls:
             if node.target is operator.getitem:
@@ -106,6 +114,9 @@ class Partition:
 
     def _predecessors(self) -> dict[fx.Node, list[fx.Node]]:
         after = {node: list(self.sources_of(node)) for node in self._calls}
+        for node in self._ours - self.views if self._binders else ():
+            symbols = symbols_in([value_of(x) for x in (node, *node.all_input_nodes)])
+            after[node] += [self._binders[s] for s in symbols & self._binders.keys()]
         # PyTorch's calls keep their order, for their side effects and random numbers.
         theirs = [n for n in self._calls if not self._device_of(n) and n.target is not COPY_INTO]
         for earlier, later in pairwise(theirs):

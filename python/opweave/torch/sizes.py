@@ -107,14 +107,22 @@ def order_of(tensor: torch.Tensor) -> list[int]:
     return axis_order(evaluate_all(tensor.shape, sizes), evaluate_all(tensor.stride(), sizes))
 
 
-class Sizes:
-    """Reads a graph's symbols off its arguments."""
+def _invented_example(size: torch.SymInt) -> int:
+    """A size that depends on data had no value at tracing, so converters are tried on this one."""
+    limits = size.node.shape_env.var_to_range[size.node.expr]
+    return int(min(max(2, limits.lower), limits.upper))
 
-    def __init__(self, placeholders: Sequence[fx.Node]) -> None:
+
+class Sizes:
+    """Reads a graph's symbols off its arguments, and off results whose sizes depend on data."""
+
+    def __init__(self, graph: fx.Graph) -> None:
         self._readers: dict[Any, tuple[int, Callable[[Any], int]]] = {}
         #: The symbols that can be read, each with its value at tracing.
         self.examples: dict[Any, int] = {}
-        values = [node.meta.get("val") for node in placeholders]
+        #: For each node whose result's shape has new symbols, the axis of each.
+        self.bound_by: dict[fx.Node, dict[Any, int]] = {}
+        values = [node.meta.get("val") for node in graph.find_nodes(op="placeholder")]
         tensors = [(i, v) for i, v in enumerate(values) if isinstance(v, torch.Tensor)]
         for i, value in enumerate(values):
             self._offer(value, i, int)
@@ -127,6 +135,18 @@ class Sizes:
                 for axis, stride in enumerate(tensor.stride()):
                     self._offer(stride, i, lambda t, axis=axis: t.stride(axis))
                 self._offer(tensor.storage_offset(), i, torch.Tensor.storage_offset)
+        for node in graph.nodes:
+            self._bind_sizes_from_data(node)
+
+    def _bind_sizes_from_data(self, node: fx.Node) -> None:
+        value = node.meta.get("val")
+        if not isinstance(value, torch.Tensor) or value.is_nested:
+            return
+        for axis, size in enumerate(value.shape):
+            is_symbol = isinstance(size, torch.SymInt) and size.node.expr.is_Symbol
+            if is_symbol and size.node.expr not in self.examples:
+                self.examples[size.node.expr] = _invented_example(size)
+                self.bound_by.setdefault(node, {})[size.node.expr] = axis
 
     def _offer(self, value: Any, argument: int, read: Callable[..., int]) -> None:
         if not isinstance(value, torch.SymInt):
@@ -137,6 +157,10 @@ class Sizes:
             self.examples |= example
 
     def knows(self, value: Any) -> bool:
+        """Whether the graph's arguments give all symbols in a value."""
+        return symbols_in(value) <= self._readers.keys()
+
+    def can_bind(self, value: Any) -> bool:
         return symbols_in(value) <= self.examples.keys()
 
     def read(self, *arguments: Any) -> Bindings:

@@ -3,6 +3,7 @@
 A call on a GPU must also get a plan there (see trials.py).
 """
 
+import itertools
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, TypeVar
 
@@ -17,6 +18,7 @@ from opweave.torch.converters.table import Call
 from opweave.torch.decompositions import DECOMPOSED, STAND_INS
 from opweave.torch.errors import decline, fail
 from opweave.torch.options import Options, packet_of
+from opweave.torch.random_calls import RandomCalls
 from opweave.torch.rewrites.fused_calls import REPLACED
 from opweave.torch.sizes import Bindings, evaluate_all, symbols_in
 from opweave.torch.tensors import name_of
@@ -24,10 +26,13 @@ from opweave.torch.trials import DeviceTrials
 
 T = TypeVar("T")
 
+_RANDOM = set(RandomCalls(itertools.count()).others())
+
 
 def operators() -> list[str]:
     """The names of the ATen operators that opweave can run."""
-    known = {each.overloadpacket for each in (*CONVERTERS, *STAND_INS, *REPLACED)} | set(DECOMPOSED)
+    known = {each.overloadpacket for each in (*CONVERTERS, *STAND_INS, *REPLACED, *_RANDOM)}
+    known |= set(DECOMPOSED)
     return sorted(str(each) for each in known if not str(each).startswith("opweave."))
 
 
@@ -98,6 +103,8 @@ class Support:
     ) -> None:
         if getattr(target, "overloadpacket", None) in self.denied:
             decline("it is on the deny list")
+        if target in _RANDOM:
+            decline("a seeded program then gets the random numbers that it gets eagerly")
         if target not in CONVERTERS:
             decline("opweave has no such operator")
         self._check_tensors(target, _operands_of(target, arguments), tensors_in(results))
@@ -128,6 +135,10 @@ class Support:
         if target._schema.is_mutable and operands[0].is_neg():
             decline("it writes to a lazily negated tensor")
         # Under `strict`, a slow answer is better than none.
-        is_slow = CONVERTERS[target].slow_in_f64 and device.type == "cpu" and not self._strict
-        if is_slow and results[0].dtype == torch.float64:
+        if self._strict:
+            return
+        converter = CONVERTERS[target]
+        if converter.is_slow:
+            decline("PyTorch's own kernel is faster")
+        if converter.slow_in_f64 and device.type == "cpu" and results[0].dtype == torch.float64:
             decline("in float64 opweave has only its slow reference for it")

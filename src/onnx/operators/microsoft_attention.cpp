@@ -9,6 +9,7 @@
 #include "opweave/ops/indexing.hpp"
 #include "opweave/ops/movement.hpp"
 #include "opweave/ops/norm.hpp"
+#include "opweave/arithmetic.hpp"
 
 namespace opweave::onnx {
 namespace {
@@ -78,7 +79,7 @@ void refuse_what_is_missing(const Call& c) {
   if (c.has(kHeadSink) || c.integer("smooth_softmax", 0) == 1)
     refuse("a head sink or smooth_softmax");
   if (c.has(kKeyScale) || c.has(kValueScale)) refuse("a quantized cache");
-  if (c.flag("sliding_window_cache")) refuse("sliding_window_cache");
+  if (c.flag("sliding_window_cache") && c.has(kBias)) refuse("a bias with sliding_window_cache");
   if (c.has(kQueryLengths)) refuse("query_seqlens");
 }
 
@@ -105,6 +106,48 @@ Array past_of(const Call& c, std::size_t input, const Array& like) {
   return c.has(input) ? c.ranked(input, 4, 4) : slice(like, 2, 0, 0);
 }
 
+/// The cache under `sliding_window_cache`, which holds only the latest positions, from row 0 on.
+/// When it is full, it drops all that have left the window. So a step is appended to a longer copy,
+/// from which the rows that stay are then taken.
+class WindowedCache {
+ public:
+  /// `lengths` [batch] counts all positions so far, with the `steps` new ones.
+  WindowedCache(const Size& capacity, std::int64_t window, const Array& lengths, const Size& steps)
+      : capacity_(capacity), lengths_(as(lengths, DType::i64)) {
+    bounded("local_window_size", window, 1);
+    if (capacity < window) {
+      fail(ErrorCode::shape, "the cache has ", capacity.value(),
+           " positions, expected at least the window's ", window);
+    }
+    before_ = maximum(lengths_ - scalar(steps), scalar(0));
+    const Array at_once = scalar(capacity - window + 1);
+    const auto dropped = [&](const Array& count) {
+      const Array excess = maximum(count - scalar(capacity), scalar(0)) + at_once - scalar(1);
+      return excess - remainder(excess, at_once);
+    };
+    dropped_before_ = dropped(before_);
+    dropped_now_ = dropped(lengths_) - dropped_before_;
+  }
+
+  Array positions_of(const Size& steps) const { return unsqueezed(before_, 1) + positions(steps); }
+  Array lengths_in_the_copy() const { return lengths_ - dropped_before_; }
+
+  Array rows_that_stay(const Array& copy) const {
+    Sizes sizes = sizes_of(copy);
+    const Array rows = unsqueezed(dropped_now_, 1) + positions(capacity_);
+    const Array inside = minimum(rows, scalar(sizes[2] - 1));
+    sizes[2] = capacity_;
+    return gather(copy, broadcast_to(unsqueezed(unsqueezed(inside, 1), 3), sizes), {2});
+  }
+
+ private:
+  Size capacity_;
+  Array lengths_;
+  Array before_;
+  Array dropped_before_;
+  Array dropped_now_;
+};
+
 /// A past that is as long as the total length is a cache of fixed capacity, whose new value has its
 /// shape and may take its place. A shorter one grows to that length.
 Results attend(const Call& c) {
@@ -114,17 +157,31 @@ Results attend(const Call& c) {
   key = normalized(c, key, kKeyNorm, "k_norm_epsilon");
   const Size total = size_in(c[kTotalLength]);
   const Array past_key = past_of(c, kPastKey, key);
-  const Size growth = max_of(total - sizes_of(past_key)[2], 0);
+  const Size steps = sizes_of(query)[2];
+  // ONNX Runtime's window counts the query's own position.
+  const std::int64_t window = c.integer("local_window_size", -1);
+  if (window == 0) refuse("a local_window_size of 0");
+  const Array last = reshape(c[kLastPositions], {sizes_of(query)[0]});
+  const Array lengths = add(last, scalar_like(last, 1));
+  std::optional<WindowedCache> windowed;
+  if (c.flag("sliding_window_cache"))
+    windowed.emplace(sizes_of(past_key)[2], window, lengths, steps);
+  const Size growth = windowed ? steps : max_of(total - sizes_of(past_key)[2], 0);
 
+  // The operator rotates by the row in the cache. Other positions are applied here.
   const bool interleaved = c.flag("rotary_interleaved");
   const bool rotates = c.flag("do_rotary");
+  Array ids;
   if (rotates && c.has(kPositions)) {
-    Array ids = c.ranked(kPositions, 2, 2);
-    if (sizes_of(query)[2] == total) ids = ids.index(0, 0).index(0, 0);
-    for (Array* x : {&query, &key})
-      *x = rotated(c, *x, ids, kCos, c.ranked(kCos, 2, 2).shape()[1], interleaved);
+    ids = c.ranked(kPositions, 2, 2);
+    if (steps == total) ids = ids.index(0, 0).index(0, 0);
+  } else if (rotates && windowed) {
+    ids = windowed->positions_of(steps);
   }
-  const auto table = [&](std::size_t i) { return rotates && !c.has(kPositions) ? c[i] : Array(); };
+  for (Array* x : {&query, &key}) {
+    if (ids) *x = rotated(c, *x, ids, kCos, c.ranked(kCos, 2, 2).shape()[1], interleaved);
+  }
+  const auto table = [&](std::size_t i) { return rotates && !ids ? c[i] : Array(); };
 
   Array bias = c.has(kBias) ? c.ranked(kBias, 4, 4) : Array();
   if (bias) {
@@ -133,19 +190,15 @@ Results attend(const Call& c) {
     if (const Size missing = capacity - sizes_of(bias)[3]; missing > 0)
       bias = call_with_sizes("pad", {bias}, PadOptions(), {{"after", {missing}}});
   }
-  const Array last = reshape(c[kLastPositions], {sizes_of(query)[0]});
   const Results inputs = {query,
                           key,
                           value,
                           past_key,
                           past_of(c, kPastValue, value),
-                          add(last, scalar_like(last, 1)),
+windowed ? windowed->lengths_in_the_copy() : lengths,
                           table(kCos),
                           table(kSin),
-                          bias};
-  // ONNX Runtime's window counts the query's own position.
-  const std::int64_t window = c.integer("local_window_size", -1);
-  if (window == 0) refuse("a local_window_size of 0");
+bias};
   const CachedAttentionOptions options{.scale = scale_of(c),
                                        .causal = c.flag("causal", true),
                                        .left_window_size = window > 0 ? window - 1 : -1,
@@ -156,6 +209,9 @@ Results attend(const Call& c) {
   invoke({find_operator("cached_attention"), inputs, options, fresh},
          std::vector<SizeOption>{{"growth", {growth}}}, results);
   results[0] = merge_heads(results[0]);
+  for (const int cache : {1, 2}) {
+    if (windowed) results[cache] = windowed->rows_that_stay(results[cache]);
+  }
   return results;
 }
 

@@ -16,12 +16,16 @@ def philox(counter, key):
     return np.stack([a, b, c, d], axis=-1)
 
 
-def kept(shape, probability, seed, offset):
-    size = math.prod(shape)
-    blocks = np.arange(-(-size // 4), dtype=np.uint64) + np.uint64(offset % 2**64)
+def words(count, seed, offset):
+    blocks = np.arange(-(-count // 4), dtype=np.uint64) + np.uint64(offset % 2**64)
     zeros = np.zeros_like(blocks)
-    words = philox((blocks & WORD, blocks >> 32, zeros, zeros), (seed & WORD, seed >> 32 & WORD))
-    return torch.tensor(words.ravel()[:size] >= int(probability * 2**32)).reshape(shape)
+    drawn = philox((blocks & WORD, blocks >> 32, zeros, zeros), (seed & WORD, seed >> 32 & WORD))
+    return drawn.ravel()[:count]
+
+
+def kept(shape, probability, seed, offset):
+    drawn = words(math.prod(shape), seed, offset)
+    return torch.tensor(drawn >= int(probability * 2**32)).reshape(shape)
 
 
 def dropout(x, probability, seed, offset):

@@ -29,6 +29,11 @@ def scatter(x, indices, source, axis, reduction):
     return function(x, axis, wrapped(indices, x.shape[axis]), source)
 
 
+def scatter_reduce(x, indices, source, axis, reduction, include_self):
+    indices = wrapped(indices, x.shape[axis])
+    return torch.scatter_reduce(x, axis, indices, source, reduction, include_self=include_self)
+
+
 def index_copy(x, indices, source, axis):
     return torch.index_copy(x, axis, wrapped(indices, x.shape[axis]), source)
 

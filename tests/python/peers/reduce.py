@@ -27,13 +27,16 @@ def variance(x, axis, correction=1):
         return x.var(axis, correction=correction)
 
 
-def cumsum(x, axis, exclusive, reverse):
-    if reverse:
-        return cumsum(x.flip(axis), axis, exclusive, reverse=False).flip(axis)
-    if exclusive:
-        zeros = torch.zeros_like(x.narrow(axis, 0, 1))
-        x = torch.cat([zeros, x], axis).narrow(axis, 0, x.shape[axis])
-    return x.cumsum(axis, dtype=x.dtype)
+def running(scan, identity):
+    def peer(x, axis, exclusive, reverse):
+        if reverse:
+            return peer(x.flip(axis), axis, exclusive, reverse=False).flip(axis)
+        if exclusive:
+            first = torch.full_like(x.narrow(axis, 0, 1), identity)
+            x = torch.cat([first, x], axis).narrow(axis, 0, x.shape[axis])
+        return scan(x, axis, dtype=x.dtype)
+
+    return peer
 
 
 OPERATORS = {
@@ -47,4 +50,6 @@ OPERATORS = {
     "argmax": over_axes(torch.argmax),
     "all": over_axes(torch.all),
     "any": over_axes(torch.any),
+    "cumsum": running(torch.cumsum, 0),
+    "cumprod": running(torch.cumprod, 1),
 }

@@ -47,6 +47,7 @@ for _name in (
     *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"),
     *("exp", "expm1", "log", "log1p", "sqrt", "rsqrt", "reciprocal", "erf", "sin", "cos", "neg"),
     *("exp2", "log2", "log10", "tan", "sinh", "cosh", "asinh", "acosh", "atanh"),
+    *("asin", "acos", "atan", "atan2"),
 ):
     converts(*_overloads(_name))(partial(_promoting, getattr(ow, _name)))
 for _name in ("abs", "sign", "floor", "ceil", "round", "trunc"):

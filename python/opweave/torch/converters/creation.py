@@ -1,5 +1,7 @@
 """Tensors that come from numbers."""
 
+import math
+
 import numpy as np
 import torch
 
@@ -65,3 +67,11 @@ def linspace(call: Call, start: float, stop: float, count: int, *_: object) -> A
     step, i = (stop - start) / max(count - 1, 1), np.arange(count)
     is_early = i < max(count // 2, 1)
     return ow.from_dlpack(np.where(is_early, start + step * i, stop - step * i[::-1]))
+
+
+@converts(aten.resize)
+def resize(call: Call, x: Array, *_: object) -> Array:
+    """What a tensor gains by growing is undefined, and here it is zero."""
+    size = math.prod(call.shape)
+    zeros = call.full(0, x.dtype, [size])
+    return ow.concat([x.reshape(x.size), zeros])[:size].reshape(call.shape)

@@ -1,13 +1,16 @@
 """Reading and writing by arrays of indices."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 import opweave as ow
 from opweave import Array
-from opweave.torch.converters.table import Call, Operand, as_dtype, aten, converts, with_axis
-from opweave.torch.errors import decline
+from opweave.torch.converters.table import Call, Ints, Operand, as_dtype, aten, converts, fixed, with_axis
+from opweave.torch.errors import fail
 from opweave.torch.tensors import inverse
 
 _MASKS = ("bool", "u8")
@@ -69,10 +72,16 @@ converts(aten.scatter_add)(partial(_scatter, "add"))
 def scatter_reduce(
     call: Call, x: Array, axis: int, indices: Array, source: Operand, how: str, keeps: bool = True
 ) -> Array:
-    if how not in ("add", "sum"):
-        decline("it scatters with a reduction other than the sum")
-    start = x if keeps else _scatter("none", call, x, axis, indices, 0)
-    return _scatter("add", call, start, axis, indices, source)
+    if how in ("add", "sum") and keeps:
+        return _scatter("add", call, x, axis, indices, source)
+    if indices.size == 0:
+        return x
+    places, source = with_axis(from_zero(indices)), as_dtype(source, x.dtype)
+    source = source[tuple(map(slice, places.shape))] if source.ndim else source
+    reduction: Any = "prod" if how == "multiply" else how
+    return ow.scatter_reduce(
+        with_axis(x), places, source.broadcast_to(places.shape), axis, reduction, keeps
+    ).reshape(x.shape)
 
 
 def _into_slices(
@@ -99,13 +108,56 @@ def index_fill(call: Call, x: Array, axis: int, indices: Array, value: Operand) 
     return filled.reshape(x.shape)
 
 
+@converts(aten.nonzero)
+def nonzero(call: Call, x: Array) -> Array:
+    return call.positions(with_axis(x))[:, : x.ndim]
+
+
+@converts(aten.masked_select)
+def masked_select(call: Call, x: Array, mask: Array) -> Array:
+    shape = np.broadcast_shapes(fixed(x.shape), fixed(mask.shape))
+    return index(call, x.broadcast_to(shape).reshape(-1), [mask.broadcast_to(shape).reshape(-1)])
+
+
+def _ranks(mask: Array, elsewhere: int) -> Array:
+    """For each element of the flattened mask that is set, how many before it are."""
+    mask = as_dtype(mask, "bool").reshape(mask.size)
+    return ow.where(mask, ow.cumsum(as_dtype(mask, "i64"), exclusive=True), elsewhere)
+
+
+@converts(aten.masked_scatter)
+def masked_scatter(call: Call, x: Array, mask: Array, source: Array) -> Array:
+    """The source gets one more element in front, so that too short a source is a bad index."""
+    mask = mask.broadcast_to(call.shape)
+    padded = ow.concat([call.full(0, source.dtype, [1]), source.reshape(source.size)])
+    return ow.where(mask, ow.index_select(padded, _ranks(mask, -1) + 1).reshape(call.shape), x)
+
+
+@converts(aten.masked_scatter_backward)
+def masked_scatter_backward(call: Call, grad: Array, mask: Array, shape: Ints) -> Array:
+    zeros = call.full(0, grad.dtype, [math.prod(shape) + 1])
+    ranks = _ranks(mask.broadcast_to(grad.shape), -1)
+    return ow.index_copy(zeros, ranks, grad.reshape(grad.size))[:-1].reshape(shape)
+
+
+def _without_masks(call: Call, x: Array, indices: Sequence[Array | None]) -> list[Array | None]:
+    """A mask becomes one array of positions for each of its axes."""
+    plain: list[Array | None] = []
+    for each in indices:
+        if each is None or each.dtype not in _MASKS:
+            plain.append(each)
+            continue
+        positions = call.positions(each)
+        if each.shape != x.shape[len(plain) :][: each.ndim]:
+            fail("shape", f"a mask of shape {each.shape} does not fit a tensor of shape {x.shape}")
+        plain += [positions[:, axis] for axis in range(each.ndim)]
+    return plain
+
+
 def _adjacent(x: Array, indices: Sequence[Array | None]) -> tuple[list[int], list[Array], int]:
     """A permutation that makes the indexed axes adjacent, the index arrays, and the first axis."""
     axes = [axis for axis, each in enumerate(indices) if each is not None]
-    arrays = [each for each in indices if each is not None]
-    if any(each.dtype in _MASKS for each in arrays):
-        decline("it picks elements by a mask")
-    arrays = [as_dtype(each, "i64") for each in arrays]
+    arrays = [as_dtype(each, "i64") for each in indices if each is not None]
     if axes[-1] - axes[0] == len(axes) - 1:
         return list(range(x.ndim)), arrays, axes[0]
     return axes + [axis for axis in range(x.ndim) if axis not in axes], arrays, 0
@@ -113,7 +165,7 @@ def _adjacent(x: Array, indices: Sequence[Array | None]) -> tuple[list[int], lis
 
 @converts(aten.index.Tensor, aten._unsafe_index.Tensor)
 def index(call: Call, x: Array, indices: Sequence[Array | None]) -> Array:
-    order, arrays, axis = _adjacent(x, indices)
+    order, arrays, axis = _adjacent(x, _without_masks(call, x, indices))
     return ow.index(x.permute(order), arrays, axis)
 
 
@@ -123,11 +175,13 @@ def index_put(
 ) -> Array:
     *before, mask = indices
     source = as_dtype(source, x.dtype)
-    is_alone = all(each is None for each in before)
-    if mask is not None and mask.dtype in _MASKS and is_alone and source.size == 1:
-        mask = mask.reshape(*mask.shape, *[1] * (x.ndim - len(before) - mask.ndim))
-        value = source.reshape(())
-        return ow.where(as_dtype(mask, "bool"), ow.add(x, value) if adds else value, x)
-    order, arrays, axis = _adjacent(x, indices)
+    if mask is not None and mask.dtype in _MASKS and all(each is None for each in before):
+        after = x.ndim - len(before) - mask.ndim
+        # A source without an axis for the picked elements needs no count of them.
+        if source.size == 1 or source.ndim <= after:
+            mask = mask.reshape(*mask.shape, *[1] * after)
+            value = source if source.ndim <= after else source.reshape(())
+            return ow.where(as_dtype(mask, "bool"), ow.add(x, value) if adds else value, x)
+    order, arrays, axis = _adjacent(x, _without_masks(call, x, indices))
     changed = ow.index_put(x.permute(order), source, arrays, axis, "add" if adds else "none")
     return changed.permute(inverse(order))

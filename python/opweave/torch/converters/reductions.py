@@ -1,4 +1,4 @@
-"""Reductions and running sums."""
+"""Reductions and running sums and products."""
 
 import math
 from collections.abc import Callable
@@ -117,6 +117,9 @@ def aminmax(call: Call, x: Array, axis: int | None, _: bool) -> list[Array]:
     return [_reduced(function, call, x, axis) for function in (ow.min, ow.max)]
 
 
-@converts(aten.cumsum)
-def cumsum(call: Call, x: Array, axis: int, dtype: object) -> Array:
-    return ow.cumsum(with_axis(as_dtype(x, call.dtype)), axis).reshape(x.shape)
+def _running(function: Callable[..., Array], call: Call, x: Array, axis: int, _: object) -> Array:
+    return function(with_axis(as_dtype(x, call.dtype)), axis).reshape(x.shape)
+
+
+converts(aten.cumsum)(partial(_running, ow.cumsum))
+converts(aten.cumprod)(partial(_running, ow.cumprod))

@@ -8,7 +8,7 @@ PyTorch itself, by resizing a ramp: an image whose pixels hold their own positio
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +17,7 @@ import torch
 import opweave as ow
 from opweave import Array
 from opweave.torch import library
-from opweave.torch.converters.table import Call, Ints, as_dtype, aten, converts, fixed, wide
+from opweave.torch.converters.table import Call, Ints, as_dtype, aten, converts, fixed, is_float, wide
 from opweave.torch.eager import eagerly
 from opweave.torch.errors import decline
 from opweave.torch.tensors import axis_order, dense_strides, is_dense
@@ -154,3 +154,28 @@ def resize_backward(
             grad = ow.index_add(zeros, positions, grad, axis)
         return grad
     return ow.resize_backward(grad, shape, **_settings(grad.shape, scales, mode, coordinates))
+
+
+def _antialiased(mode: str, x: Array, size: Ints, aligned: bool, *scales: Any) -> dict[str, Any]:
+    if aligned or not is_float(x.dtype):
+        decline("it antialiases integers, or with aligned corners")
+    settings = _settings([0, 0, *size], scales, mode, "half_pixel")
+    return settings | {"antialias": True, "cubic_coefficient": -0.5}
+
+
+def _resize_antialiased(mode: str, call: Call, x: Array, *how: Any) -> Array:
+    return ow.resize(x, **_antialiased(mode, x, *how))
+
+
+def _resize_antialiased_backward(
+    mode: str, call: Call, grad: Array, size: Ints, shape: Ints, *how: Any
+) -> Array:
+    return ow.resize_backward(grad, shape, **_antialiased(mode, grad, size, *how))
+
+
+for _mode in ("linear", "cubic"):
+    _name = f"_upsample_bi{_mode}2d_aa"
+    converts(getattr(aten, _name), slow_in_f64=True)(partial(_resize_antialiased, _mode))
+    converts(getattr(aten, f"{_name}_backward"), slow_in_f64=True)(
+        partial(_resize_antialiased_backward, _mode)
+    )

@@ -35,21 +35,25 @@ class Converter:
     is_view: bool
     #: In f64, opweave has only the slow reference kernel for the operator.
     slow_in_f64: bool
+    #: The converter spells the operator out with others, and PyTorch's own kernel is faster.
+    is_slow: bool
 
 
 CONVERTERS: dict[Any, Converter] = {}
+#: The reason for which a converter declines to join a region, and asks to run alone on real arrays.
+NEEDS_DATA = "it picks elements by a mask"
 #: Views whose schemas hide from autograd that they are views.
 _UNMARKED_VIEWS = (aten._unsafe_view, aten.unsafe_split, aten.unsafe_split_with_sizes)
 
 
-def converts(*operators: Any, slow_in_f64: bool = False) -> Callable[[F], F]:
+def converts(*operators: Any, slow_in_f64: bool = False, is_slow: bool = False) -> Callable[[F], F]:
     """Registers a converter for these operators. An overload packet stands for its default."""
 
     def register(function: F) -> F:
         for operator in operators:
             overload = getattr(operator, "default", operator)
             is_view = overload.is_view or overload.overloadpacket in _UNMARKED_VIEWS
-            CONVERTERS[overload] = Converter(function, is_view, slow_in_f64)
+            CONVERTERS[overload] = Converter(function, is_view, slow_in_f64, is_slow)
         return function
 
     return register
@@ -186,6 +190,12 @@ class Call:
         """
         one = number(value, dtype)
         return (one if self.truth is None else ow.where(self.truth, one, one)).broadcast_to(shape)
+
+    def positions(self, mask: Array) -> Array:
+        """`ow.nonzero`. PyTorch allocates a region's results before it runs, so none can do this."""
+        if self.truth is not None:
+            decline(NEEDS_DATA)
+        return ow.nonzero(mask)
 
     def common(self, *operands: Operand, dtype: str | None = None) -> list[Array]:
         """The operands in one dtype, which by default is the result's."""

@@ -9,9 +9,13 @@
 namespace opweave::reference {
 namespace {
 
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
+/// A gradient is the exponential of a difference of large logarithms, so f64 would lose digits.
+using Log = long double;
+using Logs = Eigen::Matrix<Log, Eigen::Dynamic, Eigen::Dynamic>;
 
-double log_add(double a, double b) {
+constexpr Log kInfinity = std::numeric_limits<Log>::infinity();
+
+Log log_add(Log a, Log b) {
   if (a == -kInfinity || b == -kInfinity) return a == -kInfinity ? b : a;
   return std::max(a, b) + std::log1p(std::exp(-std::abs(a - b)));
 }
@@ -45,15 +49,15 @@ class Sequence {
   double emitted(std::int64_t t, std::int64_t s) const { return x_[{t, n_, states[s]}]; }
 
   /// For each time and state, the log-probability of all that comes before it, or after it.
-  Matrix paths(bool from_the_end) const {
+  Logs paths(bool from_the_end) const {
     const std::int64_t count = std::ssize(states);
     const auto time = [&](std::int64_t t) { return from_the_end ? length - 1 - t : t; };
     const auto state = [&](std::int64_t s) { return from_the_end ? count - 1 - s : s; };
-    Matrix sums = Matrix::Constant(length, count, -kInfinity);
+    Logs sums = Logs::Constant(length, count, -kInfinity);
     for_each_index({length, count}, [&](const Dims& at) {
       const std::int64_t t = at[0];
       const std::int64_t s = at[1];
-      double& sum = sums(time(t), state(s));
+      Log& sum = sums(time(t), state(s));
       if (t == 0 && s < 2) sum = 0;
       for (std::int64_t from = std::max<std::int64_t>(s - 2, 0); t > 0 && from <= s; ++from) {
         if (from == s - 2 && states[state(from)] == states[state(s)]) continue;
@@ -65,9 +69,9 @@ class Sequence {
 
   std::int64_t length;
   std::vector<std::int64_t> states;
-  Matrix arriving;
+  Logs arriving;
   double weight = 1;
-  double loss;
+  Log loss;
   bool is_dropped;
 
  private:
@@ -80,7 +84,7 @@ void forward(Real& call) {
   if (c.options.reduction == Reduction::mean && c.batch == 0) call.out[0].values(0) = std::nan("");
   for (std::int64_t n = 0; n < c.batch; ++n) {
     const Sequence s(call, c, n);
-    call.out[0][n] += s.is_dropped ? 0 : s.loss * s.weight;
+    call.out[0][n] += s.is_dropped ? 0 : static_cast<double>(s.loss) * s.weight;
   }
 }
 
@@ -89,12 +93,12 @@ void backward(Real& call) {
   for (std::int64_t n = 0; n < c.batch; ++n) {
     const Sequence s(call, c, n);
     if (s.is_dropped) continue;
-    const Matrix leaving = s.paths(true);
+    const Logs leaving = s.paths(true);
     for_each_index({s.length, std::ssize(s.states)}, [&](const Dims& at) {
-      const double through =
+      const Log through =
           s.arriving(at[0], at[1]) + s.emitted(at[0], at[1]) + leaving(at[0], at[1]);
       call.out[0][{at[0], n, s.states[at[1]]}] -=
-          call.in[0][n] * s.weight * std::exp(through + s.loss);
+          call.in[0][n] * s.weight * static_cast<double>(std::exp(through + s.loss));
     });
     if (std::isfinite(s.loss)) continue;
     for_each_index({s.length, c.classes},
