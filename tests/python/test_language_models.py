@@ -166,5 +166,7 @@ def test_other_builds_agree_with_transformers(
         build(tmp_path / "source", tmp_path / "built", precision, device) / "model.onnx"
     )
     tokens = list(range(5, 95, 9))
-    got = on_opweave(engine, (1, 2, 6, 16), dtype).logits_by_steps(tokens[:7], tokens[7:])
+    # A windowed cache has a fixed capacity, which these tokens overflow.
+    cache = (1, 2, 6 if "sliding_window" in settings else 0, 16)
+    got = on_opweave(engine, cache, dtype).logits_by_steps(tokens[:7], tokens[7:])
     assert distance(got, model(torch.tensor([tokens])).logits[0].detach().numpy()) < tolerance

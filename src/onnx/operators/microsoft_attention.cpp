@@ -116,7 +116,7 @@ class WindowedCache {
       : capacity_(capacity), lengths_(as(lengths, DType::i64)) {
     bounded("local_window_size", window, 1);
     if (capacity < window) {
-      fail(ErrorCode::shape, "the cache has ", capacity.value(),
+      fail(ErrorCode::shape, "the cache has ", to_string(capacity),
            " positions, expected at least the window's ", window);
     }
     before_ = maximum(lengths_ - scalar(steps), scalar(0));
