@@ -14,6 +14,8 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
 endif()
 # Quantized results are the same on every processor, so no multiplication may fuse with an addition.
 set_property(SOURCE cpu/int8/requantize.cpp APPEND PROPERTY COMPILE_OPTIONS -ffp-contract=off)
+# Nothing reads the floating-point flags, and with this a saturating cast is vectorized.
+set_property(SOURCE cpu/simd/rows.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-trapping-math)
 
 # Each kernel is compiled for the baseline (SSE2 or NEON), AVX2 and AVX-512, and chosen at run time.
 # The targets in between would only lengthen the build, and SVE's vectors have no fixed size.

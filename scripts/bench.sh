@@ -33,9 +33,10 @@ bench() {
   case $what in
     --race) install_peers && python "$root/perf/engine_race.py" "${@:2}" ;;
     --torch) python "$root/perf/torch_race.py" "${@:2}" ;;
+    --eager) python "$root/perf/eager_race.py" "${@:2}" ;;
     --tuning) python "$root/perf/tuning.py" "${@:2}" ;;
     --scaling) python "$root/perf/scaling.py" ;;
-    "") opweave_benchmarks && bench --race && bench --torch && bench --tuning && bench --scaling ;;
+    "") opweave_benchmarks && bench --race && bench --torch && bench --eager && bench --tuning && bench --scaling ;;
     *) opweave_benchmarks "$@" ;;
   esac
 }

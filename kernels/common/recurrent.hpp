@@ -14,12 +14,16 @@ enum class CellActivation : std::uint8_t { sigmoid, tanh, relu };
 /// The sizes and options of a stack of recurrent layers. The trace is what a forward pass saves for
 /// the backward one: for each layer, `planes` arrays of the result's shape.
 struct RecurrentLayers {
-  /// The size of a layer's result for one time step of one sequence.
+  /// The units of a layer's directions together.
   OW_HOST_DEVICE std::int64_t width() const { return directions * units; }
   OW_HOST_DEVICE std::int64_t positions() const { return steps * batch; }
-  /// The size of a layer's result, and of a plane of the trace.
+  /// The size of a layer's result for one time step of one sequence.
+  std::int64_t result_width() const { return directions * hidden_size; }
+  /// The size of a plane of the trace, and without a projection that of a layer's result.
   OW_HOST_DEVICE std::int64_t plane() const { return positions() * width(); }
-  std::int64_t inputs_of(std::int64_t layer) const { return layer == 0 ? input_size : width(); }
+  std::int64_t inputs_of(std::int64_t layer) const {
+    return layer == 0 ? input_size : result_width();
+  }
 
   OW_HOST_DEVICE bool is_reversed(std::int64_t direction) const {
     return reverse || direction == 1;
@@ -68,6 +72,9 @@ struct RecurrentLayers {
   std::int64_t directions;
   std::int64_t gates;
   std::int64_t planes;
+  bool projects;
+  /// It is `units` without a projection.
+  std::int64_t hidden_size;
 };
 
 /// The length of each sequence of a batch, as the caller gave it.
@@ -95,7 +102,7 @@ struct SequenceLengths {
 template <class T>
 struct RecurrentOperands {
   T *x, *weights, *recurrent_weights, *later_weights, *bias, *recurrent_bias, *hidden, *cell,
-      *peepholes;
+      *peepholes, *projection;
 };
 
 struct RecurrentData {

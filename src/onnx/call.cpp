@@ -80,12 +80,26 @@ std::optional<Sizes> Call::sizes(std::string_view name, std::size_t input) const
 const Operators& operators() {
   static const Operators table = [] {
     Operators all;
-    for (const auto family :
-         {activation_operators, arithmetic_operators, attention_operators, control_operators,
-          creation_operators, fourier_operators, gemm_operators, indexing_operators, lowbit_operators,
-          microsoft_attention_operators, microsoft_fused_operators, microsoft_quantized_operators,
-          norm_operators, quantized_operators, recurrent_operators, reduction_operators,
-          resize_operators, shape_operators, vision_operators, conv_pool_operators}) {
+    for (const auto family : {activation_operators,
+                              arithmetic_operators,
+                              attention_operators,
+                              control_operators,
+                              creation_operators,
+                              fourier_operators,
+                              gemm_operators,
+                              indexing_operators,
+                              lowbit_operators,
+                              microsoft_attention_operators,
+                              microsoft_fused_operators,
+                              microsoft_quantized_operators,
+                              norm_operators,
+                              quantized_operators,
+                              recurrent_operators,
+                              reduction_operators,
+                              resize_operators,
+                              shape_operators,
+                              vision_operators,
+                              conv_pool_operators}) {
       for (const auto& [name, function] : family()) all[name] = function;
     }
     return all;

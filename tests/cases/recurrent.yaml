@@ -196,3 +196,43 @@ lstm_backward:
       - [2, 2, 3]
     dtypes: [f32]
     torch: false
+
+projected_lstm:
+  square:
+    inputs: [[2, 2, 2], [1, 4, 3, 2], {shape: [1, 1, 4, 3, 2], range: *small}, null, null, null, [1, 2, 2], [1, 2, 3], null, [1, 1, 2, 3]]
+    dtypes: [f32]
+    aliasing: true
+  everything:
+    inputs:
+      - [3, 4, 2]
+      - {shape: [2, 4, 5, 2], range: *small}
+      - {shape: [2, 2, 4, 5, 3], range: *small}
+      - {shape: [1, 2, 4, 5, 6], range: *small}
+      - [2, 2, 4, 5]
+      - [2, 2, 4, 5]
+      - [4, 4, 3]
+      - [4, 4, 5]
+      - {shape: [2, 2, 3, 5], range: *small}
+      - {shape: [2, 2, 3, 5], range: *small}
+      - {shape: [4], dtype: i64, data: [3, 1, 0, 2]}
+    dtypes: [f32, bf16]
+  wider_than_the_cells:
+    inputs: [[4, 1, 3], [1, 4, 2, 3], {shape: [1, 1, 4, 2, 19], range: *small}, null, null, null, null, null, null, {shape: [1, 1, 19, 2], range: *small}]
+    options: {reverse: true}
+    dtypes: [f32]
+  no_steps:
+    inputs: [[0, 2, 2], [1, 4, 3, 2], [1, 1, 4, 3, 2], null, null, null, [1, 2, 2], [1, 2, 3], null, [1, 1, 2, 3]]
+    dtypes: [f32]
+  speech:
+    inputs:
+      - [50, 16, 80]
+      - {shape: [1, 4, 512, 80], range: [-0.05, 0.05]}
+      - {shape: [1, 1, 4, 512, 128], range: [-0.05, 0.05]}
+      - null
+      - null
+      - null
+      - null
+      - null
+      - null
+      - {shape: [1, 1, 128, 512], range: [-0.05, 0.05]}
+    benchmark: true

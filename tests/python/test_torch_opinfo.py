@@ -222,7 +222,11 @@ DRAWS = {
     "randint_from": (lambda x: torch.randint(-2, 2, x.shape, dtype=torch.float32), -0.5, 1.25),
     "randperm": (lambda x: torch.randperm(x.numel()), 9999 / 2, 1e8 / 12),
     "bernoulli": (lambda x: torch.bernoulli(x + 0.25), 1 / 4, 3 / 16),
-    "multinomial": (lambda x: torch.multinomial(x[:, :2] + torch.tensor([3, 1]), 50, True), 1 / 4, 3 / 16),
+    "multinomial": (
+        lambda x: torch.multinomial(x[:, :2] + torch.tensor([3, 1]), 50, True),
+        1 / 4,
+        3 / 16,
+    ),
 }
 
 

@@ -152,12 +152,13 @@ def test_each_side_of_a_graph_break_is_compiled():
 
 
 @pytest.mark.parametrize("strict", [False, True])
-def test_float64_products_stay_in_pytorch_unless_strict(strict):
+def test_a_float64_call_without_a_fast_kernel_stays_in_pytorch_unless_strict(strict):
     def function(x):
-        return (x @ x).tanh() + 0.1
+        return F.mse_loss(F.layer_norm(x @ x, [4]).softmax(0), x.detach())
 
     assert_trains_alike(function, compiled(function, strict=strict), torch.randn(4, 4).double())
-    assert set(fallen_back()) == (set() if strict else {"aten.mm.default"})
+    slow = {"aten.mse_loss.default", "aten.mse_loss_backward.default"}
+    assert set(fallen_back()) == (set() if strict else slow)
 
 
 def test_a_dtype_that_opweave_lacks_stays_in_pytorch():

@@ -8,7 +8,10 @@
 
 #include <algorithm>
 #include <bit>
+#include <cstring>
 #include <ranges>
+
+#include "kernels/cpu/elementwise/integer_rows.hpp"
 
 namespace opweave::kernels {
 namespace {
@@ -21,6 +24,23 @@ constexpr std::int64_t kBufferBytes = 16 << 10;
 constexpr int kMostSlots = Tape::kFirstNumber + (3 * (Tape::kNoSource - Tape::kFirstNumber));
 constexpr std::int64_t kLine = 64;
 static_assert(kMostSlots * sizeof(double) <= kBufferBytes);
+/// Shorter rows do not repay the calls for each of them.
+constexpr std::int64_t kShortRow = 32;
+constexpr std::int64_t kVeryShortRow = 8;
+
+/// The function that does all of a tape on its integer operands' own memory, or null.
+RowFunction integer_row_of(const Tape& tape) {
+  if (tape.instructions.size() != 1 || tape.operands.size() != 3 || tape.outputs != 1)
+    return nullptr;
+  const Tape::Instruction& only = tape.instructions[0];
+  const Tape::Operand& out = tape.operands[0];
+  const Element inputs = tape.operands[1].element;
+  const bool is_plain = only.functor != Tape::kCopy && only.sources[0] == 1 &&
+                        only.sources[1] == 2 && only.target == out.slot && !out.accumulate &&
+                        tape.operands[2].element == inputs &&
+                        (!only.converts() || only.element == out.element);
+  return is_plain ? find_integer_row(kFunctorNames[only.functor], inputs, out.element) : nullptr;
+}
 
 }  // namespace
 
@@ -58,6 +78,9 @@ Interpreter::Interpreter(const Tape& tape) : outputs_(tape.outputs), slots_(tape
                       instruction.result_domain != Domain::f32;
   }
   size_strips(tape.operands, has_wide_values);
+  only_function_ = integer_row_of(tape);
+  reads_integers_ = only_function_ != nullptr;
+  if (reads_integers_) return;
   if (steps_.size() != 1 || steps_[0].narrow != nullptr || steps_[0].scalars) return;
   const std::span slots(steps_[0].slots.data(), steps_[0].count);
   if (std::ranges::count(access_, kNoStride, &Access::direct_stride) == 0 &&
@@ -86,7 +109,8 @@ void Interpreter::add_operands(std::span<const Tape::Operand> operands, bool is_
         element == element_of(domain) && !accumulate && (!is_output || (slot == index && !is_copy));
     access_.push_back({is_output ? nullptr : row_loader(element, domain),
                        is_output ? row_storer(element, domain, accumulate) : nullptr,
-                       is_direct ? size_of(element) : kNoStride, slot});
+                       is_direct ? size_of(element) : kNoStride, size_of(element),
+                       size_of(element_of(domain)), slot});
   }
 }
 
@@ -114,15 +138,30 @@ void Interpreter::size_strips(std::span<const Tape::Operand> operands, bool has_
 
 RowFunction Interpreter::only_function(const Steps& across) const {
   for (int i = 0; only_function_ != nullptr && i < operands(); ++i) {
-    if (across[i] != access_[i].direct_stride) return nullptr;
+    if (across[i] != (reads_integers_ ? access_[i].size : access_[i].direct_stride)) return nullptr;
   }
   return only_function_;
+}
+
+bool Interpreter::can_join_rows(const Steps& down, const Steps& across,
+                                std::int64_t columns) const {
+  return std::ranges::all_of(std::views::iota(0, operands()), [&](int i) {
+    return down[i] == across[i] * columns || (i >= outputs_ && down[i] == 0);
+  });
 }
 
 [[gnu::hot]] void Interpreter::run(Pointers& corner, const Steps& down, const Steps& across,
                                    std::int64_t rows, std::int64_t columns,
                                    const Scalars& scalars) const {
   const int operands = this->operands();
+  if (columns < kShortRow && rows > columns && columns <= strip_) {
+    if (can_join_rows(down, across, columns))
+      return run_strips(corner, down, across, 1, rows * columns, scalars, columns);
+    if (columns < kVeryShortRow) {
+      // NOLINTNEXTLINE(readability-suspicious-call-argument): the strips run down the columns
+      return run_strips(corner, across, down, columns, rows, scalars);
+    }
+  }
   // One function on the operands' own memory, or one store from it, takes whole rows.
   const bool only_stores = steps_.empty() && operands == 2 && across[1] == access_[1].direct_stride;
   const bool only_calls = only_function(across) != nullptr;
@@ -138,14 +177,27 @@ RowFunction Interpreter::only_function(const Steps& across) const {
   }
 }
 
+void Interpreter::load_repeated(const Access& access, const std::byte* row, std::int64_t stride,
+                                std::int64_t period, std::int64_t count, void* slot) {
+  access.load(row, stride, period, slot);
+  auto* const bytes = static_cast<std::byte*>(slot);
+  const std::int64_t end = count * access.value_size;
+  for (std::int64_t done = period * access.value_size; done < end; done *= 2)
+    std::memcpy(bytes + done, bytes, std::min(done, end - done));
+}
+
 // Not inlined, so that small calls do not pay for its large frame.
 [[gnu::hot, gnu::noinline]] void Interpreter::run_strips(Pointers& corner, const Steps& down,
                                                          const Steps& across, std::int64_t rows,
                                                          std::int64_t columns,
-                                                         const Scalars& scalars) const {
+                                                         const Scalars& scalars,
+                                                         std::int64_t period) const {
   const int operands = this->operands();
+  const std::int64_t strip = period > 0 ? strip_ / period * period : strip_;
+  const auto repeats = [&](int i) { return period > 0 && down[i] == 0 && across[i] != 0; };
   std::array<bool, kMaxOperands> is_direct;
-  for (int i = 0; i < operands; ++i) is_direct[i] = across[i] == access_[i].direct_stride;
+  for (int i = 0; i < operands; ++i)
+    is_direct[i] = across[i] == access_[i].direct_stride && !repeats(i);
   alignas(kLine) std::array<std::byte, kBufferBytes> buffers;
   std::array<void*, kMostSlots> slots;
   for (int i = 0; i < slots_ + std::ssize(numbers_); ++i) slots[i] = &buffers[i * slot_bytes_];
@@ -153,11 +205,15 @@ RowFunction Interpreter::only_function(const Steps& across) const {
     numbers_[i].fill(reinterpret_cast<const std::byte*>(&numbers_[i].value), 0,
                      std::min(strip_, columns), slots[slots_ + i]);
   }
+  for (int i = outputs_; i < operands; ++i) {
+    if (repeats(i)) load_repeated(access_[i], corner[i], across[i], period, strip, slots[i]);
+  }
   for (std::int64_t row = 0; row < rows; ++row) {
     for (int i = 0; row > 0 && i < operands; ++i) corner[i] += down[i];
-    for (std::int64_t at = 0; at < columns; at += strip_) {
-      const std::int64_t count = std::min(strip_, columns - at);
+    for (std::int64_t at = 0; at < columns; at += strip) {
+      const std::int64_t count = std::min(strip, columns - at);
       for (int i = 0; i < operands; ++i) {
+        if (repeats(i)) continue;
         std::byte* const start = corner[i] + (at * across[i]);
         if (is_direct[i]) slots[i] = start;
         if (is_direct[i] || i < outputs_) continue;

@@ -41,6 +41,9 @@ class Interpreter {
     StoreRow store = nullptr;
     /// The stride at which functions can use the operand's own memory, if there is one.
     std::int64_t direct_stride = kNoStride;
+    /// Of an element in memory, and of its value in a slot.
+    std::int64_t size = 0;
+    std::int64_t value_size = 0;
     /// For an output, the slot that it is stored from.
     int slot = 0;
   };
@@ -65,8 +68,13 @@ class Interpreter {
 
   void add_operands(std::span<const Tape::Operand> operands, bool is_copy);
   void size_strips(std::span<const Tape::Operand> operands, bool has_wide_values);
+  /// Whether each operand's rows follow one another, or are all the same.
+  bool can_join_rows(const Steps& down, const Steps& across, std::int64_t columns) const;
+  /// With a `period`, the one row is joined from rows of that length.
   void run_strips(Pointers& corner, const Steps& down, const Steps& across, std::int64_t rows,
-                  std::int64_t columns, const Scalars& scalars) const;
+                  std::int64_t columns, const Scalars& scalars, std::int64_t period = 0) const;
+  static void load_repeated(const Access& access, const std::byte* row, std::int64_t stride,
+                            std::int64_t period, std::int64_t count, void* slot);
   void run_steps(void* const* slots, std::int64_t count, const Scalars& scalars) const;
 
   std::vector<Access> access_;
@@ -76,6 +84,8 @@ class Interpreter {
   std::vector<Number> numbers_;
   /// The only step, if it is one function of the operands in their order, with the run's scalars.
   RowFunction only_function_ = nullptr;
+  /// That function takes the operands' own integer types, and not their domain's.
+  bool reads_integers_ = false;
   /// The elements of a strip, and the bytes that each slot has for one.
   std::int64_t strip_ = 0;
   std::int64_t slot_bytes_ = 0;

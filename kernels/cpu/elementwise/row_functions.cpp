@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "kernels/common/scalar_math.hpp"
+#include "kernels/cpu/elementwise/integer_rows.hpp"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/elementwise/row_functions.cpp"
@@ -125,6 +126,9 @@ RowFunction find_scalar_row(std::string_view name, Domain domain) {
 }  // namespace scalar
 
 RowFunction find_row_function(std::string_view name, Domain domain) {
+  if (domain == Domain::i64) {
+    if (const RowFunction row = find_integer_row(name, Element::i64, Element::i64)) return row;
+  }
   return domain == Domain::f32 ? HWY_DYNAMIC_DISPATCH(find_vector_row)(name)
                                : scalar::find_scalar_row(name, domain);
 }

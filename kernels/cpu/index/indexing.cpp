@@ -14,6 +14,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <limits>
 
 #include "kernels/cpu/simd/rows.hpp"
@@ -116,6 +117,7 @@ class IndexedTransfer::Share {
     } else if (const std::int64_t index = axis.wrap(*indices); index != ignored) {
       const std::int64_t row = first + (index * axis.stride);
       if (along.table == 1) {
+#pragma omp simd
         for (std::int64_t i = 0; i < count; ++i) visit(i, row + i);
       } else {
         for (std::int64_t i = 0; i < count; ++i) visit(i, row + (i * along.table));
@@ -151,7 +153,16 @@ class IndexedTransfer::Share {
   void move() const {
     // An array of bytes, since the elements may be misaligned.
     using T = std::array<std::byte, kSize>;
-    if (transfer_.transfer_ == Transfer::gather) {
+    const bool gathers = transfer_.transfer_ == Transfer::gather;
+    if (along_.indices == 0 && along_.table == 1 && along_.items == 1) {
+      for_each_line([&](const Offsets& start, std::int64_t count) {
+        for_each_place(start, 1, [&](auto, auto place) {
+          T* const row = static_cast<T*>(data_.table) + place;
+          T* const items = static_cast<T*>(data_.items) + start.items;
+          std::memcpy(gathers ? items : row, gathers ? row : items, count * kSize);
+        });
+      });
+    } else if (gathers) {
       for_each_pair<T>([](T element, T& item) { item = element; });
     } else {
       for_each_pair<T>([](T& element, T item) { element = item; });

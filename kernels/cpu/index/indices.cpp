@@ -15,13 +15,17 @@ template <class Index, class Visit>
 void for_each_index_as(const LoopNest& nest, const Pointers& data, int operands, int threads,
                        const Visit& visit) {
   const auto visit_tile = [&](const Pointers& corner, std::int64_t rows, std::int64_t columns) {
-    const auto at = [&](int i, std::int64_t r, std::int64_t c) {
-      return corner[i] + (r * nest.rows.strides[i]) + (c * nest.columns.strides[i]);
-    };
+    // Local copies, which the stores cannot alias.
+    const Visit own = visit;
+    const int last = operands - 1;
+    const std::int64_t index_stride = nest.columns.strides[last];
+    const std::int64_t first_stride = nest.columns.strides[0];
     for (std::int64_t r = 0; r < rows; ++r) {
-      for (std::int64_t c = 0; c < columns; ++c) {
-        visit(*reinterpret_cast<const Index*>(at(operands - 1, r, c)), at(0, r, c));
-      }
+      const std::byte* const indices = corner[last] + (r * nest.rows.strides[last]);
+      std::byte* const first = corner[0] + (r * nest.rows.strides[0]);
+      for (std::int64_t c = 0; c < columns; ++c)
+        own(*reinterpret_cast<const Index*>(indices + (c * index_stride)),
+            first + (c * first_stride));
     }
   };
   for_each_tile(nest, data, operands, threads, visit_tile);

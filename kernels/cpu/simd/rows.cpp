@@ -1,12 +1,16 @@
 #include "kernels/cpu/simd/rows.hpp"
 
-#include <hwy/base.h>
-
 #include <algorithm>
 #include <array>
 #include <cstring>
 
-namespace opweave::kernels {
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/cpu/simd/rows.cpp"
+#include <hwy/foreach_target.h>  // Must come before any other Highway header.
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace opweave::kernels::HWY_NAMESPACE {
 namespace {
 
 template <class T>
@@ -24,11 +28,12 @@ T read(const std::byte* from) {
   return value;
 }
 
-/// Calls `body(i, offset)`. The contiguous case has a loop of its own, which compilers vectorize.
+/// Calls `body(i, offset)`. The contiguous case has a loop of its own, which is vectorized.
 template <class T, class Body>
 void for_each_element(std::int64_t stride, std::int64_t count, const Body& body) {
   constexpr auto kSize = static_cast<std::int64_t>(sizeof(T));
   if (stride == kSize) {
+#pragma omp simd
     for (std::int64_t i = 0; i < count; ++i) body(i, i * kSize);
   } else {
     for (std::int64_t i = 0; i < count; ++i) body(i, i * stride);
@@ -36,11 +41,13 @@ void for_each_element(std::int64_t stride, std::int64_t count, const Body& body)
 }
 
 template <class T, class Value>
-void load(const std::byte* from, std::int64_t stride, std::int64_t count, void* values) {
+HWY_FLATTEN void load(const std::byte* from, std::int64_t stride, std::int64_t count,
+                      void* values) {
   auto* const to = static_cast<Value*>(values);
   if (stride == 0 && count > 0) {
-    std::fill_n(to, count, convert<Value>(read<T>(from)));
-    return;
+    const auto value = convert<Value>(read<T>(from));
+    return for_each_element<Value>(sizeof(Value), count,
+                                   [&](std::int64_t i, std::int64_t) { to[i] = value; });
   }
   for_each_element<T>(stride, count, [&](std::int64_t i, std::int64_t offset) {
     to[i] = convert<Value>(read<T>(from + offset));
@@ -48,7 +55,7 @@ void load(const std::byte* from, std::int64_t stride, std::int64_t count, void* 
 }
 
 template <class T, class Value, bool kAccumulate>
-void store(const void* values, std::int64_t count, std::byte* to, std::int64_t stride) {
+HWY_FLATTEN void store(const void* values, std::int64_t count, std::byte* to, std::int64_t stride) {
   const auto* const from = static_cast<const std::byte*>(values);
   for_each_element<T>(stride, count, [&](std::int64_t i, std::int64_t offset) {
     const auto value = read<Value>(from + (i * sizeof(Value)));
@@ -119,9 +126,7 @@ auto with_types(Element element, Domain domain, const Visit& visit) {
   return with_domain(bool{});
 }
 
-}  // namespace
-
-LoadRow row_loader(Element element, Domain domain) {
+LoadRow find_loader(Element element, Domain domain) {
   return with_types(element, domain, []<class T, class Value>(T, Value) -> LoadRow {
     if constexpr (kIsHalf<T>) {
       return load_half<T, Value>;
@@ -131,7 +136,7 @@ LoadRow row_loader(Element element, Domain domain) {
   });
 }
 
-StoreRow row_storer(Element element, Domain domain, bool accumulate) {
+StoreRow find_storer(Element element, Domain domain, bool accumulate) {
   return with_types(element, domain, [&]<class T, class Value>(T, Value) -> StoreRow {
     if constexpr (kIsHalf<T>) {
       return accumulate ? store_half<T, Value, true> : store_half<T, Value, false>;
@@ -141,4 +146,23 @@ StoreRow row_storer(Element element, Domain domain, bool accumulate) {
   });
 }
 
+}  // namespace
+}  // namespace opweave::kernels::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace opweave::kernels {
+
+HWY_EXPORT(find_loader);
+HWY_EXPORT(find_storer);
+
+LoadRow row_loader(Element element, Domain domain) {
+  return HWY_DYNAMIC_DISPATCH(find_loader)(element, domain);
+}
+
+StoreRow row_storer(Element element, Domain domain, bool accumulate) {
+  return HWY_DYNAMIC_DISPATCH(find_storer)(element, domain, accumulate);
+}
+
 }  // namespace opweave::kernels
+#endif

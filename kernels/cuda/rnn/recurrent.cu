@@ -6,6 +6,7 @@
 #include "kernels/cuda/index/out_of_range.cuh"
 #include "kernels/cuda/rnn/recurrent.hpp"
 #include "kernels/cuda/threads/fold.cuh"
+#include "kernels/cuda/threads/items.cuh"
 
 namespace opweave::kernels::cuda {
 namespace functors {
@@ -40,8 +41,7 @@ struct StepJob {
   __device__ std::int64_t time() const { return sweep.layers.time_of(sweep.direction, step); }
   __device__ std::int64_t position() const { return (time() * sweep.layers.batch) + sequence(); }
   __device__ bool takes_part_in(std::int64_t other) const {
-    return other >= 0 && other < sweep.layers.steps &&
-           sweep.layers.time_of(sweep.direction, other) < sweep.lengths[sequence()];
+    return sweep.takes_part(sequence(), other);
   }
   OW_HOST_DEVICE std::int64_t count() const { return sweep.layers.batch * sweep.layers.units; }
 
@@ -91,20 +91,7 @@ __device__ CellStep step_of(const ForwardJob& job, const GateSums& sums) {
 }
 
 __device__ CellGradientStep step_of(const BackwardJob& job) {
-  const BackwardSweep& s = job.sweep;
-  const RecurrentLayers& r = s.layers;
-  const std::int64_t n = job.sequence();
-  const std::int64_t before = r.time_before(s.direction, job.time(), s.lengths[n]);
-  const float* const states = s.trace + (r.state_plane() * r.plane());
-  return {
-      s.trace + (job.position() * r.width()),
-      before >= 0 ? states + (((before * r.batch) + n) * r.width()) : moved(s.initial, n * r.units),
-      s.peepholes,
-      s.grad + (job.position() * r.width()),
-      s.from_weights + (n * r.units),
-      s.grad_hidden + (n * r.units),
-      s.grad_cell + (n * r.units),
-      s.slots + (job.position() * r.slots() * r.units)};
+  return job.sweep.step_of(job.sequence(), job.step);
 }
 
 __global__ void reset_each(const __grid_constant__ ForwardJob job) {
@@ -146,40 +133,6 @@ __global__ void backward_each_reset(const __grid_constant__ BackwardJob job) {
   functors::backward_through_reset(job.sweep.layers, step_of(job), job.unit(), OneFloat());
 }
 
-struct SelectJob {
-  Sweep sweep;
-  RowSelection rows;
-  float* to;
-};
-
-__global__ void select_each(const __grid_constant__ SelectJob job) {
-  const RecurrentLayers& r = job.sweep.layers;
-  const RowSelection& rows = job.rows;
-  const std::int64_t position = global_thread() / rows.columns;
-  if (position >= r.positions()) return;
-  const std::int64_t n = position % r.batch;
-  const std::int64_t length = job.sweep.lengths[n];
-  std::int64_t time = position / r.batch;
-  const float* row = nullptr;
-  if (time < length) {
-    if (rows.shifts) time = r.time_before(job.sweep.direction, time, length);
-    row = time >= 0 ? rows.from + (((time * r.batch) + n) * rows.stride)
-                    : moved(rows.initial, n * rows.columns);
-  }
-  job.to[global_thread()] = row != nullptr ? row[global_thread() % rows.columns] : 0;
-}
-
-struct CopyJob {
-  const float* from;
-  std::int64_t count;
-  float* to;
-};
-
-__global__ void copy_each(const __grid_constant__ CopyJob job) {
-  const std::int64_t i = global_thread();
-  if (i < job.count) job.to[i] = job.from != nullptr ? job.from[i] : 0;
-}
-
 template <class AnySweep>
 void launch_step(void (*kernel)(StepJob<AnySweep>), const AnySweep& sweep, std::int64_t step,
                  StreamHandle stream) {
@@ -210,13 +163,9 @@ void backward_through_resets(const BackwardSweep& sweep, std::int64_t step, Stre
   launch_step(backward_each_reset, sweep, step, stream);
 }
 
-void select_rows(const Sweep& sweep, const RowSelection& rows, float* to, StreamHandle stream) {
-  launch_each(select_each, sweep.layers.positions() * rows.columns, stream,
-              SelectJob{sweep, rows, to});
-}
-
-void copy_or_zero(const float* from, std::int64_t count, float* to, StreamHandle stream) {
-  launch_each(copy_each, count, stream, CopyJob{from, count, to});
-}
+OW_ITEM_JOB(SelectRows);
+OW_ITEM_JOB(CopyOrZero);
+OW_ITEM_JOB(KeepProjected);
+OW_ITEM_JOB(SumProjectedGradient);
 
 }  // namespace opweave::kernels::cuda

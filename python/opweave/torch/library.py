@@ -67,7 +67,9 @@ def dropout(x: Tensor, *how: Any) -> Tensor:
     return _empty(x, x.shape, how[-1])
 
 
-@_defines("(Tensor like, str kind, Scalar a, Scalar b, Tensor? seed, int draw, int[] order) -> Tensor")
+@_defines(
+    "(Tensor like, str kind, Scalar a, Scalar b, Tensor? seed, int draw, int[] order) -> Tensor"
+)
 def random(like: Tensor, *how: Any) -> Tensor:
     """`a` and `b` are the ends of the range, or the mean and the standard deviation."""
     return _empty(like, like.shape, how[-1])

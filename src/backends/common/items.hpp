@@ -3,6 +3,7 @@
 #include <functional>
 
 #include "backends/common/layouts.hpp"
+#include "backends/common/workspace.hpp"
 #include "core/checked.hpp"
 #include "core/layout/indices.hpp"
 #include "kernels/common/items.hpp"
@@ -54,22 +55,6 @@ inline kernels::AxisLines lines_along(const Shape& shape, std::int64_t axis) {
   const int wrapped = wrap_axis(axis, shape.size());
   return {shape.first(wrapped).product(), shape[wrapped], shape.from(wrapped + 1).product()};
 }
-
-/// A part of a plan's workspace.
-template <class T>
-class Buffer {
- public:
-  Buffer(Plan& plan, std::int64_t count) : offset_(round_up(plan.workspace, kStorageAlignment)) {
-    plan.workspace = checked_add(offset_, checked_mul(count, std::int64_t{sizeof(T)}));
-  }
-
-  T* in(const Arguments& a) const {
-    return reinterpret_cast<T*>(static_cast<std::byte*>(a.workspace) + offset_);
-  }
-
- private:
-  std::int64_t offset_;
-};
 
 /// Finds an input of i32 or i64, which may be absent, among a call's arguments.
 class IntegerInput {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "backends/common/layouts.hpp"
+#include "backends/common/workspace.hpp"
 #include "backends/cuda/backend.hpp"
 #include "backends/cuda/device/queue.hpp"
 #include "kernels/common/loops.hpp"
@@ -18,29 +19,6 @@ void decline_f64(const Problem& problem);
 int multiprocessors(const Problem& problem);
 
 inline cudaStream_t stream_for(const Arguments& arguments) { return handle_of(arguments.queue); }
-
-/// A part of a plan's workspace, aligned as the vendor libraries want it.
-class WorkspacePart {
- public:
-  static constexpr std::int64_t kAlignment = 256;
-
-  WorkspacePart() = default;
-  /// Grows the plan's workspace by this part.
-  WorkspacePart(Plan& plan, std::int64_t bytes);
-
-  std::int64_t size() const { return bytes_; }
-  /// Null if the part is empty.
-  template <class T = void>
-  T* in(const Arguments& arguments) const {
-    return static_cast<T*>(address(arguments.workspace));
-  }
-
- private:
-  void* address(void* workspace) const;
-
-  std::int64_t offset_ = 0;
-  std::int64_t bytes_ = 0;
-};
 
 using kernels::joined;
 

@@ -31,29 +31,40 @@ Array spectrum_of(const Array& x, int axis, bool is_one_sided) {
 
 Results transform(const Call& c) {
   const Array& x = c.ranked(0, 2);
-  const std::int64_t given = c.opset < 20 ? c.integer("axis", 1) : c.has(2) ? read_integer(c[2]) : -2;
+  const std::int64_t given = c.opset < 20 ? c.integer("axis", 1)
+                             : c.has(2)   ? read_integer(c[2])
+                                          : -2;
   const int axis = checked_axis(given, x.rank());
   const bool is_one_sided = c.flag("onesided");
   const bool gives_reals = is_one_sided && c.flag("inverse");
   const Size points = sizes_of(x)[axis];
-  const Size length =
-      bounded("dft_length", c.has(1) ? size_in(c[1]) : gives_reals ? 2 * (points - 1) : points, 1);
+  const Size length = bounded("dft_length",
+                              c.has(1)      ? size_in(c[1])
+                              : gives_reals ? 2 * (points - 1)
+                                            : points,
+                              1);
   if (gives_reals) {
     const Array half = as_pairs(with_length(x, axis, (length / 2) + 1));
-    return {unsqueezed(call_with_sizes("irfft", {half}, IrfftOptions{axis}, {{"length", {length}}}), -1)};
+    return {unsqueezed(call_with_sizes("irfft", {half}, IrfftOptions{axis}, {{"length", {length}}}),
+                       -1)};
   }
   const Array signal = with_length(x, axis, length);
-  return {c.flag("inverse") ? ifft(as_pairs(signal), {axis}) : spectrum_of(signal, axis, is_one_sided)};
+  return {c.flag("inverse") ? ifft(as_pairs(signal), {axis})
+                            : spectrum_of(signal, axis, is_one_sided)};
 }
 
 Results transform_frames(const Call& c) {
   const Array signal = c.ranked(0, 2, 3).rank() == 2 ? unsqueezed(c[0], -1) : c[0];
   const Size samples = sizes_of(signal)[1];
   const Size step = bounded("frame_step", size_in(c[1]), 1);
-  const Size length = bounded(
-      "frame_length", c.has(3) ? size_in(c[3]) : c.has(2) ? sizes_of(c.ranked(2, 1, 1))[0] : samples, 1);
+  const Size length = bounded("frame_length",
+                              c.has(3)   ? size_in(c[3])
+                              : c.has(2) ? sizes_of(c.ranked(2, 1, 1))[0]
+                                         : samples,
+                              1);
   const Size count = max_of(((samples - length) / step) + 1, 0);
-  Array frames = index_select(signal, add(mul(positions(count, 1), scalar(step)), positions(length)), {1});
+  Array frames =
+      index_select(signal, add(mul(positions(count, 1), scalar(step)), positions(length)), {1});
   if (c.has(2)) frames = mul(frames, reshape(c[2], {length, 1}));
   return {spectrum_of(frames, 2, c.flag("onesided", true))};
 }

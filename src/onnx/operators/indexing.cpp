@@ -65,10 +65,13 @@ Results scatter_tuples(const Call& c) {
   // Each tuple picks a row of the data as a matrix, and indexing the rows' numbers checks it.
   const auto axes = static_cast<int>(indices.size());
   const Sizes shape = sizes_of(c.ranked(0, axes));
-  const Array rows = index(reshape(positions(shape.first(axes).product()), shape.first(axes)), indices);
+  const Array rows =
+      index(reshape(positions(shape.first(axes).product()), shape.first(axes)), indices);
   const Sizes items = {sizes_of(rows).product(), shape.from(axes).product()};
-  return {reshape(scatter_reduce(flattened(c[0], axes), broadcast_to(reshape(rows, {items[0], 1}), items),
-                                 reshape(c[2], items), {0, how.reducer()}), shape)};
+  return {reshape(
+      scatter_reduce(flattened(c[0], axes), broadcast_to(reshape(rows, {items[0], 1}), items),
+                     reshape(c[2], items), {0, how.reducer()}),
+      shape)};
 }
 
 Results update_cache(const Call& c) {

@@ -3,13 +3,13 @@
 #include <algorithm>
 
 #include "heads.hpp"
+#include "opweave/arithmetic.hpp"
 #include "opweave/ops/attention.hpp"
 #include "opweave/ops/cached_attention.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/indexing.hpp"
 #include "opweave/ops/movement.hpp"
 #include "opweave/ops/norm.hpp"
-#include "opweave/arithmetic.hpp"
 
 namespace opweave::onnx {
 namespace {
@@ -195,10 +195,10 @@ Results attend(const Call& c) {
                           value,
                           past_key,
                           past_of(c, kPastValue, value),
-windowed ? windowed->lengths_in_the_copy() : lengths,
+                          windowed ? windowed->lengths_in_the_copy() : lengths,
                           table(kCos),
                           table(kSin),
-bias};
+                          bias};
   const CachedAttentionOptions options{.scale = scale_of(c),
                                        .causal = c.flag("causal", true),
                                        .left_window_size = window > 0 ? window - 1 : -1,

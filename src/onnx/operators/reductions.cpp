@@ -3,12 +3,12 @@
 #include <limits>
 
 #include "call.hpp"
-#include "opweave/ops/sort.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/indexing.hpp"
 #include "opweave/ops/loss.hpp"
 #include "opweave/ops/reduce.hpp"
 #include "opweave/ops/softmax.hpp"
+#include "opweave/ops/sort.hpp"
 
 namespace opweave::onnx {
 namespace {
@@ -151,7 +151,7 @@ Converters reduction_operators() {
       {"ArgMax", position_of<argmax>},
       {"ArgMin", position_of<argmin>},
       {"CumProd", running<cumprod>},
-{"CumSum", running<cumsum>},
+      {"CumSum", running<cumsum>},
       {"Hardmax", along_axis<hardmax>},
       {"LogSoftmax", along_axis<log_probabilities>},
       {"NegativeLogLikelihoodLoss", likelihood_loss},
@@ -168,7 +168,7 @@ Converters reduction_operators() {
       {"Softmax", along_axis<softmax>},
       {"SoftmaxCrossEntropyLoss", cross_entropy_loss},
       {"TopK", greatest},
-{"Unique", distinct},
+      {"Unique", distinct},
   };
 }
 

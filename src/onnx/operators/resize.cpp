@@ -144,8 +144,8 @@ ResizeOptions options_for(const Method& m) {
           .coordinates = static_cast<ResizeOptions::Coordinates>(m.coordinates),
           .rounding = m.rounding.value_or(Rounding::floor),
           .cubic_coefficient = m.cubic_coefficient,
-.antialias = m.antialias,
-.exclude_outside = m.exclude_outside};
+          .antialias = m.antialias,
+          .exclude_outside = m.exclude_outside};
 }
 
 std::optional<double>& scale_of(ResizeOptions& options, int from_back) {
@@ -305,8 +305,7 @@ Array resized_for_any_shape(const Call& c, const Method& m) {
   const Array& x = c[0];
   const Sizes from = sizes_of(x);
   const int rank = x.rank();
-  if (rank < 3 || rank > 5 ||
-      m.coordinates > Coordinates::asymmetric ||
+  if (rank < 3 || rank > 5 || m.coordinates > Coordinates::asymmetric ||
       (m.mode != Mode::nearest && !is_floating(x.dtype())) ||
       c.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"}) != 0) {
     return {};

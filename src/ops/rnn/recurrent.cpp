@@ -18,6 +18,7 @@ constexpr std::string_view kOperandNames[R::kOperands] = {"x",
                                                           "hidden",
                                                           "cell",
                                                           "peepholes",
+                                                          "projection",
                                                           "lengths",
                                                           "grad",
                                                           "trace",
@@ -34,7 +35,7 @@ Recurrence without_sizes(const Problem& p) {
     const auto input = static_cast<int>(found - p.op->inputs.begin());
     r.inputs[operand] = found != p.op->inputs.end() && p.has(input) ? input : -1;
   }
-  if (p.op->name.starts_with("lstm")) {
+  if (p.op->name.find("lstm") != std::string::npos) {
     r.kind = R::Cell::lstm;
     r.options = p.options<LstmOptions>();
   } else if (p.op->name.starts_with("gru")) {
@@ -56,14 +57,17 @@ void check_sizes(const Problem& p) {
   if (p.input(x).shape()[2] == 0) expect_x.wrong_shape("at least one element for each step");
   const Shape& s = p.input(r.inputs[R::recurrent_weights]).shape();
   const Expect expect_weights = Expect(p, r.inputs[R::recurrent_weights]).dtype_of(x);
-  if (s.size() != 5 || s.product() == 0 || s[1] > 2 || s[2] != r.gates() || s[3] != s[4]) {
-    expect_weights.wrong_shape("[layers, 1 or 2 directions, ", r.gates(),
-                               ", units, units], with at least one layer and unit");
+  const bool projects = r.has(R::projection);
+  if (s.size() != 5 || s.product() == 0 || s[1] > 2 || s[2] != r.gates() ||
+      (s[3] != s[4] && !projects)) {
+    expect_weights.wrong_shape("[layers, 1 or 2 directions, ", r.gates(), ", units, ",
+                               projects ? "projected units" : "units",
+                               "], with at least one layer and unit");
   }
 }
 
 struct ResultSpecs {
-  Spec result, state, trace;
+  Spec result, hidden, cell, trace;
 };
 
 ResultSpecs check_inputs(const Problem& p) {
@@ -72,11 +76,12 @@ ResultSpecs check_inputs(const Problem& p) {
   const std::string& op = p.op->name;
   const int x = r.inputs[R::x];
   const DType dtype = p.input(x).dtype();
-  const std::int64_t width = r.directions * r.units;
-  const ResultSpecs specs{
-      {dtype, {r.steps, r.batch, width}},
-      {dtype, {r.layers * r.directions, r.batch, r.units}},
-      {is_half(dtype) ? DType::f32 : dtype, {r.layers, r.planes(), r.steps, r.batch, width}}};
+  const std::int64_t width = r.directions * r.hidden_size;
+  const ResultSpecs specs{{dtype, {r.steps, r.batch, width}},
+                          {dtype, {r.layers * r.directions, r.batch, r.hidden_size}},
+                          {dtype, {r.layers * r.directions, r.batch, r.units}},
+                          {is_half(dtype) ? DType::f32 : dtype,
+                           {r.layers, r.planes(), r.steps, r.batch, r.directions * r.units}}};
 
   const auto like_x = [&](R::Operand operand, const Shape& shape) {
     if (r.has(operand)) Expect(p, r.inputs[operand]).dtype_of(x).shape(shape);
@@ -95,8 +100,9 @@ ResultSpecs check_inputs(const Problem& p) {
   for_each_unit(R::bias, r.gates());
   for_each_unit(R::recurrent_bias, r.gates());
   for_each_unit(R::peepholes, 3);
-  for (const R::Operand state : {R::hidden, R::cell, R::grad_last_hidden, R::grad_last_cell})
-    like_x(state, specs.state.shape);
+  like_x(R::projection, {r.layers, r.directions, r.hidden_size, r.units});
+  for (const R::Operand state : {R::hidden, R::grad_last_hidden}) like_x(state, specs.hidden.shape);
+  for (const R::Operand state : {R::cell, R::grad_last_cell}) like_x(state, specs.cell.shape);
   like_x(R::grad, specs.result.shape);
   if (r.has(R::lengths))
     Expect(p, r.inputs[R::lengths]).dtype({DType::i32, DType::i64}).shape({r.batch});
@@ -111,9 +117,10 @@ ResultSpecs check_inputs(const Problem& p) {
 }
 
 Specs infer_results(const Problem& p) {
-  const auto [result, state, trace] = check_inputs(p);
-  Specs specs(p.op->outputs.size(), state);
-  specs.front() = result;
+  const auto [result, hidden, cell, trace] = check_inputs(p);
+  Specs specs(p.op->outputs.size(), cell);
+  specs[0] = result;
+  specs[1] = hidden;
   specs.back() = trace;
   return specs;
 }
@@ -141,13 +148,17 @@ double flops(const Problem& p) {
     return size(operand) * ((passes_on ? 1 : 0) + (p.wants(operand) ? 1 : 0));
   };
   return 2 * static_cast<double>(r.steps * r.batch) *
-         (products(R::weights) + products(R::recurrent_weights) + products(R::later_weights));
+         (products(R::weights) + products(R::recurrent_weights) + products(R::later_weights) +
+          products(R::projection));
 }
 
 /// Adds an operator and its backward.
 void define(std::vector<OpDef>& operators, const std::string& name, const std::string& summary,
             const Schema& options) {
-  const bool has_cell = name == "lstm";
+  const bool has_cell = name.ends_with("lstm");
+  const R::Operand last = name == "projected_lstm" ? R::projection
+                          : has_cell               ? R::peepholes
+                                                   : R::hidden;
   OpDef forward{.name = name,
                 .summary = summary +
                            " over x [steps, batch, features], with any number of layers, one or "
@@ -165,9 +176,10 @@ void define(std::vector<OpDef>& operators, const std::string& name, const std::s
                  .infer = infer_gradients,
                  .flops = flops,
                  .rounds_near_one = true};
-  for (int operand = 0; operand <= (has_cell ? R::peepholes : R::hidden); ++operand) {
+  for (int operand = 0; operand <= last; ++operand) {
     const std::string input(kOperandNames[operand]);
-    const Arity arity = operand <= R::recurrent_weights ? Arity::one : Arity::optional;
+    const bool is_required = operand <= R::recurrent_weights || operand == R::projection;
+    const Arity arity = is_required ? Arity::one : Arity::optional;
     forward.inputs.push_back({input, arity});
     backward.outputs.push_back({"grad_" + input, arity});
   }
@@ -182,8 +194,10 @@ void define(std::vector<OpDef>& operators, const std::string& name, const std::s
 }
 
 void expect_none(const OpDef& op, std::string_view name, const Array& array) {
-  if (array)
-    fail(ErrorCode::invalid_argument, op.name, ": got ", name, ", expected none: only lstm has it");
+  if (array) {
+    fail(ErrorCode::invalid_argument, op.name, ": got ", name, ", expected none: only ",
+         name.ends_with("projection") ? "projected_lstm" : "lstm", " has it");
+  }
 }
 
 /// Calls `rnn` or `gru`, which have no cell state.
@@ -194,6 +208,7 @@ TracedRecurrentResults<Array> run_without_cell(const Array& x, const RecurrentPa
                                                const TracedRecurrentResults<Output>& out) {
   expect_none(op_named<name>(), "cell", initial.cell);
   expect_none(op_named<name>(), "peepholes", p.peepholes);
+  expect_none(op_named<name>(), "projection", p.projection);
   expect_none(op_named<name>(), "last_cell", out.last.cell.destination);
   const auto [result, hidden, trace] =
       call_for_all<name>({x, p.weights, p.recurrent_weights, p.later_weights, p.bias,
@@ -212,6 +227,7 @@ RecurrentGradients<Array> run_backward_without_cell(const RecurrentResults<Array
   const RecurrentParameters<Output>& to = out.parameters;
   expect_none(op_named<name>(), "cell", initial.cell);
   expect_none(op_named<name>(), "peepholes", p.peepholes);
+  expect_none(op_named<name>(), "projection", p.projection);
   expect_none(op_named<name>(), "grad_last_cell", grad.last.cell);
   expect_none(op_named<name>(), "grad_cell", out.initial.cell.destination);
   expect_none(op_named<name>(), "grad_peepholes", to.peepholes.destination);
@@ -250,6 +266,7 @@ Recurrence recurrence_of(const Problem& problem) {
   r.layers = weights[0];
   r.directions = weights[1];
   r.units = weights[3];
+  r.hidden_size = weights[4];
   return r;
 }
 
@@ -263,11 +280,13 @@ std::vector<OpDef> rnn_operators() {
                    field("activation", &GruOptions::activation),
                    field("gate_activation", &GruOptions::gate_activation),
                    field("linear_before_reset", &GruOptions::linear_before_reset)));
-  define(operators, "lstm", "Long short-term memory",
-         schema_of(field("reverse", &LstmOptions::reverse), field("clip", &LstmOptions::clip),
-                   field("activation", &LstmOptions::activation),
-                   field("gate_activation", &LstmOptions::gate_activation),
-                   field("cell_activation", &LstmOptions::cell_activation)));
+  const Schema lstm =
+      schema_of(field("reverse", &LstmOptions::reverse), field("clip", &LstmOptions::clip),
+                field("activation", &LstmOptions::activation),
+                field("gate_activation", &LstmOptions::gate_activation),
+                field("cell_activation", &LstmOptions::cell_activation));
+  define(operators, "lstm", "Long short-term memory", lstm);
+  define(operators, "projected_lstm", "Long short-term memory with projected hidden states", lstm);
   return operators;
 }
 
@@ -293,6 +312,7 @@ TracedRecurrentResults<Array> lstm_saving(const Array& x,
                                           const Array& lengths, const LstmOptions& options,
                                           const TracedRecurrentResults<Output>& out) {
   const RecurrentParameters<Array>& p = parameters;
+  expect_none(op_named<"lstm">(), "projection", p.projection);
   const auto [result, hidden, cell, trace] =
       call_for_all<"lstm">({x, p.weights, p.recurrent_weights, p.later_weights, p.bias,
                             p.recurrent_bias, initial.hidden, initial.cell, p.peepholes, lengths},
@@ -347,6 +367,7 @@ RecurrentGradients<Array> lstm_backward(const RecurrentResults<Array>& grad, con
                                         const RecurrentGradients<Output>& out) {
   const RecurrentParameters<Array>& p = parameters;
   const RecurrentParameters<Output>& to = out.parameters;
+  expect_none(op_named<"lstm_backward">(), "projection", p.projection);
   const auto g = call_for_all<"lstm_backward">(
       {grad.result, trace, x, p.weights, p.recurrent_weights, p.later_weights, p.bias,
        p.recurrent_bias, initial.hidden, initial.cell, p.peepholes, lengths, grad.last.hidden,
@@ -355,6 +376,46 @@ RecurrentGradients<Array> lstm_backward(const RecurrentResults<Array>& grad, con
       {out.x, to.weights, to.recurrent_weights, to.later_weights, to.bias, to.recurrent_bias,
        out.initial.hidden, out.initial.cell, to.peepholes});
   return {g[0], {g[1], g[2], g[3], g[4], g[5], g[8]}, {g[6], g[7]}};
+}
+
+TracedRecurrentResults<Array> projected_lstm_saving(const Array& x,
+                                                    const RecurrentParameters<Array>& parameters,
+                                                    const RecurrentState<Array>& initial,
+                                                    const Array& lengths,
+                                                    const LstmOptions& options,
+                                                    const TracedRecurrentResults<Output>& out) {
+  const RecurrentParameters<Array>& p = parameters;
+  const auto [result, hidden, cell, trace] = call_for_all<"projected_lstm">(
+      {x, p.weights, p.recurrent_weights, p.later_weights, p.bias, p.recurrent_bias, initial.hidden,
+       initial.cell, p.peepholes, p.projection, lengths},
+      options, {out.result, out.last.hidden, out.last.cell, out.trace});
+  return {result, {hidden, cell}, trace};
+}
+
+RecurrentResults<Array> projected_lstm(const Array& x, const RecurrentParameters<Array>& parameters,
+                                       const RecurrentState<Array>& initial, const Array& lengths,
+                                       const LstmOptions& options,
+                                       const RecurrentResults<Output>& out) {
+  return without_trace(projected_lstm_saving(x, parameters, initial, lengths, options,
+                                             {out.result, out.last, skip()}));
+}
+
+RecurrentGradients<Array> projected_lstm_backward(const RecurrentResults<Array>& grad,
+                                                  const Array& trace, const Array& x,
+                                                  const RecurrentParameters<Array>& parameters,
+                                                  const RecurrentState<Array>& initial,
+                                                  const Array& lengths, const LstmOptions& options,
+                                                  const RecurrentGradients<Output>& out) {
+  const RecurrentParameters<Array>& p = parameters;
+  const RecurrentParameters<Output>& to = out.parameters;
+  const auto g = call_for_all<"projected_lstm_backward">(
+      {grad.result, trace, x, p.weights, p.recurrent_weights, p.later_weights, p.bias,
+       p.recurrent_bias, initial.hidden, initial.cell, p.peepholes, p.projection, lengths,
+       grad.last.hidden, grad.last.cell},
+      options,
+      {out.x, to.weights, to.recurrent_weights, to.later_weights, to.bias, to.recurrent_bias,
+       out.initial.hidden, out.initial.cell, to.peepholes, to.projection});
+  return {g[0], {g[1], g[2], g[3], g[4], g[5], g[8], g[9]}, {g[6], g[7]}};
 }
 
 }  // namespace opweave

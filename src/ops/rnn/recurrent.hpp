@@ -7,10 +7,10 @@
 
 namespace opweave {
 
-/// A problem of `rnn`, `gru`, `lstm` or the backward of one.
+/// A problem of `rnn`, `gru`, `lstm`, `projected_lstm` or the backward of one.
 struct Recurrence {
   enum class Cell : std::uint8_t { rnn, gru, gru_reset_first, lstm };
-  /// Up to `peepholes`, in the order of the forward inputs and of the backward outputs.
+  /// Up to `projection`, in the order of the forward inputs and of the backward outputs.
   enum Operand : std::uint8_t {
     x,
     weights,
@@ -21,6 +21,7 @@ struct Recurrence {
     hidden,
     cell,
     peepholes,
+    projection,
     lengths,
     grad,
     trace,
@@ -40,7 +41,7 @@ struct Recurrence {
   const OpDef* op = nullptr;
   bool is_backward = false;
   Cell kind = Cell::rnn;
-  /// The options of any of the three operators, with defaults for those that it lacks.
+  /// The options of any of the operators, with defaults for those that it lacks.
   LstmOptions options;
   /// Each operand's number among the inputs, or -1 if the call has none.
   std::array<int, kOperands> inputs = {};
@@ -48,6 +49,8 @@ struct Recurrence {
   std::int64_t batch = 0;
   std::int64_t input_size = 0;
   std::int64_t units = 0;
+  /// The size of a hidden state, which is `units` without a projection.
+  std::int64_t hidden_size = 0;
   std::int64_t layers = 0;
   std::int64_t directions = 0;
 };

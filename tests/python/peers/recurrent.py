@@ -18,13 +18,17 @@ def _run(
     states,
     lengths,
     reverse,
+    projection=None,
 ):
     """`cell(pair, from_input, from_state, *states)` gives the next states and its planes."""
-    layers, directions, _, units, _ = recurrent_weights.shape
+    layers, directions, _, units, size = recurrent_weights.shape
     steps, batch, _ = x.shape
     zeros = x.new_zeros(recurrent_weights.shape[:4])
     bias, recurrent_bias = (zeros if b is None else b for b in (bias, recurrent_bias))
-    initial = [x.new_zeros(layers * directions, batch, units) if s is None else s for s in states]
+    initial = [
+        x.new_zeros(layers * directions, batch, n) if s is None else s
+        for s, n in zip(states, (size, units), strict=False)
+    ]
     last = [state.clone() for state in initial]
     # With the operands in its graph also where there are no steps.
     trace = x.new_zeros(layers, planes, steps, batch, directions, units) + x[:0].sum()
@@ -42,9 +46,13 @@ def _run(
                 for t in reversed(times) if reverse or direction else times:
                     now, kept = cell(pair, matrices @ x[t, n] + bias[pair], from_state, *now)
                     trace[layer, :, t, n, direction] = torch.stack([now[0], *kept])
+                    if projection is not None:
+                        now[0] = projection[pair] @ now[0]
                 for state, value in zip(last, now, strict=True):
                     state[row, n] = value
-        x = trace[layer, 0].flatten(-2).clone()
+        x = trace[layer, 0].clone()
+        x = x if projection is None else torch.einsum("tndh,dph->tndp", x, projection[layer])
+        x = x.flatten(-2)
     return x, *last, trace.flatten(-2)
 
 
@@ -85,3 +93,6 @@ def lstm(hidden, cell, peepholes, clip, activation, gate_activation, cell_activa
         return [gate(o) * _activation(cell_activation)(c), c], [i, f, g, o, c]
 
     return _run(step, 6, states=[hidden, cell], **rest)
+
+
+OPERATORS = {"projected_lstm": lstm}

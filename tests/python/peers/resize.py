@@ -4,7 +4,18 @@ import torch.nn.functional as F
 from peers import per_axis
 
 
-def resize(x, size, scale, mode, coordinates, rounding, cubic_coefficient, antialias, exclude_outside, **own_scales):
+def resize(
+    x,
+    size,
+    scale,
+    mode,
+    coordinates,
+    rounding,
+    cubic_coefficient,
+    antialias,
+    exclude_outside,
+    **own_scales,
+):
     assert rounding is None and exclude_outside is None
     assert mode != "cubic" or cubic_coefficient == (-0.5 if antialias else -0.75)
     assert coordinates in (None, "half_pixel" if mode == "nearest" else "align_corners")
@@ -21,4 +32,6 @@ def resize(x, size, scale, mode, coordinates, rounding, cubic_coefficient, antia
         picked = F.interpolate(pixels, **target, mode=name)
         return x.flatten(2)[:, :, picked.long()[0, 0]]
     name = ("", "bi", "tri")[rank - 1] + mode
-    return F.interpolate(x, **target, mode=name, align_corners=coordinates == "align_corners", antialias=antialias)
+    return F.interpolate(
+        x, **target, mode=name, align_corners=coordinates == "align_corners", antialias=antialias
+    )

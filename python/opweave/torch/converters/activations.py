@@ -89,13 +89,13 @@ def _on_axis_backward(
 
 
 for _name in ("softmax", "log_softmax"):
-    converts(getattr(aten, f"_{_name}"), slow_in_f64=True)(partial(_on_axis, getattr(ow, _name)))
-    converts(getattr(aten, f"_{_name}_backward_data"), slow_in_f64=True)(
+    converts(getattr(aten, f"_{_name}"))(partial(_on_axis, getattr(ow, _name)))
+    converts(getattr(aten, f"_{_name}_backward_data"))(
         partial(_on_axis_backward, getattr(ow, f"{_name}_backward"))
     )
 
 
-@converts(aten._safe_softmax, slow_in_f64=True)
+@converts(aten._safe_softmax)
 def safe_softmax(call: Call, x: Array, axis: int, dtype: object) -> Array:
     scores = with_axis(as_dtype(x, call.dtype))
     is_hidden = ow.all(ow.equal(scores, -math.inf), axis, True)

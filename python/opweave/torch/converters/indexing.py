@@ -9,7 +9,16 @@ import numpy as np
 
 import opweave as ow
 from opweave import Array
-from opweave.torch.converters.table import Call, Ints, Operand, as_dtype, aten, converts, fixed, with_axis
+from opweave.torch.converters.table import (
+    Call,
+    Ints,
+    Operand,
+    as_dtype,
+    aten,
+    converts,
+    fixed,
+    with_axis,
+)
 from opweave.torch.errors import fail
 from opweave.torch.tensors import inverse
 

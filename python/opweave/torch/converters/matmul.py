@@ -18,7 +18,7 @@ from opweave.torch.converters.table import (
 )
 
 
-@converts(aten.mm, aten.bmm, aten.mv, aten.dot, slow_in_f64=True)
+@converts(aten.mm, aten.bmm, aten.mv, aten.dot)
 def matmul(call: Call, a: Array, b: Array) -> Array:
     return ow.matmul(a, b)
 
@@ -28,7 +28,7 @@ def int8_matmul(call: Call, a: Array, b: Array) -> Array:
     return ow.quantized_matmul(a, b)
 
 
-@converts(aten.addmm, aten.baddbmm, aten.addmv, slow_in_f64=True)
+@converts(aten.addmm, aten.baddbmm, aten.addmv)
 def add_matmul(call: Call, bias: Array, a: Array, b: Array, beta: float, alpha: float) -> Array:
     if alpha == beta == 1 and b.ndim == 2 and bias.shape == b.shape[1:] and is_float(a.dtype):
         return ow.linear(a, b.transpose(), bias)
@@ -50,14 +50,14 @@ def _settings(
     return settings | {"output_padding": extra} if transposed else settings
 
 
-@converts(aten.convolution, slow_in_f64=True)
+@converts(aten.convolution)
 def convolution(call: Call, x: Array, weights: Array, bias: Array | None, *how: Any) -> Array:
     settings = _settings(*how)
     function = ow.conv_transpose if "output_padding" in settings else ow.conv
     return function(x, weights, bias, **settings)
 
 
-@converts(aten.convolution_backward, slow_in_f64=True)
+@converts(aten.convolution_backward)
 def convolution_backward(
     call: Call, grad: Array, x: Array, weights: Array, bias_shape: object, *how: Any
 ) -> Results:

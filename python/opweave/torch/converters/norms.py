@@ -14,7 +14,7 @@ def _widened(*arrays: Array) -> list[Array]:
     return [as_dtype(each, wide(each.dtype)) for each in arrays]
 
 
-@converts(aten._native_batch_norm_legit_no_training, slow_in_f64=True)
+@converts(aten._native_batch_norm_legit_no_training)
 def batch_norm(
     call: Call, x: Array, scale: Maybe, bias: Maybe, mean: Array, var: Array, _: float, eps: float
 ) -> Results:
@@ -24,7 +24,7 @@ def batch_norm(
     return [result, mean, ow.rsqrt(ow.add(as_dtype(var, wide(var.dtype)), eps))]
 
 
-@converts(aten._native_batch_norm_legit_functional, slow_in_f64=True)
+@converts(aten._native_batch_norm_legit_functional)
 def batch_norm_with_updates(
     call: Call,
     x: Array,
@@ -44,7 +44,7 @@ def batch_norm_with_updates(
     return [result, *saved, new_mean, new_var]
 
 
-@converts(aten._native_batch_norm_legit.no_stats, slow_in_f64=True)
+@converts(aten._native_batch_norm_legit.no_stats)
 def batch_norm_without_state(
     call: Call, x: Array, scale: Maybe, bias: Maybe, training: bool, momentum: float, eps: float
 ) -> Results:
@@ -52,7 +52,7 @@ def batch_norm_without_state(
     return [result, *saved]
 
 
-@converts(aten.native_batch_norm_backward, slow_in_f64=True)
+@converts(aten.native_batch_norm_backward)
 def batch_norm_backward(
     call: Call,
     grad: Array,
@@ -72,12 +72,12 @@ def batch_norm_backward(
     return ow.batch_norm_training_backward(grad, x, mean, rstd, scale)
 
 
-@converts(aten.native_layer_norm, slow_in_f64=True)
+@converts(aten.native_layer_norm)
 def layer_norm(call: Call, x: Array, shape: Ints, scale: Maybe, bias: Maybe, eps: float) -> Results:
     return ow.layer_norm(x, scale, bias, -len(shape), eps, saved=True)
 
 
-@converts(aten.native_layer_norm_backward, slow_in_f64=True)
+@converts(aten.native_layer_norm_backward)
 def layer_norm_backward(
     call: Call,
     grad: Array,
@@ -93,13 +93,13 @@ def layer_norm_backward(
     return ow.layer_norm_backward(grad, x, mean, rstd, scale, bias, -len(shape))
 
 
-@converts(aten.native_group_norm, slow_in_f64=True)
+@converts(aten.native_group_norm)
 def group_norm(call: Call, x: Array, scale: Maybe, bias: Maybe, *how: float) -> Results:
     *_, groups, eps = how
     return ow.group_norm(x, scale, bias, int(groups), eps, saved=True)
 
 
-@converts(aten.native_group_norm_backward, slow_in_f64=True)
+@converts(aten.native_group_norm_backward)
 def group_norm_backward(
     call: Call, grad: Array, x: Array, mean: Array, rstd: Array, scale: Maybe, *how: int
 ) -> Results:
@@ -107,24 +107,24 @@ def group_norm_backward(
     return ow.group_norm_backward(grad, x, mean, rstd, scale, None, how[-2])
 
 
-@converts(library.ops.rms_norm, slow_in_f64=True)
+@converts(library.ops.rms_norm)
 def rms_norm(call: Call, x: Array, scale: Maybe, axes: int, eps: float | None, _: Ints) -> Results:
     return ow.rms_norm(x, scale, -axes, eps, saved=True)
 
 
-@converts(library.ops.rms_norm_backward, slow_in_f64=True)
+@converts(library.ops.rms_norm_backward)
 def rms_norm_backward(
     call: Call, grad: Array, x: Array, rstd: Array, scale: Maybe, axes: int
 ) -> Results:
     return ow.rms_norm_backward(grad, x, rstd, scale, -axes)
 
 
-@converts(aten._fused_rms_norm, slow_in_f64=True)
+@converts(aten._fused_rms_norm)
 def fused_rms_norm(call: Call, x: Array, shape: Ints, scale: Maybe, eps: float | None) -> Results:
     return ow.rms_norm(x, scale, -len(shape), eps, saved=True)
 
 
-@converts(aten._fused_rms_norm_backward, slow_in_f64=True)
+@converts(aten._fused_rms_norm_backward)
 def fused_rms_norm_backward(
     call: Call, grad: Array, x: Array, shape: Ints, rstd: Array, scale: Maybe, _: object
 ) -> Results:

@@ -17,7 +17,16 @@ import torch
 import opweave as ow
 from opweave import Array
 from opweave.torch import library
-from opweave.torch.converters.table import Call, Ints, as_dtype, aten, converts, fixed, is_float, wide
+from opweave.torch.converters.table import (
+    Call,
+    Ints,
+    as_dtype,
+    aten,
+    converts,
+    fixed,
+    is_float,
+    wide,
+)
 from opweave.torch.eager import eagerly
 from opweave.torch.errors import decline
 from opweave.torch.tensors import axis_order, dense_strides, is_dense

@@ -18,6 +18,13 @@ def grid_sample(call: Call, x: Array, grid: Array, mode: int, padding: int, alig
 
 @converts(aten.grid_sampler_2d_backward, aten.grid_sampler_3d_backward)
 def grid_sample_backward(
-    call: Call, grad: Array, x: Array, grid: Array, mode: int, padding: int, aligned: bool, _: object
+    call: Call,
+    grad: Array,
+    x: Array,
+    grid: Array,
+    mode: int,
+    padding: int,
+    aligned: bool,
+    _: object,
 ) -> Results:
     return ow.grid_sample_backward(grad, x, grid, _MODES[mode], _PADDINGS[padding], aligned)

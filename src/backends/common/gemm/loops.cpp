@@ -74,6 +74,23 @@ GemmLoops convolution_loops(const Problem& problem) {
   return product;
 }
 
+std::vector<GemmTask> gemm_tasks(const Problem& problem) {
+  std::vector<GemmTask> tasks = {{{0, 1}, 0, {0, 1, 2}}};
+  if (first_factor(problem) > 0) tasks = {{{0, 2}, 0, {2, 1, 0}}, {{1, 0}, 1, {0, 2, 1}}};
+  std::erase_if(tasks, [&](const GemmTask& task) { return !problem.wants(task.output); });
+  return tasks;
+}
+
+Plan strided_layouts(const Problem& problem) {
+  Plan plan(problem);
+  const auto unblock = [](Descriptor& d) {
+    if (d && !d.is_strided()) d = d.strided_like(d.dtype(), d.shape());
+  };
+  for (int i = 0; i < problem.input_count(); ++i) unblock(plan.inputs[i]);
+  for (Plan::Result& output : plan.outputs) unblock(output.descriptor);
+  return plan;
+}
+
 bool may_accumulate(const Problem& problem, const Plan& plan, int output) {
   return problem.accumulates(output) &&
          plan.outputs[output].descriptor.matches(problem.destination(output));

@@ -49,6 +49,25 @@ inline bool has_bias(const Problem& problem) {
   return first_factor(problem) == 0 && problem.input_count() > 2 && problem.has(2);
 }
 
+/// One matmul or convolution within an operator: the two inputs that it multiplies, and the output
+/// that it writes.
+struct GemmTask {
+  std::array<int, 2> inputs;
+  int output;
+  /// The roles that the two inputs and the output have in the operator's GemmLoops.
+  std::array<int, 3> roles;
+
+  GemmTask commuted() const {
+    return {{inputs[1], inputs[0]}, output, {roles[1], roles[0], roles[2]}};
+  }
+};
+
+/// The tasks for the outputs that the call wants: the result, or the gradients of the factors.
+std::vector<GemmTask> gemm_tasks(const Problem& problem);
+
+/// A plan whose factors and outputs are strided, and otherwise as the problem has them.
+Plan strided_layouts(const Problem& problem);
+
 /// Whether the output is to be accumulated, and the plan has it in its destination's layout.
 bool may_accumulate(const Problem& problem, const Plan& plan, int output);
 

@@ -56,7 +56,9 @@ kernels::RecurrentLayers layers_of(const Recurrence& r) {
           .layers = r.layers,
           .directions = r.directions,
           .gates = r.gates(),
-          .planes = r.planes()};
+          .planes = r.planes(),
+          .projects = r.has(R::projection),
+          .hidden_size = r.hidden_size};
 }
 
 Plan recurrent_layouts(const Problem& problem) {
@@ -94,7 +96,8 @@ kernels::RecurrentOperands<const float> RecurrentBinding::operands(const Argumen
           input(a, R::recurrent_bias),
           input(a, R::hidden),
           input(a, R::cell),
-          input(a, R::peepholes)};
+          input(a, R::peepholes),
+          input(a, R::projection)};
 }
 
 kernels::SequenceLengths RecurrentBinding::lengths(const Arguments& a) const {
@@ -124,7 +127,7 @@ kernels::RecurrentGradientData RecurrentBinding::backward(const Arguments& a) co
           input(a, R::grad_last_cell),
           {output(R::x), output(R::weights), output(R::recurrent_weights), output(R::later_weights),
            output(R::bias), output(R::recurrent_bias), output(R::hidden), output(R::cell),
-           output(R::peepholes)}};
+           output(R::peepholes), output(R::projection)}};
 }
 
 std::function<void(const Arguments&)> run_without_steps(const Problem& problem, const Plan& plan,

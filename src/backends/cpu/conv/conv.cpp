@@ -1,11 +1,13 @@
-// Registers our own convolutions: the small GEMM for tiny problems, an f32 depthwise kernel, and
-// the packed kernels (direct, Winograd and bf16) for those without groups. The rest are oneDNN's.
+// Registers our own convolutions: the loop GEMM for f64, the small GEMM for tiny problems, an f32
+// depthwise kernel, and the packed kernels (direct, Winograd and bf16) for those without groups.
+// The rest are oneDNN's.
 
 #include "backends/cpu/conv/window.hpp"
 #include "backends/cpu/conv/winograd.hpp"
 #include "backends/cpu/gemm/bf16_gemm.hpp"
 #include "backends/cpu/gemm/epilogue.hpp"
 #include "backends/cpu/gemm/gemm.hpp"
+#include "backends/cpu/gemm/loop_gemm.hpp"
 #include "backends/cpu/gemm/small_gemm.hpp"
 #include "backends/cpu/planning.hpp"
 #include "kernels/cpu/conv/depthwise.hpp"
@@ -61,8 +63,10 @@ Plan plan_packed(const Problem& problem, const std::string& variant) {
 }  // namespace
 
 void add_conv_kernels(std::vector<Kernel>& kernels) {
-  for (const char* op : {"conv", "conv_backward", "conv_transpose", "conv_transpose_backward"})
+  for (const char* op : {"conv", "conv_backward", "conv_transpose", "conv_transpose_backward"}) {
+    kernels.push_back(loop_gemm_kernel(op, convolution_loops));
     kernels.emplace_back(highway_kernel(op, plan_small)).only_small = true;
+  }
   kernels.push_back({"highway.depthwise", "conv", plan_depthwise});
   kernels.push_back({"highway.packed", "conv", plan_packed, packed_variants});
 }

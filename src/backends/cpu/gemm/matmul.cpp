@@ -1,12 +1,13 @@
-// Registers our own matmuls: of integers, small ones, those by frozen weights, and all others. A
-// kernel that declines throws, which costs more than a whole plan of the last kind. So each kernel
-// has a cheap test, and offers no variant for a problem that is better left to a later one.
+// Registers our own matmuls: of f64 and integers, small ones, those by frozen weights, and all
+// others. A kernel that declines throws, which costs more than a whole plan of the last kind. So
+// each kernel has a cheap test, and offers no variant for a problem that is better left to a later
+// one.
 
 #include <algorithm>
 
 #include "backends/cpu/gemm/bf16_gemm.hpp"
 #include "backends/cpu/gemm/gemm.hpp"
-#include "backends/cpu/gemm/integer_gemm.hpp"
+#include "backends/cpu/gemm/loop_gemm.hpp"
 #include "backends/cpu/gemm/small_gemm.hpp"
 #include "backends/cpu/gemm/strided_gemm.hpp"
 #include "backends/cpu/planning.hpp"
@@ -80,8 +81,8 @@ Plan plan_packed(const Problem& problem) {
 }  // namespace
 
 void add_gemm_kernels(std::vector<Kernel>& kernels) {
-  kernels.push_back(integer_gemm_kernel());
   for (const std::string op : {"matmul", "matmul_backward", "linear", "linear_backward"}) {
+    kernels.push_back(loop_gemm_kernel(op, matrix_loops));
     kernels.emplace_back(kernel_for("highway." + op, op, suits_small, plan_small)).only_small =
         true;
     if (!op.ends_with("_backward"))

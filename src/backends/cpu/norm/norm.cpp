@@ -5,6 +5,7 @@
 #include "backends/common/norm/layouts.hpp"
 #include "backends/cpu/conv/images.hpp"
 #include "backends/cpu/elementwise/maps.hpp"
+#include "backends/cpu/norm/norm_f64.hpp"
 #include "backends/cpu/planning.hpp"
 #include "core/checked.hpp"
 #include "kernels/cpu/norm/lrn.hpp"
@@ -96,6 +97,7 @@ Problem without_blocks(Problem problem) {
 }
 
 Plan plan_norm(const Problem& asked) {
+  if (asked.input(0).dtype() == DType::f64) return plan_norm_f64(asked);
   const Problem problem = asked.epilogue.empty() && !normalization_of(asked).adds_residual()
                               ? asked
                               : without_blocks(asked);

@@ -8,6 +8,7 @@
 #include "backends/common/rnn/recurrent.hpp"
 #include "backends/cpu/elementwise/maps.hpp"
 #include "backends/cpu/planning.hpp"
+#include "backends/cpu/rnn/projected.hpp"
 #include "kernels/cpu/gemm/microkernel.hpp"
 #include "kernels/cpu/rnn/backward.hpp"
 #include "kernels/cpu/rnn/forward.hpp"
@@ -81,6 +82,7 @@ Plan plan_recurrent(const Problem& problem) {
   require_dtype(problem, r.inputs[R::x], {DType::f32});
   Plan plan = recurrent_layouts(problem);
   Run run = r.steps == 0 || r.batch == 0 ? run_without_steps(problem, plan, mapper())
+            : r.has(R::projection)       ? plan_projected(problem, plan)
             : r.is_backward              ? plan_backward(problem, r, plan)
                                          : plan_forward(problem, r, plan);
   plan.run = [r, run = std::move(run), binding = RecurrentBinding(problem)](const Arguments& a) {
@@ -94,7 +96,8 @@ Plan plan_recurrent(const Problem& problem) {
 }
 
 void add_rnn_kernels(std::vector<Kernel>& kernels) {
-  for (const char* op : {"rnn", "gru", "lstm", "rnn_backward", "gru_backward", "lstm_backward"})
+  for (const char* op : {"rnn", "gru", "lstm", "rnn_backward", "gru_backward", "lstm_backward",
+                         "projected_lstm", "projected_lstm_backward"})
     add_with_halves(kernels, highway_kernel(op, plan_recurrent));
 }
 

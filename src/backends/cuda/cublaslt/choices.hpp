@@ -9,7 +9,7 @@ namespace opweave::cublaslt {
 /// An algorithm for each GEMM. They run in turn, and share their workspace.
 struct Choice {
   std::vector<Algorithm> algorithms;
-  cuda::WorkspacePart workspace;
+  WorkspacePart workspace;
 };
 
 // For these functions, `plan` must already have all its other workspace. They decline if cuBLASLt

@@ -45,12 +45,12 @@ class Stage {
   }
 
  private:
-  cuda::GemmTask task_;
+  GemmTask task_;
   Gemm gemm_;
   Fusion fusion_;
   SumPass sum_;
-  cuda::WorkspacePart parts_;
-  cuda::WorkspacePart sum_workspace_;
+  WorkspacePart parts_;
+  WorkspacePart sum_workspace_;
 };
 
 /// Everything that a plan runs, except for the choice of algorithms.

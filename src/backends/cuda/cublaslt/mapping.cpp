@@ -32,7 +32,7 @@ std::vector<Operand> operands_of(const Problem& problem) {
   const int first = first_factor(problem);
   std::vector<Operand> operands = {{false, first, 0}, {false, first + 1, 1}};
   if (first > 0) operands.push_back({false, 0, 2});
-  for (const cuda::GemmTask& task : cuda::gemm_tasks(problem)) {
+  for (const GemmTask& task : gemm_tasks(problem)) {
     if (problem.destination(task.output)) operands.push_back({true, task.output, task.roles[2]});
   }
   return operands;
@@ -104,7 +104,7 @@ int alignment_of(const Descriptor& used, const Descriptor& given, int alignment)
 }
 
 std::optional<Gemm> gemm_for(const Problem& problem, const GemmLoops& loops, const Mapping& mapping,
-                             const cuda::GemmTask& task) {
+                             const GemmTask& task) {
   const Plan& plan = mapping.plan;
   const Plan::Result& output = plan.outputs[task.output];
   const int role = task.roles[2];
@@ -156,7 +156,7 @@ std::optional<Gemm> gemm_for(const Problem& problem, const GemmLoops& loops, con
 bool complete(const Problem& problem, const GemmLoops& loops, Mapping& mapping) {
   Plan& plan = mapping.plan;
   const Fusion& fusion = mapping.fusion;
-  for (cuda::GemmTask task : cuda::gemm_tasks(problem)) {
+  for (GemmTask task : gemm_tasks(problem)) {
     // A linear layer does not round before its bias, and the GEMM's bias has the dtype of D. An f32
     // bias is narrowed to bf16, as under PyTorch's autocast, but not to f16, which may not hold it.
     const bool has_f32_bias = has_bias(problem) && problem.input(2).dtype() == DType::f32;
@@ -206,8 +206,8 @@ double cost_of(const Problem& problem, const Mapping& mapping) {
 }  // namespace
 
 Mapping map_problem(const Problem& problem, Activation activation) {
-  Plan given = cuda::strided_layouts(problem);
-  if (cuda::gemm_tasks(problem).empty()) decline("no product is wanted");
+  Plan given = cuda::gemm_layouts(problem);
+  if (gemm_tasks(problem).empty()) decline("no product is wanted");
   const int first = first_factor(problem);
   if (!is_floating(problem.input(first).dtype())) decline("the factors are integers");
   if (problem.input(first).size() == 0 || problem.input(first + 1).size() == 0)

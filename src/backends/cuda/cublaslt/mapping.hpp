@@ -23,7 +23,7 @@ struct Fusion {
 /// the GEMM has several parts: those are row-major f32 arrays of the output's shape. Without an
 /// addend, C is D.
 struct Multiplication {
-  cuda::GemmTask task;
+  GemmTask task;
   Gemm gemm;
 };
 

@@ -14,7 +14,7 @@ namespace {
 /// widened into memory that is fully aligned.
 int alignment_of(const Problem& problem, const Recurrence& r) {
   constexpr std::int64_t kFloat = sizeof(float);
-  std::int64_t alignment = std::gcd(r.units * kFloat, kMaxAlignment);
+  std::int64_t alignment = std::gcd(std::gcd(r.units, r.hidden_size) * kFloat, kMaxAlignment);
   const auto fit = [&](const Descriptor& operand, std::int64_t bytes) {
     if (operand && operand.dtype() == DType::f32)
       alignment = std::min(alignment, std::max(bytes, kFloat));
@@ -24,7 +24,7 @@ int alignment_of(const Problem& problem, const Recurrence& r) {
   return static_cast<int>(alignment);
 }
 
-Gemm gemm_for(const cuda::rnn::MatmulShape& shape, int alignment, Precision precision) {
+Gemm gemm_for(const sweeps::MatmulShape& shape, int alignment, Precision precision) {
   const auto& [left, right, terms, stride, accumulates] = shape;
   if (left.count == 0 || right.count == 0 || terms == 0) decline("it has an empty matmul");
   std::optional<Gemm> gemm = gemm_of({.batch = {},
@@ -52,7 +52,7 @@ Plan plan_layers(const Problem& problem, const std::shared_ptr<Matmuls>& matmuls
   const bool is_narrow = is_half(problem.input(r.inputs[Recurrence::x]).dtype());
   const Precision precision = is_narrow ? Precision::tf32 : problem.policy().precision;
   const int alignment = alignment_of(problem, r);
-  Plan plan = cuda::rnn::plan_recurrent(problem, [&](Plan&, const cuda::rnn::MatmulShape& shape) {
+  Plan plan = cuda::rnn::plan_recurrent(problem, [&](Plan&, const sweeps::MatmulShape& shape) {
     matmuls->gemms.push_back(gemm_for(shape, alignment, precision));
     return [matmuls, i = matmuls->gemms.size() - 1](const Arguments& a, const float* left,
                                                     const float* right, float* result) {

@@ -49,7 +49,7 @@ TensorId BoundGraph::output(const Problem& problem, Plan& plan, int output, Tens
   }
   const Descriptor unwanted =
       Descriptor::strided(tensor.dtype, Shape(tensor.shape), Dims(tensor.strides));
-  const cuda::WorkspacePart part(plan, unwanted.extent().size());
+  const WorkspacePart part(plan, unwanted.extent().size());
   return add_tensor(std::move(tensor), {[part](const Arguments& a) { return part.in(a); }});
 }
 

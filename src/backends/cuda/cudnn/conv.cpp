@@ -231,7 +231,7 @@ void add_bias_gradient(const Problem& problem, Plan& plan) {
   const Descriptor& grad = plan.inputs[0];
   const SumPass sum = cuda::sum_to_shape(
       problem, grad, {per_channel(bias.descriptor, grad.rank()), bias.accumulates});
-  const cuda::WorkspacePart part(plan, sum.workspace);
+  const WorkspacePart part(plan, sum.workspace);
   plan.run = [sum, part](const Arguments& a) {
     sum.run(a.inputs[0], a.outputs[kBias], part.in(a), a.queue);
   };

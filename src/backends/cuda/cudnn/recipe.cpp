@@ -27,7 +27,7 @@ Plan assemble(Recipe recipe, const std::shared_ptr<const BuiltPlans>& built) {
   plan.deterministic = plan.deterministic && !built->nondeterministic;
   if (recipe.has_f32_data && built->tensor_cores) plan.precision = Precision::tf32;
   plan.detail += built->tensor_cores ? ", on tensor cores" : "";
-  const cuda::WorkspacePart part(plan, built->workspace);
+  const WorkspacePart part(plan, built->workspace);
   plan.run = [built, part, graphs = std::move(recipe.graphs), before = std::move(recipe.before),
               after = std::move(plan.run)](const Arguments& a) {
     if (before) before(a);

@@ -117,7 +117,7 @@ std::vector<Launch> gather(const Problem& problem, const Plan& plan, const GemmT
 
 Plan plan_contraction(const Problem& problem, const GemmLoops& product,
                       std::span<const ContractionPart> gathering) {
-  Plan plan = strided_layouts(problem);
+  Plan plan = gemm_layouts(problem);
   const BiasGradient bias_gradient(problem, plan, product.bias_axis);
   std::vector<Launch> launches;
   for (const GemmTask& p : gemm_tasks(problem)) {

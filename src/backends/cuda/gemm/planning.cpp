@@ -10,13 +10,6 @@
 
 namespace opweave::cuda {
 
-std::vector<GemmTask> gemm_tasks(const Problem& problem) {
-  std::vector<GemmTask> tasks = {{{0, 1}, 0, {0, 1, 2}}};
-  if (first_factor(problem) > 0) tasks = {{{0, 2}, 0, {2, 1, 0}}, {{1, 0}, 1, {0, 2, 1}}};
-  std::erase_if(tasks, [&](const GemmTask& task) { return !problem.wants(task.output); });
-  return tasks;
-}
-
 LoopGroups group_loops(std::span<const GemmLoops::Loop> loops, std::span<const Walked> arrays) {
   LoopGroups groups;
   for (const auto& [size, moves] : loops) {
@@ -39,15 +32,9 @@ LoopGroups group_loops(std::span<const GemmLoops::Loop> loops, std::span<const W
   return groups;
 }
 
-Plan strided_layouts(const Problem& problem) {
+Plan gemm_layouts(const Problem& problem) {
   decline_f64(problem);
-  Plan plan(problem);
-  const auto unblock = [](Descriptor& d) {
-    if (d && !d.is_strided()) d = d.strided_like(d.dtype(), d.shape());
-  };
-  for (int i = 0; i < problem.input_count(); ++i) unblock(plan.inputs[i]);
-  for (Plan::Result& output : plan.outputs) unblock(output.descriptor);
-  return plan;
+  return strided_layouts(problem);
 }
 
 void settle_output(const Problem& problem, Plan& plan, int output, std::size_t fused_steps,

@@ -10,22 +10,6 @@ namespace opweave::cuda {
 
 using kernels::cuda::LoopGroups;
 
-/// One matmul or convolution within an operator: the two inputs that it multiplies, and the output
-/// that it writes.
-struct GemmTask {
-  std::array<int, 2> inputs;
-  int output;
-  /// The roles that the two inputs and the output have in the operator's GemmLoops.
-  std::array<int, 3> roles;
-
-  GemmTask commuted() const {
-    return {{inputs[1], inputs[0]}, output, {roles[1], roles[0], roles[2]}};
-  }
-};
-
-/// The tasks for the outputs that the call wants: the result, or the gradients of the factors.
-std::vector<GemmTask> gemm_tasks(const Problem& problem);
-
 /// An array that the loops index in the same way as the operand with this role, but with its own
 /// strides. With no strides, its offset stays 0.
 struct Walked {
@@ -37,8 +21,8 @@ struct Walked {
 /// three arrays are the two factors and the result. Each group is simplified.
 LoopGroups group_loops(std::span<const GemmLoops::Loop> loops, std::span<const Walked> arrays);
 
-/// A plan whose factors and outputs are strided, and otherwise as the problem has them.
-Plan strided_layouts(const Problem& problem);
+/// `strided_layouts`, for any dtype but f64.
+Plan gemm_layouts(const Problem& problem);
 
 /// Decides whether the plan accumulates into an output, whose layout is already chosen. A half
 /// output that the dispatcher must add to its destination becomes f32, as does one for which the

@@ -59,7 +59,8 @@ class Pass {
   Dims state_index() const { return {(layer_ * r_.directions) + direction_, sequence_}; }
   Dims gate_index(std::int64_t gate) const { return {layer_, direction_, gate}; }
   Values line_or_zeros(R::Operand operand, const Dims& index) {
-    if (!r_.has(operand)) return Values::Zero(r_.units);
+    const bool is_hidden = operand == R::hidden || operand == R::grad_last_hidden;
+    if (!r_.has(operand)) return Values::Zero(is_hidden ? r_.hidden_size : r_.units);
     return line(input(operand), index);
   }
 
@@ -70,13 +71,30 @@ class Pass {
                      layer_ == 0 ? Dims{direction_, gate} : Dims{layer_ - 1, direction_, gate});
   }
 
+  auto traced(Tensor<double>& trace, std::int64_t plane, std::int64_t t) const {
+    return line(trace, {layer_, plane, t, sequence_}).segment(direction_ * r_.units, r_.units);
+  }
+
   /// The layer's input at time `t`.
   Values layer_input(Tensor<double>& trace, std::int64_t t) {
     if (layer_ == 0) return line(input(R::x), {t, sequence_});
-    return line(trace, {layer_ - 1, 0, t, sequence_});
+    Values states(r_.directions * r_.hidden_size);
+    for (std::int64_t d = 0; d < r_.directions; ++d) {
+      Pass below(call_, r_, layer_ - 1, d, sequence_);
+      states.segment(d * r_.hidden_size, r_.hidden_size) =
+          below.projected(below.traced(trace, 0, t));
+    }
+    return states;
   }
-  auto traced(Tensor<double>& trace, std::int64_t plane, std::int64_t t) const {
-    return line(trace, {layer_, plane, t, sequence_}).segment(direction_ * r_.units, r_.units);
+  Values projected(const Values& units) {
+    if (!r_.has(R::projection)) return units;
+    return matrix_at(input(R::projection), {layer_, direction_})
+        .lazyProduct(units.matrix())
+        .array();
+  }
+  /// This direction's part of a result, or of its gradient.
+  auto own_part(Tensor<double>& result, std::int64_t t) const {
+    return line(result, {t, sequence_}).segment(direction_ * r_.hidden_size, r_.hidden_size);
   }
 
   RecurrentActivation activation_of(std::int64_t gate) const {
@@ -113,8 +131,8 @@ class Forward : Pass {
         r_.kind == R::Cell::lstm ? lstm_step() : gru_step();
       }
       keep(0, h_);
-      if (layer_ + 1 == r_.layers)
-        line(call_.out[0], {t, sequence_}).segment(direction_ * r_.units, r_.units) = h_;
+      h_ = projected(h_);
+      if (layer_ + 1 == r_.layers) own_part(call_.out[0], t) = h_;
     }
     line(call_.out[1], state_index()) = h_;
     if (r_.kind == R::Cell::lstm) line(call_.out[2], state_index()) = c_;
@@ -180,14 +198,14 @@ class Backward : Pass {
     for (std::int64_t step = std::ssize(order) - 1; step >= 0; --step) {
       const auto before = [&](R::Operand initial, std::int64_t plane) -> Values {
         if (step == 0) return line_or_zeros(initial, state_index());
-        return traced(input(R::trace), plane, order[step - 1]);
+        const Values state = traced(input(R::trace), plane, order[step - 1]);
+        return initial == R::hidden ? projected(state) : state;
       };
       t_ = order[step];
       x_ = layer_input(input(R::trace), t_);
       h_ = before(R::hidden, 0);
       grad_x_ = Values::Zero(x_.size());
-      const Values grad =
-          grad_h_ + line(above, {t_, sequence_}).segment(direction_ * r_.units, r_.units);
+      const Values grad = through_projection(grad_h_ + own_part(above, t_));
       grad_h_.setZero();
       if (r_.kind == R::Cell::rnn) {
         into_sum(0, through_gate(0, grad));
@@ -208,6 +226,14 @@ class Backward : Pass {
     Values result = through(activation_of(number), gate(number), grad);
     if (r_.options.clip) result = (saved(1 + number).abs() < *r_.options.clip).select(result, 0);
     return result;
+  }
+
+  Values through_projection(const Values& grad) {
+    if (!r_.has(R::projection)) return grad;
+    const Dims at = {layer_, direction_};
+    matrix_at(call_.out[R::projection], at) +=
+        grad.matrix().lazyProduct(saved(0).matrix().transpose());
+    return matrix_at(input(R::projection), at).transpose().lazyProduct(grad.matrix()).array();
   }
 
   void add_to(R::Operand operand, const Dims& index, const Values& grad) {
@@ -310,7 +336,7 @@ void backward(Real& call) {
 }  // namespace
 
 void add_rnn_kernels(std::vector<Kernel>& kernels) {
-  for (const std::string op : {"rnn", "gru", "lstm"}) {
+  for (const std::string op : {"rnn", "gru", "lstm", "projected_lstm"}) {
     kernels.push_back(kernel(op, forward));
     kernels.push_back(kernel(op + "_backward", backward));
   }

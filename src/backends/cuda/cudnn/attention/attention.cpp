@@ -155,9 +155,9 @@ class MaskGradient {
   }
 
  private:
-  cuda::WorkspacePart scores_;
+  WorkspacePart scores_;
   SumPass sum_;
-  cuda::WorkspacePart workspace_;
+  WorkspacePart workspace_;
 };
 
 Recipe backward(const Problem& problem, const std::string& /*form*/) {
@@ -196,9 +196,9 @@ Recipe backward(const Problem& problem, const std::string& /*form*/) {
        attending});
 
   const std::int64_t sequences = repairs ? scheme.batch : 0;
-  const cuda::WorkspacePart summaries(
+  const WorkspacePart summaries(
       plan, sequences * scheme.heads * g.queries * std::int64_t{sizeof(Call::RowSummary)});
-  const cuda::WorkspacePart flags(plan, sequences * g.key_heads * size_of(DType::i32));
+  const WorkspacePart flags(plan, sequences * g.key_heads * size_of(DType::i32));
   const auto staging = std::make_shared<const AttentionStaging>(operands.staging());
   const auto call_in = [=, repair = start.repair](const Arguments& a) {
     Call call = repair.in(*staging, a);

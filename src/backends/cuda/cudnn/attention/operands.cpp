@@ -199,7 +199,7 @@ TensorId AttentionOperands::bias(bool whole) {
 
 std::vector<TensorId> AttentionOperands::settings(bool whole_bias) {
   std::vector<TensorId> tensors = {bound_.constant(scheme_.geometry.scale), bias(whole_bias)};
-  for (cuda::WorkspacePart* part : {&staging_.query_lengths, &staging_.key_lengths}) {
+  for (WorkspacePart* part : {&staging_.query_lengths, &staging_.key_lengths}) {
     const Operand lengths =
         scheme_.passes_lengths ? in_workspace(DType::i32, {scheme_.batch, 1, 1, 1}) : Operand();
     *part = lengths.given.part;

@@ -24,7 +24,7 @@ struct PlacedStack {
   passes::Stack stack = {};
   int input = -1;
   int output = -1;
-  cuda::WorkspacePart part = {};
+  WorkspacePart part = {};
 };
 
 /// The passes that give cuDNN its operands and deliver its results.
@@ -42,7 +42,7 @@ struct AttentionStaging {
   PlacedStack lengths = {}, mask = {};
   std::vector<Copy> inputs = {}, outputs = {};
   std::optional<passes::Bias> bias = {};
-  cuda::WorkspacePart bias_part = {}, query_lengths = {}, key_lengths = {};
+  WorkspacePart bias_part = {}, query_lengths = {}, key_lengths = {};
   /// Dropout's mask, as 1 for each weight that is kept.
   std::optional<passes::Dropout> dropout = {};
   PlacedStack kept = {};
