@@ -22,14 +22,14 @@ DTYPES = {
 }
 
 _IN_TORCH = """
-    add sub mul div fmod remainder atan2 minimum maximum pow not_equal less greater_equal logical_and
-    logical_or logical_not bitwise_and bitwise_xor bitwise_not where matmul relu sigmoid tanh exp exp2
-    expm1 erf sin cos sinh asinh atan reciprocal neg abs sign floor round log log1p sqrt rsqrt tan
-    asin acos clamp searchsorted
+    add sub mul div fmod remainder atan2 minimum maximum pow not_equal less greater_equal
+    logical_and logical_or logical_not bitwise_and bitwise_xor bitwise_not where matmul relu sigmoid
+    tanh exp exp2 expm1 erf sin cos sinh asinh atan reciprocal neg abs sign floor round log log1p
+    sqrt rsqrt tan asin acos clamp searchsorted
 """
 _IN_FUNCTIONAL = """
-    linear leaky_relu elu gelu softplus silu hardsigmoid hardswish mish cross_entropy nll_loss mse_loss
-    batch_norm
+    linear leaky_relu elu gelu softplus silu hardsigmoid hardswish mish cross_entropy nll_loss
+    mse_loss batch_norm
 """
 
 

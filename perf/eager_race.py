@@ -1,7 +1,7 @@
 """Single operators and their gradients against eager PyTorch, on two threads.
 
-The cases are the benchmark cases of tests/cases and those of eager_cases.yaml. Both libraries run in
-one process, on the same arrays, and allocate their results. A first call includes our planning.
+The cases are the benchmark cases of tests/cases and those of eager_cases.yaml. Both libraries run
+in one process, on the same arrays, and allocate their results. A first call includes our planning.
 """
 
 import argparse
@@ -52,6 +52,12 @@ def first_of(results: Any) -> Any:
     return results[0] if isinstance(results, tuple) else results
 
 
+def gradients(y: Any, leaves: list[Any], grad: Any) -> tuple[Any, ...]:
+    """PyTorch gives some as views of `grad`. Like ours, they are written to memory of their own."""
+    found = torch.autograd.grad(y, leaves, grad, retain_graph=True)
+    return tuple(x.clone() if x.data_ptr() == grad.data_ptr() else x for x in found)
+
+
 def contests_of(op: str, name: str, case: dict[str, Any], dtype: str) -> Iterator[Contest]:
     forward, options, random = OPERATORS[op], case.get("options", {}), np.random.default_rng(0)
     tensors = [tensor_of(spec, dtype, random) for spec in case.get("inputs", [])]
@@ -81,7 +87,7 @@ def contests_of(op: str, name: str, case: dict[str, Any], dtype: str) -> Iterato
     yield Contest(
         f"{backward.name}/{name}/{dtype}",
         partial(getattr(ow, backward.name), **arguments),
-        partial(torch.autograd.grad, y, leaves, grad, retain_graph=True),
+        partial(gradients, y, leaves, grad),
         agrees and op != "ctc_loss",
     )
 

@@ -37,6 +37,12 @@ OW_HOST_DEVICE To convert(From value) {
                 !std::is_same_v<To, bool>) {
     constexpr To lowest = std::numeric_limits<To>::lowest();
     constexpr To highest = std::numeric_limits<To>::max();
+    if constexpr (sizeof(To) < sizeof(From)) {
+      // Both bounds are exact, and this form is vectorized. NaN fails both of the last tests.
+      const From below = value > highest ? highest : value;
+      const From within = below < lowest ? lowest : below;
+      return static_cast<To>(within < 0 || within > 0 ? within : 0);
+    }
     if (value >= static_cast<From>(highest)) return highest;
     if (value > static_cast<From>(lowest)) return static_cast<To>(value);
     return value < 0 ? lowest : 0;

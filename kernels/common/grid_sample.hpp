@@ -13,6 +13,23 @@ struct GridGeometry {
   enum class Mode : std::uint8_t { nearest, linear, cubic };
   enum class Padding : std::uint8_t { zeros, border, reflection };
 
+  /// Where a channel of an image starts, in an array with `size` pixels or positions.
+  OW_HOST_DEVICE std::int64_t start_of(std::int64_t image, std::int64_t channel, std::int64_t size) const {
+    return (image * channels * size) + (channel * (channels_last ? 1 : size));
+  }
+  OW_HOST_DEVICE std::int64_t pixel_stride() const { return channels_last ? channels : 1; }
+
+  /// Calls `visit(c)` for some adjacent channels. More than one need `channels_last`.
+  template <class Visit>
+  OW_HOST_DEVICE static void for_channels(int width, const Visit& visit) {
+    // A constant count lets the compiler vectorize the loop.
+    if (width == kMostItemWidth) {
+      for (int c = 0; c < kMostItemWidth; ++c) visit(c);
+    } else {
+      for (int c = 0; c < width; ++c) visit(c);
+    }
+  }
+
   Mode mode;
   Padding padding;
   bool align_corners;
@@ -23,6 +40,8 @@ struct GridGeometry {
   std::int64_t pixels;
   /// In one image of the grid.
   std::int64_t positions;
+  /// The layout of x and of both gradients with channels. The result always has channels first.
+  bool channels_last;
 };
 
 /// The pixels inside the image that a sample reads along one axis.
@@ -128,15 +147,15 @@ struct GridSample {
     const auto [first_channel, width] = channels[item % items_in_image() / positions.count()];
     const auto [first, count] = positions[item % positions.count()];
     const std::int64_t channel = (image * g.channels) + first_channel;
-    const T* const planes = x + (channel * g.pixels);
+    const T* const planes = x + g.start_of(image, first_channel, g.pixels);
     T sums[kMostItemWidth][kMostItemWidth];
     for (int p = 0; p < count; ++p) {
-      T* const own = sums[p];
-      for (int c = 0; c < width; ++c) own[c] = 0;
+      T own[kMostItemWidth] = {};
       const T* const position = grid + (((image * g.positions) + first + p) * g.axes);
       for_each_grid_term(g, position, kNotDerived, [&, n = width](std::int64_t pixel, T weight) {
-        for (int c = 0; c < n; ++c) own[c] += weight * planes[(c * g.pixels) + pixel];
+        g.for_channels(n, [&](int c) { own[c] += weight * planes[(pixel * g.pixel_stride()) + c]; });
       });
+      for (int c = 0; c < kMostItemWidth; ++c) sums[p][c] = own[c];
     }
     for (int c = 0; c < width; ++c) {
       for (int p = 0; p < count; ++p)
@@ -158,15 +177,16 @@ struct GridSampleImageGradient {
   OW_HOST_DEVICE void operator()(std::int64_t item) const {
     const std::int64_t image = item / channels.count();
     const auto [first, width] = channels[item % channels.count()];
-    T* const planes = result + (((image * g.channels) + first) * g.pixels);
-    const T* const from = grad + (((image * g.channels) + first) * g.positions);
-    for (std::int64_t i = 0; i < width * g.pixels; ++i) planes[i] = 0;
+    T* const planes = result + g.start_of(image, first, g.pixels);
+    const T* const from = grad + g.start_of(image, first, g.positions);
+    const std::int64_t stride = g.pixel_stride();
+    for (std::int64_t i = 0; i < g.pixels; ++i) g.for_channels(width, [&](int c) { planes[(i * stride) + c] = 0; });
     for (std::int64_t p = 0; p < g.positions; ++p) {
       T given[kMostItemWidth];
-      for (int c = 0; c < width; ++c) given[c] = from[(c * g.positions) + p];
+      g.for_channels(width, [&](int c) { given[c] = from[(p * stride) + c]; });
       const T* const position = grid + (((image * g.positions) + p) * g.axes);
       for_each_grid_term(g, position, kNotDerived, [&, n = width](std::int64_t pixel, T weight) {
-        for (int c = 0; c < n; ++c) planes[(c * g.pixels) + pixel] += weight * given[c];
+        g.for_channels(n, [&](int c) { planes[(pixel * stride) + c] += weight * given[c]; });
       });
     }
   }
@@ -183,13 +203,20 @@ template <class T>
 struct GridSampleGridGradient {
   OW_HOST_DEVICE void operator()(std::int64_t item) const {
     const std::int64_t position = item / g.axes;
-    const std::int64_t first = position / g.positions * g.channels;
-    const T* const from = grad + (first * g.positions) + (position % g.positions);
+    const std::int64_t image = position / g.positions;
+    const T* const from = grad + g.start_of(image, 0, g.positions) + (position % g.positions * g.pixel_stride());
     double sum = 0;
     const auto add_term = [&](std::int64_t pixel, T slope) {
+      const T* const values = x + g.start_of(image, 0, g.pixels) + (pixel * g.pixel_stride());
+      constexpr int kSums = 8;
+      T products[kSums] = {};
+      std::int64_t c = 0;
+      for (; g.channels_last && c + kSums <= g.channels; c += kSums) {
+        for (int k = 0; k < kSums; ++k) products[k] += from[c + k] * values[c + k];
+      }
       double product = 0;
-      for (std::int64_t c = 0; c < g.channels; ++c)
-        product += from[c * g.positions] * x[((first + c) * g.pixels) + pixel];
+      for (const T part : products) product += part;
+      for (; c < g.channels; ++c) product += from[g.start_of(0, c, g.positions)] * values[g.start_of(0, c, g.pixels)];
       sum += slope * product;
     };
     if (g.mode != GridGeometry::Mode::nearest)

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "kernels/common/scalar_math.hpp"
 #include "kernels/common/items.hpp"
 
 /// Scatter reductions without atomic operations. Each element of the table has one owner, which
@@ -57,11 +58,16 @@ template <class T>
 struct ScatterReduce {
   enum class Pass : std::uint8_t { start, reduce, divide };
 
-  OW_HOST_DEVICE T combined(T a, T b) const {
-    if (reducer == Reducer::prod) return wrapping_product(a, b);
-    if (reducer == Reducer::amax) return b > a || b != b ? b : a;
-    if (reducer == Reducer::amin) return b < a || b != b ? b : a;
-    return wrapping_sum(a, b);
+  template <class Combine>
+  OW_HOST_DEVICE void reduce(std::int64_t item, const Combine& combine) const {
+    walk.visit(item, [&](std::int64_t from, std::int64_t to) {
+      const T value = source[from];
+      if ((counts != nullptr && counts[to]++ == 0) || scalar::isnan(value)) {
+        result[to] = value;
+      } else {
+        result[to] = combine(result[to], value);
+      }
+    });
   }
 
   OW_HOST_DEVICE static T mean_of(T sum, std::int64_t count) {
@@ -75,10 +81,10 @@ struct ScatterReduce {
       result[i] = x[i];
       if (counts != nullptr) counts[i] = include_self ? 1 : 0;
     } else if (pass == Pass::reduce) {
-      walk.visit(i, [&](std::int64_t from, std::int64_t to) {
-        const bool is_first = counts != nullptr && counts[to]++ == 0;
-        result[to] = is_first ? source[from] : combined(result[to], source[from]);
-      });
+      // In a loop of its own, an extreme needs no branch, which random data would mispredict.
+      if (reducer == Reducer::amax) return reduce(i, [](T a, T b) { return b > a ? b : a; });
+      if (reducer == Reducer::amin) return reduce(i, [](T a, T b) { return b < a ? b : a; });
+      reduce(i, [&](T a, T b) { return reducer == Reducer::prod ? wrapping_product(a, b) : wrapping_sum(a, b); });
     } else if (counts[i] > 1) {
       result[i] = mean_of(result[i], counts[i]);
     }
@@ -102,7 +108,7 @@ struct ScatterSummary {
     if (reducer == Reducer::prod) {
       value = (count == 0 ? 1 : value) * (v == 0 ? 1 : v);
       marked += v == 0 ? 1 : 0;
-    } else if (count == 0 || v != v || (reducer == Reducer::amax ? v > value : v < value)) {
+    } else if (count == 0 || scalar::isnan(v) || (reducer == Reducer::amax ? v > value : v < value)) {
       value = v;
       marked = 1;
     } else if (v == value) {
@@ -117,7 +123,7 @@ struct ScatterSummary {
     if (reducer == Reducer::mean) return grad / static_cast<T>(count);
     if (reducer == Reducer::prod)
       return grad * (marked != (v == 0 ? 1 : 0) ? 0 : v == 0 ? value : value / v);
-    if (value != value) return value;
+    if (scalar::isnan(value)) return value;
     return v == value ? grad / static_cast<T>(marked) : 0;
   }
 

@@ -182,7 +182,7 @@ void bind_sizes(nb::module_& module) {
             without_gil([&, given = to_array(x)] { return unique(given, {axis, sorted}); });
         return nb::make_tuple(found.values, found.indices, found.inverse, found.counts);
       },
-      "x"_a, nb::kw_only(), "axis"_a = nb::none(), "sorted"_a = true,
+      "x"_a, "axis"_a = nb::none(), "sorted"_a = true,
       nb::sig("def unique(x: opweave.typing.ArrayLike, *, axis: int | None = None, sorted: bool = "
               "True) -> tuple[Array, Array, Array, Array]"),
       "The distinct elements of x, or its distinct slices along an axis: their values, where each "
@@ -196,7 +196,7 @@ void bind_sizes(nb::module_& module) {
           return nms(corners, given, {iou_threshold, score_threshold, max_boxes});
         });
       },
-      "boxes"_a, "scores"_a, nb::kw_only(), "iou_threshold"_a = NmsOptions().iou_threshold,
+      "boxes"_a, "scores"_a, "iou_threshold"_a = NmsOptions().iou_threshold,
       "score_threshold"_a = nb::none(), "max_boxes"_a = nb::none(),
       nb::sig("def nms(boxes: opweave.typing.ArrayLike, scores: opweave.typing.ArrayLike, *, "
               "iou_threshold: float = 0.5, score_threshold: float | None = None, max_boxes: int | "

@@ -207,7 +207,7 @@ TEST_F(CDefinitions, APlanMayDeclineAskForAWorkspaceAndWorkInPlace) {
     ok(ow_operands_resources(operands, &workspace, nullptr));
     std::ranges::reverse_copy(floats_of(x), static_cast<float*>(workspace));
     std::copy_n(static_cast<float*>(workspace), 2, floats_of(output_of(operands, 0)).begin());
-    return OW_OK;
+    return int{OW_OK};
   });
   const Array pair = iota({2});
   const CCall in_place = call_of(name, {pair});

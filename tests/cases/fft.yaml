@@ -4,12 +4,13 @@ fft ifft irfft:
   two_axes: {inputs: [[6, 2, 5, 2]], options: {axes: [2, 0], norm: forward}, dtypes: [f32, bf16]}
   long: {inputs: [[257, 2]], options: {norm: ortho}, dtypes: [f32]}
   empty_batch: {inputs: [[0, 4, 2]], dtypes: [f32]}
-  frames: {inputs: [[256, 512, 2]], options: {norm: ortho}, benchmark: true}
 
 fft ifft:
   one_point: {inputs: [[3, 1, 2]], dtypes: [f32]}
+  frames: {inputs: [[256, 512, 2]], options: {norm: ortho}, benchmark: true}
 
 irfft:
+  frames: {inputs: [[256, 257, 2]], options: {norm: ortho}, benchmark: true}
   odd: {inputs: [[3, 4, 2]], options: {length: 7}, dtypes: [f32, f64]}
   one_point: {inputs: [[3, 1, 2]], options: {length: 1}, dtypes: [f32]}
 

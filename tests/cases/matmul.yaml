@@ -16,6 +16,8 @@ matmul:
   non_finite: {inputs: [{shape: [6, 4], special: true}, [4, 5]], smooth: false}
   empty_sum: {inputs: [[3, 0], [0, 4]]}
   empty_result: {inputs: [[0, 3], [3, 4]]}
+  long_rows_by_a_vector: {inputs: [[3, 139], [139]], dtypes: [f16, f64]}
+  dot_in_chunks: {inputs: [[8200], [8200]], dtypes: [f32, bf16], backward: false}
   integers: {inputs: [[2, 5, 19], [19, 37]], dtypes: [i64, i32, s8, u8]}
   integer_dot: {inputs: [[70], [70]], dtypes: [i32]}
   residual: {inputs: [[2, 4, 5], [5, 4]], epilogue: [add: [2, 4, 4], mul: [4], relu]}
@@ -39,6 +41,7 @@ linear:
   tokens: {inputs: [[2, 6, 19], [7, 19], [7]], dtypes: [f32, bf16, f16, f64]}
   wide: {inputs: [[3, 70], [100, 70]]}
   vector: {inputs: [[5], [3, 5], [3]]}
+  one_token: {inputs: [[1, 131], [4, 131], [4]], epilogue: [add: [4], relu], dtypes: [f16, f64]}
   one_feature: {inputs: [[4, 5], [1, 5], [1]]}
   f32_bias: {inputs: [[4, 5], [6, 5], {shape: [6], dtype: f32}], dtypes: [bf16], backward: false}
   empty_sum: {inputs: [[3, 0], [4, 0], [4]]}

@@ -119,6 +119,34 @@ def test_results_and_gradients_match_pytorch(op, sizes, ragged):
     check_training(problem, problem.operands(), threads=[1, 2, 3, 4])
 
 
+@pytest.mark.filterwarnings("ignore:LSTM with projections")
+def test_a_projection_matches_pytorchs():
+    torch.manual_seed(0)
+    layer = torch.nn.LSTM(7, 40, num_layers=2, bidirectional=True, proj_size=19)
+    x = torch.randn(6, 5, 7, requires_grad=True)
+    y, last = layer(x)
+    grads = [torch.randn_like(each) for each in (y, *last)]
+    torch.autograd.backward([y, *last], grads)
+
+    def stacked(name, layers, of=torch.Tensor.detach):
+        rows = [[of(getattr(layer, f"{name}_l{i}{d}")) for d in ("", "_reverse")] for i in layers]
+        every = torch.stack([torch.stack(row) for row in rows])
+        return every if name == "weight_hr" else every.unflatten(2, (4, 40))
+
+    names = {"recurrent_weights": "weight_hh", "bias": "bias_ih", "recurrent_bias": "bias_hh"}
+    names["projection"] = "weight_hr"
+    operands = {ours: stacked(theirs, [0, 1]) for ours, theirs in names.items()}
+    operands |= {"weights": stacked("weight_ih", [0])[0], "later_weights": stacked("weight_ih", [1])}
+    *results, trace = ow.projected_lstm(x.detach(), **operands, saved=True)
+    gradients = ow.projected_lstm_backward(
+        grads[0], trace, x.detach(), **operands, grad_last_hidden=grads[1], grad_last_cell=grads[2]
+    )
+    expected = [stacked(name, [0, 1], lambda p: p.grad) for name in ("weight_hh", "weight_hr")]
+    actual = [*results, gradients[0], gradients[2], gradients[-1]]
+    for ours, theirs in zip(actual, [y, *last, x.grad, *expected], strict=True):
+        torch.testing.assert_close(torch.from_dlpack(ours), theirs, rtol=1e-4, atol=1e-5)
+
+
 def test_relu_matches_pytorch():
     problem = Problem("rnn", (6, 3, 10, 20, 2, 2), ragged=True, nonlinearity="relu")
     check_training(problem, problem.operands(), threads=[2], activation="relu")

@@ -1,4 +1,4 @@
-// These are plain loops over i64 values, which the compiler narrows and vectorizes for each target.
+// These are plain loops, which the compiler vectorizes for each target. Integers wrap around.
 
 #include "kernels/cpu/elementwise/integer_rows.hpp"
 
@@ -18,24 +18,34 @@ namespace {
 #include "kernels/common/functors.inc"
 
 constexpr std::string_view kArithmetic[] = {"add",     "sub",         "mul",        "minimum",
-                                            "maximum", "bitwise_and", "bitwise_or", "bitwise_xor"};
+                                            "maximum", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", "neg", "abs"};
 constexpr std::string_view kPredicates[] = {"equal",       "not_equal",  "less",
                                             "less_equal",  "greater",    "greater_equal",
-                                            "logical_and", "logical_or", "logical_xor"};
+                                            "logical_and", "logical_or", "logical_xor", "logical_not"};
 
-/// Any byte but 0 is true, so a bool is read as a byte.
+/// Bools are handled as bytes, of which any but 0 is true.
+template <class T>
+using Stored = std::conditional_t<std::is_same_v<T, bool>, std::uint8_t, T>;
+
+template <class T>
+Stored<T> normalized(Stored<T> value) {
+  return std::is_same_v<T, bool> && value != 0 ? 1 : value;
+}
+
 template <class Functor, class In, class Out>
 HWY_FLATTEN void integer_row(void* const* rows, std::int64_t count, const Scalars& /*scalars*/) {
-  using Stored = std::conditional_t<std::is_same_v<In, bool>, std::uint8_t, In>;
-  // A predicate's result is the same in any type that holds its inputs.
-  using Value = std::conditional_t<std::is_same_v<Out, bool>, Stored, std::int64_t>;
-  auto* const out = static_cast<Out*>(rows[0]);
-  const auto* const a = static_cast<const Stored*>(rows[1]);
-  const auto* const b = static_cast<const Stored*>(rows[2]);
+  auto* const out = static_cast<Stored<Out>*>(rows[0]);
+  const auto* const a = static_cast<const Stored<In>*>(rows[1]);
+  const auto* const b = static_cast<const Stored<In>*>(rows[Functor::kInputs]);
 #pragma omp simd
   for (std::int64_t i = 0; i < count; ++i) {
-    out[i] = static_cast<Out>(
-        Functor::template apply<Value>(nullptr, static_cast<In>(a[i]), static_cast<In>(b[i])));
+    Stored<In> result;
+    if constexpr (Functor::kInputs == 1) {
+      result = Functor::apply(nullptr, normalized<In>(a[i]));
+    } else {
+      result = Functor::apply(nullptr, normalized<In>(a[i]), normalized<In>(b[i]));
+    }
+    out[i] = normalized<Out>(static_cast<Stored<Out>>(result));
   }
 }
 

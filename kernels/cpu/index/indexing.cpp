@@ -81,6 +81,9 @@ class IndexedTransfer::Share {
       for (std::int64_t i = begin; i < end; i += longest) {
         visit(advanced(at, loop.strides, i), std::min(longest, end - i));
       }
+    } else if (const Loop& line = transfer_.loops_.back(); &loop + 1 == &line && transfer_.shared_ && *transfer_.shared_ <= depth && line.size <= longest) {
+      // Short lines would not repay a call for each.
+      for (std::int64_t i = begin; i < end; ++i) visit(advanced(at, loop.strides, i), line.size);
     } else {
       for (std::int64_t i = begin; i < end; ++i) {
         for_each_line(visit, longest, depth + 1, advanced(at, loop.strides, i));
@@ -109,7 +112,9 @@ class IndexedTransfer::Share {
     const std::int64_t first = start.table;
     const Offsets along = along_;
     const Index* const indices = static_cast<const Index*>(data_.indices) + start.indices;
-    if (along.indices != 0) {
+    if (along.indices == 1 && along.table == 0 && axis.stride == 1 && !transfer_.ignored_) {
+      for (std::int64_t i = 0; i < count; ++i) visit(i, first + axis.wrap(indices[i]));
+    } else if (along.indices != 0) {
       for (std::int64_t i = 0; i < count; ++i) {
         const std::int64_t index = axis.wrap(indices[i * along.indices]);
         if (index != ignored) visit(i, first + (i * along.table) + (index * axis.stride));
@@ -150,7 +155,7 @@ class IndexedTransfer::Share {
   }
 
   template <int kSize>
-  void move() const {
+  [[gnu::flatten]] void move() const {
     // An array of bytes, since the elements may be misaligned.
     using T = std::array<std::byte, kSize>;
     const bool gathers = transfer_.transfer_ == Transfer::gather;

@@ -77,6 +77,16 @@ void move_as(std::int64_t rows, std::int64_t columns, Tile from, Tile to) {
     }
     return;
   }
+  if (to.across == kSize && from.across == 0) {
+    for (std::int64_t r = 0; r < rows; ++r) {
+      T value;
+      std::memcpy(&value, at(from, r, 0).data, kSize);
+      std::byte* const row = at(to, r, 0).data;
+#pragma omp simd
+      for (std::int64_t c = 0; c < columns; ++c) std::memcpy(row + (c * kSize), &value, kSize);
+    }
+    return;
+  }
   if (to.across != kSize || from.down != kSize) return move_elements<T>(rows, columns, from, to);
   if (kSize == 1 && columns == 3 && to.down == 3) {
     const std::int64_t done = interleave_colours(rows, from, to);

@@ -107,6 +107,22 @@ HWY_INLINE hn::Vec<D> load_centres(D d, const FoldTile& tile, std::int64_t at) {
   return hn::Zero(d);
 }
 
+template <Reducer kReducer, class D, class One>
+HWY_INLINE One join_lanes(D d, hn::Vec<D> all, One total) {
+  const hn::DFromV<One> single;
+  if constexpr (kReducer == Reducer::min || kReducer == Reducer::max) {
+    // Highway's reductions are faster, but may lose a NaN.
+    if (hn::AllFalse(d, or_nan(hn::MaskFalse(d), all))) {
+      const auto extreme = kReducer == Reducer::min ? hn::ReduceMin(d, all) : hn::ReduceMax(d, all);
+      return join<kReducer>(total, hn::Set(single, extreme));
+    }
+  }
+  std::array<hn::TFromD<D>, hn::MaxLanes(D())> lanes;
+  hn::StoreU(all, d, lanes.data());
+  for (const auto lane : lanes) total = join<kReducer>(total, hn::Set(single, lane));
+  return total;
+}
+
 /// Each row has one total.
 template <Reducer kReducer, class Value>
 HWY_INLINE void along_rows(const FoldTile& tile) {
@@ -124,6 +140,7 @@ HWY_INLINE void along_rows(const FoldTile& tile) {
       hn::Vec<decltype(d)> parts[kInFlight];
       for (auto& part : parts) part = hn::Set(d, identity_of<Total>(kReducer));
       while (column + (kInFlight * kLanes) <= tile.columns) {
+#pragma GCC unroll 8
         for (auto& part : parts) {
           part = join<kReducer>(part, term<kReducer, Value>(d, tile, row, column, centres));
           column += kLanes;
@@ -134,9 +151,7 @@ HWY_INLINE void along_rows(const FoldTile& tile) {
       for (; column + kLanes <= tile.columns; column += kLanes) {
         all = join<kReducer>(all, term<kReducer, Value>(d, tile, row, column, centres));
       }
-      std::array<Total, kLanes> lanes;
-      hn::StoreU(all, d, lanes.data());
-      for (const Total lane : lanes) total = join<kReducer>(total, hn::Set(single, lane));
+      total = join_lanes<kReducer>(d, all, total);
     }
     for (; column < tile.columns; ++column) {
       total = join<kReducer>(total, term<kReducer, Value>(single, tile, row, column, centre));

@@ -19,13 +19,17 @@ constexpr bool kIsHalf = std::is_same_v<T, hwy::float16_t> || std::is_same_v<T, 
 template <class T>
 constexpr Element kHalfElement = std::is_same_v<T, hwy::float16_t> ? Element::f16 : Element::bf16;
 
+/// Any byte but 0 is true, and reading such a byte as a bool would be undefined. So a bool is given
+/// as a byte of 0 or 1, which also vectorizes better.
 template <class T>
-T read(const std::byte* from) {
-  // Any byte but 0 is true, and reading such a byte as a bool would be undefined.
-  if constexpr (std::is_same_v<T, bool>) return *from != std::byte{0};
-  T value;
-  std::memcpy(static_cast<void*>(&value), from, sizeof value);
-  return value;
+auto read(const std::byte* from) {
+  if constexpr (std::is_same_v<T, bool>) {
+    return std::min<std::uint8_t>(static_cast<std::uint8_t>(*from), 1);
+  } else {
+    T value;
+    std::memcpy(static_cast<void*>(&value), from, sizeof value);
+    return value;
+  }
 }
 
 /// Calls `body(i, offset)`. The contiguous case has a loop of its own, which is vectorized.

@@ -165,8 +165,20 @@ HWY_INLINE Vector exponential(const Function& function, Vector x) {
   return select(isnan(x), x, wide::apply(function, held));
 }
 
+/// 2^n times Taylor's series of 2^f, for f up to a half. The power is applied in two parts, so that
+/// results may overflow or be subnormal.
 HWY_INLINE Vector exp2(Vector x) {
-  return exponential([](auto v) { return wide::power(wide::splat(2), v); }, x);
+  const Vector bounded = maximum(minimum(x, splat(130)), splat(-152));
+  const Vector whole = hn::Round(bounded);
+  const Vector series = polynomial(bounded - whole, 1.0F, 0.69314718F, 0.24022651F, 0.055504109F,
+                                   0.0096181291F, 0.0013333558F, 0.00015403530F, 0.000015252734F);
+  const hn::RebindToSigned<Floats> integers;
+  const auto n = hn::ConvertTo(integers, whole);
+  const auto half = hn::ShiftRight<1>(n);
+  const auto power = [&](auto exponent) {
+    return hn::BitCast(Floats(), hn::ShiftLeft<23>(exponent + hn::Set(integers, 127)));
+  };
+  return series * power(half) * power(n - half);
 }
 
 HWY_INLINE Vector sinh(Vector x) {

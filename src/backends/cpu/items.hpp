@@ -25,11 +25,7 @@ class Items {
     const auto work = std::min(static_cast<double>(count) * static_cast<double>(cost), 0x1p60);
     if (count == 0) return;
     kernels::parallel_for(count, kernels::threads_for(static_cast<std::int64_t>(work), threads_),
-                          [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
-                            // The job's stores cannot alias a local copy of its fields.
-                            const Job own = job;
-                            for (std::int64_t item = begin; item < end; ++item) own(item);
-                          });
+[&](std::int64_t begin, std::int64_t end, int /*thread*/) { run_range(job, begin, end); });
   }
 
   template <class Job>
@@ -40,6 +36,12 @@ class Items {
   class Check;
 
  private:
+  /// With every call inlined, the job's stores cannot alias the copy of its fields.
+  template <class Job>
+  [[gnu::flatten]] static void run_range(const Job job, std::int64_t begin, std::int64_t end) {
+    for (std::int64_t item = begin; item < end; ++item) job(item);
+  }
+
   struct OneThread {
     static int rank() { return 0; }
     static int size() { return 1; }

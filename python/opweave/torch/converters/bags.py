@@ -65,7 +65,7 @@ def embedding_bag(
     has_last_offset: bool,
     padding: int,
 ) -> Results:
-    """Of the other results, only the indices of the maxima are filled in: backward needs no more."""
+    """Of the other results, backward needs only the indices of the maxima. The rest are zero."""
     bags = _Bags.of(call, call.shape[0], indices, offsets, padding)
     rows = as_dtype(ow.embedding(weights, from_zero(indices)), wide(weights.dtype))
     others = [call.full(0, "i64", call.shape_of(i)) for i in (1, 2, 3)]

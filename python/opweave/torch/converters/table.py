@@ -192,7 +192,7 @@ class Call:
         return (one if self.truth is None else ow.where(self.truth, one, one)).broadcast_to(shape)
 
     def positions(self, mask: Array) -> Array:
-        """`ow.nonzero`. PyTorch allocates a region's results before it runs, so none can do this."""
+        """`ow.nonzero`. No region can do this, since its results are allocated before it runs."""
         if self.truth is not None:
             decline(NEEDS_DATA)
         return ow.nonzero(mask)

@@ -25,11 +25,20 @@ Plan plan_grid_sample(const Problem& problem) {
              {},
              image[1],
              image.from(2).product(),
-             grid.from(1).product() / grid.back()};
+             grid.from(1).product() / grid.back(), Items::kWidth > 1};
   std::reverse_copy(image.begin() + 2, image.end(), g.sizes);
   const kernels::ItemGroups channels{g.channels, Items::kWidth};
   const std::int64_t cost = 32 + (4 * std::min<std::int64_t>(g.channels, Items::kWidth));
   Plan plan = row_major_plan_without_halves(problem);
+  if (g.channels_last) {
+    Dims order = Dims::iota(image.size());
+    std::rotate(order.begin() + 1, order.begin() + 2, order.end());
+    const auto rearrange = [&](Descriptor& d) {
+      if (d) d = Descriptor::dense(d.dtype(), d.shape(), order);
+    };
+    for (int i = 0; i <= x; ++i) rearrange(plan.inputs[i]);
+    if (x > 0) rearrange(plan.outputs[0].descriptor);
+  }
   plan.run = [=, images = image[0], items = Items(problem)](const Arguments& a) {
     const T* const positions = a.input<T>(x + 1);
     if (x == 0) {

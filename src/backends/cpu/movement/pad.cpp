@@ -97,28 +97,63 @@ struct Copy {
   std::int64_t x_offset;
 };
 
+/// The part of x that is padded at a time, and how many such slabs follow one another in memory.
+/// A margin at the end of short rows touches most cache lines of the result, so it is written
+/// while the middle is still in L2.
+std::pair<Shape, std::int64_t> slab_of(const Margins& margins, const Descriptor& x, const Descriptor& padded) {
+  constexpr std::int64_t kSlabBytes = 256 << 10;
+  Shape shape = x.shape();
+  std::int64_t count = 1;
+  const auto is_row_major = [](const Descriptor& d) { return d.matches({d.dtype(), d.shape()}); };
+  if (!is_row_major(x) || !is_row_major(padded)) return {shape, count};
+  for (int axis = 0; axis < x.rank() && margins.before[axis] == 0 && margins.after[axis] == 0; ++axis) {
+    while (shape[axis] > 1 && shape.product() * size_of(x.dtype()) > kSlabBytes) {
+      const std::int64_t parts = shape[axis] % 2 == 0 ? 2 : shape[axis];
+      shape[axis] /= parts;
+      count *= parts;
+    }
+  }
+  return {shape, count};
+}
+
 /// Without `takes_value`, the constant is zero.
 Plan plan_padding(const Problem& problem, const Margins& margins, bool takes_value) {
   Plan plan = addressable_plan(problem);
   plan.inputs[0] = walkable(plan.inputs[0], margins);
   std::vector<Copy> copies;
   std::vector<kernels::Fill> fills;
-  for (const Box& box : boxes_of(margins, plan.inputs[0], plan.outputs[0].descriptor)) {
+  Descriptor x = plan.inputs[0];
+  Descriptor padded = plan.outputs[0].descriptor;
+  const auto [slab, slabs] = slab_of(margins, x, padded);
+  const bool has_slabs = slabs >= 4 * std::int64_t{problem.threads()};
+  if (has_slabs) {
+    Shape shape = slab;
+    for (int axis = 0; axis < shape.size(); ++axis) shape[axis] += margins.before[axis] + margins.after[axis];
+    x = {x.dtype(), slab};
+    padded = {x.dtype(), shape};
+  }
+  const int threads = has_slabs ? 1 : problem.threads();
+  for (const Box& box : boxes_of(margins, x, padded)) {
     if (box.in_margin && margins.mode == PadMode::constant) {
-      fills.push_back(make_fill(box.shape, box.padded, problem.threads()));
+      fills.push_back(make_fill(box.shape, box.padded, threads));
     } else {
-      copies.emplace_back(box, box.padded, box.x, problem.threads());
+      copies.emplace_back(box, box.padded, box.x, threads);
     }
   }
   plan.run = [copies = std::move(copies), fills = std::move(fills), takes_value,
-              dtype = problem.result().dtype](const Arguments& a) {
+              dtype = x.dtype(), count = has_slabs ? slabs : 1, team = has_slabs ? problem.threads() : 1,
+              x_size = x.size(), padded_size = padded.size()](const Arguments& a) {
     const auto& options = a.options.as<PadOptions>();
     const auto bits =
         takes_value ? bits_of(dtype, options.value, options.integer) : kernels::Bits{};
-    for (const auto& [map, offset] : copies) {
-      map.run(pointers(a.outputs[0], a.input<std::byte>(0) + offset));
-    }
-    for (const kernels::Fill& fill : fills) kernels::run(fill, bits, a.outputs[0]);
+    kernels::parallel_for(count, team, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
+      for (std::int64_t i = begin; i < end; ++i) {
+        std::byte* const to = a.output<std::byte>() + (i * padded_size * size_of(dtype));
+        const std::byte* const from = a.input<std::byte>(0) + (i * x_size * size_of(dtype));
+        for (const auto& [map, offset] : copies) map.run(pointers(to, from + offset));
+        for (const kernels::Fill& fill : fills) kernels::run(fill, bits, to);
+      }
+    });
   };
   return plan;
 }
