@@ -8,8 +8,8 @@
 ///
 /// A target of S labels has 2S + 1 *states*: its labels, with a blank before, between and after
 /// them. The forward variable of a state at a time is the log-probability of all paths that are
-/// then in it, and the backward variable that of all ways to go on from there. Both are f64,
-/// because a gradient is the exponential of a difference of such sums.
+/// then in it, and the backward variable that of all ways to go on from there. A gradient is the
+/// exponential of their sum, so they are f64, and each time's are shifted to stay near zero.
 namespace opweave::kernels {
 
 /// A call's sizes and integers. For a length or a label that is out of range, which a GPU only
@@ -77,8 +77,15 @@ OW_HOST_DEVICE inline double log_sum(double a, double b, double c) {
   return rest == 0 ? largest : largest + std::log(1 + rest);
 }
 
+/// The greatest of some values, or 0 if that is not finite.
+OW_HOST_DEVICE inline double shift_for(const double* values, std::int64_t count) {
+  double greatest = -HUGE_VAL;
+  for (std::int64_t i = 0; i < count; ++i) greatest = values[i] > greatest ? values[i] : greatest;
+  return std::isfinite(greatest) ? greatest : 0;
+}
+
 /// A team takes one sequence through time, and gives its loss. For a gradient it then goes back,
-/// and turns each forward variable into the probability that the path is in that state.
+/// and adds each backward variable to the forward one.
 template <class T>
 struct CtcPaths {
   OW_HOST_DEVICE double* row(std::int64_t n, std::int64_t time) const {
@@ -92,28 +99,32 @@ struct CtcPaths {
   OW_HOST_DEVICE void operator()(std::int64_t n, const Team& team) const {
     const std::int64_t length = c.length(n);
     const std::int64_t states = (2 * c.target_length(n)) + 1;
+    double shifts = 0;
     for (std::int64_t t = 0; t < length; ++t) {
       const double* const before = row(n, t > 0 ? t - 1 : 0);
+      const double shift = shift_for(before, t > 0 ? states : 0);
+      shifts += shift;
       double* const now = row(n, t);
       for (std::int64_t s = team.rank(); s < states; s += team.size()) {
         const double arriving = t == 0 ? (s < 2 ? 0 : -HUGE_VAL)
                                        : log_sum(before[s], s > 0 ? before[s - 1] : -HUGE_VAL,
                                                  c.may_skip_to(n, s) ? before[s - 2] : -HUGE_VAL);
-        now[s] = arriving + emitted(n, t, s);
+        now[s] = arriving - shift + emitted(n, t, s);
       }
       team.sync();
     }
     double loss = states == 1 ? 0 : HUGE_VAL;
     if (length > 0) {
       const double* const last = row(n, length - 1);
-      loss = -log_sum(last[states - 1], states > 1 ? last[states - 2] : -HUGE_VAL, -HUGE_VAL);
+      loss =
+          -shifts - log_sum(last[states - 1], states > 1 ? last[states - 2] : -HUGE_VAL, -HUGE_VAL);
     }
     if (team.rank() == 0) losses[n] = loss;
-    if (rows > 2) go_back(n, loss, team);
+    if (rows > 2) go_back(n, team);
   }
 
   template <class Team>
-  OW_HOST_DEVICE void go_back(std::int64_t n, double loss, const Team& team) const {
+  OW_HOST_DEVICE void go_back(std::int64_t n, const Team& team) const {
     const std::int64_t length = c.length(n);
     const std::int64_t states = (2 * c.target_length(n)) + 1;
     for (std::int64_t t = length - 1; t >= 0; --t) {
@@ -121,14 +132,15 @@ struct CtcPaths {
       const double* const after = row(n, c.steps + ((t + 1) % 2));
       double* const now = row(n, c.steps + (t % 2));
       double* const forward = row(n, t);
+      const double shift = shift_for(after, t < length - 1 ? states : 0);
       for (std::int64_t s = team.rank(); s < states; s += team.size()) {
         const bool skips = s + 2 < states && c.may_skip_to(n, s + 2);
         const double leaving = t == length - 1
                                    ? (s + 2 >= states ? 0 : -HUGE_VAL)
                                    : log_sum(after[s], s + 1 < states ? after[s + 1] : -HUGE_VAL,
                                              skips ? after[s + 2] : -HUGE_VAL);
-        now[s] = leaving + emitted(n, t, s);
-        forward[s] = std::exp(forward[s] + leaving + loss);
+        now[s] = leaving - shift + emitted(n, t, s);
+        forward[s] += leaving - shift;
       }
     }
   }
@@ -168,8 +180,16 @@ struct CtcGradient {
     const T start = counts && !is_defined ? std::numeric_limits<T>::quiet_NaN() : 0;
     for (std::int64_t k = 0; k < c.classes; ++k) to[k] = start;
     if (!counts || !is_defined) return;
-    const double factor = -grad[c.reduces ? 0 : n] * c.weight(n);
-    const double* const probabilities = paths.row(n, i / c.batch);
+    // The probabilities that the path is in each state add up to 1.
+    double* const probabilities = paths.row(n, i / c.batch);
+    const std::int64_t states = (2 * c.target_length(n)) + 1;
+    const double shift = shift_for(probabilities, states);
+    double total = 0;
+    for (std::int64_t s = 0; s < states; ++s) {
+      probabilities[s] = std::exp(probabilities[s] - shift);
+      total += probabilities[s];
+    }
+    const double factor = -grad[c.reduces ? 0 : n] * c.weight(n) / total;
     double blanks = probabilities[0];
     for (std::int64_t s = 1; s < 2 * c.target_length(n); s += 2) {
       to[c.class_of(n, s)] += static_cast<T>(factor * probabilities[s]);

@@ -45,16 +45,17 @@ struct FftPass {
     return {factor * pair[0], (is_mirrored ? -factor : factor) * pair[1]};
   }
 
-  template <class T>
-  OW_HOST_DEVICE void write(T* to, std::int64_t start, std::int64_t k, ComplexPair<T> value) const {
+  template <class T, class Real>
+  OW_HOST_DEVICE void write(T* to, std::int64_t start, std::int64_t k,
+                            ComplexPair<Real> value) const {
     const std::int64_t at = start + (k * lines.inner);
     const auto factor =
-        static_cast<T>(kind == Kind::real_to_half && is_interior(k) ? scale * interior : scale);
+        static_cast<Real>(kind == Kind::real_to_half && is_interior(k) ? scale * interior : scale);
     if (kind == Kind::half_to_real) {
-      to[at] = factor * value.real;
+      to[at] = static_cast<T>(factor * value.real);
     } else {
-      to[2 * at] = factor * value.real;
-      to[(2 * at) + 1] = factor * value.imaginary;
+      to[2 * at] = static_cast<T>(factor * value.real);
+      to[(2 * at) + 1] = static_cast<T>(factor * value.imaginary);
     }
   }
 

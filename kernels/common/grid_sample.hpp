@@ -14,7 +14,8 @@ struct GridGeometry {
   enum class Padding : std::uint8_t { zeros, border, reflection };
 
   /// Where a channel of an image starts, in an array with `size` pixels or positions.
-  OW_HOST_DEVICE std::int64_t start_of(std::int64_t image, std::int64_t channel, std::int64_t size) const {
+  OW_HOST_DEVICE std::int64_t start_of(std::int64_t image, std::int64_t channel,
+                                       std::int64_t size) const {
     return (image * channels * size) + (channel * (channels_last ? 1 : size));
   }
   OW_HOST_DEVICE std::int64_t pixel_stride() const { return channels_last ? channels : 1; }
@@ -153,7 +154,8 @@ struct GridSample {
       T own[kMostItemWidth] = {};
       const T* const position = grid + (((image * g.positions) + first + p) * g.axes);
       for_each_grid_term(g, position, kNotDerived, [&, n = width](std::int64_t pixel, T weight) {
-        g.for_channels(n, [&](int c) { own[c] += weight * planes[(pixel * g.pixel_stride()) + c]; });
+        g.for_channels(n,
+                       [&](int c) { own[c] += weight * planes[(pixel * g.pixel_stride()) + c]; });
       });
       for (int c = 0; c < kMostItemWidth; ++c) sums[p][c] = own[c];
     }
@@ -180,7 +182,8 @@ struct GridSampleImageGradient {
     T* const planes = result + g.start_of(image, first, g.pixels);
     const T* const from = grad + g.start_of(image, first, g.positions);
     const std::int64_t stride = g.pixel_stride();
-    for (std::int64_t i = 0; i < g.pixels; ++i) g.for_channels(width, [&](int c) { planes[(i * stride) + c] = 0; });
+    for (std::int64_t i = 0; i < g.pixels; ++i)
+      g.for_channels(width, [&](int c) { planes[(i * stride) + c] = 0; });
     for (std::int64_t p = 0; p < g.positions; ++p) {
       T given[kMostItemWidth];
       g.for_channels(width, [&](int c) { given[c] = from[(p * stride) + c]; });
@@ -204,7 +207,8 @@ struct GridSampleGridGradient {
   OW_HOST_DEVICE void operator()(std::int64_t item) const {
     const std::int64_t position = item / g.axes;
     const std::int64_t image = position / g.positions;
-    const T* const from = grad + g.start_of(image, 0, g.positions) + (position % g.positions * g.pixel_stride());
+    const T* const from =
+        grad + g.start_of(image, 0, g.positions) + (position % g.positions * g.pixel_stride());
     double sum = 0;
     const auto add_term = [&](std::int64_t pixel, T slope) {
       const T* const values = x + g.start_of(image, 0, g.pixels) + (pixel * g.pixel_stride());
@@ -216,7 +220,8 @@ struct GridSampleGridGradient {
       }
       double product = 0;
       for (const T part : products) product += part;
-      for (; c < g.channels; ++c) product += from[g.start_of(0, c, g.positions)] * values[g.start_of(0, c, g.pixels)];
+      for (; c < g.channels; ++c)
+        product += from[g.start_of(0, c, g.positions)] * values[g.start_of(0, c, g.pixels)];
       sum += slope * product;
     };
     if (g.mode != GridGeometry::Mode::nearest)

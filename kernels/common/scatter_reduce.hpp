@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/common/scalar_math.hpp"
 #include "kernels/common/items.hpp"
+#include "kernels/common/scalar_math.hpp"
 
 /// Scatter reductions without atomic operations. Each element of the table has one owner, which
 /// goes through the indices of its line in order, so the result is the same on every run. Its
@@ -84,7 +84,9 @@ struct ScatterReduce {
       // In a loop of its own, an extreme needs no branch, which random data would mispredict.
       if (reducer == Reducer::amax) return reduce(i, [](T a, T b) { return b > a ? b : a; });
       if (reducer == Reducer::amin) return reduce(i, [](T a, T b) { return b < a ? b : a; });
-      reduce(i, [&](T a, T b) { return reducer == Reducer::prod ? wrapping_product(a, b) : wrapping_sum(a, b); });
+      reduce(i, [&](T a, T b) {
+        return reducer == Reducer::prod ? wrapping_product(a, b) : wrapping_sum(a, b);
+      });
     } else if (counts[i] > 1) {
       result[i] = mean_of(result[i], counts[i]);
     }
@@ -108,7 +110,8 @@ struct ScatterSummary {
     if (reducer == Reducer::prod) {
       value = (count == 0 ? 1 : value) * (v == 0 ? 1 : v);
       marked += v == 0 ? 1 : 0;
-    } else if (count == 0 || scalar::isnan(v) || (reducer == Reducer::amax ? v > value : v < value)) {
+    } else if (count == 0 || scalar::isnan(v) ||
+               (reducer == Reducer::amax ? v > value : v < value)) {
       value = v;
       marked = 1;
     } else if (v == value) {

@@ -183,7 +183,7 @@ void bind_sizes(nb::module_& module) {
         return nb::make_tuple(found.values, found.indices, found.inverse, found.counts);
       },
       "x"_a, "axis"_a = nb::none(), "sorted"_a = true,
-      nb::sig("def unique(x: opweave.typing.ArrayLike, *, axis: int | None = None, sorted: bool = "
+      nb::sig("def unique(x: opweave.typing.ArrayLike, axis: int | None = None, sorted: bool = "
               "True) -> tuple[Array, Array, Array, Array]"),
       "The distinct elements of x, or its distinct slices along an axis: their values, where each "
       "first occurs, the position of each of x's among them, and how often each occurs. Unless "
@@ -198,7 +198,7 @@ void bind_sizes(nb::module_& module) {
       },
       "boxes"_a, "scores"_a, "iou_threshold"_a = NmsOptions().iou_threshold,
       "score_threshold"_a = nb::none(), "max_boxes"_a = nb::none(),
-      nb::sig("def nms(boxes: opweave.typing.ArrayLike, scores: opweave.typing.ArrayLike, *, "
+      nb::sig("def nms(boxes: opweave.typing.ArrayLike, scores: opweave.typing.ArrayLike, "
               "iou_threshold: float = 0.5, score_threshold: float | None = None, max_boxes: int | "
               "None = None) -> Array"),
       "The boxes that `nms_padded` keeps, without the padding. For scores [N] the result is their "

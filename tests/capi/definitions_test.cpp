@@ -100,9 +100,10 @@ TEST_F(CDefinitions, ARunTimeOptionHasItsDefaultAndBuildsNoPlan) {
   const FreshContext context;
   const CCall call = call_of(name, {iota({3})});
   EXPECT_THAT(run(call), ElementsAre(0, 2, 4));
+  const auto builds = counter(nullptr, "plan_builds");
   ok(ow_set_real(ow_call_options(call), "factor", 3));
   EXPECT_THAT(run(call), ElementsAre(0, 3, 6));
-  EXPECT_EQ(counter(nullptr, "plan_builds"), 1);
+  EXPECT_EQ(counter(nullptr, "plan_builds"), builds);
   ok(ow_fields_reset(ow_call_options(call)));
   ok(ow_call_set_input(call, 1, to_c(full({}, 10))));
   EXPECT_THAT(run(call), ElementsAre(10, 12, 14));

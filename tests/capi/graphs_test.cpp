@@ -79,6 +79,12 @@ struct Built {
     return values_of(result(0));
   }
 
+  std::int64_t kernels_run_for(const std::vector<Array>& inputs) const {
+    const std::int64_t before = counter(nullptr, "kernel_runs");
+    ok(try_run(inputs));
+    return counter(nullptr, "kernel_runs") - before;
+  }
+
   CGraph graph;
   CEngine engine;
 };
@@ -214,8 +220,8 @@ TEST_F(CGraphs, ElementwiseCallsAreFusedAndASavedEngineTakesNewSizes) {
   const std::int32_t x = input("x", {axis("n")});
   ok(ow_graph_name_nodes(graph, "square"));
   compile(call("relu", {call("add", {call("mul", {x, x})[0], x})[0]}));
-  EXPECT_THAT(run({iota({3})}), ElementsAre(0, 2, 6));
-  EXPECT_EQ(counter(nullptr, "kernel_runs"), 1);
+  EXPECT_EQ(kernels_run_for({iota({3})}), 1);
+  EXPECT_THAT(values_of(result(0)), ElementsAre(0, 2, 6));
   const char* table = nullptr;
   ok(ow_engine_explain(engine, nullptr, &table));
   EXPECT_THAT(table, HasSubstr("square"));
@@ -232,9 +238,9 @@ TEST_F(CGraphs, AnOutputThatUpdatesAnInputIsANewValueUnlessItIsState) {
   const std::int32_t sum = call(step_operator(), inputs)[0];
   compile({sum});
   const Array total = full({2}, 10);
-  EXPECT_THAT(run({iota({2}), total}), ElementsAre(10, 11));
+  EXPECT_EQ(kernels_run_for({iota({2}), total}), 1);
+  EXPECT_THAT(values_of(result(0)), ElementsAre(10, 11));
   EXPECT_TRUE(holds(total, {10, 10}));
-  EXPECT_EQ(counter(nullptr, "kernel_runs"), 1);
 
   Built stateful;
   const Values operands = {stateful.input("w", {2}), stateful.input("grad", {2})};

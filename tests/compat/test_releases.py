@@ -79,7 +79,7 @@ def test_only_what_the_headers_define_is_exported(library):
     words |= {"typeinfo", "name", "for", "vtable", "opweave_onnx_load", "opweave_onnx_parse"}
     symbols = exported(library)
     assert symbols
-    templates = [s for s in symbols if re.search(r"(?<!operator)<", s)]
+    templates = [s for s in symbols if re.search("<", re.sub("operator<+", "", s))]
     assert [s for s in symbols if s in templates or not set(re.findall(r"\w+", s)) <= words] == []
 
 

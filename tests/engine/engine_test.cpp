@@ -221,7 +221,7 @@ TEST(Engine, WhatAGraphCannotRecordIsAnError) {
 
 TEST(Engine, ThePolicyHoldsForEveryStep) {
   const Graph graph =
-      graph_of([](const Array& x, const NamedArrays&) { return softmax(x.astype(DType::f64)); });
+      graph_of([](const Array& x, const NamedArrays&) { return dropout(x.astype(DType::f64)); });
   Engine strict(graph, {.strict = true});
   EXPECT_TRUE(fails([&] { run(strict, iota({3})); }, ErrorCode::strict, {"reference"}));
   Engine limited(graph, {.scratch_limit = 8});

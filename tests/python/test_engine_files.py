@@ -24,6 +24,9 @@ KEPT = {
     "only": (["reference"], [], ["--only", ""]),
     "deny": (["highway.packed", "onednn"], [], ["--deny", ""]),
     "workspace_limit": (0, 2**30, ["--workspace-limit", str(2**30)]),
+    "weight_bits": (4, 8, ["--weight-bits", "8"]),
+    "weight_group_size": (64, 16, ["--weight-group-size", "16"]),
+    "int8_activations": (True, False, ["--no-int8-activations"]),
 }
 # These say where and how fast an engine runs, and what it checks on the way.
 LEFT_TO_THE_LOADER = {

@@ -85,7 +85,7 @@ def test_a_graph_keeps_the_unrounded_result_also_when_it_is_saved(dtype, frozen,
     engine = ow.compile(ow.Graph(body, inputs, {"b": b} if frozen else {}))
     engine.run(feed)
     engine.save(tmp_path / "engine")
-    for each in (engine, ow.Engine.load(tmp_path / "engine")):
+    for each in (engine, ow.compile(tmp_path / "engine")):
         result = torch.from_dlpack(each.run(feed)[0])
         assert_unrounded(result, (a.double() @ b.double() + 1).relu())
 

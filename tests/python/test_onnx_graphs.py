@@ -143,16 +143,16 @@ def test_one_error_lists_all_that_is_missing():
         """g (bool c, float[n] x, uint16[3] unused) => (y) {
             a = Det(x)
             b = com.example.Thing(a)
-            y = If(c) <then_branch = t () => (r) { r = STFT(b) }, else_branch = e () => (b) {}>
+            y = If(c) <then_branch = t () => (r) { r = StringConcat(b) }, else_branch = e () => (b) {}>
         }"""
-        + function("F (p) => (q)", "q = DFT(p)")
+        + function("F (p) => (q)", "q = Col2Im(p)")
     )
     with pytest.raises(ow.Error) as error:
         ow.compile(model)
     assert error.value.code == "unsupported"
     assert str(error.value) == (
         "cannot load the model: these operators are not supported: "
-        "DFT, Det, STFT, com.example.Thing; the data type uint16 is not supported"
+        "Col2Im, Det, StringConcat, com.example.Thing; the data type uint16 is not supported"
     )
     assert not backend.is_compatible(model)
 

@@ -20,7 +20,20 @@ PASSING = Path(__file__).with_name("onnx_passing_node_tests.txt")
 @pytest.fixture(scope="module")
 def cases():
     with warnings.catch_warnings(action="ignore"):
-        return collect_testcases()
+        return [with_exact_outputs(case) for case in collect_testcases()]
+
+
+def with_exact_outputs(case):
+    """These two hold an f32 FFT's noise, of twice their tolerance, where the answer is zero."""
+    if case.name not in ("test_dft_inverse", "test_dft_inverse_opset19"):
+        return case
+    case = copy.copy(case)
+    ((inputs, (stored,)),) = case.data_sets
+    exact = np.fft.ifft(inputs[0].astype(float) @ [1, 1j], axis=1)
+    exact = np.stack([exact.real, exact.imag], -1).astype(np.float32)
+    np.testing.assert_allclose(exact, stored, case.rtol, 2 * case.atol)
+    case.data_sets = [(inputs, [exact])]
+    return case
 
 
 def as_numpy(value):

@@ -283,8 +283,8 @@ def norm(count, axis, special_inputs, formula=None):
 ANY_ZERO = {"has_signed_zeros": False}
 SINGLE = {"is_single_precision": True}
 NORMS = {"scale": 4, **SINGLE}
-UNARY = """Abs Acosh Asinh Atanh BitwiseNot Ceil Cos Cosh Exp Expm1 Floor IsNaN Log Log1p Neg Not
-    Reciprocal Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh Mish"""
+UNARY = """Abs Acos Acosh Asin Asinh Atan Atanh BitwiseNot Ceil Cos Cosh Exp Expm1 Floor IsNaN Log
+    Log1p Neg Not Reciprocal Round Sigmoid Sign Sin Sinh Softplus Softsign Sqrt Tan Tanh Mish"""
 BINARY = """Add And BitwiseAnd BitwiseOr BitwiseXor Equal Greater GreaterOrEqual Less LessOrEqual
     Mul Or PRelu Sub Xor"""
 
@@ -343,6 +343,7 @@ TABLE = {
     # Reductions.
     "ArgMax": [*along_axis(), Case(rows, {"axis": 1, "select_last_index": 1}, since(12))],
     "ArgMin": [*along_axis(), Case(rows, {"axis": 1, "select_last_index": 1}, since(12))],
+    "CumProd": [Case(lambda dtype: [*rows(dtype), np.array(1)], **ANY_ZERO)],
     "CumSum": [Case(lambda dtype: [*rows(dtype), np.array(1)], **ANY_ZERO)],
     "GlobalAveragePool": [Case(planes)],
     "GlobalLpPool": [
@@ -406,7 +407,8 @@ OF_OTHER_KINDS = """Attention AveragePool CenterCropPad Compress Concat Constant
     MatMulInteger MaxPool NegativeLogLikelihoodLoss NonZero OneHot Pad QLinearConv QLinearMatMul
     QuantizeLinear RNN Range Reshape Resize ReverseSequence RotaryEmbedding Scan Scatter
     ScatterElements ScatterND Shape Size Slice SoftmaxCrossEntropyLoss SpaceToDepth Split Squeeze
-    TensorScatter Tile Transpose Trilu Unsqueeze Upsample"""
+    TensorScatter Tile Transpose Trilu Unsqueeze Upsample
+    DFT GridSample NonMaxSuppression RoiAlign STFT Unique"""
 
 
 def test_each_supported_operator_has_an_entry_or_is_of_another_kind():

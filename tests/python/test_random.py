@@ -60,5 +60,5 @@ def test_an_engine_draws_anew_in_each_call_and_run_unless_the_run_has_a_seed(tmp
     drawn = [run(engine), run(engine), run(engine, seed=1), run(engine, seed=2)]
     assert len(np.unique(drawn)) == 4 * 2 * 9
     engine.save(tmp_path / "engine")
-    for each in (engine, engine.clone(), ow.Engine.load(tmp_path / "engine")):
+    for each in (engine, engine.clone(), ow.compile(tmp_path / "engine")):
         np.testing.assert_array_equal(run(each, seed=1), drawn[2])

@@ -136,7 +136,10 @@ def test_a_projection_matches_pytorchs():
     names = {"recurrent_weights": "weight_hh", "bias": "bias_ih", "recurrent_bias": "bias_hh"}
     names["projection"] = "weight_hr"
     operands = {ours: stacked(theirs, [0, 1]) for ours, theirs in names.items()}
-    operands |= {"weights": stacked("weight_ih", [0])[0], "later_weights": stacked("weight_ih", [1])}
+    operands |= {
+        "weights": stacked("weight_ih", [0])[0],
+        "later_weights": stacked("weight_ih", [1]),
+    }
     *results, trace = ow.projected_lstm(x.detach(), **operands, saved=True)
     gradients = ow.projected_lstm_backward(
         grads[0], trace, x.detach(), **operands, grad_last_hidden=grads[1], grad_last_cell=grads[2]

@@ -13,14 +13,18 @@ def eagerly(function, x):
 
 
 def in_an_engine(function, x):
-    graph = ow.Graph(lambda arrays: list(function(arrays["x"])), {"x": (ow.from_dlpack(x).dtype, x.shape)})
+    graph = ow.Graph(
+        lambda arrays: list(function(arrays["x"])), {"x": (ow.from_dlpack(x).dtype, x.shape)}
+    )
     engine = ow.compile(graph)
     engine.run([np.zeros_like(x)])
     return [y.numpy() for y in engine.run([x])]
 
 
 @pytest.mark.parametrize("run", [eagerly, in_an_engine])
-@pytest.mark.parametrize("shape, axis", [((5, 41), None), ((30, 2), 0), ((2, 30, 1), 1), ((0,), None)])
+@pytest.mark.parametrize(
+    "shape, axis", [((5, 41), None), ((30, 2), 0), ((2, 30, 1), 1), ((0,), None)]
+)
 @pytest.mark.parametrize("dtype", [np.float32, np.int64, np.bool_])
 def test_unique_agrees_with_numpy(run, shape, axis, dtype):
     x = RANDOM.integers(-2, 3, shape).astype(dtype)

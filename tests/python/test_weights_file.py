@@ -124,9 +124,10 @@ def test_an_engine_outlives_whatever_happens_to_its_file(file, command):
     check(engine)
 
 
-def test_a_forked_child_outlives_it_too(tmp_path):
+@pytest.mark.parametrize("openmp_restarts", ["TRUE", "FALSE"])
+def test_a_forked_child_outlives_it_too(tmp_path, openmp_restarts):
     script = f"""
-        import os
+        import os, signal
         graph = ow.Graph(
             lambda a: ow.linear(a["x"], a["w"]),
             {{"x": ("f32", [20, 256])}},
@@ -134,11 +135,12 @@ def test_a_forked_child_outlives_it_too(tmp_path):
         )
         engine = ow.compile(graph, weights_file="{tmp_path}/weights")
         if os.fork() == 0:
+            signal.alarm(120)
             os.truncate("{tmp_path}/weights", 0)
             os._exit(int((engine.run([np.ones((20, 256), np.float32)])[0].numpy() != 256).any()))
         print(os.wait()[1])
     """
-    assert run(script)[0] == 0
+    assert run(script, KMP_INIT_AT_FORK=openmp_restarts)[0] == 0
 
 
 def test_a_file_that_is_open_for_writing_is_read_and_not_mapped(file):

@@ -245,6 +245,9 @@ def layers():
             for scale in (1.1, 0.4, (2.1, 1.05, 3)[:rank]):
                 yield call(F.interpolate, data(1, 2, *[6] * rank), scale_factor=scale, mode=mode)
     yield call(F.interpolate, image, scale_factor=(2.1, 1.05))
+    for mode in ("bilinear", "bicubic"):
+        for target in ({"size": (2, 9)}, {"scale_factor": (0.4, 0.7)}, {"size": (6, 1)}):
+            yield call(F.interpolate, image, **target, mode=mode, antialias=True)
     yield call(F.interpolate, data(1, 3, 4, 4).to(torch.uint8), scale_factor=2)
     for mode in ("reflect", "replicate"):
         yield call(F.pad, volume, (1, 2, -1, 2, 0, 1), mode)

@@ -70,7 +70,7 @@ TEST(Strict, ForbidsEachHiddenCopyAndSaysWhy) {
       fails([&] { conv(nhwc, weights); }, ErrorCode::strict, {"reordering weights", "freeze"}));
   EXPECT_TRUE(fails([&] { conv(nhwc, frozen, {}, {.padding = 1}, add_to(nchw)); },
                     ErrorCode::strict, {"add_back", "writes"}));
-  EXPECT_TRUE(fails([&] { matmul(wide, wide); }, ErrorCode::strict, {"reference", "no f64"}));
+  EXPECT_TRUE(fails([&] { mse_loss(wide, wide); }, ErrorCode::strict, {"reference", "f64"}));
   EXPECT_TRUE(fails([&] { nhwc.reshape({-1}); }, ErrorCode::strict, {"reshape"}));
   EXPECT_TRUE(holds(a, counting(4)));
   EXPECT_EQ(stats().kernel_runs, 0);

@@ -178,6 +178,7 @@ class Backward {
     if (needs_scores_)
       multiply(t.grad, t.value_columns, t.grad_scores, rows, a_.value_size, visible);
     for (std::int64_t row = 0; row < rows; ++row) differentiate_softmax(row, first_row + row);
+    if (pair_.has(kGradMask)) add_to_mask_gradient();
 
     const std::int64_t keys = visible[rows - 1].end;
     Span viewers;
@@ -218,9 +219,28 @@ class Backward {
         grads[i] = (kept[i] * grads[i]) - (weights[i] * mean);
     }
     if (kept != weights) std::copy_n(kept, count, weights);
-    if (pair_.has(kGradMask)) {
-      a_.operands[kGradMask].columns.store(grads, count, pair_.mask_row(kGradMask, row));
+  }
+
+  /// Rows that share their mask are summed first, which rounds much less than adding each in turn.
+  void add_to_mask_gradient() const {
+    const Attention::Operand& mask = a_.operands[kGradMask];
+    const Span* const visible = pair_.visible();
+    const std::int64_t rows = pair_.rows();
+    if (mask.strides.row != 0 || (mask.strides.head != 0 && a_.group_size > 1)) {
+      for (std::int64_t row = 0; row < rows; ++row) {
+        mask.columns.store(tiles_.grad_scores[row] + visible[row].begin, visible[row].size(),
+                           pair_.mask_row(kGradMask, row));
+      }
+      return;
     }
+    float* const sums = tiles_.buffer;
+    const Span all{visible[0].begin, visible[rows - 1].end};
+    std::fill(sums + all.begin, sums + all.end, 0.0F);
+    for (std::int64_t row = 0; row < rows; ++row) {
+      const float* const grads = tiles_.grad_scores[row];
+      for (std::int64_t i = visible[row].begin; i < visible[row].end; ++i) sums[i] += grads[i];
+    }
+    mask.columns.store(sums + all.begin, all.size(), pair_.mask_row(kGradMask, 0));
   }
 
   const Attention& a_;

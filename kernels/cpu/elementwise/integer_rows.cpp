@@ -17,11 +17,12 @@ namespace {
 
 #include "kernels/common/functors.inc"
 
-constexpr std::string_view kArithmetic[] = {"add",     "sub",         "mul",        "minimum",
-                                            "maximum", "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", "neg", "abs"};
-constexpr std::string_view kPredicates[] = {"equal",       "not_equal",  "less",
-                                            "less_equal",  "greater",    "greater_equal",
-                                            "logical_and", "logical_or", "logical_xor", "logical_not"};
+constexpr std::string_view kArithmetic[] = {
+    "add",        "sub",         "mul",         "minimum", "maximum", "bitwise_and",
+    "bitwise_or", "bitwise_xor", "bitwise_not", "neg",     "abs"};
+constexpr std::string_view kPredicates[] = {
+    "equal",         "not_equal",   "less",       "less_equal",  "greater",
+    "greater_equal", "logical_and", "logical_or", "logical_xor", "logical_not"};
 
 /// Bools are handled as bytes, of which any but 0 is true.
 template <class T>

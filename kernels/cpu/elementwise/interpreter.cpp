@@ -30,14 +30,16 @@ constexpr std::int64_t kVeryShortRow = 8;
 
 /// The function that does all of a tape on its integer operands' own memory, or null.
 RowFunction integer_row_of(const Tape& tape) {
-  if (tape.instructions.size() != 1 || tape.outputs != 1 || tape.operands.size() < 2) return nullptr;
+  if (tape.instructions.size() != 1 || tape.outputs != 1 || tape.operands.size() < 2)
+    return nullptr;
   const Tape::Instruction& only = tape.instructions[0];
   const Tape::Operand& out = tape.operands[0];
   const Element inputs = tape.operands[1].element;
   const int second = tape.operands.size() == 3 ? 2 : Tape::kNoSource;
-  const bool is_plain = only.functor != Tape::kCopy && tape.operands.size() <= 3 && only.sources[0] == 1 && only.sources[1] == second &&
-                        only.target == out.slot && !out.accumulate && tape.operands.back().element == inputs &&
-                        (!only.converts() || only.element == out.element);
+  const bool is_plain =
+      only.functor != Tape::kCopy && tape.operands.size() <= 3 && only.sources[0] == 1 &&
+      only.sources[1] == second && only.target == out.slot && !out.accumulate &&
+      tape.operands.back().element == inputs && (!only.converts() || only.element == out.element);
   return is_plain ? find_integer_row(kFunctorNames[only.functor], inputs, out.element) : nullptr;
 }
 

@@ -50,8 +50,9 @@ void sum_chunks_as(const RowDots& d, const void* matrix, const void* vector, dou
                    std::int64_t begin, std::int64_t end) {
   for (std::int64_t i = begin; i < end; ++i) {
     const std::int64_t first = i % d.chunks() * RowDots::kChunk;
-    sums[i] = dot(static_cast<const T*>(matrix) + (i / d.chunks() * d.row_stride) + first,
-                  static_cast<const T*>(vector) + first, std::min(RowDots::kChunk, d.length - first));
+    sums[i] =
+        dot(static_cast<const T*>(matrix) + (i / d.chunks() * d.row_stride) + first,
+            static_cast<const T*>(vector) + first, std::min(RowDots::kChunk, d.length - first));
   }
 }
 

@@ -81,7 +81,9 @@ class IndexedTransfer::Share {
       for (std::int64_t i = begin; i < end; i += longest) {
         visit(advanced(at, loop.strides, i), std::min(longest, end - i));
       }
-    } else if (const Loop& line = transfer_.loops_.back(); &loop + 1 == &line && transfer_.shared_ && *transfer_.shared_ <= depth && line.size <= longest) {
+    } else if (const Loop& line = transfer_.loops_.back();
+               &loop + 1 == &line && transfer_.shared_ && *transfer_.shared_ <= depth &&
+               line.size <= longest) {
       // Short lines would not repay a call for each.
       for (std::int64_t i = begin; i < end; ++i) visit(advanced(at, loop.strides, i), line.size);
     } else {

@@ -50,15 +50,18 @@ template <class Index>
 bool are_all_in_range(const LoopNest& nest, const void* indices, std::int64_t size, int threads) {
   if (nest.columns.strides[0] != sizeof(Index)) return false;
   std::atomic<bool> all = true;
-  for_each_tile(nest, {bytes(indices)}, 1, threads, [&](const Pointers& corner, std::int64_t rows, std::int64_t columns) {
-    std::int64_t signs = 0;
-    for (std::int64_t r = 0; r < rows; ++r) {
-      const auto* const row = reinterpret_cast<const Index*>(corner[0] + (r * nest.rows.strides[0]));
+  for_each_tile(nest, {bytes(indices)}, 1, threads,
+                [&](const Pointers& corner, std::int64_t rows, std::int64_t columns) {
+                  std::int64_t signs = 0;
+                  for (std::int64_t r = 0; r < rows; ++r) {
+                    const auto* const row =
+                        reinterpret_cast<const Index*>(corner[0] + (r * nest.rows.strides[0]));
 #pragma omp simd reduction(| : signs)
-      for (std::int64_t c = 0; c < columns; ++c) signs |= (row[c] + size) | (size - 1 - row[c]);
-    }
-    if (signs < 0) all = false;
-  });
+                    for (std::int64_t c = 0; c < columns; ++c)
+                      signs |= (row[c] + size) | (size - 1 - row[c]);
+                  }
+                  if (signs < 0) all = false;
+                });
   return all;
 }
 
@@ -67,7 +70,8 @@ bool are_all_in_range(const LoopNest& nest, const void* indices, std::int64_t si
 std::optional<std::int64_t> find_index_out_of_range(const IndexedAxis& axis,
                                                     const std::vector<LoopNest>& nests,
                                                     const void* indices, int threads) {
-  const auto quick_test = axis.element == Element::i32 ? are_all_in_range<std::int32_t> : are_all_in_range<std::int64_t>;
+  const auto quick_test = axis.element == Element::i32 ? are_all_in_range<std::int32_t>
+                                                       : are_all_in_range<std::int64_t>;
   if (nests.size() == 1 && quick_test(nests[0], indices, axis.size, threads)) return std::nullopt;
   std::optional<std::int64_t> bad_index;
   std::mutex mutex;

@@ -165,20 +165,19 @@ HWY_INLINE Vector exponential(const Function& function, Vector x) {
   return select(isnan(x), x, wide::apply(function, held));
 }
 
-/// 2^n times Taylor's series of 2^f, for f up to a half. The power is applied in two parts, so that
-/// results may overflow or be subnormal.
+/// 2^n times Taylor's series of 2^f, for f up to a half. n is added to the exponent's bits.
 HWY_INLINE Vector exp2(Vector x) {
-  const Vector bounded = maximum(minimum(x, splat(130)), splat(-152));
-  const Vector whole = hn::Round(bounded);
-  const Vector series = polynomial(bounded - whole, 1.0F, 0.69314718F, 0.24022651F, 0.055504109F,
-                                   0.0096181291F, 0.0013333558F, 0.00015403530F, 0.000015252734F);
-  const hn::RebindToSigned<Floats> integers;
-  const auto n = hn::ConvertTo(integers, whole);
-  const auto half = hn::ShiftRight<1>(n);
-  const auto power = [&](auto exponent) {
-    return hn::BitCast(Floats(), hn::ShiftLeft<23>(exponent + hn::Set(integers, 127)));
+  const auto power_of_two = [](auto v) {
+    const auto shifted = v + wide::splat(wide::kRounder);
+    const auto series = polynomial(
+        v - (shifted - wide::splat(wide::kRounder)), 1.0, 0.6931471805599453, 0.2402265069591007,
+        0.05550410866482158, 0.009618129107628477, 0.0013333558146428443, 0.00015403530393381609,
+        0.00001525273380405984, 0.000001321548679014431);
+    const hn::RebindToUnsigned<wide::Tag> bits;
+    return hn::BitCast(wide::Tag(),
+                       hn::BitCast(bits, series) + hn::ShiftLeft<52>(hn::BitCast(bits, shifted)));
   };
-  return series * power(half) * power(n - half);
+  return exponential(power_of_two, x);
 }
 
 HWY_INLINE Vector sinh(Vector x) {

@@ -1,8 +1,10 @@
 #include "kernels/cpu/threads/parallel.hpp"
 
+#include <dlfcn.h>
 #include <omp.h>
 #include <pthread.h>
 
+#include <cstdlib>
 #include <limits>
 #include <utility>
 
@@ -11,10 +13,30 @@
 namespace opweave::kernels {
 namespace {
 
-// After a fork, GNU OpenMP waits for ever for pool threads that the child does not have. Pausing
-// ends the pool, and parent and child each start a new one when they next need it.
+bool runtime_is_llvms() { return dlsym(RTLD_DEFAULT, "kmp_get_blocktime") != nullptr; }
+
+/// The forking thread's limit on nested teams, while `before_fork` has lowered it.
+constinit thread_local std::optional<int> levels_before_fork;
+
+/// After a fork, GNU OpenMP waits for ever for pool threads that the child does not have. Pausing
+/// ends the pool, and parent and child each start a new one when they next need it.
+///
+/// LLVM's OpenMP instead starts afresh in the child, unless KMP_INIT_AT_FORK turns that off, as
+/// importing scikit-learn does. So teams are forbidden across the fork. A fresh start lifts that,
+/// and otherwise the child stays on one thread.
+void before_fork() {
+  omp_pause_resource_all(omp_pause_soft);
+  if (std::getenv("KMP_INIT_AT_FORK") == nullptr || !runtime_is_llvms()) return;
+  levels_before_fork = omp_get_max_active_levels();
+  omp_set_max_active_levels(0);
+}
+
+void after_fork_in_parent() {
+  if (const auto levels = std::exchange(levels_before_fork, {})) omp_set_max_active_levels(*levels);
+}
+
 [[maybe_unused]] const int kForkHandler =
-    pthread_atfork([] { omp_pause_resource_all(omp_pause_soft); }, nullptr, nullptr);
+    pthread_atfork(before_fork, after_fork_in_parent, nullptr);
 
 /// A runtime can have limits that OpenMP's functions do not show, such as LLVM's
 /// KMP_DEVICE_THREAD_LIMIT. So each calling thread counts a real team before it trusts its size.

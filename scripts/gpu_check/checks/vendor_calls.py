@@ -155,6 +155,10 @@ def _recurrent_layers() -> Iterator[Call]:
             yield from _with_gradients(
                 f"cublaslt.{cell}", dtype, [Operand((4, 16, 64), dtype), *layer]
             )
+    small = partial(Operand, dtype="f32", low=-0.1, high=0.1)
+    layer = [small((4, 16, 64)), small((1, 4, 128, 64)), small((1, 1, 4, 128, 32))]
+    projection = [*[None] * 6, small((1, 1, 32, 128))]
+    yield from _with_gradients("cublaslt.projected_lstm", "f32", layer + projection)
 
 
 def _programs() -> Iterator[Call]:

@@ -24,8 +24,9 @@ class Items {
   void run(const Arguments& /*a*/, const Job& job, std::int64_t count, std::int64_t cost) const {
     const auto work = std::min(static_cast<double>(count) * static_cast<double>(cost), 0x1p60);
     if (count == 0) return;
-    kernels::parallel_for(count, kernels::threads_for(static_cast<std::int64_t>(work), threads_),
-[&](std::int64_t begin, std::int64_t end, int /*thread*/) { run_range(job, begin, end); });
+    kernels::parallel_for(
+        count, kernels::threads_for(static_cast<std::int64_t>(work), threads_),
+        [&](std::int64_t begin, std::int64_t end, int /*thread*/) { run_range(job, begin, end); });
   }
 
   template <class Job>

@@ -87,10 +87,9 @@ Policy ModelFile::policy(Policy base) const {
   base.winograd_limit = tighter(base.winograd_limit, restrictions.winograd_limit);
   base.workspace_limit = tighter(base.workspace_limit, restrictions.workspace_limit);
   base.int8_activations = base.int8_activations || restrictions.int8_activations;
-  if (restrictions.weight_bits != 0) {
-    base.weight_bits = restrictions.weight_bits;
+  if (restrictions.weight_bits != 0) base.weight_bits = restrictions.weight_bits;
+  if (restrictions.weight_bits != 0 || restrictions.weight_group_size != Policy().weight_group_size)
     base.weight_group_size = restrictions.weight_group_size;
-  }
   // A saved `only` names kernels of the device that it was saved from. On another type of device it
   // would leave nothing to run.
   if (base.only.empty() && base.device.type == restrictions.device.type)

@@ -175,11 +175,14 @@ std::optional<std::string> Expectation::compare(const Problem& problem, const Pl
     const double wanted = delivered(expected[i]);
     const double magnitude = std::abs(expected[i]) + (before.empty() ? 0 : std::abs(wanted));
     const double scale = std::min(plan.error_growth * std::max(scales.own[i], least), most);
+    // The values are held as doubles, which round the terms of an i64 sum from 2^53 on.
+    const double unknown =
+        before.empty() ? 0 : std::floor(0x1p-52 * (std::abs(expected[i]) + std::abs(before[i])));
     const double allowed =
         is_floating(dtype)
             ? (epsilon_of(dtype) * magnitude) + underflow_of(dtype) +
                   (arithmetic * std::max(scale, before.empty() ? 0 : std::abs(before[i])))
-            : 0;
+            : unknown;
     const bool agrees = std::isfinite(wanted) ? std::abs(actual[i] - wanted) <= allowed
                         : std::isnan(wanted)  ? std::isnan(actual[i])
                                               : actual[i] == wanted;

@@ -3,7 +3,7 @@
 namespace opweave {
 
 EpiloguePass::EpiloguePass(Mapper mapper, const Problem& problem, Plan& plan, std::size_t first) {
-  if (is_finished_after(problem, first)) return;
+  if (is_finished_after(problem, first) || !problem.wants(0)) return;
   const MapOperand output{plan.outputs[0].descriptor};
   TapeBuilder builder;
   const TapeBuilder::Value head = builder.load(LoweredTape::kOutput, output);

@@ -25,7 +25,8 @@ Plan plan_grid_sample(const Problem& problem) {
              {},
              image[1],
              image.from(2).product(),
-             grid.from(1).product() / grid.back(), Items::kWidth > 1};
+             grid.from(1).product() / grid.back(),
+             Items::kWidth > 1};
   std::reverse_copy(image.begin() + 2, image.end(), g.sizes);
   const kernels::ItemGroups channels{g.channels, Items::kWidth};
   const std::int64_t cost = 32 + (4 * std::min<std::int64_t>(g.channels, Items::kWidth));

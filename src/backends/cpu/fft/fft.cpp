@@ -1,6 +1,7 @@
 // Each thread copies one line at a time into a buffer, and transforms it with Eigen's FFT, which is
 // KISS FFT. That takes time in proportion to a length's largest prime factor, so other lengths than
-// products of small primes go through Bluestein's algorithm.
+// products of small primes go through Bluestein's algorithm. The library's code is scalar, so f64
+// costs it no more than f32, and every type is transformed in f64.
 
 #include <bit>
 #include <complex>
@@ -16,6 +17,7 @@ namespace opweave::cpu {
 namespace {
 
 using kernels::FftPass;
+using Complex = std::complex<double>;
 
 /// Eigen counts points in an int, and Bluestein's algorithm needs up to four times as many.
 constexpr std::int64_t kMostPoints = 1 << 28;
@@ -27,8 +29,7 @@ bool has_only_small_factors(std::int64_t n) {
   return n == 1;
 }
 
-/// A transform as a convolution with a chirp, whose length is a power of two. It is done in f64,
-/// since its three transforms would triple the error.
+/// A transform as a convolution with a chirp, whose length is a power of two.
 class Bluestein {
  public:
   Bluestein(std::int64_t n, bool is_inverse)
@@ -42,19 +43,16 @@ class Bluestein {
     fft_.fwd(filter_.data(), padded_.data(), size_);
   }
 
-  template <class T>
-  void run(const std::complex<T>* from, std::complex<T>* to) {
+  void run(const Complex* from, Complex* to) {
     std::ranges::fill(padded_, 0);
-    for (std::size_t k = 0; k < chirp_.size(); ++k) padded_[k] = Complex(from[k]) * chirp_[k];
+    for (std::size_t k = 0; k < chirp_.size(); ++k) padded_[k] = from[k] * chirp_[k];
     fft_.fwd(spectrum_.data(), padded_.data(), size_);
     for (std::int64_t k = 0; k < size_; ++k) spectrum_[k] *= filter_[k];
     fft_.inv(padded_.data(), spectrum_.data(), size_);
-    for (std::size_t k = 0; k < chirp_.size(); ++k) to[k] = std::complex<T>(padded_[k] * chirp_[k]);
+    for (std::size_t k = 0; k < chirp_.size(); ++k) to[k] = padded_[k] * chirp_[k];
   }
 
  private:
-  using Complex = std::complex<double>;
-
   std::vector<Complex> chirp_;
   std::int64_t size_;
   std::vector<Complex> padded_ = std::vector<Complex>(size_);
@@ -64,18 +62,18 @@ class Bluestein {
 };
 
 /// One thread's tables and buffers for one pass.
-template <class T>
 class LineTransform {
  public:
   explicit LineTransform(const FftPass& pass)
       : pass_(pass), n_(pass.lines.length), given_(n_), result_(n_), reals_(n_) {
-    fft_.SetFlag(Eigen::FFT<T>::Unscaled);
-    fft_.SetFlag(Eigen::FFT<T>::HalfSpectrum);
+    fft_.SetFlag(Eigen::FFT<double>::Unscaled);
+    fft_.SetFlag(Eigen::FFT<double>::HalfSpectrum);
     if (!has_only_small_factors(n_)) bluestein_.emplace(n_, pass.is_inverse);
     // Eigen makes its tables in the first transform, and a thread of a team must not throw.
     transform();
   }
 
+  template <class T>
   void run(std::int64_t line, const T* from, T* to) {
     const FftPass pass = pass_;
     const std::int64_t source = pass.start_of(line, pass.read_length());
@@ -89,7 +87,9 @@ class LineTransform {
     const std::int64_t target = pass.start_of(line, pass.written_length());
     const bool gives_reals = takes_reals() && pass.kind == FftPass::Kind::half_to_real;
     for (std::int64_t k = 0; k < pass.written_length(); ++k)
-      pass.write(to, target, k, {gives_reals ? reals_[k] : result_[k].real(), result_[k].imag()});
+      pass.write(to, target, k,
+                 kernels::ComplexPair<double>{gives_reals ? reals_[k] : result_[k].real(),
+                                              result_[k].imag()});
   }
 
  private:
@@ -114,10 +114,10 @@ class LineTransform {
 
   FftPass pass_;
   std::int64_t n_;
-  std::vector<std::complex<T>> given_;
-  std::vector<std::complex<T>> result_;
-  std::vector<T> reals_;
-  Eigen::FFT<T> fft_;
+  std::vector<Complex> given_;
+  std::vector<Complex> result_;
+  std::vector<double> reals_;
+  Eigen::FFT<double> fft_;
   std::optional<Bluestein> bluestein_;
 };
 
@@ -128,14 +128,14 @@ Plan plan_fft(const Problem& problem) {
   const int threads = kernels::threads_for(16 * problem.input(0).size(), problem.threads());
   for (const FftPass& pass : passes.all()) {
     if (pass.lines.length > kMostPoints) decline("an axis has more than ", kMostPoints, " points");
-    plan.footprint += threads * pass.lines.length * 8 * std::int64_t{sizeof(T)};
+    plan.footprint += threads * pass.lines.length * 8 * std::int64_t{sizeof(double)};
   }
   plan.run = [=](const Arguments& a) {
-    using Transforms = std::vector<LineTransform<T>>;
+    using Transforms = std::vector<LineTransform>;
     if (!a.state.has_value()) {
       Transforms made;
       for (const FftPass& pass : passes.all())
-        made.insert(made.end(), threads, LineTransform<T>(pass));
+        made.insert(made.end(), threads, LineTransform(pass));
       a.state = std::move(made);
     }
     auto& transforms = std::any_cast<Transforms&>(a.state);

@@ -1,14 +1,14 @@
-// Registers our own matmuls: by a vector, of f64 and integers, small ones, those by frozen weights, and all
-// others. A kernel that declines throws, which costs more than a whole plan of the last kind. So
-// each kernel has a cheap test, and offers no variant for a problem that is better left to a later
-// one.
+// Registers our own matmuls: by a vector, of f64 and integers, small ones, those by frozen weights,
+// and all others. A kernel that declines throws, which costs more than a whole plan of the last
+// kind. So each kernel has a cheap test, and offers no variant for a problem that is better left to
+// a later one.
 
 #include <algorithm>
 
 #include "backends/cpu/gemm/bf16_gemm.hpp"
-#include "backends/cpu/gemm/row_dots.hpp"
 #include "backends/cpu/gemm/gemm.hpp"
 #include "backends/cpu/gemm/loop_gemm.hpp"
+#include "backends/cpu/gemm/row_dots.hpp"
 #include "backends/cpu/gemm/small_gemm.hpp"
 #include "backends/cpu/gemm/strided_gemm.hpp"
 #include "backends/cpu/planning.hpp"
@@ -83,7 +83,8 @@ Plan plan_packed(const Problem& problem) {
 
 void add_gemm_kernels(std::vector<Kernel>& kernels) {
   for (const std::string op : {"matmul", "matmul_backward", "linear", "linear_backward"}) {
-    if (!op.ends_with("_backward")) kernels.push_back(kernel_for("highway.dots", op, suits_row_dots, plan_row_dots));
+    if (!op.ends_with("_backward"))
+      kernels.push_back(kernel_for("highway.dots", op, suits_row_dots, plan_row_dots));
     kernels.push_back(loop_gemm_kernel(op, matrix_loops));
     kernels.emplace_back(kernel_for("highway." + op, op, suits_small, plan_small)).only_small =
         true;

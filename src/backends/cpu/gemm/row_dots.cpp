@@ -18,7 +18,7 @@ bool has_rows_and_a_vector(const Problem& problem) {
   const Descriptor& matrix = problem.input(matrix_of(problem));
   const Descriptor& vector = problem.input(1 - matrix_of(problem));
   return is_floating(matrix.dtype()) && matrix.rank() <= 2 && matrix.size() > 0 &&
-         matrix.is_strided() && matrix.strides().back() == 1 &&
+         matrix.is_strided() && (matrix.strides().back() == 1 || matrix.shape().back() == 1) &&
          (matrix_of(problem) == 1 ? vector.size() == matrix.shape().back() : vector.rank() == 1);
 }
 
@@ -38,7 +38,8 @@ Plan plan_row_dots(const Problem& problem) {
   const Descriptor& matrix = problem.input(m);
   Plan plan(problem);
   plan.inputs[1 - m] = {matrix.dtype(), problem.input(1 - m).shape()};
-  const Descriptor sums(matrix.dtype() == DType::f64 ? DType::f64 : DType::f32, problem.result().shape);
+  const Descriptor sums(matrix.dtype() == DType::f64 ? DType::f64 : DType::f32,
+                        problem.result().shape);
   plan.outputs[0].descriptor = sums;
   const kernels::RowDots dots{element_of(matrix.dtype()), sums.size(), matrix.strides()[0],
                               matrix.shape().back(),

@@ -100,13 +100,15 @@ struct Copy {
 /// The part of x that is padded at a time, and how many such slabs follow one another in memory.
 /// A margin at the end of short rows touches most cache lines of the result, so it is written
 /// while the middle is still in L2.
-std::pair<Shape, std::int64_t> slab_of(const Margins& margins, const Descriptor& x, const Descriptor& padded) {
+std::pair<Shape, std::int64_t> slab_of(const Margins& margins, const Descriptor& x,
+                                       const Descriptor& padded) {
   constexpr std::int64_t kSlabBytes = 256 << 10;
   Shape shape = x.shape();
   std::int64_t count = 1;
   const auto is_row_major = [](const Descriptor& d) { return d.matches({d.dtype(), d.shape()}); };
   if (!is_row_major(x) || !is_row_major(padded)) return {shape, count};
-  for (int axis = 0; axis < x.rank() && margins.before[axis] == 0 && margins.after[axis] == 0; ++axis) {
+  for (int axis = 0; axis < x.rank() && margins.before[axis] == 0 && margins.after[axis] == 0;
+       ++axis) {
     while (shape[axis] > 1 && shape.product() * size_of(x.dtype()) > kSlabBytes) {
       const std::int64_t parts = shape[axis] % 2 == 0 ? 2 : shape[axis];
       shape[axis] /= parts;
@@ -128,7 +130,8 @@ Plan plan_padding(const Problem& problem, const Margins& margins, bool takes_val
   const bool has_slabs = slabs >= 4 * std::int64_t{problem.threads()};
   if (has_slabs) {
     Shape shape = slab;
-    for (int axis = 0; axis < shape.size(); ++axis) shape[axis] += margins.before[axis] + margins.after[axis];
+    for (int axis = 0; axis < shape.size(); ++axis)
+      shape[axis] += margins.before[axis] + margins.after[axis];
     x = {x.dtype(), slab};
     padded = {x.dtype(), shape};
   }
@@ -140,8 +143,8 @@ Plan plan_padding(const Problem& problem, const Margins& margins, bool takes_val
       copies.emplace_back(box, box.padded, box.x, threads);
     }
   }
-  plan.run = [copies = std::move(copies), fills = std::move(fills), takes_value,
-              dtype = x.dtype(), count = has_slabs ? slabs : 1, team = has_slabs ? problem.threads() : 1,
+  plan.run = [copies = std::move(copies), fills = std::move(fills), takes_value, dtype = x.dtype(),
+              count = has_slabs ? slabs : 1, team = has_slabs ? problem.threads() : 1,
               x_size = x.size(), padded_size = padded.size()](const Arguments& a) {
     const auto& options = a.options.as<PadOptions>();
     const auto bits =
