@@ -45,7 +45,7 @@ def _opweave(entrant: Entrant) -> Step:
 
     def step(tokens: NDArray[np.int64], start: int) -> NDArray[Any]:
         mask = (np.arange(entrant.capacity) < start + len(tokens)).astype(np.int64)
-        inputs = {"input_ids": tokens[None], "attention_mask": mask[None], **caches}
+        inputs: dict[str, Any] = {"input_ids": tokens[None], "attention_mask": mask[None], **caches}
         return engine.run(inputs)[0].numpy()
 
     return step

@@ -1,4 +1,4 @@
-"""Half inputs that write or accumulate into f32 destinations, without rounding to half on the way."""
+"""Half inputs that write or accumulate into f32 destinations, with no rounding on the way."""
 
 import pytest
 import torch

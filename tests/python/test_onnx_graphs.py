@@ -143,7 +143,7 @@ def test_one_error_lists_all_that_is_missing():
         """g (bool c, float[n] x, uint16[3] unused) => (y) {
             a = Det(x)
             b = com.example.Thing(a)
-            y = If(c) <then_branch = t () => (r) { r = StringConcat(b) }, else_branch = e () => (b) {}>
+            y = If(c) <then_branch = t () => (r) { r = MaxUnpool(b) }, else_branch = e () => (b) {}>
         }"""
         + function("F (p) => (q)", "q = Col2Im(p)")
     )
@@ -152,7 +152,7 @@ def test_one_error_lists_all_that_is_missing():
     assert error.value.code == "unsupported"
     assert str(error.value) == (
         "cannot load the model: these operators are not supported: "
-        "Col2Im, Det, StringConcat, com.example.Thing; the data type uint16 is not supported"
+        "Col2Im, Det, MaxUnpool, com.example.Thing; the data type uint16 is not supported"
     )
     assert not backend.is_compatible(model)
 
