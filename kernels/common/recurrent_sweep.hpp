@@ -3,8 +3,8 @@
 #include "kernels/common/recurrent.hpp"
 
 /// What runs between the matmuls of a sweep over time (see backends/common/rnn/sweeps.hpp): the
-/// arguments of each device's cell kernels, and the jobs (see items.hpp) that move rows. An item is
-/// one element. All arrays are row-major f32.
+/// arguments of each device's cell kernels, and the jobs (see jobs/items.hpp) that move rows. An
+/// item is one element. All arrays are row-major f32.
 namespace opweave::kernels {
 
 /// One direction of one layer. In arrays that have both directions, pointers are at the first

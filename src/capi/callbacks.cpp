@@ -51,8 +51,7 @@ std::vector<Descriptor> row_major_inputs(const Problem& problem) {
 }
 
 DLTensor tensor_of(const Descriptor& descriptor, Device device, const void* data) {
-  DLTensor tensor{};
-  tensor.ndim = OW_ABSENT;
+  DLTensor tensor{nullptr, {kDLCPU, 0}, OW_ABSENT, {}, nullptr, nullptr, 0};
   if (!descriptor) return tensor;
   tensor.data = const_cast<void*>(data);
   tensor.device = to_dlpack(device);

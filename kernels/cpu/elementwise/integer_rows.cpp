@@ -18,8 +18,8 @@ namespace {
 #include "kernels/common/functors.inc"
 
 constexpr std::string_view kArithmetic[] = {
-    "add",        "sub",         "mul",         "minimum", "maximum", "bitwise_and",
-    "bitwise_or", "bitwise_xor", "bitwise_not", "neg",     "abs"};
+    "add",         "sub",        "mul",         "minimum",     "maximum",
+    "bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not", "neg"};
 constexpr std::string_view kPredicates[] = {
     "equal",         "not_equal",   "less",       "less_equal",  "greater",
     "greater_equal", "logical_and", "logical_or", "logical_xor", "logical_not"};

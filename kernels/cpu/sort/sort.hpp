@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/common/sort.hpp"
+#include "kernels/common/jobs/sort.hpp"
 
 namespace opweave::kernels {
 

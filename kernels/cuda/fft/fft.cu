@@ -1,4 +1,4 @@
-#include "kernels/common/fft.hpp"
+#include "kernels/common/jobs/fft.hpp"
 #include "kernels/cuda/threads/items.cuh"
 
 namespace opweave::kernels::cuda {

@@ -1,4 +1,4 @@
-#include "kernels/common/scatter_reduce.hpp"
+#include "kernels/common/jobs/scatter_reduce.hpp"
 #include "kernels/cuda/threads/items.cuh"
 
 namespace opweave::kernels::cuda {

@@ -2,8 +2,8 @@
 // and each tap. The input positions of taps never decrease along an axis, so a thread finds its
 // place in a gradient's (transposed) table by binary search, and waits for no other thread.
 
+#include "kernels/common/jobs/sort.hpp"
 #include "kernels/common/resize_filter.hpp"
-#include "kernels/common/sort.hpp"
 #include "kernels/cuda/pool/tap_tables.hpp"
 #include "kernels/cuda/threads/launch.cuh"
 

@@ -1,4 +1,4 @@
-#include "kernels/common/random.hpp"
+#include "kernels/common/jobs/random.hpp"
 #include "kernels/cuda/threads/items.cuh"
 
 namespace opweave::kernels::cuda {

@@ -1,4 +1,4 @@
-#include "kernels/common/cumprod.hpp"
+#include "kernels/common/jobs/cumprod.hpp"
 #include "kernels/cuda/threads/items.cuh"
 
 namespace opweave::kernels::cuda {

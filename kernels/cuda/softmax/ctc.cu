@@ -1,4 +1,4 @@
-#include "kernels/common/ctc.hpp"
+#include "kernels/common/jobs/ctc.hpp"
 #include "kernels/cuda/threads/items.cuh"
 
 namespace opweave::kernels::cuda {

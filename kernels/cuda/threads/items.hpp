@@ -1,11 +1,11 @@
 #pragma once
 
-#include "kernels/common/items.hpp"
+#include "kernels/common/jobs/items.hpp"
 #include "kernels/cuda/index/out_of_range.hpp"
 #include "kernels/cuda/threads/launch.hpp"
 
-/// Launches the jobs of kernels/common/items.hpp. A `.cu` file of each job's family instantiates
-/// these with the macros of items.cuh.
+/// Launches the jobs of kernels/common/jobs/items.hpp. A `.cu` file of each job's family
+/// instantiates these with the macros of items.cuh.
 namespace opweave::kernels::cuda {
 
 template <class Job>

@@ -1,6 +1,6 @@
-#include "kernels/common/grid_sample.hpp"
-#include "kernels/common/nms.hpp"
-#include "kernels/common/roi_align.hpp"
+#include "kernels/common/jobs/grid_sample.hpp"
+#include "kernels/common/jobs/nms.hpp"
+#include "kernels/common/jobs/roi_align.hpp"
 #include "kernels/cuda/threads/items.cuh"
 
 namespace opweave::kernels::cuda {

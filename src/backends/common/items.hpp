@@ -6,9 +6,9 @@
 #include "backends/common/workspace.hpp"
 #include "core/checked.hpp"
 #include "core/layout/indices.hpp"
-#include "kernels/common/items.hpp"
+#include "kernels/common/jobs/items.hpp"
 
-/// Planning for the jobs of kernels/common/items.hpp. A planning function is a template over a
+/// Planning for the jobs of kernels/common/jobs/items.hpp. A planning function is a template over a
 /// backend's `Items`, which runs jobs: see backends/cpu/items.hpp.
 namespace opweave {
 
@@ -40,7 +40,7 @@ inline Plan row_major_plan_without_halves(const Problem& problem) {
 /// Calls `plan` with a double if the first input is f64, and otherwise with a float.
 template <class Planning>
 Plan with_real_type(const Problem& problem, const Planning& plan) {
-  return problem.input(0).dtype() == DType::f64 ? plan(double()) : plan(float());
+  return problem.input(0).dtype() == DType::f64 ? plan(0.0) : plan(0.0F);
 }
 
 /// The same with an i64 if the first input is not floating.

@@ -8,8 +8,8 @@
 
 namespace opweave::cpu {
 
-/// Runs the jobs of kernels/common/items.hpp. `cost` is about how many simple operations an item
-/// takes, and decides how many threads are worth waking.
+/// Runs the jobs of kernels/common/jobs/items.hpp. `cost` is about how many simple operations an
+/// item takes, and decides how many threads are worth waking.
 class Items {
  public:
   /// How many adjacent things an item should have.

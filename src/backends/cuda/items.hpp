@@ -7,7 +7,8 @@
 
 namespace opweave::cuda {
 
-/// Launches the jobs of kernels/common/items.hpp, with the interface of backends/cpu/items.hpp.
+/// Launches the jobs of kernels/common/jobs/items.hpp, with the interface of
+/// backends/cpu/items.hpp.
 class Items {
  public:
   static constexpr int kWidth = 1;

@@ -75,7 +75,7 @@ Unique unique(const Array& x, const UniqueOptions& options) {
 Array nms(const Array& boxes, const Array& scores, const NmsOptions& options) {
   const Array padded = nms_padded(boxes, scores, options);
   const Array is_kept = greater_equal(padded, number_beside(padded, 0));
-  const Array kept = index_select(flat(padded), positions_in(flat(is_kept)));
+  Array kept = index_select(flat(padded), positions_in(flat(is_kept)));
   if (padded.rank() == 1) return kept;
   const Array lists = slice(nonzero(is_kept), 1, {}, -1);
   return concat(std::array{lists, reshape(kept, {sizes_of(kept)[0], 1})}, {1});

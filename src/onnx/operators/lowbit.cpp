@@ -205,7 +205,7 @@ Results multiply_bnb(const Call& c) {
 Array unpacked_input(const Call& c, std::size_t i) {
   const std::optional<FourBitType> type = c.find<FourBitType>(four_bit_attribute(i));
   if (!type) return c.optional(i);
-  const Array values = unpack(c.ranked(i, 1, 1), 4, type->shape.product()).reshape(type->shape);
+  Array values = unpack(c.ranked(i, 1, 1), 4, type->shape.product()).reshape(type->shape);
   if (!type->is_signed) return values;
   // With its sign bit flipped, an int4 is its value plus 8.
   const Array raised = as(bitwise_xor(values, scalar_like(values, 8)), DType::s8);

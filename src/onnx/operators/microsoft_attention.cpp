@@ -257,7 +257,7 @@ std::array<Array, 3> operands(const Call& c) {
 
 /// What is added to the scores. Padding gets a large negative number, and not -inf.
 Array mask_of(const Call& c, const Size& batch, const Size& keys) {
-  const Array bias = c.has(kBias) ? widened(c[kBias]) : Array();
+  Array bias = c.has(kBias) ? widened(c[kBias]) : Array();
   if (!c.has(kKeyPadding)) return bias;
   const Array padding = as(c.ranked(kKeyPadding, 1, 3), DType::i64);
   if (padding.rank() == 1 && sizes_of(padding)[0] != batch) refuse("a packed key_padding_mask");

@@ -9,11 +9,11 @@ namespace {
 
 /// An operator with these options, and then the seed and the offset.
 template <class O, class... Fields>
-OpDef define(std::string name, std::string summary, Specs (*infer)(const Problem&),
+OpDef define(const char* name, const char* summary, Specs (*infer)(const Problem&),
              void (*check)(const O&), const Fields&... fields) {
   OpDef op{
-      .name = std::move(name),
-      .summary = std::move(summary),
+      .name = name,
+      .summary = summary,
       .inputs = {},
       .outputs = {{"out"}},
       .options = schema_of(fields..., run_time("seed", &O::seed), run_time("offset", &O::offset)),

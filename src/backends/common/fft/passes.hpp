@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "backends/common/items.hpp"
-#include "kernels/common/fft.hpp"
+#include "kernels/common/jobs/fft.hpp"
 #include "ops/fft/fft.hpp"
 
 namespace opweave {

@@ -3,7 +3,7 @@
 #include <bit>
 
 #include "backends/common/index/index_check.hpp"
-#include "kernels/common/scatter_reduce.hpp"
+#include "kernels/common/jobs/scatter_reduce.hpp"
 #include "opweave/ops/indexing.hpp"
 
 namespace opweave {

@@ -2,7 +2,7 @@
 
 #include "backends/common/elementwise/mapper.hpp"
 #include "backends/common/sort/sort.hpp"
-#include "kernels/common/random.hpp"
+#include "kernels/common/jobs/random.hpp"
 #include "ops/random/random.hpp"
 
 namespace opweave {

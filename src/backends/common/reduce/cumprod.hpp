@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/common/items.hpp"
-#include "kernels/common/cumprod.hpp"
+#include "kernels/common/jobs/cumprod.hpp"
 #include "opweave/ops/reduce.hpp"
 
 namespace opweave {

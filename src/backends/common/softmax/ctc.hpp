@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/common/items.hpp"
-#include "kernels/common/ctc.hpp"
+#include "kernels/common/jobs/ctc.hpp"
 #include "ops/softmax/ctc.hpp"
 
 namespace opweave {

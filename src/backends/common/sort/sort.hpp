@@ -1,7 +1,7 @@
 #pragma once
 
 #include "backends/common/items.hpp"
-#include "kernels/common/sort.hpp"
+#include "kernels/common/jobs/sort.hpp"
 
 namespace opweave {
 

@@ -3,9 +3,9 @@
 #include "backends/common/elementwise/mapper.hpp"
 #include "backends/common/index/index_check.hpp"
 #include "backends/common/sort/sort.hpp"
-#include "kernels/common/grid_sample.hpp"
-#include "kernels/common/nms.hpp"
-#include "kernels/common/roi_align.hpp"
+#include "kernels/common/jobs/grid_sample.hpp"
+#include "kernels/common/jobs/nms.hpp"
+#include "kernels/common/jobs/roi_align.hpp"
 #include "ops/vision/vision.hpp"
 
 namespace opweave {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/common/items.hpp"
+#include "kernels/common/jobs/items.hpp"
 
 /// Connectionist temporal classification (Graves, Fernandez, Gomez and Schmidhuber, 2006).
 ///

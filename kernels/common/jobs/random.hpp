@@ -3,8 +3,8 @@
 #include <cmath>
 #include <cstring>
 
+#include "kernels/common/jobs/sort.hpp"
 #include "kernels/common/philox.hpp"
-#include "kernels/common/sort.hpp"
 
 /// The jobs of opweave/ops/random.hpp. An item is usually one block of four random words.
 namespace opweave::kernels {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/common/items.hpp"
+#include "kernels/common/jobs/items.hpp"
 
 /// A sample is a weighted sum of pixels, its *terms*, which are the products of its taps on each
 /// axis. They are worked out once for a position, and then serve many channels.

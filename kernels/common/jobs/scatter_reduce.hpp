@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/common/items.hpp"
+#include "kernels/common/jobs/items.hpp"
 #include "kernels/common/scalar_math.hpp"
 
 /// Scatter reductions without atomic operations. Each element of the table has one owner, which

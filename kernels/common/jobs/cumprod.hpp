@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/common/items.hpp"
+#include "kernels/common/jobs/items.hpp"
 
 namespace opweave::kernels {
 

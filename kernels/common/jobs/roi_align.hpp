@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/common/items.hpp"
+#include "kernels/common/jobs/items.hpp"
 
 namespace opweave::kernels {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/common/axis_lines.hpp"
-#include "kernels/common/items.hpp"
+#include "kernels/common/jobs/items.hpp"
 
 namespace opweave::kernels {
 
