@@ -150,6 +150,7 @@ def overloads():
     yield call(torch.scatter, data(3, 4), 0, rows[None], 2.0, reduce="add")
     yield call(torch.scatter, data(3, 4), 0, rows[None], data(2, 3), reduce="add")
     yield call(lambda x: (x + 1).resize_(2, 5), data(3, 4))
+    yield call(lambda x: aten.resize(x, [5, 4])[:3] + 1, data(3, 4))
     yield call(torch.searchsorted, data(5).sort().values, 0.5)
     yield call(F.embedding_bag, rows[None], data(3, 4))
 
