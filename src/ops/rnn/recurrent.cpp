@@ -143,7 +143,7 @@ double flops(const Problem& p) {
   // Each weight takes one multiply-add for each step in the forward pass, and up to two in the
   // backward pass.
   const auto products = [&](R::Operand operand) {
-    if (!r.is_backward) return size(operand);
+    if (!r.is_backward || !r.has(operand)) return size(operand);
     const bool passes_on = operand != R::weights || p.wants(R::x);
     return size(operand) * ((passes_on ? 1 : 0) + (p.wants(operand) ? 1 : 0));
   };
