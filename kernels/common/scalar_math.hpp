@@ -8,6 +8,12 @@
 
 /// The math functions that functors.inc and formulas.inc call, for single values: float, double and
 /// std::int64_t.
+/// For `a` from 0 to 15, the normal distribution's tail is gaussian(a) / (a + 4) times a minimax
+/// polynomial in (a - 4) / (a + 4). These are its coefficients, from the constant on.
+#define OW_NORMAL_TAIL_COEFFICIENTS                                                 \
+  0.75528514F, -0.60789657F, 0.3871369F, -0.18652366F, 0.06040349F, -0.0075240014F, \
+      -0.0035102058F, 0.0015684052F, 0.00017465054F, -0.00013420005F
+
 namespace opweave::kernels::scalar {
 
 using std::acos, std::asin, std::atan, std::atan2;

@@ -58,7 +58,14 @@ MACHINE = Step("machine", 30, [[Suite("machine", "Machine.*", shards=1, is_quote
 ROUNDS: dict[str, list[Step]] = {
     "correctness": [
         Step("questions", 50, [[Suite("test_cuda_device", "Questions.*", None, is_quoted=True)]]),
-        Step("vendors", 100, [[Suite("vendors", "Build.*")], [Suite("vendors", "Reload.*")]]),
+        Step(
+            "vendors",
+            100,
+            [
+                [Suite("vendors", "Calls.*"), Suite("vendors", "Build.*")],
+                [Suite("vendors", "Reload.*")],
+            ],
+        ),
         Step("torch", 90, [[Suite("compiled", uses_pytorch=True)]], stand_in=_PYTORCH_ON_THE_CPU),
         Step("short", 210, [[Suite("machine", "Selftest.*"), _DEVICE, _SHORT]]),
     ],

@@ -80,7 +80,10 @@ void short_tier_on(const Case& c, const std::shared_ptr<ThreadPool>& pool) {
     const Instance instance = c.instance(dtype);
     // Without guards around its operands, so that a sanitizer sees a read beyond them.
     if (dtype != DType::f64 || test_device() == Device{}) {
-      Context context({.device = test_device()}, {}, {}, pool);
+      Policy policy{.device = test_device()};
+      // compute-sanitizer's racecheck faults in some of the vendors' kernels.
+      if (test_family() == "cuda") policy.deny = {"cudnn", "cublaslt"};
+      Context context(policy, {}, {}, pool);
       const Context::Scope scope(context);
       EXPECT_NO_THROW(instance.on(test_device()).results());
     }

@@ -12,6 +12,11 @@ namespace opweave::testing {
 
 Device test_device() { return parse_device(environment("OPWEAVE_TEST_DEVICE").value_or("cpu")); }
 
+const std::string& test_family() {
+  static const std::string family = environment("OPWEAVE_TEST_FAMILY").value_or("");
+  return family;
+}
+
 Floats counting(std::int64_t count, float first) {
   Floats values(count);
   std::iota(values.begin(), values.end(), first);

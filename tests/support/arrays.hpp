@@ -28,6 +28,8 @@ inline constexpr float kInfinity = std::numeric_limits<float>::infinity();
 
 /// Where the conformance matrix runs: OPWEAVE_TEST_DEVICE, or the CPU.
 Device test_device();
+/// The only family of kernels that the matrix runs, from OPWEAVE_TEST_FAMILY. Empty for all.
+const std::string& test_family();
 
 /// first, first + 1, ...
 Floats counting(std::int64_t count, float first = 0);

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cstring>
 
-#include "core/system/environment.hpp"
 #include "ops/planning_policy.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/movement.hpp"
@@ -430,7 +429,7 @@ bool CellRunner::run(const Cell& cell) {
   // them.
   Policy policy = policy_of(cell);
   // The GPU check narrows the matrix to one family for its slow sanitizer.
-  static const std::string family = environment("OPWEAVE_TEST_FAMILY").value_or("");
+  const std::string& family = test_family();
   for (const Kernel* kernel : kernels_of(instance_.op->name)) {
     if (family.empty() || kernel->name.starts_with(family + "."))
       policy.only.push_back(kernel->name);

@@ -14,6 +14,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "kernels/common/scalar_math.hpp"
 #include "kernels/cpu/simd/vector_math-inl.hpp"
 
 HWY_BEFORE_NAMESPACE();
@@ -234,13 +235,11 @@ HWY_INLINE Vector gaussian(Vector x) {
 #endif
 }
 
-/// The tail is gaussian(a) / (a + 4) times a minimax polynomial in (a - 4) / (a + 4), a in [0, 15].
 HWY_INLINE Vector normal_cdf(Vector x) {
   const Vector a = minimum(abs(x), splat(15));
   const Vector inverse = 1 / (a + 4);
-  const Vector ratio = polynomial(hn::MulSub(a + a, inverse, splat(1)), 0.75528514F, -0.60789657F,
-                                  0.3871369F, -0.18652366F, 0.06040349F, -0.0075240014F,
-                                  -0.0035102058F, 0.0015684052F, 0.00017465054F, -0.00013420005F);
+  const Vector ratio =
+      polynomial(hn::MulSub(a + a, inverse, splat(1)), OW_NORMAL_TAIL_COEFFICIENTS);
   const Vector tail = ratio * inverse * gaussian(x);
   return select(x < 0, tail, 1 - tail);
 }

@@ -1,6 +1,6 @@
 // Attention for a few rows, as when decoding one token. It is bound by reading the keys and values,
 // so they go from memory straight to registers: a team of adjacent lanes takes one key, each lane
-// loads a pack of eight of its elements, and every thread has four loads in flight. A block serves
+// loads a pack of eight of its elements, and every thread has 128 bytes in flight. A block serves
 // four rows and up to 1024 keys, whose scores wait in shared memory between the pass over keys and
 // the pass over values.
 
@@ -14,7 +14,6 @@ namespace {
 
 /// One warp for each row, to compute that row's softmax.
 constexpr int kThreads = kDecodingRows * kWarpSize;
-constexpr int kInFlight = 4;
 /// Every four rows read the keys again, so with more rows than this the tiled kernel is better.
 constexpr int kMostRows = 16;
 
@@ -25,8 +24,8 @@ static_assert(kThreads * kPackSize <= kMostDecodingKeys);
 
 struct Job {
   ForwardJob forward;
-  /// The number of lanes in a team, a power of two.
-  int lanes;
+  /// A team has `1 << lane_bits` lanes, and at least four.
+  int lane_bits;
 };
 
 /// A range of a block's keys, without its end.
@@ -36,30 +35,57 @@ struct Span {
 };
 
 /// A block's rows and keys, and the loop by which its teams read those keys or their values.
+template <Known kKnown>
 struct Walk {
-  __device__ int teams() const { return kThreads / lanes; }
-  __device__ int column() const { return static_cast<int>(threadIdx.x % lanes) * kPackSize; }
+  static constexpr int kInFlight = kKnown != Known::nothing ? 8 : 4;
 
-  /// Calls `visit(k, pack)` with this thread's pack of its team's rows of `role`. All threads make
-  /// the same number of calls, so `k` may be `count` or more, and then the pack is zeros.
-  template <class Visit>
-  __device__ void over(Role role, const Visit& visit) const {
+  /// The thread's packs of some rows of the keys or the values, whose loads may be in flight.
+  struct Batch {
+    /// Starts the load of the team's next row, which is `k`, into place `n`. Beyond the last row it
+    /// is zeros.
+    __device__ void start(int n, int k) {
+      bits[n] = k < count ? fetch(next, assumed<kKnown>(element)) : PackBits();
+      next += step;
+    }
+
+    const std::byte* next;
+    std::int64_t step;
+    Element element;
+    int count;
+    PackBits bits[kInFlight];
+  };
+
+  __device__ int team() const { return static_cast<int>(threadIdx.x) >> lane_bits; }
+  __device__ int teams() const { return kThreads >> lane_bits; }
+  __device__ int lanes() const { return 1 << lane_bits; }
+  __device__ int lane() const { return static_cast<int>(threadIdx.x) & (lanes() - 1); }
+  __device__ int column() const { return lane() * kPackSize; }
+
+  __device__ Batch start(Role role) const {
     const Attention::Operand& operand = group.attention().operands[role];
     const bool has_pack = column() < operand.columns;
-    const std::byte* const first = group.at(role, first_key, has_pack ? column() : 0);
-    const int team = static_cast<int>(threadIdx.x) / lanes;
-    for (int start = 0; start < count; start += kInFlight * teams()) {
-      PackBits bits[kInFlight] = {};
+    Batch batch{group.at(role, first_key, has_pack ? column() : 0) + (team() * operand.row_stride),
+                teams() * operand.row_stride,
+                operand.element,
+                has_pack ? count : 0,
+                {}};
+#pragma unroll
+    for (int n = 0; n < kInFlight; ++n) batch.start(n, (n * teams()) + team());
+    return batch;
+  }
+
+  /// Calls `visit(k, pack)` with this thread's pack of each of its team's rows. All threads make
+  /// the same number of calls, so `k` may be `count` or more, and then the pack is zeros.
+  template <class Visit>
+  __device__ void over(Batch& batch, const Visit& visit) const {
+    for (int first = 0; first < count; first += kInFlight * teams()) {
 #pragma unroll
       for (int n = 0; n < kInFlight; ++n) {
-        const int k = start + (n * teams()) + team;
-        if (has_pack && k < count)
-          bits[n] = fetch(first + (k * operand.row_stride), operand.element);
-      }
-#pragma unroll
-      for (int n = 0; n < kInFlight; ++n) {
-        if (start + (n * teams()) < count)
-          visit(start + (n * teams()) + team, unpack(bits[n], operand.element));
+        if (first + (n * teams()) >= count) return;
+        const int k = first + (n * teams()) + team();
+        const Pack pack = unpack(batch.bits[n], assumed<kKnown>(batch.element));
+        batch.start(n, k + (kInFlight * teams()));
+        visit(k, pack);
       }
     }
   }
@@ -72,13 +98,32 @@ struct Walk {
   }
 
   const Group& group;
-  int lanes;
+  int lane_bits;
   std::int64_t row;
   std::int64_t first_key;
   int count;
 };
 
-__device__ void take_dot_products(const Walk& walk, Scratch& dots) {
+/// Adds up four values over a team of at least four lanes, and gives each lane the total of value
+/// `lane % 4`. The first two exchanges each halve the values that a lane still has.
+__device__ float sum_over_team(const Float4& values, int lanes) {
+  const bool is_odd = (threadIdx.x & 1) != 0;
+  const bool is_high = (threadIdx.x & 2) != 0;
+  const auto traded = [](bool keeps_second, float first, float second, int mask) {
+    return (keeps_second ? second : first) + shuffle_xor(keeps_second ? first : second, mask);
+  };
+  float total = traded(is_high, traded(is_odd, values[0], values[1], 1),
+                       traded(is_odd, values[2], values[3], 1), 2);
+#pragma unroll
+  for (int mask = 4; mask < kWarpSize; mask *= 2) {
+    if (mask < lanes) total += shuffle_xor(total, mask);
+  }
+  return total;
+}
+
+template <Known kKnown>
+__device__ void take_dot_products(const Walk<kKnown>& walk, Scratch& dots) {
+  auto keys = walk.start(Role::kKey);
   Pack queries[kDecodingRows];
 #pragma unroll
   for (int i = 0; i < kDecodingRows; ++i) {
@@ -86,23 +131,22 @@ __device__ void take_dot_products(const Walk& walk, Scratch& dots) {
 #pragma unroll
     for (int c = 0; c < kPackSize; ++c) queries[i][c] *= walk.group.attention().rules.query_scale;
   }
-  const auto add = [](const Float4& a, const Float4& b) {
-    return Float4{a[0] + b[0], a[1] + b[1], a[2] + b[2], a[3] + b[3]};
-  };
-  walk.over(Role::kKey, [&](int k, const Pack& key) {
+  const int lane = walk.lane();
+  walk.over(keys, [&](int k, const Pack& key) {
     Float4 sums = {};
 #pragma unroll
     for (int i = 0; i < kDecodingRows; ++i) {
 #pragma unroll
       for (int c = 0; c < kPackSize; ++c) sums[i] += queries[i][c] * key[c];
     }
-    sums = combine_in_warp(sums, add, walk.lanes);
-    if (walk.column() == 0 && k < walk.count) dots[k] = sums;
+    const float dot = sum_over_team(sums, walk.lanes());
+    if (lane < kDecodingRows && k < walk.count) dots[k][lane] = dot;
   });
 }
 
 /// Turns the dot products of this warp's row into weights.
-__device__ Softmax weigh(const Walk& walk, Scratch& scratch) {
+template <Known kKnown>
+__device__ Softmax weigh(const Walk<kKnown>& walk, Scratch& scratch) {
   const int i = static_cast<int>(threadIdx.x / kWarpSize);
   const int lane = static_cast<int>(threadIdx.x % kWarpSize);
   const Span seen = walk.seen_by(i);
@@ -125,19 +169,32 @@ __device__ Softmax weigh(const Walk& walk, Scratch& scratch) {
 }
 
 /// Replaces the weights by each team's weighted sum of its values.
-__device__ void sum_values(const Walk& walk, Scratch& scratch) {
+template <Known kKnown>
+__device__ void sum_values(const Walk<kKnown>& walk, typename Walk<kKnown>::Batch& values,
+                           Scratch& scratch) {
   Span seen[kDecodingRows];
+  Span by_all = {0, walk.count};
 #pragma unroll
-  for (int i = 0; i < kDecodingRows; ++i) seen[i] = walk.seen_by(i);
+  for (int i = 0; i < kDecodingRows; ++i) {
+    seen[i] = walk.seen_by(i);
+    by_all = {std::max(by_all.begin, seen[i].begin), std::min(by_all.end, seen[i].end)};
+  }
   Float4 sums[kPackSize] = {};
-  walk.over(Role::kValue, [&](int k, const Pack& value) {
+  walk.over(values, [&](int k, const Pack& value) {
     if (k >= walk.count) return;
     const Float4 weights = scratch[k];
-#pragma unroll
-    for (int i = 0; i < kDecodingRows; ++i) {
-      if (k < seen[i].begin || k >= seen[i].end) continue;
+    const auto add_to_row = [&](int i) {
 #pragma unroll
       for (int c = 0; c < kPackSize; ++c) sums[c][i] += weights[i] * value[c];
+    };
+    if (k >= by_all.begin && k < by_all.end) {
+#pragma unroll
+      for (int i = 0; i < kDecodingRows; ++i) add_to_row(i);
+      return;
+    }
+#pragma unroll
+    for (int i = 0; i < kDecodingRows; ++i) {
+      if (k >= seen[i].begin && k < seen[i].end) add_to_row(i);
     }
   });
   __syncthreads();
@@ -145,6 +202,7 @@ __device__ void sum_values(const Walk& walk, Scratch& scratch) {
   for (int c = 0; c < kPackSize; ++c) scratch[(threadIdx.x * kPackSize) + c] = sums[c];
 }
 
+template <Known kKnown>
 __global__ __launch_bounds__(kThreads, kResidentDecodingBlocks) void attend_by_teams(
     const __grid_constant__ Job job) {
   __shared__ Scratch scratch;
@@ -158,14 +216,15 @@ __global__ __launch_bounds__(kThreads, kResidentDecodingBlocks) void attend_by_t
   if (!job.forward.has_part(group, part)) return;
   const std::int64_t first_key = job.forward.first_key_of(group, part);
   const std::int64_t end = group.end_key(std::min(row + kDecodingRows, a.rows()) - 1);
-  const Walk walk{group, job.lanes, row, first_key,
-                  within(end - first_key, static_cast<int>(split.keys_in_part))};
+  const Walk<kKnown> walk{group, job.lane_bits, row, first_key,
+                          within(end - first_key, static_cast<int>(split.keys_in_part))};
 
   take_dot_products(walk, scratch);
+  auto values = walk.start(Role::kValue);
   __syncthreads();
   const Softmax softmax = weigh(walk, scratch);
   __syncthreads();
-  sum_values(walk, scratch);
+  sum_values(walk, values, scratch);
   __syncthreads();
 
   const int i = static_cast<int>(threadIdx.x / kWarpSize);
@@ -176,7 +235,7 @@ __global__ __launch_bounds__(kThreads, kResidentDecodingBlocks) void attend_by_t
   for (int column = lane; column < a.value_size(); column += kWarpSize) {
     float sum = 0;
     for (int team = 0; team < walk.teams(); ++team)
-      sum += scratch[(team * job.lanes * kPackSize) + column][i];
+      sum += scratch[(team * walk.lanes() * kPackSize) + column][i];
     writer.put(column, sum);
   }
 }
@@ -203,8 +262,10 @@ bool decode(const ForwardJob& job, StreamHandle stream) {
     return false;
   }
   const auto packs = static_cast<unsigned>(std::max(a.head_size(), a.value_size()) / kPackSize);
-  launch(attend_by_teams, a.groups * ceil_div(a.rows(), kDecodingRows) * job.split.parts, kThreads,
-         stream, Job{job, static_cast<int>(std::bit_ceil(packs))});
+  const Known known = common_half(a.operands[Role::kKey], a.operands[Role::kValue]);
+  launch(pick_known(known, [&]<Known kKnown>() { return &attend_by_teams<kKnown>; }),
+         a.groups * ceil_div(a.rows(), kDecodingRows) * job.split.parts, kThreads, stream,
+         Job{job, static_cast<int>(std::bit_width(std::max(packs, 4U) - 1))});
   return true;
 }
 

@@ -54,6 +54,7 @@ struct Copy {
   std::int64_t heads, rows, columns, valid_rows;
   /// The rows are keys, so each sequence's length takes the place of `valid_rows`.
   bool is_keys;
+  float factor = 1;
 };
 
 /// The work of one launch.

@@ -74,6 +74,11 @@ __global__ void copy_rows(const __grid_constant__ CopyJob job) {
       for (int j = 0; j < kVectorSize; ++j) vector.bits[j] = from[j * c.from.strides[3]];
     }
   }
+  if (c.factor != 1) {
+#pragma unroll
+    for (std::uint16_t& bits : vector.bits)
+      bits = narrow(c.to.element, widen(c.from.element, bits) * c.factor);
+  }
   std::uint16_t* const to = address(c.to);
   if (job.writes_vectors[i]) {
     *reinterpret_cast<Vector*>(to) = vector;

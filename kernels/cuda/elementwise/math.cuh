@@ -18,13 +18,32 @@ using scalar::log, scalar::log1p;
 
 // The CPU's forms of these two go through double, which most GPUs are slow at.
 
-OW_HOST_DEVICE inline float gaussian(float x) {
-  const float square = x * x;
-  const float rest = square < 400 ? fmaf(x, x, -square) : 0;
-  return expf(-0.5F * square) * (1 - (0.5F * rest));
+/// A power of two, corrected for the rounding of its exponent.
+__device__ inline float gaussian(float x) {
+  constexpr double kFactor = -std::numbers::log2e / 2;
+  constexpr auto kHigh = static_cast<float>(kFactor);
+  constexpr auto kLow = static_cast<float>(kFactor - kHigh);
+  // The result is 0 from here on.
+  const float a = fabsf(x) > 15 ? 15 : fabsf(x);
+  const float square = a * a;
+  const float exponent = square * kHigh;
+  const float rest =
+      fmaf(square, kLow, fmaf(fmaf(a, a, -square), kHigh, fmaf(square, kHigh, -exponent)));
+  return exp2f(exponent) * fmaf(rest, static_cast<float>(std::numbers::ln2), 1);
 }
 
-OW_HOST_DEVICE inline float normal_cdf(float x) { return normcdff(x); }
+/// It takes about half the instructions of CUDA's normcdff.
+__device__ inline float normal_cdf(float x) {
+  const float a = fabsf(x) > 15 ? 15 : fabsf(x);
+  const float inverse = __fdividef(1, a + 4);
+  const float coefficients[] = {OW_NORMAL_TAIL_COEFFICIENTS};
+  const float t = fmaf(-8, inverse, 1);
+  float ratio = coefficients[9];
+#pragma unroll
+  for (int i = 8; i >= 0; --i) ratio = fmaf(ratio, t, coefficients[i]);
+  const float tail = ratio * inverse * gaussian(x);
+  return x < 0 ? tail : 1 - tail;
+}
 
 // CUDA's float forms of these may be an ulp off, which would show at the powers of their base.
 

@@ -1,7 +1,7 @@
 // Gather, and the scatter that overwrites. Rows are copied in the widest unit, up to 16 bytes, that
 // their alignment allows, and threads follow the memory order of the array that is written. In a
-// gather each load must first wait for its index, so a thread keeps four units in flight, a block's
-// width apart.
+// gather each load must first wait for its index, so a thread keeps four units in flight: a quarter
+// of a row apart if rows are long, and otherwise a block's width apart.
 
 #include "kernels/cuda/index/indexing.cuh"
 #include "kernels/cuda/threads/launch.cuh"
@@ -14,6 +14,14 @@ using enum IndexedWalk::Operand;
 constexpr int kUnitsPerThread = 4;
 
 struct GatherJob {
+  __device__ std::int64_t pick_at(std::int64_t i) const {
+    return pick_element == Element::i32 ? static_cast<const std::int32_t*>(data.picks)[i]
+                                        : static_cast<const std::int64_t*>(data.picks)[i];
+  }
+  __device__ std::int64_t place_of(std::int64_t pick) const {
+    return places.offsets(pick < 0 ? pick + wrap : pick >> shift)[0];
+  }
+
   Nest<3> nest;
   Nest<1> places;
   IndexedData data;
@@ -33,22 +41,46 @@ __global__ void __launch_bounds__(kBlockSize) gather_units(const __grid_constant
   for (int i = 0; i < kUnitsPerThread; ++i) {
     if (!exists(i)) continue;
     offsets[i] = job.nest.offsets(first + (i * kBlockSize));
-    picks[i] = job.pick_element == Element::i32
-                   ? static_cast<const std::int32_t*>(job.data.picks)[offsets[i][kPicks]]
-                   : static_cast<const std::int64_t*>(job.data.picks)[offsets[i][kPicks]];
+    picks[i] = job.pick_at(offsets[i][kPicks]);
   }
   Unit units[kUnitsPerThread] = {};
 #pragma unroll
   for (int i = 0; i < kUnitsPerThread; ++i) {
     if (!exists(i)) continue;
-    const std::int64_t key = picks[i] < 0 ? picks[i] + job.wrap : picks[i] >> job.shift;
     units[i] = *reinterpret_cast<const Unit*>(job.data.table + offsets[i][kTable] +
-                                              job.places.offsets(key)[0]);
+                                              job.place_of(picks[i]));
   }
 #pragma unroll
   for (int i = 0; i < kUnitsPerThread; ++i) {
     if (exists(i)) *reinterpret_cast<Unit*>(job.data.items + offsets[i][kItems]) = units[i];
   }
+}
+
+struct RowsJob : GatherJob {
+  /// The bytes in a quarter of a row.
+  std::int64_t quarter;
+};
+
+/// The thread's units share one index, which spares most of the arithmetic.
+__global__ void __launch_bounds__(kBlockSize) gather_rows(const __grid_constant__ RowsJob job) {
+  if (global_thread() >= job.nest.count) return;
+  const auto offsets = job.nest.offsets(global_thread());
+  const std::int64_t pick = job.pick_at(offsets[kPicks]);
+  if (job.data.check_result->found) return;
+  const std::byte* const from = job.data.table + offsets[kTable] + job.place_of(pick);
+  uint4 units[kUnitsPerThread];
+#pragma unroll
+  for (int i = 0; i < kUnitsPerThread; ++i)
+    units[i] = *reinterpret_cast<const uint4*>(from + (i * job.quarter));
+#pragma unroll
+  for (int i = 0; i < kUnitsPerThread; ++i)
+    *reinterpret_cast<uint4*>(job.data.items + offsets[kItems] + (i * job.quarter)) = units[i];
+}
+
+bool has_long_rows(const Loop& inner) {
+  return inner.size % kUnitsPerThread == 0 && inner.size >= kUnitsPerThread * 8 &&
+         inner.strides[kPicks] == 0 && inner.strides[kItems] == sizeof(uint4) &&
+         inner.strides[kTable] == sizeof(uint4);
 }
 
 struct PutJob {
@@ -94,8 +126,16 @@ void in_units(const IndexedWalk& walk, const IndexedData& data, const Launch& la
 
 void gather(const IndexedWalk& walk, const IndexedData& data, StreamHandle stream) {
   in_units(walk, data, [&]<class Unit>(Unit, std::span<const Loop> loops) {
-    const GatherJob job{Nest<3>(loops),    walk.places, data,
-                        walk.pick_element, walk.shift,  walk.wrap};
+    const auto job_for = [&](std::span<const Loop> over) {
+      return GatherJob{Nest<3>(over), walk.places, data, walk.pick_element, walk.shift, walk.wrap};
+    };
+    if (std::is_same_v<Unit, uint4> && has_long_rows(loops.back())) {
+      LoopList quarters(loops);
+      const std::int64_t units = quarters.all().back().size /= kUnitsPerThread;
+      const RowsJob job{job_for(quarters.all()), units * std::int64_t{sizeof(uint4)}};
+      return launch_each(gather_rows, job.nest.count, stream, job);
+    }
+    const GatherJob job = job_for(loops);
     launch_each(gather_units<Unit>, ceil_div(job.nest.count, kUnitsPerThread), stream, job);
   });
 }

@@ -16,19 +16,26 @@ struct Chunk {
     return chunk;
   }
 
+  __device__ Chunk operator+(Chunk other) const {
+#pragma unroll
+    for (int i = 0; i < kWidth; ++i) other[i] += values[i];
+    return other;
+  }
+
   __device__ float& operator[](int i) { return values[i]; }
   __device__ float operator[](int i) const { return values[i]; }
 
   float values[kWidth];
 };
 
-/// A chunk whose load may still be in flight. It holds zeros until `start` is called.
-template <int kWidth>
+/// A chunk as it lies in memory, whose load may still be in flight. It holds zeros until `start` is
+/// called.
+template <int kWidth, Known kKnown = Known::nothing>
 class Fetched {
  public:
   __device__ void start(const Source& from, std::int64_t i) {
     if constexpr (kWidth == kPackSize) {
-      bits_ = fetch(from.data, from.element, i);
+      bits_ = fetch(from.data, assumed<kKnown>(from.element), i);
     } else if (from.element == Element::f32) {
       bits_ = static_cast<const std::uint32_t*>(from.data)[i];
     } else {
@@ -37,13 +44,27 @@ class Fetched {
   }
 
   __device__ Chunk<kWidth> get(const Source& from) const {
-    const Element element = from.element;
+    const Element element = assumed<kKnown>(from.element);
     if constexpr (kWidth == kPackSize) {
       return same_bits<Chunk<kWidth>>(element == Element::f32   ? unpack_as<Element::f32>(bits_)
                                       : element == Element::f16 ? unpack_as<Element::f16>(bits_)
                                                                 : unpack_as<Element::bf16>(bits_));
     } else {
       return {element == Element::f32 ? same_bits<float>(bits_) : widen(element, bits_)};
+    }
+  }
+
+  /// Holds `chunk` instead, rounded to the type of `like`.
+  __device__ void set(const Source& like, const Chunk<kWidth>& chunk) {
+    const Element element = assumed<kKnown>(like.element);
+    if constexpr (kWidth == kPackSize) {
+      const auto pack = same_bits<Pack>(chunk);
+      bits_ = element == Element::f32   ? bits_as<Element::f32>(pack)
+              : element == Element::f16 ? bits_as<Element::f16>(pack)
+                                        : bits_as<Element::bf16>(pack);
+    } else {
+      bits_ =
+          element == Element::f32 ? same_bits<std::uint32_t>(chunk[0]) : narrow(element, chunk[0]);
     }
   }
 
@@ -67,12 +88,12 @@ __device__ inline void write(const Destination& to, std::int64_t i, float value)
   if (to.data != nullptr) store_float(to.data, to.element, i, value, to.accumulate);
 }
 
-template <int kWidth>
+template <Known kKnown = Known::nothing, int kWidth>
 __device__ void write(const Destination& to, std::int64_t i, const Chunk<kWidth>& chunk) {
   if constexpr (kWidth == 1) {
     write(to, i, chunk[0]);
   } else if (to.data != nullptr) {
-    store_pack(to.data, to.element, i, same_bits<Pack>(chunk), to.accumulate);
+    store_pack(to.data, assumed<kKnown>(to.element), i, same_bits<Pack>(chunk), to.accumulate);
   }
 }
 

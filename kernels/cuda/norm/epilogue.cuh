@@ -25,10 +25,7 @@ __device__ __attribute__((noinline)) Chunk<kWidth> activated(int functor, double
 template <int kWidth>
 __device__ Chunk<kWidth> finished(const Job& job, Chunk<kWidth> chunk,
                                   const Chunk<kWidth>& addend) {
-  if (job.in.addend.data != nullptr) {
-#pragma unroll
-    for (int i = 0; i < kWidth; ++i) chunk[i] += addend[i];
-  }
+  if (job.in.addend.data != nullptr) chunk = chunk + addend;
   const auto& [functor, bounds] = job.norm.activation;
   if (functor == functors::relu_number) {
 #pragma unroll

@@ -105,6 +105,13 @@ struct Job {
     return norm.length.value() % kPackSize == 0;
   }
 
+  /// The half type of the data and of `others`, if they are in packs of one.
+  template <class... Others>
+  Known known(const Others&... others) const {
+    if (!takes_packs()) return Known::nothing;
+    return common_half(in.x, in.grad, in.residual, in.addend, out.result, out.sum, others...);
+  }
+
   /// Whether a forward norm does more than normalize. Those that do not have kernels of their own,
   /// which need fewer registers.
   bool is_fused() const {

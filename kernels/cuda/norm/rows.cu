@@ -32,22 +32,20 @@ struct RowsJob : Job {
   float share;
 };
 
+/// The sums of a row's deviations from its rough mean, and of their squares.
 struct Spread {
   __device__ Spread operator+(const Spread& other) const {
-    return {deviations + other.deviations,
-            {squares.plain + other.squares.plain, squares.shrunk + other.squares.shrunk}};
+    return {deviations + other.deviations, squares + other.squares};
   }
 
   float deviations;
-  Squares squares;
+  float squares;
 };
 
-__device__ Terms forward_terms(const RowsJob& job, float mean, const Spread& spread) {
+/// The deviations in `spread` were multiplied by `unit` before they were squared.
+__device__ Terms forward_terms(const RowsJob& job, float mean, const Spread& spread, float unit) {
   const float shift = job.norm.is_centered() ? spread.deviations * job.share : 0;
-  const Squares& squares = spread.squares;
-  const float unit = squares.overflowed() ? Squares::kShrink : 1;
-  const float variance = ((squares.overflowed() ? squares.shrunk : squares.plain) * job.share) -
-                         ((shift * unit) * (shift * unit));
+  const float variance = (spread.squares * job.share) - ((shift * unit) * (shift * unit));
   const float epsilon = static_cast<float>(job.norm.epsilon) * unit * unit;
   return {mean, shift, unit / std::sqrt((variance < 0 ? 0 : variance) + epsilon), 0, 0};
 }
@@ -62,9 +60,9 @@ __device__ Chunk<kWidth> parameter_at(const Norm& norm, const Source& from,
 }
 
 /// Starts the loads of the thread's part of a row of `size` elements, if the operand is there.
-template <int kWidth, int kSlots>
+template <int kWidth, Known kKnown, int kSlots>
 __device__ void fetch_row(const RowsJob& job, const Source& from, std::int64_t start, int size,
-                          Fetched<kWidth> (&slots)[kSlots]) {
+                          Fetched<kWidth, kKnown> (&slots)[kSlots]) {
   if (from.data == nullptr) return;
 #pragma unroll
   for (int k = 0; k < kSlots; ++k) {
@@ -73,76 +71,90 @@ __device__ void fetch_row(const RowsJob& job, const Source& from, std::int64_t s
   }
 }
 
-/// `x + residual`, rounded as it would be in memory.
-template <int kWidth>
-__device__ Chunk<kWidth> rounded_sum(Chunk<kWidth> x, const Chunk<kWidth>& residual,
-                                     Element element) {
-#pragma unroll
-  for (int i = 0; i < kWidth; ++i) {
-    x[i] += residual[i];
-    if (element != Element::f32) x[i] = widen(element, narrow(element, x[i]));
-  }
-  return x;
-}
-
-template <int kWidth, bool kFused>
+/// If the type is known, the parameters have it too, and are by position. The row then stays in
+/// registers as it was loaded, which leaves room to load the parameters while the team sums.
+template <int kWidth, bool kFused, Known kKnown>
 __global__ void __launch_bounds__(kMostThreads)
     normalize_rows(const __grid_constant__ RowsJob job) {
   constexpr int kSlots = kHeldForward / kWidth;
+  using Row = Fetched<kWidth, kKnown>[kSlots];
   const Norm& norm = job.norm;
+  const Inputs& in = job.in;
   const std::int64_t row = job.team.index();
   const std::int64_t start = row * job.size;
   const int size = row < norm.sets ? job.size : 0;
 
-  Fetched<kWidth> fetched[kSlots];
+  Row held;
   // The residual, and later the addend.
-  Fetched<kWidth> second[kSlots];
-  fetch_row(job, job.in.x, start, size, fetched);
-  if constexpr (kFused) fetch_row(job, job.in.residual, start, size, second);
-  Chunk<kWidth> x[kSlots];
+  Row second;
+  fetch_row(job, in.x, start, size, held);
+  if constexpr (kFused) fetch_row(job, in.residual, start, size, second);
   float mean = 0;
 #pragma unroll
   for (int k = 0; k < kSlots; ++k) {
-    x[k] = fetched[k].get(job.in.x);
-    if (kFused && job.in.residual.data != nullptr) {
-      x[k] = rounded_sum(x[k], second[k].get(job.in.x), job.in.x.element);
-      const int position = job.position_of<kWidth>(k);
-      if (position < size) write(job.out.sum, start + position, x[k]);
+    const int position = job.position_of<kWidth>(k);
+    if (position >= size) continue;
+    if (kFused && in.residual.data != nullptr) {
+      held[k].set(in.x, held[k].get(in.x) + second[k].get(in.x));
+      write<kKnown>(job.out.sum, start + position, held[k].get(in.x));
     }
+    if (!norm.is_centered()) continue;
+    const Chunk<kWidth> x = held[k].get(in.x);
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) mean += x[k][i] * job.share;
+    for (int i = 0; i < kWidth; ++i) mean += x[i] * job.share;
   }
-  if constexpr (kFused) fetch_row(job, job.in.addend, start, size, second);
-  mean = norm.is_centered() ? job.team.sum(mean) : 0;
+  if constexpr (kFused) fetch_row(job, in.addend, start, size, second);
+  Row scales;
+  Row biases;
+  if constexpr (kKnown != Known::nothing) {
+    fetch_row(job, in.scale, 0, size, scales);
+    fetch_row(job, in.bias, 0, size, biases);
+  }
+  if (norm.is_centered()) mean = job.team.sum(mean);
 
-  Spread spread = {};
+  const auto spread_in = [&](float unit) {
+    Spread spread = {};
 #pragma unroll
-  for (int k = 0; k < kSlots; ++k) {
-    if (job.position_of<kWidth>(k) >= size) continue;
+    for (int k = 0; k < kSlots; ++k) {
+      if (job.position_of<kWidth>(k) >= size) continue;
+      const Chunk<kWidth> x = held[k].get(in.x);
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) {
-      spread.deviations += x[k][i] - mean;
-      spread.squares.add(x[k][i] - mean);
+      for (int i = 0; i < kWidth; ++i) {
+        spread.deviations += x[i] - mean;
+        spread.squares += ((x[i] - mean) * unit) * ((x[i] - mean) * unit);
+      }
     }
-  }
-  const Terms terms = forward_terms(job, mean, job.team.sum(spread));
+    return job.team.sum(spread);
+  };
+  Spread spread = spread_in(1);
+  const float unit = std::isinf(spread.squares) ? Squares::kShrink : 1;
+  // The teams of a warp can only sum together.
+  if (__any_sync(~0U, unit != 1) != 0) spread = spread_in(unit);
+  const Terms terms = forward_terms(job, mean, spread, unit);
   if (size == 0) return;
   if (job.team.member() == 0) {
     write(job.out.mean, row, std::isfinite(mean) ? mean + terms.shift : mean);
     write(job.out.rstd, row, terms.rstd);
   }
 
-  const std::int64_t channel = norm.channel_of(row * norm.lines_per_set.value());
+  const std::int64_t channel =
+      kKnown != Known::nothing ? 0 : norm.channel_of(row * norm.lines_per_set.value());
 #pragma unroll
   for (int k = 0; k < kSlots; ++k) {
     const int position = job.position_of<kWidth>(k);
     if (position >= size) continue;
-    const auto scale = parameter_at<kWidth>(norm, job.in.scale, channel, position, 1);
-    const auto bias = parameter_at<kWidth>(norm, job.in.bias, channel, position, 0);
+    const auto parameter = [&](const Source& from, const Row& fetched, float if_absent) {
+      if (kKnown == Known::nothing)
+        return parameter_at<kWidth>(norm, from, channel, position, if_absent);
+      return from.data == nullptr ? Chunk<kWidth>::all(if_absent) : fetched[k].get(from);
+    };
+    const Chunk<kWidth> scale = parameter(in.scale, scales, 1);
+    const Chunk<kWidth> bias = parameter(in.bias, biases, 0);
+    Chunk<kWidth> x = held[k].get(in.x);
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) x[k][i] = (terms.normal(x[k][i]) * scale[i]) + bias[i];
-    if constexpr (kFused) x[k] = finished(job, x[k], second[k].get(job.in.addend));
-    write(job.out.result, start + position, x[k]);
+    for (int i = 0; i < kWidth; ++i) x[i] = (terms.normal(x[i]) * scale[i]) + bias[i];
+    if constexpr (kFused) x = finished(job, x, second[k].get(in.addend));
+    write<kKnown>(job.out.result, start + position, x);
   }
 }
 
@@ -229,15 +241,28 @@ __global__ void __launch_bounds__(kMostThreads)
   }
 }
 
-template <int kWidth>
+template <int kWidth, Known kKnown>
 auto kernel_for(const Job& job) {
   if (job.norm.backward) return &differentiate_rows<kWidth>;
-  return job.is_fused() ? &normalize_rows<kWidth, true> : &normalize_rows<kWidth, false>;
+  return job.is_fused() ? &normalize_rows<kWidth, true, kKnown>
+                        : &normalize_rows<kWidth, false, kKnown>;
+}
+
+auto kernel_for(const Job& job) {
+  if (!job.takes_packs()) return kernel_for<1, Known::nothing>(job);
+  return pick_known(
+      job.norm.parameters_by_position ? job.known(job.in.scale, job.in.bias) : Known::nothing,
+      [&]<Known kKnown>() { return kernel_for<kPackSize, kKnown>(job); });
 }
 
 int held(const Norm& norm) { return norm.backward ? kHeldBackward : kHeldForward; }
 
-Team team_for(const Norm& norm) { return Team(ceil_div(norm.set_size(), held(norm))); }
+Team team_for(const Norm& norm) {
+  // A few rows leave the device idle, and take only as long as one thread does.
+  if (!norm.backward && norm.sets <= norm.multiprocessors)
+    return Team(std::min<std::int64_t>(ceil_div(norm.set_size(), kPackSize), kMostThreads));
+  return Team(ceil_div(norm.set_size(), held(norm)));
+}
 
 std::int64_t blocks_for(const Norm& norm, const Team& team) {
   if (!norm.has_totals) return team.blocks_for(norm.sets);
@@ -264,8 +289,7 @@ void run_rows(const Job& job, StreamHandle stream) {
   const Norm& norm = job.norm;
   const Team team = team_for(norm);
   const auto size = static_cast<int>(norm.set_size());
-  launch(job.takes_packs() ? kernel_for<kPackSize>(job) : kernel_for<1>(job),
-         blocks_for(norm, team), team.block_size(), stream,
+  launch(kernel_for(job), blocks_for(norm, team), team.block_size(), stream,
          RowsJob{job, team, size, 1 / static_cast<float>(size)});
 }
 

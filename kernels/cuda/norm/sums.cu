@@ -59,61 +59,65 @@ __device__ void combine_across(const WalkJob& job, const Walker<kWidth, true>& w
   counts[threadIdx.x] = count;
   __syncthreads();
 
+  // Up to four adjacent threads share the tallies of one line.
   const Walk& walk = job.walk;
-  for (int item = static_cast<int>(threadIdx.x); item < walk.lanes * kWidth; item += walk.threads) {
+  const int items = walk.lanes * kWidth;
+  const int sharing = walk.threads >= 4 * items ? 4 : walk.threads >= 2 * items ? 2 : 1;
+  const int part = static_cast<int>(threadIdx.x) % sharing;
+  for (int first = 0; first < items; first += walk.threads / sharing) {
+    const int item = first + (static_cast<int>(threadIdx.x) / sharing);
     const int lane = item % walk.lanes;
     const int i = item / walk.lanes;
     const std::int64_t column = walker.tile_start + (std::int64_t{lane} * kWidth) + i;
-    if (column >= job.norm.inner.value()) continue;
+    const bool exists = item < items && column < job.norm.inner.value();
     const std::int64_t line = (walker.slab * job.norm.inner.value()) + column;
-    const float pivot = job.pivot_of(job.norm.set_of(line));
     Sums<double> sums = {};
+    if (exists) {
+      const float pivot = job.pivot_of(job.norm.set_of(line));
 #pragma unroll 4
-    for (int thread = lane; thread < walk.lanes * walk.depth; thread += walk.lanes)
-      sums = sums + all[i][thread].about(pivot, counts[thread]);
-    job.sums[(line * job.strips) + walker.strip] = sums;
+      for (int thread = lane + (part * walk.lanes); thread < walk.lanes * walk.depth;
+           thread += sharing * walk.lanes)
+        sums = sums + all[i][thread].about(pivot, counts[thread]);
+    }
+    sums = combine_in_warp(sums, Plus{}, sharing);
+    if (exists && part == 0) job.sums[(line * job.strips) + walker.strip] = sums;
   }
 }
 
-template <int kWidth, bool kAcross, bool kBackward>
-__global__ void __launch_bounds__(kBlockSize, kAcross ? 2 : 3)
+template <int kWidth, bool kAcross, bool kBackward, Known kKnown>
+__global__ void __launch_bounds__(kBlockSize, kAcross || kBackward ? 2 : 3)
     sum_strips(const __grid_constant__ WalkJob job) {
   constexpr int kLines = Walker<kWidth, kAcross>::kLines;
   const Norm& norm = job.norm;
   const Walker<kWidth, kAcross> walker(job, block_index());
+  auto batch = walker.template start<kKnown, kBackward>();
   std::conditional_t<kBackward, BackwardTally, ForwardTally> tallies[kLines] = {};
   if (kBackward && walker.has_steps()) {
 #pragma unroll
     for (int i = 0; i < kLines; ++i)
       tallies[i].pivot = read(job.in.mean, norm.set_of(walker.line() + i));
-  }
-  int samples = 0;
-  const auto sample = [&](const Chunk<kWidth>& x) {
-    if constexpr (!kBackward) {
+  } else if (walker.has_steps() && norm.is_centered()) {
+    int samples = 0;
+    walker.preview(batch, [&](const Chunk<kWidth>& x) {
 #pragma unroll
       for (int i = 0; i < kWidth; ++i) tallies[i % kLines].pivot += x[i];
       samples += kWidth / kLines;
-    }
-  };
+    });
+    const float share = 1 / static_cast<float>(samples);
+#pragma unroll
+    for (auto& tally : tallies) tally.pivot = std::isfinite(tally.pivot) ? tally.pivot * share : 0;
+  }
   int count = 0;
-  walker.template for_each_step<kBackward>(
-      true, sample, [&](std::int64_t step, const Chunk<kWidth>& x, Chunk<kWidth> grad) {
-        if (!kBackward && count == 0) {
-          const float share = 1 / static_cast<float>(samples);
+  walker.for_each_step(batch, [&](std::int64_t step, const Chunk<kWidth>& x, Chunk<kWidth> grad) {
+    if (kBackward && kKnown == Known::nothing && norm.parameters_by_position) {
+      const Chunk<kWidth> scale = walker.at_step(job.in.scale, step, 1);
 #pragma unroll
-          for (auto& tally : tallies)
-            tally.pivot =
-                norm.is_centered() && std::isfinite(tally.pivot) ? tally.pivot * share : 0;
-        }
-        if (kBackward && norm.parameters_by_position) {
-          const Chunk<kWidth> scale = walker.at_step(job.in.scale, step, 1);
+      for (int i = 0; i < kWidth; ++i) grad[i] = scaled(grad[i], scale[i]);
+    }
 #pragma unroll
-          for (int i = 0; i < kWidth; ++i) grad[i] = scaled(grad[i], scale[i]);
-        }
-#pragma unroll
-        for (int i = 0; i < kWidth; ++i) tallies[i % kLines].add(x[i], grad[i]);
-        count += kWidth / kLines;
-      });
+    for (int i = 0; i < kWidth; ++i) tallies[i % kLines].add(x[i], grad[i]);
+    count += kWidth / kLines;
+  });
   if constexpr (kAcross) {
     combine_across(job, walker, tallies, count);
   } else {
@@ -125,8 +129,9 @@ __global__ void __launch_bounds__(kBlockSize, kAcross ? 2 : 3)
 
 void sum_lines(const Job& job, StreamHandle stream) {
   launch_walk(job, stream,
-              []<int kWidth, bool kAcross, bool kBackward>(Form<kWidth, kAcross, kBackward>) {
-                return &sum_strips<kWidth, kAcross, kBackward>;
+              []<int kWidth, bool kAcross, bool kBackward, Known kKnown>(
+                  Form<kWidth, kAcross, kBackward, kKnown>) {
+                return &sum_strips<kWidth, kAcross, kBackward, kKnown>;
               });
 }
 

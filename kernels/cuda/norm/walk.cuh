@@ -11,6 +11,8 @@
 namespace opweave::kernels::cuda::norms {
 
 struct Walk {
+  static constexpr int kMostLanes = kBlockSize / 2;
+
   Walk(const Norm& norm, bool in_packs)
       : across(norm.inner.value() > 1), width(in_packs ? kPackSize : 1) {
     const std::int64_t chunks = ceil_div(across ? norm.inner.value() : norm.length.value(), width);
@@ -22,7 +24,7 @@ struct Walk {
     if (across) {
       // A block spans at least a cache line of a 16-bit type, and more if the lines are short.
       const std::int64_t wanted_lanes =
-          std::clamp<std::int64_t>(kBlockSize / wanted_depth, 64 / width, kBlockSize / 2);
+          std::clamp<std::int64_t>(kBlockSize / wanted_depth, 64 / width, kMostLanes / 2);
       tiles = std::max<std::int64_t>(chunks / wanted_lanes, 1);
       lanes = static_cast<int>(ceil_div(chunks, tiles.value()));
       depth = static_cast<int>(std::min<std::int64_t>(kBlockSize / lanes, wanted_depth));
@@ -86,6 +88,8 @@ class Walker {
   }
 
   __device__ bool has_steps() const { return begin_ < end_; }
+  /// The thread's first column, counted from the block's.
+  __device__ int column_in_tile() const { return static_cast<int>(column_ - tile_start); }
   /// The first line that the thread's chunks touch.
   __device__ std::int64_t line() const { return (slab * job_.norm.inner.value()) + column_; }
 
@@ -97,38 +101,55 @@ class Walker {
       return read_chunk<kWidth>(from, step * kWidth, if_absent);
   }
 
-  /// Calls `preview(x)` for the first few steps, and then `visit(step, x, second)` for all. The
-  /// second operand is the gradient, or in a forward norm the addend. An operand that is not read
-  /// is passed as zeros.
-  template <bool kReadsSecond, class Preview, class Visit>
-  __device__ void for_each_step(bool reads_x, const Preview& preview, const Visit& visit) const {
-    constexpr int kInFlight = (kWidth == 1 ? 8 : 4) / (kReadsSecond ? 2 : 1);
-    const Inputs& in = job_.in;
-    const Source& other = job_.norm.backward ? in.grad : in.addend;
-    const std::int64_t depth = job_.walk.depth;
-    for (std::int64_t first = begin_; first < end_; first += kInFlight * depth) {
-      Fetched<kWidth> x[kInFlight];
-      Fetched<kWidth> second[kInFlight];
+  /// Some of the thread's steps, whose loads may be in flight. The second operand is the gradient,
+  /// or in a forward norm the addend. An operand that is not read is zeros.
+  template <Known kKnown, bool kReadsSecond>
+  struct Batch {
+    static constexpr int kSteps =
+        (kWidth == 1 || kKnown != Known::nothing ? 8 : 4) / (kReadsSecond ? 2 : 1);
+
+    Fetched<kWidth, kKnown> x[kSteps];
+    Fetched<kWidth, kKnown> second[kSteps];
+  };
+
+  /// Starts the loads of the thread's first steps, so that it can set up while it waits.
+  template <Known kKnown, bool kReadsSecond>
+  __device__ Batch<kKnown, kReadsSecond> start() const {
+    Batch<kKnown, kReadsSecond> batch;
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
-        if (first + (i * depth) >= end_) continue;
-        const std::int64_t offset = offset_of(first + (i * depth));
-        if (reads_x) x[i].start(in.x, offset);
-        if (kReadsSecond && other.data != nullptr) second[i].start(other, offset);
-      }
-      if (first == begin_) {
+    for (int i = 0; i < batch.kSteps; ++i) fetch(batch, i, begin_ + (i * job_.walk.depth));
+    return batch;
+  }
+
+  /// Calls `visit(x)` for the steps that `start` gave.
+  template <class Started, class Visit>
+  __device__ void preview(const Started& batch, const Visit& visit) const {
 #pragma unroll
-        for (int i = 0; i < kInFlight; ++i) {
-          if (first + (i * depth) < end_) preview(x[i].get(in.x));
-        }
-      }
+    for (int i = 0; i < Started::kSteps; ++i) {
+      if (begin_ + (i * job_.walk.depth) < end_) visit(batch.x[i].get(job_.in.x));
+    }
+  }
+
+  /// Calls `visit(step, x, second)` for every step. Each one's registers are loaded again as soon
+  /// as they are free, so that a whole batch of loads is always in flight.
+  template <class Started, class Visit>
+  __device__ void for_each_step(Started& batch, const Visit& visit) const {
+    const int depth = job_.walk.depth;
+    for (std::int64_t first = begin_; first < end_; first += Started::kSteps * depth) {
 #pragma unroll
-      for (int i = 0; i < kInFlight; ++i) {
+      for (int i = 0; i < Started::kSteps; ++i) {
         const std::int64_t step = first + (i * depth);
-        if (step < end_) visit(step, x[i].get(in.x), second[i].get(other));
+        if (step >= end_) return;
+        const Chunk<kWidth> x = batch.x[i].get(job_.in.x);
+        const Chunk<kWidth> other = batch.second[i].get(second());
+        fetch(batch, i, step + (Started::kSteps * depth));
+        visit(step, x, other);
       }
     }
   }
+
+  /// The gradient for given statistics does not depend on x, unless the parameters' is wanted.
+  bool reads_x = true;
 
   __device__ std::int64_t offset_of(std::int64_t step) const {
     const Norm& norm = job_.norm;
@@ -145,30 +166,52 @@ class Walker {
   std::int64_t tile_start = 0;
 
  private:
+  __device__ const Source& second() const {
+    return job_.norm.backward ? job_.in.grad : job_.in.addend;
+  }
+
+  template <Known kKnown, bool kReadsSecond>
+  __device__ void fetch(Batch<kKnown, kReadsSecond>& batch, int i, std::int64_t step) const {
+    if (step >= end_) return;
+    const std::int64_t offset = offset_of(step);
+    if (reads_x) batch.x[i].start(job_.in.x, offset);
+    if (kReadsSecond && second().data != nullptr) batch.second[i].start(second(), offset);
+  }
+
   const WalkJob& job_;
   std::int64_t column_ = 0;
   std::int64_t begin_ = 0;
   std::int64_t end_ = 0;
 };
 
-/// A tag that carries a kernel's template arguments.
-template <int kWidth, bool kAcross, bool kBackward>
+/// A tag that carries a kernel's template arguments. A type is known only with parameters by
+/// channel.
+template <int kWidth, bool kAcross, bool kBackward, Known kKnown>
 struct Form {};
 
-template <int kWidth, class Pick>
+template <int kWidth, Known kKnown, class Pick>
 auto pick_form(const Pick& pick, bool across, bool backward) {
-  if (across)
-    return backward ? pick(Form<kWidth, true, true>{}) : pick(Form<kWidth, true, false>{});
-  return backward ? pick(Form<kWidth, false, true>{}) : pick(Form<kWidth, false, false>{});
+  if (across) {
+    return backward ? pick(Form<kWidth, true, true, kKnown>{})
+                    : pick(Form<kWidth, true, false, kKnown>{});
+  }
+  return backward ? pick(Form<kWidth, false, true, kKnown>{})
+                  : pick(Form<kWidth, false, false, kKnown>{});
 }
 
 /// Launches the kernel that `pick` gives for the job's Form.
 template <class Pick>
 void launch_walk(const Job& job, StreamHandle stream, const Pick& pick) {
   const Walk walk(job.norm, job.takes_packs());
-  launch(walk.width == 1 ? pick_form<1>(pick, walk.across, job.norm.backward)
-                         : pick_form<kPackSize>(pick, walk.across, job.norm.backward),
-         walk.blocks, walk.threads, stream, WalkJob{job, walk});
+  const bool backward = job.norm.backward;
+  const auto kernel =
+      walk.width == 1
+          ? pick_form<1, Known::nothing>(pick, walk.across, backward)
+          : pick_known(job.norm.parameters_by_position ? Known::nothing : job.known(),
+                       [&]<Known kKnown>() {
+                         return pick_form<kPackSize, kKnown>(pick, walk.across, backward);
+                       });
+  launch(kernel, walk.blocks, walk.threads, stream, WalkJob{job, walk});
 }
 
 }  // namespace opweave::kernels::cuda::norms

@@ -8,6 +8,7 @@ namespace {
 
 /// Two waves of as many blocks as a multiprocessor has registers for.
 constexpr std::int64_t kBlocksPerMultiprocessor = 8;
+constexpr std::int64_t kWarpsPerMultiprocessor = 32;
 
 bool suits_columns(std::span<const Loop> kept, std::span<const Loop> reduced) {
   if (kept.empty()) return false;
@@ -41,7 +42,10 @@ Walk::Walk(std::vector<Loop> kept, std::vector<Loop> reduced, int multiprocessor
     tiling = Tiling::of_columns(chunks.count(), terms.count, chunks.cut.chunks);
   } else {
     chunks = ChunkNest(reduced, kept, true);
-    tiling = Tiling::of_rows(results.count, chunks.count());
+    // Where rows are plenty, smaller teams spend less of their time on combining.
+    const bool has_many_rows = results.count >= kWarpsPerMultiprocessor * multiprocessors;
+    tiling = Tiling::of_rows(results.count, chunks.count(),
+                             has_many_rows ? teams::TeamLimits{.chunks = 8} : teams::TeamLimits());
   }
   const std::int64_t blocks = kBlocksPerMultiprocessor * multiprocessors;
   tiling.split(blocks, blocks);

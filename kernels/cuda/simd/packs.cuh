@@ -30,6 +30,34 @@ __host__ __device__ constexpr bool has_packs(Element element) {
   return element <= Element::bf16 || element == Element::boolean;
 }
 
+/// What a kernel knows of its data's type when it is compiled. A GPU has time for only about thirty
+/// instructions for each half element that it reads and writes. So the kernels that do more than a
+/// few are also compiled for each half type, without the branches and registers for the others.
+enum class Known : std::uint8_t { nothing, f16, bf16 };
+
+/// `element`, as a constant if it is known.
+template <Known kKnown>
+__device__ Element assumed(Element element) {
+  if constexpr (kKnown == Known::nothing) return element;
+  return kKnown == Known::f16 ? Element::f16 : Element::bf16;
+}
+
+/// Gives `pick.operator()<kKnown>()`, which is a kernel.
+template <class Pick>
+auto pick_known(Known known, const Pick& pick) {
+  if (known == Known::nothing) return pick.template operator()<Known::nothing>();
+  return known == Known::f16 ? pick.template operator()<Known::f16>()
+                             : pick.template operator()<Known::bf16>();
+}
+
+/// The half type of all the operands that are there, if they have the same one.
+template <class First, class... Others>
+Known common_half(const First& first, const Others&... others) {
+  if (((others.data != nullptr && others.element != first.element) || ...)) return Known::nothing;
+  if (first.element == Element::f16) return Known::f16;
+  return first.element == Element::bf16 ? Known::bf16 : Known::nothing;
+}
+
 __device__ inline PackBits fetch(const void* at, Element element) {
   PackBits bits = {};
   if (element == Element::boolean) {
@@ -70,8 +98,20 @@ __device__ inline Pack unpack(const PackBits& bits, Element element) {
   }
 }
 
+/// Two values as one word of a half type, which takes one instruction.
 template <Element kElement>
-__device__ void put_as(void* at, const Pack& pack) {
+__device__ std::uint32_t narrow_pair(float low, float high) {
+  if constexpr (kElement == Element::bf16) {
+    const __nv_bfloat162_raw pair = __floats2bfloat162_rn(low, high);
+    return same_bits<std::uint32_t>(pair);
+  } else {
+    const __half2_raw pair = __floats2half2_rn(low, high);
+    return same_bits<std::uint32_t>(pair);
+  }
+}
+
+template <Element kElement>
+__device__ PackBits bits_as(const Pack& pack) {
   std::uint32_t words[kPackSize] = {};
 #pragma unroll
   for (int i = 0; i < kPackSize; ++i) {
@@ -79,16 +119,21 @@ __device__ void put_as(void* at, const Pack& pack) {
       words[i] = same_bits<std::uint32_t>(pack[i]);
     } else if constexpr (kElement == Element::boolean) {
       words[i / 4] |= (pack[i] != 0 ? 1U : 0U) << (8 * (i % 4));
-    } else {
-      words[i / 2] |= narrow(kElement, pack[i]) << (16 * (i % 2));
+    } else if (i % 2 == 0) {
+      words[i / 2] = narrow_pair<kElement>(pack[i], pack[i + 1]);
     }
   }
+  return {{words[0], words[1], words[2], words[3]}, {words[4], words[5], words[6], words[7]}};
+}
+
+template <Element kElement>
+__device__ void put_as(void* at, const Pack& pack) {
+  const PackBits bits = bits_as<kElement>(pack);
   if constexpr (kElement == Element::boolean) {
-    *static_cast<uint2*>(at) = {words[0], words[1]};
+    *static_cast<uint2*>(at) = {bits.low.x, bits.low.y};
   } else {
-    static_cast<uint4*>(at)[0] = {words[0], words[1], words[2], words[3]};
-    if constexpr (kElement == Element::f32)
-      static_cast<uint4*>(at)[1] = {words[4], words[5], words[6], words[7]};
+    static_cast<uint4*>(at)[0] = bits.low;
+    if constexpr (kElement == Element::f32) static_cast<uint4*>(at)[1] = bits.high;
   }
 }
 

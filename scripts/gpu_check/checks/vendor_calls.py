@@ -5,7 +5,7 @@ enough elements for the reference to check them.
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -62,6 +62,10 @@ def _convolutions() -> Iterator[Call]:
         x, bias, padded = image((2, 64, 14, 14)), Operand((64,), dtype), {"padding": 1}
         weights = image((64, 64, 3, 3), low=-0.1, high=0.1)
         yield from _with_gradients("cudnn.conv", f"3x3_{dtype}", [x, weights], padded)
+        for layout in ("nchw", "nhwc"):
+            operands = [replace(each, layout=layout) for each in (x, weights)]
+            same = {"stride": 2, "padding": 0, "padding_end": 1}
+            yield from _with_gradients("cudnn.conv", f"asymmetric_{layout}_{dtype}", operands, same)
         if dtype == "f32":
             yield from _with_gradients("cudnn.conv", "tf32", [x, weights], padded, precision="tf32")
             continue
@@ -103,19 +107,6 @@ def _attention() -> Iterator[Call]:
     yield from calls(
         "cached", heads("bf16", 40, 200), {"causal": True, "alignment": "bottom_right"}
     )
-
-
-def _norms_and_pools() -> Iterator[Call]:
-    """Our own kernels are the untuned choice for these."""
-    calls = partial(_with_gradients, is_default=False)
-    rows, row = Operand((64, 768), "bf16"), Operand((768,), "bf16")
-    yield from calls("cudnn.layer_norm", "bf16", [rows, row, row])
-    yield from calls("cudnn.rms_norm", "bf16", [rows, row])
-    x, channels = Operand((4, 64, 14, 14), "f16", "nhwc"), Operand((64,), "f32", low=0.5)
-    yield from calls("cudnn.batch_norm_training", "f16", [x, *[channels] * 4])
-    window = {"kernel": 3, "stride": 2, "padding": 1}
-    for pool in ("max_pool", "avg_pool"):
-        yield Call(f"cudnn.{pool}", "f16", [x], window, is_default=False)
 
 
 def _gemms() -> Iterator[Call]:
@@ -184,5 +175,5 @@ def _programs() -> Iterator[Call]:
 
 def calls() -> Iterator[Call]:
     gemms = (_gemms, _integer_gemms, _recurrent_layers)
-    for group in (_convolutions, _attention, _norms_and_pools, *gemms, _programs):
+    for group in (_convolutions, _attention, *gemms, _programs):
         yield from group()

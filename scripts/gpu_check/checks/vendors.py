@@ -90,9 +90,8 @@ def every_vendors_kernel_has_a_call() -> None:
 
 
 def tests() -> dict[str, Test]:
-    found: dict[str, Test] = {
-        "Build.every_vendors_kernel_has_a_call": every_vendors_kernel_has_a_call
-    }
+    found: dict[str, Test] = {"Calls.cover_every_vendors_kernel": every_vendors_kernel_has_a_call}
+    # The two suites are alike, so that a sample of them takes the same calls from each.
     for suite in ("Build", "Reload"):
         for call in calls():
             name = f"{suite}.{call.kernel.replace('.', '/')}/{call.name}"

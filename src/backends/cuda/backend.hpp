@@ -26,8 +26,8 @@ OW_CUDA_FAMILIES(OW_DECLARE)
 
 namespace opweave::cudnn {
 void add_kernels(std::vector<Kernel>& kernels);
-/// Adds the cuDNN kernels that rank after ours, because they take up to seconds to compile. Tuning
-/// still tries them.
+/// Adds the cuDNN kernel that ranks after ours, because it takes up to seconds to compile. Tuning
+/// still tries it.
 void add_alternatives(std::vector<Kernel>& kernels);
 /// The version of the library that was loaded.
 std::string version();

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "graph/ir/widening.hpp"
@@ -405,13 +406,25 @@ class Grouping {
 
 }  // namespace
 
-std::optional<Function> fuse_epilogues(const Function& function, const Leaves& constants) {
+std::optional<Function> fuse_epilogues(const Function& function, const Leaves& constants,
+                                       Device device) {
   Analysis graph(function, constants);
   Replacements replacements(function);
   // A matmul or a convolution hides a step's time best, so those choose first. Of two that lead to
-  // one step, the later one has to move the least.
+  // one step, the later one has to move the least. But on a GPU most steps are a pass after the
+  // vendor's kernel. There a host with an activation goes first, so that a gate such as
+  // `silu(a) * b` is one pass and not two.
+  std::vector<int> hosts(function.nodes.size());
+  std::iota(hosts.rbegin(), hosts.rend(), 0);
+  if (device != Device{}) {
+    std::ranges::stable_partition(hosts, [&](int i) {
+      const ValueId result = function.nodes[i].outputs[0];
+      return result != kNone && graph.readers[result].size() == 1 &&
+             function.nodes[graph.readers[result][0]].inputs.size() == 1;
+    });
+  }
   for (const bool is_compute_bound : {true, false}) {
-    for (int i = static_cast<int>(function.nodes.size()) - 1; i >= 0; --i) {
+    for (const int i : hosts) {
       const Node& host = function.nodes[i];
       if (host.op == nullptr || !host.op->takes_epilogue || host.op->elementwise ||
           !host.epilogue.empty() || static_cast<bool>(host.op->flops) != is_compute_bound ||

@@ -7,6 +7,7 @@
 #include "graph/passes/passes.hpp"
 #include "graph/passes/pattern.hpp"
 #include "opweave/ops/attention.hpp"
+#include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/indexing.hpp"
 #include "opweave/ops/movement.hpp"
 
@@ -83,25 +84,52 @@ bool has_equal_halves(Rewriter& r, ValueId table) {
   return half_of(values, 0).to_vector<double>() == half_of(values, 1).to_vector<double>();
 }
 
-}  // namespace
-
-void fuse_rotary(Rewriter& r, const Node& node) {
+/// A rotation with the result of `node`, if it is one, whatever its tables hold.
+std::optional<Match> match_rotation(const Rewriter& r, const Node& node) {
   static const Pattern turned = variable('t', call("concat", {call("neg", {half(1)}), half(0)}));
   static const Pattern rotation = call(
       "add", {call("mul", {turned, variable('s')}), call("mul", {variable('x'), variable('c')})});
 
-  const std::optional<Match> found = match(r, rotation, node.outputs[0]);
-  if (!found) return;
+  std::optional<Match> found = match(r, rotation, node.outputs[0]);
+  if (!found) return std::nullopt;
   const Type& x = r.type((*found)['x']);
+  const Sizes& table = r.type((*found)['c']).shape;
+  const bool fits = same(r.type(node.outputs[0]), x) && same(r.type((*found)['t']), x) &&
+                    same(r.type((*found)['s']).shape, table) && !table.empty() &&
+                    same(table.back(), x.shape.back());
+  return fits ? found : std::nullopt;
+}
+
+/// The array with its last axis as two axes: which half, and the place in it.
+Array in_halves(const Array& array) {
+  Sizes shape = sizes_of(array);
+  shape.back() = shape.back() / 2;
+  shape.insert(shape.size() - 1, 2);
+  return reshape(array, shape);
+}
+
+}  // namespace
+
+void fuse_rotary(Rewriter& r, const Node& node) {
+  const std::optional<Match> found = match_rotation(r, node);
+  if (!found) return;
   const ValueId cos = (*found)['c'];
   const ValueId sin = (*found)['s'];
-  const Sizes& table = r.type(cos).shape;
-  if (!same(r.type(node.outputs[0]), x) || !same(r.type((*found)['t']), x) ||
-      !same(r.type(sin).shape, table) || table.empty() || !same(table.back(), x.shape.back())) {
-    return;
-  }
   if (has_equal_halves(r, cos) && has_equal_halves(r, sin))
     r.replace(node, rotary_embedding(r[(*found)['x']], half_of(r[cos], 0), half_of(r[sin], 0)));
+}
+
+void rotate_through_views(Rewriter& r, const Node& node) {
+  const std::optional<Match> found = match_rotation(r, node);
+  if (!found || r.type((*found)['x']).shape.size() == kMaxRank) return;
+  const Array x = in_halves(r[(*found)['x']]);
+  const Array cos = in_halves(r[(*found)['c']]);
+  const Array sin = in_halves(r[(*found)['s']]);
+  const Array swapped = slice(x, -2, std::nullopt, std::nullopt, -1);
+  const Array signs = Array::from_values({2, 1}, {-1, 1}).astype(x.dtype());
+  const Array straight = mul(x, cos);
+  r.replace(node,
+            reshape(add(straight, mul(mul(swapped, signs), sin)), r.type(node.outputs[0]).shape));
 }
 
 }  // namespace opweave::graph

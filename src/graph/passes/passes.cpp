@@ -67,6 +67,7 @@ Optimized optimize(Function function, const std::vector<Size>& symbols, const Po
   run("fuse_activations", fuse_activations);
   run("fuse_norms", fuse_norms);
   run("fuse_rotary", fuse_rotary);
+  if (policy.device != Device{}) run("rotate_through_views", rotate_through_views);
   run("fuse_attention", fuse_attention);
   simplify_fully();
   run("fold_biases", fold_biases);
@@ -82,7 +83,7 @@ Optimized optimize(Function function, const std::vector<Size>& symbols, const Po
   if (transform("merge_projections", [&] { return put_constants_before_projections(function); }))
     run("merge_projections", merge_projections());
   if (policy.precision == Precision::bf16) run("convert_to_bf16", convert_to_bf16());
-  transform("fuse_epilogues", [&] { return fuse_epilogues(function, constants); });
+  transform("fuse_epilogues", [&] { return fuse_epilogues(function, constants, policy.device); });
   if (is_quantized) {
     run("fuse_quantization", fuse_quantization);
     run("fuse_residuals", fuse_residuals);

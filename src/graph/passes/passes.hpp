@@ -49,6 +49,10 @@ void fuse_norms(Rewriter& r, const Node& node);
 void fuse_attention(Rewriter& r, const Node& node);
 void fuse_rotary(Rewriter& r, const Node& node);
 
+/// A rotation that `fuse_rotary` left, because its tables may have unequal halves, reads x through
+/// a view that swaps the halves. Without the concat it is one elementwise program.
+void rotate_through_views(Rewriter& r, const Node& node);
+
 /// A constant that is added to the result of a convolution or a matmul becomes its bias.
 void fold_biases(Rewriter& r, const Node& node);
 /// Folds a batch norm into the weights and bias of the convolution or linear layer before it, or
@@ -88,7 +92,8 @@ Rewriter::Rule convert_to_bf16();
 
 /// Elementwise calls join the epilogue of the matmul, convolution, norm or quantized operator whose
 /// result they lead from, if no other node reads the values in between.
-std::optional<Function> fuse_epilogues(const Function& function, const Leaves& constants);
+std::optional<Function> fuse_epilogues(const Function& function, const Leaves& constants,
+                                       Device device);
 /// Elementwise calls of one shape that read each other's results, or the same arrays, become one
 /// call of the `elementwise` operator.
 std::optional<Function> fuse_elementwise(const Function& function, const Leaves& constants);

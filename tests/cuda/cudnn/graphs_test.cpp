@@ -88,61 +88,21 @@ TEST_F(Graphs, CompiledEpiloguesKeepNaN) {
                "compiled");
 }
 
+TEST_F(Graphs, AnOperandThatBroadcastsAlongPixelsIsLeftToOurPass) {
+  const Array x = noise(bf16, {2, 8, 3, 3}, "nhwc");
+  const Array w = noise(bf16, {8, 8, 1, 1}, "nhwc");
+  const Array by_column = noise(bf16, {3});
+  const FreshContext context({.only = {"cudnn.conv/compiled:eng7_k24=29"}});
+  EXPECT_THAT(explain([&] { conv(x, w, {}, {}, {}, Epilogue().relu().add(by_column)); }).detail,
+              HasSubstr("passes after it: 1"));
+}
+
 TEST_F(Graphs, TransposedConvolutionWithBias) {
   for (const auto& [layout, form] : {std::pair{"nhwc", "compiled"}, {"nchw", "plain"}}) {
     const Array x = noise(bf16, {1, 8, 4, 4}, layout);
     const Array w = noise(bf16, {8, 8, 3, 3}, layout);
     const Array bias = noise(bf16, {8});
     expect_right([&] { conv_transpose(x, w, bias); }, form);
-  }
-}
-
-TEST_F(Graphs, LayerNorm) {
-  const Array x = noise(f16, {2, 3, 64});
-  const Array scale = noise(f16, {64});
-  const Array bias = noise(f16, {64});
-  const Array grad = noise(f16, x.shape());
-  Normalized<Array> saved;
-  expect_right([&] { layer_norm(x, scale, bias); });
-  expect_right([&] { saved = layer_norm_saving(x, scale, bias); });
-  expect_right([&] { layer_norm_backward(grad, x, saved.mean, saved.rstd, scale, bias); });
-}
-
-TEST_F(Graphs, RmsNorm) {
-  const Array x = noise(bf16, {6, 64});
-  const Array scale = noise(f32, {64});
-  const Array grad = noise(bf16, x.shape());
-  RmsNormalized<Array> saved;
-  expect_right([&] { rms_norm(x, scale); });
-  expect_right([&] { saved = rms_norm_saving(x, scale); });
-  expect_right([&] { rms_norm_backward(grad, x, saved.rstd, scale); });
-}
-
-TEST_F(Graphs, BatchNormTraining) {
-  const Array x = noise(f16, {2, 8, 3, 3}, "nhwc");
-  const Array grad = noise(f16, x.shape(), "nhwc");
-  const Array scale = noise(f32, {8});
-  const Array bias = noise(f32, {8});
-  const Array mean = noise(f32, {8});
-  const Array variance = noise(f32, {8});
-  NormalizedBatch<Array> saved;
-  expect_right([&] { batch_norm_training(x, {}, {}, scale, bias); });
-  for (const double momentum : {0.1, 0.7}) {
-    expect_right([&] {
-      saved = batch_norm_training_saving(x, mean, variance, scale, bias, {.momentum = momentum});
-    });
-  }
-  expect_right([&] { batch_norm_training_backward(grad, x, saved.mean, saved.rstd, scale, bias); });
-}
-
-TEST_F(Graphs, Pools) {
-  for (const char* layout : {"nchw", "nhwc"}) {
-    const Array x = noise(f16, {2, 8, 7, 7}, layout);
-    expect_right([&] { max_pool(x, {.kernel = 3, .stride = 2, .padding = 1}); });
-    for (const bool counts : {false, true})
-      expect_right([&] { avg_pool(x, {.kernel = 3, .padding = 1, .count_include_pad = counts}); });
-    EXPECT_TRUE(declines([&] { max_pool_saving(x); }, "indices"));
-    EXPECT_TRUE(declines([&] { avg_pool(x, {.ceil_mode = true}); }, "hangs over"));
   }
 }
 

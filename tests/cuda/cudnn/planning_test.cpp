@@ -43,9 +43,9 @@ TEST_F(Cudnn, IsNotAskedAboutAKernelThatIsExcludedOrRanksLower) {
   const std::int64_t before = cudnn().queries;
   const FreshContext context({.deny = {"cudnn.conv"}});
   EXPECT_THAT(plan_conv(80, 8).kernel, StartsWith("cuda.conv"));
-  const Array row = unbacked(f16, {80});
-  EXPECT_THAT(explain([&] { layer_norm(unbacked(f16, {4, 80}), row, row); }).kernel,
-              StartsWith("cuda."));
+  const Quantized x{unbacked(u8, {2, 16, 5, 6})};
+  const Quantized weights{unbacked(s8, {8, 16, 3, 3})};
+  EXPECT_THAT(explain([&] { quantized_conv(x, weights, {}, {}); }).kernel, StartsWith("cublaslt."));
   EXPECT_EQ(cudnn().queries, before);
 }
 
@@ -186,6 +186,16 @@ TEST_F(Cudnn, AVersionThatIsTooOldIsAnError) {
   };
   EXPECT_EXIT(use_and_exit(), ::testing::ExitedWithCode(0), "");
   unsetenv("OPWEAVE_EMULATED_CUDNN");
+}
+
+TEST_F(Cudnn, AStemsWeightsGradientSplitsItsSums) {
+  const FreshContext context;
+  const Explanation explanation = explain([] {
+    conv_backward(unbacked(bf16, {64, 64, 112, 112}, "nhwc"),
+                  unbacked(bf16, {64, 3, 224, 224}, "nhwc"), unbacked(bf16, {64, 3, 7, 7}, "nhwc"),
+                  {.stride = 2, .padding = 3}, {.x = {.request = Request::skip}});
+  });
+  EXPECT_THAT(explanation.kernel, HasSubstr(text("_k", int{CUDNN_KNOB_TYPE_SPLIT_K_SLC}, "=")));
 }
 
 TEST_F(Cudnn, HalfStemsAndDepthwiseLayersWithABiasGetFastEngines) {

@@ -96,6 +96,9 @@ std::int64_t address(const void* pointer) { return reinterpret_cast<std::intptr_
 cublasStatus_t check_data(const HostGemm& gemm, const HostGemm::Data& data,
                           const Algorithm& algorithm, const void* workspace, std::int64_t bytes) {
   const bool has_bias = (gemm.epilogue & CUBLASLT_EPILOGUE_BIAS) != 0;
+  // On an H100, a split sum is rounded to the result's type before the bias is added.
+  require(!has_bias || algorithm.parts == 1 || gemm.d.element_size() == 4,
+          "a half GEMM with a bias splits its sum");
   const bool on_device = is_device_memory(data.a) && is_device_memory(data.b) &&
                          is_device_memory(data.c) && is_device_memory(data.d) &&
                          (!has_bias || is_device_memory(gemm.bias)) &&

@@ -5,7 +5,6 @@
 #include <cmath>
 #include <cstdint>
 #include <cstring>
-#include <numbers>
 
 #include "cuda/emulation/threads.hpp"
 
@@ -57,6 +56,12 @@ T __shfl_up_sync(unsigned mask, T value, unsigned distance) {
   return __shfl_sync(mask, value, static_cast<int>(lane >= distance ? lane - distance : lane));
 }
 
+inline int __any_sync(unsigned mask, int predicate) {
+  for (int flipped = 1; flipped < 32; flipped *= 2)
+    predicate |= __shfl_xor_sync(mask, predicate, flipped);
+  return predicate;
+}
+
 // Threads take turns only at barriers, so any update is atomic.
 
 template <class T>
@@ -93,9 +98,6 @@ inline int __dp4a(int a, int b, int sum) {
 inline float rsqrtf(float x) { return 1 / std::sqrt(x); }
 inline float __expf(float x) { return std::exp(x); }
 inline float __fdividef(float a, float b) { return a / b; }
-inline float normcdff(float x) {
-  return static_cast<float>(std::erfc(-x / std::numbers::sqrt2) / 2);
-}
 
 }  // namespace opweave::kernels::cuda
 

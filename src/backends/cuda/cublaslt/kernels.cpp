@@ -84,8 +84,7 @@ Activation activation_of(const Problem& problem) {
   const std::vector<ChainLink> links = leading_links(problem);
   const auto step = std::ranges::find_if(links, [](const auto& link) { return !link.is("add"); });
   if (step == links.end()) return Activation::none;
-  if (cuda::VendorRelu::of_cublaslt().is_offered(problem, step - links.begin()))
-    return Activation::relu;
+  if (cuda::VendorRelu::is_offered(problem, step - links.begin())) return Activation::relu;
   // cuBLASLt's tanh is an approximation that is only as precise as a half type.
   return step->is("gelu_tanh") && is_half(problem.result().dtype) ? Activation::gelu_tanh
                                                                   : Activation::none;
@@ -96,8 +95,9 @@ std::vector<std::string> list_variants(const Problem& problem, bool only_best) {
   std::vector<std::string> names;
   const auto add = [&](Mapping mapping, std::string_view prefix) {
     const std::vector<Gemm> gemms = Steps(problem, mapping).gemms();
-    if (only_best)
-      return names.push_back(text(prefix, best_guess_for(problem, mapping.plan, gemms)));
+    std::string best = text(prefix, best_guess_for(problem, mapping.plan, gemms));
+    if (mapping.fusion.activation == Activation::relu && cuda::VendorRelu::has_lost_nan(problem, best)) return;
+    if (only_best) return names.push_back(std::move(best));
     for (const std::string& name : variants_for(problem, mapping.plan, gemms))
       names.push_back(text(prefix, name));
   };
@@ -129,8 +129,7 @@ Plan plan_variant(const Problem& problem, const std::string& variant) {
     steps.finish.run(a);
     steps.bias_gradient.run(a);
   };
-  if (activation == Activation::relu)
-    cuda::VendorRelu::of_cublaslt().require_nan(problem, plan, variant);
+  if (activation == Activation::relu) cuda::VendorRelu::require_nan(problem, plan, variant);
   return std::move(plan);
 }
 

@@ -119,9 +119,11 @@ void prefer(cublasLtMatmulPreferenceOpaque_t& preference, const Gemm& gemm,
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, alignment(Gemm::b));
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, alignment(Gemm::c));
   set(preference, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, alignment(Gemm::d));
-  // The other schemes round the parts of a split sum to the output's type.
+  // The other schemes round the parts of a split sum to the output's type. Even this one rounds the
+  // whole sum before it adds a bias.
+  const bool may_split = !gemm.has(Gemm::bias) || !is_half(gemm.matrices[Gemm::d].dtype);
   set(preference, CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
-      CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE);
+      may_split ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE : CUBLASLT_REDUCTION_SCHEME_NONE);
   // NVIDIA's environment variables can overrule the compute type.
   if (gemm.matrices[Gemm::a].dtype == DType::f32 && gemm.precision == Precision::f32)
     set(preference, CUBLASLT_MATMUL_PREF_IMPL_MASK, ~CUBLASLT_NUMERICAL_IMPL_FLAGS_INPUT_TF32);

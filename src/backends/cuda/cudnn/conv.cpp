@@ -12,11 +12,13 @@
 // The transposed operators use the same three convolutions, with source and target exchanged.
 
 #include <algorithm>
+#include <numeric>
 
 #include "backends/common/elementwise/mapper.hpp"
 #include "backends/common/gemm/loops.hpp"
 #include "backends/cuda/cudnn/images.hpp"
 #include "backends/cuda/cudnn/kernels.hpp"
+#include "backends/cuda/elementwise/maps.hpp"
 #include "backends/cuda/gemm/planning.hpp"
 #include "backends/cuda/gemm/vendor_relu.hpp"
 #include "backends/cuda/reduce/sum_to_shape.hpp"
@@ -52,6 +54,11 @@ Descriptor per_channel(const Descriptor& bias, int rank) {
   return {bias.dtype(), channel_shape(bias.size(), rank)};
 }
 
+Shape with_rank(Shape shape, int rank) {
+  while (shape.size() < rank) shape.insert(0, 1);
+  return shape;
+}
+
 bool starts_with_residual(const Problem& problem) {
   const std::vector<ChainLink> links = leading_links(problem);
   return !links.empty() && links[0].is("add") && links[0].is_only_reader &&
@@ -73,9 +80,15 @@ std::optional<Operation> half_activation(const ChainLink& link) {
 
 /// The number of leading steps of the epilogue that the "compiled" form has nodes for.
 std::size_t fusible_steps(const Problem& problem) {
-  const auto has_node = [](const ChainLink& link) {
-    return link.is("relu") || ((link.is("add") || link.is("mul")) && link.is_only_reader) ||
-           half_activation(link);
+  // cuDNN also takes operands that broadcast in other ways, and then reads them wrongly.
+  const auto is_whole_or_by_channel = [&](const Shape& given) {
+    const Shape& result = problem.result().shape;
+    const Shape shape = with_rank(given, result.size());
+    return shape == result || shape == channel_shape(result[1], result.size());
+  };
+  const auto has_node = [&](const ChainLink& link) {
+    if (!link.is("add") && !link.is("mul")) return link.is("relu") || half_activation(link);
+    return link.is_only_reader && is_whole_or_by_channel(problem.input(link.input).shape());
   };
   const std::vector<ChainLink> links = leading_links(problem);
   return std::ranges::find_if_not(links, has_node) - links.begin();
@@ -88,7 +101,7 @@ std::vector<std::string> forward_forms(const Problem& problem) {
   const bool fits_pattern = problem.has(kBias) && !c.transposed;
   const std::size_t residuals = starts_with_residual(problem) ? 1 : 0;
   std::vector<std::string> forms;
-  if (fits_pattern && cuda::VendorRelu::of_cudnn().is_offered(problem, residuals))
+  if (fits_pattern && cuda::VendorRelu::is_offered(problem, residuals))
     forms.emplace_back("rectified");
   if (fits_pattern) forms.emplace_back("biased");
   // With a bias, a depthwise convolution gets only cuDNN's generic engine.
@@ -134,8 +147,7 @@ class Chain {
     if (const std::optional<Operation> activation = half_activation(link))
       return activate(*activation);
     Descriptor& operand = plan_.inputs[link.input];
-    Shape shape = operand.shape();
-    while (shape.size() < problem_.result().shape.size()) shape.insert(0, 1);
+    const Shape shape = with_rank(operand.shape(), problem_.result().shape.size());
     const std::optional<views::View> own_rank =
         views::reshape(layout_.describe(operand.dtype(), shape), operand.shape());
     operand = own_rank->descriptor;
@@ -237,6 +249,37 @@ void add_bias_gradient(const Problem& problem, Plan& plan) {
   };
 }
 
+/// The source of a weights' gradient, copied into the workspace with as much of its padding as
+/// makes the rest symmetric. Some of cuDNN's engines take asymmetric padding and then give a wrong
+/// gradient.
+TensorId with_symmetric_padding(const Problem& problem, const ImageLayout& layout, int source,
+                                Window& window, Recipe& recipe) {
+  const Descriptor& given = recipe.plan.inputs[source];
+  Shape shape = given.shape();
+  Dims start = Dims::filled(shape.size(), 0);
+  for (int axis = 0; axis < window.rank(); ++axis) {
+    const std::int64_t rest = std::min(window.padding[axis], window.padding_end[axis]);
+    start[2 + axis] = window.padding[axis] - rest;
+    shape[2 + axis] += start[2 + axis] + window.padding_end[axis] - rest;
+    window.padding[axis] = window.padding_end[axis] = rest;
+  }
+  const Descriptor padded = layout.describe(given.dtype(), shape);
+  const WorkspacePart part(recipe.plan, padded.extent().size());
+  const std::int64_t offset =
+      std::inner_product(start.begin(), start.end(), padded.strides().begin(), std::int64_t{0}) *
+      size_of(given.dtype());
+  const MapOperand operands[] = {
+      {Descriptor::strided(given.dtype(), given.shape(), padded.strides())}, {given}};
+  const MapPass copy = cuda::mapper().map(problem, "", given.shape(), operands);
+  recipe.before = [=](const Arguments& a) {
+    driver_of(a.queue->stream)->zero(part.in(a), part.size());
+    auto* const from = static_cast<std::byte*>(const_cast<void*>(a.inputs[source]));
+    copy({part.in<std::byte>(a) + offset, from}, {}, a.queue);
+  };
+  return recipe.graphs.back().located(layout.tensor(padded),
+                                      [part](const Arguments& a) { return part.in(a); });
+}
+
 Recipe backward(const Problem& problem) {
   if (!problem.wants(0) && !problem.wants(1)) decline("the bias's gradient alone is only a sum");
   const Convolution c = checked_convolution(problem);
@@ -247,19 +290,23 @@ Recipe backward(const Problem& problem) {
   recipe.has_f32_data = dtype == DType::f32;
   recipe.is_convolution = true;
   Plan& plan = recipe.plan;
-  const auto input = [&](BoundGraph& bound, int i) {
-    plan.inputs[i] = layout.describe(dtype, problem.input(i).shape());
-    return bound.input(problem, plan, i, layout.tensor(plan.inputs[i]));
-  };
   const auto add_gradient = [&](int output, Operation operation, int a, int b) {
     if (!problem.wants(output)) return;
     BoundGraph& bound = recipe.graphs.emplace_back();
+    for (const int i : {a, b}) plan.inputs[i] = layout.describe(dtype, problem.input(i).shape());
+    const auto input = [&](int i) {
+      return bound.input(problem, plan, i, layout.tensor(plan.inputs[i]));
+    };
     const Descriptor d = layout.describe(dtype, problem.result(output).shape);
     plan.outputs[output].descriptor = d;
+    Window window = c.window;
+    const bool pads = output == 1 && window.padding != window.padding_end;
+    const std::vector inputs = {
+        input(a), pads ? with_symmetric_padding(problem, layout, b, window, recipe) : input(b)};
     bound.add({operation,
-               {input(bound, a), input(bound, b)},
+               inputs,
                {bound.output(problem, plan, output, layout.tensor(d))},
-               sliding(c.window)});
+               sliding(window)});
   };
   const int target = c.transposed ? 1 : 0;
   add_gradient(0, c.transposed ? Operation::conv : Operation::conv_source_gradient, 0, 2);

@@ -67,16 +67,11 @@ fe::DataType_t type_of(DType dtype) {
 }
 
 template <class Attributes>
-Attributes sliding(const Sliding& window) {
+Attributes convolving(const Sliding& window) {
   Attributes attributes;
-  attributes.set_stride(window.stride);
+  attributes.set_stride(window.stride).set_dilation(window.dilation);
   attributes.set_pre_padding(window.padding).set_post_padding(window.padding_end);
   return attributes;
-}
-
-template <class Attributes>
-Attributes convolving(const Sliding& window) {
-  return sliding<Attributes>(window).set_dilation(window.dilation);
 }
 
 /// The attributes of attention or its gradient, given the node's inputs.
@@ -156,13 +151,7 @@ class Lowered final : public fe::graph::Graph {
     using namespace fe::graph;
     using enum cudnn::Operation;
     const auto mode = [](fe::PointwiseMode_t m) { return Pointwise_attributes().set_mode(m); };
-    const auto pool = [&](fe::ResampleMode_t m, fe::PaddingMode_t padding) {
-      auto attributes = sliding<Resample_attributes>(node.window);
-      attributes.set_window(node.window.kernel).set_resampling_mode(m).set_padding_mode(padding);
-      return listed(resample(in[0], attributes.set_generate_index(false)));
-    };
     const bool saves = node.outputs.back() != kAbsent;
-    const auto phase = saves ? fe::NormFwdPhase_t::TRAINING : fe::NormFwdPhase_t::INFERENCE;
 
     switch (node.operation) {
       case conv: return {conv_fprop(in[0], in[1], convolving<Conv_fprop_attributes>(node.window))};
@@ -182,34 +171,6 @@ class Lowered final : public fe::graph::Graph {
       case less: return {pointwise(in[0], in[1], mode(fe::PointwiseMode_t::CMP_LT))};
       case select:
         return {pointwise(in[0], in[1], in[2], mode(fe::PointwiseMode_t::BINARY_SELECT))};
-      case max_pool: return pool(fe::ResampleMode_t::MAXPOOL, fe::PaddingMode_t::NEG_INF_PAD);
-      case avg_pool:
-        return pool(fe::ResampleMode_t::AVGPOOL_EXCLUDE_PADDING, fe::PaddingMode_t::ZERO_PAD);
-      case avg_pool_with_padding:
-        return pool(fe::ResampleMode_t::AVGPOOL_INCLUDE_PADDING, fe::PaddingMode_t::ZERO_PAD);
-      case layer_norm:
-        return listed(
-            layernorm(in[0], in[1], in[2],
-                      Layernorm_attributes().set_forward_phase(phase).set_epsilon(in[3])));
-      case layer_norm_backward:
-        return listed(layernorm_backward(
-            in[0], in[1], in[2],
-            Layernorm_backward_attributes().set_saved_mean_and_inv_variance(in[3], in[4])));
-      case rms_norm:
-        return listed(rmsnorm(in[0], in[1],
-                              Rmsnorm_attributes().set_forward_phase(phase).set_epsilon(in[2])));
-      case rms_norm_backward:
-        return listed(rmsnorm_backward(in[0], in[1], in[2], in[3],
-                                       Rmsnorm_backward_attributes().has_dbias(false)));
-      case batch_norm: {
-        Batchnorm_attributes attributes;
-        if (saves) attributes.set_previous_running_stats(in[4], in[5], in[6]);
-        return listed(batchnorm(in[0], in[1], in[2], attributes.set_epsilon(in[3])));
-      }
-      case batch_norm_backward:
-        return listed(batchnorm_backward(
-            in[0], in[1], in[2],
-            Batchnorm_backward_attributes().set_saved_mean_and_inv_variance(in[3], in[4])));
       case attention: {
         auto attributes = attending<SDPA_attributes>(node.attending, in);
         if (in[7]) attributes.set_dropout(in[7], in[8]);

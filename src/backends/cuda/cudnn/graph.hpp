@@ -46,17 +46,6 @@ enum class Operation : std::uint8_t {
   mul,                    ///< a, b; result
   less,                   ///< a, b; result
   select,                 ///< if_true, if_false, condition; result
-  max_pool,               ///< x; result
-  avg_pool,               ///< x; result
-  avg_pool_with_padding,  ///< x; result
-  layer_norm,             ///< x, scale, bias, epsilon; result, mean?, rstd?
-  layer_norm_backward,    ///< grad, x, scale, mean, rstd; x, scale, bias
-  rms_norm,               ///< x, scale, epsilon; result, rstd?
-  rms_norm_backward,      ///< grad, x, scale, rstd; x, scale
-  /// x, scale, bias, epsilon, running mean?, running variance?, momentum?;
-  /// result, mean, rstd, running mean?, running variance?
-  batch_norm,
-  batch_norm_backward,  ///< grad, x, scale, mean, rstd; x, scale, bias
   /// query, key, value, scale, bias?, query lengths?, key lengths?, dropout's mask?, its
   /// scale?, that scale's inverse (only in the gradient)?; result, log_sum_exp?
   attention,
@@ -64,9 +53,8 @@ enum class Operation : std::uint8_t {
   attention_backward,
 };
 
-/// The sliding window of a convolution or a pool, with a value for each spatial axis.
+/// The sliding window of a convolution, with a value for each spatial axis.
 struct Sliding {
-  Numbers kernel;
   Numbers stride;
   Numbers dilation;
   Numbers padding;

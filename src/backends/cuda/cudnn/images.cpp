@@ -45,8 +45,8 @@ Sliding sliding(const Window& window) {
     if (values.size() == 1) values.insert(0, neutral);
     return Numbers(values.begin(), values.end());
   };
-  return {listed(window.kernel, 1), listed(window.stride, 1), listed(window.dilation, 1),
-          listed(window.padding, 0), listed(window.padding_end, 0)};
+  return {listed(window.stride, 1), listed(window.dilation, 1), listed(window.padding, 0),
+          listed(window.padding_end, 0)};
 }
 
 }  // namespace opweave::cudnn

@@ -17,11 +17,7 @@ void add_kernels(std::vector<Kernel>& kernels) {
   add_conv_kernels(kernels);
 }
 
-void add_alternatives(std::vector<Kernel>& kernels) {
-  add_integer_conv_kernels(kernels);
-  add_norm_kernels(kernels);
-  add_pool_kernels(kernels);
-}
+void add_alternatives(std::vector<Kernel>& kernels) { add_integer_conv_kernels(kernels); }
 
 std::string version() { return version_text(cudnnGetVersion()); }
 

@@ -7,7 +7,5 @@ namespace opweave::cudnn {
 void add_attention_kernels(std::vector<Kernel>& kernels);
 void add_conv_kernels(std::vector<Kernel>& kernels);
 void add_integer_conv_kernels(std::vector<Kernel>& kernels);
-void add_norm_kernels(std::vector<Kernel>& kernels);
-void add_pool_kernels(std::vector<Kernel>& kernels);
 
 }  // namespace opweave::cudnn

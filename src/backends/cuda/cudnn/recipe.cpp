@@ -46,6 +46,10 @@ std::vector<std::string> variants(const Recipes& recipes, const Problem& problem
   for (const std::string& form : recipes.forms(problem)) {
     try {
       const Recipe recipe = recipes.recipe(problem, form);
+      // The form's other engines may be far slower than the next form with its pass.
+      if (recipe.ends_with_relu &&
+          cuda::VendorRelu::has_lost_nan(problem, to_string({form, best_engines(problem, recipe)})))
+        continue;
       if (only_best) return {to_string({form, best_engines(problem, recipe)})};
       for (std::vector<Engine>& engines : engine_choices(problem, recipe))
         names.push_back(to_string({form, std::move(engines)}));
@@ -69,7 +73,7 @@ Plan build(const Recipes& recipes, const Problem& problem, const std::string& na
   const bool ends_with_relu = recipe.ends_with_relu;
   const auto built = BuiltPlans::of(recipe.graphs, gpu_of(problem), engines, serialized.get());
   Plan plan = assemble(std::move(recipe), built);
-  if (ends_with_relu) cuda::VendorRelu::of_cudnn().require_nan(problem, plan, name);
+  if (ends_with_relu) cuda::VendorRelu::require_nan(problem, plan, name);
   return plan;
 }
 

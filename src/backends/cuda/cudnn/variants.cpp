@@ -1,5 +1,7 @@
 #include "backends/cuda/cudnn/variants.hpp"
 
+#include <cudnn.h>
+
 #include <algorithm>
 #include <bit>
 #include <sstream>
@@ -52,6 +54,20 @@ struct Limits {
   std::optional<std::int64_t> workspace;
 };
 
+/// The weights' gradient of a network's first layer has few elements, each a sum over all pixels.
+/// The heuristic's first guess gives them to a few blocks, and is over twenty times slower on an
+/// H100 than a guess that splits the sums.
+bool needs_split_sums(const Graph& graph) {
+  constexpr std::int64_t kFewChannels = 8;
+  const Node& node = graph.nodes.front();
+  return node.operation == Operation::conv_weights_gradient &&
+         graph.tensors[node.inputs[1]].shape[1] <= kFewChannels;
+}
+
+bool splits_sums(const Engine& engine) {
+  return engine.knobs.contains(CUDNN_KNOB_TYPE_SPLIT_K_SLC);
+}
+
 /// cuDNN takes tens of milliseconds to answer, so its answers are remembered. Of the heuristic's,
 /// only the first few are kept.
 std::vector<Engine> allowed_engines(const Graph& graph, Gpu gpu, const Limits& limits,
@@ -66,6 +82,7 @@ std::vector<Engine> allowed_engines(const Graph& graph, Gpu gpu, const Limits& l
       if (limits.allow(notes) && (advice == Advice::fallbacks || engines.size() < kMostGuesses))
         engines.push_back(std::move(engine));
     }
+    if (needs_split_sums(graph)) std::ranges::stable_partition(engines, splits_sums);
     return engines;
   });
 }
@@ -149,9 +166,8 @@ Key key_of(const Graph& graph, Gpu gpu) {
     add_to(key, operation, left, right, bottom_right, deterministic);
     add_list(key, inputs);
     add_list(key, outputs);
-    const auto& [kernel, stride, dilation, padding, padding_end] = window;
-    for (const Numbers* list : {&kernel, &stride, &dilation, &padding, &padding_end})
-      add_list(key, *list);
+    const auto& [stride, dilation, padding, padding_end] = window;
+    for (const Numbers* list : {&stride, &dilation, &padding, &padding_end}) add_list(key, *list);
   }
   return key;
 }

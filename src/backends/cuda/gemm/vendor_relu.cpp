@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <map>
 #include <mutex>
-#include <set>
 #include <tuple>
 
 #include "backends/cuda/backend.hpp"
@@ -70,51 +70,52 @@ bool keeps_nan(const Problem& problem, const Plan& plan) {
   return is_nan(result.dtype(), bits);
 }
 
-}  // namespace
+/// Whether each variant that was tried kept NaN, by its device, dtype and name.
+struct Findings {
+  using Trial = std::tuple<int, DType, std::string>;
 
-struct VendorRelu::Findings {
+  static Trial trial_of(const Problem& problem, const std::string& variant) {
+    return {problem.device.index, problem.result().dtype, variant};
+  }
+
+  std::optional<bool> find(const Trial& trial) {
+    const std::scoped_lock lock(mutex);
+    const auto found = kept.find(trial);
+    return found == kept.end() ? std::nullopt : std::optional(found->second);
+  }
+
   ForkSafeMutex mutex;
-  /// The devices on which a variant lost a NaN.
-  std::set<int> failed;
-  /// The device, dtype and name of each variant that kept it.
-  std::set<std::tuple<int, DType, std::string>> passed;
+  std::map<Trial, bool> kept;
 };
 
-// The findings are never destroyed, so that planning works in static destructors.
-VendorRelu::VendorRelu() : findings_(new Findings) {}
-
-VendorRelu& VendorRelu::of_cudnn() {
-  static VendorRelu relu;
-  return relu;
+/// They are never destroyed, so that planning works in static destructors.
+Findings& findings() {
+  static auto* const all = new Findings;
+  return *all;
 }
 
-VendorRelu& VendorRelu::of_cublaslt() {
-  static VendorRelu relu;
-  return relu;
-}
+}  // namespace
 
 bool VendorRelu::is_offered(const Problem& problem, std::size_t step) {
   const std::vector<ChainLink> links = leading_links(problem);
-  if (step >= links.size() || !links[step].is("relu") || !is_finished_after(problem, step + 1))
-    return false;
   // What is offered depends on what was planned earlier, and a deterministic choice must not.
-  if (problem.policy().deterministic) return false;
-  const std::scoped_lock lock(findings_->mutex);
-  return !findings_->failed.contains(problem.device.index);
+  return step < links.size() && links[step].is("relu") && is_finished_after(problem, step + 1) &&
+         !problem.policy().deterministic;
+}
+
+bool VendorRelu::has_lost_nan(const Problem& problem, const std::string& variant) {
+  return findings().find(Findings::trial_of(problem, variant)) == false;
 }
 
 void VendorRelu::require_nan(const Problem& problem, const Plan& plan, const std::string& variant) {
-  const std::tuple tried{problem.device.index, problem.result().dtype, variant};
-  std::unique_lock lock(findings_->mutex);
-  if (findings_->passed.contains(tried)) return;
-  lock.unlock();
-  const bool passes = keeps_nan(problem, plan);
-  lock.lock();
+  const Findings::Trial trial = Findings::trial_of(problem, variant);
+  std::optional<bool> passes = findings().find(trial);
   if (!passes) {
-    findings_->failed.insert(problem.device.index);
-    decline("its ReLU turns NaN into 0");
+    passes = keeps_nan(problem, plan);
+    const std::scoped_lock lock(findings().mutex);
+    findings().kept[trial] = *passes;
   }
-  findings_->passed.insert(tried);
+  if (!*passes) decline("its ReLU turns NaN into 0");
 }
 
 }  // namespace opweave::cuda

@@ -9,25 +9,17 @@ namespace opweave::cuda {
 /// Decides whether a vendor's ReLU may end an epilogue.
 ///
 /// No kernel of opweave loses a NaN, and neither cuDNN nor cuBLASLt promises that of its fast
-/// kernels' ReLU. So each variant is tried once on the device itself, with NaN for data. After one
-/// has failed, that vendor's ReLU is no longer offered on that device.
+/// kernels' ReLU. So each variant is tried once on the device itself, with NaN for data. On an
+/// H100, some of cuDNN's engines keep it and some do not.
 class VendorRelu {
  public:
-  static VendorRelu& of_cudnn();
-  static VendorRelu& of_cublaslt();
-
-  /// Whether the epilogue's step at `step` is a ReLU and its last, and the vendor's may do it.
-  bool is_offered(const Problem& problem, std::size_t step);
+  /// Whether the epilogue's step at `step` is a ReLU and its last, and a vendor's may do it.
+  static bool is_offered(const Problem& problem, std::size_t step);
+  /// Whether the variant has failed its trial, and so is not worth offering.
+  static bool has_lost_nan(const Problem& problem, const std::string& variant);
   /// Declines unless the variant keeps NaN. `plan` is its finished plan, which is run and waited
   /// for in a stream of its own if the variant is new.
-  void require_nan(const Problem& problem, const Plan& plan, const std::string& variant);
-
- private:
-  struct Findings;
-
-  VendorRelu();
-
-  Findings* findings_;
+  static void require_nan(const Problem& problem, const Plan& plan, const std::string& variant);
 };
 
 }  // namespace opweave::cuda

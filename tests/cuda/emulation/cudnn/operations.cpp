@@ -1,6 +1,5 @@
 #include <algorithm>
 #include <cmath>
-#include <limits>
 #include <numbers>
 
 #include "cuda/emulation/cudnn/execution.hpp"
@@ -15,16 +14,6 @@ namespace {
 
 using Attribute = Description::Attribute;
 using Numbers = std::vector<std::int64_t>;
-
-constexpr double kInfinity = std::numeric_limits<double>::infinity();
-
-/// Of a function over `from`, along the axes that have size 1 in `to`.
-template <class Function>
-Values sum(const Shape& from, const Shape& to, const Function& function) {
-  Values result(to);
-  for_each_index(from, [&](const Dims& index) { result[index] += function(index); });
-  return result;
-}
 
 /// Moves an index of the result to where a tap reads. Gives false in the padding.
 bool slide(Dims& index, const Dims& tap, const Shape& input, const Numbers& stride,
@@ -51,6 +40,9 @@ void convolve(const Step& step, Attribute settings, std::array<Attribute, 3> rol
   const Numbers stride = c.list(CUDNN_ATTR_CONVOLUTION_FILTER_STRIDES);
   const Numbers padding = c.list(CUDNN_ATTR_CONVOLUTION_PRE_PADDINGS);
   const Numbers dilation = c.list(CUDNN_ATTR_CONVOLUTION_DILATIONS);
+  // On an H100, some engines give a wrong gradient for such a layer.
+  require(result != 1 || padding == c.list(CUDNN_ATTR_CONVOLUTION_POST_PADDINGS),
+          "the weights' gradient has asymmetric padding");
   std::vector<Values> v;
   v.reserve(roles.size());
   for (int i = 0; i < 3; ++i)
@@ -134,100 +126,6 @@ void pointwise(const Step& step) {
   step.write(OF(POINTWISE_YDESC), x);
 }
 
-void pool(const Step& step) {
-  const Description& d = step.operation.part(OF(RESAMPLE_FWD_DESC));
-  const auto whole = [&](Attribute name) {
-    Numbers numbers;
-    for (const auto [n, m] : d.list<cudnnFraction_t>(name)) numbers.push_back(n / m);
-    return numbers;
-  };
-  const Shape window(whole(CUDNN_ATTR_RESAMPLE_WINDOW_DIMS));
-  const Numbers stride = whole(CUDNN_ATTR_RESAMPLE_STRIDES);
-  const Numbers padding = whole(CUDNN_ATTR_RESAMPLE_PRE_PADDINGS);
-  const Numbers dilation(stride.size(), 1);
-  const int mode = d.get<int>(CUDNN_ATTR_RESAMPLE_MODE);
-  const bool keeps_nan = d.get<int>(CUDNN_ATTR_RESAMPLE_NAN_PROPAGATION) == CUDNN_PROPAGATE_NAN;
-  const double outside =
-      d.get<int>(CUDNN_ATTR_RESAMPLE_PADDING_MODE) == CUDNN_ZERO_PAD ? 0 : -kInfinity;
-  const Values x = step.read(OF(RESAMPLE_FWD_XDESC));
-  const auto window_at = [&](const Dims& target) {
-    double largest = -kInfinity;
-    double total = 0;
-    int count = 0;
-    for_each_index(window, [&](const Dims& tap) {
-      Dims source = target;
-      const bool inside = slide(source, tap, x.shape, stride, padding, dilation);
-      const double value = inside ? x[source] : outside;
-      if (value > largest || (keeps_nan && std::isnan(value))) largest = value;
-      total += value;
-      count += inside || mode == CUDNN_RESAMPLE_AVGPOOL_INCLUDE_PADDING ? 1 : 0;
-    });
-    return mode == CUDNN_RESAMPLE_MAXPOOL ? largest : total / count;
-  };
-  step.write(OF(RESAMPLE_FWD_YDESC), generate(step.shape(OF(RESAMPLE_FWD_YDESC)), window_at));
-}
-
-/// Batch norm has statistics where it has parameters, and the others have them elsewhere.
-Shape statistics_shape(int mode, const Shape& x, const Shape& scale) {
-  Shape shape = scale;
-  for (int i = 0; mode != CUDNN_BATCH_NORM && i < x.size(); ++i) shape[i] = x[i] / scale[i];
-  return shape;
-}
-
-void normalize(const Step& step) {
-  const int mode = step.operation.get<int>(OF(NORM_FWD_MODE));
-  const Values x = step.read(OF(NORM_FWD_XDESC));
-  const Values scale = step.read(OF(NORM_FWD_SCALE_DESC));
-  const bool has_bias = step.operation.has(OF(NORM_FWD_BIAS_DESC));
-  const Values bias = has_bias ? step.read(OF(NORM_FWD_BIAS_DESC)) : Values(scale.shape);
-  const double epsilon = step.read(OF(NORM_FWD_EPSILON_DESC)).data[0];
-  const Shape shape = statistics_shape(mode, x.shape, scale.shape);
-  const double n = static_cast<double>(x.shape.product()) / static_cast<double>(shape.product());
-  using I = const Dims&;
-  const Values mean =
-      sum(x.shape, shape, [&](I i) { return mode == CUDNN_RMS_NORM ? 0 : x[i] / n; });
-  const Values variance = sum(x.shape, shape, [&](I i) { return std::pow(x[i] - mean[i], 2) / n; });
-  const Values rstd = generate(shape, [&](I i) { return 1 / std::sqrt(variance[i] + epsilon); });
-  step.write(OF(NORM_FWD_YDESC), generate(x.shape, [&](I i) {
-               return ((x[i] - mean[i]) * rstd[i] * scale[i]) + bias[i];
-             }));
-  step.write(OF(NORM_FWD_MEAN_DESC), mean);
-  step.write(OF(NORM_FWD_INV_VARIANCE_DESC), rstd);
-  if (!step.operation.has(OF(NORM_FWD_OUTPUT_RUNNING_MEAN_DESC))) return;
-
-  const double share = step.read(OF(NORM_FWD_EXP_AVG_FACTOR_DESC)).data[0];
-  const auto update = [&](Attribute from, Attribute to, const Values& batch, double factor) {
-    const Values old = step.read(from);
-    step.write(to, generate(shape, [&](I i) {
-                 return ((1 - share) * old[i]) + (share * factor * batch[i]);
-               }));
-  };
-  update(OF(NORM_FWD_INPUT_RUNNING_MEAN_DESC), OF(NORM_FWD_OUTPUT_RUNNING_MEAN_DESC), mean, 1);
-  update(OF(NORM_FWD_INPUT_RUNNING_VAR_DESC), OF(NORM_FWD_OUTPUT_RUNNING_VAR_DESC), variance,
-         n / (n - 1));
-}
-
-void normalize_backward(const Step& step) {
-  const bool is_rms = step.operation.get<int>(OF(NORM_BWD_MODE)) == CUDNN_RMS_NORM;
-  const Values x = step.read(OF(NORM_BWD_XDESC));
-  const Values grad = step.read(OF(NORM_BWD_DYDESC));
-  const Values scale = step.read(OF(NORM_BWD_SCALE_DESC));
-  const Values rstd = step.read(OF(NORM_BWD_INV_VARIANCE_DESC));
-  const Values mean = is_rms ? Values(rstd.shape) : step.read(OF(NORM_BWD_MEAN_DESC));
-  const double n = static_cast<double>(x.data.size()) / static_cast<double>(rstd.data.size());
-  using I = const Dims&;
-  const auto unit = [&](I i) { return (x[i] - mean[i]) * rstd[i]; };
-  const auto scaled = [&](I i) { return grad[i] * scale[i]; };
-  const Values shift = sum(x.shape, rstd.shape, [&](I i) { return is_rms ? 0 : scaled(i) / n; });
-  const Values slope = sum(x.shape, rstd.shape, [&](I i) { return scaled(i) * unit(i) / n; });
-  step.write(OF(NORM_BWD_DXDESC), generate(x.shape, [&](I i) {
-               return rstd[i] * (scaled(i) - shift[i] - (unit(i) * slope[i]));
-             }));
-  step.write(OF(NORM_BWD_DSCALE_DESC),
-             sum(x.shape, scale.shape, [&](I i) { return grad[i] * unit(i); }));
-  step.write(OF(NORM_BWD_DBIAS_DESC), sum(x.shape, scale.shape, [&](I i) { return grad[i]; }));
-}
-
 }  // namespace
 
 void run_operation(const Step& step) {
@@ -251,9 +149,6 @@ void run_operation(const Step& step) {
                     1, OF(CONVOLUTION_BWD_FILTER_ALPHA), OF(CONVOLUTION_BWD_FILTER_BETA));
   }
   if (o.has(OF(POINTWISE_XDESC))) return pointwise(step);
-  if (o.has(OF(RESAMPLE_FWD_XDESC))) return pool(step);
-  if (o.has(OF(NORM_FWD_XDESC))) return normalize(step);
-  if (o.has(OF(NORM_BWD_XDESC))) return normalize_backward(step);
   require(run_attention_operation(step), "a cuDNN operation is not emulated");
 }
 

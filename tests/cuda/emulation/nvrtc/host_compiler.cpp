@@ -37,7 +37,7 @@ OW_BINARY_MATH(OW_DECLARE)
 float fmaf(float, float, float);
 }
 #define memcpy __builtin_memcpy
-inline float normcdff(float x) { return erfc(-x / 1.4142135623730951) / 2; }
+inline float __fdividef(float a, float b) { return a / b; }
 
 inline unsigned short __ushort_as_half(unsigned short bits) { return bits; }
 inline unsigned short __half_as_ushort(unsigned short bits) { return bits; }

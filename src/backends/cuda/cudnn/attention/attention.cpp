@@ -168,7 +168,10 @@ Recipe backward(const Problem& problem, const std::string& /*form*/) {
   auto& [scheme, recipe, operands, repair, inputs] = start;
   const AttentionGeometry& g = scheme.geometry;
   Plan& plan = recipe.plan;
-  inputs.push_back(repair.with(&Call::result, operands.input(kResult, queries)));
+  // cuDNN's graph multiplies the sum of `grad * result` by the inverse of dropout's scale. Given a
+  // mask of ours, its kernel for Hopper leaves that factor out. So the result carries it instead.
+  const auto kept_share = static_cast<float>(1 - scheme.dropout);
+  inputs.push_back(repair.with(&Call::result, operands.input(kResult, queries, kept_share)));
   inputs.push_back(repair.with(&Call::grad, operands.input(kGrad, queries)));
 
   plan.inputs[kLogSumExp] = {DType::f32, problem.input(kLogSumExp).shape()};

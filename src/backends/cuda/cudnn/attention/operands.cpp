@@ -139,13 +139,15 @@ AttentionOperands::Operand AttentionOperands::scratch(DType dtype, std::int64_t 
   return in_workspace(dtype, padded_shape(Rows::queries, columns));
 }
 
-AttentionOperands::Operand AttentionOperands::input(int i, Rows rows) {
+AttentionOperands::Operand AttentionOperands::input(int i, Rows rows, float factor) {
   const PlacedStack given{view(plan_.inputs[i]), i};
   const std::int64_t columns = problem_.input(i).shape().back();
-  if (const auto tensor = in_place(given.stack, rows, columns, input_alignment(problem_, plan_, i)))
-    return {bound_.input(problem_, plan_, i, *tensor), given};
+  const auto tensor = in_place(given.stack, rows, columns, input_alignment(problem_, plan_, i));
+  if (tensor && factor == 1) return {bound_.input(problem_, plan_, i, *tensor), given};
   const Operand padded = in_workspace(scheme_.dtype, padded_shape(rows, columns));
-  staging_.inputs.push_back({extent(rows, columns, true), given, padded.given});
+  passes::Copy copy = extent(rows, columns, true);
+  copy.factor = factor;
+  staging_.inputs.push_back({copy, given, padded.given});
   return {padded.tensor, given};
 }
 
@@ -220,9 +222,9 @@ std::vector<TensorId> AttentionOperands::settings(bool whole_bias) {
                       scheme_.heads,
                       scheme_.padded_queries,
                       scheme_.padded_keys};
-  const double share = 1 - scheme_.dropout;
-  tensors.insert(tensors.end(), {kept.tensor, bound_.constant(1 / share),
-                                 staging_.is_backward ? bound_.constant(share) : kAbsent});
+  // The backward recipe applies the scale's inverse itself.
+  tensors.insert(tensors.end(), {kept.tensor, bound_.constant(1 / (1 - scheme_.dropout)),
+                                 staging_.is_backward ? bound_.constant(1) : kAbsent});
   return tensors;
 }
 

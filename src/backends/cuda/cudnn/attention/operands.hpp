@@ -63,7 +63,8 @@ class AttentionOperands {
 
   AttentionOperands(const Problem& problem, const AttentionScheme& scheme, Recipe& recipe);
 
-  Operand input(int i, Rows rows);
+  /// cuDNN gets the input times `factor`.
+  Operand input(int i, Rows rows, float factor = 1);
   /// A new array takes the axis order of input `model`.
   Operand output(int i, Rows rows, std::int64_t columns, int model);
   /// The node's inputs from the scale to dropout's scale. With `whole_bias`, the bias has the
