@@ -144,9 +144,14 @@ TEST(CublasLtMapping, Linear) {
               return {
                   linear(x.on(gpu), weights.on(gpu), bias.on(gpu), {y.on(gpu), request}, epilogue)};
             },
-            (fuses || dtype == DType::f32) && (!accumulates || steps == 0));
-        if (fuses) {
-          EXPECT_THAT(detail, HasSubstr(accumulates != (steps > 0) ? "+ bias + C" : "+ bias"));
+            (dtype == DType::f32 || (fuses && !accumulates)) && (!accumulates || steps == 0));
+        if (dtype != DType::f32) {
+          // These matrices are not aligned, so cuBLASLt would round between the two.
+          EXPECT_THAT(detail, ::testing::Not(HasSubstr("+ bias + C")));
+        }
+        if (fuses && (dtype == DType::f32 || !accumulates)) {
+          const bool adds_both = accumulates != (steps > 0) && dtype == DType::f32;
+          EXPECT_THAT(detail, HasSubstr(adds_both ? "+ bias + C" : "+ bias"));
         }
       }
     });
@@ -182,14 +187,14 @@ TEST(CublasLtMapping, AStackTimesOneMatrixIsOneProduct) {
 }
 
 TEST(CublasLtMapping, AnAddedRowIsABias) {
-  const Operand a({kM, kK}, DType::f16);
-  const Operand b({kK, kN}, DType::f16);
-  const Operand row({kN}, DType::f16);
-  const Operand residual({kM, kN}, DType::f16);
+  const Operand a({kM, 16}, DType::f16);
+  const Operand b({16, 8}, DType::f16);
+  const Operand row({8}, DType::f16);
+  const Operand residual({kM, 8}, DType::f16);
   const std::string detail = expect_like_cpu([&](bool gpu) -> std::vector<Array> {
     return {matmul(a.on(gpu), b.on(gpu), {}, Epilogue().add(row.on(gpu)).add(residual.on(gpu)))};
   });
-  EXPECT_EQ(detail, "NN 4x3x5 + bias + C");
+  EXPECT_EQ(detail, "NN 8x3x16 + bias + C, on tensor cores");
 }
 
 TEST(CublasLtMapping, AResidualIsUpdatedInPlace) {

@@ -96,7 +96,9 @@ std::vector<std::string> list_variants(const Problem& problem, bool only_best) {
   const auto add = [&](Mapping mapping, std::string_view prefix) {
     const std::vector<Gemm> gemms = Steps(problem, mapping).gemms();
     std::string best = text(prefix, best_guess_for(problem, mapping.plan, gemms));
-    if (mapping.fusion.activation == Activation::relu && cuda::VendorRelu::has_lost_nan(problem, best)) return;
+    if (mapping.fusion.activation == Activation::relu &&
+        cuda::VendorRelu::has_lost_nan(problem, best))
+      return;
     if (only_best) return names.push_back(std::move(best));
     for (const std::string& name : variants_for(problem, mapping.plan, gemms))
       names.push_back(text(prefix, name));

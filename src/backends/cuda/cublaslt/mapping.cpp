@@ -149,6 +149,10 @@ std::optional<Gemm> gemm_for(const Problem& problem, const GemmLoops& loops, con
   }
   gemm->precision = plan.precision;
   gemm->activation = mapping.fusion.activation;
+  // The kernels for unaligned matrices add only one of the two before they round.
+  if (is_half(d.dtype()) && gemm->has(Gemm::bias) && gemm->has(Gemm::c) &&
+      !gemm->suits_tensor_cores())
+    return std::nullopt;
   return gemm;
 }
 

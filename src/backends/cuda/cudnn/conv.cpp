@@ -98,6 +98,10 @@ std::size_t fusible_steps(const Problem& problem) {
 /// size of image would cost more than their pass does in thousands of calls.
 std::vector<std::string> forward_forms(const Problem& problem) {
   const Convolution c = convolution_of(problem);
+  // Some of cuDNN's fused engines overlook an operand's alignment, and fault on it.
+  const auto is_aligned = [](const auto& operand) { return operand.alignment >= kMaxAlignment; };
+  if (!std::ranges::all_of(problem.inputs, is_aligned) || !is_aligned(problem.outputs[0]))
+    return {"plain"};
   const bool fits_pattern = problem.has(kBias) && !c.transposed;
   const std::size_t residuals = starts_with_residual(problem) ? 1 : 0;
   std::vector<std::string> forms;

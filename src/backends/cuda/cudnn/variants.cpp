@@ -68,6 +68,12 @@ bool splits_sums(const Engine& engine) {
   return engine.knobs.contains(CUDNN_KNOB_TYPE_SPLIT_K_SLC);
 }
 
+/// cuDNN 9.19 gives no note of it, but this engine runs Winograd's F(4 x 4). On an H100 its error
+/// was 26 times the next engine's.
+bool is_unmarked_winograd(const Graph& graph, const Engine& engine) {
+  return graph.nodes.front().operation == Operation::conv_weights_gradient && engine.id == 17;
+}
+
 /// cuDNN takes tens of milliseconds to answer, so its answers are remembered. Of the heuristic's,
 /// only the first few are kept.
 std::vector<Engine> allowed_engines(const Graph& graph, Gpu gpu, const Limits& limits,
@@ -79,6 +85,7 @@ std::vector<Engine> allowed_engines(const Graph& graph, Gpu gpu, const Limits& l
   return answers->get(key, [&] {
     std::vector<Engine> engines;
     for (auto& [engine, notes] : engines_for(graph, gpu, advice, limits.workspace)) {
+      notes.inexact |= is_unmarked_winograd(graph, engine);
       if (limits.allow(notes) && (advice == Advice::fallbacks || engines.size() < kMostGuesses))
         engines.push_back(std::move(engine));
     }
