@@ -14,7 +14,7 @@ install(TARGETS ${exported} EXPORT opweave)
 # they were.
 cmake_path(RELATIVE_PATH CMAKE_INSTALL_FULL_LIBDIR BASE_DIRECTORY ${CMAKE_INSTALL_FULL_BINDIR}
   OUTPUT_VARIABLE bin_to_lib)
-foreach(target IN ITEMS opweave opweave_onnx opweave_cuda opweave_cli)
+foreach(target IN ITEMS opweave opweave_onnx opweave_onnxruntime opweave_cuda opweave_cli)
   if(NOT TARGET ${target})
     continue()
   endif()

@@ -15,7 +15,7 @@ from pathlib import Path
 import lief
 import rattler
 
-HEADERS = ["cli11", "dlpack", "eigen", "nlohmann_json", "xxhash"]
+HEADERS = ["cli11", "dlpack", "eigen", "nlohmann_json", "onnxruntime-cpp", "xxhash"]
 LIBRARIES = {"libhwy": "hwy", "libprotobuf": "protobuf-lite", "miniz": "miniz", "onednn": "dnnl"}
 # The last release that does not bring dozens of Abseil's libraries. We use only its coded streams.
 PROTOBUF = "==3.21.12"

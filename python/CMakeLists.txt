@@ -39,3 +39,8 @@ file(WRITE ${metadata}/METADATA "Metadata-Version: 2.1\nName: opweave\nVersion: 
 if(TARGET opweave_cli)
   file(CREATE_LINK ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/opweave ${package}/_program SYMBOLIC)
 endif()
+
+if(TARGET opweave_onnxruntime)
+  set(provider libopweave_onnxruntime.so)
+  file(CREATE_LINK ${CMAKE_LIBRARY_OUTPUT_DIRECTORY}/${provider} ${package}/${provider} SYMBOLIC)
+endif()

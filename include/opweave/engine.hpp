@@ -68,6 +68,18 @@ class Engine {
   void run(std::span<const Array> inputs, std::span<const Output> outputs, std::span<Array> results,
            const RunOptions& options = {});
 
+  /// Only the outputs of these names, in this order. What only the others need is not computed.
+  std::vector<Array> run_for(std::span<const std::string> outputs, const NamedArrays& inputs,
+                             const RunOptions& options = {});
+
+  /// Gives the destination of an output, once its dtype and shape are known. The descriptor is
+  /// row-major, and the destination may have any layout and overlap the inputs.
+  using AllocateOutput = std::function<Array(int output, const Descriptor&)>;
+  /// A run into memory of the caller's that it cannot size beforehand. Unlike `infer` and then
+  /// `run`, it computes nothing twice if a shape depends on data.
+  void run_into(std::span<const Array> inputs, const AllocateOutput& allocate,
+                const RunOptions& options = {});
+
   /// For callers that allocate the outputs: the dtype and shape of each for these inputs, in the
   /// dense strided layout that costs the least to write. It runs only what decides those shapes,
   /// which for most graphs is nothing.
@@ -100,6 +112,12 @@ class Engine {
   const std::vector<Graph::Input>& inputs() const;
   /// Empty if the graph names none and has not been compiled yet.
   std::vector<std::string> output_names() const;
+  /// The dtype and the shape, with its named axes, that the model declares for each output. An
+  /// output without a declaration is listed once the graph has been compiled, and has a shape only
+  /// if no run can give another.
+  std::vector<Graph::Input> outputs() const;
+  /// What the model says of itself, such as an ONNX model's `metadata_props` and `producer_name`.
+  const std::map<std::string, std::string>& metadata() const;
   /// The weights, as frozen arrays. Those that the engine keeps only in packed form are unpacked
   /// for this call.
   NamedArrays weights() const;
@@ -128,6 +146,9 @@ class Engine {
 
   std::unique_ptr<State> state_;
 };
+
+/// The inputs and the outputs, and where it runs.
+std::string to_string(const Engine& engine);
 
 /// What a model's file holds.
 struct ModelFile {

@@ -81,7 +81,14 @@ struct Graph {
   /// run updates the input in place. If the graph does not allow that, compiling it fails and says
   /// why.
   std::map<std::string, std::string> state = {};
+  /// What a model declares of those of its outputs that it declares at all. It is only passed on,
+  /// by `Engine::outputs`, and so is the metadata.
+  std::vector<Input> output_types = {};
+  std::map<std::string, std::string> metadata = {};
 };
+
+/// As in `x: f32[batch, 3, ?]`, where `?` is a dynamic axis without a name.
+std::string to_string(const Graph::Input& input);
 
 /// Says how to make a body from a Source's definition, for the rest of the process.
 void register_graph_format(std::string format,

@@ -56,6 +56,15 @@ PythonEngine compile(nb::handle model, nb::handle store, std::int64_t max_progra
 Array to_input(const Engine& engine, const Graph::Input& input, nb::handle object) {
   if (object.is_none()) return {};
   try {
+    // The importer carries these in a wider dtype.
+    if (!is_floating(input.dtype) && !nb::isinstance<Array>(object) &&
+        nb::hasattr(object, "astype")) {
+      const std::string given = nb::str(nb::getattr(object, "dtype", nb::none())).c_str();
+      if (input.dtype == DType::i32 && (given == "int16" || given == "uint16"))
+        return to_array(object.attr("astype")("int32"));
+      if (input.dtype == DType::i64 && given == "uint32")
+        return to_array(object.attr("astype")("int64"));
+    }
     return is_number(object)
                ? number_on(engine.policy().device, number_as(input.dtype, plain_number(object)))
                : to_array(object);
@@ -119,12 +128,34 @@ std::vector<Output> to_outputs(nb::handle out, nb::handle accumulate) {
   return outputs;
 }
 
+/// What to write in place of the methods of ONNX Runtime's session.
+constexpr std::pair<const char*, const char*> kInPlaceOfSessions[] = {
+    {"get_inputs", "engine.inputs"},
+    {"get_outputs", "engine.outputs"},
+    {"get_modelmeta", "engine.metadata"},
+    {"get_providers", "engine.policy"},
+    {"io_binding", "engine.run(inputs, out=[...])"},
+    {"run_with_iobinding", "engine.run(inputs, out=[...])"}};
+
 nb::list run(PythonEngine& self, nb::handle given, nb::handle out, nb::handle accumulate,
-             std::optional<std::int64_t> seed) {
+             std::optional<std::int64_t> seed, nb::handle chosen) {
+  if (is_mapping(out)) {
+    fail(ErrorCode::invalid_argument,
+         "run: got a mapping as its second argument, as ONNX Runtime takes the inputs. Write "
+         "engine.run(inputs), or engine.run(inputs, outputs=[names])");
+  }
   Engine& engine = self.engine;
   const std::vector<Array> inputs = to_inputs(engine, given);
   std::vector<Array> results;
-  if (out.is_none()) {
+  if (!chosen.is_none()) {
+    if (!out.is_none())
+      fail(ErrorCode::invalid_argument, "run: got out and outputs, expected one of them");
+    std::vector<std::string> names;
+    if (!nb::try_cast(as_list(chosen), names))
+      fail(ErrorCode::invalid_argument, "run: outputs is ", nb::repr(chosen).c_str(),
+           ", expected names");
+    results = interruptibly([&] { return engine.run_for(names, by_name(engine, inputs), {seed}); });
+  } else if (out.is_none()) {
     results = interruptibly([&] { return engine.run(by_name(engine, inputs), {seed}); });
   } else {
     const std::vector<Output> outputs = to_outputs(out, accumulate);
@@ -242,6 +273,21 @@ void bind_properties(nb::class_<PythonEngine>& engine) {
           "inputs", [](const PythonEngine& e) { return to_python(e.engine.inputs()); },
           "Each input's dtype and shape, in the graph's order and in the form that Graph takes.")
       .def_prop_ro(
+          "outputs",
+          [](const PythonEngine& e) {
+            return to_python(without_gil([&] { return e.engine.outputs(); }));
+          },
+          "Each output's dtype and shape, as the model declares them. An output without a "
+          "declaration "
+          "is listed once the graph has been compiled.")
+      .def_prop_ro(
+          "metadata", [](const PythonEngine& e) { return e.engine.metadata(); },
+          "What the model says of itself, such as ONNX's `metadata_props` and `producer_name`.")
+      .def("__repr__",
+           [](const PythonEngine& e) {
+             return printable(without_gil([&] { return to_string(e.engine); }));
+           })
+      .def_prop_ro(
           "output_names",
           [](const PythonEngine& e) {
             return without_gil([&] { return e.engine.output_names(); });
@@ -264,13 +310,13 @@ void bind_properties(nb::class_<PythonEngine>& engine) {
 void bind_methods(nb::class_<PythonEngine>& engine) {
   engine
       .def("run", run, "inputs"_a = nb::tuple(), "out"_a = nb::none(), nb::kw_only(),
-           "accumulate"_a = false, "seed"_a = nb::none(),
+           "accumulate"_a = false, "seed"_a = nb::none(), "outputs"_a = nb::none(),
            nb::sig("def run(self, inputs: opweave.typing.Inputs = (), "
                    "out: opweave.typing.Destinations | None = None, *, "
                    "accumulate: bool | collections.abc.Sequence[bool] = False, seed: int | None = "
-                   "None) -> "
-                   "list[Array]"),
-           "The outputs in the graph's order. `inputs` are by name or in the graph's order. `out` "
+                   "None, outputs: collections.abc.Sequence[str] | None = None) -> list[Array]"),
+           "The outputs in the graph's order, or those that `outputs` names. `inputs` are by name "
+           "or in the graph's order. `out` "
            "has for each output a destination, which may overlap the inputs, None for a new array, "
            "or SKIP. `accumulate` adds to the destinations. `seed` is "
            "added to that of each call that has one, such as `dropout`. Without it, random "
@@ -319,6 +365,12 @@ void bind_engines(nb::module_& module) {
       "A compiled graph. Threads that use one engine take turns; clones run side by side.");
   bind_properties(engine);
   bind_methods(engine);
+  for (const auto& [theirs, ours] : kInPlaceOfSessions) {
+    const std::string message = text(theirs, " is ONNX Runtime's, and opweave has ", ours);
+    engine.def_prop_ro(
+        theirs, [message](const PythonEngine&) { throw nb::attribute_error(message.c_str()); },
+        "ONNX Runtime's name. Using it gives an error that names opweave's.");
+  }
 
   const EngineOptions usual;
   std::vector<std::string> parameters;

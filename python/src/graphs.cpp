@@ -151,6 +151,14 @@ void bind_graphs(nb::module_& module) {
                    "state: collections.abc.Mapping[str, str] = {}) -> None"))
       .def_prop_ro("inputs", [](const PythonGraph& g) { return to_python(g.graph.inputs); });
 
+  module.def("_onnx_operators", [] {
+#if OPWEAVE_HAS_ONNX
+    return onnx::supported_operators();
+#else
+    return std::vector<std::string>();
+#endif
+  });
+
   nb::class_<NameBlock>(
       module, "NodeName",
       "In a graph's body, names the calls of a `with` block for reports and errors.")

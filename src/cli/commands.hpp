@@ -37,6 +37,8 @@ inline std::string printable_lines(std::string_view message) {
 }
 
 Report info();
+/// A model's inputs, outputs and metadata, and what opweave lacks to run it.
+Report model_info(const std::string& file);
 
 /// Checks one device against the reference. With no name, the CPU and every GPU. All of the text
 /// but the last line goes to `show` as soon as it is known, so that a hang or a crash has a place.

@@ -30,8 +30,10 @@ class Cli {
   Cli() {
     app_.set_version_flag("--version", std::string(version()));
     app_.require_subcommand(1);
-    command(app_, "info", "Show devices, instruction sets and library versions",
-            [] { return info(); });
+    command(app_, "info",
+            "Show devices, instruction sets and library versions, or describe a model",
+            [this] { return model_.file.empty() ? info() : model_info(model_.file); })
+        .add_option("model", model_.file, "An ONNX model or a saved engine");
     command(app_, "selftest", "Check each device's kernels against the reference", [this] {
       return selftest(device_, [this](const std::string& lines) {
         if (!json_) print(lines);

@@ -52,6 +52,7 @@ struct Execution {
     bool has_values = true;
     std::vector<graph::Visit>* visits = nullptr;
     bool is_timed = false;
+    const Engine::AllocateOutput* allocate = nullptr;
   };
 
   /// Leaves the results in `run`.
@@ -67,7 +68,7 @@ struct Execution {
     request.is_timed = purpose.is_timed;
     try {
       run.perform({request, shared.traceable(), request.snapshot().first_stage, inputs,
-                   purpose.given, purpose.goal, purpose.has_values});
+                   purpose.given, purpose.goal, purpose.has_values, purpose.allocate});
     } catch (const Error&) {
       request.shrink();
       throw;
@@ -143,6 +144,36 @@ void Engine::run(std::span<const Array> inputs, std::span<const Output> outputs,
   std::ranges::move(execution->run.outputs, results.begin());
 }
 
+std::vector<Array> Engine::run_for(std::span<const std::string> outputs, const NamedArrays& inputs,
+                                   const RunOptions& options) {
+  const std::vector<Array> ordered = in_order(*state_->shared, inputs);
+  if (output_names().empty()) infer(ordered);
+  const std::vector<std::string> names = output_names();
+  std::vector<Output> requests(names.size(), skip());
+  for (const SharedState::Update& update : state_->shared->state()) {
+    if (update.output < std::ssize(requests)) requests[update.output] = {};
+  }
+  std::vector<std::size_t> chosen;
+  for (const std::string& name : outputs) {
+    chosen.push_back(std::ranges::find(names, name) - names.begin());
+    if (chosen.back() == names.size())
+      fail(ErrorCode::invalid_argument, "there is no output '", name, "', expected one of ",
+           join(names));
+    requests[chosen.back()] = {};
+  }
+  std::vector<Array> all(names.size());
+  run(ordered, requests, all, options);
+  std::vector<Array> results(chosen.size());
+  std::ranges::transform(chosen, results.begin(), [&](std::size_t i) { return all[i]; });
+  return results;
+}
+
+void Engine::run_into(std::span<const Array> inputs, const AllocateOutput& allocate,
+                      const RunOptions& options) {
+  const RunLock execution(state_->execution, state_->shared);
+  execution->perform(inputs, {.options = options, .allocate = &allocate});
+}
+
 std::vector<Descriptor> Engine::infer(std::span<const Array> inputs) {
   const RunLock execution(state_->execution, state_->shared);
   execution->perform(inputs, {.goal = Goal::layouts});
@@ -204,6 +235,12 @@ std::int64_t Engine::save(const std::filesystem::path& file) const {
 
 const std::vector<Graph::Input>& Engine::inputs() const { return state_->shared->graph().inputs; }
 std::vector<std::string> Engine::output_names() const { return state_->shared->output_names(); }
+std::vector<Graph::Input> Engine::outputs() const { return state_->shared->outputs(); }
+
+const std::map<std::string, std::string>& Engine::metadata() const {
+  return state_->shared->graph().metadata;
+}
+
 NamedArrays Engine::weights() const { return state_->shared->snapshot()->weights.values(); }
 
 Array Engine::weight(const std::string& name) const {
@@ -230,6 +267,32 @@ Engine::Usage Engine::usage() const {
   Usage usage = usage_of(*snapshot);
   usage.arena = execution->executor.arena_size();
   return usage;
+}
+
+std::string to_string(const Graph::Input& input) {
+  std::vector<std::string> axes;
+  for (const auto& [size, name] : input.shape.value_or(std::vector<Dimension>()))
+    axes.push_back(size != Dimension::kDynamic ? text(size) : name.empty() ? "?" : name);
+  return text(input.name, ": ", input.dtype, "[", input.shape ? join(axes) : "...", "]");
+}
+
+std::string to_string(const Engine& engine) {
+  // A decoder has dozens of caches.
+  const auto listed = [](std::vector<std::string> items) {
+    constexpr std::size_t kMost = 6;
+    if (const std::size_t count = items.size(); count > kMost) {
+      items.resize(kMost - 1);
+      items.push_back(text("and ", count - items.size(), " more"));
+    }
+    return join(items);
+  };
+  std::vector<std::string> inputs;
+  for (const Graph::Input& input : engine.inputs()) inputs.push_back(to_string(input));
+  std::vector<std::string> outputs = engine.output_names();
+  for (const Graph::Input& output : engine.outputs())
+    std::ranges::replace(outputs, output.name, to_string(output));
+  return text("Engine((", listed(inputs), ") -> (", outputs.empty() ? "..." : listed(outputs),
+              ") on ", engine.policy().device, ")");
 }
 
 }  // namespace opweave

@@ -107,6 +107,7 @@ void Run::clear() {
   outputs.clear();
   gathered_operands_.clear();
   requests_with_state_.clear();
+  allocated_.clear();
 }
 
 bool Run::bind(const Trace& trace) {
@@ -252,9 +253,26 @@ void Run::pass(Match match) {
   path_.push_back({std::move(match.stage), slot_count()});
 }
 
+void Run::allocate_outputs(Match& match) {
+  const Function& function = match.stage->optimized->graph->function;
+  if (match.bound) match.symbols = match.bound->compiled->symbols;
+  for (const ValueId output : function.outputs) {
+    Shape shape;
+    for (const Size& size : function.type(output).shape)
+      shape.push_back(substitute(size, match.symbols).example());
+    allocated_.push_back(into((*task_->allocate)(static_cast<int>(allocated_.size()),
+                                                 {function.type(output).dtype, shape})));
+  }
+  const SharedState& shared = request().shared;
+  check_arrays(shared.graph(), shared.policy().device, task_->inputs, allocated_);
+  describe(match.stage->optimized->trace);
+  match.bound = request().find_program(*match.stage, arrays_.signature, given_symbols_);
+}
+
 void Run::finish(Match match) {
   const Function& function = match.stage->optimized->graph->function;
-  if (is_main_graph()) request().shared.set_output_count(function.outputs.size());
+  if (is_main_graph()) request().shared.note_outputs(function, path_.empty());
+  if (task_->allocate != nullptr) allocate_outputs(match);
   if (task_->goal == Goal::outputs) return execute(match);
   if (task_->goal == Goal::layouts) {
     layouts =

@@ -23,6 +23,8 @@ class Run final : private TracedRun {
     /// Otherwise the inputs only stand for their shapes, and NeedsValues ends the run where that is
     /// not enough.
     bool has_values = true;
+    /// If not null, it gives the destinations in place of `given`.
+    const Engine::AllocateOutput* allocate = nullptr;
   };
 
   void perform(const Task& task);
@@ -78,6 +80,8 @@ class Run final : private TracedRun {
   /// Runs a stage's control flow, and gives its results.
   std::vector<Array> run_control_flow(Stage& stage);
   void pass(Match match);
+  /// Asks the task for the destinations of the last stage, and finds the program for them.
+  void allocate_outputs(Match& match);
   void finish(Match match);
   std::span<double> visit(const Match& match);
   /// The name of each operand that is one of the graph's inputs.
@@ -100,6 +104,7 @@ class Run final : private TracedRun {
   std::span<const Output> requests_;
   std::vector<Array> gathered_operands_;
   std::vector<Output> requests_with_state_;
+  std::vector<Output> allocated_;
   RunArrays arrays_;
 
   // While the body is being traced: how much of `path_` it has come through again.

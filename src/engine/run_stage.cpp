@@ -153,7 +153,9 @@ void Run::describe(const Trace& trace) {
     for (const int slot : trace.operands) gathered_operands_.push_back(array(slot));
     operands_ = gathered_operands_;
   }
-  requests_ = trace.is_last ? task_->given : std::span<const Output>();
+  requests_ = !trace.is_last       ? std::span<const Output>()
+              : allocated_.empty() ? task_->given
+                                   : allocated_;
   const bool has_state = trace.is_last && !shared.state().empty() && is_main_graph();
   if (has_state) add_state_to_requests(trace);
   arrays_.describe(operands_, requests_);

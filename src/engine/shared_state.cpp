@@ -126,6 +126,38 @@ std::vector<std::string> SharedState::output_names() const {
   return names;
 }
 
+void SharedState::note_outputs(const Function& function, bool is_only_stage) {
+  if (output_count_ == function.outputs.size()) return;
+  const bool is_fixed = is_only_stage && std::ranges::all_of(graph_.inputs, [](const auto& input) {
+                          return fixed_shape(input).has_value();
+                        });
+  std::vector<Graph::Input> types;
+  for (const ValueId output : function.outputs) {
+    const auto& [dtype, sizes] = function.type(output);
+    Graph::Input& type = types.emplace_back("", dtype);
+    const Dims shape = sizes.example();
+    if (is_fixed && !sizes.is_symbolic()) type.shape.emplace(shape.begin(), shape.end());
+  }
+  const auto locked = lock();
+  noted_outputs_ = std::move(types);
+  output_count_ = noted_outputs_.size();
+}
+
+std::vector<Graph::Input> SharedState::outputs() const {
+  const std::vector<std::string> names = output_names();
+  std::vector<Graph::Input> known;
+  const auto locked = lock();
+  for (std::size_t i = 0; i < names.size(); ++i) {
+    const auto declared = std::ranges::find(graph_.output_types, names[i], &Graph::Input::name);
+    if (declared != graph_.output_types.end()) {
+      known.push_back(*declared);
+    } else if (i < noted_outputs_.size()) {
+      known.emplace_back(noted_outputs_[i]).name = names[i];
+    }
+  }
+  return known;
+}
+
 std::shared_ptr<const OptimizedStage> optimize_stage(Trace trace, const Weights& weights,
                                                      const SharedState::CompilerLock& compiler,
                                                      const Compiling& compiling, Stats& stats) {

@@ -64,10 +64,12 @@ class SharedState {
   std::unique_lock<ForkSafeMutex> lock() const { return std::unique_lock(mutex_); }
   /// A time for `last_used`. It needs the lock.
   std::uint64_t tick() { return ++clock_; }
-  void set_output_count(std::size_t count) { output_count_ = count; }
+  /// Keeps the types of the outputs, from the first function that gives them.
+  void note_outputs(const Function& function, bool is_only_stage);
 
   std::shared_ptr<Snapshot> snapshot() const;
   std::vector<std::string> output_names() const;
+  std::vector<Graph::Input> outputs() const;
 
   /// A stage whose assumptions do not hold for the new weights is optimized again from its trace.
   void refit(const NamedArrays& weights);
@@ -84,6 +86,8 @@ class SharedState {
   std::shared_ptr<Snapshot> snapshot_;
   std::uint64_t clock_ = 0;
   std::atomic<std::size_t> output_count_ = 0;
+  /// They have no names.
+  std::vector<Graph::Input> noted_outputs_;
 };
 
 /// Runs the passes, or finds their result in the store.

@@ -83,20 +83,25 @@ const Operators& operators() {
     for (const auto family : {activation_operators,
                               arithmetic_operators,
                               attention_operators,
+                              container_operators,
                               control_operators,
                               creation_operators,
                               fourier_operators,
                               gemm_operators,
                               indexing_operators,
+                              integer_operators,
                               lowbit_operators,
                               microsoft_attention_operators,
+                              microsoft_encoder_operators,
                               microsoft_fused_operators,
                               microsoft_quantized_operators,
                               norm_operators,
                               quantized_operators,
+                              random_operators,
                               recurrent_operators,
                               reduction_operators,
                               resize_operators,
+                              sampling_operators,
                               shape_operators,
                               vision_operators,
                               conv_pool_operators}) {
@@ -119,6 +124,13 @@ Size bounded(std::string_view name, const Size& value, std::int64_t least) {
 
 std::int64_t bounded(std::string_view name, std::int64_t value, std::int64_t least) {
   return bounded(name, Size(value), least).fix();
+}
+
+Dims per_axis(const Call& c, std::string_view name, int count, std::int64_t least) {
+  const Integers values = c.find<Integers>(name).value_or(Integers(count, least));
+  expect_count(name, values.size(), count);
+  for (const std::int64_t value : values) bounded(name, value, least);
+  return Dims(values);
 }
 
 int checked_axis(std::int64_t axis, int rank) {

@@ -21,6 +21,13 @@ namespace opweave::onnx {
 using Results = std::vector<Array>;
 using Integers = std::vector<std::int64_t>;
 
+/// A sequence, or without `items` an empty optional. Among the values of a graph, an array stands
+/// for it, which only the converters in containers.cpp look into.
+struct Container {
+  Array handle;
+  std::optional<Results> items;
+};
+
 /// A converter's view of the graph or function body that its node is in.
 class Scope {
  public:
@@ -30,11 +37,15 @@ class Scope {
   virtual Results run(const Block& block, std::span<const Array> inputs) const = 0;
   /// Has each run call `interpret` on the operands, with these subgraphs as its bodies. If they
   /// read only constants and `may_unroll`, it is called now instead, and the engine folds what it
-  /// computes.
+  /// computes. So it is if a container passes into or out of a body.
   virtual Results in_each_run(const std::vector<Subgraph>& bodies, const Results& operands,
                               const Interpret& interpret, bool may_unroll) const = 0;
   /// Whether `array` is an ordinary array or a weight, and so the same in every run.
   virtual bool is_constant(const Array& array) const = 0;
+  /// The handle of a new container.
+  virtual Array contain(std::optional<Results> items) const = 0;
+  /// The container that `array` stands for, or null for a tensor.
+  virtual const Container* container(const Array& array) const = 0;
 
  protected:
   ~Scope() = default;
@@ -100,20 +111,25 @@ const Operators& operators();
 Converters activation_operators();
 Converters arithmetic_operators();
 Converters attention_operators();
+Converters container_operators();
 Converters control_operators();
 Converters creation_operators();
 Converters fourier_operators();
 Converters gemm_operators();
 Converters indexing_operators();
+Converters integer_operators();
 Converters lowbit_operators();
 Converters microsoft_attention_operators();
+Converters microsoft_encoder_operators();
 Converters microsoft_fused_operators();
 Converters microsoft_quantized_operators();
 Converters norm_operators();
 Converters quantized_operators();
+Converters random_operators();
 Converters recurrent_operators();
 Converters reduction_operators();
 Converters resize_operators();
+Converters sampling_operators();
 Converters shape_operators();
 Converters vision_operators();
 Converters conv_pool_operators();
@@ -139,6 +155,8 @@ inline constexpr std::int64_t kGreatestSize = (std::int64_t{1} << 31) - 1;
 /// Returns `value`. Throws unless it is from `least` to kGreatestSize.
 std::int64_t bounded(std::string_view name, std::int64_t value, std::int64_t least);
 Size bounded(std::string_view name, const Size& value, std::int64_t least);
+/// The attribute `name`: `count` values, each at least `least`, which is also their default.
+Dims per_axis(const Call& c, std::string_view name, int count, std::int64_t least);
 /// `axis` as a non-negative axis. Throws unless it is from `-rank` to `rank - 1`.
 int checked_axis(std::int64_t axis, int rank);
 /// `checked_axis` of each axis, none of which may repeat. Gives every axis if there is no list.

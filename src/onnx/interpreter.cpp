@@ -26,6 +26,8 @@ struct Shared {
   Array symbolic = {};
   /// The subgraphs that have run.
   std::set<const Block*> subgraphs = {};
+  /// By the data of their handles.
+  std::map<const std::byte*, Container> containers = {};
   std::int64_t steps = 0;
   int depth = 0;
 };
@@ -45,6 +47,19 @@ class Frame final : public Scope {
                       const Interpret& interpret, bool may_unroll) const override;
   bool is_constant(const Array& array) const override {
     return !is_symbolic(array) || shared_.weights.contains(array.data());
+  }
+  Array contain(std::optional<Results> items) const override {
+    const Array handle = Array::zeros({DType::u8, {}});
+    shared_.containers[handle.data()] = {handle, std::move(items)};
+    return handle;
+  }
+  const Container* container(const Array& array) const override {
+    const auto found = shared_.containers.find(array.data());
+    return found != shared_.containers.end() && !is_symbolic(array) ? &found->second : nullptr;
+  }
+  bool has_container(const Results& arrays) const {
+    return std::ranges::any_of(arrays,
+                               [&](const Array& each) { return container(each) != nullptr; });
   }
 
  private:
@@ -161,8 +176,10 @@ Results Frame::in_each_run(const std::vector<Subgraph>& bodies, const Results& o
   ControlFlow flow{interpret, {}, operands, {}};
   for (const std::string& name : names) flow.captures.push_back(value(name));
   const auto is_fixed = [](const Array& array) { return opweave::is_constant(array); };
-  if (may_unroll && std::ranges::all_of(operands, is_fixed) &&
-      std::ranges::all_of(flow.captures, is_fixed)) {
+  const bool passes_containers = has_container(operands) || has_container(flow.captures) ||
+                                 std::ranges::any_of(bodies, &Block::may_give_container);
+  if (passes_containers || (may_unroll && std::ranges::all_of(operands, is_fixed) &&
+                            std::ranges::all_of(flow.captures, is_fixed))) {
     Unrolling runner(*this, bodies);
     return interpret(operands, runner);
   }
@@ -179,6 +196,9 @@ Results Frame::apply_operator(const Node& node, const Attributes& attributes,
   const auto call = [&] {
     return operators().at(node.op)({opset_, attributes, inputs, node.outputs, *this});
   };
+  const bool takes_containers =
+      is_container_operator(node.op) || node.op == "Identity" || node.op == "Loop";
+  if (!takes_containers && has_container(inputs)) invalid("an input is not a tensor");
   Results results = call();
   const auto is_large = [](const Array& array) {
     return array && !is_symbolic(array) && array.size() > kLargestComputedAtOnce;
@@ -186,7 +206,7 @@ Results Frame::apply_operator(const Node& node, const Attributes& attributes,
   const auto is_subgraph = [](const auto& item) {
     return std::holds_alternative<Subgraph>(item.second);
   };
-  if (!is_repeated_ || !shared_.symbolic || inputs.empty() ||
+  if (!is_repeated_ || !shared_.symbolic || inputs.empty() || takes_containers ||
       std::ranges::none_of(results, is_large) || std::ranges::any_of(attributes, is_subgraph)) {
     return results;
   }
@@ -249,7 +269,9 @@ std::vector<Array> interpret(const std::shared_ptr<const Model>& model, const Na
     if (is_symbolic(array)) shared.symbolic = array;
     if (model->graph.captures.contains(name)) shared.weights.insert(array.data());
   }
-  return frame.evaluate(model->graph);
+  Results results = frame.evaluate(model->graph);
+  if (frame.has_container(results)) refuse("an output that is not a tensor");
+  return results;
 }
 
 }  // namespace opweave::onnx

@@ -16,9 +16,9 @@ namespace opweave::onnx {
 /// How deep subgraphs and calls of functions may lie inside each other.
 inline constexpr int kMaxNesting = 32;
 
-/// A field of our own in a ModelProto: the `four_bit_header` of one of the main graph's
+/// A field of our own in a ModelProto: the `header_of_foreign_type` of one of the main graph's
 /// initializers.
-inline constexpr int kModelFourBitWeight = 10001;
+inline constexpr int kModelWeightHeader = 10001;
 
 struct Block;
 using Subgraph = std::shared_ptr<const Block>;
@@ -55,8 +55,10 @@ struct Node {
 struct Block {
   std::vector<std::string> inputs;
   std::vector<std::string> outputs;
-  /// What a subgraph declares of each output, if that is a tensor of a dtype that opweave has.
+  /// What a graph declares of each output, if that is a tensor of a dtype that opweave has.
   std::vector<std::optional<Graph::Input>> output_types;
+  /// Whether an output may be a sequence or an optional that the block makes.
+  bool may_give_container = false;
   NamedArrays constants;
   /// In topological order.
   std::vector<Node> nodes;
@@ -77,11 +79,21 @@ struct Model {
   Block graph;
   /// By `Node::op`.
   std::map<std::string, Function> functions;
+  std::map<std::string, std::string> metadata;
+  /// A clause for each thing that is not supported. A model with any cannot be interpreted.
+  std::vector<std::string> refusals;
 };
 
-/// Reads a ModelProto from which the main graph's initializers have been removed. One error lists
-/// everything that is not supported.
+/// Whether the operator makes or takes a sequence or an optional.
+bool is_container_operator(std::string_view op);
+/// Whether the operator is one that only the reader's rewrites give.
+inline bool is_internal(std::string_view op) { return op.starts_with("opweave."); }
+
+/// Reads a ModelProto from which the main graph's initializers have been removed.
 Model read_model(std::string_view message, const ReadExternal& read_external);
+
+/// The values that a node and its subgraphs read.
+std::vector<std::string_view> names_read(const Node& node);
 
 /// Sorts the nodes topologically and finds the captures. Throws if there is a cycle or a name is
 /// defined twice.

@@ -32,8 +32,8 @@ Parts take_apart(const Bytes& model) {
   const auto sort_part_of_graph = [&](const UnreadField& part) {
     if (part.number == kGraphInitializer) {
       parts.initializers.push_back(part.bytes());
-      if (const std::optional<std::string> header = four_bit_header(part.bytes()))
-        append_field(parts.definition, kModelFourBitWeight, *header);
+      if (const std::optional<std::string> header = header_of_foreign_type(part.bytes()))
+        append_field(parts.definition, kModelWeightHeader, *header);
     } else {
       part.whole.append_to(graph);
     }
@@ -41,7 +41,7 @@ Parts take_apart(const Bytes& model) {
   for_each_field(model, [&](const UnreadField& field) {
     if (field.number == kModelGraph) {
       for_each_field(field.bytes(), sort_part_of_graph);
-    } else if (field.number != kModelInlinedData && field.number != kModelFourBitWeight) {
+    } else if (field.number != kModelInlinedData && field.number != kModelWeightHeader) {
       field.whole.append_to(parts.definition);
     }
   });
@@ -49,7 +49,25 @@ Parts take_apart(const Bytes& model) {
   return parts;
 }
 
+void require_support(const Model& model) {
+  if (!model.refusals.empty()) fail(ErrorCode::unsupported, join(model.refusals, "; "));
+}
+
+/// What a model declares, without its weights and its body.
+Graph outline_of(const Model& model) {
+  Graph graph{.inputs = model.inputs,
+              .outputs = model.graph.outputs,
+              .symbolic_sizes = true,
+              .axis_names_are_hints = true,
+              .metadata = model.metadata};
+  for (const std::optional<Graph::Input>& declared : model.graph.output_types) {
+    if (declared) graph.output_types.push_back(*declared);
+  }
+  return graph;
+}
+
 Graph::Body body_of(Model model) {
+  require_support(model);
   return [shared = std::make_shared<const Model>(std::move(model))](const NamedArrays& arrays) {
     return interpret(shared, arrays);
   };
@@ -63,7 +81,7 @@ Context copying_context() {
                  caller.thread_pool());
 }
 
-Graph read_graph(const Bytes& bytes, Folder& folder) {
+Graph read_graph(const Bytes& bytes, const ReadExternal& read_external) {
   reject_lookalikes(bytes);
   Context copying = copying_context();
   const Context::Scope scope(copying);
@@ -71,18 +89,16 @@ Graph read_graph(const Bytes& bytes, Folder& folder) {
   std::string inlined;
   Model model = read_model(definition, [&](const ExternalData& data) {
     std::string found;
-    folder.find(data).append_to(found);
+    read_external(data).append_to(found);
     append_field(inlined, kModelInlinedData, found);
     return Bytes(inlined).part(std::ssize(inlined) - data.length, data.length);
   });
 
-  Graph graph{.inputs = model.inputs,
-              .outputs = model.graph.outputs,
-              .symbolic_sizes = true,
-              .axis_names_are_hints = true};
+  require_support(model);
+
+  Graph graph = outline_of(model);
   for (const Bytes& message : initializers) {
-    const auto [name, values] =
-        read_weight(message, [&](const ExternalData& data) { return folder.find(data); });
+    const auto [name, values, data_type] = read_weight(message, read_external);
     if (!graph.weights.emplace(name, values).second)
       fail(ErrorCode::invalid_argument, "the value '", name, "' is defined twice");
   }
@@ -106,7 +122,7 @@ Graph read_graph(const Bytes& bytes, Folder& folder) {
 ModelFile read_named(std::string_view name, const Bytes& bytes, Folder folder,
                      const File* file = nullptr) {
   try {
-    Graph graph = read_graph(bytes, folder);
+    Graph graph = read_graph(bytes, [&](const ExternalData& data) { return folder.find(data); });
     folder.expect_unchanged();
     if (file != nullptr) file->expect_unchanged();
     return {.graph = std::move(graph), .files = folder.paths()};
@@ -152,10 +168,34 @@ Graph parse(std::string_view bytes, const std::filesystem::path& folder) {
   return read_memory(bytes, folder).graph;
 }
 
+Graph parse_with_data(std::string_view bytes, const FindExternalData& find) {
+  return read_graph(Bytes(bytes), [&](const ExternalData& data) {
+    const Bytes whole(find(data.location));
+    if (data.offset > whole.size() || data.length > whole.size() - data.offset) {
+      fail(ErrorCode::invalid_argument, "its data ends at byte ", whole.size(), " of '",
+           data.location, "', expected ", data.length, " bytes from ", data.offset, " on");
+    }
+    return whole.part(data.offset, data.length);
+  });
+}
+
+Outline outline(const std::filesystem::path& file) {
+  try {
+    const File opened(file);
+    reject_lookalikes(Bytes(opened));
+    Folder folder = Folder::of_model(file);
+    Model model = read_model(take_apart(Bytes(opened)).definition,
+                             [&](const ExternalData& data) { return folder.find(data); });
+    return {outline_of(model), std::move(model.refusals)};
+  } catch (const Error& error) {
+    fail(error.code(), "cannot load ", file.string(), ": ", error.what());
+  }
+}
+
 std::vector<std::string> supported_operators() {
   std::vector<std::string> names;
   for (const auto& [name, function] : operators()) {
-    if (name != kMatMulDequantized) names.push_back(name);
+    if (!is_internal(name)) names.push_back(name);
   }
   return names;
 }

@@ -23,16 +23,6 @@ std::map<std::string_view, int> definitions(const Block& block) {
   return defined;
 }
 
-std::vector<std::string_view> names_read(const Node& node) {
-  std::vector<std::string_view> names(node.inputs.begin(), node.inputs.end());
-  for (const auto& [name, attribute] : node.attributes) {
-    if (const Subgraph* graph = std::get_if<Subgraph>(&attribute))
-      names.insert(names.end(), (*graph)->captures.begin(), (*graph)->captures.end());
-  }
-  std::erase(names, "");
-  return names;
-}
-
 /// A topological order of the nodes. The search is depth first, so that nodes that are already in
 /// order stay so, and iterative, so that a long graph cannot overflow the stack.
 std::vector<int> sorted(const std::vector<Node>& nodes, std::vector<std::vector<int>> needs) {
@@ -66,6 +56,16 @@ std::vector<int> sorted(const std::vector<Node>& nodes, std::vector<std::vector<
 }
 
 }  // namespace
+
+std::vector<std::string_view> names_read(const Node& node) {
+  std::vector<std::string_view> names(node.inputs.begin(), node.inputs.end());
+  for (const auto& [name, attribute] : node.attributes) {
+    if (const Subgraph* graph = std::get_if<Subgraph>(&attribute))
+      names.insert(names.end(), (*graph)->captures.begin(), (*graph)->captures.end());
+  }
+  std::erase(names, "");
+  return names;
+}
 
 void put_in_order(Block& block) {
   const std::map<std::string_view, int> defined = definitions(block);

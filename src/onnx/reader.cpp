@@ -1,7 +1,10 @@
 // Parses the messages of onnx.proto into a Model. Each function names the numbers of the fields it
 // reads.
 
+#include <algorithm>
+
 #include "call.hpp"
+#include "carried_integers.hpp"
 #include "model.hpp"
 #include "wire.hpp"
 
@@ -70,13 +73,24 @@ std::string value_name(std::string_view value_info) {
   return std::string(get(fields_of(value_info), 1));
 }
 
+/// The numbers of the fields from a ValueInfoProto to its element type and its shape.
+enum : std::uint8_t { kType = 2, kTensorType = 1, kElementType = 1, kShape = 2 };
+
+std::optional<std::string_view> tensor_type(std::string_view value_info) {
+  return find(fields_of(get(fields_of(value_info), kType)), kTensorType);
+}
+
+std::int64_t element_type(std::string_view value_info) {
+  return integer(fields_of(tensor_type(value_info).value_or("")), kElementType);
+}
+
 Graph::Input read_input(std::string_view value_info) {
-  enum : std::uint8_t { kType = 2, kTensorType = 1, kElementType = 1, kShape = 2 };
-  const auto tensor = find(fields_of(get(fields_of(value_info), kType)), kTensorType);
+  const std::optional<std::string_view> tensor = tensor_type(value_info);
   if (!tensor) refuse("an input that is not a tensor");
-  const std::vector<Field> fields = fields_of(*tensor);
-  Graph::Input input{value_name(value_info), dtype_from(integer(fields, kElementType))};
-  if (const auto shape = find(fields, kShape)) input.shape = read_shape(*shape);
+  const std::int64_t code = element_type(value_info);
+  const std::optional<CarriedType> carried = carried_type(code);
+  Graph::Input input{value_name(value_info), carried ? carried->carrier : dtype_from(code)};
+  if (const auto shape = find(fields_of(*tensor), kShape)) input.shape = read_shape(*shape);
   return input;
 }
 
@@ -89,11 +103,30 @@ std::optional<Graph::Input> declared_output(std::string_view value_info) {
   }
 }
 
-void prepare(Block& block) {
-  put_in_order(block);
-  join_log_sum_exp(block);
-  join_dequantized_matmuls(block);
-  find_last_uses(block);
+bool makes_containers(const Node& node) {
+  return is_container_operator(node.op) ||
+         std::ranges::any_of(node.attributes, [](const auto& item) {
+           const Subgraph* const graph = std::get_if<Subgraph>(&item.second);
+           return graph != nullptr && (*graph)->may_give_container;
+         });
+}
+
+/// The model's own entries, and then the fields that say what it is, where they are set.
+std::map<std::string, std::string> read_metadata(const std::vector<Field>& model) {
+  enum : std::uint8_t { kModelVersion = 5, kEntry = 14, kKey = 1, kValue = 2 };
+  std::map<std::string, std::string> metadata;
+  for (const std::string_view entry : repeated(model, kEntry)) {
+    const std::vector<Field> fields = fields_of(entry);
+    metadata[std::string(get(fields, kKey))] = get(fields, kValue);
+  }
+  for (const auto& [number, name] :
+       {std::pair{2, "producer_name"}, {3, "producer_version"}, {4, "domain"}, {6, "doc_string"}}) {
+    if (const std::string_view value = get(model, number); !value.empty())
+      metadata.emplace(name, value);
+  }
+  if (const std::int64_t version = integer(model, kModelVersion); version != 0)
+    metadata.emplace("model_version", text(version));
+  return metadata;
 }
 
 class Reader {
@@ -108,10 +141,12 @@ class Reader {
   /// Runs `read`. If it meets something unsupported, this notes that and goes on, so that one error
   /// can list everything.
   void noting_refusals(const std::function<void()>& read);
-  void report(const Model& model);
+  std::vector<std::string> refusals(const Model& model);
+  /// `carried` has the block's inputs and constants. Only the main graph may give such a value.
+  void prepare(Block& block, CarriedValues carried, bool is_main);
 
   std::int64_t opset(const std::vector<std::string_view>& imports, std::int64_t otherwise);
-  std::optional<Attribute> value(const std::vector<Field>& attribute, int depth);
+  std::optional<Attribute> value(const std::vector<Field>& attribute, Node& node, int depth);
   void attribute(std::string_view message, Node& node, int depth);
   /// Gives the node an attribute for each input of 4 bits, or notes that it takes none.
   void describe_four_bit_inputs(Node& node);
@@ -124,6 +159,8 @@ class Reader {
   std::int64_t node_count_ = 0;
   /// The main graph's weights of 4 bits.
   std::map<std::string, FourBitType> four_bit_;
+  /// The main graph's weights of a carried type.
+  CarriedValues carried_weights_;
   std::set<std::string> used_;
   std::set<std::string> refusals_;
 };
@@ -137,11 +174,26 @@ void Reader::noting_refusals(const std::function<void()>& read) {
   }
 }
 
-void Reader::report(const Model& model) {
+void Reader::prepare(Block& block, CarriedValues carried, bool is_main) {
+  put_in_order(block);
+  carry_integers(block, carried, refusals_);
+  for (const std::vector<std::string>* names : {&block.inputs, &block.outputs}) {
+    for (const std::string& name : *names) {
+      if (is_main || !carried.contains(name)) continue;
+      refusals_.insert(text("the data type ", carried_type(carried.at(name))->name,
+                            " into or out of a subgraph or a function is not supported"));
+    }
+  }
+  join_log_sum_exp(block);
+  join_dequantized_matmuls(block);
+  find_last_uses(block);
+}
+
+std::vector<std::string> Reader::refusals(const Model& model) {
   std::vector<std::string> missing;
   for (const std::string& op : used_) {
     if (model.functions.contains(op)) continue;
-    if (!operators().contains(op)) {
+    if (!operators().contains(op) || is_internal(op)) {
       missing.push_back(op);
     } else if (model.opset == 0) {
       fail(ErrorCode::invalid_argument, "it uses ", op, " and imports no opset");
@@ -150,7 +202,7 @@ void Reader::report(const Model& model) {
   std::vector<std::string> lines;
   if (!missing.empty()) lines.push_back(text("these operators are not supported: ", join(missing)));
   lines.insert(lines.end(), refusals_.begin(), refusals_.end());
-  if (!lines.empty()) fail(ErrorCode::unsupported, join(lines, "; "));
+  return lines;
 }
 
 std::int64_t Reader::opset(const std::vector<std::string_view>& imports, std::int64_t otherwise) {
@@ -169,7 +221,7 @@ std::int64_t Reader::opset(const std::vector<std::string_view>& imports, std::in
 }
 
 /// An attribute's value, or nothing for a type of attribute that no converter takes.
-std::optional<Attribute> Reader::value(const std::vector<Field>& attribute, int depth) {
+std::optional<Attribute> Reader::value(const std::vector<Field>& attribute, Node& node, int depth) {
   // Up to kStrings, the field that holds a value is numbered one above the value's type.
   enum : std::uint8_t {
     kFloat = 2,
@@ -180,9 +232,9 @@ std::optional<Attribute> Reader::value(const std::vector<Field>& attribute, int 
     kFloats,
     kInts,
     kStrings,
-    kType = 20
+    kTypeOfValue = 20
   };
-  const std::int64_t type = integer(attribute, kType);
+  const std::int64_t type = integer(attribute, kTypeOfValue);
   if (type < 1 || type >= kStrings) return std::nullopt;
   const int number = static_cast<int>(type) + 1;
   std::vector<std::int64_t> integers;
@@ -198,7 +250,11 @@ std::optional<Attribute> Reader::value(const std::vector<Field>& attribute, int 
     case kFloat: return reals.empty() ? 0.0 : reals.back();
     case kInt: return integer(attribute, number);
     case kString: return std::string(get(attribute, number));
-    case kTensor: return read_tensor(Bytes(get(attribute, number)), read_external_).values;
+    case kTensor: {
+      const Tensor tensor = read_tensor(Bytes(get(attribute, number)), read_external_);
+      if (carried_type(tensor.data_type)) node.attributes[kCarriedType] = tensor.data_type;
+      return tensor.values;
+    }
     case kGraph: return std::make_shared<const Block>(graph(get(attribute, number), depth + 1));
     case kFloats: return std::vector<double>(reals.begin(), reals.end());
     case kStrings: return strings(attribute, number);
@@ -215,9 +271,9 @@ void Reader::attribute(std::string_view message, Node& node, int depth) {
     return;
   }
   noting_refusals([&] {
-    if (std::optional<Attribute> found = value(fields, depth)) {
+    if (std::optional<Attribute> found = value(fields, node, depth)) {
       node.attributes[name] = *std::move(found);
-    } else if (operators().contains(node.op)) {
+    } else if (operators().contains(node.op) && node.op != "Optional") {
       refuse("the type of the attribute ", name, " of ", node.op);
     }
   });
@@ -265,22 +321,31 @@ Block Reader::graph(std::string_view message, int depth) {
   const std::vector<Field> fields = fields_of(message);
   if (find(fields, kSparseInitializer)) refusals_.insert("a sparse initializer is not supported");
   Block block;
-  for (const std::string_view item : repeated(fields, kGraphInput))
+  CarriedValues carried = depth == 0 ? carried_weights_ : CarriedValues();
+  for (const std::string_view item : repeated(fields, kGraphInput)) {
     block.inputs.push_back(value_name(item));
+    if (carried_type(element_type(item))) carried[block.inputs.back()] = element_type(item);
+  }
   for (const std::string_view item : repeated(fields, kOutput)) {
     block.outputs.push_back(value_name(item));
     if (four_bit_.contains(block.outputs.back()))
       refusals_.insert("int4 or uint4 as an output is not supported");
-    if (depth > 0) block.output_types.push_back(declared_output(item));
+    block.output_types.push_back(declared_output(item));
+    if (depth == 0 && !tensor_type(item) && !get(fields_of(item), kType).empty())
+      refusals_.insert("an output that is not a tensor is not supported");
   }
   for (const std::string_view item : repeated(fields, kInitializer)) {
     noting_refusals([&] {
-      const auto [name, values] = read_tensor(Bytes(item), read_external_);
+      const auto [name, values, data_type] = read_tensor(Bytes(item), read_external_);
       block.constants[name] = values;
+      if (carried_type(data_type)) carried[name] = data_type;
     });
   }
   block.nodes = nodes(repeated(fields, kNode), depth);
-  prepare(block);
+  block.may_give_container = !std::ranges::all_of(block.output_types, [](const auto& type) {
+    return type.has_value();
+  }) && std::ranges::any_of(block.nodes, makes_containers);
+  prepare(block, std::move(carried), depth == 0);
   return block;
 }
 
@@ -301,7 +366,7 @@ void Reader::function(std::string_view message, Model& model) {
   function.body.inputs = strings(fields, kInput);
   function.body.outputs = strings(fields, kOutput);
   function.body.nodes = nodes(repeated(fields, kNode), 0);
-  prepare(function.body);
+  prepare(function.body, {}, false);
   Node defaults;
   for (const std::string_view item : repeated(fields, kDefault)) attribute(item, defaults, 0);
   function.defaults = std::move(defaults.attributes);
@@ -321,15 +386,19 @@ Model Reader::model(std::string_view message) {
   }
   Model model;
   model.opset = opset(imports, 0);
-  for (const std::string_view header : repeated(fields, kModelFourBitWeight))
-    four_bit_.insert(read_four_bit_header(header));
+  model.metadata = read_metadata(fields);
+  for (const std::string_view header : repeated(fields, kModelWeightHeader)) {
+    const auto [name, data_type, four_bits] = read_header(header);
+    if (four_bits) four_bit_.emplace(name, *four_bits);
+    if (carried_type(data_type)) carried_weights_[name] = data_type;
+  }
   model.graph = graph(*main, 0);
   // A function has names of its own.
   four_bit_.clear();
   for (const std::string_view item : repeated(fields_of(*main), kGraphInput))
     noting_refusals([&] { model.inputs.push_back(read_input(item)); });
   for (const std::string_view item : repeated(fields, kFunction)) function(item, model);
-  report(model);
+  model.refusals = refusals(model);
   return model;
 }
 

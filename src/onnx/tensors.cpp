@@ -43,6 +43,7 @@ Stored::Stored(const Bytes& message) {
     kName = 8,
     kRaw = 9,
     kDoubles = 10,
+    kUint64s = 11,
     kExternal = 13,
     kLocation = 14,
   };
@@ -63,6 +64,7 @@ Stored::Stored(const Bytes& message) {
       case kDims: field.append_to(dims); break;
       case kDataType: data_type = field.integer(); break;
       case kInt32s:
+      case kUint64s:
       case kInt64s: field.append_to(integers); break;
       case kName: name = field.bytes(); break;
       case kLocation: is_external = field.integer() != 0; break;
@@ -111,8 +113,28 @@ Array frozen(const Bytes& bytes, const Descriptor& descriptor) {
   return freeze_from(descriptor.dtype(), descriptor.shape(), read);
 }
 
-Array values_of(const Stored& tensor, const ReadExternal& read_external, bool as_bytes) {
-  Descriptor descriptor(as_bytes ? DType::u8 : dtype_from(tensor.data_type), Dims(tensor.dims));
+/// The elements of a carried type, from an array of their bits. A carrier is twice as wide.
+Array carried(const Array& bytes, const CarriedType& type, const Shape& shape) {
+  const auto read = [&](std::int64_t offset, std::span<std::byte> part) {
+    const std::int64_t size = size_of(type.carrier);
+    for (std::int64_t i = 0; i < std::ssize(part); ++i) {
+      const std::int64_t place = (offset + i) % size;
+      const std::byte* const element = bytes.data() + ((offset + i) / size * (size / 2));
+      const bool is_negative = type.is_signed && element[(size / 2) - 1] >= std::byte{0x80};
+      part[i] = place < size / 2 ? element[place] : is_negative ? std::byte{0xFF} : std::byte{0};
+    }
+  };
+  return freeze_from(type.carrier, shape, read);
+}
+
+/// A carried type is read as a dtype of its size.
+Array stored_values(const Stored& tensor, const ReadExternal& read_external, bool as_bytes) {
+  const std::optional<CarriedType> type = carried_type(tensor.data_type);
+  const DType dtype = as_bytes           ? DType::u8
+                      : !type            ? dtype_from(tensor.data_type)
+                      : type->bits == 16 ? DType::f16
+                                         : DType::i32;
+  Descriptor descriptor(dtype, Dims(tensor.dims));
   if (as_bytes) descriptor = {DType::u8, {descriptor.size() - (descriptor.size() / 2)}};
   if (tensor.is_external)
     return frozen(read_external(external_data(tensor, descriptor.extent().size())), descriptor);
@@ -128,7 +150,9 @@ Array values_of(const Stored& tensor, const ReadExternal& read_external, bool as
 
 Tensor read(const Stored& tensor, const ReadExternal& read_external, bool as_bytes) {
   try {
-    return {tensor.name, values_of(tensor, read_external, as_bytes)};
+    const Array values = stored_values(tensor, read_external, as_bytes);
+    const std::optional<CarriedType> type = carried_type(tensor.data_type);
+    return {tensor.name, type ? carried(values, *type, values.shape()) : values, tensor.data_type};
   } catch (const Error& error) {
     if (error.code() == ErrorCode::unsupported) throw;
     fail(error.code(), "the tensor '", tensor.name, "': ", error.what());
@@ -146,14 +170,28 @@ Tensor read_weight(const Bytes& message, const ReadExternal& read_external) {
   return read(tensor, read_external, tensor.has_four_bits());
 }
 
-std::optional<std::string> four_bit_header(const Bytes& message) {
+std::optional<std::string> header_of_foreign_type(const Bytes& message) {
   const Stored tensor(message);
-  return tensor.has_four_bits() ? std::optional(tensor.header) : std::nullopt;
+  if (!tensor.has_four_bits() && !carried_type(tensor.data_type)) return std::nullopt;
+  return tensor.header;
 }
 
-std::pair<std::string, FourBitType> read_four_bit_header(std::string_view header) {
+TensorHeader read_header(std::string_view header) {
   const Stored tensor{Bytes(header)};
-  return {tensor.name, {Dims(tensor.dims), tensor.data_type == Stored::kInt4}};
+  TensorHeader read{tensor.name, tensor.data_type, {}};
+  if (tensor.has_four_bits())
+    read.four_bits = {Dims(tensor.dims), tensor.data_type == Stored::kInt4};
+  return read;
+}
+
+std::optional<CarriedType> carried_type(std::int64_t data_type) {
+  enum : std::uint8_t { kUint16 = 4, kInt16 = 5, kUint32 = 12 };
+  switch (data_type) {
+    case kUint16: return CarriedType{"uint16", DType::i32, 16, false};
+    case kInt16: return CarriedType{"int16", DType::i32, 16, true};
+    case kUint32: return CarriedType{"uint32", DType::i64, 32, false};
+    default: return std::nullopt;
+  }
 }
 
 DType dtype_from(std::int64_t data_type) {

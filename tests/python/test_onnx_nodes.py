@@ -2,67 +2,29 @@
 
 import copy
 import os
-import warnings
 from pathlib import Path
 
-import numpy as np
 import onnx
-import pytest
-from onnx.backend.test.case.node import collect_testcases
 
 import opweave as ow
+from onnx_node_tests import check, is_random, node_tests
 from opweave.onnx import backend
 
 #: The tests that pass. With OPWEAVE_UPDATE_DOCS=1 new ones are added, and none is ever removed.
 PASSING = Path(__file__).with_name("onnx_passing_node_tests.txt")
 
 
-@pytest.fixture(scope="module")
-def cases():
-    with warnings.catch_warnings(action="ignore"):
-        return [with_exact_outputs(case) for case in collect_testcases()]
+def check_directly(case):
+    check(case, backend.prepare(case.model).run)
 
 
-def with_exact_outputs(case):
-    """These two hold an f32 FFT's noise, of twice their tolerance, where the answer is zero."""
-    if case.name not in ("test_dft_inverse", "test_dft_inverse_opset19"):
-        return case
-    case = copy.copy(case)
-    ((inputs, (stored,)),) = case.data_sets
-    exact = np.fft.ifft(inputs[0].astype(float) @ [1, 1j], axis=1)
-    exact = np.stack([exact.real, exact.imag], -1).astype(np.float32)
-    np.testing.assert_allclose(exact, stored, case.rtol, 2 * case.atol)
-    case.data_sets = [(inputs, [exact])]
-    return case
-
-
-def as_numpy(value):
-    return onnx.numpy_helper.to_array(value) if isinstance(value, onnx.TensorProto) else value
-
-
-def check(case):
-    model = backend.prepare(case.model)
-    for inputs, outputs in case.data_sets:
-        results = model.run([as_numpy(value) for value in inputs])
-        for result, output in zip(results, outputs, strict=True):
-            expected = np.asarray(as_numpy(output))
-            assert (result.dtype, result.shape) == (expected.dtype, expected.shape)
-            if expected.dtype.kind in "biu":
-                np.testing.assert_array_equal(result, expected)
-                continue
-            # ONNX's runner allows bfloat16 two units in the last place.
-            rtol = max(case.rtol, 2**-6) if expected.dtype.name == "bfloat16" else case.rtol
-            np.testing.assert_allclose(
-                result.astype(float), expected.astype(float), rtol, case.atol
-            )
-
-
-def test_the_listed_node_tests_pass_and_the_others_are_refused_as_unsupported(cases):
+def test_the_listed_node_tests_pass_and_the_others_are_refused_as_unsupported():
     passed, wrong = set(), {}
-    for case in cases:
+    for case in node_tests():
         try:
-            check(case)
-            passed.add(case.name)
+            check_directly(case)
+            if not is_random(case):
+                passed.add(case.name)
         except ow.Error as error:
             if error.code != "unsupported" or "not supported" not in str(error):
                 wrong[case.name] = str(error)
@@ -93,14 +55,14 @@ def with_defaults_swapped(model):
     return model
 
 
-def test_an_attribute_that_is_left_out_has_the_default_of_its_schema(cases):
+def test_an_attribute_that_is_left_out_has_the_default_of_its_schema():
     listed = set(PASSING.read_text().split())
     checked = set()
-    for case in cases:
+    for case in node_tests():
         if case.name in listed and len(case.model.graph.node) == 1:
             swapped = copy.copy(case)
             swapped.model = with_defaults_swapped(case.model)
             if swapped.model != case.model:
-                check(swapped)
+                check_directly(swapped)
                 checked.add(case.model.graph.node[0].op_type)
     assert {"Attention", "Conv", "Gemm", "LSTM", "Resize", "Selu"} <= checked

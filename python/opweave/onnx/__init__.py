@@ -2,3 +2,10 @@
 
 `opweave.compile` reads ONNX models without that package.
 """
+
+from opweave import _native
+
+
+def supported_operators() -> list[str]:
+    """The operators that the importer reads, sorted, as in "Conv" and "com.microsoft.Attention"."""
+    return list(_native._onnx_operators())  # type: ignore[attr-defined]

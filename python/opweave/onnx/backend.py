@@ -13,19 +13,29 @@ from onnx.backend import base
 import opweave as ow
 
 _BFLOAT16 = onnx.helper.tensor_dtype_to_np_dtype(onnx.TensorProto.BFLOAT16)
+#: The engine takes and gives these in a wider dtype.
+_CARRIED: dict[int, Any] = {
+    onnx.TensorProto.INT16: np.int16,
+    onnx.TensorProto.UINT16: np.uint16,
+    onnx.TensorProto.UINT32: np.uint32,
+}
 
 
 def _to_array(value: Any, device: str) -> ow.Array:
     value = np.asarray(value)
     if value.dtype == _BFLOAT16:
         array = ow.from_dlpack(value.astype(np.float32)).astype("bf16")
+    elif value.dtype in _CARRIED.values():
+        array = ow.from_dlpack(value.astype(np.int64 if value.itemsize == 4 else np.int32))
     else:
         array = ow.from_dlpack(value)
     return array if device == "cpu" else array.to(device)
 
 
-def _to_numpy(array: ow.Array) -> np.ndarray:
+def _to_numpy(array: ow.Array, declared: int) -> np.ndarray:
     values = array.numpy()
+    if declared in _CARRIED:
+        return values.astype(_CARRIED[declared])
     return values.astype(_BFLOAT16) if array.dtype == "bf16" else values
 
 
@@ -43,9 +53,10 @@ def _named(names: Sequence[str], inputs: Any) -> Mapping[str, Any]:
 class PreparedModel(base.BackendRep):  # type: ignore[misc]
     """A compiled model."""
 
-    def __init__(self, engine: ow.Engine, device: str) -> None:
+    def __init__(self, engine: ow.Engine, device: str, model: onnx.ModelProto) -> None:
         self.engine = engine
         self._device = device
+        self._types = [output.type.tensor_type.elem_type for output in model.graph.output]
         weights = set(engine.weight_names)
         self._order = sorted(engine.inputs, key=lambda name: name in weights)
         self._outputs = base.namedtupledict("Outputs", engine.output_names)
@@ -57,7 +68,8 @@ class PreparedModel(base.BackendRep):  # type: ignore[misc]
         """
         named = _named(self._order, inputs)
         arrays = {name: _to_array(value, self._device) for name, value in named.items()}
-        outputs: tuple[np.ndarray, ...] = self._outputs(*map(_to_numpy, self.engine.run(arrays)))
+        results = map(_to_numpy, self.engine.run(arrays), self._types)
+        outputs: tuple[np.ndarray, ...] = self._outputs(*results)
         return outputs
 
 
@@ -67,7 +79,12 @@ class Backend(base.Backend):  # type: ignore[misc]
     @classmethod
     def prepare(cls, model: Any, device: str = "CPU", **kwargs: Any) -> PreparedModel:
         """Takes a ModelProto, its bytes or a path."""
-        return PreparedModel(ow.compile(model, device=device, **kwargs), device.lower())
+        engine = ow.compile(model, device=device, **kwargs)
+        if isinstance(model, bytes | bytearray | memoryview):
+            model = onnx.load_from_string(bytes(model))
+        elif not isinstance(model, onnx.ModelProto):
+            model = onnx.load(model, format="protobuf", load_external_data=False)
+        return PreparedModel(engine, device.lower(), model)
 
     @classmethod
     def is_compatible(cls, model: Any, device: str = "CPU", **kwargs: Any) -> bool:

@@ -67,14 +67,17 @@ class HeaderWriter : public ByteWriter {
     string(digest(bytes_of(arrays.back())));
   }
 
-  void sizes_and_state(const Graph& graph) {
+  void declarations(const Graph& graph) {
     number(graph.symbolic_sizes ? 1 : 0);
     number(graph.axis_names_are_hints ? 1 : 0);
-    number(graph.state.size());
-    for (const auto& [output, input] : graph.state) {
-      string(output);
-      string(input);
+    for (const auto* pairs : {&graph.state, &graph.metadata}) {
+      number(pairs->size());
+      for (const auto& [key, value] : *pairs) {
+        string(key);
+        string(value);
+      }
     }
+    inputs(graph.output_types);
   }
 
   void stage(const SavedStage& saved) {
@@ -196,13 +199,16 @@ class HeaderReader : public ByteReader {
     return array;
   }
 
-  void sizes_and_state(Graph& graph) {
+  void declarations(Graph& graph) {
     graph.symbolic_sizes = number() != 0;
     graph.axis_names_are_hints = number() != 0;
-    for (std::uint64_t left = number(); left > 0; --left) {
-      const std::string output = owned_string();
-      graph.state[output] = string();
+    for (auto* pairs : {&graph.state, &graph.metadata}) {
+      for (std::uint64_t left = number(); left > 0; --left) {
+        const std::string key = owned_string();
+        (*pairs)[key] = string();
+      }
     }
+    graph.output_types = inputs();
   }
 
   SavedStage stage() {
@@ -297,7 +303,7 @@ HeaderWriter header_of(const SharedState& shared) {
   HeaderWriter header;
   header.string(choices(Precision{})[static_cast<int>(shared.policy().precision)]);
   header.restrictions(shared.policy());
-  header.sizes_and_state(graph);
+  header.declarations(graph);
   header.inputs(graph.inputs);
   header.strings(shared.output_names());
   header.number(weights.size());
@@ -328,7 +334,7 @@ ModelFile read(FileReader file) {
   saved.precision = static_cast<Precision>(*precision);
   if (version > 1) {
     saved.restrictions = header.restrictions();
-    header.sizes_and_state(graph);
+    header.declarations(graph);
   }
   graph.inputs = header.inputs();
   graph.outputs = header.strings();

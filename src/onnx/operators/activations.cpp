@@ -94,14 +94,6 @@ Results error_function(const Call& c) {
   return {is_floating(c[0].dtype()) ? erf(c[0]) : as(erf(as_real(c[0])), c[0].dtype())};
 }
 
-Results drop_out(const Call& c) {
-  const Array& x = c[0];
-  const bool trains = c.opset < 7 ? !c.flag("is_test") : c.has(2) && read_integer(c[2]) != 0;
-  if (trains && (c.has(1) ? read_real(c[1]) : c.real("ratio", 0.5)) != 0)
-    refuse("dropping at random, in training mode,");
-  return {x, broadcast_to(as(scalar(1), c.opset < 10 ? x.dtype() : DType::boolean), sizes_of(x))};
-}
-
 }  // namespace
 
 Converters activation_operators() {
@@ -118,7 +110,6 @@ Converters activation_operators() {
       {"Celu", direct<continuous_exponential>},
       {"Cos", unary<cos>},
       {"Cosh", unary<cosh>},
-      {"Dropout", drop_out},
       {"Elu", direct<exponential>},
       {"Erf", error_function},
       {"Exp", unary<exp>},

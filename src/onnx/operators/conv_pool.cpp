@@ -8,6 +8,7 @@
 #include "opweave/ops/movement.hpp"
 #include "opweave/ops/pool.hpp"
 #include "opweave/ops/reduce.hpp"
+#include "opweave/ops/unary.hpp"
 
 namespace opweave::onnx {
 namespace {
@@ -17,14 +18,6 @@ enum class AutoPad : std::uint8_t { given, valid, same_upper, same_lower };
 const Array& image(const Call& c) {
   if (c.ranked(0, 3).rank() > 5) refuse("more than three spatial axes");
   return c[0];
-}
-
-/// The attribute `name`: `count` values, each at least `least`, which is also their default.
-Dims sizes_of(const Call& c, std::string_view name, int count, std::int64_t least) {
-  const Integers values = c.find<Integers>(name).value_or(Integers(count, least));
-  expect_count(name, values.size(), count);
-  for (const std::int64_t value : values) bounded(name, value, least);
-  return Dims(values);
 }
 
 /// The sliding window's attributes, which convolutions and pools share.
@@ -60,14 +53,14 @@ struct Window {
 Window::Window(const Call& c, const Dims& kernel)
     : input(sizes_of(image(c)).from(2)),
       kernel(kernel),
-      stride(sizes_of(c, "strides", rank(), 1)),
-      dilation(sizes_of(c, "dilations", rank(), 1)),
+      stride(per_axis(c, "strides", rank(), 1)),
+      dilation(per_axis(c, "dilations", rank(), 1)),
       auto_pad(static_cast<AutoPad>(
           c.choice("auto_pad", {"NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"}))),
       ceil_mode(c.flag("ceil_mode") && auto_pad == AutoPad::given) {
   expect_count("the kernel's shape", kernel.size(), rank());
   const Dims pads =
-      auto_pad == AutoPad::given ? sizes_of(c, "pads", 2 * rank(), 0) : Dims::filled(2 * rank(), 0);
+      auto_pad == AutoPad::given ? per_axis(c, "pads", 2 * rank(), 0) : Dims::filled(2 * rank(), 0);
   before = pads.first(rank());
   after = pads.from(rank());
   for (int i = 0; i < rank(); ++i) {
@@ -107,9 +100,27 @@ Results convolve(const Call& c) {
   return {call_with_sizes("conv", {c[0], c[1], c.optional(2)}, options, w.padding())};
 }
 
+/// A depthwise convolution over the past and the input. The second result is the next past.
+Results convolve_causally(const Call& c) {
+  const Sizes x = sizes_of(c.ranked(0, 3, 3));
+  const std::int64_t dilation = bounded("dilation", c.integer("dilation", 1), 1);
+  const Size history =
+      (bounded("the kernel's size", sizes_of(c.ranked(1, 3, 3))[2], 1) - 1) * dilation;
+  const Sizes remembered = {x[0], x[1], history};
+  const Array past = c.has(3) ? c[3] : broadcast_to(scalar_like(c[0], 0), remembered);
+  if (sizes_of(past) != remembered)
+    fail(ErrorCode::shape, "past_state has shape ", past.shape(), ", expected ", remembered);
+  const Array whole = concat(Results{past, c[0]}, {2});
+  const Array present = slice(whole, 2, x[2], std::nullopt);
+  const bool activates = c.choice("activation", {"none", "silu", "swish"}) > 0;
+  if (x[2] == 0) return {c[0], present};
+  const Array y = conv(whole, c[1], c.optional(2), {.dilation = dilation, .groups = x[1].fix()});
+  return {activates ? silu(y) : y, present};
+}
+
 Results convolve_transposed(const Call& c) {
   Window w(c, c.ranked(1, 3).shape().from(2));
-  Dims extra = sizes_of(c, "output_padding", w.rank(), 0);
+  Dims extra = per_axis(c, "output_padding", w.rank(), 0);
   std::optional<Integers> wanted = c.find<Integers>("output_shape");
   // Some exporters write the batch and the channels too.
   if (wanted && std::ssize(*wanted) == w.rank() + 2)
@@ -239,6 +250,7 @@ ConvOptions conv_options(const Call& c, const Array& weights) {
 Converters conv_pool_operators() {
   return {
       {"AveragePool", pool_average},
+      {"CausalConvWithState", convolve_causally},
       {"Conv", convolve},
       {"ConvTranspose", convolve_transposed},
       {"GlobalAveragePool", global_average},

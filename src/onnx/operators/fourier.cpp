@@ -1,10 +1,13 @@
 // A signal's last axis has size 1 for real values, and size 2 for complex ones.
 
+#include <numbers>
+
 #include "call.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/fft.hpp"
 #include "opweave/ops/indexing.hpp"
 #include "opweave/ops/movement.hpp"
+#include "opweave/ops/unary.hpp"
 
 namespace opweave::onnx {
 namespace {
@@ -69,8 +72,29 @@ Results transform_frames(const Call& c) {
   return {spectrum_of(frames, 2, c.flag("onesided", true))};
 }
 
+/// A window that is a sum of cosines with these coefficients, from the constant on.
+Results cosine_window(const Call& c, std::initializer_list<double> coefficients) {
+  const Size size = bounded("size", size_in(c[0]), 0);
+  const Array steps = arange(0, size, 1, DType::f64);
+  const Array period = as(scalar(c.flag("periodic", true) ? size : size - 1), DType::f64);
+  Array window = scalar_like(steps, 0);
+  for (double turns = 0; const double coefficient : coefficients) {
+    const Array angles =
+        div(mul(steps, scalar_like(steps, 2 * std::numbers::pi * turns++)), period);
+    window = add(window, mul(cos(angles), scalar_like(steps, coefficient)));
+  }
+  return {as(window, dtype_from(c.integer("output_datatype", 1)))};
+}
+
 }  // namespace
 
-Converters fourier_operators() { return {{"DFT", transform}, {"STFT", transform_frames}}; }
+Converters fourier_operators() {
+  return {
+      {"BlackmanWindow", [](const Call& c) { return cosine_window(c, {0.42, -0.5, 0.08}); }},
+      {"DFT", transform},
+      {"HammingWindow", [](const Call& c) { return cosine_window(c, {25.0 / 46, -21.0 / 46}); }},
+      {"HannWindow", [](const Call& c) { return cosine_window(c, {0.5, -0.5}); }},
+      {"STFT", transform_frames}};
+}
 
 }  // namespace opweave::onnx

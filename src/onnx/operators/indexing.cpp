@@ -10,12 +10,13 @@ namespace {
 /// The attribute "reduction". The plain scatters take the first two.
 struct Combining {
   explicit Combining(const Call& c)
-      : choice(c.choice("reduction", {"none", "add", "mul", "max", "min"})) {}
+      : choice(c.choice("reduction", {"none", "add", "mul", "max", "min", "mean"})) {}
 
   bool is_plain() const { return choice < 2; }
   ScatterReduction plain() const { return static_cast<ScatterReduction>(choice); }
   ScatterReducer reducer() const {
-    return std::array{ScatterReducer::prod, ScatterReducer::amax, ScatterReducer::amin}[choice - 2];
+    return std::array{ScatterReducer::prod, ScatterReducer::amax, ScatterReducer::amin,
+                      ScatterReducer::mean}[choice - 2];
   }
 
   int choice;

@@ -6,6 +6,7 @@
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/indexing.hpp"
 #include "opweave/ops/loss.hpp"
+#include "opweave/ops/movement.hpp"
 #include "opweave/ops/reduce.hpp"
 #include "opweave/ops/softmax.hpp"
 #include "opweave/ops/sort.hpp"
@@ -144,6 +145,22 @@ Results cross_entropy_loss(const Call& c) {
   return {nll_loss(scores, c[1], c.optional(2), loss_options(c)), scores};
 }
 
+/// A scan in which each round doubles the number of elements that a result covers. Subtracting one
+/// maximum for the whole axis would lose the prefixes that lie far below it.
+Results running_log_sum_exp(const Call& c) {
+  const int axis = c.axis(0);
+  const Size length = sizes_of(c[0])[axis];
+  Array x = widened(c[0]);
+  for (std::int64_t reach = 1; reach < length; reach *= 2) {
+    const Array a = slice(x, axis, 0, length - reach);
+    const Array b = slice(x, axis, reach, length);
+    // Equal infinities have no difference.
+    const Array gap = where(equal(a, b), scalar_like(x, 0), neg(abs(sub(a, b))));
+    x = concat(Results{slice(x, axis, 0, reach), add(maximum(a, b), log1p(exp(gap)))}, {axis});
+  }
+  return {as(x, c[0].dtype())};
+}
+
 }  // namespace
 
 Converters reduction_operators() {
@@ -155,6 +172,7 @@ Converters reduction_operators() {
       {"Hardmax", along_axis<hardmax>},
       {"LogSoftmax", along_axis<log_probabilities>},
       {"NegativeLogLikelihoodLoss", likelihood_loss},
+      {"LogCumSumExp", running_log_sum_exp},
       {"ReduceL1", reduce<l1_norm>},
       {"ReduceL2", reduce<l2_norm>},
       {"ReduceLogSum", reduce<log_sum>},

@@ -2,8 +2,8 @@
 // floating operator between `dequantize` and `quantize`, which the engine's passes turn into
 // integer kernels.
 
+#include "operators/quantized.hpp"
 #include "opweave/ops/elementwise.hpp"
-#include "quantized.hpp"
 
 namespace opweave::onnx {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "heads.hpp"
+#include "operators/heads.hpp"
 #include "opweave/arithmetic.hpp"
 #include "opweave/ops/attention.hpp"
 #include "opweave/ops/cached_attention.hpp"
