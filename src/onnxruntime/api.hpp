@@ -81,6 +81,12 @@ inline std::vector<const OrtValueInfo*> values_read_by(const OrtNode* node) {
   return values;
 }
 
+/// The provider that has taken the node, or "".
+inline std::string_view provider_of(const OrtNode* node) {
+  const char* const name = get(api->Node_GetEpName, node);
+  return name != nullptr ? name : "";
+}
+
 inline std::string name_of(const OrtValueInfo* value) {
   return value != nullptr ? get(api->GetValueInfoName, value) : "";
 }

@@ -43,6 +43,11 @@ std::string first_output_of(const OrtNode* node) {
   return outputs.empty() ? "" : name_of(outputs[0]);
 }
 
+/// ONNX Runtime expands this operator into a Loop, and then asks about that.
+bool will_be_inlined(const OrtNode* node) {
+  return std::string_view(get(api->Node_GetOperatorType, node)) == "SequenceMap";
+}
+
 class Provider : public OrtEp {
  public:
   Provider(const OrtSessionOptions* options, const OrtLogger* logger)
@@ -77,8 +82,9 @@ class Provider : public OrtEp {
   void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
     const Opsets opsets = opsets_of(graph);
     const OrtNode* const parent = get(api->Graph_GetParentNode, graph);
-    // Subgraphs come first. One whose node will be taken whole must stay as it is until then.
-    const bool comes_later = parent != nullptr && !support_.refusal_of(parent, opsets);
+    // Subgraphs come first. One whose node will be taken whole or inlined must stay as it is until then.
+    const bool comes_later =
+        parent != nullptr && (will_be_inlined(parent) || !support_.refusal_of(parent, opsets));
     const std::vector<const OrtNode*> nodes =
         comes_later ? std::vector<const OrtNode*>() : nodes_of(graph);
     if (parent == nullptr) {
@@ -89,12 +95,11 @@ class Provider : public OrtEp {
     std::vector<bool> taken;
     std::vector<Report::Left> left;
     for (const OrtNode* node : nodes) {
-      const char* const owner = get(api->Node_GetEpName, node);
-      const bool is_free = owner == nullptr || *owner == '\0';
+      const std::string_view owner = provider_of(node);
       const std::optional<std::string> refusal =
-          is_free ? support_.refusal_of(node, opsets) : text(owner, " has it");
+          owner.empty() ? support_.refusal_of(node, opsets) : text(owner, " has it");
       taken.push_back(!refusal);
-      if (!refusal || (!is_free && std::string_view(owner) == kProviderName)) continue;
+      if (!refusal || owner == kProviderName) continue;
       const std::string name = get(api->Node_GetName, node);
       left.push_back({name.empty() ? first_output_of(node) : name,
                       get(api->Node_GetOperatorType, node), *refusal});

@@ -174,6 +174,8 @@ std::optional<std::string> Support::refusal_of(const OrtNode* node, const Opsets
   if (std::optional<std::string> refusal = refusal_of_types(node)) return refusal;
   for (const auto& [attribute, graph] : subgraphs_of(node)) {
     for (const OrtNode* inner : nodes_of(graph)) {
+      // A region in it is the result of an earlier refusal, and not its cause.
+      if (!provider_of(inner).empty()) continue;
       if (const std::optional<std::string> refusal = refusal_of(inner, opsets))
         return text("in its ", attribute, ", ", get(api->Node_GetOperatorType, inner), ": ",
                     *refusal);

@@ -86,13 +86,18 @@ Results cosine_window(const Call& c, std::initializer_list<double> coefficients)
   return {as(window, dtype_from(c.integer("output_datatype", 1)))};
 }
 
+Results hamming_window(const Call& c) {
+  if (c.opset < 29) return cosine_window(c, {25.0 / 46, -21.0 / 46});
+  return cosine_window(c, {c.real("alpha", 0.54F), -c.real("beta", 0.46F)});
+}
+
 }  // namespace
 
 Converters fourier_operators() {
   return {
       {"BlackmanWindow", [](const Call& c) { return cosine_window(c, {0.42, -0.5, 0.08}); }},
       {"DFT", transform},
-      {"HammingWindow", [](const Call& c) { return cosine_window(c, {25.0 / 46, -21.0 / 46}); }},
+      {"HammingWindow", hamming_window},
       {"HannWindow", [](const Call& c) { return cosine_window(c, {0.5, -0.5}); }},
       {"STFT", transform_frames}};
 }
