@@ -22,7 +22,9 @@ from torch_entrants import torch_entrants
 MODELS = ["resnet18", "unet", "resnet50", "resnet50-16", "mobilenet_v2", "bert", "vit"]
 OTHERS = ["efficientnet", "convnext", "densenet", "resnet50-1-160", "bert-1-32", "bert-1-384"]
 RECURRENT = ["lstm", "lstm-32"]
-PEERS = ["onnxruntime", "openvino", "ncnn", "eager", "inductor", "zentorch", "llama_cpp"]
+#: "provider" is opweave inside ONNX Runtime. These need no package of their own name.
+BUILT_IN = ["provider", "eager", "inductor"]
+PEERS = ["onnxruntime", "openvino", "ncnn", "zentorch", "llama_cpp", *BUILT_IN]
 RIVALS = ("onnxruntime", "openvino")
 #: The forms that ONNX Runtime's quantizer writes. What they leave in floating point is f32.
 INT8 = ("qdq", "qlinear", "dynamic")
@@ -68,6 +70,8 @@ def entrants_for(
         return entrants
     if "onnxruntime" in peers:
         entrants["onnxruntime"] = partial(onnx_entrants.onnxruntime, file)
+    if "provider" in peers:
+        entrants["provider"] = partial(onnx_entrants.provider, file)
     first = next(iter(onnx_entrants.inputs_of(file).values()))
     if (
         "ncnn" in peers
@@ -152,7 +156,7 @@ if __name__ == "__main__":
         metavar="MODEL[-BATCH[-SIZE]]",
         help=f"or a stream of changing shapes or a language model: {', '.join(STREAMS + DECODERS)}",
     )
-    installed = [name for name in PEERS if name in ("eager", "inductor") or find_spec(name)]
+    installed = [name for name in PEERS if name in BUILT_IN or find_spec(name)]
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=installed)
     parser.add_argument("--precision", choices=["f32", "bf16", *INT8], default="f32")
     parser.add_argument("--rounds", type=int, default=20)

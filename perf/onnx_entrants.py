@@ -23,7 +23,7 @@ Session = Callable[[dict[str, Any]], Sequence[Any]]
 
 
 def load_opweave(precision: str = "f32") -> Callable[[Path], Session]:
-    """Like the next two, it imports a runtime, and gives the function that loads a file."""
+    """Like the next three, it imports a runtime, and gives the function that loads a file."""
     import opweave as ow
 
     return lambda file: ow.compile(file, threads=THREADS, precision=precision).run
@@ -37,6 +37,17 @@ def load_onnxruntime(saturates: bool = True) -> Callable[[Path], Session]:
     if not saturates:
         options.add_session_config_entry("session.x64quantprecision", "1")
     return lambda file: partial(ort.InferenceSession(file, options).run, None)
+
+
+def load_provider() -> Callable[[Path], Session]:
+    import onnxruntime as ort
+
+    import opweave.onnxruntime
+
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    providers = [(opweave.onnxruntime.register(), {"threads": THREADS}), "CPUExecutionProvider"]
+    return lambda file: partial(ort.InferenceSession(file, options, providers).run, None)
 
 
 def load_openvino(precision: str = "f32", share_outputs: bool = True) -> Callable[[Path], Session]:
@@ -74,6 +85,10 @@ def opweave(file: Path, precision: str) -> Callable[[], Run]:
 
 def onnxruntime(file: Path, saturates: bool = True) -> Callable[[], Run]:
     return _on_fixed_inputs(file, load_onnxruntime(saturates))
+
+
+def provider(file: Path) -> Callable[[], Run]:
+    return _on_fixed_inputs(file, load_provider())
 
 
 def openvino(file: Path, precision: str) -> Callable[[], Run]:

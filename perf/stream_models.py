@@ -19,6 +19,14 @@ def minilm(name: str) -> Path:
     return Path(hf_hub_download("Xenova/all-MiniLM-L6-v2", f"onnx/{name}.onnx"))
 
 
+def speech(name: str) -> tuple[Path, list[dict[str, Any]]]:
+    """The file of piper's voice or of Kokoro, and its inputs for sentences of different lengths."""
+    from speech import Kokoro, Piper, new_sentences
+
+    model, count = (Piper(), 64) if name == "piper" else (Kokoro(), 16)
+    return model.file, [model.feed(each) for each in new_sentences(count)]
+
+
 def _decoders_folder() -> str:
     files = ["config.json", "generation_config.json", "model.safetensors"]
     return str(snapshot_download(DECODER, allow_patterns=files))

@@ -24,6 +24,8 @@ STREAMS = [
     "new-length",
     "decoder",
     "images",
+    "piper",
+    "kokoro",
     "generate",
     "eager",
 ]
@@ -83,18 +85,22 @@ def race_file(
     peers: Sequence[str],
     *,
     tolerance: float = 1e-4,
+    turn: int = 8,
 ) -> None:
     runtimes: dict[str, streams.Runtime] = {
         "opweave": onnx_entrants.load_opweave,
         "onnxruntime": onnx_entrants.load_onnxruntime,
         # A decoder's outputs are its next inputs, so they must not lie in OpenVINO's own buffers.
         "openvino": partial(onnx_entrants.load_openvino, share_outputs=title != "decoder"),
+        "provider": onnx_entrants.load_provider,
     }
-    rivals = [name for name in runtimes if name in peers]
     entrants = {
-        name: streams.OnnxStream(runtimes[name], file, requests) for name in ("opweave", *rivals)
+        name: streams.OnnxStream(runtime, file, requests)
+        for name, runtime in runtimes.items()
+        if name == "opweave" or name in peers
     }
-    served = take_turns(entrants, turn=8)
+    rivals = [name for name in ("onnxruntime", "openvino") if name in entrants]
+    served = take_turns(entrants, turn)
     show(title, served)
     if rivals and not min(served[name].error for name in rivals) < tolerance:
         raise SystemExit("opweave's outputs agree with no rival's")
@@ -102,12 +108,15 @@ def race_file(
     def later(name: str) -> float:
         return sum(served[name].requests[1:])
 
+    def compare(label: str, ours: str, others: Sequence[str]) -> None:
+        whole = min(served[name].total for name in others) / served[ours].total
+        rest = min(map(later, others)) / later(ours)
+        print(f"{label}: {whole:.2f}, and {rest:.2f} after the first request", flush=True)
+
     if rivals:
-        whole = min(served[name].total for name in rivals) / served["opweave"].total
-        print(
-            f"speed over the faster of {', '.join(rivals)}: {whole:.2f}, and "
-            f"{min(map(later, rivals)) / later('opweave'):.2f} after the first request"
-        )
+        compare(f"speed over the faster of {', '.join(rivals)}", "opweave", rivals)
+    if "provider" in served:
+        compare("the provider's share of the direct speed", "provider", ["opweave"])
 
 
 def show_share_of_warm_speed(file: Path) -> None:
@@ -171,6 +180,14 @@ def race_stream(name: str, folder: Path, peers: Sequence[str]) -> None:
     elif name == "images":
         race_file(name, stream_models.resnet50(folder), partial(streams.images, 64, 1), peers)
         show_share_of_warm_speed(stream_models.resnet50(folder))
+    elif name in ("piper", "kokoro"):
+        file, feeds = stream_models.speech(name)
+        # Kokoro's phase magnifies rounding, so only its spectrum agrees, and that roughly.
+        tolerance = 1e-3 if name == "piper" else 0.25
+        rivals = [peer for peer in peers if peer != "openvino"]
+        race_file(
+            name, file, partial(streams.sentences, feeds), rivals, tolerance=tolerance, turn=4
+        )
     elif name == "generate":
         race_generate()
     else:

@@ -58,6 +58,15 @@ def images(count: int, repeats: int, session: Session) -> Requests:
             yield seconds, outputs[0]
 
 
+def sentences(feeds: list[dict[str, Any]], session: Session) -> Requests:
+    """It gives the magnitudes of each waveform's spectrum, in frames of 256 samples."""
+    for feed in feeds:
+        seconds, (waveform,) = _timed(session, feed)
+        samples = np.ravel(waveform)
+        frames = samples[: len(samples) // 256 * 256].reshape(-1, 256)
+        yield seconds, abs(np.fft.rfft(frames * np.hanning(256)))
+
+
 def tokens(count: int, cache: tuple[int, int, int], session: Session) -> Requests:
     """A prompt, then one token at a time. `cache` is its arrays, their heads and their width."""
     arrays, heads, width = cache

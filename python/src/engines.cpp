@@ -309,7 +309,7 @@ void bind_properties(nb::class_<PythonEngine>& engine) {
 
 void bind_methods(nb::class_<PythonEngine>& engine) {
   engine
-      .def("run", run, "inputs"_a = nb::tuple(), "out"_a = nb::none(), nb::kw_only(),
+      .def("run", run, "inputs"_a.none() = nb::tuple(), "out"_a = nb::none(), nb::kw_only(),
            "accumulate"_a = false, "seed"_a = nb::none(), "outputs"_a = nb::none(),
            nb::sig("def run(self, inputs: opweave.typing.Inputs = (), "
                    "out: opweave.typing.Destinations | None = None, *, "

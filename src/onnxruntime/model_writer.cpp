@@ -83,15 +83,18 @@ std::string attribute_proto(std::string_view name, AttributeType type, const std
   return field(kName, name) + field(kType, type) + value;
 }
 
-std::string attribute_proto(const OrtOpAttr* attribute, OrtOpAttrType type) {
+std::string attribute_proto(std::string_view name, const OrtValue* value) {
   constexpr int kRawData = 9;
+  const std::string tensor = tensor_header(value) + field(kRawData, onnxruntime::bytes_of(value));
+  return attribute_proto(name, kTensor, field(kTensor + 1, tensor));
+}
+
+std::string attribute_proto(const OrtOpAttr* attribute, OrtOpAttrType type) {
   const char* const name = get(api->OpAttr_GetName, attribute);
   if (type == ORT_OP_ATTR_TENSOR) {
     const std::unique_ptr<OrtValue, void (*)(OrtValue*)> value(
         get(api->OpAttr_GetTensorAttributeAsOrtValue, attribute), api->ReleaseValue);
-    const std::string tensor =
-        tensor_header(value.get()) + field(kRawData, onnxruntime::bytes_of(value.get()));
-    return attribute_proto(name, kTensor, field(kTensor + 1, tensor));
+    return attribute_proto(name, value.get());
   }
   const std::string bytes = bytes_of(attribute, type);
   std::string value;
@@ -195,7 +198,15 @@ void ModelWriter::add_input(const OrtValueInfo* value,
 }
 
 void ModelWriter::add_weight(const OrtValueInfo* value) {
-  graph_ += field(kInitializer, weight(value));
+  enum : std::uint8_t { kNodeOutput = 2, kOpType = 4, kAttribute };
+  const OrtValue* const tensor = get(api->ValueInfo_GetInitializerValue, value);
+  if (onnxruntime::bytes_of(tensor).size() > kLargestOption) {
+    graph_ += field(kInitializer, weight(value));
+    return;
+  }
+  // The importer simplifies by a Constant's values. It keeps an initializer open for refitting.
+  graph_ += field(kNode, field(kOpType, "Constant") + field(kNodeOutput, name_of(value)) +
+                             field(kAttribute, attribute_proto("value", tensor)));
 }
 
 void ModelWriter::add_node(const OrtNode* node) { graph_ += field(kNode, node_proto(node)); }

@@ -9,6 +9,9 @@
 /// has no converters of its own. Weights are not copied: the model names them as external data.
 namespace opweave::onnxruntime {
 
+/// A constant of up to so many bytes may be an option, such as a list of axes.
+inline constexpr std::size_t kLargestOption = 128;
+
 /// The version of each domain.
 using Opsets = std::map<std::string, std::int64_t>;
 

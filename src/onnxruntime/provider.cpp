@@ -82,7 +82,8 @@ class Provider : public OrtEp {
   void claim(const OrtGraph* graph, OrtEpGraphSupportInfo* claims) {
     const Opsets opsets = opsets_of(graph);
     const OrtNode* const parent = get(api->Graph_GetParentNode, graph);
-    // Subgraphs come first. One whose node will be taken whole or inlined must stay as it is until then.
+    // Subgraphs come first. One whose node will be taken whole or inlined must stay as it is until
+    // then.
     const bool comes_later =
         parent != nullptr && (will_be_inlined(parent) || !support_.refusal_of(parent, opsets));
     const std::vector<const OrtNode*> nodes =

@@ -1,5 +1,9 @@
 #include "region.hpp"
 
+#if __has_include(<malloc.h>)
+#include <malloc.h>
+#endif
+
 #include <algorithm>
 
 #include "model_writer.hpp"
@@ -32,6 +36,14 @@ class HostThreads final : public ThreadPool {
  private:
   int size_;
 };
+
+/// ONNX Runtime frees its copy of the weights when a session has been made, and the engine frees
+/// its own when it has packed them. glibc would keep those pages for the process.
+void return_free_pages() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
+}
 
 /// An empty tensor has no memory, and an array needs an address.
 template <class Pointer>
@@ -134,6 +146,7 @@ void Region::run(OrtKernelContext* context) {
   const std::unique_ptr<const OrtKernelContext*, void (*)(const OrtKernelContext**)> leaving(
       &current_run, [](const OrtKernelContext** run) { *run = nullptr; });
   engine.run_into(inputs, allocate);
+  std::call_once(has_run_, return_free_pages);
   const std::scoped_lock lock(mutex_);
   idle_.push_back(std::move(engine));
 }

@@ -33,6 +33,7 @@ class Region : public OrtNodeComputeInfo {
   /// For each of the engine's inputs, its position among those of the fused node.
   std::vector<std::size_t> positions_;
   std::optional<Engine> original_;
+  std::once_flag has_run_;
   std::mutex mutex_;
   /// The clones that no run is using.
   std::vector<Engine> idle_;

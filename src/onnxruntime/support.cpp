@@ -8,10 +8,6 @@
 namespace opweave::onnxruntime {
 namespace {
 
-/// A constant of up to so many bytes may be an option, such as a list of axes. A trial takes a
-/// larger one as an input, so that it copies and packs nothing.
-constexpr std::size_t kLargestOption = 128;
-
 /// Whether an array holds this type as ONNX Runtime does, so that the two can share its memory.
 bool has_dtype(ONNXTensorElementDataType element) {
   constexpr std::array kShared = {
@@ -62,7 +58,7 @@ std::string key_of(const OrtNode* node) {
   return key;
 }
 
-/// One node as an engine.
+/// One node as an engine. It takes large constants as inputs, so that it copies and packs nothing.
 class Trial {
  public:
   Trial(const OrtNode* node, const Opsets& opsets, const Policy& policy, bool with_weights)

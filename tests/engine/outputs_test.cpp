@@ -27,6 +27,32 @@ std::function<void()> filling(const Array& array, double value) {
   return [=] { fill({array.shape(), array.dtype(), value}, into(array)); };
 }
 
+TEST(EngineOutputs, TheCallerMayAllocateEachOutputOnceItsShapeIsKnown) {
+  Engine engine = engine_of([](const Array& x) { return std::vector{add(x, x), nonzero(x)}; });
+  const Array x = iota({3});
+  std::map<int, Array> given;
+  engine.run_into({&x, 1}, [&](int output, const Descriptor& descriptor) {
+    // The first output overwrites the input that the second one reads.
+    return given[output] = output == 0 ? x : Array::empty(descriptor);
+  });
+  EXPECT_TRUE(holds(x, {0, 2, 4}));
+  EXPECT_TRUE(holds(given.at(1), {1, 2}));
+}
+
+TEST(EngineOutputs, WhatOnlyOtherOutputsNeedIsNotComputed) {
+  Engine engine({.inputs = {{"x"}, {"rows", DType::i64}},
+                 .outputs = {"picked", "twice"},
+                 .body = [](const NamedArrays& a) {
+                   return std::vector{index_select(a.at("x"), a.at("rows")),
+                                      add(a.at("x"), a.at("x"))};
+                 }});
+  const NamedArrays inputs = {{"x", iota({3})}, {"rows", full({1}, 99).astype(DType::i64)}};
+  EXPECT_THROW(engine.run(inputs), Error);
+  const std::vector<Array> results = engine.run_for(std::vector<std::string>{"twice"}, inputs);
+  ASSERT_EQ(results.size(), 1);
+  EXPECT_TRUE(holds(results[0], {0, 2, 4}));
+}
+
 TEST(EngineOutputs, AKernelAddsStraightIntoADestinationEvenThroughAView) {
   const FreshContext context;
   Engine engine = engine_of([](const Array& x) { return std::vector{matmul(x, x).transpose()}; });

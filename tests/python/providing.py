@@ -1,7 +1,10 @@
 """Sessions of ONNX Runtime, with opweave's provider and without."""
 
+from types import SimpleNamespace
+
 import onnxruntime
 
+import opweave as ow
 import opweave.onnxruntime
 
 
@@ -20,3 +23,18 @@ def alone(model):
 def provided(model, **options):
     providers = [opweave.onnxruntime.register(), "CPUExecutionProvider"]
     return session(model, providers, [options, {}])
+
+
+def directly(model):
+    """An engine, behind a session's `run`."""
+    engine = ow.compile(model)
+    return SimpleNamespace(
+        run=lambda names, feed: [each.numpy() for each in engine.run(feed, outputs=names)]
+    )
+
+
+def wholly_provided(model):
+    session = provided(model)
+    report = opweave.onnxruntime.report()
+    assert (len(report.regions), report.left) == (1, ())
+    return session

@@ -23,6 +23,7 @@ ALLOWED = {
     "src/backends/reference/": [*BACKEND, "backends/reference/"],
     "src/backends/": ["core/", "plan/", "backends/"],
     # Front ends are built on the public headers and their own.
+    "src/onnx/": ["operators/", "opweave/"],
     "": ["opweave/"],
 }
 VENDORS = {

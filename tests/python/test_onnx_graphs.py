@@ -11,6 +11,7 @@ from numpy.testing import assert_array_equal
 import opweave as ow
 from onnx_text import normal, one_node, parse
 from opweave.onnx import backend
+from providing import alone
 
 X = np.array([1, -2, 3], np.float32)
 ADD = "g (float[3] x) => (float[3] y) { y = Add(x, w) }"
@@ -140,19 +141,21 @@ def test_functions_that_recurse_or_multiply_without_measure_are_refused():
 
 def test_one_error_lists_all_that_is_missing():
     model = parse(
-        """g (bool c, float[n] x, uint16[3] unused) => (y) {
+        """g (bool c, float[n] x, uint64[3] unused) => (y) {
             a = Det(x)
             b = com.example.Thing(a)
-            y = If(c) <then_branch = t () => (r) { r = MaxUnpool(b) }, else_branch = e () => (b) {}>
+            y = If(c) <
+                then_branch = t () => (r) { r = StringSplit(b) }, else_branch = e () => (b) {}
+            >
         }"""
-        + function("F (p) => (q)", "q = Col2Im(p)")
+        + function("F (p) => (q)", "q = ImageDecoder(p)")
     )
     with pytest.raises(ow.Error) as error:
         ow.compile(model)
     assert error.value.code == "unsupported"
     assert str(error.value) == (
         "cannot load the model: these operators are not supported: "
-        "Col2Im, Det, MaxUnpool, com.example.Thing; the data type uint16 is not supported"
+        "Det, ImageDecoder, StringSplit, com.example.Thing; the data type uint64 is not supported"
     )
     assert not backend.is_compatible(model)
 
@@ -207,3 +210,13 @@ onnx.checker.check_model(onnx.load(sys.argv[1]))
 print(opweave.compile(sys.argv[1]).run([torch.ones(3)])[0].numpy())"""
     done = subprocess.run([sys.executable, "-c", script, path], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "[ 2. -1.  4.]\n", "")
+
+
+def test_max_roi_pool_agrees_with_onnxruntime():
+    boxes = np.float32(
+        [[0, 0, 0, 15, 11], [1, 3, 2, 9.4, 8.6], [1, 20, 20, 30, 30], [0, 5, 5, 5, 5]]
+    )
+    model, feed = one_node(
+        "MaxRoiPool", 17, [normal(2, 3, 6, 8), boxes], pooled_shape=[2, 3], spatial_scale=0.5
+    )
+    np.testing.assert_array_equal(ow.compile(model).run(feed)[0], alone(model).run(None, feed)[0])

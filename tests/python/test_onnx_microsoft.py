@@ -49,8 +49,8 @@ CASES = [
 ]
 
 
-def microsoft_node(op, inputs, attributes):
-    model, feed = one_node(op, 17, inputs)
+def microsoft_node(op, inputs, attributes, outputs=1):
+    model, feed = one_node(op, 17, inputs, outputs)
     node = model.graph.node[0]
     node.domain = "com.microsoft"
     node.attribute.extend(helper.make_attribute(*each) for each in attributes.items())

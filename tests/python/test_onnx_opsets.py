@@ -173,8 +173,8 @@ def test_opset_6_trains_unless_it_is_told_to_test():
         model = one_node("BatchNormalization", 6, [X, *CHANNELS], is_test=is_test)
         assert_gives(*model, [(X - m) / np.sqrt(v + 1e-5) * scale + bias])
     assert_gives(*one_node("Dropout", 6, [X], is_test=1), [X])
-    with pytest.raises(ow.Error, match="training mode"):
-        backend.run_model(*one_node("Dropout", 6, [X]))
+    (dropped,) = backend.run_model(*one_node("Dropout", 6, [np.ones(200, np.float32)]))
+    assert set(dropped) == {0, 2}
 
 
 def test_the_dropout_mask_is_bool_from_opset_10_on():

@@ -339,12 +339,16 @@ TABLE = {
         Case(each, formula=swish),
         Case(each, {"alpha": 0.75}, formula=lambda x: swish(x, 0.75), **SINGLE),
     ],
+    "BitShift": [Case(pairs, {"direction": way}) for way in ("LEFT", "RIGHT")],
     "Where": [Case(lambda dtype: [np.eye(len(special(dtype)), dtype=bool), *pairs(dtype)])],
     # Reductions.
     "ArgMax": [*along_axis(), Case(rows, {"axis": 1, "select_last_index": 1}, since(12))],
     "ArgMin": [*along_axis(), Case(rows, {"axis": 1, "select_last_index": 1}, since(12))],
     "CumProd": [Case(lambda dtype: [*rows(dtype), np.array(1)], **ANY_ZERO)],
     "CumSum": [Case(lambda dtype: [*rows(dtype), np.array(1)], **ANY_ZERO)],
+    "LogCumSumExp": [
+        Case(rows, {"axis": 1}, formula=lambda x: np.logaddexp.accumulate(x, 1), scale=1)
+    ],
     "GlobalAveragePool": [Case(planes)],
     "GlobalLpPool": [
         Case(planes, formula=lambda x: np.sqrt((x**2).sum(3, keepdims=True))),
@@ -408,7 +412,11 @@ OF_OTHER_KINDS = """Attention AveragePool CenterCropPad Compress Concat Constant
     QuantizeLinear RNN Range Reshape Resize ReverseSequence RotaryEmbedding Scan Scatter
     ScatterElements ScatterND Shape Size Slice SoftmaxCrossEntropyLoss SpaceToDepth Split Squeeze
     TensorScatter Tile Transpose Trilu Unsqueeze Upsample
-    DFT GridSample NonMaxSuppression RoiAlign STFT Unique"""
+    DFT GridSample NonMaxSuppression RoiAlign STFT Unique AffineGrid CausalConvWithState Col2Im
+    DeformConv MaxRoiPool MaxUnpool BlackmanWindow HammingWindow HannWindow Bernoulli Multinomial
+    RandomNormal RandomNormalLike RandomUniform RandomUniformLike ConcatFromSequence Optional
+    OptionalGetElement OptionalHasElement SequenceAt SequenceConstruct SequenceEmpty SequenceErase
+    SequenceInsert SequenceLength SequenceMap SplitToSequence"""
 
 
 def test_each_supported_operator_has_an_entry_or_is_of_another_kind():

@@ -94,12 +94,11 @@ Results hamming_window(const Call& c) {
 }  // namespace
 
 Converters fourier_operators() {
-  return {
-      {"BlackmanWindow", [](const Call& c) { return cosine_window(c, {0.42, -0.5, 0.08}); }},
-      {"DFT", transform},
-      {"HammingWindow", hamming_window},
-      {"HannWindow", [](const Call& c) { return cosine_window(c, {0.5, -0.5}); }},
-      {"STFT", transform_frames}};
+  return {{"BlackmanWindow", [](const Call& c) { return cosine_window(c, {0.42, -0.5, 0.08}); }},
+          {"DFT", transform},
+          {"HammingWindow", hamming_window},
+          {"HannWindow", [](const Call& c) { return cosine_window(c, {0.5, -0.5}); }},
+          {"STFT", transform_frames}};
 }
 
 }  // namespace opweave::onnx

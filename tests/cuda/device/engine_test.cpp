@@ -31,6 +31,37 @@ TEST(Engines, FusedPatternsGiveTheCpusResultsForExtremeValues) {
     check_extreme_graph(seed, {.device = kGpu});
 }
 
+/// The steps of a body on the GPU, once its result there has been held to that of single calls.
+std::vector<std::string> steps_of(const Graph& graph, const Array& x) {
+  NamedArrays arrays = graph.weights;
+  arrays["x"] = x;
+  Engine engine(graph, {.device = kGpu});
+  EXPECT_TRUE(is_close(engine.run({{"x", x.to(kGpu)}})[0], graph.body(arrays)[0]));
+  std::vector<std::string> steps;
+  for (const auto& step : engine.explain({{"x", x.to(kGpu)}}).steps)
+    steps.push_back(step.operation);
+  return steps;
+}
+
+TEST(Engines, ARotationByAnyTablesIsOneStep) {
+  const auto rotate = [](const Array& x, const NamedArrays& a) {
+    const Array turned = concat({neg(x.slice(2, {4})), x.slice(2, {0, 4})}, {2});
+    return add(mul(x, a.at("cos")), mul(turned, a.at("sin")));
+  };
+  const Graph graph = graph_of(rotate, {{"cos", noise({5, 8}, 1)}, {"sin", noise({5, 8}, 2)}});
+  EXPECT_EQ(steps_of(graph, noise({3, 5, 8}, 0)).size(), 1);
+}
+
+TEST(Engines, AGateIsTheEpilogueOfOneOfItsMatmuls) {
+  const auto gate = [](const Array& x, const NamedArrays& a) {
+    const Array gated = silu(linear(x, a.at("gate")));
+    return mul(gated, linear(x.slice(1, {0, 4}), a.at("up")));
+  };
+  const Graph graph = graph_of(gate, {{"gate", noise({6, 8}, 1)}, {"up", noise({6, 4}, 2)}});
+  EXPECT_EQ(steps_of(graph, noise({3, 8}, 0)),
+            (std::vector<std::string>{"linear", "linear+silu+mul"}));
+}
+
 TEST(Engines, AReplayFollowsNewInputsShapesWeightsAndStreams) {
   Engine engine(layer(), {.device = kGpu}, {.cuda_graph = true});
   FreshContext context;

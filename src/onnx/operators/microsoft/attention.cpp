@@ -255,14 +255,25 @@ std::array<Array, 3> operands(const Call& c) {
   return all;
 }
 
+/// `bounds` has where each sequence ends, and after those it may have where each starts.
+Array keys_within(const Array& bounds, const Size& batch, const Size& keys) {
+  const Size count = sizes_of(bounds)[0];
+  if (count != batch && count != 2 * batch) refuse("a packed key_padding_mask");
+  const auto column = [&](const Size& at) {
+    return unsqueezed(slice(bounds, 0, at, at + batch), 1);
+  };
+  const Array before_end = less(positions(keys), column(0));
+  return count == batch ? before_end
+                        : logical_and(before_end, greater_equal(positions(keys), column(batch)));
+}
+
 /// What is added to the scores. Padding gets a large negative number, and not -inf.
 Array mask_of(const Call& c, const Size& batch, const Size& keys) {
   Array bias = c.has(kBias) ? widened(c[kBias]) : Array();
   if (!c.has(kKeyPadding)) return bias;
   const Array padding = as(c.ranked(kKeyPadding, 1, 3), DType::i64);
-  if (padding.rank() == 1 && sizes_of(padding)[0] != batch) refuse("a packed key_padding_mask");
-  Array is_kept = padding.rank() == 1 ? less(positions(keys), unsqueezed(padding, 1))
-                                      : greater(padding, scalar(0));
+  Array is_kept =
+      padding.rank() == 1 ? keys_within(padding, batch, keys) : greater(padding, scalar(0));
   while (is_kept.rank() < 4) is_kept = unsqueezed(is_kept, 1);
   const Array zero = Array::zeros({DType::f32, Shape()});
   const Array mask = where(is_kept, zero, scalar_like(zero, c.real("mask_filter_value", -10000)));
