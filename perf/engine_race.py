@@ -21,6 +21,9 @@ from torch_entrants import torch_entrants
 
 MODELS = ["resnet18", "unet", "resnet50", "resnet50-16", "mobilenet_v2", "bert", "vit"]
 OTHERS = ["efficientnet", "convnext", "densenet", "resnet50-1-160", "bert-1-32", "bert-1-384"]
+#: A wider set. No kernel or pass may be tuned to the second half, or even profiled on it.
+WIDER = ["mobilenet_v3", "regnety", "resnext50", "swin", "wav2vec2", "distilbert"]
+HELD_OUT = ["fbnet_v3", "rexnet", "regnetx", "convnext_v2", "whisper", "deit"]
 RECURRENT = ["lstm", "lstm-32"]
 #: "provider" is opweave inside ONNX Runtime. These need no package of their own name.
 BUILT_IN = ["provider", "eager", "inductor"]
@@ -152,7 +155,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "models",
         nargs="*",
-        default=MODELS + OTHERS + RECURRENT + STREAMS + DECODERS,
+        default=MODELS + OTHERS + WIDER + HELD_OUT + RECURRENT + STREAMS + DECODERS,
         metavar="MODEL[-BATCH[-SIZE]]",
         help=f"or a stream of changing shapes or a language model: {', '.join(STREAMS + DECODERS)}",
     )

@@ -74,6 +74,36 @@ def _bert() -> nn.Module:
     return FirstOutput(transformers.BertModel(transformers.BertConfig(), add_pooling_layer=False))
 
 
+def _timm(name: str) -> nn.Module:
+    """timm imports torchvision, whose build on PyPI cannot load its operators into conda-forge's
+    PyTorch. So the two are in a folder of their own, and the operators that it expects are declared."""
+    if "timm" not in sys.modules:
+        sys.path.append(str(Path(__file__).parents[1] / "build" / "timm"))
+        for operator in ("nms", "qnms"):
+            torch.library.define(
+                f"torchvision::{operator}", "(Tensor a, Tensor b, float c) -> Tensor"
+            )
+    import timm
+
+    return timm.create_model(name)
+
+
+def _encoder(name: str) -> nn.Module:
+    return FirstOutput(transformers.AutoModel.from_config(transformers.AutoConfig.for_model(name)))
+
+
+def _whisper() -> nn.Module:
+    return FirstOutput(transformers.WhisperModel(transformers.WhisperConfig()).encoder)
+
+
+def _samples(batch: int, length: int) -> Inputs:
+    return (torch.randn(batch, length),)
+
+
+def _spectrograms(batch: int, length: int) -> Inputs:
+    return (torch.randn(batch, 80, length),)
+
+
 def _images(batch: int, side: int) -> Inputs:
     return (torch.randn(batch, 3, side, side),)
 
@@ -99,6 +129,18 @@ MODELS: dict[str, tuple[Callable[[], nn.Module], Callable[[int, int], Inputs], i
     "convnext": (partial(_classifier, "convnext"), _images, 224),
     "densenet": (partial(densenet, 32, (6, 12, 24, 16)), _images, 224),
     "lstm": (Lstm, _sequences, 100),
+    "mobilenet_v3": (partial(_timm, "mobilenetv3_large_100"), _images, 224),
+    "regnety": (partial(_timm, "regnety_008"), _images, 224),
+    "resnext50": (partial(_timm, "resnext50_32x4d"), _images, 224),
+    "swin": (partial(_timm, "swin_tiny_patch4_window7_224"), _images, 224),
+    "wav2vec2": (partial(_encoder, "wav2vec2"), _samples, 48000),
+    "distilbert": (partial(_encoder, "distilbert"), _tokens, 64),
+    "fbnet_v3": (partial(_timm, "fbnetv3_b"), _images, 224),
+    "rexnet": (partial(_timm, "rexnet_100"), _images, 224),
+    "regnetx": (partial(_timm, "regnetx_016"), _images, 224),
+    "convnext_v2": (partial(_timm, "convnextv2_nano"), _images, 224),
+    "whisper": (_whisper, _spectrograms, 3000),
+    "deit": (partial(_timm, "deit_small_patch16_224"), _images, 224),
 }
 
 

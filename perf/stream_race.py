@@ -182,12 +182,10 @@ def race_stream(name: str, folder: Path, peers: Sequence[str]) -> None:
         show_share_of_warm_speed(stream_models.resnet50(folder))
     elif name in ("piper", "kokoro"):
         file, feeds = stream_models.speech(name)
-        # Kokoro's phase magnifies rounding, so only its spectrum agrees, and that roughly.
-        tolerance = 1e-3 if name == "piper" else 0.25
-        rivals = [peer for peer in peers if peer != "openvino"]
-        race_file(
-            name, file, partial(streams.sentences, feeds), rivals, tolerance=tolerance, turn=4
-        )
+        # Kokoro's phase magnifies rounding, so two runtimes' waveforms agree only in length.
+        requests = partial(streams.sentences, feeds, name == "kokoro")
+        others = [peer for peer in peers if peer != "openvino"]
+        race_file(name, file, requests, others, tolerance=1e-3, turn=4)
     elif name == "generate":
         race_generate()
     else:

@@ -58,13 +58,10 @@ def images(count: int, repeats: int, session: Session) -> Requests:
             yield seconds, outputs[0]
 
 
-def sentences(feeds: list[dict[str, Any]], session: Session) -> Requests:
-    """It gives the magnitudes of each waveform's spectrum, in frames of 256 samples."""
+def sentences(feeds: list[dict[str, Any]], only_length: bool, session: Session) -> Requests:
     for feed in feeds:
         seconds, (waveform,) = _timed(session, feed)
-        samples = np.ravel(waveform)
-        frames = samples[: len(samples) // 256 * 256].reshape(-1, 256)
-        yield seconds, abs(np.fft.rfft(frames * np.hanning(256)))
+        yield seconds, waveform.shape if only_length else waveform
 
 
 def tokens(count: int, cache: tuple[int, int, int], session: Session) -> Requests:

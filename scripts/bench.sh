@@ -20,6 +20,9 @@ against() {
 install_peers() {
   [ "$prefix" != system ] || return 0
   is_installed requirements-bench.txt || install_pip requirements-bench.txt
+  # Outside the environment, where transformers would find them: see perf/models.py.
+  [ -d "$root/build/timm" ] ||
+    quietly python -m pip install --no-deps --target "$root/build/timm" 'timm==1.0.*' 'torchvision==0.29.*'
 }
 
 bench() {

@@ -125,7 +125,7 @@ class Provider : public OrtEp {
                OrtNodeComputeInfo** results) {
     EngineOptions options = settings_.engine;
     const auto has_nodes = [](const auto& graph) { return !graph.second.empty(); };
-    if (std::ranges::any_of(report_.left, has_nodes) || getenv("HOSTPOOL"))
+    if (std::ranges::any_of(report_.left, has_nodes))
       options.thread_pool = host_threads(static_cast<int>(settings_.policy.threads));
     std::vector<std::unique_ptr<Region>> regions;
     for (const OrtGraph* graph : graphs) {

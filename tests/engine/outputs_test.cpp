@@ -40,12 +40,11 @@ TEST(EngineOutputs, TheCallerMayAllocateEachOutputOnceItsShapeIsKnown) {
 }
 
 TEST(EngineOutputs, WhatOnlyOtherOutputsNeedIsNotComputed) {
-  Engine engine({.inputs = {{"x"}, {"rows", DType::i64}},
-                 .outputs = {"picked", "twice"},
-                 .body = [](const NamedArrays& a) {
-                   return std::vector{index_select(a.at("x"), a.at("rows")),
-                                      add(a.at("x"), a.at("x"))};
-                 }});
+  const auto body = [](const NamedArrays& a) {
+    return std::vector{index_select(a.at("x"), a.at("rows")), add(a.at("x"), a.at("x"))};
+  };
+  Engine engine(
+      {.inputs = {{"x"}, {"rows", DType::i64}}, .body = body, .outputs = {"picked", "twice"}});
   const NamedArrays inputs = {{"x", iota({3})}, {"rows", full({1}, 99).astype(DType::i64)}};
   EXPECT_THROW(engine.run(inputs), Error);
   const std::vector<Array> results = engine.run_for(std::vector<std::string>{"twice"}, inputs);

@@ -1,5 +1,7 @@
 """Published models that speak, and their inputs for sentences in the phonetic alphabet."""
 
+# ruff: noqa: RUF001
+
 import json
 from pathlib import Path
 

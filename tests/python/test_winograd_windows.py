@@ -128,3 +128,44 @@ def test_verify_mode_accepts_winograd(value, epilogue):
     x[:, 5, 9, 10] = value
     with ow.Context(only=["highway.packed/winograd4"], verify=True):
         assert ow.conv(x, weights, epilogue=epilogue).shape == (4, 16, 14, 14)
+
+
+def along_a_line(x, weights, dilation=1):
+    """The result of F(4, 4), once it has been held to each window's own values."""
+    options = {"padding": dilation * (weights.shape[2] // 2), "dilation": dilation}
+    with ow.Context(only=["highway.packed/winograd1d"]):
+        actual = torch.from_dlpack(ow.conv(x, weights, **options))
+    x, weights = x.double(), weights.double()
+    expected = F.conv1d(x, weights, **options)
+    terms = F.conv1d(x.abs(), weights.abs().amax(2, True).expand_as(weights), **options)
+    finite = expected.isfinite()
+    torch.testing.assert_close(actual[~finite].double(), expected[~finite], equal_nan=True)
+    assert ((actual - expected).abs() <= 2e-5 * terms)[finite].all()
+    return actual
+
+
+@pytest.mark.parametrize("value", OUTLIERS)
+@pytest.mark.parametrize(("taps", "dilation"), [(3, 1), (4, 2), (5, 3), (7, 1), (11, 2), (32, 1)])
+def test_an_outlier_at_any_place_of_a_line_stays_in_its_windows(value, taps, dilation):
+    length = 45
+    x = torch.randn(length, 19, length)
+    for i, line in enumerate(x):
+        line[i % 19, i] = value
+    along_a_line(x, torch.randn(70, 19, taps) / 16, dilation)
+
+
+@pytest.mark.parametrize("scale", [1, 1e-12, 1e-25, 1e25])
+@pytest.mark.parametrize("taps", [3, 7])
+def test_silence_between_clicks_stays_exactly_zero(scale, taps):
+    mask = (torch.rand(2, 1, 900) < 0.03).float().expand(2, 16, 900).contiguous()
+    weights = torch.ones(16, 16, taps)
+    heard = F.conv1d(mask, weights, padding=taps // 2) > 0
+    assert torch.equal(along_a_line(mask * scale, weights) != 0, heard)
+
+
+@pytest.mark.parametrize("dilation", [1, 12, 32])
+def test_a_long_line_is_right_across_its_blocks(dilation):
+    x, weights = torch.randn(1, 32, 3001), torch.randn(32, 32, 7) / 15
+    expected = F.conv1d(x.double(), weights.double(), padding=3 * dilation, dilation=dilation)
+    assert (along_a_line(x, weights, dilation) - expected).abs().max() < 4e-6 * expected.abs().max()
+    assert "winograd1d" in ow.explain(ow.conv, x, ow.freeze(weights), dilation=dilation).kernel

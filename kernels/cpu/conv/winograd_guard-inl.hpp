@@ -32,7 +32,7 @@ inline constexpr float kMostContrast = 32 * 32;
 /// In trained networks, the filter that weights a channel least is 10 to 45 times weaker than the
 /// one that weights it most. Up to this ratio, squared, a channel counts in full in a window.
 inline constexpr float kEvenWeights = 64 * 64;
-/// A finite energy bounds the pixels by 2^64. With this bound on the sum of a filter's nine squares
+/// A finite energy bounds the pixels by 2^64. With this bound on the sum of a filter's squares
 /// for one channel, no intermediate value can overflow.
 inline constexpr float kLargestSquares = 0x1p48F;
 /// Below this energy, the squares may have underflowed.
@@ -41,7 +41,7 @@ inline constexpr float kLeastEnergy = 0x1p-100F;
 inline constexpr float kLeastFactor = 0x1p-60F;
 
 /// Finds each channel's factors from `squares`, which it overwrites. That is [channel][filter], the
-/// sum of squares of nine taps, for a number of `filters` that is padded to whole vectors.
+/// sum of squares of the taps, for a number of `filters` that is padded to whole vectors.
 HWY_INLINE void find_factors(float* squares, std::int64_t channels, std::int64_t filters,
                              float* in_tile, float* in_window) {
   bool may_overflow = false;
@@ -68,6 +68,16 @@ HWY_INLINE void find_factors(float* squares, std::int64_t channels, std::int64_t
     in_window[c] = std::min(in_tile[c], kEvenWeights * hn::ReduceMin(Floats(), least));
     if (in_window[c] < kLeastFactor) in_window[c] = 0;
   }
+}
+
+/// One pixel's sum of squares, with a factor for each channel.
+HWY_INLINE float energy_of(const float* pixel, const float* factors, std::int64_t channels) {
+  Vector energy = splat(0);
+  for_each_vector(channels, [&](std::int64_t c, auto access) {
+    const Vector values = access.load(pixel + c);
+    energy = hn::MulAdd(values * values, access.load(factors + c), energy);
+  });
+  return hn::ReduceSum(Floats(), energy);
 }
 
 /// Watches a tile's pixels while the input transform loads them, and then judges the tile.
@@ -135,14 +145,7 @@ class TileGuard {
     float thirds[kSpan][kSide];
     for (int i = 0; i < height + 2; ++i) {
       float line[kSpan] = {};
-      for (int j = 0; j < length + 2; ++j) {
-        Vector energy = splat(0);
-        for_each_vector(channels, [&](std::int64_t c, auto access) {
-          const Vector pixel = access.load(pixels[i][j] + c);
-          energy = hn::MulAdd(pixel * pixel, access.load(factors + c), energy);
-        });
-        line[j] = hn::ReduceSum(Floats(), energy);
-      }
+      for (int j = 0; j < length + 2; ++j) line[j] = energy_of(pixels[i][j], factors, channels);
       for (int j = 0; j < length; ++j) thirds[i][j] = line[j] + line[j + 1] + line[j + 2];
     }
     float weakest = kInfinity;

@@ -1,7 +1,8 @@
 // Winograd's three transforms along one axis, compiled for each instruction set.
 //
 // F(2, 3) interpolates at 0, 1, -1 and infinity. F(4, 3) does at 0, 5/8, -5/8, 3/2, -3/2 and
-// infinity, which takes as many operations as the usual 1 and 2 and rounds less.
+// infinity, which takes as many operations as the usual 1 and 2 and rounds less. F(4, 4) needs one
+// more point. Of all choices in sixteenths, its own come within 1% of the least rounding error.
 
 #if defined(OW_WINOGRAD_POINTS_INL) == defined(HWY_TARGET_TOGGLE)
 #ifdef OW_WINOGRAD_POINTS_INL
@@ -46,10 +47,11 @@ struct Points<2> {
   }
 };
 
-template <>
-struct Points<4> {
-  static constexpr float kA = 0.625F;
-  static constexpr float kB = 1.5F;
+/// F(4, 3) at 0, infinity and two pairs of opposite points, which are given in sixteenths.
+template <int kFirst, int kSecond>
+struct PairedPoints {
+  static constexpr float kA = kFirst / 16.0F;
+  static constexpr float kB = kSecond / 16.0F;
   static constexpr float kA2 = kA * kA;
   static constexpr float kB2 = kB * kB;
 
@@ -83,6 +85,42 @@ struct Points<4> {
     return {m[0] + sum_a + sum_b, plus_times(gap_a * splat(kA), kB, gap_b),
             plus_times(sum_a * splat(kA2), kB2, sum_b),
             plus_times(plus_times(m[5], kA2 * kA, gap_a), kB2 * kB, gap_b)};
+  }
+};
+
+template <>
+struct Points<4> : PairedPoints<10, 24> {};
+
+/// F(4, 4): the six points of an F(4, 3), with infinity last, and ahead of them a seventh.
+struct FourTaps {
+  using Six = PairedPoints<9, 17>;
+  static constexpr float kC = 2.5F;
+
+  HWY_INLINE static Line<7> of_data(const Line<7>& d) {
+    Line<6> reduced;
+    for (int i = 0; i < 6; ++i) reduced[i] = plus_times(d[i + 1], -kC, d[i]);
+    const Line<6> six = Six::of_data(reduced);
+    const Vector first = Six::of_data({d[0], d[1], d[2], d[3], d[4], d[5]})[5];
+    return {first, six[0], six[1], six[2], six[3], six[4], six[5]};
+  }
+  HWY_INLINE static Line<7> of_filter(const Line<4>& g) {
+    constexpr std::array<double, 6> kFinite = {kC, 0, Six::kA, -Six::kA, Six::kB, -Six::kB};
+    Line<7> result;
+    for (int i = 0; i < 6; ++i) {
+      double distances = 1;
+      for (int j = 0; j < 6; ++j) distances *= i == j ? 1 : kFinite[i] - kFinite[j];
+      Vector value = g[3];
+      for (int tap = 2; tap >= 0; --tap)
+        value = plus_times(g[tap], static_cast<float>(kFinite[i]), value);
+      result[i] = value * splat(static_cast<float>(1 / distances));
+    }
+    result[6] = g[3];
+    return result;
+  }
+  HWY_INLINE static Line<4> to_result(const Line<7>& m) {
+    const Line<4> y = Six::to_result({m[1], m[2], m[3], m[4], m[5], m[6]});
+    return {y[0] + m[0], plus_times(y[1], kC, m[0]), plus_times(y[2], kC * kC, m[0]),
+            plus_times(y[3], kC * kC * kC, m[0])};
   }
 };
 

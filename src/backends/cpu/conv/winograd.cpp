@@ -9,6 +9,7 @@
 #include "backends/cpu/gemm/epilogue.hpp"
 #include "backends/cpu/gemm/planning.hpp"
 #include "core/checked.hpp"
+#include "kernels/cpu/conv/winograd_1d.hpp"
 #include "kernels/cpu/gemm/microkernel.hpp"
 
 namespace opweave::cpu {
@@ -61,24 +62,20 @@ Convolution checked(const Problem& problem, int side) {
   return c;
 }
 
-/// The estimated cycles with this tile side, where 0 stands for the direct convolution.
-double estimate(const Problem& problem, const Convolution& c, int side) {
-  const Shape& result = is_backward(problem) ? c.source : c.target;
-  const std::int64_t lanes = kernels::panel_shape().lanes;
-  const auto vectors = [&](std::int64_t count) {
-    return static_cast<double>(ceil_div(count, lanes));
-  };
+/// The estimated cycles of a form that cuts the result into so many tiles. Each tile takes
+/// `products` multiplications for a channel and a filter, and has `points` transformed values.
+double estimate(const Problem& problem, const Convolution& c, std::int64_t tiles,
+                std::int64_t products, std::int64_t points) {
+  const std::int64_t filters = c.weights[is_backward(problem) ? 1 : 0];
   const std::int64_t channels = c.weights[is_backward(problem) ? 0 : 1];
-  const std::int64_t step = std::max(side, 1);
-  const auto tiles =
-      static_cast<double>(result[0] * ceil_div(result[2], step) * ceil_div(result[3], step));
-  const double points = side == 0 ? 9 : (side + 2) * (side + 2);
-  const double arithmetic =
-      kMultiplyAdd * tiles * points * static_cast<double>(channels) * vectors(result[1]);
-  const double transforms =
-      side == 0 ? 0
-                : kTransformedVector * tiles * points * (vectors(channels) + vectors(result[1]));
-  const double weights = points * static_cast<double>(channels * result[1]);
+  const auto vectors = [&](std::int64_t count) {
+    return static_cast<double>(ceil_div(count, kernels::panel_shape().lanes));
+  };
+  const auto depth = static_cast<double>(products * channels);
+  const double arithmetic = kMultiplyAdd * static_cast<double>(tiles) * depth * vectors(filters);
+  const double transforms = kTransformedVector * static_cast<double>(tiles * points) *
+                            (vectors(channels) + vectors(filters));
+  const double weights = depth * static_cast<double>(filters);
   const bool is_kept = problem.inputs[first_factor(problem) + 1].frozen;
   const double threads = problem.threads();
   const double memory = kWeightFromMemory * weights;
@@ -87,7 +84,19 @@ double estimate(const Problem& problem, const Convolution& c, int side) {
          (transforms / threads) + (is_kept ? 0 : kWeightToPack * weights);
 }
 
-void Form::plan_packing(const Problem& problem, Plan& plan) const {
+/// The same for square tiles with this side, where 0 stands for the direct convolution.
+double estimate(const Problem& problem, const Convolution& c, int side) {
+  const Shape& result = is_backward(problem) ? c.source : c.target;
+  const std::int64_t step = std::max(side, 1);
+  const std::int64_t tiles = result[0] * ceil_div(result[2], step) * ceil_div(result[3], step);
+  const std::int64_t points = side == 0 ? 0 : (side + 2) * (side + 2);
+  return estimate(problem, c, tiles, side == 0 ? 9 : points, points);
+}
+
+/// Plans a `copy` that transforms weights. `of(descriptor)` gives the kernel's description of
+/// strided f32 weights, and the offset of the element that it takes for the first.
+template <class Describe>
+void plan_transform(const Problem& problem, Plan& plan, const Describe& of) {
   const Descriptor& given = problem.input(0);
   std::optional<kernels::Map> copy;
   Descriptor from = given;
@@ -97,18 +106,77 @@ void Form::plan_packing(const Problem& problem, Plan& plan) const {
     copy = make_copy(given, {from}, problem.threads());
     plan.workspace = round_up(from.extent().size(), kStorageAlignment);
   }
-  const Dims& s = from.strides();
-  kernels::WinogradWeights weights = this->weights(from.shape());
-  weights.strides = {s[0], s[1], s[2], s[3]};
-  if (backward) weights.strides = {s[1], s[0], -s[2], -s[3]};
+  const auto [weights, first] = of(from);
   const std::int64_t copy_size = plan.workspace;
   plan.workspace += weights.workspace();
-  plan.run = [=, first = backward ? 2 * (s[2] + s[3]) : 0,
+  plan.run = [=, weights = weights, first = first,
               threads = problem.threads()](const Arguments& a) {
     if (copy) copy->run(pointers(a.workspace, a.inputs[0]));
     weights.transform(static_cast<const float*>(copy ? a.workspace : a.inputs[0]) + first,
                       a.output<float>(), static_cast<std::byte*>(a.workspace) + copy_size, threads);
   };
+}
+
+void Form::plan_packing(const Problem& problem, Plan& plan) const {
+  plan_transform(problem, plan, [&](const Descriptor& from) {
+    const Dims& s = from.strides();
+    kernels::WinogradWeights weights = this->weights(from.shape());
+    weights.strides = {s[0], s[1], s[2], s[3]};
+    if (backward) weights.strides = {s[1], s[0], -s[2], -s[3]};
+    return std::pair(weights, backward ? 2 * (s[2] + s[3]) : 0);
+  });
+}
+
+kernels::Winograd1dWeights weights_along_one_axis(const Shape& shape) {
+  return {shape[0], shape[1], shape.back()};
+}
+
+/// Weights transformed for F(4, 4) along their last axis.
+struct Form1d : WeightsForm {
+  void plan_packing(const Problem& problem, Plan& plan) const override {
+    plan_transform(problem, plan, [](const Descriptor& from) {
+      kernels::Winograd1dWeights weights = weights_along_one_axis(from.shape());
+      weights.strides = {from.strides()[0], from.strides()[1], from.strides().back()};
+      return std::pair(weights, 0);
+    });
+  }
+};
+
+void check_policy(const Problem& problem, std::int64_t channels, std::int64_t bytes) {
+  if (channels < kLeastChannels) decline("it has too few channels");
+  const Policy& policy = problem.policy();
+  if (!policy.winograd || bytes > policy.winograd_limit.value_or(bytes))
+    decline("the policy excludes it");
+}
+
+/// Whether a window slides along the last axis alone, in a way that F(4, 4) can take.
+bool is_along_one_axis(const Convolution& c) {
+  const Window& w = c.window;
+  const std::int64_t taps = w.kernel.back();
+  return c.groups == 1 && w.kernel.product() == taps && taps >= 3 &&
+         taps <= kernels::Winograd1d::kMostTaps && w.stride.back() == 1 &&
+         w.dilation.back() <= kernels::Winograd1d::kMostDilation &&
+         (w.rank() == 1 || (w.padding[0] == 0 && w.padding_end[0] == 0));
+}
+
+Convolution checked_along_one_axis(const Problem& problem) {
+  Convolution c = plain_convolution(problem);
+  if (!is_along_one_axis(c)) decline("it is not a plain convolution along one axis");
+  const std::int64_t floats = weights_along_one_axis(c.weights).transformed_size();
+  check_policy(problem, c.weights[1], checked_mul(floats, size_of(DType::f32)));
+  return c;
+}
+
+/// Completes a plan of `conv` whose inputs have their layouts.
+template <class Winograd>
+Plan with_kernel(const Problem& problem, Plan& plan, const Winograd& winograd) {
+  const GemmEpilogue result(problem, plan, 1);
+  plan.workspace = winograd.workspace();
+  plan.error_growth = kErrorGrowth;
+  plan.run = [winograd, result](const Arguments& a) {
+    winograd.run(a.input<float>(0), a.input<float>(1), result.bind(a), a.workspace);
+  };
+  return std::move(plan);
 }
 
 }  // namespace
@@ -120,17 +188,14 @@ void check_winograd(const Problem& problem, const Convolution& c, std::int64_t c
   if (c.transposed || c.groups > 1 || w.kernel != Dims{3, 3} || w.stride != ones ||
       w.dilation != ones)
     decline("it is not a plain 3x3 convolution");
-  if (channels < kLeastChannels) decline("it has too few channels");
-  const Policy& policy = problem.policy();
-  if (!policy.winograd || bytes > policy.winograd_limit.value_or(bytes))
-    decline("the policy excludes it");
+  check_policy(problem, channels, bytes);
 }
 
 std::vector<int> winograd_sides(const Problem& problem) {
   // Most convolutions are of another size, and declining by an exception would double their
   // planning.
   const Shape& filters = problem.input(is_backward(problem) ? 2 : 1).shape();
-  if (filters.back() != 3) return {0};
+  if (filters.size() != 4 || filters[2] != 3 || filters[3] != 3) return {0};
   std::vector<std::pair<double, int>> timed;
   for (const int side : {4, 2}) {
     try {
@@ -147,21 +212,47 @@ std::vector<int> winograd_sides(const Problem& problem) {
   return sides;
 }
 
+std::optional<bool> winograd_1d_is_faster(const Problem& problem) {
+  const Shape& filters = problem.input(1).shape();
+  if (filters.back() < 3 || filters.from(2).product() != filters.back()) return std::nullopt;
+  try {
+    const Convolution c = checked_along_one_axis(problem);
+    const std::int64_t length = c.target.back();
+    const std::int64_t lines = c.target.product() / c.target[1] / length;
+    const std::int64_t dilation = c.window.dilation.back();
+    const std::int64_t tiles = lines * ceil_div(length, 4 * dilation) * dilation;
+    // Each line of an image takes its own turn through the weights.
+    if (lines > 1 && tiles < lines * 2 * kernels::kTileHeight) return false;
+    return estimate(problem, c, tiles, weights_along_one_axis(filters).products(), 7) <
+           estimate(problem, c, lines * length, filters.back(), 0);
+  } catch (const Error& error) {
+    if (error.code() != ErrorCode::unsupported) throw;
+    return std::nullopt;
+  }
+}
+
+Plan plan_winograd_1d(const Problem& problem) {
+  const Convolution c = checked_along_one_axis(problem);
+  const kernels::Winograd1dWeights weights = weights_along_one_axis(c.weights);
+  Plan plan(problem);
+  plan.inputs[0] = with_adjacent_channels(plan.inputs[0]);
+  plan.inputs[1] =
+      describe_form({DType::f32, c.weights}, "winograd1d",
+                    checked_mul(weights.size(), size_of(DType::f32)), std::make_unique<Form1d>());
+  return with_kernel(
+      problem, plan,
+      kernels::Winograd1d(sliding_over(plan.inputs[0], c.window), weights, problem.threads()));
+}
+
 Plan plan_winograd(const Problem& problem, int side) {
   const Convolution c = checked(problem, side);
   const Form form(side, false);
   Plan plan(problem);
   plan.inputs[0] = with_adjacent_channels(plan.inputs[0]);
   plan.inputs[1] = transformed(c.weights, form);
-  const kernels::Winograd winograd(sliding_over(plan.inputs[0], c.window), form.weights(c.weights),
-                                   problem.threads());
-  const GemmEpilogue result(problem, plan, 1);
-  plan.workspace = winograd.workspace();
-  plan.error_growth = kErrorGrowth;
-  plan.run = [winograd, result](const Arguments& a) {
-    winograd.run(a.input<float>(0), a.input<float>(1), result.bind(a), a.workspace);
-  };
-  return plan;
+  return with_kernel(problem, plan,
+                     kernels::Winograd(sliding_over(plan.inputs[0], c.window),
+                                       form.weights(c.weights), problem.threads()));
 }
 
 std::function<void(const Arguments&)> winograd_data_gradient(const Problem& problem, Plan& plan,
