@@ -18,4 +18,4 @@ dependencies:
   - cli11=2.7
   - miniz=3.1
   - libprotobuf=7.35
-  - onnxruntime-cpp=1.24.2=*_cpu  # only its headers
+  - onnxruntime-cpp=1.24.2=*_cpu  # the provider needs only its headers

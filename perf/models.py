@@ -76,7 +76,7 @@ def _bert() -> nn.Module:
 
 def _timm(name: str) -> nn.Module:
     """timm imports torchvision, whose build on PyPI cannot load its operators into conda-forge's
-    PyTorch. So the two are in a folder of their own, and the operators that it expects are declared."""
+    PyTorch. So the two lie in a folder of their own, and those operators are only declared."""
     if "timm" not in sys.modules:
         sys.path.append(str(Path(__file__).parents[1] / "build" / "timm"))
         for operator in ("nms", "qnms"):

@@ -20,10 +20,11 @@ check_fetch() {
 check_wheel() {
   plainly python3 -m venv beside
   plainly beside/bin/pip wheel --no-deps --wheel-dir wheels ./clone
-  plainly beside/bin/pip install --quiet wheels/opweave-*.whl torch
+  plainly beside/bin/pip install --quiet wheels/opweave-*.whl torch onnx onnxruntime
   rm -rf clone/build
   plainly beside/bin/python user/convolve.py torch opweave
   plainly beside/bin/python user/convolve.py opweave torch
+  plainly ORT_DISABLE_TELEMETRY=1 beside/bin/python user/convolve.py onnxruntime opweave
   plainly beside/bin/opweave info | tee info
   if [ -e "$root/build/dev/lib/libopweave_cuda.so" ] && grep -q 'built without' info; then
     die "the wheel lacks the CUDA backend, which ./dev builds here"

@@ -36,6 +36,7 @@ conv:
   winograd_line: {inputs: [[2, 19, 23], [70, 19, 3], [70]], options: {padding: 1}, dtypes: [f32]}
   winograd_line_dilated: {inputs: [[1, 16, 131], {shape: [17, 16, 7], range: [-0.2, 0.2]}], options: {dilation: 5, padding: 15}, epilogue: [add: [1, 17, 131], relu6, gelu], dtypes: [f32]}
   winograd_lines: {inputs: [[2, 16, 5, 13], [8, 16, 1, 4]], options: {stride: [2, 1], padding: [0, 5], padding_end: [0, 0]}, dtypes: [f32]}
+  pairs: {inputs: [[2, 20, 7, 6], [70, 20, 2, 2], [70]], options: {stride: 2, padding: 1}, epilogue: [add: [2, 70, 4, 4], relu], dtypes: [f32]}
   several_passes: {inputs: [[1, 600, 2, 4], [5, 600, 2, 2], [5]], epilogue: [add: [1, 5, 1, 3], relu], dtypes: [f32]}
   first_layer: {inputs: [[2, 3, 20, 19], [18, 3, 7, 7], [18]], options: {stride: 2, padding: 3}, dtypes: [f32]}
   depthwise_lines: {inputs: [[2, 19, 4, 27], [19, 1, 2, 5], [19]], options: {groups: 19, padding: 2}, epilogue: [relu6], dtypes: [f32]}

@@ -19,6 +19,10 @@ cmake --build user/build
 user/build/convolve
 user/build/c_api
 "moved café/bin/opweave" info
+if [ -e "$build/lib/libopweave_onnxruntime.so" ]; then
+  needed=$(ldd "moved café"/lib*/libopweave_onnxruntime.so)
+  if grep -F -e "$build" -e 'not found' -e libonnxruntime <<<"$needed"; then exit 1; fi
+fi
 libraries=$(ldd user/build/convolve "moved café/bin/opweave")
 if grep -F "$build" <<<"$libraries"; then exit 1; fi
 

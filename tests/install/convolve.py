@@ -33,6 +33,16 @@ if torch := sys.modules.get("torch"):
         torch.testing.assert_close(compiled(images), model(images), atol=1e-4, rtol=1e-4)
     compiled(images).sum().backward()
 
+if onnxruntime := sys.modules.get("onnxruntime"):
+    from onnx import parser
+
+    from opweave.onnxruntime import register, report
+
+    text = '<ir_version: 8, opset_import: ["": 17]> g (float[n] x) => (float[n] y) { y = Neg(x) }'
+    source = parser.parse_model(text).SerializeToString()
+    session = onnxruntime.InferenceSession(source, providers=[register()])
+    assert session.run(None, {"x": x[0, 0, 0]})[0].sum() == -16 and report().regions == (1,)
+
 maps = Path("/proc/self/maps").read_text()
 assert len(set(re.findall(r"\S*/lib[gi]?omp\S*", maps))) == 1, "there are two OpenMP runtimes"
 assert ow.__file__.startswith(sys.prefix)

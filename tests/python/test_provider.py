@@ -15,7 +15,8 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import opweave as ow
 from onnx_text import normal, parse
-from opweave.onnxruntime import NAME, register, report
+from opweave.onnxruntime import NAME, library_path, register, report
+from processes import PROGRAM
 from providing import alone, provided, wholly_provided
 
 LAYER = parse(
@@ -224,6 +225,14 @@ def test_the_weights_are_held_once(tmp_path):
     command = [sys.executable, "-c", textwrap.dedent(script), tmp_path / "model.onnx"]
     added = int(subprocess.check_output(command, cwd=Path(__file__).parent))
     assert 1 < added / (count * width * width * 4) < 1.5
+
+
+def test_a_cpp_host_registers_the_library(tmp_path):
+    """Its ONNX Runtime is also an older release than Python's."""
+    model = parse("g (float[2, 64] x) => (float[2, 3] y) { y = MatMul(x, w) }", w=normal(64, 3))
+    onnx.save(model, tmp_path / "model.onnx")
+    command = [PROGRAM.with_name("onnxruntime_host"), library_path(), tmp_path / "model.onnx"]
+    assert float(subprocess.check_output(command)) == pytest.approx(normal(64, 3)[:, 0].sum(), 1e-4)
 
 
 def test_fastembed_runs_on_the_provider_unpatched():

@@ -169,3 +169,13 @@ def test_a_long_line_is_right_across_its_blocks(dilation):
     expected = F.conv1d(x.double(), weights.double(), padding=3 * dilation, dilation=dilation)
     assert (along_a_line(x, weights, dilation) - expected).abs().max() < 4e-6 * expected.abs().max()
     assert "winograd1d" in ow.explain(ow.conv, x, ow.freeze(weights), dilation=dilation).kernel
+
+
+@pytest.mark.parametrize("shape, taps", [((1, 70, 600), (7,)), ((2, 70, 32, 32), (3, 3))])
+def test_an_engine_recovers_its_weights_from_their_transformed_form(shape, taps, tmp_path):
+    x, weights = torch.randn(shape), torch.randn(70, 70, *taps)
+    graph = ow.Graph(lambda a: ow.conv(a["x"], a["w"]), {"x": ("f32", shape)}, {"w": weights})
+    engine = ow.compile(graph)
+    assert any("winograd" in step.kernel for step in engine.explain([x]).steps)
+    engine.save(tmp_path / "engine")
+    assert np.array_equal(ow.compile(tmp_path / "engine").run([x])[0], engine.run([x])[0])

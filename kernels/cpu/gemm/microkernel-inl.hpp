@@ -35,9 +35,10 @@ HWY_INLINE void for_each_in_tile(const Body& body) {
   }
 }
 
-template <int kRows, int kVectors, class Access>
-HWY_INLINE void store_tile(Vector (&sums)[kRows][kVectors], const RegisterEpilogue& epilogue,
-                           Access last) {
+/// `row_of(r)` is the row of the result that the tile's row r goes to.
+template <int kRows, int kVectors, class Access, class RowOf>
+HWY_INLINE void store_rows(Vector (&sums)[kRows][kVectors], const RegisterEpilogue& epilogue,
+                           Access last, const RowOf& row_of) {
   const auto load = [&](const float* row, int v) {
     return v + 1 < kVectors ? Whole().load(row + (v * kLanes)) : last.load(row + (v * kLanes));
   };
@@ -45,16 +46,22 @@ HWY_INLINE void store_tile(Vector (&sums)[kRows][kVectors], const RegisterEpilog
   if (epilogue.bias != nullptr) each([&](int r, int v) { sums[r][v] += load(epilogue.bias, v); });
   if (epilogue.addend != nullptr)
     each([&](int r, int v) {
-      sums[r][v] += load(epilogue.addend + (r * epilogue.addend_stride), v);
+      sums[r][v] += load(epilogue.addend + (row_of(r) * epilogue.addend_stride), v);
     });
   if (epilogue.clamps())
     each([&](int r, int v) {
       sums[r][v] = clamped(sums[r][v], splat(epilogue.low), splat(epilogue.high));
     });
   each([&](int r, int v) {
-    float* const place = epilogue.result + (r * epilogue.stride) + (v * kLanes);
+    float* const place = epilogue.result + (row_of(r) * epilogue.stride) + (v * kLanes);
     v + 1 < kVectors ? Whole().store(sums[r][v], place) : last.store(sums[r][v], place);
   });
+}
+
+template <int kRows, int kVectors, class Access>
+HWY_INLINE void store_tile(Vector (&sums)[kRows][kVectors], const RegisterEpilogue& epilogue,
+                           Access last) {
+  store_rows(sums, epilogue, last, [](int r) { return r; });
 }
 
 template <int kVectors, bool kToWrite>

@@ -23,7 +23,7 @@ constexpr std::int64_t kMostPointers = 16 << 10;
 }  // namespace
 
 Tiling::Tiling(const Sliding& window, std::int64_t words, std::int64_t columns, int threads,
-               bool copies_rows)
+               Rows reading)
     : window_(window),
       depth_(window.taps() * words),
       columns_(columns),
@@ -38,12 +38,14 @@ Tiling::Tiling(const Sliding& window, std::int64_t words, std::int64_t columns, 
     const std::int64_t tiles = std::clamp<std::int64_t>(kNear / (kTileHeight * depth_), 2, 16);
     blocks_ = ceil_div(rows, tiles * kTileHeight);
     panels_in_task_ = panels_;
-  } else if (copies_rows) {
+  } else if (reading == Rows::copied) {
     blocks_ = ceil_div(rows, std::max(kResident / 2 / depth_, 2 * kTileHeight));
     panels_in_task_ = 1;
   } else {
-    const std::int64_t read = words * std::min(window.down.step, window.down.taps) *
-                              std::min(window.across.step, window.across.taps);
+    const std::int64_t read = reading == Rows::scaled
+                                  ? depth_
+                                  : words * std::min(window.down.step, window.down.taps) *
+                                        std::min(window.across.step, window.across.taps);
     blocks_ =
         std::max<std::int64_t>(std::min(ceil_div(rows * read, kResident), rows / kLeastRows), 1);
     panels_in_task_ = 1;
@@ -54,7 +56,9 @@ Tiling::Tiling(const Sliding& window, std::int64_t words, std::int64_t columns, 
   // If the threads split the panels, the busiest one would have this many columns.
   const std::int64_t longest = std::min(ceil_div(panels_, threads_) * width_, columns);
   const bool is_uneven = 10 * longest * threads_ > 11 * columns;
-  const bool splits_rows = streams_rows || rows >= kLeastRows * threads_ || panels_ < threads_ ||
+  // Threads that split the panels would each scale all the rows.
+  const std::int64_t least = reading == Rows::scaled ? kLeastRows / 2 : kLeastRows;
+  const bool splits_rows = streams_rows || rows >= least * threads_ || panels_ < threads_ ||
                            (is_uneven && rows >= 3 * kTileHeight * threads_);
   if (splits_rows)
     blocks_ = std::min(ceil_div(blocks_, threads_) * threads_, ceil_div(rows, kTileHeight));

@@ -23,10 +23,18 @@ class Tiling {
     std::int64_t end_panel;
   };
 
-  /// Each tap of the window reads `words` words. No size is 0. With `copies_rows`, a thread
-  /// copies its block, with all the taps of each row.
+  /// Where the microkernel reads a block's rows. A thread's own copy has all the taps of each row.
+  enum class Rows : std::uint8_t {
+    in_place,
+    /// In a copy that is cheap to make, so that blocks can be small.
+    copied,
+    /// In a copy that should serve many panels.
+    scaled,
+  };
+
+  /// Each tap of the window reads `words` words. No size is 0.
   Tiling(const Sliding& window, std::int64_t words, std::int64_t columns, int threads,
-         bool copies_rows = false);
+         Rows reading = Rows::in_place);
 
   const Sliding& window() const { return window_; }
   std::int64_t depth() const { return depth_; }

@@ -95,7 +95,7 @@ Int8Gemm::Int8Gemm(const Sliding& window, std::int64_t bytes, std::int64_t colum
                    std::vector<Matrix> matrices, int threads)
     : tiling_(window, words_in(bytes), columns,
               std::ssize(matrices) >= kManyMatrices * threads ? 1 : threads,
-              prefers_avx2_microkernel()),
+              prefers_avx2_microkernel() ? Tiling::Rows::copied : Tiling::Rows::in_place),
       bytes_(bytes),
       matrices_(std::move(matrices)),
       centers_(prefers_avx2_microkernel()),

@@ -32,6 +32,14 @@ void cap_isa(IsaCap cap) {
 
 bool has_matrix_unit() { return (supported_targets() & HWY_AVX3_SPR) != 0; }
 
+bool has_spare_adders() {
+#if HWY_ARCH_X86
+  return (supported_targets() & HWY_AVX3) != 0 && __builtin_cpu_is("amd") != 0;
+#else
+  return false;
+#endif
+}
+
 std::string highway_version() {
   return std::to_string(HWY_MAJOR) + "." + std::to_string(HWY_MINOR);
 }

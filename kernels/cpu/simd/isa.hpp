@@ -16,6 +16,10 @@ void cap_isa(IsaCap cap);
 /// Whether the processor has a matrix unit such as AMX, which oneDNN uses and our kernels do not.
 bool has_matrix_unit();
 
+/// Whether our kernels run on 32 registers, and the processor has adders beside its multiply-add
+/// units that are as wide and as many. That is so of AMD's with AVX-512.
+bool has_spare_adders();
+
 /// The instruction set that our kernels use, in Highway's spelling.
 std::string_view isa_name();
 std::string highway_version();

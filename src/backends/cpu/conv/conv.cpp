@@ -8,6 +8,7 @@
 #include "backends/cpu/gemm/epilogue.hpp"
 #include "backends/cpu/gemm/gemm.hpp"
 #include "backends/cpu/gemm/loop_gemm.hpp"
+#include "backends/cpu/gemm/pairs.hpp"
 #include "backends/cpu/gemm/small_gemm.hpp"
 #include "backends/cpu/planning.hpp"
 #include "kernels/cpu/conv/depthwise.hpp"
@@ -50,6 +51,7 @@ std::vector<std::string> packed_variants(const Problem& problem) {
   std::vector<std::string> variants;
   for (const int side : winograd_sides(problem))
     variants.push_back(side == 0 ? "direct" : text("winograd", side));
+  offer_pairs(problem, "direct", variants);
   if (const std::optional<bool> is_faster = winograd_1d_is_faster(problem))
     variants.insert(*is_faster ? variants.begin() : variants.end(), "winograd1d");
   return variants;
@@ -58,6 +60,7 @@ std::vector<std::string> packed_variants(const Problem& problem) {
 Plan plan_packed(const Problem& problem, const std::string& variant) {
   require_plain_policy(problem);
   if (problem.input(0).dtype() == DType::bf16) return plan_bf16_gemm(problem);
+  if (variant == kPairs) return plan_pairs(problem);
   if (variant == "winograd1d") return plan_winograd_1d(problem);
   return variant == "direct" ? plan_direct_conv(problem)
                              : plan_winograd(problem, variant == "winograd4" ? 4 : 2);

@@ -7,6 +7,7 @@
 #include "backends/cpu/conv/window.hpp"
 #include "backends/cpu/elementwise/maps.hpp"
 #include "backends/cpu/gemm/epilogue.hpp"
+#include "backends/cpu/gemm/gemm.hpp"
 #include "backends/cpu/gemm/planning.hpp"
 #include "core/checked.hpp"
 #include "kernels/cpu/conv/winograd_1d.hpp"
@@ -29,6 +30,18 @@ constexpr double kTransformedVector = 4;
 constexpr double kWeightFromMemory = 0.3;
 constexpr double kWeightToPack = 0.7;
 
+/// Plans a `copy` from a form, whose plain weights lie in panels from this float on.
+void plan_copy_of_plain(const Problem& problem, Plan& plan, std::int64_t start) {
+  const Shape& shape = problem.input(0).shape();
+  Dims order = taps_then(shape, {1});
+  order.insert(0, 0);
+  const kernels::Map copy =
+      make_copy(in_panels(shape, order), {plan.outputs[0].descriptor}, problem.threads());
+  plan.run = [=](const Arguments& a) {
+    copy.run(pointers(a.outputs[0], a.input<float>(0) + start));
+  };
+}
+
 /// Weights transformed for F(side x side, 3x3), for the forward pass or for the gradient of x.
 struct Form : WeightsForm {
   Form(int side, bool backward) : side(side), backward(backward) {}
@@ -40,6 +53,10 @@ struct Form : WeightsForm {
   }
 
   void plan_packing(const Problem& problem, Plan& plan) const override;
+  void plan_unpacking(const Problem& problem, Plan& plan) const override {
+    if (backward) return WeightsForm::plan_unpacking(problem, plan);
+    plan_copy_of_plain(problem, plan, weights(problem.input(0).shape()).transformed_size());
+  }
 
   int side;
   bool backward;
@@ -48,7 +65,8 @@ struct Form : WeightsForm {
 Descriptor transformed(const Shape& shape, const Form& form) {
   const std::string name = text("winograd", form.side, form.backward ? "_backward" : "");
   const std::int64_t bytes = checked_mul(form.weights(shape).size(), size_of(DType::f32));
-  return describe_form({DType::f32, shape}, name, bytes, std::make_unique<Form>(form));
+  return describe_form({DType::f32, shape}, name, bytes, std::make_unique<Form>(form),
+                       form.backward ? Packing::one_way : Packing::reversible);
 }
 
 bool is_backward(const Problem& problem) { return first_factor(problem) > 0; }
@@ -139,6 +157,10 @@ struct Form1d : WeightsForm {
       weights.strides = {from.strides()[0], from.strides()[1], from.strides().back()};
       return std::pair(weights, 0);
     });
+  }
+  void plan_unpacking(const Problem& problem, Plan& plan) const override {
+    plan_copy_of_plain(problem, plan,
+                       weights_along_one_axis(problem.input(0).shape()).transformed_size());
   }
 };
 
@@ -236,9 +258,9 @@ Plan plan_winograd_1d(const Problem& problem) {
   const kernels::Winograd1dWeights weights = weights_along_one_axis(c.weights);
   Plan plan(problem);
   plan.inputs[0] = with_adjacent_channels(plan.inputs[0]);
-  plan.inputs[1] =
-      describe_form({DType::f32, c.weights}, "winograd1d",
-                    checked_mul(weights.size(), size_of(DType::f32)), std::make_unique<Form1d>());
+  plan.inputs[1] = describe_form({DType::f32, c.weights}, "winograd1d",
+                                 checked_mul(weights.size(), size_of(DType::f32)),
+                                 std::make_unique<Form1d>(), Packing::reversible);
   return with_kernel(
       problem, plan,
       kernels::Winograd1d(sliding_over(plan.inputs[0], c.window), weights, problem.threads()));

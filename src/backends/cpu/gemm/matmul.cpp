@@ -8,6 +8,7 @@
 #include "backends/cpu/gemm/bf16_gemm.hpp"
 #include "backends/cpu/gemm/gemm.hpp"
 #include "backends/cpu/gemm/loop_gemm.hpp"
+#include "backends/cpu/gemm/pairs.hpp"
 #include "backends/cpu/gemm/row_dots.hpp"
 #include "backends/cpu/gemm/small_gemm.hpp"
 #include "backends/cpu/gemm/strided_gemm.hpp"
@@ -61,9 +62,10 @@ Kernel kernel_for(const std::string& name, const std::string& op, bool (*suits)(
           .plan = [plan](const Problem& problem, const std::string&) { return plan(problem); },
           .variants =
               [name, suits](const Problem& problem) {
-                const bool is_named = std::ranges::any_of(
-                    problem.policy().only,
-                    [&](const std::string& entry) { return is_same_name(entry, name); });
+                const bool is_named =
+                    std::ranges::any_of(problem.policy().only, [&](const std::string& entry) {
+                      return is_same_name(entry.substr(0, entry.find('/')), name);
+                    });
                 return std::vector<std::string>(is_named || suits(problem) ? 1 : 0);
               },
           .widens = true};
@@ -79,6 +81,19 @@ Plan plan_packed(const Problem& problem) {
   return weights.dtype() == DType::bf16 ? plan_bf16_gemm(problem) : plan_packed_matmul(problem);
 }
 
+Kernel packed_kernel(const std::string& op) {
+  Kernel kernel = kernel_for("highway.packed", op, has_frozen_matrix, plan_packed);
+  kernel.plan = [](const Problem& problem, const std::string& variant) {
+    return variant == kPairs ? plan_pairs(problem) : plan_packed(problem);
+  };
+  kernel.variants = [plain = kernel.variants](const Problem& problem) {
+    std::vector<std::string> variants = plain(problem);
+    if (!variants.empty()) offer_pairs(problem, "", variants);
+    return variants;
+  };
+  return kernel;
+}
+
 }  // namespace
 
 void add_gemm_kernels(std::vector<Kernel>& kernels) {
@@ -88,8 +103,7 @@ void add_gemm_kernels(std::vector<Kernel>& kernels) {
     kernels.push_back(loop_gemm_kernel(op, matrix_loops));
     kernels.emplace_back(kernel_for("highway." + op, op, suits_small, plan_small)).only_small =
         true;
-    if (!op.ends_with("_backward"))
-      kernels.push_back(kernel_for("highway.packed", op, has_frozen_matrix, plan_packed));
+    if (!op.ends_with("_backward")) kernels.push_back(packed_kernel(op));
     kernels.push_back(kernel_for("highway.strided", op, suits_strided, plan_strided_gemm));
   }
 }
