@@ -16,6 +16,7 @@ import numpy as np
 import onnx_entrants
 from decoder_race import DECODERS, race_decoder
 from race import THREADS, Entrant, Results, race
+from shared_race import race_shared
 from stream_race import STREAMS, race_stream
 from torch_entrants import torch_entrants
 
@@ -166,12 +167,17 @@ if __name__ == "__main__":
     parser.add_argument("--starts", type=int, default=1, help="for the time to the first result")
     parser.add_argument("--folder", type=Path, help="keeps the exported files for the next time")
     parser.add_argument("--explain", action="store_true", help="also prints each step's time")
+    parser.add_argument("--shared", action="store_true", help="races on a shared machine instead")
     parser.add_argument("--chart", type=Path, help="an SVG file to draw")
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         place = given.folder or Path(temporary)
         place.mkdir(parents=True, exist_ok=True)
         fixed = [entry for entry in given.models if entry not in STREAMS + DECODERS]
+        if given.shared:
+            for entry in fixed:
+                race_shared(export(entry, place), given.peers, min(given.rounds, 3))
+            raise SystemExit
         everything = {entry: compare(entry, place, given) for entry in fixed}
         for stream in [entry for entry in given.models if entry in STREAMS]:
             race_stream(stream, place, given.peers)

@@ -92,7 +92,7 @@ class RecurrentTeam {
     struct alignas(128) {
       std::atomic<std::int64_t> count{0};
     } arrivals;
-    const int threads = unit_parts_ > 1 ? assured_threads(size()) : size();
+    const int threads = unit_parts_ > 1 ? assured_threads(uncrowded_threads(size())) : size();
     parallel_for(size(), threads, [&](std::int64_t begin, std::int64_t end, int /*thread*/) {
       Member member(*this, arrivals.count);
       for (std::int64_t first = 0; first < std::ssize(shares_); first += size()) {

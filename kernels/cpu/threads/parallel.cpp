@@ -8,6 +8,7 @@
 #include <limits>
 #include <utility>
 
+#include "kernels/cpu/threads/crowding.hpp"
 #include "opweave/thread_pool.hpp"
 
 namespace opweave::kernels {
@@ -53,6 +54,25 @@ bool runtime_grants(int threads) {
   return threads <= largest_granted;
 }
 
+/// In milliseconds, how long our teams' threads spin when they are idle. That is about GNU's time,
+/// whereas LLVM's runtime would spin for 200.
+constexpr int kSpinTime = 2;
+
+/// Sets that time for the calling thread's next teams, and gives what it was. It does nothing if
+/// the runtime is GNU's, or if the user has chosen a time.
+std::optional<int> exchange_spin_time(std::optional<int> milliseconds) {
+  static const auto get = reinterpret_cast<int (*)()>(dlsym(RTLD_DEFAULT, "kmp_get_blocktime"));
+  static const auto set = reinterpret_cast<void (*)(int)>(dlsym(RTLD_DEFAULT, "kmp_set_blocktime"));
+  static const bool is_ours_to_set = get != nullptr && set != nullptr &&
+                                     std::getenv("KMP_BLOCKTIME") == nullptr &&
+                                     std::getenv("OMP_WAIT_POLICY") == nullptr;
+  if (!is_ours_to_set || !milliseconds) return std::nullopt;
+  const int before = get();
+  set(*milliseconds);
+  return before;
+}
+
+constinit thread_local TeamGovernor governor;
 constinit thread_local ThreadPool* lent_pool = nullptr;
 /// A loop inside one of a lent pool's tasks stays on that task's thread.
 constinit thread_local bool is_in_a_task = false;
@@ -82,8 +102,27 @@ void run_on_threads(std::int64_t count, int threads, RangeFunction function, con
     // A std::function holds a reference without allocating.
     return lent_pool->run(ranges, std::cref(task));
   }
-#pragma omp parallel num_threads(threads)
-  run_range(omp_get_thread_num(), omp_get_num_threads());
+  // A team that the governor has shrunk keeps the ranges of the whole one, so that the bits of a
+  // result do not depend on the machine's load.
+  TeamGovernor& ours = governor;
+  const auto start = TeamGovernor::Clock::now();
+  const int team = ours.limit(threads, start);
+  if (team == 1) {
+    for (int range = 0; range < threads; ++range) run_range(range, threads);
+    return;
+  }
+  const bool reports = ours.wants_reports(start);
+  const std::optional<int> spinning = exchange_spin_time(kSpinTime);
+#pragma omp parallel num_threads(team)
+  {
+    if (reports) ours.report(recent_thread_times(ours.starts_anew(start)));
+    const int members = omp_get_num_threads();
+    const int ranges = team < threads ? threads : members;
+    for (int range = omp_get_thread_num(); range < ranges; range += members)
+      run_range(range, ranges);
+  }
+  exchange_spin_time(spinning);
+  if (reports) ours.decide(team, TeamGovernor::Clock::now());
 }
 
 Tasks::Tasks(std::int64_t count, int threads) : runs_(std::min(threads, kMostRuns)) {
@@ -106,7 +145,15 @@ std::optional<std::int64_t> Tasks::next(int thread) {
   return std::nullopt;
 }
 
-int available_threads() { return std::min(omp_get_max_threads(), omp_get_thread_limit()); }
+int available_threads() {
+  static const std::optional<int> quota =
+      std::getenv("OMP_NUM_THREADS") == nullptr ? cpu_quota() : std::nullopt;
+  const int threads = std::min(omp_get_max_threads(), omp_get_thread_limit());
+  // Any other count than the processors' is one that the host has chosen.
+  return quota && threads == omp_get_num_procs() ? std::min(threads, *quota) : threads;
+}
+
+int uncrowded_threads(int threads) { return governor.limit(threads, TeamGovernor::Clock::now()); }
 
 int assured_threads(int threads) {
   if (threads == 1 || lent_pool != nullptr || is_in_a_task) return 1;
@@ -118,7 +165,8 @@ int assured_threads(int threads) {
 ThreadCount::ThreadCount(int threads)
     : previous_(omp_get_max_threads()),
       changed_(threads != previous_),
-      was_dynamic_(omp_get_dynamic() != 0) {
+      was_dynamic_(omp_get_dynamic() != 0),
+      spinning_(exchange_spin_time(kSpinTime)) {
   if (changed_) omp_set_num_threads(threads);
   if (was_dynamic_) omp_set_dynamic(0);
 }
@@ -126,6 +174,7 @@ ThreadCount::ThreadCount(int threads)
 ThreadCount::~ThreadCount() {
   if (changed_) omp_set_num_threads(previous_);
   if (was_dynamic_) omp_set_dynamic(1);
+  exchange_spin_time(spinning_);
 }
 
 void run_outside_callers_team(void (*function)(const void* body), const void* body) {

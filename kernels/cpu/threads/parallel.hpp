@@ -31,9 +31,9 @@ void run_on_threads(std::int64_t count, int threads, RangeFunction function, con
 
 /// Cuts [0, count) into one range for each of at most `threads` threads and calls
 /// `body(begin, end, thread)`, which must not throw. One thread means the caller's alone. There may
-/// be fewer ranges, so the body must not rely on any `thread` but 0 being called. A lent pool may
-/// run them one after another, so no call may wait for another, unless `threads` is
-/// `assured_threads`.
+/// be fewer ranges, so the body must not rely on any `thread` but 0 being called. A lent pool or
+/// a crowded machine may run them one after another, so no call may wait for another, unless
+/// `threads` is `assured_threads(uncrowded_threads(...))`.
 template <class Body>
 void parallel_for(std::int64_t count, int threads, const Body& body) {
   run_on_threads(
@@ -74,8 +74,12 @@ void share_tasks(std::int64_t count, int threads, const Body& body) {
   parallel_for(team, team, [&](std::int64_t, std::int64_t, int thread) { body(tasks, thread); });
 }
 
-/// OpenMP's thread count for the calling thread, within its thread limit.
+/// OpenMP's thread count for the calling thread, within its thread limit. Unless the host has
+/// chosen that count, it is also within a container's CPU quota.
 int available_threads();
+
+/// How many of `threads` the next loop gets, which is fewer while other work crowds the machine.
+int uncrowded_threads(int threads);
 
 /// How many of `threads` a parallel region is sure to get if it starts here, under a ThreadCount.
 /// That is fewer under a thread limit, and 1 inside the caller's own parallel region or on a lent
@@ -97,6 +101,7 @@ class ThreadCount {
   int previous_;
   bool changed_;
   bool was_dynamic_;
+  std::optional<int> spinning_;
 };
 
 void run_outside_callers_team(void (*function)(const void* body), const void* body);
