@@ -9,7 +9,7 @@ target_compile_options(opweave_kernels PRIVATE $<$<CONFIG:Release>:-O3> -fwrapv)
 # Lets a prefetch claim a cache line for writing. Processors without that instruction skip it.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(cpu/gemm/microkernel.cpp cpu/gemm/bf16_microkernel.cpp
-    cpu/gemm/pairs.cpp cpu/gemm/strided_microkernel.cpp cpu/conv/depthwise.cpp cpu/int8/requantize.cpp
+    cpu/gemm/pairs.cpp cpu/gemm/strided_microkernel.cpp cpu/conv/depthwise.cpp cpu/conv/grouped.cpp cpu/int8/requantize.cpp
     PROPERTIES COMPILE_OPTIONS -mprfchw)
 endif()
 # Quantized results are the same on every processor, so no multiplication may fuse with an addition.
@@ -27,4 +27,10 @@ target_compile_definitions(opweave_kernels PRIVATE "HWY_DISABLED_TARGETS=(${unus
 # With GCC, the frames that ASan moves off the stack are not aligned for AVX-512's vectors.
 if(OPWEAVE_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_compile_options(opweave_kernels PRIVATE --param=asan-use-after-return=0)
+endif()
+
+# On x86, GCC interleaves independent chains of instructions only if it is asked to.
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  set_property(SOURCE cpu/elementwise/row_functions.cpp APPEND PROPERTY
+    COMPILE_OPTIONS -fschedule-insns -fsched-pressure)
 endif()

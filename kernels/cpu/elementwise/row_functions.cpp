@@ -37,6 +37,17 @@ HWY_NOINLINE void finish_row(RowFunction function, int inputs, void* const* rows
   part.store(Whole().load(padded[0].data()), static_cast<float*>(rows[0]) + begin);
 }
 
+/// The activations that networks spend the most time in.
+template <class Functor>
+constexpr bool has_long_formula(Functor /*functor*/) {
+  if constexpr (requires { Functor::kName; }) {
+    const std::string_view name = Functor::kName;
+    return name.starts_with("gelu") || name.starts_with("silu") || name == "sigmoid" ||
+           name == "tanh" || name == "exp" || name == "erf";
+  }
+  return false;
+}
+
 template <class Functor, int... kInput>
 HWY_FLATTEN void vector_row(void* const* rows, std::int64_t count, const Scalars& given) {
   static_assert(sizeof...(kInput) <= kMaxInputs);
@@ -46,6 +57,19 @@ HWY_FLATTEN void vector_row(void* const* rows, std::int64_t count, const Scalars
   const std::array<const float*, sizeof...(kInput)> in = {
       static_cast<const float*>(rows[1 + kInput])...};
   std::int64_t i = 0;
+  if constexpr (has_long_formula(Functor())) {
+    // One vector's steps wait for each other, so the compiler is given four to interleave.
+    for (; i + (4 * kLanes) <= count; i += 4 * kLanes) {
+      Vector results[4];
+      HWY_UNROLL(4)
+      for (std::int64_t v = 0, at = i; v < 4; ++v, at += kLanes) {
+        fetch_ahead(in[0] + at);
+        fetch_ahead(out + at);
+        results[v] = Functor::apply(scalars.data(), Whole().load(in[kInput] + at)...);
+      }
+      for (int v = 0; v < 4; ++v) Whole().store(results[v], out + i + (v * kLanes));
+    }
+  }
   for (; i + kLanes <= count; i += kLanes) {
     fetch_ahead(in[0] + i);
     fetch_ahead(out + i);

@@ -86,6 +86,7 @@ HWY_FLATTEN void multiply_tile(const GemmTile& p, std::int64_t row, const char* 
   const float* panel = p.panel;
   const std::int32_t* const end = p.offsets + p.depth;
   for (std::int64_t segment = 0; segment < p.segments; ++segment) {
+    if (segment > 0) panel += p.gap;
     const float* left[kRows];
     for (int r = 0; r < kRows; ++r) left[r] = p.indirection[(segment * p.rows) + row + r] + p.shift;
     const std::int32_t* offset = p.offsets;

@@ -36,6 +36,8 @@ struct GemmTile {
   /// Memory to prefetch for the thread's next call, usually more weights. Its size is in floats.
   const float* upcoming;
   std::int64_t upcoming_size;
+  /// The floats of the panel that lie unused between one segment's and the next one's.
+  std::int64_t gap = 0;
 };
 
 void multiply(const GemmTile& tile);

@@ -9,11 +9,23 @@ namespace {
 
 using Hint = PlacementHints::Hint;
 
+bool is_elementwise(const Node& node) {
+  return node.op != nullptr && (node.op->elementwise || node.is("elementwise"));
+}
+
 class HintFinder {
  public:
   HintFinder(const SizedTarget& target, KernelChoices& choices, const NaturalLayouts& layouts)
       : function_(target.function()), target_(target), choices_(choices), layouts_(layouts) {
     hints_.of.resize(function_.values.size());
+    elementwise_uses_.resize(function_.values.size());
+    for (const IndexedNode& node : target.graph->nodes) {
+      if (node.kind != IndexedNode::Kind::call || !is_elementwise(function_.nodes[node.index]))
+        continue;
+      for (const ValueId operand : node.operands) {
+        if (operand != kNone) ++elementwise_uses_[operand];
+      }
+    }
   }
 
   void hint_output(int output, const Signature::Operand& destination) {
@@ -51,13 +63,20 @@ class HintFinder {
 
   /// Gives the value a hint unless it has one. A value with several uses takes only a hint in its
   /// present layout, because another might cost its other consumers a conversion.
-  /// They could not read it at all from an output that it is added to.
+  /// Elementwise consumers also take that layout with gaps, as a slice of a concat has them.
+  /// None could read it at all from an output that it is added to.
   void hint(ValueId value, const Hint& hint) {
-    const bool suits_others = !hints_.buffers[hint.shared_buffer].accumulates;
-    if (can_take_hint(value) &&
-        (target_.graph->uses[value] == 1 ||
-         (suits_others && hint.descriptor.matches(resized(value, layouts_.produced[value])))))
-      hints_.of[value] = hint;
+    if (!can_take_hint(value)) return;
+    const int others = target_.graph->uses[value] - 1;
+    if (others > 0) {
+      if (hints_.buffers[hint.shared_buffer].accumulates) return;
+      const Descriptor& given = hint.descriptor;
+      const bool may_have_gaps = others == elementwise_uses_[value] && given.is_strided();
+      const Descriptor layout =
+          may_have_gaps ? given.strided_like(given.dtype(), given.shape()) : given;
+      if (!layout.matches(resized(value, layouts_.produced[value]))) return;
+    }
+    hints_.of[value] = hint;
   }
 
   void give_own_buffer(ValueId value, const Descriptor& descriptor) {
@@ -105,6 +124,7 @@ class HintFinder {
   KernelChoices& choices_;
   const NaturalLayouts& layouts_;
   PlacementHints hints_;
+  std::vector<int> elementwise_uses_;
 };
 
 }  // namespace

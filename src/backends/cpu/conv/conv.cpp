@@ -1,5 +1,6 @@
-// Registers our own convolutions: the loop GEMM for f64, the small GEMM for tiny problems, an f32
-// depthwise kernel, and the packed kernels (direct, Winograd and bf16) for those without groups.
+// Registers our own convolutions: the loop GEMM for f64, the small GEMM for tiny problems, f32
+// kernels for depthwise, narrowly grouped and transposed ones, and the packed kernels (direct,
+// Winograd and bf16) for those without groups.
 // The rest are oneDNN's.
 
 #include "backends/cpu/conv/window.hpp"
@@ -11,7 +12,11 @@
 #include "backends/cpu/gemm/pairs.hpp"
 #include "backends/cpu/gemm/small_gemm.hpp"
 #include "backends/cpu/planning.hpp"
+#include "core/checked.hpp"
 #include "kernels/cpu/conv/depthwise.hpp"
+#include "kernels/cpu/conv/grouped.hpp"
+#include "kernels/cpu/conv/transposed.hpp"
+#include "kernels/cpu/gemm/microkernel.hpp"
 
 namespace opweave::cpu {
 namespace {
@@ -47,6 +52,52 @@ Plan plan_depthwise(const Problem& problem, const std::string& /*variant*/) {
   return plan;
 }
 
+Plan plan_grouped(const Problem& problem, const std::string& /*variant*/) {
+  // From this width on, a group fills the register tile of oneDNN's GEMM.
+  constexpr std::int64_t kWidest = 63;
+  const Convolution c = plain_convolution(problem);
+  if (c.groups == 1 || c.weights[0] / c.groups > kWidest) decline("it has no narrow groups");
+  require_plain_policy(problem);
+  Plan plan(problem);
+  plan.inputs[0] = with_adjacent_channels(plan.inputs[0]);
+  plan.inputs[1] = Descriptor::dense(DType::f32, c.weights, Dims::iota(c.weights.size()),
+                                     {0, kernels::panel_shape().lanes});
+  const kernels::Grouped grouped{sliding_over(plan.inputs[0], c.window), c.groups, c.weights[1],
+                                 c.weights[0] / c.groups, problem.threads()};
+  if (!grouped.is_supported()) decline("its window or its groups are unusual");
+  plan.run = [grouped, result = GemmEpilogue(problem, plan, 1)](const Arguments& a) {
+    grouped.run(a.input<float>(0), a.input<float>(1), result.bind(a));
+  };
+  return plan;
+}
+
+/// Declining by an exception would add to the planning of every ordinary convolution.
+std::vector<std::string> only_with_groups(const Problem& problem) {
+  return std::vector<std::string>(problem.input(1).shape()[1] < problem.input(0).shape()[1] ? 1
+                                                                                            : 0);
+}
+
+Plan plan_transposed(const Problem& problem, const std::string& /*variant*/) {
+  const Convolution c = plain_convolution(problem);
+  const Window& w = c.window;
+  if (c.groups > 1 || std::ranges::max(w.dilation) > 1) decline("it has groups or dilation");
+  if (c.target.product() == 0) decline("an operand is empty");
+  if (ceil_div(w.kernel.back(), w.stride.back()) > kernels::Transposed::kMostTaps)
+    decline("too many taps meet in one result");
+  require_plain_policy(problem);
+  Plan plan(problem);
+  plan.inputs[0] = with_adjacent_channels(plan.inputs[0]);
+  Dims order = taps_then(c.weights, {0});
+  order.insert(0, 1);
+  plan.inputs[1] = in_panels(c.weights, order);
+  const kernels::Transposed transposed(sliding_over(plan.inputs[0], w), checked_depth(c.weights[0]),
+                                       c.weights[1], problem.threads());
+  plan.run = [transposed, result = GemmEpilogue(problem, plan, 1)](const Arguments& a) {
+    transposed.run(a.input<float>(0), a.input<float>(1), result.bind(a));
+  };
+  return plan;
+}
+
 std::vector<std::string> packed_variants(const Problem& problem) {
   std::vector<std::string> variants;
   for (const int side : winograd_sides(problem))
@@ -74,6 +125,8 @@ void add_conv_kernels(std::vector<Kernel>& kernels) {
     kernels.emplace_back(highway_kernel(op, plan_small)).only_small = true;
   }
   kernels.push_back({"highway.depthwise", "conv", plan_depthwise});
+  kernels.push_back({"highway.grouped", "conv", plan_grouped, only_with_groups});
+  kernels.push_back({"highway.transposed", "conv_transpose", plan_transposed});
   kernels.push_back({"highway.packed", "conv", plan_packed, packed_variants});
 }
 
