@@ -253,7 +253,7 @@ def emulated(machine, monkeypatch):
     ("name", "only", "count"),
     [
         ("short", r"Short\.relu/", 1),
-        ("vendors", "has_a_call|conv/relu_bf16|linear/gelu_bf16|attention/causal_bf16", 7),
+        ("vendors", "cover_every|conv/relu_bf16|linear/gelu_bf16|attention/causal_bf16", 7),
         ("torch", "transformer/inference", 1),
         ("operators", "(attention|norms)/bf16", 2),
     ],

@@ -220,3 +220,32 @@ def test_max_roi_pool_agrees_with_onnxruntime():
         "MaxRoiPool", 17, [normal(2, 3, 6, 8), boxes], pooled_shape=[2, 3], spatial_scale=0.5
     )
     np.testing.assert_array_equal(ow.compile(model).run(feed)[0], alone(model).run(None, feed)[0])
+
+
+PHASE = """g (float[1, 64, 1] signal) => (phase)
+        <int64 step = {8}, int64 length = {16}, int64 re = {0}, int64 im = {1},
+         float zero = {0}, float pi = {3.1415927}> {
+    pairs = SOURCE
+    x = Gather<axis = -1>(pairs, re)
+    y = Gather<axis = -1>(pairs, im)
+    slope = Div(y, x)
+    angle = Atan(slope)
+    above = Greater(y, zero)
+    more = Add(angle, pi)
+    less = Sub(angle, pi)
+    turned = Where(above, more, less)
+    left = Less(x, zero)
+    phase = Where(left, turned, angle)
+}"""
+
+
+def test_the_phase_of_a_spectrum_is_finite_where_the_fft_gives_exact_zeros():
+    signal = np.concatenate([np.full(32, -1, np.float32), normal(32)]).reshape(1, 64, 1)
+    phase = run(parse(PHASE.replace("SOURCE", 'STFT(signal, step, "", length)')), signal)[0]
+    frames = np.lib.stride_tricks.sliding_window_view(signal.ravel().astype(float), 16)[::8]
+    spectrum = np.fft.rfft(frames)
+    assert phase[0, 0] == np.float32(np.pi)
+    np.testing.assert_allclose(abs(spectrum) * np.exp(1j * phase), spectrum, atol=1e-4)
+
+    other = parse(PHASE.replace("SOURCE", "Concat<axis = -1>(signal, signal)"))
+    assert np.isnan(run(other, 0 * signal)).all()

@@ -137,7 +137,7 @@ def test_warmup_compiles_and_packs_as_far_as_the_first_size_from_data(tmp_path):
         {"w": normal(96, 192)},  # Whole panels, with any width of vector.
         symbolic_sizes=True,
     )
-    engine = ow.compile(graph)
+    engine = ow.compile(graph, winograd=False)
     engine.warmup({"x": (64, 96)})
     assert (engine.usage.programs, engine.usage.packed) == (1, 96 * 192 * 4)
     with pytest.raises(ow.Error, match="expected a run first"):

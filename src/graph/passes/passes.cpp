@@ -65,6 +65,7 @@ Optimized optimize(Function function, const std::vector<Size>& symbols, const Po
   };
   simplify_fully();
   run("fuse_activations", fuse_activations);
+  run("fuse_phase", fuse_phase);
   run("fuse_norms", fuse_norms);
   run("fuse_rotary", fuse_rotary);
   if (policy.device != Device{}) run("rotate_through_views", rotate_through_views);

@@ -48,6 +48,7 @@ void fuse_activations(Rewriter& r, const Node& node);
 void fuse_norms(Rewriter& r, const Node& node);
 void fuse_attention(Rewriter& r, const Node& node);
 void fuse_rotary(Rewriter& r, const Node& node);
+void fuse_phase(Rewriter& r, const Node& node);
 
 /// A rotation that `fuse_rotary` left, because its tables may have unequal halves, reads x through
 /// a view that swaps the halves. Without the concat it is one elementwise program.
