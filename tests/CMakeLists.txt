@@ -84,6 +84,8 @@ endif()
 foreach(isa avx2 baseline)
   add_gtest(${isa} test_conformance LABEL isa FILTER Short.* ENVIRONMENT OPWEAVE_MAX_ISA=${isa})
 endforeach()
+add_gtest(avx_vnni test_conformance LABEL isa FILTER Conformance.quantized_*:Conformance.lowbit_*
+  ENVIRONMENT OPWEAVE_MAX_ISA=avx_vnni)
 # Accumulating in this case crashes oneDNN's SSE4.1 kernel if it gets a post-op.
 add_gtest(baseline_post_ops test_conformance LABEL isa FILTER Conformance.conv/depthwise
   ENVIRONMENT OPWEAVE_MAX_ISA=baseline)

@@ -38,6 +38,9 @@ conv:
   winograd_lines: {inputs: [[2, 16, 5, 13], [8, 16, 1, 4]], options: {stride: [2, 1], padding: [0, 5], padding_end: [0, 0]}, dtypes: [f32]}
   pairs: {inputs: [[2, 20, 7, 6], [70, 20, 2, 2], [70]], options: {stride: 2, padding: 1}, epilogue: [add: [2, 70, 4, 4], relu], dtypes: [f32]}
   several_passes: {inputs: [[1, 600, 2, 4], [5, 600, 2, 2], [5]], epilogue: [add: [1, 5, 1, 3], relu], dtypes: [f32]}
+  several_passes_hardswish: {inputs: [[1, 600, 2, 4], [5, 600, 2, 2], [5]], epilogue: [add: [1, 5, 1, 3], hardswish], dtypes: [f32]}
+  depthwise_hardswish: {inputs: [{shape: [1, 20, 5, 9], special: true}, [20, 1, 3, 3]], options: {groups: 20, padding: 1}, epilogue: [hardswish], dtypes: [f32], smooth: false}
+  narrow_groups: {inputs: [[1, 24, 5, 17], [24, 4, 3, 3], [24]], options: {groups: 6, padding: 1}, epilogue: [add: [1, 24, 5, 17], relu], dtypes: [f32]}
   first_layer: {inputs: [[2, 3, 20, 19], [18, 3, 7, 7], [18]], options: {stride: 2, padding: 3}, dtypes: [f32]}
   depthwise_lines: {inputs: [[2, 19, 4, 27], [19, 1, 2, 5], [19]], options: {groups: 19, padding: 2}, epilogue: [relu6], dtypes: [f32]}
   depthwise_strided: {inputs: [[1, 20, 5, 41], [20, 1, 3, 3]], options: {groups: 20, stride: 2, padding: 1}, epilogue: [add: [1, 20, 3, 21], silu], dtypes: [f32]}

@@ -43,7 +43,10 @@ void store_empty_sums(const RegisterEpilogue& e, std::int64_t rows, std::int64_t
     for (std::int64_t j = 0; j < columns; ++j) {
       const float sum = (e.bias != nullptr ? e.bias[j] : 0) +
                         (e.addend != nullptr ? e.addend[(row * e.addend_stride) + j] : 0);
-      e.result[(row * e.stride) + j] = sum < e.low ? e.low : sum > e.high ? e.high : sum;
+      e.result[(row * e.stride) + j] = e.is_hardswish ? sum * (std::clamp(sum + 3, 0.0F, 6.0F) / 6)
+                                       : sum < e.low  ? e.low
+                                       : sum > e.high ? e.high
+                                                      : sum;
     }
   }
 }
@@ -85,13 +88,7 @@ void Transposed::multiply_run(const Line& line, std::int64_t x, std::int64_t cou
       indirection[(t * count) + row] = line.image + ((taps.pixel + row - t) * across.stride);
   }
   const std::int64_t slab = channels_ * panel_shape().width;
-  RegisterEpilogue epilogue{whole.result, whole.stride, whole.bias, whole.addend,
-                            whole.addend_stride};
   for (std::int64_t i = 0; i < line.down.count; ++i) {
-    if (i + 1 == line.down.count) {
-      epilogue.low = whole.low;
-      epilogue.high = whole.high;
-    }
     const std::int64_t tap = ((line.down.tap + (i * down.step)) * across.taps) + taps.tap;
     multiply({.indirection = indirection.data(),
               .rows = count,
@@ -101,11 +98,10 @@ void Transposed::multiply_run(const Line& line, std::int64_t x, std::int64_t cou
               .depth = channels_,
               .panel = line.panel + (tap * slab),
               .columns = line.columns,
-              .epilogue = epilogue,
+              .epilogue = whole.of_pass(i == 0, i + 1 == line.down.count),
               .upcoming = line.panel + ((tap + 1) * slab),
               .upcoming_size = slab,
               .gap = (across.step - 1) * slab});
-    epilogue = {whole.result, whole.stride, nullptr, whole.result, whole.stride};
   }
 }
 

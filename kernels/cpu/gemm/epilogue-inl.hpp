@@ -23,13 +23,19 @@ HWY_INLINE Vector clamped(Vector x, Vector low, Vector high) {
 #endif
 }
 
-/// Adds the addend, clamps and stores. The caller has already added the bias to `sum`.
+HWY_INLINE Vector hard_swished(Vector x) {
+  return x * (clamped(x + splat(3), splat(0), splat(6)) * splat(1.0F / 6));
+}
+
+/// Adds the addend, applies the activation and stores. The caller has already added the bias to
+/// `sum`.
 template <class Access>
 HWY_INLINE void store_vector(const RegisterEpilogue& epilogue, Vector sum, std::int64_t row,
                              std::int64_t column, Access access) {
   if (epilogue.addend != nullptr)
     sum += access.load(epilogue.addend + (row * epilogue.addend_stride) + column);
-  access.store(clamped(sum, splat(epilogue.low), splat(epilogue.high)),
+  access.store(epilogue.is_hardswish ? hard_swished(sum)
+                                     : clamped(sum, splat(epilogue.low), splat(epilogue.high)),
                epilogue.result + (row * epilogue.stride) + column);
 }
 

@@ -108,7 +108,7 @@ class Gemm::Worker {
   }
 
   /// Multiplies the block by one panel, in passes over several whole taps or over a part of one
-  /// tap. The first pass adds the bias and the addend, and the last one clamps.
+  /// tap.
   void multiply_by(std::int64_t panel, const RegisterEpilogue& whole) {
     const std::int64_t taps = tiling_.window().taps();
     const std::int64_t length = gemm_.length_;
@@ -120,17 +120,13 @@ class Gemm::Worker {
     p.rows = rows_;
     p.panel = weights_ + (panel * tiling_.depth() * tiling_.width());
     p.columns = tiling_.columns_in(panel, panel + 1);
-    p.epilogue = {whole.result, whole.stride, whole.bias, whole.addend, whole.addend_stride};
     for (std::int64_t tap = 0; tap < taps; tap += together) {
       for (std::int64_t k = 0; k < length; k += part) {
         p.indirection = indirection_ + (tap * rows_);
         p.segments = std::min(together, taps - tap);
         p.offsets = gemm_.tables_->offsets.data() + k;
         p.depth = std::min(part, length - k);
-        if (tap + together >= taps && k + part >= length) {
-          p.epilogue.low = whole.low;
-          p.epilogue.high = whole.high;
-        }
+        p.epilogue = whole.of_pass(tap + k == 0, tap + together >= taps && k + part >= length);
         const float* const next = p.panel + (p.segments * p.depth * tiling_.width());
         p.upcoming = next == end ? weights_ : next;
         p.upcoming_size =
@@ -143,7 +139,6 @@ class Gemm::Worker {
         }
         (gemm_.is_bf16_ ? multiply_bf16 : multiply)(p);
         p.panel = next;
-        p.epilogue = {whole.result, whole.stride, nullptr, whole.result, whole.stride};
       }
     }
   }

@@ -52,6 +52,7 @@ HWY_INLINE void store_rows(Vector (&sums)[kRows][kVectors], const RegisterEpilog
     each([&](int r, int v) {
       sums[r][v] = clamped(sums[r][v], splat(epilogue.low), splat(epilogue.high));
     });
+  if (epilogue.is_hardswish) each([&](int r, int v) { sums[r][v] = hard_swished(sums[r][v]); });
   each([&](int r, int v) {
     float* const place = epilogue.result + (row_of(r) * epilogue.stride) + (v * kLanes);
     v + 1 < kVectors ? Whole().store(sums[r][v], place) : last.store(sums[r][v], place);

@@ -196,13 +196,14 @@ class PairsWorker {
 
   void run(std::int64_t task) {
     const auto [block, first, end] = tiling_.task(task);
-    if (block != block_) take_block(block);
+    if (block != block_) take_block(block, packed_ + (first * weights_.depth * kWidth));
     for (std::int64_t panel = first; panel < end; ++panel) multiply_by(panel);
     epilogue_.apply(row_, count_, first * kWidth, tiling_.columns_in(first, end));
   }
 
  private:
-  void take_block(std::int64_t block) {
+  /// `upcoming` is the panel that it will be multiplied by first.
+  void take_block(std::int64_t block, const float* upcoming) {
     is_warm_ = block_ >= 0 && tiling_.keeps_weights();
     block_ = block;
     row_ = tiling_.first_row(block);
@@ -211,7 +212,7 @@ class PairsWorker {
     admitted_ = 0;
     for (std::int64_t index = 0, rejected = count_; index < count_; ++index) {
       Row row{static_cast<std::int32_t>(index), 0, 0};
-      if (take_for_pairs(row)) {
+      if (take_for_pairs(row, upcoming)) {
         rows_[admitted_++] = row;
       } else {
         take_for_plain_sums(row);
@@ -233,7 +234,7 @@ class PairsWorker {
   }
 
   /// Copies and scales a row, if the guard admits it.
-  HWY_NOINLINE HWY_FLATTEN bool take_for_pairs(Row& row) const {
+  HWY_NOINLINE HWY_FLATTEN bool take_for_pairs(Row& row, const float* upcoming) const {
     const hn::RebindToSigned<Floats> integers;
     const Mask starts_pair = hn::RebindMask(
         Floats(), hn::And(hn::Iota(integers, 0), hn::Set(integers, 3)) == hn::Zero(integers));
@@ -245,8 +246,14 @@ class PairsWorker {
     Vector energy = splat(0);
     Vector other_energy = splat(0);
     Vector bits = splat(0);
+    // The next rows may lie in another core's cache, and the first weights in memory.
+    const float* next = indirection_[std::min<std::int64_t>(row.index + 2, count_ - 1)];
+    if (next == nullptr) next = copy;
+    const float* const weights = upcoming + (row.index % kWidth * depth);
     for_each_in_row(row.index, [&](Vector given, std::int64_t k, auto access) {
       __builtin_prefetch(copy + k, 1);
+      __builtin_prefetch(next + k);
+      __builtin_prefetch(weights + k, 0, 2);
       const Vector values = given * access.load(factors + k);
       const Vector product =
           hn::IfThenElseZero(starts_pair, values * hn::Reverse2(Floats(), values));
@@ -299,6 +306,8 @@ class PairsWorker {
     const std::int64_t depth = weights_.depth;
     const std::int64_t part = 4 * ceil_div(depth / 4, ceil_div(depth, kLongestPass));
     const std::int64_t column = panel * kWidth;
+    for (const float* columns : {exponents_, corrections_})
+      tiles::fetch_rows<tiles::kMostVectors, false>(columns + column, 0, 1);
     const std::int64_t paired = flags_[panel] != 0 ? admitted_ : 0;
     for (std::int64_t k = 0; k < depth; k += part) {
       const Pass pass{.left = copy_ + k,

@@ -199,11 +199,9 @@ class StridedGemm::Worker {
     whole.addend_stride = loops_.rows.strides.addend;
     whole = whole.at(row, column);
 
-    // The first pass adds the bias and the addend. The last one clamps, and applies the steps.
     GemmBlock pass = {};
     pass.rows = std::min(gemm_.block_rows_, loops_.rows.size - row);
     pass.columns = std::min(gemm_.block_columns_, loops_.columns.size - column);
-    pass.epilogue = {whole.result, whole.stride, whole.bias, whole.addend, whole.addend_stride};
     for (std::int64_t segment = 0; segment < segments_; ++segment) {
       const Strides at = advanced(corner, loops_.outer_depth, segment);
       const auto& [depth, along] = loops_.depth;
@@ -214,10 +212,7 @@ class StridedGemm::Worker {
         pass.right = right.at(column, k);
         pass.depth = std::min(gemm_.pass_depth_, depth - k);
         const bool is_last = segment + 1 == segments_ && k + pass.depth == depth;
-        if (is_last) {
-          pass.epilogue.low = whole.low;
-          pass.epilogue.high = whole.high;
-        }
+        pass.epilogue = whole.of_pass(segment + k == 0, is_last);
         for (std::int64_t done = 0; done < pass.rows; done += kStripRows) {
           const std::int64_t rows = std::min(kStripRows, pass.rows - done);
           multiply_strip(pass, done, rows);
@@ -226,7 +221,6 @@ class StridedGemm::Worker {
                                 (matrix * loops_.rows.size) + row + done, rows, column,
                                 pass.columns);
         }
-        pass.epilogue = {whole.result, whole.stride, nullptr, whole.result, whole.stride};
       }
     }
   }

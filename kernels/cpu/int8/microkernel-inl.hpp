@@ -44,6 +44,16 @@ HWY_INLINE void add_now(Sums& sum, Sums product) {
 #endif
 }
 
+/// Adds to each lane the dot product of its four bytes. For AVX2, this needs `has_avx_vnni`.
+HWY_INLINE Sums add_dot_products(Sums sums, hn::Vec<Unsigned> left, hn::Vec<Signed> right) {
+#if HWY_TARGET == HWY_AVX2
+  asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sums.raw) : "x"(left.raw), "x"(right.raw));
+  return sums;
+#else
+  return hn::SumOfMulQuadAccumulate(Words(), left, right, sums);
+#endif
+}
+
 /// A register tile's operands: left rows of `words` words, `pitch` bytes apart, and a panel with a
 /// line for each word.
 struct Factors {

@@ -6,6 +6,8 @@
 
 #include <cstring>
 
+#include "kernels/cpu/simd/isa.hpp"
+
 #undef HWY_DISABLED_TARGETS
 #define HWY_DISABLED_TARGETS \
   (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE)
@@ -53,7 +55,7 @@ HWY_FLATTEN void multiply_tile(const Int8Tile& p, std::int64_t row, const std::i
         if constexpr (kIsSigned) word = hn::Xor(word, hn::Set(Unsigned(), kSign));
         HWY_UNROLL(4)
         for (int v = 0; v < kVectors; ++v)
-          sums[r][v] = hn::SumOfMulQuadAccumulate(Words(), word, right[v], sums[r][v]);
+          sums[r][v] = add_dot_products(sums[r][v], word, right[v]);
       }
       panel += kLineBytes;
       upcoming += pace;
@@ -192,7 +194,9 @@ HWY_EXPORT(add_up_rows);
 HWY_EXPORT(pack_bytes);
 HWY_EXPORT(multiply_by_channel);
 
-bool prefers_avx2_microkernel() { return HWY_DYNAMIC_DISPATCH(has_only_saturating_product)(); }
+bool prefers_avx2_microkernel() {
+  return HWY_DYNAMIC_DISPATCH(has_only_saturating_product)() && !has_avx_vnni();
+}
 
 void multiply_int8(const Int8Tile& tile) { HWY_DYNAMIC_DISPATCH(multiply_bytes)(tile); }
 

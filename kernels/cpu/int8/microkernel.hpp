@@ -38,6 +38,7 @@ struct Int8Tile {
   const std::int8_t* upcoming;
   std::int64_t upcoming_bytes;
 };
+/// Call it only if `prefers_avx2_microkernel` is false.
 void multiply_int8(const Int8Tile& tile);
 /// Whether the microkernel of microkernel_avx2.hpp is faster on this processor, as it is on AVX2
 /// and AVX-512 without VNNI.

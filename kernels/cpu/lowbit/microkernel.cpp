@@ -15,6 +15,8 @@
 #include <cstring>
 #include <utility>
 
+#include "kernels/cpu/simd/isa.hpp"
+
 // Like int8/microkernel.cpp, this file is also compiled for VNNI.
 #undef HWY_DISABLED_TARGETS
 #define HWY_DISABLED_TARGETS \
@@ -37,7 +39,6 @@ constexpr int kVectors = 2;
 constexpr int kHeight = kLanes == 16 ? 6 : 4;
 constexpr std::int64_t kWidth = kVectors * kLanes;
 constexpr std::int64_t kLineBytes = kWidth * kWordBytes;
-constexpr bool kHasDotProduct = !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX3_DL;
 
 /// The header of one row's span.
 struct SpanHeader {
@@ -159,7 +160,7 @@ struct FloatKernel {
 };
 
 /// The dot products of int8 values with `code - middle`, in each lane over one span.
-template <int kBits>
+template <int kBits, bool kHasDotProduct>
 struct Dot {
   /// Without an instruction for it, 4-bit products are summed in 16 bits, which hold 16 of them.
   static constexpr bool kIsNarrow = kBits == 4 && !kHasDotProduct;
@@ -173,7 +174,7 @@ struct Dot {
     const auto codes = hn::BitCast(Unsigned(), code_words);
     const auto values = hn::BitCast(Signed(), value_words);
     if constexpr (kHasDotProduct) {
-      dot = hn::SumOfMulQuadAccumulate(Words(), codes, values, dot);
+      dot = int8_tiles::add_dot_products(dot, codes, values);
     } else if constexpr (kIsNarrow) {
       const auto pairs = hn::SatWidenMulPairwiseAdd(Halves(), codes, values);
       dot = hn::BitCast(Words(), hn::BitCast(Halves(), dot) + pairs);
@@ -202,12 +203,13 @@ struct Dot {
 };
 
 /// int8 activations, with integer dot products that are rescaled once for each span.
-template <int kBits>
+template <int kBits, bool kHasDotProduct>
 struct Int8Kernel {
+  using Products = Dot<kBits, kHasDotProduct>;
   static constexpr std::int64_t kLongestBlock = 128;
 
   static HWY_INLINE std::int64_t span_of(const LowBitFormat& format) {
-    return std::min(format.activation_block, Dot<kBits>::kLongestSpan);
+    return std::min(format.activation_block, Products::kLongestSpan);
   }
 
   static std::int64_t packed_row_bytes(const LowBitFormat& format) {
@@ -288,7 +290,7 @@ struct Int8Kernel {
           if constexpr (kBits == 4) codes[v] = codes[v] & hn::Set(Words(), 0x0F0F0F0F);
         }
         for_each_in_tile<kRows, kVectors>([&](int r, int v) {
-          Dot<kBits>::add(dots[r][v], codes[v], broadcast_word(x + (r * kLowBitChunk)));
+          Products::add(dots[r][v], codes[v], broadcast_word(x + (r * kLowBitChunk)));
         });
       }
     }
@@ -309,7 +311,7 @@ struct Int8Kernel {
       fetch_scales(panel.scales, place);
       Sums dots[kRows][kVectors];
       for_each_in_tile<kRows, kVectors>(
-          [&](int r, int v) { dots[r][v] = Dot<kBits>::start(headers[r]); });
+          [&](int r, int v) { dots[r][v] = Products::start(headers[r]); });
       const std::int64_t end = std::min(k + span, format.depth);
       do {
         add_chunk(dots, lines, x);
@@ -321,7 +323,7 @@ struct Int8Kernel {
       for (int v = 0; v < kVectors; ++v) {
         Vector products[kRows];
         HWY_UNROLL(6)
-        for (int r = 0; r < kRows; ++r) products[r] = Dot<kBits>::finish(dots[r][v], headers[r]);
+        for (int r = 0; r < kRows; ++r) products[r] = Products::finish(dots[r][v], headers[r]);
         if (panel.zero_points.data != nullptr) {
           const Vector from_middle = load_group_values(panel.zero_points, place + (v * kLanes)) -
                                      splat(format.default_zero_point());
@@ -346,14 +348,18 @@ LowBitMicrokernel routines(const LowBitFormat& format,
   return {kHeight, Kernel::packed_row_bytes(format), Kernel::pack, kByHeight.data()};
 }
 
-LowBitMicrokernel choose_routines(const LowBitFormat& format, bool int8_activations) {
+template <int kBits>
+LowBitMicrokernel routines_of_width(const LowBitFormat& format, bool int8_activations) {
   constexpr auto kHeights = std::make_integer_sequence<int, kHeight>();
-  if (format.bits == 4) {
-    return int8_activations ? routines<Int8Kernel<4>>(format, kHeights)
-                            : routines<FloatKernel<4>>(format, kHeights);
-  }
-  return int8_activations ? routines<Int8Kernel<8>>(format, kHeights)
-                          : routines<FloatKernel<8>>(format, kHeights);
+  if (!int8_activations) return routines<FloatKernel<kBits>>(format, kHeights);
+#if HWY_TARGET == HWY_AVX2
+  if (has_avx_vnni()) return routines<Int8Kernel<kBits, true>>(format, kHeights);
+#endif
+  return routines<Int8Kernel<kBits, !HWY_ARCH_X86 || HWY_TARGET <= HWY_AVX3_DL>>(format, kHeights);
+}
+
+LowBitMicrokernel choose_routines(const LowBitFormat& format, bool int8_activations) {
+  return (format.bits == 4 ? routines_of_width<4> : routines_of_width<8>)(format, int8_activations);
 }
 
 std::int64_t width_of_panels() { return kWidth; }

@@ -2,6 +2,11 @@
 
 #include <hwy/targets.h>
 
+#if HWY_ARCH_X86
+#include <cpuid.h>
+#endif
+
+#include <array>
 #include <mutex>
 
 namespace opweave::kernels {
@@ -18,19 +23,42 @@ std::int64_t supported_targets() {
   return targets;
 }
 
+std::int64_t best_target() {
+  const std::int64_t usable = supported_targets() & HWY_TARGETS;
+  return usable & -usable;
+}
+
+constinit bool may_use_avx_vnni = true;
+
 }  // namespace
 
 void cap_isa(IsaCap cap) {
   static std::once_flag once;
   std::call_once(once, [cap] {
     // A better target has a lower bit. Targets that the host has disabled stay so.
-    const std::int64_t best = cap == IsaCap::avx2 ? HWY_AVX2 : HWY_STATIC_TARGET;
+    const std::int64_t best = cap == IsaCap::baseline ? HWY_STATIC_TARGET : HWY_AVX2;
+    may_use_avx_vnni = cap >= IsaCap::avx_vnni;
     if (cap != IsaCap::none) hwy::DisableTargets((best - 1) | ~hwy::SupportedTargets());
     supported_targets();
   });
 }
 
 bool has_matrix_unit() { return (supported_targets() & HWY_AVX3_SPR) != 0; }
+
+bool has_avx_vnni() {
+#if HWY_ARCH_X86
+  static const bool has_it = [] {
+    constexpr unsigned kBit = 1U << 4;
+    std::array<unsigned, 4> words = {};
+    return may_use_avx_vnni && best_target() == HWY_AVX2 &&
+           __get_cpuid_count(7, 1, words.data(), &words[1], &words[2], &words[3]) != 0 &&
+           (words[0] & kBit) != 0;
+  }();
+  return has_it;
+#else
+  return false;
+#endif
+}
 
 bool has_spare_adders() {
 #if HWY_ARCH_X86
@@ -45,8 +73,7 @@ std::string highway_version() {
 }
 
 std::string_view isa_name() {
-  const std::int64_t usable = supported_targets() & HWY_TARGETS;
-  return hwy::TargetName(usable & -usable);
+  return has_avx_vnni() ? "AVX2 with AVX-VNNI" : hwy::TargetName(best_target());
 }
 
 }  // namespace opweave::kernels

@@ -7,7 +7,7 @@
 namespace opweave::kernels {
 
 /// Caps on the instruction set, from the lowest.
-enum class IsaCap : std::uint8_t { baseline, avx2, none };
+enum class IsaCap : std::uint8_t { baseline, avx2, avx_vnni, none };
 
 /// Call this before any kernel is chosen. Only the first call counts, since plans and packed
 /// weights depend on the vectors' width.
@@ -15,6 +15,10 @@ void cap_isa(IsaCap cap);
 
 /// Whether the processor has a matrix unit such as AMX, which oneDNN uses and our kernels do not.
 bool has_matrix_unit();
+
+/// Whether our kernels for AVX2 may use AVX-VNNI's dot products of bytes. Highway has no target for
+/// those, so they are written in assembly.
+bool has_avx_vnni();
 
 /// Whether our kernels run on 32 registers, and the processor has adders beside its multiply-add
 /// units that are as wide and as many. That is so of AMD's with AVX-512.

@@ -16,7 +16,7 @@ namespace {
 constexpr bool kHasOneDnn = OPWEAVE_HAS_ONEDNN != 0;
 
 kernels::IsaCap isa_cap_from_environment() {
-  static constexpr std::string_view kNames[] = {"baseline", "avx2", "none"};
+  static constexpr std::string_view kNames[] = {"baseline", "avx2", "avx_vnni", "none"};
   const std::string value = environment("OPWEAVE_MAX_ISA").value_or("none");
   const auto index = find_name(kNames, value);
   if (!index) {

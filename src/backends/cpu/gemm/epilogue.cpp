@@ -58,6 +58,9 @@ GemmEpilogue::GemmEpilogue(const Problem& problem, Plan& plan, int column_axis)
     registers_.low = bounds->low;
     registers_.high = bounds->high;
     ++done;
+  } else if (done < links.size() && links[done].is("hardswish")) {
+    registers_.is_hardswish = true;
+    ++done;
   }
   steps_ = {problem, plan, order_ending_in(column_axis, output.descriptor.rank()), done};
 }

@@ -19,7 +19,8 @@ std::int64_t lay_out_as_matrix(const Problem& problem, Plan& plan, int column_ax
 std::optional<std::int64_t> operand_stride(const Problem& problem, int operand, int column_axis);
 
 /// The result of one of our own f32 matmuls or convolutions, with its bias and epilogue. An
-/// addition and then a clamp are done in registers, and any other steps on each tile.
+/// addition and then a clamp or a hard swish are done in registers, and any other steps on each
+/// tile.
 class GemmEpilogue {
  public:
   /// Chooses the layouts of the plan's output, bias and epilogue operands. The kernel writes a

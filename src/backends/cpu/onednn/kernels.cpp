@@ -14,7 +14,9 @@ void cap_isa(kernels::IsaCap cap) {
       environment("DNNL_MAX_CPU_ISA")) {
     return;
   }
-  dnnl_set_max_cpu_isa(cap == kernels::IsaCap::avx2 ? dnnl_cpu_isa_avx2 : dnnl_cpu_isa_sse41);
+  dnnl_set_max_cpu_isa(cap == kernels::IsaCap::avx2       ? dnnl_cpu_isa_avx2
+                       : cap == kernels::IsaCap::avx_vnni ? dnnl_cpu_isa_avx2_vnni
+                                                          : dnnl_cpu_isa_sse41);
 }
 
 std::string version() {
