@@ -9,7 +9,8 @@ target_compile_options(opweave_kernels PRIVATE $<$<CONFIG:Release>:-O3> -fwrapv)
 # Lets a prefetch claim a cache line for writing. Processors without that instruction skip it.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   set_source_files_properties(cpu/gemm/microkernel.cpp cpu/gemm/bf16_microkernel.cpp
-    cpu/gemm/pairs.cpp cpu/gemm/strided_microkernel.cpp cpu/conv/depthwise.cpp cpu/conv/grouped.cpp cpu/int8/requantize.cpp
+    cpu/gemm/pairs.cpp cpu/gemm/strided_microkernel.cpp cpu/conv/depthwise.cpp cpu/conv/grouped.cpp
+    cpu/conv/winograd.cpp cpu/int8/requantize.cpp
     PROPERTIES COMPILE_OPTIONS -mprfchw)
 endif()
 # Quantized results are the same on every processor, so no multiplication may fuse with an addition.

@@ -163,12 +163,15 @@ class Worker {
     Guard guard(factors, factors + conv_.channels, conv_.channels);
     float* const row = data_ + (t * conv_.row_stride);
     const std::int64_t stride = data_stride_;
+    // To the same pixel of the next tile in the line.
+    const std::int64_t ahead = kSide * conv_.window.across.stride;
     for_each_vector(conv_.channels, [&](std::int64_t c, auto access) {
       float* place = row + c;
       transform_square<kSpan, kSpan>(
           Points<kSide>::of_data,
           [&](int i, int j) {
             const Vector pixel = access.load(pixels[i][j] + c);
+            if (j >= 2) __builtin_prefetch(pixels[i][j] + c + ahead, 0, 2);
             guard.see(i, j, pixel, c, access);
             return pixel;
           },
@@ -236,6 +239,9 @@ class Worker {
           Points<kSide>::to_result,
           [&](int i, int j) { return Whole().load(sums + (((i * kSpan) + j) * stride) + c); },
           [&](int i, int j, Vector v) {
+            // The next tile's results are likely to be these, further on in the line.
+            __builtin_prefetch(epilogue.result + (((i * line) + j + kSide) * epilogue.stride) + c,
+                               1);
             if (i < height && j < length)
               store_vector(epilogue, v + bias, (i * line) + j, c, access);
           });
