@@ -56,7 +56,7 @@ struct Policy {
   /// Where an operator without operands, such as `fill`, makes its result. Every other call runs
   /// where its operands are.
   Device device = {};
-  /// Lets convolutions use Winograd's transform, which is faster and rounds a little more.
+  /// Allows Winograd's transforms and inner product, which are faster and round a little more.
   bool winograd = true;
   /// The most bytes that one convolution's weights may take after that transform, which makes them
   /// up to four times as large.

@@ -156,8 +156,8 @@ class Cli {
     add_override<std::string>(to, "precision", "By default f32")
         ->check(CLI::IsMember(std::vector<std::string>(precisions.begin(), precisions.end()),
                               CLI::ignore_case));
-    add_switch(to, "winograd", "Let convolutions use Winograd's transform, as by default",
-               "Never use Winograd's transform");
+    add_switch(to, "winograd", "Allow Winograd's transforms and inner product, as by default",
+               "Use neither of them");
     add_switch(to, "deterministic", "Give the same bits on every run",
                "Allow kernels whose bits vary, as by default");
     add_override<Kernels>(to, "only", "Use only these kernels, with commas between; '' allows all")

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import opweave as ow
-from fusion import check_refit, normal, operations
+from fusion import check, check_refit, compiled, normal, operations
 from opweave import add, div, mul, sub
 
 X = {"x": 3 * normal(2, 6, 8)}
@@ -161,3 +161,18 @@ def test_a_half_norm_takes_in_its_casts():
 def test_a_fused_norms_parameters_can_be_refitted(core, shape):
     old, new = ({"w": normal(*shape, seed=s), "b": normal(*shape, seed=s + 1)} for s in (0, 2))
     check_refit(lambda x, w, b: add(mul(core(x), w), b), X, old, new)
+
+
+def test_concats_of_concats_lie_in_one_buffer():
+    def dense_block(x, first, w0, w1, w2):
+        x = ow.conv(x, first)
+        for weights in (w0, w1, w2):
+            x = ow.concat([x, ow.conv(ow.relu(x), weights, padding=1)], axis=1)
+        return ow.mean(x, axes=[2, 3])
+
+    weights = {f"w{i}": normal(32, 32 * (i + 1), 3, 3) / 32 for i in range(3)}
+    inputs = {"x": normal(1, 3, 24, 24)}
+    weights["first"] = normal(32, 3, 1, 1)
+    engine = compiled(dense_block, inputs, weights)
+    check(engine, dense_block, inputs, weights)
+    assert {step.operation for step in engine.explain(inputs).steps} == {"conv", "relu", "mean"}

@@ -174,8 +174,8 @@ void convolve_band(const Grouped& conv, const float* images, const float* weight
   for (std::int64_t line = first_line; line < end_line; ++line) {
     Run run{images + (line / down.output * image_stride), nullptr, line % down.output, 0, {}};
     for (; run.x < across.output; run.x += kLongRun) {
-      const auto function_for =
-          across.output - run.x > kShortRun ? run_function<kLongRun> : run_function<kShortRun>;
+      auto function_for = run_function<kLongRun>;
+      if (across.output - run.x <= kShortRun) function_for = run_function<kShortRun>;
       for (const Filters& f : std::span(vectors, used)) {
         run.weights = weights + (f.first * conv.channels * down.taps * kTaps);
         run.epilogue = epilogue.at((line * across.output) + run.x, f.first);

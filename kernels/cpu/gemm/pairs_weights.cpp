@@ -97,7 +97,7 @@ float scale_panel(float* panel, std::int64_t depth, const float* factors, float*
     Vector small = splat(0);
     Vector correction = splat(0);
     Vector lost = splat(0);
-    Mask is_exact = splat(0) == splat(0);
+    Mask is_exact = hn::FirstN(Floats(), kLanes);
     for (std::int64_t k = 0; k < depth; k += 4) {
       Vector quad[4];
       for (int i = 0; i < 4; ++i) {
