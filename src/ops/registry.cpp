@@ -79,7 +79,9 @@ class Registry {
     const std::scoped_lock lock(mutex_);
     std::vector<const OpDef*> result;
     result.reserve(operators_.size());
-    for (const auto& [name, op] : operators_) result.push_back(&op);
+    for (const auto& [name, op] : operators_) {
+      if (!op.is_internal) result.push_back(&op);
+    }
     return result;
   }
 

@@ -126,6 +126,9 @@ struct OpDef {
   /// The operator draws its result from the run-time options `seed`, which is optional, and
   /// `offset`. A call without a seed gets a new one, and a graph's body records every call.
   bool is_random = false;
+  /// Only the graph compiler writes calls of the operator, for a device that has a kernel for it.
+  /// `operators()` does not list it, and it may change in any release.
+  bool is_internal = false;
 };
 
 /// Adds an operator to the registry for the rest of the process. Its name must be new.

@@ -7,12 +7,30 @@
 
 namespace opweave::kernels {
 
+/// One line of a depthwise convolution's result, for some adjacent channels.
+struct DepthwiseLine {
+  /// Line `i` of the image is at `i % ring`, so a ring buffer can hold just the lines in reach.
+  const float* image;
+  std::int64_t ring;
+  const float* weights;
+  /// The distance between the weights of two taps.
+  std::int64_t tap_stride;
+  std::int64_t channels;
+  std::int64_t y;
+  RegisterEpilogue epilogue;
+};
+
+void convolve(const Sliding& window, const DepthwiseLine& line);
+
 /// A depthwise convolution of channels-last images, with one filter for each channel. The weights
 /// are [tap down][tap across][channel].
 struct Depthwise {
   /// Whether the kernel supports this horizontal axis: 3, 5 or 7 taps, no dilation, and a stride of
   /// 1 or 2.
-  static bool takes(const SlidingAxis& across);
+  static bool takes(const SlidingAxis& across) {
+    return (across.taps == 3 || across.taps == 5 || across.taps == 7) && across.step <= 2 &&
+           across.dilation == 1;
+  }
 
   void run(const float* images, const float* weights, const TileEpilogue& epilogue) const;
 

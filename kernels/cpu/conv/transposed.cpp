@@ -20,8 +20,6 @@ namespace {
 
 /// The most results of one phase in a task.
 constexpr std::int64_t kLongestRun = 48;
-/// Floats of weights that stay in L2.
-constexpr std::int64_t kResident = 96 << 10;
 
 /// The taps that reach a result: `count` of them, a stride apart from `tap` on. The first reads
 /// `pixel`, and each next one the pixel before.
@@ -130,7 +128,7 @@ void Transposed::run(const float* images, const float* weights,
   const std::int64_t stretches = ceil_div(across.input, kLongestRun * across.step);
   const std::int64_t length = ceil_div(across.input, stretches * across.step) * across.step;
   const std::int64_t parts = window_.images * down.input * stretches;
-  const bool keeps_weights = panels * panel_size <= kResident;
+  const bool keeps_weights = panels * panel_size <= resident_words();
   share_tasks(parts * panels, threads_, [&](Tasks& tasks, int thread) {
     while (const auto task = tasks.next(thread)) {
       const std::int64_t part = keeps_weights ? *task / panels : *task % parts;

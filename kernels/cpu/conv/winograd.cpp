@@ -15,6 +15,7 @@
 
 #include "kernels/cpu/gemm/microkernel.hpp"
 #include "kernels/cpu/gemm/tiling.hpp"
+#include "kernels/cpu/simd/isa.hpp"
 #include "kernels/cpu/threads/parallel.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -294,7 +295,7 @@ namespace {
 
 constexpr std::int64_t kFloatsInLine = 16;
 /// Floats of weights that stay in L2 beside a small block.
-constexpr std::int64_t kResident = 160 << 10;
+std::int64_t resident_weights() { return l2_floats() * 5 / 8; }
 
 std::int64_t points_of(std::int64_t side) { return (side + 2) * (side + 2); }
 
@@ -345,9 +346,10 @@ Winograd::Winograd(const Sliding& window, const WinogradWeights& weights, int th
       zeros(channels) {
   std::iota(offsets.begin(), offsets.end(), 0);
   const std::int64_t panels = ceil_div(filters, panel_shape().width);
-  const std::int64_t most = kTileHeight * (weights.transformed_size() <= kResident       ? 2
-                                           : weights.transformed_size() <= 8 * kResident ? 5
-                                                                                         : 11);
+  const std::int64_t most =
+      kTileHeight * (weights.transformed_size() <= resident_weights()       ? 2
+                     : weights.transformed_size() <= 8 * resident_weights() ? 5
+                                                                            : 11);
   blocks = ceil_div(tiles, most);
   if (blocks > 1 || panels < this->threads)
     blocks = std::min(ceil_div(blocks, this->threads) * this->threads, tiles);

@@ -13,6 +13,7 @@
 
 #include "kernels/cpu/gemm/microkernel.hpp"
 #include "kernels/cpu/gemm/tiling.hpp"
+#include "kernels/cpu/simd/isa.hpp"
 #include "kernels/cpu/threads/parallel.hpp"
 
 #undef HWY_TARGET_INCLUDE
@@ -382,7 +383,7 @@ Winograd1d::Winograd1d(const Sliding& window, const Winograd1dWeights& weights, 
   // Enough tiles that the weights are used many times and that few pixels are transformed twice,
   // and otherwise so few that they take about a quarter of L2.
   const std::int64_t tiles =
-      std::clamp<std::int64_t>((64 << 10) / (kPointCount * row_stride), 48, 192);
+      std::clamp<std::int64_t>(l2_floats() / 4 / (kPointCount * row_stride), 48, 192);
   const std::int64_t spans =
       std::max(tiles / window.across.dilation, 4 * (weights.chunks() - 1) + 1);
   blocks_in_line = ceil_div(spans_in_line, spans);

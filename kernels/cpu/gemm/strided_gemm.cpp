@@ -23,6 +23,7 @@
 #include "kernels/cpu/gemm/microkernel.hpp"
 #include "kernels/cpu/gemm/strided_microkernel.hpp"
 #include "kernels/cpu/gemm/tiling.hpp"
+#include "kernels/cpu/simd/isa.hpp"
 #include "kernels/cpu/threads/parallel.hpp"
 
 namespace opweave::kernels {
@@ -31,9 +32,8 @@ namespace {
 using Loop = StridedGemm::Loop;
 using Strides = StridedGemm::Strides;
 
-/// The floats of the right factor that a pass keeps in L2, for each lane of a vector. That is 256
-/// KiB with AVX2, and 512 KiB with AVX-512, whose processors have 1 MiB of L2 or more.
-constexpr std::int64_t kResidentPerLane = 8 << 10;
+/// The floats of the right factor that a pass keeps in L2.
+std::int64_t resident_floats() { return l2_floats() / 2; }
 /// The depth of a pass over packed panels. A tile's rows then take a quarter of L1 or so.
 constexpr std::int64_t kPackedDepth = 384;
 /// The depth of a pass over a right factor that streams from memory, where each step of the depth
@@ -93,7 +93,7 @@ StridedGemm::StridedGemm(Loops loops, int threads)
 
 void StridedGemm::choose_method() {
   const auto& [rows, columns, depth, batch, outer_depth] = loops_;
-  const std::int64_t resident = kResidentPerLane * lanes_;
+  const std::int64_t resident = resident_floats();
   const std::int64_t dot_rows = std::min(depth.size / (kVectorsPerDotRow * lanes_), kMostDotRows);
   std::int64_t most_depth = kPackedDepth;
   const bool is_narrow = columns.size <= std::min(dot_rows, lanes_);
@@ -133,9 +133,8 @@ void StridedGemm::cut_into_blocks(int threads) {
   const std::int64_t tiles = ceil_div(rows, kTileHeight);
   const std::int64_t panels = ceil_div(columns, width_);
   const std::int64_t most_columns =
-      method_ == Method::packed
-          ? std::min(kResidentPerLane * lanes_ / pass_depth_, kMostBlockColumns)
-          : kMostBlockColumns;
+      method_ == Method::packed ? std::min(resident_floats() / pass_depth_, kMostBlockColumns)
+                                : kMostBlockColumns;
   std::int64_t down = ceil_div(rows, kMostBlockRows);
   std::int64_t across = ceil_div(panels, std::max<std::int64_t>(most_columns / width_, 1));
   // The longer side is cut further until the threads can share the blocks evenly. A tie goes to the

@@ -6,13 +6,12 @@
 #include "kernels/cpu/gemm/tiling.hpp"
 
 #include "kernels/cpu/gemm/microkernel.hpp"
+#include "kernels/cpu/simd/isa.hpp"
 #include "kernels/cpu/threads/parallel.hpp"
 
 namespace opweave::kernels {
 namespace {
 
-/// How many words of one operand stay in L2 while the other operand streams through it.
-constexpr std::int64_t kResident = 96 << 10;
 /// How many words the rows of a task take where the weights stay in L2. So few stay in L1.
 constexpr std::int64_t kNear = 6 << 10;
 /// Fewer rows than this would use weights faster than memory brings them.
@@ -21,6 +20,8 @@ constexpr std::int64_t kLeastRows = 96;
 constexpr std::int64_t kMostPointers = 16 << 10;
 
 }  // namespace
+
+std::int64_t resident_words() { return l2_floats() * 3 / 8; }
 
 Tiling::Tiling(const Sliding& window, std::int64_t words, std::int64_t columns, int threads,
                Rows reading)
@@ -33,21 +34,22 @@ Tiling::Tiling(const Sliding& window, std::int64_t words, std::int64_t columns, 
   // With few rows, the time is that of reading each weight from memory.
   threads_ = threads_for(
       std::max(rows, kProductsPerOperation) * columns / kProductsPerOperation * depth_, threads);
-  const bool streams_rows = depth_ * columns <= kResident && rows >= 4 * kTileHeight * threads_;
+  const bool streams_rows =
+      depth_ * columns <= resident_words() && rows >= 4 * kTileHeight * threads_;
   if (streams_rows) {
     const std::int64_t tiles = std::clamp<std::int64_t>(kNear / (kTileHeight * depth_), 2, 16);
     blocks_ = ceil_div(rows, tiles * kTileHeight);
     panels_in_task_ = panels_;
   } else if (reading == Rows::copied) {
-    blocks_ = ceil_div(rows, std::max(kResident / 2 / depth_, 2 * kTileHeight));
+    blocks_ = ceil_div(rows, std::max(resident_words() / 2 / depth_, 2 * kTileHeight));
     panels_in_task_ = 1;
   } else {
     const std::int64_t read = reading == Rows::scaled
                                   ? depth_
                                   : words * std::min(window.down.step, window.down.taps) *
                                         std::min(window.across.step, window.across.taps);
-    blocks_ =
-        std::max<std::int64_t>(std::min(ceil_div(rows * read, kResident), rows / kLeastRows), 1);
+    blocks_ = std::max<std::int64_t>(
+        std::min(ceil_div(rows * read, resident_words()), rows / kLeastRows), 1);
     panels_in_task_ = 1;
   }
   const std::int64_t most_tiles =
@@ -80,7 +82,7 @@ std::int64_t Tiling::most_rows() const {
 }
 
 bool Tiling::keeps_weights() const {
-  return panels_in_task_ == panels_ && depth_ * columns_ <= kResident;
+  return panels_in_task_ == panels_ && depth_ * columns_ <= resident_words();
 }
 
 std::int64_t Tiling::table_bytes() const {

@@ -13,6 +13,9 @@ inline constexpr std::int64_t kProductsPerOperation = 16;
 /// For a >= 0 and b > 0.
 inline std::int64_t ceil_div(std::int64_t a, std::int64_t b) { return (a + b - 1) / b; }
 
+/// How many words of one operand stay in L2 while the other operand streams through it.
+std::int64_t resident_words();
+
 /// Cuts a GEMM with packed weights into tasks, each a block of rows times some panels. The depth
 /// (K) is counted in words of 4 bytes: a float, two bf16 values or four 8-bit values.
 class Tiling {

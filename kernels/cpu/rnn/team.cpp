@@ -11,13 +11,14 @@
 
 #include "kernels/cpu/gemm/microkernel.hpp"
 #include "kernels/cpu/gemm/tiling.hpp"
+#include "kernels/cpu/simd/isa.hpp"
 
 namespace opweave::kernels {
 namespace {
 
 constexpr std::int64_t kFloatsInLine = 16;
 /// Floats of weights that can count on staying in L2 from step to step.
-constexpr std::int64_t kResident = 144 << 10;
+std::int64_t resident_weights() { return l2_floats() * 9 / 16; }
 /// With fewer rows, L2 cannot feed a GEMM as fast as it could go.
 constexpr std::int64_t kBusyRows = 3;
 /// A share needs this many multiply-adds in each step to outweigh the cost of a barrier.
@@ -70,8 +71,9 @@ void RecurrentTeam::divide(int threads, bool may_wait) {
 
   // With this many rows, a GEMM is as fast from L3 as from L2.
   const std::int64_t streaming_rows = panel_shape().lanes * 3 / 2;
-  const std::int64_t least_rows = weights <= kResident ? kBusyRows : streaming_rows;
-  if (r.directions == 2 && left % 2 == 0 && (weights <= kResident || r.batch >= streaming_rows)) {
+  const std::int64_t least_rows = weights <= resident_weights() ? kBusyRows : streaming_rows;
+  if (r.directions == 2 && left % 2 == 0 &&
+      (weights <= resident_weights() || r.batch >= streaming_rows)) {
     direction_parts_ = 2;
     left /= 2;
   }

@@ -1,11 +1,13 @@
 #include "kernels/cpu/simd/isa.hpp"
 
 #include <hwy/targets.h>
+#include <unistd.h>
 
 #if HWY_ARCH_X86
 #include <cpuid.h>
 #endif
 
+#include <algorithm>
 #include <array>
 #include <mutex>
 
@@ -66,6 +68,13 @@ bool has_spare_adders() {
 #else
   return false;
 #endif
+}
+
+std::int64_t l2_floats() {
+  // Some systems report 0, and some a cache that several cores share.
+  static const std::int64_t bytes = sysconf(_SC_LEVEL2_CACHE_SIZE);
+  return std::clamp<std::int64_t>(bytes > 0 ? bytes : 1 << 20, 256 << 10, 2 << 20) /
+         std::int64_t{sizeof(float)};
 }
 
 std::string highway_version() {

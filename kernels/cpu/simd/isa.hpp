@@ -24,6 +24,9 @@ bool has_avx_vnni();
 /// units that are as wide and as many. That is so of AMD's with AVX-512.
 bool has_spare_adders();
 
+/// How many floats fit in one core's L2 cache. Kernels size their blocks by it.
+std::int64_t l2_floats();
+
 /// The instruction set that our kernels use, in Highway's spelling.
 std::string_view isa_name();
 std::string highway_version();

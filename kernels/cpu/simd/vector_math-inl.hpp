@@ -34,33 +34,35 @@ HWY_INLINE Vector select(Mask condition, Vector yes, Vector no) {
 /// The larger value, or NaN if either is NaN.
 HWY_INLINE Vector maximum(Vector a, Vector b) { return select(hn::Or(a > b, hn::IsNaN(a)), a, b); }
 
-/// e^x * 2^shift, for a whole `shift` that keeps that a normal number. It needs a fused
-/// multiply-add.
-HWY_INLINE Vector shifted_exp(Vector x, Vector shift) {
-  // Adding this rounds to a whole n, and leaves the exponent of 2^(n + shift) in the lowest bits.
-  const Vector rounder = splat(0x1.8p23F + 127) + shift;
-  const Vector bits = hn::MulAdd(x, splat(1.442695F), rounder);
-  const Vector n = bits - rounder;
+/// e^x / 2^n, where n is the whole number nearest to x / ln(2). It needs a fused multiply-add.
+HWY_INLINE Vector reduced_exp(Vector x, Vector n) {
   const Vector r = hn::MulAdd(n, splat(-1.4286068e-6F), hn::MulAdd(n, splat(-0.69314575F), x));
   Vector sum = splat(0.0013814467F);
   for (const float term : {0.008368781F, 0.041668393F, 0.1666652F, 0.49999994F, 1.0F, 1.0F})
     sum = hn::MulAdd(sum, r, splat(term));
+  return sum;
+}
+
+/// e^x * 2^shift, for a whole `shift` that keeps that a normal number.
+HWY_INLINE Vector shifted_exp(Vector x, Vector shift) {
+  // Adding this rounds to a whole n, and leaves the exponent of 2^(n + shift) in the lowest bits.
+  const Vector rounder = splat(0x1.8p23F + 127) + shift;
+  const Vector bits = hn::MulAdd(x, splat(1.442695F), rounder);
   const auto power = hn::ShiftLeft<23>(hn::BitCast(hn::RebindToUnsigned<Floats>(), bits));
-  return sum * hn::BitCast(Floats(), power);
+  return reduced_exp(x, bits - rounder) * hn::BitCast(Floats(), power);
+}
+
+/// e^x for x between -104 and 104. AVX-512 scales by a power of two in one instruction.
+HWY_INLINE Vector unclamped_exp(Vector x) {
+  const Vector n = hn::Round(x * splat(1.442695F));
+  return hn::MulByFloorPow2(reduced_exp(x, n), n);
 }
 
 /// Within an ulp. Above 104 the result is infinite anyway, and below -104 zero.
 HWY_INLINE Vector exp(Vector x) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
-  // AVX-512 scales by a power of two in one instruction. x86's Min and Max give their second
-  // operand if either is NaN, so this clamp keeps NaN.
-  x = hn::Min(splat(104), hn::Max(splat(-104), x));
-  const Vector n = hn::Round(x * splat(1.442695F));
-  const Vector r = hn::MulAdd(n, splat(-1.4286068e-6F), hn::MulAdd(n, splat(-0.69314575F), x));
-  Vector sum = splat(1.0F / 5040);
-  for (const float term : {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F})
-    sum = hn::MulAdd(sum, r, splat(term));
-  return hn::MulByFloorPow2(sum, n);
+  // x86's Min and Max give their second operand if either is NaN, so this clamp keeps NaN.
+  return unclamped_exp(hn::Min(splat(104), hn::Max(splat(-104), x)));
 #elif HWY_TARGET == HWY_AVX2
   x = hn::Min(splat(104), hn::Max(splat(-104), x));
   return shifted_exp(x, hn::IfNegativeThenElse(x, splat(64), splat(-64))) *
@@ -75,6 +77,8 @@ HWY_INLINE Vector exp_of_minus_abs(Vector x) {
   const Vector negative = hn::Or(x, hn::SignBit(Floats()));
 #if HWY_TARGET == HWY_AVX2
   return shifted_exp(hn::Max(splat(-104), negative), splat(64)) * splat(0x1p-64F);
+#elif HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3
+  return unclamped_exp(hn::Max(splat(-104), negative));
 #else
   return exp(negative);
 #endif

@@ -9,8 +9,10 @@ namespace {
 
 using Hint = PlacementHints::Hint;
 
+/// Whether the node reads its operands in an elementwise step.
 bool is_elementwise(const Node& node) {
-  return node.op != nullptr && (node.op->elementwise || node.is("elementwise"));
+  return node.op != nullptr &&
+         (node.op->elementwise || node.is("elementwise") || node.is("scaled_conv"));
 }
 
 class HintFinder {

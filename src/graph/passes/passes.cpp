@@ -21,6 +21,12 @@ void fold_batch_norms_on_gpu(Rewriter& r, const Node& node) {
   fold_batch_norms(r, node);
 }
 
+/// The fused convolutions have one kernel beside the reference, so the policy must not rule it out.
+bool may_fuse_convs(const Policy& policy) {
+  return policy.device == Device{} && policy.only.empty() && policy.deny.empty() &&
+         !policy.workspace_limit && !policy.scratch_limit;
+}
+
 }  // namespace
 
 bool is_sound_in_revision(std::uint64_t revision, const Function& trace, const Policy& policy) {
@@ -89,6 +95,7 @@ Optimized optimize(Function function, const std::vector<Size>& symbols, const Po
     run("fuse_quantization", fuse_quantization);
     run("fuse_residuals", fuse_residuals);
   }
+  if (may_fuse_convs(policy)) transform("fuse_convs", [&] { return fuse_convs(function); });
   transform("fuse_elementwise", [&] { return fuse_elementwise(function, constants); });
   // On the CPU the fused operator is the same two passes.
   if (policy.device != Device{})

@@ -98,7 +98,10 @@ std::optional<Function> fuse_epilogues(const Function& function, const Leaves& c
 /// Elementwise calls of one shape that read each other's results, or the same arrays, become one
 /// call of the `elementwise` operator.
 std::optional<Function> fuse_elementwise(const Function& function, const Leaves& constants);
-/// An `add` that the two passes above left by itself joins the layer or RMS norm that reads its
+/// Pointwise convolutions join the depthwise convolution between them, or the scaling of channels
+/// ahead of them, in operators that only the CPU has.
+std::optional<Function> fuse_convs(const Function& function);
+/// An `add` that the passes above left by itself joins the layer or RMS norm that reads its
 /// result, as `add_layer_norm` or `add_rms_norm`.
 std::optional<Function> fuse_add_norms(const Function& function);
 

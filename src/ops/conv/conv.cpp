@@ -4,6 +4,7 @@
 
 #include "core/checked.hpp"
 #include "ops/conv/convolution.hpp"
+#include "ops/conv/fused_convs.hpp"
 #include "ops/define.hpp"
 
 namespace opweave {
@@ -143,7 +144,7 @@ double conv_flops(const Problem& p) {
 }
 
 std::vector<OpDef> conv_operators() {
-  std::vector<OpDef> all;
+  std::vector<OpDef> all = fused_convs::definitions();
   add_with_backward(all, "conv",
                     "Cross-correlation of x [N, C, ...] with weights [M, C / groups, ...] over one "
                     "to three spatial axes, plus bias [M].",

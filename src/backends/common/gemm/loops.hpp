@@ -42,7 +42,9 @@ GemmLoops convolution_loops(const Problem& problem);
 
 /// The left factor's index among the inputs: 0, or 1 in a backward operator, whose first input is
 /// the gradient.
-inline int first_factor(const Problem& problem) { return problem.outputs.size() > 1 ? 1 : 0; }
+inline int first_factor(const Problem& problem) {
+  return problem.outputs.size() > 1 && !problem.op->outputs[1].saved ? 1 : 0;
+}
 
 /// Whether the problem is of a forward operator with a bias, which is then input 2.
 inline bool has_bias(const Problem& problem) {

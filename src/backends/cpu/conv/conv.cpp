@@ -3,6 +3,7 @@
 // Winograd and bf16) for those without groups.
 // The rest are oneDNN's.
 
+#include "backends/cpu/conv/separable.hpp"
 #include "backends/cpu/conv/window.hpp"
 #include "backends/cpu/conv/winograd.hpp"
 #include "backends/cpu/gemm/bf16_gemm.hpp"
@@ -128,6 +129,8 @@ void add_conv_kernels(std::vector<Kernel>& kernels) {
   kernels.push_back({"highway.grouped", "conv", plan_grouped, only_with_groups});
   kernels.push_back({"highway.transposed", "conv_transpose", plan_transposed});
   kernels.push_back({"highway.packed", "conv", plan_packed, packed_variants});
+  for (const char* op : {"separable_conv", "scaled_conv"})
+    kernels.push_back({"highway.separable", op, plan_separable});
 }
 
 }  // namespace opweave::cpu

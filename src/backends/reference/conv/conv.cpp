@@ -1,8 +1,12 @@
 // For one image and one group, a convolution is the weights times the matrix of input patches.
 
+#include <algorithm>
+#include <cmath>
+
 #include "backends/reference/sums.hpp"
 #include "backends/reference/taps.hpp"
 #include "ops/conv/convolution.hpp"
+#include "ops/conv/fused_convs.hpp"
 
 namespace opweave::reference {
 namespace {
@@ -77,12 +81,58 @@ class Geometry {
   Taps taps_;
 };
 
+void add_bias(Tensor<double>& y, const Tensor<double>& bias) {
+  if (bias) for_each_index(y.shape, [&](const Dims& index) { y[index] += bias.values(index[1]); });
+}
+
 void forward(Real& call) {
-  Tensor<double>& y = call.out[0];
   convolve(call);
-  if (const Tensor<double>& bias = call.in[2]) {
-    for_each_index(y.shape, [&](const Dims& index) { y[index] += bias.values(index[1]); });
+  add_bias(call.out[0], call.in[2]);
+}
+
+double activated(double x, fused_convs::Activation activation) {
+  using enum fused_convs::Activation;
+  if (activation == none || std::isnan(x)) return x;
+  if (activation == silu) return x / (1 + std::exp(-x));
+  if (activation == hardswish) return x * std::clamp(x + 3, 0.0, 6.0) / 6;
+  return activation == relu ? std::max(x, 0.0) : std::clamp(x, 0.0, 6.0);
+}
+
+/// The layers of `separable_conv` or `scaled_conv`, one after another.
+void fused_layers(Real& call) {
+  using namespace fused_convs;
+  const auto& o = call.options.as<fused_convs::Options>();
+  Tensor<double> x = call.in[0];
+  const auto activate = [&](Activation activation) {
+    for (double& value : x.values) value = activated(value, activation);
+  };
+  const auto layer = [&](int weights, std::int64_t groups, const Window& w) {
+    Tensor<double>& filters = call.in[weights];
+    Tensor<double> y(image_shape(x.shape[0], filters.shape[0], w.output));
+    Geometry({false, groups, x.shape, filters.shape, y.shape, w}).convolve(x, filters, y);
+    add_bias(y, call.in[weights + 1]);
+    x = std::move(y);
+  };
+  const auto pointwise = [&](int weights) {
+    if (call.in[weights])
+      layer(weights, 1, resolve_window(call.problem, {x.shape.from(2), 1, 1, 1, 0, 0}));
+  };
+  if (is_separable(call.problem)) {
+    pointwise(kExpansion);
+    activate(o.after_expansion);
+    layer(kDepthwise, x.shape[1], window_of(call.problem));
+    activate(o.before_projection);
+    const auto pixels = static_cast<double>(x.shape.from(2).product());
+    for_each_index(x.shape, [&](const Dims& index) { call.out[1][index] += x[index] / pixels; });
+  } else {
+    for_each_index(x.shape, [&](const Dims& index) {
+      const auto term = [&](int input) { return call.in[input] ? call.in[input][index] : 0; };
+      x[index] = ((x[index] + term(kShift)) * term(kScale)) + term(kOffset);
+    });
+    activate(o.before_projection);
   }
+  pointwise(kProjection);
+  call.out[0] = std::move(x);
 }
 
 void backward(Real& call) {
@@ -118,6 +168,8 @@ void add_conv_kernels(std::vector<Kernel>& kernels) {
   kernels.push_back(kernel("conv_backward", backward));
   kernels.push_back(kernel("conv_transpose", forward));
   kernels.push_back(kernel("conv_transpose_backward", backward));
+  kernels.push_back(kernel("separable_conv", fused_layers));
+  kernels.push_back(kernel("scaled_conv", fused_layers));
 }
 
 }  // namespace opweave::reference
