@@ -13,8 +13,7 @@ import torch
 from torch import Tensor
 
 from opweave.torch.eager import limits_of
-
-aten = torch.ops.aten
+from opweave.torch.internals import aten
 
 ASSERT = aten._assert_async.msg
 

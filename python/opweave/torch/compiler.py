@@ -7,10 +7,6 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch._dynamo.backends.common import aot_autograd
-from torch._functorch import config
-from torch._functorch.aot_autograd import make_boxed_func
-from torch._functorch.partitioners import default_partition
 
 from opweave.torch import reports
 from opweave.torch.assembly import Assembly
@@ -18,6 +14,7 @@ from opweave.torch.conversion import value_of
 from opweave.torch.decompositions import Tracer, share_one_seed
 from opweave.torch.errors import fail
 from opweave.torch.frozen import Role, role_of_state
+from opweave.torch.internals import aten, boxed, compile_with_autograd, is_buffer, split_joint_graph
 from opweave.torch.options import Options, parse
 from opweave.torch.partition import COPY_INTO, Partition
 from opweave.torch.region import Region
@@ -29,8 +26,6 @@ from opweave.torch.rewrites.rotary import fuse_rotary_gradients
 from opweave.torch.rewrites.statistics import correct_statistics
 from opweave.torch.sizes import Sizes, examples_for, symbols_in
 from opweave.torch.support import Support
-
-aten = torch.ops.aten
 
 
 def _tidy(graph: fx.Graph) -> None:
@@ -54,12 +49,8 @@ def _tidy(graph: fx.Graph) -> None:
 
 def _buffers_among(module: fx.GraphModule, inputs: Sequence[Any]) -> set[int]:
     """The identities of the inputs that Dynamo found among some module's buffers."""
-    sources = [
-        getattr(node, "_dynamo_source", None) for node in module.graph.find_nodes(op="placeholder")
-    ]
-    return {
-        id(x) for x, source in zip(inputs, sources, strict=True) if "'_buffers'" in repr(source)
-    }
+    pairs = zip(inputs, module.graph.find_nodes(op="placeholder"), strict=True)
+    return {id(x) for x, node in pairs if is_buffer(node)}
 
 
 class _Compiler:
@@ -93,7 +84,7 @@ class _Compiler:
     ) -> Any:
         self._visible_outputs = num_fwd_outputs
         self._prepare(joint.graph)
-        return default_partition(joint, inputs, num_fwd_outputs=num_fwd_outputs, **more)
+        return split_joint_graph(joint, inputs, num_fwd_outputs=num_fwd_outputs, **more)
 
     def inference(self, module: fx.GraphModule, _: object) -> Any:
         self._prepare(module.graph)
@@ -143,7 +134,7 @@ class _Compiler:
             return role_of_state(tensor) if is_state and is_static else "input"
 
         make_region = partial(Region, options=options, role_of=role_of)
-        return make_boxed_func(Assembly(module, partition, sizes, saved, make_region).build())
+        return boxed(Assembly(module, partition, sizes, saved, make_region).build())
 
 
 def backend(
@@ -162,16 +153,13 @@ def backend(
             fuse_patterns(each)
             if aten.scaled_dot_product_attention not in compiler.denied:
                 group_heads(each)
-    # DDP's splitting of a graph recognizes Dynamo's own wrapper around AOTAutograd, and no other.
-    lower = aot_autograd(
-        fw_compiler=compiler.forward,
-        bw_compiler=compiler.backward,
-        inference_compiler=compiler.inference,
-        partition_fn=compiler.split,
-        decompositions=compiler.tracer.decompositions(),
-        keep_inference_input_mutations=True,
-    )
-    # No engine writes over a saved tensor, so a backward graph may run any number of times.
-    with compiler.tracer.tracing(), config.patch(donated_buffer=False):
-        compiled: Callable[..., Any] = lower(module, example_inputs)
-    return compiled
+    with compiler.tracer.tracing():
+        return compile_with_autograd(
+            module,
+            example_inputs,
+            decompositions=compiler.tracer.decompositions(),
+            inference=compiler.inference,
+            split=compiler.split,
+            forward=compiler.forward,
+            backward=compiler.backward,
+        )

@@ -17,6 +17,7 @@ from opweave.torch.converters import CONVERTERS
 from opweave.torch.converters.table import Call, as_dtype
 from opweave.torch.eager import decline_if_a_number_is_refused
 from opweave.torch.errors import decline
+from opweave.torch.internals import parameters_of
 from opweave.torch.sizes import Bindings, evaluate, order_of
 from opweave.torch.streams import on_current_stream, seeded
 from opweave.torch.tensors import dense_strides, name_of, to_capsule
@@ -31,7 +32,7 @@ Takes: TypeAlias = Callable[[Any, Sequence[Any], Any], bool]
 
 def by_position(target: Any, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
     """Every argument of the operator's schema, in order and with the defaults filled in."""
-    rest = target._schema.arguments[len(args) :]
+    rest = parameters_of(target)[len(args) :]
     return [*args, *[kwargs.get(each.name, each.default_value) for each in rest]]
 
 
@@ -40,7 +41,7 @@ def arguments_of(node: fx.Node) -> list[Any]:
 
 
 def is_seed(target: Any, position: int) -> bool:
-    return bool(target.namespace == "opweave" and target._schema.arguments[position].name == "seed")
+    return bool(target.namespace == "opweave" and parameters_of(target)[position].name == "seed")
 
 
 def seed_of(node: fx.Node) -> fx.Node | None:

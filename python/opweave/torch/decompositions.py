@@ -6,16 +6,13 @@ own functions, such as that of `nn.MultiheadAttention`.
 """
 
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
+from contextlib import AbstractContextManager
 from functools import partial, reduce
 from typing import Any
 
 import torch
 from torch import Tensor, fx
-from torch._C import DispatchKey
-from torch._decomp import get_decompositions
-from torch.fx.experimental.proxy_tensor import disable_proxy_modes_tracing
 from torch.fx.node import map_aggregate
 from torch.utils.checkpoint import CheckpointPolicy
 
@@ -23,12 +20,17 @@ from opweave.torch import library
 from opweave.torch.checks import CHECKS
 from opweave.torch.conversion import Takes, by_position
 from opweave.torch.eager import is_out_of_range
+from opweave.torch.internals import (
+    aten,
+    decompositions_of,
+    is_transforming,
+    is_wrapper,
+    overriding,
+    without_recording,
+)
 from opweave.torch.library import ops
 from opweave.torch.random_calls import RandomCalls
 from opweave.torch.sizes import order_of
-from opweave.torch.tensors import is_wrapper
-
-aten = torch.ops.aten
 
 #: These are left to PyTorch's decompositions, which use only operators that opweave has.
 DECOMPOSED = [
@@ -139,7 +141,7 @@ class Tracer:
         self._orders: dict[str, list[int] | None] = {}
 
     def decompositions(self) -> dict[Any, Callable[..., Any]]:
-        decompositions = get_decompositions(DECOMPOSED)
+        decompositions = decompositions_of(DECOMPOSED)
         table: dict[Any, Callable[..., Any]] = {
             op: partial(_decompose, op, decompositions.get(op)) for op in (*decompositions, *CHECKS)
         }
@@ -150,16 +152,14 @@ class Tracer:
 
     def _call(self, target: Any, original: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
         arguments = by_position(target, args, kwargs)
-        is_transformed = torch._C._are_functorch_transforms_active()
-        has_duals = torch.autograd.forward_ad._current_level >= 0
-        is_plain = not (is_transformed or has_duals or any(map(is_wrapper, arguments)))
+        is_plain = not (is_transforming() or any(map(is_wrapper, arguments)))
         stand_in = STAND_INS[target](*arguments) if is_plain else None
         if stand_in is None:
             return original(*args, **kwargs)
         name, own = stand_in
         key = repr((target, map_aggregate(arguments, _outline)))
         if key not in self._orders:
-            with disable_proxy_modes_tracing():
+            with without_recording():
                 model = original(*map_aggregate(args, _blank), **map_aggregate(kwargs, _blank))
                 self._orders[key] = self._order_for(name, own, model)
         if self._orders[key] is None:
@@ -182,27 +182,10 @@ class Tracer:
             own[-1] if is_alike and self._takes(getattr(ops, name).default, own, results) else None
         )
 
-    @contextmanager
-    def tracing(self) -> Iterator[None]:
-        """Temporarily installs the stand-ins as the operators' Python kernels.
-
-        That is safe because only tracing consults these kernels, and PyTorch compiles one graph at
-        a time.
-        """
-        key = DispatchKey.CompositeImplicitAutograd
-        before = {
-            op: dict(op.py_kernels) for op in STAND_INS if op.overloadpacket not in self._denied
-        }
-        try:
-            for op, kernels in before.items():
-                original = kernels.get(key) or partial(op._op_dk, key)
-                op.py_kernels[key] = partial(self._call, op, original)
-                op._dispatch_cache.clear()
-            yield
-        finally:
-            for op, kernels in before.items():
-                op.py_kernels = kernels
-                op._dispatch_cache.clear()
+    def tracing(self) -> AbstractContextManager[None]:
+        """In this block, PyTorch's tracing calls the stand-ins."""
+        allowed = [op for op in STAND_INS if op.overloadpacket not in self._denied]
+        return overriding(allowed, self._call)
 
 
 def _spelled_out(arguments: Sequence[Any], random: Callable[[], Sequence[Any]]) -> list[Any]:

@@ -1,24 +1,15 @@
 """Asks PyTorch's own kernels what its tracing does not tell."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import torch
-from torch._dispatch.python import no_python_dispatcher
 from torch.fx.node import map_aggregate
-from torch.utils._python_dispatch import _disable_current_modes
 
 from opweave.torch.errors import decline
+from opweave.torch.internals import eagerly, parameters_of
 from opweave.torch.sizes import Bindings, evaluate, evaluate_all
-
-
-@contextmanager
-def eagerly() -> Iterator[None]:
-    """PyTorch's own kernels run in this block, even while a graph is being traced."""
-    with _disable_current_modes(), no_python_dispatcher():
-        yield
 
 
 def limits_of(dtype: torch.dtype) -> tuple[float, float]:
@@ -46,7 +37,7 @@ def decline_if_a_number_is_refused(
     its range is an error for some operators, and wraps around or becomes infinite for others. Such
     numbers are rare, so the call is simply tried on zeros.
     """
-    pairs = list(zip(target._schema.arguments, values, strict=True))
+    pairs = list(zip(parameters_of(target), values, strict=True))
     numbers = [value for each, value in pairs if str(each.type) in ("number", "Optional[number]")]
     if not any(is_out_of_range(evaluate(number, bindings), dtype) for number in numbers):
         return

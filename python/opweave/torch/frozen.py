@@ -18,6 +18,7 @@ from torch import Tensor
 
 import opweave as ow
 from opweave.torch.errors import fail
+from opweave.torch.internals import versions_of
 from opweave.torch.tensors import is_dense
 
 #: A weight is frozen, and frozen again when it changes. A buffer is frozen until it changes and is
@@ -114,7 +115,7 @@ class Instances:
 
     def of(self, tensors: Sequence[Tensor]) -> Instance:
         key = tuple([id(tensors[i]) for i in self._weights])
-        versions = [tensors[i]._version for i in self._weights]
+        versions = versions_of(tensors, self._weights)
         known = self._entries.get(key)
         if known is None or known.versions != versions or not known.weights.matches(tensors):
             buffers = [i for i in self._buffers if _is_readable(tensors[i])]

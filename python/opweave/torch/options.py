@@ -8,6 +8,7 @@ import torch
 
 import opweave as ow
 from opweave.torch.errors import fail
+from opweave.torch.internals import is_packet
 
 MODES: dict[str, dict[str, bool]] = {
     "default": {},
@@ -86,6 +87,6 @@ def packet_of(operator: object) -> Any:
         found = getattr(getattr(torch.ops, namespace, None), name, None)
     else:
         found = getattr(operator, "overloadpacket", operator)
-    if not isinstance(found, torch._ops.OpOverloadPacket):
+    if not is_packet(found):
         fail("invalid_argument", f"deny has {operator!r}, expected an operator such as 'aten.gelu'")
     return found

@@ -19,11 +19,12 @@ from opweave.torch.checks import ASSERT
 from opweave.torch.conversion import arguments_of, value_of
 from opweave.torch.converters import CONVERTERS
 from opweave.torch.converters.table import NEEDS_DATA
+from opweave.torch.internals import aten
 from opweave.torch.library import ops
 from opweave.torch.sizes import SYMBOLIC, Sizes, symbols_in
 from opweave.torch.support import Support, tensors_in
 
-COPY_INTO = torch.ops.aten.copy_.default
+COPY_INTO = aten.copy_.default
 
 
 @dataclass

@@ -6,10 +6,9 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from opweave.torch.internals import aten
 from opweave.torch.library import ops
 from opweave.torch.sizes import order_of
-
-aten = torch.ops.aten
 
 
 class RandomCalls:

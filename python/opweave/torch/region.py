@@ -16,6 +16,7 @@ from opweave import Array
 from opweave.torch import tf32
 from opweave.torch.conversion import TRUTH, convert_node, value_of
 from opweave.torch.frozen import Instance, Instances, Role
+from opweave.torch.internals import expression_of
 from opweave.torch.options import Options
 from opweave.torch.sizes import Bindings, evaluator, symbols_in
 from opweave.torch.streams import on_current_stream, seeded
@@ -41,7 +42,9 @@ class Outline:
 def _declared(tensor: torch.Tensor) -> ow.typing.Input:
     """A fake tensor as a graph's input. Axes with one expression have one name."""
     sizes: Sequence[Any] = tensor.shape
-    return name_of(tensor.dtype), [str(n.node.expr) if symbols_in(n) else int(n) for n in sizes]
+    return name_of(tensor.dtype), [
+        str(expression_of(n)) if symbols_in(n) else int(n) for n in sizes
+    ]
 
 
 def _near(scalar: torch.Tensor, device: torch.device) -> torch.Tensor:
@@ -66,7 +69,7 @@ class _Symbols:
         self.all = sorted(symbols_in(used), key=str)
         self._device = outline.device
         self._axes = {
-            size.node.expr: (x.name, axis)
+            expression_of(size): (x.name, axis)
             for x in outline.inputs
             for axis, size in enumerate(value_of(x).shape)
             if isinstance(size, torch.SymInt)

@@ -9,6 +9,13 @@ import torch
 from torch import fx
 
 import opweave as ow
+from opweave.torch.internals import (
+    bounds_of,
+    expression_of,
+    has_symbolic_sizes,
+    hints_of,
+    plain_type_of,
+)
 from opweave.torch.tensors import axis_order
 
 #: A value for each of some symbols. While an engine traces, it may be an `ow.Size`.
@@ -20,9 +27,9 @@ SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 def symbols_in(value: Any) -> set[Any]:
     """The symbols in a number, in a tensor's sizes and strides, or in a list of those."""
     if isinstance(value, SYMBOLIC):
-        return set(value.node.expr.free_symbols)
+        return set(expression_of(value).free_symbols)
     if isinstance(value, torch.Tensor):
-        if not value._has_symbolic_sizes_strides:
+        if not has_symbolic_sizes(value):
             return set()
         return symbols_in([*value.shape, *value.stride(), value.storage_offset()])
     if isinstance(value, list | tuple):
@@ -71,9 +78,9 @@ def evaluate(value: Any, bindings: Bindings) -> Any:
     """One of PyTorch's symbolic numbers as a plain one or an `ow.Size`. All else stays as it is."""
     if not isinstance(value, SYMBOLIC):
         return value
-    number = _compiled(value.node.expr)(bindings)
+    number = _compiled(expression_of(value))(bindings)
     is_size = isinstance(number, ow.Size) and isinstance(value, torch.SymInt)
-    return number if is_size else value.node.pytype(number)
+    return number if is_size else plain_type_of(value)(number)
 
 
 def evaluate_all(values: Iterable[Any], bindings: Bindings) -> tuple[int, ...]:
@@ -82,19 +89,18 @@ def evaluate_all(values: Iterable[Any], bindings: Bindings) -> tuple[int, ...]:
 
 def evaluator(values: Iterable[Any]) -> Callable[[Bindings], tuple[int, ...]]:
     """`evaluate_all` for sizes that are asked for in each call, with plain numbers as bindings."""
-    parts: list[Any] = [x if type(x) is int else _compiled(x.node.expr) for x in values]
+    parts: list[Any] = [x if type(x) is int else _compiled(expression_of(x)) for x in values]
     return lambda bindings: tuple([x if type(x) is int else int(x(bindings)) for x in parts])
 
 
 def examples_for(value: Any) -> dict[Any, int]:
     """What the integer symbols in a value were when it was traced, where that is known."""
     if isinstance(value, torch.SymInt | torch.SymFloat | torch.SymBool):
-        known = value.node.shape_env
-        hints = known.backed_var_to_val if hasattr(known, "backed_var_to_val") else known.var_to_val
+        hints = hints_of(value)
         # A jagged tensor's ragged size has a hint that is no number.
         whole = [s for s in symbols_in(value) if s.is_integer and s in hints]
         return {s: int(hints[s]) for s in whole if hints[s].is_Integer}
-    if isinstance(value, torch.Tensor) and value._has_symbolic_sizes_strides:
+    if isinstance(value, torch.Tensor) and has_symbolic_sizes(value):
         return examples_for([*value.shape, *value.stride(), value.storage_offset()])
     if isinstance(value, list | tuple):
         return {s: n for item in value for s, n in examples_for(item).items()}
@@ -109,8 +115,8 @@ def order_of(tensor: torch.Tensor) -> list[int]:
 
 def _invented_example(size: torch.SymInt) -> int:
     """A size that depends on data had no value at tracing, so converters are tried on this one."""
-    limits = size.node.shape_env.var_to_range[size.node.expr]
-    return int(min(max(2, limits.lower), limits.upper))
+    least, greatest = bounds_of(size)
+    return int(min(max(2, least), greatest))
 
 
 class Sizes:
@@ -143,15 +149,17 @@ class Sizes:
         if not isinstance(value, torch.Tensor) or value.is_nested:
             return
         for axis, size in enumerate(value.shape):
-            is_symbol = isinstance(size, torch.SymInt) and size.node.expr.is_Symbol
-            if is_symbol and size.node.expr not in self.examples:
-                self.examples[size.node.expr] = _invented_example(size)
-                self.bound_by.setdefault(node, {})[size.node.expr] = axis
+            if not isinstance(size, torch.SymInt):
+                continue
+            symbol = expression_of(size)
+            if symbol.is_Symbol and symbol not in self.examples:
+                self.examples[symbol] = _invented_example(size)
+                self.bound_by.setdefault(node, {})[symbol] = axis
 
     def _offer(self, value: Any, argument: int, read: Callable[..., int]) -> None:
         if not isinstance(value, torch.SymInt):
             return
-        symbol = value.node.expr
+        symbol = expression_of(value)
         if symbol.is_Symbol and symbol not in self._readers and (example := examples_for(value)):
             self._readers[symbol] = (argument, read)
             self.examples |= example

@@ -7,12 +7,13 @@ from typing import Any
 import torch
 
 import opweave as ow
+from opweave.torch.internals import to_dlpack
 
 _NOTHING = nullcontext()
 
 
 def _allocate(size: int, device: str) -> Any:
-    return torch._C._to_dlpack(torch.empty(size, dtype=torch.uint8, device=device))
+    return to_dlpack(torch.empty(size, dtype=torch.uint8, device=device))
 
 
 @contextmanager
@@ -39,7 +40,7 @@ def on_current_stream(device: torch.device) -> AbstractContextManager[None]:
 
 @contextmanager
 def _seeded_on_device(seed: torch.Tensor) -> Iterator[int]:
-    with ow.SeedScope(torch._C._to_dlpack(seed)):
+    with ow.SeedScope(to_dlpack(seed)):
         yield 0
 
 

@@ -17,6 +17,7 @@ from opweave.torch.converters import CONVERTERS
 from opweave.torch.converters.table import Call
 from opweave.torch.decompositions import DECOMPOSED, STAND_INS
 from opweave.torch.errors import decline, fail
+from opweave.torch.internals import is_composite, is_mutating
 from opweave.torch.options import Options, packet_of
 from opweave.torch.random_calls import RandomCalls
 from opweave.torch.rewrites.fused_calls import REPLACED
@@ -66,7 +67,7 @@ class Support:
         self.denied: Collection[Any] = {packet_of(each) for each in options.deny}
         for packet in self.denied:
             overloads = [getattr(packet, name) for name in packet.overloads()]
-            if str(packet) not in operators() and any(each._can_decompose() for each in overloads):
+            if str(packet) not in operators() and any(map(is_composite, overloads)):
                 fail(
                     "invalid_argument",
                     f"deny has {packet}, which PyTorch replaces before a backend sees it; "
@@ -132,7 +133,7 @@ class Support:
                 decline("it has a tensor that is not strided")
             if tensor.device != device and (tensor.ndim > 0 or tensor.device.type != "cpu"):
                 decline("it has tensors on two devices")
-        if target._schema.is_mutable and operands[0].is_neg():
+        if is_mutating(target) and operands[0].is_neg():
             decline("it writes to a lazily negated tensor")
         # Under `strict`, a slow answer is better than none.
         if self._strict:

@@ -6,6 +6,7 @@ from typing import Any
 import torch
 
 from opweave.torch.errors import decline
+from opweave.torch.internals import is_zero_tensor, to_dlpack
 
 NAMES = {
     torch.float32: "f32",
@@ -62,10 +63,5 @@ def without_gaps(shape: Sequence[int], strides: Sequence[int]) -> tuple[int, ...
 def to_capsule(tensor: torch.Tensor) -> Any:
     """DLPack without its Python protocol, which is slower and refuses a tensor that needs grad."""
     # A lazily negated tensor and a zero tensor do not have their values in memory.
-    is_lazy = tensor.is_neg() or tensor._is_zerotensor()
-    return torch._C._to_dlpack(tensor.clone() if is_lazy else tensor)
-
-
-def is_wrapper(value: object) -> bool:
-    """A subclass such as a jagged or distributed tensor, which knows only certain operators."""
-    return isinstance(value, torch.Tensor) and hasattr(value, "__tensor_flatten__")
+    is_lazy = tensor.is_neg() or is_zero_tensor(tensor)
+    return to_dlpack(tensor.clone() if is_lazy else tensor)

@@ -7,8 +7,7 @@ import torch
 from torch import fx
 
 from opweave.torch.conversion import value_of
-
-aten = torch.ops.aten
+from opweave.torch.internals import aten, fp32_precision
 
 #: PyTorch's name for the flag that governs an operator.
 _FLAG_OF = {
@@ -35,9 +34,7 @@ def flags_for(nodes: Iterable[fx.Node]) -> Flags:
 
 
 def those_set(flags: Flags) -> Flags:
-    # The `allow_tf32` flags write through to these, and reading them is an error for a program that
-    # has set `fp32_precision`.
-    return tuple([x for x in flags if torch._C._get_fp32_precision_getter("cuda", x) == "tf32"])
+    return tuple([x for x in flags if fp32_precision("cuda", x) == "tf32"])
 
 
 def with_tf32(settings: dict[str, Any], allowed: Flags) -> dict[str, Any]:

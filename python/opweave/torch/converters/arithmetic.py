@@ -19,6 +19,7 @@ from opweave.torch.converters.table import (
     wide,
 )
 from opweave.torch.errors import decline
+from opweave.torch.internals import returns_tensor
 
 
 def _overloads(name: str) -> list[Any]:
@@ -26,7 +27,7 @@ def _overloads(name: str) -> list[Any]:
     packet = getattr(aten, name)
     kinds = ("default", "Tensor", "Scalar", "Scalar_Tensor")
     found = [getattr(packet, kind) for kind in kinds if kind in packet.overloads()]
-    return [each for each in found if str(each._schema.returns[0].type) == "Tensor"]
+    return [each for each in found if returns_tensor(each)]
 
 
 def _promoting(function: Callable[..., Array], call: Call, *operands: Operand) -> Array:

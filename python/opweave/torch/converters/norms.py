@@ -6,6 +6,7 @@ import opweave as ow
 from opweave import Array
 from opweave.torch import library
 from opweave.torch.converters.table import Call, Ints, Results, as_dtype, aten, converts, wide
+from opweave.torch.internals import has_operator
 
 Maybe = Array | None
 
@@ -119,16 +120,20 @@ def rms_norm_backward(
     return ow.rms_norm_backward(grad, x, rstd, scale, -axes)
 
 
-@converts(aten._fused_rms_norm)
 def fused_rms_norm(call: Call, x: Array, shape: Ints, scale: Maybe, eps: float | None) -> Results:
     return ow.rms_norm(x, scale, -len(shape), eps, saved=True)
 
 
-@converts(aten._fused_rms_norm_backward)
 def fused_rms_norm_backward(
     call: Call, grad: Array, x: Array, shape: Ints, rstd: Array, scale: Maybe, _: object
 ) -> Results:
     return ow.rms_norm_backward(grad, x, _widened(rstd)[0], scale, -len(shape))
+
+
+# Older versions of PyTorch lack this pair of operators.
+if has_operator("_fused_rms_norm_backward"):
+    converts(aten._fused_rms_norm)(fused_rms_norm)
+    converts(aten._fused_rms_norm_backward)(fused_rms_norm_backward)
 
 
 def _all_but(axis: int, x: Array) -> list[int]:

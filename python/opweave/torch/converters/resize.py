@@ -27,8 +27,8 @@ from opweave.torch.converters.table import (
     is_float,
     wide,
 )
-from opweave.torch.eager import eagerly
 from opweave.torch.errors import decline
+from opweave.torch.internals import eagerly
 from opweave.torch.tensors import axis_order, dense_strides, is_dense
 
 #: PyTorch picks a kernel by whether an image has more than three channels.

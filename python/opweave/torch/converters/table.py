@@ -17,10 +17,9 @@ import torch
 import opweave as ow
 from opweave import Array
 from opweave.torch.errors import decline
+from opweave.torch.internals import aten as aten
 from opweave.torch.sizes import Bindings, evaluate, evaluate_all
 from opweave.torch.tensors import DTYPES, name_of
-
-aten = torch.ops.aten
 
 Operand: TypeAlias = Array | float
 Ints: TypeAlias = Sequence[int]

@@ -9,9 +9,8 @@ from torch import fx
 from torch.fx.node import map_aggregate
 
 from opweave.torch.conversion import Takes, arguments_of, value_of
+from opweave.torch.internals import aten
 from opweave.torch.library import ops
-
-aten = torch.ops.aten
 
 _CAST = aten._to_copy.default
 _HALVES = (torch.float16, torch.bfloat16)

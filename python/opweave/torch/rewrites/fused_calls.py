@@ -14,15 +14,13 @@ from typing import Any
 
 import torch
 from torch import fx
-from torch.fx.experimental.symbolic_shapes import statically_known_true
 from torch.fx.node import map_aggregate
 
 from opweave.torch import library
 from opweave.torch.conversion import Takes, arguments_of, value_of
+from opweave.torch.internals import aten, backward_of, is_always_true, parameters_of
 from opweave.torch.library import ops
 from opweave.torch.sizes import order_of
-
-aten = torch.ops.aten
 
 _FLASH = aten._scaled_dot_product_flash_attention.default
 _ATTENTIONS = (
@@ -34,7 +32,7 @@ REPLACED = (*_ATTENTIONS, aten.native_dropout.default)
 
 
 def _named(node: fx.Node) -> dict[str, Any]:
-    names = [each.name for each in node.target._schema.arguments]
+    names = [each.name for each in parameters_of(node.target)]
     return dict(zip(names, arguments_of(node), strict=True))
 
 
@@ -45,7 +43,7 @@ def _items(node: fx.Node, is_first: bool) -> list[fx.Node]:
 
 def _backward_calls(node: fx.Node) -> list[fx.Node] | None:
     """The calls that read a call's later results, or None if one is not its backward operator."""
-    backward = getattr(aten, f"{node.target._opname}_backward").default
+    backward = backward_of(node.target)
     readers = dict.fromkeys(user for item in _items(node, False) for user in item.users)
     return list(readers) if all(each.target is backward for each in readers) else None
 
@@ -115,7 +113,7 @@ class FusedCalls:
         given = _named(node)
         query, key = value_of(given["query"]), value_of(given["key"])
         # Unlike the others, FlashAttention puts the diagonal through the bottom right corner.
-        is_square = statically_known_true(query.shape[-2] == key.shape[-2])
+        is_square = is_always_true(query.shape[-2] == key.shape[-2])
         if node.target is _FLASH and given["is_causal"] and not is_square:
             return
         if any(_named(each)["logsumexp"] not in node.users for each in backward):

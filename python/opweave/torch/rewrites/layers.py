@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, fx
 from torch.nn import functional
 
+from opweave.torch.internals import fused_encoder_layer, fused_multi_head_attention
+
 
 def _attention(
     query: Tensor,
@@ -63,8 +65,8 @@ def _encoder_layer(x: Tensor, width: int, heads: int, *rest: Any) -> Tensor:
 
 #: For each fused call, its decomposition and the number of arguments that `torch.nn` gives it.
 _LAYERS = {
-    torch._transformer_encoder_layer_fwd: (_encoder_layer, 20),
-    torch._native_multi_head_attention: (_attention, 13),
+    fused_encoder_layer: (_encoder_layer, 20),
+    fused_multi_head_attention: (_attention, 13),
 }
 
 

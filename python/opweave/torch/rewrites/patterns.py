@@ -11,10 +11,16 @@ from typing import Any, TypeAlias
 
 import torch
 from torch import Tensor, fx
-from torch.fx.experimental.symbolic_shapes import statically_known_true, sym_eq
 
+from opweave.torch.internals import (
+    equality,
+    is_always_true,
+    is_erased,
+    is_wrapper,
+    without_autocast,
+)
 from opweave.torch.sizes import order_of
-from opweave.torch.tensors import inverse, is_wrapper
+from opweave.torch.tensors import inverse
 
 #: A name stands for one value wherever it occurs, and a tuple for a call with its arguments.
 Pattern: TypeAlias = str | float | tuple[Any, ...]
@@ -72,7 +78,7 @@ def _is_plain(x: Any) -> bool:
 
 
 def _same(a: Any, b: Any) -> bool:
-    return bool(statically_known_true(sym_eq(tuple(a), tuple(b))))
+    return is_always_true(equality(tuple(a), tuple(b)))
 
 
 def _in_order(x: Tensor, order: list[int]) -> Tensor:
@@ -89,7 +95,7 @@ def _gelu(x: Tensor) -> Tensor:
 
 def _rms_norm(x: Tensor, eps: float, order: list[int], scale: Tensor | None = None) -> Tensor:
     # On a GPU, autocast would widen a half type to f32.
-    with torch._C._DisableAutocast():
+    with without_autocast():
         return _in_order(torch.rms_norm(x, x.shape[-1:], scale, eps), order)
 
 
@@ -183,7 +189,7 @@ def fuse_patterns(module: fx.GraphModule) -> None:
     graph, changed = module.graph, False
     for node in list(graph.nodes):
         for pattern, function in wholes:
-            found = None if node._erased else _match(pattern, node, {})
+            found = None if is_erased(node) else _match(pattern, node, {})
             if found is None or not _fits(node, found):
                 continue
             steps, given = _whole_rms_norm(node, found) if pattern is _RMS_NORM else ([], found)

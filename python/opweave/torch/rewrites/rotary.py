@@ -10,9 +10,8 @@ import torch
 from torch import fx
 
 from opweave.torch.conversion import Takes, arguments_of, value_of
+from opweave.torch.internals import aten, is_erased, parameters_of
 from opweave.torch.library import ops
-
-aten = torch.ops.aten
 
 #: Each gives equal halves of the last axis for equal halves, if that axis keeps its size.
 _KEEP_HALVES = (
@@ -24,7 +23,7 @@ _KEEP_HALVES = (
 def _operands(node: Any, target: Any) -> list[Any]:
     """The arguments of a call of `target`, and for anything else a list of Nones."""
     is_call = isinstance(node, fx.Node) and node.target is target
-    return arguments_of(node) if is_call else [None] * len(target._schema.arguments)
+    return arguments_of(node) if is_call else [None] * len(parameters_of(target))
 
 
 def _has_equal_halves(table: Any, size: int) -> bool:
@@ -96,7 +95,7 @@ def _match(node: fx.Node) -> list[fx.Node] | None:
 def fuse_rotary_gradients(graph: fx.Graph, takes: Takes) -> None:
     target = ops.rotary_embedding_backward.default
     for node in graph.find_nodes(op="call_function", target=aten.add.Tensor):
-        operands = None if node._erased else _match(node)
+        operands = None if is_erased(node) else _match(node)
         if operands and takes(target, operands, value_of(node)):
             with graph.inserting_after(node):
                 whole = graph.call_function(target, tuple(operands))
@@ -108,5 +107,5 @@ def _erase_with_unused_operands(node: fx.Node) -> None:
     operands = node.all_input_nodes
     node.graph.erase_node(node)
     for operand in operands:
-        if operand.op == "call_function" and not operand.users and not operand._erased:
+        if operand.op == "call_function" and not operand.users and not is_erased(operand):
             _erase_with_unused_operands(operand)

@@ -12,8 +12,7 @@ import torch
 from torch import fx
 
 from opweave.torch.conversion import value_of
-
-aten = torch.ops.aten
+from opweave.torch.internals import aten, fake_mode_of
 
 #: The second and third results of each are the mean and the reciprocal standard deviation.
 NORMS = (
@@ -26,7 +25,7 @@ NORMS = (
 
 def _set_dtypes(node: fx.Node, dtypes: dict[int, torch.dtype]) -> None:
     values = list(value_of(node))
-    with values[0].fake_mode:
+    with fake_mode_of(values[0]):
         for i, dtype in dtypes.items():
             values[i] = values[i].to(dtype)
     node.meta["val"] = tuple(values)
