@@ -123,6 +123,20 @@ def check_dynamic_shapes() -> None:
     assert len(report().graphs) == 2, report()
 
 
+def check_constants_and_changing_floats() -> None:
+    def function(x: Tensor, temperature: float) -> Tensor:
+        return (x / temperature + torch.tensor([1.0, 2.0, 3.0])).softmax(-1)
+
+    fast, x = compiled(function), torch.randn(4, 3, requires_grad=True)
+    for temperature in (0.5, 0.7, 0.9):
+        got, expected = in_opweave(fast, x, temperature), function(x, temperature)
+        assert_close(got, expected)
+        gradient = in_opweave(torch.autograd.grad, got[:, 0].sum(), x)
+        assert_close(gradient, torch.autograd.grad(expected[:, 0].sum(), x))
+        with torch.no_grad():
+            assert_close(in_opweave(fast, x, temperature), expected)
+
+
 def check_fallback() -> None:
     def function(x: Tensor) -> Tensor:
         return x.exp().lgamma() + 1
@@ -134,8 +148,14 @@ def check_fallback() -> None:
 
 
 def main() -> None:
-    checks = (check_inference, check_freeze, check_training, check_dynamic_shapes, check_fallback)
-    for check in checks:
+    for check in (
+        check_inference,
+        check_freeze,
+        check_training,
+        check_dynamic_shapes,
+        check_constants_and_changing_floats,
+        check_fallback,
+    ):
         torch.compiler.reset()
         torch.manual_seed(0)
         report(clear=True)

@@ -167,6 +167,11 @@ def test_resetting_dynamo_releases_the_engines(engines):
     assert [engine() for engine in engines] == [None]
 
 
+@torch.compiler.disable
+def add_outside_any_graph(total, y):
+    total.add_(y)
+
+
 class Stateful(nn.Module):
     def __init__(self, how):
         super().__init__()
@@ -178,7 +183,7 @@ class Stateful(nn.Module):
         if self.how == "in_a_later_graph":
             torch._dynamo.graph_break()
         if self.how == "outside_any_graph":
-            torch.compiler.disable(lambda: self.total.add_(y))()
+            add_outside_any_graph(self.total, y)
         elif self.how == "replaced":
             self.total = self.total + y
         elif self.how == "through_a_view":

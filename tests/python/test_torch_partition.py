@@ -91,6 +91,13 @@ def test_pytorchs_random_calls_keep_their_order():
     assert_same(*results)
 
 
+def capturing(is_on):
+    """In the older versions of PyTorch, `fullgraph=True` does not imply these settings."""
+    return torch._dynamo.config.patch(
+        capture_dynamic_output_shape_ops=is_on, capture_scalar_outputs=is_on
+    )
+
+
 DEPENDENT = {
     "mask": lambda x: (x * 2)[x > 0].tanh().mean() + x,
     "nonzero": lambda x: (x.relu().nonzero() * 2, x + 1),
@@ -103,8 +110,9 @@ DEPENDENT = {
 @pytest.mark.parametrize("name", DEPENDENT)
 def test_sizes_and_numbers_may_depend_on_data(name, captured):
     fast = lenient(DEPENDENT[name], fullgraph=captured)
-    for _ in range(3):
-        assert_trains_alike(DEPENDENT[name], fast, torch.randn(4, 5))
+    with capturing(captured):
+        for _ in range(3):
+            assert_trains_alike(DEPENDENT[name], fast, torch.randn(4, 5))
 
 
 MASKED = {
@@ -120,8 +128,9 @@ MASKED = {
 def test_masks_pick_any_number_of_elements_under_strict(name):
     fast, one = compiled(MASKED[name]), -torch.ones(4, 5)
     one[2, 0] = 1
-    for x in (torch.randn(4, 5), -torch.rand(4, 5), one, torch.rand(4, 5)):
-        assert_trains_alike(MASKED[name], fast, x)
+    with capturing(True):
+        for x in (torch.randn(4, 5), -torch.rand(4, 5), one, torch.rand(4, 5)):
+            assert_trains_alike(MASKED[name], fast, x)
 
 
 def test_cond_runs_between_regions():

@@ -48,7 +48,7 @@ WRITES = {
     "data_copy": lambda model: model[0].weight.data.copy_(torch.randn(8, 3, 3, 3) / 4),
     "new_data": lambda model: setattr(model[0].weight, "data", torch.randn(8, 3, 3, 3) / 4),
     "numpy": lambda model: model[0].weight.detach().numpy().fill(0.1),
-    "dlpack": lambda model: np.from_dlpack(model[0].bias.detach()).fill(1),
+    "dlpack": lambda model: torch.from_dlpack(model[0].bias.detach()).fill_(1),
     "statistics": lambda model: model.train()(torch.randn(2, 3, 8, 8) + 1) is model.eval(),
 }
 

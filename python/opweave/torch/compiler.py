@@ -14,7 +14,14 @@ from opweave.torch.conversion import value_of
 from opweave.torch.decompositions import Tracer, share_one_seed
 from opweave.torch.errors import fail
 from opweave.torch.frozen import Role, role_of_state
-from opweave.torch.internals import aten, boxed, compile_with_autograd, is_buffer, split_joint_graph
+from opweave.torch.internals import (
+    aten,
+    boxed,
+    compile_with_autograd,
+    describe_constants,
+    is_buffer,
+    split_joint_graph,
+)
 from opweave.torch.options import Options, parse
 from opweave.torch.partition import COPY_INTO, Partition
 from opweave.torch.region import Region
@@ -67,8 +74,10 @@ class _Compiler:
         sizes = examples_for([arguments, results])
         return self._support.reasons([(target, arguments, results)], sizes) == [None]
 
-    def _prepare(self, graph: fx.Graph) -> None:
+    def _prepare(self, module: fx.GraphModule) -> None:
         """Rewrites an inference graph, or a forward and a backward graph while they are one."""
+        graph = module.graph
+        describe_constants(module)
         _tidy(graph)
         merge_casts(graph)
         # These write calls that are right only in an engine, which a small region would lose.
@@ -83,11 +92,11 @@ class _Compiler:
         self, joint: fx.GraphModule, inputs: Any, *, num_fwd_outputs: int, **more: Any
     ) -> Any:
         self._visible_outputs = num_fwd_outputs
-        self._prepare(joint.graph)
+        self._prepare(joint)
         return split_joint_graph(joint, inputs, num_fwd_outputs=num_fwd_outputs, **more)
 
     def inference(self, module: fx.GraphModule, _: object) -> Any:
-        self._prepare(module.graph)
+        self._prepare(module)
         return self._compile("inference", module, ())
 
     def forward(self, module: fx.GraphModule, _: object) -> Any:

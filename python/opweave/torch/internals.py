@@ -284,10 +284,26 @@ _require(_config, "torch._functorch.config", "patch", "donated_buffer")
 boxed: Callable[[Callable[..., Any]], Callable[..., Any]] = _function(
     "torch._functorch.aot_autograd.make_boxed_func", 1
 )
-#: Cuts a joint graph into a forward and a backward graph.
-split_joint_graph: Callable[..., tuple[fx.GraphModule, fx.GraphModule]] = _function(
+_default_partition = _function(
     "torch._functorch.partitioners.default_partition", 2, "num_fwd_outputs"
 )
+
+
+def split_joint_graph(joint: fx.GraphModule, inputs: Any, **options: Any) -> Any:
+    """Cuts a joint graph into a forward and a backward graph."""
+    # To the partitioner of PyTorch 2.7, a call without this entry is one that gives a tuple.
+    for node in joint.graph.nodes:
+        if isinstance(node.meta.get("val"), Tensor):
+            node.meta.setdefault("tensor_meta", None)
+    return _default_partition(joint, inputs, **options)
+
+
+def describe_constants(module: fx.GraphModule) -> None:
+    """Gives each constant's node the example value that PyTorch 2.7 leaves out."""
+    for node in module.graph.find_nodes(op="get_attr"):
+        constant = operator.attrgetter(node.target)(module)
+        if isinstance(constant, Tensor):
+            node.meta.setdefault("val", constant)
 
 
 def is_erased(node: fx.Node) -> bool:
