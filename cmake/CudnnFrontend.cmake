@@ -3,6 +3,7 @@
 # which pip downloads into the build folder.
 set(CUDNN_FRONTEND_INCLUDE_DIR "" CACHE PATH "The folder of cudnn_frontend.h, for an offline build")
 set(cudnn_frontend_version 1.28.0)
+set(cudnn_frontend_sha256 26cd299d202e832a1d562510d6844dc7c6f256cb1b4f0f29d5b2fa0b34f05e98)
 
 function(validate_cudnn_frontend valid folder)
   set(version "")
@@ -29,6 +30,10 @@ function(download_cudnn_frontend folder)
     --platform manylinux_2_28_x86_64 --dest ${folder} nvidia-cudnn-frontend==${cudnn_frontend_version})
   file(GLOB wheel ${folder}/*-${cudnn_frontend_version}-*.whl)
   if(wheel)
+    file(SHA256 ${wheel} hash)
+    if(NOT hash STREQUAL cudnn_frontend_sha256)
+      message(FATAL_ERROR "${wheel} has the hash ${hash}, expected ${cudnn_frontend_sha256}")
+    endif()
     file(ARCHIVE_EXTRACT INPUT ${wheel} DESTINATION ${folder} PATTERNS include/* */licenses/*)
     file(REMOVE ${wheel})
   endif()

@@ -24,3 +24,11 @@ foreach(name IN ITEMS nanobind cudnn-frontend)
   file(GLOB licenses ${${name}_metadata}/licenses/*)
   install(FILES ${licenses} DESTINATION ${SKBUILD_METADATA_DIR}/licenses/${name})
 endforeach()
+
+# A machine without a compiler may have no OpenMP runtime either, so `./dev wheel` names a conda
+# environment to take GNU's from. A runtime that the process has already loaded is used in its place.
+if(OPWEAVE_WHEEL_OPENMP)
+  install(FILES ${OPWEAVE_WHEEL_OPENMP}/lib/libgomp.so.1.0.0 DESTINATION opweave RENAME libgomp.so.1)
+  install(FILES ${OPWEAVE_WHEEL_OPENMP}/share/licenses/gcc-libs/RUNTIME.LIBRARY.EXCEPTION.gomp_copy
+    DESTINATION ${SKBUILD_METADATA_DIR}/licenses/libgomp RENAME RUNTIME.LIBRARY.EXCEPTION)
+endif()

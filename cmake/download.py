@@ -7,6 +7,7 @@ already has the system's. Each library gets a name of our own, so that it meets 
 """
 
 import asyncio
+import platform
 import re
 import shutil
 import sys
@@ -15,24 +16,24 @@ from pathlib import Path
 import lief
 import rattler
 
-HEADERS = ["cli11", "dlpack", "eigen", "nlohmann_json", "onnxruntime-cpp", "xxhash"]
-LIBRARIES = {"libhwy": "hwy", "libprotobuf": "protobuf-lite", "miniz": "miniz", "onednn": "dnnl"}
-# The last release that does not bring dozens of Abseil's libraries. We use only its coded streams.
-PROTOBUF = "==3.21.12"
+LIBRARIES = ["dnnl", "hwy", "miniz"]
 
 
-def specs_in(environment: Path) -> list[str]:
-    found = re.findall(r"^  - ([\w-]+)=([\d.]+)=?(\S*)", environment.read_text(), re.M)
-    pins = {name: f"{version}.* {build or '*'}" for name, version, build in found}
-    pins["libprotobuf"] = PROTOBUF
-    return [f"{name} {pins[name]}" for name in [*HEADERS, *LIBRARIES]]
+def pins_in(environment: Path) -> dict[str, str]:
+    """The hash of each package that has one, by its `name=version=build`."""
+    return dict(re.findall(r"^  - (\S+) +# sha256:(\w+)", environment.read_text(), re.M))
 
 
-async def install(specs: list[str], folder: Path) -> None:
+async def install(pins: dict[str, str], folder: Path) -> None:
     cache = folder / "packages"
     system = rattler.VirtualPackage.detect()
-    solved = await rattler.solve(["conda-forge"], specs, virtual_packages=system)
-    wanted = [record for record in solved if record.name.normalized in [*HEADERS, *LIBRARIES]]
+    solved = await rattler.solve(["conda-forge"], list(pins), virtual_packages=system)
+    records = {f"{r.name.normalized}={r.version}={r.build}": r for r in solved}
+    wanted = [records[pin] for pin in pins]
+    # The installer holds each download to its record's hash.
+    for (pin, expected), record in zip(pins.items(), wanted, strict=True):
+        if record.sha256.hex() != expected:
+            sys.exit(f"{pin} has the hash {record.sha256.hex()}, expected {expected}")
     await rattler.install(wanted, folder / "prefix", cache_dir=cache, show_progress=False)
     for record in wanted:
         name = record.name.normalized
@@ -42,7 +43,13 @@ async def install(specs: list[str], folder: Path) -> None:
 
 
 def lower_runtime(library: lief.ELF.Binary) -> None:
-    """GCC 12's runtime lacks `__cxa_call_terminate`. That compiler called `terminate` there."""
+    """Points `__cxa_call_terminate`, which GCC 12's runtime lacks, at `std::terminate`.
+
+    Both end the process when an exception leaves a `noexcept` function, and GCC 12 itself calls the
+    latter there. The import has a version that names libstdc++, so no library of ours could supply
+    it. The other ways cost more: oneDNN's source takes longer to compile than all of opweave, and a
+    private libstdc++ would be a second C++ runtime beside PyTorch's.
+    """
     for symbol in library.imported_symbols:
         if symbol.name == "__cxa_call_terminate":
             symbol.name = "_ZSt9terminatev"
@@ -65,6 +72,10 @@ def adopt(name: str, folder: Path) -> None:
 
 if __name__ == "__main__":
     environment, destination = map(Path, sys.argv[1:])
-    asyncio.run(install(specs_in(environment), destination))
-    for each in LIBRARIES.values():
+    if platform.machine() != "x86_64":
+        sys.exit(
+            "The downloads are for x86-64. Install the libraries, and set OPWEAVE_DOWNLOAD=OFF."
+        )
+    asyncio.run(install(pins_in(environment), destination))
+    for each in LIBRARIES:
         adopt(each, destination / "prefix/lib")

@@ -20,7 +20,8 @@ set_property(SOURCE cpu/simd/rows.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-trapp
 
 # Each kernel is compiled for the baseline (SSE2 or NEON), AVX2 and AVX-512, and chosen at run time.
 # The targets in between would only lengthen the build, and SVE's vectors have no fixed size.
-set(unused SSSE3 SSE4 AVX3_DL AVX3_ZEN4 AVX3_SPR AVX10_2 ALL_SVE)
+# The files that use dot products of bytes or of bf16 add the targets that have those.
+set(unused SSSE3 SSE4 AVX3_DL AVX3_ZEN4 AVX3_SPR AVX10_2 NEON NEON_BF16 ALL_SVE)
 list(TRANSFORM unused PREPEND HWY_)
 list(JOIN unused "|" unused)
 target_compile_definitions(opweave_kernels PRIVATE "HWY_DISABLED_TARGETS=(${unused})")

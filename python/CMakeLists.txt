@@ -1,4 +1,4 @@
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module ${SKBUILD_SABI_COMPONENT})
 execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
 find_package(nanobind 2.4 CONFIG REQUIRED)
@@ -6,7 +6,7 @@ find_package(nanobind 2.4 CONFIG REQUIRED)
 # The build tree holds an importable package: the module, its stub and links to the Python source.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/opweave)
 file(GLOB sources CONFIGURE_DEPENDS src/*.cpp)
-nanobind_add_module(_native NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+nanobind_add_module(_native STABLE_ABI NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
 target_link_libraries(_native PRIVATE opweave::opweave $<TARGET_NAME_IF_EXISTS:opweave::onnx> dlpack::dlpack)
 include(Contracts)
 add_contracts(_native)

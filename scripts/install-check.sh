@@ -17,19 +17,30 @@ check_fetch() {
   plainly fetched/c_api
 }
 
+# with_wheel NAME PACKAGE...: a new virtual environment, where the wheel installs with no compiler.
+with_wheel() {
+  plainly "$wheel_python" -m venv "$1"
+  plainly CXX=false "$1/bin/pip" install --quiet --only-binary :all: clone/dist/opweave-*.whl "${@:2}"
+}
+
 check_wheel() {
-  plainly python3 -m venv beside
-  plainly beside/bin/pip wheel --no-deps --wheel-dir wheels ./clone
-  plainly beside/bin/pip install --quiet wheels/opweave-*.whl torch onnx onnxruntime
+  local cuda=OFF oldest torch wheel_python=$prefix/bin/python
+  [ ! -e "$root/build/dev/lib/libopweave_cuda.so" ] || cuda=ON
+  plainly OPWEAVE_CUDA=$cuda clone/dev wheel
   rm -rf clone/build
-  plainly beside/bin/python user/convolve.py torch opweave
-  plainly beside/bin/python user/convolve.py opweave torch
-  plainly ORT_DISABLE_TELEMETRY=1 beside/bin/python user/convolve.py onnxruntime opweave
-  plainly beside/bin/opweave info | tee info
-  if [ -e "$root/build/dev/lib/libopweave_cuda.so" ] && grep -q 'built without' info; then
-    die "the wheel lacks the CUDA backend, which ./dev builds here"
-  fi
-  mkdir -p "$root/build/wheels" && cp wheels/* "$root/build/wheels"
+  with_wheel bare
+  plainly bare/bin/python user/convolve.py
+  plainly bare/bin/opweave info | tee info
+  if [ $cuda = ON ] && grep -q 'built without' info; then die "the wheel lacks the CUDA backend"; fi
+  oldest=$(sed -n 's/^OLDEST = "\(.*\)"/\1/p' clone/python/opweave/torch/internals.py)
+  for torch in torch "torch==$oldest.*"; do
+    with_wheel beside "$torch" onnx onnxruntime
+    plainly beside/bin/python user/convolve.py torch opweave
+    plainly beside/bin/python user/convolve.py opweave torch
+    plainly ORT_DISABLE_TELEMETRY=1 beside/bin/python user/convolve.py onnxruntime opweave
+    plainly beside/bin/python user/torch_versions.py
+    rm -rf beside
+  done
 }
 
 check_pip() {
@@ -52,9 +63,36 @@ check_no-onednn() { check_variant no-onednn -DOPWEAVE_ONEDNN=OFF; }
 check_clang() { CC=$clang CXX=$clangxx check_variant clang -DOPWEAVE_CUDA=OFF; }
 check_debug() { check_variant debug -DCMAKE_BUILD_TYPE=Debug -DOPWEAVE_CUDA=OFF; }
 
+# Cross-compiles, and runs under QEMU on a processor with dot products and on one without. The
+# libraries that are only headers come from the host's environment.
+check_arm() (
+  local host=$prefix target=$cache/env-arm-libraries cpu
+  python user/write_model.py
+  toolchain arm
+  [ -d "$target" ] || quietly "$conda" create --yes --prefix "$target" --platform linux-aarch64 \
+    --override-channels --channel conda-forge libhwy=1.3 yaml-cpp=0.8
+  export PATH=$PATH:$prefix/bin CMAKE_PREFIX_PATH=$work/gtest:$target:$host
+  export LDFLAGS=-Wl,-rpath,$target/lib CCACHE_BASEDIR=$work/clone
+  local cross=(-G Ninja --toolchain "$work/clone/cmake/aarch64.cmake")
+  quietly cmake -S "${GOOGLETEST_SOURCE:-/usr/src/googletest}" -B gtest/build "${cross[@]}" \
+    --install-prefix "$work/gtest"
+  quietly cmake --build gtest/build --parallel "$jobs" --target install
+  quietly cmake -S clone --preset release -B clone/build/arm "${cross[@]}" \
+    -DOPWEAVE_{TESTS,WERROR}=ON -DOPWEAVE_{ONEDNN,CUDA,PROGRAM,ONNXRUNTIME}=OFF
+  cmake --build clone/build/arm --parallel "$jobs" --target test_conformance run_model -- --quiet
+  aarch64-conda-linux-gnu-objdump -d clone/build/arm/lib/libopweave.so >arm.s
+  grep -qE '\s(s|u|us)dot\s' arm.s || die "the int8 kernels use no dot products"
+  export QEMU_LD_PREFIX=$prefix/aarch64-conda-linux-gnu/sysroot
+  for cpu in max,sve=off cortex-a72; do
+    qemu-execve-aarch64 -cpu $cpu clone/build/arm/bin/test_conformance --gtest_brief=1 \
+      --gtest_filter='Short.*:FastKernel.*'
+    qemu-execve-aarch64 -cpu $cpu clone/build/arm/bin/run_model model.onnx input.f32 expected.f32
+  done
+)
+
 install_check() {
   local way plain_path=$PATH network commit
-  [ $# -gt 0 ] || set -- fetch wheel pip no-onednn clang debug
+  [ $# -gt 0 ] || set -- fetch wheel pip no-onednn clang debug arm
   for way in "$@"; do
     declare -F "check_$way" >/dev/null || die "install-check has no way '$way'"
   done

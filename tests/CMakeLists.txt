@@ -31,8 +31,12 @@ add_test_folder(engine GTest::gtest_main)
 # These reach into the library's own state, and so contain all of it.
 add_test_folder(cache opweave_objects opweave_kernels GTest::gtest_main OpenMP::OpenMP_CXX)
 
-if(OPWEAVE_ONNX)
+if(OPWEAVE_ONNX AND OPWEAVE_PROGRAM)
   add_subdirectory(fuzz)
+endif()
+if(OPWEAVE_ONNX)
+  add_executable(run_model EXCLUDE_FROM_ALL install/run_model.cpp)
+  target_link_libraries(run_model PRIVATE opweave::onnx)
 endif()
 if(opweave_has_cuda)
   add_subdirectory(cuda)
@@ -55,7 +59,7 @@ endif()
 
 # The rest of the tests expect oneDNN's kernels.
 if(NOT opweave_has_onednn)
-  add_gtest(conformance test_conformance FILTER Conformance.*:InPlace.*)
+  add_gtest(conformance test_conformance FILTER Conformance.*:InPlace.*:FastKernel.*)
   return()
 endif()
 
@@ -75,8 +79,10 @@ endforeach()
 
 # A hang is a failure.
 set_tests_properties(engine stress PROPERTIES TIMEOUT 1500)
-if(OPWEAVE_ONNX)
+if(TARGET test_fuzz)
   add_gtest(fuzz test_fuzz)
+endif()
+if(OPWEAVE_ONNX)
   add_subdirectory(compat)
 endif()
 

@@ -68,6 +68,14 @@ struct Policy {
   std::int64_t weight_bits = 0;
   /// The `group_size` for `weight_bits`.
   std::int64_t weight_group_size = 32;
+  /// An engine refuses a graph, or a call's shapes, beyond these three limits. Eager calls ignore
+  /// them. This one is the most bytes for a call's intermediate values, results and constants.
+  std::int64_t memory_limit = std::int64_t{1} << 40;
+  /// The most operations in one call of an engine. A step counts its floating-point operations or
+  /// the elements that it reads and writes, whichever are more.
+  double operation_limit = 1e18;
+  /// The most times that one call of an engine runs a subgraph, such as the body of a loop.
+  std::int64_t trip_limit = 10'000'000;
 };
 
 }  // namespace opweave

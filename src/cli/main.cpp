@@ -152,6 +152,11 @@ class Cli {
   void add_overrides(CLI::App& to) {
     using Kernels = std::vector<std::string>;
     const auto precisions = choices(Precision{});
+    to.option_defaults()->group("Limits");
+    add_override<std::int64_t>(to, "memory_limit", "Refuse a model that needs more bytes");
+    add_override<double>(to, "operation_limit",
+                         "Refuse a model that needs more operations in a run");
+    add_override<std::int64_t>(to, "trip_limit", "Stop a run whose loops make more trips");
     to.option_defaults()->group("Policy that a saved engine keeps");
     add_override<std::string>(to, "precision", "By default f32")
         ->check(CLI::IsMember(std::vector<std::string>(precisions.begin(), precisions.end()),

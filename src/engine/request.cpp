@@ -11,6 +11,7 @@ EngineRequest::EngineRequest(SharedState& state, Executor& own_executor,
     : shared(state),
       executor(own_executor),
       caller(Context::current()),
+      budget(state.policy()),
       stats_(ContextState::current().stats),
       contexts_(contexts),
       snapshot_(state.snapshot()) {}
@@ -117,6 +118,7 @@ Forms EngineRequest::forms_for(Stage& stage, const Program& program) {
 std::shared_ptr<const BoundProgram> EngineRequest::lower(Stage& stage, Compiled sizes) {
   sizes.program = with_target(stage, sizes.signature, sizes.symbols,
                               [](const Target& target) { return make_program(target); });
+  budget.expect_room(sizes.program.run_bytes);
   Forms forms = forms_for(stage, sizes.program);
   return std::make_shared<BoundProgram>(std::make_shared<Compiled>(std::move(sizes)),
                                         std::move(forms));

@@ -2,6 +2,7 @@
 
 #include "engine/executor.hpp"
 #include "engine/run_arrays.hpp"
+#include "graph/ir/budget.hpp"
 
 namespace opweave::graph {
 
@@ -62,6 +63,7 @@ class EngineRequest {
   Executor& executor;
   /// The context that was current when the engine was called.
   Context& caller;
+  Budget budget;
   RunOptions options = {};
   /// If not null, it gets each program once. With `is_timed` their steps are timed.
   std::vector<Visit>* visits = nullptr;

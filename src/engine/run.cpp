@@ -27,6 +27,10 @@ Array sent_to(Device device, const Array& array) {
   return result;
 }
 
+double bytes_in(const Array& array) {
+  return array ? static_cast<double>(array.descriptor().extent().size()) : 0;
+}
+
 }  // namespace
 
 /// Runs the subgraphs of one stage's control flow.
@@ -37,13 +41,23 @@ class Run::Subgraphs final : public ControlFlow::Runner {
     for (const int slot : control_.captures) inputs_.push_back(outer.array(slot));
   }
 
+  Subgraphs(const Subgraphs&) = delete;
+  Subgraphs& operator=(const Subgraphs&) = delete;
+  ~Subgraphs() { request_.budget.hold(-collected_); }
+
+  void expect_runs(std::int64_t count) override { request_.budget.expect_trips(count); }
+
   std::vector<Array> run(int body, std::span<const Array> arguments) override {
+    request_.budget.take_trip();
+    hold_what_is_collected(arguments);
     const Device device = request_.shared.policy().device;
     inputs_.resize(control_.captures.size());
     for (const Array& argument : arguments)
       inputs_.push_back(!argument || argument.device() == device ? argument
                                                                  : sent_to(device, argument));
     run_.perform({request_, control_.subgraphs.at(body), stage_.successors[body], inputs_});
+    for (const Array& output : run_.outputs)
+      if (output) last_outputs_.emplace_back(output.data(), bytes_in(output));
     return std::exchange(run_.outputs, {});
   }
 
@@ -64,11 +78,24 @@ class Run::Subgraphs final : public ControlFlow::Runner {
   }
 
  private:
+  /// An output of the last trip that this one does not get is a scan output, which a loop keeps.
+  void hold_what_is_collected(std::span<const Array> arguments) {
+    for (const auto& [data, bytes] : last_outputs_) {
+      const auto is_it = [place = data](const Array& a) { return a && a.data() == place; };
+      if (std::ranges::any_of(arguments, is_it)) continue;
+      collected_ += bytes;
+      request_.budget.hold(bytes);
+    }
+    last_outputs_.clear();
+  }
+
   EngineRequest& request_;
   Stage& stage_;
   const ControlStep& control_;
   std::vector<Array> inputs_;
   Run run_;
+  std::vector<std::pair<const std::byte*, double>> last_outputs_;
+  double collected_ = 0;
 };
 
 const Array& Run::array(int slot) const {
@@ -201,6 +228,7 @@ Run::Match Run::trace() {
       last = request().add_stage(alternatives(), std::move(stage), compiling);
     } catch (const Diverged&) {
       if (is_from_the_start) throw;
+      hold_slots(-held_);
       restart();
     }
   }
@@ -230,6 +258,11 @@ std::vector<Array> Run::run_control_flow(Stage& stage) {
   return results;
 }
 
+void Run::hold_slots(double bytes) {
+  held_ += bytes;
+  request().budget.hold(bytes);
+}
+
 void Run::pass(Match match) {
   if (!task_->has_values) {
     make_program(match);
@@ -241,14 +274,18 @@ void Run::pass(Match match) {
   for (std::size_t i = 0; i < symbols_.size(); ++i)
     symbols_[i] = match.bound->compiled->symbols[i].example();
   const auto keep = [&](const std::vector<Array>& arrays) {
-    for (const Array& result : arrays) slots_.push_back({result, result.descriptor()});
+    for (const Array& result : arrays) {
+      slots_.push_back({result, result.descriptor()});
+      hold_slots(bytes_in(result));
+    }
   };
   gathered_operands_.clear();
   keep(std::exchange(outputs, {}));
   first_arrival_ = slot_count();
   if (trace.control) keep(run_control_flow(*match.stage));
   for (const int slot : trace.released) {
-    if (slot >= std::ssize(task_->inputs)) slots_[slot - task_->inputs.size()].array = {};
+    if (slot >= std::ssize(task_->inputs))
+      hold_slots(-bytes_in(std::exchange(slots_[slot - task_->inputs.size()].array, {})));
   }
   path_.push_back({std::move(match.stage), slot_count()});
 }
@@ -287,10 +324,14 @@ void Run::finish(Match match) {
 void Run::perform(const Task& task) {
   task_ = &task;
   clear();
+  held_ = 0;
   for (;;) {
     Match match = find();
     if (!match.stage) match = trace();
-    if (match.stage->optimized->trace.is_last) return finish(std::move(match));
+    if (match.stage->optimized->trace.is_last) {
+      finish(std::move(match));
+      return hold_slots(-held_);
+    }
     pass(std::move(match));
   }
 }

@@ -79,6 +79,8 @@ class Run final : private TracedRun {
   void execute(Match& match);
   /// Runs a stage's control flow, and gives its results.
   std::vector<Array> run_control_flow(Stage& stage);
+  /// Charges the budget for slots' arrays, or gives their bytes back.
+  void hold_slots(double bytes);
   void pass(Match match);
   /// Asks the task for the destinations of the last stage, and finds the program for them.
   void allocate_outputs(Match& match);
@@ -89,6 +91,8 @@ class Run final : private TracedRun {
 
   const Task* task_ = nullptr;
   std::vector<Slot> slots_;
+  /// The bytes of the slots that the budget holds.
+  double held_ = 0;
   /// The first of the slots that arrived after the last stage.
   int first_arrival_ = 0;
   std::vector<Passed> path_;

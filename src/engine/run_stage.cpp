@@ -220,6 +220,8 @@ void Run::execute(Match& match) {
     make_program(match);
     const Compiled& compiled = *match.bound->compiled;
     const Program& program = compiled.program;
+    request().budget.expect_room(program.run_bytes);
+    request().budget.spend(program.operations);
     place_outputs(program, requests_, device, outputs);
     if (shared.policy().verify) check_each_call(request(), compiled, operands_);
     try {

@@ -1,7 +1,5 @@
 #include "wire.hpp"
 
-#include <google/protobuf/io/coded_stream.h>
-
 #include <algorithm>
 #include <bit>
 #include <climits>
@@ -12,9 +10,6 @@
 
 namespace opweave::onnx {
 namespace {
-
-using google::protobuf::io::CodedInputStream;
-using google::protobuf::io::CodedOutputStream;
 
 static_assert(std::endian::native == std::endian::little, "elements are used as they are stored");
 
@@ -44,16 +39,26 @@ void check_count(std::int64_t fields) {
   }
 }
 
-CodedInputStream stream_of(std::string_view bytes) {
-  check_size(std::ssize(bytes));
-  return CodedInputStream(reinterpret_cast<const std::uint8_t*>(bytes.data()),
-                          static_cast<int>(bytes.size()));
+/// A varint has seven bits in each byte, the lowest first. The eighth is set in all but its last.
+constexpr int kVarintBits = 7;
+constexpr std::uint64_t kMoreFollows = 1U << kVarintBits;
+
+/// Takes a varint from the front of `in`.
+std::uint64_t read_varint(std::string_view& in) {
+  std::uint64_t value = 0;
+  for (int shift = 0; shift < 64 && !in.empty(); shift += kVarintBits) {
+    const auto byte = static_cast<std::uint8_t>(in.front());
+    in.remove_prefix(1);
+    value |= byte % kMoreFollows << shift;
+    if (byte < kMoreFollows) return value;
+  }
+  truncated("a number has no end");
 }
 
-std::uint64_t read_varint(CodedInputStream& in) {
-  std::uint64_t value = 0;
-  if (!in.ReadVarint64(&value)) truncated("a number has no end");
-  return value;
+void append_varint(std::string& out, std::uint64_t value) {
+  for (; value >= kMoreFollows; value >>= kVarintBits)
+    out += static_cast<char>(value | kMoreFollows);
+  out += static_cast<char>(value);
 }
 
 template <class AnyField>
@@ -69,9 +74,9 @@ void expect_elements(const AnyField& field, Field::Type element) {
     malformed("field ", field.number, " ends inside an element");
 }
 
-/// Reads a field up to its payload, and also returns the payload's size. The message ends at
-/// position `end` of the stream.
-std::pair<Field, int> read_head(CodedInputStream& in, std::int64_t end) {
+/// Takes a field up to its payload from the front of `in`, and also returns the payload's size. The
+/// message goes on for `beyond` bytes after the end of `in`.
+std::pair<Field, std::int64_t> read_head(std::string_view& in, std::int64_t beyond = 0) {
   const std::uint64_t tag = read_varint(in);
   if (tag >> kTypeBits == 0 || tag > UINT32_MAX) malformed("a field has the tag ", tag);
   Field field;
@@ -85,17 +90,17 @@ std::pair<Field, int> read_head(CodedInputStream& in, std::int64_t end) {
     case Field::Type::fixed64: size = width_of(field.type); break;
     default: malformed("a field has the tag ", tag);
   }
-  const auto left = static_cast<std::uint64_t>(end - in.CurrentPosition());
+  const auto left = static_cast<std::uint64_t>(std::ssize(in) + beyond);
   if (size > left) truncated("a field needs ", size, " bytes, and ", left, " are left");
-  return {field, static_cast<int>(size)};
+  return {field, static_cast<std::int64_t>(size)};
 }
 
-Field read_field(CodedInputStream& in, std::string_view message) {
-  const int start = in.CurrentPosition();
-  auto [field, size] = read_head(in, std::ssize(message));
-  field.payload = message.substr(in.CurrentPosition(), size);
-  if (!in.Skip(size)) truncated("a field has no end");
-  field.whole = message.substr(start, in.CurrentPosition() - start);
+Field read_field(std::string_view& in) {
+  const std::string_view start = in;
+  auto [field, size] = read_head(in);
+  field.payload = in.substr(0, size);
+  in.remove_prefix(size);
+  field.whole = start.substr(0, start.size() - in.size());
   return field;
 }
 
@@ -113,8 +118,7 @@ std::string_view Field::bytes() const {
 
 void Field::append_to(std::vector<std::int64_t>& values) const {
   if (type == Type::varint) return values.push_back(integer());
-  CodedInputStream in = stream_of(bytes());
-  while (in.CurrentPosition() < std::ssize(payload))
+  for (std::string_view in = bytes(); !in.empty();)
     values.push_back(static_cast<std::int64_t>(read_varint(in)));
 }
 
@@ -136,14 +140,14 @@ Bytes UnreadField::elements(Field::Type element) const {
 std::vector<Field> fields_of(std::string_view message) {
   // Count the fields before allocating any, because two bytes of message become a Field of about
   // fifty bytes.
+  check_size(std::ssize(message));
   std::int64_t count = 0;
-  for (CodedInputStream in = stream_of(message); in.CurrentPosition() < std::ssize(message);) {
-    read_field(in, message);
+  for (std::string_view in = message; !in.empty();) {
+    read_field(in);
     check_count(++count);
   }
   std::vector<Field> fields(count);
-  CodedInputStream in = stream_of(message);
-  for (Field& field : fields) field = read_field(in, message);
+  for (Field& field : fields) field = read_field(message);
   return fields;
 }
 
@@ -157,22 +161,21 @@ void for_each_field(const Bytes& message, const std::function<void(const UnreadF
     const std::int64_t left = message.size() - start;
     head.clear();
     message.part(start, std::min(left, kLongestHead)).append_to(head);
-    CodedInputStream in = stream_of(head);
-    const auto [field, size] = read_head(in, left);
+    std::string_view in = head;
+    const auto [field, size] = read_head(in, left - std::ssize(head));
     check_count(++count);
-    const Bytes whole = message.part(start, in.CurrentPosition() + size);
-    visit({field.number, field.type, whole.part(in.CurrentPosition(), size), whole});
+    const std::int64_t head_size = std::ssize(head) - std::ssize(in);
+    const Bytes whole = message.part(start, head_size + size);
+    visit({field.number, field.type, whole.part(head_size, size), whole});
     start += whole.size();
   }
 }
 
 void append_field(std::string& message, int number, std::string_view bytes) {
-  std::uint8_t head[16];
-  const auto tag = static_cast<std::uint32_t>(number) << kTypeBits |
-                   static_cast<std::uint32_t>(Field::Type::delimited);
-  std::uint8_t* end = CodedOutputStream::WriteTagToArray(tag, head);
-  end = CodedOutputStream::WriteVarint64ToArray(bytes.size(), end);
-  message.append(head, end).append(bytes);
+  append_varint(message, static_cast<std::uint64_t>(number) << kTypeBits |
+                             static_cast<std::uint64_t>(Field::Type::delimited));
+  append_varint(message, bytes.size());
+  message.append(bytes);
 }
 
 }  // namespace opweave::onnx

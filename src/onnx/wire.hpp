@@ -8,8 +8,8 @@
 
 #include "bytes.hpp"
 
-/// Protocol Buffers' wire format, through that library's coded streams. There are no generated
-/// classes: they would copy every weight, and could clash with another ONNX in the process.
+/// Protocol Buffers' wire format, read in place. There are no generated classes:
+/// they would copy every weight, and could clash with another ONNX in the process.
 namespace opweave::onnx {
 
 /// A field as it lies in its message. Each accessor throws if the field is of another wire type.

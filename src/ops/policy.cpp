@@ -28,7 +28,10 @@ const Schema& policy_schema() {
       field("winograd_limit", &Policy::winograd_limit),
       field("int8_activations", &Policy::int8_activations),
       field("weight_bits", &Policy::weight_bits),
-      field("weight_group_size", &Policy::weight_group_size)));
+      field("weight_group_size", &Policy::weight_group_size),
+      run_time("memory_limit", &Policy::memory_limit),
+      run_time("operation_limit", &Policy::operation_limit),
+      run_time("trip_limit", &Policy::trip_limit)));
   return *schema;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/call_log.hpp"
 
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -219,7 +220,7 @@ void CallLog::add(const Problem& problem, const Route& route, std::span<const Ac
         {"ts", microseconds(start.time_since_epoch())},
         {"dur", microseconds(end - start)},
         {"pid", getpid()},
-        {"tid", gettid()},
+        {"tid", syscall(SYS_gettid)},
         {"args", {{"kernel", kernel}, {"action", join(actions, ",")}, {"problem", words}}}};
     writer.write(trace_, "OPWEAVE_TRACE",
                  text(std::exchange(trace_has_events_, true) ? ",\n" : "\n", dump(event), ending));

@@ -69,6 +69,9 @@ void check(const Policy& policy) {
   not_negative("workspace_limit", policy.workspace_limit.value_or(0));
   not_negative("tune_budget", policy.tune_budget);
   not_negative("cache_limit", policy.cache_limit);
+  not_negative("memory_limit", policy.memory_limit);
+  not_negative("operation_limit", policy.operation_limit);
+  not_negative("trip_limit", policy.trip_limit);
   warn_of_unknown_kernels(policy);
 }
 

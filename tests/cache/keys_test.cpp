@@ -128,8 +128,9 @@ TEST(Keys, EveryFieldOfEveryOperatorCountsUnlessItIsARunTimeScalar) {
 }
 
 TEST(Keys, EveryFieldOfThePolicyCountsUnlessPlanningCannotSeeIt) {
-  const std::set<std::string> about_the_search = {"tune", "tune_budget", "cache_dir", "cache_limit",
-                                                  "verify"};
+  const std::set<std::string> about_the_search = {
+      "tune",   "tune_budget",  "cache_dir",       "cache_limit",
+      "verify", "memory_limit", "operation_limit", "trip_limit"};
   const Array x = iota({2});
   const Output output;
   const NoOptions options;

@@ -1,5 +1,5 @@
 find_package(miniz REQUIRED)
-add_library(opweave_readers OBJECT readers.cpp ${PROJECT_SOURCE_DIR}/src/cli/npy.cpp
+add_library(opweave_readers OBJECT readers.cpp graph_builder.cpp ${PROJECT_SOURCE_DIR}/src/cli/npy.cpp
   ${PROJECT_SOURCE_DIR}/src/cli/npz.cpp)
 target_include_directories(opweave_readers PUBLIC ${PROJECT_SOURCE_DIR}/tests)
 target_link_libraries(opweave_readers PUBLIC opweave::onnx opweave_internals miniz::miniz)

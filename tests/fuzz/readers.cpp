@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <fstream>
+#include <sstream>
 
 #include "cli/npy.hpp"
 #include "cli/npz.hpp"
@@ -29,16 +30,22 @@ std::filesystem::path file_of(std::string_view bytes) {
 }
 
 void run(Graph graph) {
-  Engine engine(std::move(graph), {.threads = 1, .cache_dir = ""});
+  Engine engine(std::move(graph), {.threads = 1,
+                                   .cache_dir = "",
+                                   .memory_limit = 64 << 20,
+                                   .operation_limit = 1e8,
+                                   .trip_limit = 1000});
   NamedArrays inputs;
-  for (const auto& [name, dtype, dimensions] : engine.inputs()) {
-    Shape shape;
-    for (const Dimension& dimension : dimensions.value_or(std::vector<Dimension>{2, 3}))
-      shape.push_back(dimension.size == Dimension::kDynamic ? 2 : dimension.size);
-    if (shape.product() > kMostElements) return;
-    inputs[name] = fill({shape, dtype, 1});
+  for (const std::int64_t dynamic : {2, 3, 1}) {
+    for (const auto& [name, dtype, dimensions] : engine.inputs()) {
+      Shape shape;
+      for (const Dimension& dimension : dimensions.value_or(std::vector<Dimension>{2, 3}))
+        shape.push_back(dimension.size == Dimension::kDynamic ? dynamic : dimension.size);
+      if (shape.product() > kMostElements) return;
+      inputs[name] = fill({shape, dtype, 1});
+    }
+    engine.run(inputs);
   }
-  engine.run(inputs);
   const EngineReport report = engine.explain(inputs);
   for (const std::string& shown : {to_string(report), to_graphviz(report)})
     require(shown.find('\x1B') == std::string::npos, "a name is not shown as text");
@@ -75,6 +82,43 @@ void engine_file(std::string_view bytes) {
     mended.replace(kHeader + sizeof(std::uint64_t) + header.size(), 16, digest(header));
   }
   run(read_model_file(file_of(mended)).graph);
+}
+
+/// The bytes are a whole file of packed weights. Then they are its index after the sound identity,
+/// under a right checksum. The engine must give its answer whatever the file holds.
+void weights_file(std::string_view bytes) {
+  static const std::filesystem::path path =
+      std::filesystem::temp_directory_path() / text("opweave-fuzz-", getpid(), ".weights");
+  const auto answer = [] {
+    const auto body = [](const NamedArrays& a) {
+      return std::vector{linear(a.at("x"), a.at("w"))};
+    };
+    const Array x = fill({{64, 64}, DType::f32, 1});
+    Engine engine({{{"x"}}, {{"w", x}}, body}, {.threads = 1, .cache_dir = ""},
+                  {.weights_file = path});
+    require(engine.run({{"x", x}})[0].to_vector() == std::vector<float>(x.size(), 64),
+            "a file of packed weights has changed the answer");
+    std::ostringstream content;
+    content << std::ifstream(path, std::ios::binary).rdbuf();
+    std::filesystem::remove(path);
+    return content.str();
+  };
+  set_warning_handler([](const std::string&) {});
+  static const std::string sound = answer();
+  constexpr std::size_t kMagicAndVersion = 24;
+  const std::string_view index =
+      ByteReader(std::string_view(sound).substr(kMagicAndVersion)).string();
+  ByteWriter other_index;
+  other_index.string(ByteReader(index).string());
+  other_index.bytes += bytes;
+  ByteWriter tampered{sound.substr(0, kMagicAndVersion)};
+  tampered.string(other_index.bytes);
+  tampered.bytes += digest(other_index.bytes);
+  tampered.bytes += sound.substr(std::min(tampered.bytes.size(), sound.size()));
+  for (const std::string_view content : {bytes, std::string_view(tampered.bytes)}) {
+    std::ofstream(path, std::ios::binary) << content;
+    answer();
+  }
 }
 
 /// Holds sound entries, and gives each with another payload if it is told one.
@@ -138,9 +182,11 @@ void catching(std::string_view bytes) {
 const std::map<std::string, Reader>& readers() {
   static const std::map<std::string, Reader> all = {{"cache_entry", catching<cache_entry>},
                                                     {"engine_file", catching<engine_file>},
+                                                    {"graph", build_graph},
                                                     {"layout", catching<layout>},
                                                     {"npy", catching<npy>},
-                                                    {"onnx", catching<onnx_model>}};
+                                                    {"onnx", catching<onnx_model>},
+                                                    {"weights_file", catching<weights_file>}};
   return all;
 }
 

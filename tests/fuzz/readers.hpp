@@ -13,4 +13,6 @@ using Reader = void (*)(std::string_view bytes);
 /// By the names of their folders in `inputs`.
 const std::map<std::string, Reader>& readers();
 
+void build_graph(std::string_view bytes);
+
 }  // namespace opweave::testing

@@ -7,6 +7,7 @@ import contextlib
 import io
 import struct
 import sys
+import tempfile
 import warnings
 from pathlib import Path
 
@@ -121,18 +122,39 @@ def payloads():
         yield rest[8:]
 
 
+def decisions():
+    random = np.random.default_rng(0)
+    return [random.bytes(length) for length in range(8, 40) for _ in range(30)]
+
+
+def indexes():
+    """A file of the engine in readers.cpp, and the entries of its index."""
+    x = np.ones((64, 64), np.float32)
+    graph = ow.Graph(lambda a: ow.linear(a["x"], a["w"]), {"x": ("f32", x.shape)}, {"w": x})
+    with tempfile.TemporaryDirectory() as folder:
+        ow.compile(graph, threads=1, weights_file=(file := Path(folder, "weights")))
+        content = file.read_bytes()
+    index, identity = struct.unpack_from("<QQ", content, 24)
+    return [content[:LARGEST], content[40 + identity : 32 + index]]
+
+
 def main(folder):
     def place(reader, number):
         (folder / reader).mkdir(parents=True, exist_ok=True)
         return folder / reader / f"seed-{number}"
 
-    for reader, inputs in [("layout", layouts), ("npy", arrays), ("cache_entry", payloads)]:
+    makers = {"layout": layouts, "npy": arrays, "cache_entry": payloads}
+    for reader, inputs in (makers | {"graph": decisions, "weights_file": indexes}).items():
         for number, data in enumerate(inputs()):
             place(reader, number).write_bytes(data)
     inputs = set()
     for number, (model, engine) in enumerate(models()):
         engine.save(place("engine_file", number))
         inputs.update([model.SerializeToString(), *extremes(model)])
+        for declared in model.graph.input:
+            for axis, dimension in enumerate(declared.type.tensor_type.shape.dim):
+                dimension.dim_param = f"axis{axis}"
+        inputs.add(model.SerializeToString())
     for number, data in enumerate(sorted(inputs)):
         place("onnx", number).write_bytes(data)
 

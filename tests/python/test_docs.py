@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+import torch
 
 import opweave as ow
 from onnx_text import parse
@@ -43,6 +44,8 @@ def test_each_kind_of_sample_has_a_test():
 
 @each_page("python")
 def test_python_runs(samples):
+    # The pages would otherwise share Dynamo's limit on compilations.
+    torch.compiler.reset()
     exec("\n".join(samples), {"np": np, "ow": ow})
 
 

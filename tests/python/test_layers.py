@@ -35,7 +35,6 @@ VENDORS = {
     "cuda_": ("src/backends/cuda/", "kernels/cuda/"),
     "cudnn": ("src/backends/cuda/cudnn/",),
     "cublas": ("src/backends/cuda/cublaslt/",),
-    "google/protobuf/": ("src/onnx/wire.cpp",),
     "omp.h": ("kernels/cpu/threads/parallel.cpp",),
 }
 

@@ -14,7 +14,7 @@ import processes
 
 STEPS = {"relu": F.relu, "relu6": F.relu6, "gelu": F.gelu, "add": torch.add, "mul": torch.mul}
 EPILOGUES = [[], ["relu"], ["add", "relu"], ["gelu", "add"], ["relu6", "mul", "add"]]
-#: What docs/operators.md promises, over the largest magnitude of the sums.
+#: What docs/cpu-kernels.md promises, over the largest magnitude of the sums.
 WINOGRAD_BOUND = 4e-6
 
 

@@ -45,6 +45,8 @@ struct ControlFlow {
     virtual std::vector<Array> run(int body, std::span<const Array> arguments) = 0;
     /// The dtypes and shapes that `run` would give. Throws if they depend on values.
     virtual std::vector<Spec> infer(int body, std::span<const Spec> arguments) = 0;
+    /// Says that `run` is sure to be called so many times. Throws if that is beyond a limit.
+    virtual void expect_runs(std::int64_t /*count*/) {}
 
    protected:
     ~Runner() = default;

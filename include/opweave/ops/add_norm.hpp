@@ -27,6 +27,7 @@ struct AddedAndNormalizedSaving {
   T rstd = {};
 };
 
+/// `sum = x + residual`, and `layer_norm` of that sum.
 AddedAndNormalized<Array> add_layer_norm(const Array& x, const Array& residual,
                                          const Array& scale = {}, const Array& bias = {},
                                          const LayerNormOptions& options = {},
@@ -38,6 +39,7 @@ AddedAndNormalizedSaving<Array> add_layer_norm_saving(
     const LayerNormOptions& options = {}, const AddedAndNormalizedSaving<Output>& out = {},
     const Epilogue& epilogue = {});
 
+/// `sum = x + residual`, and `rms_norm` of that sum.
 AddedAndNormalized<Array> add_rms_norm(const Array& x, const Array& residual,
                                        const Array& scale = {}, const RmsNormOptions& options = {},
                                        const AddedAndNormalized<Output>& out = {},

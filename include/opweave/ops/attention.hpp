@@ -41,8 +41,8 @@ struct AttentionOptions {
   double dropout = 0;
   std::int64_t seed = 0;
   std::int64_t offset = 0;
-  /// This option and the next let one call stand for attention that was written with `softmax` and
-  /// `where`. `attention_backward` takes only their defaults.
+  /// This option and `selective` let one call stand for attention that was written with `softmax`
+  /// and `where`. `attention_backward` takes only their defaults.
   UndefinedRows undefined_rows = UndefinedRows::zero_if_hidden;
   /// The mask is two floating masks, stacked on a new first axis. `mask[0]` is added as usual.
   /// Where `mask[1]` is 0, `mask[0]` replaces the score instead, even if the score is NaN.

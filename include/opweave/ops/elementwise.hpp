@@ -19,7 +19,7 @@ Array mul(const Array& a, const Array& b, const Output& out = {});
 /// The sum of one or more arrays, from left to right. Half types are rounded once.
 Array add_n(std::span<const Array> arrays, const Output& out = {});
 
-/// An integer quotient is truncated, and is 0 where `b` is 0.
+/// `a / b`. An integer quotient is truncated, and is 0 where `b` is 0.
 Array div(const Array& a, const Array& b, const Output& out = {});
 
 /// The remainder of a division: `fmod` has the sign of `a`, and `remainder` that of `b`, as
@@ -27,7 +27,7 @@ Array div(const Array& a, const Array& b, const Output& out = {});
 Array fmod(const Array& a, const Array& b, const Output& out = {});
 Array remainder(const Array& a, const Array& b, const Output& out = {});
 
-/// As in the C library. A negative power of an integer other than 1 and -1 is 0.
+/// `a` to the power `b`, as in C. A negative power of an integer other than 1 and -1 is 0.
 Array pow(const Array& a, const Array& b, const Output& out = {});
 
 /// The angle of the point whose y is `a` and whose x is `b`, in radians from -pi to pi. It takes

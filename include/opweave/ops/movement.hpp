@@ -58,6 +58,7 @@ struct PadOptions {
   std::optional<std::int64_t> integer = {};
 };
 
+/// `x` with more positions at the ends of its axes, which `mode` fills.
 Array pad(const Array& x, const PadOptions& options, const Output& out = {});
 /// The gradient of `x`, given that of the result of `pad`.
 Array pad_backward(const Array& grad, const PadOptions& options, const Output& out = {});

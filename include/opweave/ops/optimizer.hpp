@@ -31,6 +31,7 @@ struct SgdState {
   T momentum_buffer = {};
 };
 
+/// One step of stochastic gradient descent, as `torch.optim.SGD` takes it.
 SgdState<Array> sgd_step(const Array& parameter, const Array& grad,
                          const Array& momentum_buffer = {}, const SgdOptions& options = {},
                          const SgdState<Output>& out = {});

@@ -30,6 +30,7 @@ struct MaxPoolOptions {
   OptionalDims padding_end = {};
 };
 
+/// The maximum of each window over the spatial axes of `x`, which is [N, C, ...].
 /// A window that holds a NaN gives NaN. Padding is never the maximum: a dilated window that holds
 /// only padding gives -inf, with the index -1. The max pools also take s8 and u8, whose least value
 /// then stands for -inf.
@@ -51,6 +52,7 @@ struct AvgPoolOptions {
   OptionalDims padding_end = {};
 };
 
+/// The mean of each window over the spatial axes of `x`, which is [N, C, ...].
 Array avg_pool(const Array& x, const AvgPoolOptions& options = {}, const Output& out = {});
 Array avg_pool_backward(const Array& grad, const Shape& x_shape, const AvgPoolOptions& options = {},
                         const Output& out = {});
@@ -62,10 +64,12 @@ struct AdaptivePoolOptions {
   Dims size = 1;
 };
 
+/// The mean of each window, with the windows chosen to give spatial axes of `size`.
 Array adaptive_avg_pool(const Array& x, const AdaptivePoolOptions& options = {},
                         const Output& out = {});
 Array adaptive_avg_pool_backward(const Array& grad, const Shape& x_shape, const Output& out = {});
 
+/// The maximum of each window, with the windows chosen to give spatial axes of `size`.
 Array adaptive_max_pool(const Array& x, const AdaptivePoolOptions& options = {},
                         const Output& out = {});
 Maxima<Array> adaptive_max_pool_saving(const Array& x, const AdaptivePoolOptions& options = {},
@@ -77,6 +81,7 @@ Array adaptive_max_pool_backward(const Array& grad, const Array& indices, const 
 Array global_avg_pool(const Array& x, const Output& out = {});
 Array global_avg_pool_backward(const Array& grad, const Shape& x_shape, const Output& out = {});
 
+/// The maximum over all spatial axes, which keep a size of 1.
 Array global_max_pool(const Array& x, const Output& out = {});
 Maxima<Array> global_max_pool_saving(const Array& x, const Maxima<Output>& out = {});
 Array global_max_pool_backward(const Array& grad, const Array& indices, const Shape& x_shape,

@@ -28,7 +28,7 @@ struct QuantizedOf {
 };
 using Quantized = QuantizedOf<Array>;
 
-/// For these three functions, a scale or a zero point may also be a list with a value for each
+/// A scale or a zero point may also be a list with a value for each
 /// position on `axis`, or have the rank of `x` and broadcast to it.
 struct QuantizeOptions {
   std::int64_t axis = 1;
@@ -42,8 +42,8 @@ Array quantize(const Array& x, const Quantization& to, const QuantizeOptions& op
 Array dequantize(const Quantized& x, const QuantizeOptions& options = {}, const Output& out = {},
                  const Epilogue& epilogue = {});
 
-/// `dequantize`, the epilogue and `quantize`. Here and below, an epilogue works on the real numbers
-/// and its operands are f32.
+/// `dequantize`, the epilogue and `quantize`. The epilogue of any quantized operator works on the
+/// real numbers, and its operands are f32.
 Array requantize(const Quantized& x, const Quantization& to, const QuantizeOptions& options = {},
                  const Output& out = {}, const Epilogue& epilogue = {});
 
@@ -74,12 +74,13 @@ Array quantized_conv(const Quantized& x, const Quantized& weights, const Array& 
                      const Requantization& then = {}, const ConvOptions& options = {},
                      const Output& out = {}, const Epilogue& epilogue = {});
 
-/// The same for `matmul` of `x` [..., K] and `weights` [..., K, M], with the M columns as filters.
+/// As `quantized_conv`, for `matmul` of `x` [..., K] and `weights` [..., K, M], with the M columns
+/// as filters.
 Array quantized_matmul(const Quantized& x, const Quantized& weights, const Array& bias = {},
                        const Requantization& then = {}, const Output& out = {},
                        const Epilogue& epilogue = {});
 
-/// The sum of the real numbers, with broadcasting. Here and below, it is f32 without `to`.
+/// The sum of the real numbers, with broadcasting. Without a scale for the result, it is f32.
 Array quantized_add(const Quantized& a, const Quantized& b, const Quantization& to = {},
                     const Output& out = {}, const Epilogue& epilogue = {});
 

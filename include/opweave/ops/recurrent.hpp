@@ -29,7 +29,7 @@ struct RecurrentParameters {
   T recurrent_weights = {};
   /// The input weights of the later layers: [L - 1, D, G, H, D * H].
   T later_weights = {};
-  /// Both are [L, D, G, H].
+  /// `bias` and `recurrent_bias` are [L, D, G, H].
   T bias = {};
   T recurrent_bias = {};
   /// Only for an LSTM: [L, D, 3, H], for the input, forget and output gates.
@@ -90,7 +90,7 @@ RecurrentResults<Array> rnn(const Array& x, const RecurrentParameters<Array>& pa
                             const RecurrentResults<Output>& out = {});
 
 struct GruOptions {
-  /// These two are as in RnnOptions.
+  /// `reverse` and `clip` are as for `rnn`.
   bool reverse = false;
   std::optional<double> clip = {};
   /// The candidate's activation.
@@ -110,7 +110,7 @@ RecurrentResults<Array> gru(const Array& x, const RecurrentParameters<Array>& pa
                             const RecurrentResults<Output>& out = {});
 
 struct LstmOptions {
-  /// These two are as in RnnOptions.
+  /// `reverse` and `clip` are as for `rnn`.
   bool reverse = false;
   std::optional<double> clip = {};
   /// The candidate's activation.

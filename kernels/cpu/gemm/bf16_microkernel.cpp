@@ -5,7 +5,7 @@
 #undef HWY_DISABLED_TARGETS
 #define HWY_DISABLED_TARGETS                                                               \
   (HWY_SSSE3 | HWY_SSE4 | HWY_AVX2 | HWY_AVX3 | HWY_AVX3_DL | HWY_AVX3_SPR | HWY_AVX10_2 | \
-   HWY_ALL_SVE)
+   HWY_NEON | HWY_ALL_SVE)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/gemm/bf16_microkernel.cpp"
 #include <hwy/foreach_target.h>  // Must come before any other Highway header.

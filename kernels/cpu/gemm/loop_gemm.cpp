@@ -219,6 +219,7 @@ void multiply_as(const LoopGemm& g, const void* left, const void* right, void* r
 void multiply_in_loops(const LoopGemm& gemm, const void* left, const void* right, void* result,
                        void* workspace) {
   const auto multiply = gemm.element == Element::f64   ? multiply_as<double>
+                        : gemm.element == Element::f32 ? multiply_as<float>
                         : gemm.element == Element::i64 ? multiply_as<std::uint64_t>
                         : gemm.element == Element::i32 ? multiply_as<std::uint32_t>
                                                        : multiply_as<std::uint8_t>;

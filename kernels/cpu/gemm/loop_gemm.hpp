@@ -7,7 +7,7 @@
 
 namespace opweave::kernels {
 
-/// `result += left * right` over a nest of loops with any strides, in f64 or in an integer type.
+/// `result += left * right` over a nest of loops with any strides, in f64, f32 or an integer type.
 /// That covers matmuls, convolutions and their gradients. Sums of integers wrap around.
 struct LoopGemm {
   /// How far each operand is moved, in elements.

@@ -29,7 +29,8 @@ double dot(const T* a, const T* b, std::int64_t length) {
       return load_widened(from);
     }
   };
-  hn::Vec<decltype(tag)> sums[kSums] = {};
+  hn::Vec<decltype(tag)> sums[kSums];
+  for (auto& sum : sums) sum = hn::Zero(tag);
   std::int64_t i = 0;
   for (; i + (kSums * kStep) <= length; i += kSums * kStep) {
 #pragma GCC unroll 4

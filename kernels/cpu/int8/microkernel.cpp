@@ -1,6 +1,6 @@
 // The register tile is that of gemm/microkernel-inl.hpp, with a dot product of four bytes in each
-// lane. This file is also compiled for the instruction set that does that in one instruction
-// (VNNI). Elsewhere Highway widens to 16 bits.
+// lane. This file is also compiled for the instruction sets that have such dot products: VNNI, and
+// Highway's NEON_BF16. Elsewhere Highway widens to 16 bits.
 
 #include "kernels/cpu/int8/microkernel.hpp"
 
@@ -10,7 +10,7 @@
 
 #undef HWY_DISABLED_TARGETS
 #define HWY_DISABLED_TARGETS \
-  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_ALL_SVE)
+  (HWY_SSSE3 | HWY_SSE4 | HWY_AVX3_ZEN4 | HWY_AVX3_SPR | HWY_AVX10_2 | HWY_NEON | HWY_ALL_SVE)
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/cpu/int8/microkernel.cpp"
 #include <hwy/foreach_target.h>  // Must come before any other Highway header.

@@ -24,10 +24,14 @@ constinit thread_local std::optional<int> levels_before_fork;
 ///
 /// LLVM's OpenMP instead starts afresh in the child, unless KMP_INIT_AT_FORK turns that off, as
 /// importing scikit-learn does. So teams are forbidden across the fork. A fresh start lifts that,
-/// and otherwise the child stays on one thread.
+/// and otherwise the child stays on one thread. It also does so under a runtime that is too old to
+/// pause, such as the one in the wheel of PyTorch 2.6.
 void before_fork() {
-  omp_pause_resource_all(omp_pause_soft);
-  if (std::getenv("KMP_INIT_AT_FORK") == nullptr || !runtime_is_llvms()) return;
+  using Pause = decltype(&omp_pause_resource_all);
+  if (const auto pause = reinterpret_cast<Pause>(dlsym(RTLD_DEFAULT, "omp_pause_resource_all"))) {
+    pause(omp_pause_soft);
+    if (std::getenv("KMP_INIT_AT_FORK") == nullptr || !runtime_is_llvms()) return;
+  }
   levels_before_fork = omp_get_max_active_levels();
   omp_set_max_active_levels(0);
 }

@@ -2,6 +2,7 @@
 
 #include <fstream>
 
+#include "backends/cpu/gemm/loop_gemm.hpp"
 #include "backends/cpu/onednn/kernels.hpp"
 #include "core/names.hpp"
 #include "core/system/environment.hpp"
@@ -11,8 +12,6 @@
 namespace opweave::cpu {
 namespace {
 
-/// Without oneDNN, the reference backend takes the convolutions and matmuls that our own kernels
-/// decline.
 constexpr bool kHasOneDnn = OPWEAVE_HAS_ONEDNN != 0;
 
 kernels::IsaCap isa_cap_from_environment() {
@@ -73,7 +72,11 @@ void add_kernels(std::vector<Kernel>& kernels) {
 #define OW_ADD(family) add_##family##_kernels(kernels);
   OW_CPU_FAMILIES(OW_ADD)
 #undef OW_ADD
-  if constexpr (kHasOneDnn) onednn::add_kernels(kernels);
+  if constexpr (kHasOneDnn) {
+    onednn::add_kernels(kernels);
+  } else {
+    add_float_loop_kernels(kernels);
+  }
 }
 
 int default_thread_count() { return kernels::available_threads(); }

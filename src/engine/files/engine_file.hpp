@@ -6,7 +6,7 @@
 
 namespace opweave::graph {
 
-/// Saves an engine, and gives the file's size in bytes. docs/engines.md has the format.
+/// Saves an engine, and gives the file's size in bytes. docs/formats.md has the format.
 std::int64_t write_engine_file(const std::filesystem::path& file, const SharedState& shared);
 
 /// Whether the file begins as a saved engine does.

@@ -156,7 +156,8 @@ class Recordings {
     }
     std::ranges::sort(expected);
     fail(ErrorCode::shape, "the engine was saved for other inputs",
-         expected.empty() ? "" : ", expected ", join(expected, " or "));
+         expected.empty() ? "" : ", expected ", join(expected, " or "),
+         "; a graph with symbolic_sizes is saved for other sizes too");
   }
 
   std::vector<SavedStage> stages_;

@@ -1,9 +1,11 @@
 #include "graph/ir/interpreter.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <set>
 #include <utility>
 
+#include "graph/ir/budget.hpp"
 #include "graph/ir/builder.hpp"
 #include "graph/ir/widening.hpp"
 #include "opweave/graph.hpp"
@@ -68,6 +70,38 @@ std::vector<Array> run(const Function& function, const Node& node,
   return results;
 }
 
+/// Charges the constant folding among `nodes` to the current budget, before any of it is done. A
+/// result counts as live until its last use in `uses_left`, or that of a view of it.
+void charge(const Function& function, const std::set<int>& nodes,
+            std::unordered_map<ValueId, int> uses_left) {
+  Budget* const budget = Budget::current();
+  if (budget == nullptr) return;
+  std::unordered_map<ValueId, double> bytes;
+  double live = 0;
+  for (const int number : nodes) {
+    const Node& node = function.nodes[number];
+    if (node.op == nullptr) continue;
+    bool is_constant = false;
+    for (const ValueId output : node.outputs) {
+      if (output == kNone || !function.values[output].is_constant) continue;
+      is_constant = true;
+      const auto [dtype, shape] = function.type(output).example();
+      live += bytes[output] = static_cast<double>(shape.product()) * size_of(dtype);
+    }
+    if (!is_constant) continue;
+    budget->expect_room(live);
+    budget->spend(operations_of(function, node));
+    const std::vector<ValueId> operands = node.operands();
+    for (ValueId operand : operands) {
+      while (operand != kNone && --uses_left[operand] == 0) {
+        live -= bytes[operand];
+        const Node* const source = function.producer(operand);
+        operand = source != nullptr && source->op == nullptr ? source->inputs[0] : kNone;
+      }
+    }
+  }
+}
+
 }  // namespace
 
 Array Interpreter::value(ValueId wanted) { return compute({&wanted, 1})[0]; }
@@ -80,7 +114,7 @@ std::vector<Array> Interpreter::compute(std::span<const ValueId> wanted) {
   std::unordered_map<ValueId, int> uses_left;
   std::set<int> nodes;
   // The search does not recurse, because a graph may be as deep as it is long.
-  for (std::vector<ValueId> stack(wanted.begin(), wanted.end()); !stack.empty();) {
+  for (std::deque<ValueId> stack(wanted.begin(), wanted.end()); !stack.empty();) {
     const ValueId id = stack.back();
     stack.pop_back();
     if (id == kNone || ++uses_left[id] > 1) continue;
@@ -93,6 +127,8 @@ std::vector<Array> Interpreter::compute(std::span<const ValueId> wanted) {
     }
   }
 
+  charge(function_, nodes, uses_left);
+
   // A leaf is fetched only when it is first used, because a weight may have to be unpacked.
   const auto fetch = [&](ValueId id) {
     if (!live.contains(id)) live[id] = leaves_(function_.values[id]);
@@ -103,11 +139,13 @@ std::vector<Array> Interpreter::compute(std::span<const ValueId> wanted) {
   };
   for (const int number : nodes) {
     const Node& node = function_.nodes[number];
-    std::vector<ValueId> operands = node.operands();
-    std::erase(operands, kNone);
-    for (const ValueId operand : operands) fetch(operand);
+    const std::vector<ValueId> operands = node.operands();
+    for (const ValueId operand : operands) {
+      if (operand != kNone) fetch(operand);
+    }
     const std::vector<Array> results = run(function_, node, live, symbols_);
     for (const ValueId operand : operands) {
+      if (operand == kNone) continue;
       if (is_pending_[number]) --pending_uses_[operand];
       finish_use(operand);
     }

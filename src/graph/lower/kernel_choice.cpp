@@ -4,6 +4,7 @@
 
 #include "core/layout/indices.hpp"
 #include "core/layout/zeroing.hpp"
+#include "graph/ir/budget.hpp"
 #include "graph/sizes/inference.hpp"
 #include "opweave/interrupt.hpp"
 #include "opweave/ops/movement.hpp"
@@ -125,6 +126,7 @@ std::shared_ptr<const Choice> KernelChoices::plan(int node, const Known& questio
            ": its result does not have the shape that was traced");
   }
   if (!has_work) return nullptr;
+  choice->operations = operations_of(problem);
   if (described) context.log->record(*described, choice->key);
 
   std::vector<Array> samples(context.policy.tune ? problem.inputs.size() : 0);

@@ -1,4 +1,5 @@
 #include "graph/lower/lower.hpp"
+#include "graph/ir/budget.hpp"
 
 namespace opweave::graph {
 namespace {
@@ -47,6 +48,31 @@ std::int64_t bytes_of(const Program& program) {
   return static_cast<std::int64_t>(bytes);
 }
 
+/// Planning can take time in proportion to a result's size, so each is checked beforehand.
+void expect_room_for_each_result(const SizedTarget& target) {
+  const Budget* const budget = Budget::current();
+  for (const IndexedNode& node : target.graph->nodes) {
+    if (budget == nullptr || node.kind == IndexedNode::Kind::view) continue;
+    for (const ValueId output : node.outputs) {
+      if (output != kNone)
+        budget->expect_room(static_cast<double>(target.row_major(output).extent().size()));
+    }
+  }
+}
+
+void count_costs(Program& program) {
+  const auto real = [](std::int64_t count) { return static_cast<double>(count); };
+  for (const Step& step : program.steps) {
+    program.operations +=
+        step.choice ? step.choice->operations : 2 * real(step.outputs[0].descriptor.size());
+  }
+  program.run_bytes = real(program.arena);
+  for (const Descriptor& output : program.outputs)
+    program.run_bytes += output ? real(output.extent().size()) : 0;
+  for (const Program::Form& form : program.constants)
+    program.run_bytes += real(form.descriptor.extent().size());
+}
+
 std::optional<std::size_t> first_update_in(const Program& program, const Signature& signature) {
   const auto is_update = [&](const Place& place) {
     return changes_old_values(program, signature, place);
@@ -87,6 +113,7 @@ bool changes_old_values(const Program& program, const Signature& signature, cons
 Program make_program(const Target& request) {
   const SizedTarget target(request);
   const auto& [graph, symbols, signature, precedents, context, stats] = request;
+  expect_room_for_each_result(target);
   KernelChoices choices(target);
   Schedule schedule = assign_layouts(
       target, choices, find_hints(target, choices, *natural_layouts(target, choices)));
@@ -99,6 +126,7 @@ Program make_program(const Target& request) {
   update_inputs_in_place(program, signature);
   plan_arena(program, choices.expects_many_shapes() && !context.policy.scratch_limit);
   program.bytes = bytes_of(program) + choices.bytes();
+  count_costs(program);
   program.first_update = first_update_in(program, signature);
   if (const auto limit = context.policy.scratch_limit; limit && program.arena > *limit) {
     fail(ErrorCode::out_of_memory, "the arena needs ", program.arena,
@@ -109,6 +137,7 @@ Program make_program(const Target& request) {
 
 std::vector<Descriptor> preferred_layouts(const Target& request) {
   const SizedTarget target(request);
+  expect_room_for_each_result(target);
   KernelChoices choices(target);
   const std::shared_ptr<const NaturalLayouts> natural = natural_layouts(target, choices);
   std::vector<Descriptor> layouts;

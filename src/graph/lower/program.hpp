@@ -76,6 +76,8 @@ struct Choice {
   /// The entry's key in the plan cache, if it is there.
   Key key;
   PlanCache::Entry entry;
+  /// What the policy's `operation_limit` counts for it.
+  double operations = 0;
 };
 
 /// One run of a plan: a node's kernel, or a conversion of an input or a result.
@@ -126,6 +128,9 @@ struct Program {
   std::map<int, std::string> copied_back = {};
   /// About how much memory the program holds, with its plans.
   std::int64_t bytes = 0;
+  /// What a run is charged: its operations, and the bytes of its arena, outputs and constants.
+  double operations = 0;
+  double run_bytes = 0;
 };
 
 /// Whether writing to a place changes values that the caller had: an input, or a sum that is added

@@ -119,6 +119,7 @@ Results run_loop(const Block& body, std::span<const Array> operands, Runner& run
   const std::vector<Spec> first_inputs = specs_of(inputs);
   Trips trips(body, runner, {inputs.begin() + 1, inputs.end()});
   const std::optional<Size> most = limit ? std::optional(size_in(limit)) : std::nullopt;
+  if (most && !condition) runner.expect_runs(most->example());
   while ((!most || trips.count() < *most) && (!condition || is_true(trips.state()[0]))) {
     inputs = trips.state();
     inputs.insert(inputs.begin(), scalar(trips.count()));
@@ -155,6 +156,7 @@ struct Scan {
       expect_count("a scanned axis", length(i), length(0));
       first_inputs[trips.state().size() + i].shape.erase(axes[i]);
     }
+    runner.expect_runs(length(0));
     for (std::int64_t trip = 0; trip < length(0); ++trip) {
       Results inputs = trips.state();
       for (std::size_t i = 0; i < axes.size(); ++i)

@@ -7,7 +7,10 @@ namespace {
 
 /// Checks a pointwise layer and its bias, which follows it. Gives the channels of its result.
 std::int64_t check_pointwise(const Problem& p, int weights, std::int64_t channels) {
-  if (!p.has(weights)) return channels;
+  if (!p.has(weights)) {
+    if (p.has(weights + 1)) Expect(p, weights + 1).wrong_shape("no bias without its weights");
+    return channels;
+  }
   Expect(p, weights).rank(4, 4);
   const std::int64_t filters = p.input(weights).shape()[0];
   Expect(p, weights).shape({filters, channels, 1, 1});

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-/// The envelope of a stored entry, whatever it holds. docs/plan-cache.md has the format.
+/// The envelope of a stored entry, whatever it holds. docs/formats.md has the format.
 namespace opweave {
 
 inline constexpr std::uint64_t kRecordVersion = 1;

@@ -7,6 +7,7 @@
 
 #include "backends/common/items.hpp"
 #include "backends/cpu/elementwise/maps.hpp"
+#include "backends/cpu/planning.hpp"
 #include "core/layout/zeroing.hpp"
 #include "kernels/cpu/gemm/loop_gemm.hpp"
 #include "kernels/cpu/threads/parallel.hpp"
@@ -203,6 +204,18 @@ Kernel loop_gemm_kernel(const std::string& op, GemmLoops (*loops_of)(const Probl
             const DType dtype = problem.input(0).dtype();
             return std::vector<std::string>(dtype == DType::f32 || is_half(dtype) ? 0 : 1);
           }};
+}
+
+void add_float_loop_kernels(std::vector<Kernel>& kernels) {
+  for (const std::string op : {"conv", "conv_transpose", "matmul", "linear"}) {
+    const auto loops_of = op.starts_with("conv") ? convolution_loops : matrix_loops;
+    const auto plan = [loops_of](const Problem& problem, const std::string&) {
+      for (int i = 0; i < problem.input_count(); ++i) require_dtype(problem, i, {DType::f32});
+      return plan_loop_gemm(problem, loops_of(problem));
+    };
+    for (const std::string& name : {op, op + "_backward"})
+      add_with_halves(kernels, {"highway.float_loops", name, plan});
+  }
 }
 
 }  // namespace opweave::cpu

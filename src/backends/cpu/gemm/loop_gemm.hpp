@@ -8,4 +8,7 @@ namespace opweave::cpu {
 /// integer types.
 Kernel loop_gemm_kernel(const std::string& op, GemmLoops (*loops_of)(const Problem&));
 
+/// The same loops for f32 and the half types. They take oneDNN's place in a build without it.
+void add_float_loop_kernels(std::vector<Kernel>& kernels);
+
 }  // namespace opweave::cpu

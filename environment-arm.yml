@@ -1,0 +1,8 @@
+# The cross-compiler and the emulator of `./dev install-check arm`.
+name: opweave-arm
+channels:
+  - conda-forge
+dependencies:
+  - gxx_linux-aarch64=15.2
+  - sysroot_linux-aarch64=2.28
+  - qemu-execve-aarch64=10.2

@@ -1,0 +1,78 @@
+#include "graph/ir/budget.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "opweave/extend/text.hpp"
+
+namespace opweave::graph {
+namespace {
+
+constinit thread_local Budget* current_budget = nullptr;
+
+}  // namespace
+
+Budget::Budget(const Policy& policy)
+    : policy_(policy), outer_(std::exchange(current_budget, this)) {}
+
+Budget::~Budget() { current_budget = outer_; }
+
+Budget* Budget::current() { return current_budget; }
+
+void Budget::spend(double operations) {
+  operations_ += operations;
+  if (operations_ > policy_.operation_limit) {
+    fail(ErrorCode::unsupported, "the graph needs ", operations_,
+         " operations or more, expected at most the operation_limit of ", policy_.operation_limit);
+  }
+}
+
+void Budget::expect_room(double bytes) const {
+  if (held_ + bytes > static_cast<double>(policy_.memory_limit)) {
+    fail(ErrorCode::out_of_memory, "the graph needs ", held_ + bytes,
+         " bytes or more, expected at most the memory_limit of ", policy_.memory_limit);
+  }
+}
+
+void Budget::expect_trips(std::int64_t count) const {
+  if (count > policy_.trip_limit - trips_) {
+    fail(ErrorCode::unsupported, "the graph runs its subgraphs more often than the trip_limit of ",
+         policy_.trip_limit);
+  }
+}
+
+void Budget::take_trip() {
+  expect_trips(1);
+  ++trips_;
+}
+
+double operations_of(const Problem& problem) {
+  double elements = 0;
+  for (const Problem::Input& input : problem.inputs)
+    elements += input.descriptor ? static_cast<double>(input.descriptor.size()) : 0;
+  for (const Problem::Result& output : problem.outputs)
+    elements += output.spec ? static_cast<double>(output.spec->shape.product()) : 0;
+  return problem.op->flops ? std::max(problem.op->flops(problem), elements) : elements;
+}
+
+double operations_of(const Function& function, const Node& node) {
+  if (node.op == nullptr) return 0;
+  Problem problem;
+  problem.op = node.op;
+  problem.settings = node.options;
+  problem.epilogue = node.epilogue;
+  for (const ValueId operand : node.operands()) {
+    Problem::Input& input = problem.inputs.emplace_back();
+    if (operand == kNone) continue;
+    const auto [dtype, shape] = function.type(operand).example();
+    input.descriptor = {dtype, shape};
+  }
+  for (const ValueId output : node.outputs) {
+    problem.outputs.push_back(output == kNone
+                                  ? Problem::Result{.request = Request::skip}
+                                  : Problem::Result{.spec = function.type(output).example()});
+  }
+  return operations_of(problem);
+}
+
+}  // namespace opweave::graph
