@@ -27,7 +27,8 @@ def pins_in(environment: Path) -> dict[str, str]:
 async def install(pins: dict[str, str], folder: Path) -> None:
     cache = folder / "packages"
     system = rattler.VirtualPackage.detect()
-    solved = await rattler.solve(["conda-forge"], list(pins), virtual_packages=system)
+    specs = ["{} =={} {}".format(*pin.split("=")) for pin in pins]
+    solved = await rattler.solve(["conda-forge"], specs, virtual_packages=system)
     records = {f"{r.name.normalized}={r.version}={r.build}": r for r in solved}
     wanted = [records[pin] for pin in pins]
     # The installer holds each download to its record's hash.

@@ -63,16 +63,15 @@ check_no-onednn() { check_variant no-onednn -DOPWEAVE_ONEDNN=OFF; }
 check_clang() { CC=$clang CXX=$clangxx check_variant clang -DOPWEAVE_CUDA=OFF; }
 check_debug() { check_variant debug -DCMAKE_BUILD_TYPE=Debug -DOPWEAVE_CUDA=OFF; }
 
-# Cross-compiles, and runs under QEMU on a processor with dot products and on one without. The
-# libraries that are only headers come from the host's environment.
+# Cross-compiles, and runs under QEMU on a processor with dot products and on one without.
 check_arm() (
-  local host=$prefix target=$cache/env-arm-libraries cpu
+  local target=$cache/env-arm-libraries cpu
   python user/write_model.py
   toolchain arm
   [ -d "$target" ] || quietly "$conda" create --yes --prefix "$target" --platform linux-aarch64 \
     --override-channels --channel conda-forge libhwy=1.3 yaml-cpp=0.8
-  export PATH=$PATH:$prefix/bin CMAKE_PREFIX_PATH=$work/gtest:$target:$host
-  export LDFLAGS=-Wl,-rpath,$target/lib CCACHE_BASEDIR=$work/clone
+  export PATH=$PATH:$prefix/bin CMAKE_PREFIX_PATH=$work/gtest:$target:$prefix
+  export LDFLAGS=-Wl,-rpath,$target/lib,-rpath-link,$target/lib CCACHE_BASEDIR=$work/clone
   local cross=(-G Ninja --toolchain "$work/clone/cmake/aarch64.cmake")
   quietly cmake -S "${GOOGLETEST_SOURCE:-/usr/src/googletest}" -B gtest/build "${cross[@]}" \
     --install-prefix "$work/gtest"

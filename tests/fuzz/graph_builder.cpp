@@ -21,6 +21,7 @@ using Handle = std::unique_ptr<T, void (*)(T*)>;
 
 constexpr std::array kDTypes = {"f32", "f32", "f32", "i64", "bf16", "u8", "bool", "f64"};
 constexpr int kMostNodes = 12;
+constexpr const char* kRefused = "an error";
 
 /// Whether a call worked. Any refusal is fine, but an internal error is a fault.
 bool worked(ow_status status) {
@@ -60,8 +61,14 @@ class RandomGraph {
     if (!reused) return;
     for (const auto& axes : {std::array<std::int64_t, 2>{2, 3}, {4, 4}, {1, 5}, {0, 1}, {3, 2}}) {
       const Handle<ow_engine> fresh = compile();
-      if (run(reused.get(), axes) != run(fresh.get(), axes))
-        throw std::logic_error(text("a reused engine differs at ", axes[0], " by ", axes[1]));
+      const std::string expected = run(fresh.get(), axes);
+      const std::string got = run(reused.get(), axes);
+      // A reused engine has dropped the nodes that no output needs, and so does not see their
+      // errors.
+      if (got != expected && expected != kRefused) {
+        throw std::logic_error(text("at ", axes[0], " by ", axes[1], " a reused engine gives ", got,
+                                    ", expected ", expected, "; ", ow_error_message()));
+      }
     }
   }
 
@@ -201,21 +208,22 @@ class RandomGraph {
     return {engine, ow_engine_free};
   }
 
-  /// The result's shape, or {-1} if the run is refused.
-  Sizes run(ow_engine* engine, const std::array<std::int64_t, 2>& axes) {
+  /// The result's shape, as text.
+  std::string run(ow_engine* engine, const std::array<std::int64_t, 2>& axes) {
     for (int i = 0; i < std::ssize(inputs_); ++i) {
       Sizes shape = inputs_[i].shape;
       for (int axis = 0; axis < 2; ++axis) std::ranges::replace(shape, sizes_[axis], axes[axis]);
       ow_engine_set_input(engine, i, zeros(inputs_[i].dtype, shape).get());
     }
-    if (!worked(ow_engine_run(engine, context_.get()))) return {-1};
+    ow_set_int(ow_engine_run_options(engine), "seed", 1);
+    if (!worked(ow_engine_run(engine, context_.get()))) return kRefused;
     ow_array* array = nullptr;
     ow_engine_result(engine, 0, &array);
     const Handle<ow_array> result(array, ow_array_free);
     int rank = 0;
     const std::int64_t* shape = nullptr;
     ow_array_shape(array, &rank, &shape);
-    return {shape, shape + rank};
+    return text("[", join(Sizes(shape, shape + rank)), "]");
   }
 
   std::string_view bytes_;

@@ -83,6 +83,19 @@ def test_values_that_are_alive_together_count_together(source):
     assert ow.compile(model, memory_limit=32 << 20).run(ONE)[0].shape == (8 << 18,)
 
 
+def test_what_is_computed_while_a_graph_is_traced_counts():
+    text = """g (float[1] x) => (float[n] y) {
+        shape = Constant<value = int64[1] {100000000}>()
+        zeros = ConstantOfShape(shape)
+        waves = Cos(zeros)
+        y = Add(waves, x)
+    }"""
+    assert "memory_limit" in refusal(parse(text), memory_limit=1 << 20)[0]
+    graph = ow.Graph(lambda a: a["x"] + ow.arange(0, 1 << 31).astype("f32"), {"x": ("f32", [1])})
+    assert "memory_limit" in refusal(graph, memory_limit=1 << 20)[0]
+    assert "operation_limit" in refusal(graph, operation_limit=1e6)[0]
+
+
 def test_a_size_from_data_is_held_to_the_limit_and_the_engine_stays_usable():
     text = "g (float[1] x, int64[1] count) => (float[n] y) { y = Tile(x, count) }"
     engine = ow.compile(parse(text), memory_limit=1 << 20)

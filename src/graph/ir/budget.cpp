@@ -17,6 +17,10 @@ Budget::Budget(const Policy& policy)
 
 Budget::~Budget() { current_budget = outer_; }
 
+Budget::Paid::Paid() : budget_(std::exchange(current_budget, nullptr)) {}
+
+Budget::Paid::~Paid() { current_budget = budget_; }
+
 Budget* Budget::current() { return current_budget; }
 
 void Budget::spend(double operations) {
@@ -25,6 +29,26 @@ void Budget::spend(double operations) {
     fail(ErrorCode::unsupported, "the graph needs ", operations_,
          " operations or more, expected at most the operation_limit of ", policy_.operation_limit);
   }
+}
+
+void Budget::charge(const Call& call) {
+  Problem problem;
+  problem.op = &call.op;
+  problem.settings.assign(call.op, call.options);
+  for (const Array& input : call.inputs)
+    problem.inputs.push_back({input ? input.descriptor() : Descriptor()});
+  problem.inputs.resize(std::max(problem.inputs.size(), call.op.inputs.size()));
+  for (const std::optional<Spec>& spec : infer(call)) {
+    const std::size_t i = problem.outputs.size();
+    const Output* const given = i < call.outputs.size() ? &call.outputs[i] : nullptr;
+    const bool is_wanted = spec && given != nullptr && given->request != Request::skip;
+    problem.outputs.push_back(
+        {.request = is_wanted ? Request::write : Request::skip, .spec = spec});
+    if (is_wanted && !given->destination)
+      eager_bytes_ += static_cast<double>(spec->shape.product()) * size_of(spec->dtype);
+  }
+  expect_room(eager_bytes_);
+  spend(operations_of(problem));
 }
 
 void Budget::expect_room(double bytes) const {

@@ -2,6 +2,7 @@
 
 #include "graph/ir/function.hpp"
 #include "opweave/extend/problem.hpp"
+#include "opweave/invoke.hpp"
 
 namespace opweave::graph {
 
@@ -18,10 +19,25 @@ class Budget {
   Budget& operator=(const Budget&) = delete;
   ~Budget();
 
+  /// While one lives there is no current budget. It is for work that has been charged already.
+  class Paid {
+   public:
+    Paid();
+    Paid(const Paid&) = delete;
+    Paid& operator=(const Paid&) = delete;
+    ~Paid();
+
+   private:
+    Budget* budget_;
+  };
+
   /// Null outside an engine's call.
   static Budget* current();
 
   void spend(double operations);
+  /// For a call that a graph's body makes on ordinary arrays, and that so runs while it is traced.
+  /// Nothing tells when its results are freed, so all such results count as alive together.
+  void charge(const Call& call);
   /// Throws unless `bytes` fit beside those that are held.
   void expect_room(double bytes) const;
   /// For arrays that outlive the program that made them. A negative amount gives bytes back.
@@ -35,6 +51,7 @@ class Budget {
   Budget* outer_;
   double operations_ = 0;
   double held_ = 0;
+  double eager_bytes_ = 0;
   std::int64_t trips_ = 0;
 };
 

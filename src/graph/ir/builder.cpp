@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "core/names.hpp"
+#include "graph/ir/budget.hpp"
 #include "graph/ir/encoding.hpp"
 #include "ops/widening.hpp"
 #include "opweave/extend/importing.hpp"
@@ -161,6 +162,10 @@ Array Builder::compute_sizes(const Call& call) {
     inputs.push_back({type_of(input).example(), opweave::read_sizes(input)});
   std::optional<SizeArray> result = compute(call.op, call.options, inputs);
   return result ? array_of(*std::move(result)) : Array();
+}
+
+void Builder::note_eager_call(const Call& call) {
+  if (Budget* const budget = Budget::current()) budget->charge(call);
 }
 
 void Builder::check_destination(const Call& call, const Output& output, const Type& type) const {

@@ -46,6 +46,7 @@ class Builder : public Recorder {
   Array read(const Array& array) final;
   Sizes read_sizes(const Array& array);
   bool records_random_calls() const final { return true; }
+  void note_eager_call(const Call& call) final;
 
  protected:
   /// Lets a trace change the options of a call that its body has made.

@@ -128,6 +128,7 @@ std::vector<Array> Interpreter::compute(std::span<const ValueId> wanted) {
   }
 
   charge(function_, nodes, uses_left);
+  const Budget::Paid paid;
 
   // A leaf is fetched only when it is first used, because a weight may have to be unpacked.
   const auto fetch = [&](ValueId id) {

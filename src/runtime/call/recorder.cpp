@@ -54,6 +54,7 @@ Recorder* Recorder::search(const Call& call) {
   for (Recorder* each = innermost; call.op.is_random && each != nullptr; each = each->outer_) {
     if (each->records_random_calls()) return each;
   }
+  innermost->note_eager_call(call);
   return nullptr;
 }
 

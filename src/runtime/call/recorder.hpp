@@ -26,6 +26,8 @@ class Recorder {
   virtual Sizes sizes_of(const Array& array) = 0;
   /// Whether it takes a call of a random operator that has no symbolic array.
   virtual bool records_random_calls() const { return false; }
+  /// Is told of a call that no recorder takes, before it runs eagerly. It may throw.
+  virtual void note_eager_call(const Call& /*call*/) {}
 
   /// Ties the trace to the array's present sizes, if its recorder still lives. Array calls this
   /// before it hands them out as numbers.
