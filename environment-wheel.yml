@@ -1,5 +1,6 @@
-# The toolchain of `./dev wheel`, with all that it depends on. GCC 12 and glibc 2.34 decide which
-# systems the wheel runs on, and Python 3.12 is the first whose stable ABI nanobind can use.
+# The toolchain of `./dev wheel`, with all that it depends on. GCC 12's runtime decides which
+# systems the wheel runs on. A newer sysroot would demand x86-64-v2. Python 3.12 is the first
+# whose stable ABI nanobind can use.
 name: opweave-wheel
 channels:
   - conda-forge
@@ -16,7 +17,7 @@ dependencies:
   - gxx_impl_linux-64=12.4.0=h3ff227c_2  # sha256:548987d77c5d6d648c1166e9a1eb810032f25fb1d61692a0a5a072db126e5f3f
   - gxx_linux-64=12.4.0=h8489865_10  # sha256:6ea7b3957ace8960347069f032851a66755b785a5e34cd845c1b6b1e649b686e
   - icu=78.3=py310h44b86e0_2  # sha256:9f07834f0c546ab14d885ce0366285f61f44e326c0edd1fc63b8294e113ae432
-  - kernel-headers_linux-64=5.14.0=he073ed8_3  # sha256:c4d973dd80ab10028b3e4c58c1c6d8f437bfeaf6069dafb1130dabc550e9caf4
+  - kernel-headers_linux-64=4.18.0=he073ed8_9  # sha256:41557eeadf641de6aeae49486cef30d02a6912d8da98585d687894afd65b356a
   - keyutils=1.6.3=h7cc23a3_1  # sha256:dd053c96dcb0dcfd59422aefea9d2fe937a190167f34fba7893ec1e10a7e8963
   - krb5=1.22.2=hbc21106_2  # sha256:2a5c38c85e63df84c4e69ee71439841ce570d259ae3060627bb9a49a938d66f4
   - ld_impl_linux-64=2.46.1=default_hbd61a6d_103  # sha256:901649b1edbe841fd4ee7e2d491a05184ed540eb01cdae506872f344babc1d28
@@ -54,7 +55,7 @@ dependencies:
   - readline=8.3=hd6e31c0_1  # sha256:01b3fe073a66e321970d09e04b388708f8cbdca5cdfbfcb7c9eeb470ad10383d
   - rhash=1.4.6=hb03c661_2  # sha256:186a5b225077ad5f4656966da947d43307101950751ef4a239b455588756b4e1
   - setuptools=84.0.0=pyh332efcf_0  # sha256:9e200ee5f9ff19a4d94e4b51c4856d53dec849f91032f345cf0c6bc3d51a7183
-  - sysroot_linux-64=2.34=h087de78_3  # sha256:08c50c314b331730eeb8f87c39a45e5426a5463e078392ab283e2552d753443e
+  - sysroot_linux-64=2.28=h4ee821c_9  # sha256:c47299fe37aebb0fcf674b3be588e67e4afb86225be4b0d452c7eb75c086b851
   - tk=8.6.13=noxft_h1df4ec4_4  # sha256:a1a241d172c1ccab067ba245206dd048bc3c2d1b84504b53c9468e99adfc16a1
   - tzdata=2026c=h151e31d_0  # sha256:b928c30ddcb0e3f544c6eade8352737e6e610e263276b90232db6a578ef899d8
   - wheel=0.48.0=pyhd8ed1ab_0  # sha256:ba64b29b6d418024cb565081a1799262cb2780d2534ff4c14f76aa858c4286cd

@@ -11,8 +11,10 @@ wheel() {
   export CMAKE_CXX_COMPILER_LAUNCHER=$launcher CMAKE_CUDA_COMPILER_LAUNCHER=$launcher
   export CCACHE_BASEDIR=$root CCACHE_DIR=${CCACHE_DIR:-$cache/ccache}
   rm -rf "$built"
+  # A linker that has a sysroot does not follow libopweave's run path to the libraries behind it.
   python -m pip wheel --verbose --no-deps --no-build-isolation --wheel-dir "$built" "$root" \
     --config-settings "cmake.define.OPWEAVE_CUDA=${OPWEAVE_CUDA:-ON}" \
+    --config-settings cmake.define.CMAKE_EXE_LINKER_FLAGS=-Wl,--allow-shlib-undefined \
     --config-settings "cmake.define.OPWEAVE_WHEEL_OPENMP=$prefix"
   # NVIDIA's libraries come from its own wheels or toolkit. OpenMP's runtime is in the wheel already,
   # and must keep its name so that a process has only one.

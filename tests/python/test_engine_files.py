@@ -30,6 +30,9 @@ KEPT = {
 }
 # These say where and how fast an engine runs, and what it checks on the way.
 LEFT_TO_THE_LOADER = {
+    "memory_limit": 1 << 30,
+    "operation_limit": 1e12,
+    "trip_limit": 5,
     "threads": 3,
     "device": "cpu",
     "allow_opaque": True,

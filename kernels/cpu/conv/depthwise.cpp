@@ -93,11 +93,13 @@ void convolve_line_with(const Sliding& window, const DepthwiseLine& line) {
   static constexpr std::array kRuns = {
       convolve_run<kTaps, kStep, 0, 0>, convolve_run<kTaps, kStep, kLeft, 0>,
       convolve_run<kTaps, kStep, 0, kRight>, convolve_run<kTaps, kStep, kLeft, kRight>};
+  const auto is_none_or = [](std::int64_t count, int usual) {
+    return count <= 0 || count == usual;
+  };
   for (std::int64_t x = 0; x < across.output; x += kRun) {
     const std::int64_t before = -across.source(x, 0);
     const std::int64_t after = across.source(x + kRun - 1, kTaps) - across.input;
-    if (x + kRun <= across.output && (before <= 0 || before == kLeft) &&
-        (after <= 0 || after == kRight)) {
+    if (x + kRun <= across.output && is_none_or(before, kLeft) && is_none_or(after, kRight)) {
       kRuns[(before > 0 ? 1 : 0) + (after > 0 ? 2 : 0)](window, line, rows, x);
     } else {
       convolve_run<kTaps, kStep, -1, -1>(window, line, rows, x);
