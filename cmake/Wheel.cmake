@@ -1,7 +1,7 @@
 # What a wheel holds beside the Python source, all in the package's folder.
 foreach(target IN ITEMS opweave opweave_onnx opweave_onnxruntime opweave_cuda opweave_cli _native)
   if(TARGET ${target})
-    set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN INSTALL_REMOVE_ENVIRONMENT_RPATH ON)
+    set_target_properties(${target} PROPERTIES INSTALL_RPATH $ORIGIN)
     install(TARGETS ${target} LIBRARY DESTINATION opweave RUNTIME DESTINATION opweave)
   endif()
 endforeach()

@@ -6,6 +6,8 @@ wheel() {
   launcher=$(PATH=$prefix/bin:$PATH type -P ccache) || true
   toolchain wheel
   is_installed requirements-wheel.txt || install_pip requirements-wheel.txt
+  # This compiler would put its own folder on the run path of all that it links.
+  sed -i 's/-rpath [^ }]*//' "$prefix"/lib/gcc/*/*/specs
   export PATH=$prefix/bin:$PATH CMAKE_BUILD_PARALLEL_LEVEL=$jobs CMAKE_GENERATOR=Ninja
   export CC=x86_64-conda-linux-gnu-gcc CXX=x86_64-conda-linux-gnu-g++
   export CMAKE_CXX_COMPILER_LAUNCHER=$launcher CMAKE_CUDA_COMPILER_LAUNCHER=$launcher
