@@ -69,7 +69,9 @@ parameters' types. [Operators](operators.md) has the numeric rules that hold for
   needs come last, and are computed only with `saved=True`.
   [The support table](operators.md#support) marks them, and gives each operator's dtypes.
 - The backward operator of `f` is `f_backward`. Its input `grad` is the gradient of `f`'s result,
-  and `result` is that result. An option such as `x_shape` is the shape of `f`'s input `x`.
+  and `result` is that result. An option such as `x_shape` is the shape of `f`'s input `x`;
+  its default, `()`, is the shape of a scalar.
+- An input that may be `None` can also be left out, if you give the later ones by keyword.
 - C++ has the same function names. It groups options and related arrays in structs, such as
   `ConvOptions`, and has the function `f_saving` in place of `saved=True`.
 - `nonzero` is described under [sizes from data](shapes.md#sizes-from-data)."""

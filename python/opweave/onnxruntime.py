@@ -16,6 +16,8 @@ from typing import NoReturn
 
 import opweave as ow
 
+__all__ = ["NAME", "Node", "Report", "library_path", "register", "report"]
+
 NAME = "OpweaveExecutionProvider"
 _registering = threading.Lock()
 

@@ -9,6 +9,7 @@
 
 #include "call.hpp"
 #include "opweave/extend/text.hpp"
+#include "opweave/ops/dropout.hpp"
 
 namespace opweave::python {
 namespace {
@@ -179,6 +180,9 @@ void bind_operators(nb::module_& module) {
   module.attr("SKIP") = Skip{};
   bind_explanation(module);
   bind_registry(module);
+  module.def("dropout_advance", dropout_advance, nb::arg("elements"),
+             "How far to advance `offset` after a dropout of this many elements, for an "
+             "independent next mask.");
   for (const OpDef* op : operators()) {
     const auto function = [op](const nb::args& args, const nb::kwargs& kwargs) {
       return call_operator(*op, args, kwargs);

@@ -195,6 +195,8 @@ def test_explain_gives_the_steps_a_table_and_a_picture(folder):
     table = subprocess.check_output([PROGRAM, "explain", "model", "--graphviz", "g.dot"], text=True)
     assert "GFLOP/s" in table and "matmul" in table
     assert (folder / "g.dot").read_text().startswith("digraph")
+    untimed = subprocess.check_output([PROGRAM, "explain", "model", "--runs", "0"], text=True)
+    assert "GFLOP/s" not in untimed and "matmul" in untimed
 
 
 @pytest.mark.parametrize("shape", ["4x3", "4X3", "4,3", "4, 3", "[4, 3]", "(4, 3)"])

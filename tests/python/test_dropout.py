@@ -41,8 +41,8 @@ def test_advancing_the_offset_continues_the_stream_without_a_new_plan():
     whole = mask_of(torch.ones(24), seed=1)
     with ow.Context():
         assert torch.equal(mask_of(torch.ones(10), seed=1), whole[:10])
-        builds = ow.stats()["plan_builds"]
-        assert torch.equal(mask_of(torch.ones(10), seed=1, offset=3), whole[12:22])
+        builds, offset = ow.stats()["plan_builds"], ow.dropout_advance(10)
+        assert torch.equal(mask_of(torch.ones(10), seed=1, offset=offset), whole[12:22])
         assert mask_of(torch.ones(10), seed=2, probability=0).all()
         assert ow.stats()["plan_builds"] == builds
 

@@ -17,7 +17,7 @@ struct CachedAttentionOptions {
   std::int64_t left_window_size = -1;
   /// If it is positive, each score becomes `soft_cap * tanh(score / soft_cap)` before the mask.
   double soft_cap = 0;
-  /// The rotary embedding's pairs are adjacent elements; see RotaryOptions.
+  /// The rotary embedding's pairs are adjacent elements, as in `rotary_embedding`.
   bool interleaved = false;
   /// The new caches have so many more positions than the given ones. Those start as zeros.
   std::int64_t growth = 0;

@@ -136,7 +136,7 @@ RecurrentResults<Array> projected_lstm(const Array& x, const RecurrentParameters
                                        const Array& lengths = {}, const LstmOptions& options = {},
                                        const RecurrentResults<Output>& out = {});
 
-// The same, with what the backward operators need.
+// The forward operators, which also give the trace that the backward operators need.
 
 TracedRecurrentResults<Array> rnn_saving(const Array& x,
                                          const RecurrentParameters<Array>& parameters,

@@ -17,7 +17,7 @@ struct ResizeOptions {
   /// Where position `i` of the result lies on an axis of `x`.
   enum class Coordinates : std::uint8_t {
     half_pixel,          ///< (i + 0.5) / scale - 0.5
-    pytorch_half_pixel,  ///< The same, but 0 if the result has one position.
+    pytorch_half_pixel,  ///< As `half_pixel`, but 0 if the result has one position.
     align_corners,       ///< The first and the last positions coincide, whatever the scale.
     asymmetric,          ///< i / scale
   };

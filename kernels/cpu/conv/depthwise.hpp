@@ -23,15 +23,9 @@ struct DepthwiseLine {
 void convolve(const Sliding& window, const DepthwiseLine& line);
 
 /// A depthwise convolution of channels-last images, with one filter for each channel. The weights
-/// are [tap down][tap across][channel].
+/// are [tap down][tap across][channel]. The horizontal axis must have 3, 5 or 7 taps, no dilation,
+/// and a stride of 1 or 2.
 struct Depthwise {
-  /// Whether the kernel supports this horizontal axis: 3, 5 or 7 taps, no dilation, and a stride of
-  /// 1 or 2.
-  static bool takes(const SlidingAxis& across) {
-    return (across.taps == 3 || across.taps == 5 || across.taps == 7) && across.step <= 2 &&
-           across.dilation == 1;
-  }
-
   void run(const float* images, const float* weights, const TileEpilogue& epilogue) const;
 
   Sliding window;

@@ -24,8 +24,6 @@
 namespace opweave::kernels {
 namespace {
 
-constexpr std::int64_t kFloatsInLine = 16;
-
 std::int64_t whole_lines(std::int64_t floats) {
   return ceil_div(floats, kFloatsInLine) * kFloatsInLine;
 }

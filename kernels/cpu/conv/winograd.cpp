@@ -293,7 +293,6 @@ HWY_AFTER_NAMESPACE();
 namespace opweave::kernels {
 namespace {
 
-constexpr std::int64_t kFloatsInLine = 16;
 /// Floats of weights that stay in L2 beside a small block.
 std::int64_t resident_weights() { return l2_floats() * 5 / 8; }
 

@@ -344,7 +344,6 @@ HWY_AFTER_NAMESPACE();
 namespace opweave::kernels {
 namespace {
 
-constexpr std::int64_t kFloatsInLine = 16;
 constexpr std::int64_t kPointCount = 7;
 
 }  // namespace

@@ -17,13 +17,13 @@
 
 #include "kernels/cpu/gemm/epilogue-inl.hpp"
 #include "kernels/cpu/gemm/microkernel.hpp"
+#include "kernels/cpu/simd/isa.hpp"
 
 HWY_BEFORE_NAMESPACE();
 namespace opweave::kernels::HWY_NAMESPACE::tiles {
 
 inline constexpr int kMostVectors = HWY_ARCH_X86 && kLanes < 16 ? 2 : 4;
 inline constexpr std::int64_t kWidth = kMostVectors * kLanes;
-inline constexpr std::int64_t kFloatsInLine = 16;
 
 /// Calls `body(r, v)` for each vector of a tile.
 template <int kRows, int kVectors, class Body>

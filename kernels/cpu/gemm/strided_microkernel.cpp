@@ -17,7 +17,6 @@ namespace opweave::kernels::HWY_NAMESPACE {
 namespace {
 
 using tiles::for_each_in_tile;
-using tiles::kFloatsInLine;
 using tiles::kMostVectors;
 using tiles::kWidth;
 

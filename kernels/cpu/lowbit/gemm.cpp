@@ -7,12 +7,12 @@
 
 #include <algorithm>
 
+#include "kernels/cpu/simd/isa.hpp"
 #include "kernels/cpu/threads/parallel.hpp"
 
 namespace opweave::kernels {
 namespace {
 
-constexpr std::int64_t kCacheLine = 64;
 /// A block's packed activations take at most half of a small L2.
 constexpr std::int64_t kMostBlockBytes = 256 << 10;
 constexpr std::int64_t kMostBlockRows = 96;

@@ -5,13 +5,13 @@
 
 #include <cstring>
 #include <numeric>
+#include "kernels/cpu/simd/isa.hpp"
 
 namespace opweave::kernels::norms {
 namespace {
 
 constexpr std::int64_t kSums = sizeof(Sums) / sizeof(double*);
 constexpr std::int64_t kTerms = sizeof(Terms) / sizeof(float*);
-constexpr std::int64_t kCacheLine = 64;
 
 }  // namespace
 

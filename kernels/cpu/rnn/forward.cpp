@@ -9,12 +9,12 @@
 #include <numeric>
 
 #include "kernels/cpu/rnn/team.hpp"
+#include "kernels/cpu/simd/isa.hpp"
 
 namespace opweave::kernels {
 namespace {
 
 constexpr std::int64_t kRowsInChunk = 120;
-constexpr std::int64_t kFloatsInLine = 16;
 
 std::int64_t steps_in_chunk(std::int64_t steps, std::int64_t rows) {
   const std::int64_t chunks = ((steps - 1) / std::max<std::int64_t>(kRowsInChunk / rows, 1)) + 1;

@@ -16,7 +16,6 @@
 namespace opweave::kernels {
 namespace {
 
-constexpr std::int64_t kFloatsInLine = 16;
 /// Floats of weights that can count on staying in L2 from step to step.
 std::int64_t resident_weights() { return l2_floats() * 9 / 16; }
 /// With fewer rows, L2 cannot feed a GEMM as fast as it could go.

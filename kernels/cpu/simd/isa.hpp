@@ -24,6 +24,10 @@ bool has_avx_vnni();
 /// units that are as wide and as many. That is so of AMD's with AVX-512.
 bool has_spare_adders();
 
+/// A cache line, in bytes and in floats.
+inline constexpr std::int64_t kCacheLine = 64;
+inline constexpr std::int64_t kFloatsInLine = kCacheLine / sizeof(float);
+
 /// How many floats fit in one core's L2 cache. Kernels size their blocks by it.
 std::int64_t l2_floats();
 

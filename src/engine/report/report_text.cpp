@@ -64,9 +64,11 @@ std::string to_string(const EngineReport& report) {
   for (const Row& row : rows) {
     for (std::size_t i = 0; i < row.size(); ++i) widths[i] = std::max(widths[i], row[i].size());
   }
+  // Only a profiled run has times, so other reports end before those columns.
+  const std::size_t columns = seconds > 0 ? widths.size() : kFirstNumber;
   for (const Row& row : rows) {
     std::ostringstream line;
-    for (std::size_t i = 0; i < row.size(); ++i) {
+    for (std::size_t i = 0; i < columns; ++i) {
       line << (i == 0 || i >= kFirstNumber ? std::right : std::left)
            << std::setw(static_cast<int>(widths[i])) << row[i] << "  ";
     }

@@ -75,13 +75,7 @@ std::optional<Function> fuse_add_norms(const Function& function) {
     changed = true;
   }
   if (!changed) return std::nullopt;
-  Function result = function;
-  result.nodes.clear();
-  for (std::optional<Node>& node : nodes) {
-    if (node) result.nodes.push_back(*std::move(node));
-  }
-  // Pruning numbers the values anew, and so mends their links to the nodes.
-  return prune(result);
+  return with_nodes(function, std::move(nodes));
 }
 
 }  // namespace opweave::graph

@@ -56,13 +56,7 @@ class ConvFuser {
     for (const Node& node : function_.nodes) changed |= fuse_around_depthwise(node);
     for (const Node& node : function_.nodes) changed |= fuse_scaling_into(node);
     if (!changed) return std::nullopt;
-    Function result = function_;
-    result.nodes.clear();
-    for (std::optional<Node>& node : nodes_) {
-      if (node) result.nodes.push_back(*std::move(node));
-    }
-    // Pruning numbers the values anew, and so mends their links to the nodes.
-    return prune(result);
+    return with_nodes(function_, std::move(nodes_));
   }
 
  private:

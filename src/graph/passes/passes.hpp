@@ -34,6 +34,8 @@ bool is_sound_in_revision(std::uint64_t revision, const Function& trace, const P
 /// Removes the nodes and results that no output needs, and merges equal nodes (dead code and common
 /// subexpression elimination).
 Function prune(const Function& function);
+/// `function` with these nodes in place of its own, pruned. An empty entry is a removed node.
+Function with_nodes(const Function& function, std::vector<std::optional<Node>> nodes);
 /// Numbers the constants in the order of their first use, and drops the others.
 Function with_constants_in_order(Function function);
 

@@ -58,6 +58,16 @@ Function prune(const Function& function) {
   return pruned;
 }
 
+Function with_nodes(const Function& function, std::vector<std::optional<Node>> nodes) {
+  Function result = function;
+  result.nodes.clear();
+  for (std::optional<Node>& node : nodes) {
+    if (node) result.nodes.push_back(*std::move(node));
+  }
+  // Pruning numbers the values anew, and so mends their links to the nodes.
+  return prune(result);
+}
+
 Function with_constants_in_order(Function function) {
   std::vector<Constant> used;
   for (Value& value : function.values) {

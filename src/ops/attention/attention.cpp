@@ -160,11 +160,6 @@ double AttentionGeometry::visible_scores() const {
          up_to(first_position - static_cast<double>(left_window) - 1);
 }
 
-bool AttentionGeometry::hides_scores() const {
-  const std::int64_t first_position = bottom_right ? keys - queries : 0;
-  return right_window < keys - 1 - first_position || left_window < first_position + queries - 1;
-}
-
 void AttentionGeometry::reject_length(std::int64_t length, std::int64_t position) const {
   fail(ErrorCode::invalid_argument, op->name, ": lengths has ", length, " at position ", position,
        ", expected 0 to ", keys);

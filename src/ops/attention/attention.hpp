@@ -13,8 +13,6 @@ inline constexpr double kLargestTrustedLogSumExp = 64;
 struct AttentionGeometry {
   /// The number of scores in one head that causality and the window leave, at the full length.
   double visible_scores() const;
-  /// Whether causality or the window hides any score, at the full length.
-  bool hides_scores() const;
   /// Throws for a length that is not from 0 to `keys`. `position` is its row-major position.
   [[noreturn]] void reject_length(std::int64_t length, std::int64_t position) const;
 

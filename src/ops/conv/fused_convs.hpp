@@ -44,7 +44,8 @@ inline constexpr int kOffset = 5;
 
 inline bool is_separable(const Problem& problem) { return problem.op->name == "separable_conv"; }
 
-/// Whether `separable_conv` takes a depthwise window of this width and horizontal stride.
+/// Whether the CPU's depthwise kernel, and so `separable_conv`, takes a window of this width and
+/// horizontal stride.
 inline bool is_usual_window(std::int64_t taps, std::int64_t stride) {
   return (taps == 3 || taps == 5 || taps == 7) && stride <= 2;
 }

@@ -18,6 +18,7 @@
 #include "kernels/cpu/conv/grouped.hpp"
 #include "kernels/cpu/conv/transposed.hpp"
 #include "kernels/cpu/gemm/microkernel.hpp"
+#include "ops/conv/fused_convs.hpp"
 
 namespace opweave::cpu {
 namespace {
@@ -46,7 +47,9 @@ Plan plan_depthwise(const Problem& problem, const std::string& /*variant*/) {
   plan.inputs[1] = Descriptor::dense(DType::f32, c.weights, taps_then(c.weights, {1, 0}));
   const kernels::Depthwise depthwise{sliding_over(plan.inputs[0], c.window), c.groups,
                                      problem.threads()};
-  if (!kernels::Depthwise::takes(depthwise.window.across)) decline("its window is an unusual one");
+  const kernels::SlidingAxis& across = depthwise.window.across;
+  if (across.dilation != 1 || !fused_convs::is_usual_window(across.taps, across.step))
+    decline("its window is an unusual one");
   plan.run = [depthwise, result = GemmEpilogue(problem, plan, 1)](const Arguments& a) {
     depthwise.run(a.input<float>(0), a.input<float>(1), result.bind(a));
   };

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/common/norm/layouts.hpp"
+#include "backends/common/norm/operands.hpp"
 #include "backends/cpu/conv/images.hpp"
 #include "backends/cpu/elementwise/maps.hpp"
 #include "backends/cpu/norm/norm_f64.hpp"
@@ -18,31 +19,7 @@ namespace {
 
 namespace norms = kernels::norms;
 using Kind = Normalization::Kind;
-
-/// A plan's operands as the kernels take them.
-class Operands {
- public:
-  explicit Operands(const Plan& plan) {
-    const auto element = [](const Descriptor& d) { return element_of(d ? d.dtype() : DType::f32); };
-    for (const Descriptor& input : plan.inputs) inputs_.push_back(element(input));
-    for (const Plan::Result& output : plan.outputs) {
-      outputs_.push_back({nullptr, element(output.descriptor), output.accumulates});
-    }
-  }
-
-  /// An index of -1 gives an absent operand.
-  norms::Source input(const Arguments& a, int i) const {
-    return i < 0 ? norms::Source{} : norms::Source{a.inputs[i], inputs_[i]};
-  }
-  norms::Destination output(const Arguments& a, int i) const {
-    if (i < 0 || i >= std::ssize(outputs_)) return {};
-    return {a.outputs[i], outputs_[i].element, outputs_[i].accumulate};
-  }
-
- private:
-  std::vector<kernels::Element> inputs_;
-  std::vector<norms::Destination> outputs_;
-};
+using Operands = NormOperands<norms::Source, norms::Destination>;
 
 norms::Norm by_channel(const Normalization& n, const ImageLayout& layout, const Shape& shape) {
   if (shape[1] == 0) decline("x has no channels");

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "backends/common/norm/layouts.hpp"
+#include "backends/common/norm/operands.hpp"
 #include "backends/cuda/elementwise/maps.hpp"
 #include "backends/cuda/planning.hpp"
 #include "kernels/cuda/norm/lrn.hpp"
@@ -13,43 +14,20 @@ namespace {
 
 namespace norms = kernels::cuda::norms;
 using Kind = Normalization::Kind;
+using Operands = NormOperands<norms::Source, norms::Destination>;
 
-/// A plan's operands as the kernels take them.
-class Operands {
- public:
-  explicit Operands(const Plan& plan) {
-    const auto element = [](const Descriptor& d) { return element_of(d ? d.dtype() : DType::f32); };
-    for (const Descriptor& input : plan.inputs) inputs_.push_back(element(input));
-    for (const Plan::Result& output : plan.outputs)
-      outputs_.push_back({nullptr, element(output.descriptor), output.accumulates});
-  }
-
-  /// -1 gives an absent operand.
-  norms::Source input(const Arguments& a, int i) const {
-    return i < 0 ? norms::Source{} : norms::Source{a.inputs[i], inputs_[i]};
-  }
-  norms::Destination output(const Arguments& a, int i) const {
-    if (i >= std::ssize(outputs_)) return {};
-    return {a.outputs[i], outputs_[i].element, outputs_[i].accumulate};
-  }
-
-  norms::Outputs outputs(const Arguments& a, const Normalization& n) const {
-    const auto at = [&](int i) { return output(a, i); };
-    if (n.is_backward()) return {.result = at(0), .grad_scale = at(1), .grad_bias = at(2)};
-    if (n.kind == Kind::batch_training) return {at(0), at(1), at(2), at(3), at(4)};
-    const int last = static_cast<int>(outputs_.size()) - 1;
-    norms::Outputs out{.result = at(0)};
-    if (n.kind == Kind::batch) return out;
-    out.rstd = at(last);
-    if (n.kind != Kind::rms) out.mean = at(last - 1);
-    if (n.adds_residual()) out.sum = at(Normalization::kSum);
-    return out;
-  }
-
- private:
-  std::vector<kernels::Element> inputs_;
-  std::vector<norms::Destination> outputs_;
-};
+norms::Outputs outputs_of(const Operands& operands, const Arguments& a, const Normalization& n) {
+  const auto at = [&](int i) { return operands.output(a, i); };
+  if (n.is_backward()) return {.result = at(0), .grad_scale = at(1), .grad_bias = at(2)};
+  if (n.kind == Kind::batch_training) return {at(0), at(1), at(2), at(3), at(4)};
+  const int last = operands.output_count() - 1;
+  norms::Outputs out{.result = at(0)};
+  if (n.kind == Kind::batch) return out;
+  out.rstd = at(last);
+  if (n.kind != Kind::rms) out.mean = at(last - 1);
+  if (n.adds_residual()) out.sum = at(Normalization::kSum);
+  return out;
+}
 
 /// Channels-last if x is closest to that, and otherwise row-major.
 Descriptor image_like(const Descriptor& x) {
@@ -163,7 +141,7 @@ Plan plan_norm(const Problem& problem) {
         input(at.scale), input(norm.backward ? -1 : at.bias),
         input(at.mean),  input(at.variance),
         input(at.rstd),  training ? a.options.as<BatchNormTrainingOptions>().momentum : 0};
-    norms::Outputs out = operands.outputs(a, n);
+    norms::Outputs out = outputs_of(operands, a, n);
     in.addend = input(addend);
     if (sum) {
       in.x.data = sum->run(a);
