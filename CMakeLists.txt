@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.25)
-project(opweave VERSION 0.1.0 LANGUAGES CXX)
+project(opweave VERSION 0.2.0 LANGUAGES CXX)
 
 option(OPWEAVE_PROGRAM "Build the opweave program" ${PROJECT_IS_TOP_LEVEL})
 option(OPWEAVE_EXAMPLES "Build the examples" ${PROJECT_IS_TOP_LEVEL})

@@ -43,7 +43,7 @@ enum {
   OW_ABSENT = -1   /* Stands for an operand that a call does not have. */
 };
 
-/** The library's release, such as "0.1.0". */
+/** The library's release, such as "0.2.0". */
 const char* ow_version(void);
 
 /* ---- Errors ---- */

@@ -80,5 +80,25 @@ TEST(Release0_1, ACompiledGraphIsUsed) {
   EXPECT_EQ(stats().engine_builds, 0);
 }
 
+TEST(Release0_2, ATunedPlanWithAProgramAsItsEpilogueIsUsed) {
+  const FreshContext context({.threads = 1, .tune = true}, {}, std::make_shared<Released>("0.2"));
+  const Array x = full({1, 32, 16, 16}, 1);
+  Epilogue squared;
+  squared.apply("mul", {Epilogue::head(), Epilogue::head()});
+  const Array y = conv(x, freeze(full({32, 32, 3, 3}, 0.5)), {.stride = 2}, squared);
+  EXPECT_TRUE(holds(y, Floats(y.size(), 144 * 144)));
+  EXPECT_EQ(stats().disk_hits, 1);
+  EXPECT_EQ(stats().tunings, 0);
+}
+
+TEST(Release0_2, ACompiledGraphWithSymbolicSizesIsUsed) {
+  const auto store = std::make_shared<Released>("0.2");
+  const FreshContext context({.threads = 1});
+  Engine engine = load_engine(OPWEAVE_RELEASES "/0.2/stateful.engine", {.store = store});
+  EXPECT_TRUE(holds(engine.run({{"total", full({3}, 1)}, {"x", iota({3})}})[0], {1, 3, 5}));
+  EXPECT_EQ(stats().engine_hits, 1);
+  EXPECT_EQ(stats().engine_builds, 0);
+}
+
 }  // namespace
 }  // namespace opweave::testing

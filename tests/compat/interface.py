@@ -9,6 +9,7 @@ from pathlib import Path
 
 import opweave as ow
 import opweave.onnx.backend
+import opweave.onnxruntime
 import opweave.torch
 import opweave.typing
 from opweave.torch.options import OWN
@@ -68,7 +69,7 @@ def with_members(name, thing):
 
 
 def python_interface():
-    for module in (ow, opweave.onnx.backend, opweave.torch, opweave.typing):
+    for module in (ow, opweave.onnx.backend, opweave.onnxruntime, opweave.torch, opweave.typing):
         for name in module.__all__:
             yield from with_members(f"{module.__name__}.{name}", getattr(module, name))
 

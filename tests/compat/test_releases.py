@@ -1,5 +1,6 @@
 """What follows each release's user docs still works, and nothing private can be linked."""
 
+import os
 import re
 import subprocess
 import sys
@@ -68,7 +69,8 @@ def test_a_changed_default_or_a_lost_flag_is_noticed():
 
 @each_release
 def test_the_python_program_runs(release):
-    subprocess.run([sys.executable, "program.py"], cwd=release, check=True)
+    environment = os.environ | {"ORT_DISABLE_TELEMETRY": "1"}
+    subprocess.run([sys.executable, "program.py"], cwd=release, env=environment, check=True)
 
 
 @pytest.mark.parametrize("library", ["libopweave.so", "libopweave_onnx.so"])
