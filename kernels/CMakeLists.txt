@@ -31,6 +31,9 @@ if(OPWEAVE_SANITIZE MATCHES address AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   target_compile_options(opweave_kernels PRIVATE --param=asan-use-after-return=0)
 endif()
 
+# `omp simd` is only a hint here, and Clang would warn of each loop that it leaves scalar.
+target_compile_options(opweave_kernels PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-pass-failed>)
+
 # On x86, GCC interleaves independent chains of instructions only if it is asked to.
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   set_property(SOURCE cpu/elementwise/row_functions.cpp APPEND PROPERTY
