@@ -135,3 +135,17 @@ def test_the_cli_takes_the_limits(tmp_path):
     command = [PROGRAM, "bench", model, "--operation-limit", "1e6"]
     result = subprocess.run(command, capture_output=True, text=True)
     assert result.returncode != 0 and "operation_limit" in result.stderr
+
+
+def test_the_nodes_of_a_growing_graph_count_as_memory():
+    calls = 0
+
+    def endless(arrays):
+        nonlocal calls
+        x = arrays["x"]
+        while True:
+            x, calls = ow.neg(x), calls + 1
+
+    with pytest.raises(ow.Error, match="memory_limit"):
+        ow.compile(ow.Graph(endless, {"x": ("f32", [1])}), memory_limit=4 << 20)
+    assert calls < 10_000

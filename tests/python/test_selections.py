@@ -23,7 +23,11 @@ def in_an_engine(function, x):
 
 @pytest.mark.parametrize("run", [eagerly, in_an_engine])
 @pytest.mark.parametrize(
-    "shape, axis", [((5, 41), None), ((30, 2), 0), ((2, 30, 1), 1), ((0,), None)]
+    "shape, axis",
+    [
+        *[((5, 41), None), ((30, 2), 0), ((2, 30, 1), 1), ((0,), None)],
+        *[((300, 3), 0), ((60, 11), 0), ((1, 6), 0), ((0, 5), 0), ((2, 3, 50), 2)],
+    ],
 )
 @pytest.mark.parametrize("dtype", [np.float32, np.int64, np.bool_])
 def test_unique_agrees_with_numpy(run, shape, axis, dtype):
@@ -32,6 +36,21 @@ def test_unique_agrees_with_numpy(run, shape, axis, dtype):
     values, *others = np.unique(x, True, True, True, axis)
     for ours, theirs in zip(actual, [values, *[each.ravel() for each in others]], strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
+
+
+def test_long_rows_that_differ_only_at_one_end_need_few_steps():
+    x = np.zeros((4, 50_001), np.float32)
+    x[0, 0] = x[1, -1] = 1
+    x[2] *= -1
+    engine = ow.compile(ow.Graph(lambda a: list(ow.unique(a["x"], 0)), {"x": ("f32", x.shape)}))
+    _, indices, inverse, counts = (y.tolist() for y in engine.run([x]))
+    assert (indices, inverse, counts) == ([2, 1, 0], [2, 1, 0, 0], [2, 1, 1])
+    assert len(engine.explain([x]).steps) < 300
+
+
+def test_rows_with_nan_come_last_in_the_order_of_their_other_elements():
+    x = np.float32([[np.nan, 2], [np.nan, 1], [np.inf, 3], [np.nan, 1]])
+    assert eagerly(lambda x: ow.unique(x, 0), x)[1].tolist() == [2, 1, 3, 0]
 
 
 def test_unsorted_values_come_by_first_occurrence_and_no_nan_equals_another():

@@ -183,6 +183,39 @@ class Entries {
     }
     found.function = read_structure(reader, std::move(constants), found.symbols);
     for (Node& node : found.function.nodes) node.name = trace_.nodes.at(reader.number()).name;
+    expect_interface_of_trace(found.function);
+  }
+
+  /// A stored function runs on the trace's arrays, so it must have the same types for them.
+  void expect_interface_of_trace(const Function& stored) const {
+    const auto bytes_of_type = [](const Type& type) {
+      ByteWriter writer;
+      write_type(writer, type);
+      return writer.bytes;
+    };
+    std::map<std::pair<Value::Origin, int>, std::string> leaves;
+    for (const Value& value : trace_.values) {
+      if (value.origin != Value::Origin::node)
+        leaves[{value.origin, value.index}] = bytes_of_type(value.type);
+    }
+    for (auto i = std::ssize(trace_.constants); i < std::ssize(stored.constants); ++i) {
+      const Array& literal = stored.constants[i].literal;
+      leaves[{Value::Origin::constant, i}] = bytes_of_type({literal.dtype(), literal.shape()});
+    }
+    const auto fits = [&](const Value& value) {
+      return value.origin == Value::Origin::node ||
+             leaves[{value.origin, value.index}] == bytes_of_type(value.type);
+    };
+    // A pass may spell a symbolic size in another way, so only plain numbers are compared.
+    const auto gives_same = [&](ValueId ours, ValueId theirs) {
+      const Type& a = stored.type(ours);
+      const Type& b = trace_.type(theirs);
+      return symbols_.empty() ? a.example() == b.example()
+                              : a.dtype == b.dtype && a.shape.size() == b.shape.size();
+    };
+    if (!std::ranges::all_of(stored.values, fits) ||
+        !std::ranges::equal(stored.outputs, trace_.outputs, gives_same))
+      fail(ErrorCode::store, "its graph has other inputs, constants or outputs");
   }
 
   const Function& trace_;

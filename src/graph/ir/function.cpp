@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "graph/ir/budget.hpp"
 #include "graph/ir/widening.hpp"
 #include "graph/sizes/inference.hpp"
 #include "ops/inference.hpp"
@@ -68,6 +69,10 @@ const Node& Function::add_node(Node node, const Types& results) {
   if (std::ssize(nodes) == kMaxNodes)
     fail(ErrorCode::unsupported, "the graph has more than ", kMaxNodes,
          " calls and views, which is the limit");
+  // A small model can expand into many nodes, which then take more memory than its arrays do.
+  if (constexpr std::size_t kFewNodes = 1024;
+      nodes.size() > kFewNodes && Budget::current() != nullptr)
+    Budget::current()->expect_room(static_cast<double>(nodes.size() * sizeof(Node)));
   const bool is_constant = node.seed() == nullptr && node.sizes.empty() &&
                            std::ranges::all_of(node.operands(), [&](ValueId operand) {
                              return operand == kNone || values[operand].is_constant;

@@ -25,15 +25,32 @@ Array flat(const Array& x) { return reshape(x, {sizes_of(x).product()}); }
 /// The positions of the true elements of a mask with one axis.
 Array positions_in(const Array& mask) { return flat(nonzero(mask)); }
 
-/// The order of a matrix's rows. Each sort keeps ties in order, so the first column is sorted last.
-Array lexicographic_order(const Array& rows) {
-  const Sizes shape = sizes_of(rows);
-  const std::int64_t columns = shape[1].fix();
+/// For each element of a matrix, how many distinct smaller values its column has. All NaNs count as
+/// one value, the largest.
+Array ranks_in_columns(const Array& matrix) {
+  const Array order = argsort(matrix, {.axis = 0});
+  const Array sorted = gather(matrix, order);
+  const Array before = slice(sorted, 0, {}, -1);
+  const Array rises =
+      logical_and(not_equal(before, slice(sorted, 0, 1, {})), equal(before, before));
+  const Array ranks = cumsum(pad(cast(rises, {DType::i64}), {.before = {1, 0}}), {.axis = 0});
+  // Without rows, the padding is one row too many.
+  return scatter(order, order, slice(ranks, 0, {}, sizes_of(matrix)[0]));
+}
+
+/// The order of a matrix's rows. Each round joins the ranks of adjacent columns into one number
+/// that sorts as the pair does, so a graph grows only with the logarithm of the row's length.
+Array lexicographic_order(Array rows) {
+  const Size count = sizes_of(rows)[0];
+  std::int64_t columns = sizes_of(rows)[1].fix();
   if (columns == 0) return argsort(any(rows, {.axes = 1}));
-  Array order = argsort(index_at(rows, 1, columns - 1));
-  for (std::int64_t column = columns - 2; column >= 0; --column)
-    order = index_select(order, argsort(index_select(index_at(rows, 1, column), order)));
-  return order;
+  for (; columns > 1; columns -= columns / 2) {
+    Array ranks = ranks_in_columns(rows);
+    if (columns % 2 != 0) ranks = pad(ranks, {.after = 1});
+    rows =
+        add(mul(slice(ranks, 1, 0, {}, 2), number_beside(ranks, count)), slice(ranks, 1, 1, {}, 2));
+  }
+  return argsort(index_at(rows, 1, 0));
 }
 
 }  // namespace
