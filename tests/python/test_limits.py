@@ -149,3 +149,10 @@ def test_the_nodes_of_a_growing_graph_count_as_memory():
     with pytest.raises(ow.Error, match="memory_limit"):
         ow.compile(ow.Graph(endless, {"x": ("f32", [1])}), memory_limit=4 << 20)
     assert calls < 10_000
+
+
+@pytest.mark.parametrize("mode", ["nearest", "cubic"])
+def test_the_tables_of_a_resize_count_before_they_are_made(mode):
+    text = f"""g (float[1] x) => (float[n] y) {{ y = Resize<mode = "{mode}">(x, , , sizes) }}"""
+    message, kernels = refusal(parse(text, sizes=sizes(1 << 29)), memory_limit=1 << 30)
+    assert "memory_limit" in message and kernels == 0

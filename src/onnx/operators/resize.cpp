@@ -10,6 +10,7 @@
 #include "call.hpp"
 #include "opweave/ops/elementwise.hpp"
 #include "opweave/ops/indexing.hpp"
+#include "opweave/ops/movement.hpp"
 #include "opweave/ops/reduce.hpp"
 
 namespace opweave::onnx {
@@ -182,8 +183,9 @@ double unscaled(double distance, const Axis& axis, Mode mode) {
                                                               : quotient;
 }
 
-/// Where position `i` of the result lies in the input.
-double source_of(double i, const Axis& axis, const Method& m) {
+/// Where a position of the result lies in the input.
+double source_of(std::int64_t position, const Axis& axis, const Method& m) {
+  const auto i = static_cast<double>(position);
   const auto input = static_cast<double>(axis.input);
   const auto output = static_cast<double>(axis.output);
   const double centre = unscaled(i + 0.5, axis, m.mode);
@@ -229,49 +231,50 @@ Shape before_rest(Shape shape, const Array& x, int axis) {
   return shape;
 }
 
-Array interpolated(const Array& x, int index, const Axis& axis, const Method& m,
-                   const std::vector<double>& sources) {
+/// A table whose element at row-major position `i` is `entry(i)`. An operator allocates it, so that
+/// it counts towards the engine's limits before it is filled.
+template <class Entry>
+Array tabulated(const Shape& shape, const Entry& entry) {
+  const Array table = copy(Array::from_values<double>({}, {0}).broadcast_to(shape).reshape({-1}));
+  auto* const entries = reinterpret_cast<double*>(table.mutable_data());
+  for (std::int64_t i = 0; i < table.size(); ++i) entries[i] = entry(i);
+  return table.reshape(shape);
+}
+
+Array interpolated(const Array& x, int index, const Axis& axis, const Method& m) {
   const double squeeze = m.antialias ? std::min(axis.scale, 1.0) : 1;
   const std::int64_t radius = whole_size(std::ceil((m.mode == Mode::linear ? 1 : 2) / squeeze));
-  std::vector<double> places;
-  std::vector<double> weights;
-  for (const double source : sources) {
-    for (std::int64_t tap = 1 - radius; tap <= radius; ++tap) {
-      const double place = std::floor(source) + static_cast<double>(tap);
-      const bool is_outside = place < 0 || place >= static_cast<double>(axis.input);
-      places.push_back(place);
-      weights.push_back(is_outside && m.exclude_outside ? 0
-                                                        : weight_at((place - source) * squeeze, m));
-    }
-  }
   const Shape taps{axis.output, 2 * radius};
-  const Array raw = Array::from_values(taps, weights);
+  const auto source_at = [&](std::int64_t i) { return source_of(i / taps[1], axis, m); };
+  const auto place_at = [&](std::int64_t i) {
+    return std::floor(source_at(i)) + static_cast<double>((i % taps[1]) + 1 - radius);
+  };
+  const Array places = tabulated(taps, place_at);
+  const Array raw = tabulated(taps, [&](std::int64_t i) {
+    const double place = place_at(i);
+    const bool is_outside = place < 0 || place >= static_cast<double>(axis.input);
+    return is_outside && m.exclude_outside ? 0 : weight_at((place - source_at(i)) * squeeze, m);
+  });
   const Array shares =
       as(div(raw, sum(raw, {1, true})), x.dtype()).reshape(before_rest(taps, x, index));
   // A pixel with a weight of zero is outside the window, so a NaN or an infinity there must not
   // count.
   const Array zero = scalar_like(x, 0);
-  const Array terms = mul(pick(x, index, Array::from_values(taps, places)), shares);
+  const Array terms = mul(pick(x, index, places), shares);
   return sum(where(equal(shares, zero), zero, terms), {index + 1});
 }
 
 Array resampled(const Array& x, int index, const Axis& axis, const Method& m) {
   if (axis.output == 0) return x.slice(index, {0, 0});
-  std::vector<double> sources(axis.output);
-  for (std::int64_t i = 0; i < axis.output; ++i)
-    sources[i] = source_of(static_cast<double>(i), axis, m);
-  Array result;
-  if (m.mode == Mode::nearest) {
-    std::vector<double> places = sources;
-    for (double& place : places)
-      place =
-          rounded(place, m.rounding.value_or(axis.scale < 1 ? Rounding::ceil : Rounding::floor));
-    result = pick(x, index, Array::from_values(axis.output, places));
-  } else {
-    result = interpolated(x, index, axis, m, sources);
-  }
+  const auto source_at = [&](std::int64_t i) { return source_of(i, axis, m); };
+  const auto nearest_at = [&](std::int64_t i) {
+    return rounded(source_at(i),
+                   m.rounding.value_or(axis.scale < 1 ? Rounding::ceil : Rounding::floor));
+  };
+  Array result = m.mode == Mode::nearest ? pick(x, index, tabulated(axis.output, nearest_at))
+                                         : interpolated(x, index, axis, m);
   if (m.coordinates != Coordinates::tf_crop_and_resize) return result;
-  const Array at = Array::from_values(before_rest(axis.output, x, index), sources);
+  const Array at = tabulated(before_rest(axis.output, x, index), source_at);
   const Array is_inside = equal(at, clamp(at, {0, static_cast<double>(axis.input - 1)}));
   return where(is_inside, result, scalar_like(x, m.extrapolation));
 }
